@@ -1,0 +1,137 @@
+"""Messages to bytes and back. Field types are checked against the dataclasses' annotations."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import math
+import re
+import typing
+from functools import cache
+from typing import Any, Callable, TypeVar
+
+from . import limits
+from .errors import ProtocolError
+
+T = TypeVar("T")
+Reader = Callable[[Any], Any]
+
+
+class Message:
+    """Base of all messages. A subclass's wire name is its own name in snake case."""
+
+    def __init_subclass__(cls) -> None:
+        name = re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__name__).lower()
+        _CLASSES[name] = cls
+        _NAMES[cls] = name
+
+
+_CLASSES: dict[str, type[Message]] = {}
+_NAMES: dict[type[Message], str] = {}
+_to_json = json.JSONEncoder(default=vars, separators=(",", ":"), check_circular=False).encode
+
+
+@dataclasses.dataclass
+class Chunk(Message):
+    """Raw bytes: the one message that is not JSON."""
+
+    data: bytes | memoryview
+
+
+class Unknown(Message):
+    """A message of a later version."""
+
+
+def encode(message: Message) -> bytes:
+    if isinstance(message, Chunk):
+        return b"\0" + message.data
+    return _to_json({"type": _NAMES[type(message)], **vars(message)}).encode()
+
+
+def decode(data: bytes) -> Message:
+    if data[:1] == b"\0":
+        return Chunk(data[1:])
+    fields = load_object(data)
+    name = fields.get("type")
+    cls = _CLASSES.get(name) if isinstance(name, str) else None
+    if cls is None or cls is Unknown:
+        return Unknown()
+    return build(cls, fields)
+
+
+def load_object(data: bytes) -> dict[str, Any]:
+    try:
+        fields = json.loads(data.decode())
+    except (ValueError, RecursionError) as error:
+        raise ProtocolError(f"a message is not valid JSON ({type(error).__name__})") from None
+    if not isinstance(fields, dict):
+        raise ProtocolError("a message is not a JSON object")
+    return fields
+
+
+def build(cls: type[T], fields: Any) -> T:
+    """Make a dataclass from parsed JSON, dropping the fields that it does not have."""
+    try:
+        return typing.cast(T, _reader(typing.cast(Any, cls))(fields))
+    except (TypeError, OverflowError) as error:
+        raise ProtocolError(f"malformed {cls.__name__}: {error}") from None
+
+
+def check_nesting(value: Any) -> Any:
+    level = [value]
+    for _ in range(limits.NESTING):
+        level = [
+            child
+            for node in level
+            if isinstance(node, (dict, list))
+            for child in (node.values() if isinstance(node, dict) else node)
+        ]
+        if not level:
+            return value
+    raise ProtocolError(f"a message is nested more than {limits.NESTING} deep")
+
+
+def _exactly(kind: type, value: Any) -> Any:
+    if type(value) is not kind:
+        raise TypeError(f"expected {kind.__name__}, got {type(value).__name__}")
+    return value
+
+
+def _number(value: Any) -> float:
+    if type(value) not in (int, float) or not math.isfinite(value):
+        raise TypeError("expected a finite number")
+    return float(value)
+
+
+@cache
+def _reader(kind: Any) -> Reader:
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if kind is float:
+        return _number
+    if origin is typing.Union:
+        present = _reader(arguments[0])
+        return lambda value: None if value is None else present(value)
+    if origin is list:
+        item = _reader(arguments[0])
+        return lambda value: [item(each) for each in _exactly(list, value)]
+    if origin is dict:
+        if arguments[1] is Any:
+            return lambda value: check_nesting(_exactly(dict, value))
+        item = _reader(arguments[1])
+        return lambda value: {key: item(each) for key, each in _exactly(dict, value).items()}
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+        fields = [(field.name, field.type, _reader(typing.cast(Any, field.type))) for field in dataclasses.fields(kind)]
+        plain = (str, int, bool)  # Most fields: they pass with no call, which counts at 10,000 entries.
+
+        def read(value: Any) -> Any:
+            _exactly(dict, value)
+            return kind(
+                **{
+                    name: each if type(each := value[name]) is wanted and wanted in plain else convert(each)
+                    for name, wanted, convert in fields
+                    if name in value
+                }
+            )
+
+        return read
+    return lambda value: _exactly(kind, value)

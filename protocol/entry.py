@@ -1,0 +1,77 @@
+"""One row of `raydbg ls`: a pause, or a running process."""
+
+import dataclasses
+from dataclasses import dataclass, field
+from datetime import datetime, timezone
+from typing import Any, Optional
+
+# No vowels, so that a word is seldom the start of an id; no look-alikes.
+ID_LETTERS = "bcdfghjkmnpqrstvwxz"
+ID_ALPHABET = ID_LETTERS + "23456789"
+ID_LENGTH = 7
+# Offsets below this are the link's delay, not a wrong clock.
+_SKEW_SECONDS = 5.0
+_LAST_SECOND = 253_402_300_799
+
+
+@dataclass
+class Entry:
+    id: str
+    name: str = ""
+    state: str = "paused"
+    reason: Optional[str] = None
+    host: str = ""
+    pid: int = 0
+    thread: str = ""
+    rank: Optional[int] = None
+    file: str = ""
+    line: int = 0
+    function: str = ""
+    paused_at: Optional[float] = None
+    resumes_at: Optional[float] = None
+    labels: dict[str, str] = field(default_factory=dict)
+    process: str = ""
+    job: str = ""
+    world: Optional[int] = None
+    holder: Optional[str] = None
+    exception: Optional[str] = None
+    cpus: float = 0.0
+    gpus: float = 0.0
+    cap: int = 0
+
+    @property
+    def stopped(self) -> bool:
+        return self.state != "running"
+
+    @property
+    def where(self) -> str:
+        return place(self.file, self.line) if self.file else ""
+
+    def to_json(self) -> dict[str, Any]:
+        return {**vars(self), "paused_at": _iso(self.paused_at), "resumes_at": _iso(self.resumes_at)}
+
+    def shifted(self, their_now: float, our_now: float) -> "Entry":
+        """This entry, with its times moved from the sender's clock to ours."""
+        offset = our_now - their_now
+        if abs(offset) < _SKEW_SECONDS:
+            return self
+        return dataclasses.replace(
+            self,
+            paused_at=self.paused_at and self.paused_at + offset,
+            resumes_at=self.resumes_at and self.resumes_at + offset,
+        )
+
+
+def place(file: str, line: int) -> str:
+    return f"{file.rpartition('/')[2]}:{line}"
+
+
+def oldest_first(entry: Entry) -> tuple[float, str]:
+    return entry.paused_at or 0.0, entry.id
+
+
+def _iso(moment: Optional[float]) -> Optional[str]:
+    if moment is None:
+        return None
+    moment = min(max(moment, 0), _LAST_SECOND)
+    return datetime.fromtimestamp(moment, timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -1,0 +1,271 @@
+"""Every message of the protocol. A new field needs a default, so that older peers can leave it out."""
+
+from dataclasses import dataclass, field
+from typing import Any, Optional
+
+from .codec import Message
+from .entry import Entry
+
+SUBPROTOCOL = "raydbg.v1"
+
+# Codes of a Fault.
+GONE = "gone"  # No such entry.
+HELD = "held"  # Someone else is attached.
+STOLEN = "stolen"  # Someone else took the session over.
+WORKER_LOST = "worker_lost"  # The process closed its link, most likely by ending.
+LINK_LOST = "link_lost"  # A link on the way broke. The pause may well be there still.
+REFUSED = "refused"
+UNSUPPORTED = "unsupported"
+
+
+@dataclass
+class Fault(Message):
+    code: str
+    text: str = ""
+
+
+# On stream 0.
+
+
+@dataclass
+class Hello(Message):
+    key: str = ""
+    who: str = ""
+    version: str = ""
+
+
+@dataclass
+class Welcome(Message):
+    broker: str
+    host: str = ""
+    version: str = ""
+    chain: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Goodbye(Message):
+    text: str = ""
+
+
+@dataclass
+class Announce(Message):
+    entries: list[Entry]
+    now: float
+    new: bool = False  # Asks for a Verdict.
+
+
+@dataclass
+class Withdraw(Message):
+    ids: list[str]
+
+
+@dataclass
+class Verdict(Message):
+    id: str
+    outcome: str  # listed, capped, muted or taken
+
+
+@dataclass
+class Skip:
+    job: str
+    file: str
+    line: int
+    why: str  # muted, capped, timed out or rank
+    hits: int = 0
+
+
+@dataclass
+class Skips(Message):
+    skips: list[Skip]
+
+
+@dataclass
+class Rule(Message):
+    job: str
+    file: str
+    line: int
+    muted: bool = True
+
+
+@dataclass
+class Rekey(Message):
+    token: str
+
+
+# Requests, each of which opens a stream, and their answers.
+
+
+@dataclass
+class Request(Message):
+    broker: str = ""  # On a pipe: which of the far end's brokers is meant.
+
+
+@dataclass
+class Scan(Request):
+    pass
+
+
+@dataclass
+class Problem:
+    hop: str
+    text: str
+
+
+@dataclass
+class Brokers(Message):
+    brokers: list[Welcome]
+    problems: list[Problem]
+
+
+@dataclass
+class List(Request):
+    selector: str = "all"
+    running: bool = False
+    follow: bool = False
+
+
+@dataclass
+class Listing(Message):
+    now: float
+    entries: list[Entry] = field(default_factory=list)
+    gone: list[str] = field(default_factory=list)
+    complete: bool = False
+    skips: list[Skip] = field(default_factory=list)
+
+
+@dataclass
+class Call(Request):
+    op: str = ""
+    argument: str = ""
+    selector: str = "all"
+    ids: Optional[list[str]] = None  # Stands in for the selector.
+    running: bool = False
+    deadline: float = 10.0
+    brief: bool = False  # Name only a few ids of each group.
+    who: str = ""
+
+
+@dataclass
+class Group:
+    """The entries that gave one answer."""
+
+    value: Optional[str] = None
+    error: Optional[str] = None
+    count: int = 0
+    ids: list[str] = field(default_factory=list)
+    ranks: str = ""
+
+
+@dataclass
+class Answers(Message):
+    groups: list[Group]
+
+
+@dataclass
+class SetRule(Request):
+    rule: Optional[Rule] = None
+
+
+@dataclass
+class Control(Request):
+    action: str = ""  # stop or rekey
+
+
+@dataclass
+class Attach(Request):
+    id: str = ""
+    mode: str = "terminal"  # terminal, observe or editor
+    who: str = ""
+    client: str = ""
+    steal: bool = False
+    seen: int = 0
+    echo: bool = True  # Copy to the prompt what the job prints during a step.
+    interactive: bool = False  # A person reads this: show context, and replay earlier output.
+    whole_process: bool = False  # An editor takes the process's other pauses too.
+
+
+# In a session.
+
+
+@dataclass
+class Attached(Message):
+    entry: Entry
+    accepted: Optional[int] = None  # None: the pause does not know this client, or no longer does.
+
+
+@dataclass
+class Command(Message):
+    seq: int
+    line: Optional[str]  # None is end of file, for a nested prompt.
+
+
+@dataclass
+class Complete(Message):
+    seq: int
+    text: str
+
+
+@dataclass
+class Completions(Message):
+    seq: int
+    start: int
+    matches: list[str]
+
+
+@dataclass
+class Interrupt(Message):
+    pass
+
+
+@dataclass
+class Detach(Message):
+    pass
+
+
+@dataclass
+class Output(Message):
+    text: str
+    style: str = "plain"  # plain, source, context, stack, traceback, error, note, command, link or label
+    serial: int = 0
+
+
+@dataclass
+class Prompt(Message):
+    text: str
+    kind: str = "command"  # command, python or text
+    after: int = 0  # The last command that this client sent and that is now done.
+
+
+@dataclass
+class Stopped(Message):
+    entry: Entry
+
+
+@dataclass
+class Running(Message):
+    stepping: bool = False
+
+
+@dataclass
+class Follow(Message):
+    """The next stop is in another process: the entry that this selector will match."""
+
+    selector: str
+
+
+@dataclass
+class Download(Message):
+    format: str  # npy or pickle
+    size: Optional[int] = None
+    done: bool = False
+
+
+@dataclass
+class Ended(Message):
+    reason: str  # finished, quit or detached
+    text: str = ""
+
+
+@dataclass
+class Dap(Message):
+    body: dict[str, Any]

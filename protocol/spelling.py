@@ -1,0 +1,115 @@
+"""Durations, switches and rank lists, as people type them and as raydbg prints them."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable
+
+from . import limits
+from .errors import BadInput
+
+_NEVER = {"never", "none", "inf", "infinite", "infinity", "forever", "unlimited", "off"}
+_UNITS = {
+    name: seconds
+    for names, seconds in (
+        ("ms msec", 0.001),
+        ("s sec secs second seconds", 1),
+        ("m min mins minute minutes", 60),
+        ("h hr hrs hour hours", 3600),
+        ("d day days", 86400),
+    )
+    for name in names.split()
+}
+_NUMBER = r"(?:[0-9]{1,12}(?:\.[0-9]*)?|\.[0-9]+)"
+_SWITCHES = {
+    **dict.fromkeys(("1", "true", "t", "yes", "y", "on"), True),
+    **dict.fromkeys(("0", "false", "f", "no", "n", "off", ""), False),
+}
+
+
+def unwrap(text: str) -> str:
+    """Drop what copying and editors put around a value: a BOM, white space and quotes."""
+    return text.lstrip("\ufeff").strip().strip("'\"`\u2018\u2019\u201c\u201d").strip()
+
+
+def parse_duration(text: str) -> float:
+    """Seconds, or infinity for `never`."""
+    word = unwrap(text).lower()
+    if word in _NEVER:
+        return math.inf
+    if re.fullmatch(_NUMBER, word):
+        return float(word)
+    if clock := re.fullmatch(r"(?:([0-9]{1,4})-)?([0-9]{1,4}):([0-5][0-9]):([0-5][0-9])", word):
+        days, hours, minutes, seconds = (int(part or 0) for part in clock.groups())
+        return float(((days * 24 + hours) * 60 + minutes) * 60 + seconds)
+    part = rf"({_NUMBER})\s*([a-z]+)\s*"
+    parts = re.findall(part, word)
+    if parts and not re.sub(part, "", word) and all(unit in _UNITS for _, unit in parts):
+        return sum(float(number) * _UNITS[unit] for number, unit in parts)
+    raise BadInput(f"{text!r} is not a duration; write 90, 90s, 15m, 2h, 01:30:00 or never")
+
+
+def format_duration(seconds: float) -> str:
+    whole = max(0, round(seconds))
+    for size, unit, small_size, small_unit in (
+        (86400, "d", 3600, "h"),
+        (3600, "h", 60, "m"),
+        (60, "m", 1, "s"),
+    ):
+        if whole >= size:
+            rest = whole % size // small_size
+            return f"{whole // size}{unit}" + (f"{rest}{small_unit}" if rest else "")
+    return f"{whole}s"
+
+
+def parse_switch(text: str) -> bool:
+    word = unwrap(text).lower()
+    if word not in _SWITCHES:
+        raise BadInput(f"{text!r} is neither on nor off; write 1 or 0")
+    return _SWITCHES[word]
+
+
+def parse_count(text: str) -> int:
+    """A whole number; 0 for `none` and its like."""
+    word = unwrap(text).lower()
+    if word in _NEVER:
+        return 0
+    if not re.fullmatch(r"[0-9]{1,9}", word):
+        raise BadInput(f"{text!r} is not a count; write a whole number, or none")
+    return int(word)
+
+
+def parse_ranks(text: str) -> list[range]:
+    word = unwrap(text).lower().strip("[](){}")
+    if word in ("all", "*"):
+        return [range(limits.RANK + 1)]
+    ranges = []
+    for part in re.split(r"[,;\s]+", re.sub(r" ?(-|\u2013|\.\.) ?", "-", " ".join(word.split())).strip(",; ")):
+        found = re.fullmatch(r"([0-9]{1,8})(?:-([0-9]{1,8}))?", part)
+        if not found or not int(found[1]) <= int(found[2] or found[1]) <= limits.RANK:
+            raise BadInput(f"{text!r} is not a list of ranks; write it like 0,4-7")
+        ranges.append(range(int(found[1]), int(found[2] or found[1]) + 1))
+    return ranges
+
+
+def format_ranges(ranges: Iterable[range]) -> str:
+    merged: list[list[int]] = []
+    for each in sorted(filter(None, ranges), key=lambda each: each.start):
+        if merged and each.start <= merged[-1][1] + 1:
+            merged[-1][1] = max(merged[-1][1], each[-1])
+        else:
+            merged.append([each.start, each[-1]])
+    return ",".join(str(first) if first == last else f"{first}-{last}" for first, last in merged)
+
+
+def format_ranks(ranks: Iterable[int | None]) -> str:
+    return format_ranges(range(rank, rank + 1) for rank in ranks if rank is not None)
+
+
+def name_ranks(ranks: str) -> str:
+    return f"rank {ranks}" if ranks.isdigit() else f"ranks {ranks}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith("s") else "s")

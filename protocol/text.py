@@ -1,0 +1,24 @@
+"""Makes text from a job safe for a terminal."""
+
+import re
+
+# Whole escape sequences go, so that a coloured log line leaves no litter. Then any control code that is
+# left goes, with the marks that reorder text.
+_CONTROL = re.compile(
+    r"\x1b\[[0-?]{0,64}[ -/]{0,8}[@-~]|\x1b\][^\x07\x1b\n]{0,512}(?:\x07|\x1b\\)"
+    r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+)
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+
+
+def plain(text: str) -> str:
+    """Text with line feeds and tabs as its only control codes."""
+    return _SURROGATE.sub("\ufffd", _CONTROL.sub("", text))
+
+
+def one_line(text: str) -> str:
+    return plain(text).replace("\n", " ").replace("\t", " ")
+
+
+def clip(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 3] + "..."

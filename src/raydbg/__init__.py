@@ -1,0 +1,34 @@
+"""A debugger for jobs on Ray and Slurm clusters.
+
+With the hook on, every Python process of a job imports this module at start-up. So it imports nothing,
+and each public name is loaded when it is first used.
+"""
+
+__version__ = "0.1.0"
+__all__ = ["Client", "Entry", "RaydbgError", "Session", "Unreachable", "install", "post_mortem", "set_trace"]
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .client.api import Client
+    from .client.session import Session
+    from .protocol.entry import Entry
+    from .protocol.errors import RaydbgError, Unreachable
+    from .worker_hook.boot import install, post_mortem, set_trace
+
+_MODULES = {
+    "Client": "client.api",
+    "Session": "client.session",
+    "Entry": "protocol.entry",
+    "RaydbgError": "protocol.errors",
+    "Unreachable": "protocol.errors",
+    "install": "worker_hook.boot",
+    "post_mortem": "worker_hook.boot",
+    "set_trace": "worker_hook.boot",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'raydbg' has no attribute {name!r}")
+    value = globals()[name] = getattr(__import__(f"raydbg.{_MODULES[name]}", fromlist=[name]), name)
+    return value
