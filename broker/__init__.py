@@ -1,0 +1,1 @@
+"""The broker: it lists the pauses that processes announce, and joins clients to them."""

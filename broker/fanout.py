@@ -1,0 +1,96 @@
+"""Answers a `call`: one request down each link that has matches, and one folded answer back."""
+
+from __future__ import annotations
+
+import asyncio
+import dataclasses
+from functools import partial
+
+from ..protocol import fold
+from ..protocol.entry import Entry
+from ..protocol.errors import RaydbgError
+from ..protocol.messages import REFUSED, Answers, Call, Fault, Group
+from ..protocol.mux import Stream
+from ..protocol.selectors import Selector
+from .registry import Peer, Registry
+
+_BRIEF_IDS = 8
+_LINKS_PER_TURN = 100  # Then the event loop serves others, so sessions stay responsive.
+# Each level answers a little before the one above gives up on it.
+_DEADLINE_SHARE = 0.9
+
+
+class FanOut:
+    def __init__(self, registry: Registry, stream: Stream, call: Call) -> None:
+        self._stream = stream
+        self._call = call
+        self._groups: list[Group] = []
+        self._onward: list[Stream] = []
+        self._waiting: dict[Peer, list[Entry]] = {}
+        for entry in _targets(registry, call):
+            self._waiting.setdefault(registry.owners[entry.id], []).append(entry)
+        self._unasked = list(self._waiting)
+        self._loop = asyncio.get_running_loop()
+        self._timer = self._loop.call_later(call.deadline, self._finish)
+        stream.on_change = lambda: self._finish() if stream.closed else None
+        self._ask_some()
+
+    def _ask_some(self) -> None:
+        for _ in range(min(_LINKS_PER_TURN, len(self._unasked))):
+            peer = self._unasked.pop()
+            ids = [entry.id for entry in self._waiting[peer]]
+            deadline = self._call.deadline * _DEADLINE_SHARE
+            onward = peer.mux.open(dataclasses.replace(self._call, ids=ids, deadline=deadline, brief=False))
+            onward.on_change = partial(self._collect, peer, onward)
+            self._onward.append(onward)
+            if onward.closed:
+                self._collect(peer, onward)
+        if self._unasked:
+            self._loop.call_soon(self._ask_some)
+        elif not self._waiting:
+            self._finish()
+
+    def _collect(self, peer: Peer, onward: Stream) -> None:
+        reply = onward.receive()
+        if peer not in self._waiting or (reply is None and not onward.closed):
+            return
+        # A link answers for the entries that it was asked about and no others; ranks come from the registry.
+        asked = {entry.id: entry for entry in self._waiting.pop(peer)}
+        for group in reply.groups if isinstance(reply, Answers) else ():
+            if entries := [asked.pop(each) for each in group.ids if each in asked]:
+                self._groups.append(fold.answer(entries, group.value, group.error))
+        if asked:
+            why = onward.fault.text if onward.fault else "it is gone"
+            self._groups.append(fold.answer(list(asked.values()), error=why))
+        if not self._waiting:
+            self._finish()
+
+    def _finish(self) -> None:
+        if self._timer.cancelled():
+            return
+        self._timer.cancel()
+        if silent := [entry for entries in self._waiting.values() for entry in entries]:
+            self._groups.append(fold.answer(silent, error="no answer: the process may hold the GIL, or be cut off"))
+        self._waiting.clear()
+        self._unasked.clear()
+        groups = fold.fold(self._groups)
+        if self._call.brief:
+            groups = [dataclasses.replace(group, ids=group.ids[:_BRIEF_IDS]) for group in groups]
+        try:
+            self._stream.send(Answers(groups))
+            self._stream.close()
+        except RaydbgError as error:
+            self._stream.close(Fault(REFUSED, f"{error}; select fewer pauses, or ask for less"))
+        for onward in self._onward:
+            onward.close()
+        self._onward.clear()
+
+
+def _targets(registry: Registry, call: Call) -> list[Entry]:
+    if call.ids is not None:
+        return [registry.entries[each] for each in dict.fromkeys(call.ids) if each in registry.entries]
+    selector = Selector(call.selector)
+    chosen = selector.choose(entry for entry in registry.entries.values() if entry.stopped or call.running)
+    if selector.is_ambiguous(chosen):
+        raise RaydbgError(f"{len(chosen)} ids start with {selector.text}; give more of the id")
+    return chosen

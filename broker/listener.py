@@ -1,0 +1,135 @@
+"""The broker's listening socket, and the limits on connections that have shown no token yet."""
+
+from __future__ import annotations
+
+import asyncio
+import asyncio.sslproto
+import contextlib
+import errno
+import ipaddress
+import logging
+import socket
+import ssl
+from collections import Counter
+from typing import Any, Callable
+
+import ifaddr
+
+from ..protocol import limits
+from ..protocol.address import Endpoint
+from ..protocol.errors import RaydbgError
+from ..transport.race import tune
+
+log = logging.getLogger("raydbg.broker")
+
+_WILDCARDS = ("", "0.0.0.0", "::")
+_MOST_ENDPOINTS = 12
+# asyncio gives each TLS connection a read buffer of 256 KiB, which at 10,000 links is 2.5 GB.
+_IDLE_TLS_BUFFER = 8 * limits.KIB
+
+
+def bind(host: str, port: int) -> socket.socket:
+    try:
+        if not host and socket.has_dualstack_ipv6():
+            return socket.create_server(("::", port), family=socket.AF_INET6, dualstack_ipv6=True, backlog=4096)
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host.strip("[]"), port), family=family, backlog=4096)
+    except (OSError, TypeError) as error:
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            raise RaydbgError(f"port {port} is taken; choose another --port, or leave it out") from None
+        why = str(getattr(error, "strerror", error)).partition(" (while")[0]
+        raise RaydbgError(f"cannot listen on {host or '*'}:{port} ({why}); check --host and --port") from None
+
+
+def loopback_for(host: str, port: int) -> Endpoint:
+    return Endpoint({"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host.strip("[]")), port)
+
+
+def own_endpoints(host: str, port: int) -> list[Endpoint]:
+    """Where others may reach this host. Addresses go before the name, which may be slow to resolve."""
+    if host not in _WILDCARDS:
+        return [loopback_for(host, port)]
+    found = [
+        ipaddress.ip_address(ip.ip if isinstance(ip.ip, str) else ip.ip[0])
+        for adapter in ifaddr.get_adapters()
+        for ip in adapter.ips
+    ]
+    versions = {"0.0.0.0": (4,), "::": (6,)}.get(host, (4, 6))
+    usable = [ip for ip in found if not ip.is_loopback and not ip.is_link_local and ip.version in versions]
+    if not usable:
+        return [loopback_for(host, port)]
+    usable.sort(key=lambda ip: ip.version)
+    return [Endpoint(str(each), port) for each in (*usable[:_MOST_ENDPOINTS], socket.gethostname())]
+
+
+def widen_buffer(transport: Any) -> None:
+    """Give a link that moves much data asyncio's usual buffer back."""
+    with contextlib.suppress(AttributeError):
+        transport._ssl_protocol.max_size = limits.PIECE_BYTES
+
+
+class Listener:
+    def __init__(self, sock: socket.socket, context: ssl.SSLContext, protocol: Callable[[], Any]) -> None:
+        asyncio.sslproto.SSLProtocol.max_size = _IDLE_TLS_BUFFER  # type: ignore[attr-defined,unused-ignore]
+        self.turned_away = 0
+        self._sock = sock
+        self._context = context
+        self._protocol = protocol
+        self._loop = asyncio.get_running_loop()
+        self._strangers: dict[tuple[str, int], tuple[socket.socket, asyncio.TimerHandle]] = {}
+        self._handshakes: set[asyncio.Task[None]] = set()
+        sock.setblocking(False)
+        self._listen()
+
+    def admit(self, peer: tuple[Any, ...]) -> None:
+        """This connection has shown a token."""
+        if stranger := self._strangers.pop(peer[:2], None):
+            stranger[1].cancel()
+
+    def close(self) -> None:
+        self._loop.remove_reader(self._sock)
+        self._sock.close()
+        for peer in list(self._strangers):
+            self._turn_away(peer)
+
+    def _listen(self) -> None:
+        if self._sock.fileno() >= 0:
+            self._loop.add_reader(self._sock, self._accept)
+
+    def _accept(self) -> None:
+        for _ in range(32):
+            try:
+                sock, peer = self._sock.accept()
+            except (BlockingIOError, InterruptedError, ConnectionAbortedError):
+                return
+            except OSError as error:
+                log.warning("cannot accept a connection (%s); raise `ulimit -n`", error.strerror)
+                self._loop.remove_reader(self._sock)
+                self._loop.call_later(1, self._listen)
+                return
+            peer = peer[:2]
+            self.admit(peer)  # An earlier connection from the same port is over.
+            if len(self._strangers) >= limits.UNAUTHENTICATED:
+                # The host with the most connections pays, so that a flood does not lock others out.
+                crowded = Counter(host for host, _ in self._strangers).most_common(1)[0][0]
+                self._turn_away(next(each for each in self._strangers if each[0] == crowded))
+            timer = self._loop.call_later(limits.HANDSHAKE_SECONDS, self._turn_away, peer)
+            self._strangers[peer] = sock, timer
+            task = self._loop.create_task(self._handshake(sock, peer))
+            self._handshakes.add(task)
+            task.add_done_callback(self._handshakes.discard)
+
+    async def _handshake(self, sock: socket.socket, peer: tuple[str, int]) -> None:
+        try:
+            tune(sock)
+            await self._loop.connect_accepted_socket(self._protocol, sock, ssl=self._context)
+        except OSError:
+            self.admit(peer)
+            sock.close()
+
+    def _turn_away(self, peer: tuple[str, int]) -> None:
+        sock, timer = self._strangers.pop(peer)
+        timer.cancel()
+        with contextlib.suppress(OSError):
+            sock.shutdown(socket.SHUT_RDWR)
+            self.turned_away += 1

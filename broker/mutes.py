@@ -1,0 +1,47 @@
+"""Job-wide mutes, and the count of breakpoint hits that processes passed over."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+
+from ..protocol import limits
+from ..protocol.messages import Rule, Skip
+from .registry import Peer, Site
+
+
+class Mutes:
+    def __init__(self) -> None:
+        self.rules: dict[Site, Rule] = {}
+        # The last counts of processes that have gone. One that comes back brings its own again.
+        self._departed: dict[str, list[Skip]] = {}
+
+    def apply(self, rule: Rule) -> None:
+        site = (rule.job, rule.file, rule.line)
+        if rule.muted:
+            self.rules[site] = rule
+            return
+        self.rules.pop(site, None)
+        for skips in self._departed.values():
+            skips[:] = [skip for skip in skips if (skip.job, skip.file, skip.line) != site]
+
+    def arrive(self, peer: Peer) -> None:
+        self._departed.pop(peer.key or "", None)
+
+    def depart(self, peer: Peer) -> None:
+        if peer.key and peer.skips:
+            self._departed[peer.key] = peer.skips
+        if len(self._departed) > limits.LINKS:
+            self._departed = {"": _add_up(self._departed.values())}
+
+    def totals(self, peers: Iterable[Peer]) -> list[Skip]:
+        rules = [Skip(*site, "muted") for site in self.rules]
+        return _add_up([rules, *(peer.skips for peer in peers if peer.skips), *self._departed.values()])
+
+
+def _add_up(reports: Iterable[list[Skip]]) -> list[Skip]:
+    hits: Counter[tuple[str, str, int, str]] = Counter()
+    for skips in reports:
+        for skip in skips:
+            hits[skip.job, skip.file, skip.line, skip.why] += skip.hits
+    return [Skip(*key, total) for key, total in hits.most_common(limits.SKIPS_PER_LINK)]

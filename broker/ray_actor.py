@@ -1,0 +1,54 @@
+"""The Ray actor that hosts a broker on the head node. This module is light: jobs import it to start one."""
+
+from __future__ import annotations
+
+import os
+from typing import Callable
+
+NAME = "broker"
+NAMESPACE = "raydbg"
+
+
+class BrokerActor:
+    def __init__(self, publish: Callable[[str], None], settings: dict[str, str]) -> None:
+        """`publish` tells the cluster the workers' join string, after each restart too."""
+        import logging
+
+        import ray
+
+        from ..transport import home
+        from .server import BrokerThread, Options, log, log_to
+
+        os.environ.update(settings)
+        try:
+            log_to(logging.StreamHandler(open(home.path("broker.log"), "a", opener=home.open_private)))  # noqa: SIM115
+        except OSError:
+            log_to(logging.StreamHandler())
+        uplink = os.environ.get("RAYDBG_UPLINK", "")
+        me = ray.get_runtime_context().current_actor
+        try:
+            thread = BrokerThread(Options(uplink=uplink, kind="ray"), lambda: ray.kill(me))
+        except Exception as error:
+            log.error("cannot start a broker: %s", error)
+            publish(f"!{error}")
+            raise
+        broker = thread.broker
+        broker.on_new_address = lambda: publish(broker.record.address.for_role("worker").reveal())
+        broker.on_new_address()
+
+
+def start(publish: Callable[[str], None], settings: dict[str, str]) -> None:
+    """Start the actor unless it exists. It needs no CPU, so it starts while paused tasks hold them all."""
+    import ray
+
+    ray.remote(BrokerActor).options(
+        name=NAME,
+        namespace=NAMESPACE,
+        lifetime="detached",
+        get_if_exists=True,
+        max_restarts=-1,
+        num_cpus=0,
+        resources={"node:__internal_head__": 0.001},
+        scheduling_strategy="DEFAULT",  # Otherwise a capturing placement group would have to hold it.
+        runtime_env={"env_vars": {"RAYDBG_WATCH": "0", "RAYDBG_POST_MORTEM": "0"}},
+    ).remote(publish, settings)

@@ -1,0 +1,67 @@
+"""Which link offers which entry. This is soft state: after a restart, the links announce it all again."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Callable
+
+from ..protocol.entry import Entry
+from ..protocol.messages import Skip
+from ..protocol.mux import Mux
+
+Site = tuple[str, str, int]  # Job, file and line.
+
+
+class Peer:
+    """The far side of one link."""
+
+    def __init__(self, role: str, origin: str, mux: Mux, hang_up: Callable[[], None]) -> None:
+        self.role = role
+        self.origin = origin
+        self.mux = mux
+        self.hang_up = hang_up
+        self.key: str | None = None  # Set by its hello.
+        self.who = ""
+        self.ids: set[str] = set()
+        self.skips: list[Skip] = []
+
+
+def site_of(entry: Entry) -> Site:
+    return entry.job, entry.file, entry.line
+
+
+class Registry:
+    def __init__(self) -> None:
+        self.entries: dict[str, Entry] = {}
+        self.owners: dict[str, Peer] = {}
+        self.stopped_at: Counter[Site] = Counter()
+        self.watchers: set[Callable[[str], None]] = set()
+
+    def put(self, peer: Peer, entry: Entry) -> bool:
+        """False if the id belongs to another link."""
+        if self.owners.setdefault(entry.id, peer) is not peer:
+            return False
+        self._count(self.entries.get(entry.id), -1)
+        self._count(entry, +1)
+        self.entries[entry.id] = entry
+        peer.ids.add(entry.id)
+        self._changed(entry.id)
+        return True
+
+    def remove(self, peer: Peer, entry_id: str) -> None:
+        if entry_id in peer.ids:
+            peer.ids.remove(entry_id)
+            del self.owners[entry_id]
+            self._count(self.entries.pop(entry_id), -1)
+            self._changed(entry_id)
+
+    def _count(self, entry: Entry | None, step: int) -> None:
+        if entry is not None and entry.stopped:
+            site = site_of(entry)
+            self.stopped_at[site] += step
+            if not self.stopped_at[site]:
+                del self.stopped_at[site]
+
+    def _changed(self, entry_id: str) -> None:
+        for watcher in list(self.watchers):
+            watcher(entry_id)

@@ -1,0 +1,189 @@
+"""A running broker: its parts put together, its record, and its start and end."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import dataclasses
+import logging
+import os
+import secrets
+import socket
+import sys
+import threading
+import time
+from concurrent.futures import Future
+from typing import Callable
+
+from aiohttp import web
+
+from .. import __version__
+from ..protocol.address import Address, Endpoint, token_for
+from ..protocol.errors import RaydbgError
+from ..protocol.messages import Rekey, Welcome
+from ..transport import records
+from . import identity, listener
+from .switchboard import Switchboard
+from .uplink import Uplink
+from .web import Routes
+
+log = logging.getLogger("raydbg.broker")
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    host: str = ""
+    port: int = 0
+    advertise: tuple[Endpoint, ...] = ()  # Port 0 stands for the one it listens on.
+    uplink: str = dataclasses.field(default="", repr=False)  # A join string, or a file that holds one.
+    kind: str = "manual"
+
+
+class Broker:
+    """Make it inside a running event loop, then await `serve`."""
+
+    def __init__(self, options: Options) -> None:
+        _raise_file_limit()
+        name, host = secrets.token_hex(4), socket.gethostname()
+        self.board = Switchboard(Welcome(name, host, __version__, [name]))
+        self.uplink = Uplink(self.board, options.uplink) if options.uplink else None
+        self.identity = identity.load_or_create()
+        self.on_new_address: Callable[[], None] = lambda: None
+        self._stopping = asyncio.Event()
+        self._http = web.Server(Routes(self).handle, access_log=None, logger=_QUIET)
+        sock = listener.bind(options.host, options.port)
+        self.listener = listener.Listener(sock, self.identity.tls_context(), self._http)
+        port = sock.getsockname()[1]
+        endpoints = [Endpoint(each.host, each.port or port) for each in options.advertise]
+        endpoints += listener.own_endpoints(options.host, port)
+        address = Address(tuple(dict.fromkeys(endpoints)), self.identity.token, self.identity.pin)
+        slurm = os.environ.get("SLURM_JOB_ID", ""), os.environ.get("SLURMD_NODENAME", "")
+        own = listener.loopback_for(options.host, port)
+        self.record = records.Record(
+            name, address, host, os.getpid(), own, options.kind, time.time(), *slurm, sys.executable
+        )
+        self.recorded = True
+        self._save_record()
+        self.board.on_control = self._control
+
+    async def serve(self) -> None:
+        log.info("broker %s listens on %s", self.record.id, ", ".join(map(str, self.record.address.endpoints)))
+        tasks = [asyncio.ensure_future(self._keep_record())]
+        if self.uplink is not None:
+            tasks.append(asyncio.ensure_future(self.uplink.run()))
+        try:
+            await self._stopping.wait()
+        finally:
+            self.record.remove()
+            self.listener.close()
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+            # Clients first: they must not take a worker that is dismissed for one that has died.
+            for peer in sorted(self.board.peers, key=lambda peer: peer.role != "client"):
+                self.board.dismiss(peer, "the broker is stopping")
+            await self._http.shutdown(1.5)
+            log.info("broker %s has stopped", self.record.id)
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def _control(self, action: str) -> None:
+        if action == "stop":
+            self.stop()
+        elif action == "rekey":
+            self._rekey()
+        else:
+            raise RaydbgError("this broker does not know that action; upgrade raydbg there")
+
+    def _rekey(self) -> None:
+        """Take up a rotated token. Jobs keep their links and are given it; clients must show it."""
+        try:
+            token = identity.load().token
+        except FileNotFoundError:
+            raise RaydbgError("this broker's key is not in RAYDBG_HOME; restart it for a new token") from None
+        if token == self.identity.token:
+            return
+        self.identity = dataclasses.replace(self.identity, token=token)
+        address = dataclasses.replace(self.record.address, token=token)
+        self.record = dataclasses.replace(self.record, address=address)
+        self._save_record()
+        self.on_new_address()
+        log.info("the tokens were rotated")
+        for peer in self.board.peers:
+            if peer.role == "client":
+                asyncio.get_running_loop().call_soon(self.board.dismiss, peer, "the token was rotated")
+            else:
+                peer.mux.send(Rekey(token_for(peer.role, token)))
+
+    def _save_record(self) -> None:
+        try:
+            self.record.save()
+            self.recorded = True
+        except OSError as error:
+            if self.recorded:
+                log.warning("cannot write %s (%s); set RAYDBG_HOME", self.record.file, error.strerror)
+            self.recorded = False
+
+    async def _keep_record(self) -> None:
+        while True:
+            await asyncio.sleep(records.TOUCH_SECONDS)
+            try:
+                await asyncio.to_thread(os.utime, self.record.file)
+            except OSError:
+                self._save_record()
+
+
+class BrokerThread:
+    """A broker on a thread of its own, for `raydbg run` and the Ray actor."""
+
+    def __init__(self, options: Options, after_stop: Callable[[], None] = lambda: None) -> None:
+        started: Future[tuple[Broker, asyncio.AbstractEventLoop]] = Future()
+
+        async def main() -> None:
+            try:
+                broker = Broker(options)
+            except Exception as error:
+                started.set_exception(error)
+                return
+            started.set_result((broker, asyncio.get_running_loop()))
+            await broker.serve()
+            after_stop()
+
+        self._thread = threading.Thread(target=asyncio.run, args=(main(),), name="broker", daemon=True)
+        self._thread.start()
+        self.broker, self._loop = started.result()
+
+    def stop(self) -> None:
+        with contextlib.suppress(RuntimeError):  # It has stopped already.
+            self._loop.call_soon_threadsafe(self.broker.stop)
+        self._thread.join(5)
+
+
+def log_to(handler: logging.Handler) -> None:
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%dT%H:%M:%S%z"))
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+
+
+class _WithoutDetails(logging.Logger):
+    """aiohttp reports a malformed request with a traceback that quotes it, token and all."""
+
+    def handle(self, record: logging.LogRecord) -> None:
+        error = record.exc_info[1] if record.exc_info else None
+        if error is not None and not type(error).__module__.startswith("aiohttp"):
+            log.error("a request failed", exc_info=error)
+
+
+_QUIET = _WithoutDetails("raydbg.http", logging.ERROR)
+
+
+def _raise_file_limit() -> None:
+    import resource
+
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    for soft in (hard, 10240):  # macOS reports no hard limit, yet refuses more than OPEN_MAX.
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+            return

@@ -1,0 +1,184 @@
+"""What the broker does with each message and request. It sees links only as Mux objects."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections import Counter
+from functools import partial
+from typing import Callable
+
+from ..protocol import limits
+from ..protocol import messages as m
+from ..protocol.codec import Message, Unknown
+from ..protocol.entry import Entry
+from ..protocol.errors import ProtocolError, RaydbgError
+from ..protocol.mux import Stream, refuse
+from ..protocol.text import clip, one_line
+from .fanout import FanOut
+from .listing import Lister
+from .mutes import Mutes
+from .registry import Peer, Registry, site_of
+
+log = logging.getLogger("raydbg.broker")
+
+
+class Switchboard:
+    def __init__(self, welcome: m.Welcome) -> None:
+        self.welcome = welcome
+        self.registry = Registry()
+        self.mutes = Mutes()
+        self.peers: set[Peer] = set()
+        self.requests: Counter[str] = Counter()
+        self.on_skips: Callable[[], None] = lambda: None
+        self.on_control: Callable[[str], None] = lambda action: None
+        self._by_key: dict[str, Peer] = {}
+
+    def join(self, peer: Peer) -> None:
+        self.peers.add(peer)
+        peer.mux.on_message = partial(self._on_message, peer)
+        peer.mux.on_request = partial(self._on_request, peer)
+        peer.mux.send(self.welcome)
+        if peer.role != "client":
+            for rule in self.mutes.rules.values():
+                peer.mux.send(rule)
+
+    def leave(self, peer: Peer, *, closed_by_peer: bool = False) -> None:
+        if peer not in self.peers:
+            return
+        self.peers.remove(peer)
+        if peer.key and self._by_key.get(peer.key) is peer:
+            del self._by_key[peer.key]
+        self.mutes.depart(peer)
+        for entry_id in list(peer.ids):
+            self.registry.remove(peer, entry_id)
+        if peer.role == "worker" and closed_by_peer:
+            peer.mux.abort(m.Fault(m.WORKER_LOST, "its process has ended"))
+        else:
+            peer.mux.abort(m.Fault(m.LINK_LOST, f"the broker lost its link to the {peer.role}"))
+
+    def dismiss(self, peer: Peer, why: str) -> None:
+        peer.mux.send(m.Goodbye(why))
+        self.leave(peer)
+        peer.hang_up()
+
+    def set_chain(self, above: list[str]) -> None:
+        self.welcome.chain = [self.welcome.broker, *above]
+        for peer in self.peers:
+            if peer.role != "worker":
+                peer.mux.send(self.welcome)
+
+    def set_rule(self, rule: m.Rule) -> None:
+        self.mutes.apply(rule)
+        for peer in self.peers:
+            if peer.role != "client":
+                peer.mux.send(rule)
+                if not rule.muted:
+                    site = (rule.job, rule.file, rule.line)
+                    peer.skips = [skip for skip in peer.skips if (skip.job, skip.file, skip.line) != site]
+
+    def skips(self) -> list[m.Skip]:
+        return self.mutes.totals(self.peers)
+
+    def serve(self, origin: str, stream: Stream, request: m.Request) -> None:
+        """Carry out the request of a client, or of the broker above."""
+        self.requests[type(request).__name__.lower()] += 1
+        try:
+            if isinstance(request, m.List):
+                Lister(self.registry, stream, request, self.skips)
+            elif isinstance(request, m.Attach):
+                self._attach(origin, stream, request)
+            elif isinstance(request, m.Call):
+                targets = request.selector if request.ids is None else " ".join(request.ids)
+                _audit(f"{request.who} ({origin}) calls {request.op} on {targets}")
+                FanOut(self.registry, stream, request)
+            elif isinstance(request, m.SetRule) and (rule := request.rule) is not None:
+                if rule.muted and len(self.mutes.rules) >= limits.SKIPS_PER_LINK:
+                    raise RaydbgError(f"{limits.SKIPS_PER_LINK} breakpoints are muted already; unmute some")
+                _audit(f"{origin} {'mutes' if rule.muted else 'unmutes'} {rule.file}:{rule.line}")
+                self.set_rule(rule)
+                stream.close()
+            else:
+                refuse(stream, request)
+        except RaydbgError as error:
+            stream.close(m.Fault(m.REFUSED, str(error)))
+
+    def _attach(self, origin: str, stream: Stream, request: m.Attach) -> None:
+        entry = self.registry.entries.get(request.id)
+        if entry is None:
+            stream.close(m.Fault(m.GONE, "the pause is gone"))
+            return
+        what = f"{entry.id} ({entry.name} at {entry.where} on {entry.host}, pid {entry.pid})"
+        _audit(f"{request.who} ({origin}) attaches to {what} as {request.mode}{', stealing' * request.steal}")
+        self.registry.owners[entry.id].mux.relay(stream, request)
+
+    def _on_request(self, peer: Peer, stream: Stream, request: m.Request) -> None:
+        if peer.role != "client":
+            raise ProtocolError(f"a {peer.role} token can only offer pauses; use a client token")
+        if not isinstance(request, m.Control):
+            self.serve(peer.origin, stream, request)
+            return
+        _audit(f"{peer.who} ({peer.origin}) asks the broker to {request.action}")
+        try:
+            self.on_control(request.action)
+            stream.close()
+        except RaydbgError as error:
+            stream.close(m.Fault(m.REFUSED, str(error)))
+
+    def _on_message(self, peer: Peer, message: Message) -> None:
+        if isinstance(message, Unknown):
+            return
+        if peer.key is None and isinstance(message, m.Hello):
+            self._hello(peer, message)
+        elif peer.key is None:
+            raise ProtocolError("the first message must be hello")
+        elif peer.role != "client" and isinstance(message, m.Announce):
+            self._announce(peer, message)
+        elif peer.role != "client" and isinstance(message, m.Withdraw):
+            for entry_id in message.ids:
+                self.registry.remove(peer, entry_id)
+        elif peer.role != "client" and isinstance(message, m.Skips):
+            peer.skips = message.skips[: limits.SKIPS_PER_LINK]
+            self.on_skips()
+        else:
+            raise ProtocolError(f"a {peer.role} token may not send {type(message).__name__}")
+
+    def _hello(self, peer: Peer, hello: m.Hello) -> None:
+        peer.who = hello.who
+        peer.key = f"{peer.role}:{hello.key}" if hello.key and peer.role != "client" else ""
+        if peer.key:
+            if (earlier := self._by_key.get(peer.key)) is not None:
+                self.dismiss(earlier, "a newer link took this one's place")
+            self._by_key[peer.key] = peer
+            self.mutes.arrive(peer)
+
+    def _announce(self, peer: Peer, announce: m.Announce) -> None:
+        most = limits.PAUSES_PER_PROCESS + 1 if peer.role == "worker" else limits.ENTRIES_PER_UPLINK
+        now = time.time()
+        for entry in announce.entries:
+            _check(entry)
+            if entry.id not in peer.ids and len(peer.ids) >= most:
+                raise ProtocolError(f"a {peer.role} may offer at most {most} entries")
+            site = site_of(entry)
+            if announce.new and entry.reason == "breakpoint" and site in self.mutes.rules:
+                outcome = "muted"
+            elif announce.new and 0 < entry.cap <= self.registry.stopped_at[site]:
+                outcome = "capped"
+            else:
+                outcome = "listed" if self.registry.put(peer, entry.shifted(announce.now, now)) else "taken"
+            if announce.new or outcome == "taken":
+                peer.mux.send(m.Verdict(entry.id, outcome))
+
+
+def _check(entry: Entry) -> None:
+    texts = [*vars(entry).values(), *entry.labels, *entry.labels.values()]
+    if sum(len(text) + 1 for text in texts if isinstance(text, str)) > limits.ENTRY_CHARS:
+        raise ProtocolError(f"an entry is over the limit of {limits.ENTRY_CHARS} characters")
+    if not (entry.id.isascii() and entry.id.isalnum() and len(entry.id) <= 32):
+        raise ProtocolError("an entry's id is not a short word")
+    if not all(0 <= (number or 0) <= limits.RANK for number in (entry.rank, entry.world)):
+        raise ProtocolError(f"an entry's rank is not between 0 and {limits.RANK}")
+
+
+def _audit(text: str) -> None:
+    log.info("%s", clip(one_line(text), 400))

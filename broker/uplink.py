@@ -1,0 +1,161 @@
+"""The link on which a broker dials out and shows its entries to another, as one worker with many pauses."""
+
+from __future__ import annotations
+
+import asyncio
+import dataclasses
+import logging
+import secrets
+import time
+from functools import partial
+
+from ..protocol import messages as m
+from ..protocol.address import Address
+from ..protocol.codec import Message
+from ..protocol.errors import ProtocolError, RaydbgError
+from ..transport import home
+from ..transport.dial import Dialled, backoff, dial
+from .switchboard import Switchboard
+
+log = logging.getLogger("raydbg.broker")
+
+_PING_SECONDS = 10.0
+_PATIENCE = 3
+_LONGEST_WAIT = 10.0
+_BATCH = 20  # Even the largest entries then fit one frame.
+
+
+class Uplink:
+    def __init__(self, board: Switchboard, target: str) -> None:
+        self.problem: str | None = None
+        self.tried = asyncio.Event()
+        self._board = board
+        self._target = target
+        self._key = secrets.token_hex(16)
+        self._tokens: dict[str, str] = {}  # What the upper broker has replaced each token with.
+        self._address()
+
+    async def run(self) -> None:
+        failures = 0
+        while True:
+            began = time.monotonic()
+            try:
+                given, address = self._address()
+                dialled = await asyncio.to_thread(dial, address, self._key)
+                try:
+                    connection = _Connection(self._board, dialled, partial(self._tokens.__setitem__, given))
+                    log.info("uplink to %s is up", address)
+                    self.problem = None
+                    self.tried.set()
+                    await connection.run()
+                finally:
+                    dialled.carrier.close()
+            except (RaydbgError, OSError) as error:
+                if self.problem != str(error):
+                    log.warning("uplink is down: %s; trying again", error)
+                self.problem = str(error)
+            self.tried.set()
+            failures = 0 if time.monotonic() - began > _LONGEST_WAIT else failures + 1
+            await asyncio.sleep(backoff(failures, _LONGEST_WAIT))
+
+    def _address(self) -> tuple[str, Address]:
+        """Read anew for each try: a file may by now name the upper broker's new port."""
+        address = home.load_address(self._target).for_role("uplink")
+        return address.token, dataclasses.replace(address, token=self._tokens.get(address.token, address.token))
+
+
+class _Connection:
+    def __init__(self, board: Switchboard, dialled: Dialled, on_rekey: partial[None]) -> None:
+        self._board = board
+        self._carrier, self._mux, welcome, early = dialled
+        self._on_rekey = on_rekey
+        self._loop = asyncio.get_running_loop()
+        self._broken: asyncio.Future[None] = self._loop.create_future()
+        self._due = set(board.registry.entries)
+        self._skips_due = True
+        self._scheduled = False
+        self._mux.on_output = self._schedule
+        self._mux.on_message = self._on_message
+        self._mux.on_request = partial(board.serve, f"through {welcome.host}")
+        for message in (welcome, *early):
+            self._on_message(message)
+
+    async def run(self) -> None:
+        """Ends only by raising."""
+        fd = self._carrier.sock.fileno()
+        self._board.registry.watchers.add(self._note)
+        self._board.on_skips = self._note_skips
+        self._loop.add_reader(fd, self._pump, True)
+        self._schedule()
+        try:
+            while self._mux.unanswered < _PATIENCE:
+                await asyncio.wait([self._broken], timeout=_PING_SECONDS)
+                if self._broken.done():
+                    self._broken.result()
+                self._mux.ping()
+            raise ConnectionError("the upper broker stopped answering")
+        finally:
+            self._broken.cancel()
+            self._loop.remove_reader(fd)
+            self._loop.remove_writer(fd)
+            self._board.registry.watchers.discard(self._note)
+            self._board.set_chain([])
+            self._mux.abort(m.Fault(m.LINK_LOST, "the uplink broke"))
+
+    def _on_message(self, message: Message) -> None:
+        if isinstance(message, m.Welcome):
+            if self._board.welcome.broker in message.chain:
+                raise ProtocolError("it would make a loop of brokers; point --uplink at one outside this chain")
+            self._board.set_chain(message.chain)
+        elif isinstance(message, m.Rule):
+            self._board.set_rule(message)
+        elif isinstance(message, m.Rekey):
+            self._on_rekey(message.token)
+        elif isinstance(message, m.Goodbye):
+            raise ConnectionError(message.text)
+
+    def _note(self, entry_id: str) -> None:
+        self._due.add(entry_id)
+        self._schedule()
+
+    def _note_skips(self) -> None:
+        if not self._skips_due:
+            self._skips_due = True
+            self._loop.call_later(1, self._schedule)
+
+    def _schedule(self) -> None:
+        if not self._scheduled:
+            self._scheduled = True
+            self._loop.call_soon(self._pump, False)
+
+    def _pump(self, readable: bool) -> None:
+        if self._broken.done():
+            return
+        self._scheduled = True
+        try:
+            for data in self._carrier.read() if readable else ():
+                self._mux.receive(data)
+            if not self._carrier.unsent:
+                self._report()
+            for batch in self._mux.drain():
+                self._carrier.write(batch)
+            self._carrier.flush()
+        except (OSError, ProtocolError) as error:
+            self._broken.set_exception(error)
+            return
+        self._scheduled = False
+        if self._carrier.unsent or self._due:
+            self._loop.add_writer(self._carrier.sock.fileno(), self._pump, False)
+        else:
+            self._loop.remove_writer(self._carrier.sock.fileno())
+
+    def _report(self) -> None:
+        entries = self._board.registry.entries
+        ids = [self._due.pop() for _ in range(min(_BATCH, len(self._due)))]
+        if present := [entries[each] for each in ids if each in entries]:
+            self._mux.send(m.Announce(present, time.time()))
+        if gone := [each for each in ids if each not in entries]:
+            self._mux.send(m.Withdraw(gone))
+        if self._skips_due:
+            self._skips_due = False
+            self._mux.send(m.Skips(self._board.skips()))

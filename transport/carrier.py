@@ -1,0 +1,108 @@
+"""Carriers: non-blocking sockets that move a link's bytes."""
+
+from __future__ import annotations
+
+import socket
+import ssl
+from collections import deque
+
+from websockets.client import ClientProtocol
+from websockets.frames import Frame, Opcode
+from websockets.http11 import Response
+from websockets.protocol import State
+
+from ..protocol import limits
+
+_WOULD_BLOCK = (BlockingIOError, InterruptedError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
+_DATA = (Opcode.BINARY, Opcode.CONT)
+
+
+class Carrier:
+    """Raw bytes. Every method raises OSError once the other side is gone."""
+
+    def __init__(self, sock: socket.socket) -> None:
+        sock.setblocking(False)
+        self.sock = sock
+        self.unsent = 0
+        self._queue: deque[memoryview] = deque()
+        self._at_end = False
+
+    def read(self) -> list[bytes]:
+        parts: list[bytes] = []
+        size = 0
+        while not self._at_end and (size < limits.PIECE_BYTES or self._decrypted_bytes_wait()):
+            try:
+                data = self.sock.recv(limits.PIECE_BYTES // 4)
+            except _WOULD_BLOCK:
+                break
+            except OSError:
+                if not parts:
+                    raise
+                data = b""
+            self._at_end = not data
+            parts.append(data)
+            size += len(data)
+        if self._at_end and not size:
+            raise ConnectionResetError("the other side closed the link")
+        return [b"".join(parts)] if size else []
+
+    def write(self, data: bytes) -> None:
+        self._enqueue(data)
+
+    def flush(self) -> None:
+        while self._queue:
+            try:
+                sent = self.sock.send(self._queue[0])
+            except _WOULD_BLOCK:
+                return
+            self.unsent -= sent
+            if sent == len(self._queue[0]):
+                self._queue.popleft()
+            else:
+                self._queue[0] = self._queue[0][sent:]
+
+    def close(self) -> None:
+        """A plain close. After a fork, a TLS or TCP shutdown would end the parent's link too."""
+        self.sock.close()
+
+    def _enqueue(self, data: bytes) -> None:
+        if data:
+            self._queue.append(memoryview(data))
+            self.unsent += len(data)
+
+    def _decrypted_bytes_wait(self) -> bool:
+        return isinstance(self.sock, ssl.SSLSocket) and self.sock.pending() > 0
+
+
+class WebSocket(Carrier):
+    """Binary websocket messages, on websockets' sans-I/O core: it needs no thread and survives a fork."""
+
+    def __init__(self, sock: socket.socket, core: ClientProtocol) -> None:
+        super().__init__(sock)
+        self.response: Response | None = None
+        self.core = core
+        self._take_output()
+
+    def read(self) -> list[bytes]:
+        if self.response is not None and self.core.state is not State.OPEN:
+            raise ConnectionResetError("the other side closed the link")
+        for data in super().read():
+            self.core.receive_data(data)
+        messages = []
+        for event in self.core.events_received():
+            if not isinstance(event, Frame):
+                self.response = event if isinstance(event, Response) else None
+            elif event.opcode in _DATA:
+                messages.append(bytes(event.data))
+        self._take_output()
+        return messages
+
+    def write(self, data: bytes) -> None:
+        if self.core.state is not State.OPEN:
+            raise ConnectionResetError("the other side closed the link")
+        self.core.send_binary(data)
+        self._take_output()
+
+    def _take_output(self) -> None:
+        for data in self.core.data_to_send():
+            self._enqueue(data)

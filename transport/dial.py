@@ -1,0 +1,110 @@
+"""Dials a broker: TLS, the pin, the token, and the broker's welcome."""
+
+from __future__ import annotations
+
+import getpass
+import logging
+import random
+import selectors
+import socket
+import time
+from typing import NamedTuple
+
+from websockets.client import ClientProtocol
+from websockets.typing import Subprotocol
+from websockets.uri import WebSocketURI
+
+from .. import __version__
+from ..protocol import limits
+from ..protocol.address import Address, Endpoint
+from ..protocol.codec import Message
+from ..protocol.errors import ProtocolError, Unreachable
+from ..protocol.messages import SUBPROTOCOL, Hello, Welcome
+from ..protocol.mux import Mux
+from . import race
+from .carrier import WebSocket
+
+TIMEOUT_SECONDS = 8.0
+_REFUSALS = {
+    401: ("token", "refused the token; get a fresh join string with: raydbg broker address"),
+    426: ("version", f"does not speak {SUBPROTOCOL}; install the same raydbg on both sides"),
+    503: ("broker", "is full or is stopping; try again, or start another broker"),
+}
+# Outside the logging tree: a job that logs at DEBUG would otherwise print the token with the headers.
+_SILENT = logging.Logger("raydbg.websocket", logging.CRITICAL + 1)
+
+
+class Dialled(NamedTuple):
+    carrier: WebSocket
+    mux: Mux
+    welcome: Welcome
+    early: list[Message]  # What arrived together with the welcome.
+
+
+def dial(
+    address: Address, key: str = "", *, timeout: float = TIMEOUT_SECONDS, through: socket.socket | None = None
+) -> Dialled:
+    """Raises Unreachable. `through` is a socket that already leads to the broker."""
+    if through is None:
+        sock, endpoint = race.connect(address, timeout)
+    else:
+        sock, endpoint = race.secure(through, address, timeout), address.endpoints[0]
+    try:
+        return _greet(WebSocket(sock, _request(address, endpoint)), endpoint, key, timeout)
+    except BaseException:
+        sock.close()
+        raise
+
+
+def whoami() -> str:
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError, ImportError):  # A container may run under a uid that has no name.
+        user = "someone"
+    return f"{user}@{socket.gethostname()}"
+
+
+def backoff(failures: int, longest: float) -> float:
+    """How long to wait before the next try. The jitter keeps a job's processes from dialling in step."""
+    return min(longest, 0.1 * 2.0 ** min(failures, 16)) * _jitter.uniform(0.5, 1.0)
+
+
+# Not the module's generator, which the job may have seeded.
+_jitter = random.SystemRandom()
+
+
+def _request(address: Address, endpoint: Endpoint) -> ClientProtocol:
+    uri = WebSocketURI(True, endpoint.host, endpoint.port, f"{address.prefix}/link", "")
+    subprotocols = [Subprotocol(SUBPROTOCOL)]
+    core = ClientProtocol(uri, subprotocols=subprotocols, max_size=2 * limits.FRAME_BYTES, logger=_SILENT)
+    request = core.connect()
+    request.headers["Authorization"] = f"Bearer {address.token}"
+    core.send_request(request)
+    return core
+
+
+def _greet(carrier: WebSocket, endpoint: Endpoint, key: str, timeout: float) -> Dialled:
+    deadline = time.monotonic() + timeout
+    mux = Mux(dialler=True)
+    arrived: list[Message] = []
+    mux.on_message = arrived.append
+    try:
+        while not arrived:
+            carrier.flush()
+            events = selectors.EVENT_READ | (selectors.EVENT_WRITE if carrier.unsent else 0)
+            if not race.wait_for(carrier.sock, events, deadline):
+                raise TimeoutError(f"no reply in {timeout:.0f}s")
+            for data in carrier.read():
+                mux.receive(data)
+            if carrier.response is not None and (status := carrier.response.status_code) != 101:
+                unknown = ("ingress", f"answered HTTP {status}; check the ingress and the path prefix")
+                hop, text = _REFUSALS.get(status, unknown)
+                raise Unreachable(f"the broker at {endpoint} {text}", hop)
+            if carrier.core.handshake_exc is not None:
+                raise ProtocolError("it is no websocket server")
+        if not isinstance(arrived[0], Welcome):
+            raise ProtocolError("it sent no welcome")
+    except (OSError, ProtocolError) as error:
+        raise Unreachable(f"the broker at {endpoint} did not finish the handshake ({error})", "broker") from None
+    mux.send(Hello(key, whoami(), __version__))
+    return Dialled(carrier, mux, arrived[0], arrived[1:])

@@ -1,0 +1,101 @@
+"""The files in RAYDBG_HOME. They are private, written by rename, and never locked: Lustre may have no locks."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import shlex
+from typing import Any
+
+from ..protocol.address import Address, parse_address
+from ..protocol.errors import BadInput, RaydbgError
+from ..protocol.spelling import unwrap
+
+FORMAT = 1
+_LARGEST_FILE = 1 << 16
+
+
+class Damaged(RaydbgError):
+    """A file is there, but cannot be used."""
+
+
+def path(*parts: str) -> str:
+    home = unwrap(os.environ.get("RAYDBG_HOME", "")) or "~/.raydbg"
+    return os.path.join(os.path.abspath(os.path.expanduser(home)), *parts)
+
+
+def make_folder(folder: str) -> None:
+    if folder.startswith(path()):
+        os.makedirs(path(), mode=0o700, exist_ok=True)
+    os.makedirs(folder, mode=0o700, exist_ok=True)
+
+
+def open_private(file: str, flags: int) -> int:
+    """An `opener` for open() that makes the file, and its folder, readable by its owner alone."""
+    make_folder(os.path.dirname(file))
+    return os.open(file, flags, 0o600)
+
+
+def write(file: str, fields: dict[str, Any], *, replace: bool = True) -> None:
+    """Without `replace`, the first of several racing writers wins."""
+    scratch = f"{file}.{os.urandom(6).hex()}.tmp"
+    try:
+        with open(scratch, "x", encoding="utf-8", opener=open_private) as out:
+            json.dump({"format": FORMAT, **fields}, out, indent=1)
+        if not replace:
+            with contextlib.suppress(OSError):  # It exists by now, or this file system has no hard links.
+                os.link(scratch, file)
+        if replace or not os.path.exists(file):
+            os.replace(scratch, file)
+    finally:
+        remove(scratch)
+
+
+def read(file: str) -> dict[str, Any]:
+    """Raises FileNotFoundError, or Damaged."""
+    try:
+        fields = json.loads(_read_private(file))
+        if not isinstance(fields, dict) or not isinstance(fields.get("format"), int):
+            raise ValueError
+    except (ValueError, RecursionError):
+        raise Damaged(f"{file} is cut short or damaged; delete it") from None
+    if fields["format"] > FORMAT:
+        raise Damaged(f"{file} was written by a newer raydbg; upgrade raydbg here")
+    return fields
+
+
+def remove(file: str) -> None:
+    with contextlib.suppress(OSError):
+        os.unlink(file)
+
+
+def load_address(value: str) -> Address:
+    """Read a join string, or the file that holds one."""
+    value = unwrap(value)
+    if "://" in value or "@" in value.partition("/")[0]:
+        return parse_address(value)
+    file = os.path.expanduser(value)
+    try:
+        return parse_address(_read_private(file).decode("utf-8", "replace"))
+    except FileNotFoundError:
+        shown = repr(value) if len(value) < 60 or os.sep in value else "the address"  # It may be a bare token.
+        raise BadInput(f"{shown} is neither a join string nor a file; get one with: raydbg broker address") from None
+    except BadInput as error:
+        raise BadInput(f"in {file}, {error}") from None
+
+
+def _read_private(file: str) -> bytes:
+    try:
+        with open(file, "rb") as source:
+            mode = os.fstat(source.fileno()).st_mode
+            data = source.read(_LARGEST_FILE)
+    except (FileNotFoundError, NotADirectoryError):
+        raise FileNotFoundError(file) from None
+    except (OSError, ValueError) as error:
+        raise Damaged(f"cannot read {file} ({getattr(error, 'strerror', error)}); check the path") from None
+    # The group may read: Kubernetes gives a mounted secret that bit whenever a pod sets fsGroup.
+    shared = 0o077 if file.startswith(path()) else 0o027
+    if os.name == "posix" and mode & shared:
+        raise Damaged(f"other users can use {file}, which holds a secret; mend: chmod 600 {shlex.quote(file)}")
+    return data

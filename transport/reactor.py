@@ -1,0 +1,223 @@
+"""Drives links from ordinary threads.
+
+All state is touched inside `with reactor:`, and leaving that block sends what was queued. A thread that
+calls `wait` polls the sockets if no other thread is doing so, and otherwise sleeps until that one has
+news. So the sockets have one owner at a time, and a process that can start no thread still works.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import heapq
+import itertools
+import math
+import selectors
+import socket
+import threading
+import time
+from typing import Callable
+
+from ..protocol.errors import ProtocolError
+from ..protocol.messages import LINK_LOST, Fault
+from ..protocol.mux import Mux
+from .carrier import Carrier
+from .race import Selector
+
+_LONGEST_POLL = 3600.0
+
+
+class Timer:
+    def __init__(self, action: Callable[[], None]) -> None:
+        self.action: Callable[[], None] | None = action
+
+    def cancel(self) -> None:
+        self.action = None
+
+
+class Channel:
+    """A carrier that a reactor polls."""
+
+    def __init__(self, reactor: Reactor, carrier: Carrier, on_data: Callable[[bytes], None]) -> None:
+        self.carrier = carrier
+        self.closed = False
+        self.on_close: Callable[[str], None] = lambda why: None
+        self._on_data = on_data
+        self._reactor = reactor
+        reactor._channels.add(self)
+        reactor._wake()
+
+    def write(self, data: bytes) -> None:
+        self.carrier.write(data)
+        self._reactor._dirty.add(self)
+
+    def close(self, why: str) -> None:
+        if not self.closed:
+            self.closed = True
+            self._reactor._channels.discard(self)
+            self._reactor._wake()
+            self.carrier.close()
+            self._closed(why)
+
+    def _closed(self, why: str) -> None:
+        self.on_close(why)
+
+    def _flush(self) -> None:
+        self.carrier.flush()
+
+    def _serve(self, *, read: bool) -> None:
+        try:
+            if read:
+                for data in self.carrier.read():
+                    self._on_data(data)
+            if not self.closed:
+                self._flush()
+        except (OSError, ProtocolError) as error:
+            self.close(str(error))
+        except BaseException:  # A signal handler may have raised half-way through a frame.
+            self.close("it was interrupted")
+            raise
+
+
+class Link(Channel):
+    """A channel that carries a Mux. It pings, and closes after `patience` pings that got no answer.
+
+    Counting pings, not seconds, keeps a link whose own process was stopped or held the GIL.
+    """
+
+    def __init__(self, reactor: Reactor, carrier: Carrier, mux: Mux, ping_every: float, patience: int) -> None:
+        super().__init__(reactor, carrier, mux.receive)
+        self.mux = mux
+        mux.on_output = lambda: reactor._dirty.add(self)
+        mux.on_output()
+
+        def beat() -> None:
+            if mux.unanswered >= patience:
+                self.close("it stopped answering")
+            else:
+                mux.ping()
+                self._beat = reactor.call_later(ping_every, beat)
+
+        self._beat = reactor.call_later(ping_every, beat)
+
+    def _flush(self) -> None:
+        for batch in self.mux.drain():
+            self.carrier.write(batch)
+        self.carrier.flush()
+
+    def _closed(self, why: str) -> None:
+        self._beat.cancel()
+        self.on_close(why)
+        self.mux.abort(Fault(LINK_LOST, f"the link to the broker broke ({why})"))
+
+
+class Reactor:
+    def __init__(self) -> None:
+        self._news = threading.Condition(threading.RLock())
+        self._depth = 0
+        self._polling = False
+        self._channels: set[Channel] = set()
+        self._dirty: set[Channel] = set()
+        self._timers: list[tuple[float, int, Timer]] = []
+        self._order = itertools.count()
+        self._bell, self._ringer = socket.socketpair()
+        self._bell.setblocking(False)
+        self._ringer.setblocking(False)
+
+    def __enter__(self) -> Reactor:
+        self._news.acquire()
+        self._depth += 1
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            if self._depth == 1:
+                self._flush()
+        finally:
+            self._depth -= 1
+            self._news.release()
+
+    def call_later(self, delay: float, action: Callable[[], None]) -> Timer:
+        timer = Timer(action)
+        heapq.heappush(self._timers, (time.monotonic() + delay, next(self._order), timer))
+        if self._timers[0][2] is timer:
+            self._wake()
+        return timer
+
+    def notify(self) -> None:
+        """Have waiting threads look again, after a change that came from no socket or timer."""
+        self._news.notify_all()
+        self._wake()
+
+    def wait(self, done: Callable[[], object], timeout: float | None = None, *, drive: bool = True) -> bool:
+        """Block until `done()`, which runs under the lock. Without `drive`, leave polling to others."""
+        deadline = math.inf if timeout is None else time.monotonic() + timeout
+        with self:
+            while True:
+                self._flush()
+                if done():
+                    return True
+                left = min(deadline - time.monotonic(), _LONGEST_POLL)
+                if left <= 0:
+                    return False
+                if drive and not self._polling:
+                    self._poll(left)
+                else:
+                    depth, self._depth = self._depth, 0
+                    try:
+                        self._news.wait(left)
+                    finally:
+                        self._depth = depth
+
+    def abandon(self) -> None:
+        """Close every socket, with no lock and no callback: for the end, and for the child of a fork."""
+        for channel in list(self._channels):
+            channel.closed = True
+            channel.carrier.close()
+        self._channels.clear()
+        self._bell.close()
+        self._ringer.close()
+
+    def _wake(self) -> None:
+        if self._polling:
+            with contextlib.suppress(OSError):
+                self._ringer.send(b"!")
+
+    def _flush(self) -> None:
+        while self._dirty:
+            channel = self._dirty.pop()
+            if not channel.closed:
+                channel._serve(read=False)
+                if channel.closed or channel.carrier.unsent:
+                    self.notify()
+
+    def _poll(self, timeout: float) -> None:
+        if self._timers:
+            timeout = min(timeout, self._timers[0][0] - time.monotonic())
+        selector = Selector()
+        selector.register(self._bell.fileno(), selectors.EVENT_READ)
+        for channel in self._channels:
+            events = selectors.EVENT_READ | (selectors.EVENT_WRITE if channel.carrier.unsent else 0)
+            selector.register(channel.carrier.sock.fileno(), events, channel)
+        depth, self._depth, self._polling = self._depth, 0, True
+        for _ in range(depth):
+            self._news.release()
+        try:
+            ready = selector.select(max(timeout, 0))
+        except OSError:  # Another thread closed one of the sockets.
+            ready = []
+        finally:
+            for _ in range(depth):
+                self._news.acquire()
+            self._depth, self._polling = depth, False
+            self._news.notify_all()
+        for key, events in ready:
+            if key.data is None:
+                with contextlib.suppress(BlockingIOError):
+                    self._bell.recv(4096)
+            elif not key.data.closed:
+                key.data._serve(read=bool(events & selectors.EVENT_READ))
+        now = time.monotonic()
+        while self._timers and self._timers[0][0] <= now:
+            action = heapq.heappop(self._timers)[2].action
+            if action is not None:
+                action()

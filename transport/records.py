@@ -1,0 +1,105 @@
+"""Broker records: how clients and jobs find a broker through a shared home folder.
+
+A record is a hint. Its pid says nothing on another host, so only dialling tells whether the broker lives.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import socket
+import time
+
+from ..protocol.address import Address, Endpoint, parse_address, parse_endpoint
+from ..protocol.errors import BadInput
+from . import home
+
+TOUCH_SECONDS = 30.0
+_STALE_SECONDS = 10 * TOUCH_SECONDS
+_FORGET_SECONDS = 7 * 86400
+
+
+@dataclasses.dataclass(frozen=True)
+class Record:
+    id: str
+    address: Address
+    host: str
+    pid: int
+    listens_on: Endpoint  # Where its own host reaches it, whatever it advertises.
+    kind: str  # manual, ray or run
+    started: float
+    slurm_job: str = ""
+    slurm_node: str = ""
+    python: str = ""
+    idle: float = 0.0  # Seconds since the broker last touched the file.
+
+    @property
+    def file(self) -> str:
+        return home.path("brokers", f"{self.id}.json")
+
+    @property
+    def stale(self) -> bool:
+        return self.idle > _STALE_SECONDS
+
+    @property
+    def local(self) -> bool:
+        return self.host == socket.gethostname()
+
+    @property
+    def dialled(self) -> Address:
+        if not self.local or self.listens_on in self.address.endpoints[:1]:
+            return self.address
+        return dataclasses.replace(self.address, endpoints=(self.listens_on, *self.address.endpoints))
+
+    def save(self) -> None:
+        fields = {**vars(self), "address": self.address.reveal(), "listens_on": str(self.listens_on)}
+        del fields["idle"]
+        home.write(self.file, fields)
+
+    def remove(self) -> None:
+        home.remove(self.file)
+
+    def remove_if_forgotten(self) -> None:
+        """Call after a failed dial. A live broker writes its record again, so a mistake heals."""
+        if self.idle > _FORGET_SECONDS:
+            self.remove()
+
+
+def load() -> tuple[list[Record], list[str]]:
+    """The records, likeliest first, and what is wrong with those that cannot be read."""
+    try:
+        names = os.listdir(home.path("brokers"))
+    except OSError:
+        return [], []
+    records, problems = [], []
+    for name in names:
+        try:
+            if name.endswith(".json"):
+                records.append(_read(home.path("brokers", name)))
+        except FileNotFoundError:
+            pass
+        except home.Damaged as error:
+            problems.append(str(error))
+    job = os.environ.get("SLURM_JOB_ID", "")
+    records.sort(key=lambda each: (each.slurm_job != job, each.stale, bool(each.slurm_job), -each.started))
+    return records, problems
+
+
+def _read(file: str) -> Record:
+    fields = home.read(file)
+    try:
+        return Record(
+            os.path.basename(file).removesuffix(".json"),
+            parse_address(fields["address"]),
+            str(fields["host"]),
+            int(fields["pid"]),
+            parse_endpoint(fields["listens_on"]),
+            str(fields["kind"]),
+            float(fields["started"]),
+            str(fields.get("slurm_job", "")),
+            str(fields.get("slurm_node", "")),
+            str(fields.get("python", "")),
+            time.time() - os.stat(file).st_mtime,
+        )
+    except (KeyError, TypeError, ValueError, AttributeError, BadInput):
+        raise home.Damaged(f"{file} is not a broker record; delete it") from None
