@@ -1,0 +1,141 @@
+"""Runs the user's code in a paused frame."""
+
+from __future__ import annotations
+
+import ast
+import dis
+import inspect
+import re
+import sys
+from collections.abc import Coroutine
+from types import CodeType, FrameType
+from typing import Any
+
+from . import frames, guard, reprs
+from .threads import Interrupted
+
+FILE = "<stdin>"
+_NESTED = (ast.Lambda, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.GeneratorExp)
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp)
+_CONVENIENCE = "_raydbg_dollar_"
+_STRING_OR_DOLLAR = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|\$(?=[A-Za-z_])""")
+
+
+class Scope(dict[str, Any]):
+    """A frame's locals, which fall back on its live globals. As a comprehension's globals, it shows both."""
+
+    def __init__(self, frame: FrameType, dollars: dict[str, Any] | None = None) -> None:
+        self.globals = frame.f_globals
+        super().__init__({} if frame.f_locals is self.globals else frame.f_locals)
+        self._dollars = {} if dollars is None else dollars
+
+    def __missing__(self, name: str) -> Any:
+        if name in self.globals:
+            return self.globals[name]
+        if name.startswith(_CONVENIENCE):
+            return self._dollars[name.removeprefix(_CONVENIENCE)]
+        if name in ("__return__", "__exception__"):
+            return self._dollars[name]
+        if name == "ray":  # A pickled function carries only the globals that it uses.
+            return sys.modules[name]
+        raise KeyError(name)
+
+
+def run(frame: FrameType, source: str, dollars: dict[str, Any] | None = None, *, expression: bool = False) -> Any:
+    """Run source in the frame, and give the value of its last statement if that is an expression."""
+    scope = Scope(frame, dollars)
+    before = dict(scope)
+    tree = _parse(source, expression)
+    try:
+        return _execute(tree, scope)
+    finally:
+        scope.pop("__builtins__", None)
+        changed = {name: value for name, value in scope.items() if before.get(name, scope) is not value}
+        declared = {name for node in getattr(tree, "body", ()) if isinstance(node, ast.Global) for name in node.names}
+        for name in list(changed):
+            if name.startswith(_CONVENIENCE) and dollars is not None:
+                dollars[name.removeprefix(_CONVENIENCE)] = changed.pop(name)
+            elif name in declared:
+                frame.f_globals[name] = changed.pop(name)
+        deleted = [name for name in before if name not in scope and name != "__builtins__"]
+        if changed or deleted:
+            frames.assign(frame, changed, deleted)
+
+
+def run_in(scope: Scope, source: str) -> Any:
+    """For `interact`: assignments stay in the scope."""
+    return _execute(_parse(source, False), scope)
+
+
+def show(frame: FrameType, source: str, limit: int) -> str:
+    text, whole = reprs.bounded(run(frame, source), limit)
+    return text if whole else f"{text}... (cut at {limit} characters)"
+
+
+def must_propagate(error: BaseException) -> bool:
+    """Whether this is meant for the job, not caused by the user's code: a signal's doing, or ray.cancel's."""
+    if isinstance(error, Interrupted):
+        return False
+    if isinstance(error, KeyboardInterrupt):
+        traceback = error.__traceback__
+        while traceback is not None and traceback.tb_next is not None:
+            traceback = traceback.tb_next
+        if traceback is None or dis.opname[traceback.tb_frame.f_code.co_code[traceback.tb_lasti]] != "RAISE_VARARGS":
+            return True
+    return guard.is_the_jobs(error)
+
+
+def _parse(source: str, expression: bool) -> ast.Module:
+    import textwrap
+
+    source = textwrap.dedent(source).strip()
+    if "$" in source:
+        source = _STRING_OR_DOLLAR.sub(lambda found: found[1] or _CONVENIENCE, source)
+    if expression:
+        ast.parse(source, FILE, "eval")
+    return ast.parse(source, FILE)
+
+
+def _execute(tree: ast.Module, scope: Scope) -> Any:
+    nested = any(isinstance(node, _NESTED + _COMPREHENSIONS) for node in ast.walk(tree))
+    outer = scope if nested else scope.globals
+    statements = list(tree.body)
+    last = statements.pop().value if statements and isinstance(statements[-1], ast.Expr) else None  # type: ignore[attr-defined]
+    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    if statements:
+        _finish(compile(ast.Module(statements, []), FILE, "exec", flags, dont_inherit=True), outer, scope)
+    if last is None:
+        return None
+    return _finish(compile(ast.Expression(last), FILE, "eval", flags, dont_inherit=True), outer, scope)
+
+
+def _finish(code: CodeType, outer: dict[str, Any], scope: Scope) -> Any:
+    result = eval(code, outer, scope)
+    return _await(result) if code.co_flags & inspect.CO_COROUTINE else result
+
+
+def _await(coroutine: Coroutine[Any, Any, Any]) -> Any:
+    """The job's event loop, if this thread has one, is stopped beneath us. So use a loop of our own."""
+    import asyncio
+
+    async def main() -> Any:
+        try:
+            return await coroutine
+        except RuntimeError as error:
+            if "different loop" not in str(error) and "different event loop" not in str(error):
+                raise
+        raise RuntimeError("this awaitable needs the job's event loop, which is blocked by the pause; step past it")
+
+    blocked = asyncio._get_running_loop()
+    task = asyncio.current_task(blocked) if blocked else None
+    loop = asyncio.SelectorEventLoop()
+    if task is not None:
+        asyncio.tasks._leave_task(blocked, task)  # type: ignore[arg-type]
+    asyncio._set_running_loop(None)
+    try:
+        return loop.run_until_complete(main())
+    finally:
+        loop.close()
+        asyncio._set_running_loop(blocked)
+        if task is not None:
+            asyncio.tasks._enter_task(blocked, task)  # type: ignore[arg-type]

@@ -1,0 +1,76 @@
+"""Keeps raydbg's own faults away from the job."""
+
+import os
+import sys
+
+_warned: "set[str]" = set()
+
+
+def say(text: str) -> None:
+    """One line on the job's stderr, written at once and past any buffer."""
+    try:  # noqa: SIM105 (contextlib is too heavy for start-up)
+        os.write(2, f"raydbg: {text}\n".encode("utf-8", "replace"))
+    except OSError:
+        pass
+
+
+def warn(text: str) -> None:
+    if text not in _warned and len(_warned) < 100:
+        _warned.add(text)
+        say(text)
+
+
+def is_the_jobs(error: BaseException) -> bool:
+    """Whether one of the job's signal handlers raised this while our code ran. It must reach the job."""
+    import signal
+
+    codes = set()
+    for number in signal.valid_signals():
+        handler = signal.getsignal(number)
+        handler = getattr(handler, "func", handler)  # A functools.partial.
+        if callable(handler) and not str(getattr(handler, "__module__", "")).startswith("raydbg."):
+            codes.add(getattr(handler, "__code__", None) or getattr(type(handler).__call__, "__code__", None))
+    traceback = error.__traceback__
+    while traceback is not None:
+        if traceback.tb_frame.f_code in codes:
+            return True
+        traceback = traceback.tb_next
+    return False
+
+
+class Contained:
+    """Turns an error inside the block into one warning."""
+
+    def __init__(self, what: str) -> None:
+        self._what = what
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: "BaseException | None", traceback: object) -> bool:
+        if not isinstance(error, Exception):
+            return False
+        try:
+            if is_the_jobs(error):
+                return False
+        except Exception:  # With no descriptor or stack left, even that check fails.
+            pass
+        warn(f"{self._what} ({type(error).__name__}: {str(error)[:200]}); the job goes on")
+        return True
+
+
+def enter(action: str, *arguments: object) -> None:
+    """Call `entry.<action>`. Only `abort`, or the job's own signal handlers, can make this raise."""
+    tracer = sys.gettrace()
+    sys.settrace(None)
+    verdict = None
+    try:
+        with Contained("cannot pause here"):
+            from . import entry
+
+            verdict = getattr(entry, action)(*arguments, tracer)
+    finally:
+        if verdict is None:
+            sys.settrace(tracer)
+    if verdict is not None:
+        verdict()

@@ -1,0 +1,157 @@
+"""Keeps the process's one link to a broker up, for as long as it has something to show."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import os
+import threading
+import time
+from typing import Callable, Protocol
+
+from ..protocol import messages as m
+from ..protocol.address import Address
+from ..protocol.codec import Message
+from ..protocol.errors import Unreachable
+from ..protocol.mux import Stream
+from ..transport.dial import TIMEOUT_SECONDS, Dialled, backoff, dial
+from ..transport.reactor import Link, Reactor
+from . import discovery, guard
+
+# Often enough for an ingress that cuts a link after a silent minute.
+_PING_SECONDS = 40.0
+_PATIENCE = 2
+_LONGEST_WAIT = 5.0
+# ray.cancel, and signals on some systems, take effect only when a wait returns.
+_SHORT_WAIT = 0.25
+
+
+class Owner(Protocol):
+    def wants_link(self) -> bool: ...
+    def on_link(self) -> None: ...
+    def on_message(self, message: Message) -> None: ...
+    def on_request(self, stream: Stream, request: m.Request) -> None: ...
+
+
+class BrokerLink:
+    def __init__(self, reactor: Reactor, owner: Owner, last: Address | None) -> None:
+        self.problem: str | None = None  # Why the last try failed.
+        self.last = last
+        self._reactor = reactor
+        self._owner = owner
+        self._key = os.urandom(16).hex()
+        self._link: Link | None = None
+        self._thread: threading.Thread | None = None
+        self._tokens: dict[str, str] = {}  # What a broker has replaced each token with.
+        self._dialling = False
+        self._failures = 0
+        self._next_try = 0.0
+
+    @property
+    def up(self) -> bool:
+        return self._link is not None
+
+    def send(self, message: Message) -> None:
+        if self._link is not None:
+            self._link.mux.send(message)
+
+    def start(self) -> None:
+        """Look for a broker now, on the link thread if one can start."""
+        self._next_try = 0.0
+        self.problem = None
+        self._reactor.notify()
+        if self._thread is None:
+            thread = threading.Thread(target=self._serve, name="raydbg-link", daemon=True)
+            vars(thread).update(pydev_do_not_trace=True, is_pydev_daemon_thread=True)
+            try:
+                thread.start()
+                self._thread = thread
+            except RuntimeError:
+                guard.warn("no thread can start, so Ctrl-C and editors will not work; check `ulimit -u`")
+
+    def wait(self, done: Callable[[], object], timeout: float = math.inf) -> bool:
+        """Wait on a job's thread, without the lock, and stand in for the link thread if there is none."""
+        deadline = time.monotonic() + timeout
+        while True:
+            alone = self._thread is None
+            if alone:
+                self._connect_if_due()
+            left = min(_SHORT_WAIT, deadline - time.monotonic())
+            if self._reactor.wait(done, left, drive=alone):
+                return True
+            if time.monotonic() >= deadline:
+                return False
+
+    def _serve(self) -> None:
+        while True:
+            with guard.Contained("the link to the broker failed"):
+                self._connect_if_due()
+                with self._reactor:
+                    up, delay = self.up, self._next_try - time.monotonic()
+                    timeout = delay if not up and delay > 0 else None
+                    self._reactor.wait(lambda: self._is_due() or self.up != up, timeout)  # noqa: B023
+                continue
+            time.sleep(_SHORT_WAIT)
+
+    def _is_due(self) -> bool:
+        return not (self.up or self._dialling) and time.monotonic() >= self._next_try and self._owner.wants_link()
+
+    def _connect_if_due(self) -> None:
+        with self._reactor:
+            if not self._is_due():
+                return
+            self._dialling = True
+        problem = "the link could not be set up"
+        try:
+            address, dialled = self._dial()
+            with self._reactor:
+                self._adopt(address, dialled)
+        except (Unreachable, OSError) as error:
+            if guard.is_the_jobs(error):
+                raise
+            problem = str(error)
+        finally:
+            with self._reactor:
+                self._dialling = False
+                self.problem = None if self.up else problem
+                self._failures += 1
+                self._next_try = time.monotonic() + backoff(self._failures, _LONGEST_WAIT)
+                self._reactor.notify()
+
+    def _dial(self) -> tuple[Address, Dialled]:
+        problems: list[str] = []
+        tried = set()
+        for address, timeout in discovery.candidates(problems, self.last):
+            if address not in tried:
+                tried.add(address)
+                current = dataclasses.replace(address, token=self._tokens.get(address.token, address.token))
+                try:
+                    return address, dial(current, self._key, timeout=timeout or TIMEOUT_SECONDS)
+                except Unreachable as error:
+                    problems.append(str(error))
+        raise Unreachable(problems[0] if problems else "no broker is running; start one with: raydbg broker start")
+
+    def _adopt(self, address: Address, dialled: Dialled) -> None:
+        def on_message(message: Message) -> None:
+            if isinstance(message, m.Rekey):
+                self._tokens[address.token] = message.token
+            elif isinstance(message, m.Goodbye):
+                link.close(message.text)
+            else:
+                self._owner.on_message(message)
+
+        def on_close(why: str) -> None:
+            self._link = None
+            if time.monotonic() - began > _LONGEST_WAIT:
+                self._failures = 0
+            self._next_try = time.monotonic() + backoff(self._failures + 1, _LONGEST_WAIT)
+
+        began = time.monotonic()
+        self.last = address
+        link = self._link = Link(self._reactor, dialled.carrier, dialled.mux, _PING_SECONDS, _PATIENCE)
+        link.on_close = on_close
+        link.mux.on_message = on_message
+        link.mux.on_request = self._owner.on_request
+        for message in dialled.early:
+            on_message(message)
+        self._owner.on_link()

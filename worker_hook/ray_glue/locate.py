@@ -1,0 +1,122 @@
+"""Finds, or starts, the broker of a Ray cluster.
+
+Ray's key-value store holds only the workers' join string, since on older Ray anyone who reaches the GCS
+can read it. A child of a Ray process cannot call the GCS; it runs this module as a program instead.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from .. import guard
+from . import adapter
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from ...protocol.address import Address
+
+_CLUSTER = "RAYDBG_RAY_CLUSTER"  # For children: JOB@GCS.
+_BROKER_KEY = "broker"
+_START_SECONDS = 60.0
+_RESTART_SECONDS = 3.0
+
+
+def after_connect() -> None:
+    if not adapter.is_connected():
+        return
+    if cluster := adapter.cluster():
+        os.environ[_CLUSTER] = cluster
+    if adapter.is_worker():
+        return
+    for name, role in (("RAYDBG_ADDRESS", "worker"), ("RAYDBG_UPLINK", "uplink")):
+        if value := os.environ.get(name, "").strip():
+            from ...transport import home
+
+            adapter.kv_put(f"{role}:{adapter.job_id()}", home.load_address(value).for_role(role).reveal())
+
+
+def published() -> Iterator[Address]:
+    """The broker that this job's driver named, or else the cluster's own."""
+    if "ray" in sys.modules and adapter.is_connected():
+        from ...protocol.address import parse_address
+
+        texts = []
+        with guard.Contained("cannot ask Ray for the broker"):
+            texts = _published(adapter.job_id())
+        yield from map(parse_address, texts)
+
+
+def started(problems: list[str]) -> Iterator[Address]:
+    from ...protocol.address import parse_address
+
+    try:
+        if "ray" in sys.modules and adapter.is_connected():
+            texts = [_start(adapter.job_id())]
+        elif _CLUSTER in os.environ:
+            texts = _ask_helper()
+        else:
+            texts = []
+    except Exception as error:
+        if guard.is_the_jobs(error):
+            raise
+        problems.insert(0, f"cannot start one on Ray's head node ({str(error).strip()[-200:]})")
+        return
+    yield from map(parse_address, texts)
+
+
+def _published(job: str) -> list[str]:
+    texts = (adapter.kv_get(key) for key in (f"worker:{job}", _BROKER_KEY))
+    return [text for text in texts if text and not text.startswith("!")]
+
+
+def _publish(text: str) -> None:
+    adapter.kv_put(_BROKER_KEY, text)
+
+
+def _start(job: str) -> str:
+    """Polls the store rather than call ray.get, which would hand the paused task's CPU to another."""
+    import time
+
+    from ...broker import ray_actor
+
+    before = adapter.kv_get(_BROKER_KEY)
+    shared = {name: os.environ[name] for name in ("RAYDBG_HOME", "RAYDBG_UPLINK") if name in os.environ}
+    if uplink := adapter.kv_get(f"uplink:{job}"):
+        shared["RAYDBG_UPLINK"] = uplink
+    ray_actor.start(_publish, shared)
+    deadline = time.monotonic() + (_RESTART_SECONDS if before else _START_SECONDS)
+    while (text := adapter.kv_get(_BROKER_KEY)) == before and time.monotonic() < deadline:
+        time.sleep(0.05)
+    if not text or text.startswith("!"):
+        raise RuntimeError(text[1:] if text else "its actor did not come up; is raydbg installed on the head?")
+    return text
+
+
+def _ask_helper() -> list[str]:
+    import subprocess
+
+    environment = {**os.environ, "PYTHONBREAKPOINT": "0"}
+    command = [sys.executable, "-c", f"from {__name__} import _helper; _helper()"]
+    done = subprocess.run(
+        command,
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=2 * _START_SECONDS,
+    )
+    if done.returncode:
+        raise RuntimeError(done.stderr.strip().rpartition("\n")[2])
+    return [line for line in done.stdout.splitlines() if line.startswith("raydbg://")]
+
+
+def _helper() -> None:
+    import ray
+
+    job, _, gcs = os.environ[_CLUSTER].partition("@")
+    ray.init(address=gcs, log_to_driver=False, logging_level="ERROR")
+    named = adapter.kv_get(f"worker:{job}")
+    print(named or _start(job))

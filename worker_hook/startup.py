@@ -1,0 +1,96 @@
+"""What the settings ask for before any breakpoint: post-mortem hooks, and watching."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from . import guard, on_import, settings
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import ModuleType
+    from typing import Any
+
+_HELPERS = ("multiprocessing.resource_tracker", "multiprocessing.forkserver", "raydbg")
+
+
+def apply_settings() -> None:
+    if not (settings.post_mortem() or settings.watch()) or _is_plumbing():
+        return
+    if settings.post_mortem():
+        _catch_exceptions()
+    if settings.watch():
+        watch()
+
+
+def watch() -> None:
+    with guard.Contained("cannot watch this process"):
+        from . import agent
+
+        agent.get().watch()
+
+
+def _is_plumbing() -> bool:
+    """Ray's daemons and raydbg's own commands inherit the variables too. Ray's workers start later."""
+    program = os.path.basename(sys.argv[0]) if getattr(sys, "argv", None) else ""
+    if program in ("ray", "raydbg"):
+        return True
+    words = getattr(sys, "orig_argv", None)
+    if words is None:  # Python 3.9
+        try:
+            with open("/proc/self/cmdline") as source:
+                words = source.read().split("\0")
+        except (OSError, ValueError):
+            words = list(getattr(sys, "argv", ()))
+    return any(
+        word.startswith(("ray.", *_HELPERS, *(f"from {each}" for each in _HELPERS)))
+        or any(f"/ray/{folder}/" in word for folder in ("_private", "dashboard", "autoscaler"))
+        for word in words[1:4]
+    )
+
+
+def _catch_exceptions() -> None:
+    program_hook = sys.excepthook
+
+    def in_program(kind: Any, error: BaseException, traceback: Any) -> None:
+        if not hasattr(sys, "ps1"):
+            guard.enter("pause_on_failure", error)
+        program_hook(kind, error, traceback)
+
+    def patch_threading(threading: ModuleType) -> None:
+        thread_hook = threading.excepthook
+
+        def in_thread(arguments: Any) -> None:
+            guard.enter("pause_on_failure", arguments.exc_value)
+            thread_hook(arguments)
+
+        vars(threading)["excepthook"] = in_thread
+
+    def patch_multiprocessing(process: ModuleType) -> None:
+        """A child process prints its own traceback, and never calls sys.excepthook."""
+        bootstrap = process.BaseProcess._bootstrap
+
+        def with_hook(self: Any, *arguments: Any, **options: Any) -> Any:
+            self.run = catching(self.run)
+            return bootstrap(self, *arguments, **options)
+
+        process.BaseProcess._bootstrap = with_hook
+
+    sys.excepthook = in_program
+    on_import.call("threading", patch_threading)
+    on_import.call("multiprocessing.process", patch_multiprocessing)
+
+
+def catching(function: Any) -> Any:
+    """Wrap a function whose caller would swallow an exception that leaves it."""
+
+    def run(*arguments: Any, **options: Any) -> Any:
+        try:
+            return function(*arguments, **options)
+        except Exception as error:
+            guard.enter("pause_on_failure", error)
+            raise
+
+    run.__name__ = getattr(function, "__name__", "run")
+    return run

@@ -1,0 +1,1 @@
+"""The pdb side of a pause: what a terminal session talks to."""

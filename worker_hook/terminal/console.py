@@ -1,0 +1,307 @@
+"""A pause's prompt. It outlives any one session, so a client that reconnects finds it as it was."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections import deque
+from functools import partial
+from typing import TYPE_CHECKING
+
+from ...protocol import limits
+from ...protocol import messages as m
+from ...protocol.codec import Message
+from ...protocol.mux import Stream
+from .. import capture, frames, guard
+from ..holder import Holder
+from ..tracer import Motion
+from .transcript import Transcript
+
+if TYPE_CHECKING:
+    from ..pause import Pause
+    from .debugger import Debugger
+
+_FLUSH_SECONDS = 0.05
+_STUCK_SECONDS = 1.0
+
+
+class TerminalSession(Holder):
+    def __init__(self, console: Console, stream: Stream, request: m.Attach) -> None:
+        super().__init__(console.pause.agent.reactor, stream, request)
+        self.request = request
+        self._console = console
+
+    def on_message(self, message: Message) -> None:
+        self._console.on_message(message)
+
+    def on_leave(self, *, lost: bool) -> None:
+        self._console.on_leave(self, lost=lost)
+
+
+class Console:
+    def __init__(self, pause: Pause) -> None:
+        self.pause = pause
+        self.transcript = Transcript()
+        self.session: TerminalSession | None = None
+        self._reactor = pause.agent.reactor
+        self._observers: list[Stream] = []
+        self._debugger: Debugger | None = None
+        self._client: str | None = None  # Whose commands `_accepted` counts.
+        self._accepted = 0
+        self._lost = False
+        self._lines: deque[str | None] = deque()
+        self._completion: m.Complete | None = None
+        self._prompt: m.Prompt | None = None
+        self._follow: m.Follow | None = None
+        self._busy: str | None = None
+        self._asking = self._flushing = False
+
+    # These run under the lock.
+
+    def attach(self, stream: Stream, request: m.Attach) -> None:
+        self._flush()
+        returning = request.client == self._client
+        if not returning:
+            self._client, self._accepted, self._prompt = request.client, 0, None
+            self._lines.clear()
+        session = self.session = TerminalSession(self, stream, request)
+        self.pause.take(session)
+        stream.send(m.Attached(self.pause.entry, self._accepted if returning else None))
+        if returning or self._lost or request.interactive:
+            self._replay(stream, request.seen if returning else None)
+        if self._follow is not None and returning:
+            stream.send(self._follow)
+        if self.pause.stop is None:
+            stream.send(m.Running(self.pause.tracer.motion.stepping))
+        elif self._prompt is not None:
+            stream.send(self._prompt)
+        elif not returning:
+            if self._busy and not self._asking:
+                stream.send(m.Output(f"Still running: {self._busy[:200]} (Ctrl-C interrupts it)\n", "note"))
+            self.pause.post(self._greet)
+
+    def observe(self, stream: Stream, request: m.Attach) -> None:
+        self._observers = [each for each in self._observers if not each.closed]
+        if len(self._observers) >= limits.OBSERVERS:
+            stream.close(m.Fault(m.REFUSED, f"{limits.OBSERVERS} clients observe this pause already"))
+            return
+        self._flush()
+        self._observers.append(stream)
+        stream.send(m.Attached(self.pause.entry))
+        self._replay(stream, request.seen)
+
+    def on_message(self, message: Message) -> None:
+        if isinstance(message, m.Command) and message.seq > self._accepted:
+            self._accepted, self._prompt = message.seq, None
+            self._lines.append(message.line)
+        elif isinstance(message, m.Complete):
+            self._completion = message
+        else:
+            if isinstance(message, m.Interrupt):
+                self._interrupt()
+            return
+        if self._asking:
+            self._reactor.notify()
+        else:
+            self.pause.post(self._work)
+        self._keep_flushing()
+
+    def on_leave(self, session: TerminalSession, *, lost: bool) -> None:
+        self.session, self._lost = None, lost
+        if not lost:
+            self._client = None
+        self.pause.let_go(session, lost=lost)
+
+    def on_resume(self, motion: Motion) -> None:
+        self._prompt = None
+        self._flush()
+        if self._follow is not None:
+            self._broadcast(self._follow)
+        self._broadcast(m.Running(motion.stepping))
+        if motion.stepping and self.session is not None and self.session.request.echo:
+            capture.start(self.pause.ident, capture.Route(self.transcript.write, also_to_log=True))
+            self._keep_flushing()
+
+    def close(self, why: str) -> None:
+        self._flush()
+        for observer in self._observers:
+            observer.send(m.Ended("finished", why))
+            observer.close()
+        if self._debugger is not None:
+            self._debugger.close()
+
+    def _replay(self, stream: Stream, seen: int | None) -> None:
+        """With `seen`, what this very client has missed; without, what an earlier one was shown."""
+        outputs = [each for each in self.transcript.sent if each.serial > (seen or 0)]
+        if seen is None:
+            outputs = [each for each in outputs if each.style not in ("stack", "context")]
+            if len(outputs) < 2 or outputs[0].style != "command":
+                return
+            stream.send(m.Output(f"Since the last command, {outputs[0].text}", "note"))
+        for output in outputs:
+            if output.style != "command" or stream in self._observers:
+                stream.send(output)
+
+    def _broadcast(self, message: Message) -> None:
+        if self.session is not None and getattr(message, "style", "") != "command":
+            self.session.stream.send(message)
+        for observer in self._observers:
+            if observer.backlog > limits.WINDOW_BYTES:
+                observer.close(m.Fault(m.REFUSED, "this observer fell too far behind"))
+            observer.send(message)
+
+    def _flush(self) -> None:
+        for output in self.transcript.take():
+            self._broadcast(output)
+
+    def _keep_flushing(self) -> None:
+        """Output goes with the next prompt; this gets it out of a command that takes its time."""
+
+        def tick() -> None:
+            self._flushing = False
+            self._flush()
+            if self._prompt is None and self.session and (self.pause.stop or self.pause.tracer.motion.stepping):
+                self._keep_flushing()
+
+        if not self._flushing:
+            self._flushing = True
+            self._reactor.call_later(_FLUSH_SECONDS, tick)
+
+    def _interrupt(self) -> None:
+        pause, accepted = self.pause, self._accepted
+
+        def check() -> None:
+            frame = sys._current_frames().get(pause.ident)
+            if frame is not None and self._prompt is None and self._accepted == accepted:
+                if pause.stop is None:
+                    text = f"Not stopped yet: {frames.blocked_in(frame)}."
+                else:
+                    text = "Not interrupted yet: the expression is in a C call, or it catches KeyboardInterrupt."
+                self.transcript.tell(f"{text} Ctrl-C again detaches; the task is unharmed.\n", "note")
+                self._flush()
+
+        if pause.stop is None:
+            pause.interrupt()
+        elif not pause.interrupter.fire():
+            return
+        self._reactor.call_later(_STUCK_SECONDS, check)
+
+    # These run on the paused thread, without the lock.
+
+    @property
+    def debugger(self) -> Debugger:
+        if self._debugger is None:
+            from .debugger import Debugger
+
+            self._debugger = Debugger(self)
+        return self._debugger
+
+    def on_stop(self) -> Motion | None:
+        with self._reactor:
+            self._follow = None
+            self._flush()
+            self._broadcast(m.Stopped(self.pause.entry))
+        return self._greet() if self.pause.holder in (None, self.session) else None
+
+    def follow(self, selector: str) -> None:
+        self._follow = m.Follow(selector)
+
+    def send(self, message: Message) -> None:
+        """Send bulk data, at the pace that the client reads it."""
+        session = self.session
+
+        def paced() -> None:
+            assert session is not None
+            self.pause.agent.link.wait(lambda: not session.stream.backlog)
+            with self._reactor:
+                if session.left:
+                    raise ConnectionError("the link broke during the transfer; run the command again")
+                session.stream.send(message)
+
+        self.pause.interrupter.shielded(paced)
+
+    def leave(self, reason: str) -> None:
+        def locked() -> None:
+            with self._reactor:
+                self._flush()
+                if self.session is not None:
+                    self.session.leave(m.Ended(reason))
+
+        self.pause.interrupter.shielded(locked)
+
+    def ask(self, text: str, kind: str = "text") -> str:
+        """Read a line from inside a command. Raises EOFError if the user leaves, or the pause is wanted."""
+        return self.pause.interrupter.shielded(partial(self._ask, text, kind))
+
+    def _ask(self, text: str, kind: str) -> str:
+        pause, client = self.pause, self._client
+        self._asking = True
+        try:
+            self._show_prompt(text, kind)
+            while not self._lines:
+                while pause.errands and pause.errands[0] == self._work:
+                    pause.errands.popleft()
+                self._complete()
+                if pause.errands or self._client != client or time.monotonic() >= pause.deadline:
+                    raise EOFError
+                pause.agent.link.wait(lambda: self._lines or self._completion or pause.errands, 0.5)
+        finally:
+            self._asking, self._prompt = False, None
+        line = self._take_line(text)
+        if line is None:
+            raise EOFError
+        return line
+
+    def _take_line(self, prompt: str) -> str | None:
+        with self._reactor:
+            line = self._lines.popleft() if self._lines else None
+            self._flush()
+            self.transcript.begin()
+            self.transcript.tell(f"{prompt}{(line or '')[:1000]}\n", "command")
+            return line
+
+    def _greet(self) -> Motion | None:
+        with guard.Contained("cannot show where the task is"):
+            self.debugger.show_stop(context=self.session is None or self.session.request.interactive)
+        return self._work()
+
+    def _work(self) -> Motion | None:
+        self._complete()
+        debugger = self.debugger
+        while debugger.cmdqueue or self._lines:
+            line = debugger.cmdqueue.pop(0) if debugger.cmdqueue else self._take_line(debugger.prompt)
+            self._busy = line
+            route = capture.Route(self.transcript.write, self._read_stdin)
+            outer = capture.start(self.pause.ident, route)
+            try:
+                motion = debugger.execute("q" if line is None else line)
+            finally:
+                self._busy = None
+                capture.stop(self.pause.ident, route if debugger.nested else outer)
+            if motion is not None:
+                return motion
+        if self._prompt is None:
+            self._show_prompt(debugger.prompt, "command")
+        return None
+
+    def _read_stdin(self) -> str:
+        try:
+            return self.ask("") + "\n"
+        except EOFError:
+            return ""
+
+    def _show_prompt(self, text: str, kind: str) -> None:
+        with self._reactor:
+            self._flush()
+            if not self._lines:
+                self._prompt = m.Prompt(text, kind, self._accepted)
+                if self.session is not None:
+                    self.session.stream.send(self._prompt)
+
+    def _complete(self) -> None:
+        request, self._completion = self._completion, None
+        if request is not None:
+            start, matches = self.debugger.completions(request.text)
+            with self._reactor:
+                if self.session is not None:
+                    self.session.stream.send(m.Completions(request.seq, start, matches))

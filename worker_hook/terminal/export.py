@@ -1,0 +1,44 @@
+"""`save`: streams a value to the client, a piece at a time, with no second copy of an array."""
+
+from __future__ import annotations
+
+import pickle
+import sys
+from typing import Any, Callable
+
+from ...protocol import limits
+from ...protocol.codec import Chunk, Message
+from ...protocol.messages import Download
+from .summary import is_instance
+
+_PIECE = limits.PIECE_BYTES - 1  # With its marker, a chunk fills one frame.
+
+
+class _Sink:
+    def __init__(self, send: Callable[[Message], None]) -> None:
+        self._send = send
+
+    def write(self, data: Any) -> int:
+        view = data.raw() if isinstance(data, pickle.PickleBuffer) else memoryview(data).cast("B")
+        for start in range(0, len(view), _PIECE):
+            self._send(Chunk(view[start : start + _PIECE]))
+        return len(view)
+
+
+def send(value: Any, send: Callable[[Message], None]) -> None:
+    if is_instance(value, "torch", "Tensor") and "numpy" in sys.modules:
+        value = value.detach().cpu()
+        value = (value.float() if "bfloat" in str(value.dtype) or "float8" in str(value.dtype) else value).numpy()
+    if (
+        type(value).__name__ in ("ndarray", "memmap")
+        and is_instance(value, "numpy", "ndarray")
+        and not value.dtype.hasobject
+    ):
+        kind = "npy"
+        send(Download(kind, value.nbytes))
+        sys.modules["numpy"].lib.format.write_array(_Sink(send), value, allow_pickle=False)
+    else:
+        kind = "pickle"
+        send(Download(kind))
+        pickle.dump(value, _Sink(send), protocol=5)
+    send(Download(kind, done=True))

@@ -1,0 +1,170 @@
+"""The commands that look at a stopped thread."""
+
+from __future__ import annotations
+
+import pprint
+import textwrap
+from types import FrameType
+from typing import Any
+
+from ...protocol import commands
+from .. import evaluate, frames, reprs, source
+from .base import Base
+from .transcript import KEPT_CHARS
+
+_LONGEST_CHAIN = 100
+
+
+class Inspecting(Base):
+    displays: dict[FrameType, dict[str, str]]
+
+    def default(self, line: str) -> None:
+        value = evaluate.run(self.frame, line, self.dollars)
+        if value is not None:
+            self.show(value)
+
+    def do_p(self, arg: str) -> None:
+        self.show(self.value_of(arg))
+
+    def do_pp(self, arg: str) -> None:
+        value = self.value_of(arg)
+        text, whole = reprs.bounded(value, 2 * KEPT_CHARS)
+        self.message(pprint.pformat(value) if whole else text)
+
+    def do_info(self, arg: str) -> None:
+        from . import summary
+
+        self.message(summary.describe(self.value_of(arg)))
+
+    def do_save(self, arg: str) -> None:
+        """The client has taken FILE off the line."""
+        from . import export
+
+        export.send(self.value_of(arg), self.console.send)
+
+    def do_more(self, arg: str) -> None:
+        if not self.console.transcript.more():
+            self.error("There is no more output")
+
+    def do_retval(self, arg: str) -> None:
+        if "__return__" in self.dollars:
+            self.show(self.dollars["__return__"])
+        else:
+            self.error("Not yet returned!")
+
+    def do_display(self, arg: str) -> None:
+        shown = self.displays.setdefault(self.frame, {})
+        if arg:
+            shown[arg] = self._displayed(arg)
+            self.message(f"display {arg}: {shown[arg]}")
+        else:
+            self.message("Currently displaying:" if shown else "No expression is being displayed")
+            for expression, text in shown.items():
+                self.message(f"{expression}: {text}")
+
+    def do_undisplay(self, arg: str) -> None:
+        if not arg:
+            self.displays.pop(self.frame, None)
+        elif self.displays.get(self.frame, {}).pop(arg, None) is None:
+            self.error(f"not displaying {arg}")
+
+    def show_displays(self) -> None:
+        shown = self.displays.get(self.frame, {})
+        for expression, old in shown.items():
+            shown[expression] = new = self._displayed(expression)
+            if new != old:
+                self.message(f"display {expression}: {new}  [old: {old}]")
+
+    def _displayed(self, expression: str) -> str:
+        try:
+            return self.brief(self.value_of(expression), 2000)
+        except Exception as error:
+            if evaluate.must_propagate(error):
+                raise
+            return f"** raised {type(error).__name__}: {error} **"
+
+    def do_interact(self, arg: str) -> None:
+        scope = evaluate.Scope(self.frame, self.dollars)
+        self.message("*interactive* (Ctrl-D or exit() returns to the debugger)")
+        while self.fatal is None:
+            try:
+                line = self.console.ask(">>> ", "python")
+            except EOFError:
+                return
+            try:
+                if line.strip() in ("exit", "quit"):
+                    return
+                if (value := evaluate.run_in(scope, line)) is not None:
+                    self.show(value)
+            except BaseException as error:
+                if isinstance(error, SystemExit) and not evaluate.must_propagate(error):
+                    return
+                self.report(error)
+
+    def do_exceptions(self, arg: str) -> None:
+        stop = self.pause.stop
+        assert stop is not None
+        chain = _chain(stop.value if stop.cause == "failure" else None)
+        if not chain:
+            self.error("This pause is not a post-mortem, so it has no exceptions to move between")
+        elif not arg:
+            for number, error in enumerate(chain):
+                mark = ">" if error is self.dollars.get("_exception") else " "
+                self.message(f"{mark} {number if error.__traceback__ else '-':>3} {self.brief(error, 77)}")
+        elif not arg.isdecimal() or int(arg) >= len(chain) or chain[int(arg)].__traceback__ is None:
+            self.error("No exception with a traceback has that number; `exceptions` lists them")
+        else:
+            error = self.dollars["_exception"] = chain[int(arg)]
+            self.select(frames.trimmed(frames.traceback_entries(error.__traceback__)))
+            self.style = "stack"
+            self.print_stack_entry(self.stack[self.curindex])
+
+    def do_list(self, arg: str) -> None:
+        if self._has_source():
+            super().do_list(arg)
+
+    def do_longlist(self, arg: str) -> None:
+        if self._has_source():
+            super().do_longlist(arg)
+
+    def do_where(self, arg: str) -> None:
+        super().do_where(arg)
+        for warning in dict.fromkeys(source.of_frame(frame).warning for frame, _ in self.stack):
+            if warning:
+                self.error(warning)
+
+    def do_source(self, arg: str) -> None:
+        code = getattr(self.value_of(arg), "__code__", None)
+        if code is not None and (warning := source.of(code).warning):
+            self.error(warning)
+        super().do_source(arg)
+
+    def _has_source(self) -> bool:
+        lines, warning = source.of_frame(self.frame)
+        if warning or not lines:
+            self.error(warning or "This code has no source")
+        return bool(lines)
+
+    def do_help(self, arg: str) -> None:
+        if spec := commands.BY_NAME.get(arg):
+            aliases = f" (also: {', '.join(spec.aliases)})" if spec.aliases else ""
+            self.message(f"{spec.usage}{aliases}\n    {spec.summary}.")
+        elif arg:
+            self.error(f"No help on {arg!r}; `help` lists the commands, and `!help({arg})` asks Python")
+        else:
+            for section in dict.fromkeys(spec.section for spec in commands.COMMANDS):
+                names = [
+                    "/".join((spec.name, *spec.aliases[:1])) for spec in commands.COMMANDS if spec.section == section
+                ]
+                self.message(
+                    textwrap.fill("  ".join(names), 79, initial_indent=f"{section:13}", subsequent_indent=" " * 13)
+                )
+            self.message("Anything else is Python. `help COMMAND` explains one command.")
+
+
+def _chain(error: Any) -> list[BaseException]:
+    chain: list[BaseException] = []
+    while error is not None and len(chain) < _LONGEST_CHAIN and not any(error is each for each in chain):
+        chain.insert(0, error)
+        error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+    return chain
