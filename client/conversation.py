@@ -1,0 +1,125 @@
+"""A user's way through sessions: it follows steps into other tasks, and runs `tasks` and `switch`."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections import deque
+from typing import TYPE_CHECKING
+
+from ..protocol import commands
+from ..protocol import messages as m
+from ..protocol.codec import Message
+from ..protocol.entry import Entry
+from ..protocol.errors import RaydbgError
+from .session import Session
+
+if TYPE_CHECKING:
+    from .api import Client
+    from .group import GroupSession
+    from .view import View
+
+
+class Conversation:
+    def __init__(self, client: Client, entries: list[Entry], request: m.Attach, *, group: bool = False) -> None:
+        self.client = client
+        self.session: Session | GroupSession
+        self._request = request
+        self._events: deque[Message] = deque()
+        self._awaited: View | None = None  # Where the far end of `remote` or `get` will show up.
+        if group:
+            from .group import GroupSession
+
+            self.session = GroupSession(client, entries, request)
+        else:
+            self.session = self._open(entries[0])
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self._events) or self.session.has_news
+
+    @property
+    def following(self) -> bool:
+        return self._awaited is not None
+
+    def send(self, line: str | None) -> None:
+        prompt = self.session.prompt
+        spec, argument = commands.split(line or "")
+        name = spec.name if spec and prompt and prompt.kind == "command" else ""
+        try:
+            if name == "tasks":
+                self._list_others()
+            elif name == "switch":
+                self._switch(argument)
+                return
+            elif name == "focus" and isinstance(self.session, Session):
+                raise RaydbgError("`focus` is for a group; open one with: raydbg attach SELECTOR --group")
+            else:
+                self.session.send(line)
+                return
+        except RaydbgError as error:
+            self._events.append(m.Output(f"*** {error}\n", "error"))
+        if prompt is not None:
+            self._events.append(prompt)
+
+    def event(self, timeout: float = math.inf) -> Message | None:
+        if self._events:
+            return self._events.popleft()
+        if self._awaited is not None:
+            if arrived := self._awaited.entries():
+                self._move_to(arrived[0])
+                return None
+            timeout = min(timeout, 0.05)
+            if self.session.ended is not None:
+                self._awaited.changed(self._awaited.version, timeout)
+        event = self.session.event(timeout)
+        if isinstance(event, m.Follow):
+            self._stop_following()
+            self._awaited = self.client.view(event.selector, wait=0).keep_fresh()
+            return m.Output("Running on to the stop in the other task...\n", "note")
+        if isinstance(event, m.Prompt):
+            self._stop_following()
+        elif isinstance(event, m.Ended) and self._awaited is not None:
+            return None
+        return event
+
+    def close(self, *, keep: bool = False) -> None:
+        self._stop_following()
+        self.session.close(keep=keep)
+
+    def _open(self, entry: Entry) -> Session:
+        session = Session(self.client, entry, self._request)
+        if self._request.interactive:
+            session.tether.patience = math.inf
+        self._request = dataclasses.replace(self._request, steal=False)
+        return session
+
+    def _stop_following(self) -> None:
+        if self._awaited is not None:
+            self._awaited.close()
+            self._awaited = None
+
+    def _move_to(self, entry: Entry) -> None:
+        session = self._open(entry)
+        self.close()
+        self.session = session
+        self._events.append(m.Output(f"Now in {entry.name} ({entry.id}) on {entry.host}\n", "note"))
+
+    def _others(self, selector: str | None) -> list[Entry]:
+        return [entry for entry in self.client.ls(selector) if entry.id != self.session.entry.id]
+
+    def _list_others(self) -> None:
+        from .terminal import table
+
+        others = self._others(None)
+        self._events.append(m.Output(table.render(others) if others else "No other task is paused.\n"))
+
+    def _switch(self, selector: str) -> None:
+        others = self._others(selector or None)
+        if not selector:
+            others = [entry for entry in others if entry.holder is None][:1]
+        if not others:
+            raise RaydbgError("No other pause matches; `tasks` lists them")
+        if len(others) > 1:
+            raise self.client.no_single_match(selector, others)
+        self._move_to(others[0])

@@ -1,0 +1,179 @@
+"""One prompt for many pauses. Each command goes to all before any answer is awaited."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
+
+from ..protocol import commands, fold
+from ..protocol import messages as m
+from ..protocol.codec import Message
+from ..protocol.entry import Entry
+from ..protocol.errors import BadInput, RaydbgError
+from ..protocol.selectors import Selector
+from .session import Session
+from .terminal.answers import name_members
+
+if TYPE_CHECKING:
+    from .api import Client
+
+_SLOW_SECONDS = 3.0
+_ONE_AT_A_TIME = ("save", "remote", "get")
+
+
+class GroupSession:
+    """Has the interface of a Session."""
+
+    download = None
+
+    def __init__(self, client: Client, entries: list[Entry], request: m.Attach) -> None:
+        self.prompt: m.Prompt | None = None
+        self.ended: m.Ended | None = None
+        self.members: list[Session] = []
+        self._client = client
+        self._events: deque[Message] = deque()
+        with ThreadPoolExecutor(32) as pool:
+            opening = [pool.submit(Session, client, entry, request) for entry in entries]
+        for entry, future in zip(entries, opening):
+            if (error := future.exception()) is None:
+                self.members.append(future.result())
+            else:
+                self._events.append(m.Output(f"*** {entry.id} is left out: {error}\n", "error"))
+        if not self.members:
+            raise RaydbgError(str(opening[0].exception()))
+        self._focus = list(self.members)
+        self._begin()
+
+    @property
+    def entry(self) -> Entry:
+        return (self._focus or self.members)[0].entry
+
+    @property
+    def running(self) -> bool:
+        return all(each.running or each.ended for each in self._focus)
+
+    @property
+    def broken(self) -> bool:
+        return any(each.broken for each in self.members)
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self._events) or any(each.has_news for each in self.members)
+
+    def send(self, line: str | None) -> None:
+        spec, argument = commands.split(line or "")
+        name = spec.name if spec and self.prompt and self.prompt.kind == "command" else ""
+        if name in _ONE_AT_A_TIME and len(self._focus) > 1:
+            raise BadInput(f"`{name}` works on one member; choose it with `focus` first")
+        if name in ("focus", "quit", "detach"):
+            self._set_focus(argument if name == "focus" else "")
+        self._begin()
+        if name != "focus":
+            for member in self._focus:
+                if member.prompt is not None:
+                    member.send(line)
+                elif name in ("quit", "detach"):
+                    member.close()
+
+    def interrupt(self) -> None:
+        """Members that do not stop, as in a collective, no longer hold the prompt back."""
+        self._impatient_at = time.monotonic() + _SLOW_SECONDS / 2
+        for member in self._focus:
+            if member.prompt is None:
+                member.interrupt()
+
+    def complete(self, text: str) -> tuple[int, list[str]]:
+        return self._focus[0].complete(text)
+
+    def close(self, *, keep: bool = False) -> None:
+        self.ended = self.ended or m.Ended("detached")
+        with ThreadPoolExecutor(32) as pool:
+            list(pool.map(lambda member: member.close(keep=keep), self.members))
+
+    def event(self, timeout: float = math.inf) -> Message | None:
+        if not self._events and self.ended is None:
+            if self._waiting() or self.prompt is not None:
+                self._client.wait(lambda: self.has_news, min(timeout, 0.2))
+            for member in self.members:
+                while member.has_news and (event := member.event(0)) is not None:
+                    self._note(member, event)
+            self._sum_up()
+        return self._events.popleft() if self._events else None
+
+    def _begin(self) -> None:
+        self.prompt = None
+        self._printed: dict[Session, list[m.Output]] = {}
+        self._slow_at = time.monotonic() + _SLOW_SECONDS
+        self._impatient_at = math.inf
+
+    def _waiting(self) -> list[Session]:
+        return [each for each in self._focus if each.prompt is None and each.ended is None]
+
+    def _note(self, member: Session, event: Message) -> None:
+        if isinstance(event, m.Running) and self.running:
+            self._events.append(event)
+        if isinstance(event, m.Ended) and event.text:
+            event = m.Output(f"{event.text}\n", "error" if event.reason == "lost" else "note")
+        if isinstance(event, m.Output):
+            self._printed.setdefault(member, []).append(event)
+            self.prompt = None
+
+    def _sum_up(self) -> None:
+        waiting, now = self._waiting(), time.monotonic()
+        stopped = [each for each in self._focus if each.prompt is not None]
+        if waiting and not (stopped and now > self._impatient_at):
+            if stopped and now > self._slow_at:
+                self._slow_at = math.inf
+                text = f"Waiting for {self._name(waiting)}; Ctrl-C goes on without them.\n"
+                self._events.append(m.Output(text, "note"))
+            return
+        if self.prompt is not None and not self._printed:
+            return
+        self._show_folded()
+        alive = [each for each in self.members if each.ended is None]
+        if not alive:
+            reasons = {each.ended.reason for each in self.members if each.ended}
+            reason = next(each for each in ("lost", "quit", "detached", "finished") if each in reasons)
+            self.ended = m.Ended(reason, "every member has ended" if reason in ("lost", "finished") else "")
+            self._events.append(self.ended)
+            return
+        self._focus = [each for each in self._focus if each.ended is None] or alive
+        if lead := next((each.prompt for each in self._focus if each.prompt), None):
+            label = f"[{self._name(self._focus)}] " if lead.kind == "command" else ""
+            self.prompt = m.Prompt(label + lead.text, lead.kind)
+            self._events.append(self.prompt)
+
+    def _show_folded(self) -> None:
+        alike: dict[str, list[Session]] = {}
+        for member, outputs in self._printed.items():
+            alike.setdefault("".join(each.text for each in outputs), []).append(member)
+        for members in sorted(alike.values(), key=lambda members: (-len(members), members[0].entry.rank or 0)):
+            self._events.append(m.Output(f"[{self._name(members)}]\n", "label"))
+            self._events += self._printed[members[0]]
+        places: dict[str, list[Session]] = {}
+        for member in self.members:
+            if member.ended is None:
+                places.setdefault(member.entry.where if member.prompt else "running", []).append(member)
+        moved = any(each.style == "stack" for outputs in self._printed.values() for each in outputs)
+        if len(places) > 1 and (moved or self._waiting()):
+            parts = [
+                f"{self._name(members)} {'at ' * (where != 'running')}{where}" for where, members in places.items()
+            ]
+            self._events.append(m.Output(f"Diverged: {'; '.join(parts)}\n", "note"))
+        self._printed = {}
+
+    def _set_focus(self, selector: str) -> None:
+        alive = [each for each in self.members if each.ended is None]
+        ranks_only = selector.replace(",", "").replace("-", "").isdecimal()
+        chosen = Selector(f"rank={selector}" if ranks_only else selector or "all").choose(each.entry for each in alive)
+        if not chosen:
+            raise BadInput(f"no member matches {selector!r}; the group is {self._name(alive)}")
+        ids = {entry.id for entry in chosen}
+        self._focus = [each for each in alive if each.entry.id in ids]
+
+    @staticmethod
+    def _name(members: list[Session]) -> str:
+        return name_members(fold.answer([each.entry for each in members]))

@@ -1,0 +1,158 @@
+"""Dials brokers from this host: the one that an address names, or all that have records."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+import time
+from typing import Callable
+
+from ...protocol.codec import Message
+from ...protocol.errors import Unreachable
+from ...protocol.messages import Goodbye, Problem, Welcome
+from ...transport import home, records
+from ...transport.dial import TIMEOUT_SECONDS, Dialled, dial
+from ...transport.reactor import Link, Reactor
+from ...transport.records import Record
+from .finder import PATIENCE, PING_SECONDS, BrokerHandle
+
+_RECORD_SECONDS = 3.0
+_SLURM_AFTER_SECONDS = 0.3
+# Once one broker has answered, a record that nobody has touched lately gets only this long.
+_STALE_SECONDS = 0.3
+_RETRY_SECONDS = 1.0
+
+
+class DirectFinder:
+    def __init__(self, reactor: Reactor, address: str = "") -> None:
+        self._reactor = reactor
+        self._address = address
+        self._linked: dict[str, BrokerHandle] = {}  # By record id; "" for the address.
+        self._dialling: dict[str, float] = {}  # Until when a scan waits for each.
+        self._failed: dict[str, tuple[float, Problem]] = {}
+        self._cleanups: list[Callable[[], None]] = []
+
+    def scan(self) -> tuple[list[BrokerHandle], list[Problem]]:
+        with self._reactor:
+            self._linked = {key: each for key, each in self._linked.items() if each.mux.fault is None}
+        problems = self._scan_address() if self._address else self._scan_records()
+        with self._reactor:
+            return list(self._linked.values()), problems
+
+    def close(self) -> None:
+        while self._cleanups:
+            self._cleanups.pop()()
+
+    def _scan_address(self) -> list[Problem]:
+        if not self._linked:
+            try:
+                self._adopt("", dial(home.load_address(self._address).for_role("client"), timeout=TIMEOUT_SECONDS))
+            except Unreachable as error:
+                return [Problem(error.hop, str(error))]
+        return []
+
+    def _scan_records(self) -> list[Problem]:
+        found, unreadable = records.load()
+        now = time.monotonic()
+        with self._reactor:
+            for record in found:
+                known = record.id in self._linked or record.id in self._dialling
+                failed_at = self._failed[record.id][0] if record.id in self._failed else None
+                if not known and (failed_at is None or now - failed_at > _RETRY_SECONDS):
+                    patience = 0 if failed_at else _STALE_SECONDS if record.stale else 60
+                    self._dialling[record.id] = now + patience
+                    threading.Thread(target=self._reach, args=(record,), daemon=True).start()
+
+        def settled() -> bool:
+            return not self._dialling or bool(self._linked and max(self._dialling.values()) <= time.monotonic())
+
+        while not self._reactor.wait(settled, 0.05, drive=False):
+            pass
+        with self._reactor:
+            problems = [self._failed[each.id][1] for each in found if each.id in self._failed]
+        return problems + [Problem("record", text) for text in unreadable]
+
+    def _reach(self, record: Record) -> None:
+        try:
+            if record.slurm_job and not record.local:
+                self._reach_in_slurm(record)
+            else:
+                self._dial(record)
+        except Unreachable as error:
+            with self._reactor:
+                self._failed[record.id] = time.monotonic(), Problem(error.hop, str(error))
+            record.remove_if_forgotten()
+        finally:
+            with self._reactor:
+                del self._dialling[record.id]
+                self._reactor.notify()
+
+    def _dial(self, record: Record) -> None:
+        try:
+            self._adopt(record.id, dial(record.dialled, timeout=_RECORD_SECONDS))
+        except Unreachable as error:
+            if error.hop == "tcp" and record.local and not _is_alive(record.pid):
+                record.remove()
+            raise
+
+    def _reach_in_slurm(self, record: Record) -> None:
+        """A firewall drops packets in silence, so ask Slurm while the direct try is still waiting."""
+        from concurrent.futures import Future
+
+        from . import slurm
+
+        direct: Future[None] = Future()
+
+        def try_direct() -> None:
+            try:
+                direct.set_result(self._dial(record))  # type: ignore[func-returns-value]
+            except Unreachable as error:
+                direct.set_exception(error)
+
+        threading.Thread(target=try_direct, daemon=True).start()
+        self._reactor.wait(direct.done, _SLURM_AFTER_SECONDS, drive=False)
+        if record.id in self._linked:
+            return
+        runs = slurm.job_runs(record.slurm_job)
+        if runs is False:
+            record.remove()
+            raise Unreachable(f"no broker answers at {record.address} (its Slurm job {record.slurm_job} has ended)")
+        if runs and record.id not in self._linked:
+            try:
+                hop = slurm.open_hop(record)
+                self._cleanups.append(hop.stop)
+                self._adopt(record.id, dial(record.address, through=hop.sock))
+                return
+            except Unreachable as error:
+                if (first := direct.exception()) is not None:
+                    raise Unreachable(f"{first}, and {error}", error.hop) from None
+        direct.result()
+
+    def _adopt(self, key: str, dialled: Dialled) -> None:
+        def on_message(message: Message) -> None:
+            if isinstance(message, Goodbye):
+                link.close(message.text)
+            elif isinstance(message, Welcome):
+                dialled.welcome.chain = message.chain
+
+        with self._reactor:
+            self._failed.pop(key, None)
+            self._reactor.notify()
+            # An old record may name a port that another of the user's brokers has now.
+            if any(each.welcome.broker == dialled.welcome.broker for each in self._linked.values()):
+                dialled.carrier.close()
+                return
+            link = Link(self._reactor, dialled.carrier, dialled.mux, PING_SECONDS, PATIENCE)
+            link.mux.on_message = on_message
+            self._linked[key and dialled.welcome.broker] = BrokerHandle(dialled.welcome, link.mux)
+
+
+def _is_alive(pid: int) -> bool:
+    if os.name == "posix":
+        with contextlib.suppress(PermissionError, OverflowError):
+            try:
+                os.kill(pid, 0)
+            except ProcessLookupError:
+                return False
+    return True

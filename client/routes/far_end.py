@@ -1,0 +1,95 @@
+"""`raydbg pipe`: the far end of a pipe. It holds the links, so no token ever leaves the cluster."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import socket
+import threading
+
+from ...protocol import messages as m
+from ...protocol.address import Endpoint
+from ...protocol.errors import RaydbgError, Unreachable
+from ...protocol.mux import Mux, Stream
+from ...transport.carrier import Carrier
+from ...transport.reactor import Link, Reactor
+from . import slurm, stdio
+from .direct import DirectFinder
+from .finder import BrokerHandle
+
+# A near end that is asleep gets two minutes; then this process leaves the login node.
+_PING_SECONDS = 30.0
+_PATIENCE = 3
+
+
+def serve(to: Endpoint | None) -> None:
+    if slurm.is_spare_task():
+        return
+    if os.isatty(0):
+        import tty
+
+        tty.setraw(0)
+    if to is None:
+        _Hub().serve()
+    else:
+        _copy(to)
+
+
+def _own_stdio() -> socket.socket:
+    # Not sys.stdin: the interpreter could not shut down while a thread holds that buffer's lock.
+    return stdio.bridge(open(0, "rb", closefd=False), open(1, "wb", closefd=False))
+
+
+def _copy(to: Endpoint) -> None:
+    try:
+        broker = socket.create_connection(to, 5)
+    except OSError as error:
+        raise Unreachable(f"no broker answers at {to} on {socket.gethostname()} ({error})") from None
+    broker.settimeout(None)
+    broker.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    near, done = _own_stdio(), threading.Event()
+
+    def copy(source: socket.socket, sink: socket.socket) -> None:
+        with contextlib.suppress(OSError):
+            while data := source.recv(1 << 16):
+                sink.sendall(data)
+        done.set()
+
+    for pair in ((near, broker), (broker, near)):
+        threading.Thread(target=copy, args=pair, daemon=True).start()
+    done.wait()
+
+
+class _Hub:
+    def __init__(self) -> None:
+        self._reactor = Reactor()
+        self._finder = DirectFinder(self._reactor, os.environ.get("RAYDBG_ADDRESS", "").strip())
+        self._brokers: dict[str, BrokerHandle] = {}
+        self._scanning = threading.Lock()
+
+    def serve(self) -> None:
+        mux = Mux(dialler=False)
+        mux.on_request = self._on_request
+        with self._reactor:
+            link = Link(self._reactor, Carrier(_own_stdio()), mux, _PING_SECONDS, _PATIENCE)
+            self._reactor.wait(lambda: link.closed)
+        self._finder.close()
+
+    def _on_request(self, stream: Stream, request: m.Request) -> None:
+        if isinstance(request, m.Scan):
+            threading.Thread(target=self._scan, args=(stream,), daemon=True).start()
+        elif request.broker in self._brokers:
+            self._brokers[request.broker].mux.relay(stream, request)
+        else:
+            stream.close(m.Fault(m.LINK_LOST, "the link to the broker broke"))
+
+    def _scan(self, stream: Stream) -> None:
+        with self._scanning:
+            try:
+                brokers, problems = self._finder.scan()
+            except RaydbgError as error:
+                brokers, problems = [], [m.Problem("record", f"on {socket.gethostname()}, {error}")]
+            with self._reactor:
+                self._brokers = {each.welcome.broker: each for each in brokers}
+                stream.send(m.Brokers([each.welcome for each in brokers], problems))
+                stream.close()

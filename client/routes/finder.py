@@ -1,0 +1,29 @@
+"""What every kind of route gives a client: handles on the brokers that it can reach."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, Protocol
+
+from ...protocol.messages import Problem, Request, Welcome
+from ...protocol.mux import Mux, Stream
+
+# A client notices a silent link within 20 seconds.
+PING_SECONDS = 5.0
+PATIENCE = 3
+
+
+class BrokerHandle(NamedTuple):
+    welcome: Welcome
+    mux: Mux
+
+    def open(self, request: Request) -> Stream:
+        """Under the reactor's lock."""
+        request.broker = self.welcome.broker
+        return self.mux.open(request)
+
+
+class Finder(Protocol):
+    def scan(self) -> tuple[list[BrokerHandle], list[Problem]]:
+        """Link up with every broker in reach. Blocks, without the reactor's lock."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,67 @@
+"""The near end of a pipe: reaches brokers through `raydbg pipe`, run by ssh or any other command."""
+
+from __future__ import annotations
+
+from ...protocol.errors import Unreachable
+from ...protocol.messages import Brokers, Problem, Scan
+from ...protocol.mux import Mux
+from ...transport.carrier import Carrier
+from ...transport.reactor import Link, Reactor
+from .finder import PATIENCE, PING_SECONDS, BrokerHandle
+from .route import Route
+from .stdio import Command
+
+_LOGIN_SECONDS = 180.0
+_NOT_FOUND = ("not found", "no such file", "unknown command")
+
+
+class PipeFinder:
+    def __init__(self, reactor: Reactor, route: Route) -> None:
+        self._reactor = reactor
+        self._route = route
+        self._command: Command | None = None
+        self._mux: Mux | None = None
+
+    def scan(self) -> tuple[list[BrokerHandle], list[Problem]]:
+        """Raises Unreachable if the pipe itself fails: a refused login must not be tried over and over."""
+        mux = self._mux if self._mux is not None and self._mux.fault is None else self._open()
+        answers = []
+
+        def answered() -> bool:
+            answers.append(stream.receive())
+            return answers[-1] is not None or stream.closed
+
+        with self._reactor:
+            stream = mux.open(Scan())
+            self._reactor.wait(answered, drive=False)
+        if not isinstance(found := answers[-1], Brokers):
+            return [], [Problem("pipe", f"`{self._route}` broke off")]
+        return [BrokerHandle(welcome, mux) for welcome in found.brokers], found.problems
+
+    def close(self) -> None:
+        if self._command is not None:
+            self._command.stop()
+            self._command = None
+
+    def _open(self) -> Mux:
+        self.close()
+        command = Command(self._route.command("pipe"))
+        if not command.answers(_LOGIN_SECONDS):
+            error = self._explain(command)
+            command.stop()
+            raise error
+        with self._reactor:
+            self._command, self._mux = command, Mux(dialler=True)
+            Link(self._reactor, Carrier(command.sock), self._mux, PING_SECONDS, PATIENCE)
+        return self._mux
+
+    def _explain(self, command: Command) -> Unreachable:
+        route, said = self._route, command.last_words
+        program = (route.remote_command or "raydbg").split()[0].rpartition("/")[2]
+        if command.status == 127 or (program in said and any(each in said.lower() for each in _NOT_FOUND)):
+            mend = "give its path there with --remote-command '~/venv/bin/raydbg'"
+            return Unreachable(f"`{route}` does not find {route.remote_command or 'raydbg'} ({said}); {mend}", "remote")
+        if "permission denied" in said.lower() or "verification failed" in said.lower():
+            return Unreachable(f"`{route}` was refused ({said}); make that command work by itself first", "login")
+        how = "did not start raydbg in time" if command.status is None else f"ended with status {command.status}"
+        return Unreachable(f"`{route}` {how} ({said}); check that `{route} raydbg --version` works", "pipe")

@@ -1,0 +1,130 @@
+"""A route, the one that `raydbg connect` saves, and the command line that opens it."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import shlex
+import subprocess
+import tempfile
+
+from ...protocol.errors import BadInput
+from ...transport import home
+
+_LOGIN_KEPT = "4h"
+_LONGEST_SOCKET_FOLDER = 40  # A socket's path has about 100 bytes, and ssh adds 58.
+
+
+@dataclasses.dataclass(frozen=True)
+class Route:
+    """With nothing set, the brokers are those that have records in RAYDBG_HOME."""
+
+    address: str = dataclasses.field(default="", repr=False)
+    ssh: str = ""
+    via: str = ""
+    remote_command: str = ""
+
+    def __post_init__(self) -> None:
+        if sum(map(bool, (self.address, self.ssh, self.via))) > 1:
+            raise BadInput("give only one of --ssh, --via and --address")
+        if self.ssh.startswith("-") or len(self.ssh.split()) > 1:
+            raise BadInput("--ssh takes [USER@]HOST alone; for ssh options use --via 'ssh -p 2222 HOST'")
+        if self.via and not _words("--via", self.via):
+            raise BadInput("--via needs a command, such as 'kubectl exec -i head --'")
+
+    @property
+    def is_pipe(self) -> bool:
+        return bool(self.ssh or self.via)
+
+    def __str__(self) -> str:
+        return f"ssh {self.ssh}" if self.ssh else self.via or ("the given address" if self.address else "this host")
+
+    def command(self, *arguments: str) -> list[str]:
+        """The local command line that runs `raydbg ARGUMENTS` at the far end."""
+        remote = [*_words("--remote-command", self.remote_command or "raydbg"), *arguments]
+        prefix = self._prefix()
+        if not _is_ssh(prefix):
+            return [os.path.expanduser(word) for word in prefix] + remote
+        # ssh joins its arguments into one line for the remote shell.
+        quoted = [f"~/{shlex.quote(word[2:])}" if word.startswith("~/") else shlex.quote(word) for word in remote]
+        return [prefix[0], *_ssh_options(prefix), *prefix[1:], *quoted]
+
+    def log_out(self) -> None:
+        """End the ssh login that raydbg has kept open, if there is one."""
+        prefix = self._prefix()
+        if _is_ssh(prefix) and "ControlMaster=auto" in (options := _ssh_options(prefix)):
+            _quietly([prefix[0], *options, "-O", "exit", *prefix[1:]])
+
+    def save(self) -> None:
+        home.write(home.path("route.json"), vars(self))
+
+    def _prefix(self) -> list[str]:
+        return ["ssh", self.ssh] if self.ssh else _words("--via", self.via)
+
+
+def saved() -> Route | None:
+    try:
+        fields = home.read(home.path("route.json"))
+    except FileNotFoundError:
+        return None
+    return Route(**{field.name: str(fields.get(field.name, "")) for field in dataclasses.fields(Route)})
+
+
+def forget() -> None:
+    home.remove(home.path("route.json"))
+
+
+def resolve(given: Route) -> Route:
+    if given.address or given.is_pipe:
+        return given
+    if address := os.environ.get("RAYDBG_ADDRESS", "").strip():
+        return Route(address)
+    route = saved() or given
+    return dataclasses.replace(route, remote_command=given.remote_command or route.remote_command)
+
+
+def _words(option: str, text: str) -> list[str]:
+    try:
+        return shlex.split(text if os.name == "posix" else text.replace("\\", "\\\\"))
+    except ValueError as error:
+        raise BadInput(f"{option} cannot be split into words ({str(error).lower()}); check its quotes") from None
+
+
+def _is_ssh(prefix: list[str]) -> bool:
+    return bool(prefix) and os.path.basename(prefix[0]).lower() in ("ssh", "ssh.exe")
+
+
+def _quietly(command: list[str]) -> str:
+    try:
+        return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=10).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+
+
+def _ssh_options(prefix: list[str]) -> list[str]:
+    """Share one login among commands, and notice a dead one, unless the user's own config sees to it."""
+    config = dict(line.partition(" ")[::2] for line in _quietly([prefix[0], "-G", *prefix[1:]]).splitlines())
+    options = ["RequestTTY=no"]
+    if config.get("remotecommand"):
+        options.append("RemoteCommand=none")
+    if config.get("serveraliveinterval", "0") == "0":
+        options.append("ServerAliveInterval=10")
+    if config.get("controlpath", "none") == "none" and (folder := _socket_folder()):
+        options += ["ControlMaster=auto", f"ControlPath={folder}/%C", f"ControlPersist={_LOGIN_KEPT}"]
+    return [word for option in options for word in ("-o", option)]
+
+
+def _socket_folder() -> str | None:
+    if os.name != "posix":  # OpenSSH for Windows cannot share a login.
+        return None
+    own = f"raydbg-{os.getuid()}"
+    for folder in (home.path("ssh"), os.path.join(tempfile.gettempdir(), own), os.path.join("/tmp", own)):
+        try:
+            if len(os.fsencode(folder)) <= _LONGEST_SOCKET_FOLDER and not set(folder) & set(" %\"'"):
+                home.make_folder(folder)
+                status = os.lstat(folder)
+                if status.st_uid == os.getuid() and not status.st_mode & 0o077:
+                    return folder
+        except OSError:
+            continue
+    return None

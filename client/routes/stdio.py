@@ -1,0 +1,104 @@
+"""Turns a command's stdio into a socket.
+
+Bytes travel as lines of base64 behind a marker. Banners are then easy to skip, and nothing is lost to
+srun, which passes on whole lines only, or to a terminal that rewrites line ends.
+"""
+
+from __future__ import annotations
+
+import binascii
+import contextlib
+import socket
+import subprocess
+import threading
+from collections import deque
+from typing import IO, Callable
+
+from ...protocol.errors import Unreachable
+from ...protocol.text import one_line
+
+MARKER = b"raydbg1 "
+_PIECE = 48 * 1024
+
+
+def bridge(source: IO[bytes], sink: IO[bytes], on_marker: Callable[[], None] = lambda: None) -> socket.socket:
+    ours, theirs = socket.socketpair()
+
+    def inward() -> None:
+        with contextlib.suppress(OSError, ValueError):
+            while line := source.readline(4 * _PIECE):
+                _, marked, encoded = line.partition(MARKER)
+                if marked:
+                    on_marker()
+                if data := binascii.a2b_base64(encoded):
+                    theirs.sendall(data)
+        with contextlib.suppress(OSError):
+            theirs.shutdown(socket.SHUT_RDWR)
+
+    def outward() -> None:
+        with contextlib.suppress(OSError, ValueError), theirs, sink:
+            sink.write(b"\n" + MARKER + b"\n")
+            sink.flush()
+            while data := theirs.recv(_PIECE):
+                sink.write(MARKER + binascii.b2a_base64(data))
+                sink.flush()
+
+    for direction in (inward, outward):
+        threading.Thread(target=direction, name="raydbg-stdio", daemon=True).start()
+    return ours
+
+
+class Command:
+    """A command whose far end runs `raydbg pipe`."""
+
+    def __init__(self, argv: list[str]) -> None:
+        try:
+            pipe = subprocess.PIPE
+            self._process = subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=pipe)
+        except OSError as error:
+            raise Unreachable(
+                f"cannot run {argv[0]} ({error.strerror}); install it, or check the route", "pipe"
+            ) from None
+        assert self._process.stdin and self._process.stdout
+        self._said: deque[str] = deque(maxlen=20)
+        self._answered = threading.Event()
+        self._stderr = threading.Thread(target=self._read_stderr, name="raydbg-stdio", daemon=True)
+        self._stderr.start()
+        self.sock = bridge(self._process.stdout, self._process.stdin, self._answered.set)
+
+    def answers(self, timeout: float) -> bool:
+        """Whether the far end has started. The wait may include a password or MFA prompt."""
+        try:
+            for _ in range(int(timeout / 0.05)):
+                if self._answered.wait(0.05):
+                    return True
+                if self._process.poll() is not None:
+                    self._stderr.join(1)
+                    break
+        except BaseException:
+            self.stop()
+            raise
+        return self._answered.is_set()
+
+    @property
+    def status(self) -> int | None:
+        return self._process.poll()
+
+    @property
+    def last_words(self) -> str:
+        return self._said[-1] if self._said else "it said nothing"
+
+    def stop(self) -> None:
+        self.sock.close()
+        try:
+            self._process.wait(0.02 if self._answered.is_set() else 0)
+        except subprocess.TimeoutExpired:
+            self._process.terminate()
+            threading.Thread(target=self._process.wait, daemon=True).start()
+
+    def _read_stderr(self) -> None:
+        assert self._process.stderr
+        with self._process.stderr as stream:
+            while line := stream.readline(4096):
+                if text := one_line(line.decode("utf-8", "replace")).strip():
+                    self._said.append(text[:300])

@@ -1,0 +1,1 @@
+"""`raydbg run`: a job, and the prompts of its pauses, in one terminal."""

@@ -1,0 +1,199 @@
+"""One prompt on one pause. A command is never run twice, nor dropped in silence."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections import deque
+from typing import TYPE_CHECKING
+
+from ..protocol import commands, limits
+from ..protocol import messages as m
+from ..protocol.codec import Chunk, Message
+from ..protocol.entry import Entry
+from ..protocol.errors import BadInput, RaydbgError
+from .tether import Tether
+
+if TYPE_CHECKING:
+    from .api import Client
+    from .download import Download
+
+_COMPLETION_SECONDS = 3.0
+
+
+class Session:
+    """`run` is all that a script needs. A user interface calls `send`, then `event` until the next Prompt.
+
+    One thread at a time may use it, except for `interrupt` and `complete`.
+    """
+
+    def __init__(self, client: Client, entry: Entry, request: m.Attach) -> None:
+        self.banner = ""  # What the pause showed on attaching.
+        self.prompt: m.Prompt | None = None  # None while a command or the task runs.
+        self.running = False
+        self.ended: m.Ended | None = None
+        self.download: Download | None = None
+        self.tether = Tether(client, entry.id, request)
+        self._client = client
+        self._seq = self._completion = 0
+        self._unfinished: m.Command | None = None
+        self._events: deque[Message] = deque()
+        self._told = False
+        self._stream, attached = self.tether.open()
+        self.entry = attached.entry
+
+    def __enter__(self) -> Session:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def run(self, line: str, timeout: float | None = None) -> str:
+        """Run a command, and give what it prints up to the next prompt or the task's end."""
+        self.send(line)
+        return self.read(timeout)
+
+    def read(self, timeout: float | None = None) -> str:
+        deadline = math.inf if timeout is None else time.monotonic() + timeout
+        printed: list[str] = []
+        while self._events or (self.prompt is None and self.ended is None):
+            event = self.event(deadline - time.monotonic())
+            if isinstance(event, m.Output):
+                printed.append(event.text)
+            elif isinstance(event, m.Ended) and event.reason == "lost":
+                raise RaydbgError(event.text)
+            elif event is None and time.monotonic() >= deadline:
+                self._events.appendleft(m.Output("".join(printed)))
+                raise TimeoutError(f"no prompt in {timeout}s; call read() to wait on, or interrupt()")
+        return "".join(printed)
+
+    def send(self, line: str | None) -> None:
+        if self.ended is not None:
+            raise RaydbgError(f"the session is over: {self.ended.text or 'it was closed'}")
+        if self.prompt is None:
+            raise RaydbgError("the last command has not finished; call read() or interrupt() first")
+        if line and len(line) > limits.COMMAND_CHARS:
+            raise BadInput(f"a command has at most {limits.COMMAND_CHARS:,} characters; import the code instead")
+        spec, argument = commands.split(line or "")
+        if self.prompt.kind == "command" and spec is not None and spec.name == "save":
+            from .download import Download
+
+            self.download = Download(argument)
+            line = f"save {self.download.expression}"
+        with self._client.reactor:
+            self._seq += 1
+            self._unfinished, self.prompt = m.Command(self._seq, line), None
+            self._stream.send(self._unfinished)
+
+    def interrupt(self) -> None:
+        with self._client.reactor:
+            self._stream.send(m.Interrupt())
+
+    def complete(self, text: str) -> tuple[int, list[str]]:
+        answers: list[m.Completions] = []
+
+        def answered() -> bool:
+            while self._completion == seq and (message := self._stream.receive()) is not None:
+                if not isinstance(message, m.Completions):
+                    self._note(message)
+                elif message.seq == seq:
+                    answers.append(message)
+            return bool(answers) or self._stream.closed or self._completion != seq or self.prompt is None
+
+        with self._client.reactor:
+            seq = self._completion = self._completion + 1
+            self._stream.send(m.Complete(seq, text[-limits.ANSWER_CHARS :]))
+            self._client.wait(answered, _COMPLETION_SECONDS)
+        cut = max(0, len(text) - limits.ANSWER_CHARS)
+        return (cut + answers[0].start, answers[0].matches) if answers else (len(text), [])
+
+    @property
+    def broken(self) -> bool:
+        return self._stream.closed and self.ended is None
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self._events) or (self._stream.readable and self.ended is None)
+
+    def event(self, timeout: float = math.inf) -> Message | None:
+        """The next Output, Prompt, Stopped, Running, Follow or Ended. None says only that there is none yet."""
+        if not self._events and self.ended is None:
+            with self._client.reactor:
+                self._client.wait(lambda: self._stream.readable or self._events, timeout)
+                message = self._stream.receive()
+                exhausted = message is None and self._stream.closed
+            if message is not None:
+                self._note(message)
+            elif exhausted:
+                self._mend()
+        return self._events.popleft() if self._events else None
+
+    def close(self, *, keep: bool = False) -> None:
+        """Leave; the task stays as it is. With `keep`, its next stop will have the same id and settings."""
+        if self.ended is None:
+            self.ended = m.Ended("detached")
+            self._drop_download()
+            with self._client.reactor:
+                if not keep:
+                    self._stream.send(m.Detach())
+                    self._client.wait(lambda: self._stream.closed, 1.0)
+                self._stream.close()
+
+    def _note(self, message: Message) -> None:
+        if isinstance(message, (Chunk, m.Download)):
+            if self.download is not None and (outcome := self.download.take(message)):
+                self.download = None
+                self._events.append(outcome)
+            return
+        if isinstance(message, m.Output):
+            self.tether.request.seen = max(self.tether.request.seen, message.serial)
+        elif isinstance(message, m.Prompt):
+            if message.after != self._seq:
+                return
+            self.prompt, self._unfinished, self.running = message, None, False
+            self._drop_download()
+        elif isinstance(message, m.Stopped):
+            self.entry, self.running = message.entry, False
+        elif isinstance(message, m.Running):
+            self.prompt, self._unfinished, self.running = None, None, True
+        elif isinstance(message, m.Ended):
+            self.ended, self.prompt = message, None
+            self._drop_download()
+        elif not isinstance(message, m.Follow):
+            return
+        self._events.append(message)
+
+    def _drop_download(self) -> None:
+        if self.download is not None:
+            self.download.discard()
+            self.download = None
+
+    def _unknown(self) -> str:
+        line = self._unfinished.line if self._unfinished else None
+        return f"; it is unknown whether `{line[:60]}` ran" if line else ""
+
+    def _mend(self) -> None:
+        fault = self._stream.fault or m.Fault(m.GONE, "the session was closed")
+        if fault.code == m.LINK_LOST and not self._told:
+            self._told = True
+            self._events.append(m.Output(f"raydbg: {fault.text}; reconnecting...\n", "link"))
+            return
+        outcome = self.tether.mend(fault) if Tether.can_mend(fault) else fault
+        if isinstance(outcome, m.Fault):
+            if self.running and outcome.code in (m.WORKER_LOST, m.GONE):
+                self._note(m.Ended("finished", outcome.text))
+                return
+            self._note(m.Ended("lost", f"{self.entry.name} ({self.entry.id}): {outcome.text}{self._unknown()}"))
+        elif outcome is not None:
+            with self._client.reactor:
+                self._stream, attached = outcome
+                self.entry, self.prompt = attached.entry, None
+                if attached.accepted is None:
+                    if unknown := self._unknown():
+                        self._events.append(m.Output(f"*** Someone else has held this pause{unknown}\n", "error"))
+                    self._seq, self._unfinished = 0, None
+                elif self._unfinished is not None and attached.accepted < self._seq:
+                    self._stream.send(self._unfinished)
+            if self._told:
+                self._events.append(m.Output("raydbg: reconnected\n", "link"))
+            self._told = False

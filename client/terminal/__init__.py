@@ -1,0 +1,1 @@
+"""What the commands show in a terminal. Text from a job is stripped of control codes on the way."""

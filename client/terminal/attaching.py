@@ -1,0 +1,51 @@
+"""The three ways in which `raydbg attach` holds a pause: at a prompt, by script, and only watching."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import sys
+from collections.abc import Sequence
+
+from ...protocol import messages as m
+from ...protocol.entry import Entry
+from ...protocol.text import one_line
+from ..api import Client
+from ..conversation import Conversation
+from ..session import Session
+from . import colour, script
+
+
+def at_prompt(client: Client, entries: list[Entry], *, group: bool = False, steal: bool = False) -> None:
+    request = m.Attach(steal=steal, interactive=True)
+    with contextlib.closing(Conversation(client, entries, request, group=group)) as conversation:
+        from .prompt import Prompt
+
+        with client.view(wait=0).keep_fresh() as others:
+            ended = Prompt(conversation, others).run()
+        entry, running = conversation.session.entry, conversation.session.running
+    if ended is None or ended.reason in ("quit", "detached"):
+        state = (
+            "runs on" if running else f"stays paused; `raydbg continue {'SELECTOR' if group else entry.id}` lets it go"
+        )
+        print(one_line(f"Detached. {'The group' if group else entry.name} {state}."))
+    script.report(ended, [])
+
+
+def with_script(client: Client, entries: list[Entry], commands: Sequence[str], *, group: bool, steal: bool) -> None:
+    lines = script.Lines(commands or script.stdin_lines())
+    with contextlib.closing(Conversation(client, entries, m.Attach(steal=steal), group=group)) as conversation:
+        ended = script.run(conversation, lines)
+    script.report(ended, lines.rest())
+
+
+def observe(client: Client, entry: Entry) -> None:
+    with Session(client, entry, m.Attach(mode="observe")) as session:
+        session.tether.patience = math.inf
+        holder = f", held by {session.entry.holder}" if session.entry.holder else ""
+        print(one_line(f"Observing {entry.name} at {session.entry.where}{holder}. Ctrl-C leaves."), flush=True)
+        while session.ended is None:
+            if isinstance(event := session.event(), m.Output):
+                sys.stdout.write(colour.render(event))
+                sys.stdout.flush()
+        script.report(session.ended, [])

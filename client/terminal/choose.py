@@ -1,0 +1,59 @@
+"""Settles which pause `raydbg attach` means."""
+
+from __future__ import annotations
+
+import sys
+
+from ...protocol.entry import Entry
+from ...protocol.errors import RaydbgError
+from ...protocol.selectors import Selector
+from ..api import Client
+
+_MOST_CHOICES = 30
+
+
+def find(client: Client, selector: str | None, *, group: bool, interactive: bool) -> list[Entry]:
+    if selector is None:
+        entries = client.ls(wait=0, timeout=0) if client.scan() else []
+        if not entries:
+            if client.problems and client.route.address:
+                raise client.unreachable()
+            print("Nothing is paused yet; waiting. Ctrl-C gives up.", file=sys.stderr, flush=True)
+            entries = client.ls(wait=1)
+    else:
+        entries = client.ls(selector) or client.ls(selector, running=True)[:1]
+    if len(entries) == 1 or (group and entries):
+        return entries
+    if selector is None and interactive:
+        return [_ask(entries)]
+    raise client.no_single_match(selector, entries)
+
+
+def _ask(entries: list[Entry]) -> Entry:
+    from . import table
+
+    shown = [entry for group in table.by_line(entries) for entry in sorted(group, key=lambda each: each.rank or 0)]
+    header, *rows = table.render(shown[:_MOST_CHOICES], 76, folded=False).splitlines()
+    numbers = iter(range(1, len(shown) + 1))
+    print(
+        f"    {header}",
+        *(f"    {row}" if row[0] == " " else f"{next(numbers):2}  {row}" for row in rows),
+        sep="\n",
+    )
+    if len(shown) > _MOST_CHOICES:
+        print(f"    and {len(shown) - _MOST_CHOICES} more")
+    while True:
+        try:
+            typed = input("Attach to which? Give a number or a selector [1]: ").strip() or "1"
+        except EOFError:
+            raise RaydbgError("no pause was chosen") from None
+        if typed.isdecimal() and 0 < int(typed) <= len(shown):
+            return shown[int(typed) - 1]
+        try:
+            chosen = Selector(typed).choose(shown)
+        except RaydbgError as error:
+            print(error)
+            continue
+        if len(chosen) == 1:
+            return chosen[0]
+        print(f"{len(chosen)} of these match that.")

@@ -1,0 +1,120 @@
+"""The table of `raydbg ls`."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable
+
+from rich.cells import cell_len, set_cell_size
+
+from ...protocol.entry import Entry, place
+from ...protocol.messages import Skip
+from ...protocol.spelling import count, format_duration, format_ranges, format_ranks, name_ranks
+from ...protocol.text import one_line
+
+FOLD_ABOVE = 8
+_COLUMNS = ("ID", "TASK", "RANK", "NODE", "WHERE", "STATE", "RESUMES")
+_MAY_SHRINK = (1, 2, 3, 4)
+_WHY = {
+    "muted": "muted",
+    "capped": "over RAYDBG_MAX_PAUSES",
+    "timed out": "its pause timed out",
+    "rank": "left out by RAYDBG_RANKS",
+}
+
+
+def by_line(entries: Iterable[Entry]) -> list[list[Entry]]:
+    groups: dict[tuple[str, str, int, str], list[Entry]] = {}
+    for entry in entries:
+        key = (entry.job, entry.file, entry.line, "") if entry.stopped else (entry.job, "", 0, entry.name)
+        groups.setdefault(key, []).append(entry)
+    return list(groups.values())
+
+
+def render(entries: list[Entry], width: int = 80, *, folded: bool = True) -> str:
+    rows: list[tuple[list[str], list[str]]] = []
+    for group in by_line(entries):
+        group.sort(key=lambda entry: entry.rank or 0)
+        for part in [group] if folded and len(group) > FOLD_ABOVE else [[entry] for entry in group]:
+            rows.append((_cells(part), _details(part)))
+    table = [list(_COLUMNS), *(cells for cells, _ in rows)]
+    shown = [index for index in range(len(_COLUMNS)) if any(row[index] for row in table[1:])]
+    widths = {index: max(cell_len(row[index]) for row in table) for index in shown}
+    while sum(widths.values()) + 2 * (len(shown) - 1) > max(width, 60):
+        widths[max((index for index in shown if index in _MAY_SHRINK), key=widths.__getitem__)] -= 1
+    lines = []
+    for cells, details in [(table[0], []), *rows]:
+        lines.append("  ".join(_fit(cells[index], widths[index], keep_end=index == 4) for index in shown).rstrip())
+        if cell_len(cells[2]) > widths.get(2, 0) and cells is not table[0]:
+            details = [name_ranks(cells[2]), *details]
+        lines += [_fit(f"  {detail}", width).rstrip() for detail in details]
+    return "".join(f"{line}\n" for line in lines)
+
+
+def footer(entries: list[Entry], skips: list[Skip], width: int = 80, *, whole: bool) -> str:
+    """With `whole`, no selector has narrowed the entries, so an absent rank has truly not paused."""
+    stopped = [entry for entry in entries if entry.stopped]
+    lines = [f"{count(len(stopped), 'pause')}, holding {held}"] if (held := _held(stopped)) else []
+    worlds: dict[tuple[str, ...], list[Entry]] = {}
+    for entry in stopped if whole else ():
+        if entry.rank is not None and (entry.world or 0) > 1:
+            run = (entry.labels.get(label, "") for label in ("tune.trial_id", "train.run", "slurm.step_id"))
+            worlds.setdefault((entry.job, *run), []).append(entry)
+    for members in worlds.values():
+        world = members[0].world or 0
+        edges = [
+            -1,
+            *sorted({entry.rank for entry in members if entry.rank is not None and entry.rank < world}),
+            world,
+        ]
+        if absent := format_ranges(range(low + 1, high) for low, high in zip(edges, edges[1:])):
+            whose = f" ({members[0].labels.get('tune.trial_id') or members[0].job})" if len(worlds) > 1 else ""
+            lines.append(f"Not arrived: {name_ranks(absent)} of {world}{whose}")
+    lines += [describe_skip(skip) for skip in skips]
+    return "".join(f"{_fit(one_line(line), width).rstrip()}\n" for line in lines)
+
+
+def describe_skip(skip: Skip) -> str:
+    return one_line(
+        f"Skipped {count(skip.hits, 'hit')} at {place(skip.file, skip.line)}: {_WHY.get(skip.why, skip.why)}"
+    )
+
+
+def _cells(part: list[Entry]) -> list[str]:
+    first = part[0]
+    hosts, states = {entry.host for entry in part}, {entry.state for entry in part}
+    resumes = min((entry.resumes_at for entry in part if entry.resumes_at is not None), default=None)
+    cells = [
+        first.id if len(part) == 1 else f"({len(part)})",
+        first.name if all(entry.name == first.name for entry in part) else first.function,
+        format_ranks(entry.rank for entry in part),
+        first.host.partition(".")[0] if len(hosts) == 1 else count(len(hosts), "node"),
+        first.where if first.stopped else f"pid {first.pid}" if len(part) == 1 else "",
+        first.state[:8] if len(states) == 1 else "paused",
+        "" if resumes is None else f"in {format_duration(resumes - time.time())}",
+    ]
+    return [one_line(cell) for cell in cells]
+
+
+def _details(part: list[Entry]) -> list[str]:
+    details = [*dict.fromkeys(entry.exception for entry in part if entry.exception)][:3]
+    trials = [*dict.fromkeys(entry.labels["tune.trial_id"] for entry in part if "tune.trial_id" in entry.labels)]
+    if trials:
+        details.append(f"trial {', '.join(trials)}")
+    if len(part) > 1 and part[0].stopped and (held := _held(part)):
+        details.append(f"holding {held}")
+    return [one_line(detail) for detail in details]
+
+
+def _held(entries: list[Entry]) -> str:
+    processes = {entry.process or entry.id: entry for entry in entries}.values()
+    amounts = {"CPU": sum(entry.cpus for entry in processes), "GPU": sum(entry.gpus for entry in processes)}
+    return " and ".join(f"{amount:g} {name}{'s' * (amount != 1)}" for name, amount in amounts.items() if amount)
+
+
+def _fit(text: str, width: int, *, keep_end: bool = False) -> str:
+    if cell_len(text) <= width:
+        return set_cell_size(text, width)
+    if keep_end:
+        return "~" + set_cell_size(text[::-1], width - 1)[::-1]
+    return set_cell_size(text, width - 1) + "~"

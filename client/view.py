@@ -1,0 +1,144 @@
+"""The entries of all brokers in reach, loaded once or kept current."""
+
+from __future__ import annotations
+
+import math
+import threading
+import time
+from functools import partial
+from typing import TYPE_CHECKING
+
+from ..protocol import messages as m
+from ..protocol.entry import Entry, oldest_first
+from ..protocol.errors import RaydbgError, Unreachable
+from ..protocol.mux import Stream
+from ..protocol.selectors import Selector
+from ..transport.dial import backoff
+from .routes.finder import BrokerHandle
+
+if TYPE_CHECKING:
+    from .api import Client
+
+_SCAN_SECONDS = 0.25
+_IDLE_SCAN_SECONDS = 2.0
+# Trying again cannot mend these, and repeated logins count as intrusion at some sites.
+FINAL_HOPS = ("token", "version", "login", "remote")
+
+
+class _Part:
+    def __init__(self, broker: BrokerHandle, stream: Stream) -> None:
+        self.broker = broker
+        self.stream = stream
+        self.entries: dict[str, Entry] = {}
+        self.skips: list[m.Skip] = []
+        self.complete = False
+
+
+class View:
+    def __init__(self, client: Client, selector: Selector, *, running: bool, follow: bool) -> None:
+        self.version = 0  # Goes up with each change.
+        self._client = client
+        self._selector = selector
+        self._running, self._follow = running, follow
+        self._parts: dict[str, _Part] = {}
+        self._closed = threading.Event()
+
+    def __enter__(self) -> View:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def connected(self) -> bool:
+        return any(part.complete and part.stream.fault is None for part in list(self._parts.values()))
+
+    def entries(self) -> list[Entry]:
+        with self._client.reactor:
+            merged = {key: entry for part in self._parts.values() for key, entry in part.entries.items()}
+        return sorted(self._selector.choose(merged.values()), key=oldest_first)
+
+    def skips(self) -> list[m.Skip]:
+        """As they stood when the view was loaded."""
+        tops = [each for each in self._parts.values() if not self._parts.keys() & each.broker.welcome.chain[1:]]
+        return [skip for part in tops for skip in part.skips]
+
+    def broker_of(self, entry_id: str) -> BrokerHandle | None:
+        return next((part.broker for part in list(self._parts.values()) if entry_id in part.entries), None)
+
+    def load(self, wait: int | None, timeout: float) -> None:
+        deadline = time.monotonic() + timeout
+
+        def enough() -> bool:
+            most = sum(len(part.entries) for part in self._parts.values())
+            return self.connected and most >= (wait or 0) and (not wait or len(self.entries()) >= wait)
+
+        while True:
+            self.refresh()
+            if wait is None and not self.connected:
+                raise self._why_not()
+            if self._client.wait(enough, min(_SCAN_SECONDS, deadline - time.monotonic())):
+                return
+            given = self._client.route.address and self._client.problems
+            if given and self._client.problems[0].hop in (*FINAL_HOPS, "tls"):
+                raise self._client.unreachable()
+            if time.monotonic() >= deadline:
+                found = f"only {len(self.entries())} of {wait} matched in {timeout:g}s; see them with: raydbg ls"
+                raise RaydbgError(found) if self.connected else self._why_not()
+
+    def refresh(self) -> None:
+        """Take in brokers that have come, or come back."""
+        brokers = self._client.scan()
+        with self._client.reactor:
+            for broker in brokers:
+                known = self._parts.get(broker.welcome.broker)
+                if not self._closed.is_set() and (known is None or known.stream.closed):
+                    request = m.List(selector=self._selector.text, running=self._running, follow=self._follow)
+                    part = self._parts[broker.welcome.broker] = _Part(broker, broker.open(request))
+                    part.stream.on_change = partial(self._take, part)
+            self._client.wait(lambda: all(each.complete or each.stream.closed for each in self._parts.values()))
+
+    def keep_fresh(self) -> View:
+        """Go on looking for brokers, on a thread, until the view is closed."""
+
+        def run() -> None:
+            failures = 0
+            while not self._closed.wait(
+                backoff(failures + 3, 30) if failures or not self.connected else _IDLE_SCAN_SECONDS
+            ):
+                try:
+                    self.refresh()
+                    failures = 0
+                except RaydbgError as error:
+                    failures += 1
+                    if self._client.closed or getattr(error, "hop", "") in FINAL_HOPS:
+                        return
+
+        threading.Thread(target=run, name="raydbg-view", daemon=True).start()
+        return self
+
+    def changed(self, since: int, timeout: float = math.inf) -> bool:
+        return self._client.wait(lambda: self.version != since, timeout)
+
+    def close(self) -> None:
+        self._closed.set()
+        with self._client.reactor:
+            for part in self._parts.values():
+                part.stream.close()
+
+    def _why_not(self) -> RaydbgError:
+        fault = next((part.stream.fault for part in self._parts.values() if part.stream.fault), None)
+        return Unreachable(fault.text) if fault else self._client.unreachable()
+
+    def _take(self, part: _Part) -> None:
+        now = time.time()
+        while (listing := part.stream.receive()) is not None:
+            if isinstance(listing, m.Listing):
+                part.entries.update((entry.id, entry.shifted(listing.now, now)) for entry in listing.entries)
+                for entry_id in listing.gone:
+                    part.entries.pop(entry_id, None)
+                if listing.complete:
+                    part.complete, part.skips = True, listing.skips
+        if part.stream.fault is not None:
+            part.entries.clear()
+        self.version += 1

@@ -1,0 +1,82 @@
+"""The `raydbg` command. A command's module is imported only when that command is used."""
+
+from __future__ import annotations
+
+import importlib
+import io
+import os
+import sys
+
+import click
+
+from .. import __version__
+from ..protocol.errors import RaydbgError
+from ..protocol.text import plain
+
+_COMMANDS = {
+    "run": "run",
+    "ls": "listing",
+    "attach": "attach",
+    "continue": "control",
+    "eval": "control",
+    "stacks": "control",
+    "pause": "control",
+    "mutes": "control",
+    "unmute": "control",
+    "dap": "editors",
+    "vscode": "editors",
+    "connect": "routes",
+    "disconnect": "routes",
+    "pipe": "routes",
+    "doctor": "routes",
+    "broker": "broker",
+}
+
+
+class _Lazy(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module = importlib.import_module(f"{__name__}.{_COMMANDS[cmd_name]}")
+        return next(each for each in vars(module).values() if isinstance(each, click.Command) and each.name == cmd_name)
+
+
+@click.group(cls=_Lazy, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="raydbg")
+def cli() -> None:
+    """Debug jobs on Ray and Slurm clusters.
+
+    \b
+    Example:
+      PYTHONBREAKPOINT=raydbg.set_trace python train.py   # the job
+      raydbg ls --ssh login                               # your laptop
+      raydbg attach --ssh login
+    """
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        status = cli.main(prog_name="raydbg", standalone_mode=False)
+        sys.stdout.flush()
+    except click.ClickException as error:
+        error.show()
+        status = error.exit_code
+    except RaydbgError as error:
+        print(f"error: {plain(str(error))}", file=sys.stderr)
+        status = error.exit_status
+    except (click.Abort, KeyboardInterrupt):
+        status = 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        status = 1
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        print(f"error: {where}{error.strerror or error}. Try: raydbg doctor", file=sys.stderr)
+        status = 1
+    sys.exit(status or 0)

@@ -1,0 +1,180 @@
+"""raydbg broker ..."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import time
+from typing import TYPE_CHECKING
+
+import click
+
+from ..protocol.address import CA, ROLES, parse_endpoint, parse_prefix
+from ..protocol.errors import BadInput, RaydbgError, Unreachable
+from ..protocol.messages import Control
+from ..protocol.spelling import format_duration
+from ..protocol.text import one_line
+from .options import print_json
+
+if TYPE_CHECKING:
+    from ..client.routes.finder import BrokerHandle
+    from ..transport.records import Record
+
+_STOP_SECONDS = 10.0
+
+
+@click.group("broker")
+def broker() -> None:
+    """Start and manage brokers. On Ray, and under `raydbg run`, one starts by itself.
+
+    \b
+    Example:
+      raydbg broker start --detach
+    """
+
+
+@broker.command()
+@click.option("--host", default="", help="Listen on this address alone.  [default: all]")
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="[default: any free one]")
+@click.option("--advertise", multiple=True, metavar="HOST[:PORT]", help="Where others reach it; may be repeated.")
+@click.option("--detach", is_flag=True, help="Go to the background once it is ready.")
+@click.option("--uplink", envvar="RAYDBG_UPLINK", metavar="ADDRESS", help="Dial this broker and show the pauses there.")
+@click.option("--dap-port", type=click.IntRange(1, 65535), help="Also serve editors on this loopback port.")
+def start(
+    host: str, port: int, advertise: tuple[str, ...], detach: bool, uplink: str | None, dap_port: int | None
+) -> None:
+    """Start a broker.
+
+    \b
+    Example:
+      raydbg broker start --detach && srun python train.py
+    """
+    if os.name != "posix":
+        raise RaydbgError("a broker needs Linux or macOS; start it on the cluster")
+    from ..broker.server import Options
+    from . import serving
+
+    endpoints = tuple(parse_endpoint(part, 0) for each in advertise for part in each.split(","))
+    serving.serve(Options(host, port, endpoints, uplink or ""), dap_port, detach=detach)
+
+
+@broker.command()
+@click.argument("name", metavar="[ID]", required=False)
+@click.option("--all", "every", is_flag=True, help="Stop all of your brokers.")
+def stop(name: str | None, every: bool) -> None:
+    """Stop a broker. Paused tasks stay paused, and find the next one.
+
+    \b
+    Example:
+      raydbg broker stop
+    """
+    with _Live() as live:
+        for record, handle in live.all() if every else [live.one(name, "give an ID, or --all")]:
+            live.control(handle, "stop")
+            live.reactor.wait(lambda: handle.mux.fault, _STOP_SECONDS, drive=False)  # noqa: B023
+            print(one_line(f"Stopped broker {record.id} on {record.host}."))
+
+
+@broker.command("list")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON array.")
+def list_brokers(as_json: bool) -> None:
+    """List your brokers that answer.
+
+    \b
+    Example:
+      raydbg broker list
+    """
+    with _Live() as live:
+        found = [record for record, _ in live.found]
+    if as_json:
+        fields = ("id", "host", "pid", "kind", "slurm_job")
+        print_json([{**{name: getattr(each, name) for name in fields}, "port": each.listens_on.port} for each in found])
+        return
+    print(f"{'ID':10}{'ADDRESS':28}{'PID':9}{'STARTED BY':12}{'SLURM JOB':11}UP" if found else "No broker is running.")
+    for each in found:
+        age, place = format_duration(time.time() - each.started), f"{each.host}:{each.listens_on.port} "
+        print(one_line(f"{each.id:10}{place:28}{each.pid:<9}{each.kind:12}{each.slurm_job or '-':11}{age}"))
+
+
+@broker.command()
+@click.argument("name", metavar="[ID]", required=False)
+@click.option("--role", type=click.Choice(ROLES), default="client", show_default=True)
+@click.option(
+    "--ingress", metavar="https://HOST[:PORT][/PREFIX]", help="For use through a TLS ingress, with CA checks."
+)
+def address(name: str | None, role: str, ingress: str | None) -> None:
+    """Print a broker's join string. It holds a token: keep it as you would a password.
+
+    \b
+    Example:
+      (umask 077; raydbg broker address --role worker > ~/worker.address)
+    """
+    with _Live() as live:
+        found = live.one(name, "give an ID")[0].address.for_role(role)
+    if ingress is not None:
+        if not ingress.startswith("https://"):
+            raise BadInput("--ingress takes an https:// URL, such as https://debug.example.org/raydbg")
+        host, _, prefix = ingress.removeprefix("https://").partition("/")
+        found = dataclasses.replace(found, endpoints=(parse_endpoint(host, 443),), pin=CA, prefix=parse_prefix(prefix))
+    print(found.reveal())
+
+
+@broker.command()
+def rotate() -> None:
+    """Replace the tokens of all your brokers. Connected jobs keep their pauses.
+
+    \b
+    Example:
+      raydbg broker rotate
+    """
+    from ..broker import identity
+
+    with _Live() as live:
+        identity.rotate()
+        for _, handle in live.found:
+            live.control(handle, "rekey")
+        for problem in live.problems:
+            click.echo(one_line(f"warning: one broker may keep the old tokens: {problem.text}"), err=True)
+    print("The tokens are replaced. Join strings that were printed before no longer work.")
+
+
+class _Live:
+    """The brokers that have records here and answer, whatever route is saved."""
+
+    def __init__(self) -> None:
+        from ..client.api import Client
+        from ..transport import records
+
+        self._client = Client(records_only=True)
+        self.reactor = self._client.reactor
+        handles = {each.welcome.broker: each for each in self._client.scan()}
+        self.problems = self._client.problems
+        self.found = [(each, handles[each.id]) for each in records.load()[0] if each.id in handles]
+
+    def __enter__(self) -> _Live:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._client.close()
+
+    def all(self) -> list[tuple[Record, BrokerHandle]]:
+        if not self.found:
+            raise (
+                self._client.unreachable()
+                if self.problems
+                else Unreachable("no broker is running; start one with: raydbg broker start")
+            )
+        return self.found
+
+    def one(self, name: str | None, mend: str) -> tuple[Record, BrokerHandle]:
+        """Inside a Slurm job, that job's own."""
+        found = [each for each in self.all() if each[0].id.startswith(name or "")]
+        if name is None and (job := os.environ.get("SLURM_JOB_ID")):
+            found = [each for each in found if each[0].slurm_job == job] or found
+        if len(found) != 1:
+            ids = ", ".join(record.id for record, _ in self.found)
+            raise RaydbgError(f"{len(found) or 'no'} brokers match; {mend} (running: {ids})")
+        return found[0]
+
+    def control(self, handle: BrokerHandle, action: str) -> None:
+        self._client.ask(Control(action=action), [handle])

@@ -1,0 +1,144 @@
+"""The commands that act on many entries at once."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from ..protocol.entry import Entry
+from ..protocol.errors import RaydbgError
+from ..protocol.messages import Group, Rule
+from ..protocol.selectors import Selector
+from .options import deadline_option, print_json, selector_argument, with_client
+
+if TYPE_CHECKING:
+    from ..client.api import Client
+
+
+def _show(groups: list[Group]) -> int:
+    from ..client.terminal import answers
+
+    print(answers.render(groups), end="")
+    return 1 if any(group.error is not None for group in groups) else 0
+
+
+@click.command("continue")
+@selector_argument(required=True)
+@click.option("--mute", is_flag=True, help="That breakpoint no longer stops those processes.")
+@click.option("--job", "job_wide", is_flag=True, help="Mute it in the whole job, later processes included.")
+@with_client
+def resume(client: Client, selector: str, mute: bool, job_wide: bool) -> int:
+    """Let paused tasks run on.
+
+    \b
+    Example:
+      raydbg continue train.py:128 --mute --job
+    """
+    return _show(client.resume(selector, mute=mute, job_wide=job_wide))
+
+
+@click.command("eval", context_settings={"ignore_unknown_options": True})
+@selector_argument(required=True)
+@click.argument("expression")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON array, the largest group first.")
+@deadline_option("10s")
+@with_client
+def evaluate(client: Client, selector: str, expression: str, as_json: bool, deadline: float) -> int:
+    """Evaluate on every matching pause, and fold equal answers.
+
+    Errors are answers too: the exit status is 1 only if no pause gave a value.
+
+    \b
+    Example:
+      raydbg eval all 'loss.item()'
+    """
+    from ..client.terminal import answers
+
+    groups = client.eval(selector, expression, deadline=deadline, brief=not as_json)
+    if as_json:
+        print_json(answers.to_json(groups))
+    else:
+        _show(groups)
+    return 0 if any(group.error is None for group in groups) else 1
+
+
+@click.command("stacks")
+@selector_argument(required=False)
+@click.option("--json", "as_json", is_flag=True, help="Print the stacks as JSON.")
+@click.option("--locals", "with_locals", is_flag=True, help="Add short forms of the variables.")
+@deadline_option("5s")
+@with_client
+def stacks(client: Client, selector: str | None, as_json: bool, with_locals: bool, deadline: float) -> None:
+    """Show where every process is, as one tree.
+
+    Running processes show if the job has RAYDBG_WATCH=1.
+
+    \b
+    Example:
+      raydbg stacks --locals
+    """
+    from ..client.terminal import stack_tree
+
+    report = stack_tree.Report(client, selector, with_locals=with_locals, deadline=deadline)
+    if as_json:
+        print_json(report.to_json())
+    else:
+        print(report.render(), end="")
+
+
+@click.command("pause")
+@selector_argument(required=True)
+@with_client
+def pause(client: Client, selector: str) -> int:
+    """Stop running processes at their next line of your code.
+
+    The job needs RAYDBG_WATCH=1.
+
+    \b
+    Example:
+      raydbg pause rank=3 && raydbg attach rank=3
+    """
+    return _show(client.pause(selector))
+
+
+@click.command("mutes")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON array.")
+@with_client
+def mutes(client: Client, as_json: bool) -> None:
+    """List the breakpoints that are being skipped, and why.
+
+    \b
+    Example:
+      raydbg mutes
+    """
+    from ..client.terminal import table
+
+    with client.view("id=-") as view:
+        skips = view.skips()
+    if as_json:
+        print_json([vars(skip) for skip in skips])
+    else:
+        print("\n".join(map(table.describe_skip, skips)) or "No breakpoint is being skipped.")
+
+
+@click.command("unmute")
+@click.argument("place", metavar="FILE:LINE|all")
+@with_client
+def unmute(client: Client, place: str) -> None:
+    """Let a muted or timed-out breakpoint stop the job again.
+
+    \b
+    Example:
+      raydbg unmute train.py:128
+    """
+    from ..protocol.text import one_line
+
+    with client.view("id=-") as view:
+        muted = [skip for skip in view.skips() if skip.why in ("muted", "timed out")]
+    chosen = Selector(place).choose(Entry("", job=skip.job, file=skip.file, line=skip.line) for skip in muted)
+    if not chosen:
+        raise RaydbgError(f"no muted breakpoint matches {place!r}; list them with: raydbg mutes")
+    for job, file, line in {(entry.job, entry.file, entry.line) for entry in chosen}:
+        client.set_rule(Rule(job, file, line, muted=False))
+        print(one_line(f"Unmuted {file}:{line}"))

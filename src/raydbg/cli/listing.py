@@ -1,0 +1,63 @@
+"""raydbg ls"""
+
+from __future__ import annotations
+
+import shutil
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from ..protocol.errors import BadInput
+from .options import Duration, print_json, selector_argument, warn_of_unreached, with_client
+
+if TYPE_CHECKING:
+    from ..client.api import Client
+
+
+@click.command("ls")
+@selector_argument(required=False)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON array.")
+@click.option("--watch", is_flag=True, help="Show a live view; Enter attaches.")
+@click.option("--running", is_flag=True, help="Also list processes that run with RAYDBG_WATCH=1.")
+@click.option("--wait", type=click.IntRange(0), metavar="N", help="Block until a broker is up and N entries match.")
+@click.option("--timeout", type=Duration(), help="Give up --wait after this long.")
+@click.option("--no-fold", is_flag=True, help="One row for each pause, however many share a line.")
+@with_client
+def ls(
+    client: Client,
+    selector: str | None,
+    as_json: bool,
+    watch: bool,
+    running: bool,
+    wait: int | None,
+    timeout: float | None,
+    no_fold: bool,
+) -> None:
+    """List the paused tasks.
+
+    \b
+    Example:
+      raydbg ls rank=0-3 --ssh login
+    """
+    if watch:
+        if as_json or not (sys.stdin.isatty() and sys.stdout.isatty()):
+            raise BadInput("--watch needs a terminal; in a script, use: raydbg ls --json --wait N")
+        from ..client.terminal import live
+
+        live.watch(client, selector, running=running)
+        return
+    with client.view(selector, running=running, wait=wait, timeout=timeout) as view:
+        entries, skips = view.entries(), view.skips()
+    warn_of_unreached(client)
+    if as_json:
+        print_json([entry.to_json() for entry in entries])
+        return
+    from ..client.terminal import table
+
+    width = shutil.get_terminal_size().columns
+    if entries:
+        print(table.render(entries, width, folded=not no_fold), end="")
+    else:
+        print(f"No paused tasks{' match' if selector else ''}. If there should be, try: raydbg doctor")
+    print(table.footer(entries, skips, width, whole=selector in (None, "all")), end="")

@@ -1,0 +1,89 @@
+"""Options and argument types that several commands share."""
+
+from __future__ import annotations
+
+import functools
+import json
+from typing import TYPE_CHECKING, Any, Callable
+
+import click
+
+from ..protocol.errors import RaydbgError
+from ..protocol.spelling import parse_duration
+
+if TYPE_CHECKING:
+    from ..client.api import Client
+
+Handler = Callable[..., Any]
+_ROUTE = (
+    ("--ssh", "[USER@]HOST", "Reach the cluster through your own ssh."),
+    ("--via", "'COMMAND'", "Reach it through a prefix that runs a program there."),
+    ("--address", "JOIN_STRING_OR_FILE", "Dial this broker directly."),
+    ("--remote-command", "'COMMAND'", "How to run raydbg at the far end, if it is not on the PATH there."),
+)
+
+
+def route_options(handler: Handler) -> Handler:
+    for name, metavar, summary in reversed(_ROUTE):
+        handler = click.option(name, metavar=metavar, help=summary)(handler)
+    return handler
+
+
+def with_client(handler: Handler) -> Handler:
+    """Adds the ROUTE options, and passes the handler a client in their place."""
+
+    @functools.wraps(handler)
+    def run(address: str | None, ssh: str | None, via: str | None, remote_command: str | None, **rest: Any) -> Any:
+        from ..client.api import Client
+
+        with Client(address, ssh=ssh, via=via, remote_command=remote_command) as client:
+            return handler(client, **rest)
+
+    return route_options(run)
+
+
+class Duration(click.ParamType):  # type: ignore[type-arg,unused-ignore]
+    name = "duration"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        return parse_duration(str(value))
+
+
+def deadline_option(default: str) -> Callable[[Handler], Handler]:
+    def bounded(ctx: click.Context, param: click.Parameter, value: float) -> float:
+        return min(value, 86400.0)
+
+    summary = "Report what has not answered by then."
+    return click.option(
+        "--deadline", type=Duration(), default=default, show_default=True, callback=bounded, help=summary
+    )
+
+
+def selector_argument(*, required: bool) -> Callable[[Handler], Handler]:
+    return click.argument("selector", required=required, shell_complete=_complete_selector)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value))
+
+
+def warn_of_unreached(client: Client) -> None:
+    """Some brokers answered. Say which live ones did not, since their pauses are missing."""
+    from ..protocol.text import one_line
+
+    for problem in client.problems:
+        if problem.hop != "tcp" and "has ended" not in problem.text:
+            click.echo(one_line(f"warning: {problem.text}"), err=True)
+
+
+def _complete_selector(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
+    from ..client.api import Client
+
+    try:
+        route: dict[str, Any] = {name: ctx.params.get(name) for name in ("ssh", "via", "remote_command")}
+        with Client(ctx.params.get("address"), **route) as client:
+            entries = client.ls(running=True)
+    except RaydbgError:
+        return []
+    words = dict.fromkeys(["all", *(each.id for each in entries), *(each.name for each in entries)])
+    return [word for word in words if word.startswith(typed) and word.replace(".", "").replace("_", "").isalnum()]

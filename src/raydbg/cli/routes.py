@@ -1,0 +1,94 @@
+"""The commands that set up and check the way to a cluster."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+
+import click
+
+from ..protocol.address import parse_endpoint
+from ..protocol.errors import BadInput
+from ..protocol.spelling import count
+from .options import print_json, route_options
+
+
+@click.command("connect")
+@route_options
+def connect(address: str | None, ssh: str | None, via: str | None, remote_command: str | None) -> None:
+    """Save a route, so that other commands need none.
+
+    \b
+    Example:
+      raydbg connect --ssh me@login.example.org
+    """
+    from ..client.api import Client
+
+    if not (address or ssh or via):
+        raise BadInput("give the route to save: --ssh HOST, --via 'COMMAND' or --address JOIN_STRING_OR_FILE")
+    with Client(address, ssh=ssh, via=via, remote_command=remote_command) as client:
+        brokers = client.brokers() if address else client.scan()
+        route = client.route
+    if address and os.path.exists(os.path.expanduser(address)):
+        route = dataclasses.replace(route, address=os.path.abspath(os.path.expanduser(address)))
+    route.save()
+    found = count(len(brokers), "broker") if brokers else "no broker yet"
+    print(f"Connected through {route} ({found}). `raydbg ls` now goes this way; `raydbg disconnect` undoes it.")
+    if os.environ.get("RAYDBG_ADDRESS"):
+        click.echo("warning: RAYDBG_ADDRESS is set, and wins over the saved route", err=True)
+
+
+@click.command("disconnect")
+def disconnect() -> None:
+    """Forget the saved route, and end the ssh login that it keeps.
+
+    \b
+    Example:
+      raydbg disconnect
+    """
+    from ..client.routes import route
+
+    try:
+        saved = route.saved()
+        if saved is not None:
+            saved.log_out()
+    finally:
+        route.forget()
+    print("No route was saved." if saved is None else f"Forgot the route through {saved}.")
+
+
+@click.command("pipe", hidden=True)
+@click.option("--to", metavar="HOST:PORT", help="Only copy bytes to and from this port.")
+def pipe(to: str | None) -> None:
+    """The far end of --ssh and --via; raydbg starts it itself.
+
+    \b
+    Example:
+      ssh login raydbg pipe
+    """
+    from ..client.routes import far_end
+
+    far_end.serve(parse_endpoint(to) if to else None)
+
+
+@click.command("doctor")
+@click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
+@route_options
+def doctor(as_json: bool, address: str | None, ssh: str | None, via: str | None, remote_command: str | None) -> int:
+    """Check each hop, and say how to mend the first broken one.
+
+    Run it on your laptop, or inside the job.
+
+    \b
+    Example:
+      raydbg doctor --ssh login
+    """
+    from ..client.doctor import checks, findings
+    from ..client.routes.route import Route
+
+    found = checks.examine(Route(address or "", ssh or "", via or "", remote_command or ""))
+    if as_json:
+        print_json([vars(each) for each in found])
+    else:
+        print(findings.render(found), end="")
+    return 1 if any(each.status == findings.BROKEN for each in found) else 0

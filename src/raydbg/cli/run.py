@@ -1,0 +1,55 @@
+"""raydbg run"""
+
+from __future__ import annotations
+
+import os
+import signal
+
+import click
+
+from ..protocol.errors import RaydbgError
+
+
+@click.command("run", context_settings={"allow_interspersed_args": False})
+@click.option("--post-mortem", is_flag=True, help="Also pause where an exception leaves a task or program.")
+@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
+def run(post_mortem: bool, command: tuple[str, ...]) -> int:
+    """Run a job; its breakpoints open a prompt in this terminal.
+
+    Exits with the job's status.
+
+    \b
+    Example:
+      raydbg run python train.py --epochs 3
+    """
+    if os.name != "posix":
+        raise RaydbgError("raydbg run needs Linux or macOS; run the job there, and use: raydbg attach --ssh HOST")
+    import logging
+
+    from ..broker.server import BrokerThread, Options, log_to
+    from ..client.api import Client
+    from ..client.run import loop
+    from ..client.run.job import Job
+    from ..worker_hook.boot import HOOK
+    from ..worker_hook.local import UNDER_RUN
+
+    log_to(logging.NullHandler())
+    embedded = BrokerThread(Options(uplink=os.environ.get("RAYDBG_UPLINK", "").strip(), kind="run"))
+    try:
+        record = embedded.broker.record
+        environment = {**os.environ, "PYTHONBREAKPOINT": HOOK, UNDER_RUN: "1"}
+        environment["RAYDBG_ADDRESS"] = record.address.for_role("worker").reveal()
+        if post_mortem:
+            environment["RAYDBG_POST_MORTEM"] = "1"
+        with Client(record.dialled.reveal()) as client:
+            status = loop.debug(client, Job(list(command), environment))
+    finally:
+        embedded.stop()
+    if -status in (
+        signal.SIGINT,
+        signal.SIGTERM,
+        signal.SIGHUP,
+    ):  # A shell's loop ends only if we die of it too.
+        signal.signal(-status, signal.SIG_DFL)
+        os.kill(os.getpid(), -status)
+    return status if status >= 0 else 128 - status

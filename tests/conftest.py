@@ -1,0 +1,37 @@
+import contextlib
+
+import pytest
+
+from .support.cluster import Cluster
+from .support.world import World, eventually
+
+
+@pytest.fixture
+def world(tmp_path, monkeypatch):
+    with contextlib.closing(World(tmp_path)) as made:
+        monkeypatch.setenv("RAYDBG_HOME", str(made.home))
+        monkeypatch.delenv("RAYDBG_ADDRESS", raising=False)
+        yield made
+
+
+@pytest.fixture
+def broker(world):
+    return world.broker()
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """One node with eight CPUs, started with no word of raydbg."""
+    with contextlib.closing(World(tmp_path_factory.mktemp("cluster"))) as world:
+        yield Cluster(world, "--num-cpus=8", "--include-dashboard=false")
+
+
+@pytest.fixture
+def on_ray(cluster, tmp_path, monkeypatch):
+    with cluster.user(tmp_path) as world:
+        monkeypatch.setenv("RAYDBG_HOME", str(cluster.world.home))
+        monkeypatch.delenv("RAYDBG_ADDRESS", raising=False)
+        yield world
+    with cluster.user(tmp_path) as world:
+        client = world.client()
+        eventually(lambda: not client.scan() or not client.ls(running=True), "the last test's pauses to go")

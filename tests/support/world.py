@@ -1,0 +1,184 @@
+"""One user's machine: a home folder, the installed command, and the processes that a test starts."""
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+import raydbg
+
+PATIENCE = int(
+    os.environ.get("TEST_PATIENCE", "90")
+)  # Seconds. Every wait in the tests is for a condition, and gives up after this long.
+BIN = Path(sys.executable).parent
+HOOK = {"PYTHONBREAKPOINT": "raydbg.set_trace"}
+
+
+def eventually(condition, what="the condition", timeout=PATIENCE):
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what() if callable(what) else what}"
+        time.sleep(0.02)
+    return value
+
+
+def need(present, what):
+    """A user's machine may lack a tool. In CI that is a failure."""
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def line_of(file, text):
+    (number,) = [n for n, line in enumerate(Path(file).read_text("latin-1").splitlines(), 1) if text in line]
+    return number
+
+
+def kill_tree(pid):
+    with contextlib.suppress(psutil.Error):
+        for process in [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]:
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+    with contextlib.suppress(OSError):
+        os.killpg(pid, signal.SIGKILL)
+
+
+class Process(subprocess.Popen):
+    def __init__(self, command, log, **options):
+        self.log = log
+        with open(log, "wb") as out:
+            options = {"stdin": subprocess.DEVNULL, "stdout": out, "stderr": out, **options}
+            super().__init__([str(word) for word in command], start_new_session=True, **options)
+
+    @property
+    def output(self):
+        return self.log.read_text(errors="replace")
+
+    def says(self, text):
+        eventually(lambda: self.poll() is not None or text in self.output, lambda: f"{text!r} in:\n{self.output}")
+        assert text in self.output
+        return self.output
+
+    def finish(self, status=0):
+        eventually(lambda: self.poll() is not None, lambda: f"the end of a process that said:\n{self.output}")
+        assert self.returncode == status, self.output
+        return self.output
+
+
+class World:
+    def __init__(self, folder, **variables):
+        self.folder = folder
+        self.home = folder / "raydbg-home"
+        foreign = ("RAYDBG_", "SLURM", "PYTHONBREAKPOINT", "RANK", "NO_COLOR", "COLUMNS", "RAY_ADDRESS")
+        self.env = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
+        self.env.update(
+            HOME=str(folder),
+            RAYDBG_HOME=str(self.home),
+            PATH=f"{BIN}{os.pathsep}{os.environ['PATH']}",
+            PYTHONUNBUFFERED="1",
+            TERM="xterm",
+            # With the file below, these keep Ray off the outward address and the cloud metadata addresses.
+            RAY_USAGE_STATS_ENABLED="0",
+            RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+            **variables,
+        )
+        (folder / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+        self.cleanup = contextlib.ExitStack()
+        self.processes = []
+
+    def close(self):
+        self.cleanup.close()
+        for record in self.home.glob("brokers/*.json"):  # Brokers that detached.
+            with contextlib.suppress(psutil.Error, ValueError, KeyError, OSError):
+                process = psutil.Process(json.loads(record.read_text())["pid"])
+                if process.environ().get("RAYDBG_HOME") == str(self.home) and "start" in process.cmdline():
+                    process.kill()
+        for process in self.processes:
+            if process.poll() is None:
+                kill_tree(process.pid)
+            with contextlib.suppress(OSError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+            print(f"--- {' '.join(process.args)[:200]}\n{process.output[-3000:]}")
+
+    def write(self, source, name="job.py"):
+        file = self.folder / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(textwrap.dedent(source).lstrip("\n"), encoding="utf-8")
+        return file
+
+    def start(self, *command, env=None, **options):
+        log = self.folder / f"process-{len(self.processes)}.log"
+        options.setdefault("cwd", self.folder)
+        self.processes.append(Process(command, log, env={**self.env, **(env or {})}, **options))
+        return self.processes[-1]
+
+    def job(self, source, name="job.py", **variables):
+        """Run Python source, or a file, with the hook on."""
+        file = source if isinstance(source, Path) else self.write(source, name)
+        return self.start(sys.executable, file, env={**HOOK, **variables})
+
+    def run(self, *command, input="", env=None, status=0):
+        done = subprocess.run(
+            [str(word) for word in command],
+            input=input,
+            capture_output=True,
+            text=True,
+            env={**self.env, **(env or {})},
+            cwd=self.folder,
+            timeout=2 * PATIENCE,
+            start_new_session=True,
+        )
+        assert done.returncode == status, done.stdout + done.stderr
+        assert "Traceback" not in done.stderr, done.stderr
+        return done
+
+    def cli(self, *arguments, **options):
+        return self.run("raydbg", *arguments, **options).stdout
+
+    def error(self, *arguments, status=1, **options):
+        return self.run("raydbg", *arguments, status=status, **options).stderr
+
+    def ls(self, *arguments, wait=None, **options):
+        waiting = () if wait is None else ("--wait", wait, "--timeout", PATIENCE)
+        return json.loads(self.cli("ls", "--json", *arguments, *waiting, **options))
+
+    def attach(self, selector, *commands, **options):
+        return self.cli("attach", selector, *(word for each in commands for word in ("-c", each)), **options)
+
+    def broker(self, *arguments, **options):
+        process = self.start("raydbg", "broker", "start", "--host", "127.0.0.1", *arguments, **options)
+        process.says("is ready")
+        return process
+
+    def address(self, role="client"):
+        return self.cli("broker", "address", "--role", role).strip()
+
+    def client(self, **route):
+        """The API reads RAYDBG_HOME from this process's environment; the fixtures set it."""
+        return self.cleanup.enter_context(raydbg.Client(**route))
+
+    def session(self, source, **variables):
+        """Start a job and attach to its first pause."""
+        job = self.job(source, **variables)
+        client = self.client()
+        return job, client.attach(client.ls(f"pid={job.pid}", wait=1, timeout=PATIENCE)[0])
+
+    def terminal(self, *command, env=None):
+        from .terminal import Terminal
+
+        terminal = Terminal([str(word) for word in command], {**self.env, **(env or {})}, self.folder)
+        return self.cleanup.enter_context(contextlib.closing(terminal))
