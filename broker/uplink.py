@@ -27,7 +27,6 @@ _BATCH = 20  # Even the largest entries then fit one frame.
 
 class Uplink:
     def __init__(self, board: Switchboard, target: str) -> None:
-        self.problem: str | None = None
         self.tried = asyncio.Event()
         self._board = board
         self._target = target
@@ -45,15 +44,15 @@ class Uplink:
                 try:
                     connection = _Connection(self._board, dialled, partial(self._tokens.__setitem__, given))
                     log.info("uplink to %s is up", address)
-                    self.problem = None
+                    self._board.welcome.uplink_problem = ""
                     self.tried.set()
                     await connection.run()
                 finally:
                     dialled.carrier.close()
             except (RaydbgError, OSError) as error:
-                if self.problem != str(error):
+                if self._board.welcome.uplink_problem != str(error):
                     log.warning("uplink is down: %s; trying again", error)
-                self.problem = str(error)
+                self._board.welcome.uplink_problem = str(error)
             self.tried.set()
             failures = 0 if time.monotonic() - began > _LONGEST_WAIT else failures + 1
             await asyncio.sleep(backoff(failures, _LONGEST_WAIT))

@@ -40,6 +40,7 @@ class Welcome(Message):
     host: str = ""
     version: str = ""
     chain: list[str] = field(default_factory=list)
+    uplink_problem: str = ""
 
 
 @dataclass

@@ -120,3 +120,20 @@ def test_the_demo_starts_a_cluster_of_its_own(world):
     terminal.enter("c")
     assert "means: [2.0, 2.0, 5.0]" in terminal.finish()
     eventually(lambda: not any(each.is_running() and each.status() != "zombie" for each in family))
+
+
+def test_doctor_probes_every_node(on_ray):
+    on_ray.broker()
+    report = on_ray.cli("doctor")
+    assert "3 of 3 Ray nodes reach the broker" in report
+    assert report.count(" ms\n") == 3
+
+
+def test_a_broker_that_starts_by_itself_dials_the_drivers_uplink(on_ray):
+    on_ray.cli("broker", "stop", "--all")
+    laptop = {"RAYDBG_HOME": str(on_ray.folder / "laptop")}
+    on_ray.broker(env=laptop)
+    uplink = on_ray.cli("broker", "address", "--role", "uplink", env=laptop).strip()
+    job = on_ray.job(JOB.format(init="", task=FAR), RAYDBG_UPLINK=uplink)
+    on_ray.cli("attach", "-c", "value = 42", "-c", "c", env=laptop)
+    assert "result (42, None)" in job.finish()

@@ -97,5 +97,5 @@ def _read_private(file: str) -> bytes:
     # The group may read: Kubernetes gives a mounted secret that bit whenever a pod sets fsGroup.
     shared = 0o077 if file.startswith(path()) else 0o027
     if os.name == "posix" and mode & shared:
-        raise Damaged(f"other users can use {file}, which holds a secret; mend: chmod 600 {shlex.quote(file)}")
+        raise Damaged(f"other users can use {file}, which holds a secret; run: chmod 600 {shlex.quote(file)}")
     return data

@@ -52,9 +52,9 @@ def current(entry_id: str, process: str, *, this_thread: bool = True) -> Entry:
             in_ray = adapter.describe(entry, this_thread)
     # A Ray worker inherits the Slurm or MPI rank of the `ray start` on its node, which is not its own.
     for rank_name, world_name in _RANKS[:1] if in_ray else _RANKS:
-        if entry.rank is None and (rank := _number(rank_name)) is not None:
-            if rank_name != "SLURM_PROCID" or "SLURM_STEP_ID" in os.environ:  # Not the batch script itself.
-                entry.rank, entry.world = rank, _number(world_name)
+        batch_script = rank_name == "SLURM_PROCID" and "SLURM_STEP_ID" not in os.environ
+        if entry.rank is None and not batch_script and (rank := _number(rank_name)) is not None:
+            entry.rank, entry.world = rank, _number(world_name)
     if not in_ray:
         entry.cpus = float(_number("SLURM_CPUS_PER_TASK") or 0)
         entry.gpus = float(_number("SLURM_GPUS_PER_TASK") or 0)

@@ -66,6 +66,7 @@ class Pause:
         self.deadline = math.inf
         self.verdict: str | None = None  # None while the broker has yet to answer for this stop.
         self.awaited = False  # A client lost its link and may come back for the next stop.
+        self._interrupted = False
         self._marks = marks.Marks()
 
     @property
@@ -116,7 +117,7 @@ class Pause:
         self.agent.reactor.notify()
 
     def _end_if_idle(self) -> None:
-        busy = self.awaited or self.tracer.breakpoints or self.tracer.motion.stepping
+        busy = self.awaited or self._interrupted or self.tracer.breakpoints or self.tracer.motion.stepping
         if self.state is State.RUNNING and not busy:
             self.end("it runs on")
 
@@ -179,6 +180,9 @@ class Pause:
             self.tracer.resume(Motion(Go.CONTINUE), frame)
             raise bdb.BdbQuit("aborted from the raydbg prompt")
         with guard.Contained("cannot go on tracing"):
+            if self._interrupted:
+                own = any(frames.is_users(each) for each in frames.outward(frame))
+                motion = Motion(Go.USER_LINE if own else Go.STEP, lines_only=True)
             self.tracer.resume(motion, frame, mid_line=mid_line)
 
     def _arrive(self, stop: Stop) -> None:
@@ -198,6 +202,7 @@ class Pause:
                 self.agent.announce(self)
             else:
                 self._advance(Event.STOP)
+            self._interrupted = False
             self.errands.clear()
             if self.console is not None:
                 self.post(self.console.on_stop)
@@ -261,7 +266,9 @@ class Pause:
     def _tell(self, listed: bool, offer: bool) -> None:
         entry = self.entry
         left = self.deadline - time.monotonic()
-        until = f"resumes by itself in {format_duration(round(left + 0.4))}" if left < math.inf else "no time-out"
+        until = "no time-out"
+        if left < math.inf:
+            until = f"resumes by itself in {format_duration(left + 0.4 if left < 300 else round(left / 60) * 60)}"
         what = f"raised {entry.exception}" if entry.exception else "paused"
         text = f"{entry.name} {what} at {entry.where} on {entry.host} ({until})"
         if listed:
@@ -292,13 +299,16 @@ class Pause:
 
     def interrupt(self) -> None:
         """From the link thread: stop this running thread at its next line of the user's code."""
+        self._interrupted = True
+        self.retrace()
+
+    def retrace(self) -> None:
+        """From the link thread: have this running thread take up an interrupt, or new breakpoints."""
 
         def start_tracing(frame: FrameType) -> None:
             if self.state is not State.ENDED and self.stop is None:
-                own = any(frames.is_users(each) for each in frames.outward(frame))
-                self.tracer.resume(Motion(Go.USER_LINE if own else Go.STEP, lines_only=True), frame)
+                self._go(self.tracer.motion, frame, False)
 
-        self.tracer.motion = Motion(Go.USER_LINE)
         threads.visit(self.ident, start_tracing)
 
 

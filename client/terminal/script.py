@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import queue
 import sys
 import threading
@@ -72,7 +73,7 @@ def stdin_lines() -> Iterator[str]:
 
 def run(conversation: Conversation, lines: Lines, *, until_running: bool = False) -> m.Ended | None:
     """Returns why the session ended, or None if it was left while the task was paused or running."""
-    continued_at = None
+    continued_at = math.inf
     while True:
         event = conversation.event(0.1)
         if isinstance(event, m.Output):
@@ -80,7 +81,7 @@ def run(conversation: Conversation, lines: Lines, *, until_running: bool = False
             out.write(plain(event.text) if event.style != "context" else "")
             out.flush()
         elif isinstance(event, m.Prompt):
-            continued_at = None
+            continued_at = math.inf
             line = lines.next(event.kind)
             if line is None and event.kind == "command":
                 return None
@@ -91,9 +92,8 @@ def run(conversation: Conversation, lines: Lines, *, until_running: bool = False
             continued_at = time.monotonic()
         elif isinstance(event, m.Ended):
             return event
-        elif event is None and lines.exhausted and not conversation.following:
-            if continued_at is not None and time.monotonic() - continued_at > _LINGER_SECONDS:
-                return None
+        elif event is None and lines.exhausted and time.monotonic() - continued_at > _LINGER_SECONDS:
+            return None
 
 
 def report(ended: m.Ended | None, unrun: list[str]) -> None:

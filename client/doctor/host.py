@@ -1,0 +1,70 @@
+"""Checks of this host alone: the hook, proxy variables, and limits."""
+
+from __future__ import annotations
+
+import os
+import re
+import socket
+import subprocess
+import sys
+import threading
+
+from ... import __version__
+from .findings import BROKEN, NOTE, OK, Finding
+
+_HOOK = "raydbg.set_trace"
+_FEW_FILES = 256
+_FEW_THREADS = 256
+
+
+def here(hop: str, status: str, text: str, mend: str = "") -> Finding:
+    return Finding(socket.gethostname(), hop, status, text, mend)
+
+
+def version() -> Finding:
+    return here("version", OK, f"raydbg {__version__} on Python {sys.version.split()[0]}")
+
+
+def hook() -> Finding:
+    """Outside a job the variable is rightly unset, so that is a fault only inside a Slurm or Ray job."""
+    probe = [sys.executable, "-c", "import sys; print(sys.breakpointhook.__module__)"]
+    environment = {**os.environ, "PYTHONBREAKPOINT": _HOOK, "RAYDBG_WATCH": "0"}
+    answer = subprocess.run(probe, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    if "raydbg" not in answer.stdout:
+        mend = "install raydbg with pip into the job's environment, or call raydbg.install() first in the job"
+        return here("hook", BROKEN, f"{sys.executable} does not load raydbg.pth at start-up", mend)
+    value = os.environ.get("PYTHONBREAKPOINT")
+    if value == _HOOK:
+        return here("hook", OK, "installed and active")
+    in_job = any(name in os.environ for name in ("SLURM_JOB_ID", "RAY_JOB_CONFIG_JSON_ENV_VAR"))
+    text = f"installed, but PYTHONBREAKPOINT is {'not set' if value is None else repr(value)} here"
+    return here("hook", BROKEN if in_job else NOTE, text, f"in the job: export PYTHONBREAKPOINT={_HOOK}")
+
+
+def proxy() -> Finding:
+    value = os.environ.get("https_proxy") or os.environ.get("HTTPS_PROXY")
+    if not value:
+        return here("proxy", OK, "https_proxy is not set")
+    shown = re.sub(r"[^/]*@", "", value)  # It may hold a password.
+    return here("proxy", OK, f"https_proxy is {shown}; it is tried only after a direct link")
+
+
+def limits() -> list[Finding]:
+    if os.name != "posix":
+        return []
+    import resource
+
+    def named(number: int) -> str:
+        return "unlimited" if number == resource.RLIM_INFINITY else str(number)
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    text = f"the limit is {named(soft)}; a broker raises it to {named(hard)}, and needs one for each process"
+    files = here("files", BROKEN if 0 <= hard < _FEW_FILES else OK, text, "ask for a higher `ulimit -Hn`")
+    most = resource.getrlimit(resource.RLIMIT_NPROC)[0]
+    threads = here("threads", NOTE if 0 <= most < _FEW_THREADS else OK, f"the limit is {named(most)}")
+    threads.mend = "raise `ulimit -u` or the cgroup's pids.max, or run fewer workers on a node"
+    try:
+        threading.Thread(target=int).start()
+    except RuntimeError:
+        threads.status, threads.text = BROKEN, "no thread can start"
+    return [files, threads]
