@@ -22,6 +22,7 @@ _SLURM_AFTER_SECONDS = 0.3
 # Once one broker has answered, a record that nobody has touched lately gets only this long.
 _STALE_SECONDS = 0.3
 _RETRY_SECONDS = 1.0
+_SRUN_RETRY_SECONDS = 30.0  # Each try costs the job a step, and the whole site's controller some work.
 
 
 class DirectFinder:
@@ -30,7 +31,7 @@ class DirectFinder:
         self._address = address
         self._linked: dict[str, BrokerHandle] = {}  # By record id; "" for the address.
         self._dialling: dict[str, float] = {}  # Until when a scan waits for each.
-        self._failed: dict[str, tuple[float, Problem]] = {}
+        self._failed: dict[str, tuple[float, Problem]] = {}  # When to try each again, and why it failed.
         self._cleanups: list[Callable[[], None]] = []
 
     def scan(self) -> tuple[list[BrokerHandle], list[Problem]]:
@@ -58,9 +59,9 @@ class DirectFinder:
         with self._reactor:
             for record in found:
                 known = record.id in self._linked or record.id in self._dialling
-                failed_at = self._failed[record.id][0] if record.id in self._failed else None
-                if not known and (failed_at is None or now - failed_at > _RETRY_SECONDS):
-                    patience = 0 if failed_at else _STALE_SECONDS if record.stale else 60
+                failed = self._failed.get(record.id)
+                if not known and (failed is None or now > failed[0]):
+                    patience = 0 if failed else _STALE_SECONDS if record.stale else 60
                     self._dialling[record.id] = now + patience
                     threading.Thread(target=self._reach, args=(record,), daemon=True).start()
 
@@ -81,7 +82,8 @@ class DirectFinder:
                 self._dial(record)
         except Unreachable as error:
             with self._reactor:
-                self._failed[record.id] = time.monotonic(), Problem(error.hop, str(error))
+                delay = _SRUN_RETRY_SECONDS if error.hop == "srun" else _RETRY_SECONDS
+                self._failed[record.id] = time.monotonic() + delay, Problem(error.hop, str(error))
             record.remove_if_forgotten()
         finally:
             with self._reactor:

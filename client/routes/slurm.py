@@ -15,9 +15,11 @@ _STEP_SECONDS = 20.0
 
 def job_runs(job: str) -> bool | None:
     """None if Slurm cannot say."""
+    command = ["squeue", "--noheader", "--states=all", "--format=%T", f"--jobs={job}"]
+    # A default filter, such as SQUEUE_PARTITION, would make a running job look ended.
+    env = {name: value for name, value in os.environ.items() if not name.startswith("SQUEUE_")}
     try:
-        command = ["squeue", "--noheader", "--states=all", "--format=%T", f"--jobs={job}"]
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=10)
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=10, env=env)
     except (OSError, subprocess.TimeoutExpired):
         return None
     if done.returncode:

@@ -69,7 +69,11 @@ def stop(name: str | None, every: bool) -> None:
       raydbg broker stop
     """
     with _Live() as live:
-        for record, handle in live.all() if every else [live.one(name, "give an ID, or --all")]:
+        chosen = live.all() if every else [live.one(name, "give an ID, or --all")]
+        job = os.environ.get("SLURM_JOB_ID")
+        if job and not (every or name) and chosen[0][0].slurm_job != job:
+            raise RaydbgError(f"Slurm job {job} has no broker; to stop another, give an ID ({chosen[0][0].id})")
+        for record, handle in chosen:
             live.control(handle, "stop")
             live.reactor.wait(lambda: handle.mux.fault, _STOP_SECONDS, drive=False)  # noqa: B023
             print(one_line(f"Stopped broker {record.id} on {record.host}."))

@@ -16,6 +16,7 @@ from ..protocol.errors import RaydbgError
 from ..transport import home
 
 _UPLINK_SECONDS = 10.0
+_SCRIPT_POLL_SECONDS = 0.5
 
 
 def serve(options: Options, dap_port: int | None, *, detach: bool) -> None:
@@ -50,8 +51,35 @@ async def _serve(options: Options, dap_port: int | None, ready: Callable[[], Non
         )
     editing = f", and for editors on 127.0.0.1:{dap_port}" if dap_port else ""
     print(f"Broker {record.id} is ready on {record.host}:{record.listens_on.port}{editing}.", flush=True)
+    _stop_after(_batch_script(), broker)
     ready()
     await serving
+
+
+def _batch_script() -> int | None:
+    """The pid of the Slurm batch script that started this broker, if one did."""
+    pid = os.environ.get("SLURM_TASK_PID", "")
+    if pid.isdecimal() and "SLURM_JOB_ID" in os.environ and "SLURM_STEP_ID" not in os.environ and _exists(int(pid)):
+        return int(pid)
+    return None
+
+
+def _stop_after(pid: int | None, broker: Broker) -> None:
+    """Without cgroups Slurm loses track of a detached process, which would stay on the node for good."""
+    if pid is None:
+        return
+    if _exists(pid):
+        asyncio.get_running_loop().call_later(_SCRIPT_POLL_SECONDS, _stop_after, pid, broker)
+    else:
+        broker.stop()
+
+
+def _exists(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except (OSError, OverflowError):
+        return False
+    return True
 
 
 def _detach() -> Callable[[], None]:
