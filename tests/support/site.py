@@ -128,7 +128,9 @@ class Host(World):
         """The command line that runs `command` on this host."""
         site = ["nsenter", f"--target={self._site.pid}", "--mount", "--pid", "--ipc"]
         host = ["nsenter", f"--net=/run/net/{self.name}", f"--uts=/run/uts/{self.name}"]
-        return [*site, *host, "env", f"--chdir={self.folder}", *map(str, command)]
+        # nsenter stays as the command's parent, and Ctrl-C is not meant for it.
+        inside = ["env", "--default-signal=INT", f"--chdir={self.folder}"]
+        return ["env", "--ignore-signal=INT", *site, *host, *inside, *map(str, command)]
 
     def start(self, *command, env=None, **options):
         log = self.folder / f"{self.name}-{len(self.processes)}.log"
@@ -290,6 +292,7 @@ class Site:
             host.processes.clear()
         eventually(lambda: not self.login.run("squeue", "-h").stdout, "Slurm's queue to empty")
         eventually(lambda: not self._kill_strays(), "the test's processes to end")
+        self.login.run("find", "/run/tmp", "/dev/shm", "-mindepth", "1", "-delete")
         for host in (self.laptop, self.login):
             shutil.rmtree(host.home, ignore_errors=True)
             (host.folder / ".bashrc").unlink(missing_ok=True)

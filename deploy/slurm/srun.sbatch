@@ -1,0 +1,15 @@
+#!/bin/bash
+# Runs a command once for each rank, with breakpoints on:
+#
+#   sbatch deploy/slurm/srun.sbatch python train.py
+#
+# Submit it from a shell in which the job's Python environment is active.
+#SBATCH --job-name=ranks
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=2
+set -euo pipefail
+: "${1:?give the command to run, such as: python train.py}"
+
+export PYTHONBREAKPOINT=raydbg.set_trace
+raydbg broker start --detach  # Returns once the broker is ready. It ends with this script.
+srun "$@"
