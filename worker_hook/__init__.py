@@ -5,7 +5,6 @@ Threads, and what each owns:
 - A paused thread owns its frames. It runs every command and expression, as errands (`pause.py`).
 - One link thread, started at the first pause, dials the broker and polls the socket (`link.py`). It runs
   none of the job's code. Where no thread can start, paused threads do its work while they wait.
-- pydevd adds threads of its own, but only once an editor has attached.
 
 They share state under one lock, the reactor's.
 """

@@ -108,3 +108,7 @@ def blocked_in(frame: FrameType) -> str:
     place = f"{os.path.basename(shown.f_code.co_filename)}:{line_of(shown)}"
     inside = "" if shown is frame else f", inside {frame.f_code.co_name}()"
     return f"it is blocked in a C call or a library at {place}{inside}"
+
+
+def cause_of(error: BaseException) -> BaseException | None:
+    return error.__cause__ or (None if error.__suppress_context__ else error.__context__)

@@ -21,6 +21,7 @@ from . import discovery, guard
 # Often enough for an ingress that cuts a link after a silent minute.
 _PING_SECONDS = 40.0
 _PATIENCE = 2
+THREAD_NAME = "raydbg-link"
 _LONGEST_WAIT = 5.0
 # ray.cancel, and signals on some systems, take effect only when a wait returns.
 _SHORT_WAIT = 0.25
@@ -61,13 +62,12 @@ class BrokerLink:
         self.problem = None
         self._reactor.notify()
         if self._thread is None:
-            thread = threading.Thread(target=self._serve, name="raydbg-link", daemon=True)
-            vars(thread).update(pydev_do_not_trace=True, is_pydev_daemon_thread=True)
+            thread = threading.Thread(target=self._serve, name=THREAD_NAME, daemon=True)
             try:
                 thread.start()
                 self._thread = thread
             except RuntimeError:
-                guard.warn("no thread can start, so Ctrl-C and editors will not work; check `ulimit -u`")
+                guard.warn("no thread can start, so Ctrl-C will not reach this process; check `ulimit -u`")
 
     def wait(self, done: Callable[[], object], timeout: float = math.inf) -> bool:
         """Wait on a job's thread, without the lock, and stand in for the link thread if there is none."""

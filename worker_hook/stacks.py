@@ -9,6 +9,7 @@ from typing import Any
 
 from ..protocol.text import clip
 from . import frames
+from .link import THREAD_NAME
 
 _MOST_THREADS = 200
 _MOST_FRAMES = 100
@@ -41,7 +42,7 @@ def busiest_thread() -> threading.Thread:
 
 
 def _jobs_threads() -> list[threading.Thread]:
-    return [each for each in threading.enumerate() if not getattr(each, "is_pydev_daemon_thread", False)]
+    return [each for each in threading.enumerate() if each.name != THREAD_NAME]
 
 
 def _describe(frame: FrameType, line: int, with_locals: bool) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""The editors' port: a DAP gateway to every pause that a client can reach."""

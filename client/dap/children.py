@@ -1,0 +1,118 @@
+"""Asks the editor to open a child session for each paused process, now and as more pause."""
+
+from __future__ import annotations
+
+import threading
+import time
+import uuid
+import weakref
+
+from ...protocol import dap
+from ...protocol.dap import Json
+from ...protocol.entry import Entry
+from ...protocol.selectors import Selector
+from ...protocol.text import one_line
+from ..view import View
+from .editor import Editor
+from .relay import Relay
+
+MOST_SESSIONS = 16
+CHILD = "raydbgChild"
+_PARENT = "raydbgParent"
+_OPENING_SECONDS = 30.0
+_CLOSING_SECONDS = 1.5  # VS Code waits two seconds for the answer to a disconnect.
+_parents: weakref.WeakValueDictionary[str, Children] = weakref.WeakValueDictionary()
+
+
+def label(entry: Entry) -> str:
+    rank = f", rank {entry.rank}" if entry.rank is not None else ""
+    return one_line(f"{entry.name}{rank} on {entry.host} ({entry.id})")
+
+
+def adopt(configuration: Json, relay: Relay) -> None:
+    """Tie a child session to its parent, if this process serves that too."""
+    if (parent := _parents.get(str(configuration.get(_PARENT)))) is not None:
+        parent.adopt(relay)
+
+
+class Children:
+    def __init__(self, editor: Editor, view: View, configuration: Json) -> None:
+        """`view` must hold running entries too: a process that steps is still open in the editor."""
+        self.opened = 0
+        self._editor, self._view = editor, view
+        self._configuration = {key: value for key, value in configuration.items() if not key.startswith("__")}
+        self._selector = Selector(configuration.get("task") or None)
+        self._narrowed = bool(configuration.get("task"))
+        most = configuration.get("maxSessions")
+        self._most = most if isinstance(most, int) and most > 0 else MOST_SESSIONS
+        self._offered: set[tuple[str, float | None]] = set()
+        self._opening: dict[str, float] = {}
+        self._left_out = 0
+        self._relays: list[Relay] = []
+        self._farewell: Json | None = None
+        self._lock = threading.Lock()
+        self._configuration[_PARENT] = token = uuid.uuid4().hex
+        _parents[token] = self
+
+    def adopt(self, relay: Relay) -> None:
+        with self._lock:
+            self._relays = [each for each in self._relays if not each.over.is_set()] + [relay]
+            farewell = self._farewell
+        if farewell is not None:
+            relay.forward(farewell)
+
+    def disconnect(self, request: Json) -> None:
+        """VS Code tells only the parent, and then hides the children, which would hold their tasks unseen."""
+        with self._lock:
+            self._farewell = farewell = {**request, "seq": -1}  # The relay keeps the response to itself.
+            relays = self._relays
+        for relay in relays:
+            relay.forward(farewell)
+        deadline = time.monotonic() + _CLOSING_SECONDS
+        for relay in relays:  # After a restart, the next parent must find the tasks free.
+            relay.over.wait(max(0.0, deadline - time.monotonic()))
+
+    def skip(self, entry: Entry) -> None:
+        self._offered.add((entry.id, entry.paused_at))
+
+    def run(self) -> None:
+        while not self._editor.gone.is_set() and self._farewell is None:
+            version = self._view.version
+            self._offer(self._selector.choose(self._view.entries()))
+            self._view.changed(version, 1.0)
+            self._editor.gone.wait(0.05)  # Hundreds of ranks arrive together.
+
+    def _key(self, entry: Entry) -> str:
+        return entry.id if self._narrowed else entry.process
+
+    def _offer(self, entries: list[Entry]) -> None:
+        now = time.monotonic()
+        held = {self._key(each) for each in entries if (each.holder or "").endswith(dap.EDITOR)}
+        present = {self._key(each) for each in entries}
+        self._opening = {key: until for key, until in self._opening.items() if key in present - held and until > now}
+        self._offered &= {(each.id, each.paused_at) for each in entries}
+        left_out = set()
+        for entry in sorted(entries, key=lambda each: each.rank or 0):
+            key = self._key(entry)
+            if key in held or key in self._opening:
+                if entry.holder is None or entry.holder.endswith(dap.EDITOR):
+                    self.skip(entry)
+            elif entry.state == "paused" and (entry.id, entry.paused_at) not in self._offered:
+                if len(held) + len(self._opening) >= self._most:
+                    left_out.add(key)
+                    continue
+                self.skip(entry)
+                self._opening[key] = now + _OPENING_SECONDS
+                self._open(entry)
+        if left_out and not self._left_out:
+            self._editor.say(
+                f"more tasks are paused than the {self._most} that are opened at a time. To choose, set "
+                '"task": "rank=0-3" (any selector; see `raydbg ls`) or "maxSessions" in launch.json.'
+            )
+        self._left_out = len(left_out)
+
+    def _open(self, entry: Entry) -> None:
+        self.opened += 1
+        child = {"name": label(entry), "task": entry.id, CHILD: "pause" if self._narrowed else "process"}
+        configuration = {**self._configuration, **child}
+        self._editor.send(dap.request(0, "startDebugging", request="attach", configuration=configuration))

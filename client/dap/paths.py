@@ -1,0 +1,87 @@
+"""Matches the job's files to the workspace's by their text, so that nobody has to write pathMappings."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import posixpath
+import tokenize
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+from ...protocol import dap
+from ...protocol.dap import Json
+
+_LARGEST_FILE = 5_000_000
+_MOST_FOLDERS = 5000
+_SKIPPED = {"node_modules", "site-packages", "__pycache__"}
+
+
+class Paths:
+    def __init__(self, configuration: Json) -> None:
+        self.remote_cwd = "/"
+        given = configuration.get("pathMappings") or [configuration]
+        pairs = [(each.get("localRoot"), each.get("remoteRoot")) for each in given if isinstance(each, dict)]
+        pairs = [(local, remote) for local, remote in pairs if isinstance(local, str) and isinstance(remote, str)]
+        # VS Code's Python extension adds a mapping of the workspace to itself. That one is not the user's.
+        self._mappings = [(Path(local), remote) for local, remote in pairs if local != remote]
+        roots = [configuration.get(key) for key in ("workspaceFolder", "cwd")] + [local for local, _ in pairs]
+        self._roots = [Path(each) for each in dict.fromkeys(roots) if isinstance(each, str)] or [Path.cwd()]
+        self._by_name: dict[str, list[Path]] | None = None
+
+    def to_editor(self, source: Json) -> Json:
+        """The user's own file where there is one; otherwise the job's copy, by reference."""
+        digest, remote = source.pop("digest", None), PurePosixPath(source["path"])
+        mapped = (local / remote.relative_to(root) for local, root in self._pairs() if remote.is_relative_to(root))
+        found = next((each for each in mapped if os.path.isfile(each)), None)
+        if found is None and digest is not None:
+            found = next((each for each in self._candidates(remote) if _digest(each) == digest), None)
+        if found is None:
+            return {"origin": "the job's copy", **source}
+        return {"name": found.name, "path": str(found)}
+
+    def to_job(self, source: Json) -> Json:
+        """What the job needs in order to tell whether one of its files is this one."""
+        path = Path(source["path"])
+        wanted = {"path": source["path"], "name": path.name}
+        if source.get("sourceReference"):
+            return {**wanted, "remote": source["path"]}
+        for local, root in self._pairs():
+            if path.is_relative_to(local):
+                return {**wanted, "remote": str(root.joinpath(*path.relative_to(local).parts))}
+        return {**wanted, "digest": _digest(path)}
+
+    def _pairs(self) -> list[tuple[Path, PurePosixPath]]:
+        return [
+            (local, PurePosixPath(posixpath.normpath(posixpath.join(self.remote_cwd, remote))))
+            for local, remote in self._mappings
+        ]
+
+    def _candidates(self, remote: PurePosixPath) -> Iterator[Path]:
+        for start in range(1, len(remote.parts)):
+            for root in self._roots:
+                yield root.joinpath(*remote.parts[start:])
+        if "-packages/" not in str(remote):
+            yield from self._index().get(remote.name, ())
+        yield Path(remote)
+
+    def _index(self) -> dict[str, list[Path]]:
+        if self._by_name is None:
+            self._by_name = {}
+            for root in self._roots:
+                for folder, folders, files in itertools.islice(os.walk(root), _MOST_FOLDERS):
+                    folders[:] = [each for each in folders if not each.startswith(".") and each not in _SKIPPED]
+                    for name in files:
+                        if name.endswith(".py"):
+                            self._by_name.setdefault(name, []).append(Path(folder, name))
+        return self._by_name
+
+
+def _digest(file: Path) -> str | None:
+    try:
+        if not file.is_file() or file.stat().st_size > _LARGEST_FILE:
+            return None
+        with tokenize.open(file) as source:
+            return dap.digest(source.readlines())
+    except (OSError, SyntaxError, ValueError):
+        return None

@@ -1,0 +1,80 @@
+"""Listens for editors on loopback, and lets in only this user's."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import socket
+import sys
+import threading
+import time
+from functools import partial
+
+from ...protocol.errors import RaydbgError
+from ..api import Client
+from .connection import Connection
+from .editor import Editor
+
+_MOST_CONNECTIONS = 256
+_ESTABLISHED = "01"
+
+
+def listen(port: int) -> socket.socket:
+    try:
+        return socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        why = "is taken" if error.errno == errno.EADDRINUSE else f"cannot be used ({os.strerror(error.errno or 0)})"
+        mend = "choose another, and give the same to `raydbg vscode --port`"
+        raise RaydbgError(f"the editors' port {port} {why}; {mend}") from None
+
+
+def serve(client: Client, listener: socket.socket) -> None:
+    room = threading.Semaphore(_MOST_CONNECTIONS)
+
+    def converse(sock: socket.socket) -> None:
+        with sock, contextlib.suppress(OSError):
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            Connection(client, Editor(partial(sock.recv, 1 << 16), sock.sendall)).run()
+        room.release()
+
+    listener.settimeout(0.5)  # So that Ctrl-C works on Windows.
+    while True:
+        try:
+            sock, peer = listener.accept()
+        except socket.timeout:
+            continue
+        except OSError:  # Out of descriptors, or the editor gave up.
+            time.sleep(0.5)
+            continue
+        if sys.platform == "linux" and _owner(peer, listener.getsockname()) != os.geteuid():
+            print("raydbg: refused a connection to the editors' port that is not this user's", file=sys.stderr)
+            sock.close()
+        elif room.acquire(blocking=False):
+            threading.Thread(target=converse, args=(sock,), daemon=True).start()
+        else:
+            print(f"raydbg: refused an editor: {_MOST_CONNECTIONS} are connected already", file=sys.stderr)
+            sock.close()
+
+
+def serve_stdio(client: Client) -> None:
+    def write(data: bytes) -> None:
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
+
+    Connection(client, Editor(partial(os.read, 0, 1 << 16), write)).run()
+
+
+def _owner(peer: tuple[str, int], ours: tuple[str, int]) -> int | None:
+    """The uid behind the other end. A socket that has been closed shows as root's, so only a live one counts."""
+    for table, prefix in (("tcp", b""), ("tcp6", bytes(10) + b"\xff\xff")):
+        ends = []
+        for host, port in (peer, ours):
+            packed = prefix + socket.inet_aton(host)
+            words = (int.from_bytes(packed[at : at + 4], sys.byteorder) for at in range(0, len(packed), 4))
+            ends.append("".join(f"{word:08X}" for word in words) + f":{port:04X}")
+        with contextlib.suppress(OSError), open(f"/proc/net/{table}") as rows:
+            for fields in map(str.split, rows):
+                if fields[1:4] == [*ends, _ESTABLISHED] and fields[9] != "0":
+                    return int(fields[7])
+    return None

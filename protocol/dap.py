@@ -1,0 +1,75 @@
+"""The Debug Adapter Protocol: its framing, and the messages that both the gateway and a job build."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from . import limits
+from .codec import check_nesting, load_object
+from .errors import ProtocolError
+
+Json = dict[str, Any]
+LARGEST_REQUEST = limits.MIB
+EDITOR = " (editor)"  # Ends the name of a holder that is an editor.
+_LONGEST_HEADER = 256
+
+
+def frame(message: Json) -> bytes:
+    body = json.dumps(message).encode()
+    return b"Content-Length: %d\r\n\r\n%s" % (len(body), body)
+
+
+class Reader:
+    """Strict about headers, so that a web page cannot slip a message in behind an HTTP request."""
+
+    def __init__(self, largest: int = LARGEST_REQUEST) -> None:
+        self._largest = largest
+        self._buffer = bytearray()
+
+    def feed(self, data: bytes) -> Iterator[Json]:
+        self._buffer += data
+        while (end := self._buffer.find(b"\r\n\r\n", 0, _LONGEST_HEADER)) >= 0:
+            lines = [
+                line for line in self._buffer[:end].lower().split(b"\r\n") if not line.startswith(b"content-type:")
+            ]
+            found = re.fullmatch(rb"content-length: *([0-9]{1,12}) *", lines[0]) if len(lines) == 1 else None
+            if found is None:
+                raise ProtocolError("a DAP message must start with Content-Length")
+            if (size := int(found[1])) > self._largest:
+                raise ProtocolError(f"a DAP message is over the limit of {self._largest} bytes")
+            if len(self._buffer) < end + 4 + size:
+                return
+            body = bytes(self._buffer[end + 4 : end + 4 + size])
+            del self._buffer[: end + 4 + size]
+            yield check_nesting(load_object(body))
+        if len(self._buffer) >= _LONGEST_HEADER:
+            raise ProtocolError("a DAP message must start with Content-Length")
+
+
+def request(seq: int, command: str, /, **arguments: Any) -> Json:
+    return {"type": "request", "seq": seq, "command": command, "arguments": arguments}
+
+
+def event(name: str, /, **body: Any) -> Json:
+    return {"type": "event", "event": name, "body": body}
+
+
+def output(text: str) -> Json:
+    return event("output", category="console", output=f"{text}\n")
+
+
+def response(to: Json, **body: Any) -> Json:
+    return {"type": "response", "request_seq": to["seq"], "command": to["command"], "success": True, "body": body}
+
+
+def failure(to: Json, text: str) -> Json:
+    return {**response(to), "success": False, "message": text}
+
+
+def digest(lines: list[str]) -> str:
+    """The same for two copies of a source file, whatever their encodings and line ends."""
+    return hashlib.sha256("".join(lines).rstrip().encode("utf-8", "replace")).hexdigest()

@@ -1,0 +1,1 @@
+"""The editor side of a pause: DAP requests, answered by our tracer and by debugpy's pydevd."""

@@ -1,0 +1,116 @@
+"""Every private name of debugpy's that raydbg uses.
+
+pydevd answers the requests about values: scopes, variables, evaluation and completion. It is called on the
+paused thread, with no socket, no thread of its own and no tracing, so nothing of it runs once an editor
+has left.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+import sys
+import threading
+from types import FrameType
+from typing import Any
+
+from ...protocol.dap import Json
+from ...protocol.errors import RaydbgError
+
+OLDEST = (1, 8, 21)
+REQUESTS = ("scopes", "variables", "evaluate", "setVariable", "setExpression", "completions")
+_MEND = "run `pip install 'debugpy>=1.8.21,<1.9'` in the job's environment; `raydbg attach` works meanwhile"
+
+_lock = threading.RLock()
+_debugger: Any = None
+_replies = threading.local()
+
+
+class _Writer:
+    @staticmethod
+    def add_command(command: Any) -> None:
+        if hasattr(_replies, "messages") and hasattr(command, "as_dict"):
+            _replies.messages.append(json.loads(json.dumps(command.as_dict, default=str)))
+
+
+def load() -> None:
+    """Raises RaydbgError, with the mend, if debugpy is missing or cannot be used."""
+    global _debugger
+    with _lock:
+        if _debugger is not None:
+            return
+        try:
+            import debugpy
+        except ImportError:
+            raise RaydbgError(f"debugpy is not installed in the job; {_MEND}") from None
+        if tuple(map(int, re.findall(r"\d+", debugpy.__version__)[:3])) < OLDEST:
+            raise RaydbgError(f"the job's debugpy {debugpy.__version__} is too old; {_MEND}")
+        try:
+            _debugger = _start()
+        except (ImportError, AttributeError, TypeError) as error:
+            raise RaydbgError(f"the job's debugpy {debugpy.__version__} cannot be used ({error}); {_MEND}") from None
+
+
+def _start() -> Any:
+    hooks, environment = (sys.breakpointhook, sys.__breakpointhook__), set(os.environ)
+    os.environ.setdefault("PYDEVD_DISABLE_FILE_VALIDATION", "1")  # Its warning is about tracing.
+    try:
+        import debugpy._vendored.force_pydevd  # noqa: F401
+        import pydevd
+        from _pydevd_bundle import pydevd_constants
+    finally:
+        vars(sys).update(breakpointhook=hooks[0], __breakpointhook__=hooks[1])
+        for name in set(os.environ) - environment:
+            if name.startswith("PYDEVD_"):
+                del os.environ[name]
+    pydevd_constants.set_protocol(pydevd_constants.HTTP_JSON_PROTOCOL)
+    from _pydevd_bundle.pydevd_net_command_factory_json import NetCommandFactoryJson
+
+    debugger = pydevd.PyDB(set_as_global=False)
+    debugger.writer, debugger.cmd_factory = _Writer(), NetCommandFactoryJson()
+    # Its warnings about slow expressions would each need a thread.
+    debugger.timeout_tracker.call_on_timeout = lambda *_, **__: contextlib.nullcontext()
+    return debugger
+
+
+class Shown:
+    """A stopped thread's frames, made known to pydevd until `close`. Make it on that thread."""
+
+    def __init__(self, frames: list[FrameType]) -> None:
+        from _pydevd_bundle._debug_adapter.pydevd_base_schema import BaseSchema
+        from _pydevd_bundle.pydevd_constants import get_current_thread_id
+        from _pydevd_bundle.pydevd_frame_utils import FramesList
+
+        listed = FramesList()
+        for frame in frames:
+            listed.append(frame)
+        self._thread = get_current_thread_id(threading.current_thread())
+        self._tracking = contextlib.ExitStack()
+        tracker = self._tracking.enter_context(_debugger.suspended_frames_manager.track_frames(_debugger))
+        tracker.track(self._thread, listed)
+        self.frame_ids: list[int] = [BaseSchema._translate_id_to_dap(id(frame)) for frame in frames]
+
+    def answer(self, request: Json) -> list[Json]:
+        from _pydevd_bundle._debug_adapter.pydevd_base_schema import from_json
+        from _pydevd_bundle.pydevd_process_net_command_json import PyDevJsonCommandProcessor
+
+        messages = _replies.messages = []
+        try:
+            PyDevJsonCommandProcessor(from_json).process_net_command_json(_debugger, json.dumps(request))
+            _debugger.process_internal_commands((self._thread,))
+        finally:
+            del _replies.messages
+        return messages
+
+    def close(self) -> None:
+        self._tracking.close()
+
+
+def _after_fork() -> None:
+    global _debugger, _lock
+    _debugger, _lock = None, threading.RLock()
+
+
+os.register_at_fork(after_in_child=_after_fork)
