@@ -10,7 +10,7 @@ NAMESPACE = "raydbg"
 
 
 class BrokerActor:
-    def __init__(self, publish: Callable[[str], None], settings: dict[str, str]) -> None:
+    def __init__(self, publish: Callable[[str], None], uplink: str) -> None:
         """`publish` tells the cluster the workers' join string, after each restart too."""
         import logging
 
@@ -19,12 +19,11 @@ class BrokerActor:
         from ..transport import home
         from .server import BrokerThread, Options, log, log_to
 
-        os.environ.update(settings)
         try:
             log_to(logging.StreamHandler(open(home.path("broker.log"), "a", opener=home.open_private)))  # noqa: SIM115
         except OSError:
             log_to(logging.StreamHandler())
-        uplink = os.environ.get("RAYDBG_UPLINK", "")
+        uplink = uplink or os.environ.get("RAYDBG_UPLINK", "")
         me = ray.get_runtime_context().current_actor
         try:
             thread = BrokerThread(Options(uplink=uplink, kind="ray"), lambda: ray.kill(me))
@@ -37,7 +36,7 @@ class BrokerActor:
         broker.on_new_address()
 
 
-def start(publish: Callable[[str], None], settings: dict[str, str]) -> None:
+def start(publish: Callable[[str], None], uplink: str) -> None:
     """Start the actor unless it exists. It needs no CPU, so it starts while paused tasks hold them all."""
     import ray
 
@@ -51,4 +50,4 @@ def start(publish: Callable[[str], None], settings: dict[str, str]) -> None:
         resources={"node:__internal_head__": 0.001},
         scheduling_strategy="DEFAULT",  # Otherwise a capturing placement group would have to hold it.
         runtime_env={"env_vars": {"RAYDBG_WATCH": "0", "RAYDBG_POST_MORTEM": "0"}},
-    ).remote(publish, settings)
+    ).remote(publish, uplink)

@@ -46,8 +46,9 @@ def change_and_finish(world, job, mine=None):
 
 
 def test_the_broker_starts_on_the_head_with_every_cpu_held_and_ray_restarts_it(on_ray, cluster):
-    job = on_ray.job("""
+    file = on_ray.write("""
         import ray
+        ray.init(runtime_env={"env_vars": {"PYTHONBREAKPOINT": "raydbg.set_trace"}})
         from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
         group = ray.util.placement_group([{"CPU": 1}] * 2)
         capturing = PlacementGroupSchedulingStrategy(group, placement_group_capture_child_tasks=True)
@@ -56,6 +57,7 @@ def test_the_broker_starts_on_the_head_with_every_cpu_held_and_ray_restarts_it(o
             breakpoint()
         ray.get([work.remote(), work.remote()])
     """)
+    job = on_ray.start(sys.executable, file)
     entries = on_ray.ls(wait=2)
     assert len({each["labels"]["ray.node_id"] for each in entries}) == 2
     (first,) = json.loads(on_ray.cli("broker", "list", "--json"))

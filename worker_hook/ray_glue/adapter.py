@@ -118,15 +118,18 @@ def pause_marks() -> list[AbstractContextManager[None]]:
     return [worker.worker_paused_by_debugger(), *([worker.task_paused_by_debugger()] if in_task else [])]
 
 
-def around_connect(before: Callable[[Any], None], after: Callable[[], None]) -> None:
-    """`before` gets a driver's JobConfig. Merging any earlier, in ray.init, fails under `ray job submit`."""
+def around_connect(before: Callable[[Any, bool], None], after: Callable[[], None]) -> None:
+    """`before` gets a driver's JobConfig, and whether it runs on the cluster.
+
+    Merging any earlier, in ray.init, fails under `ray job submit`.
+    """
 
     def patch_worker(module: Any) -> None:
         connect = module.connect
 
         def patched(*arguments: Any, **options: Any) -> Any:
             if options.get("mode") == module.SCRIPT_MODE and options.get("job_config") is not None:
-                before(options["job_config"])
+                before(options["job_config"], True)
             return finish(connect(*arguments, **options))
 
         module.connect = patched
@@ -135,7 +138,7 @@ def around_connect(before: Callable[[Any], None], after: Callable[[], None]) -> 
         connect = module.ClientBuilder.connect
 
         def patched(self: Any) -> Any:
-            before(self._job_config)
+            before(self._job_config, False)
             return finish(connect(self))
 
         module.ClientBuilder.connect = patched

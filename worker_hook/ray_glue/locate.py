@@ -83,10 +83,7 @@ def _start(job: str) -> str:
     from ...broker import ray_actor
 
     before = adapter.kv_get(_BROKER_KEY)
-    shared = {name: os.environ[name] for name in ("RAYDBG_HOME", "RAYDBG_UPLINK") if name in os.environ}
-    if uplink := adapter.kv_get(f"uplink:{job}"):
-        shared["RAYDBG_UPLINK"] = uplink
-    ray_actor.start(_publish, shared)
+    ray_actor.start(_publish, adapter.kv_get(f"uplink:{job}") or os.environ.get("RAYDBG_UPLINK", ""))
     deadline = time.monotonic() + (_RESTART_SECONDS if before else _START_SECONDS)
     while (text := adapter.kv_get(_BROKER_KEY)) == before and time.monotonic() < deadline:
         time.sleep(0.05)

@@ -16,10 +16,12 @@ DRIVER_HOOKED = "RAYDBG_DRIVER_HOOKED"
 _AGENT, _STEPPING = "raydbg.worker_hook.agent", "raydbg.worker_hook.ray_glue.stepping"
 
 
-def _share_settings(job_config: Any) -> None:
+def _share_settings(job_config: Any, on_cluster: bool) -> None:
     """The user's own runtime_env wins over ours."""
     with guard.Contained("cannot pass the hook on to Ray's workers"):
         ours = {name: os.environ[name] for name in settings.SHARED if name in os.environ}
+        if on_cluster and os.environ.get("RAYDBG_HOME"):  # Under ray:// it would be a path of the laptop.
+            ours["RAYDBG_HOME"] = os.path.abspath(os.path.expanduser(os.environ["RAYDBG_HOME"]))
         ours.update({"PYTHONBREAKPOINT": boot.HOOK, DRIVER_HOOKED: "1"})
         runtime_env = dict(job_config.runtime_env or {})
         runtime_env["env_vars"] = {**ours, **(runtime_env.get("env_vars") or {})}
