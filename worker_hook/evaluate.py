@@ -7,7 +7,7 @@ import dis
 import inspect
 import re
 import sys
-from collections.abc import Coroutine
+import textwrap
 from types import CodeType, FrameType
 from typing import Any
 
@@ -86,8 +86,6 @@ def must_propagate(error: BaseException) -> bool:
 
 
 def _parse(source: str, expression: bool) -> ast.Module:
-    import textwrap
-
     source = textwrap.dedent(source).strip()
     if "$" in source:
         source = _STRING_OR_DOLLAR.sub(lambda found: found[1] or _CONVENIENCE, source)
@@ -111,31 +109,8 @@ def _execute(tree: ast.Module, scope: Scope) -> Any:
 
 def _finish(code: CodeType, outer: dict[str, Any], scope: Scope) -> Any:
     result = eval(code, outer, scope)
-    return _await(result) if code.co_flags & inspect.CO_COROUTINE else result
+    if not code.co_flags & inspect.CO_COROUTINE:
+        return result
+    from . import awaiting
 
-
-def _await(coroutine: Coroutine[Any, Any, Any]) -> Any:
-    """The job's event loop, if this thread has one, is stopped beneath us. So use a loop of our own."""
-    import asyncio
-
-    async def main() -> Any:
-        try:
-            return await coroutine
-        except RuntimeError as error:
-            if "different loop" not in str(error) and "different event loop" not in str(error):
-                raise
-        raise RuntimeError("this awaitable needs the job's event loop, which is blocked by the pause; step past it")
-
-    blocked = asyncio._get_running_loop()
-    task = asyncio.current_task(blocked) if blocked else None
-    loop = asyncio.SelectorEventLoop()
-    if task is not None:
-        asyncio.tasks._leave_task(blocked, task)  # type: ignore[arg-type]
-    asyncio._set_running_loop(None)
-    try:
-        return loop.run_until_complete(main())
-    finally:
-        loop.close()
-        asyncio._set_running_loop(blocked)
-        if task is not None:
-            asyncio.tasks._enter_task(blocked, task)  # type: ignore[arg-type]
+    return awaiting.run(result)

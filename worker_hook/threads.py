@@ -22,6 +22,7 @@ class Interrupted(KeyboardInterrupt):
 
 
 Interrupted.__name__ = Interrupted.__qualname__ = "KeyboardInterrupt"
+Interrupted.__module__ = "builtins"
 
 
 def visit(ident: int, action: Callable[[FrameType], None]) -> bool:

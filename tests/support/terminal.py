@@ -36,11 +36,13 @@ class Terminal:
         return self.text and self.screen.display[self.screen.cursor.y].rstrip()
 
     def shows(self, text, times=1):
-        eventually(lambda: self.text.count(text) >= times, lambda: f"{text!r} on this screen:\n{self.text}")
+        eventually(lambda: self.text.count(text) >= times, lambda: f"{text!r} on this screen:\n{self.text[-3000:]}")
         return self.text
 
     def prompts(self, prompt="(Pdb)"):
-        eventually(lambda: self.cursor_line.endswith(prompt), lambda: f"{prompt!r} on this screen:\n{self.text}")
+        eventually(
+            lambda: self.cursor_line.endswith(prompt), lambda: f"{prompt!r} on this screen:\n{self.text[-3000:]}"
+        )
 
     def type(self, keys):
         self.child.send(keys)
@@ -53,7 +55,9 @@ class Terminal:
         eventually(lambda: self.text and len(self.screen.history.top) + self.screen.cursor.y > row, lambda: self.text)
 
     def finish(self, status=0):
-        eventually(lambda: self.text and not self.child.isalive(), lambda: f"the end of this screen:\n{self.text}")
+        eventually(
+            lambda: self.text and not self.child.isalive(), lambda: f"the end of this screen:\n{self.text[-3000:]}"
+        )
         assert (self.child.exitstatus if self.child.signalstatus is None else -self.child.signalstatus) == status, (
             self.text
         )

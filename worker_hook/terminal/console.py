@@ -196,6 +196,10 @@ class Console:
             self._debugger = Debugger(self)
         return self._debugger
 
+    @property
+    def interactive(self) -> bool:
+        return (session := self.session) is None or session.request.interactive
+
     def on_stop(self) -> Motion | None:
         with self._reactor:
             self._follow = None
@@ -262,7 +266,7 @@ class Console:
 
     def _greet(self) -> Motion | None:
         with guard.Contained("cannot show where the task is"):
-            self.debugger.show_stop(context=self.session is None or self.session.request.interactive)
+            self.debugger.show_stop(context=self.interactive)
         return self._work()
 
     def _work(self) -> Motion | None:

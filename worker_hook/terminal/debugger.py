@@ -96,7 +96,7 @@ class Debugger(Inspecting):
             self.console.transcript.tell(
                 f"{format_traceback(stop.stack[-30:])}{describe_error(stop.value)}\n", "traceback"
             )
-            if stop.value.__cause__ or (stop.value.__context__ and not stop.value.__suppress_context__):
+            if frames.cause_of(stop.value) is not None:
                 self.note("Another exception led to this one; `exceptions` lists them.")
 
     def execute(self, line: str) -> Motion | None:
@@ -138,7 +138,7 @@ class Debugger(Inspecting):
             self.error(f"Usage: {spec.usage}")
         else:
             word = line.strip()
-            if word in self.frame.f_locals and word not in self._hinted:
+            if self.console.interactive and word in self.frame.f_locals and word not in self._hinted:
                 self._hinted.add(word)
                 self.note(f"`{word}` is the command {spec.name}; `p {word}` prints the variable.")
             getattr(self, f"do_{spec.name}")(argument)

@@ -166,5 +166,5 @@ def _chain(error: Any) -> list[BaseException]:
     chain: list[BaseException] = []
     while error is not None and len(chain) < _LONGEST_CHAIN and not any(error is each for each in chain):
         chain.insert(0, error)
-        error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+        error = frames.cause_of(error)
     return chain
