@@ -1,0 +1,105 @@
+"""F5 in real VS Code. TEST_SCREENSHOT=docs/vscode.png saves the picture that the docs show."""
+
+import os
+import re
+
+import pytest
+
+from ..support.editor import Gateway
+from ..support.world import eventually, line_of
+
+pytestmark = [pytest.mark.vscode, pytest.mark.timeout(600)]
+
+JOB = """
+    import os
+
+
+    def train(rank):
+        batch = [rank, 10, 20]
+        loss = 100 + rank
+        breakpoint()
+        loss /= len(batch)
+        print("loss", round(loss))
+
+
+    train(int(os.environ["RANK"]))
+"""
+NOTE_WHEN_EMPTY = """view => new MutationObserver(() => window.emptied ||= !view.textContent.includes("rank"))
+    .observe(view, {subtree: true, childList: true, characterData: true})"""
+
+
+def rows(page, view):
+    return [" ".join(text.split()) for text in page.locator(f"{view} .monaco-list-row").all_inner_texts()]
+
+
+def shows(page, view, pattern):
+    def find():
+        return next(filter(None, (re.search(pattern, row) for row in rows(page, view))), None)
+
+    return eventually(find, lambda: f"{pattern!r} among {rows(page, view)}")
+
+
+def make_room(page):
+    """VS Code draws only the rows that fit, so give the call stack the room of the Watch view, and widen it."""
+    page.locator(".pane-header", has_text="Watch").click()
+    box = page.locator(".part.sidebar").bounding_box()
+    page.mouse.move(box["x"] + box["width"], 300)
+    page.mouse.down()
+    page.mouse.move(520, 300, steps=2)
+    page.mouse.up()
+    page.mouse.move(800, 400)
+
+
+def click_on_parent(page, action):
+    parent = page.locator(".debug-call-stack .monaco-list-row", has_text="raydbg").first
+    parent.hover()
+    parent.locator(f".codicon-debug-{action}").click()
+
+
+def test_f5_shows_every_paused_task_and_f10_steps_one(world, broker, open_in_vscode):
+    own = world.write(JOB, "project/train.py")
+    deployed = world.write(JOB, "cluster/train.py")
+    gateway = Gateway(world)
+    world.cli("vscode", own.parent, "--port", gateway.port)
+    jobs = [world.job(deployed, RANK=str(rank)) for rank in range(3)]
+    world.ls(wait=3)
+
+    page = open_in_vscode(own.parent)
+    make_room(page)
+    page.keyboard.press("F5")
+    page.locator(".debug-top-stack-frame-line").first.wait_for()
+    for rank in range(3):
+        shows(page, ".debug-call-stack", rf"(?i)rank {rank}\b.*paused")
+    assert page.locator(".editor-instance .monaco-editor").first.get_attribute("data-uri").endswith(str(own))
+
+    rank = int(shows(page, ".debug-variables", r"^rank ?[=:] ?(\d)$")[1])  # Whichever stopped first has the focus.
+    shows(page, ".debug-variables", rf"^loss ?[=:] ?{100 + rank}$")
+
+    paused = line_of(own, "breakpoint()")
+    for line in (paused + 1, paused + 2):
+        page.keyboard.press("F10")
+        shows(page, ".debug-call-stack", rf"^train train\.py {line}\b")
+    shows(page, ".debug-variables", rf"^loss ?[=:] ?{(100 + rank) / 3}$")
+    assert sorted(each["line"] for each in world.ls()) == [paused, paused, paused + 2]
+    if picture := os.environ.get("TEST_SCREENSHOT"):
+        page.screenshot(path=picture)
+
+    page.keyboard.press("F5")
+    assert f"loss {round((100 + rank) / 3)}" in jobs[rank].finish()
+    eventually(lambda: f"rank {rank}" not in str(rows(page, ".debug-call-stack")), "the finished task to go")
+    assert len(world.ls()) == 2
+
+    jobs.append(world.job(deployed, RANK="3"))
+    shows(page, ".debug-call-stack", r"(?i)rank 3\b.*paused")
+
+    page.locator(".debug-call-stack").evaluate(NOTE_WHEN_EMPTY)  # Polling could miss that moment.
+    click_on_parent(page, "restart")
+    eventually(lambda: page.evaluate("window.emptied"), "the old sessions to go")
+    for other in {0, 1, 2, 3} - {rank}:
+        shows(page, ".debug-call-stack", rf"(?i)rank {other}\b.*paused")
+
+    click_on_parent(page, "disconnect")
+    for job in jobs:
+        assert "loss" in job.finish()
+    page.locator(".statusbar.debugging").wait_for(state="detached")
+    page.locator(".debug-top-stack-frame-line").first.wait_for(state="detached")
