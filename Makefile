@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test test-vscode lint
 
 setup: $(VENV)/.ready
 
@@ -17,7 +17,11 @@ demo: setup
 	RAY_USAGE_STATS_ENABLED=0 $(BIN)/raydbg run python examples/demo.py
 
 test: setup
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(TESTS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not vscode' $(TESTS)
+
+# Needs code-server and chromium on the PATH.
+test-vscode: setup
+	$(BIN)/pytest tests/vscode
 
 lint: setup
 	$(BIN)/ruff check .

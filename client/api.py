@@ -121,7 +121,7 @@ class Client:
     def no_single_match(self, selector: str | None, entries: list[Entry]) -> RaydbgError:
         if not entries:
             what = f"no pause matches {selector!r}" if selector not in (None, "all") else "nothing is paused"
-            return RaydbgError(f"{what}; see what there is with: raydbg ls")
+            return RaydbgError(f"{what}; see what there is with `raydbg ls`, or wait with `raydbg ls --wait 1`")
         rows = [
             one_line(f"  {each.id}  {each.name}  {each.where}  {each.host}")
             + f"  rank {each.rank}" * (each.rank is not None)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import time
 from collections import deque
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,7 @@ from ..protocol.codec import Message
 from ..protocol.entry import Entry
 from ..protocol.errors import RaydbgError
 from .session import Session
+from .tether import PATIENCE_SECONDS
 
 if TYPE_CHECKING:
     from .api import Client
@@ -27,6 +29,7 @@ class Conversation:
         self._request = request
         self._events: deque[Message] = deque()
         self._awaited: View | None = None  # Where the far end of `remote` or `get` will show up.
+        self._give_up_at = math.inf
         if group:
             from .group import GroupSession
 
@@ -71,10 +74,15 @@ class Conversation:
                 return None
             timeout = min(timeout, 0.05)
             if self.session.ended is not None:
+                self._give_up_at = min(self._give_up_at, time.monotonic() + PATIENCE_SECONDS)
+                if not self._request.interactive and time.monotonic() > self._give_up_at:
+                    self._stop_following()
+                    return m.Ended("lost", "the step has not arrived in the other task; look for it with: raydbg ls")
                 self._awaited.changed(self._awaited.version, timeout)
         event = self.session.event(timeout)
         if isinstance(event, m.Follow):
             self._stop_following()
+            self._give_up_at = math.inf
             self._awaited = self.client.view(event.selector, wait=0).keep_fresh()
             return m.Output("Running on to the stop in the other task...\n", "note")
         if isinstance(event, m.Prompt):

@@ -44,6 +44,7 @@ class GroupSession:
                 self._events.append(m.Output(f"*** {entry.id} is left out: {error}\n", "error"))
         if not self.members:
             raise RaydbgError(str(opening[0].exception()))
+        self.members.sort(key=lambda member: member.entry.rank or 0)
         self._focus = list(self.members)
         self._begin()
 
@@ -148,8 +149,8 @@ class GroupSession:
 
     def _show_folded(self) -> None:
         alike: dict[str, list[Session]] = {}
-        for member, outputs in self._printed.items():
-            alike.setdefault("".join(each.text for each in outputs), []).append(member)
+        for member in filter(self._printed.__contains__, self.members):
+            alike.setdefault("".join(each.text for each in self._printed[member]), []).append(member)
         for members in sorted(alike.values(), key=lambda members: (-len(members), members[0].entry.rank or 0)):
             self._events.append(m.Output(f"[{self._name(members)}]\n", "label"))
             self._events += self._printed[members[0]]

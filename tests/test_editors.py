@@ -98,17 +98,17 @@ def test_each_process_arrives_as_a_child_up_to_the_stated_number(world, gateway)
     world.ls(wait=3)
     parent = gateway.editor().attach({"maxSessions": 2, "justMyCode": True}, children=True)
     children = [gateway.child_of(parent) for _ in range(2)]
-    assert [child.name.partition(" on ")[0] for child in children] == ["main, rank 0", "main, rank 1"]
+    assert [child.name.partition(" on ")[0] for child in children] == ["rank 0: main", "rank 1: main"]
     parent.says('"task": "rank=0-3"')
     assert [child.stop() for child in children] == [("main", 6)] * 2
     assert world.ls("rank=2")[0]["state"] == "paused"
     children[0].go()
     children[0].take(event="terminated")
-    assert gateway.child_of(parent).name.startswith("main, rank 2")
+    assert gateway.child_of(parent).name.startswith("rank 2: main")
     children[1].ask("disconnect")
     jobs[1].finish()
     world.job(JOB, name="late.py", RANK="9")
-    assert gateway.child_of(parent).name.startswith("main, rank 9")
+    assert gateway.child_of(parent).name.startswith("rank 9: main")
 
 
 def test_task_narrows_the_sessions(world, gateway):
@@ -118,7 +118,7 @@ def test_task_narrows_the_sessions(world, gateway):
     editor = gateway.editor().attach({"task": "rank=1-2"}, children=True)
     editor.stop()
     assert editor.frames[0]["source"]["name"] == "job1.py"
-    assert gateway.child_of(editor).name.startswith("main, rank 2")
+    assert gateway.child_of(editor).name.startswith("rank 2: main")
     assert [each["state"] for each in world.ls()] == ["paused", "attached", "attached"]
 
 
@@ -284,7 +284,8 @@ def test_bad_input_closes_that_connection_only(world, data):
 def test_the_port_refuses_another_user(world):
     need(sys.platform == "linux" and os.geteuid() == 0, "root on Linux, to act as another user")
     gateway = Gateway(world)
-    code = f"import os, socket; os.setuid(65534); s = socket.socket(); s.connect(('127.0.0.1', {gateway.port})); print(s.recv(1))"
+    code = "import os, socket; os.setuid(65534); s = socket.socket(); "
+    code += f"s.connect(('127.0.0.1', {gateway.port})); print(s.recv(1))"
     assert world.run(sys.executable, "-c", code).stdout == "b''\n"
     gateway.process.says("not this user's")
 

@@ -56,7 +56,7 @@ def test_a_folder_without_the_file(world):
 def test_no_other_byte_changes_and_a_second_run_changes_nothing(world, file, kind):
     before = FILES[kind].encode()
     file.write_bytes(before)
-    assert "Added" in world.cli("vscode")
+    assert "Wrote" in world.cli("vscode")
     after = file.read_bytes()
     assert parsed(file)["configurations"] == [OURS, MINE]
     assert is_one_insertion(before, after)

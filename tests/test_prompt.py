@@ -77,9 +77,8 @@ def test_blocks_typed_and_pasted(world, broker):
     job = world.job(IN_MAIN)
     terminal = attach(world)
     terminal.type("for key in 'ab':\rconfig['layers'] += 1\r\r")
-    terminal.type(
-        "\x1b[200~    def more(n):\n        n *= 10\n\n        return n\n    config['layers'] = more(config['layers'])\x1b[201~\r"
-    )
+    pasted = "    def more(n):\n        n *= 10\n\n        return n\n    config['layers'] = more(config['layers'])"
+    terminal.type(f"\x1b[200~{pasted}\x1b[201~\r")
     terminal.type("c\r")
     assert "result 40" in job.finish()
 

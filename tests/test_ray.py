@@ -66,6 +66,22 @@ def test_tasks_and_actors_pause_with_only_the_variable_set(on_ray):
     assert "results [10, 20, 30, 40, 50, 60]" in job.finish()
 
 
+def test_errors_reach_the_caller_as_they_do_without_the_hook(on_ray):
+    job = on_ray.job("""
+        import ray
+        @ray.remote
+        class Async:
+            async def call(self):
+                raise KeyError
+        actor = Async.remote()
+        try:
+            ray.get(actor.call.remote())
+        except KeyError:
+            print("the actor lives:", ray.get(actor.__ray_ready__.remote()))
+    """)
+    assert "the actor lives: True" in job.finish()
+
+
 def test_eight_tasks_pause_and_each_attach_reaches_its_own(on_ray):
     job = on_ray.job("""
         import ray

@@ -115,7 +115,8 @@ def test_source_that_is_not_on_the_worker(on_ray, origin):
     if origin == "script":
         job = on_ray.job(f"{SOURCE}ray.put(work._function)\nos.unlink(__file__)\n{call}")
     else:
-        cells = f"import IPython; shell = IPython.InteractiveShell.instance(); shell.run_cell({SOURCE!r}); shell.run_cell({call!r})"
+        cells = "import IPython; shell = IPython.InteractiveShell.instance(); "
+        cells += f"shell.run_cell({SOURCE!r}); shell.run_cell({call!r})"
         job = on_ray.start(sys.executable, "-c", cells, env=HOOK)
     client = on_ray.client()
     session = client.attach(client.ls(wait=1, timeout=PATIENCE)[0])
@@ -148,6 +149,7 @@ def test_remote_steps_in_and_get_steps_out(on_ray, callee):
         class Threaded:
             def method(self, value):
                 return value  # in Threaded
+        ray.init()
         actor = {callee.removesuffix(".method")}
         callee = actor{".method" * (callee != "task")}
         breakpoint()

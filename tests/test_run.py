@@ -95,7 +95,7 @@ def test_piped_commands_and_redirected_streams(world):
 
 def test_with_no_input_the_pause_waits_for_another_terminal(world):
     job = world.start("raydbg", "run", sys.executable, world.write("breakpoint()\nprint('done')"))
-    job.says("it stays paused")
+    job.says("come back with: raydbg attach")
     assert json.loads(world.cli("broker", "list", "--json"))[0]["kind"] == "run"
     world.cli("continue", "all")
     assert "done" in job.finish()

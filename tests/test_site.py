@@ -4,12 +4,14 @@
 
 import json
 import re
+import subprocess
 import sys
 import time
 
 import pytest
 
 from .support.cluster import need_ray
+from .support.editor import Editor
 from .support.site import ADDRESSES, DEPLOY, GATE, built_site, need_program, site  # noqa: F401
 from .support.world import BIN, eventually
 
@@ -373,3 +375,13 @@ def test_advertise_names_a_published_port(site):
     site.laptop.ls(wait=1)
     site.laptop.attach("step", "total = 6", "c")
     assert "rank 0 got 6" in job.finish()
+
+
+def test_an_editor_over_ssh(site):
+    job = one_rank(site)
+    adapter = site.laptop.start("raydbg", "dap", "--stdio", *SSH, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    editor = Editor.through(adapter).attach()
+    assert [editor.stop(), editor.step()] == [("step", 5), ("step", 6)]
+    editor.value("total = 42", "repl")
+    editor.ask("disconnect")
+    job.says("rank 0 got 42")

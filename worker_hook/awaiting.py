@@ -23,6 +23,10 @@ def run(coroutine: Coroutine[Any, Any, Any]) -> Any:
     try:
         with _unbinding(loop):
             return loop.run_until_complete(coroutine)
+    except ValueError as error:
+        if "belongs to a different loop" not in str(error):
+            raise
+        raise RuntimeError(_BLOCKED) from None
     finally:
         loop.close()
         asyncio._set_running_loop(blocked)

@@ -33,6 +33,7 @@ class Answering:
             "eval": self._eval,
             "pause": self._pause,
             "preview": self._preview,
+            "resources": self._resources,
             "stacks": self._stacks,
         }
         if call.op not in operations:
@@ -129,7 +130,31 @@ class Answering:
 
     def _stacks(self, entry: Entry, pause: Pause | None) -> None:
         stopped = {each.ident: each.stop.stack for each in self._agent.pauses.values() if each.stop is not None}
-        self._answer(entry, json.dumps(stacks.snapshot(stopped, with_locals=self._call.argument == "locals")))
+        threads = stacks.snapshot(stopped, with_locals=self._call.argument == "locals")
+        self._answer(entry, json.dumps(threads, default=vars))
+
+    def _resources(self, entry: Entry, pause: Pause | None) -> None:
+        import tempfile
+
+        from .ray_glue import helper
+
+        out = tempfile.TemporaryFile()  # noqa: SIM115
+        process = helper.start("demands", out)
+
+        def check() -> None:
+            if process.poll() is None:
+                if entry.id not in self._waiting:
+                    process.kill()
+                self._agent.reactor.call_later(0.1, check)
+                return
+            with out:
+                out.seek(0)
+                try:
+                    self._answer(entry, helper.answer_in(out.read(limits.MESSAGE_BYTES // 4)))
+                except RuntimeError as error:
+                    self._answer(entry, error=str(error))
+
+        check()
 
     def _pause(self, entry: Entry, pause: Pause | None) -> None:
         if pause is None:

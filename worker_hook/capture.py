@@ -7,6 +7,8 @@ import threading
 from collections.abc import Iterable
 from typing import Any, Callable, NamedTuple
 
+from . import frames, guard
+
 
 class Route(NamedTuple):
     write: Callable[[str], None]
@@ -21,26 +23,63 @@ _NAMES = ("stdout", "stderr", "stdin")
 
 
 class _StandIn:
+    """To the job's code it must pass for the stream itself."""
+
+    _original: Any
+    _first_write: Callable[[str], int]
+    _writing: set[int]
+
     def __init__(self, original: Any) -> None:
-        self._original = original
+        vars(self).update(_original=original, _first_write=getattr(original, "write", None), _writing=set())
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self._original)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._original, name)
 
-    def __iter__(self) -> Any:
-        return iter(self.readline, "")
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._original, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        delattr(self._original, name)
+
+    def __enter__(self) -> _StandIn:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __iter__(self) -> _StandIn:
+        return self
+
+    def __next__(self) -> str:
+        if line := self.readline():
+            return line
+        raise StopIteration
 
     def _diverted(self) -> Route | None:
         route = _routes.get(threading.get_ident())
         return route if route and not route.also_to_log else None
 
     def write(self, text: str) -> int:
-        route = _routes.get(threading.get_ident())
+        ident = threading.get_ident()
+        if ident in self._writing:  # The job has wrapped this method, and put the wrapper on the stream.
+            return self._first_write(text)
+        route = _routes.get(ident)
         if route is not None and isinstance(text, str):
             route.write(text)
-            if not route.also_to_log:
+            in_handler = guard.handler_code and any(
+                each.f_code in guard.handler_code for each in frames.outward(sys._getframe())
+            )
+            if not route.also_to_log and not in_handler:
                 return len(text)
-        return int(self._original.write(text) or 0)
+        self._writing.add(ident)
+        try:
+            return int(self._original.write(text) or 0)
+        finally:
+            self._writing.discard(ident)
 
     def writelines(self, lines: Iterable[str]) -> None:
         for line in lines:

@@ -39,7 +39,7 @@ def pause_on_exception(error: object, tracer: Any) -> Callable[[], None] | None:
         handled = sys.exc_info()[1]
         same = handled is not None and handled.__traceback__ is error
         error = handled if same else Exception("a traceback").with_traceback(error)
-    error = error or getattr(sys, "last_value", None)
+    error = error if error is not None else getattr(sys, "last_value", None)
     if not isinstance(error, BaseException) or error.__traceback__ is None:
         guard.say("post_mortem() needs an exception that was raised; pass one, or call it in an except block")
         return None
@@ -48,7 +48,19 @@ def pause_on_exception(error: object, tracer: Any) -> Callable[[], None] | None:
         return None
     _seen.append(_fingerprint(error))
     stack = frames.trimmed(frames.traceback_entries(error.__traceback__))
-    return _hold(entry, tracer, "failure", stack, error, "")
+    on_fiber = all(map(frames.is_ours, frames.outward(sys._getframe())))
+    if not on_fiber or threading.current_thread() is threading.main_thread():
+        return _hold(entry, tracer, "failure", stack, error, "")
+
+    # An async actor's errors arrive on a fiber, whose small stack an expression at the prompt could overflow.
+    def hold() -> None:
+        with guard.Contained("cannot pause here"):
+            _hold(entry, None, "failure", stack, error, "")()
+
+    thread = threading.Thread(target=hold, name="raydbg-post-mortem", daemon=True)
+    thread.start()
+    thread.join()
+    return None
 
 
 def pause_on_failure(error: BaseException | None, tracer: Any) -> Callable[[], None] | None:

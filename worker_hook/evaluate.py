@@ -26,7 +26,8 @@ class Scope(dict[str, Any]):
 
     def __init__(self, frame: FrameType, dollars: dict[str, Any] | None = None) -> None:
         self.globals = frame.f_globals
-        super().__init__({} if frame.f_locals is self.globals else frame.f_locals)
+        self.is_module = frame.f_locals is self.globals
+        super().__init__({} if self.is_module else frame.f_locals)
         self._dollars = {} if dollars is None else dollars
 
     def __missing__(self, name: str) -> Any:
@@ -64,6 +65,7 @@ def run(frame: FrameType, source: str, dollars: dict[str, Any] | None = None, *,
 
 def run_in(scope: Scope, source: str) -> Any:
     """For `interact`: assignments stay in the scope."""
+    scope.is_module = False
     return _execute(_parse(source, False), scope)
 
 
@@ -96,7 +98,10 @@ def _parse(source: str, expression: bool) -> ast.Module:
 
 def _execute(tree: ast.Module, scope: Scope) -> Any:
     nested = any(isinstance(node, _NESTED + _COMPREHENSIONS) for node in ast.walk(tree))
-    outer = scope if nested else scope.globals
+    declares = any(isinstance(node, ast.Global) for node in ast.walk(tree))
+    outer = scope if nested and not declares else scope.globals
+    if nested and scope.is_module:
+        outer = scope = scope.globals  # type: ignore[assignment]
     statements = list(tree.body)
     last = statements.pop().value if statements and isinstance(statements[-1], ast.Expr) else None  # type: ignore[attr-defined]
     flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT

@@ -3,6 +3,11 @@
 import os
 import sys
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import TracebackType
+
+handler_code: "set[object]" = set()
 _warned: "set[str]" = set()
 
 
@@ -20,19 +25,28 @@ def warn(text: str) -> None:
         say(text)
 
 
-def is_the_jobs(error: BaseException) -> bool:
-    """Whether one of the job's signal handlers raised this while our code ran. It must reach the job."""
-    import signal
+def note_handlers() -> None:
+    """Call before waiting: a signal handler often replaces itself before it raises."""
+    import _signal  # type: ignore[import-not-found,unused-ignore]
 
-    codes = set()
-    for number in signal.valid_signals():
-        handler = signal.getsignal(number)
+    for number in _signal.valid_signals():
+        handler = _signal.getsignal(number)
         handler = getattr(handler, "func", handler)  # A functools.partial.
         if callable(handler) and not str(getattr(handler, "__module__", "")).startswith("raydbg."):
-            codes.add(getattr(handler, "__code__", None) or getattr(type(handler).__call__, "__code__", None))
-    traceback = error.__traceback__
+            code = getattr(handler, "__code__", None) or getattr(type(handler).__call__, "__code__", None)
+            if code is not None:
+                handler_code.add(code)
+
+
+def is_the_jobs(error: BaseException) -> bool:
+    """Whether one of the job's signal handlers raised this while our code ran. It must reach the job."""
+    note_handlers()
+    return raised_by_handler(error.__traceback__)
+
+
+def raised_by_handler(traceback: "TracebackType | None") -> bool:
     while traceback is not None:
-        if traceback.tb_frame.f_code in codes:
+        if traceback.tb_frame.f_code in handler_code:
             return True
         traceback = traceback.tb_next
     return False
@@ -66,6 +80,7 @@ def enter(action: str, *arguments: object) -> None:
     verdict = None
     try:
         with Contained("cannot pause here"):
+            note_handlers()
             from . import entry
 
             verdict = getattr(entry, action)(*arguments, tracer)

@@ -8,6 +8,7 @@ import math
 import os
 import threading
 import time
+import warnings
 from collections import deque
 from functools import partial
 from types import FrameType
@@ -137,7 +138,9 @@ class Pause:
         try:
             if cause not in ("line", "breakpoint", "interrupt"):
                 raise ValueError("no line of this frame is about to run")
-            frame.f_lineno = line  # type: ignore[misc]
+            with warnings.catch_warnings():  # Python warns that it binds skipped variables to None.
+                warnings.simplefilter("ignore")
+                frame.f_lineno = line  # type: ignore[misc]
         except ValueError as error:
             return f"*** Jump failed: {error}"
         return ""
@@ -153,6 +156,7 @@ class Pause:
         # The frame of a trace event keeps its trace function, without which `jump` is refused.
         self.tracer.suspend(live if live is None or stop.cause == "hook" else live.f_back)
         capture.stop(self.ident)
+        guard.note_handlers()
         outer = self.stop
         try:
             self._arrive(stop)
@@ -170,7 +174,7 @@ class Pause:
         except BaseException:
             with self.agent.reactor:
                 self.stop = None
-                self.end("it was cancelled, or got a signal")
+                self.end(f"{self.entry.name} was cancelled, or got a signal")
             self._marks.clear()
             raise
         return partial(self._go, motion, live, stop.cause in ("hook", "arrival"))
@@ -272,7 +276,7 @@ class Pause:
         what = f"raised {entry.exception}" if entry.exception else "paused"
         text = f"{entry.name} {what} at {entry.where} on {entry.host} ({until})"
         if listed:
-            text += f". Attach with: raydbg attach {entry.id}"
+            text += f". Attach with: raydbg attach {entry.id}" * (local.UNDER_RUN not in os.environ)
         else:
             text += f" and keeps looking for a broker: {self.agent.link.problem or 'none has answered yet'}"
         guard.say(one_line(text) + (" (or press Enter to debug here)" if offer else ""))

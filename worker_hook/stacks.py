@@ -5,8 +5,8 @@ from __future__ import annotations
 import sys
 import threading
 from types import FrameType
-from typing import Any
 
+from ..protocol.stacks import Frame, Thread
 from ..protocol.text import clip
 from . import frames
 from .link import THREAD_NAME
@@ -18,7 +18,7 @@ _VALUE_CHARS = 80
 _SIZED = (list, tuple, dict, set, frozenset, bytes, bytearray)
 
 
-def snapshot(stopped: dict[int, list[tuple[FrameType, int]]], *, with_locals: bool) -> list[dict[str, Any]]:
+def snapshot(stopped: dict[int, list[tuple[FrameType, int]]], *, with_locals: bool) -> list[Thread]:
     """Nothing in it differs between processes that are at the same place, so that brokers can fold it."""
     running = sys._current_frames()
     threads = []
@@ -28,7 +28,7 @@ def snapshot(stopped: dict[int, list[tuple[FrameType, int]]], *, with_locals: bo
         if len(stack) > _MOST_FRAMES:
             stack = stack[: _MOST_FRAMES // 2] + stack[-_MOST_FRAMES // 2 :]
         described = [_describe(frame, line, with_locals) for frame, line in stack]
-        threads.append({"thread": thread.name, "paused": ident in stopped, "frames": described})
+        threads.append(Thread(thread.name, ident in stopped, described))
     return threads
 
 
@@ -45,19 +45,12 @@ def _jobs_threads() -> list[threading.Thread]:
     return [each for each in threading.enumerate() if each.name != THREAD_NAME]
 
 
-def _describe(frame: FrameType, line: int, with_locals: bool) -> dict[str, Any]:
-    own = frames.is_users(frame)
-    code = frame.f_code
-    described: dict[str, Any] = {
-        "file": code.co_filename,
-        "line": line,
-        "function": code.co_name,
-        "library": not own,
-    }
-    if with_locals and own:
+def _describe(frame: FrameType, line: int, with_locals: bool) -> Frame:
+    described = Frame(frame.f_code.co_filename, line, frame.f_code.co_name, not frames.is_users(frame))
+    if with_locals and not described.library:
         shown = [each for each in list(frame.f_locals.items()) if not str(each[0]).startswith("__")]
         values = [(name, value) for name, value in shown if not callable(value) and type(value) is not type(sys)]
-        described["locals"] = {str(name): _glance(value) for name, value in values[:_MOST_LOCALS]}
+        described.locals = {str(name): _glance(value) for name, value in values[:_MOST_LOCALS]}
     return described
 
 

@@ -73,7 +73,9 @@ class Tracer:
         self._quiet_code.clear()
         self._mid_line = (frame, frames.line_of(frame), frame.f_lasti) if frame and mid_line else None
         stack = [each for each, _ in frames.stack_of(frame)] if frame else []
-        self._outermost = stack[0] if stack else None
+        self._outermost = stack[0] if stack and motion.stepping else None
+        if not motion.stepping and not self.breakpoints:
+            self._mid_line = None  # It would keep the frame's tensors alive.
         if not motion.stepping and (not self.breakpoints or monitor.watch(self, stack)):
             self._untrace(frame)
             sys.settrace(self._earlier)
@@ -164,6 +166,9 @@ class Tracer:
         if event == "line" and self.breakpoints and motion.go is not Go.JUMP and self.breakpoints.hit(frame):
             return "breakpoint"
         if not motion.stepping:
+            return None
+        if event == "exception" and guard.raised_by_handler(argument[2]):
+            self.resume(Motion(Go.CONTINUE), frame)  # The job is shutting down; a step must not hold that up.
             return None
         here = motion.go is Go.STEP or frame is motion.frame
         if event == "return":

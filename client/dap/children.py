@@ -25,8 +25,8 @@ _parents: weakref.WeakValueDictionary[str, Children] = weakref.WeakValueDictiona
 
 
 def label(entry: Entry) -> str:
-    rank = f", rank {entry.rank}" if entry.rank is not None else ""
-    return one_line(f"{entry.name}{rank} on {entry.host} ({entry.id})")
+    rank = f"rank {entry.rank}: " if entry.rank is not None else ""
+    return one_line(f"{rank}{entry.name} on {entry.host} ({entry.id})")
 
 
 def adopt(configuration: Json, relay: Relay) -> None:

@@ -21,8 +21,8 @@ class Paths:
     def __init__(self, configuration: Json) -> None:
         self.remote_cwd = "/"
         given = configuration.get("pathMappings") or [configuration]
-        pairs = [(each.get("localRoot"), each.get("remoteRoot")) for each in given if isinstance(each, dict)]
-        pairs = [(local, remote) for local, remote in pairs if isinstance(local, str) and isinstance(remote, str)]
+        found = [(each.get("localRoot"), each.get("remoteRoot")) for each in given if isinstance(each, dict)]
+        pairs = [(local, remote) for local, remote in found if isinstance(local, str) and isinstance(remote, str)]
         # VS Code's Python extension adds a mapping of the workspace to itself. That one is not the user's.
         self._mappings = [(Path(local), remote) for local, remote in pairs if local != remote]
         roots = [configuration.get(key) for key in ("workspaceFolder", "cwd")] + [local for local, _ in pairs]

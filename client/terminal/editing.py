@@ -96,6 +96,10 @@ def make_editor(
         else:
             buffer.start_completion(insert_common_part=True)
 
+    @keys.add("c-z")
+    def _(event: KeyPressEvent) -> None:
+        """Ignored: a suspended client would stop answering, and lose the pause."""
+
     return PromptSession(
         history=_history(),
         completer=ThreadedCompleter(_Remote(complete)),

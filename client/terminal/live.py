@@ -53,7 +53,7 @@ class _Screen:
         keys = KeyBindings()
         for names, step in ((("up", "k"), -1), (("down", "j"), 1), (("pageup",), -10), (("pagedown",), 10)):
             for name in names:
-                keys.add(name)(lambda event, step=step: self._move(step))  # type: ignore[misc]
+                keys.add(name)(lambda event, step=step: self._move(step))
         for name in ("q", "c-c", "c-d"):
             keys.add(name)(lambda event: event.app.exit(result=None))
 

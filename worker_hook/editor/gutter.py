@@ -78,7 +78,7 @@ class Gutter:
 
 def _is(wanted: Json, file: str) -> bool:
     if "remote" in wanted:
-        return os.path.abspath(wanted["remote"]) == os.path.abspath(file)
+        return os.path.abspath(str(wanted["remote"])) == os.path.abspath(file)
     return os.path.basename(file) == wanted.get("name") and dap.digest(source.of_file(file)) == wanted.get("digest")
 
 
@@ -88,7 +88,8 @@ def _counts(condition: str, hits: int) -> bool:
     found = re.fullmatch(r"\s*(==|[<>]=?|%|)\s*([0-9]+)\s*", condition)
     if found is None:
         raise ValueError("write a hit count like 5, >= 5 or % 5")
-    return hits % int(found[2]) == 0 if found[1] == "%" else bool(_COMPARE[found[1]](hits, int(found[2])))
+    number = int(found[2])
+    return bool(hits % number == 0 if found[1] == "%" else _COMPARE[found[1]](hits, number))
 
 
 def _text(frame: FrameType, expression: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from .. import guard, on_import
+from .. import guard, on_import, settings
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from ...protocol.entry import Entry
+    from ...protocol.stacks import RayDemand
 
 _NAMESPACE = b"raydbg"
 _connected_pid = os.getpid()
@@ -187,13 +188,12 @@ def replace_debugger(
             on_get(self._label, frame)
 
     def patch(rpdb: Any) -> None:
-        from .. import settings
-
         enabled = rpdb._is_ray_debugger_post_mortem_enabled
 
         def is_enabled() -> bool:
             # Ray Data asks too, and would then raise another type of error than it does without us.
-            asked_by_data = str(sys._getframe(1).f_globals.get("__name__")).startswith("ray.data")
+            caller = sys._getframe().f_back  # None in an async actor, where Cython asks on a fiber.
+            asked_by_data = caller is not None and str(caller.f_globals.get("__name__")).startswith("ray.data")
             return bool(enabled() or (settings.post_mortem() and not asked_by_data))
 
         rpdb.set_trace = rpdb._driver_set_trace = set_trace
@@ -279,4 +279,65 @@ def flag_next_call(label: str, on_actor_call: Callable[[Any, str], None]) -> Cal
 
 
 def flag_result(label: str) -> None:
-    _worker().debugger_get_breakpoint = label.encode()
+    _worker().debugger_get_breakpoint = label
+
+
+def demands() -> list[RayDemand]:
+    """What holds the cluster's resources, and what waits for them. It reads the GCS's whole tables."""
+    import ray
+    from ray._private.state import state
+    from ray.core.generated import common_pb2, gcs_pb2
+
+    from ...protocol.stacks import RayDemand
+
+    found: dict[str, RayDemand] = {}
+
+    def add(kind: str, name: str, waiting: bool, resources: Any, detail: str = "", actor: str = "") -> None:
+        amounts = {key.partition("_group_")[0]: value for key, value in resources.items() if value}
+        amounts = {key: value for key, value in sorted(amounts.items()) if not key.startswith(("node:", "bundle"))}
+        if amounts:
+            demand = RayDemand(kind, name, waiting, amounts, detail, 0, actor)
+            found.setdefault(repr(demand), demand).count += 1
+
+    groups = ray.util.placement_group_table()
+    accessor = getattr(state, "_connect_and_get_accessor", lambda: state.global_state_accessor)()
+    for actor in map(gcs_pb2.ActorTableData.FromString, accessor.get_actor_table(None, None)):
+        if actor.state in (actor.ALIVE, actor.PENDING_CREATION, actor.RESTARTING):
+            name = " ".join(filter(None, (actor.class_name, actor.name or actor.repr_name)))
+            group = actor.placement_group_id.hex()
+            detail = [f"pid {actor.pid}"] * bool(actor.pid) + [f"in group {group[:8]}"] * (group in groups)
+            add(
+                "actor",
+                name,
+                actor.state != actor.ALIVE,
+                actor.required_resources,
+                ", ".join(detail),
+                actor.actor_id.hex(),
+            )
+    for key, group in groups.items():
+        if group["state"] != "REMOVED":
+            totals: dict[str, float] = {}
+            for bundle in group["bundles"].values():
+                totals.update({name: totals.get(name, 0) + amount for name, amount in bundle.items()})
+            add("placement group", f"{key[:8]} {group['name']}".strip(), group["state"] != "CREATED", totals)
+    if hasattr(state, "_get_all_task_events"):
+        tasks = state._get_all_task_events()
+    else:
+        tasks = map(gcs_pb2.TaskEvents.FromString, accessor.get_task_events())
+    for task in tasks:
+        reached = task.state_updates.state_ts_ns
+        over = common_pb2.FINISHED in reached or common_pb2.FAILED in reached
+        if task.task_info.type == common_pb2.NORMAL_TASK and common_pb2.PENDING_NODE_ASSIGNMENT in reached and not over:
+            add(
+                "task",
+                task.task_info.name,
+                common_pb2.SUBMITTED_TO_WORKER not in reached,
+                task.task_info.required_resources,
+            )
+    return list(found.values())
+
+
+def event_loop_threads() -> list[int]:
+    import threading
+
+    return [each.ident or 0 for each in threading.enumerate() if each.name.startswith("AsyncIO Thread")]

@@ -1,7 +1,7 @@
 """Finds, or starts, the broker of a Ray cluster.
 
 Ray's key-value store holds only the workers' join string, since on older Ray anyone who reaches the GCS
-can read it. A child of a Ray process cannot call the GCS; it runs this module as a program instead.
+can read it. A child of a Ray process cannot call the GCS; it asks through `helper` instead.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
     from ...protocol.address import Address
 
-_CLUSTER = "RAYDBG_RAY_CLUSTER"  # For children: JOB@GCS.
+CLUSTER = "RAYDBG_RAYCLUSTER"  # For children: JOB@GCS.
 _BROKER_KEY = "broker"
 _START_SECONDS = 60.0
 _RESTART_SECONDS = 3.0
@@ -28,7 +28,7 @@ def after_connect() -> None:
     if not adapter.is_connected():
         return
     if cluster := adapter.cluster():
-        os.environ[_CLUSTER] = cluster
+        os.environ[CLUSTER] = cluster
     if adapter.is_worker():
         return
     for name, role in (("RAYDBG_ADDRESS", "worker"), ("RAYDBG_UPLINK", "uplink")):
@@ -54,9 +54,9 @@ def started(problems: list[str]) -> Iterator[Address]:
 
     try:
         if "ray" in sys.modules and adapter.is_connected():
-            texts = [_start(adapter.job_id())]
-        elif _CLUSTER in os.environ:
-            texts = _ask_helper()
+            texts = [start_broker(adapter.job_id())]
+        elif CLUSTER in os.environ:
+            texts = [_ask_helper()]
         else:
             texts = []
     except Exception as error:
@@ -76,7 +76,7 @@ def _publish(text: str) -> None:
     adapter.kv_put(_BROKER_KEY, text)
 
 
-def _start(job: str) -> str:
+def start_broker(job: str) -> str:
     """Polls the store rather than call ray.get, which would hand the paused task's CPU to another."""
     import time
 
@@ -92,28 +92,13 @@ def _start(job: str) -> str:
     return text
 
 
-def _ask_helper() -> list[str]:
+def _ask_helper() -> str:
     import subprocess
 
-    environment = {**os.environ, "PYTHONBREAKPOINT": "0"}
-    command = [sys.executable, "-c", f"from {__name__} import _helper; _helper()"]
-    done = subprocess.run(
-        command,
-        env=environment,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        timeout=2 * _START_SECONDS,
-    )
-    if done.returncode:
-        raise RuntimeError(done.stderr.strip().rpartition("\n")[2])
-    return [line for line in done.stdout.splitlines() if line.startswith("raydbg://")]
+    from . import helper
 
-
-def _helper() -> None:
-    import ray
-
-    job, _, gcs = os.environ[_CLUSTER].partition("@")
-    ray.init(address=gcs, log_to_driver=False, logging_level="ERROR")
-    named = adapter.kv_get(f"worker:{job}")
-    print(named or _start(job))
+    with helper.start("broker", subprocess.PIPE) as process:
+        try:
+            return helper.answer_in(b"\n".join(process.communicate(timeout=2 * _START_SECONDS)[::-1]))
+        finally:
+            process.kill()

@@ -76,7 +76,11 @@ def on_task_end() -> None:
 
 
 def _trap_in_actor(actor: object, label: str, method: str) -> None:
+    from .. import threads
+
     trap(label, method)
+    for ident in adapter.event_loop_threads():  # An async actor runs this on a fiber, but its methods there.
+        threads.visit(ident, lambda frame: on_task_start())
 
 
 def _on_call(frame: FrameType, event: str, argument: Any) -> Any:

@@ -66,7 +66,9 @@ class Base(pdb.Pdb):
     def brief(self, value: object, limit: int = 200) -> str:
         try:
             text, whole = reprs.bounded(value, limit)
-        except Exception as error:
+        except BaseException as error:
+            if isinstance(error, KeyboardInterrupt) or evaluate.must_propagate(error):
+                raise
             return f"*** repr() failed: {type(error).__name__} ***"
         return text if whole else f"{text}..."
 

@@ -78,8 +78,8 @@ class Inspecting(Base):
     def _displayed(self, expression: str) -> str:
         try:
             return self.brief(self.value_of(expression), 2000)
-        except Exception as error:
-            if evaluate.must_propagate(error):
+        except BaseException as error:
+            if isinstance(error, KeyboardInterrupt) or evaluate.must_propagate(error):
                 raise
             return f"** raised {type(error).__name__}: {error} **"
 

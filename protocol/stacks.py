@@ -1,0 +1,32 @@
+"""The values of the `stacks` and `resources` calls, which travel as JSON lists of these."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Frame:
+    file: str
+    line: int
+    function: str
+    library: bool = False
+    locals: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Thread:
+    name: str
+    paused: bool
+    frames: list[Frame]  # Oldest first.
+
+
+@dataclass
+class RayDemand:
+    """Tasks, actors or placement groups that hold resources, or wait for them."""
+
+    kind: str
+    name: str
+    waiting: bool
+    resources: dict[str, float]
+    detail: str = ""
+    count: int = 1
+    actor_id: str = ""
