@@ -11,6 +11,7 @@ import tempfile
 
 os.environ["RAY_TRAIN_V2_ENABLED"] = "0"  # Only Train v1's trainers can be given to a Tuner.
 os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = "2"
+os.environ["TUNE_FORCE_TRIAL_CLEANUP_S"] = "10"  # Tune gives a busy trial, and so a paused one, 600 s to stop.
 
 import ray
 from ray import train, tune

@@ -12,7 +12,7 @@ from .support.cluster import Cluster, need_ray, scratch_for_ray
 from .support.world import HOOK, World, eventually, free_port
 
 pytestmark = pytest.mark.ray
-DASHBOARD, CLIENT = free_port(), free_port()
+DASHBOARD = free_port()
 
 JOB = """
     import os, ray
@@ -30,7 +30,7 @@ ENV = {"env_vars": {**HOOK, "MINE": "kept"}}
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     with contextlib.closing(World(tmp_path_factory.mktemp("cluster"))) as world:
-        made = Cluster(world, "--num-cpus=0", f"--dashboard-port={DASHBOARD}", f"--ray-client-server-port={CLIENT}")
+        made = Cluster(world, "--num-cpus=0", f"--dashboard-port={DASHBOARD}")
         for name, variables in (("far", {}), ("hooked", HOOK)):
             home = {"RAYDBG_HOME": str(world.folder / name)}
             made.add_node(name, {**home, **variables})
@@ -98,8 +98,8 @@ def test_ray_job_submit(on_ray):
     change_and_finish(on_ray, on_ray.start(*command, env={"RAY_ADDRESS": url}), "kept")
 
 
-def test_ray_client(on_ray):
-    init = f"'ray://127.0.0.1:{CLIENT}', runtime_env={{'env_vars': {{'MINE': 'kept'}}}}"
+def test_ray_client(on_ray, cluster):
+    init = f"'ray://127.0.0.1:{cluster.client_port}', runtime_env={{'env_vars': {{'MINE': 'kept'}}}}"
     change_and_finish(on_ray, on_ray.job(JOB.format(init=init, task=FAR)), "kept")
 
 

@@ -182,7 +182,7 @@ class Tracer:
         if event == "line":
             return event
         finishes_await = event == "exception" and argument[0] is StopIteration and argument[2] is None
-        return None if motion.lines_only or finishes_await else event
+        return None if motion.lines_only or (finishes_await and frames.can_suspend(frame)) else event
 
     def _cause_at_return(self, frame: FrameType, here: bool) -> str | None:
         motion = self.motion

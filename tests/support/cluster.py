@@ -33,6 +33,8 @@ def scratch_for_ray(world):
     world.cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
     world.env.update(RAY_TMPDIR=folder, RAY_AUTH_MODE="disabled", RAY_DEDUP_LOGS="0")
     world.env.update(RAY_memory_monitor_refresh_ms="0", RAY_TRAIN_V2_ENABLED="1")
+    # Ray's client proxy forks while its gRPC threads run, and gRPC's fork handlers can then crash the child.
+    world.env["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 
 
 class Cluster:
@@ -40,9 +42,10 @@ class Cluster:
         need_ray()
         scratch_for_ray(world)
         self.world = world
+        self.client_port = free_port()
         self.address = f"127.0.0.1:{free_port()}"
         ports = [f"--port={self.address.split(':')[1]}", f"--dashboard-agent-listen-port={free_port()}"]
-        ports += ["--min-worker-port=0", "--max-worker-port=0"]
+        ports += ["--min-worker-port=0", "--max-worker-port=0", f"--ray-client-server-port={self.client_port}"]
         common = ["--head", "--block", "--node-ip-address=127.0.0.1", "--object-store-memory=200000000"]
         world.start("ray", "start", *common, *ports, *options, env=env).says("Ray runtime started")
         world.env["RAY_ADDRESS"] = self.address

@@ -20,6 +20,8 @@ PATIENCE = int(
     os.environ.get("TEST_PATIENCE", "90")
 )  # Seconds. Every wait in the tests is for a condition, and gives up after this long.
 BIN = Path(sys.executable).parent
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
+_PORTS = iter(range(25000 + 500 * _WORKER, 25500 + 500 * _WORKER))
 HOOK = {"PYTHONBREAKPOINT": "raydbg.set_trace"}
 
 
@@ -38,8 +40,11 @@ def need(present, what):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """From below the ports that the kernel hands out, so that no other socket takes it before it is used."""
+    for port in _PORTS:
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise AssertionError("no free port")
 
 
 def line_of(file, text):

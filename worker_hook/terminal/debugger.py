@@ -91,7 +91,8 @@ class Debugger(Inspecting):
         if stop.cause in ("call", "return"):
             self.message(f"--{stop.cause.title()}--")
         elif stop.cause == "exception":
-            self.message(describe_error(stop.value[1]))
+            kind, error, traceback = stop.value
+            self.message("Internal " * (kind is StopIteration and traceback is None) + describe_error(error))
         elif stop.cause == "failure":
             self.console.transcript.tell(
                 f"{format_traceback(stop.stack[-30:])}{describe_error(stop.value)}\n", "traceback"
