@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: setup demo test test-vscode lint
+.PHONY: setup demo test test-vscode soak fuzz bench lint
 
 setup: $(VENV)/.ready
 
@@ -22,6 +22,17 @@ test: setup
 # Needs code-server and chromium on the PATH.
 test-vscode: setup
 	$(BIN)/pytest tests/vscode
+
+soak: setup
+	$(BIN)/pytest --capture=no tests/long/soak.py
+
+FUZZ_SECONDS ?= 600
+fuzz: setup
+	$(BIN)/python -c 'import atheris' 2>/dev/null || $(BIN)/python -m pip install --quiet atheris
+	$(BIN)/python -m tests.long.fuzz -max_total_time=$(FUZZ_SECONDS) -max_len=512
+
+bench: setup
+	$(BIN)/python -m benchmarks $(PARTS)
 
 lint: setup
 	$(BIN)/ruff check .

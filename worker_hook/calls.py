@@ -33,6 +33,7 @@ class Answering:
             "eval": self._eval,
             "pause": self._pause,
             "preview": self._preview,
+            "probe": self._probe,
             "resources": self._resources,
             "stacks": self._stacks,
         }
@@ -120,6 +121,13 @@ class Answering:
             self._answer(entry, value, error)
 
         self._when_free(entry, pause, errand)
+
+    def _probe(self, entry: Entry, pause: Pause | None) -> None:
+        """Drops a holder that has gone silent."""
+        if pause is None or pause.holder is None:
+            self._answer(entry, "free")
+        else:
+            pause.holder.contest(lambda there: self._answer(entry, "held" if there else "free"))
 
     def _preview(self, entry: Entry, pause: Pause | None) -> None:
         if pause is None or pause.stop is None:

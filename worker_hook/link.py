@@ -19,10 +19,10 @@ from ..transport.reactor import Link, Reactor
 from . import discovery, guard
 
 # Often enough for an ingress that cuts a link after a silent minute.
-_PING_SECONDS = 40.0
+PING_SECONDS = 40.0
 _PATIENCE = 2
 THREAD_NAME = "raydbg-link"
-_LONGEST_WAIT = 5.0
+LONGEST_WAIT = 5.0
 # ray.cancel, and signals on some systems, take effect only when a wait returns.
 _SHORT_WAIT = 0.25
 
@@ -115,7 +115,7 @@ class BrokerLink:
                 self._dialling = False
                 self.problem = None if self.up else problem
                 self._failures += 1
-                self._next_try = time.monotonic() + backoff(self._failures, _LONGEST_WAIT)
+                self._next_try = time.monotonic() + backoff(self._failures, LONGEST_WAIT)
                 self._reactor.notify()
 
     def _dial(self) -> tuple[Address, Dialled]:
@@ -142,13 +142,13 @@ class BrokerLink:
 
         def on_close(why: str) -> None:
             self._link = None
-            if time.monotonic() - began > _LONGEST_WAIT:
+            if time.monotonic() - began > LONGEST_WAIT:
                 self._failures = 0
-            self._next_try = time.monotonic() + backoff(self._failures + 1, _LONGEST_WAIT)
+            self._next_try = time.monotonic() + backoff(self._failures + 1, LONGEST_WAIT)
 
         began = time.monotonic()
         self.last = address
-        link = self._link = Link(self._reactor, dialled.carrier, dialled.mux, _PING_SECONDS, _PATIENCE)
+        link = self._link = Link(self._reactor, dialled.carrier, dialled.mux, PING_SECONDS, _PATIENCE)
         link.on_close = on_close
         link.mux.on_message = on_message
         link.mux.on_request = self._owner.on_request

@@ -5,6 +5,7 @@ The pause is known only at `attach`, so the gateway answers `initialize` itself.
 
 from __future__ import annotations
 
+import contextlib
 import sys
 import threading
 
@@ -112,6 +113,9 @@ class Connection:
                 view.refresh()
                 if not view.connected:
                     editor.say(f"waiting for a broker: {self._client.unreachable()}")
+                if any(entry.holder for entry in view.entries()):  # Perhaps by this very laptop, before it slept.
+                    with contextlib.suppress(RaydbgError):
+                        self._client.call("probe", "all", running=True, deadline=5)
                 children = self._children = Children(editor, view.keep_fresh(), configuration)
                 if self._opens_children and not configuration.get("task"):
                     answered = True

@@ -7,7 +7,7 @@ import threading
 
 from raydbg.protocol import dap
 
-from .world import eventually, free_port
+from .world import PATIENCE, eventually, free_port
 
 
 class Editor:
@@ -16,12 +16,14 @@ class Editor:
         self.closed = False
         self.close = close
         self._write = write
+        self._arrived = threading.Condition()
         self._seq = itertools.count(1)
         threading.Thread(target=self._listen, args=(read,), daemon=True).start()
 
     @classmethod
     def at(cls, port):
         sock = socket.create_connection(("127.0.0.1", port))
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
         def close():
             with sock, contextlib.suppress(OSError):
@@ -41,14 +43,18 @@ class Editor:
         reader = dap.Reader(1 << 26)
         with contextlib.suppress(OSError, ValueError):
             while data := read():
-                self.messages.extend(reader.feed(data))
+                with self._arrived:
+                    self.messages.extend(reader.feed(data))
+                    self._arrived.notify_all()
         self.closed = True
 
     def take(self, **wanted):
         def find():
             return next((each for each in list(self.messages) if wanted.items() <= each.items()), None)
 
-        found = eventually(find, lambda: f"{wanted} among {self.messages}")
+        with self._arrived:
+            found = self._arrived.wait_for(find, PATIENCE)
+        assert found, f"gave up waiting for {wanted} among {self.messages}"
         self.messages.remove(found)
         return found
 

@@ -75,7 +75,7 @@ class Console:
             stream.send(m.Running(self.pause.tracer.motion.stepping))
         elif self._prompt is not None:
             stream.send(self._prompt)
-        elif not returning:
+        elif not returning or not (self._busy or self._lines or self.pause.errands):
             if self._busy and not self._asking:
                 stream.send(m.Output(f"Still running: {self._busy[:200]} (Ctrl-C interrupts it)\n", "note"))
             self.pause.post(self._greet)

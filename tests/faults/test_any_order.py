@@ -1,0 +1,115 @@
+"""The real switchboard and the real pauses of a process, under any order of attach, steal, drop and reconnect."""
+
+import sys
+import threading
+import types
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+
+from raydbg.broker.switchboard import Switchboard
+from raydbg.protocol import messages as m
+from raydbg.protocol.entry import Entry
+from raydbg.worker_hook.agent import Agent
+from raydbg.worker_hook.pause import Pause, Stop
+
+from ..test_broker_core import Dialler
+
+IDS, USERS = ("first", "second"), ("ada", "bob", "eve")
+
+
+class Sessions(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.agent = Agent()
+        self.holders = dict.fromkeys(IDS)  # The model.
+        self.streams = {}
+        for number, name in enumerate(IDS):
+            pause = self.agent.pauses[number] = Pause(self.agent, Entry(name), None, threading.current_thread())
+            pause._arrive(Stop("breakpoint", [(sys._getframe(), 1)]))
+        self.worker = None
+        self.restart_broker()
+
+    def teardown(self):
+        self.agent.reactor.abandon()
+
+    def settle(self):
+        with self.agent.reactor:
+            for _ in range(10):
+                for each in filter(None, (self.worker, *self.clients.values())):
+                    each.pump()
+
+    @rule()
+    def restart_broker(self):
+        if self.worker is not None:
+            self.drop_worker()
+        self.board = Switchboard(m.Welcome("broker"))
+        self.clients = {user: Dialler(self.board, "client") for user in USERS}
+        self.reconnect_worker()
+
+    @precondition(lambda self: self.worker is not None)
+    @rule()
+    def drop_worker(self):
+        self.board.leave(self.worker.peer)
+        self.lose_link()
+
+    def lose_link(self):
+        worker, self.worker, self.agent.link._link = self.worker, None, None
+        with self.agent.reactor:
+            worker.mux.abort(m.Fault(m.LINK_LOST))
+        self.holders = dict.fromkeys(IDS)
+
+    @rule()
+    def reconnect_worker(self):
+        """The broker may not have noticed that the old link is gone."""
+        if self.worker is not None:
+            self.lose_link()
+        self.worker = Dialler(self.board, "worker", "key")
+        self.worker.mux.on_message, self.worker.mux.on_request = self.agent.on_message, self.agent.on_request
+        self.agent.link._link = types.SimpleNamespace(mux=self.worker.mux)
+        self.agent.on_link()
+        self.settle()
+
+    @rule(user=st.sampled_from(USERS), name=st.sampled_from(IDS), steal=st.booleans())
+    def attach(self, user, name, steal):
+        stream = self.clients[user].mux.open(m.Attach(id=name, who=user, client=user, steal=steal))
+        self.settle()
+        if self.worker is None:
+            assert stream.fault.code == m.GONE
+        elif self.holders[name] in (None, user) or steal:
+            assert isinstance(stream.receive(), m.Attached)
+            assert name not in self.streams or self.streams[name].closed or self.holders[name] is None
+            self.holders[name], self.streams[name] = user, stream
+        else:
+            assert (stream.fault.code, self.holders[name] in stream.fault.text) == (m.HELD, True)
+
+    @rule(name=st.sampled_from(IDS))
+    def detach(self, name):
+        if self.holders[name] is not None:
+            self.streams[name].send(m.Detach())
+            self.holders[name] = None
+
+    @rule(user=st.sampled_from(USERS))
+    def drop_client(self, user):
+        self.board.leave(self.clients[user].peer)
+        self.clients[user] = Dialler(self.board, "client")
+        self.holders = {name: None if holder == user else holder for name, holder in self.holders.items()}
+
+    @invariant()
+    def the_process_the_registry_and_the_model_agree(self):
+        self.settle()
+        wanted = {
+            name: (holder, "attached" if holder else "paused", not holder) for name, holder in self.holders.items()
+        }
+
+        def seen(entries):
+            return {each.id: (each.holder, each.state, each.resumes_at is not None) for each in entries}
+
+        assert seen(pause.entry for pause in self.agent.pauses.values()) == wanted
+        assert seen(self.board.registry.entries.values()) == (wanted if self.worker else {})
+        assert sum(self.board.registry.stopped_at.values()) == len(self.board.registry.entries)
+
+
+TestSessions = Sessions.TestCase
+TestSessions.settings = settings(derandomize=True, max_examples=60, deadline=None, database=None)

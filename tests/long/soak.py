@@ -1,0 +1,113 @@
+"""1,000 random faults over 50 real processes. SOAK_SEED chooses them."""
+
+import collections
+import contextlib
+import os
+import random
+import signal
+
+import psutil
+import pytest
+
+import raydbg
+
+from ..support.network import Network
+from ..support.world import PATIENCE, eventually, free_port
+
+PROCESSES, FAULTS, WARM_UP = 50, 1000, 200
+JOB = f"""
+    import os
+    def work(rank):
+        commands, going = 0, True
+        breakpoint()
+        while going:
+            rank += 0
+        os.write(1, f"rank {{rank}} ran {{commands}} commands\\n".encode())
+    for rank in range({PROCESSES}):
+        if os.fork() == 0:
+            os.environ["RANK"] = str(rank)
+            work(rank)
+            os._exit(0)
+    assert not any(os.wait()[1] for _ in range({PROCESSES}))
+"""
+WEIGHTS = {
+    "worker link": 30,
+    "client link": 25,
+    "client dies": 15,
+    "stolen": 15,
+    "frozen": 13,
+    "all links": 1,
+    "broker": 1,
+}
+
+
+@pytest.mark.timeout(3600)
+def test_soak(world):
+    chance, port = random.Random(int(os.environ.get("SOAK_SEED", "1"))), free_port()
+    broker, watcher = world.broker("--port", port), world.client()
+    workers, clients = (world.cleanup.enter_context(contextlib.closing(Network(port))) for _ in range(2))
+    address = world.address()
+    job = world.job(JOB, RAYDBG_ADDRESS=workers.through(address))
+    entries = watcher.ls(wait=PROCESSES, timeout=PATIENCE)
+    ran, kinds = collections.Counter(), collections.Counter()
+
+    def usage():
+        assert {each.id for each in watcher.ls(wait=PROCESSES, timeout=PATIENCE)} == {each.id for each in entries}
+        processes = [psutil.Process(each.pid) for each in entries]
+        eventually(lambda: len({each.num_fds() for each in processes}) == 1, "links to settle")
+        measures = (lambda each: each.memory_info().rss >> 10, psutil.Process.num_threads, psutil.Process.num_fds)
+        served = psutil.Process(broker.pid)
+        return [*(max(map(measure, processes)) for measure in measures), *(measure(served) for measure in measures)]
+
+    for entry in entries:  # So that every process has loaded all that a session needs.
+        with watcher.attach(entry) as session:
+            session.run("n")
+    for number in range(FAULTS):
+        if number == WARM_UP:
+            early = usage()
+        entry, (kind,) = chance.choice(entries), chance.choices(list(WEIGHTS), list(WEIGHTS.values()))
+        kinds[kind] += 1
+        watcher.ls(entry.id, wait=1, timeout=PATIENCE)
+        with raydbg.Client(clients.through(address)) as client:
+            session = client.attach(entry)
+            session.run("commands += 1")
+            ran[entry.rank] += 1
+            survives = kind not in ("client dies", "stolen")
+            session.send("commands += 1;; n" if survives else "n")
+            ran[entry.rank] += survives
+            if kind == "worker link":
+                ports = {each.laddr.port for each in psutil.Process(entry.pid).net_connections()}
+                workers.cut([pair for pair in list(workers.pairs) if peer_port(pair) in ports])
+            elif kind in ("client link", "all links"):
+                clients.cut()
+                workers.cut([] if kind == "client link" else None)
+            elif kind == "stolen":
+                watcher.attach(entry, steal=True).close()
+            elif kind == "frozen":
+                os.kill(entry.pid, signal.SIGSTOP)
+                clients.cut()
+                os.kill(entry.pid, signal.SIGCONT)
+            elif kind == "broker":
+                broker.kill()
+                broker.wait()
+                broker = world.broker("--port", port)
+            if survives:
+                session.read(PATIENCE)
+                assert session.run("commands", PATIENCE).endswith(f"{ran[entry.rank]}\n"), (number, kind)
+                session.close()
+        if kind in ("broker", "all links"):
+            watcher.ls(wait=PROCESSES, timeout=PATIENCE)
+    late = usage()
+    print(f"\nfaults: {dict(kinds)}\nKiB, threads, descriptors (largest worker, then broker): {early} -> {late}")
+    growth = [after - before for before, after in zip(early, late)]
+    assert all(each <= most for each, most in zip(growth, (2048, 0, 0, 16384, 2, 2))), growth
+    assert [group.count for group in watcher.eval("all", "going = False")] == [PROCESSES]
+    watcher.resume("all")
+    assert sorted(line for line in job.finish().splitlines() if line.startswith("rank")) == sorted(
+        f"rank {rank} ran {ran[rank]} commands" for rank in range(PROCESSES)
+    )
+
+
+def peer_port(pair):
+    with contextlib.suppress(OSError):
+        return pair[0].getpeername()[1]
