@@ -1,9 +1,13 @@
 import contextlib
+import signal
 
 import pytest
 
 from .support.cluster import Cluster
 from .support.world import World, eventually
+
+# A shell starts background jobs with SIGINT ignored, and children inherit that. Ctrl-C and ray.cancel need it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
