@@ -22,11 +22,12 @@ _installed = False
 def set_trace(*_: object, header: "str | None" = None, **__: object) -> None:
     """Pause the calling thread on this line until someone continues it, or RAYDBG_TIMEOUT runs out."""
     frame = sys._getframe(1)
-    hits = passed.get(id(frame.f_code))
-    if hits and frame.f_lasti in hits:
-        hits[frame.f_lasti] += 1
-    else:
-        pause_at(frame, header)
+    try:
+        passed[id(frame.f_code)][frame.f_lasti] += 1
+        return
+    except KeyError:
+        pass
+    pause_at(frame, header)
 
 
 def post_mortem(exc: "BaseException | TracebackType | None" = None) -> None:

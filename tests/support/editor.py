@@ -66,7 +66,7 @@ class Editor:
     def ask(self, command, **arguments):
         response = self.take(request_seq=self.send(command, **arguments))
         assert response["success"], response
-        return response["body"]
+        return response.get("body")
 
     def says(self, text):
         eventually(lambda: text in self.console, lambda: f"{text!r} among {self.messages}")

@@ -45,7 +45,9 @@ def open_in_vscode(world):
     world.write(json.dumps(SETTINGS), "code/User/settings.json")
     shutil.copytree(Path(__file__).with_name("stand_in"), extensions / "raydbg.stand-in-0.0.1")
     places = [f"--bind-addr=127.0.0.1:{port}", f"--user-data-dir={data}", f"--extensions-dir={extensions}"]
-    process = world.start(server, *SERVER_FLAGS, *places, env={"EXTENSIONS_GALLERY": "{}"})
+    # Its launcher takes the first `node` on the PATH, and its extension host fails on an older one than its own.
+    variables = {"EXTENSIONS_GALLERY": "{}", "PATH": f"{Path(server).parent}:{world.env['PATH']}"}
+    process = world.start(server, *SERVER_FLAGS, *places, env=variables)
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=BROWSER_FLAGS)

@@ -1,0 +1,1 @@
+"""Measures raydbg beside its peers in one run: `make bench`."""

@@ -1,0 +1,82 @@
+"""What the hook costs a job that is not paused. This part needs no Ray, so it runs on any Python."""
+
+import re
+import subprocess
+import sys
+import sysconfig
+
+from tests.support.world import HOOK
+
+from .measure import milliseconds, new_world, record
+
+PYTHON = f"Python {sys.version_info[0]}.{sys.version_info[1]}"
+UNHIT = """
+    import time
+    def never():
+        return None
+    def leaf(n):
+        return n
+    def seconds(calls):
+        times = []
+        for _ in range(5):
+            began = time.process_time()
+            for n in range(calls):
+                leaf(n)
+            times.append((time.process_time() - began) / calls)
+        return min(times)
+    before = seconds(300_000)
+    breakpoint()
+    print("slowdown", seconds(30_000) / before, "times")
+"""
+SKIPPED = """
+    import timeit
+    def hit():
+        breakpoint()
+    def nothing():
+        pass
+    hit()
+    costs = [min(timeit.repeat(each, number=100_000, repeat=5)) for each in (hit, nothing)]
+    print("cost", (costs[0] - costs[1]) * 1e4, "ns")
+"""
+# Whole start-ups differ by more from run to run than the hook costs, so time the hook's own line.
+START_UP = """
+import os, site, sys, time
+folder = sys.argv[1]
+for name in sorted(os.listdir(folder)):
+    if name.endswith("raydbg.pth"):
+        began = time.perf_counter()
+        site.addpackage(folder, name, set())
+print((time.perf_counter() - began) * 1000)
+"""
+
+
+def number(text, before):
+    return float(re.search(rf"{before} (\S+)", text)[1])
+
+
+def run():
+    with new_world() as world:
+        world.broker()
+        ours, theirs = [], []
+        for _ in range(5):
+            job = world.job(UNHIT)
+            world.cli("attach", "-c", "b 3", "-c", "c")
+            ours.append(number(job.finish(), "slowdown"))
+            theirs.append(number(world.run(sys.executable, "job.py", input="b 3\nc\n").stdout, "slowdown"))
+        what = f"Call-heavy code with one breakpoint that is never hit, {PYTHON}"
+        record(what, "raydbg", ours, "x")
+        record(what, "pdb, as in Ray legacy", theirs, "x")
+        kinds = {
+            "raydbg, muted": {"RAYDBG_TIMEOUT": "0"},
+            "raydbg, by rank": {"RANK": "1", "RAYDBG_RANKS": "0"},
+            "PYTHONBREAKPOINT=0": {"PYTHONBREAKPOINT": "0"},
+        }
+        for who, variables in kinds.items():
+            costs = [number(world.job(SKIPPED, **variables).finish(), "cost") for _ in range(5)]
+            record(f"A skipped breakpoint(), {PYTHON}", who, costs, "ns")
+        for who, variables in (("hook off", {}), ("hook on", HOOK)):
+            command = (sys.executable, "-S", "-c", START_UP, sysconfig.get_path("purelib"))
+            added = [float(world.run(*command, env=variables).stdout) for _ in range(30)]
+            record(f"Start-up, time in raydbg.pth, {PYTHON}", who, added, "ms")
+        whole = [milliseconds(lambda: subprocess.run([sys.executable, "-c", ""], env=world.env)) for _ in range(30)]
+        record(f"Start-up, time in raydbg.pth, {PYTHON}", "all of Python's start-up", whole, "ms")

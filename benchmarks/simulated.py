@@ -1,0 +1,72 @@
+"""Simulated workers: the real protocol on real TLS links, with no thread paused behind it.
+
+Usage: python -m benchmarks.simulated FIRST_RANK COUNT, with the join string in RAYDBG_ADDRESS.
+"""
+
+import asyncio
+import os
+import resource
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from raydbg.protocol import fold
+from raydbg.protocol import messages as m
+from raydbg.protocol.entry import Entry
+from raydbg.protocol.errors import Unreachable
+from raydbg.transport import home
+from raydbg.transport.dial import backoff, dial
+from raydbg.worker_hook import describe, link
+
+DIALLERS = ThreadPoolExecutor(8)
+
+
+async def worker(address, rank):
+    loop, key = asyncio.get_running_loop(), os.urandom(16).hex()
+    labels = {"slurm.job_id": "7", "slurm.step_id": "0", "slurm.node": f"n{rank // 8}", "local_rank": str(rank % 8)}
+    entry = Entry(
+        describe.new_id(), "train_step", "paused", "breakpoint", f"n{rank // 8}", 1000 + rank, "MainThread", rank
+    )
+    vars(entry).update(file="/home/me/project/train.py", line=128, function="train_step", paused_at=time.time())
+    vars(entry).update(labels=labels, job="7", process=key[:7])
+
+    def answer(stream, call):
+        stream.send(m.Answers([fold.answer([entry], "nan" if rank == 19 else "0.5")]))
+        stream.close()
+
+    def pump(readable):
+        try:
+            for data in carrier.read() if readable else ():
+                mux.receive(data)
+            for batch in mux.drain():
+                carrier.write(batch)
+            carrier.flush()
+        except OSError:
+            if not broken.done():
+                broken.set_result(None)
+
+    failures = 0
+    while True:
+        try:
+            carrier, mux, _, _ = await loop.run_in_executor(DIALLERS, dial, address, key)
+        except Unreachable:
+            failures += 1
+        else:
+            failures, broken, mux.on_request = 1, loop.create_future(), answer
+            loop.add_reader(carrier.sock.fileno(), pump, True)
+            mux.send(m.Announce([entry], time.time()))
+            while pump(False) or not (await asyncio.wait([broken], timeout=link.PING_SECONDS))[0]:
+                mux.ping()
+            loop.remove_reader(carrier.sock.fileno())
+            carrier.close()
+        await asyncio.sleep(backoff(failures, link.LONGEST_WAIT))
+
+
+async def main(first, count):
+    address = home.load_address(os.environ["RAYDBG_ADDRESS"])
+    await asyncio.gather(*(worker(address, rank) for rank in range(first, first + count)))
+
+
+if __name__ == "__main__":
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    asyncio.run(main(*map(int, sys.argv[1:])))
