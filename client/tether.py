@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 # How long a broker that answers may lack the pause before it counts as gone. A process whose link was
 # closed dials again at once if it lives; after a broker's restart it may be in its back-off.
-_GRACE_SECONDS = {m.WORKER_LOST: 1.5, m.LINK_LOST: 30.0}
+_GRACE_SECONDS = {m.WORKER_LOST: 3.0, m.LINK_LOST: 30.0}
 PATIENCE_SECONDS = 120.0
 
 

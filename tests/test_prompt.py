@@ -66,8 +66,7 @@ def test_history_is_private_kept_and_searchable(world, broker):
     first.finish()
     assert stat.S_IMODE((world.home / "history").stat().st_mode) == 0o600
     second = attach(world)
-    eventually(lambda: second.type("\x1b[A") or "(Pdb) " in second.cursor_line)
-    second.type("\x15\x12width\r")
+    second.type("\x12width\r")
     second.prompts("(Pdb) p model.width * 111")
     second.type("\r")
     second.shows("\n333\n")

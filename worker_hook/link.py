@@ -23,6 +23,7 @@ PING_SECONDS = 40.0
 _PATIENCE = 2
 THREAD_NAME = "raydbg-link"
 LONGEST_WAIT = 5.0
+_AFTER_A_CUT = 0.5
 # ray.cancel, and signals on some systems, take effect only when a wait returns.
 _SHORT_WAIT = 0.25
 
@@ -137,6 +138,7 @@ class BrokerLink:
                 self._tokens[address.token] = message.token
             elif isinstance(message, m.Goodbye):
                 link.close(message.text)
+                self._next_try = time.monotonic() + backoff(self._failures + 1, LONGEST_WAIT)
             else:
                 self._owner.on_message(message)
 
@@ -144,7 +146,8 @@ class BrokerLink:
             self._link = None
             if time.monotonic() - began > LONGEST_WAIT:
                 self._failures = 0
-            self._next_try = time.monotonic() + backoff(self._failures + 1, LONGEST_WAIT)
+            # However often it is cut, come back before a client takes this process for dead.
+            self._next_try = time.monotonic() + backoff(self._failures + 1, _AFTER_A_CUT)
 
         began = time.monotonic()
         self.last = address

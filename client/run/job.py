@@ -96,7 +96,8 @@ class Job:
             data = data[: data.rfind(b"\n") + 1]
             self._shown += len(data)
             if not self._held.read(1) and self._held.tell() == self._shown:
-                self._shown = self._held.truncate(0)
+                self._held.truncate(0)
+                self._shown = 0
             return data
 
     def end(self) -> None:

@@ -72,12 +72,12 @@ def _at_prompt(job: Job, conversation: Conversation, view: View) -> m.Ended | No
     from ..terminal.prompt import Prompt
 
     entry = conversation.session.entry
-    with job.holding_output():
-        print(one_line(f"Attached to {entry.name} ({entry.id}) on {entry.host}. `q` ends the job."), flush=True)
-        try:
+    try:
+        with job.holding_output():
+            print(one_line(f"Attached to {entry.name} ({entry.id}) on {entry.host}. `q` ends the job."), flush=True)
             return Prompt(conversation, view, job.held_lines).run(until_running=True)
-        except RaydbgError as error:
-            return m.Ended("lost", str(error))
+    except Exception as error:  # If this process ended, the job would lose its terminal and get SIGHUP.
+        return m.Ended("lost", f"the prompt failed ({error}); from another terminal: raydbg attach {entry.id}")
 
 
 def _quit(client: Client, job: Job, entry: Entry) -> None:

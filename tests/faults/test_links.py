@@ -176,6 +176,16 @@ def test_a_client_notices_a_silent_link_and_sends_a_lost_command_once(world):
     assert job.poll() is None
 
 
+def test_a_worker_whose_link_is_cut_again_and_again_is_not_taken_for_dead(world):
+    port = free_port()
+    world.broker("--port", port)
+    with contextlib.closing(Network(port)) as network:
+        _, session = world.session(JOB, RAYDBG_ADDRESS=network.through(world.address()))
+        for number in range(1, 9):
+            network.cut()
+            assert session.run("runs.append(1) or len(runs)").endswith(f"{number}\n")
+
+
 def test_a_killed_worker_leaves_the_outcome_unknown_and_says_so(world, broker):
     job, session = world.session(JOB)
     session.send("gate('output')")

@@ -18,11 +18,11 @@ PROCESSES, FAULTS, WARM_UP = 50, 1000, 200
 JOB = f"""
     import os
     def work(rank):
-        commands, going = 0, True
+        runs, going = 0, True
         breakpoint()
         while going:
             rank += 0
-        os.write(1, f"rank {{rank}} ran {{commands}} commands\\n".encode())
+        os.write(1, f"rank {{rank}} ran {{runs}} commands\\n".encode())
     for rank in range({PROCESSES}):
         if os.fork() == 0:
             os.environ["RANK"] = str(rank)
@@ -70,10 +70,10 @@ def test_soak(world):
         watcher.ls(entry.id, wait=1, timeout=PATIENCE)
         with raydbg.Client(clients.through(address)) as client:
             session = client.attach(entry)
-            session.run("commands += 1")
+            session.run("runs += 1")
             ran[entry.rank] += 1
             survives = kind not in ("client dies", "stolen")
-            session.send("commands += 1;; n" if survives else "n")
+            session.send("runs += 1;; n" if survives else "n")
             ran[entry.rank] += survives
             if kind == "worker link":
                 ports = {each.laddr.port for each in psutil.Process(entry.pid).net_connections()}
@@ -93,7 +93,7 @@ def test_soak(world):
                 broker = world.broker("--port", port)
             if survives:
                 session.read(PATIENCE)
-                assert session.run("commands", PATIENCE).endswith(f"{ran[entry.rank]}\n"), (number, kind)
+                assert session.run("runs", PATIENCE).endswith(f"{ran[entry.rank]}\n"), (number, kind)
                 session.close()
         if kind in ("broker", "all links"):
             watcher.ls(wait=PROCESSES, timeout=PATIENCE)
