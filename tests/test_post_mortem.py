@@ -18,7 +18,7 @@ FAILS = """
     ("start", "status"),
     [
         ("work('x')", 1),
-        ("threading.Thread(target=work, args='x').start()", 0),
+        ("(thread := threading.Thread(target=work, args='x')).start(); thread.join()", 0),
         ("multiprocessing.get_context('fork').Process(target=work, args='x').start()", 0),
     ],
     ids=["program", "thread", "child"],
@@ -43,7 +43,7 @@ def test_post_mortem_called_by_hand(world, broker):
     job, session = world.session(
         f"{FAILS}    import raydbg\n    try: work('x')\n    except ValueError: raydbg.post_mortem()\n    print('on')"
     )
-    assert session.run("name, $_exception") == "('x', ValueError('no x'))\n"
+    assert session.run("'$name', $_exception") == "('$name', ValueError('no x'))\n"
     session.run("n")
     assert job.finish().endswith("on\n")
 

@@ -25,7 +25,10 @@ JOB = """
         print("result", config["layers"])
     {start}
 """
-IN_MAIN, IN_THREAD = (JOB.replace("{start}", each) for each in ("train()", "threading.Thread(target=train).start()"))
+IN_MAIN, IN_THREAD = (
+    JOB.replace("{start}", each)
+    for each in ("train()", "(thread := threading.Thread(target=train)).start(); thread.join()")
+)
 
 
 def attach(world, *arguments, **options):

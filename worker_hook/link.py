@@ -67,8 +67,8 @@ class BrokerLink:
             try:
                 thread.start()
                 self._thread = thread
-            except RuntimeError:
-                guard.warn("no thread can start, so Ctrl-C will not reach this process; check `ulimit -u`")
+            except RuntimeError as error:  # A limit; or Python 3.12, once the main thread has ended.
+                guard.warn(f"no thread can start ({error}), so Ctrl-C will not reach this process")
 
     def wait(self, done: Callable[[], object], timeout: float = math.inf) -> bool:
         """Wait on a job's thread, without the lock, and stand in for the link thread if there is none."""

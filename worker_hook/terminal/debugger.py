@@ -125,7 +125,10 @@ class Debugger(Inspecting):
         if not line.strip():
             line = self.lastcmd
         elif "\n" not in line.strip():
-            line = self.precmd(line)
+            # Python 3.12's precmd would rewrite every $ its own way, even inside a string.
+            line = self.precmd(line.replace("$", "\0")).replace("\0", "$")
+            self.cmdqueue[:] = [each.replace("\0", "$") for each in self.cmdqueue]
+
         if not line.strip():
             return
         self.lastcmd = "" if "\n" in line.strip() else line
