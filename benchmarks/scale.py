@@ -31,6 +31,10 @@ def simulate(world, address, first, count):
     world.start(sys.executable, "-m", "benchmarks.simulated", first, count, env=variables)
 
 
+def cpu_seconds(process):
+    return sum(psutil.Process(process.pid).cpu_times()[:2])
+
+
 def measure(shape, count):
     who = f"{count:,} {shape}"
     with new_world() as world:
@@ -57,7 +61,9 @@ def measure(shape, count):
         def evaluate():
             assert world.cli("eval", "all", "loss") == f"0.5  ranks 0-18,20-{count - 1}\nnan  rank 19\n"
 
+        before = cpu_seconds(broker)
         record("`raydbg eval all`", who, [milliseconds(evaluate) for _ in range(5)], "ms")
+        record("Top broker's CPU time for one `eval all`", who, [(cpu_seconds(broker) - before) / 5 * 1000], "ms")
         if count == 10_000:
             process.cpu_percent()
             time.sleep(link.PING_SECONDS)  # One whole round of pings.
@@ -71,6 +77,7 @@ def measure(shape, count):
             client.ls(wait=count, timeout=300)
 
         record("All back after the top broker is killed", who, [milliseconds(restart) / 1000], "s")
+        record("Top broker's CPU time for that", who, [cpu_seconds(world.processes[-1])], "s")
 
 
 def responsiveness(world, client, who):

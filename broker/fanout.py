@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import dataclasses
+from collections import defaultdict
 from functools import partial
 
 from ..protocol import fold
 from ..protocol.entry import Entry
 from ..protocol.errors import RaydbgError
-from ..protocol.messages import REFUSED, Answers, Call, Fault, Group
+from ..protocol.messages import REFUSED, Answers, Call, Fault
 from ..protocol.mux import Stream
 from ..protocol.selectors import Selector
 from .registry import Peer, Registry
@@ -24,7 +25,7 @@ class FanOut:
     def __init__(self, registry: Registry, stream: Stream, call: Call) -> None:
         self._stream = stream
         self._call = call
-        self._groups: list[Group] = []
+        self._answered: defaultdict[tuple[str | None, str | None], list[Entry]] = defaultdict(list)
         self._onward: list[Stream] = []
         self._waiting: dict[Peer, list[Entry]] = {}
         for entry in _targets(registry, call):
@@ -36,11 +37,11 @@ class FanOut:
         self._ask_some()
 
     def _ask_some(self) -> None:
+        call = dataclasses.replace(self._call, deadline=self._call.deadline * _DEADLINE_SHARE, brief=False)
         for _ in range(min(_LINKS_PER_TURN, len(self._unasked))):
             peer = self._unasked.pop()
-            ids = [entry.id for entry in self._waiting[peer]]
-            deadline = self._call.deadline * _DEADLINE_SHARE
-            onward = peer.mux.open(dataclasses.replace(self._call, ids=ids, deadline=deadline, brief=False))
+            call.ids = [entry.id for entry in self._waiting[peer]]
+            onward = peer.mux.open(call)
             onward.on_change = partial(self._collect, peer, onward)
             self._onward.append(onward)
             if onward.closed:
@@ -58,10 +59,10 @@ class FanOut:
         asked = {entry.id: entry for entry in self._waiting.pop(peer)}
         for group in reply.groups if isinstance(reply, Answers) else ():
             if entries := [asked.pop(each) for each in group.ids if each in asked]:
-                self._groups.append(fold.answer(entries, group.value, group.error))
+                self._answered[group.value, group.error] += entries
         if asked:
             why = onward.fault.text if onward.fault else "it is gone"
-            self._groups.append(fold.answer(list(asked.values()), error=why))
+            self._answered[None, why] += asked.values()
         if not self._waiting:
             self._finish()
 
@@ -70,10 +71,10 @@ class FanOut:
             return
         self._timer.cancel()
         if silent := [entry for entries in self._waiting.values() for entry in entries]:
-            self._groups.append(fold.answer(silent, error="no answer: the process may hold the GIL, or be cut off"))
+            self._answered[None, "no answer: the process may hold the GIL, or be cut off"] += silent
         self._waiting.clear()
         self._unasked.clear()
-        groups = fold.fold(self._groups)
+        groups = fold.fold(fold.answer(entries, *answer) for answer, entries in self._answered.items())
         if self._call.brief:
             groups = [dataclasses.replace(group, ids=group.ids[:_BRIEF_IDS]) for group in groups]
         try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import dataclasses
+import gc
 import logging
 import os
 import secrets
@@ -44,6 +45,8 @@ class Broker:
 
     def __init__(self, options: Options) -> None:
         _raise_file_limit()
+        # At 10,000 links, the default has each fan-out walk every link's objects several times.
+        gc.set_threshold(50_000)
         name, host = secrets.token_hex(4), socket.gethostname()
         self.board = Switchboard(Welcome(name, host, __version__, [name]))
         self.uplink = Uplink(self.board, options.uplink) if options.uplink else None
