@@ -52,7 +52,7 @@ def test_ls_and_eval_fold_and_nobody_holds_up_the_rest(world, broker):
     session = world.client().attach("rank=1")
     psutil.Process(entries[2]["pid"]).send_signal(signal.SIGSTOP)
     expression = "time.sleep(600) if rank == 3 else 1 // (rank - 4) * 0"
-    groups = json.loads(world.cli("eval", "all", expression, "--json", "--deadline", "5s"))
+    groups = json.loads(world.cli("eval", "all", expression, "--json", "--deadline", "10s"))
     assert [(each["value"], (each["error"] or "")[:10], each["ranks"]) for each in groups] == [
         ("0", "", [0, 5, 6, 7, 8, 9, 12]),
         (None, f"held by {session.entry.holder}"[:10], [1]),

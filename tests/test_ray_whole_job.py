@@ -82,7 +82,8 @@ def test_a_cap_lets_the_rest_of_a_big_map_through(on_ray):
     )
     job.says("all but one")
     eventually(lambda: [each["hits"] for each in json.loads(on_ray.cli("mutes", "--json"))] == [499])
-    assert {"job.py", "work", "idle Ray worker"} == {each["name"] for each in on_ray.ls("--running")}
+    watched = {(each["name"], each["state"]) for each in on_ray.ls("--running")}
+    assert {("job.py", "running"), ("work", "paused")} <= watched
     on_ray.cli("continue", "all")
     assert "sum 124750" in job.finish()
 

@@ -100,7 +100,7 @@ class Agent:
             del self.pauses[pause.ident]
         self.link.send(m.Withdraw([pause.entry.id]))
         self._show_process()
-        self._report_skips()
+        self.report_skips()
 
     def wants_link(self) -> bool:
         return bool(self.pauses or self.watched or self._skips)
@@ -110,7 +110,7 @@ class Agent:
             self.announce(pause)
         self._show_process()
         self._skips = []
-        self._report_skips()
+        self.report_skips()
 
     def on_message(self, message: Message) -> None:
         if isinstance(message, m.Verdict) and (pause := self.find(message.id)) is not None:
@@ -160,12 +160,12 @@ class Agent:
             if not pause.thread.is_alive() and pause.thread is not threading.main_thread():
                 pause.end("its thread has ended")
         skips.lift_caps()
-        self._report_skips()
+        self.report_skips()
         if self.watched is not None and (entry := self._describe_process()) != self.watched:
             self.watched = entry
             self._show_process()
 
-    def _report_skips(self) -> None:
+    def report_skips(self) -> None:
         report = skips.report()[: limits.SKIPS_PER_LINK]
         if report != self._skips:
             self._skips = report
@@ -189,6 +189,7 @@ def _at_exit() -> None:
             current.watched = None
             for pause in list(current.pauses.values()):
                 pause.end("its process has ended")
+            current.report_skips()
 
 
 def _after_fork() -> None:
