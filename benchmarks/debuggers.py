@@ -13,7 +13,7 @@ from tests.support.world import BIN, HOOK, eventually, free_port
 
 from .measure import milliseconds, new_world, record
 
-ROUNDS = 5
+ROUNDS = 3
 TASK = """
     import os, time, ray
     ray.init(runtime_env={{"env_vars": {variables}}})
@@ -132,7 +132,7 @@ def in_editor(world, who, gateway, samples):
     port = gateway.port if who == "raydbg" else int(re.search(r"listening on \S+:(\d+)", job.output)[1])
     for state in ("cold", "warm") if who == "raydbg" else ("warm",):
         editor = Editor.at(port)
-        took = milliseconds(lambda editor=editor: editor.attach({"justMyCode": True}).stop())
+        took = milliseconds(lambda editor=editor: editor.attach({"justMyCode": False}).stop())
         samples.setdefault((f"From an editor's attach to its first stop, {state}", who, "ms"), []).append(took)
         editor.ask("disconnect", suspendDebuggee=state == "cold")
         editor.close()

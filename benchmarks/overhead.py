@@ -65,7 +65,7 @@ def run():
             theirs.append(number(world.run(sys.executable, "job.py", input="b 3\nc\n").stdout, "slowdown"))
         what = f"Call-heavy code with one breakpoint that is never hit, {PYTHON}"
         record(what, "raydbg", ours, "x")
-        record(what, "pdb, as in Ray legacy", theirs, "x")
+        record(what, "pdb", theirs, "x")
         kinds = {
             "raydbg, muted": {"RAYDBG_TIMEOUT": "0"},
             "raydbg, by rank": {"RANK": "1", "RAYDBG_RANKS": "0"},

@@ -110,13 +110,10 @@ def _describe_training(entry: Entry) -> None:
         entry.rank, entry.world = v1.world_rank, v1.world_size  # type: ignore[union-attr]
 
 
-def pause_marks() -> list[AbstractContextManager[None]]:
-    """Context managers inside which Ray's state API shows this thread's task and worker as paused."""
-    worker = _worker()
-    if not is_worker():
-        return []
-    in_task = sys.modules["ray"].get_runtime_context().get_task_name()
-    return [worker.worker_paused_by_debugger(), *([worker.task_paused_by_debugger()] if in_task else [])]
+def pause_mark() -> AbstractContextManager[None] | None:
+    """Inside it, Ray's state API shows this thread's task as paused. Marking the worker too would cost two threads."""
+    in_task = is_worker() and sys.modules["ray"].get_runtime_context().get_task_name()
+    return _worker().task_paused_by_debugger() if in_task else None
 
 
 def around_connect(before: Callable[[Any, bool], None], after: Callable[[], None]) -> None:

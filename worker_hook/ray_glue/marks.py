@@ -10,7 +10,7 @@ from . import adapter
 
 
 class Marks:
-    """They stay on through steps, since each change is a call to the GCS."""
+    """They stay on through steps, so that Ray records one pause."""
 
     def __init__(self) -> None:
         self._entered: contextlib.ExitStack | None = None
@@ -19,7 +19,7 @@ class Marks:
         if self._entered is None and "ray" in sys.modules:
             self._entered = contextlib.ExitStack()
             with guard.Contained("cannot show the pause in Ray's state API"):
-                for mark in adapter.pause_marks():
+                if (mark := adapter.pause_mark()) is not None:
                     self._entered.enter_context(mark)
 
     def clear(self) -> None:
