@@ -16,13 +16,13 @@ class Mutes:
         # The last counts of processes that have gone. One that comes back brings its own again.
         self._departed: dict[str, list[Skip]] = {}
 
-    def apply(self, rule: Rule) -> None:
+    def apply(self, rule: Rule, peers: Iterable[Peer]) -> None:
         site = (rule.job, rule.file, rule.line)
         if rule.muted:
             self.rules[site] = rule
             return
         self.rules.pop(site, None)
-        for skips in self._departed.values():
+        for skips in (*self._departed.values(), *(peer.skips for peer in peers)):
             skips[:] = [skip for skip in skips if (skip.job, skip.file, skip.line) != site]
 
     def arrive(self, peer: Peer) -> None:

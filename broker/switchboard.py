@@ -69,13 +69,10 @@ class Switchboard:
                 peer.mux.send(self.welcome)
 
     def set_rule(self, rule: m.Rule) -> None:
-        self.mutes.apply(rule)
+        self.mutes.apply(rule, self.peers)
         for peer in self.peers:
             if peer.role != "client":
                 peer.mux.send(rule)
-                if not rule.muted:
-                    site = (rule.job, rule.file, rule.line)
-                    peer.skips = [skip for skip in peer.skips if (skip.job, skip.file, skip.line) != site]
 
     def skips(self) -> list[m.Skip]:
         return self.mutes.totals(self.peers)

@@ -63,9 +63,6 @@ class View:
         tops = [each for each in self._parts.values() if not self._parts.keys() & each.broker.welcome.chain[1:]]
         return [skip for part in tops for skip in part.skips]
 
-    def broker_of(self, entry_id: str) -> BrokerHandle | None:
-        return next((part.broker for part in list(self._parts.values()) if entry_id in part.entries), None)
-
     def load(self, wait: int | None, timeout: float) -> None:
         deadline = time.monotonic() + timeout
 
