@@ -48,15 +48,17 @@ async def worker(address, rank):
     failures = 0
     while True:
         try:
-            carrier, mux, _, _ = await loop.run_in_executor(DIALLERS, dial, address, key)
+            dialled = await loop.run_in_executor(DIALLERS, dial, address, key)
         except Unreachable:
             failures += 1
         else:
+            carrier, mux = dialled.carrier, dialled.mux
             failures, broken, mux.on_request = 1, loop.create_future(), answer
             loop.add_reader(carrier.sock.fileno(), pump, True)
             mux.send(m.Announce([entry], time.time()))
             while pump(False) or not (await asyncio.wait([broken], timeout=link.PING_SECONDS))[0]:
-                mux.ping()
+                if not (dialled.direct and mux.settled):
+                    mux.ping()
             loop.remove_reader(carrier.sock.fileno())
             carrier.close()
         await asyncio.sleep(backoff(failures, link.LONGEST_WAIT))

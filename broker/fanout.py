@@ -8,6 +8,7 @@ from collections import defaultdict
 from functools import partial
 
 from ..protocol import fold
+from ..protocol.codec import Message
 from ..protocol.entry import Entry
 from ..protocol.errors import RaydbgError
 from ..protocol.messages import REFUSED, Answers, Call, Fault
@@ -16,7 +17,7 @@ from ..protocol.selectors import Selector
 from .registry import Peer, Registry
 
 _BRIEF_IDS = 8
-_LINKS_PER_TURN = 100  # Then the event loop serves others, so sessions stay responsive.
+_LINKS_PER_TURN = 25  # Then the event loop serves others, so sessions stay responsive.
 # Each level answers a little before the one above gives up on it.
 _DEADLINE_SHARE = 0.9
 
@@ -26,7 +27,7 @@ class FanOut:
         self._stream = stream
         self._call = call
         self._answered: defaultdict[tuple[str | None, str | None], list[Entry]] = defaultdict(list)
-        self._onward: list[Stream] = []
+        self._onward: dict[Peer, Stream] = {}
         self._waiting: dict[Peer, list[Entry]] = {}
         for entry in _targets(registry, call):
             self._waiting.setdefault(registry.owners[entry.id], []).append(entry)
@@ -41,19 +42,27 @@ class FanOut:
         for _ in range(min(_LINKS_PER_TURN, len(self._unasked))):
             peer = self._unasked.pop()
             call.ids = [entry.id for entry in self._waiting[peer]]
-            onward = peer.mux.open(call)
-            onward.on_change = partial(self._collect, peer, onward)
-            self._onward.append(onward)
+            onward = self._onward[peer] = peer.mux.open(call)
+            # With no cycle through the stream, it is freed as it ends, and no full collection stalls the loop.
+            onward.on_change = partial(self._collect, peer)
             if onward.closed:
-                self._collect(peer, onward)
+                self._collect(peer)
         if self._unasked:
             self._loop.call_soon(self._ask_some)
         elif not self._waiting:
             self._finish()
 
-    def _collect(self, peer: Peer, onward: Stream) -> None:
-        reply = onward.receive()
-        if peer not in self._waiting or (reply is None and not onward.closed):
+    def _collect(self, peer: Peer) -> None:
+        onward = self._onward.get(peer)
+        if onward is None:
+            return
+        if (reply := onward.receive()) is not None or onward.closed:
+            self._take(peer, reply, onward.fault)
+        if onward.closed:
+            self._onward.pop(peer, None)
+
+    def _take(self, peer: Peer, reply: Message | None, fault: Fault | None) -> None:
+        if peer not in self._waiting:
             return
         # A link answers for the entries that it was asked about and no others; ranks come from the registry.
         asked = {entry.id: entry for entry in self._waiting.pop(peer)}
@@ -61,7 +70,7 @@ class FanOut:
             if entries := [asked.pop(each) for each in group.ids if each in asked]:
                 self._answered[group.value, group.error] += entries
         if asked:
-            why = onward.fault.text if onward.fault else "it is gone"
+            why = fault.text if fault else "it is gone"
             self._answered[None, why] += asked.values()
         if not self._waiting:
             self._finish()
@@ -82,7 +91,7 @@ class FanOut:
             self._stream.close()
         except RaydbgError as error:
             self._stream.close(Fault(REFUSED, f"{error}; select fewer pauses, or ask for less"))
-        for onward in self._onward:
+        for onward in self._onward.values():
             onward.close()
         self._onward.clear()
 

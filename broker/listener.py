@@ -24,6 +24,10 @@ log = logging.getLogger("raydbg.broker")
 
 _WILDCARDS = ("", "0.0.0.0", "::")
 _MOST_ENDPOINTS = 12
+# A handshake can take 5 ms. In a longer queue, when a whole job dials at once, every dialler would give up
+# before its turn and the broker would serve only those. Past this one, the kernel has them try again.
+_QUEUE = 256
+_ACCEPTS_PER_TURN = 8  # Then the event loop serves the links that are up.
 # asyncio gives each TLS connection a read buffer of 256 KiB, which at 10,000 links is 2.5 GB.
 _IDLE_TLS_BUFFER = 8 * limits.KIB
 
@@ -31,9 +35,9 @@ _IDLE_TLS_BUFFER = 8 * limits.KIB
 def bind(host: str, port: int) -> socket.socket:
     try:
         if not host and socket.has_dualstack_ipv6():
-            return socket.create_server(("::", port), family=socket.AF_INET6, dualstack_ipv6=True, backlog=4096)
+            return socket.create_server(("::", port), family=socket.AF_INET6, dualstack_ipv6=True, backlog=_QUEUE)
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host.strip("[]"), port), family=family, backlog=4096)
+        return socket.create_server((host.strip("[]"), port), family=family, backlog=_QUEUE)
     except (OSError, TypeError) as error:
         if getattr(error, "errno", None) == errno.EADDRINUSE:
             raise RaydbgError(f"port {port} is taken; choose another --port, or leave it out") from None
@@ -97,7 +101,7 @@ class Listener:
             self._loop.add_reader(self._sock, self._accept)
 
     def _accept(self) -> None:
-        for _ in range(32):
+        for _ in range(_ACCEPTS_PER_TURN):
             try:
                 sock, peer = self._sock.accept()
             except (BlockingIOError, InterruptedError, ConnectionAbortedError):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import logging
 import time
 from collections import Counter
@@ -34,11 +35,11 @@ class Switchboard:
         self.on_control: Callable[[str], None] = lambda action: None
         self._by_key: dict[str, Peer] = {}
 
-    def join(self, peer: Peer) -> None:
+    def join(self, peer: Peer, seen_as: str = "") -> None:
         self.peers.add(peer)
         peer.mux.on_message = partial(self._on_message, peer)
         peer.mux.on_request = partial(self._on_request, peer)
-        peer.mux.send(self.welcome)
+        peer.mux.send(dataclasses.replace(self.welcome, seen_as=seen_as))
         if peer.role != "client":
             for rule in self.mutes.rules.values():
                 peer.mux.send(rule)

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import logging
 from collections import Counter
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Callable
 
 from aiohttp import WSMsgType, web
+from websockets.frames import Frame, Opcode
 
 from ..protocol import limits
 from ..protocol.address import ROLES
 from ..protocol.errors import ProtocolError
 from ..protocol.messages import SUBPROTOCOL
 from ..protocol.mux import Mux
+from ..transport.race import spell_peer
 from .listener import widen_buffer
 from .registry import Peer
 
@@ -61,23 +62,24 @@ class Routes:
         if role != "client" and len(board.peers) >= limits.LINKS:
             return _plain(503, f"this broker holds its limit of {limits.LINKS} links")
         await socket.prepare(request)
+        if (transport := request.transport) is None:
+            return socket
         mux = Mux(dialler=False)
-        writer = _Writer(socket, mux, request.transport)
+        writer = _Writer(mux, transport)
         peer = Peer(role, request.remote or "?", mux, writer.hang_up)
-        board.join(peer)
+        board.join(peer, spell_peer(transport.get_extra_info("peername")))
         try:
             async for message in socket:
                 if message.type is not WSMsgType.BINARY:
                     raise ProtocolError("a link carries binary messages of at most 2 MiB")
                 if len(message.data) >= limits.PIECE_BYTES:
-                    widen_buffer(request.transport)
+                    widen_buffer(transport)
                 mux.receive(message.data)
-                if mux.unsent > limits.UNSENT_BYTES:
+                if writer.unsent > limits.UNSENT_BYTES:
                     raise ProtocolError("the link sends requests but reads no answers")
         except ProtocolError as error:
             log.warning("dropped a %s link from %s: %s", role, peer.origin, error)
             board.dismiss(peer, str(error))
-            await writer.finished()
         finally:
             board.leave(peer, closed_by_peer=not isinstance(socket.exception(), TimeoutError))
         return socket
@@ -112,35 +114,31 @@ def _plain(status: int, text: str) -> web.Response:
 
 
 class _Writer:
-    """Sends a Mux's output, with a task that exists only while there is some."""
+    """Puts a Mux's output on the connection. Going through aiohttp's send would cost a task each time.
 
-    def __init__(self, socket: web.WebSocketResponse, mux: Mux, transport: asyncio.Transport | None) -> None:
-        self._socket = socket
+    Nothing here waits for a slow reader: the streams' windows bound what can pile up.
+    """
+
+    def __init__(self, mux: Mux, transport: asyncio.Transport) -> None:
         self._mux = mux
         self._transport = transport
-        self._task: asyncio.Task[None] | None = None
-        self._hanging_up = False
-        mux.on_output = self._start
+        self._loop = asyncio.get_running_loop()
+        mux.on_output = self._schedule
+
+    @property
+    def unsent(self) -> int:
+        return self._mux.unsent + (0 if self._transport.is_closing() else self._transport.get_write_buffer_size())
 
     def hang_up(self) -> None:
-        self._hanging_up = True
-        self._start()
-        if self._transport is not None:  # In case the peer reads nothing more.
-            asyncio.get_running_loop().call_later(1, self._transport.abort)
+        self._flush()
+        if not self._transport.is_closing():
+            self._transport.close()
+        self._loop.call_later(1, self._transport.abort)  # In case the peer reads nothing more.
 
-    async def finished(self) -> None:
-        if self._task is not None:
-            await self._task
+    def _schedule(self) -> None:
+        self._loop.call_soon(self._flush)
 
-    def _start(self) -> None:
-        if self._task is None:
-            self._task = asyncio.get_running_loop().create_task(self._write())
-
-    async def _write(self) -> None:
-        with contextlib.suppress(OSError, RuntimeError):  # The reading side sees the same and cleans up.
-            while batches := self._mux.drain():
-                for batch in batches:
-                    await self._socket.send_bytes(batch)
-            if self._hanging_up and self._transport is not None:
-                self._transport.close()
-        self._task = None
+    def _flush(self) -> None:
+        for batch in self._mux.drain():
+            if not self._transport.is_closing():
+                self._transport.write(Frame(Opcode.BINARY, batch).serialize(mask=False))

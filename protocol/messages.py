@@ -41,6 +41,7 @@ class Welcome(Message):
     version: str = ""
     chain: list[str] = field(default_factory=list)
     uplink_problem: str = ""
+    seen_as: str = ""  # The dialler's host and port, as the broker sees them.
 
 
 @dataclass

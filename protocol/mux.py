@@ -158,6 +158,7 @@ class Mux:
         self.fault: Fault | None = None
         self.unanswered = 0  # Pings since the peer was last heard.
         self.unsent = 0
+        self._sent_since_ping = True
         self._next = 1 if dialler else 2
         self._streams: dict[int, Stream] = {}
         self._reader = frames.FrameReader()
@@ -169,6 +170,12 @@ class Mux:
     def ping(self) -> None:
         self.unanswered += 1
         self._write(frames.PING, 0, b"")
+        self._sent_since_ping = False
+
+    @property
+    def settled(self) -> bool:
+        """The last thing sent was a ping, and the peer has been heard since."""
+        return not (self._sent_since_ping or self.unanswered)
 
     def open(self, request: Request) -> Stream:
         """Open a stream. If that cannot be done, the stream comes back closed, with the fault."""
@@ -249,7 +256,7 @@ class Mux:
     def _write(self, kind: int, number: int, payload: bytes) -> None:
         if self.fault is not None:
             return
-        first = not self._output
+        first, self._sent_since_ping = not self._output, True
         header = frames.header(kind, number, len(payload))
         self._output += (header, payload)
         self.unsent += len(header) + len(payload)

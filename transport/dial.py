@@ -40,17 +40,28 @@ class Dialled(NamedTuple):
     welcome: Welcome
     early: list[Message]  # What arrived together with the welcome.
 
+    @property
+    def direct(self) -> bool:
+        """No proxy or NAT is on the way, so TCP keepalive watches the whole link and nothing cuts it for silence."""
+        own = race.spell_peer(self.carrier.sock.getsockname())
+        return hasattr(socket, "TCP_KEEPIDLE") and bool(own) and own == self.welcome.seen_as
+
 
 def dial(
-    address: Address, key: str = "", *, timeout: float = TIMEOUT_SECONDS, through: socket.socket | None = None
+    address: Address,
+    key: str = "",
+    *,
+    timeout: float = TIMEOUT_SECONDS,
+    grace: float = 0.0,
+    through: socket.socket | None = None,
 ) -> Dialled:
-    """Raises Unreachable. `through` is a socket that already leads to the broker."""
+    """Raises Unreachable. `through` is a socket that already leads to the broker; `race.connect` explains `grace`."""
     if through is None:
-        sock, endpoint = race.connect(address, timeout)
+        sock, endpoint = race.connect(address, timeout, grace)
     else:
         sock, endpoint = race.secure(through, address, timeout), address.endpoints[0]
     try:
-        return _greet(WebSocket(sock, _request(address, endpoint)), endpoint, key, timeout)
+        return _greet(WebSocket(sock, _request(address, endpoint)), endpoint, key, max(timeout, grace))
     except BaseException:
         sock.close()
         raise

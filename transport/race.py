@@ -33,7 +33,8 @@ _HOPS = ("name", "tcp", "proxy", "tls")
 _IN_PROGRESS = (0, errno.EINPROGRESS, errno.EWOULDBLOCK)
 
 
-def connect(address: Address, timeout: float) -> tuple[ssl.SSLSocket, Endpoint]:
+def connect(address: Address, timeout: float, grace: float = 0.0) -> tuple[ssl.SSLSocket, Endpoint]:
+    """A host that takes the connection gets at least `grace` from then on: it may be a broker with a queue."""
     failures: list[Unreachable] = []
     waiting = deque((0.0, each, _direct(address, each)) for each in address.endpoints)
     for endpoint in address.endpoints:
@@ -53,7 +54,9 @@ def connect(address: Address, timeout: float) -> tuple[ssl.SSLSocket, Endpoint]:
                     ready = [selector.unregister(key.fd).data for key in keys]
                 for endpoint, steps in ready:
                     try:
-                        selector.register(*next(steps), (endpoint, steps))
+                        key = selector.register(*next(steps), (endpoint, steps))
+                        if key.events == selectors.EVENT_READ and grace:
+                            timeout, grace = max(timeout, time.monotonic() - began + grace), 0.0
                     except StopIteration as won:
                         return won.value, endpoint
                     except Unreachable as failure:
@@ -184,6 +187,11 @@ def tune(sock: socket.socket) -> None:
     for option, value in (("TCP_KEEPIDLE", 60), ("TCP_KEEPINTVL", 15), ("TCP_KEEPCNT", 4)):
         if hasattr(socket, option):
             sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), value)
+
+
+def spell_peer(name: Any) -> str:
+    """One spelling for a socket's address at both ends, though a dual-stack listener sees IPv4 as IPv6."""
+    return f"{name[0].removeprefix('::ffff:')} {name[1]}" if isinstance(name, tuple) else ""
 
 
 def _tunnel(sock: socket.socket, request: bytes) -> Steps[None]:

@@ -81,10 +81,13 @@ class Channel:
 class Link(Channel):
     """A channel that carries a Mux. It pings, and closes after `patience` pings that got no answer.
 
-    Counting pings, not seconds, keeps a link whose own process was stopped or held the GIL.
+    Counting pings, not seconds, keeps a link whose own process was stopped or held the GIL. With `may_rest`,
+    it stops pinging once all that it sent has arrived, and leaves the watch to TCP keepalive.
     """
 
-    def __init__(self, reactor: Reactor, carrier: Carrier, mux: Mux, ping_every: float, patience: int) -> None:
+    def __init__(
+        self, reactor: Reactor, carrier: Carrier, mux: Mux, ping_every: float, patience: int, *, may_rest: bool = False
+    ) -> None:
         super().__init__(reactor, carrier, mux.receive)
         self.mux = mux
         mux.on_output = lambda: reactor._dirty.add(self)
@@ -93,9 +96,10 @@ class Link(Channel):
         def beat() -> None:
             if mux.unanswered >= patience:
                 self.close("it stopped answering")
-            else:
+                return
+            if not (may_rest and mux.settled):
                 mux.ping()
-                self._beat = reactor.call_later(ping_every, beat)
+            self._beat = reactor.call_later(ping_every, beat)
 
         self._beat = reactor.call_later(ping_every, beat)
 

@@ -127,7 +127,7 @@ class BrokerLink:
                 tried.add(address)
                 current = dataclasses.replace(address, token=self._tokens.get(address.token, address.token))
                 try:
-                    return address, dial(current, self._key, timeout=timeout or TIMEOUT_SECONDS)
+                    return address, dial(current, self._key, timeout=timeout or TIMEOUT_SECONDS, grace=TIMEOUT_SECONDS)
                 except Unreachable as error:
                     problems.append(str(error))
         raise Unreachable(problems[0] if problems else "no broker is running; start one with: raydbg broker start")
@@ -151,7 +151,8 @@ class BrokerLink:
 
         began = time.monotonic()
         self.last = address
-        link = self._link = Link(self._reactor, dialled.carrier, dialled.mux, PING_SECONDS, _PATIENCE)
+        link = Link(self._reactor, dialled.carrier, dialled.mux, PING_SECONDS, _PATIENCE, may_rest=dialled.direct)
+        self._link = link
         link.on_close = on_close
         link.mux.on_message = on_message
         link.mux.on_request = self._owner.on_request
