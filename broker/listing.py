@@ -13,6 +13,7 @@ from ..protocol.selectors import Selector
 from .registry import Registry
 
 _BATCH = 250
+_FOLLOW_SECONDS = 0.05  # The least time between two updates, so that a burst of changes makes few.
 
 
 class Lister:
@@ -27,6 +28,8 @@ class Lister:
         self._due = set(registry.entries)
         self._shown: set[str] = set()
         self._complete = self._scheduled = False
+        self._loop = asyncio.get_running_loop()
+        self._not_before = 0.0
         stream.on_change = self._schedule
         if request.follow:
             registry.watchers.add(self._note)
@@ -42,7 +45,7 @@ class Lister:
     def _schedule(self) -> None:
         if not self._scheduled:
             self._scheduled = True
-            asyncio.get_running_loop().call_soon(self._send)
+            self._loop.call_at(self._not_before, self._send)
 
     def _wanted(self, entry: Entry) -> bool:
         return (entry.stopped or self._request.running) and self._selector.matches(entry)
@@ -71,5 +74,7 @@ class Lister:
             self._stream.send(listing)
         if self._due:
             self._schedule()
-        elif not self._request.follow:
+        elif self._request.follow:
+            self._not_before = self._loop.time() + _FOLLOW_SECONDS
+        else:
             self._stream.close()

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import asyncio
 import logging
 from collections import Counter
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Callable
 
 from aiohttp import WSMsgType, web
-from websockets.frames import Frame, Opcode
 
 from ..protocol import limits
 from ..protocol.address import ROLES
@@ -19,6 +17,7 @@ from ..protocol.mux import Mux
 from ..transport.race import spell_peer
 from .listener import widen_buffer
 from .registry import Peer
+from .writing import Writer, Writers
 
 if TYPE_CHECKING:
     from .server import Broker
@@ -30,6 +29,7 @@ class Routes:
     def __init__(self, broker: Broker) -> None:
         self._broker = broker
         self._refused = 0
+        self._writers = Writers()
         self._routes: dict[tuple[str, str], Callable[[web.BaseRequest, str], Awaitable[web.StreamResponse]]]
         self._routes = {("GET", "link"): self._link, ("GET", "metrics"): self._metrics}
 
@@ -65,7 +65,7 @@ class Routes:
         if (transport := request.transport) is None:
             return socket
         mux = Mux(dialler=False)
-        writer = _Writer(mux, transport)
+        writer = Writer(self._writers, mux, transport)
         peer = Peer(role, request.remote or "?", mux, writer.hang_up)
         board.join(peer, spell_peer(transport.get_extra_info("peername")))
         try:
@@ -75,6 +75,7 @@ class Routes:
                 if len(message.data) >= limits.PIECE_BYTES:
                     widen_buffer(transport)
                 mux.receive(message.data)
+                self._writers.flush()
                 if writer.unsent > limits.UNSENT_BYTES:
                     raise ProtocolError("the link sends requests but reads no answers")
         except ProtocolError as error:
@@ -111,34 +112,3 @@ def _plain(status: int, text: str) -> web.Response:
     response = web.Response(status=status, text=text + "\n")
     response.force_close()
     return response
-
-
-class _Writer:
-    """Puts a Mux's output on the connection. Going through aiohttp's send would cost a task each time.
-
-    Nothing here waits for a slow reader: the streams' windows bound what can pile up.
-    """
-
-    def __init__(self, mux: Mux, transport: asyncio.Transport) -> None:
-        self._mux = mux
-        self._transport = transport
-        self._loop = asyncio.get_running_loop()
-        mux.on_output = self._schedule
-
-    @property
-    def unsent(self) -> int:
-        return self._mux.unsent + (0 if self._transport.is_closing() else self._transport.get_write_buffer_size())
-
-    def hang_up(self) -> None:
-        self._flush()
-        if not self._transport.is_closing():
-            self._transport.close()
-        self._loop.call_later(1, self._transport.abort)  # In case the peer reads nothing more.
-
-    def _schedule(self) -> None:
-        self._loop.call_soon(self._flush)
-
-    def _flush(self) -> None:
-        for batch in self._mux.drain():
-            if not self._transport.is_closing():
-                self._transport.write(Frame(Opcode.BINARY, batch).serialize(mask=False))

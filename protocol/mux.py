@@ -157,7 +157,6 @@ class Mux:
         self.on_request: Callable[[Stream, Request], None] = refuse
         self.fault: Fault | None = None
         self.unanswered = 0  # Pings since the peer was last heard.
-        self.unsent = 0
         self._sent_since_ping = True
         self._next = 1 if dialler else 2
         self._streams: dict[int, Stream] = {}
@@ -224,7 +223,6 @@ class Mux:
                 batches.append(b"".join(self._output[start:index]))
                 start, size = index, 0
         self._output.clear()
-        self.unsent = 0
         return batches
 
     def abort(self, fault: Fault) -> None:
@@ -259,7 +257,6 @@ class Mux:
         first, self._sent_since_ping = not self._output, True
         header = frames.header(kind, number, len(payload))
         self._output += (header, payload)
-        self.unsent += len(header) + len(payload)
         if first:
             self.on_output()
 

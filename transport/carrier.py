@@ -14,6 +14,7 @@ from websockets.protocol import State
 from ..protocol import limits
 
 _WOULD_BLOCK = (BlockingIOError, InterruptedError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
+_SHORT_READ = 4 * limits.KIB
 _DATA = (Opcode.BINARY, Opcode.CONT)
 
 
@@ -42,6 +43,8 @@ class Carrier:
             self._at_end = not data
             parts.append(data)
             size += len(data)
+            if 0 < len(data) < _SHORT_READ and not self._decrypted_bytes_wait():
+                break  # Most likely that was all; if not, the socket stays readable.
         if self._at_end and not size:
             raise ConnectionResetError("the other side closed the link")
         return [b"".join(parts)] if size else []

@@ -122,6 +122,7 @@ class Reactor:
         self._channels: set[Channel] = set()
         self._dirty: set[Channel] = set()
         self._timers: list[tuple[float, int, Timer]] = []
+        self._selector: tuple[dict[Channel, bool], selectors.BaseSelector] | None = None
         self._order = itertools.count()
         self._bell, self._ringer = socket.socketpair()
         self._bell.setblocking(False)
@@ -164,7 +165,10 @@ class Reactor:
                 if left <= 0:
                     return False
                 if drive and not self._polling:
-                    self._poll(left)
+                    try:
+                        self._poll(left)
+                    finally:  # Last, or a woken thread would only block again on the lock.
+                        self._news.notify_all()
                 else:
                     depth, self._depth = self._depth, 0
                     try:
@@ -194,14 +198,21 @@ class Reactor:
                 if channel.closed or channel.carrier.unsent:
                     self.notify()
 
+    def _current_selector(self) -> selectors.BaseSelector:
+        wanted = {channel: bool(channel.carrier.unsent) for channel in self._channels}
+        if self._selector is None or wanted != self._selector[0]:
+            selector = Selector()
+            selector.register(self._bell.fileno(), selectors.EVENT_READ)
+            for channel, writing in wanted.items():
+                events = selectors.EVENT_READ | (selectors.EVENT_WRITE if writing else 0)
+                selector.register(channel.carrier.sock.fileno(), events, channel)
+            self._selector = wanted, selector
+        return self._selector[1]
+
     def _poll(self, timeout: float) -> None:
         if self._timers:
             timeout = min(timeout, self._timers[0][0] - time.monotonic())
-        selector = Selector()
-        selector.register(self._bell.fileno(), selectors.EVENT_READ)
-        for channel in self._channels:
-            events = selectors.EVENT_READ | (selectors.EVENT_WRITE if channel.carrier.unsent else 0)
-            selector.register(channel.carrier.sock.fileno(), events, channel)
+        selector = self._current_selector()
         depth, self._depth, self._polling = self._depth, 0, True
         for _ in range(depth):
             self._news.release()
@@ -213,7 +224,6 @@ class Reactor:
             for _ in range(depth):
                 self._news.acquire()
             self._depth, self._polling = depth, False
-            self._news.notify_all()
         for key, events in ready:
             if key.data is None:
                 with contextlib.suppress(BlockingIOError):

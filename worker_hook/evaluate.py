@@ -52,7 +52,7 @@ def run(frame: FrameType, source: str, dollars: dict[str, Any] | None = None, *,
     finally:
         scope.pop("__builtins__", None)
         changed = {name: value for name, value in scope.items() if before.get(name, scope) is not value}
-        declared = {name for node in getattr(tree, "body", ()) if isinstance(node, ast.Global) for name in node.names}
+        declared = {name for node in tree.body if isinstance(node, ast.Global) for name in node.names}
         for name in list(changed):
             if name.startswith(_CONVENIENCE) and dollars is not None:
                 dollars[name.removeprefix(_CONVENIENCE)] = changed.pop(name)
@@ -92,14 +92,14 @@ def _parse(source: str, expression: bool) -> ast.Module:
     if "$" in source:
         source = _STRING_OR_DOLLAR.sub(lambda found: found[1] or _CONVENIENCE, source)
     if expression:
-        ast.parse(source, FILE, "eval")
+        return ast.Module([ast.Expr(ast.parse(source, FILE, "eval").body)], [])
     return ast.parse(source, FILE)
 
 
 def _execute(tree: ast.Module, scope: Scope) -> Any:
-    nested = any(isinstance(node, _NESTED + _COMPREHENSIONS) for node in ast.walk(tree))
-    declares = any(isinstance(node, ast.Global) for node in ast.walk(tree))
-    outer = scope if nested and not declares else scope.globals
+    kinds = set(map(type, ast.walk(tree)))
+    nested = not kinds.isdisjoint(_NESTED + _COMPREHENSIONS)
+    outer = scope if nested and ast.Global not in kinds else scope.globals
     if nested and scope.is_module:
         outer = scope = scope.globals  # type: ignore[assignment]
     statements = list(tree.body)
