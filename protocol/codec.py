@@ -50,7 +50,7 @@ def encode(message: Message) -> bytes:
 
 def decode(data: bytes) -> Message:
     if data[:1] == b"\0":
-        return Chunk(data[1:])
+        return Chunk(memoryview(data)[1:])
     fields = load_object(data)
     name = fields.get("type")
     cls = _CLASSES.get(name) if isinstance(name, str) else None

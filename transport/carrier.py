@@ -14,6 +14,7 @@ from websockets.protocol import State
 from ..protocol import limits
 
 _WOULD_BLOCK = (BlockingIOError, InterruptedError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
+_RECORD_BYTES = 16 * limits.KIB  # The most that one TLS record holds.
 _SHORT_READ = 4 * limits.KIB
 _DATA = (Opcode.BINARY, Opcode.CONT)
 
@@ -26,28 +27,11 @@ class Carrier:
         self.sock = sock
         self.unsent = 0
         self._queue: deque[memoryview] = deque()
+        self._buffer = memoryview(b"")
         self._at_end = False
 
     def read(self) -> list[bytes]:
-        parts: list[bytes] = []
-        size = 0
-        while not self._at_end and (size < limits.PIECE_BYTES or self._decrypted_bytes_wait()):
-            try:
-                data = self.sock.recv(limits.PIECE_BYTES // 4)
-            except _WOULD_BLOCK:
-                break
-            except OSError:
-                if not parts:
-                    raise
-                data = b""
-            self._at_end = not data
-            parts.append(data)
-            size += len(data)
-            if 0 < len(data) < _SHORT_READ and not self._decrypted_bytes_wait():
-                break  # Most likely that was all; if not, the socket stays readable.
-        if self._at_end and not size:
-            raise ConnectionResetError("the other side closed the link")
-        return [b"".join(parts)] if size else []
+        return [bytes(data)] if (data := self._receive()) else []
 
     def write(self, data: bytes) -> None:
         self._enqueue(data)
@@ -68,13 +52,32 @@ class Carrier:
         """A plain close. After a fork, a TLS or TCP shutdown would end the parent's link too."""
         self.sock.close()
 
+    def _receive(self) -> memoryview:
+        """What has arrived. It is good until the next call."""
+        size = 0
+        while not self._at_end and size < limits.PIECE_BYTES:
+            if len(self._buffer) - size < _RECORD_BYTES:  # A part of a record, left inside TLS, would wake no poll.
+                self._buffer = memoryview(bytearray(self._buffer) + bytes(max(size, _RECORD_BYTES)))
+            try:
+                got = self.sock.recv_into(self._buffer[size:])
+            except _WOULD_BLOCK:
+                break
+            except OSError:
+                if not size:
+                    raise
+                got = 0
+            self._at_end = not got
+            size += got
+            if got < _SHORT_READ:  # Most likely that was all; if not, the socket stays readable.
+                break
+        if self._at_end and not size:
+            raise ConnectionResetError("the other side closed the link")
+        return self._buffer[:size]
+
     def _enqueue(self, data: bytes) -> None:
         if data:
             self._queue.append(memoryview(data))
             self.unsent += len(data)
-
-    def _decrypted_bytes_wait(self) -> bool:
-        return isinstance(self.sock, ssl.SSLSocket) and self.sock.pending() > 0
 
 
 class WebSocket(Carrier):
@@ -89,8 +92,8 @@ class WebSocket(Carrier):
     def read(self) -> list[bytes]:
         if self.response is not None and self.core.state is not State.OPEN:
             raise ConnectionResetError("the other side closed the link")
-        for data in super().read():
-            self.core.receive_data(data)
+        if data := self._receive():
+            self.core.receive_data(data)  # type: ignore[arg-type]
         messages = []
         for event in self.core.events_received():
             if not isinstance(event, Frame):
