@@ -8,7 +8,7 @@ from pathlib import Path
 from . import plot
 from .measure import FIGURES
 
-PARTS = ("debuggers", "overhead", "links", "scale")
+PARTS = ("debuggers", "overhead", "links", "scale", "storm")
 BUILD = Path(__file__).parent.parent / "build"
 
 if unknown := set(sys.argv[1:]) - set(PARTS):

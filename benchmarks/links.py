@@ -55,7 +55,7 @@ def round_trips(world, port):
         address = network.through(world.address())
         with world.client(address=address).attach() as session:
             for line in ("p 1", "n"):
-                trips = [milliseconds(lambda line=line: session.run(line)) / 1000 / ROUND_TRIP for _ in range(10)]
+                trips = [milliseconds(session.run, line) / 1000 / ROUND_TRIP for _ in range(10)]
                 record("Round trips on a link of 100 ms", f"`{line}`", trips, "")
         terminal = world.terminal("raydbg", "attach", "--address", address)
         terminal.prompts()
@@ -91,7 +91,7 @@ def run():
         peak = "int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
         before, out = int(session.run(peak)), world.folder / "out"
         rates = {"raydbg": [], "bare TLS": []}
-        for _ in range(3):
+        for _ in range(7):
             for who, action in (
                 ("raydbg", lambda: session.run(f"save big {out}")),
                 ("bare TLS", lambda: bare_tls(world, sender)),
@@ -101,6 +101,7 @@ def run():
                 out.unlink()
         for who, samples in rates.items():
             record("1 GB to a file", who, samples, "MB/s")
+        record("1 GB to a file", "raydbg over bare TLS", [ours / bare for ours, bare in zip(*rates.values())], "x")
         record(
             "1 GB to a file", "raydbg, the job's added peak memory", [(int(session.run(peak)) - before) / 1000], "MB"
         )

@@ -1,8 +1,8 @@
 """Many pauses at once: 200 real processes, then simulated workers, flat and as a tree of brokers."""
 
 import sys
-import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -10,9 +10,10 @@ import psutil
 from raydbg.worker_hook import link
 from tests.support.world import free_port
 
-from .measure import milliseconds, new_world, record
+from .measure import Samples, cpu_seconds, milliseconds, new_world, record
 
-REAL = """
+REAL, FLAT, TREE = "real", "simulated, flat", "simulated, tree"
+FORKS = """
     import os
     import raydbg.worker_hook.agent, raydbg.worker_hook.entry
     for rank in range({count}):
@@ -24,6 +25,7 @@ REAL = """
     os.wait()
 """
 LEAVES = 10
+ROUNDS = 7
 
 
 def simulate(world, address, first, count):
@@ -31,8 +33,70 @@ def simulate(world, address, first, count):
     world.start(sys.executable, "-m", "benchmarks.simulated", first, count, env=variables)
 
 
-def cpu_seconds(process):
-    return sum(psutil.Process(process.pid).cpu_times()[:2])
+def memory(process):
+    return psutil.Process(process.pid).memory_info().rss
+
+
+def start_workers(world, shape, count):
+    if shape == REAL:
+        world.job(FORKS.format(count=count))
+    elif shape == FLAT:
+        simulate(world, world.address("worker"), 0, count)
+    else:
+        uplink = world.address("uplink")
+        for leaf in range(LEAVES):
+            own = {"RAYDBG_HOME": str(world.folder / f"leaf{leaf}")}
+            world.broker("--uplink", uplink, env=own)
+            address = world.cli("broker", "address", "--role", "worker", env=own).strip()
+            simulate(world, address, leaf * count // LEAVES, count // LEAVES)
+
+
+def commands(world, broker, count, who):
+    def evaluate():
+        assert world.cli("eval", "all", "loss") == f"0.5  ranks 0-18,20-{count - 1}\nnan  rank 19\n"
+
+    def listing():
+        assert f"({count})" in world.cli("ls")
+
+    for name, command in (("`raydbg ls`", listing), ("`raydbg eval all`", evaluate)):
+        before = cpu_seconds(broker)
+        record(name, who, [milliseconds(command) for _ in range(ROUNDS)], "ms")
+        record(f"{name}, top broker's CPU time", who, [(cpu_seconds(broker) - before) / ROUNDS * 1000], "ms")
+
+
+def idle(broker, who):
+    """Each link pings once after it has spoken. One that passes a proxy would go on doing so."""
+    for state in ("every link pings", "direct links rest"):
+        before = cpu_seconds(broker)
+        time.sleep(link.PING_SECONDS)
+        record(f"Idle top broker's CPU, {state}", who, [(cpu_seconds(broker) - before) / link.PING_SECONDS * 100], "%")
+
+
+def responsiveness(world, client, who):
+    world.job("breakpoint()", name="one.py").says("Attach with")
+    with client.attach("one.py") as session, ThreadPoolExecutor(1) as pool:
+        load = pool.submit(lambda: [(world.cli("ls"), world.cli("eval", "train_step", "loss")) for _ in range(3)])
+        times = []
+        while not load.done():
+            times.append(milliseconds(session.run, "p 1"))
+            time.sleep(0.01)
+        load.result()
+        record("A session's command during `ls` and `eval all`", who, times, "ms")
+        record("The slowest such command", who, [max(times)], "ms")
+        session.run("c")
+
+
+def restart(world, client, broker, port, count, who):
+    samples = Samples()
+    for _ in range(3 if who != f"10,000 {FLAT}" else 1):
+        broker.kill()
+        broker.wait()
+        began = time.perf_counter()
+        broker = world.broker("--port", port)
+        client.ls(wait=count, timeout=300)
+        samples.add("All back after the top broker is killed", who, "s", time.perf_counter() - began)
+        samples.add("The new broker's CPU time for that", who, "s", cpu_seconds(broker))
+    samples.record()
 
 
 def measure(shape, count):
@@ -41,61 +105,19 @@ def measure(shape, count):
         port = free_port()
         broker = world.broker("--port", port)
         client = world.client(address=world.address())
-        empty = psutil.Process(broker.pid).memory_info().rss
-        if shape == "real":
-            world.job(REAL.format(count=count))
-        elif shape == "simulated, flat":
-            simulate(world, world.address("worker"), 0, count)
-        else:
-            uplink = world.address("uplink")
-            for leaf in range(LEAVES):
-                own = {"RAYDBG_HOME": str(world.folder / f"leaf{leaf}")}
-                world.broker("--uplink", uplink, env=own)
-                address = world.cli("broker", "address", "--role", "worker", env=own).strip()
-                simulate(world, address, leaf * count // LEAVES, count // LEAVES)
+        empty = memory(broker)
+        start_workers(world, shape, count)
         client.ls(wait=count, timeout=300)
-        process = psutil.Process(broker.pid)
-        record("Top broker's memory for each pause", who, [(process.memory_info().rss - empty) / count / 1000], "KB")
-        record("`raydbg ls`", who, [milliseconds(lambda: world.cli("ls")) for _ in range(5)], "ms")
-
-        def evaluate():
-            assert world.cli("eval", "all", "loss") == f"0.5  ranks 0-18,20-{count - 1}\nnan  rank 19\n"
-
-        before = cpu_seconds(broker)
-        record("`raydbg eval all`", who, [milliseconds(evaluate) for _ in range(5)], "ms")
-        record("Top broker's CPU time for one `eval all`", who, [(cpu_seconds(broker) - before) / 5 * 1000], "ms")
+        commands(world, broker, count, who)
+        record("Top broker's memory for each pause", who, [(memory(broker) - empty) / count / 1000], "KB")
         if count == 10_000:
-            process.cpu_percent()
-            time.sleep(link.PING_SECONDS)  # One whole round of pings.
-            record("Idle top broker's CPU", who, [process.cpu_percent()], "%")
             responsiveness(world, client, who)
-        broker.kill()
-        broker.wait()
-
-        def restart():
-            world.broker("--port", port)
-            client.ls(wait=count, timeout=300)
-
-        record("All back after the top broker is killed", who, [milliseconds(restart) / 1000], "s")
-        record("Top broker's CPU time for that", who, [cpu_seconds(world.processes[-1])], "s")
-
-
-def responsiveness(world, client, who):
-    job = world.job("breakpoint()", name="one.py")
-    job.says("Attach with")
-    with client.attach("one.py") as session:
-        load = threading.Thread(target=lambda: (world.cli("ls"), world.cli("eval", "train_step", "loss")))
-        load.start()
-        times = []
-        while load.is_alive():
-            times.append(milliseconds(lambda: session.run("p 1")))
-            time.sleep(0.01)
-        record("Slowest command of a session during `ls` and `eval`", who, [max(times)], "ms")
-        session.run("c")
+            idle(broker, who)
+        restart(world, client, broker, port, count, who)
 
 
 def run():
-    measure("real", 200)
-    for shape in ("simulated, flat", "simulated, tree"):
+    measure(REAL, 200)
+    for shape in (FLAT, TREE):
         for count in (1000, 10_000):
             measure(shape, count)

@@ -18,7 +18,7 @@ from raydbg.transport import home
 from raydbg.transport.dial import backoff, dial
 from raydbg.worker_hook import describe, link
 
-DIALLERS = ThreadPoolExecutor(8)
+DIALLERS = ThreadPoolExecutor(8)  # One process cannot dial for all at once; `storm.py` measures that.
 
 
 async def worker(address, rank):
@@ -69,6 +69,10 @@ async def main(first, count):
     await asyncio.gather(*(worker(address, rank) for rank in range(first, first + count)))
 
 
-if __name__ == "__main__":
+def raise_file_limit():
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+
+
+if __name__ == "__main__":
+    raise_file_limit()
     asyncio.run(main(*map(int, sys.argv[1:])))

@@ -88,6 +88,7 @@ class Prompt:
                 one_line(prompt.text),
                 default=typed,
                 pre_run=self._start_listening,
+                handle_sigint=False,  # Ctrl-C is a key here, and a handler would cost each command a millisecond.
             )
             if line is not None:
                 self._conversation.send(line)

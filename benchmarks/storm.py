@@ -1,0 +1,59 @@
+"""10,000 diallers at once, as after a restart. Each replays one recorded TLS hello, so only the broker works."""
+
+import asyncio
+import contextlib
+import socket
+import ssl
+import time
+
+from raydbg.transport.dial import TIMEOUT_SECONDS, backoff
+from raydbg.worker_hook import link
+from tests.support.world import free_port
+
+from .measure import cpu_seconds, new_world, record
+from .simulated import raise_file_limit
+
+COUNT = 10_000
+GIVE_UP_SECONDS = 180
+
+
+def tls_hello():
+    context, outgoing = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), ssl.MemoryBIO()
+    with contextlib.suppress(ssl.SSLWantReadError):
+        context.wrap_bio(ssl.MemoryBIO(), outgoing, server_hostname="raydbg").do_handshake()
+    return outgoing.read()
+
+
+async def until_answered(port, hello):
+    loop = asyncio.get_running_loop()
+
+    async def answered(sock):
+        sock.setblocking(False)
+        await loop.sock_connect(sock, ("127.0.0.1", port))
+        await loop.sock_sendall(sock, hello)
+        return await loop.sock_recv(sock, 4096)
+
+    for failures in range(1, GIVE_UP_SECONDS):
+        with socket.socket() as sock, contextlib.suppress(OSError, asyncio.TimeoutError):
+            if await asyncio.wait_for(answered(sock), TIMEOUT_SECONDS):
+                return True
+        await asyncio.sleep(backoff(failures, link.LONGEST_WAIT))
+    return False
+
+
+async def storm(port):
+    hello = tls_hello()
+    answers = asyncio.gather(*(until_answered(port, hello) for _ in range(COUNT)))
+    assert all(await asyncio.wait_for(answers, GIVE_UP_SECONDS))
+
+
+def run():
+    raise_file_limit()
+    with new_world() as world:
+        port = free_port()
+        broker = world.broker("--port", port)
+        began, before = time.perf_counter(), cpu_seconds(broker)
+        asyncio.run(storm(port))
+        what = f"{COUNT:,} TLS hellos at once"
+        record(what, "until all are answered", [time.perf_counter() - began], "s")
+        record(what, "the broker's CPU time", [cpu_seconds(broker) - before], "s")
