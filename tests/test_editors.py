@@ -315,3 +315,30 @@ def test_on_ray_with_a_working_dir(on_ray):
     editor.go("stepIn")
     editor.take(event="terminated")
     assert "results [40, 0]" in job.finish()
+
+
+@pytest.mark.parametrize("error", ["SystemExit", "TimeoutError"])
+@pytest.mark.parametrize(
+    ("context", "expression"), [("watch", "wait()"), ("repl", "wait()"), ("repl", "x = wait()")], ids=str
+)
+def test_a_signal_during_an_expression_reaches_the_job(world, gateway, error, context, expression):
+    job = world.job(f"""
+        import os, signal, time
+        def handler(*_):
+            raise {error}("time is up")
+        def wait():
+            os.write(1, b"waiting\\n")
+            time.sleep(600)
+        signal.signal(signal.SIGTERM, handler)
+        try:
+            breakpoint()
+        except {error} as raised:
+            print("checkpoint, since", raised)
+    """)
+    editor = gateway.editor().attach()
+    editor.stop()
+    editor.send("evaluate", expression=expression, context=context, frameId=editor.frames[0]["id"])
+    job.says("waiting")
+    job.terminate()
+    said = job.finish()
+    assert ("checkpoint, since time is up" in said, said.count("waiting"), "Traceback" in said) == (True, 1, False)

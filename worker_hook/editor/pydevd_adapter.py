@@ -18,6 +18,7 @@ from typing import Any
 
 from ...protocol.dap import Json
 from ...protocol.errors import RaydbgError
+from .. import evaluate
 
 OLDEST = (1, 8, 21)
 REQUESTS = ("scopes", "variables", "evaluate", "setVariable", "setExpression", "completions")
@@ -72,7 +73,33 @@ def _start() -> Any:
     debugger.writer, debugger.cmd_factory = _Writer(), NetCommandFactoryJson()
     # Its warnings about slow expressions would each need a thread.
     debugger.timeout_tracker.call_on_timeout = lambda *_, **__: contextlib.nullcontext()
+    _watch_evaluation()
     return debugger
+
+
+def _watch_evaluation() -> None:
+    """pydevd turns every error into an answer. One that is meant for the job, as from its SIGTERM handler, is kept."""
+    from _pydevd_bundle import pydevd_vars
+
+    evaluate_expression = getattr(pydevd_vars.evaluate_expression, "raydbg_original", pydevd_vars.evaluate_expression)
+
+    def is_kept(error: object) -> bool:
+        kept = hasattr(_replies, "messages") and isinstance(error, BaseException) and evaluate.must_propagate(error)
+        if kept:
+            _replies.for_the_job = error
+        return kept
+
+    def watched(*arguments: Any, **options: Any) -> Any:
+        try:
+            result = evaluate_expression(*arguments, **options)
+        except BaseException as error:
+            if not is_kept(error):
+                raise
+            return None
+        return None if type(result) is pydevd_vars.ExceptionOnEvaluate and is_kept(result.result) else result
+
+    vars(watched)["raydbg_original"] = evaluate_expression  # A forked child loads again.
+    pydevd_vars.evaluate_expression = watched
 
 
 class Shown:
@@ -102,6 +129,8 @@ class Shown:
             _debugger.process_internal_commands((self._thread,))
         finally:
             del _replies.messages
+        if (error := vars(_replies).pop("for_the_job", None)) is not None:
+            raise error
         return messages
 
     def close(self) -> None:
