@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Iterable
 
 from ..protocol import limits
+from ..protocol.entry import Site
 from ..protocol.messages import Rule, Skip
-from .registry import Peer, Site
+from .registry import Peer
 
 
 class Mutes:

@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from typing import Callable
 
-from ..protocol.entry import Entry
+from ..protocol.entry import Entry, Site
 from ..protocol.messages import Skip
 from ..protocol.mux import Mux
-
-Site = tuple[str, str, int]  # Job, file and line.
 
 
 class Peer:
@@ -24,10 +22,6 @@ class Peer:
         self.who = ""
         self.ids: set[str] = set()
         self.skips: list[Skip] = []
-
-
-def site_of(entry: Entry) -> Site:
-    return entry.job, entry.file, entry.line
 
 
 class Registry:
@@ -57,7 +51,7 @@ class Registry:
 
     def _count(self, entry: Entry | None, step: int) -> None:
         if entry is not None and entry.stopped:
-            site = site_of(entry)
+            site = entry.site
             self.stopped_at[site] += step
             if not self.stopped_at[site]:
                 del self.stopped_at[site]

@@ -19,7 +19,7 @@ from ..protocol.text import clip, one_line
 from .fanout import FanOut
 from .listing import Lister
 from .mutes import Mutes
-from .registry import Peer, Registry, site_of
+from .registry import Peer, Registry
 
 log = logging.getLogger("raydbg.broker")
 
@@ -157,7 +157,7 @@ class Switchboard:
             _check(entry)
             if entry.id not in peer.ids and len(peer.ids) >= most:
                 raise ProtocolError(f"a {peer.role} may offer at most {most} entries")
-            site = site_of(entry)
+            site = entry.site
             if announce.new and entry.reason == "breakpoint" and site in self.mutes.rules:
                 outcome = "muted"
             elif announce.new and 0 < entry.cap <= self.registry.stopped_at[site]:

@@ -133,7 +133,7 @@ class Client:
     def resume(self, selector: str, *, mute: bool = False, job_wide: bool = False) -> list[m.Group]:
         """Continue the pauses. `mute` silences their breakpoints in those processes, `job_wide` in all."""
         if job_wide:
-            for site in {(each.job, each.file, each.line) for each in self.ls(selector)}:
+            for site in {each.site for each in self.ls(selector)}:
                 self.set_rule(m.Rule(*site))
         return self.call("continue", selector, "mute" if mute or job_wide else "")
 

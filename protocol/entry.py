@@ -13,6 +13,8 @@ ID_LENGTH = 7
 _SKEW_SECONDS = 5.0
 _LAST_SECOND = 253_402_300_799
 
+Site = tuple[str, str, int]  # Job, file and line: what mutes and caps apply to.
+
 
 @dataclass
 class Entry:
@@ -42,6 +44,10 @@ class Entry:
     @property
     def stopped(self) -> bool:
         return self.state != "running"
+
+    @property
+    def site(self) -> Site:
+        return self.job, self.file, self.line
 
     @property
     def where(self) -> str:

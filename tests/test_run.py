@@ -87,6 +87,13 @@ def test_q_ends_the_job_and_leaves_nothing_running(world):
     eventually(lambda: not any(each.is_running() and each.status() != "zombie" for each in family))
 
 
+def test_q_runs_the_jobs_clean_up_and_shows_no_traceback(world):
+    terminal = run(world, "try:\n    breakpoint()\nfinally:\n    print('cleaned', 'up')")
+    terminal.enter("q")
+    terminal.finish(1)
+    assert terminal.text.endswith("cleaned up\nraydbg: the job was ended from the prompt\n")
+
+
 def test_piped_commands_and_redirected_streams(world):
     file = world.write("import sys\nx = 1\nbreakpoint()\nprint('x', x)\nprint('oops', file=sys.stderr)")
     done = world.run("raydbg", "run", "--", sys.executable, file, input="x = 9\nc\n")

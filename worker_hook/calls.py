@@ -14,7 +14,8 @@ from ..protocol.entry import Entry
 from ..protocol.mux import Stream, refuse
 from ..protocol.text import clip
 from . import describe, evaluate, frames, skips, source, stacks
-from .pause import Pause, describe_error
+from .pause import Pause
+from .reprs import describe_error
 from .tracer import Go, Motion
 
 if TYPE_CHECKING:
@@ -96,7 +97,7 @@ class Answering:
             with self._agent.reactor:
                 pause.awaited = False
                 if self._call.argument == "mute":
-                    skips.mute(pause.site, "muted")
+                    skips.mute(pause.entry.site, "muted")
                     pause.tracer.breakpoints = None
                 # Sent once the entry is withdrawn, so that an `ls` right after this no longer shows it.
                 pause.after_resume.append(partial(self._answer, entry, "continued"))

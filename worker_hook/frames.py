@@ -1,10 +1,11 @@
-"""Facts about stack frames: whose code they run, where they are, and how to change their variables."""
+"""Facts about stack frames: whose code they run, where they are, and how to change them."""
 
 from __future__ import annotations
 
 import dis
 import os
 import sys
+import warnings
 from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType, FrameType, TracebackType
@@ -100,6 +101,19 @@ def assign(frame: FrameType, changed: dict[str, Any], deleted: list[str]) -> Non
         import ctypes
 
         ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), ctypes.c_int(bool(deleted)))
+
+
+def jump(frame: FrameType, cause: str, line: int) -> str:
+    """Make `line` the next to run, in a frame that `cause` has stopped. Returns why it failed, if it did."""
+    try:
+        if cause not in ("line", "breakpoint", "interrupt"):
+            raise ValueError("no line of this frame is about to run")
+        with warnings.catch_warnings():  # Python warns that it binds skipped variables to None.
+            warnings.simplefilter("ignore")
+            frame.f_lineno = line  # type: ignore[misc]
+    except ValueError as error:
+        return f"Jump failed: {error}"
+    return ""
 
 
 def blocked_in(frame: FrameType) -> str:

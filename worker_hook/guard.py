@@ -7,6 +7,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import TracebackType
 
+ABORTED = "aborted from the raydbg prompt"  # The text of the one error that we raise in a job.
+
 handler_code: "set[object]" = set()
 _warned: "set[str]" = set()
 

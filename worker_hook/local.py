@@ -9,12 +9,10 @@ import threading
 from typing import TYPE_CHECKING
 
 from ..protocol.entry import Entry
-from . import boot, discovery
+from . import boot, discovery, settings
 
 if TYPE_CHECKING:
     from .pause import Stop
-
-UNDER_RUN = "RAYDBG_UNDER_RUN"
 
 
 def owns_terminal() -> bool:
@@ -25,7 +23,7 @@ def owns_terminal() -> bool:
         foreground = os.isatty(1) and os.tcgetpgrp(0) == os.getpgrp()
     except OSError:
         return False
-    return owner and foreground and parent is None and UNDER_RUN not in os.environ
+    return owner and foreground and parent is None and settings.UNDER_RUN not in os.environ
 
 
 def is_alone(entry: Entry) -> bool:

@@ -8,19 +8,18 @@ import math
 import os
 import threading
 import time
-import warnings
 from collections import deque
 from functools import partial
 from types import FrameType
 from typing import TYPE_CHECKING, Any, Callable, Optional
 
 from ..protocol.entry import Entry
-from ..protocol.spelling import format_duration
 from ..protocol.states import Event, State, advance
-from ..protocol.text import clip, one_line
-from . import capture, frames, guard, local, settings, skips, threads
+from ..protocol.text import clip
+from . import capture, frames, guard, local, notices, settings, skips, threads
 from .holder import Holder
 from .ray_glue import marks
+from .reprs import describe_error
 from .tracer import Go, Motion, Tracer
 
 if TYPE_CHECKING:
@@ -69,10 +68,6 @@ class Pause:
         self.awaited = False  # A client lost its link and may come back for the next stop.
         self._interrupted = False
         self._marks = marks.Marks()
-
-    @property
-    def site(self) -> skips.Site:
-        return self.entry.job, self.entry.file, self.entry.line
 
     # These run under the lock, on any thread.
 
@@ -126,24 +121,12 @@ class Pause:
 
     def on_trace_stop(self, frame: FrameType, cause: str, value: Any) -> Callable[[], None]:
         header, motion = "", self.tracer.motion
-        if motion.go is Go.JUMP:
-            header = self.jump(frame, cause, motion.line)
+        if motion.go is Go.JUMP and (failure := frames.jump(frame, cause, motion.line)):
+            header = f"*** {failure}"
         stack = frames.stack_of(frame)
         if motion.go is Go.JUMP and not header:
             stack[-1] = frame, motion.line
         return self.hold(Stop(cause, stack, value, header))
-
-    def jump(self, frame: FrameType, cause: str, line: int) -> str:
-        """Returns why it failed, if it did."""
-        try:
-            if cause not in ("line", "breakpoint", "interrupt"):
-                raise ValueError("no line of this frame is about to run")
-            with warnings.catch_warnings():  # Python warns that it binds skipped variables to None.
-                warnings.simplefilter("ignore")
-                frame.f_lineno = line  # type: ignore[misc]
-        except ValueError as error:
-            return f"*** Jump failed: {error}"
-        return ""
 
     def move_to(self, line: int) -> None:
         with self.agent.reactor:
@@ -182,7 +165,7 @@ class Pause:
     def _go(self, motion: Motion, frame: FrameType | None, mid_line: bool) -> None:
         if motion.go is Go.ABORT:
             self.tracer.resume(Motion(Go.CONTINUE), frame)
-            raise bdb.BdbQuit("aborted from the raydbg prompt")
+            raise bdb.BdbQuit(guard.ABORTED)
         with guard.Contained("cannot go on tracing"):
             if self._interrupted:
                 own = any(frames.is_users(each) for each in frames.outward(frame))
@@ -245,7 +228,8 @@ class Pause:
                 return None
             if news and said not in ("listed", news):
                 said = news
-                self._tell(news == "listed", keyboard.offered)
+                problem = None if news == "listed" else link.problem or "none has answered yet"
+                notices.paused(self.entry, self.deadline - time.monotonic(), problem, offer=keyboard.offered)
             if self.errands:
                 motion = self._run_errand()
                 if os.getpid() != pid:  # An expression forked. A second copy of the job must not run on.
@@ -267,38 +251,21 @@ class Pause:
         except threads.Interrupted:  # It landed just after the expression had ended.
             return None
 
-    def _tell(self, listed: bool, offer: bool) -> None:
-        entry = self.entry
-        left = self.deadline - time.monotonic()
-        until = "no time-out"
-        if left < math.inf:
-            until = f"resumes by itself in {format_duration(left + 0.4 if left < 300 else round(left / 60) * 60)}"
-        what = f"raised {entry.exception}" if entry.exception else "paused"
-        text = f"{entry.name} {what} at {entry.where} on {entry.host} ({until})"
-        if listed:
-            text += f". Attach with: raydbg attach {entry.id}" * (local.UNDER_RUN not in os.environ)
-        else:
-            text += f" and keeps looking for a broker: {self.agent.link.problem or 'none has answered yet'}"
-        guard.say(one_line(text) + (" (or press Enter to debug here)" if offer else ""))
-
     def _pass_over(self, stop: Stop, why: str) -> Motion:
         with self.agent.reactor:
             if stop.cause == "hook":
-                skips.mute(self.site, why)
-            skips.count_hit(self.site, why, None)
+                skips.mute(self.entry.site, why)
+            skips.count_hit(self.entry.site, why, None)
         if why == "capped":
-            reason = f"{self.entry.cap} tasks are paused there already; RAYDBG_MAX_PAUSES sets that cap"
-            guard.warn(one_line(f"not pausing at {self.entry.where}: {reason}"))
+            notices.capped(self.entry)
         return Motion(Go.CONTINUE)
 
     def _time_out(self, stop: Stop) -> Motion:
-        text = f"nobody attached to {self.entry.name} at {self.entry.where} in {format_duration(settings.timeout())}"
         with self.agent.reactor:
             if stop.cause == "hook":
-                skips.mute(self.site, "timed out")
+                skips.mute(self.entry.site, "timed out")
             self.tracer.breakpoints, self.awaited = None, False
-        skipping = ", and this process skips that breakpoint from now on" if stop.cause == "hook" else ""
-        guard.say(one_line(f"{text}; it runs on{skipping}"))
+        notices.timed_out(self.entry, skipping=stop.cause == "hook")
         return Motion(Go.CONTINUE)
 
     def interrupt(self) -> None:
@@ -314,11 +281,3 @@ class Pause:
                 self._go(self.tracer.motion, frame, False)
 
         threads.visit(self.ident, start_tracing)
-
-
-def describe_error(error: BaseException) -> str:
-    try:
-        text = str(error)
-    except Exception:
-        text = ""
-    return clip(f"{type(error).__name__}: {text[:300]}" if text else type(error).__name__, 300)

@@ -1,9 +1,11 @@
-"""repr() that stops at a limit, so that printing a huge container does not exhaust the job's memory."""
+"""Values and errors as text of bounded size, so that printing a huge one does not exhaust the job's memory."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from typing import Any
+
+from ..protocol.text import clip
 
 _BRACKETS: dict[type, tuple[str, str]] = {
     list: ("[", "]"),
@@ -45,3 +47,11 @@ def _pieces(value: Any, limit: int, enclosing: set[int]) -> Iterator[str]:
                 yield from _pieces(value[item], limit, enclosing)
         yield ",)" if kind is tuple and len(value) == 1 else _BRACKETS[kind][1]
         enclosing.remove(id(value))
+
+
+def describe_error(error: BaseException) -> str:
+    try:
+        text = str(error)
+    except Exception:
+        text = ""
+    return clip(f"{type(error).__name__}: {text[:300]}" if text else type(error).__name__, 300)

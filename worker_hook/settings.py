@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 DEFAULT_MAX_PAUSES = 64
+UNDER_RUN = "RAYDBG_UNDER_RUN"  # Set by `raydbg run`, whose terminal is the prompt's.
 # What a driver hands to its Ray workers. Addresses hold tokens, so they travel another way.
 SHARED = (
     "RAYDBG_TIMEOUT",

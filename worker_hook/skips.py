@@ -6,12 +6,11 @@ import atexit
 from collections import Counter
 from types import FrameType
 
-from ..protocol.entry import place
+from ..protocol.entry import Site, place
 from ..protocol.messages import Skip
 from ..protocol.spelling import count
 from . import boot, guard
 
-Site = tuple[str, str, int]  # Job, file and line.
 _MOST_CODE_OBJECTS = 1000
 
 _reasons: dict[Site, str] = {}
@@ -34,14 +33,13 @@ def unmute(site: Site) -> None:
         del _hits[key]
 
 
-def lift_caps() -> bool:
-    """A cap holds for a moment only; then the next hit asks the broker again. True if any was lifted."""
+def lift_caps() -> None:
+    """A cap holds for a moment only; then the next hit asks the broker again."""
     capped = [site for site, why in list(_reasons.items()) if why == "capped"]
     if capped:
         forget_fast_paths()
     for site in capped:
         _reasons.pop(site, None)
-    return bool(capped)
 
 
 def count_hit(site: Site, why: str, frame: FrameType | None) -> None:

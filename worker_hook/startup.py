@@ -1,4 +1,4 @@
-"""What the settings ask for before any breakpoint: post-mortem hooks, and watching."""
+"""What the settings ask for before any breakpoint: hooks for exceptions, and watching."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ _HELPERS = ("multiprocessing.resource_tracker", "multiprocessing.forkserver", "r
 
 
 def apply_settings() -> None:
+    if settings.UNDER_RUN in os.environ:
+        _end_quietly_on_abort()
     if not (settings.post_mortem() or settings.watch()) or _is_plumbing():
         return
     if settings.post_mortem():
@@ -48,6 +50,19 @@ def _is_plumbing() -> bool:
         or any(f"/ray/{folder}/" in word for folder in ("_private", "dashboard", "autoscaler"))
         for word in words[1:4]
     )
+
+
+def _end_quietly_on_abort() -> None:
+    """Under `raydbg run` the user has just typed `q`, and needs no traceback. Ray's copy of the error counts too."""
+    program_hook = sys.excepthook
+
+    def in_program(kind: Any, error: BaseException, traceback: Any) -> None:
+        if isinstance(error, getattr(sys.modules.get("bdb"), "BdbQuit", ())) and guard.ABORTED in str(error):
+            guard.say("the job was ended from the prompt")
+        else:
+            program_hook(kind, error, traceback)
+
+    sys.excepthook = in_program
 
 
 def _catch_exceptions() -> None:

@@ -26,7 +26,7 @@ _WHY = {
 def by_line(entries: Iterable[Entry]) -> list[list[Entry]]:
     groups: dict[tuple[str, str, int, str], list[Entry]] = {}
     for entry in entries:
-        key = (entry.job, entry.file, entry.line, "") if entry.stopped else (entry.job, "", 0, entry.name)
+        key = (*entry.site, "") if entry.stopped else (entry.job, "", 0, entry.name)
         groups.setdefault(key, []).append(entry)
     return list(groups.values())
 

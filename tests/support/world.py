@@ -16,9 +16,8 @@ import pytest
 
 import raydbg
 
-PATIENCE = int(
-    os.environ.get("TEST_PATIENCE", "90")
-)  # Seconds. Every wait in the tests is for a condition, and gives up after this long.
+# Seconds. Every wait in the tests is for a condition, and gives up after this long.
+PATIENCE = int(os.environ.get("TEST_PATIENCE", "90"))
 BIN = Path(sys.executable).parent
 _WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
 _PORTS = iter(range(25000 + 500 * _WORKER, 25500 + 500 * _WORKER))

@@ -13,7 +13,7 @@ from typing import Callable
 from ...protocol import dap, limits
 from ...protocol.dap import Json
 from .. import evaluate, source
-from ..pause import describe_error
+from ..reprs import describe_error
 
 _COMPARE = {
     "": operator.eq,

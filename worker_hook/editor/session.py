@@ -16,7 +16,8 @@ from ...protocol.errors import RaydbgError
 from ...protocol.mux import Stream
 from .. import capture, evaluate, frames
 from ..holder import Holder
-from ..pause import Pause, describe_error
+from ..pause import Pause
+from ..reprs import describe_error
 from ..tracer import Go, Motion
 from . import pydevd_adapter
 from .gutter import Gutter

@@ -9,7 +9,8 @@ import zlib
 from ...protocol import dap
 from ...protocol.dap import Json
 from .. import frames, source
-from ..pause import Stop, describe_error
+from ..pause import Stop
+from ..reprs import describe_error
 from . import pydevd_adapter
 
 _REASONS = {"hook": "breakpoint", "breakpoint": "breakpoint", "failure": "exception", "interrupt": "pause"}

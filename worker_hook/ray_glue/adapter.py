@@ -1,4 +1,4 @@
-"""Every private name of Ray's that raydbg uses. Where one is missing, that feature is off, with a warning."""
+"""Every private name of Ray's core that raydbg uses. Where one is missing, that feature is off, with a warning."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import os
 import sys
 
 from .. import guard, on_import, settings
+from . import libraries_adapter
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
     from typing import Any
 
     from ...protocol.entry import Entry
-    from ...protocol.stacks import RayDemand
 
 _NAMESPACE = b"raydbg"
 _connected_pid = os.getpid()
@@ -84,30 +84,13 @@ def describe(entry: Entry, this_thread: bool) -> bool:
         entry.name = entry.name or "idle Ray worker"
     held = {name: sum(amount for _, amount in shares) for name, shares in worker.core_worker.resource_ids().items()}
     entry.cpus, entry.gpus = (_amount(held, kind) for kind in ("CPU", "GPU"))
-    _describe_training(entry)
+    libraries_adapter.describe_training(entry, worker.actors.get(worker.actor_id))
     return True
 
 
 def _amount(held: dict[str, float], kind: str) -> float:
     """In a placement group, one share shows under several names."""
     return float(max((amount for name, amount in held.items() if name.partition("_group_")[0] == kind), default=0))
-
-
-def _describe_training(entry: Entry) -> None:
-    v1 = getattr(sys.modules.get("ray.train._internal.session"), "_session", None)
-    v2 = getattr(sys.modules.get("ray.train.v2._internal.execution.context"), "_train_context", None)
-    trainable = getattr(sys.modules.get("ray.tune"), "Trainable", None)
-    actor = _worker().actors.get(_worker().actor_id)
-    trial = getattr(v1, "trial_info", None)
-    if trial is not None:
-        entry.labels.update({"tune.trial_id": str(trial.id), "tune.trial_name": str(trial.name)})
-    elif trainable is not None and isinstance(actor, trainable) and hasattr(actor, "_trial_info"):
-        entry.labels.update({"tune.trial_id": str(actor.trial_id), "tune.trial_name": str(actor.trial_name)})
-    if v2 is not None:
-        entry.rank, entry.world = v2.get_world_rank(), v2.get_world_size()
-        entry.labels["train.run"] = str(v2.get_experiment_name())
-    elif getattr(v1, "world_rank", None) is not None:
-        entry.rank, entry.world = v1.world_rank, v1.world_size  # type: ignore[union-attr]
 
 
 def pause_mark() -> AbstractContextManager[None] | None:
@@ -201,26 +184,6 @@ def replace_debugger(
     on_import.call("ray.util.rpdb", patch)
 
 
-def around_training_threads(wrap: Callable[[Any], Any]) -> None:
-    """Train and Tune run the user's function on a thread that swallows its errors."""
-
-    def patch_v1(module: Any) -> None:
-        run = module.RunnerThread.run
-
-        def patched(self: Any) -> Any:
-            self._target = wrap(self._target)
-            return run(self)
-
-        module.RunnerThread.run = patched
-
-    def patch_v2(module: Any) -> None:
-        run = module.ThreadRunner.run
-        module.ThreadRunner.run = lambda self, target: run(self, wrap(target))
-
-    on_import.call("ray.air._internal.util", patch_v1)
-    on_import.call("ray.train.v2._internal.execution.worker_group.thread_runner", patch_v2)
-
-
 def on_pickled_function(note: Callable[[Any], None]) -> None:
     """`note` gets the code of each function that is pickled by value, as those of `__main__` are."""
 
@@ -234,23 +197,6 @@ def on_pickled_function(note: Callable[[Any], None]) -> None:
         module._function_getstate = patched
 
     on_import.call("ray.cloudpickle.cloudpickle", patch)
-
-
-def excuse_serve_replica(is_paused: Callable[[], bool]) -> None:
-    """A paused handler blocks the loop that health checks run on. Pass them until the pause is over."""
-
-    def patch(module: Any) -> None:
-        check = module.UserCallableWrapper.call_user_health_check
-
-        def patched(self: Any) -> Any:
-            if not is_paused():
-                return check(self)
-            self._user_loop_probe_consecutive_fail_count = 0
-            return None
-
-        module.UserCallableWrapper.call_user_health_check = patched
-
-    on_import.call("ray.serve._private.replica", patch)
 
 
 def flag_next_call(label: str, on_actor_call: Callable[[Any, str], None]) -> Callable[[], None]:
@@ -277,61 +223,6 @@ def flag_next_call(label: str, on_actor_call: Callable[[Any, str], None]) -> Cal
 
 def flag_result(label: str) -> None:
     _worker().debugger_get_breakpoint = label
-
-
-def demands() -> list[RayDemand]:
-    """What holds the cluster's resources, and what waits for them. It reads the GCS's whole tables."""
-    import ray
-    from ray._private.state import state
-    from ray.core.generated import common_pb2, gcs_pb2
-
-    from ...protocol.stacks import RayDemand
-
-    found: dict[str, RayDemand] = {}
-
-    def add(kind: str, name: str, waiting: bool, resources: Any, detail: str = "", actor: str = "") -> None:
-        amounts = {key.partition("_group_")[0]: value for key, value in resources.items() if value}
-        amounts = {key: value for key, value in sorted(amounts.items()) if not key.startswith(("node:", "bundle"))}
-        if amounts:
-            demand = RayDemand(kind, name, waiting, amounts, detail, 0, actor)
-            found.setdefault(repr(demand), demand).count += 1
-
-    groups = ray.util.placement_group_table()
-    accessor = getattr(state, "_connect_and_get_accessor", lambda: state.global_state_accessor)()
-    for actor in map(gcs_pb2.ActorTableData.FromString, accessor.get_actor_table(None, None)):
-        if actor.state in (actor.ALIVE, actor.PENDING_CREATION, actor.RESTARTING):
-            name = " ".join(filter(None, (actor.class_name, actor.name or actor.repr_name)))
-            group = actor.placement_group_id.hex()
-            detail = [f"pid {actor.pid}"] * bool(actor.pid) + [f"in group {group[:8]}"] * (group in groups)
-            add(
-                "actor",
-                name,
-                actor.state != actor.ALIVE,
-                actor.required_resources,
-                ", ".join(detail),
-                actor.actor_id.hex(),
-            )
-    for key, group in groups.items():
-        if group["state"] != "REMOVED":
-            totals: dict[str, float] = {}
-            for bundle in group["bundles"].values():
-                totals.update({name: totals.get(name, 0) + amount for name, amount in bundle.items()})
-            add("placement group", f"{key[:8]} {group['name']}".strip(), group["state"] != "CREATED", totals)
-    if hasattr(state, "_get_all_task_events"):
-        tasks = state._get_all_task_events()
-    else:
-        tasks = map(gcs_pb2.TaskEvents.FromString, accessor.get_task_events())
-    for task in tasks:
-        reached = task.state_updates.state_ts_ns
-        over = common_pb2.FINISHED in reached or common_pb2.FAILED in reached
-        if task.task_info.type == common_pb2.NORMAL_TASK and common_pb2.PENDING_NODE_ASSIGNMENT in reached and not over:
-            add(
-                "task",
-                task.task_info.name,
-                common_pb2.SUBMITTED_TO_WORKER not in reached,
-                task.task_info.required_resources,
-            )
-    return list(found.values())
 
 
 def event_loop_threads() -> list[int]:

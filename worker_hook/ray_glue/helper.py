@@ -39,5 +39,7 @@ def main(question: str) -> None:
     if question == "broker":
         answer = adapter.kv_get(f"worker:{job}") or locate.start_broker(job)
     else:
-        answer = json.dumps(adapter.demands(), default=vars)
+        from . import tables_adapter
+
+        answer = json.dumps(tables_adapter.demands(), default=vars)
     print(f"\n{MARK}{answer}", flush=True)

@@ -6,7 +6,7 @@ import os
 import sys
 
 from .. import boot, guard, settings
-from . import adapter, locate, sources
+from . import adapter, libraries_adapter, locate, sources
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -40,6 +40,10 @@ def _after_connect() -> None:
 
 def _agent() -> Any:
     return getattr(sys.modules.get(_AGENT), "current", None)
+
+
+def _is_paused() -> bool:
+    return any(each.stop for each in list(getattr(_agent(), "pauses", {}).values()))
 
 
 def _on_task_start() -> None:
@@ -90,8 +94,8 @@ def _catch(function: Any) -> Any:
 adapter.around_connect(_share_settings, _after_connect)
 adapter.around_tasks(_on_task_start, _on_task_end, note_names=lambda: _AGENT in sys.modules)
 adapter.replace_debugger(_set_trace, _on_get, _on_failure)
-adapter.around_training_threads(_catch)
+libraries_adapter.around_training_threads(_catch)
 adapter.on_pickled_function(sources.publish)
-adapter.excuse_serve_replica(lambda: any(each.stop for each in list(getattr(_agent(), "pauses", {}).values())))
+libraries_adapter.excuse_serve_replica(_is_paused)
 if adapter.is_connected():  # Installed late, by worker_process_setup_hook.
     _after_connect()

@@ -8,13 +8,13 @@ from collections import deque
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ...protocol import limits
 from ...protocol import messages as m
 from ...protocol.codec import Message
 from ...protocol.mux import Stream
 from .. import capture, frames, guard
 from ..holder import Holder
 from ..tracer import Motion
+from .observers import Observers
 from .transcript import Transcript
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class Console:
         self.transcript = Transcript()
         self.session: TerminalSession | None = None
         self._reactor = pause.agent.reactor
-        self._observers: list[Stream] = []
+        self._observers = Observers()
         self._debugger: Debugger | None = None
         self._client: str | None = None  # Whose commands `_accepted` counts.
         self._accepted = 0
@@ -68,7 +68,9 @@ class Console:
         self.pause.take(session)
         stream.send(m.Attached(self.pause.entry, self._accepted if returning else None))
         if returning or self._lost or request.interactive:
-            self._replay(stream, request.seen if returning else None)
+            for output in self.transcript.missed(request.seen) if returning else self.transcript.recap():
+                if output.style != "command":
+                    stream.send(output)
         if self._follow is not None and returning:
             stream.send(self._follow)
         if self.pause.stop is None:
@@ -81,14 +83,8 @@ class Console:
             self.pause.post(self._greet)
 
     def observe(self, stream: Stream, request: m.Attach) -> None:
-        self._observers = [each for each in self._observers if not each.closed]
-        if len(self._observers) >= limits.OBSERVERS:
-            stream.close(m.Fault(m.REFUSED, f"{limits.OBSERVERS} clients observe this pause already"))
-            return
         self._flush()
-        self._observers.append(stream)
-        stream.send(m.Attached(self.pause.entry))
-        self._replay(stream, request.seen)
+        self._observers.add(stream, [m.Attached(self.pause.entry), *self.transcript.missed(request.seen)])
 
     def on_message(self, message: Message) -> None:
         if isinstance(message, m.Command) and message.seq > self._accepted:
@@ -124,31 +120,14 @@ class Console:
 
     def close(self, why: str) -> None:
         self._flush()
-        for observer in self._observers:
-            observer.send(m.Ended("finished", why))
-            observer.close()
+        self._observers.close(why)
         if self._debugger is not None:
             self._debugger.close()
-
-    def _replay(self, stream: Stream, seen: int | None) -> None:
-        """With `seen`, what this very client has missed; without, what an earlier one was shown."""
-        outputs = [each for each in self.transcript.sent if each.serial > (seen or 0)]
-        if seen is None:
-            outputs = [each for each in outputs if each.style not in ("stack", "context")]
-            if len(outputs) < 2 or outputs[0].style != "command":
-                return
-            stream.send(m.Output(f"Since the last command, {outputs[0].text}", "note"))
-        for output in outputs:
-            if output.style != "command" or stream in self._observers:
-                stream.send(output)
 
     def _broadcast(self, message: Message) -> None:
         if self.session is not None and getattr(message, "style", "") != "command":
             self.session.stream.send(message)
-        for observer in self._observers:
-            if observer.backlog > limits.WINDOW_BYTES:
-                observer.close(m.Fault(m.REFUSED, "this observer fell too far behind"))
-            observer.send(message)
+        self._observers.send(message)
 
     def _flush(self) -> None:
         for output in self.transcript.take():

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 from ...protocol import commands, limits
 from ...protocol.errors import RaydbgError
 from .. import evaluate, frames, source, torch_adapter
-from ..pause import Stop, describe_error
+from ..pause import Stop
+from ..reprs import describe_error
 from ..tracer import Go, Motion, Tracer
 from . import completion
 from .base import format_traceback
@@ -180,8 +181,8 @@ class Debugger(Inspecting):
             if int(arg) not in frames.lines_of(self.frame.f_code):
                 raise RaydbgError(f"Jump failed: line {arg} has no code in this function")
             self._motion = Motion(Go.JUMP, self.frame, int(arg))
-        elif failure := self.pause.jump(self.frame, self.stop.cause, int(arg)):
-            self.error(failure.removeprefix("*** "))
+        elif failure := frames.jump(self.frame, self.stop.cause, int(arg)):
+            self.error(failure)
         else:
             self.stop.stack[-1] = self.stack[-1] = self.frame, int(arg)
             self.pause.interrupter.shielded(partial(self.pause.move_to, int(arg)))

@@ -19,7 +19,7 @@ class Transcript:
     """`write` takes no lock and never blocks, so it is safe to interrupt and cannot hold up the job."""
 
     def __init__(self) -> None:
-        self.sent: list[Output] = []
+        self._sent: list[Output] = []
         self._fresh: deque[tuple[str, str]] = deque()
         self._serial = itertools.count(1)
         self._room = limits.OUTPUT_CHARS
@@ -27,7 +27,7 @@ class Transcript:
         self._rest_room = 0
 
     def begin(self) -> None:
-        self.sent = []
+        self._sent = []
         self._room = limits.OUTPUT_CHARS
 
     def write(self, text: str, style: str = "plain") -> None:
@@ -62,5 +62,16 @@ class Transcript:
         fresh = [self._fresh.popleft() for _ in range(len(self._fresh))]
         runs = [("".join(text for text, _ in run), style) for style, run in itertools.groupby(fresh, lambda x: x[1])]
         outputs = [Output(text, style, next(self._serial)) for text, style in runs if text]
-        self.sent += outputs
+        self._sent += outputs
         return outputs
+
+    def missed(self, seen: int) -> list[Output]:
+        """For a client that comes back, and has seen output up to that serial."""
+        return [each for each in self._sent if each.serial > seen]
+
+    def recap(self) -> list[Output]:
+        """For a new client: what an earlier one was shown after its last command."""
+        outputs = [each for each in self._sent if each.style not in ("stack", "context")]
+        if len(outputs) < 2 or outputs[0].style != "command":
+            return []
+        return [Output(f"Since the last command, {outputs[0].text}", "note"), *outputs[1:]]

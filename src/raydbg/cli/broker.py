@@ -10,17 +10,13 @@ from typing import TYPE_CHECKING
 import click
 
 from ..protocol.address import CA, ROLES, parse_endpoint, parse_prefix
-from ..protocol.errors import BadInput, RaydbgError, Unreachable
-from ..protocol.messages import Control
+from ..protocol.errors import BadInput, RaydbgError
 from ..protocol.spelling import format_duration
 from ..protocol.text import one_line
 from .options import print_json
 
 if TYPE_CHECKING:
-    from ..client.routes.finder import BrokerHandle
-    from ..transport.records import Record
-
-_STOP_SECONDS = 10.0
+    from ..client.own_brokers import OwnBrokers
 
 
 @click.group("broker")
@@ -68,14 +64,13 @@ def stop(name: str | None, every: bool) -> None:
     Example:
       raydbg broker stop
     """
-    with _Live() as live:
-        chosen = live.all() if every else [live.one(name, "give an ID, or --all")]
+    with _own_brokers() as own:
+        chosen = own.all() if every else [own.one(name, "give an ID, or --all")]
         job = os.environ.get("SLURM_JOB_ID")
         if job and not (every or name) and chosen[0][0].slurm_job != job:
             raise RaydbgError(f"Slurm job {job} has no broker; to stop another, give an ID ({chosen[0][0].id})")
         for record, handle in chosen:
-            live.control(handle, "stop")
-            live.reactor.wait(lambda: handle.mux.fault, _STOP_SECONDS, drive=False)  # noqa: B023
+            own.stop(handle)
             print(one_line(f"Stopped broker {record.id} on {record.host}."))
 
 
@@ -88,8 +83,8 @@ def list_brokers(as_json: bool) -> None:
     Example:
       raydbg broker list
     """
-    with _Live() as live:
-        found = [record for record, _ in live.found]
+    with _own_brokers() as own:
+        found = [record for record, _ in own.found]
     if as_json:
         fields = ("id", "host", "pid", "kind", "slurm_job")
         print_json([{**{name: getattr(each, name) for name in fields}, "port": each.listens_on.port} for each in found])
@@ -113,8 +108,8 @@ def address(name: str | None, role: str, ingress: str | None) -> None:
     Example:
       (umask 077; raydbg broker address --role worker > ~/worker.address)
     """
-    with _Live() as live:
-        found = live.one(name, "give an ID")[0].address.for_role(role)
+    with _own_brokers() as own:
+        found = own.one(name, "give an ID")[0].address.for_role(role)
     if ingress is not None:
         if not ingress.startswith("https://"):
             raise BadInput("--ingress takes an https:// URL, such as https://debug.example.org/raydbg")
@@ -133,52 +128,16 @@ def rotate() -> None:
     """
     from ..broker import identity
 
-    with _Live() as live:
+    with _own_brokers() as own:
         identity.rotate()
-        for _, handle in live.found:
-            live.control(handle, "rekey")
-        for problem in live.problems:
+        for _, handle in own.found:
+            own.rekey(handle)
+        for problem in own.problems:
             click.echo(one_line(f"warning: one broker may keep the old tokens: {problem.text}"), err=True)
     print("The tokens are replaced. Join strings that were printed before no longer work.")
 
 
-class _Live:
-    """The brokers that have records here and answer, whatever route is saved."""
+def _own_brokers() -> OwnBrokers:
+    from ..client.own_brokers import OwnBrokers
 
-    def __init__(self) -> None:
-        from ..client.api import Client
-        from ..transport import records
-
-        self._client = Client(records_only=True)
-        self.reactor = self._client.reactor
-        handles = {each.welcome.broker: each for each in self._client.scan()}
-        self.problems = self._client.problems
-        self.found = [(each, handles[each.id]) for each in records.load()[0] if each.id in handles]
-
-    def __enter__(self) -> _Live:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._client.close()
-
-    def all(self) -> list[tuple[Record, BrokerHandle]]:
-        if not self.found:
-            raise (
-                self._client.unreachable()
-                if self.problems
-                else Unreachable("no broker is running; start one with: raydbg broker start")
-            )
-        return self.found
-
-    def one(self, name: str | None, mend: str) -> tuple[Record, BrokerHandle]:
-        """Inside a Slurm job, that job's own."""
-        found = [each for each in self.all() if each[0].id.startswith(name or "")]
-        if name is None and (job := os.environ.get("SLURM_JOB_ID")):
-            found = [each for each in found if each[0].slurm_job == job] or found
-        if len(found) != 1:
-            ids = ", ".join(record.id for record, _ in self.found)
-            raise RaydbgError(f"{len(found) or 'no'} brokers match; {mend} (running: {ids})")
-        return found[0]
-
-    def control(self, handle: BrokerHandle, action: str) -> None:
-        self._client.ask(Control(action=action), [handle])
+    return OwnBrokers()

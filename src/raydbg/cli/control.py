@@ -139,6 +139,6 @@ def unmute(client: Client, place: str) -> None:
     chosen = Selector(place).choose(Entry("", job=skip.job, file=skip.file, line=skip.line) for skip in muted)
     if not chosen:
         raise RaydbgError(f"no muted breakpoint matches {place!r}; list them with: raydbg mutes")
-    for job, file, line in {(entry.job, entry.file, entry.line) for entry in chosen}:
+    for job, file, line in {entry.site for entry in chosen}:
         client.set_rule(Rule(job, file, line, muted=False))
         print(one_line(f"Unmuted {file}:{line}"))

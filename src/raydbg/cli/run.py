@@ -31,7 +31,7 @@ def run(post_mortem: bool, command: tuple[str, ...]) -> int:
     from ..client.run import loop
     from ..client.run.job import Job
     from ..worker_hook.boot import HOOK
-    from ..worker_hook.local import UNDER_RUN
+    from ..worker_hook.settings import UNDER_RUN
 
     log_to(logging.NullHandler())
     embedded = BrokerThread(Options(uplink=os.environ.get("RAYDBG_UPLINK", "").strip(), kind="run"))
@@ -45,11 +45,7 @@ def run(post_mortem: bool, command: tuple[str, ...]) -> int:
             status = loop.debug(client, Job(list(command), environment))
     finally:
         embedded.stop()
-    if -status in (
-        signal.SIGINT,
-        signal.SIGTERM,
-        signal.SIGHUP,
-    ):  # A shell's loop ends only if we die of it too.
+    if -status in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # A shell's loop ends only if we die of it too.
         signal.signal(-status, signal.SIG_DFL)
         os.kill(os.getpid(), -status)
     return status if status >= 0 else 128 - status

@@ -1,0 +1,54 @@
+"""The brokers that have records in this RAYDBG_HOME and answer, whatever route is saved."""
+
+from __future__ import annotations
+
+import os
+
+from ..protocol.errors import RaydbgError, Unreachable
+from ..protocol.messages import Control
+from ..transport import records
+from ..transport.records import Record
+from .api import Client
+from .routes.finder import BrokerHandle
+
+_STOP_SECONDS = 10.0
+
+
+class OwnBrokers:
+    def __init__(self) -> None:
+        self._client = Client(records_only=True)
+        handles = {each.welcome.broker: each for each in self._client.scan()}
+        self.problems = self._client.problems
+        self.found = [(each, handles[each.id]) for each in records.load()[0] if each.id in handles]
+
+    def __enter__(self) -> OwnBrokers:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._client.close()
+
+    def all(self) -> list[tuple[Record, BrokerHandle]]:
+        if not self.found:
+            raise (
+                self._client.unreachable()
+                if self.problems
+                else Unreachable("no broker is running; start one with: raydbg broker start")
+            )
+        return self.found
+
+    def one(self, name: str | None, mend: str) -> tuple[Record, BrokerHandle]:
+        """Inside a Slurm job, that job's own."""
+        found = [each for each in self.all() if each[0].id.startswith(name or "")]
+        if name is None and (job := os.environ.get("SLURM_JOB_ID")):
+            found = [each for each in found if each[0].slurm_job == job] or found
+        if len(found) != 1:
+            ids = ", ".join(record.id for record, _ in self.found)
+            raise RaydbgError(f"{len(found) or 'no'} brokers match; {mend} (running: {ids})")
+        return found[0]
+
+    def stop(self, handle: BrokerHandle) -> None:
+        self._client.ask(Control(action="stop"), [handle])
+        self._client.wait(lambda: handle.mux.fault, _STOP_SECONDS)
+
+    def rekey(self, handle: BrokerHandle) -> None:
+        self._client.ask(Control(action="rekey"), [handle])
