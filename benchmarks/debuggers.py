@@ -7,7 +7,7 @@ import psutil
 
 from tests.support.cluster import Cluster
 from tests.support.editor import Editor, Gateway
-from tests.support.world import BIN, HOOK, eventually, line_of
+from tests.support.world import BIN, HOOK, eventually
 
 from . import floor
 from .measure import Samples, milliseconds, new_world, number_after
@@ -17,21 +17,10 @@ ROUNDS = 7
 TASK = """
     import os, time, ray
     ray.init(runtime_env={{"env_vars": {variables}}})
-    def never():
-        return None
-    def leaf(n):
-        return n
-    def seconds():
-        times = []
-        for _ in range(25):
-            began = time.process_time()
-            for n in range(20_000):
-                leaf(n)
-            times.append(time.process_time() - began)
-        return min(times)
     @ray.remote
     def work(folder):
-        before = seconds()
+        import workload
+        before = workload.cost()
         print("worker", os.getpid(), "ready")
         while not os.path.exists(f"{{folder}}/go"):
             time.sleep(0.01)
@@ -39,7 +28,7 @@ TASK = """
         os.remove(f"{{folder}}/go")
         while not os.path.exists(f"{{folder}}/go"):
             time.sleep(0.01)
-        return seconds() / before
+        return workload.cost() / before
     print("slowdown", ray.get(work.remote(os.getcwd())), "times")
 """
 THROUGHPUT = """
@@ -94,7 +83,7 @@ def at_terminal(world, who, samples):
         typist.expect("Enter breakpoint index")
         typist.enter("0")
     typist.measure(samples, who)
-    typist.enter(f"b {line_of(world.folder / 'job.py', 'return None')}")
+    typist.enter("b workload.never_called")
     typist.expect("Breakpoint ")
     typist.enter("c")
     samples.add("Call-heavy code after `c`, with one `b` that is never hit", who, "x", slowdown(world, job))

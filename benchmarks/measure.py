@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import shutil
 import statistics
 import tempfile
 import time
@@ -54,6 +55,7 @@ def milliseconds(action, *arguments):
 def new_world():
     with tempfile.TemporaryDirectory() as folder:
         world = World(Path(folder))
+        shutil.copy(Path(__file__).with_name("workload.py"), folder)
         try:
             yield world
         finally:

@@ -1,32 +1,18 @@
 """What the hook costs a job that is not paused. This part needs no Ray, so it runs on any Python."""
 
-import subprocess
 import sys
 import sysconfig
 
 from tests.support.world import HOOK
 
-from .measure import milliseconds, new_world, number_after, record
+from .measure import Samples, milliseconds, new_world, number_after, record
 
-PYTHON = f"Python {sys.version_info[0]}.{sys.version_info[1]}"
 ROUNDS = 11
 UNHIT = """
-    import time
-    def never():
-        return None
-    def leaf(n):
-        return n
-    def seconds():
-        times = []
-        for _ in range(40):
-            began = time.process_time()
-            for n in range(10_000):
-                leaf(n)
-            times.append(time.process_time() - began)
-        return min(times)
-    before = seconds()
+    import workload
+    before = workload.cost()
     breakpoint()
-    print("slowdown", seconds() / before, "times")
+    print("slowdown", workload.cost() / before, "times")
 """
 SKIPPED = """
     import timeit
@@ -42,10 +28,13 @@ SKIPPED = """
 START_UP = """
 import os, site, sys, time
 folder = sys.argv[1]
-for name in sorted(os.listdir(folder)):
-    if name.endswith("raydbg.pth"):
-        began = time.perf_counter()
+for name in os.listdir(folder):
+    if name.endswith("_raydbg.pth"):  # An editable install's own line, which a wheel does not have.
         site.addpackage(folder, name, set())
+sys.path.append(folder)
+site.execsitecustomize()  # Every start-up does this search, which fills the import caches.
+began = time.perf_counter()
+site.addpackage(folder, "raydbg.pth", set())
 print((time.perf_counter() - began) * 1000)
 """
 
@@ -56,10 +45,14 @@ def run():
         ours, theirs = [], []
         for _ in range(ROUNDS):
             job = world.job(UNHIT)
-            world.cli("attach", "-c", "b 3", "-c", "c")
+            world.cli("attach", "-c", "b workload.never_called", "-c", "c")
             ours.append(number_after("slowdown", job.finish()))
-            theirs.append(number_after("slowdown", world.run(sys.executable, "job.py", input="b 3\nc\n").stdout))
-        what = f"Call-heavy code with one breakpoint that is never hit, {PYTHON}"
+            theirs.append(
+                number_after(
+                    "slowdown", world.run(sys.executable, "job.py", input="b workload.never_called\nc\n").stdout
+                )
+            )
+        what = "Call-heavy code in a plain process, with one `b` that is never hit"
         record(what, "raydbg", ours, "x")
         record(what, "pdb", theirs, "x")
         kinds = {
@@ -67,12 +60,14 @@ def run():
             "raydbg, by rank": {"RANK": "1", "RAYDBG_RANKS": "0"},
             "PYTHONBREAKPOINT=0": {"PYTHONBREAKPOINT": "0"},
         }
-        for who, variables in kinds.items():
-            costs = [number_after("cost", world.job(SKIPPED, **variables).finish()) for _ in range(ROUNDS)]
-            record(f"A skipped breakpoint(), {PYTHON}", who, costs, "ns")
-        for who, variables in (("hook off", {}), ("hook on", HOOK)):
-            command = (sys.executable, "-S", "-c", START_UP, sysconfig.get_path("purelib"))
-            added = [float(world.run(*command, env=variables).stdout) for _ in range(30)]
-            record(f"Start-up, time in raydbg.pth, {PYTHON}", who, added, "ms")
-        whole = [milliseconds(lambda: subprocess.run([sys.executable, "-c", ""], env=world.env)) for _ in range(30)]
-        record(f"Start-up, time in raydbg.pth, {PYTHON}", "all of Python's start-up", whole, "ms")
+        samples = Samples()
+        for _ in range(ROUNDS):
+            for who, variables in kinds.items():
+                cost = number_after("cost", world.job(SKIPPED, **variables).finish())
+                samples.add("A skipped breakpoint()", who, "ns", cost)
+        for _ in range(51):
+            for who, variables in (("hook off", {}), ("hook on", HOOK)):
+                command = (sys.executable, "-S", "-c", START_UP, sysconfig.get_path("purelib"))
+                samples.add("Start-up, time in raydbg.pth", who, "ms", float(world.run(*command, env=variables).stdout))
+            samples.add("All of Python's start-up", "hook off", "ms", milliseconds(world.run, sys.executable, "-c", ""))
+        samples.record()

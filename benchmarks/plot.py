@@ -1,31 +1,58 @@
 """Draws the figures of one run."""
 
-SCALE = {"`raydbg ls`": "ls", "`raydbg eval all`": "eval all"}
-BARS = ("From the attach command to the first answer", "A later command, at the terminal")
+COLOURS = {"raydbg": "tab:blue", "Ray legacy": "tab:orange", "Ray debugpy": "tab:red", "bare pdb": "tab:grey"}
+PANELS = {
+    "At the terminal (ms)": {
+        "From the attach command to the first answer": "first answer",
+        "A later command, pasted back to back": "command,\nback to back",
+        "A later command, from Enter on an idle link": "command,\nidle link",
+    },
+    "Call-heavy code (times slower)": {
+        "Call-heavy code after `c`, with one `b` that is never hit": "one breakpoint,\nnever hit",
+        "Call-heavy code after an editor detaches": "after an editor\ndetaches",
+    },
+}
+SCALE = {"`raydbg ls`": ("ls", "tab:green"), "`raydbg eval all`": ("eval all", "tab:purple")}
+NEEDED = {*SCALE, *(what for panel in PANELS.values() for what in panel)}
+_BAR = 0.27
+
+
+def _spread(figures):
+    return [[each["median"] - each["low"] for each in figures], [each["high"] - each["median"] for each in figures]]
+
+
+def _bars(axis, title, panel, figures):
+    for place, what in enumerate(panel):
+        peers = [who for who in COLOURS if who in figures[what]]
+        for index, who in enumerate(peers):
+            each, x = figures[what][who], place + (index - (len(peers) - 1) / 2) * _BAR
+            axis.bar(x, each["median"], _BAR, yerr=_spread([each]), color=COLOURS[who], label=who)
+    axis.set(title=title, yscale="log", xticks=range(len(panel)), xticklabels=list(panel.values()))
+    axis.set_ylim(bottom=0.1)
+    axis.yaxis.set_major_formatter("{x:,g}")
+    handles, labels = axis.get_legend_handles_labels()
+    axis.legend(dict(zip(labels, handles)).values(), dict.fromkeys(labels), fontsize=8)
+
+
+def _lines(axis, figures):
+    counts = (1000, 10_000)
+    for what, (name, colour) in SCALE.items():
+        for shape, line in (("flat", "o-"), ("tree", "s--")):
+            points = [figures[what][f"{count:,} simulated, {shape}"] for count in counts]
+            medians = [each["median"] for each in points]
+            axis.errorbar(counts, medians, _spread(points), fmt=line, color=colour, label=f"{name}, {shape}")
+    axis.set(title="Whole-job commands (ms)", xlabel="simulated pauses", ylim=0, xticks=counts)
+    for side in (axis.xaxis, axis.yaxis):
+        side.set_major_formatter("{x:,.0f}")
+    axis.legend(fontsize=8, loc="upper left")
 
 
 def draw(figures, file):
-    import matplotlib
+    from matplotlib.figure import Figure
 
-    matplotlib.use("agg")
-    from matplotlib import pyplot, ticker
-
-    figure, axes = pyplot.subplots(1, 3, figsize=(11, 3.2), layout="constrained")
-    for axis, what in zip(axes, BARS):
-        rows = {who: each for who, each in figures[what].items() if who != "bare pdb"}
-        spread = [
-            [each["median"] - each["low"] for each in rows.values()],
-            [each["high"] - each["median"] for each in rows.values()],
-        ]
-        axis.bar(list(rows), [each["median"] for each in rows.values()], yerr=spread, color=["tab:blue", "tab:grey"])
-        axis.set(title=what, ylabel="ms")
-        axis.title.set_size(10)
-    for what, name in SCALE.items():
-        for shape, line in (("flat", "o-"), ("tree", "o--")):
-            times = [figures[what][f"{count:,} simulated, {shape}"]["median"] for count in (1000, 10_000)]
-            axes[2].plot((1000, 10_000), times, line, label=f"{name}, {shape}")
-    axes[2].set(xlabel="simulated pauses", ylabel="ms", ylim=0, xticks=(1000, 10_000))
-    axes[2].set_title("Whole-job commands", size=10)
-    axes[2].xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:,.0f}"))
-    axes[2].legend(fontsize=8)
-    figure.savefig(file, dpi=90)
+    figure = Figure(figsize=(11, 3.4), layout="constrained")
+    *for_bars, for_lines = figure.subplots(1, len(PANELS) + 1)
+    for axis, (title, panel) in zip(for_bars, PANELS.items()):
+        _bars(axis, title, panel, figures)
+    _lines(for_lines, figures)
+    figure.savefig(file, dpi=90, metadata={"Software": None})
