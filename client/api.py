@@ -229,5 +229,6 @@ class Client:
         if self.route.is_pipe:
             return Unreachable(f"no broker is running beyond `{self.route}`. Try: raydbg doctor")
         return Unreachable(
-            "no broker is running here; for a job elsewhere add --ssh HOST, else start one with: raydbg broker start"
+            "no broker is running here (Ray's lasts from the first pause to the cluster's end); "
+            "for a job elsewhere add --ssh HOST, or without Ray run: raydbg broker start"
         )

@@ -114,7 +114,9 @@ class Conversation:
         self._events.append(m.Output(f"Now in {entry.name} ({entry.id}) on {entry.host}\n", "note"))
 
     def _others(self, selector: str | None) -> list[Entry]:
-        return [entry for entry in self.client.ls(selector) if entry.id != self.session.entry.id]
+        members = [self.session] if isinstance(self.session, Session) else self.session.members
+        held = {each.entry.id for each in members}
+        return [entry for entry in self.client.ls(selector) if entry.id not in held]
 
     def _list_others(self) -> None:
         from .terminal import table

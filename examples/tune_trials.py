@@ -1,6 +1,8 @@
 """A Tune run of a two-worker TorchTrainer that stops trials early, with room for one trial at a time.
 
+pip install 'ray[train]' torch
 PYTHONBREAKPOINT=raydbg.set_trace python examples/tune_trials.py
+# Then, in another terminal, in the same folder:
 raydbg ls          # shows the trial and the rank
 raydbg stacks      # shows that the next trial waits for this one's CPUs
 touch stop         # has Tune stop the paused trial; the next one starts

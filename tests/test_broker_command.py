@@ -54,3 +54,16 @@ def test_a_pause_keeps_its_id_through_a_broker_that_is_killed(world, broker):
     assert [entry["id"] for entry in world.ls()] == [session.entry.id]
     session.run("c")
     assert "value 2" in job.finish()
+
+
+def test_a_broker_that_has_ended_is_no_cause_for_the_doctor(world, broker):
+    broker.kill()
+    broker.wait()
+    said = world.error("ls", status=3)
+    assert ("(it has ended); on Ray the next pause starts one" in said, "doctor" in said) == (True, False)
+
+
+def test_a_second_broker_names_the_first(world, broker):
+    (first,) = json.loads(world.cli("broker", "list", "--json"))
+    world.broker().says(f"also running here: {first['id']};")
+    assert "also running" not in broker.output

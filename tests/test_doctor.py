@@ -44,7 +44,8 @@ def test_a_broken_address(world, broker, breakage, hop, last_good):
 
 def test_breakages_around_the_broker(world):
     assert first_broken(world)[0] == "record"
-    assert "First broken hop: record" in world.cli("doctor", "--via", "env", status=1)
+    report = world.cli("doctor", "--via", "env", status=1)
+    assert ("First broken hop: record" in report, "on Ray, wait" in report, "--ssh" in report) == (True, True, False)
     assert first_broken(world, "--via", "false")[0] == "pipe"
     assert first_broken(world, "--via", "env", "--remote-command", "no-raydbg-here")[0] == "remote"
     broker = world.broker()

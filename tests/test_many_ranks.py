@@ -67,8 +67,11 @@ def test_ls_and_eval_fold_and_nobody_holds_up_the_rest(world, broker):
 def test_a_group_folds_output_shows_who_diverges_and_focuses(world, broker):
     job = world.job(RANKS.format(ranks=[0, 1, 2, 3]))
     world.ls(wait=4)
+    assert "Or add --group" in world.error("attach", "all", "-c", "p 1")
     terminal = world.terminal("raydbg", "attach", "all", "--group")
-    terminal.enter("p loss", prompt="[ranks 0-3] (Pdb)")
+    terminal.enter("tasks", prompt="[ranks 0-3] (Pdb)")
+    terminal.shows("No other task is paused.")
+    terminal.enter("p loss")
     terminal.shows("[ranks 0-3]\n0.5\n")
     for line in ("n", "n"):
         terminal.enter(line)

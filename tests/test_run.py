@@ -88,10 +88,23 @@ def test_q_ends_the_job_and_leaves_nothing_running(world):
 
 
 def test_q_runs_the_jobs_clean_up_and_shows_no_traceback(world):
-    terminal = run(world, "try:\n    breakpoint()\nfinally:\n    print('cleaned', 'up')")
+    terminal = run(
+        world,
+        """
+        import atexit, signal
+        @atexit.register
+        def slow_exit():
+            signal.pause()
+            print("exited whole")
+        try:
+            breakpoint()
+        finally:
+            print("cleaned", "up")
+    """,
+    )
     terminal.enter("q")
     terminal.finish(1)
-    assert terminal.text.endswith("cleaned up\nraydbg: the job was ended from the prompt\n")
+    assert terminal.text.endswith("cleaned up\nraydbg: the job was ended from the prompt\nexited whole\n")
 
 
 def test_piped_commands_and_redirected_streams(world):

@@ -87,6 +87,14 @@ def test_a_task_on_the_second_node_of_a_ray_cluster(site):
     assert "result 42 on 2 nodes" in job.finish()
 
 
+@pytest.mark.ray
+def test_the_ray_script_gives_its_nodes_back_when_ray_cannot_start(site):
+    need_ray()
+    job = site.sbatch(DEPLOY / "slurm/ray.sbatch", "echo", "the driver ran", env={"RAY_START_OPTIONS": "--no-such"})
+    said = job.finish("FAILED")
+    assert ("Ray did not come up" in said, "the driver ran" in said) == (True, False)
+
+
 @pytest.mark.parametrize("closed", [False, True], ids=["open nodes", "closed nodes"])
 def test_four_plain_ranks(site, closed):
     if closed:

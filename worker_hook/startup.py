@@ -58,7 +58,11 @@ def _end_quietly_on_abort() -> None:
 
     def in_program(kind: Any, error: BaseException, traceback: Any) -> None:
         if isinstance(error, getattr(sys.modules.get("bdb"), "BdbQuit", ())) and guard.ABORTED in str(error):
+            import signal
+
             guard.say("the job was ended from the prompt")
+            # `raydbg run` sends a slow job one SIGINT, which would cut exit handlers such as Ray's short.
+            signal.signal(signal.SIGINT, lambda *_: signal.signal(signal.SIGINT, signal.default_int_handler))
         else:
             program_hook(kind, error, traceback)
 

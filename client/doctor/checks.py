@@ -22,6 +22,7 @@ from .host import here
 
 _FAR_SECONDS = 120
 _BROKER_HOPS = ("name", "tcp", "tls", "token")
+_ELSEWHERE = "; for a job elsewhere add --ssh HOST"
 _MENDS = {
     "name": "start the broker with --advertise and an address, or a name that resolves here",
     "tcp": "start the broker again if it has ended; behind a firewall, use --ssh HOST, or --uplink on the broker",
@@ -29,7 +30,8 @@ _MENDS = {
     "tls": "get a fresh join string with: raydbg broker address",
     "srun": "check that `srun --jobid JOB --overlap true` works; else have the broker dial out with --uplink",
     "uplink": "check that the upper broker runs, and that this host, or its https_proxy, can dial it",
-    "record": "run `raydbg broker start --detach` with the same RAYDBG_HOME; for a job elsewhere add --ssh HOST",
+    "record": "on Ray, wait for the first pause, which starts one; without Ray, have the job run "
+    f"`raydbg broker start --detach` with the same RAYDBG_HOME{_ELSEWHERE}",
 }
 
 
@@ -68,6 +70,8 @@ def _beyond_pipe(route: routes.Route) -> list[Finding]:
         return [*findings, here("remote", BROKEN, "the doctor there gave no report", "run raydbg doctor there")]
     if far and __version__ not in far[0].text.split():
         far[0].status, far[0].mend = NOTE, f"this side has {__version__}; newer features need both upgraded"
+    for each in far:
+        each.mend = each.mend.removesuffix(_ELSEWHERE)
     return findings + far
 
 

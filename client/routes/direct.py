@@ -94,9 +94,11 @@ class DirectFinder:
         try:
             self._adopt(record.id, dial(record.dialled, timeout=_RECORD_SECONDS))
         except Unreachable as error:
-            if error.hop == "tcp" and record.local and not _is_alive(record.pid):
-                record.remove()
-            raise
+            if error.hop != "tcp" or not record.local or _is_alive(record.pid):
+                raise
+            record.remove()
+            mend = "on Ray the next pause starts one, and without Ray: raydbg broker start"
+            raise Unreachable(f"no broker answers at {record.listens_on} (it has ended); {mend}", "tcp") from None
 
     def _reach_in_slurm(self, record: Record) -> None:
         """A firewall drops packets in silence, so ask Slurm while the direct try is still waiting."""

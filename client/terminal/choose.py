@@ -26,7 +26,8 @@ def find(client: Client, selector: str | None, *, group: bool, interactive: bool
         return entries
     if selector is None and interactive:
         return [_ask(entries)]
-    raise client.no_single_match(selector, entries)
+    hint = "\nOr add --group, for one prompt on all of them." * bool(entries)
+    raise RaydbgError(f"{client.no_single_match(selector, entries)}{hint}")
 
 
 def _ask(entries: list[Entry]) -> Entry:

@@ -25,9 +25,22 @@ read -ra options <<<"${RAY_START_OPTIONS:-}"
 start=(ray start --block --num-cpus="$SLURM_CPUS_PER_TASK" "${options[@]}")
 step=(srun --cpus-per-task="$SLURM_CPUS_PER_TASK")
 
-# wait_for N: until N nodes have joined.
-wait_for() {
-  timeout 300 python - "$1" <<'PYTHON' || { echo "Ray did not come up on $1 node(s)" >&2; exit 1; }
+# Newer Ray needs a token, which the nodes read from your home folder. Older Ray has no such command.
+ray get-auth-token --generate >/dev/null 2>&1 || true
+
+# Left to Slurm, Ray would hold the nodes for a while after the driver's end, to drain.
+trap 'jobs -p | xargs -r kill' EXIT
+"${step[@]}" --nodes=1 --ntasks=1 --nodelist="$head" \
+  "${start[@]}" --head --node-ip-address="$head_ip" --port="$port" --include-dashboard=false &
+steps=($!)
+if ((others = SLURM_JOB_NUM_NODES - 1)); then
+  # These keep trying until the head answers.
+  "${step[@]}" --nodes="$others" --ntasks="$others" --exclude="$head" "${start[@]}" --address="$RAY_ADDRESS" &
+  steps+=($!)
+fi
+
+# Wait until every node has joined, but hold the nodes no longer once one has failed.
+timeout 300 python - "$SLURM_JOB_NUM_NODES" <<'PYTHON' &
 import sys, time, ray
 
 while not ray.is_initialized():
@@ -38,16 +51,12 @@ while not ray.is_initialized():
 while sum(node["Alive"] for node in ray.nodes()) < int(sys.argv[1]):
     time.sleep(0.2)
 PYTHON
-}
-
-# Left to Slurm, Ray would hold the nodes for a while after the driver's end, to drain.
-trap 'jobs -p | xargs -r kill' EXIT
-"${step[@]}" --nodes=1 --ntasks=1 --nodelist="$head" \
-  "${start[@]}" --head --node-ip-address="$head_ip" --port="$port" --include-dashboard=false &
-if ((others = SLURM_JOB_NUM_NODES - 1)); then
-  # These keep trying until the head answers.
-  "${step[@]}" --nodes="$others" --ntasks="$others" --exclude="$head" "${start[@]}" --address="$RAY_ADDRESS" &
-fi
-wait_for "$SLURM_JOB_NUM_NODES"
+joining=$!
+fail() { echo "Ray did not come up on every node; its own message is above" >&2; exit 1; }
+while kill -0 "$joining" 2>/dev/null; do
+  for pid in "${steps[@]}"; do kill -0 "$pid" 2>/dev/null || fail; done
+  sleep 0.2
+done
+wait "$joining" || fail
 
 "$@"

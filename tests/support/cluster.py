@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import os
 import shutil
 import sys
 import tempfile
@@ -31,7 +32,7 @@ def scratch_for_ray(world):
     """Ray puts sockets in its folder, and a socket's path must be short."""
     folder = tempfile.mkdtemp(prefix="ray", dir="/tmp")
     world.cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
-    world.env.update(RAY_TMPDIR=folder, RAY_AUTH_MODE="disabled", RAY_DEDUP_LOGS="0")
+    world.env.update(RAY_TMPDIR=folder, RAY_AUTH_TOKEN=os.urandom(32).hex(), RAY_DEDUP_LOGS="0")
     world.env.update(RAY_memory_monitor_refresh_ms="0", RAY_TRAIN_V2_ENABLED="1")
     # Ray's client proxy forks while its gRPC threads run, and gRPC's fork handlers can then crash the child.
     world.env["GRPC_ENABLE_FORK_SUPPORT"] = "0"

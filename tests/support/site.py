@@ -204,7 +204,6 @@ class Site:
             "TMPDIR": "/run/tmp",
             "RAY_TMPDIR": "/run/tmp",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1",  # Several nodes. No address here leads outwards.
-            "RAY_AUTH_MODE": "disabled",
             "RAY_memory_monitor_refresh_ms": "0",
         }
         self._configure(shared)

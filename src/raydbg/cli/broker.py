@@ -31,7 +31,7 @@ def broker() -> None:
 
 @broker.command()
 @click.option("--host", default="", help="Listen on this address alone.  [default: all]")
-@click.option("--port", type=click.IntRange(0, 65535), default=0, help="[default: any free one]")
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="Listen on this port.  [default: any free one]")
 @click.option("--advertise", multiple=True, metavar="HOST[:PORT]", help="Where others reach it; may be repeated.")
 @click.option("--detach", is_flag=True, help="Go to the background once it is ready.")
 @click.option("--uplink", envvar="RAYDBG_UPLINK", metavar="ADDRESS", help="Dial this broker and show the pauses there.")
@@ -97,7 +97,7 @@ def list_brokers(as_json: bool) -> None:
 
 @broker.command()
 @click.argument("name", metavar="[ID]", required=False)
-@click.option("--role", type=click.Choice(ROLES), default="client", show_default=True)
+@click.option("--role", type=click.Choice(ROLES), default="client", show_default=True, help="What its holder may be.")
 @click.option(
     "--ingress", metavar="https://HOST[:PORT][/PREFIX]", help="For use through a TLS ingress, with CA checks."
 )

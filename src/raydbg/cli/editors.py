@@ -12,7 +12,9 @@ from .options import with_client
 if TYPE_CHECKING:
     from ..client.api import Client
 
-_PORT = click.option("--port", type=click.IntRange(1, 65535), default=5678, show_default=True)
+_PORT = click.option(
+    "--port", type=click.IntRange(1, 65535), default=5678, show_default=True, help="The local port for editors."
+)
 
 
 @click.command("dap")

@@ -58,6 +58,8 @@ def ls(
     width = shutil.get_terminal_size().columns
     if entries:
         print(table.render(entries, width, folded=not no_fold), end="")
+    elif selector:
+        print("No paused tasks match. `raydbg ls` lists them all.")
     else:
-        print(f"No paused tasks{' match' if selector else ''}. If there should be, try: raydbg doctor")
+        print("No paused tasks. If there should be, try: raydbg doctor")
     print(table.footer(entries, skips, width, whole=selector in (None, "all")), end="")

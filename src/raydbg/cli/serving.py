@@ -13,7 +13,7 @@ from typing import Callable
 
 from ..broker.server import Broker, Options, log_to
 from ..protocol.errors import RaydbgError
-from ..transport import home
+from ..transport import home, records
 
 _UPLINK_SECONDS = 10.0
 _SCRIPT_POLL_SECONDS = 0.5
@@ -51,9 +51,17 @@ async def _serve(options: Options, dap_port: int | None, ready: Callable[[], Non
         )
     editing = f", and for editors on 127.0.0.1:{dap_port}" if dap_port else ""
     print(f"Broker {record.id} is ready on {record.host}:{record.listens_on.port}{editing}.", flush=True)
+    _mention_others(record)
     _stop_after(_batch_script(), broker)
     ready()
     await serving
+
+
+def _mention_others(ours: records.Record) -> None:
+    """Slurm jobs each have their own broker. Elsewhere, a second one is most often a slip."""
+    others = [each for each in records.load()[0] if each.local and each.slurm_job == ours.slurm_job]
+    if ids := [each.id for each in others if each.id != ours.id and _exists(each.pid)]:
+        print(f"note: also running here: {', '.join(ids)}; `raydbg broker stop ID` ends one", file=sys.stderr)
 
 
 def _batch_script() -> int | None:
