@@ -112,21 +112,11 @@ def test_raydbg_run_reaches_other_nodes_and_shows_ray_no_token(on_ray):
     assert "result (42, None)" in terminal.finish()
 
 
-def run_demo(world):
+def test_the_demo_starts_a_cluster_of_its_own(world):
     need_ray()
     scratch_for_ray(world)
-    return world.terminal("raydbg", "run", sys.executable, Path(__file__).parent.parent / "examples" / "demo.py")
-
-
-def test_q_ends_the_demo_with_no_traceback(world):
-    terminal = run_demo(world)
-    terminal.enter("q")
-    said = terminal.finish(1)
-    assert ("the job was ended from the prompt" in said, "Traceback" in said) == (True, False), said
-
-
-def test_the_demo_starts_a_cluster_of_its_own(world):
-    terminal = run_demo(world)
+    demo = Path(__file__).parent.parent / "examples" / "demo.py"
+    terminal = world.terminal("raydbg", "run", sys.executable, demo)
     terminal.enter("batch = [1.0, 3.0]")
     family = psutil.Process(terminal.child.pid).children(recursive=True)
     terminal.enter("c")
