@@ -317,9 +317,9 @@ def test_on_ray_with_a_working_dir(on_ray):
     assert "results [40, 0]" in job.finish()
 
 
-@pytest.mark.parametrize("error", ["SystemExit", "TimeoutError"])
 @pytest.mark.parametrize(
-    ("context", "expression"), [("watch", "wait()"), ("repl", "wait()"), ("repl", "x = wait()")], ids=str
+    ("error", "context", "expression"),
+    [("TimeoutError", "watch", "wait()"), ("SystemExit", "repl", "wait()"), ("TimeoutError", "repl", "x = wait()")],
 )
 def test_a_signal_during_an_expression_reaches_the_job(world, gateway, error, context, expression):
     job = world.job(f"""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from .support.world import HOOK, eventually, free_port, need
+from .support.world import HOOK, eventually, free_port, line_of, need
 
 pytestmark = pytest.mark.torch
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -78,10 +78,11 @@ def test_two_ranks_step_over_a_collective_and_one_outstays_the_time_out(world, b
 
 
 def test_stacks_shows_the_rank_that_skipped_a_barrier(world, broker):
-    job = torchrun(world, 3, EXAMPLES / "skipped_barrier.py", RAYDBG_WATCH="1")
+    example = EXAMPLES / "skipped_barrier.py"
+    job = torchrun(world, 3, example, RAYDBG_WATCH="1")
     world.ls("rank=0-2", "--running", wait=3)
-    wanted = r"main  skipped_barrier.py:22  <- ranks 0-1\n.*barrier.*\n"
-    wanted += r".*main  skipped_barrier.py:21  <- rank 2\n.*wait_for_data"
+    wanted = rf"main  skipped_barrier.py:{line_of(example, 'dist.barrier')}  <- ranks 0-1\n.*barrier.*\n"
+    wanted += rf".*main  skipped_barrier.py:{line_of(example, 'ready=')}  <- rank 2\n.*wait_for_data"
     eventually(lambda: re.search(wanted, world.cli("stacks", "rank=0-2")), lambda: world.cli("stacks", "rank=0-2"))
     world.cli("pause", "rank=2")
     world.attach("rank=2", "ready = True", "c")
