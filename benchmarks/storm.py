@@ -28,14 +28,15 @@ async def until_answered(port, hello):
     loop = asyncio.get_running_loop()
 
     async def answered(sock):
+        """With a worker's two time-outs: one to connect, and one for the handshake."""
         sock.setblocking(False)
-        await loop.sock_connect(sock, ("127.0.0.1", port))
+        await asyncio.wait_for(loop.sock_connect(sock, ("127.0.0.1", port)), TIMEOUT_SECONDS)
         await loop.sock_sendall(sock, hello)
-        return await loop.sock_recv(sock, 4096)
+        return await asyncio.wait_for(loop.sock_recv(sock, 4096), TIMEOUT_SECONDS)
 
     for failures in range(1, GIVE_UP_SECONDS):
         with socket.socket() as sock, contextlib.suppress(OSError, asyncio.TimeoutError):
-            if await asyncio.wait_for(answered(sock), TIMEOUT_SECONDS):
+            if await answered(sock):
                 return True
         await asyncio.sleep(backoff(failures, link.LONGEST_WAIT))
     return False
