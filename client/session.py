@@ -119,8 +119,7 @@ class Session:
         """The next Output, Prompt, Stopped, Running, Follow or Ended. None says only that there is none yet."""
         if not self._events and self.ended is None:
             with self._client.reactor:
-                if not self._stream.readable:
-                    self._client.wait(lambda: self._stream.readable or self._events, timeout)
+                self._client.wait(lambda: self._stream.readable or self._events, timeout)
                 message = self._stream.receive()
                 exhausted = message is None and self._stream.closed
             if message is not None:

@@ -5,7 +5,7 @@ Only `helper` imports this, in a process of its own.
 
 from __future__ import annotations
 
-import dataclasses
+import itertools
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -22,9 +22,9 @@ def demands() -> list[RayDemand]:
     groups = ray.util.placement_group_table()
     accessor = getattr(state, "_connect_and_get_accessor", lambda: state.global_state_accessor)()
     found: dict[str, RayDemand] = {}
-    for demand in (*_actors(accessor, groups), *_groups(groups), *_tasks(accessor)):
+    for demand in itertools.chain(_actors(accessor, groups), _groups(groups), _tasks(accessor)):
         if demand.resources:
-            found.setdefault(repr(demand), dataclasses.replace(demand)).count += 1
+            found.setdefault(repr(demand), demand).count += 1
     return list(found.values())
 
 
