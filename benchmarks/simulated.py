@@ -12,8 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from raydbg.protocol import fold
 from raydbg.protocol import messages as m
-from raydbg.protocol.entry import Entry
 from raydbg.protocol.errors import Unreachable
+from raydbg.protocol.ls_entry import Entry
 from raydbg.transport import home
 from raydbg.transport.dial import backoff, dial
 from raydbg.worker_hook import describe, link
@@ -36,11 +36,11 @@ async def worker(address, rank):
 
     def pump(readable):
         try:
-            for data in carrier.read() if readable else ():
+            for data in connection.read() if readable else ():
                 mux.receive(data)
             for batch in mux.drain():
-                carrier.write(batch)
-            carrier.flush()
+                connection.write(batch)
+            connection.flush()
         except OSError:
             if not broken.done():
                 broken.set_result(None)
@@ -52,15 +52,15 @@ async def worker(address, rank):
         except Unreachable:
             failures += 1
         else:
-            carrier, mux = dialled.carrier, dialled.mux
+            connection, mux = dialled.connection, dialled.mux
             failures, broken, mux.on_request = 1, loop.create_future(), answer
-            loop.add_reader(carrier.sock.fileno(), pump, True)
+            loop.add_reader(connection.sock.fileno(), pump, True)
             mux.send(m.Announce([entry], time.time()))
             while pump(False) or not (await asyncio.wait([broken], timeout=link.PING_SECONDS))[0]:
                 if not (dialled.direct and mux.settled):
                     mux.ping()
-            loop.remove_reader(carrier.sock.fileno())
-            carrier.close()
+            loop.remove_reader(connection.sock.fileno())
+            connection.close()
         await asyncio.sleep(backoff(failures, link.LONGEST_WAIT))
 
 

@@ -9,8 +9,8 @@ from functools import partial
 
 from ..protocol import fold
 from ..protocol.codec import Message
-from ..protocol.entry import Entry
 from ..protocol.errors import RaydbgError
+from ..protocol.ls_entry import Entry
 from ..protocol.messages import REFUSED, Answers, Call, Fault
 from ..protocol.mux import Stream
 from ..protocol.selectors import Selector

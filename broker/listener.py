@@ -18,7 +18,7 @@ import ifaddr
 from ..protocol import limits
 from ..protocol.address import Endpoint
 from ..protocol.errors import RaydbgError
-from ..transport.race import tune
+from ..transport.tls_connect import tune
 
 log = logging.getLogger("raydbg.broker")
 

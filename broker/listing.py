@@ -6,7 +6,7 @@ import asyncio
 import time
 from typing import Callable
 
-from ..protocol.entry import Entry
+from ..protocol.ls_entry import Entry
 from ..protocol.messages import List, Listing, Skip
 from ..protocol.mux import Stream
 from ..protocol.selectors import Selector

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from ..protocol import limits
-from ..protocol.entry import Site
+from ..protocol.ls_entry import Site
 from ..protocol.messages import Rule, Skip
 from .registry import Peer
 

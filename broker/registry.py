@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import Callable
 
-from ..protocol.entry import Entry, Site
+from ..protocol.ls_entry import Entry, Site
 from ..protocol.messages import Skip
 from ..protocol.mux import Mux
 

@@ -18,10 +18,10 @@ from typing import Callable
 
 from aiohttp import web
 
-from .. import __version__
 from ..protocol.address import Address, Endpoint, token_for
 from ..protocol.errors import RaydbgError
 from ..protocol.messages import Rekey, Welcome
+from ..protocol.version import __version__
 from ..transport import records
 from . import identity, listener
 from .switchboard import Switchboard
@@ -55,7 +55,7 @@ class Broker:
         self._stopping = asyncio.Event()
         self._http = web.Server(Routes(self).handle, access_log=None, logger=_QUIET)
         sock = listener.bind(options.host, options.port)
-        self.listener = listener.Listener(sock, self.identity.tls_context(), self._http)
+        self.listener: listener.Listener = listener.Listener(sock, self.identity.tls_context(), self._http)
         port = sock.getsockname()[1]
         endpoints = [Endpoint(each.host, each.port or port) for each in options.advertise]
         endpoints += listener.own_endpoints(options.host, port)

@@ -12,8 +12,8 @@ from typing import Callable
 from ..protocol import limits
 from ..protocol import messages as m
 from ..protocol.codec import Message, Unknown
-from ..protocol.entry import Entry
 from ..protocol.errors import ProtocolError, RaydbgError
+from ..protocol.ls_entry import Entry
 from ..protocol.mux import Stream, refuse
 from ..protocol.text import clip, one_line
 from .fanout import FanOut

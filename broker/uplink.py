@@ -48,7 +48,7 @@ class Uplink:
                     self.tried.set()
                     await connection.run()
                 finally:
-                    dialled.carrier.close()
+                    dialled.connection.close()
             except (RaydbgError, OSError) as error:
                 if self._board.welcome.uplink_problem != str(error):
                     log.warning("uplink is down: %s; trying again", error)
@@ -66,7 +66,7 @@ class Uplink:
 class _Connection:
     def __init__(self, board: Switchboard, dialled: Dialled, on_rekey: partial[None]) -> None:
         self._board = board
-        self._carrier, self._mux, welcome, early = dialled
+        self._connection, self._mux, welcome, early = dialled
         self._on_rekey = on_rekey
         self._loop = asyncio.get_running_loop()
         self._broken: asyncio.Future[None] = self._loop.create_future()
@@ -81,7 +81,7 @@ class _Connection:
 
     async def run(self) -> None:
         """Ends only by raising."""
-        fd = self._carrier.sock.fileno()
+        fd = self._connection.sock.fileno()
         self._board.registry.watchers.add(self._note)
         self._board.on_skips = self._note_skips
         self._loop.add_reader(fd, self._pump, True)
@@ -132,21 +132,21 @@ class _Connection:
             return
         self._scheduled = True
         try:
-            for data in self._carrier.read() if readable else ():
+            for data in self._connection.read() if readable else ():
                 self._mux.receive(data)
-            if not self._carrier.unsent:
+            if not self._connection.unsent:
                 self._report()
             for batch in self._mux.drain():
-                self._carrier.write(batch)
-            self._carrier.flush()
+                self._connection.write(batch)
+            self._connection.flush()
         except (OSError, ProtocolError) as error:
             self._broken.set_exception(error)
             return
         self._scheduled = False
-        if self._carrier.unsent or self._due:
-            self._loop.add_writer(self._carrier.sock.fileno(), self._pump, False)
+        if self._connection.unsent or self._due:
+            self._loop.add_writer(self._connection.sock.fileno(), self._pump, False)
         else:
-            self._loop.remove_writer(self._carrier.sock.fileno())
+            self._loop.remove_writer(self._connection.sock.fileno())
 
     def _report(self) -> None:
         entries = self._board.registry.entries

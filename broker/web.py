@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections import Counter
 from collections.abc import Awaitable
-from typing import TYPE_CHECKING, Callable
+from typing import Callable, Protocol
 
 from aiohttp import WSMsgType, web
 
@@ -14,19 +14,26 @@ from ..protocol.address import ROLES
 from ..protocol.errors import ProtocolError
 from ..protocol.messages import SUBPROTOCOL
 from ..protocol.mux import Mux
-from ..transport.race import spell_peer
-from .listener import widen_buffer
+from ..transport.tls_connect import spell_peer
+from .identity import Identity
+from .link_output import Writer, Writers
+from .listener import Listener, widen_buffer
 from .registry import Peer
-from .writing import Writer, Writers
-
-if TYPE_CHECKING:
-    from .server import Broker
+from .switchboard import Switchboard
 
 log = logging.getLogger("raydbg.broker")
 
 
+class BrokerParts(Protocol):
+    """Read anew for each request, since rotating the token replaces the identity."""
+
+    board: Switchboard
+    identity: Identity
+    listener: Listener
+
+
 class Routes:
-    def __init__(self, broker: Broker) -> None:
+    def __init__(self, broker: BrokerParts) -> None:
         self._broker = broker
         self._refused = 0
         self._writers = Writers()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from .entry import Entry
+from .ls_entry import Entry
 from .messages import Group
 from .spelling import format_ranges, format_ranks, parse_ranks
 

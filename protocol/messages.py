@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Optional
 
 from .codec import Message
-from .entry import Entry
+from .ls_entry import Entry
 
 SUBPROTOCOL = "raydbg.v1"
 

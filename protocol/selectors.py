@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from typing import Callable
 
 from . import limits
-from .entry import ID_ALPHABET, ID_LENGTH, Entry
 from .errors import BadInput
+from .ls_entry import ID_ALPHABET, ID_LENGTH, Entry
 from .spelling import parse_ranks, unwrap
 
 # How well a selector fits an entry. Only the best fit that occurs counts, so an id beats a name, and a

@@ -7,8 +7,8 @@ import pytest
 from raydbg.broker.registry import Peer
 from raydbg.broker.switchboard import Switchboard
 from raydbg.protocol import messages as m
-from raydbg.protocol.entry import Entry
 from raydbg.protocol.errors import ProtocolError
+from raydbg.protocol.ls_entry import Entry
 from raydbg.protocol.mux import Mux
 
 

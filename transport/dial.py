@@ -14,15 +14,15 @@ from websockets.client import ClientProtocol
 from websockets.typing import Subprotocol
 from websockets.uri import WebSocketURI
 
-from .. import __version__
 from ..protocol import limits
 from ..protocol.address import Address, Endpoint
 from ..protocol.codec import Message
 from ..protocol.errors import ProtocolError, Unreachable
 from ..protocol.messages import SUBPROTOCOL, Hello, Welcome
 from ..protocol.mux import Mux
-from . import race
-from .carrier import WebSocket
+from ..protocol.version import __version__
+from . import tls_connect
+from .sockets import WebSocket
 
 TIMEOUT_SECONDS = 8.0
 _REFUSALS = {
@@ -35,15 +35,23 @@ _SILENT = logging.Logger("raydbg.websocket", logging.CRITICAL + 1)
 
 
 class Dialled(NamedTuple):
-    carrier: WebSocket
+    connection: WebSocket
     mux: Mux
     welcome: Welcome
     early: list[Message]  # What arrived together with the welcome.
 
     @property
+    def carrier(self) -> WebSocket:
+        """`raydbg doctor` runs code on Ray's nodes that uses this name, whichever release they have."""
+        return self.connection
+
+    @property
     def direct(self) -> bool:
-        """No proxy or NAT is on the way, so TCP keepalive watches the whole link and nothing cuts it for silence."""
-        own = race.spell_peer(self.carrier.sock.getsockname())
+        """Whether the broker sees this socket's own address, so that no NAT or proxy lies between the two.
+
+        TCP keepalive then watches the whole link, and nothing cuts the link for being silent.
+        """
+        own = tls_connect.spell_peer(self.connection.sock.getsockname())
         return hasattr(socket, "TCP_KEEPIDLE") and bool(own) and own == self.welcome.seen_as
 
 
@@ -55,11 +63,14 @@ def dial(
     grace: float = 0.0,
     through: socket.socket | None = None,
 ) -> Dialled:
-    """Raises Unreachable. `through` is a socket that already leads to the broker; `race.connect` explains `grace`."""
+    """Raises Unreachable. `through` is a socket that already leads to the broker.
+
+    `tls_connect.connect` explains `grace`.
+    """
     if through is None:
-        sock, endpoint = race.connect(address, timeout, grace)
+        sock, endpoint = tls_connect.connect(address, timeout, grace)
     else:
-        sock, endpoint = race.secure(through, address, timeout), address.endpoints[0]
+        sock, endpoint = tls_connect.secure(through, address, timeout), address.endpoints[0]
     try:
         return _greet(WebSocket(sock, _request(address, endpoint)), endpoint, key, max(timeout, grace))
     except BaseException:
@@ -94,28 +105,28 @@ def _request(address: Address, endpoint: Endpoint) -> ClientProtocol:
     return core
 
 
-def _greet(carrier: WebSocket, endpoint: Endpoint, key: str, timeout: float) -> Dialled:
+def _greet(connection: WebSocket, endpoint: Endpoint, key: str, timeout: float) -> Dialled:
     deadline = time.monotonic() + timeout
     mux = Mux(dialler=True)
     arrived: list[Message] = []
     mux.on_message = arrived.append
     try:
         while not arrived:
-            carrier.flush()
-            events = selectors.EVENT_READ | (selectors.EVENT_WRITE if carrier.unsent else 0)
-            if not race.wait_for(carrier.sock, events, deadline):
+            connection.flush()
+            events = selectors.EVENT_READ | (selectors.EVENT_WRITE if connection.unsent else 0)
+            if not tls_connect.wait_for(connection.sock, events, deadline):
                 raise TimeoutError(f"no reply in {timeout:.0f}s")
-            for data in carrier.read():
+            for data in connection.read():
                 mux.receive(data)
-            if carrier.response is not None and (status := carrier.response.status_code) != 101:
+            if connection.response is not None and (status := connection.response.status_code) != 101:
                 unknown = ("ingress", f"answered HTTP {status}; check the ingress and the path prefix")
                 hop, text = _REFUSALS.get(status, unknown)
                 raise Unreachable(f"the broker at {endpoint} {text}", hop)
-            if carrier.core.handshake_exc is not None:
+            if connection.core.handshake_exc is not None:
                 raise ProtocolError("it is no websocket server")
         if not isinstance(arrived[0], Welcome):
             raise ProtocolError("it sent no welcome")
     except (OSError, ProtocolError) as error:
         raise Unreachable(f"the broker at {endpoint} did not finish the handshake ({error})", "broker") from None
     mux.send(Hello(key, whoami(), __version__))
-    return Dialled(carrier, mux, arrived[0], arrived[1:])
+    return Dialled(connection, mux, arrived[0], arrived[1:])

@@ -17,11 +17,11 @@ import threading
 import time
 from typing import Callable
 
-from ..protocol.errors import ProtocolError
+from ..protocol.errors import ProtocolError, RaydbgError
 from ..protocol.messages import LINK_LOST, Fault
 from ..protocol.mux import Mux
-from .carrier import Carrier
-from .race import Selector
+from .sockets import BufferedSocket
+from .tls_connect import Selector
 
 _LONGEST_POLL = 3600.0
 
@@ -35,10 +35,10 @@ class Timer:
 
 
 class Channel:
-    """A carrier that a reactor polls."""
+    """A connection that a reactor polls."""
 
-    def __init__(self, reactor: Reactor, carrier: Carrier, on_data: Callable[[bytes], None]) -> None:
-        self.carrier = carrier
+    def __init__(self, reactor: Reactor, connection: BufferedSocket, on_data: Callable[[bytes], None]) -> None:
+        self.connection = connection
         self.closed = False
         self.on_close: Callable[[str], None] = lambda why: None
         self._on_data = on_data
@@ -47,7 +47,7 @@ class Channel:
         reactor._wake()
 
     def write(self, data: bytes) -> None:
-        self.carrier.write(data)
+        self.connection.write(data)
         self._reactor._dirty.add(self)
 
     def close(self, why: str) -> None:
@@ -55,19 +55,19 @@ class Channel:
             self.closed = True
             self._reactor._channels.discard(self)
             self._reactor._wake()
-            self.carrier.close()
+            self.connection.close()
             self._closed(why)
 
     def _closed(self, why: str) -> None:
         self.on_close(why)
 
     def _flush(self) -> None:
-        self.carrier.flush()
+        self.connection.flush()
 
     def _serve(self, *, read: bool) -> None:
         try:
             if read:
-                for data in self.carrier.read():
+                for data in self.connection.read():
                     self._on_data(data)
             if not self.closed:
                 self._flush()
@@ -86,9 +86,16 @@ class Link(Channel):
     """
 
     def __init__(
-        self, reactor: Reactor, carrier: Carrier, mux: Mux, ping_every: float, patience: int, *, may_rest: bool = False
+        self,
+        reactor: Reactor,
+        connection: BufferedSocket,
+        mux: Mux,
+        ping_every: float,
+        patience: int,
+        *,
+        may_rest: bool = False,
     ) -> None:
-        super().__init__(reactor, carrier, mux.receive)
+        super().__init__(reactor, connection, mux.receive)
         self.mux = mux
         mux.on_output = lambda: reactor._dirty.add(self)
         mux.on_output()
@@ -105,8 +112,8 @@ class Link(Channel):
 
     def _flush(self) -> None:
         for batch in self.mux.drain():
-            self.carrier.write(batch)
-        self.carrier.flush()
+            self.connection.write(batch)
+        self.connection.flush()
 
     def _closed(self, why: str) -> None:
         self._beat.cancel()
@@ -116,6 +123,8 @@ class Link(Channel):
 
 class Reactor:
     def __init__(self) -> None:
+        self.failure: str | None = None  # Why `drive_until` has stopped, if an error stopped it.
+        self._cause: BaseException | None = None
         self._news = threading.Condition(threading.RLock())
         self._depth = 0
         self._polling = False
@@ -158,6 +167,7 @@ class Reactor:
         deadline = math.inf if timeout is None else time.monotonic() + timeout
         with self:
             while True:
+                self.check()
                 self._flush()
                 if done():
                     return True
@@ -176,11 +186,27 @@ class Reactor:
                     finally:
                         self._depth = depth
 
+    def drive_until(self, done: Callable[[], object]) -> None:
+        """Poll on behalf of threads that wait without `drive`. If a callback raises, their waits raise."""
+        with self:
+            try:
+                self.wait(done)
+            except BaseException as error:
+                self.failure = f"raydbg failed ({error!r}); paused tasks stay paused, so connect again"
+                self._cause = error
+                self.abandon()  # Nobody would answer on these links, so let the jobs know at once.
+                self.notify()
+
+    def check(self) -> None:
+        """Raises RaydbgError once a callback's error has stopped `drive_until`."""
+        if self.failure is not None:
+            raise RaydbgError(self.failure) from self._cause
+
     def abandon(self) -> None:
         """Close every socket, with no lock and no callback: for the end, and for the child of a fork."""
         for channel in list(self._channels):
             channel.closed = True
-            channel.carrier.close()
+            channel.connection.close()
         self._channels.clear()
         self._bell.close()
         self._ringer.close()
@@ -195,17 +221,17 @@ class Reactor:
             channel = self._dirty.pop()
             if not channel.closed:
                 channel._serve(read=False)
-                if channel.closed or channel.carrier.unsent:
+                if channel.closed or channel.connection.unsent:
                     self.notify()
 
     def _current_selector(self) -> selectors.BaseSelector:
-        wanted = {channel: bool(channel.carrier.unsent) for channel in self._channels}
+        wanted = {channel: bool(channel.connection.unsent) for channel in self._channels}
         if self._selector is None or wanted != self._selector[0]:
             selector = Selector()
             selector.register(self._bell.fileno(), selectors.EVENT_READ)
             for channel, writing in wanted.items():
                 events = selectors.EVENT_READ | (selectors.EVENT_WRITE if writing else 0)
-                selector.register(channel.carrier.sock.fileno(), events, channel)
+                selector.register(channel.connection.sock.fileno(), events, channel)
             self._selector = wanted, selector
         return self._selector[1]
 

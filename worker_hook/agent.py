@@ -13,7 +13,7 @@ from ..protocol import limits
 from ..protocol import messages as m
 from ..protocol.address import Address
 from ..protocol.codec import Message
-from ..protocol.entry import Entry
+from ..protocol.ls_entry import Entry
 from ..protocol.mux import Stream, refuse
 from ..protocol.states import State
 from ..transport.reactor import Reactor

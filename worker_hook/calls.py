@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Callable
 
 from ..protocol import fold, limits
 from ..protocol import messages as m
-from ..protocol.entry import Entry
+from ..protocol.ls_entry import Entry
 from ..protocol.mux import Stream, refuse
 from ..protocol.text import clip
 from . import describe, evaluate, frames, skips, source, stacks

@@ -8,7 +8,7 @@ import sys
 import threading
 
 from ..protocol import limits
-from ..protocol.entry import ID_ALPHABET, ID_LENGTH, ID_LETTERS, Entry
+from ..protocol.ls_entry import ID_ALPHABET, ID_LENGTH, ID_LETTERS, Entry
 from ..protocol.text import clip
 from . import guard
 

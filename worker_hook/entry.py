@@ -12,7 +12,7 @@ from collections import deque
 from types import FrameType, TracebackType
 from typing import Any, Callable
 
-from ..protocol.entry import Entry, place
+from ..protocol.ls_entry import Entry, place
 from ..protocol.text import clip, one_line
 from . import describe, frames, guard, settings, skips
 from .ray_glue import failures

@@ -151,7 +151,7 @@ class BrokerLink:
 
         began = time.monotonic()
         self.last = address
-        link = Link(self._reactor, dialled.carrier, dialled.mux, PING_SECONDS, _PATIENCE, may_rest=dialled.direct)
+        link = Link(self._reactor, dialled.connection, dialled.mux, PING_SECONDS, _PATIENCE, may_rest=dialled.direct)
         self._link = link
         link.on_close = on_close
         link.mux.on_message = on_message

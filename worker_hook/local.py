@@ -8,7 +8,7 @@ import sys
 import threading
 from typing import TYPE_CHECKING
 
-from ..protocol.entry import Entry
+from ..protocol.ls_entry import Entry
 from . import boot, discovery, settings
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 
-from ..protocol.entry import Entry
+from ..protocol.ls_entry import Entry
 from ..protocol.spelling import format_duration
 from ..protocol.text import one_line
 from . import guard, settings

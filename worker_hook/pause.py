@@ -13,7 +13,7 @@ from functools import partial
 from types import FrameType
 from typing import TYPE_CHECKING, Any, Callable, Optional
 
-from ..protocol.entry import Entry
+from ..protocol.ls_entry import Entry
 from ..protocol.states import Event, State, advance
 from ..protocol.text import clip
 from . import capture, frames, guard, local, notices, settings, skips, threads

@@ -6,7 +6,7 @@ import atexit
 from collections import Counter
 from types import FrameType
 
-from ..protocol.entry import Site, place
+from ..protocol.ls_entry import Site, place
 from ..protocol.messages import Skip
 from ..protocol.spelling import count
 from . import boot, guard

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
-    from ..protocol.entry import Entry
+    from ..protocol.ls_entry import Entry
 
 _patience: list[float] = []  # How long each of this process's groups waits for a rank, in seconds.
 

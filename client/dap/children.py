@@ -9,10 +9,10 @@ import weakref
 
 from ...protocol import dap
 from ...protocol.dap import Json
-from ...protocol.entry import Entry
+from ...protocol.ls_entry import Entry
 from ...protocol.selectors import Selector
 from ...protocol.text import one_line
-from ..view import View
+from ..brokers.view import View
 from .editor import Editor
 from .relay import Relay
 

@@ -11,11 +11,11 @@ import threading
 
 from ...protocol import dap
 from ...protocol.dap import Json
-from ...protocol.entry import Entry
 from ...protocol.errors import ProtocolError, RaydbgError
+from ...protocol.ls_entry import Entry
 from ...protocol.selectors import Selector
 from ..api import Client
-from ..view import View
+from ..brokers.view import View
 from .children import CHILD, Children, adopt, label
 from .editor import Editor
 from .relay import Relay

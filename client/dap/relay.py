@@ -8,10 +8,10 @@ import threading
 from ...protocol import dap
 from ...protocol import messages as m
 from ...protocol.dap import Json
-from ...protocol.entry import Entry
+from ...protocol.ls_entry import Entry
 from ...protocol.text import plain
 from ..api import Client
-from ..tether import Tether
+from ..sessions.reconnect import ReconnectingStream
 from .editor import Editor
 from .paths import Paths
 
@@ -28,9 +28,11 @@ class Relay:
         self._pending: dict[int, Json] = {}
         self._setup: dict[str, Json] = {}  # The requests that a new stream must hear again, in order.
         steal = attach["arguments"].get("steal") is True
-        self._tether = Tether(client, entry.id, m.Attach(mode="editor", whole_process=whole_process, steal=steal))
-        self._tether.patience = math.inf
-        self._stream, _ = self._tether.open()
+        request = m.Attach(mode="editor", whole_process=whole_process, steal=steal)
+        self._stream = ReconnectingStream(
+            client, entry.id, request, on_break=self._on_break, on_reconnect=self._on_reconnect
+        )
+        self._stream.patience = math.inf
 
     def forward(self, request: Json) -> None:
         command, arguments = request["command"], request["arguments"]
@@ -41,7 +43,7 @@ class Relay:
         with self._client.reactor:
             if command in ("attach", "setBreakpoints", "configurationDone"):
                 self._setup[key] = {**request, "seq": _OURS}
-            refused = self._stream.closed or len(self._pending) >= _MOST_PENDING
+            refused = self._stream.current.closed or len(self._pending) >= _MOST_PENDING
             if not refused:
                 self._pending[request["seq"]] = request
                 self._stream.send(m.Dap(request))
@@ -52,17 +54,14 @@ class Relay:
         """Pass on what the job sends, until the session is over."""
         try:
             while not self._editor.gone.is_set():
-                with self._client.reactor:
-                    self._client.wait(lambda: self._stream.readable, 0.5)
-                    message = self._stream.receive()
-                    closed = message is None and self._stream.closed
+                message = self._stream.receive(0.5)
                 if isinstance(message, m.Dap):
                     self._deliver(message.body)
-                elif isinstance(message, m.Ended):
+                elif isinstance(message, m.Attached):
+                    self._editor.say("reconnected")
+                elif isinstance(message, (m.Ended, m.Fault)):
                     if message.text:
                         self._editor.say(message.text)
-                    return
-                elif closed and not self._mend():
                     return
         finally:
             self.close()
@@ -71,8 +70,7 @@ class Relay:
 
     def close(self) -> None:
         """With no `disconnect` before it, the task stays paused."""
-        with self._client.reactor:
-            self._stream.close()
+        self._stream.close()
 
     def _deliver(self, message: Json) -> None:
         body = message.get("body") or {}
@@ -100,22 +98,11 @@ class Relay:
             if seq != _OURS:
                 self._fail(request, why)
 
-    def _mend(self) -> bool:
-        fault = self._stream.fault or m.Fault(m.GONE, "the session was closed")
+    def _on_break(self, fault: m.Fault) -> None:
         self._fail_pending(f"{fault.text}, so it is unknown whether this ran")
         if fault.code == m.LINK_LOST:
             self._editor.say(f"{fault.text}; reconnecting...")
-        outcome = None if Tether.can_mend(fault) else fault
-        while outcome is None and not self._editor.gone.is_set():
-            mended = self._tether.mend(fault)
-            if isinstance(mended, tuple):
-                with self._client.reactor:
-                    self._stream = mended[0]
-                    for request in self._setup.values():
-                        self._stream.send(m.Dap(request))
-                self._editor.say("reconnected")
-                return True
-            outcome = mended
-        if outcome is not None:
-            self._editor.say(outcome.text)
-        return False
+
+    def _on_reconnect(self, attached: m.Attached) -> None:
+        for request in self._setup.values():
+            self._stream.send(m.Dap(request))

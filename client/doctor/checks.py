@@ -6,12 +6,12 @@ import json
 import subprocess
 import time
 
-from ... import __version__
 from ...protocol.address import CA, Address
 from ...protocol.codec import build
 from ...protocol.errors import ProtocolError, RaydbgError, Unreachable
 from ...protocol.messages import Problem, Welcome
 from ...protocol.spelling import count
+from ...protocol.version import __version__
 from ...transport import home, records
 from ...transport.dial import dial
 from ..api import Client
@@ -103,7 +103,7 @@ def _at_address(value: str) -> list[Finding]:
         dialled = dial(address)
     except Unreachable as error:
         return [*findings, *_passed(address, None, error.hop), _broken(error.hop, str(error))]
-    dialled.carrier.close()
+    dialled.connection.close()
     probed = ray_nodes.examine([address], expected=False) if address.role != "uplink" else []
     return findings + _passed(address, dialled.welcome) + probed
 

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 
-from ... import __version__
+from ...protocol.version import __version__
 from .findings import BROKEN, NOTE, OK, Finding
 
 _HOOK = "raydbg.set_trace"

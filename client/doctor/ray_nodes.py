@@ -57,6 +57,7 @@ def main() -> None:
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
     def probe(texts: list[str]) -> dict[str, Any]:  # Nested, so that it is sent whole to a node that lacks raydbg.
+        # The node may have another release of raydbg, so every release keeps the names that are used here.
         import time
 
         try:

@@ -145,9 +145,9 @@ class DirectFinder:
             self._reactor.notify()
             # An old record may name a port that another of the user's brokers has now.
             if any(each.welcome.broker == dialled.welcome.broker for each in self._linked.values()):
-                dialled.carrier.close()
+                dialled.connection.close()
                 return
-            link = Link(self._reactor, dialled.carrier, dialled.mux, PING_SECONDS, PATIENCE)
+            link = Link(self._reactor, dialled.connection, dialled.mux, PING_SECONDS, PATIENCE)
             link.mux.on_message = on_message
             self._linked[key and dialled.welcome.broker] = BrokerHandle(dialled.welcome, link.mux)
 

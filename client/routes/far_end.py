@@ -11,8 +11,8 @@ from ...protocol import messages as m
 from ...protocol.address import Endpoint
 from ...protocol.errors import RaydbgError, Unreachable
 from ...protocol.mux import Mux, Stream
-from ...transport.carrier import Carrier
 from ...transport.reactor import Link, Reactor
+from ...transport.sockets import BufferedSocket
 from . import slurm, stdio
 from .direct import DirectFinder
 from .finder import BrokerHandle
@@ -71,7 +71,7 @@ class _Hub:
         mux = Mux(dialler=False)
         mux.on_request = self._on_request
         with self._reactor:
-            link = Link(self._reactor, Carrier(_own_stdio()), mux, _PING_SECONDS, _PATIENCE)
+            link = Link(self._reactor, BufferedSocket(_own_stdio()), mux, _PING_SECONDS, _PATIENCE)
             self._reactor.wait(lambda: link.closed)
         self._finder.close()
 

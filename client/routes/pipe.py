@@ -5,8 +5,8 @@ from __future__ import annotations
 from ...protocol.errors import Unreachable
 from ...protocol.messages import Brokers, Problem, Scan
 from ...protocol.mux import Mux
-from ...transport.carrier import Carrier
 from ...transport.reactor import Link, Reactor
+from ...transport.sockets import BufferedSocket
 from .finder import PATIENCE, PING_SECONDS, BrokerHandle
 from .route import Route
 from .stdio import Command
@@ -52,7 +52,7 @@ class PipeFinder:
             raise error
         with self._reactor:
             self._command, self._mux = command, Mux(dialler=True)
-            Link(self._reactor, Carrier(command.sock), self._mux, PING_SECONDS, PATIENCE)
+            Link(self._reactor, BufferedSocket(command.sock), self._mux, PING_SECONDS, PATIENCE)
         return self._mux
 
     def _explain(self, command: Command) -> Unreachable:

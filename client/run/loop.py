@@ -7,13 +7,13 @@ import sys
 import time
 
 from ...protocol import messages as m
-from ...protocol.entry import Entry
 from ...protocol.errors import RaydbgError
+from ...protocol.ls_entry import Entry
 from ...protocol.text import one_line
 from ..api import Client
-from ..conversation import Conversation
+from ..brokers.view import View
+from ..sessions.conversation import Conversation
 from ..terminal import script
-from ..view import View
 from .job import Job
 
 _POLL_SECONDS = 0.02
@@ -24,7 +24,7 @@ def debug(client: Client, job: Job) -> int:
     left: set[tuple[str, float | None]] = set()  # Stops that the user has detached from.
     lines: script.Lines | None = None
     with client.view(wait=0).keep_fresh() as view:
-        while (entry := _next_pause(job, view, left)) is not None:
+        while (entry := _next_pause(client, job, view, left)) is not None:
             try:
                 request = m.Attach(interactive=job.interactive, echo=False)
                 conversation = Conversation(client, [entry], request)
@@ -52,10 +52,13 @@ def debug(client: Client, job: Job) -> int:
     return job.finish()
 
 
-def _next_pause(job: Job, view: View, left: set[tuple[str, float | None]]) -> Entry | None:
-    version = -1
+def _next_pause(client: Client, job: Job, view: View, left: set[tuple[str, float | None]]) -> Entry | None:
+    version, warned = -1, False
     with job.raw_keyboard() if job.interactive else contextlib.nullcontext():
         while job.process.poll() is None:
+            if client.reactor.failure and not warned:  # Raising would cost the job its terminal.
+                warned = True
+                print(one_line(f"raydbg: {client.reactor.failure}"), end="\r\n", file=sys.stderr)
             if version != view.version:
                 version = view.version
                 for entry in view.entries():

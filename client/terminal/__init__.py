@@ -1,1 +1,1 @@
-"""What the commands show in a terminal. Text from a job is stripped of control codes on the way."""
+"""What the commands do in a terminal: the prompt, scripts, the live list and the stack tree."""

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import sys
 from collections.abc import Sequence
 
 from ...protocol import messages as m
-from ...protocol.entry import Entry
+from ...protocol.ls_entry import Entry
 from ...protocol.text import one_line
 from ..api import Client
-from ..conversation import Conversation
-from ..session import Session
-from . import colour, script
+from ..formatting import colour
+from ..sessions.conversation import Conversation
+from ..sessions.session import Session
+from . import script
 
 
 def at_prompt(client: Client, entries: list[Entry], *, group: bool = False, steal: bool = False) -> None:
@@ -41,7 +41,7 @@ def with_script(client: Client, entries: list[Entry], commands: Sequence[str], *
 
 def observe(client: Client, entry: Entry) -> None:
     with Session(client, entry, m.Attach(mode="observe")) as session:
-        session.tether.patience = math.inf
+        session.never_give_up()
         holder = f", held by {session.entry.holder}" if session.entry.holder else ""
         print(one_line(f"Observing {entry.name} at {session.entry.where}{holder}. Ctrl-C leaves."), flush=True)
         while session.ended is None:

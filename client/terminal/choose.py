@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import sys
 
-from ...protocol.entry import Entry
 from ...protocol.errors import RaydbgError
+from ...protocol.ls_entry import Entry
 from ...protocol.selectors import Selector
 from ..api import Client
 
@@ -31,7 +31,7 @@ def find(client: Client, selector: str | None, *, group: bool, interactive: bool
 
 
 def _ask(entries: list[Entry]) -> Entry:
-    from . import table
+    from ..formatting import table
 
     shown = [entry for group in table.by_line(entries) for entry in sorted(group, key=lambda each: each.rank or 0)]
     header, *rows = table.render(shown[:_MOST_CHOICES], 76, folded=False).splitlines()

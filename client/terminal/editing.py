@@ -19,7 +19,7 @@ from prompt_toolkit.output import ColorDepth
 
 from ...protocol.text import one_line
 from ...transport import home
-from . import colour
+from ..formatting import colour
 from .script import needs_more
 
 _INDENT = "    "

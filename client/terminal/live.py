@@ -12,15 +12,16 @@ from prompt_toolkit.formatted_text import ANSI, StyleAndTextTuples
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.layout import FormattedTextControl, HSplit, Layout, Window
 
-from ...protocol.entry import Entry
 from ...protocol.errors import RaydbgError
+from ...protocol.ls_entry import Entry
 from ...protocol.messages import Output
 from ...protocol.selectors import Selector
 from ...protocol.spelling import count, format_duration, format_ranks, name_ranks
 from ...protocol.text import one_line
 from ..api import Client
-from ..view import View
-from . import attaching, colour, table
+from ..brokers.view import View
+from ..formatting import colour, table
+from . import attaching
 
 _POLL_SECONDS = 0.1
 _PREVIEW_ROWS = 13
@@ -130,7 +131,9 @@ class _Screen:
         return [(style, f"{one_line(text)}\n") for style, text in lines]
 
     def _status(self) -> str:
-        return " " + one_line(self.notice or "Up and Down choose, Enter attaches, q leaves")
+        return " " + one_line(
+            self._client.reactor.failure or self.notice or "Up and Down choose, Enter attaches, q leaves"
+        )
 
 
 def _describe(entry: Entry) -> str:

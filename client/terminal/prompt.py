@@ -19,9 +19,9 @@ from prompt_toolkit.keys import Keys
 
 from ...protocol import messages as m
 from ...protocol.text import one_line
-from ..conversation import Conversation
-from ..view import View
-from . import colour
+from ..brokers.view import View
+from ..formatting import colour
+from ..sessions.conversation import Conversation
 from .editing import make_editor
 
 _POLL_SECONDS = 0.05

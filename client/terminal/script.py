@@ -13,7 +13,7 @@ from ...protocol import commands
 from ...protocol import messages as m
 from ...protocol.errors import RaydbgError
 from ...protocol.text import one_line, plain
-from ..conversation import Conversation
+from ..sessions.conversation import Conversation
 
 # After a last `c`, wait this long for a stop or the task's end, but not for a job that runs for hours.
 _LINGER_SECONDS = 1.0

@@ -10,13 +10,13 @@ from typing import Any
 
 from ...protocol import fold
 from ...protocol.codec import build
-from ...protocol.entry import Entry, place
 from ...protocol.errors import ProtocolError
+from ...protocol.ls_entry import Entry, place
 from ...protocol.spelling import count
 from ...protocol.stacks import Frame, RayDemand, Thread
 from ...protocol.text import clip, one_line
 from ..api import Client
-from .answers import name_members
+from ..formatting.answers import name_members
 
 _VALUES_SHOWN = 4
 _DEMANDS_SHOWN = 20

@@ -4,21 +4,22 @@ With the hook on, every Python process of a job imports this module at start-up.
 and each public name is loaded when it is first used.
 """
 
-__version__ = "0.1.0"
 __all__ = ["Client", "Entry", "RaydbgError", "Session", "Unreachable", "install", "post_mortem", "set_trace"]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .client.api import Client
-    from .client.session import Session
-    from .protocol.entry import Entry
+    from .client.sessions.session import Session
     from .protocol.errors import RaydbgError, Unreachable
+    from .protocol.ls_entry import Entry
+    from .protocol.version import __version__ as __version__
     from .worker_hook.boot import install, post_mortem, set_trace
 
 _MODULES = {
+    "__version__": "protocol.version",
     "Client": "client.api",
-    "Session": "client.session",
-    "Entry": "protocol.entry",
+    "Session": "client.sessions.session",
+    "Entry": "protocol.ls_entry",
     "RaydbgError": "protocol.errors",
     "Unreachable": "protocol.errors",
     "install": "worker_hook.boot",

@@ -159,18 +159,18 @@ def test_connections_that_show_no_token_are_dropped_and_crowd_out_nobody(world):
 )
 def test_input_past_a_limit_ends_that_link_only(world, broker, data, cause):
     _, session = world.session("breakpoint()")
-    carrier, mux, _, _ = dial(parse_address(world.address("worker")))
+    connection, mux, _, _ = dial(parse_address(world.address("worker")))
     heard = []
     mux.on_message = heard.append
-    carrier.write(data)
+    connection.write(data)
 
     def pump():
-        carrier.flush()
-        for received in carrier.read():
+        connection.flush()
+        for received in connection.read():
             mux.receive(received)
         return heard
 
-    with contextlib.closing(carrier):
+    with contextlib.closing(connection):
         assert cause in eventually(pump)[0].text
     with pytest.raises(ValueError, match="at most 500,000 characters"):
         session.run("x" * 500_001)

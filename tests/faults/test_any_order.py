@@ -10,7 +10,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from raydbg.broker.switchboard import Switchboard
 from raydbg.protocol import messages as m
-from raydbg.protocol.entry import Entry
+from raydbg.protocol.ls_entry import Entry
 from raydbg.worker_hook.agent import Agent
 from raydbg.worker_hook.pause import Pause, Stop
 

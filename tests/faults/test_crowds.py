@@ -11,8 +11,8 @@ import pytest
 from raydbg.protocol import limits
 from raydbg.protocol import messages as m
 from raydbg.protocol.address import parse_address
-from raydbg.protocol.entry import Entry
 from raydbg.protocol.errors import Unreachable
+from raydbg.protocol.ls_entry import Entry
 from raydbg.transport.dial import dial
 from raydbg.transport.reactor import Link, Reactor
 
@@ -47,7 +47,7 @@ def test_a_host_that_takes_the_connection_gets_time_for_its_handshake(world, net
     with pytest.raises(Unreachable, match="no reply"):
         dial(address, timeout=0.1)
     threading.Timer(1, network.open.set).start()
-    dial(address, timeout=0.1, grace=PATIENCE).carrier.close()
+    dial(address, timeout=0.1, grace=PATIENCE).connection.close()
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", ""], ids=["IPv4", "every address"])
@@ -58,12 +58,12 @@ def test_a_link_knows_whether_a_proxy_is_on_its_way(world, host):
         links = [dial(parse_address(each)) for each in (address, network.through(address))]
         assert [each.direct for each in links] == [True, False]
     for each in links:
-        each.carrier.close()
+        each.connection.close()
 
 
 @pytest.mark.parametrize("may_rest", [True, False])
 def test_a_resting_link_pings_only_after_it_has_spoken(world, broker, may_rest):
-    carrier, mux, _, _ = dial(parse_address(world.address("worker")))
+    connection, mux, _, _ = dial(parse_address(world.address("worker")))
     reactor, pings, ping = Reactor(), [], mux.ping
     mux.ping = lambda: (pings.append(1), ping())
 
@@ -77,8 +77,8 @@ def test_a_resting_link_pings_only_after_it_has_spoken(world, broker, may_rest):
             reactor.wait(beat.is_set)
         return len(pings)
 
-    with contextlib.closing(carrier), reactor:
-        Link(reactor, carrier, mux, 0.01, 10**6, may_rest=may_rest)
+    with contextlib.closing(connection), reactor:
+        Link(reactor, connection, mux, 0.01, 10**6, may_rest=may_rest)
         first = pings_in_ten_beats()
         mux.send(m.Withdraw([]))
         assert (first == 0, pings_in_ten_beats() == 0) == (may_rest, may_rest)
@@ -88,11 +88,11 @@ def test_a_resting_link_pings_only_after_it_has_spoken(world, broker, may_rest):
 def test_a_client_that_asks_and_never_reads_is_dropped(world, broker):
     def send(dialled):
         for batch in dialled.mux.drain():
-            dialled.carrier.write(batch)
-        eventually(lambda: dialled.carrier.flush() or not dialled.carrier.unsent)
+            dialled.connection.write(batch)
+        eventually(lambda: dialled.connection.flush() or not dialled.connection.unsent)
 
     worker, client = (dial(parse_address(world.address(role))) for role in ("worker", "client"))
-    with contextlib.closing(worker.carrier), contextlib.closing(client.carrier):
+    with contextlib.closing(worker.connection), contextlib.closing(client.connection):
         for number in range(200):
             worker.mux.send(m.Announce([Entry(f"k{number}", name="x" * 7000)], 0.0))
         send(worker)

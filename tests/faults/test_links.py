@@ -220,7 +220,7 @@ def test_sends_that_would_block_lose_nothing(world):
     world.broker("--port", port)
     with contextlib.closing(Network(port)) as network:
         _, session = world.session(JOB, RAYDBG_ADDRESS=network.through(world.address()))
-        shrink = "sys.modules['raydbg.worker_hook.agent'].current.link._link.carrier.sock.setsockopt(1, 7, 1)"
+        shrink = "sys.modules['raydbg.worker_hook.agent'].current.link._link.connection.sock.setsockopt(1, 7, 1)"
         session.run(f"import pickle, sys; data = os.urandom(3 << 20); {shrink}")  # SOL_SOCKET, SO_SNDBUF
         session.run(f"save data {world.folder}/data")
         assert session.run("pickle.load(open('data', 'rb')) == data") == "True\n"

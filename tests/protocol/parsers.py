@@ -5,8 +5,8 @@ import contextlib
 from raydbg.protocol import dap, spelling
 from raydbg.protocol.address import parse_address
 from raydbg.protocol.codec import Unknown, decode, encode
-from raydbg.protocol.entry import Entry
 from raydbg.protocol.errors import BadInput, ProtocolError
+from raydbg.protocol.ls_entry import Entry
 from raydbg.protocol.mux import Mux
 from raydbg.protocol.selectors import Selector
 from raydbg.protocol.text import plain

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from raydbg.protocol import frames, limits
 from raydbg.protocol import messages as m
 from raydbg.protocol.codec import Chunk, Unknown, decode, encode
-from raydbg.protocol.entry import Entry
 from raydbg.protocol.errors import ProtocolError
+from raydbg.protocol.ls_entry import Entry
 from raydbg.protocol.mux import Mux
 
 quick = settings(derandomize=True, max_examples=150, deadline=None, database=None)

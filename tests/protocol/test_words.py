@@ -8,8 +8,8 @@ import pytest
 
 from raydbg.protocol import spelling, states
 from raydbg.protocol.address import Address, Endpoint, parse_address
-from raydbg.protocol.entry import Entry
 from raydbg.protocol.errors import BadInput
+from raydbg.protocol.ls_entry import Entry
 from raydbg.protocol.selectors import Selector
 
 ENTRIES = [

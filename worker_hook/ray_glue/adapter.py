@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from contextlib import AbstractContextManager
     from typing import Any
 
-    from ...protocol.entry import Entry
+    from ...protocol.ls_entry import Entry
 
 _NAMESPACE = b"raydbg"
 _connected_pid = os.getpid()

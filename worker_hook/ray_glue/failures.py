@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from ...protocol.entry import Entry
+from ...protocol.ls_entry import Entry
 from .. import guard
 from . import adapter
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from ...protocol.entry import Entry
+    from ...protocol.ls_entry import Entry
 
 
 def describe_training(entry: Entry, actor: Any) -> None:

@@ -9,9 +9,9 @@ import sys
 
 import click
 
-from .. import __version__
 from ..protocol.errors import RaydbgError
 from ..protocol.text import plain
+from ..protocol.version import __version__
 
 _COMMANDS = {
     "run": "run",

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ..protocol.entry import Entry
 from ..protocol.errors import RaydbgError
+from ..protocol.ls_entry import Entry
 from ..protocol.messages import Group, Rule
 from ..protocol.selectors import Selector
 from .options import deadline_option, print_json, selector_argument, with_client
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def _show(groups: list[Group]) -> int:
-    from ..client.terminal import answers
+    from ..client.formatting import answers
 
     print(answers.render(groups), end="")
     return 1 if any(group.error is not None for group in groups) else 0
@@ -53,7 +53,7 @@ def evaluate(client: Client, selector: str, expression: str, as_json: bool, dead
     Example:
       raydbg eval all 'loss.item()'
     """
-    from ..client.terminal import answers
+    from ..client.formatting import answers
 
     groups = client.eval(selector, expression, deadline=deadline, brief=not as_json)
     if as_json:
@@ -112,7 +112,7 @@ def mutes(client: Client, as_json: bool) -> None:
     Example:
       raydbg mutes
     """
-    from ..client.terminal import table
+    from ..client.formatting import table
 
     with client.view("id=-") as view:
         skips = view.skips()

@@ -53,7 +53,7 @@ def ls(
     if as_json:
         print_json([entry.to_json() for entry in entries])
         return
-    from ..client.terminal import table
+    from ..client.formatting import table
 
     width = shutil.get_terminal_size().columns
     if entries:

@@ -1,4 +1,4 @@
-"""A user's way through sessions: it follows steps into other tasks, and runs `tasks` and `switch`."""
+"""The sessions that one prompt goes through: it follows steps into other tasks, and runs `tasks` and `switch`."""
 
 from __future__ import annotations
 
@@ -8,23 +8,24 @@ import time
 from collections import deque
 from typing import TYPE_CHECKING
 
-from ..protocol import commands
-from ..protocol import messages as m
-from ..protocol.codec import Message
-from ..protocol.entry import Entry
-from ..protocol.errors import RaydbgError
+from ...protocol import commands
+from ...protocol import messages as m
+from ...protocol.codec import Message
+from ...protocol.errors import RaydbgError
+from ...protocol.ls_entry import Entry
+from ..brokers.broker_set import BrokerSet
+from ..brokers.view import View, load_view
+from ..formatting.candidates import no_single_match
+from .reconnect import PATIENCE_SECONDS
 from .session import Session
-from .tether import PATIENCE_SECONDS
 
 if TYPE_CHECKING:
-    from .api import Client
     from .group import GroupSession
-    from .view import View
 
 
 class Conversation:
-    def __init__(self, client: Client, entries: list[Entry], request: m.Attach, *, group: bool = False) -> None:
-        self.client = client
+    def __init__(self, brokers: BrokerSet, entries: list[Entry], request: m.Attach, *, group: bool = False) -> None:
+        self._brokers = brokers
         self.session: Session | GroupSession
         self._request = request
         self._events: deque[Message] = deque()
@@ -33,7 +34,7 @@ class Conversation:
         if group:
             from .group import GroupSession
 
-            self.session = GroupSession(client, entries, request)
+            self.session = GroupSession(brokers, entries, request)
         else:
             self.session = self._open(entries[0])
 
@@ -83,7 +84,7 @@ class Conversation:
         if isinstance(event, m.Follow):
             self._stop_following()
             self._give_up_at = math.inf
-            self._awaited = self.client.view(event.selector, wait=0).keep_fresh()
+            self._awaited = load_view(self._brokers, event.selector, wait=0).keep_fresh()
             return m.Output("Running on to the stop in the other task...\n", "note")
         if isinstance(event, m.Prompt):
             self._stop_following()
@@ -96,9 +97,9 @@ class Conversation:
         self.session.close(keep=keep)
 
     def _open(self, entry: Entry) -> Session:
-        session = Session(self.client, entry, self._request)
+        session = Session(self._brokers, entry, self._request)
         if self._request.interactive:
-            session.tether.patience = math.inf
+            session.never_give_up()
         self._request = dataclasses.replace(self._request, steal=False)
         return session
 
@@ -116,10 +117,11 @@ class Conversation:
     def _others(self, selector: str | None) -> list[Entry]:
         members = [self.session] if isinstance(self.session, Session) else self.session.members
         held = {each.entry.id for each in members}
-        return [entry for entry in self.client.ls(selector) if entry.id not in held]
+        with load_view(self._brokers, selector) as view:
+            return [entry for entry in view.entries() if entry.id not in held]
 
     def _list_others(self) -> None:
-        from .terminal import table
+        from ..formatting import table
 
         others = self._others(None)
         self._events.append(m.Output(table.render(others) if others else "No other task is paused.\n"))
@@ -131,5 +133,5 @@ class Conversation:
         if not others:
             raise RaydbgError("No other pause matches; `tasks` lists them")
         if len(others) > 1:
-            raise self.client.no_single_match(selector, others)
+            raise no_single_match(selector, others)
         self._move_to(others[0])

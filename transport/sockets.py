@@ -1,4 +1,4 @@
-"""Carriers: non-blocking sockets that move a link's bytes."""
+"""Non-blocking sockets that move a link's bytes, raw or as websocket messages, and queue what cannot be sent yet."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _SHORT_READ = 4 * limits.KIB
 _DATA = (Opcode.BINARY, Opcode.CONT)
 
 
-class Carrier:
+class BufferedSocket:
     """Raw bytes. Every method raises OSError once the other side is gone."""
 
     def __init__(self, sock: socket.socket) -> None:
@@ -53,10 +53,11 @@ class Carrier:
         self.sock.close()
 
     def _receive(self) -> memoryview:
-        """What has arrived. It is good until the next call."""
+        """The bytes that have arrived, in a buffer that the next call overwrites."""
         size = 0
         while not self._at_end and size < limits.PIECE_BYTES:
-            if len(self._buffer) - size < _RECORD_BYTES:  # A part of a record, left inside TLS, would wake no poll.
+            # Keep room for a whole TLS record: the rest of one would stay inside OpenSSL, where no poll sees it.
+            if len(self._buffer) - size < _RECORD_BYTES:
                 self._buffer = memoryview(bytearray(self._buffer) + bytes(max(size, _RECORD_BYTES)))
             try:
                 got = self.sock.recv_into(self._buffer[size:])
@@ -80,7 +81,7 @@ class Carrier:
             self.unsent += len(data)
 
 
-class WebSocket(Carrier):
+class WebSocket(BufferedSocket):
     """Binary websocket messages, on websockets' sans-I/O core: it needs no thread and survives a fork."""
 
     def __init__(self, sock: socket.socket, core: ClientProtocol) -> None:

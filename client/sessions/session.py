@@ -5,18 +5,15 @@ from __future__ import annotations
 import math
 import time
 from collections import deque
-from typing import TYPE_CHECKING
 
-from ..protocol import commands, limits
-from ..protocol import messages as m
-from ..protocol.codec import Chunk, Message
-from ..protocol.entry import Entry
-from ..protocol.errors import BadInput, RaydbgError
-from .tether import Tether
-
-if TYPE_CHECKING:
-    from .api import Client
-    from .download import Download
+from ...protocol import commands, limits
+from ...protocol import messages as m
+from ...protocol.codec import Chunk, Message
+from ...protocol.errors import BadInput, RaydbgError
+from ...protocol.ls_entry import Entry
+from ..brokers.broker_set import BrokerSet
+from .download import Download
+from .reconnect import ReconnectingStream
 
 _COMPLETION_SECONDS = 3.0
 
@@ -27,20 +24,21 @@ class Session:
     One thread at a time may use it, except for `interrupt` and `complete`.
     """
 
-    def __init__(self, client: Client, entry: Entry, request: m.Attach) -> None:
+    def __init__(self, client: BrokerSet, entry: Entry, request: m.Attach) -> None:
         self.banner = ""  # What the pause showed on attaching.
         self.prompt: m.Prompt | None = None  # None while a command or the task runs.
         self.running = False
         self.ended: m.Ended | None = None
         self.download: Download | None = None
-        self.tether = Tether(client, entry.id, request)
-        self._client = client
+        self._brokers = client
         self._seq = self._completion = 0
         self._unfinished: m.Command | None = None
         self._events: deque[Message] = deque()
-        self._told = False
-        self._stream, attached = self.tether.open()
-        self.entry = attached.entry
+        self._said_reconnecting = False
+        self._stream = ReconnectingStream(
+            client, entry.id, request, on_break=self._on_break, on_reconnect=self._on_reconnect
+        )
+        self.entry = self._stream.attached.entry
 
     def __enter__(self) -> Session:
         return self
@@ -76,56 +74,59 @@ class Session:
             raise BadInput(f"a command has at most {limits.COMMAND_CHARS:,} characters; import the code instead")
         spec, argument = commands.split(line or "")
         if self.prompt.kind == "command" and spec is not None and spec.name == "save":
-            from .download import Download
-
             self.download = Download(argument)
             line = f"save {self.download.expression}"
-        with self._client.reactor:
+        with self._brokers.reactor:
             self._seq += 1
             self._unfinished, self.prompt = m.Command(self._seq, line), None
             self._stream.send(self._unfinished)
 
     def interrupt(self) -> None:
-        with self._client.reactor:
-            self._stream.send(m.Interrupt())
+        self._stream.send(m.Interrupt())
 
     def complete(self, text: str) -> tuple[int, list[str]]:
         answers: list[m.Completions] = []
 
         def answered() -> bool:
-            while self._completion == seq and (message := self._stream.receive()) is not None:
+            while self._completion == seq and (message := self._stream.current.receive()) is not None:
                 if not isinstance(message, m.Completions):
                     self._note(message)
                 elif message.seq == seq:
                     answers.append(message)
-            return bool(answers) or self._stream.closed or self._completion != seq or self.prompt is None
+            return bool(answers) or self._stream.current.closed or self._completion != seq or self.prompt is None
 
-        with self._client.reactor:
+        with self._brokers.reactor:
             seq = self._completion = self._completion + 1
             self._stream.send(m.Complete(seq, text[-limits.ANSWER_CHARS :]))
-            self._client.wait(answered, _COMPLETION_SECONDS)
+            self._brokers.wait(answered, _COMPLETION_SECONDS)
         cut = max(0, len(text) - limits.ANSWER_CHARS)
         return (cut + answers[0].start, answers[0].matches) if answers else (len(text), [])
 
     @property
+    def tether(self) -> ReconnectingStream:
+        """Its `patience` is how long this session tries to reconnect. Released scripts know it by this name."""
+        return self._stream
+
+    def never_give_up(self) -> None:
+        """Keep trying to reconnect for as long as no broker answers, as a person at a prompt expects."""
+        self._stream.patience = math.inf
+
+    @property
     def broken(self) -> bool:
-        return self._stream.closed and self.ended is None
+        return self._stream.current.closed and self.ended is None
 
     @property
     def has_news(self) -> bool:
-        return bool(self._events) or (self._stream.readable and self.ended is None)
+        return bool(self._events) or (self._stream.current.readable and self.ended is None)
 
     def event(self, timeout: float = math.inf) -> Message | None:
         """The next Output, Prompt, Stopped, Running, Follow or Ended. None says only that there is none yet."""
         if not self._events and self.ended is None:
-            with self._client.reactor:
-                self._client.wait(lambda: self._stream.readable or self._events, timeout)
-                message = self._stream.receive()
-                exhausted = message is None and self._stream.closed
-            if message is not None:
+            message = self._stream.receive(timeout, unless=lambda: self._events)
+            if isinstance(message, m.Fault):
+                self._note(self._ending(message))
+            elif message is not None:
                 self._note(message)
-            elif exhausted:
-                self._mend()
         return self._events.popleft() if self._events else None
 
     def close(self, *, keep: bool = False) -> None:
@@ -133,10 +134,10 @@ class Session:
         if self.ended is None:
             self.ended = m.Ended("detached")
             self._drop_download()
-            with self._client.reactor:
-                if not keep:
+            with self._brokers.reactor:
+                if not keep and self._brokers.reactor.failure is None:
                     self._stream.send(m.Detach())
-                    self._client.wait(lambda: self._stream.closed, 1.0)
+                    self._brokers.wait(lambda: self._stream.current.closed, 1.0)
                 self._stream.close()
 
     def _note(self, message: Message) -> None:
@@ -146,7 +147,7 @@ class Session:
                 self._events.append(outcome)
             return
         if isinstance(message, m.Output):
-            self.tether.request.seen = max(self.tether.request.seen, message.serial)
+            self._stream.request.seen = max(self._stream.request.seen, message.serial)
         elif isinstance(message, m.Prompt):
             if message.after != self._seq:
                 return
@@ -172,28 +173,25 @@ class Session:
         line = self._unfinished.line if self._unfinished else None
         return f"; it is unknown whether `{line[:60]}` ran" if line else ""
 
-    def _mend(self) -> None:
-        fault = self._stream.fault or m.Fault(m.GONE, "the session was closed")
-        if fault.code == m.LINK_LOST and not self._told:
-            self._told = True
+    def _ending(self, fault: m.Fault) -> m.Ended:
+        if self.running and fault.code in (m.WORKER_LOST, m.GONE):
+            return m.Ended("finished", fault.text)
+        return m.Ended("lost", f"{self.entry.name} ({self.entry.id}): {fault.text}{self._unknown()}")
+
+    def _on_break(self, fault: m.Fault) -> None:
+        if fault.code == m.LINK_LOST:
+            self._said_reconnecting = True
             self._events.append(m.Output(f"raydbg: {fault.text}; reconnecting...\n", "link"))
-            return
-        outcome = self.tether.mend(fault) if Tether.can_mend(fault) else fault
-        if isinstance(outcome, m.Fault):
-            if self.running and outcome.code in (m.WORKER_LOST, m.GONE):
-                self._note(m.Ended("finished", outcome.text))
-                return
-            self._note(m.Ended("lost", f"{self.entry.name} ({self.entry.id}): {outcome.text}{self._unknown()}"))
-        elif outcome is not None:
-            with self._client.reactor:
-                self._stream, attached = outcome
-                self.entry, self.prompt = attached.entry, None
-                if attached.accepted is None:
-                    if unknown := self._unknown():
-                        self._events.append(m.Output(f"*** Someone else has held this pause{unknown}\n", "error"))
-                    self._seq, self._unfinished = 0, None
-                elif self._unfinished is not None and attached.accepted < self._seq:
-                    self._stream.send(self._unfinished)
-            if self._told:
-                self._events.append(m.Output("raydbg: reconnected\n", "link"))
-            self._told = False
+
+    def _on_reconnect(self, attached: m.Attached) -> None:
+        """Send the last command again only if the pause says that it never arrived."""
+        self.entry, self.prompt = attached.entry, None
+        if attached.accepted is None:
+            if unknown := self._unknown():
+                self._events.append(m.Output(f"*** Someone else has held this pause{unknown}\n", "error"))
+            self._seq, self._unfinished = 0, None
+        elif self._unfinished is not None and attached.accepted < self._seq:
+            self._stream.send(self._unfinished)
+        if self._said_reconnecting:
+            self._said_reconnecting = False
+            self._events.append(m.Output("raydbg: reconnected\n", "link"))

@@ -6,19 +6,16 @@ import math
 import time
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING
 
-from ..protocol import commands, fold
-from ..protocol import messages as m
-from ..protocol.codec import Message
-from ..protocol.entry import Entry
-from ..protocol.errors import BadInput, RaydbgError
-from ..protocol.selectors import Selector
+from ...protocol import commands, fold
+from ...protocol import messages as m
+from ...protocol.codec import Message
+from ...protocol.errors import BadInput, RaydbgError
+from ...protocol.ls_entry import Entry
+from ...protocol.selectors import Selector
+from ..brokers.broker_set import BrokerSet
+from ..formatting.answers import name_members
 from .session import Session
-from .terminal.answers import name_members
-
-if TYPE_CHECKING:
-    from .api import Client
 
 _SLOW_SECONDS = 3.0
 _ONE_AT_A_TIME = ("save", "remote", "get")
@@ -29,14 +26,14 @@ class GroupSession:
 
     download = None
 
-    def __init__(self, client: Client, entries: list[Entry], request: m.Attach) -> None:
+    def __init__(self, brokers: BrokerSet, entries: list[Entry], request: m.Attach) -> None:
         self.prompt: m.Prompt | None = None
         self.ended: m.Ended | None = None
         self.members: list[Session] = []
-        self._client = client
+        self._brokers = brokers
         self._events: deque[Message] = deque()
         with ThreadPoolExecutor(32) as pool:
-            opening = [pool.submit(Session, client, entry, request) for entry in entries]
+            opening = [pool.submit(Session, brokers, entry, request) for entry in entries]
         for entry, future in zip(entries, opening):
             if (error := future.exception()) is None:
                 self.members.append(future.result())
@@ -97,7 +94,7 @@ class GroupSession:
     def event(self, timeout: float = math.inf) -> Message | None:
         if not self._events and self.ended is None:
             if self._waiting() or self.prompt is not None:
-                self._client.wait(lambda: self.has_news, min(timeout, 0.2))
+                self._brokers.wait(lambda: self.has_news, min(timeout, 0.2))
             for member in self.members:
                 while member.has_news and (event := member.event(0)) is not None:
                     self._note(member, event)

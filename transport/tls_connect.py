@@ -34,7 +34,11 @@ _IN_PROGRESS = (0, errno.EINPROGRESS, errno.EWOULDBLOCK)
 
 
 def connect(address: Address, timeout: float, grace: float = 0.0) -> tuple[ssl.SSLSocket, Endpoint]:
-    """A host that takes the connection gets at least `grace` from then on: it may be a broker with a queue."""
+    """Raises Unreachable.
+
+    Once a host has accepted the TCP connection, it gets at least `grace` seconds more for the handshake, since it
+    may be a broker with a queue of other diallers.
+    """
     failures: list[Unreachable] = []
     waiting = deque((0.0, each, _direct(address, each)) for each in address.endpoints)
     for endpoint in address.endpoints:

@@ -6,26 +6,23 @@ import math
 import threading
 import time
 from functools import partial
-from typing import TYPE_CHECKING
 
-from ..protocol import messages as m
-from ..protocol.entry import Entry, oldest_first
-from ..protocol.errors import RaydbgError, Unreachable
-from ..protocol.mux import Stream
-from ..protocol.selectors import Selector
-from ..transport.dial import backoff
-from .routes.finder import BrokerHandle
-
-if TYPE_CHECKING:
-    from .api import Client
+from ...protocol import messages as m
+from ...protocol.errors import RaydbgError, Unreachable
+from ...protocol.ls_entry import Entry, oldest_first
+from ...protocol.mux import Stream
+from ...protocol.selectors import Selector
+from ...transport.dial import backoff
+from ..routes.finder import BrokerHandle
+from .broker_set import FINAL_HOPS, BrokerSet
 
 _SCAN_SECONDS = 0.25
 _IDLE_SCAN_SECONDS = 2.0
-# Trying again cannot mend these, and repeated logins count as intrusion at some sites.
-FINAL_HOPS = ("token", "version", "login", "remote")
 
 
 class _Part:
+    """What one broker has listed."""
+
     def __init__(self, broker: BrokerHandle, stream: Stream) -> None:
         self.broker = broker
         self.stream = stream
@@ -35,9 +32,9 @@ class _Part:
 
 
 class View:
-    def __init__(self, client: Client, selector: Selector, *, running: bool, follow: bool) -> None:
+    def __init__(self, brokers: BrokerSet, selector: Selector, *, running: bool, follow: bool) -> None:
         self.version = 0  # Goes up with each change.
-        self._client = client
+        self._brokers = brokers
         self._selector = selector
         self._running, self._follow = running, follow
         self._parts: dict[str, _Part] = {}
@@ -54,7 +51,7 @@ class View:
         return any(part.complete and part.stream.fault is None for part in list(self._parts.values()))
 
     def entries(self) -> list[Entry]:
-        with self._client.reactor:
+        with self._brokers.reactor:
             merged = {key: entry for part in self._parts.values() for key, entry in part.entries.items()}
         return sorted(self._selector.choose(merged.values()), key=oldest_first)
 
@@ -74,26 +71,26 @@ class View:
             self.refresh()
             if wait is None and not self.connected:
                 raise self._why_not()
-            if self._client.wait(enough, min(_SCAN_SECONDS, deadline - time.monotonic())):
+            if self._brokers.wait(enough, min(_SCAN_SECONDS, deadline - time.monotonic())):
                 return
-            given = self._client.route.address and self._client.problems
-            if given and self._client.problems[0].hop in (*FINAL_HOPS, "tls"):
-                raise self._client.unreachable()
+            given = self._brokers.route.address and self._brokers.problems
+            if given and self._brokers.problems[0].hop in (*FINAL_HOPS, "tls"):
+                raise self._brokers.unreachable()
             if time.monotonic() >= deadline:
                 found = f"only {len(self.entries())} of {wait} matched in {timeout:g}s; see them with: raydbg ls"
                 raise RaydbgError(found) if self.connected else self._why_not()
 
     def refresh(self) -> None:
-        """Take in brokers that have come, or come back."""
-        brokers = self._client.scan()
-        with self._client.reactor:
+        """Ask for the entries of each broker that is new, or whose link was lost."""
+        brokers = self._brokers.scan()
+        with self._brokers.reactor:
             for broker in brokers:
                 known = self._parts.get(broker.welcome.broker)
                 if not self._closed.is_set() and (known is None or known.stream.closed):
                     request = m.List(selector=self._selector.text, running=self._running, follow=self._follow)
                     part = self._parts[broker.welcome.broker] = _Part(broker, broker.open(request))
                     part.stream.on_change = partial(self._take, part)
-            self._client.wait(lambda: all(each.complete or each.stream.closed for each in self._parts.values()))
+            self._brokers.wait(lambda: all(each.complete or each.stream.closed for each in self._parts.values()))
 
     def keep_fresh(self) -> View:
         """Go on looking for brokers, on a thread, until the view is closed."""
@@ -108,24 +105,24 @@ class View:
                     failures = 0
                 except RaydbgError as error:
                     failures += 1
-                    if self._client.closed or getattr(error, "hop", "") in FINAL_HOPS:
+                    if self._brokers.is_final(error):
                         return
 
         threading.Thread(target=run, name="raydbg-view", daemon=True).start()
         return self
 
     def changed(self, since: int, timeout: float = math.inf) -> bool:
-        return self._client.wait(lambda: self.version != since, timeout)
+        return self._brokers.wait(lambda: self.version != since, timeout)
 
     def close(self) -> None:
         self._closed.set()
-        with self._client.reactor:
+        with self._brokers.reactor:
             for part in self._parts.values():
                 part.stream.close()
 
     def _why_not(self) -> RaydbgError:
         fault = next((part.stream.fault for part in self._parts.values() if part.stream.fault), None)
-        return Unreachable(fault.text) if fault else self._client.unreachable()
+        return Unreachable(fault.text) if fault else self._brokers.unreachable()
 
     def _take(self, part: _Part) -> None:
         now = time.time()
@@ -139,3 +136,21 @@ class View:
         if part.stream.fault is not None:
             part.entries.clear()
         self.version += 1
+
+
+def load_view(
+    brokers: BrokerSet,
+    selector: str | None,
+    *,
+    running: bool = False,
+    wait: int | None = None,
+    timeout: float | None = None,
+) -> View:
+    """With `wait`, block until a broker is up and that many entries match; the view then stays current."""
+    view = View(brokers, Selector(selector), running=running, follow=wait is not None)
+    try:
+        view.load(wait, math.inf if timeout is None else timeout)
+    except BaseException:
+        view.close()
+        raise
+    return view

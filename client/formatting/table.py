@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from rich.cells import cell_len, set_cell_size
 
-from ...protocol.entry import Entry, place
+from ...protocol.ls_entry import Entry, place
 from ...protocol.messages import Skip
 from ...protocol.spelling import count, format_duration, format_ranges, format_ranks, name_ranks
 from ...protocol.text import one_line

@@ -1,0 +1,1 @@
+"""The brokers that a route leads to, and the entries that they list."""

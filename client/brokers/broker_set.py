@@ -1,0 +1,117 @@
+"""The brokers that one route leads to: finding them, asking them, and waiting for their answers."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import threading
+import time
+from typing import Callable
+
+from ...protocol import messages as m
+from ...protocol.codec import Message
+from ...protocol.errors import RaydbgError, Unreachable
+from ...protocol.mux import Stream
+from ...transport.dial import whoami
+from ...transport.reactor import Reactor
+from ..routes.finder import BrokerHandle, Finder
+from ..routes.route import Route
+
+# Trying again cannot mend a failure at these hops, and repeated logins count as intrusion at some sites.
+FINAL_HOPS = ("token", "version", "login", "remote")
+
+
+class BrokerSet:
+    """Thread-safe. One thread of its own polls the links, and every other thread waits for that one's news."""
+
+    def __init__(self, route: Route) -> None:
+        self.route = route
+        self.who = whoami()
+        self.reactor = Reactor()
+        self.problems: list[m.Problem] = []  # Brokers that the last scan knew of but could not reach.
+        self.closed = False
+        self._scanning = threading.Lock()
+        self._finder: Finder
+        if route.is_pipe:
+            from ..routes.pipe import PipeFinder
+
+            self._finder = PipeFinder(self.reactor, route)
+        else:
+            from ..routes.direct import DirectFinder
+
+            self._finder = DirectFinder(self.reactor, route.address)
+        # It answers pings while the program does something else, so that sessions are not taken for dead.
+        self._thread = threading.Thread(target=self.reactor.drive_until, args=(lambda: self.closed,), daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        with self.reactor:
+            self.closed = True
+            self.reactor.notify()
+        self._thread.join()
+        self.reactor.abandon()
+        self._finder.close()
+
+    def ask(self, request: m.Request, brokers: list[BrokerHandle] | None = None) -> list[Message | None]:
+        """Send each broker the request, and give each one's answer."""
+        brokers = self.brokers() if brokers is None else brokers
+        with self.reactor:
+            streams = [each.open(dataclasses.replace(request)) for each in brokers]
+        try:
+            return [self.receive(stream) for stream in streams]
+        except Unreachable as error:
+            raise Unreachable(f"{error}, so it is unknown whether the request was carried out") from None
+        finally:
+            with self.reactor:
+                for stream in streams:
+                    stream.close()
+
+    def receive(self, stream: Stream) -> Message | None:
+        """The stream's next message; None if it has closed without a fault."""
+        with self.reactor:
+            while (message := stream.receive()) is None and not stream.closed:
+                self.wait(lambda: stream.readable)
+        if message is None and stream.fault is not None:
+            raise (Unreachable if stream.fault.code == m.LINK_LOST else RaydbgError)(stream.fault.text)
+        return message
+
+    def wait(self, done: Callable[[], object], timeout: float = math.inf) -> bool:
+        """Block until `done()`, which runs under the lock. It waits in short spells, so Ctrl-C works on Windows too."""
+        deadline = time.monotonic() + timeout
+        while not self.reactor.wait(done, min(0.5, deadline - time.monotonic()), drive=False):
+            if self.closed:
+                raise RaydbgError("the client is closed")
+            if time.monotonic() >= deadline:
+                return False
+        return True
+
+    def scan(self) -> list[BrokerHandle]:
+        with self._scanning:
+            if self.closed:
+                raise RaydbgError("the client is closed")
+            self.reactor.check()
+            brokers, self.problems = self._finder.scan()
+        return brokers
+
+    def brokers(self) -> list[BrokerHandle]:
+        if brokers := self.scan():
+            return brokers
+        raise self.unreachable()
+
+    def unreachable(self) -> Unreachable:
+        if self.problems:
+            text = self.problems[0].text
+            return Unreachable(
+                text if "; " in text.rpartition(")")[2] else f"{text}. Try: raydbg doctor",
+                self.problems[0].hop,
+            )
+        if self.route.is_pipe:
+            return Unreachable(f"no broker is running beyond `{self.route}`. Try: raydbg doctor")
+        return Unreachable(
+            "no broker is running here (Ray's lasts from the first pause to the cluster's end); "
+            "for a job elsewhere add --ssh HOST, or without Ray run: raydbg broker start"
+        )
+
+    def is_final(self, error: RaydbgError) -> bool:
+        """Whether a scan that raised this error is not worth repeating."""
+        return self.closed or self.reactor.failure is not None or getattr(error, "hop", "") in FINAL_HOPS

@@ -1,0 +1,22 @@
+"""The error for a selector that had to match exactly one pause."""
+
+from __future__ import annotations
+
+from ...protocol.errors import RaydbgError
+from ...protocol.ls_entry import Entry
+from ...protocol.text import one_line
+
+_CANDIDATES_SHOWN = 20
+
+
+def no_single_match(selector: str | None, entries: list[Entry]) -> RaydbgError:
+    if not entries:
+        what = f"no pause matches {selector!r}" if selector not in (None, "all") else "nothing is paused"
+        return RaydbgError(f"{what}; see what there is with `raydbg ls`, or wait with `raydbg ls --wait 1`")
+    rows = [
+        one_line(f"  {each.id}  {each.name}  {each.where}  {each.host}")
+        + f"  rank {each.rank}" * (each.rank is not None)
+        for each in entries[:_CANDIDATES_SHOWN]
+    ]
+    rows += [f"  and {len(entries) - len(rows)} more"] * (len(entries) > len(rows))
+    return RaydbgError("\n".join([f"{len(entries)} pauses match; name one by its id:", *rows]))
