@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from raydbg.worker_hook import link
+from raydbg.worker_hook.process import link
 from tests.support.world import free_port
 
 from .measure import Samples, cpu_seconds, milliseconds, new_world, record
@@ -15,7 +15,8 @@ from .measure import Samples, cpu_seconds, milliseconds, new_world, record
 REAL, FLAT, TREE = "real", "simulated, flat", "simulated, tree"
 FORKS = """
     import os
-    import raydbg.worker_hook.agent, raydbg.worker_hook.entry
+    from raydbg.worker_hook.hooks import ways_in
+    from raydbg.worker_hook.process import handlers, triggers
     for rank in range({count}):
         if os.fork() == 0:
             os.environ["RANK"] = str(rank)

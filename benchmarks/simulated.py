@@ -16,7 +16,8 @@ from raydbg.protocol.errors import Unreachable
 from raydbg.protocol.ls_entry import Entry
 from raydbg.transport import home
 from raydbg.transport.dial import backoff, dial
-from raydbg.worker_hook import describe, link
+from raydbg.worker_hook.frameworks import describe
+from raydbg.worker_hook.process import link
 
 DIALLERS = ThreadPoolExecutor(8)  # One process cannot dial for all at once; `storm.py` measures that.
 

@@ -7,7 +7,7 @@ import ssl
 import time
 
 from raydbg.transport.dial import TIMEOUT_SECONDS, backoff
-from raydbg.worker_hook import link
+from raydbg.worker_hook.process import link
 from tests.support.world import free_port
 
 from .measure import cpu_seconds, new_world, record

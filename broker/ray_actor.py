@@ -36,8 +36,12 @@ class BrokerActor:
         broker.on_new_address()
 
 
-def start(publish: Callable[[str], None], uplink: str) -> None:
-    """Start the actor unless it exists. It needs no CPU, so it starts while paused tasks hold them all."""
+def start(publish: object, uplink: str) -> None:
+    """Start the actor unless it exists. It needs no CPU, so it starts while paused tasks hold them all.
+
+    `publish` must unpickle as the actor's function of that name. The head may have another release of raydbg, and Ray
+    names `BrokerActor` to it by this module's path, so that path and the actor's arguments never change.
+    """
     import ray
 
     ray.remote(BrokerActor).options(

@@ -3,8 +3,8 @@ import signal
 
 import pytest
 
-from .support.cluster import Cluster
-from .support.world import World, eventually
+from tests.support.cluster import Cluster
+from tests.support.world import World, eventually
 
 # A shell starts background jobs with SIGINT ignored, and children inherit that. Ctrl-C and ray.cancel need it.
 signal.signal(signal.SIGINT, signal.default_int_handler)

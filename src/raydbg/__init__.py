@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from .protocol.errors import RaydbgError, Unreachable
     from .protocol.ls_entry import Entry
     from .protocol.version import __version__ as __version__
-    from .worker_hook.boot import install, post_mortem, set_trace
+    from .worker_hook.hooks.boot import install, post_mortem, set_trace
 
 _MODULES = {
     "__version__": "protocol.version",
@@ -22,9 +22,9 @@ _MODULES = {
     "Entry": "protocol.ls_entry",
     "RaydbgError": "protocol.errors",
     "Unreachable": "protocol.errors",
-    "install": "worker_hook.boot",
-    "post_mortem": "worker_hook.boot",
-    "set_trace": "worker_hook.boot",
+    "install": "worker_hook.hooks.boot",
+    "post_mortem": "worker_hook.hooks.boot",
+    "set_trace": "worker_hook.hooks.boot",
 }
 
 

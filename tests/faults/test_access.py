@@ -16,8 +16,7 @@ from raydbg.protocol import frames, limits
 from raydbg.protocol.address import parse_address
 from raydbg.protocol.messages import SUBPROTOCOL
 from raydbg.transport.dial import dial
-
-from ..support.world import PATIENCE, eventually
+from tests.support.world import PATIENCE, eventually
 
 UPGRADE = {
     "Connection": "Upgrade",

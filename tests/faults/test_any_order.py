@@ -11,10 +11,11 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from raydbg.broker.switchboard import Switchboard
 from raydbg.protocol import messages as m
 from raydbg.protocol.ls_entry import Entry
-from raydbg.worker_hook.agent import Agent
-from raydbg.worker_hook.pause import Pause, Stop
-
-from ..test_broker_core import Dialler
+from raydbg.worker_hook.pausing.pause import Pause
+from raydbg.worker_hook.process.agent import Agent
+from raydbg.worker_hook.process.handlers import HANDLERS
+from raydbg.worker_hook.tracing.stop import Cause, Stop
+from tests.support.dialler import Dialler
 
 IDS, USERS = ("first", "second"), ("ada", "bob", "eve")
 
@@ -22,12 +23,12 @@ IDS, USERS = ("first", "second"), ("ada", "bob", "eve")
 class Sessions(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
-        self.agent = Agent()
+        self.agent = Agent(HANDLERS)
         self.holders = dict.fromkeys(IDS)  # The model.
         self.streams = {}
         for number, name in enumerate(IDS):
-            pause = self.agent.pauses[number] = Pause(self.agent, Entry(name), None, threading.current_thread())
-            pause._arrive(Stop("breakpoint", [(sys._getframe(), 1)]))
+            pause = self.agent._pauses[number] = Pause(self.agent, Entry(name), threading.current_thread(), None)
+            pause._arrive(Stop(Cause.BREAKPOINT, [(sys._getframe(), 1)]))
         self.worker = None
         self.restart_broker()
 
@@ -106,7 +107,7 @@ class Sessions(RuleBasedStateMachine):
         def seen(entries):
             return {each.id: (each.holder, each.state, each.resumes_at is not None) for each in entries}
 
-        assert seen(pause.entry for pause in self.agent.pauses.values()) == wanted
+        assert seen(pause.entry for pause in self.agent.pauses()) == wanted
         assert seen(self.board.registry.entries.values()) == (wanted if self.worker else {})
         assert sum(self.board.registry.stopped_at.values()) == len(self.board.registry.entries)
 

@@ -15,9 +15,8 @@ from raydbg.protocol.errors import Unreachable
 from raydbg.protocol.ls_entry import Entry
 from raydbg.transport.dial import dial
 from raydbg.transport.reactor import Link, Reactor
-
-from ..support.network import Network
-from ..support.world import PATIENCE, eventually
+from tests.support.network import Network
+from tests.support.world import PATIENCE, eventually
 
 
 @pytest.fixture

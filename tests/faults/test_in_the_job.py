@@ -7,12 +7,13 @@ import sys
 import psutil
 import pytest
 
-from ..support.editor import Gateway
-from ..support.world import eventually, need
+from tests.support.editor import Gateway
+from tests.support.world import eventually, need
 
 INJECTED = """
     import json, os, sys, threading
-    import raydbg.worker_hook.agent, raydbg.worker_hook.entry
+    from raydbg.worker_hook.hooks import ways_in
+    from raydbg.worker_hook.process import handlers, triggers
     def work():
         value = 41
         breakpoint()
@@ -29,7 +30,8 @@ INJECTED = """
     def step_of(frame, event):
         module, name = frame.f_globals.get("__name__", ""), frame.f_code.co_name
         # The guard itself, and the doors that lead into and out of it, have nothing behind them.
-        door = module.endswith((".boot", ".guard")) or name in ("__enter__", "__exit__", "_go", "_serve")
+        door = module.endswith((".boot", ".ways_in", ".guard"))
+        door = door or name in ("__enter__", "__exit__", "_go", "_run_thread", "_serve")
         if event == "call" and module.startswith("raydbg.") and not door:
             return f"{module}:{frame.f_code.co_firstlineno}"
     steps = set()
@@ -89,7 +91,8 @@ def test_a_process_that_holds_the_gil_for_over_a_minute_keeps_its_sessions(world
 
 
 def test_forks_while_attached_and_stepping_leave_the_session_alone(world, broker):
-    job, session = world.session("""
+    job, session = world.session(
+        """
         import os, time
         breakpoint()
         child = os.fork()
@@ -97,7 +100,9 @@ def test_forks_while_attached_and_stepping_leave_the_session_alone(world, broker
             print("child runs on")
             time.sleep(600)
         print("parent")
-    """)
+    """,
+        PYTHONWARNINGS="ignore:This process:DeprecationWarning",
+    )  # Python 3.12 warns of a fork beside the link thread.
     assert session.run("os.waitpid(pid, 0)[1] if (pid := os.fork()) else None") == "0\n"
     session.run("n")
     assert "job.py(4)" in session.run("n")

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from ..support.world import eventually
+from tests.support.world import eventually
 
 PREEMPTED = """
     import signal, sys, time

@@ -10,9 +10,8 @@ import psutil
 import pytest
 
 import raydbg
-
-from ..support.network import Network
-from ..support.world import PATIENCE, eventually, free_port
+from tests.support.network import Network
+from tests.support.world import PATIENCE, eventually, free_port
 
 PROCESSES, FAULTS, WARM_UP = 50, 1000, 200
 JOB = f"""

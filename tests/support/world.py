@@ -18,6 +18,7 @@ import raydbg
 
 # Seconds. Every wait in the tests is for a condition, and gives up after this long.
 PATIENCE = int(os.environ.get("TEST_PATIENCE", "90"))
+ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
 _WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
 _PORTS = iter(range(25000 + 500 * _WORKER, 25500 + 500 * _WORKER))
@@ -49,6 +50,12 @@ def free_port():
 def line_of(file, text):
     (number,) = [n for n, line in enumerate(Path(file).read_text("latin-1").splitlines(), 1) if text in line]
     return number
+
+
+def spoil(address, part):
+    """The same join string, with one digit of the token or the pin changed."""
+    position = address.index("@") - 1 if part == "token" else len(address) - 1
+    return address[:position] + "01"[address[position] == "0"] + address[position + 1 :]
 
 
 def kill_tree(pid):

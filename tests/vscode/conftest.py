@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from ..support.world import PATIENCE, free_port, need
+from tests.support.world import PATIENCE, free_port, need
 
 SETTINGS = {
     "chat.disableAIFeatures": True,

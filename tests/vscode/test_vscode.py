@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from ..support.editor import Gateway
-from ..support.world import eventually, line_of
+from tests.support.editor import Gateway
+from tests.support.world import eventually, line_of
 
 pytestmark = [pytest.mark.vscode, pytest.mark.timeout(600)]
 

@@ -18,14 +18,21 @@ from typing import Any
 
 from ...protocol.dap import Json
 from ...protocol.errors import RaydbgError
-from .. import evaluate
+from ..inspection import evaluate
+from ..support.fork import PerProcess
 
 OLDEST = (1, 8, 21)
 REQUESTS = ("scopes", "variables", "evaluate", "setVariable", "setExpression", "completions")
 _MEND = "run `pip install 'debugpy>=1.8.21,<1.9'` in the job's environment; `raydbg attach` works meanwhile"
 
-_lock = threading.RLock()
-_debugger: Any = None
+
+class _Pydevd:
+    def __init__(self) -> None:
+        self.loading = threading.RLock()
+        self.debugger: Any = None
+
+
+_pydevd = PerProcess(_Pydevd)
 _replies = threading.local()
 
 
@@ -38,9 +45,9 @@ class _Writer:
 
 def load() -> None:
     """Raises RaydbgError, with the mend, if debugpy is missing or cannot be used."""
-    global _debugger
-    with _lock:
-        if _debugger is not None:
+    state = _pydevd.value
+    with state.loading:
+        if state.debugger is not None:
             return
         try:
             import debugpy
@@ -49,7 +56,7 @@ def load() -> None:
         if tuple(map(int, re.findall(r"\d+", debugpy.__version__)[:3])) < OLDEST:
             raise RaydbgError(f"the job's debugpy {debugpy.__version__} is too old; {_MEND}")
         try:
-            _debugger = _start()
+            state.debugger = _start()
         except (ImportError, AttributeError, TypeError) as error:
             raise RaydbgError(f"the job's debugpy {debugpy.__version__} cannot be used ({error}); {_MEND}") from None
 
@@ -110,12 +117,13 @@ class Shown:
         from _pydevd_bundle.pydevd_constants import get_current_thread_id
         from _pydevd_bundle.pydevd_frame_utils import FramesList
 
+        self._debugger = _pydevd.value.debugger
         listed = FramesList()
         for frame in frames:
             listed.append(frame)
         self._thread = get_current_thread_id(threading.current_thread())
         self._tracking = contextlib.ExitStack()
-        tracker = self._tracking.enter_context(_debugger.suspended_frames_manager.track_frames(_debugger))
+        tracker = self._tracking.enter_context(self._debugger.suspended_frames_manager.track_frames(self._debugger))
         tracker.track(self._thread, listed)
         self.frame_ids: list[int] = [BaseSchema._translate_id_to_dap(id(frame)) for frame in frames]
 
@@ -125,8 +133,8 @@ class Shown:
 
         messages = _replies.messages = []
         try:
-            PyDevJsonCommandProcessor(from_json).process_net_command_json(_debugger, json.dumps(request))
-            _debugger.process_internal_commands((self._thread,))
+            PyDevJsonCommandProcessor(from_json).process_net_command_json(self._debugger, json.dumps(request))
+            self._debugger.process_internal_commands((self._thread,))
         finally:
             del _replies.messages
         if (error := vars(_replies).pop("for_the_job", None)) is not None:
@@ -135,11 +143,3 @@ class Shown:
 
     def close(self) -> None:
         self._tracking.close()
-
-
-def _after_fork() -> None:
-    global _debugger, _lock
-    _debugger, _lock = None, threading.RLock()
-
-
-os.register_at_fork(after_in_child=_after_fork)

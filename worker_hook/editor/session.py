@@ -6,7 +6,7 @@ import dataclasses
 import os
 import zlib
 from functools import partial
-from typing import Callable
+from typing import Callable, Protocol
 
 from ...protocol import dap, limits
 from ...protocol import messages as m
@@ -14,13 +14,13 @@ from ...protocol.codec import Message
 from ...protocol.dap import Json
 from ...protocol.errors import RaydbgError
 from ...protocol.mux import Stream
-from .. import capture, evaluate, frames
-from ..holder import Holder
-from ..pause import Pause
-from ..reprs import describe_error
-from ..tracer import Go, Motion
-from . import pydevd_adapter
-from .gutter import Gutter
+from ...transport.reactor import Reactor
+from ..inspection import evaluate, frames
+from ..inspection.reprs import describe_error
+from ..pausing.pause import Pause
+from ..pausing.session_stream import SessionStream
+from ..tracing.motion import Go, Motion
+from . import gutter, pydevd_adapter
 from .stopped import Stopped
 
 _MOVES = {"continue": Go.CONTINUE, "next": Go.NEXT, "stepIn": Go.STEP, "stepOut": Go.OUT}
@@ -31,29 +31,40 @@ def _thread_id(pause: Pause) -> int:
     return zlib.crc32(pause.entry.id.encode()) % 0x7FFFFFFF + 1
 
 
-class EditorSession(Holder):
+class Process(Protocol):
+    """What an editor needs of the process that it is attached to."""
+
+    reactor: Reactor
+    takers: list[Callable[[Pause], None]]  # The first of them gets each stop that nobody holds.
+
+    def pauses(self) -> list[Pause]: ...
+    def run_aside(self, work: Callable[[], None]) -> None: ...
+
+
+class EditorSession(SessionStream):
     """Runs under the lock, except for the errands that it gives to paused threads."""
 
-    def __init__(self, pause: Pause, stream: Stream, request: m.Attach) -> None:
-        super().__init__(pause.agent.reactor, stream, request)
+    def __init__(self, process: Process, pause: Pause, stream: Stream, request: m.Attach) -> None:
+        super().__init__(process.reactor, stream, request)
         self.who += dap.EDITOR
-        self.whole_process = request.whole_process
-        self._agent = pause.agent
-        self._pauses: dict[int, Pause] = {}
+        self._process = process
+        self._pauses: dict[int, Pause] = {}  # By the editor's thread id.
         self._stops: dict[Pause, Stopped] = {}
-        self._gutter = Gutter(lambda text: self._send(dap.output(text), droppable=True))
+        self._gutter = gutter.Gutter(lambda text: self._send(dap.output(text), droppable=True))
         self._configured = False
         self._my_code = True
-        self._agent.editors.append(self)
-        for each in list(self._agent.pauses.values()) if self.whole_process else [pause]:
-            if each is pause or (each.holder is None and (each.stop is not None or each.awaited)):
-                self.adopt(each)
+        if request.whole_process:
+            process.takers.append(self._adopt)
+        for each in process.pauses() if request.whole_process else [pause]:
+            if each is pause or (each.session is None and (each.stop is not None or each.is_awaited)):
+                self._adopt(each)
         stream.send(m.Attached(pause.entry))
 
-    def adopt(self, pause: Pause) -> None:
+    def _adopt(self, pause: Pause) -> None:
         self._pauses[_thread_id(pause)] = pause
         pause.take(self)
-        pause.tracer.breakpoints = self._gutter
+        pause.heed_nobody()  # A breakpoint from an earlier prompt would have no dot in the gutter.
+        pause.heed(self._gutter)
         if self._configured:
             self._send(dap.event("thread", reason="started", threadId=_thread_id(pause)))
             self.on_stop(pause)
@@ -63,7 +74,7 @@ class EditorSession(Holder):
             pause.post(partial(self._present, pause))
 
     def on_resume(self, pause: Pause) -> None:
-        self._forget_stop(pause)
+        self._stops.pop(pause, None)
 
     def on_end(self, pause: Pause, why: str) -> None:
         self._part_with(pause, m.Ended("finished", why))
@@ -72,7 +83,9 @@ class EditorSession(Holder):
         self._part_with(pause, fault)
 
     def on_leave(self, *, lost: bool) -> None:
-        self._agent.editors.remove(self)
+        if self._adopt in self._process.takers:
+            self._process.takers.remove(self._adopt)
+        self._gutter.clear()
         for pause in list(self._pauses.values()):
             self._release(pause, lost)
 
@@ -84,15 +97,12 @@ class EditorSession(Holder):
 
     def _release(self, pause: Pause, lost: bool) -> None:
         self._pauses = {key: each for key, each in self._pauses.items() if each is not pause}
-        self._forget_stop(pause)
-        pause.tracer.breakpoints = None
-        if not lost and pause.stop is None:
-            pause.tracer.motion = Motion(Go.CONTINUE)
+        if (stopped := self._stops.pop(pause, None)) is not None and pause.stop is not None:
+            pause.post(stopped.close)  # Before the next editor shows the same frames to pydevd.
+        pause.heed_nobody()
+        if not lost:
+            pause.cancel_step()
         pause.let_go(self, lost=lost)
-
-    def _forget_stop(self, pause: Pause) -> None:
-        if (stopped := self._stops.pop(pause, None)) is not None:
-            stopped.shown.close()
 
     def _send(self, message: Json, *, droppable: bool = False) -> None:
         with self._reactor:
@@ -123,7 +133,7 @@ class EditorSession(Holder):
                 self.on_stop(pause)
             return {}
         elif command == "setBreakpoints":
-            return self._set_breakpoints(arguments)
+            self._set_breakpoints(request, arguments)
         elif command == "threads":
             return {"threads": [{"id": key, "name": _name(each)} for key, each in self._pauses.items()]}
         elif command == "stackTrace":
@@ -135,14 +145,16 @@ class EditorSession(Holder):
             texts = (each.sources[reference] for each in self._stops.values() if each.sources.get(reference))
             return {"content": next(texts, "# The job has no source for this code.\n"), "mimeType": "text/x-python"}
         elif command == "exceptionInfo":
-            return self._stops[self._pauses[arguments["threadId"]]].exception()
+            pause = self._pauses[arguments["threadId"]]
+            exception = self._stops[pause].exception
+            pause.post(partial(self._respond, request, lambda: [dap.response(request, **exception())]))
         elif command in pydevd_adapter.REQUESTS:
             self._inspect(request, arguments)
         elif command in _MOVES:
             return self._move(self._pauses[arguments["threadId"]], _MOVES[command])
         elif command == "pause":
             pause = self._pauses[arguments["threadId"]]
-            pause.interrupt() if pause.stop is None else pause.interrupter.fire()
+            pause.interrupt() if pause.stop is None else pause.interrupt_expression()
             return {}
         elif command == "disconnect":
             self._disconnect(request, stay=bool(arguments.get("suspendDebuggee") or arguments.get("restart")))
@@ -166,21 +178,25 @@ class EditorSession(Holder):
         else:
             self._send(dap.response(request, cwd=os.getcwd()))
 
-    def _set_breakpoints(self, arguments: Json) -> Json:
+    def _set_breakpoints(self, request: Json, arguments: Json) -> None:
+        wanted, breakpoints = arguments["source"], arguments.get("breakpoints") or []
+        self._gutter.set(wanted, breakpoints)
+        for pause in self._pauses.values():
+            if pause.stop is None and breakpoints:
+                pause.retrace()
         stacks = [each.stop.stack for each in self._pauses.values() if each.stop is not None]
         running = {frame.f_code.co_filename for stack in stacks for frame, _ in stack}
-        verdicts = self._gutter.set(arguments["source"], arguments.get("breakpoints") or [], running)
-        for pause in self._pauses.values():
-            if pause.stop is None and self._gutter:
-                pause.retrace()
-        return {"breakpoints": verdicts}
+
+        def verify() -> list[Json]:
+            return [dap.response(request, breakpoints=gutter.verify(wanted, breakpoints, running))]
+
+        self._process.run_aside(partial(self._respond, request, verify))
 
     def _move(self, pause: Pause, go: Go) -> Json:
         if pause not in self._stops:
             raise RaydbgError("this thread is not stopped")
-        frame = self._stops[pause].stop.frame
+        frame = self._stops.pop(pause).stop.frame
         motion = Motion(go, None if go is Go.STEP else frame, lines_only=True)
-        self._forget_stop(pause)
         pause.post(lambda: dataclasses.replace(motion, my_code=self._my_code and frames.is_users(frame)))
         return {"allThreadsContinued": False} if go is Go.CONTINUE else {}
 
@@ -189,7 +205,7 @@ class EditorSession(Holder):
         self._send(dap.response(request))
         self.leave(m.Ended("detached"))
         for pause in stopped:
-            pause.interrupter.fire()
+            pause.interrupt_expression()
             pause.post(lambda: Motion(Go.CONTINUE))
 
     def _inspect(self, request: Json, arguments: Json) -> None:
@@ -200,14 +216,19 @@ class EditorSession(Holder):
         stopped = self._stops[owners[0]]
         if not reference:
             request = {**request, "arguments": {**arguments, "frameId": stopped.frames[0]["id"]}}
-        owners[0].post(partial(self._answering, request, partial(self._ask_pydevd, owners[0], stopped, request)))
+        owners[0].post(partial(self._respond, request, partial(stopped.ask_pydevd, owners[0], request)))
 
-    # These run on a paused thread, without the lock.
+    # These run without the lock, and not on the link thread.
 
     def _present(self, pause: Pause) -> None:
+        """Tell the editor of the stop that the calling thread is at."""
         assert pause.stop is not None
+        if pause.session is not self:
+            return
         with self._reactor:
-            self._forget_stop(pause)
+            earlier = self._stops.pop(pause, None)
+        if earlier is not None:
+            earlier.close()
         try:
             pydevd_adapter.load()
         except RaydbgError as error:
@@ -215,45 +236,25 @@ class EditorSession(Holder):
                 self.leave(m.Ended("detached", str(error)))
             return
         stopped = Stopped(pause.stop)
+        pause.before_leaving_stop(stopped.close)
+        event = stopped.event(_thread_id(pause))
         with self._reactor:
-            self._stops[pause] = stopped
-            if pause.holder is not self:
-                self._forget_stop(pause)
+            if pause.session is self:
+                self._stops[pause] = stopped
+                if pause.stop.header:
+                    self._send(dap.output(pause.stop.header))
+                self._send(event)
                 return
-            if pause.stop.header:
-                self._send(dap.output(pause.stop.header))
-            self._send(stopped.event(_thread_id(pause)))
+        stopped.close()
 
-    def _answering(self, request: Json, work: Callable[[], None]) -> None:
+    def _respond(self, request: Json, work: Callable[[], list[Json]]) -> None:
         try:
-            work()
+            for message in work():
+                self._send(message)
         except BaseException as error:
             if evaluate.must_propagate(error):
                 raise
-            self._send(dap.failure(request, describe_error(error)))
-
-    def _ask_pydevd(self, pause: Pause, stopped: Stopped, request: Json) -> None:
-        printed: list[str] = []
-        room = limits.OUTPUT_CHARS
-
-        def write(text: str) -> None:
-            nonlocal room
-            if room > 0:
-                printed.append(text[:room] + "\n[Output is cut here.]\n" * (len(text) >= room))
-                room -= len(text)
-
-        outer = capture.start(pause.ident, capture.Route(write, lambda: ""))
-        try:
-            replies = pause.interrupter.run(partial(stopped.shown.answer, request))
-        finally:
-            capture.stop(pause.ident, outer)
-        if printed:
-            self._send(dap.event("output", category="stdout", output="".join(printed)))
-        reply = next((each for each in replies if each["type"] == "response"), None)
-        if reply is None:
-            raise RaydbgError("debugpy gave no answer")
-        stopped.note_references(reply.get("body") or {})
-        self._send(reply)
+            self._send(dap.failure(request, str(error) if isinstance(error, RaydbgError) else describe_error(error)))
 
 
 def _name(pause: Pause) -> str:

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable
 
 from ...protocol import commands
-from ..evaluate import Scope
+from ..inspection.evaluate import Scope
 
 _MOST = 500
 _PATH = r"""(?<![\w.)\]])([^\W\d]\w*(?:\.\w+|\[(?:-?\d+|'[^'\\]*'|"[^"\\]*")\])*)"""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-import time
 from collections import deque
 from functools import partial
 from typing import TYPE_CHECKING
@@ -11,23 +10,28 @@ from typing import TYPE_CHECKING
 from ...protocol import messages as m
 from ...protocol.codec import Message
 from ...protocol.mux import Stream
-from .. import capture, frames, guard
-from ..holder import Holder
-from ..tracer import Motion
+from ...transport.reactor import Reactor
+from ..inspection import capture, frames
+from ..pausing.pause import Pause
+from ..pausing.session_stream import SessionStream
+from ..support import guard
+from ..tracing.motion import Motion
+from .front import RemoteSteps
 from .observers import Observers
 from .transcript import Transcript
 
 if TYPE_CHECKING:
-    from ..pause import Pause
     from .debugger import Debugger
 
 _FLUSH_SECONDS = 0.05
 _STUCK_SECONDS = 1.0
 
 
-class TerminalSession(Holder):
-    def __init__(self, console: Console, stream: Stream, request: m.Attach) -> None:
-        super().__init__(console.pause.agent.reactor, stream, request)
+class TerminalSession(SessionStream):
+    """The console listens to the pause itself, so this has only to end with it."""
+
+    def __init__(self, console: Console, reactor: Reactor, stream: Stream, request: m.Attach) -> None:
+        super().__init__(reactor, stream, request)
         self.request = request
         self._console = console
 
@@ -37,23 +41,36 @@ class TerminalSession(Holder):
     def on_leave(self, *, lost: bool) -> None:
         self._console.on_leave(self, lost=lost)
 
+    def on_stop(self, pause: Pause) -> None:
+        pass
+
+    def on_resume(self, pause: Pause) -> None:
+        pass
+
+    def on_end(self, pause: Pause, why: str) -> None:
+        self.leave(m.Ended("finished", why))
+
+    def give_up(self, pause: Pause, fault: m.Fault) -> None:
+        self.leave(fault)
+
 
 class Console:
-    def __init__(self, pause: Pause) -> None:
+    def __init__(self, pause: Pause, reactor: Reactor, remote_steps: RemoteSteps) -> None:
         self.pause = pause
         self.transcript = Transcript()
         self.session: TerminalSession | None = None
-        self._reactor = pause.agent.reactor
+        self._reactor = reactor
+        self._remote_steps = remote_steps
         self._observers = Observers()
         self._debugger: Debugger | None = None
         self._client: str | None = None  # Whose commands `_accepted` counts.
-        self._accepted = 0
-        self._lost = False
-        self._lines: deque[str | None] = deque()
+        self._accepted = 0  # The number of the last command that has arrived.
+        self._lost = False  # The last session ended with a lost link.
+        self._lines: deque[str | None] = deque()  # Commands that wait to run.
         self._completion: m.Complete | None = None
-        self._prompt: m.Prompt | None = None
+        self._prompt: m.Prompt | None = None  # The one that is waiting for a line.
         self._follow: m.Follow | None = None
-        self._busy: str | None = None
+        self._busy: str | None = None  # The command that is running.
         self._asking = self._flushing = False
 
     # These run under the lock.
@@ -64,7 +81,7 @@ class Console:
         if not returning:
             self._client, self._accepted, self._prompt = request.client, 0, None
             self._lines.clear()
-        session = self.session = TerminalSession(self, stream, request)
+        session = self.session = TerminalSession(self, self._reactor, stream, request)
         self.pause.take(session)
         stream.send(m.Attached(self.pause.entry, self._accepted if returning else None))
         if returning or self._lost or request.interactive:
@@ -74,10 +91,10 @@ class Console:
         if self._follow is not None and returning:
             stream.send(self._follow)
         if self.pause.stop is None:
-            stream.send(m.Running(self.pause.tracer.motion.stepping))
+            stream.send(m.Running(self.pause.is_stepping))
         elif self._prompt is not None:
             stream.send(self._prompt)
-        elif not returning or not (self._busy or self._lines or self.pause.errands):
+        elif not returning or not (self._busy or self._lines or self.pause.has_errands):
             if self._busy and not self._asking:
                 stream.send(m.Output(f"Still running: {self._busy[:200]} (Ctrl-C interrupts it)\n", "note"))
             self.pause.post(self._greet)
@@ -108,21 +125,24 @@ class Console:
             self._client = None
         self.pause.let_go(session, lost=lost)
 
-    def on_resume(self, motion: Motion) -> None:
+    def on_stop(self, pause: Pause) -> None:
+        pause.post(self._show_stop)
+
+    def on_resume(self, pause: Pause) -> None:
         self._prompt = None
         self._flush()
         if self._follow is not None:
             self._broadcast(self._follow)
-        self._broadcast(m.Running(motion.stepping))
-        if motion.stepping and self.session is not None and self.session.request.echo:
+        self._broadcast(m.Running(pause.is_stepping))
+        if pause.is_stepping and self.session is not None and self.session.request.echo:
             capture.start(self.pause.ident, capture.Route(self.transcript.write, also_to_log=True))
             self._keep_flushing()
 
-    def close(self, why: str) -> None:
+    def on_end(self, pause: Pause, why: str) -> None:
         self._flush()
         self._observers.close(why)
         if self._debugger is not None:
-            self._debugger.close()
+            self._debugger.close_breakpoints()
 
     def _broadcast(self, message: Message) -> None:
         if self.session is not None and getattr(message, "style", "") != "command":
@@ -134,12 +154,12 @@ class Console:
             self._broadcast(output)
 
     def _keep_flushing(self) -> None:
-        """Output goes with the next prompt; this gets it out of a command that takes its time."""
+        """Output is usually sent together with the next prompt. This sends it early while a command takes long."""
 
         def tick() -> None:
             self._flushing = False
             self._flush()
-            if self._prompt is None and self.session and (self.pause.stop or self.pause.tracer.motion.stepping):
+            if self._prompt is None and self.session and (self.pause.stop or self.pause.is_stepping):
                 self._keep_flushing()
 
         if not self._flushing:
@@ -161,7 +181,7 @@ class Console:
 
         if pause.stop is None:
             pause.interrupt()
-        elif not pause.interrupter.fire():
+        elif not pause.interrupt_expression():
             return
         self._reactor.call_later(_STUCK_SECONDS, check)
 
@@ -172,36 +192,35 @@ class Console:
         if self._debugger is None:
             from .debugger import Debugger
 
-            self._debugger = Debugger(self)
+            self._debugger = Debugger(self.pause, self, self._remote_steps)
         return self._debugger
 
     @property
     def interactive(self) -> bool:
         return (session := self.session) is None or session.request.interactive
 
-    def on_stop(self) -> Motion | None:
+    def _show_stop(self) -> Motion | None:
         with self._reactor:
             self._follow = None
             self._flush()
             self._broadcast(m.Stopped(self.pause.entry))
-        return self._greet() if self.pause.holder in (None, self.session) else None
+        return self._greet() if self.pause.session in (None, self.session) else None
 
     def follow(self, selector: str) -> None:
         self._follow = m.Follow(selector)
 
     def send(self, message: Message) -> None:
-        """Send bulk data, at the pace that the client reads it."""
         session = self.session
 
         def paced() -> None:
             assert session is not None
-            self.pause.agent.link.wait(lambda: not session.stream.backlog)
+            self.pause.wait(lambda: not session.stream.backlog)
             with self._reactor:
                 if session.left:
                     raise ConnectionError("the link broke during the transfer; run the command again")
                 session.stream.send(message)
 
-        self.pause.interrupter.shielded(paced)
+        self.pause.shielded(paced)
 
     def leave(self, reason: str) -> None:
         def locked() -> None:
@@ -210,11 +229,10 @@ class Console:
                 if self.session is not None:
                     self.session.leave(m.Ended(reason))
 
-        self.pause.interrupter.shielded(locked)
+        self.pause.shielded(locked)
 
     def ask(self, text: str, kind: str = "text") -> str:
-        """Read a line from inside a command. Raises EOFError if the user leaves, or the pause is wanted."""
-        return self.pause.interrupter.shielded(partial(self._ask, text, kind))
+        return self.pause.shielded(partial(self._ask, text, kind))
 
     def _ask(self, text: str, kind: str) -> str:
         pause, client = self.pause, self._client
@@ -222,12 +240,11 @@ class Console:
         try:
             self._show_prompt(text, kind)
             while not self._lines:
-                while pause.errands and pause.errands[0] == self._work:
-                    pause.errands.popleft()
+                pause.withdraw(self._work)  # This loop does that errand's work.
                 self._complete()
-                if pause.errands or self._client != client or time.monotonic() >= pause.deadline:
+                if pause.has_errands or self._client != client or pause.has_timed_out:
                     raise EOFError
-                pause.agent.link.wait(lambda: self._lines or self._completion or pause.errands, 0.5)
+                pause.wait(lambda: self._lines or self._completion or pause.has_errands, 0.5)
         finally:
             self._asking, self._prompt = False, None
         line = self._take_line(text)

@@ -2,52 +2,46 @@
 
 from __future__ import annotations
 
-import bdb
-import dataclasses
-import sys
 from functools import partial
-from typing import TYPE_CHECKING
 
 from ...protocol import commands, limits
 from ...protocol.errors import RaydbgError
-from .. import evaluate, frames, source, torch_adapter
-from ..pause import Stop
-from ..reprs import describe_error
-from ..tracer import Go, Motion, Tracer
+from ..frameworks import torch_adapter
+from ..inspection import evaluate, frames, source
+from ..inspection.reprs import describe_error
+from ..pausing.pause import Pause
+from ..tracing.motion import Go, Motion
+from ..tracing.stop import Cause, Stop
 from . import completion
-from .base import format_traceback
-from .inspecting import Inspecting
-
-if TYPE_CHECKING:
-    from .console import Console
+from .breakpoint_commands import OWNER, BreakpointCommands
+from .embedded_pdb import format_traceback
+from .front import Prompt, RemoteSteps
+from .inspecting import InspectingCommands
 
 _CONTEXT_LINES = 3
 _STYLES = {
     **dict.fromkeys(("list", "longlist", "source"), "source"),
     **dict.fromkeys(("where", "up", "down", "jump"), "stack"),
 }
-_RESUMING = ("next", "step", "return", "until", "continue", "jump", "remote", "get", "abort")
 _ON_THE_CLIENT = ("tasks", "switch", "focus")
 
 
-class Debugger(Inspecting):
-    def __init__(self, console: Console) -> None:
-        super().__init__(console)
+class Debugger(InspectingCommands, BreakpointCommands):
+    def __init__(self, pause: Pause, front: Prompt, remote_steps: RemoteSteps) -> None:
+        super().__init__(pause, front)
+        self.open_breakpoints()
+        self._remote_steps = remote_steps
         self.displays = {}
-        self.nested = 0
+        self.nested = 0  # How many `debug` commands are under way.
         self.cmdqueue = [line.strip() for line in self.rcLines if line.strip() and not line.strip().startswith("#")]
         self._motion: Motion | None = None
         self._shown: Stop | None = None
-        self._scripts: dict[int, list[str]] = {}
         self._hinted: set[str] = set()
 
     @property
     def stop(self) -> Stop:
         assert self.pause.stop is not None
         return self.pause.stop
-
-    def close(self) -> None:
-        self.breakpoints.close()
 
     def completions(self, text: str) -> tuple[int, list[str]]:
         return completion.complete(text, evaluate.Scope(self.frame), list(self.aliases))
@@ -56,7 +50,7 @@ class Debugger(Inspecting):
         stop, fresh = self.stop, self.stop is not self._shown
         self._shown, self.style = stop, "plain"
         self.select(stop.stack)
-        script = self._scripts.get(getattr(self, "currentbp", 0), []) if fresh and stop.cause == "breakpoint" else []
+        script = self.note_hit(stop) if fresh else []
         self.cmdqueue[:0] = [line for line in script if line != "silent"]
         self._set_dollars(stop)
         if "silent" in script:
@@ -66,7 +60,7 @@ class Debugger(Inspecting):
         shown = source.of_frame(self.frame)
         if context and shown.lines:
             self.message("> " + self.format_stack_entry(stop.stack[-1], "\n").partition("\n")[0])
-            self.console.transcript.tell(source.excerpt(*stop.stack[-1], _CONTEXT_LINES), "context")
+            self.front.transcript.tell(shown.excerpt(stop.stack[-1][1], _CONTEXT_LINES), "context")
         else:
             self.print_stack_entry(stop.stack[-1])
             if shown.warning:
@@ -79,32 +73,30 @@ class Debugger(Inspecting):
     def _set_dollars(self, stop: Stop) -> None:
         for name in ("__return__", "_retval", "__exception__", "_exception"):
             self.dollars.pop(name, None)
-        self.tb_lineno = dict(stop.stack) if stop.cause == "failure" else {}
-        if stop.cause == "return":
-            self.dollars.update(__return__=stop.value, _retval=stop.value)
-        elif stop.cause in ("exception", "failure"):
-            error = stop.value if stop.cause == "failure" else stop.value[1]
-            self.dollars.update(__exception__=(type(error), error), _exception=error)
+        self.tb_lineno = dict(stop.stack) if stop.cause is Cause.FAILURE else {}
+        if stop.cause is Cause.RETURN:
+            self.dollars.update(__return__=stop.returned, _retval=stop.returned)
+        elif stop.error is not None:
+            self.dollars.update(__exception__=(type(stop.error), stop.error), _exception=stop.error)
 
     def _show_cause(self, stop: Stop) -> None:
         if stop.header:
             self.message(stop.header)
-        if stop.cause in ("call", "return"):
-            self.message(f"--{stop.cause.title()}--")
-        elif stop.cause == "exception":
-            kind, error, traceback = stop.value
-            self.message("Internal " * (kind is StopIteration and traceback is None) + describe_error(error))
-        elif stop.cause == "failure":
-            self.console.transcript.tell(
-                f"{format_traceback(stop.stack[-30:])}{describe_error(stop.value)}\n", "traceback"
+        if stop.cause in (Cause.CALL, Cause.RETURN):
+            self.message("--Call--" if stop.cause is Cause.CALL else "--Return--")
+        elif stop.error is not None and stop.cause is Cause.EXCEPTION:
+            self.message("Internal " * stop.is_internal + describe_error(stop.error))
+        elif stop.error is not None:
+            self.front.transcript.tell(
+                f"{format_traceback(stop.stack[-30:])}{describe_error(stop.error)}\n", "traceback"
             )
-            if frames.cause_of(stop.value) is not None:
+            if frames.cause_of(stop.error) is not None:
                 self.note("Another exception led to this one; `exceptions` lists them.")
 
     def execute(self, line: str) -> Motion | None:
         self._motion = None
         try:
-            self.pause.interrupter.run(partial(self._dispatch, line))
+            self.pause.interruptibly(partial(self._dispatch, line))
         except RaydbgError as error:
             self.error(error)
         except BaseException as error:
@@ -112,7 +104,7 @@ class Debugger(Inspecting):
         if self.fatal is not None:
             fatal, self.fatal = self.fatal, None
             raise fatal
-        self.pause.tracer.breakpoints = self.breakpoints
+        self.pause.heed(OWNER)
         motion, self._motion = self._motion, None
         if motion is not None:
             self.forget()  # Frames hold the job's tensors.
@@ -143,7 +135,7 @@ class Debugger(Inspecting):
             self.error(f"Usage: {spec.usage}")
         else:
             word = line.strip()
-            if self.console.interactive and word in self.frame.f_locals and word not in self._hinted:
+            if self.front.interactive and word in self.frame.f_locals and word not in self._hinted:
                 self._hinted.add(word)
                 self.note(f"`{word}` is the command {spec.name}; `p {word}` prints the variable.")
             getattr(self, f"do_{spec.name}")(argument)
@@ -177,95 +169,49 @@ class Debugger(Inspecting):
             self.error("You can only jump within the bottom frame")
         elif not arg.isdecimal():
             self.error("The 'jump' command requires a line number")
-        elif self.stop.cause == "hook":  # Python allows a jump only at a trace event, so go to the next one.
+        elif self.stop.cause is Cause.HOOK:  # Python allows a jump only at a trace event, so go to the next one.
             if int(arg) not in frames.lines_of(self.frame.f_code):
                 raise RaydbgError(f"Jump failed: line {arg} has no code in this function")
             self._motion = Motion(Go.JUMP, self.frame, int(arg))
-        elif failure := frames.jump(self.frame, self.stop.cause, int(arg)):
+        elif failure := self.pause.jump(int(arg)):
             self.error(failure)
         else:
-            self.stop.stack[-1] = self.stack[-1] = self.frame, int(arg)
-            self.pause.interrupter.shielded(partial(self.pause.move_to, int(arg)))
+            self.stack[-1] = self.stop.stack[-1]
             self.print_stack_entry(self.stack[-1])
 
     def do_remote(self, arg: str) -> None:
-        from ..ray_glue import stepping
-
-        self.console.follow(stepping.into_next_call(self.pause))
+        self.front.follow(self._remote_steps.into_next_call(self.pause.entry))
         self._motion = Motion(Go.CONTINUE)
 
     def do_get(self, arg: str) -> None:
-        from ..ray_glue import stepping
-
-        self.console.follow(stepping.out_to_caller(self.pause))
+        self.front.follow(self._remote_steps.out_to_caller(self.pause.entry))
         self._motion = Motion(Go.CONTINUE)
 
     def do_detach(self, arg: str) -> None:
         self.cmdqueue.clear()
-        self.console.leave("detached")
+        self.front.leave("detached")
 
     def do_quit(self, arg: str) -> None:
         if self.nested:
             self._motion = Motion(Go.ABORT)
         else:
             self.cmdqueue.clear()
-            self.console.leave("quit")
+            self.front.leave("quit")
 
     def do_run(self, arg: str) -> None:
         self.error("A cluster job cannot restart in place; `abort` fails this task, and `jump` runs lines again")
 
-    def do_clear(self, arg: str) -> None:
-        if arg:
-            file, colon, line = arg.rpartition(":")
-            super().do_clear(f"{self.lookupmodule(file) or file}:{line}" if colon else arg)
-            return
-        try:
-            agreed = self.console.ask("Clear all breaks? ").strip().lower() in ("y", "yes")
-        except EOFError:
-            agreed = False
-        for each in self.breakpoints.clear() if agreed else ():
-            self.message(f"Deleted {each}")
-
-    def do_commands(self, arg: str) -> None:
-        try:
-            number = self.get_bpbynumber(arg or len(bdb.Breakpoint.bpbynumber) - 1).number  # type: ignore[arg-type]
-        except ValueError as error:
-            raise RaydbgError(f"cannot set commands: {error}") from None
-        script: list[str] = []
-        try:
-            while (line := self.console.ask("(com) ").strip()) != "end":
-                script += [line] if line else []
-                if (spec := commands.split(line)[0]) and spec.name in _RESUMING:
-                    break
-        except EOFError:
-            raise RaydbgError("command definition aborted, old commands restored") from None
-        self._scripts[number] = script
-
     def do_debug(self, arg: str) -> None:
         code = compile(arg, "<string>", "exec", dont_inherit=True)
-        pause, scope = self.pause, evaluate.Scope(self.frame, self.dollars)
-        outer = pause.tracer, self.prompt, self.stack, self.curindex, dataclasses.replace(pause.entry)
-
-        def run() -> None:
-            sys._getframe().f_trace = lambda *_: None  # Tells the tracer that what this frame calls is wanted.
-            pause.tracer.resume(Motion(Go.STEP, lines_only=True), None)
-            try:
-                exec(code, scope)
-            except bdb.BdbQuit:
-                pass
-            finally:
-                pause.tracer.suspend(sys._getframe())
-
+        scope = evaluate.Scope(self.frame, self.dollars)
+        prompt, stack, index = self.prompt, self.stack, self.curindex
         self.message("ENTERING RECURSIVE DEBUGGER")
-        pause.tracer, self.prompt = Tracer(pause.on_trace_stop, None), f"({self.prompt.strip()}) "
+        self.prompt = f"({prompt.strip()}) "
         self.nested += 1
         try:
-            pause.interrupter.shielded(partial(sys.call_tracing, run, ()))
+            self.pause.step_through(code, scope)
         finally:
             self.nested -= 1
-            pause.tracer, self.prompt, stack, index, entry = outer
             self.select(stack)
-            self.curindex, self.curframe, self.style = index, stack[index][0], "plain"
-            pause.entry.file, pause.entry.function = entry.file, entry.function
-            pause.interrupter.shielded(partial(pause.move_to, entry.line))
+            self.prompt, self.curindex, self.curframe, self.style = prompt, index, stack[index][0], "plain"
             self.message("LEAVING RECURSIVE DEBUGGER")

@@ -8,14 +8,14 @@ from types import FrameType
 from typing import Any
 
 from ...protocol import commands
-from .. import evaluate, frames, reprs, source
-from .base import Base
+from ..inspection import evaluate, frames, reprs, source
+from .embedded_pdb import EmbeddedPdb
 from .transcript import KEPT_CHARS
 
 _LONGEST_CHAIN = 100
 
 
-class Inspecting(Base):
+class InspectingCommands(EmbeddedPdb):
     displays: dict[FrameType, dict[str, str]]
 
     def default(self, line: str) -> None:
@@ -40,10 +40,10 @@ class Inspecting(Base):
         """The client has taken FILE off the line."""
         from . import export
 
-        export.send(self.value_of(arg), self.console.send)
+        export.send(self.value_of(arg), self.front.send)
 
     def do_more(self, arg: str) -> None:
-        if not self.console.transcript.more():
+        if not self.front.transcript.more():
             self.error("There is no more output")
 
     def do_retval(self, arg: str) -> None:
@@ -88,7 +88,7 @@ class Inspecting(Base):
         self.message("*interactive* (Ctrl-D or exit() returns to the debugger)")
         while self.fatal is None:
             try:
-                line = self.console.ask(">>> ", "python")
+                line = self.front.ask(">>> ", "python")
             except EOFError:
                 return
             try:
@@ -104,7 +104,7 @@ class Inspecting(Base):
     def do_exceptions(self, arg: str) -> None:
         stop = self.pause.stop
         assert stop is not None
-        chain = _chain(stop.value if stop.cause == "failure" else None)
+        chain = _chain(stop.failure)
         if not chain:
             self.error("This pause is not a post-mortem, so it has no exceptions to move between")
         elif not arg:

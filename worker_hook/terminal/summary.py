@@ -12,7 +12,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from .. import reprs
+from ..inspection import reprs
 
 _MOST_ITEMS = 20
 _MOST_LINES = 200

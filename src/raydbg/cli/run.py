@@ -30,8 +30,7 @@ def run(post_mortem: bool, command: tuple[str, ...]) -> int:
     from ..client.api import Client
     from ..client.run import loop
     from ..client.run.job import Job
-    from ..worker_hook.boot import HOOK
-    from ..worker_hook.settings import UNDER_RUN
+    from ..worker_hook import HOOK, UNDER_RUN
 
     log_to(logging.NullHandler())
     embedded = BrokerThread(Options(uplink=os.environ.get("RAYDBG_UPLINK", "").strip(), kind="run"))

@@ -1,0 +1,124 @@
+"""torch.distributed with gloo, under torchrun and Ray Train."""
+
+import importlib.util
+import json
+import re
+
+import pytest
+
+from tests.support.world import HOOK, ROOT, eventually, free_port, line_of, need
+
+pytestmark = pytest.mark.torch
+EXAMPLES = ROOT / "examples"
+LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+
+
+@pytest.fixture(autouse=True)
+def torch_is_there():
+    need(importlib.util.find_spec("torch"), "PyTorch: pip install torch")
+
+
+def torchrun(world, ranks, file, **variables):
+    options = ("--nproc-per-node", ranks, "--master-addr", "127.0.0.1", "--master-port", free_port())
+    return world.start("torchrun", *options, file, env={**HOOK, **LOOPBACK, **variables})
+
+
+def test_one_eval_finds_the_nan_among_32_ranks(world, broker):
+    # Forked from one process: 32 imports of torch would take minutes on a small machine.
+    job = world.job(
+        f"""
+        import os, runpy, torch.distributed
+        for rank in range(32):
+            if os.fork() == 0:
+                os.environ.update(RANK=str(rank), WORLD_SIZE="32", MASTER_ADDR="127.0.0.1", MASTER_PORT="{free_port()}")
+                runpy.run_path({str(EXAMPLES / "nan_rank.py")!r}, run_name="__main__")
+                os._exit(0)
+        assert not any(os.wait()[1] for _ in range(32))
+    """,
+        **LOOPBACK,
+    )
+    world.ls(wait=32)
+    assert world.cli("eval", "all", "loss.item()") == "0.5  ranks 0-18,20-31\nnan  rank 19\n"
+    assert "Tensor shape=(4,) dtype=torch.float32 device=cpu min=0.5 max=0.5 nan=1 inf=0" in world.attach(
+        "rank=19", "info batch", "loss.fill_(0.5)"
+    )
+    world.cli("continue", "all")
+    assert job.finish().count("mean loss 0.5") == 32
+
+
+def test_two_ranks_step_over_a_collective_and_one_outstays_the_time_out(world, broker):
+    job = torchrun(
+        world,
+        2,
+        world.write("""
+        import datetime, time, torch, torch.distributed as dist
+        dist.init_process_group("gloo")
+        group = dist.new_group(timeout=datetime.timedelta(seconds=3))
+        value = torch.ones(1)
+        breakpoint()
+        dist.all_reduce(value, group=group)
+        dist.all_reduce(value, group=group)
+        dist.breakpoint(rank=1)
+        print(f"sum {value.item()}")
+        dist.destroy_process_group()
+    """),
+    )
+    world.ls(wait=2)
+    assert world.cli("attach", "all", "--group", "-cn", "-cn", "-cp value.item()").endswith("[ranks 0-1]\n2.0\n")
+    world.cli("continue", "rank=0")
+    world.attach("rank=1", "time.sleep(7)", "c")
+    assert [(each["rank"], each["line"]) for each in world.ls(wait=1)] == [(1, 8)]
+    terminal = world.terminal("raydbg", "attach")
+    terminal.shows("time out in about")
+    terminal.enter("n")
+    terminal.shows("job.py(9)")
+    terminal.enter("c")
+    assert job.finish().count("sum 4.0") == 2
+
+
+def test_stacks_shows_the_rank_that_skipped_a_barrier(world, broker):
+    example = EXAMPLES / "skipped_barrier.py"
+    job = torchrun(world, 3, example, RAYDBG_WATCH="1")
+    world.ls("rank=0-2", "--running", wait=3)
+    wanted = rf"main  skipped_barrier.py:{line_of(example, 'dist.barrier')}  <- ranks 0-1\n.*barrier.*\n"
+    wanted += rf".*main  skipped_barrier.py:{line_of(example, 'ready=')}  <- rank 2\n.*wait_for_data"
+    eventually(lambda: re.search(wanted, world.cli("stacks", "rank=0-2")), lambda: world.cli("stacks", "rank=0-2"))
+    world.cli("pause", "rank=2")
+    world.attach("rank=2", "ready = True", "c")
+    assert job.finish().count("is through") == 3
+
+
+def test_a_dataloader_worker(world, broker):
+    job = world.job("""
+        import torch.utils.data
+        class Data:
+            def __len__(self): return 1
+            def __getitem__(self, index):
+                breakpoint()
+                return index
+        loader = torch.utils.data.DataLoader(Data(), num_workers=1, multiprocessing_context="fork")
+        print("batches", [each.tolist() for each in loader])
+    """)
+    assert world.ls(wait=1)[0]["pid"] != job.pid
+    world.attach("__getitem__", "index = 42", "c")
+    assert "batches [[42]]" in job.finish()
+
+
+@pytest.mark.ray
+def test_tune_lists_trial_and_rank_names_the_holder_and_goes_on_after_a_stop(on_ray):
+    job = on_ray.job(EXAMPLES / "tune_trials.py", **LOOPBACK)
+    (first,) = on_ray.ls(wait=1)
+    trial = first["labels"]["tune.trial_id"]
+    assert (first["rank"], first["world"], f"trial {trial}" in on_ray.cli("ls")) == (1, 2, True)
+    waiting, holding = on_ray.cli("stacks").partition("Waiting for resources on Ray:")[2].split("Held by:")
+    assert re.search(r"placement group \w+: 7 CPU", waiting)
+    assert re.search(rf"actor RayTrainWorker.*: 3 CPU .*paused as {first['id']}, trial {trial}", holding)
+    terminal = on_ray.terminal("raydbg", "attach")
+    terminal.prompts()
+    (on_ray.folder / "stop").touch()
+    assert "its process has ended" in terminal.finish(1).replace("\n", "")
+    (second,) = on_ray.ls(wait=1)
+    assert (second["rank"], second["labels"]["tune.trial_id"] != trial) == (1, True)
+    assert json.loads(on_ray.cli("eval", "all", "loss", "--json"))[0]["value"] == "0.5"
+    on_ray.cli("continue", "all")
+    assert "losses: [1.0, 0.25]" in job.finish()

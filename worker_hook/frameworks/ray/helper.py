@@ -1,0 +1,33 @@
+"""Asks a Ray cluster things through a short-lived process, which runs `helper_main.py`.
+
+A job's forked child cannot call the GCS, and the job itself should not have to hold Ray's task table.
+"""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+from enum import Enum
+
+ANSWER_MARK = "raydbg-answer "
+
+
+class Question(Enum):
+    BROKER = "broker"  # The workers' join string. A broker is started if none runs.
+    DEMANDS = "demands"  # What holds resources and what waits for them, as JSON.
+
+
+def ask(question: Question, timeout: float) -> str:
+    """Raises RuntimeError, with the helper's last words, if it gives no answer."""
+    environment = {**os.environ, "PYTHONBREAKPOINT": "0"}
+    command = [sys.executable, "-c", f"from {__package__}.helper_main import main; main({question.value!r})"]
+    try:
+        done = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout)
+    except subprocess.TimeoutExpired:
+        raise RuntimeError("it did not answer in time") from None
+    lines = (done.stderr + b"\n" + done.stdout).decode("utf-8", "replace").strip().splitlines()
+    for line in lines:
+        if line.startswith(ANSWER_MARK):
+            return line[len(ANSWER_MARK) :]
+    raise RuntimeError(lines[-1][:200] if lines else "it said nothing")

@@ -1,0 +1,21 @@
+"""The program that `helper.py` starts. It joins the cluster, prints one answer and ends."""
+
+from __future__ import annotations
+
+import json
+import os
+
+import ray
+
+from . import adapter, broker, tables_adapter
+from .helper import ANSWER_MARK, Question
+
+
+def main(question: str) -> None:
+    job, _, gcs = os.environ[broker.CLUSTER].partition("@")
+    ray.init(address=gcs, log_to_driver=False, logging_level="ERROR")
+    if Question(question) is Question.BROKER:
+        answer = adapter.kv_get(f"worker:{job}") or broker.start(job)
+    else:
+        answer = json.dumps(tables_adapter.demands(), default=vars)
+    print(f"\n{ANSWER_MARK}{answer}", flush=True)

@@ -1,0 +1,67 @@
+"""Every private name of Ray Train's, Tune's and Serve's that raydbg uses."""
+
+from __future__ import annotations
+
+import sys
+
+from ...support import on_import
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from ....protocol.ls_entry import Entry
+
+
+def describe_training(entry: Entry, actor: Any) -> None:
+    v1 = getattr(sys.modules.get("ray.train._internal.session"), "_session", None)
+    v2 = getattr(sys.modules.get("ray.train.v2._internal.execution.context"), "_train_context", None)
+    trainable = getattr(sys.modules.get("ray.tune"), "Trainable", None)
+    trial = getattr(v1, "trial_info", None)
+    if trial is not None:
+        entry.labels.update({"tune.trial_id": str(trial.id), "tune.trial_name": str(trial.name)})
+    elif trainable is not None and isinstance(actor, trainable) and hasattr(actor, "_trial_info"):
+        entry.labels.update({"tune.trial_id": str(actor.trial_id), "tune.trial_name": str(actor.trial_name)})
+    if v2 is not None:
+        entry.rank, entry.world = v2.get_world_rank(), v2.get_world_size()
+        entry.labels["train.run"] = str(v2.get_experiment_name())
+    elif getattr(v1, "world_rank", None) is not None:
+        entry.rank, entry.world = v1.world_rank, v1.world_size  # type: ignore[union-attr]
+
+
+def around_training_threads(wrap: Callable[[Any], Any]) -> None:
+    """Train and Tune run the user's function on a thread that swallows its errors."""
+
+    def patch_v1(module: Any) -> None:
+        run = module.RunnerThread.run
+
+        def patched(self: Any) -> Any:
+            self._target = wrap(self._target)
+            return run(self)
+
+        module.RunnerThread.run = patched
+
+    def patch_v2(module: Any) -> None:
+        run = module.ThreadRunner.run
+        module.ThreadRunner.run = lambda self, target: run(self, wrap(target))
+
+    on_import.call("ray.air._internal.util", patch_v1)
+    on_import.call("ray.train.v2._internal.execution.worker_group.thread_runner", patch_v2)
+
+
+def excuse_serve_replica(is_paused: Callable[[], bool]) -> None:
+    """A paused handler blocks the loop that health checks run on. Pass them until the pause is over."""
+
+    def patch(module: Any) -> None:
+        check = module.UserCallableWrapper.call_user_health_check
+
+        def patched(self: Any) -> Any:
+            if not is_paused():
+                return check(self)
+            self._user_loop_probe_consecutive_fail_count = 0
+            return None
+
+        module.UserCallableWrapper.call_user_health_check = patched
+
+    on_import.call("ray.serve._private.replica", patch)

@@ -1,0 +1,45 @@
+"""Carries source from a driver to its workers: a function of `__main__` or a notebook arrives without it."""
+
+from __future__ import annotations
+
+import sys
+
+from ...support import guard
+from . import adapter
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import CodeType
+
+_LARGEST = 2_000_000
+_published: set[tuple[str, str | None]] = set()
+
+
+def publish(code: CodeType) -> None:
+    """Once for each file and job. The first copy stays, since a worker that pickles it again has no better one."""
+    file = code.co_filename
+    if "-packages/" in file:
+        return
+    with guard.Contained("cannot share source with Ray's workers"):
+        if (key := (file, adapter.cluster())) not in _published and adapter.is_connected():
+            import linecache
+
+            _published.add(key)
+            text = "".join(linecache.getlines(file))
+            if 0 < len(text) < _LARGEST:
+                adapter.kv_put(_key(file), text, overwrite=False)
+
+
+def fetch(file: str) -> list[str]:
+    if "ray" in sys.modules and adapter.is_connected():
+        with guard.Contained("cannot fetch source from Ray"):
+            return [f"{line}\n" for line in (adapter.kv_get(_key(file)) or "").split("\n")[:-1]]
+    return []
+
+
+def is_cell(file: str) -> bool:
+    return "ipykernel_" in file or file.startswith("<ipython-input")
+
+
+def _key(file: str) -> str:
+    return f"source:{adapter.job_id()}:{file!a}"

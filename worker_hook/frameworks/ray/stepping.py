@@ -1,0 +1,55 @@
+"""The near end of `remote` and `get`: asks Ray to stop another process, where `hooks/ray_stepping.py` takes over."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from typing import TYPE_CHECKING, Any, Callable
+
+from ....protocol.errors import RaydbgError
+from ...support import guard
+from ...support.fork import PerProcess
+from . import adapter, pickled
+
+if TYPE_CHECKING:
+    from ....protocol.ls_entry import Entry
+
+DRIVER_HOOKED = "RAYDBG_DRIVER_HOOKED"  # A driver with the hook on sets this for its workers.
+LABEL = "raydbg.step"
+_ARM_SECONDS = 10.0
+# By thread: how to take back a `remote` for which no call has come yet.
+_undo: PerProcess[dict[int, Callable[[], None]]] = PerProcess(dict)
+
+
+def into_next_call(entry: Entry) -> str:
+    """Have the calling thread's next remote call stop. Returns a selector for that stop."""
+    if "ray.job_id" not in entry.labels:
+        raise RaydbgError("`remote` steps into a Ray call, and this process is not connected to Ray")
+    label = os.urandom(8).hex()
+
+    def on_actor_call(handle: Any, method: str) -> None:
+        with guard.Contained("cannot step into the actor"):
+            armed = handle.__ray_call__.remote(pickled.TRAP_IN_ACTOR, label, method)
+            sys.modules["ray"].wait([armed], timeout=_ARM_SECONDS)  # A concurrent actor runs calls in any order.
+
+    cancel()
+    _undo.value[threading.get_ident()] = adapter.flag_next_call(label, on_actor_call)
+    return f"{LABEL}={label}"
+
+
+def out_to_caller(entry: Entry) -> str:
+    """Have the caller stop at its ray.get of this task's result. Returns a selector for that stop."""
+    if "ray.task_id" not in entry.labels:
+        raise RaydbgError("`get` steps out of a Ray task, and this is not one")
+    if DRIVER_HOOKED not in os.environ:  # Ray's own debugger would block that caller for good.
+        raise RaydbgError("`get` needs the hook in the driver too; start it with PYTHONBREAKPOINT=raydbg.set_trace")
+    label = os.urandom(8).hex()
+    adapter.flag_result(label)
+    return f"{LABEL}={label}"
+
+
+def cancel() -> None:
+    """Take back the calling thread's `remote`, if it has made no remote call since."""
+    if undo := _undo.value.pop(threading.get_ident(), None):
+        undo()

@@ -1,0 +1,72 @@
+"""Fits the hook into Ray: into its start-up, each of its tasks, and the place of its own debugger."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any
+
+from .. import HOOK
+from ..frameworks.ray import adapter, broker, libraries_adapter, sources, stepping
+from ..process import current
+from ..support import guard, settings
+from . import ray_stepping, startup, ways_in
+
+
+def apply() -> None:
+    adapter.around_connect(_share_settings, _after_connect)
+    adapter.around_tasks(_on_task_start, _on_task_end, note_names=lambda: current.existing_agent() is not None)
+    adapter.replace_debugger(_set_trace, ray_stepping.on_get, lambda: ways_in.report_failure(sys.exc_info()[1]))
+    adapter.on_pickled_function(sources.publish)
+    libraries_adapter.around_training_threads(lambda run: startup.catching(run) if settings.post_mortem() else run)
+    libraries_adapter.excuse_serve_replica(_is_paused)
+    if adapter.is_connected():  # Installed late, by worker_process_setup_hook.
+        _after_connect()
+
+
+def _share_settings(job_config: Any, on_cluster: bool) -> None:
+    """Hand the driver's settings to its workers. The user's own runtime_env wins over them."""
+    with guard.Contained("cannot pass the hook on to Ray's workers"):
+        ours = {name: os.environ[name] for name in settings.SHARED if name in os.environ}
+        if on_cluster and os.environ.get("RAYDBG_HOME"):  # Under ray:// it would be a path of the laptop.
+            ours["RAYDBG_HOME"] = os.path.abspath(os.path.expanduser(os.environ["RAYDBG_HOME"]))
+        ours.update({"PYTHONBREAKPOINT": HOOK, stepping.DRIVER_HOOKED: "1"})
+        runtime_env = dict(job_config.runtime_env or {})
+        runtime_env["env_vars"] = {**ours, **(runtime_env.get("env_vars") or {})}
+        job_config.set_runtime_env(runtime_env)
+
+
+def _after_connect() -> None:
+    os.environ["PYTHONBREAKPOINT"] = HOOK  # Ray has overwritten it, and spawned children inherit it.
+    with guard.Contained("cannot tell Ray's workers where the broker is"):
+        broker.after_connect()
+    if adapter.is_worker() and settings.watch():
+        startup.watch()
+
+
+def _is_paused() -> bool:
+    agent = current.existing_agent()
+    return agent is not None and any(pause.stop for pause in agent.pauses())
+
+
+def _on_task_start() -> None:
+    with guard.Contained("cannot step into the task"):
+        ray_stepping.on_task_start()
+
+
+def _on_task_end(task_id: Any) -> None:
+    with guard.Contained("cannot end the task's pause"):
+        ray_stepping.on_task_end()
+        if (agent := current.existing_agent()) is not None:
+            stepping.cancel()
+            if agent.pauses():
+                agent.on_task_end(task_id.hex())
+
+
+def _set_trace(breakpoint_uuid: bytes | None = None) -> None:
+    """The job calls this as `ray.util.pdb.set_trace()`. Ray calls it, with a label, before a task to step into."""
+    if not breakpoint_uuid:
+        ways_in.pause_at(sys._getframe(1))
+        return
+    with guard.Contained("cannot step into the task"):
+        ray_stepping.set_trap(breakpoint_uuid.decode(), None)

@@ -1,0 +1,90 @@
+"""The far end of `remote` and `get`: the process in which such a step ends.
+
+`frameworks/ray/stepping.py` begins the step and gives it a label. The stop here carries that label, and the
+client waits for an entry that has it.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections import deque
+from types import FrameType
+from typing import Any, NamedTuple
+
+from ..frameworks.ray import adapter
+from ..inspection import frames
+from ..support import guard
+from ..support.fork import PerProcess
+from ..tracing.stop import Cause
+from . import ways_in
+
+
+class _Trap(NamedTuple):
+    label: str
+    method: str | None  # The actor's method to stop in; None for the task that is about to run.
+
+
+class _Arrivals:
+    def __init__(self) -> None:
+        self.trap: _Trap | None = None
+        self.used_labels: deque[str] = deque(maxlen=1000)
+
+
+_arrivals = PerProcess(_Arrivals)
+
+
+def on_get(label: str, frame: FrameType) -> None:
+    """Ray calls this at every ray.get of the result; only the first one stops."""
+    caller = None
+    with guard.Contained("cannot step out to the caller"):
+        if label not in _arrivals.value.used_labels:
+            _arrivals.value.used_labels.append(label)
+            caller = next((each for each in frames.outward(frame) if not frames.is_plumbing(each)), frame)
+    if caller is not None:
+        ways_in.arrive(caller, label, Cause.ARRIVAL)
+
+
+def set_trap(label: str, method: str | None) -> None:
+    """Stop on the first line of the task that is about to run, or of the next call of an actor's method."""
+    _arrivals.value.trap = _Trap(label, method)
+    on_task_start()
+
+
+def trap_in_actor(actor: object, label: str, method: str) -> None:
+    from ..tracing import visits
+
+    set_trap(label, method)
+    # An async actor runs this function on a fiber, but its own methods on its event loops' threads.
+    for ident in adapter.event_loop_threads():
+        visits.visit(ident, lambda frame: on_task_start())
+
+
+def on_task_start() -> None:
+    if _arrivals.value.trap is not None and sys.gettrace() is None:
+        sys.settrace(_on_call)
+
+
+def on_task_end() -> None:
+    arrivals = _arrivals.value
+    if arrivals.trap is not None and arrivals.trap.method is None:  # The task never reached code of its own.
+        arrivals.trap = None
+
+
+def _on_call(frame: FrameType, event: str, argument: Any) -> Any:
+    trap = _arrivals.value.trap
+    if trap is None:
+        sys.settrace(None)
+        return None
+    wanted = frame.f_code.co_name == trap.method if trap.method else frames.is_users(frame)
+    if not wanted or frames.is_plumbing(frame):
+        return None
+    _arrivals.value.trap = None
+
+    def on_line(frame: FrameType, event: str, argument: Any) -> Any:
+        if event == "line":
+            frame.f_trace = None
+            sys.settrace(None)
+            ways_in.arrive(frame, trap.label, Cause.LINE)
+        return frame.f_trace
+
+    return on_line

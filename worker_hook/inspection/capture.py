@@ -1,0 +1,145 @@
+"""Routes one thread's sys.stdout, sys.stderr and sys.stdin to its session. Other threads notice nothing."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Iterable
+from typing import Any, Callable, NamedTuple
+
+from ..support import guard
+from ..support.fork import PerProcess
+from . import frames
+
+
+class Route(NamedTuple):
+    write: Callable[[str], None]
+    read_line: Callable[[], str] | None = None  # None: the job's own stdin.
+    also_to_log: bool = False
+
+
+class _Routes:
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.by_thread: dict[int, Route] = {}
+
+
+_routes = PerProcess(_Routes, lambda *_: _restore())
+# By the id of the stream. print() holds no reference of its own to sys.stdout, so a stand-in must never be freed.
+_stand_ins: dict[int, _StandIn] = {}
+_NAMES = ("stdout", "stderr", "stdin")
+
+
+class _StandIn:
+    """Takes a stream's place in `sys`. The job's code must not be able to tell it from that stream."""
+
+    _original: Any
+    _first_write: Callable[[str], int]
+    _writing: set[int]
+
+    def __init__(self, original: Any) -> None:
+        vars(self).update(_original=original, _first_write=getattr(original, "write", None), _writing=set())
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self._original)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._original, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._original, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        delattr(self._original, name)
+
+    def __enter__(self) -> _StandIn:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __iter__(self) -> _StandIn:
+        return self
+
+    def __next__(self) -> str:
+        if line := self.readline():
+            return line
+        raise StopIteration
+
+    def _diverted(self) -> Route | None:
+        route = _routes.value.by_thread.get(threading.get_ident())
+        return route if route and not route.also_to_log else None
+
+    def write(self, text: str) -> int:
+        ident = threading.get_ident()
+        if ident in self._writing:  # The job has wrapped this method, and put the wrapper on the stream.
+            return self._first_write(text)
+        route = _routes.value.by_thread.get(ident)
+        if route is not None and isinstance(text, str):
+            route.write(text)
+            in_handler = guard.handler_code and any(
+                each.f_code in guard.handler_code for each in frames.outward(sys._getframe())
+            )
+            if not route.also_to_log and not in_handler:
+                return len(text)
+        self._writing.add(ident)
+        try:
+            return int(self._original.write(text) or 0)
+        finally:
+            self._writing.discard(ident)
+
+    def writelines(self, lines: Iterable[str]) -> None:
+        for line in lines:
+            self.write(line)
+
+    def readline(self, *size: int) -> str:
+        route = self._diverted()
+        return route.read_line() if route and route.read_line else str(self._original.readline(*size))
+
+    def isatty(self) -> bool:
+        return not self._diverted() and bool(self._original.isatty())
+
+    def fileno(self) -> int:
+        # input() would bypass us if it could tell that this is the terminal.
+        if self._diverted() and self._original is sys.__stdin__:
+            raise OSError("the prompt's input has no file descriptor")
+        return int(self._original.fileno())
+
+    def close(self) -> None:
+        if not self._diverted():  # exit() closes stdin.
+            self._original.close()
+
+
+def start(ident: int, route: Route) -> Route | None:
+    """Returns the route that this one replaces."""
+    streams = {name: getattr(sys, name) for name in _NAMES[: 3 if route.read_line else 2]}
+    for name, stream in streams.items():  # Before the lock, since looking at a stream can run the job's code.
+        if type(stream) is _StandIn:
+            streams[name] = stream._original
+        elif stream is not None and id(stream) not in _stand_ins:
+            _stand_ins.setdefault(id(stream), _StandIn(stream))
+    routes = _routes.value
+    with routes.lock:
+        outer = routes.by_thread.get(ident)
+        routes.by_thread[ident] = route
+        for name, stream in streams.items():
+            if stream is not None and getattr(sys, name) is stream:
+                setattr(sys, name, _stand_ins[id(stream)])
+        return outer
+
+
+def stop(ident: int, outer: Route | None = None) -> None:
+    routes = _routes.value
+    with routes.lock:
+        if outer is not None:
+            routes.by_thread[ident] = outer
+        elif routes.by_thread.pop(ident, None) and not routes.by_thread:
+            _restore()
+
+
+def _restore() -> None:
+    for name in _NAMES:
+        stream = getattr(sys, name)
+        if type(stream) is _StandIn:
+            setattr(sys, name, stream._original)

@@ -1,0 +1,137 @@
+"""Runs the user's code in a paused frame."""
+
+from __future__ import annotations
+
+import ast
+import dis
+import inspect
+import re
+import sys
+import textwrap
+from types import CodeType, FrameType
+from typing import Any
+
+from ..support import guard
+from . import frames, reprs
+from .interrupts import Interrupted
+
+FILE = "<stdin>"
+_NESTED = (ast.Lambda, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.GeneratorExp)
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp)
+_CONVENIENCE = "_raydbg_dollar_"
+_STRING_OR_DOLLAR = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|\$(?=[A-Za-z_])""")
+
+
+class Scope(dict[str, Any]):
+    """A copy of a frame's locals. Other names are looked up in its live globals, and in the prompt's `$` variables."""
+
+    def __init__(self, frame: FrameType, dollars: dict[str, Any] | None = None) -> None:
+        self.globals = frame.f_globals
+        self.is_module = frame.f_locals is self.globals
+        super().__init__({} if self.is_module else frame.f_locals)
+        self._dollars = {} if dollars is None else dollars
+
+    def __missing__(self, name: str) -> Any:
+        if name in self.globals:
+            return self.globals[name]
+        if name.startswith(_CONVENIENCE):
+            return self._dollars[name.removeprefix(_CONVENIENCE)]
+        if name in ("__return__", "__exception__"):
+            return self._dollars[name]
+        if name == "ray":  # A pickled function carries only the globals that it uses.
+            return sys.modules[name]
+        raise KeyError(name)
+
+
+class Snippet:
+    """Source that was typed, compiled once so that it can run any number of times. Raises SyntaxError."""
+
+    def __init__(self, source: str, *, expression: bool = False) -> None:
+        tree = _parse(source, expression)
+        kinds = set(map(type, ast.walk(tree)))
+        self._has_nested_scope = not kinds.isdisjoint(_NESTED + _COMPREHENSIONS)
+        self._has_global = ast.Global in kinds
+        self._declared_global = {name for node in tree.body if isinstance(node, ast.Global) for name in node.names}
+        self._statements: CodeType | None = None
+        self._last_expression: CodeType | None = None
+        statements, flags = list(tree.body), ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+        if statements and isinstance(last := statements[-1], ast.Expr):
+            statements.pop()
+            self._last_expression = compile(ast.Expression(last.value), FILE, "eval", flags, dont_inherit=True)
+        if statements:
+            self._statements = compile(ast.Module(statements, []), FILE, "exec", flags, dont_inherit=True)
+
+    def run(self, frame: FrameType, dollars: dict[str, Any] | None = None) -> Any:
+        """Run in the frame, and give the value of the last statement if that is an expression."""
+        scope = Scope(frame, dollars)
+        before = dict(scope)
+        try:
+            return self.run_in(scope)
+        finally:
+            scope.pop("__builtins__", None)
+            changed = {name: value for name, value in scope.items() if before.get(name, scope) is not value}
+            for name in list(changed):
+                if name.startswith(_CONVENIENCE) and dollars is not None:
+                    dollars[name.removeprefix(_CONVENIENCE)] = changed.pop(name)
+                elif name in self._declared_global:
+                    frame.f_globals[name] = changed.pop(name)
+            deleted = [name for name in before if name not in scope and name != "__builtins__"]
+            if changed or deleted:
+                frames.assign(frame, changed, deleted)
+
+    def run_in(self, scope: Scope) -> Any:
+        """Assignments stay in the scope."""
+        # A lambda or a comprehension sees only the globals that it is run with, so those must be the whole scope.
+        outer = scope if self._has_nested_scope and not self._has_global else scope.globals
+        inner: dict[str, Any] = scope
+        if self._has_nested_scope and scope.is_module:
+            outer = inner = scope.globals
+        if self._statements is not None:
+            _run_code(self._statements, outer, inner)
+        return None if self._last_expression is None else _run_code(self._last_expression, outer, inner)
+
+
+def run(frame: FrameType, source: str, dollars: dict[str, Any] | None = None, *, expression: bool = False) -> Any:
+    return Snippet(source, expression=expression).run(frame, dollars)
+
+
+def run_in(scope: Scope, source: str) -> Any:
+    """For `interact`, which works on a copy of the frame's names, also at module level."""
+    scope.is_module = False
+    return Snippet(source).run_in(scope)
+
+
+def show(frame: FrameType, source: str, limit: int) -> str:
+    text, whole = reprs.bounded(run(frame, source), limit)
+    return text if whole else f"{text}... (cut at {limit} characters)"
+
+
+def must_propagate(error: BaseException) -> bool:
+    """Whether this is meant for the job, not caused by the user's code: a signal's doing, or ray.cancel's."""
+    if isinstance(error, Interrupted):
+        return False
+    if isinstance(error, KeyboardInterrupt):
+        traceback = error.__traceback__
+        while traceback is not None and traceback.tb_next is not None:
+            traceback = traceback.tb_next
+        if traceback is None or dis.opname[traceback.tb_frame.f_code.co_code[traceback.tb_lasti]] != "RAISE_VARARGS":
+            return True
+    return guard.is_the_jobs(error)
+
+
+def _parse(source: str, expression: bool) -> ast.Module:
+    source = textwrap.dedent(source).strip()
+    if "$" in source:
+        source = _STRING_OR_DOLLAR.sub(lambda found: found[1] or _CONVENIENCE, source)
+    if expression:
+        return ast.Module([ast.Expr(ast.parse(source, FILE, "eval").body)], [])
+    return ast.parse(source, FILE)
+
+
+def _run_code(code: CodeType, outer: dict[str, Any], inner: dict[str, Any]) -> Any:
+    result = eval(code, outer, inner)
+    if not code.co_flags & inspect.CO_COROUTINE:
+        return result
+    from . import awaiting
+
+    return awaiting.run(result)

@@ -1,0 +1,115 @@
+"""Facts about stack frames: whose code they run, where they are, and how to change them."""
+
+from __future__ import annotations
+
+import dis
+import os
+import sys
+from collections.abc import Iterator
+from functools import lru_cache
+from types import CodeType, FrameType, TracebackType
+from typing import Any
+
+_STDLIB = os.path.dirname(os.__file__) + os.sep
+_PLUMBING = ("threading.py", "runpy.py", "asyncio/", "concurrent/", "multiprocessing/", "contextlib.py")
+_SUSPENDABLE = 0x20 | 0x80 | 0x200  # Generator, coroutine, async generator.
+
+
+def outward(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+def traceback_entries(traceback: TracebackType | None) -> list[tuple[FrameType, int]]:
+    entries = []
+    while traceback is not None:
+        entries.append((traceback.tb_frame, traceback.tb_lineno))
+        traceback = traceback.tb_next
+    return entries
+
+
+def is_ours(frame: FrameType) -> bool:
+    """It goes by the module's name, since in an editable install our files have two paths."""
+    name = frame.f_globals.get("__name__")
+    return type(name) is str and name.startswith("raydbg.")
+
+
+@lru_cache(maxsize=4096)
+def is_library(file: str) -> bool:
+    return file.startswith((_STDLIB, "<frozen ", "python/ray/")) or "-packages/" in file
+
+
+def is_users(frame: FrameType) -> bool:
+    return not is_library(frame.f_code.co_filename) and not is_ours(frame)
+
+
+def is_plumbing(frame: FrameType) -> bool:
+    """Whether this frame merely starts the job's code: a Ray worker's loop, a thread's bootstrap."""
+    file = frame.f_code.co_filename
+    return (
+        "-packages/ray/" in file
+        or file.startswith(("python/ray/", "<frozen runpy"))
+        or (file.startswith(_STDLIB) and file[len(_STDLIB) :].startswith(_PLUMBING))
+        or is_ours(frame)
+    )
+
+
+def trimmed(stack: list[tuple[FrameType, int]]) -> list[tuple[FrameType, int]]:
+    """A stack, oldest first, without our frames and without the plumbing beneath the job's first frame."""
+    kept = [each for each in stack if not is_ours(each[0])] or stack
+    first = next((index for index, each in enumerate(kept) if not is_plumbing(each[0])), 0)
+    return kept[first:]
+
+
+def stack_of(frame: FrameType) -> list[tuple[FrameType, int]]:
+    return trimmed([(each, line_of(each)) for each in outward(frame)][::-1])
+
+
+def line_of(frame: FrameType) -> int:
+    if sys.version_info < (3, 10):  # There, f_lineno goes stale while f_trace is set.
+        starts = [line for offset, line in dis.findlinestarts(frame.f_code) if offset <= frame.f_lasti]
+        return starts[-1] if starts else frame.f_code.co_firstlineno
+    return frame.f_lineno or frame.f_code.co_firstlineno
+
+
+def lines_of(code: CodeType) -> set[int]:
+    return {code.co_firstlineno, *(line for _, line in dis.findlinestarts(code) if line)}
+
+
+def can_suspend(frame: FrameType) -> bool:
+    return bool(frame.f_code.co_flags & _SUSPENDABLE)
+
+
+def is_suspending(frame: FrameType) -> bool:
+    """At a return event: whether the frame only yields or awaits."""
+    if not can_suspend(frame):
+        return False
+    code, offset = frame.f_code.co_code, frame.f_lasti
+    following = dis.opname[code[offset + 2]] if offset + 2 < len(code) else ""
+    return dis.opname[code[offset]] in ("YIELD_VALUE", "RESUME") or following == "YIELD_FROM"
+
+
+def assign(frame: FrameType, changed: dict[str, Any], deleted: list[str]) -> None:
+    """Change these variables and no others: the rest may be cells that another thread has set meanwhile."""
+    variables = frame.f_locals
+    for name, value in changed.items():
+        variables[name] = value
+    for name in deleted:
+        del variables[name]
+    if sys.version_info < (3, 13):
+        import ctypes
+
+        ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), ctypes.c_int(bool(deleted)))
+
+
+def blocked_in(frame: FrameType) -> str:
+    """Says where a thread that runs no line of the user's code is."""
+    shown = next((each for each in outward(frame) if is_users(each)), frame)
+    place = f"{os.path.basename(shown.f_code.co_filename)}:{line_of(shown)}"
+    inside = "" if shown is frame else f", inside {frame.f_code.co_name}()"
+    return f"it is blocked in a C call or a library at {place}{inside}"
+
+
+def cause_of(error: BaseException) -> BaseException | None:
+    return error.__cause__ or (None if error.__suppress_context__ else error.__context__)

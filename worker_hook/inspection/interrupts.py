@@ -1,0 +1,76 @@
+"""Cuts short an expression that a stopped thread is running, as Ctrl-C would."""
+
+from __future__ import annotations
+
+import signal
+import threading
+from typing import Callable, TypeVar
+
+T = TypeVar("T")
+
+
+class Interrupted(KeyboardInterrupt):
+    """The user's Ctrl-C, as against a SIGINT or a ray.cancel that is meant for the job."""
+
+
+Interrupted.__name__ = Interrupted.__qualname__ = "KeyboardInterrupt"
+Interrupted.__module__ = "builtins"
+
+
+class Interrupter:
+    """Lets the link thread raise Interrupted in a paused thread, but only inside `run`."""
+
+    def __init__(self, ident: int) -> None:
+        self._ident = ident
+        self._lock = threading.Lock()
+        self._armed = False
+        self._signal = False
+
+    def run(self, function: Callable[[], T]) -> T:
+        outer = self._armed
+        # In the main thread, a signal also ends a sleep or a read. SIGURG is free if the job has no handler for it.
+        borrow = threading.current_thread() is threading.main_thread()
+        borrow = borrow and signal.getsignal(signal.SIGURG) is signal.SIG_DFL
+        if borrow:
+            signal.signal(signal.SIGURG, _let_it_land)
+            self._signal = True
+        try:
+            try:
+                self._armed = True
+                return function()
+            finally:
+                self._disarm()
+        finally:
+            self._armed = outer
+            if borrow:
+                self._signal = False
+                if signal.getsignal(signal.SIGURG) is _let_it_land:
+                    signal.signal(signal.SIGURG, signal.SIG_DFL)
+
+    def shielded(self, function: Callable[[], T]) -> T:
+        """Inside `run`, do something that must not be cut short."""
+        outer = self._armed
+        try:
+            self._disarm()
+            return function()
+        finally:
+            self._armed = outer
+
+    def fire(self) -> bool:
+        import ctypes
+
+        with self._lock:
+            if self._armed:
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self._ident), ctypes.py_object(Interrupted))
+                if self._signal:
+                    signal.pthread_kill(self._ident, signal.SIGURG)
+            return self._armed
+
+    def _disarm(self) -> None:
+        with self._lock:
+            self._armed = False
+        _let_it_land()
+
+
+def _let_it_land(*_: object) -> None:
+    """The interpreter delivers a pending asynchronous exception on entering any Python function."""

@@ -1,0 +1,109 @@
+"""The source that ran, which is not always the file that is on this node now."""
+
+from __future__ import annotations
+
+import dis
+import linecache
+import os
+import tokenize
+import warnings
+from collections.abc import Iterator
+from functools import lru_cache
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+
+from ..frameworks.ray import sources
+
+
+class Source(NamedTuple):
+    lines: list[str]
+    warning: str = ""  # Why these lines may not be what runs.
+
+    def excerpt(self, line: int, around: int) -> str:
+        numbers = range(max(1, line - around), min(len(self.lines), line + around) + 1)
+        rows = [f"{each:4} {'->' if each == line else '  '} {self.lines[each - 1].rstrip()[:500]}" for each in numbers]
+        return "".join(f"{row}\n" for row in rows + ([f"*** {self.warning}"] if self.warning else []))
+
+
+# By file: the code objects that its source has been checked against, their ids, and that source.
+_known: dict[str, tuple[set[int], list[CodeType], Source]] = {}
+
+
+def of(code: CodeType, module_globals: dict[str, Any] | None = None) -> Source:
+    """Also seeds linecache, so that pdb, inspect and tracebacks show the same lines."""
+    file = code.co_filename
+    ids, codes, source = _known.get(file, (set(), [], Source([])))
+    if id(code) not in ids:
+        found = _find(code, source.lines, module_globals)
+        if found != source:
+            ids, codes, source = set(), [], found
+        ids.add(id(code))
+        codes.append(code)
+        _known[file] = ids, codes, source
+    if source.lines:
+        for name in {file, file if file.startswith("<") else os.path.abspath(file)}:
+            linecache.cache[name] = (0, None, source.lines, name)  # checkcache leaves an entry with no mtime.
+    return source
+
+
+def of_frame(frame: FrameType) -> Source:
+    return of(frame.f_code, frame.f_globals)
+
+
+def of_file(file: str) -> list[str]:
+    return _known[file][2].lines if file in _known else _on_disk(file) or sources.fetch(file)
+
+
+def _find(code: CodeType, known: list[str], module_globals: dict[str, Any] | None) -> Source:
+    file = code.co_filename
+    cached = linecache.cache.get(file, ())
+    if len(cached) == 4 and cached[1] is None and not known:
+        return Source(cached[2])  # A notebook or a library put it there; no file can have changed.
+    doubtful: list[str] = []
+    for lines in _candidates(file, known, cached[2] if len(cached) == 4 else [], module_globals):
+        if lines and _fingerprint(code) in _compiled("".join(lines), file):
+            return Source(lines)
+        doubtful = doubtful or lines
+    if not doubtful:
+        return Source([], "" if file.startswith("<") else f"{file} is not on this node, or was deleted")
+    if sources.is_cell(file) or "@py_builtins" in (module_globals or ()):  # IPython and pytest rewrite code.
+        return Source(doubtful)
+    return Source(doubtful, f"{file} has changed since the job loaded it; these lines may not be what runs")
+
+
+def _candidates(
+    file: str, known: list[str], cached: list[str], module_globals: dict[str, Any] | None
+) -> Iterator[list[str]]:
+    yield known
+    yield cached
+    yield _on_disk(file)
+    yield sources.fetch(file)
+    yield linecache.getlines(file, module_globals)
+
+
+def _on_disk(file: str) -> list[str]:
+    try:
+        with tokenize.open(file) as stream:
+            return [line if line.endswith("\n") else f"{line}\n" for line in stream]
+    except (OSError, SyntaxError, ValueError):
+        return []
+
+
+@lru_cache(maxsize=16)
+def _compiled(text: str, file: str) -> frozenset[int]:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            pending = [compile(text, file, "exec", dont_inherit=True)]
+    except (SyntaxError, ValueError, RecursionError):
+        return frozenset()
+    for code in pending:
+        pending += [each for each in code.co_consts if isinstance(each, CodeType)]
+    return frozenset(map(_fingerprint, pending))
+
+
+def _fingerprint(code: CodeType) -> int:
+    constants = [each for each in code.co_consts if not isinstance(each, CodeType)]
+    shown = repr([sorted(map(repr, each)) if isinstance(each, frozenset) else each for each in constants])
+    lines = tuple(dis.findlinestarts(code))
+    return hash((code.co_name, code.co_code, code.co_names, code.co_varnames, shown, lines))

@@ -1,0 +1,55 @@
+"""Debugging in the process's own terminal, with ordinary pdb."""
+
+from __future__ import annotations
+
+import os
+import select
+import sys
+import threading
+
+from ...protocol.ls_entry import Entry
+from .. import TERMINAL_OWNER, UNDER_RUN
+from ..support import settings
+from ..tracing.stop import Stop
+
+
+def owns_terminal() -> bool:
+    """Workers and children inherit the terminal, but only the first process of the command may read it."""
+    try:
+        owner = os.environ.get(TERMINAL_OWNER, f":{os.getpid()}").endswith(f":{os.getpid()}")
+        parent = getattr(sys.modules.get("multiprocessing"), "parent_process", lambda: None)()
+        foreground = os.isatty(1) and os.tcgetpgrp(0) == os.getpgrp()
+    except OSError:
+        return False
+    return owner and foreground and parent is None and UNDER_RUN not in os.environ
+
+
+def is_alone(entry: Entry) -> bool:
+    return not settings.address() and (entry.world or 1) == 1 and "ray.job_id" not in entry.labels
+
+
+class Keyboard:
+    def __init__(self) -> None:
+        self.is_ours = owns_terminal()
+        # One thread only, or a second pause would take the keys that are meant for the first one's pdb.
+        self.offered = self.is_ours and threading.current_thread() is threading.main_thread()
+
+    def pressed_enter(self) -> bool:
+        if not (self.offered and owns_terminal() and select.select([0], [], [], 0)[0]):
+            return False
+        typed = os.read(0, 4096)
+        self.offered = bool(typed)
+        return b"\n" in typed or b"\r" in typed
+
+
+def debug(stop: Stop) -> None:
+    import pdb
+
+    debugger = pdb.Pdb(skip=["raydbg.*"])
+    if stop.header:
+        debugger.message(stop.header)
+    if stop.failure is not None:
+        debugger.reset()
+        debugger.interaction(None, stop.failure.__traceback__)
+    else:
+        debugger.set_trace(stop.frame)

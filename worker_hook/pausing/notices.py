@@ -1,0 +1,79 @@
+"""What the job's stderr is told about a pause."""
+
+from __future__ import annotations
+
+import math
+import os
+import time
+
+from ...protocol.ls_entry import Entry
+from ...protocol.spelling import format_duration
+from ...protocol.text import one_line
+from .. import UNDER_RUN
+from ..support import guard, settings
+from . import local_pdb
+
+_SLOW_SEARCH_SECONDS = 10.0
+
+
+class WaitingNotice:
+    """The line that says that a thread is paused. In the job's own terminal, it also offers pdb there.
+
+    It is printed once when no broker can be found, and once when one lists the pause. With `known`, someone is
+    attached already, and nothing is printed.
+    """
+
+    def __init__(self, *, known: bool) -> None:
+        self._said_listed = known
+        self._said_lost = False
+        self._began = time.monotonic()
+        self._keyboard = local_pdb.Keyboard()
+
+    @property
+    def poll_seconds(self) -> float:
+        return 0.1 if self._keyboard.offered else 1.0
+
+    def prefers_local_pdb(self, entry: Entry, listed: bool, problem: str | None) -> bool:
+        """A lone script in a terminal gets ordinary pdb in place of a search for a broker."""
+        first_news = not self._was_said and not listed and self._is_lost(problem)
+        return first_news and self._keyboard.is_ours and local_pdb.is_alone(entry)
+
+    def update(self, entry: Entry, listed: bool, problem: str | None, seconds_left: float) -> None:
+        """`problem` is why the last try to reach a broker failed."""
+        if listed and not self._said_listed:
+            self._said_listed = True
+            self._say(
+                entry, seconds_left, "" if UNDER_RUN in os.environ else f". Attach with: raydbg attach {entry.id}"
+            )
+        elif not self._was_said and self._is_lost(problem):
+            self._said_lost = True
+            self._say(entry, seconds_left, f" and keeps looking for a broker: {problem or 'none has answered yet'}")
+
+    def was_answered_with_enter(self) -> bool:
+        return self._was_said and self._keyboard.pressed_enter()
+
+    @property
+    def _was_said(self) -> bool:
+        return self._said_listed or self._said_lost
+
+    def _is_lost(self, problem: str | None) -> bool:
+        return bool(problem) or time.monotonic() - self._began > _SLOW_SEARCH_SECONDS
+
+    def _say(self, entry: Entry, seconds_left: float, ending: str) -> None:
+        until = "no time-out"
+        if seconds_left < math.inf:
+            rounded = seconds_left + 0.4 if seconds_left < 300 else round(seconds_left / 60) * 60
+            until = f"resumes by itself in {format_duration(rounded)}"
+        what = f"raised {entry.exception}" if entry.exception else "paused"
+        text = f"{entry.name} {what} at {entry.where} on {entry.host} ({until}){ending}"
+        guard.say(one_line(text) + (" (or press Enter to debug here)" if self._keyboard.offered else ""))
+
+
+def capped(entry: Entry) -> None:
+    reason = f"{entry.cap} tasks are paused there already; RAYDBG_MAX_PAUSES sets that cap"
+    guard.warn(one_line(f"not pausing at {entry.where}: {reason}"))
+
+
+def timed_out(entry: Entry, *, skipping: bool) -> None:
+    text = f"nobody attached to {entry.name} at {entry.where} in {format_duration(settings.timeout())}; it runs on"
+    guard.say(one_line(text + ", and this process skips that breakpoint from now on" * skipping))

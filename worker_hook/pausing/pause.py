@@ -1,0 +1,410 @@
+"""One thread under raydbg: where it is stopped, who holds it, and the loop that it waits in."""
+
+from __future__ import annotations
+
+import bdb
+import math
+import os
+import threading
+import time
+from collections import deque
+from functools import partial
+from types import CodeType, FrameType
+from typing import TYPE_CHECKING, Any, Callable, Optional, TypeVar
+
+from ...protocol.ls_entry import Entry
+from ...protocol.states import Event, State, advance
+from ...protocol.text import clip
+from ..frameworks.ray.paused_flag import PausedFlag
+from ..inspection import capture, frames
+from ..inspection.interrupts import Interrupted, Interrupter
+from ..inspection.reprs import describe_error
+from ..support import guard, settings
+from ..tracing import visits
+from ..tracing.breakpoints import Owner
+from ..tracing.motion import Go, Motion
+from ..tracing.stop import Cause, Stop
+from ..tracing.tracer import Tracer
+from . import local_pdb, notices
+from .roles import Host, Listener, Session
+from .skips import skips
+
+if TYPE_CHECKING:
+    from ..support.guard import GoOn, TraceFunction
+
+T = TypeVar("T")
+# Work that another thread hands to the stopped one. An errand that returns a motion sets the thread going.
+Errand = Callable[[], Optional[Motion]]
+
+
+class Pause:
+    """It lasts from a thread's first stop until nothing would stop that thread again.
+
+    Only its own methods change it. Others read it through the properties, from any thread.
+    """
+
+    def __init__(self, host: Host[Pause], entry: Entry, thread: threading.Thread, jobs_tracer: TraceFunction) -> None:
+        self._host = host
+        self._entry = entry
+        self._thread = thread
+        self._ident = thread.ident or 0
+        self._state = State.RUNNING
+        self._stop: Stop | None = None
+        self._session: Session[Pause] | None = None
+        self._listeners: list[Listener[Pause]] = []
+        self._errands: deque[Errand] = deque()
+        self._clean_ups: list[Callable[[], None]] = []
+        self._after_resume: list[Callable[[], None]] = []
+        self._tracer = Tracer(self.hold, jobs_tracer)
+        self._interrupter = Interrupter(self._ident)
+        self._deadline = math.inf
+        self._verdict: str | None = None  # The broker's answer for this stop; None until it has come.
+        self._is_awaited = False
+        self._interrupted = False
+        self._ray_flag = PausedFlag()
+
+    @property
+    def entry(self) -> Entry:
+        return self._entry
+
+    @property
+    def thread(self) -> threading.Thread:
+        return self._thread
+
+    @property
+    def ident(self) -> int:
+        return self._ident
+
+    @property
+    def stop(self) -> Stop | None:
+        """None while the thread runs."""
+        return self._stop
+
+    @property
+    def session(self) -> Session[Pause] | None:
+        return self._session
+
+    @property
+    def listeners(self) -> tuple[Listener[Pause], ...]:
+        return tuple(self._listeners)
+
+    @property
+    def is_stepping(self) -> bool:
+        return self._tracer.motion.stepping
+
+    @property
+    def is_awaited(self) -> bool:
+        """A client has lost its link, and may come back for the next stop."""
+        return self._is_awaited
+
+    @property
+    def has_errands(self) -> bool:
+        return bool(self._errands)
+
+    @property
+    def has_timed_out(self) -> bool:
+        return time.monotonic() >= self._deadline
+
+    # For front ends, under the lock, on any thread.
+
+    def listen(self, listener: Listener[Pause]) -> None:
+        self._listeners.append(listener)
+
+    def take(self, session: Session[Pause]) -> None:
+        self._session, self._is_awaited = session, False
+        self._advance(Event.ATTACH)
+
+    def let_go(self, session: Session[Pause], *, lost: bool) -> None:
+        if self._session is session:
+            self._session, self._is_awaited = None, lost
+            self._advance(Event.DETACH)
+            self._end_if_idle()
+
+    def post(self, errand: Errand) -> None:
+        self._errands.append(errand)
+        self._host.reactor.notify()
+
+    def withdraw(self, errand: Errand) -> None:
+        """Take back every waiting copy of this errand."""
+        with self._host.reactor:
+            while errand in self._errands:
+                self._errands.remove(errand)
+
+    def heed(self, owner: Owner) -> None:
+        """Let this owner's breakpoints stop the thread, from its next resume or `retrace` on."""
+        with self._host.reactor:
+            if owner not in self._tracer.owners:
+                self._tracer.owners += (owner,)
+
+    def heed_nobody(self) -> None:
+        self._tracer.owners = ()
+
+    def cancel_step(self) -> None:
+        if self._stop is None:
+            self._tracer.motion = Motion(Go.CONTINUE)
+
+    def interrupt(self) -> None:
+        """Stop the running thread at its next line of the user's code."""
+        self._interrupted = True
+        self.retrace()
+
+    def interrupt_expression(self) -> bool:
+        """Raise KeyboardInterrupt in what the thread is running through `interruptibly`. False if there is nothing."""
+        return self._interrupter.fire()
+
+    def retrace(self) -> None:
+        """Have the running thread take up an interrupt, or new breakpoints."""
+
+        def start_tracing(frame: FrameType) -> None:
+            if self._state is not State.ENDED and self._stop is None:
+                self._go(self._tracer.motion, frame, False)
+
+        visits.visit(self._ident, start_tracing)
+
+    # For the host, under the lock, on any thread.
+
+    def announce(self) -> None:
+        if self._stop is not None or self._verdict == "listed":
+            self._host.announce(self._entry, new=self._verdict is None and self._state is State.PAUSED)
+
+    def hear_verdict(self, outcome: str) -> None:
+        if self._verdict is None:
+            self._verdict = outcome if self._session is None else "listed"
+
+    def change_id(self, entry_id: str) -> None:
+        self._entry.id = entry_id
+        self.announce()
+
+    def describe_anew(self, entry: Entry) -> None:
+        """The thread is about to stop again, perhaps in another task. Its id stays."""
+        entry.id, entry.state = self._entry.id, "running"
+        self._entry = entry
+
+    def on_task_end(self) -> None:
+        """Ray reuses a worker for unrelated tasks. An actor stays itself, so its breakpoints stay too."""
+        if self._stop is None and not ("ray.actor_id" in self._entry.labels and self._tracer.has_breakpoints):
+            self.end(f"{self._entry.name} has finished")
+
+    def end(self, why: str) -> None:
+        if self._state is not State.ENDED:
+            self._state = advance(self._state, Event.END)
+            self._host.forget(self)
+            self.stop_tracing()
+            capture.stop(self._ident)
+            told, self._session = self._audience(), None
+            for listener in told:
+                listener.on_end(self, why)
+
+    def stop_tracing(self) -> None:
+        self._tracer.release(self._ident)
+
+    # For errands: on the stopped thread, without the lock.
+
+    def wait(self, done: Callable[[], object], timeout: float = math.inf) -> bool:
+        """Block until `done()`, which runs under the lock."""
+        return self._host.wait(done, timeout)
+
+    def interruptibly(self, function: Callable[[], T]) -> T:
+        """Run the user's code, which `interrupt_expression` may cut short."""
+        return self._interrupter.run(function)
+
+    def shielded(self, function: Callable[[], T]) -> T:
+        """Inside `interruptibly`, run something that must not be cut short, such as anything that takes the lock."""
+        return self._interrupter.shielded(function)
+
+    def before_leaving_stop(self, clean_up: Callable[[], None]) -> None:
+        """Have this thread call `clean_up` as the stop ends, however it ends. Freeing a value runs the job's code."""
+        self._clean_ups.append(clean_up)
+
+    def run_on(self, *, mute: bool, then: Callable[[], None]) -> Motion:
+        """The motion for `raydbg continue`. `then` runs under the lock, once the entry no longer shows as paused."""
+        with self._host.reactor:
+            self._is_awaited = False
+            if mute:
+                skips.value.mute(self._entry.site, "muted")
+                self.heed_nobody()
+            self._after_resume.append(then)
+        return Motion(Go.CONTINUE)
+
+    def jump(self, line: int) -> str:
+        """Make `line` the next to run. Returns why that failed, if it did."""
+        assert self._stop is not None
+        failure = self._stop.jump(line)
+        if not failure:
+            self.shielded(partial(self._show_place, self._stop))
+        return failure
+
+    def step_through(self, code: CodeType, scope: dict[str, Any]) -> None:
+        """For `debug`: run code with a tracer of its own, whose stops nest inside the present one."""
+        assert self._stop is not None
+        outer, self._tracer = self._tracer, Tracer(self.hold, None)
+        try:
+            self.shielded(partial(self._tracer.step_through, code, scope))
+        finally:
+            self._tracer = outer
+            self.shielded(partial(self._show_place, self._stop))
+
+    # The stop itself: on the pause's own thread, without the lock.
+
+    def hold(self, stop: Stop) -> GoOn:
+        """Stay stopped until something says how to go on. The caller's last act is to call the result."""
+        live = None if stop.cause is Cause.FAILURE else stop.frame
+        # The frame of a trace event keeps its trace function, without which `jump` is refused.
+        self._tracer.suspend(live if live is None or stop.cause is Cause.HOOK else live.f_back)
+        capture.stop(self._ident)
+        guard.note_handlers()
+        outer = self._stop
+        try:
+            self._arrive(stop)
+            try:
+                motion = self._run_errands(stop)
+            finally:
+                while self._clean_ups:
+                    self._clean_ups.pop()()
+            if motion is None:
+                self._abandon("it is being debugged in its own terminal")
+                return partial(local_pdb.debug, stop)
+            if live is None:
+                motion = Motion(Go.CONTINUE)
+            elif stop.cause is Cause.RETURN:
+                motion = self._tracer.past_return(motion, live)
+            self._depart(motion, outer)
+        except BaseException:
+            self._abandon(f"{self._entry.name} was cancelled, or got a signal")
+            raise
+        return partial(self._go, motion, live, stop.cause.is_mid_line)
+
+    def _abandon(self, why: str) -> None:
+        with self._host.reactor:
+            self._stop = None
+            self.end(why)
+        self._ray_flag.clear()
+
+    def _arrive(self, stop: Stop) -> None:
+        entry = self._entry
+        self._ray_flag.set()
+        exception = None if stop.failure is None else describe_error(stop.failure)  # This runs the job's __str__.
+        with self._host.reactor:
+            self._set_place(stop)
+            entry.reason, entry.exception = stop.cause.reason, exception
+            entry.name = entry.name or entry.function
+            entry.paused_at = time.time()
+            entry.cap = settings.max_pauses(entry.rank) if stop.cause in (Cause.HOOK, Cause.FAILURE) else 0
+            nested, self._stop = self._stop is not None, stop
+            self._verdict = None if self._state is State.RUNNING else "listed"
+            if nested:
+                self.announce()
+            else:
+                self._advance(Event.STOP)
+            self._interrupted = False
+            self._errands.clear()
+            for listener in self._audience():
+                listener.on_stop(self)
+            if self._session is None:
+                self._host.offer(self)
+
+    def _run_errands(self, stop: Stop) -> Motion | None:
+        """None means that the user wants pdb in the process's own terminal."""
+        pid = os.getpid()
+        log = notices.WaitingNotice(known=self._session is not None)
+        while True:
+            verdict, problem = self._verdict, self._host.link_problem
+            if verdict in ("muted", "capped"):
+                return self._pass_over(stop, verdict)
+            listed = verdict is not None or self._session is not None
+            if log.prefers_local_pdb(self._entry, listed, problem):
+                return None
+            log.update(self._entry, listed, problem, self._deadline - time.monotonic())
+            if self._errands:
+                motion = self._run_errand()
+                if os.getpid() != pid:  # An expression forked. A second copy of the job must not run on.
+                    os._exit(0)
+                if motion is not None:
+                    return motion
+            elif self.has_timed_out:
+                return self._time_out(stop)
+            elif self._session is None and log.was_answered_with_enter():
+                return None
+            else:
+                wait = min(self._deadline - time.monotonic(), log.poll_seconds)
+                self.wait(partial(self._has_news, verdict, problem), wait)
+
+    def _has_news(self, verdict: str | None, problem: str | None) -> bool:
+        return bool(self._errands) or (self._verdict, self._host.link_problem) != (verdict, problem)
+
+    def _run_errand(self) -> Motion | None:
+        try:
+            return self._errands.popleft()()
+        except Interrupted:  # It landed just after the expression had ended.
+            return None
+
+    def _pass_over(self, stop: Stop, why: str) -> Motion:
+        with self._host.reactor:
+            if stop.cause is Cause.HOOK:
+                skips.value.mute(self._entry.site, why)
+            skips.value.count_hit(self._entry.site, why, None)
+        if why == "capped":
+            notices.capped(self._entry)
+        return Motion(Go.CONTINUE)
+
+    def _time_out(self, stop: Stop) -> Motion:
+        with self._host.reactor:
+            if stop.cause is Cause.HOOK:
+                skips.value.mute(self._entry.site, "timed out")
+            self._is_awaited = False
+            self.heed_nobody()
+        notices.timed_out(self._entry, skipping=stop.cause is Cause.HOOK)
+        return Motion(Go.CONTINUE)
+
+    def _depart(self, motion: Motion, outer: Stop | None) -> None:
+        with self._host.reactor:
+            self._stop = outer
+            self._tracer.motion = motion
+            if outer is None and self._state is not State.ENDED:
+                self._advance(Event.RESUME)
+                for listener in self._audience():
+                    listener.on_resume(self)
+                self._end_if_idle()
+            while self._after_resume:
+                self._after_resume.pop()()
+        if not motion.stepping and outer is None:
+            self._ray_flag.clear()
+
+    def _go(self, motion: Motion, frame: FrameType | None, mid_line: bool) -> None:
+        if motion.go is Go.ABORT:
+            self._tracer.resume(Motion(Go.CONTINUE), frame)
+            raise bdb.BdbQuit(guard.ABORTED)
+        with guard.Contained("cannot go on tracing"):
+            if self._interrupted:
+                in_users_code = any(frames.is_users(each) for each in frames.outward(frame))
+                motion = Motion(Go.USER_LINE if in_users_code else Go.STEP, lines_only=True)
+            self._tracer.resume(motion, frame, mid_line=mid_line)
+
+    def _show_place(self, stop: Stop) -> None:
+        with self._host.reactor:
+            self._set_place(stop)
+            self.announce()
+
+    # Under the lock.
+
+    def _set_place(self, stop: Stop) -> None:
+        frame, self._entry.line = stop.stack[-1]
+        self._entry.file, self._entry.function = clip(frame.f_code.co_filename, 1000), clip(frame.f_code.co_name, 200)
+
+    def _audience(self) -> list[Listener[Pause]]:
+        return [*self._listeners, *filter(None, [self._session])]
+
+    def _advance(self, event: Event) -> None:
+        self._state = advance(self._state, event)
+        timeout = settings.timeout() if self._state is State.PAUSED else math.inf
+        self._deadline = time.monotonic() + timeout
+        self._entry.state = self._state.shown
+        self._entry.resumes_at = time.time() + timeout if timeout < math.inf else None
+        self._entry.holder = self._session.who if self._session else None
+        self.announce()
+        self._host.reactor.notify()
+
+    def _end_if_idle(self) -> None:
+        may_stop = self._is_awaited or self._interrupted or self._tracer.has_breakpoints or self.is_stepping
+        if self._state is State.RUNNING and not may_stop:
+            self.end("it runs on")

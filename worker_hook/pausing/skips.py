@@ -1,0 +1,92 @@
+"""The breakpoints that this process passes over, and how often it has done so."""
+
+from __future__ import annotations
+
+import atexit
+from collections import Counter
+from types import CodeType, FrameType
+from typing import NamedTuple
+
+from ...protocol.ls_entry import Site, place
+from ...protocol.messages import Skip
+from ...protocol.spelling import count
+from .. import skipped_calls
+from ..support import guard
+from ..support.fork import PerProcess
+
+_MOST_FAST_CALLS = 1000
+
+
+class _FastCall(NamedTuple):
+    """A call of breakpoint() that counts its own hits in `skipped_calls`, without entering raydbg."""
+
+    code: CodeType  # Holding it keeps other code from getting its id.
+    offset: int
+    hits_by_offset: dict[int, int]
+    site: Site
+    why: str
+
+
+class Skips:
+    def __init__(self) -> None:
+        self._reasons: dict[Site, str] = {}
+        self._hits: Counter[tuple[Site, str]] = Counter()
+        self._fast: list[_FastCall] = []
+
+    def reason(self, site: Site) -> str | None:
+        return self._reasons.get(site)
+
+    def mute(self, site: Site, why: str) -> None:
+        self._reasons[site] = why
+
+    def unmute(self, site: Site) -> None:
+        self._forget_fast_calls()
+        self._reasons.pop(site, None)
+        for key in [key for key in self._hits if key[0] == site]:
+            del self._hits[key]
+
+    def lift_caps(self) -> None:
+        """A cap holds for a moment only; then the next hit asks the broker again."""
+        capped = [site for site, why in list(self._reasons.items()) if why == "capped"]
+        if capped:
+            self._forget_fast_calls()
+        for site in capped:
+            self._reasons.pop(site, None)
+
+    def count_hit(self, site: Site, why: str, frame: FrameType | None) -> None:
+        """With a `frame`, later hits of the call that it is making take the fast path in `boot.set_trace`."""
+        self._hits[site, why] += 1
+        if frame is not None and frame.f_lasti not in skipped_calls.get(id(frame.f_code), ()):
+            if len(self._fast) >= _MOST_FAST_CALLS:
+                self._forget_fast_calls()
+            hits_by_offset = skipped_calls.setdefault(id(frame.f_code), {})
+            hits_by_offset[frame.f_lasti] = 0
+            self._fast.append(_FastCall(frame.f_code, frame.f_lasti, hits_by_offset, site, why))
+
+    def report(self) -> list[Skip]:
+        totals = Counter({**dict.fromkeys(list(self._reasons.items()), 0), **self._hits})
+        for call in list(self._fast):
+            totals[call.site, call.why] += call.hits_by_offset[call.offset]
+        return [Skip(*site, why, total) for (site, why), total in totals.items()]
+
+    def hand_down(self, childs: Skips) -> None:
+        """A forked child keeps the mutes, but counts its own hits."""
+        skipped_calls.clear()
+        childs._reasons.update(self._reasons)
+        childs.lift_caps()
+
+    def _forget_fast_calls(self) -> None:
+        skipped_calls.clear()
+        while self._fast:
+            call = self._fast.pop()
+            self._hits[call.site, call.why] += call.hits_by_offset[call.offset]
+
+
+skips = PerProcess(Skips, Skips.hand_down)
+
+
+@atexit.register
+def _sum_up() -> None:
+    for skip in skips.value.report():
+        if skip.hits:
+            guard.say(f"passed the breakpoint at {place(skip.file, skip.line)} {count(skip.hits, 'time')} ({skip.why})")

@@ -1,0 +1,1 @@
+"""raydbg in one process: what makes it pause, its link to the broker, and the requests that arrive on it."""

@@ -1,0 +1,35 @@
+"""Finds the broker for a job's process, in the order that docs/reference.md gives."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ...protocol.address import Address
+from ...protocol.errors import RaydbgError, Unreachable
+from ...transport import home, records
+from ..frameworks.ray import broker as ray_broker
+from ..support import settings
+
+# A record may name a host that is gone, and the next one is tried only after this one has failed.
+RECORD_SECONDS = 2.0
+
+
+def candidates(problems: list[str], last: Address | None, *, ask_ray: bool) -> Iterator[tuple[Address, float | None]]:
+    """Addresses to try in turn, each with its time-out. A later source is consulted only if need be."""
+    if given := settings.address():
+        try:
+            yield home.load_address(given).for_role("worker"), None
+        except RaydbgError as error:
+            raise Unreachable(f"RAYDBG_ADDRESS is unusable: {error}") from None
+        return
+    for address in ray_broker.published() if ask_ray else ():
+        yield address, None
+    if last is not None:
+        yield last, RECORD_SECONDS
+    found, unreadable = records.load()
+    problems += unreadable
+    for record in found:
+        if record.kind != "run":  # That broker's terminal belongs to another command.
+            yield record.dialled.for_role("worker"), RECORD_SECONDS
+    for address in ray_broker.started(problems, ask_ray=ask_ray):
+        yield address, None

@@ -1,0 +1,178 @@
+"""Keeps the process's one link to a broker up, for as long as it has something to show."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import os
+import threading
+import time
+from functools import partial
+from typing import Callable, Protocol
+
+from ...protocol import messages as m
+from ...protocol.address import Address
+from ...protocol.codec import Message
+from ...protocol.errors import Unreachable
+from ...protocol.mux import Stream
+from ...transport.dial import TIMEOUT_SECONDS, Dialled, backoff, dial
+from ...transport.reactor import Link, Reactor
+from ..frameworks import describe
+from ..support import guard
+from . import discovery
+from .side_threads import SideThreads
+
+# Often enough for an ingress that cuts a link after a silent minute.
+PING_SECONDS = 40.0
+_PATIENCE = 2
+THREAD_NAME = "raydbg-link"
+LONGEST_WAIT = 5.0
+_AFTER_A_CUT = 0.5
+# ray.cancel, and signals on some systems, take effect only when a wait returns.
+_SHORT_WAIT = 0.25
+
+
+class Owner(Protocol):
+    def wants_link(self) -> bool: ...
+    def on_link(self) -> None: ...
+    def on_message(self, message: Message) -> None: ...
+    def on_request(self, stream: Stream, request: m.Request) -> None: ...
+
+
+class BrokerLink:
+    def __init__(self, reactor: Reactor, owner: Owner, side_threads: SideThreads, last: Address | None) -> None:
+        self.problem: str | None = None  # Why the last try failed.
+        self.last = last
+        self._reactor = reactor
+        self._owner = owner
+        self._side_threads = side_threads
+        self._key = os.urandom(16).hex()
+        self._link: Link | None = None
+        self._thread: threading.Thread | None = None
+        self._tokens: dict[str, str] = {}  # What a broker has replaced each token with.
+        self._dialling = False
+        self._failures = 0
+        self._next_try = 0.0
+
+    @property
+    def up(self) -> bool:
+        return self._link is not None
+
+    def send(self, message: Message) -> None:
+        if self._link is not None:
+            self._link.mux.send(message)
+
+    def start(self) -> None:
+        """Look for a broker now, on the link thread if one can start."""
+        self._next_try = 0.0
+        self.problem = None
+        self._reactor.notify()
+        if self._thread is None:
+            thread = threading.Thread(target=self._run_thread, name=THREAD_NAME, daemon=True)
+            try:
+                thread.start()
+                self._thread = thread
+            except RuntimeError as error:  # A limit; or Python 3.12, once the main thread has ended.
+                guard.warn(f"no thread can start ({error}), so Ctrl-C will not reach this process")
+
+    def wait(self, done: Callable[[], object], timeout: float = math.inf) -> bool:
+        """For a paused thread, without the lock. It does the work of any thread of ours that could not start."""
+        deadline = time.monotonic() + timeout
+        while True:
+            alone = self._thread is None
+            if alone:
+                self._connect_if_due()
+            self._side_threads.run_stranded()
+            left = min(_SHORT_WAIT, deadline - time.monotonic())
+            if self._reactor.wait(done, left, drive=alone):
+                return True
+            if time.monotonic() >= deadline:
+                return False
+
+    def _run_thread(self) -> None:
+        while True:
+            with guard.Contained("the link to the broker failed"):
+                self._connect_if_due()
+                with self._reactor:
+                    self._poll_until_due()
+                continue
+            time.sleep(_SHORT_WAIT)
+
+    def _poll_until_due(self) -> None:
+        """Serve the link until it is time to dial, or until the time of the next try has changed."""
+        next_try = self._next_try
+        delay = next_try - time.monotonic()
+        timeout = delay if not self.up and delay > 0 else None
+        self._reactor.wait(lambda: self._is_due() or self._next_try != next_try, timeout)
+
+    def _is_due(self) -> bool:
+        return not (self.up or self._dialling) and time.monotonic() >= self._next_try and self._owner.wants_link()
+
+    def _connect_if_due(self) -> None:
+        with self._reactor:
+            if not self._is_due():
+                return
+            self._dialling = True
+        if describe.may_call_ray():
+            self._side_threads.start(partial(self._connect, ask_ray=True))
+        else:
+            self._connect(ask_ray=False)
+
+    def _connect(self, *, ask_ray: bool) -> None:
+        problem = "the link could not be set up"
+        try:
+            address, dialled = self._dial(ask_ray)
+            with self._reactor:
+                self._adopt(address, dialled)
+        except (Unreachable, OSError) as error:
+            if guard.is_the_jobs(error):
+                raise
+            problem = str(error)
+        finally:
+            with self._reactor:
+                self._dialling = False
+                self.problem = None if self.up else problem
+                self._failures += 1
+                self._next_try = time.monotonic() + backoff(self._failures, LONGEST_WAIT)
+                self._reactor.notify()
+
+    def _dial(self, ask_ray: bool) -> tuple[Address, Dialled]:
+        problems: list[str] = []
+        tried = set()
+        for address, timeout in discovery.candidates(problems, self.last, ask_ray=ask_ray):
+            if address not in tried:
+                tried.add(address)
+                current = dataclasses.replace(address, token=self._tokens.get(address.token, address.token))
+                try:
+                    return address, dial(current, self._key, timeout=timeout or TIMEOUT_SECONDS, grace=TIMEOUT_SECONDS)
+                except Unreachable as error:
+                    problems.append(str(error))
+        raise Unreachable(problems[0] if problems else "no broker is running; start one with: raydbg broker start")
+
+    def _adopt(self, address: Address, dialled: Dialled) -> None:
+        def on_message(message: Message) -> None:
+            if isinstance(message, m.Rekey):
+                self._tokens[address.token] = message.token
+            elif isinstance(message, m.Goodbye):
+                link.close(message.text)
+                self._next_try = time.monotonic() + backoff(self._failures + 1, LONGEST_WAIT)
+            else:
+                self._owner.on_message(message)
+
+        def on_close(why: str) -> None:
+            self._link = None
+            if time.monotonic() - began > LONGEST_WAIT:
+                self._failures = 0
+            # However often the link is cut, dial again before a client takes this process for dead.
+            self._next_try = time.monotonic() + backoff(self._failures + 1, _AFTER_A_CUT)
+
+        began = time.monotonic()
+        self.last = address
+        link = Link(self._reactor, dialled.connection, dialled.mux, PING_SECONDS, _PATIENCE, may_rest=dialled.direct)
+        self._link = link
+        link.on_close = on_close
+        link.mux.on_message = on_message
+        link.mux.on_request = self._owner.on_request
+        for message in dialled.early:
+            on_message(message)
+        self._owner.on_link()

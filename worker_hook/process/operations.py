@@ -1,0 +1,209 @@
+"""Answers a `call`: one operation, such as `eval` or `stacks`, on some of this process's entries, with no session."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import sys
+import threading
+from functools import partial
+from typing import Callable
+
+from ...protocol import fold, limits
+from ...protocol import messages as m
+from ...protocol.ls_entry import Entry
+from ...protocol.mux import Stream, refuse
+from ...protocol.text import clip
+from ..frameworks import describe
+from ..inspection import evaluate, frames, source, stacks
+from ..inspection.reprs import describe_error
+from ..pausing.pause import Pause
+from ..tracing.motion import Motion
+from . import link, side_threads
+from .agent import Agent
+
+_PREVIEW_LINES = 6
+_STOP_SECONDS = 3.0
+_OUR_THREADS = (link.THREAD_NAME, side_threads.THREAD_NAME)
+_NOT_PAUSED = "it is running, not paused"
+
+
+def serve(agent: Agent, stream: Stream, call: m.Call) -> None:
+    if call.op not in _OPERATIONS:
+        refuse(stream, call)
+        return
+    pauses = {each: agent.find(each) for each in call.ids or ()}
+    entries = [pause.entry for pause in pauses.values() if pause is not None]
+    if agent.watched is not None and agent.id in pauses:
+        entries.append(agent.watched)
+    reply = _Reply(agent, stream, call, entries)
+    for entry in entries:
+        _OPERATIONS[call.op](reply, entry, pauses[entry.id])
+
+
+class _Reply:
+    """Gathers one answer for each entry, and sends them all when the last has come, or at the deadline."""
+
+    def __init__(self, agent: Agent, stream: Stream, call: m.Call, entries: list[Entry]) -> None:
+        self.agent, self.call = agent, call
+        self.evaluating: set[Pause] = set()  # These are interrupted at the deadline.
+        self._stream = stream
+        self._groups: list[m.Group] = []
+        self._unanswered = {entry.id: entry for entry in entries}
+        self._timer = agent.reactor.call_later(call.deadline, self._give_up)
+        if not entries:
+            self._finish()
+
+    def awaits(self, entry: Entry) -> bool:
+        return entry.id in self._unanswered
+
+    def answer(self, entry: Entry, value: str | None = None, error: str | None = None) -> None:
+        """From any thread, with or without the lock. Only an entry's first answer counts."""
+        with self.agent.reactor:
+            if self._unanswered.pop(entry.id, None) is not None:
+                self._groups.append(fold.answer([entry], value, error))
+                if not self._unanswered:
+                    self._finish()
+
+    def _finish(self) -> None:
+        self._timer.cancel()
+        self._stream.send(m.Answers(fold.fold(self._groups)))
+        self._stream.close()
+
+    def _give_up(self) -> None:
+        for pause in list(self.evaluating):
+            pause.interrupt_expression()
+        for entry in list(self._unanswered.values()):
+            self.answer(entry, error="no answer before the deadline")
+
+
+# The operations start under the lock. `pause` is None for the entry of a watched process.
+
+
+def _when_free(reply: _Reply, entry: Entry, pause: Pause | None, errand: Callable[[Pause], Motion | None]) -> None:
+    """Give the errand to a stopped thread that no client holds. It is dropped if the deadline passes first."""
+
+    def decide(there: bool) -> None:
+        if there:
+            reply.answer(entry, error=f"held by {entry.holder}")
+        else:
+            _when_free(reply, entry, pause, errand)
+
+    if pause is None or pause.stop is None:
+        reply.answer(entry, error=_NOT_PAUSED)
+    elif pause.session is not None:
+        pause.session.check_presence(decide)
+    else:
+        pause.post(lambda: errand(pause) if reply.awaits(entry) else None)
+
+
+def _continue(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
+    # The answer comes after the resume, so that an `ls` right after it no longer shows the pause.
+    answer, mute = partial(reply.answer, entry, "continued"), reply.call.argument == "mute"
+    _when_free(reply, entry, pause, lambda pause: pause.run_on(mute=mute, then=answer))
+
+
+def _eval(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
+    def errand(pause: Pause) -> None:
+        assert pause.stop is not None
+        frame = pause.stop.frame
+        value = error = None
+        reply.evaluating.add(pause)
+        try:
+            value = pause.interruptibly(lambda: evaluate.show(frame, reply.call.argument, limits.ANSWER_CHARS))
+        except BaseException as raised:
+            if evaluate.must_propagate(raised):
+                raise
+            error = describe_error(raised)
+        finally:
+            reply.evaluating.discard(pause)
+        reply.answer(entry, value, error)
+
+    _when_free(reply, entry, pause, errand)
+
+
+def _probe(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
+    """Frees the pause if the client that holds it has gone silent."""
+    if pause is None or pause.session is None:
+        reply.answer(entry, "free")
+    else:
+        pause.session.check_presence(lambda there: reply.answer(entry, "held" if there else "free"))
+
+
+def _preview(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
+    if pause is None or pause.stop is None:
+        reply.answer(entry, error=_NOT_PAUSED)
+        return
+    frame, line = pause.stop.stack[-1]
+    code, module_globals = frame.f_code, frame.f_globals
+
+    def read_source() -> None:  # It may have to come from Ray, or from one of the job's import hooks.
+        text = source.of(code, module_globals).excerpt(line, _PREVIEW_LINES)
+        reply.answer(entry, clip(text, limits.ANSWER_CHARS))
+
+    reply.agent.run_aside(read_source)
+
+
+def _stacks(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
+    stopped = {each.ident: each.stop.stack for each in reply.agent.pauses() if each.stop is not None}
+    threads = stacks.snapshot(_jobs_threads(), stopped, with_locals=reply.call.argument == "locals")
+    reply.answer(entry, json.dumps(threads, default=vars))
+
+
+def _resources(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
+    def ask_ray() -> None:
+        from ..frameworks.ray import helper
+
+        try:
+            reply.answer(entry, helper.ask(helper.Question.DEMANDS, reply.call.deadline))
+        except RuntimeError as error:
+            reply.answer(entry, error=str(error))
+
+    reply.agent.run_aside(ask_ray)
+
+
+def _pause(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
+    agent = reply.agent
+
+    def stop(pause: Pause) -> None:
+        if pause.stop is None:
+            pause.interrupt()
+        _await_stop(reply, entry, pause, min(_STOP_SECONDS, reply.call.deadline / 2))
+
+    def stop_busiest_thread(process: Entry) -> None:
+        if reply.awaits(entry):
+            thread = stacks.busiest_thread(_jobs_threads())
+            fresh = dataclasses.replace(process, id=describe.new_id(), thread=thread.name)
+            stop(agent.pause_of(thread.ident or 0) or agent.add(Pause(agent, fresh, thread, None)))
+
+    if pause is None:
+        agent.with_description(stop_busiest_thread)
+    else:
+        stop(pause)
+
+
+def _await_stop(reply: _Reply, entry: Entry, pause: Pause, seconds_left: float) -> None:
+    frame = sys._current_frames().get(pause.ident)
+    if pause.stop is not None:
+        reply.answer(entry, f"paused at {pause.entry.where}")
+    elif frame is None or not any(each is pause.thread for each in threading.enumerate()):
+        reply.answer(entry, error="its thread has ended")
+    elif seconds_left <= 0:
+        reply.answer(entry, error=f"{frames.blocked_in(frame)}; it will pause when that returns")
+    else:
+        reply.agent.reactor.call_later(0.02, partial(_await_stop, reply, entry, pause, seconds_left - 0.02))
+
+
+def _jobs_threads() -> list[threading.Thread]:
+    return [each for each in threading.enumerate() if each.name not in _OUR_THREADS]
+
+
+_OPERATIONS: dict[str, Callable[[_Reply, Entry, Pause | None], None]] = {
+    "continue": _continue,
+    "eval": _eval,
+    "pause": _pause,
+    "preview": _preview,
+    "probe": _probe,
+    "resources": _resources,
+    "stacks": _stacks,
+}

@@ -1,0 +1,46 @@
+"""State that belongs to one process. The child of a fork gets a fresh copy, with no thread's lock held.
+
+Anything that names a thread, a socket, a pause or a lock goes on an object that a `PerProcess` holds. Plain
+module-level state is only for what stays true in a child, such as a cache of source files.
+"""
+
+from __future__ import annotations
+
+import os
+from typing import Any, Callable, Generic, TypeVar
+
+from . import guard
+
+T = TypeVar("T")
+
+
+class PerProcess(Generic[T]):
+    """Read `value` at each use, and never keep it in a module.
+
+    In a child, `after_fork(parents, childs)` can close what the parent's value holds, or carry some of it over.
+    It runs once every `PerProcess` has its new value.
+    """
+
+    def __init__(self, make: Callable[[], T], after_fork: Callable[[T, T], None] | None = None) -> None:
+        self.value = make()
+        self._make = make
+        self._after_fork = after_fork
+        _every.append(self)
+
+
+_every: list[PerProcess[Any]] = []
+
+
+def _replace_all() -> None:
+    replaced = []
+    for each in _every:
+        with guard.Contained("cannot reset after a fork"):
+            parents, each.value = each.value, each._make()
+            replaced.append((each, parents))
+    for each, parents in replaced:
+        if each._after_fork is not None:
+            with guard.Contained("cannot reset after a fork"):
+                each._after_fork(parents, each.value)
+
+
+os.register_at_fork(after_in_child=_replace_all)

@@ -1,0 +1,69 @@
+"""The RAYDBG_* variables of a job. A bad value gives one warning, and the default applies."""
+
+from __future__ import annotations
+
+import os
+
+from ...protocol import spelling
+from .guard import warn
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import TypeVar
+
+    T = TypeVar("T")
+
+DEFAULT_MAX_PAUSES = 64
+# What a driver hands to its Ray workers. Addresses hold tokens, so they travel another way.
+SHARED = (
+    "RAYDBG_TIMEOUT",
+    "RAYDBG_POST_MORTEM",
+    "RAYDBG_RANKS",
+    "RAYDBG_WATCH",
+    "RAYDBG_MAX_PAUSES",
+    "RAYDBG_PEER_GRACE",
+)
+
+
+def _read(name: str, parse: Callable[[str], T], default: T) -> T:
+    text = os.environ.get(name, "")
+    if not text.strip():
+        return default
+    try:
+        return parse(text)
+    except ValueError as error:
+        warn(f"{name} is ignored: {error}")
+        return default
+
+
+def address() -> str:
+    return os.environ.get("RAYDBG_ADDRESS", "").strip()
+
+
+def timeout() -> float:
+    return _read("RAYDBG_TIMEOUT", spelling.parse_duration, 3600.0)
+
+
+def peer_grace() -> float:
+    """How much longer torch.distributed waits for a rank, since that rank may be paused."""
+    return min(_read("RAYDBG_PEER_GRACE", spelling.parse_duration, max(timeout(), 3600.0)), 7 * 86400.0)
+
+
+def post_mortem() -> bool:
+    return _read("RAYDBG_POST_MORTEM", spelling.parse_switch, False)
+
+
+def watch() -> bool:
+    return _read("RAYDBG_WATCH", spelling.parse_switch, False)
+
+
+def allows_rank(rank: int | None) -> bool:
+    """A process with no rank, such as a driver, is not held back."""
+    ranges = _read("RAYDBG_RANKS", spelling.parse_ranks, None)
+    return ranges is None or rank is None or any(rank in each for each in ranges)
+
+
+def max_pauses(rank: int | None) -> int:
+    """0 is no cap. Ranks have none by default, since a rank that passed a breakpoint would only wait for the rest."""
+    return _read("RAYDBG_MAX_PAUSES", spelling.parse_count, DEFAULT_MAX_PAUSES if rank is None else 0)

@@ -1,0 +1,158 @@
+"""pdb's commands for breakpoints, working on the process's one table in place of bdb's.
+
+pdb parses each command and words its answer. The methods of `Bdb` that it calls for the rest are replaced here.
+"""
+
+from __future__ import annotations
+
+import bdb
+import itertools
+import linecache
+from typing import Any, Callable
+
+from ...protocol import commands
+from ...protocol.errors import RaydbgError
+from ..support.fork import PerProcess
+from ..tracing.breakpoints import Breakpoint, table
+from ..tracing.stop import Stop
+from .embedded_pdb import EmbeddedPdb
+
+OWNER = "prompts"  # As in pdb, all the prompts of a process share their breakpoints and the numbers of those.
+_RESUMING = ("next", "step", "return", "until", "continue", "jump", "remote", "get", "abort")
+
+
+class Numbered(Breakpoint, bdb.Breakpoint):
+    """A row of the table that pdb can print, enable and disable. bdb's own lists never hear of it."""
+
+    def __init__(self, number: int, file: str, canonic: Callable[[str], str], line: int) -> None:
+        Breakpoint.__init__(self, lambda other: canonic(other) == file, line)
+        self.number, self.file = number, file
+
+    @property
+    def cond(self) -> str | None:
+        return self.condition
+
+    @cond.setter
+    def cond(self, condition: str | None) -> None:
+        self.condition = condition
+
+
+class _Shared:
+    def __init__(self) -> None:
+        self.prompts: set[BreakpointCommands] = set()
+        self.numbers = itertools.count(1)
+        self.last_number = 0
+
+
+_shared = PerProcess(_Shared)
+
+
+def _all() -> list[Numbered]:
+    return [each for each in table.value.of(OWNER) if isinstance(each, Numbered)]
+
+
+class BreakpointCommands(EmbeddedPdb):
+    _scripts: dict[int, list[str]]  # What `commands` has given each breakpoint, by its number.
+
+    def open_breakpoints(self) -> None:
+        self._scripts = {}
+        _shared.value.prompts.add(self)
+
+    def close_breakpoints(self) -> None:
+        """The next task of a reused worker starts with no breakpoints."""
+        shared = _shared.value
+        shared.prompts.discard(self)
+        if not shared.prompts:
+            table.value.clear(OWNER)
+            shared.numbers, shared.last_number = itertools.count(1), 0
+
+    def note_hit(self, stop: Stop) -> list[str]:
+        """Say so if a `tbreak` is used up, and return the commands of the breakpoint that caused this stop."""
+        for each in stop.breakpoints:
+            if isinstance(each, Numbered):
+                if each.temporary and each not in _all():
+                    self.message(f"Deleted {each}")
+                return self._scripts.get(each.number, [])
+        return []
+
+    def do_break(self, arg: str, temporary: Any = False) -> None:
+        if arg:
+            super().do_break(arg, temporary)
+        elif breakpoints := _all():
+            self.message("Num Type         Disp Enb   Where")
+            for each in breakpoints:
+                self.message(each.bpformat())
+
+    def do_clear(self, arg: str) -> None:
+        if arg:
+            file, colon, line = arg.rpartition(":")
+            super().do_clear(f"{self.lookupmodule(file) or file}:{line}" if colon else arg)
+            return
+        try:
+            agreed = self.front.ask("Clear all breaks? ").strip().lower() in ("y", "yes")
+        except EOFError:
+            agreed = False
+        cleared = _all() if agreed else []
+        table.value.change(OWNER, remove=cleared)
+        for each in cleared:
+            self.message(f"Deleted {each}")
+
+    def do_commands(self, arg: str) -> None:
+        try:
+            number = self.get_bpbynumber(arg or _shared.value.last_number).number
+        except ValueError as error:
+            raise RaydbgError(f"cannot set commands: {error}") from None
+        script: list[str] = []
+        try:
+            while (line := self.front.ask("(com) ").strip()) != "end":
+                script += [line] if line else []
+                if (spec := commands.split(line)[0]) and spec.name in _RESUMING:
+                    break
+        except EOFError:
+            raise RaydbgError("command definition aborted, old commands restored") from None
+        self._scripts[number] = script
+
+    # What pdb's commands call. Their messages are bdb's, so that the prompt answers as pdb does.
+
+    def set_break(
+        self, filename: str, lineno: int, temporary: bool = False, cond: str | None = None, funcname: str | None = None
+    ) -> str | None:
+        file, shared = self.canonic(filename), _shared.value
+        if not linecache.getline(file, lineno):
+            return f"Line {file}:{lineno} does not exist"
+        number = shared.last_number = next(shared.numbers)
+        added = Numbered(number, file, self.canonic, lineno)
+        added.temporary, added.condition, added.function = bool(temporary), cond, funcname
+        table.value.change(OWNER, add=[added])
+        return None
+
+    def get_breaks(self, filename: str, lineno: int) -> list[Any]:
+        return [each for each in _all() if (each.file, each.line) == (self.canonic(filename), lineno)]
+
+    def get_file_breaks(self, filename: str) -> list[int]:
+        return [each.line for each in _all() if each.file == self.canonic(filename)]
+
+    def get_bpbynumber(self, arg: Any) -> Numbered:
+        if not arg:
+            raise ValueError("Breakpoint number expected")
+        try:
+            number = int(arg)
+        except ValueError:
+            raise ValueError(f"Non-numeric breakpoint number {arg}") from None
+        for each in _all():
+            if each.number == number:
+                return each
+        was_given = 0 <= number <= _shared.value.last_number
+        raise ValueError(
+            f"Breakpoint {number} already deleted" if was_given else f"Breakpoint number {number} out of range"
+        )
+
+    def clear_break(self, filename: str, lineno: int) -> str | None:
+        file, found = self.canonic(filename), self.get_breaks(filename, lineno)
+        if not self.get_file_breaks(file):
+            return f"There are no breakpoints in {file}"
+        table.value.change(OWNER, remove=found)
+        return None if found else f"There is no breakpoint at {file}:{lineno}"
+
+    def clear_bpbynumber(self, arg: Any) -> None:
+        table.value.change(OWNER, remove=[self.get_bpbynumber(arg)])

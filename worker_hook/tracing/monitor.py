@@ -1,0 +1,118 @@
+"""Line events through sys.monitoring (Python 3.12 and later), which cost nothing on the lines that nobody wants."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Iterable
+from types import CodeType, FrameType
+from typing import Any, Protocol
+
+from ..support import guard
+from ..support.fork import PerProcess
+
+_api: Any = getattr(sys, "monitoring", None)
+_UNASSIGNED_TOOLS = (4, 3)  # The debugger's own id stays free for pdb and debugpy.
+
+
+class Watcher(Protocol):
+    """Wants some lines of one thread."""
+
+    def covers(self, code: CodeType) -> bool: ...
+    def wants_line(self, code: CodeType, line: int) -> bool: ...
+    def on_line(self, frame: FrameType) -> None: ...
+
+
+class Visitor(Protocol):
+    """Wants every line of every thread, for as long as it is waiting."""
+
+    def is_waiting(self) -> bool: ...
+    def arrive(self, frame: FrameType) -> bool: ...
+
+
+class Monitor:
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._tool: int | None = None
+        self._watchers: dict[int, Watcher] = {}  # By thread.
+        self._visitor: Visitor | None = None
+        self._instrumented: dict[int, CodeType] = {}
+
+    def watch(self, watcher: Watcher, running: Iterable[CodeType]) -> bool:
+        """Watch the calling thread, which is in the `running` code. False if sys.monitoring cannot be had."""
+        with self._lock:
+            if not self._claim():
+                return False
+            self._watchers[threading.get_ident()] = watcher
+        for code in running:
+            self._on_start(code, 0)
+        self.refresh()
+        return True
+
+    def unwatch(self, ident: int) -> None:
+        if self._watchers.pop(ident, None) is not None:
+            self.refresh()
+
+    def admit(self, visitor: Visitor) -> bool:
+        """False if sys.monitoring cannot be had. Call `refresh` when the visitor has stopped waiting."""
+        with self._lock:
+            self._visitor = visitor
+            claimed = self._claim()
+        self.refresh()
+        return claimed
+
+    def refresh(self) -> None:
+        """Turn on the events that are wanted now, and no others."""
+        with self._lock:
+            if self._tool is None:
+                return
+            while self._instrumented and not self._watchers:
+                _api.set_local_events(self._tool, self._instrumented.popitem()[1], 0)
+            starts = _api.events.PY_START | _api.events.PY_RESUME if self._watchers else 0
+            lines = _api.events.LINE if self._is_visited() else 0
+            _api.set_events(self._tool, starts | lines)
+            if starts or lines:
+                _api.restart_events()
+
+    def give_back(self) -> None:
+        """In the child of a fork, where this object's threads and lock are the parent's."""
+        if self._tool is not None:
+            _api.set_events(self._tool, 0)
+            for code in self._instrumented.values():
+                _api.set_local_events(self._tool, code, 0)
+            _api.free_tool_id(self._tool)
+
+    def _is_visited(self) -> bool:
+        return self._visitor is not None and self._visitor.is_waiting()
+
+    def _claim(self) -> bool:
+        if _api is not None and self._tool is None:
+            self._tool = next((tool for tool in _UNASSIGNED_TOOLS if _api.get_tool(tool) is None), None)
+            if self._tool is not None:
+                _api.use_tool_id(self._tool, "raydbg")
+                _api.register_callback(self._tool, _api.events.PY_START, self._on_start)
+                _api.register_callback(self._tool, _api.events.PY_RESUME, self._on_start)
+                _api.register_callback(self._tool, _api.events.LINE, self._on_line)
+        return self._tool is not None
+
+    def _on_start(self, code: CodeType, offset: int) -> Any:
+        with guard.Contained("tracing failed"):
+            if any(watcher.covers(code) for watcher in list(self._watchers.values())):
+                self._instrumented[id(code)] = code
+                _api.set_local_events(self._tool, code, _api.events.LINE)
+        return _api.DISABLE
+
+    def _on_line(self, code: CodeType, line: int) -> Any:
+        frame, watcher = sys._getframe(1), None
+        with guard.Contained("tracing failed"):
+            if self._visitor is not None and self._visitor.arrive(frame):
+                return None
+            if not (self._is_visited() or any(each.wants_line(code, line) for each in list(self._watchers.values()))):
+                return _api.DISABLE
+            watcher = self._watchers.get(threading.get_ident())
+        if watcher is not None:  # Outside the guard, since `abort` raises from here.
+            watcher.on_line(frame)
+        return None
+
+
+monitor = PerProcess(Monitor, lambda parents, _: parents.give_back())

@@ -1,0 +1,82 @@
+"""Why and where a thread has stopped."""
+
+from __future__ import annotations
+
+import dataclasses
+import warnings
+from enum import Enum
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .breakpoints import Breakpoint
+
+
+class Cause(Enum):
+    # The job has called into raydbg, so the thread is in the middle of a line.
+    HOOK = "hook"  # breakpoint(), or one of its relatives.
+    ARRIVAL = "arrival"  # `get` has reached the caller's ray.get.
+    # An exception has unwound the frames, so they can be looked at but not stepped.
+    FAILURE = "failure"
+    # A line is about to run.
+    BREAKPOINT = "breakpoint"  # One from the table of breakpoints.
+    INTERRUPT = "interrupt"  # Ctrl-C, or `raydbg pause`.
+    # A step has ended at the trace event of this name.
+    LINE = "line"
+    CALL = "call"
+    RETURN = "return"
+    EXCEPTION = "exception"
+
+    @property
+    def reason(self) -> str:
+        """The `reason` of the pause's entry."""
+        return _REASONS.get(self, "step")
+
+    @property
+    def is_mid_line(self) -> bool:
+        return self in (Cause.HOOK, Cause.ARRIVAL)
+
+    @property
+    def is_before_line(self) -> bool:
+        return self in (Cause.BREAKPOINT, Cause.INTERRUPT, Cause.LINE)
+
+
+_REASONS = {
+    Cause.HOOK: "breakpoint",
+    Cause.BREAKPOINT: "breakpoint",
+    Cause.INTERRUPT: "interrupt",
+    Cause.FAILURE: "exception",
+}
+
+
+@dataclasses.dataclass
+class Stop:
+    cause: Cause
+    stack: list[tuple[FrameType, int]]  # Each frame with its line, oldest first.
+    header: str = ""  # A message to show first.
+    returned: Any = None  # At a RETURN.
+    error: BaseException | None = None  # At a FAILURE or an EXCEPTION.
+    is_internal: bool = False  # The EXCEPTION is the StopIteration with which Python ends an `await` or a loop.
+    breakpoints: list[Breakpoint] = dataclasses.field(default_factory=list)  # Those that caused a BREAKPOINT.
+
+    @property
+    def frame(self) -> FrameType:
+        return self.stack[-1][0]
+
+    @property
+    def failure(self) -> BaseException | None:
+        """The exception of a post-mortem."""
+        return self.error if self.cause is Cause.FAILURE else None
+
+    def jump(self, line: int) -> str:
+        """Make `line` the next to run. Returns why that failed, if it did."""
+        try:
+            if not self.cause.is_before_line:
+                raise ValueError("no line of this frame is about to run")
+            with warnings.catch_warnings():  # Python warns that it binds skipped variables to None.
+                warnings.simplefilter("ignore")
+                self.frame.f_lineno = line  # type: ignore[misc]
+        except ValueError as error:
+            return f"Jump failed: {error}"
+        self.stack[-1] = self.frame, line
+        return ""
