@@ -1,0 +1,168 @@
+"""What docs/architecture.md says of the hook's threads and locks is true of a real job."""
+
+import json
+import re
+import sys
+
+import pytest
+
+from tests.support.editor import Gateway
+from tests.support.world import PATIENCE, ROOT
+
+# Records which of our locks are made, which is taken inside which, and where the job's code and Ray's run.
+SPY = """
+    import json, sys, threading
+    held, made, nested, ran = threading.local(), set(), set(), set()
+
+    def holding():
+        return vars(held).setdefault("names", [])
+
+    class Lock:
+        def __init__(self, lock, name):
+            self.lock, self.name = lock, name
+        def acquire(self, *arguments):
+            nested.update((outer, self.name) for outer in holding() if outer != self.name)
+            return self.lock.acquire(*arguments) and not holding().append(self.name)
+        def release(self, *_):
+            holding().remove(self.name)
+            self.lock.release()
+        __enter__, __exit__ = acquire, release
+        def _is_owned(self):
+            return self.lock._is_owned()
+        def _release_save(self):
+            return self.lock._release_save()
+        def _acquire_restore(self, state):
+            self.lock._acquire_restore(state)
+
+    def spying(make):
+        def made_here():
+            module = sys._getframe(1).f_globals["__name__"]
+            if not module.startswith("raydbg."):
+                return make()
+            name = "/".join(module.split(".")[-2:]) + ".py"
+            made.add(name)
+            return Lock(make(), name)
+        return made_here
+    threading.Lock, threading.RLock = spying(threading.Lock), spying(threading.RLock)
+
+    def note(what):
+        ran.add((what, threading.current_thread().name, tuple(holding())))
+
+    class Nosy:
+        def __repr__(self): return note("repr") or "nosy"
+        def __del__(self): note("del")
+        @property
+        def __class__(self): return note("class") or Nosy
+
+    class Error(Exception):
+        def __str__(self): return note("str") or "it failed"
+
+    def report(file):
+        json.dump({"made": sorted(made), "nested": sorted(nested), "ran": sorted(ran)}, open(file, "w"))
+"""
+LINK_THREAD, AGENTS_LOCK = "raydbg-link", "transport/reactor.py"
+
+
+def misplaced(seen):
+    return [each for each in seen["ran"] if each[1] == LINK_THREAD or each[2]]
+
+
+@pytest.fixture(scope="module")
+def documented_locks():
+    section = (ROOT / "docs" / "architecture.md").read_text().partition("| Lock")[2].partition("\n\n")[0]
+    return set(re.findall(r"^\| `(\S+)`", section, re.MULTILINE))
+
+
+def test_the_locks_their_order_and_where_the_jobs_code_runs(world, broker, documented_locks):
+    world.write(SPY, "spy.py")
+    job = world.job("""
+        import spy, raydbg
+        def work(value):
+            breakpoint()
+            for index in range(3):
+                value = spy.Nosy()
+            raise spy.Error
+        try:
+            work(spy.Nosy())
+        except spy.Error:
+            raydbg.post_mortem()
+        spy.report("seen")
+    """)
+    world.ls(wait=1)
+    assert "value = <Nosy>" in world.cli("stacks", "--locals")
+    assert "nosy" in world.cli("eval", "all", "value")
+    assert "job.py(5)" in world.attach("all", "b 5, repr(value)", "c")
+    editor = (
+        Gateway(world).editor().attach(breakpoints={world.folder / "job.py": [{"line": 5, "logMessage": "{value}"}]})
+    )
+    editor.stop()
+    assert editor.value("spy.Nosy()") == "nosy"
+    assert (editor.step("continue"), editor.stopped["text"]) == (("work", 6), "Error: it failed")
+    assert editor.ask("exceptionInfo", threadId=editor.stopped["threadId"])["description"] == "it failed"
+    editor.value("spy.Nosy()")
+    editor.ask("disconnect")
+    job.finish()
+    seen = json.loads((world.folder / "seen").read_text())
+    assert {what for what, _, _ in seen["ran"]} == {"repr", "str", "del", "class"}
+    assert misplaced(seen) == []
+    assert set(seen["made"]) == documented_locks
+    assert {outer for outer, _ in seen["nested"]} == {AGENTS_LOCK}
+
+
+def test_an_error_whose_text_blocks_holds_up_no_other_pause(world, broker):
+    job = world.job("""
+        import threading, raydbg
+        gate = threading.Event()
+        class Slow(Exception):
+            def __str__(self):
+                print("asked")
+                return gate.wait() and "at last"
+        def fail():
+            try:
+                raise Slow
+            except Slow:
+                raydbg.post_mortem()
+        threading.Thread(target=fail).start()
+        breakpoint()
+    """)
+    job.says("asked")
+    world.ls(wait=1)
+    world.attach("all", "gate.set()")
+    assert "Slow: at last" in [each["exception"] for each in world.ls(wait=2)]
+
+
+@pytest.mark.ray
+def test_ray_is_never_called_on_the_link_thread_or_under_a_lock(on_ray):
+    on_ray.write(SPY, "spy.py")
+    file = on_ray.write("""
+        import os, spy, time, raydbg, ray
+        from ray.experimental import internal_kv
+        ray.init()
+        for module, name in ((ray, "get_runtime_context"), (internal_kv, "_internal_kv_get")):
+            def spied(*arguments, real=getattr(module, name), name=name, **options):
+                return spy.note(name) or real(*arguments, **options)
+            setattr(module, name, spied)
+        os.environ["RAYDBG_WATCH"] = "1"
+        raydbg.install()
+        os.unlink(__file__)  # So its source is looked for on Ray.
+        going = True
+        while going:
+            time.sleep(0.01)
+        spy.report("seen")
+    """)
+    job, client = on_ray.start(sys.executable, file), on_ray.client()
+    client.ls(f"pid={job.pid}", running=True, wait=1, timeout=PATIENCE)
+    client.pause(f"pid={job.pid}")
+    client.ls(wait=1, timeout=PATIENCE)
+    assert "was deleted" in client.call("preview", "all")[0].value
+    editor = Gateway(on_ray).editor().attach(breakpoints={on_ray.write("other = 1", "laptop/job.py"): [{"line": 1}]})
+    editor.stop()
+    editor.value("going = False", "repl")
+    editor.ask("disconnect")
+    job.finish()
+    seen = json.loads((on_ray.folder / "seen").read_text())
+    assert {what for what, thread, _ in seen["ran"] if thread == "raydbg-side"} == {
+        "get_runtime_context",
+        "_internal_kv_get",
+    }
+    assert misplaced(seen) == []

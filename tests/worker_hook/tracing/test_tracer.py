@@ -1,0 +1,158 @@
+"""The tracer alone: a script stands in for the user, and says how to go on at each stop."""
+
+import sys
+import threading
+from functools import partial
+
+import pytest
+
+from raydbg.worker_hook.tracing import visits
+from raydbg.worker_hook.tracing.breakpoints import Breakpoint, table
+from raydbg.worker_hook.tracing.motion import Go, Motion
+from raydbg.worker_hook.tracing.stop import Cause
+from raydbg.worker_hook.tracing.tracer import Tracer
+from tests.support.world import PATIENCE, eventually
+
+SOURCE = """\
+def double(number):
+    return number * 2
+def fail():
+    raise KeyError("no")
+def main(start):
+    start()
+    total = double(1)
+    try:
+        fail()
+    except KeyError:
+        total += 100
+    result.append(total)
+"""
+
+
+class Run:
+    """Runs `main` on a thread of its own. The first motion is for the start; after the last, it continues."""
+
+    def __init__(self, *motions, lines=(), jobs_tracer=None):
+        self.stops, self.result, self._motions = [], [], list(motions)
+        self.tracer = Tracer(self._on_stop, jobs_tracer)
+        self.tracer.owners = (self,)
+        table.value.change(self, add=[Breakpoint("job.py".__eq__, line) for line in lines])
+        scope = {"result": self.result, "__name__": "job", "tracer": self.tracer, "sys": sys, "run": self}
+        exec(compile(SOURCE, "job.py", "exec"), scope)
+        # As in the hook, the code that sets the tracer going counts as raydbg's own, so that no step enters it.
+        ours = {"__name__": "raydbg.test", "sys": sys, "run": self, "main": scope["main"]}
+        exec("def start(): run.go_on(sys._getframe(1), mid_line=True)()", ours)
+        exec("def target(): main(start); run.tracer_after = sys.gettrace(); run.release()", ours)
+        thread = threading.Thread(target=ours["target"])
+        thread.start()
+        thread.join(PATIENCE)
+        table.value.clear(self)
+
+    @property
+    def places(self):
+        return [(stop.cause, stop.stack[-1][1]) for stop in self.stops]
+
+    def release(self):
+        self.tracer.release(threading.get_ident())
+
+    def go_on(self, frame, *, mid_line=False, returning=False):
+        go, options = self._motions.pop(0) if self._motions else (Go.CONTINUE, {})
+        motion = Motion(go, None if go is Go.STEP else frame, **options)
+        if returning:
+            motion = self.tracer.past_return(motion, frame)
+        return partial(self.tracer.resume, motion, frame, mid_line=mid_line)
+
+    def _on_stop(self, stop):
+        self.tracer.suspend(stop.frame.f_back)
+        self.stops.append(stop)
+        return self.go_on(stop.frame, returning=stop.cause is Cause.RETURN)
+
+
+STEP, NEXT, RETURN, CONTINUE = ((go, {}) for go in (Go.STEP, Go.NEXT, Go.RETURN, Go.CONTINUE))
+
+
+def test_step_enters_a_call_and_stops_at_its_return():
+    run = Run(*[STEP] * 5)
+    assert run.places == [(Cause.LINE, 7), (Cause.CALL, 1), (Cause.LINE, 2), (Cause.RETURN, 2), (Cause.LINE, 8)]
+    assert run.stops[3].returned == 2
+
+
+def test_next_passes_over_calls_and_stops_where_an_exception_arrives():
+    run = Run(*[NEXT] * 5)
+    assert run.places == [(Cause.LINE, 7), (Cause.LINE, 8), (Cause.LINE, 9), (Cause.EXCEPTION, 9), (Cause.LINE, 10)]
+    assert repr(run.stops[3].error) == "KeyError('no')"
+
+
+def test_an_editors_steps_stop_on_lines_only():
+    run = Run(*[(Go.STEP, {"lines_only": True})] * 3)
+    assert run.places == [(Cause.LINE, 7), (Cause.LINE, 2), (Cause.LINE, 8)]
+
+
+def test_until_and_return():
+    assert Run((Go.NEXT, {"line": 11}), RETURN).places == [(Cause.LINE, 11), (Cause.RETURN, 12)]
+
+
+def test_a_jump_from_the_middle_of_a_line_lands_before_its_target():
+    run = Run((Go.JUMP, {"line": 8}), (Go.JUMP, {"line": 7}))
+    assert (run.places, run.result) == ([(Cause.LINE, 8), (Cause.LINE, 7)], [102])
+
+
+def test_breakpoints_stop_a_thread_that_continues():
+    run = Run(lines=(2, 11))
+    assert run.places == [(Cause.BREAKPOINT, 2), (Cause.BREAKPOINT, 11)]
+    assert [each.line for each in run.stops[0].breakpoints] == [2]
+
+
+def test_a_breakpoint_cuts_a_step_short():
+    assert Run(NEXT, NEXT, lines=(2,)).places == [(Cause.LINE, 7), (Cause.BREAKPOINT, 2)]
+
+
+def test_breakpoints_need_no_trace_function_where_sys_monitoring_exists():
+    assert (Run(lines=(11,)).tracer_after is None) == (sys.version_info >= (3, 12))
+
+
+def test_continuing_gives_the_jobs_own_tracer_back():
+    def coverage(*_):
+        return None
+
+    assert Run(NEXT, CONTINUE, jobs_tracer=coverage).tracer_after is coverage
+
+
+@pytest.fixture
+def spinning():
+    going = [True]
+
+    def spin():
+        while going:
+            len(going)
+
+    thread = threading.Thread(target=spin)
+    thread.start()
+    yield thread
+    going.clear()
+    thread.join()
+
+
+def test_a_visit_runs_on_the_other_thread(spinning):
+    seen = []
+    assert visits.visit(spinning.ident, lambda frame: seen.append(threading.current_thread()))
+    assert eventually(lambda: seen) == [spinning]
+
+
+def test_two_visits_to_a_blocked_thread_both_run_and_a_cancelled_one_does_not():
+    seen, gate, waiting = [], threading.Lock(), []
+
+    def wait():
+        waiting.append(True) or gate.acquire()
+        waiting.clear()
+
+    thread = threading.Thread(target=wait)
+    with gate:
+        thread.start()
+        eventually(lambda: waiting)
+        visits.visit(thread.ident, lambda frame: seen.append("cancelled"))
+        visits.cancel(thread.ident)
+        for name in ("first", "second"):
+            visits.visit(thread.ident, lambda frame, name=name: seen.append(name))
+    thread.join(PATIENCE)
+    assert seen == ["first", "second"]
