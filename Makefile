@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: setup demo test test-vscode soak fuzz bench lint
+.PHONY: setup demo test test-quick test-vscode soak fuzz bench lint
 
 setup: $(VENV)/.ready
 
@@ -18,6 +18,10 @@ demo: setup
 
 test: setup
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not vscode' $(TESTS)
+
+# For use while working. These tests mostly wait, so more of them than there are cores run at a time.
+test-quick: setup
+	$(BIN)/pytest --numprocesses 5 --dist worksteal -m 'not (ray or site or torch or vscode or slow)' $(TESTS)
 
 # Needs code-server and chromium on the PATH.
 test-vscode: setup

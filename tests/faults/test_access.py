@@ -131,6 +131,7 @@ def test_rotation_locks_old_tokens_out_and_loses_no_pause(world):
     assert "x 2" in job.finish()
 
 
+@pytest.mark.slow
 def test_connections_that_show_no_token_are_dropped_and_crowd_out_nobody(world):
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))

@@ -53,6 +53,7 @@ INJECTED = """
 """
 
 
+@pytest.mark.slow
 def test_an_exception_at_any_step_of_the_hook_gives_one_warning_and_the_job_goes_on(world, broker):
     said = world.job(INJECTED, RAYDBG_TIMEOUT="0.7").finish()
     results = json.loads((world.folder / "results").read_text())
@@ -62,6 +63,7 @@ def test_an_exception_at_any_step_of_the_hook_gives_one_warning_and_the_job_goes
     assert (max(warnings), sum(warnings) > 50, "Traceback" in said) == (1, True, False)
 
 
+@pytest.mark.slow
 def test_a_process_that_holds_the_gil_for_over_a_minute_keeps_its_sessions(world, broker):
     job = world.job("""
         import ctypes, os, threading, time

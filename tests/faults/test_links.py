@@ -129,6 +129,7 @@ class Site:
     "fault",
     ["client killed", "laptop asleep", "broker on the same port", "broker on a new port", "upper broker", "partition"],
 )
+@pytest.mark.slow
 def test_the_pause_and_the_result_survive(world, fault, kind):
     site = Site(world, fault)
     (before,) = world.ls(wait=1)
@@ -159,6 +160,7 @@ def test_the_pause_and_the_result_survive(world, fault, kind):
     assert site.job.finish().endswith("runs [1]\n")
 
 
+@pytest.mark.slow
 def test_a_client_notices_a_silent_link_and_sends_a_lost_command_once(world):
     port = free_port()
     world.broker("--port", port)

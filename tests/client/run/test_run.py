@@ -21,14 +21,14 @@ def test_two_workers_queue_up_and_no_output_is_lost(world):
         import multiprocessing, os, time
         def work(number):
             breakpoint()
-            print("worker gives", number)
+            os.write(1, b"worker gives %d\\n" % number)
         if __name__ == "__main__":
             workers = [multiprocessing.Process(target=work, args=(n,)) for n in (1, 2)]
             for worker in workers:
                 worker.start()
             ticks = 0
             while any(worker.is_alive() for worker in workers):
-                print(f"tick {ticks}.", os.isatty(1))
+                os.write(1, f"tick {ticks}. {os.isatty(1)}\\n".encode())  # One write, which no other line can split.
                 ticks += 1
                 time.sleep(0.05)
             print("ticks", ticks)
