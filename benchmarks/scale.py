@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 
 from raydbg.worker_hook.process import link
+from tests.support import inside
 from tests.support.world import free_port
 
 from .measure import Samples, cpu_seconds, milliseconds, new_world, record
@@ -15,8 +16,7 @@ from .measure import Samples, cpu_seconds, milliseconds, new_world, record
 REAL, FLAT, TREE = "real", "simulated, flat", "simulated, tree"
 FORKS = """
     import os
-    from raydbg.worker_hook.hooks import ways_in
-    from raydbg.worker_hook.process import handlers, triggers
+    {preload}
     for rank in range({count}):
         if os.fork() == 0:
             os.environ["RANK"] = str(rank)
@@ -40,7 +40,7 @@ def memory(process):
 
 def start_workers(world, shape, count):
     if shape == REAL:
-        world.job(FORKS.format(count=count))
+        world.job(FORKS.format(preload=inside.PRELOAD, count=count))
     elif shape == FLAT:
         simulate(world, world.address("worker"), 0, count)
     else:

@@ -100,7 +100,7 @@ def _targets(registry: Registry, call: Call) -> list[Entry]:
     if call.ids is not None:
         return [registry.entries[each] for each in dict.fromkeys(call.ids) if each in registry.entries]
     selector = Selector(call.selector)
-    chosen = selector.choose(entry for entry in registry.entries.values() if entry.stopped or call.running)
+    chosen = selector.choose(entry for entry in registry.entries.values() if entry.listed or call.running)
     if selector.is_ambiguous(chosen):
         raise RaydbgError(f"{len(chosen)} ids start with {selector.text}; give more of the id")
     return chosen

@@ -48,7 +48,7 @@ class Lister:
             self._loop.call_at(self._not_before, self._send)
 
     def _wanted(self, entry: Entry) -> bool:
-        return (entry.stopped or self._request.running) and self._selector.matches(entry)
+        return (entry.listed or self._request.running) and self._selector.matches(entry)
 
     def _send(self) -> None:
         self._scheduled = False

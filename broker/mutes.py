@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections import Counter
 from collections.abc import Iterable
 
 from ..protocol import limits
-from ..protocol.ls_entry import Site
+from ..protocol.ls_entry import Entry, Site
 from ..protocol.messages import Rule, Skip
 from .registry import Peer
 
@@ -35,9 +36,18 @@ class Mutes:
         if len(self._departed) > limits.LINKS:
             self._departed = {"": _add_up(self._departed.values())}
 
-    def totals(self, peers: Iterable[Peer]) -> list[Skip]:
+    def totals(self, peers: Iterable[Peer], entries: Iterable[Entry]) -> list[Skip]:
+        """A job counts as ended while nothing of it is in sight. Only its job-wide mutes are then left."""
+        present = [peer.skips for peer in peers if peer.skips]
+        if not (present or self.rules or self._departed):
+            return []
+        alive = {entry.job for entry in entries} | {skip.job for skips in present for skip in skips if not skip.ended}
         rules = [Skip(*site, "muted") for site in self.rules]
-        return _add_up([rules, *(peer.skips for peer in peers if peer.skips), *self._departed.values()])
+        reports = [
+            [skip for skip in skips if skip.job in alive or (skip.job, skip.file, skip.line) in self.rules]
+            for skips in (rules, *present, *self._departed.values())
+        ]
+        return [dataclasses.replace(skip, ended=skip.job not in alive) for skip in _add_up(reports)]
 
 
 def _add_up(reports: Iterable[list[Skip]]) -> list[Skip]:

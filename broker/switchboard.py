@@ -51,6 +51,7 @@ class Switchboard:
         if peer.key and self._by_key.get(peer.key) is peer:
             del self._by_key[peer.key]
         self.mutes.depart(peer)
+        self.on_skips()
         for entry_id in list(peer.ids):
             self.registry.remove(peer, entry_id)
         if peer.role == "worker" and closed_by_peer:
@@ -76,7 +77,7 @@ class Switchboard:
                 peer.mux.send(rule)
 
     def skips(self) -> list[m.Skip]:
-        return self.mutes.totals(self.peers)
+        return self.mutes.totals(self.peers, self.registry.entries.values())
 
     def serve(self, origin: str, stream: Stream, request: m.Request) -> None:
         """Carry out the request of a client, or of the broker above."""

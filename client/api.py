@@ -72,7 +72,7 @@ class Client(BrokerSet):
         return session
 
     def only(self, selector: str | None, *, wait: bool = False) -> Entry:
-        entries = self.ls(selector, wait=1 if wait else None)
+        entries = candidates.to_attach_to(self.ls(selector, wait=1 if wait else None))
         if len(entries) != 1:
             raise self.no_single_match(selector, entries)
         return entries[0]

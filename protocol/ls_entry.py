@@ -13,6 +13,8 @@ ID_LENGTH = 7
 _SKEW_SECONDS = 5.0
 _LAST_SECOND = 253_402_300_799
 
+PAUSING = "pausing"  # The state of a running thread that `raydbg pause` has asked to stop.
+
 Site = tuple[str, str, int]  # Job, file and line: what mutes and caps apply to.
 
 
@@ -43,6 +45,11 @@ class Entry:
 
     @property
     def stopped(self) -> bool:
+        return self.state not in ("running", PAUSING)
+
+    @property
+    def listed(self) -> bool:
+        """Whether `ls` shows it without --running."""
         return self.state != "running"
 
     @property

@@ -74,6 +74,7 @@ class Skip:
     line: int
     why: str  # muted, capped, timed out or rank
     hits: int = 0
+    ended: bool = False  # A job-wide mute that still stands, though none of its job is in sight.
 
 
 @dataclass
@@ -184,6 +185,7 @@ class Attach(Request):
     echo: bool = True  # Copy to the prompt what the job prints during a step.
     interactive: bool = False  # A person reads this: show context, and replay earlier output.
     whole_process: bool = False  # An editor takes the process's other pauses too.
+    unattended: bool = False  # The commands come from a pipe, so the time-out runs between them.
 
 
 # In a session.

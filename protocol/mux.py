@@ -172,6 +172,10 @@ class Mux:
         self._sent_since_ping = False
 
     @property
+    def has_streams(self) -> bool:
+        return bool(self._streams)
+
+    @property
     def settled(self) -> bool:
         """The last thing sent was a ping, and the peer has been heard since."""
         return not (self._sent_since_ping or self.unanswered)

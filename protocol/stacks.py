@@ -16,7 +16,8 @@ class Frame:
 class Thread:
     name: str
     paused: bool
-    frames: list[Frame]  # Oldest first.
+    frames: list[Frame]  # Oldest first. One with no file is a note of what was left out.
+    left_out: int = 0  # If not 0, this is no thread, but a note that so many were left out.
 
 
 @dataclass

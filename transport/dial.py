@@ -62,19 +62,20 @@ def dial(
     timeout: float = TIMEOUT_SECONDS,
     grace: float = 0.0,
     through: socket.socket | None = None,
+    new_socket: tls_connect.NewSocket = socket.socket,
 ) -> Dialled:
     """Raises Unreachable. `through` is a socket that already leads to the broker.
 
     `tls_connect.connect` explains `grace`.
     """
     if through is None:
-        sock, endpoint = tls_connect.connect(address, timeout, grace)
+        tls, endpoint = tls_connect.connect(address, timeout, grace, new_socket)
     else:
-        sock, endpoint = tls_connect.secure(through, address, timeout), address.endpoints[0]
+        tls, endpoint = tls_connect.secure(through, address, timeout), address.endpoints[0]
     try:
-        return _greet(WebSocket(sock, _request(address, endpoint)), endpoint, key, max(timeout, grace))
+        return _greet(WebSocket(tls, _request(address, endpoint)), endpoint, key, max(timeout, grace))
     except BaseException:
-        sock.close()
+        tls.sock.close()
         raise
 
 

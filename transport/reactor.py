@@ -24,6 +24,7 @@ from .sockets import BufferedSocket
 from .tls_connect import Selector
 
 _LONGEST_POLL = 3600.0
+Pair = tuple[socket.socket, socket.socket]
 
 
 class Timer:
@@ -122,7 +123,7 @@ class Link(Channel):
 
 
 class Reactor:
-    def __init__(self) -> None:
+    def __init__(self, new_pair: Callable[[], Pair] = socket.socketpair) -> None:
         self.failure: str | None = None  # Why `drive_until` has stopped, if an error stopped it.
         self._cause: BaseException | None = None
         self._news = threading.Condition(threading.RLock())
@@ -133,9 +134,8 @@ class Reactor:
         self._timers: list[tuple[float, int, Timer]] = []
         self._selector: tuple[dict[Channel, bool], selectors.BaseSelector] | None = None
         self._order = itertools.count()
-        self._bell, self._ringer = socket.socketpair()
-        self._bell.setblocking(False)
-        self._ringer.setblocking(False)
+        self._new_pair = new_pair
+        self._bell: Pair | None = None  # A byte into its second socket ends the poll.
 
     def __enter__(self) -> Reactor:
         self._news.acquire()
@@ -208,13 +208,42 @@ class Reactor:
             channel.closed = True
             channel.connection.close()
         self._channels.clear()
-        self._bell.close()
-        self._ringer.close()
+        self.close_bell()
+
+    def open_bell(self) -> Pair:
+        """Polling does this when it must. Call it sooner to learn that the process has no descriptor left."""
+        if self._bell is None:
+            first, second = self._new_pair()
+            first.setblocking(False)
+            second.setblocking(False)
+            self._bell = first, second
+        return self._bell
+
+    def close_bell(self) -> None:
+        bell, self._bell, self._selector = self._bell, None, None
+        for end in bell or ():
+            end.close()
+
+    def try_sockets(self) -> None:
+        """On the polling thread. No poll reports a socket whose number the process has given to something else."""
+        self._empty_bell()
+        for channel in list(self._channels):
+            channel._serve(read=True)
 
     def _wake(self) -> None:
-        if self._polling:
+        if self._polling and self._bell is not None:
             with contextlib.suppress(OSError):
-                self._ringer.send(b"!")
+                self._bell[1].send(b"!")
+
+    def _empty_bell(self) -> None:
+        try:
+            if self._bell is None or self._bell[0].recv(4096):
+                return
+        except BlockingIOError:
+            return
+        except OSError:
+            pass
+        self.close_bell()
 
     def _flush(self) -> None:
         while self._dirty:
@@ -228,7 +257,7 @@ class Reactor:
         wanted = {channel: bool(channel.connection.unsent) for channel in self._channels}
         if self._selector is None or wanted != self._selector[0]:
             selector = Selector()
-            selector.register(self._bell.fileno(), selectors.EVENT_READ)
+            selector.register(self.open_bell()[0].fileno(), selectors.EVENT_READ)
             for channel, writing in wanted.items():
                 events = selectors.EVENT_READ | (selectors.EVENT_WRITE if writing else 0)
                 selector.register(channel.connection.sock.fileno(), events, channel)
@@ -252,8 +281,7 @@ class Reactor:
             self._depth, self._polling = depth, False
         for key, events in ready:
             if key.data is None:
-                with contextlib.suppress(BlockingIOError):
-                    self._bell.recv(4096)
+                self._empty_bell()
             elif not key.data.closed:
                 key.data._serve(read=bool(events & selectors.EVENT_READ))
         now = time.monotonic()

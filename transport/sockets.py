@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import socket
-import ssl
 from collections import deque
 
 from websockets.client import ClientProtocol
@@ -12,10 +11,10 @@ from websockets.http11 import Response
 from websockets.protocol import State
 
 from ..protocol import limits
+from .tls import Tls
 
-_WOULD_BLOCK = (BlockingIOError, InterruptedError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
-_RECORD_BYTES = 16 * limits.KIB  # The most that one TLS record holds.
-_SHORT_READ = 4 * limits.KIB
+_WOULD_BLOCK = (BlockingIOError, InterruptedError)
+_FIRST_BUFFER = 16 * limits.KIB
 _DATA = (Opcode.BINARY, Opcode.CONT)
 
 
@@ -28,7 +27,7 @@ class BufferedSocket:
         self.unsent = 0
         self._queue: deque[memoryview] = deque()
         self._buffer = memoryview(b"")
-        self._at_end = False
+        self._filled_buffer = True
 
     def read(self) -> list[bytes]:
         return [bytes(data)] if (data := self._receive()) else []
@@ -54,25 +53,16 @@ class BufferedSocket:
 
     def _receive(self) -> memoryview:
         """The bytes that have arrived, in a buffer that the next call overwrites."""
-        size = 0
-        while not self._at_end and size < limits.PIECE_BYTES:
-            # Keep room for a whole TLS record: the rest of one would stay inside OpenSSL, where no poll sees it.
-            if len(self._buffer) - size < _RECORD_BYTES:
-                self._buffer = memoryview(bytearray(self._buffer) + bytes(max(size, _RECORD_BYTES)))
-            try:
-                got = self.sock.recv_into(self._buffer[size:])
-            except _WOULD_BLOCK:
-                break
-            except OSError:
-                if not size:
-                    raise
-                got = 0
-            self._at_end = not got
-            size += got
-            if got < _SHORT_READ:  # Most likely that was all; if not, the socket stays readable.
-                break
-        if self._at_end and not size:
-            raise ConnectionResetError("the other side closed the link")
+        if self._filled_buffer and len(self._buffer) < limits.PIECE_BYTES:
+            self._buffer = memoryview(bytearray(max(4 * len(self._buffer), _FIRST_BUFFER)))
+        try:
+            size = self.sock.recv_into(self._buffer)
+        except _WOULD_BLOCK:
+            size = 0
+        else:
+            if not size:
+                raise ConnectionResetError("the other side closed the link")
+        self._filled_buffer = size == len(self._buffer)
         return self._buffer[:size]
 
     def _enqueue(self, data: bytes) -> None:
@@ -82,10 +72,11 @@ class BufferedSocket:
 
 
 class WebSocket(BufferedSocket):
-    """Binary websocket messages, on websockets' sans-I/O core: it needs no thread and survives a fork."""
+    """Binary websocket messages over TLS, on websockets' sans-I/O core: it needs no thread and survives a fork."""
 
-    def __init__(self, sock: socket.socket, core: ClientProtocol) -> None:
-        super().__init__(sock)
+    def __init__(self, tls: Tls, core: ClientProtocol) -> None:
+        super().__init__(tls.sock)
+        self._tls = tls
         self.response: Response | None = None
         self.core = core
         self._take_output()
@@ -93,8 +84,8 @@ class WebSocket(BufferedSocket):
     def read(self) -> list[bytes]:
         if self.response is not None and self.core.state is not State.OPEN:
             raise ConnectionResetError("the other side closed the link")
-        if data := self._receive():
-            self.core.receive_data(data)  # type: ignore[arg-type]
+        if data := self._tls.decrypt(self._receive()):
+            self.core.receive_data(data)
         messages = []
         for event in self.core.events_received():
             if not isinstance(event, Frame):
@@ -111,5 +102,4 @@ class WebSocket(BufferedSocket):
         self._take_output()
 
     def _take_output(self) -> None:
-        for data in self.core.data_to_send():
-            self._enqueue(data)
+        self._enqueue(self._tls.encrypt(b"".join(self.core.data_to_send())))

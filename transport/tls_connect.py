@@ -21,9 +21,11 @@ from urllib.parse import unquote, urlsplit
 
 from ..protocol.address import CA, Address, Endpoint
 from ..protocol.errors import Unreachable
+from .tls import Tls
 
 T = TypeVar("T")
 Steps = Generator[tuple[socket.socket, int], None, T]
+NewSocket = Callable[[int], socket.socket]  # Makes a TCP socket of that family.
 Selector: Callable[[], selectors.BaseSelector] = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 _STAGGER_SECONDS = 0.05
@@ -33,17 +35,19 @@ _HOPS = ("name", "tcp", "proxy", "tls")
 _IN_PROGRESS = (0, errno.EINPROGRESS, errno.EWOULDBLOCK)
 
 
-def connect(address: Address, timeout: float, grace: float = 0.0) -> tuple[ssl.SSLSocket, Endpoint]:
+def connect(
+    address: Address, timeout: float, grace: float = 0.0, new_socket: NewSocket = socket.socket
+) -> tuple[Tls, Endpoint]:
     """Raises Unreachable.
 
     Once a host has accepted the TCP connection, it gets at least `grace` seconds more for the handshake, since it
     may be a broker with a queue of other diallers.
     """
     failures: list[Unreachable] = []
-    waiting = deque((0.0, each, _direct(address, each)) for each in address.endpoints)
+    waiting = deque((0.0, each, _direct(address, each, new_socket)) for each in address.endpoints)
     for endpoint in address.endpoints:
         if proxy := proxy_for(endpoint):
-            waiting.append((_PROXY_DELAY_SECONDS, endpoint, _proxied(address, endpoint, proxy)))
+            waiting.append((_PROXY_DELAY_SECONDS, endpoint, _proxied(address, endpoint, proxy, new_socket)))
     began = next_start = time.monotonic()
     with Selector() as selector:
         try:
@@ -74,7 +78,7 @@ def connect(address: Address, timeout: float, grace: float = 0.0) -> tuple[ssl.S
     raise max(failures or [_no_answer(address.endpoints[0], "no time")], key=lambda each: _HOPS.index(each.hop))
 
 
-def secure(sock: socket.socket, address: Address, timeout: float) -> ssl.SSLSocket:
+def secure(sock: socket.socket, address: Address, timeout: float) -> Tls:
     """Do the TLS handshake on a socket that already leads to the broker."""
     steps = _handshake(sock, address, address.endpoints[0])
     deadline = time.monotonic() + timeout
@@ -82,7 +86,7 @@ def secure(sock: socket.socket, address: Address, timeout: float) -> ssl.SSLSock
         while wait_for(*next(steps), deadline):
             pass
     except StopIteration as done:
-        secured: ssl.SSLSocket = done.value
+        secured: Tls = done.value
         return secured
     steps.close()
     raise _no_answer(address.endpoints[0], f"no reply in {timeout:.0f}s")
@@ -129,10 +133,10 @@ def _resolve(endpoint: Endpoint) -> list[tuple[int, Any]]:
     return [(family, target) for family, _, _, _, target in found]
 
 
-def _direct(address: Address, endpoint: Endpoint) -> Iterator[Steps[ssl.SSLSocket]]:
-    def attempt(family: int, target: Any) -> Steps[ssl.SSLSocket]:
+def _direct(address: Address, endpoint: Endpoint, new_socket: NewSocket) -> Iterator[Steps[Tls]]:
+    def attempt(family: int, target: Any) -> Steps[Tls]:
         try:
-            sock = yield from _tcp(family, target)
+            sock = yield from _tcp(new_socket(family), target)
         except OSError as error:
             raise _no_answer(endpoint, _why(error)) from None
         return (yield from _handshake(sock, address, endpoint))
@@ -141,7 +145,7 @@ def _direct(address: Address, endpoint: Endpoint) -> Iterator[Steps[ssl.SSLSocke
         yield attempt(family, target)
 
 
-def _proxied(address: Address, endpoint: Endpoint, proxy: str) -> Iterator[Steps[ssl.SSLSocket]]:
+def _proxied(address: Address, endpoint: Endpoint, proxy: str, new_socket: NewSocket) -> Iterator[Steps[Tls]]:
     try:
         url = urlsplit(proxy if "://" in proxy else f"http://{proxy}")
         gateway = Endpoint(url.hostname or "", url.port or 80)
@@ -154,9 +158,9 @@ def _proxied(address: Address, endpoint: Endpoint, proxy: str) -> Iterator[Steps
         login = f"{unquote(url.username)}:{unquote(url.password or '')}"
         request += f"Proxy-Authorization: Basic {base64.b64encode(login.encode()).decode()}\r\n"
 
-    def attempt(family: int, target: Any) -> Steps[ssl.SSLSocket]:
+    def attempt(family: int, target: Any) -> Steps[Tls]:
         try:
-            sock = yield from _tcp(family, target)
+            sock = yield from _tcp(new_socket(family), target)
             yield from _tunnel(sock, f"{request}\r\n".encode())
         except OSError as error:
             text = f"no broker answers at {endpoint}, directly or through the proxy {gateway} ({_why(error)})"
@@ -167,8 +171,7 @@ def _proxied(address: Address, endpoint: Endpoint, proxy: str) -> Iterator[Steps
         yield attempt(family, target)
 
 
-def _tcp(family: int, target: Any) -> Steps[socket.socket]:
-    sock = socket.socket(family, socket.SOCK_STREAM)
+def _tcp(sock: socket.socket, target: Any) -> Steps[socket.socket]:
     try:
         sock.setblocking(False)
         tune(sock)
@@ -215,7 +218,7 @@ def _tunnel(sock: socket.socket, request: bytes) -> Steps[None]:
         raise
 
 
-def _handshake(sock: socket.socket, address: Address, endpoint: Endpoint) -> Steps[ssl.SSLSocket]:
+def _handshake(sock: socket.socket, address: Address, endpoint: Endpoint) -> Steps[Tls]:
     if address.pin == CA:
         context = ssl.create_default_context()
     else:  # The pin, checked below, takes the place of the CA and the host name.
@@ -225,22 +228,14 @@ def _handshake(sock: socket.socket, address: Address, endpoint: Endpoint) -> Ste
     try:
         try:
             sock.setblocking(False)
-            name = endpoint.host.encode()
-            sock = tls = context.wrap_socket(sock, server_hostname=name, do_handshake_on_connect=False)
-            while True:
-                try:
-                    tls.do_handshake()
-                    break
-                except ssl.SSLWantReadError:
-                    yield tls, selectors.EVENT_READ
-                except ssl.SSLWantWriteError:
-                    yield tls, selectors.EVENT_WRITE
+            tls = Tls(sock, context, endpoint.host)
+            yield from tls.handshake()
         except ssl.SSLCertVerificationError as error:
             text = f"the certificate of {endpoint} is not trusted ({error.verify_message})"
             raise Unreachable(f"{text}; for a private CA, set SSL_CERT_FILE", "tls") from None
         except (OSError, ValueError) as error:
             raise Unreachable(f"what listens at {endpoint} is no broker ({_why(error)})", "tls") from None
-        digest = hashlib.sha256(tls.getpeercert(binary_form=True) or b"").hexdigest()
+        digest = hashlib.sha256(tls.peers_certificate()).hexdigest()
         if address.pin != CA and not hmac.compare_digest(digest, address.pin):
             text = f"the certificate at {endpoint} does not match the pin, so no token was sent"
             raise Unreachable(f"{text}; get a fresh join string with: raydbg broker address", "tls")

@@ -65,7 +65,7 @@ class View:
 
         def enough() -> bool:
             most = sum(len(part.entries) for part in self._parts.values())
-            return self.connected and most >= (wait or 0) and (not wait or len(self.entries()) >= wait)
+            return self.connected and most >= (wait or 0) and (not wait or self._arrived() >= wait)
 
         while True:
             self.refresh()
@@ -77,7 +77,7 @@ class View:
             if given and self._brokers.problems[0].hop in (*FINAL_HOPS, "tls"):
                 raise self._brokers.unreachable()
             if time.monotonic() >= deadline:
-                found = f"only {len(self.entries())} of {wait} matched in {timeout:g}s; see them with: raydbg ls"
+                found = f"only {self._arrived()} of {wait} matched in {timeout:g}s; see them with: raydbg ls"
                 raise RaydbgError(found) if self.connected else self._why_not()
 
     def refresh(self) -> None:
@@ -119,6 +119,9 @@ class View:
         with self._brokers.reactor:
             for part in self._parts.values():
                 part.stream.close()
+
+    def _arrived(self) -> int:
+        return sum(entry.stopped or self._running for entry in self.entries())
 
     def _why_not(self) -> RaydbgError:
         fault = next((part.stream.fault for part in self._parts.values() if part.stream.fault), None)

@@ -20,3 +20,8 @@ def no_single_match(selector: str | None, entries: list[Entry]) -> RaydbgError:
     ]
     rows += [f"  and {len(entries) - len(rows)} more"] * (len(entries) > len(rows))
     return RaydbgError("\n".join([f"{len(entries)} pauses match; name one by its id:", *rows]))
+
+
+def to_attach_to(entries: list[Entry]) -> list[Entry]:
+    """A thread that has only been asked to pause is meant only where none has paused."""
+    return [entry for entry in entries if entry.stopped] or entries

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from rich.cells import cell_len, set_cell_size
 
-from ...protocol.ls_entry import Entry, place
+from ...protocol.ls_entry import PAUSING, Entry, place
 from ...protocol.messages import Skip
 from ...protocol.spelling import count, format_duration, format_ranges, format_ranks, name_ranks
 from ...protocol.text import one_line
@@ -26,7 +26,7 @@ _WHY = {
 def by_line(entries: Iterable[Entry]) -> list[list[Entry]]:
     groups: dict[tuple[str, str, int, str], list[Entry]] = {}
     for entry in entries:
-        key = (*entry.site, "") if entry.stopped else (entry.job, "", 0, entry.name)
+        key = (*entry.site, "") if entry.stopped else (entry.job, entry.state, 0, entry.name)
         groups.setdefault(key, []).append(entry)
     return list(groups.values())
 
@@ -70,7 +70,7 @@ def footer(entries: list[Entry], skips: list[Skip], width: int = 80, *, whole: b
         if absent := format_ranges(range(low + 1, high) for low, high in zip(edges, edges[1:])):
             whose = f" ({members[0].labels.get('tune.trial_id') or members[0].job})" if len(worlds) > 1 else ""
             lines.append(f"Not arrived: {name_ranks(absent)} of {world}{whose}")
-    lines += [describe_skip(skip) for skip in skips]
+    lines += [describe_skip(skip) for skip in skips if not skip.ended]
     return "".join(f"{_fit(one_line(line), width).rstrip()}\n" for line in lines)
 
 
@@ -89,7 +89,7 @@ def _cells(part: list[Entry]) -> list[str]:
         first.name if all(entry.name == first.name for entry in part) else first.function,
         format_ranks(entry.rank for entry in part),
         first.host.partition(".")[0] if len(hosts) == 1 else count(len(hosts), "node"),
-        first.where if first.stopped else f"pid {first.pid}" if len(part) == 1 else "",
+        first.where if first.listed else f"pid {first.pid}" if len(part) == 1 else "",
         first.state[:8] if len(states) == 1 else "paused",
         "" if resumes is None else f"in {format_duration(resumes - time.time())}",
     ]
@@ -101,6 +101,8 @@ def _details(part: list[Entry]) -> list[str]:
     trials = [*dict.fromkeys(entry.labels["tune.trial_id"] for entry in part if "tune.trial_id" in entry.labels)]
     if trials:
         details.append(f"trial {', '.join(trials)}")
+    if part[0].state == PAUSING:
+        details.append("not back in your code yet; `raydbg continue` takes the request back")
     if len(part) > 1 and part[0].stopped and (held := _held(part)):
         details.append(f"holding {held}")
     return [one_line(detail) for detail in details]

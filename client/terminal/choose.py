@@ -8,20 +8,21 @@ from ...protocol.errors import RaydbgError
 from ...protocol.ls_entry import Entry
 from ...protocol.selectors import Selector
 from ..api import Client
+from ..formatting.candidates import to_attach_to
 
 _MOST_CHOICES = 30
 
 
 def find(client: Client, selector: str | None, *, group: bool, interactive: bool) -> list[Entry]:
     if selector is None:
-        entries = client.ls(wait=0, timeout=0) if client.scan() else []
+        entries = [each for each in client.ls(wait=0, timeout=0) if each.stopped] if client.scan() else []
         if not entries:
             if client.problems and client.route.address:
                 raise client.unreachable()
             print("Nothing is paused yet; waiting. Ctrl-C gives up.", file=sys.stderr, flush=True)
-            entries = client.ls(wait=1)
+            entries = to_attach_to(client.ls(wait=1))
     else:
-        entries = client.ls(selector) or client.ls(selector, running=True)[:1]
+        entries = to_attach_to(client.ls(selector)) or client.ls(selector, running=True)[:1]
     if len(entries) == 1 or (group and entries):
         return entries
     if selector is None and interactive:

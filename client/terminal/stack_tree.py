@@ -115,7 +115,8 @@ def _steps(thread: Thread) -> Iterator[tuple[str, dict[str, str]]]:
     for library, run in itertools.groupby(thread.frames, lambda frame: frame.library):
         frames: list[Frame] = list(run)
         if not library:
-            yield from ((f"{each.function}  {place(each.file, each.line)}", each.locals) for each in frames)
+            for each in frames:
+                yield f"{each.function}  {place(each.file, each.line)}" if each.file else each.function, each.locals
         else:
             ends = dict.fromkeys(each.function for each in (frames[0], frames[-1]))
             yield f"[{' ... '.join(ends)} in {frames[0].file.rpartition('/')[2]}]", {}

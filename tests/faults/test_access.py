@@ -102,7 +102,8 @@ def test_control_codes_and_markup_from_a_job_stay_text(world, broker):
     )
     texts = [world.cli(*command) for command in (("ls",), *printing)]
     assert all("[bold]<b>" in text for text in texts)
-    assert not set("\x1b\x07\x9b\u202e") & set("".join([*texts, world.cli("stacks"), job.output, broker.output]))
+    notice = job.says("raydbg: ").partition("raydbg: ")[2]  # Before it stands the traceback that Python prints.
+    assert not set("\x1b\x07\x9b\u202e") & set("".join([*texts, world.cli("stacks"), notice, broker.output]))
 
 
 def test_files_that_others_can_read_are_refused_with_the_mend(world, broker):

@@ -1,7 +1,6 @@
 """The real switchboard and the real pauses of a process, under any order of attach, steal, drop and reconnect."""
 
 import sys
-import threading
 import types
 
 from hypothesis import settings
@@ -14,6 +13,7 @@ from raydbg.protocol.ls_entry import Entry
 from raydbg.worker_hook.pausing.pause import Pause
 from raydbg.worker_hook.process.agent import Agent
 from raydbg.worker_hook.process.handlers import HANDLERS
+from raydbg.worker_hook.support.threads import JobThread
 from raydbg.worker_hook.tracing.stop import Cause, Stop
 from tests.support.dialler import Dialler
 
@@ -27,7 +27,7 @@ class Sessions(RuleBasedStateMachine):
         self.holders = dict.fromkeys(IDS)  # The model.
         self.streams = {}
         for number, name in enumerate(IDS):
-            pause = self.agent._pauses[number] = Pause(self.agent, Entry(name), threading.current_thread(), None)
+            pause = self.agent._pauses[number] = Pause(self.agent, Entry(name), JobThread.current())
             pause._arrive(Stop(Cause.BREAKPOINT, [(sys._getframe(), 1)]))
         self.worker = None
         self.restart_broker()

@@ -7,20 +7,22 @@ import sys
 import psutil
 import pytest
 
+from tests.support import inside
 from tests.support.editor import Gateway
 from tests.support.world import eventually, need
 
 INJECTED = """
-    import json, os, sys, threading
-    from raydbg.worker_hook.hooks import ways_in
-    from raydbg.worker_hook.process import handlers, triggers
+    import json, os, sys
+    PRELOAD
+    threads = THREADS
     def work():
         value = 41
         breakpoint()
         return value + 1
     def in_child(profile, after=lambda: None):
         if (pid := os.fork()) == 0:
-            threading.setprofile(profile)
+            start = threads.start
+            threads.start = lambda work: start(lambda: sys.setprofile(profile) or work())
             sys.setprofile(profile)
             result = work()
             sys.setprofile(None)
@@ -30,7 +32,7 @@ INJECTED = """
     def step_of(frame, event):
         module, name = frame.f_globals.get("__name__", ""), frame.f_code.co_name
         # The guard itself, and the doors that lead into and out of it, have nothing behind them.
-        door = module.endswith((".boot", ".ways_in", ".guard"))
+        door = module.endswith((".boot", ".importer", ".importlib", ".ways_in", ".guard", ".stderr"))
         door = door or name in ("__enter__", "__exit__", "_go", "_run_thread", "_serve")
         if event == "call" and module.startswith("raydbg.") and not door:
             return f"{module}:{frame.f_code.co_firstlineno}"
@@ -55,7 +57,9 @@ INJECTED = """
 
 @pytest.mark.slow
 def test_an_exception_at_any_step_of_the_hook_gives_one_warning_and_the_job_goes_on(world, broker):
-    said = world.job(INJECTED, RAYDBG_TIMEOUT="0.7").finish()
+    source = INJECTED.replace("PRELOAD", inside.PRELOAD)
+    source = source.replace("THREADS", inside.module("raydbg.worker_hook.support.threads"))
+    said = world.job(source, RAYDBG_TIMEOUT="0.7").finish()
     results = json.loads((world.folder / "results").read_text())
     assert len(results) > 50
     assert {step: status for step, status in results.items() if status != 42} == {}
@@ -93,8 +97,7 @@ def test_a_process_that_holds_the_gil_for_over_a_minute_keeps_its_sessions(world
 
 
 def test_forks_while_attached_and_stepping_leave_the_session_alone(world, broker):
-    job, session = world.session(
-        """
+    job, session = world.session("""
         import os, time
         breakpoint()
         child = os.fork()
@@ -102,9 +105,7 @@ def test_forks_while_attached_and_stepping_leave_the_session_alone(world, broker
             print("child runs on")
             time.sleep(600)
         print("parent")
-    """,
-        PYTHONWARNINGS="ignore:This process:DeprecationWarning",
-    )  # Python 3.12 warns of a fork beside the link thread.
+    """)
     assert session.run("os.waitpid(pid, 0)[1] if (pid := os.fork()) else None") == "0\n"
     session.run("n")
     assert "job.py(4)" in session.run("n")

@@ -7,6 +7,7 @@ import subprocess
 import psutil
 import pytest
 
+from tests.support import inside
 from tests.support.editor import Editor
 from tests.support.network import Network
 from tests.support.world import PATIENCE, eventually, free_port
@@ -222,7 +223,7 @@ def test_sends_that_would_block_lose_nothing(world):
     world.broker("--port", port)
     with contextlib.closing(Network(port)) as network:
         _, session = world.session(JOB, RAYDBG_ADDRESS=network.through(world.address()))
-        agent = "sys.modules['raydbg.worker_hook.process.current'].agent()"
+        agent = f"{inside.module('raydbg.worker_hook.process.current')}.agent()"
         shrink = f"{agent}.link._link.connection.sock.setsockopt(1, 7, 1)"
         session.run(f"import pickle, sys; data = os.urandom(3 << 20); {shrink}")  # SOL_SOCKET, SO_SNDBUF
         session.run(f"save data {world.folder}/data")

@@ -6,12 +6,13 @@ import sys
 
 import pytest
 
+from tests.support import inside
 from tests.support.editor import Gateway
 from tests.support.world import PATIENCE, ROOT
 
 # Records which of our locks are made, which is taken inside which, and where the job's code and Ray's run.
 SPY = """
-    import json, sys, threading
+    import json, sys, threading, raydbg.worker_hook.hooks.boot
     held, made, nested, ran = threading.local(), set(), set(), set()
 
     def holding():
@@ -43,10 +44,15 @@ SPY = """
             made.add(name)
             return Lock(make(), name)
         return made_here
-    threading.Lock, threading.RLock = spying(threading.Lock), spying(threading.RLock)
+    ours = OUR_THREADING
+    ours.Lock, ours.RLock = spying(ours.Lock), spying(ours.RLock)
 
     def note(what):
-        ran.add((what, threading.current_thread().name, tuple(holding())))
+        frame, names = sys._getframe(), set()
+        while frame := frame.f_back:
+            names.add((frame.f_globals["__name__"].rpartition(".")[2], frame.f_code.co_name))
+        is_link, is_side = ("link", "_run_thread") in names, ("side_threads", "_run") in names
+        ran.add((what, "link" if is_link else "side" if is_side else "other", tuple(holding())))
 
     class Nosy:
         def __repr__(self): return note("repr") or "nosy"
@@ -59,8 +65,8 @@ SPY = """
 
     def report(file):
         json.dump({"made": sorted(made), "nested": sorted(nested), "ran": sorted(ran)}, open(file, "w"))
-"""
-LINK_THREAD, AGENTS_LOCK = "raydbg-link", "transport/reactor.py"
+""".replace("OUR_THREADING", inside.module("threading"))
+LINK_THREAD, AGENTS_LOCK = "link", "transport/reactor.py"
 
 
 def misplaced(seen):
@@ -127,8 +133,8 @@ def test_an_error_whose_text_blocks_holds_up_no_other_pause(world, broker):
     """)
     job.says("asked")
     world.ls(wait=1)
-    world.attach("all", "gate.set()")
-    assert "Slow: at last" in [each["exception"] for each in world.ls(wait=2)]
+    assert world.attach("function=<module>", "p 6 * 7").endswith("42\n")
+    assert "Slow" in [each["exception"] for each in world.ls(wait=2)]
 
 
 @pytest.mark.ray
@@ -161,7 +167,7 @@ def test_ray_is_never_called_on_the_link_thread_or_under_a_lock(on_ray):
     editor.ask("disconnect")
     job.finish()
     seen = json.loads((on_ray.folder / "seen").read_text())
-    assert {what for what, thread, _ in seen["ran"] if thread == "raydbg-side"} == {
+    assert {what for what, thread, _ in seen["ran"] if thread == "side"} == {
         "get_runtime_context",
         "_internal_kv_get",
     }

@@ -1,4 +1,4 @@
-"""Every private name of debugpy's that raydbg uses.
+"""Loads and calls our copy of debugpy's pydevd, through its private names.
 
 pydevd answers the requests about values: scopes, variables, evaluation and completion. It is called on the
 paused thread, with no socket, no thread of its own and no tracing, so nothing of it runs once an editor
@@ -11,8 +11,8 @@ import contextlib
 import json
 import os
 import re
-import sys
 import threading
+from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
@@ -20,6 +20,7 @@ from ...protocol.dap import Json
 from ...protocol.errors import RaydbgError
 from ..inspection import evaluate
 from ..support.fork import PerProcess
+from . import panes_adapter
 
 OLDEST = (1, 8, 21)
 REQUESTS = ("scopes", "variables", "evaluate", "setVariable", "setExpression", "completions")
@@ -62,17 +63,12 @@ def load() -> None:
 
 
 def _start() -> Any:
-    hooks, environment = (sys.breakpointhook, sys.__breakpointhook__), set(os.environ)
-    os.environ.setdefault("PYDEVD_DISABLE_FILE_VALIDATION", "1")  # Its warning is about tracing.
-    try:
+    # Its compiled parts only speed up tracing, and would import through the job's table. Its warning is about tracing.
+    wanted = {"PYDEVD_USE_CYTHON": "NO", "PYDEVD_USE_FRAME_EVAL": "NO", "PYDEVD_DISABLE_FILE_VALIDATION": "1"}
+    with _environment_of_its_own(wanted):
         import debugpy._vendored.force_pydevd  # noqa: F401
         import pydevd
         from _pydevd_bundle import pydevd_constants
-    finally:
-        vars(sys).update(breakpointhook=hooks[0], __breakpointhook__=hooks[1])
-        for name in set(os.environ) - environment:
-            if name.startswith("PYDEVD_"):
-                del os.environ[name]
     pydevd_constants.set_protocol(pydevd_constants.HTTP_JSON_PROTOCOL)
     from _pydevd_bundle.pydevd_net_command_factory_json import NetCommandFactoryJson
 
@@ -81,7 +77,19 @@ def _start() -> Any:
     # Its warnings about slow expressions would each need a thread.
     debugger.timeout_tracker.call_on_timeout = lambda *_, **__: contextlib.nullcontext()
     _watch_evaluation()
+    panes_adapter.patch()
     return debugger
+
+
+@contextlib.contextmanager
+def _environment_of_its_own(added: dict[str, str]) -> Iterator[None]:
+    """The job's `os` is not ours, so its threads and children see none of this."""
+    shared = os.environ
+    vars(os)["environ"] = {**shared, **added}
+    try:
+        yield
+    finally:
+        vars(os)["environ"] = shared
 
 
 def _watch_evaluation() -> None:
@@ -117,6 +125,7 @@ class Shown:
         from _pydevd_bundle.pydevd_constants import get_current_thread_id
         from _pydevd_bundle.pydevd_frame_utils import FramesList
 
+        panes_adapter.begin_stop()
         self._debugger = _pydevd.value.debugger
         listed = FramesList()
         for frame in frames:

@@ -19,6 +19,7 @@ from ..inspection import evaluate, frames
 from ..inspection.reprs import describe_error
 from ..pausing.pause import Pause
 from ..pausing.session_stream import SessionStream
+from ..support import guard
 from ..tracing.motion import Go, Motion
 from . import gutter, pydevd_adapter
 from .stopped import Stopped
@@ -100,8 +101,6 @@ class EditorSession(SessionStream):
         if (stopped := self._stops.pop(pause, None)) is not None and pause.stop is not None:
             pause.post(stopped.close)  # Before the next editor shows the same frames to pydevd.
         pause.heed_nobody()
-        if not lost:
-            pause.cancel_step()
         pause.let_go(self, lost=lost)
 
     def _send(self, message: Json, *, droppable: bool = False) -> None:
@@ -235,9 +234,14 @@ class EditorSession(SessionStream):
             with self._reactor:
                 self.leave(m.Ended("detached", str(error)))
             return
-        stopped = Stopped(pause.stop)
-        pause.before_leaving_stop(stopped.close)
-        event = stopped.event(_thread_id(pause))
+        with guard.Contained("cannot show the stop to an editor") as block:
+            stopped = Stopped(pause.stop)
+            pause.before_leaving_stop(stopped.close)
+            event = stopped.event(_thread_id(pause))
+        if block.fault is not None:
+            with self._reactor:
+                self.leave(m.Ended("detached", f"raydbg failed inside the job ({block.fault}); the task stays paused"))
+            return
         with self._reactor:
             if pause.session is self:
                 self._stops[pause] = stopped

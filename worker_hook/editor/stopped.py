@@ -10,7 +10,7 @@ from functools import partial
 from ...protocol import dap, limits
 from ...protocol.dap import Json
 from ...protocol.errors import RaydbgError
-from ..inspection import capture, frames, source
+from ..inspection import capture, evaluate, frames, looking, source, time_limit
 from ..inspection.reprs import describe_error
 from ..pausing.pause import Pause
 from ..tracing.stop import Cause, Stop
@@ -34,6 +34,7 @@ class Stopped:
             rows += [(frame, line, f"[{type(error).__name__}] ") for frame, line in reversed(entries)]
         self._shown = pydevd_adapter.Shown(list(dict.fromkeys(frame for frame, _, _ in rows)))
         ids = dict(zip(dict.fromkeys(frame for frame, _, _ in rows), self._shown.frame_ids))
+        self._by_id = {number: frame for frame, number in ids.items()}
         self.references = set(ids.values())  # The frame and variable ids that belong to this stop.
         self.frames: list[Json] = []
         for frame, line, prefix in rows:
@@ -44,7 +45,7 @@ class Stopped:
             if not file.startswith("<"):
                 described["path"] = os.path.abspath(file)
             described.update({"origin": warning} if warning else {"digest": dap.digest(lines)})
-            row = {"id": ids[frame], "name": prefix + frame.f_code.co_name, "line": line, "column": 1}
+            row = {"id": ids[frame], "name": prefix + frames.name_of(frame), "line": line, "column": 1}
             hint = "normal" if frames.is_users(frame) else "subtle"
             self.frames.append({**row, "source": described, "presentationHint": hint})
 
@@ -59,7 +60,8 @@ class Stopped:
         if error is None:
             raise RaydbgError("this stop is not at an exception")
         name, _, message = describe_error(error).partition(": ")
-        trace = "".join(traceback.format_exception(type(error), error, error.__traceback__, limit=-50))[-100_000:]
+        lines = time_limit.run(lambda: traceback.format_exception(type(error), error, error.__traceback__, limit=-50))
+        trace = "".join(lines)[-100_000:]
         details = {"typeName": name, "message": message, "stackTrace": trace}
         return {"exceptionId": name, "description": message, "breakMode": "unhandled", "details": details}
 
@@ -74,6 +76,8 @@ class Stopped:
                 printed.append(text[:room] + "\n[Output is cut here.]\n" * (len(text) >= room))
                 room -= len(text)
 
+        if request["arguments"].get("context") == "hover":
+            self._refuse_change(request["arguments"])
         outer = capture.start(pause.ident, capture.Route(write, lambda: ""))
         try:
             replies = pause.interruptibly(partial(self._shown.answer, request))
@@ -87,6 +91,17 @@ class Stopped:
     def close(self) -> None:
         """Have pydevd let go of the frames, and of the values that it has worked out."""
         self._shown.close()
+        self._by_id.clear()
+
+    def _refuse_change(self, arguments: Json) -> None:
+        """The user has only moved the mouse."""
+        frame = self._by_id[arguments["frameId"]]
+        try:
+            time_limit.run(lambda: looking.follow(arguments["expression"], evaluate.Scope(frame)))
+        except (looking.WouldChange, AttributeError):
+            raise RaydbgError("not evaluated, since that may change the object; add it to Watch") from None
+        except (ValueError, KeyError, SyntaxError):  # pydevd gives the answer, or words the error.
+            pass
 
     def _note_references(self, body: Json) -> None:
         for each in (body, *body.get("scopes", ()), *body.get("variables", ())):

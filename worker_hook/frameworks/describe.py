@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import socket
 import sys
-import threading
 
 from ...protocol import limits
 from ...protocol.ls_entry import ID_ALPHABET, ID_LENGTH, ID_LETTERS, Entry
 from ...protocol.text import clip
 from ..support import guard
+from ..support.threads import JobThread
 
 # The innermost launcher comes first: torchrun sets RANK inside an srun step that has a rank of its own.
 _RANKS = (
@@ -36,7 +36,7 @@ def new_id() -> str:
 
 def this_thread() -> Entry:
     """A new entry with all that is known of the calling thread, except where it has stopped."""
-    entry = Entry(new_id(), thread=clip(threading.current_thread().name, 100))
+    entry = Entry(new_id(), thread=clip(JobThread.current().name, 100))
     return _fill_in(entry, this_thread=True, ask_ray=True)
 
 

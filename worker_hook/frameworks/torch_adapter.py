@@ -9,6 +9,7 @@ from __future__ import annotations
 import sys
 
 from ..support import guard, settings
+from ..support.entry_points import entry_point
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ def patch(distributed: ModuleType, pause_at: Callable[[FrameType], None]) -> Non
             _extend(c10d, made[0], options.get("timeout"))
         return made
 
+    @entry_point
     def breakpoint(rank: int = 0, skip: int = 0, timeout_s: float | None = 3600) -> None:
         frame = sys._getframe(1)
         site = frame.f_code.co_filename, frame.f_lineno
@@ -44,6 +46,7 @@ def patch(distributed: ModuleType, pause_at: Callable[[FrameType], None]) -> Non
                 pause_at(frame)
             distributed.barrier()
 
+    breakpoint.__module__, breakpoint.__qualname__ = "torch.distributed", "breakpoint"  # So that a job can pickle it.
     vars(c10d)["_new_process_group_helper"] = new_group
     vars(distributed)["breakpoint"] = breakpoint
 

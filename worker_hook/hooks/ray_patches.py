@@ -10,7 +10,8 @@ from .. import HOOK
 from ..frameworks.ray import adapter, broker, libraries_adapter, sources, stepping
 from ..process import current
 from ..support import guard, settings
-from . import ray_stepping, startup, ways_in
+from ..support.entry_points import entry_point
+from . import ray_stepping, startup, uncaught, ways_in
 
 
 def apply() -> None:
@@ -18,7 +19,7 @@ def apply() -> None:
     adapter.around_tasks(_on_task_start, _on_task_end, note_names=lambda: current.existing_agent() is not None)
     adapter.replace_debugger(_set_trace, ray_stepping.on_get, lambda: ways_in.report_failure(sys.exc_info()[1]))
     adapter.on_pickled_function(sources.publish)
-    libraries_adapter.around_training_threads(lambda run: startup.catching(run) if settings.post_mortem() else run)
+    libraries_adapter.around_training_threads(lambda run: uncaught.catching(run) if settings.post_mortem() else run)
     libraries_adapter.excuse_serve_replica(_is_paused)
     if adapter.is_connected():  # Installed late, by worker_process_setup_hook.
         _after_connect()
@@ -63,6 +64,7 @@ def _on_task_end(task_id: Any) -> None:
                 agent.on_task_end(task_id.hex())
 
 
+@entry_point
 def _set_trace(breakpoint_uuid: bytes | None = None) -> None:
     """The job calls this as `ray.util.pdb.set_trace()`. Ray calls it, with a label, before a task to step into."""
     if not breakpoint_uuid:

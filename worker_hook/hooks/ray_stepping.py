@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from ..frameworks.ray import adapter
 from ..inspection import frames
 from ..support import guard
+from ..support.entry_points import entry_point
 from ..support.fork import PerProcess
 from ..tracing.stop import Cause
 from . import ways_in
@@ -50,7 +51,7 @@ def set_trap(label: str, method: str | None) -> None:
     on_task_start()
 
 
-def trap_in_actor(actor: object, label: str, method: str) -> None:
+def trap_in_actor(label: str, method: str) -> None:
     from ..tracing import visits
 
     set_trap(label, method)
@@ -70,6 +71,7 @@ def on_task_end() -> None:
         arrivals.trap = None
 
 
+@entry_point
 def _on_call(frame: FrameType, event: str, argument: Any) -> Any:
     trap = _arrivals.value.trap
     if trap is None:
@@ -80,11 +82,13 @@ def _on_call(frame: FrameType, event: str, argument: Any) -> Any:
         return None
     _arrivals.value.trap = None
 
+    from ..tracing import frame_tracing
+
     def on_line(frame: FrameType, event: str, argument: Any) -> Any:
         if event == "line":
             frame.f_trace = None
             sys.settrace(None)
             ways_in.arrive(frame, trap.label, Cause.LINE)
-        return frame.f_trace
+        return frame_tracing.result_for(frame)
 
     return on_line

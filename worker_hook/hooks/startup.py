@@ -7,13 +7,14 @@ import sys
 
 from .. import UNDER_RUN
 from ..support import guard
-from . import ways_in
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from types import ModuleType
     from typing import Any
 
+# A job that closes every descriptor, as daemons do, does it first thing. So we look for the broker before the job
+# starts, and in a forked child only after this long. Most children have ended or called exec by then.
+_SETTLE_SECONDS = 0.25
 _HELPERS = ("multiprocessing.resource_tracker", "multiprocessing.forkserver", "raydbg")
 
 
@@ -27,23 +28,31 @@ def apply_settings() -> None:
     if not (settings.post_mortem() or settings.watch()) or _is_plumbing():
         return
     if settings.post_mortem():
-        _catch_exceptions()
+        from . import uncaught
+
+        uncaught.pause_on_errors()
     if settings.watch():
         watch()
 
 
 def watch() -> None:
     """Link this process to the broker, and each child that it forks too."""
-    _connect()
-    # Registered last, so that in a child it runs once `threading` and `logging` have reset their locks.
-    os.register_at_fork(after_in_child=_connect)
+    with guard.Contained("cannot watch this process"):
+        from ..process import current
+        from ..support import threads
+
+        if threads.in_main_interpreter():
+            current.agent().watch(delay=0.0)
+            # Registered last, so that in a child it runs once our own state has been replaced.
+            os.register_at_fork(after_in_child=_watch_child)
+            current.agent().await_first_dial(_SETTLE_SECONDS)
 
 
-def _connect() -> None:
+def _watch_child() -> None:
     with guard.Contained("cannot watch this process"):
         from ..process import current
 
-        current.agent().watch()
+        current.agent().watch(delay=_SETTLE_SECONDS)
 
 
 def _is_plumbing() -> bool:
@@ -73,7 +82,7 @@ def _end_quietly_on_abort() -> None:
     program_hook = sys.excepthook
 
     def in_program(kind: Any, error: BaseException, traceback: Any) -> None:
-        if isinstance(error, getattr(sys.modules.get("bdb"), "BdbQuit", ())) and guard.ABORTED in str(error):
+        if guard.is_abort(error) and guard.ABORTED in str(error):
             import signal
 
             guard.say("the job was ended from the prompt")
@@ -83,51 +92,3 @@ def _end_quietly_on_abort() -> None:
             program_hook(kind, error, traceback)
 
     sys.excepthook = in_program
-
-
-def _catch_exceptions() -> None:
-    from ..support import on_import
-
-    program_hook = sys.excepthook
-
-    def in_program(kind: Any, error: BaseException, traceback: Any) -> None:
-        if not hasattr(sys, "ps1"):
-            ways_in.report_failure(error)
-        program_hook(kind, error, traceback)
-
-    def patch_threading(threading: ModuleType) -> None:
-        thread_hook = threading.excepthook
-
-        def in_thread(arguments: Any) -> None:
-            ways_in.report_failure(arguments.exc_value)
-            thread_hook(arguments)
-
-        vars(threading)["excepthook"] = in_thread
-
-    def patch_multiprocessing(process: ModuleType) -> None:
-        """A child process prints its own traceback, and never calls sys.excepthook."""
-        bootstrap = process.BaseProcess._bootstrap
-
-        def with_hook(self: Any, *arguments: Any, **options: Any) -> Any:
-            self.run = catching(self.run)
-            return bootstrap(self, *arguments, **options)
-
-        process.BaseProcess._bootstrap = with_hook
-
-    sys.excepthook = in_program
-    on_import.call("threading", patch_threading)
-    on_import.call("multiprocessing.process", patch_multiprocessing)
-
-
-def catching(function: Any) -> Any:
-    """Wrap a function whose caller would swallow an exception that leaves it."""
-
-    def run(*arguments: Any, **options: Any) -> Any:
-        try:
-            return function(*arguments, **options)
-        except Exception as error:
-            ways_in.report_failure(error)
-            raise
-
-    run.__name__ = getattr(function, "__name__", "run")
-    return run

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from ..support import guard
+from ..support.entry_points import entry_point
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from types import FrameType, TracebackType
 
     from ..support.guard import GoOn, TraceFunction
     from ..tracing.stop import Cause
 
 
+@entry_point
 def pause_at(frame: FrameType, header: str | None = None) -> None:
     """`breakpoint()` and its relatives."""
 
@@ -23,12 +26,13 @@ def pause_at(frame: FrameType, header: str | None = None) -> None:
     guard.enter(trigger)
 
 
-def post_mortem(error: BaseException | TracebackType | None) -> None:
+def post_mortem(error: BaseException | TracebackType | None, prepare: Callable[[], None]) -> None:
     """The job asks to pause where `error` was raised."""
 
     def trigger(jobs_tracer: TraceFunction) -> GoOn | None:
         from ..process import triggers
 
+        prepare()
         return triggers.at_exception(error, jobs_tracer)
 
     guard.enter(trigger)

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import Any, Callable, NamedTuple
 
 from ..support import guard
+from ..support.entry_points import entry_point
 from ..support.fork import PerProcess
 from . import frames
 
@@ -71,6 +72,7 @@ class _StandIn:
         route = _routes.value.by_thread.get(threading.get_ident())
         return route if route and not route.also_to_log else None
 
+    @entry_point
     def write(self, text: str) -> int:
         ident = threading.get_ident()
         if ident in self._writing:  # The job has wrapped this method, and put the wrapper on the stream.

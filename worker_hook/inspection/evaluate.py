@@ -12,7 +12,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from ..support import guard
-from . import frames, reprs
+from . import reprs, variables
 from .interrupts import Interrupted
 
 FILE = "<stdin>"
@@ -27,9 +27,15 @@ class Scope(dict[str, Any]):
 
     def __init__(self, frame: FrameType, dollars: dict[str, Any] | None = None) -> None:
         self.globals = frame.f_globals
-        self.is_module = frame.f_locals is self.globals
-        super().__init__({} if self.is_module else frame.f_locals)
+        own = variables.read(frame)
+        self.is_module = own is self.globals
+        super().__init__({} if self.is_module else own)
+        self.builtins = frame.f_builtins
         self._dollars = {} if dollars is None else dollars
+
+    def as_globals(self) -> Scope:
+        self["__builtins__"] = self.builtins  # Or `eval` would supply ours, and an import would get our copy.
+        return self
 
     def __missing__(self, name: str) -> Any:
         if name in self.globals:
@@ -68,21 +74,21 @@ class Snippet:
         try:
             return self.run_in(scope)
         finally:
-            scope.pop("__builtins__", None)
             changed = {name: value for name, value in scope.items() if before.get(name, scope) is not value}
+            changed.pop("__builtins__", None)
             for name in list(changed):
                 if name.startswith(_CONVENIENCE) and dollars is not None:
                     dollars[name.removeprefix(_CONVENIENCE)] = changed.pop(name)
                 elif name in self._declared_global:
                     frame.f_globals[name] = changed.pop(name)
-            deleted = [name for name in before if name not in scope and name != "__builtins__"]
+            deleted = [name for name in before if name not in scope]
             if changed or deleted:
-                frames.assign(frame, changed, deleted)
+                variables.assign(frame, changed, deleted)
 
     def run_in(self, scope: Scope) -> Any:
         """Assignments stay in the scope."""
         # A lambda or a comprehension sees only the globals that it is run with, so those must be the whole scope.
-        outer = scope if self._has_nested_scope and not self._has_global else scope.globals
+        outer = scope.as_globals() if self._has_nested_scope and not self._has_global else scope.globals
         inner: dict[str, Any] = scope
         if self._has_nested_scope and scope.is_module:
             outer = inner = scope.globals

@@ -8,7 +8,8 @@ import sys
 from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType, FrameType, TracebackType
-from typing import Any
+
+from ..frameworks import dynamo_adapter
 
 _STDLIB = os.path.dirname(os.__file__) + os.sep
 _PLUMBING = ("threading.py", "runpy.py", "asyncio/", "concurrent/", "multiprocessing/", "contextlib.py")
@@ -30,9 +31,9 @@ def traceback_entries(traceback: TracebackType | None) -> list[tuple[FrameType, 
 
 
 def is_ours(frame: FrameType) -> bool:
-    """It goes by the module's name, since in an editable install our files have two paths."""
+    """Our own modules, and our copies of other modules."""
     name = frame.f_globals.get("__name__")
-    return type(name) is str and name.startswith("raydbg.")
+    return "__raydbg__" in frame.f_builtins or (type(name) is str and name.startswith("raydbg."))
 
 
 @lru_cache(maxsize=4096)
@@ -58,12 +59,20 @@ def is_plumbing(frame: FrameType) -> bool:
 def trimmed(stack: list[tuple[FrameType, int]]) -> list[tuple[FrameType, int]]:
     """A stack, oldest first, without our frames and without the plumbing beneath the job's first frame."""
     kept = [each for each in stack if not is_ours(each[0])] or stack
+    # A function that Dynamo has split shows once, as its last part.
+    kept = [
+        each for each, callee in zip(kept, kept[1:]) if not dynamo_adapter.is_continuation(callee[0].f_code)
+    ] + kept[-1:]
     first = next((index for index, each in enumerate(kept) if not is_plumbing(each[0])), 0)
     return kept[first:]
 
 
 def stack_of(frame: FrameType) -> list[tuple[FrameType, int]]:
     return trimmed([(each, line_of(each)) for each in outward(frame)][::-1])
+
+
+def name_of(frame: FrameType) -> str:
+    return dynamo_adapter.name_of(frame.f_code)
 
 
 def line_of(frame: FrameType) -> int:
@@ -90,22 +99,13 @@ def is_suspending(frame: FrameType) -> bool:
     return dis.opname[code[offset]] in ("YIELD_VALUE", "RESUME") or following == "YIELD_FROM"
 
 
-def assign(frame: FrameType, changed: dict[str, Any], deleted: list[str]) -> None:
-    """Change these variables and no others: the rest may be cells that another thread has set meanwhile."""
-    variables = frame.f_locals
-    for name, value in changed.items():
-        variables[name] = value
-    for name in deleted:
-        del variables[name]
-    if sys.version_info < (3, 13):
-        import ctypes
-
-        ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), ctypes.c_int(bool(deleted)))
+def innermost_users(frame: FrameType) -> FrameType:
+    return next((each for each in outward(frame) if is_users(each)), frame)
 
 
 def blocked_in(frame: FrameType) -> str:
     """Says where a thread that runs no line of the user's code is."""
-    shown = next((each for each in outward(frame) if is_users(each)), frame)
+    shown = innermost_users(frame)
     place = f"{os.path.basename(shown.f_code.co_filename)}:{line_of(shown)}"
     inside = "" if shown is frame else f", inside {frame.f_code.co_name}()"
     return f"it is blocked in a C call or a library at {place}{inside}"

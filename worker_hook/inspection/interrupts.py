@@ -6,6 +6,8 @@ import signal
 import threading
 from typing import Callable, TypeVar
 
+from ..support import threads
+
 T = TypeVar("T")
 
 
@@ -18,7 +20,7 @@ Interrupted.__module__ = "builtins"
 
 
 class Interrupter:
-    """Lets the link thread raise Interrupted in a paused thread, but only inside `run`."""
+    """Lets another thread raise an exception in this one, but only inside `run`."""
 
     def __init__(self, ident: int) -> None:
         self._ident = ident
@@ -29,11 +31,11 @@ class Interrupter:
     def run(self, function: Callable[[], T]) -> T:
         outer = self._armed
         # In the main thread, a signal also ends a sleep or a read. SIGURG is free if the job has no handler for it.
-        borrow = threading.current_thread() is threading.main_thread()
-        borrow = borrow and signal.getsignal(signal.SIGURG) is signal.SIG_DFL
+        reachable = threads.is_main() and signal.SIGURG not in signal.pthread_sigmask(signal.SIG_BLOCK, ())
+        borrow = reachable and signal.getsignal(signal.SIGURG) is signal.SIG_DFL
         if borrow:
             signal.signal(signal.SIGURG, _let_it_land)
-            self._signal = True
+        self._signal = reachable and signal.getsignal(signal.SIGURG) is _let_it_land
         try:
             try:
                 self._armed = True
@@ -56,12 +58,12 @@ class Interrupter:
         finally:
             self._armed = outer
 
-    def fire(self) -> bool:
+    def fire(self, kind: type[BaseException] = Interrupted) -> bool:
         import ctypes
 
         with self._lock:
             if self._armed:
-                ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self._ident), ctypes.py_object(Interrupted))
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self._ident), ctypes.py_object(kind))
                 if self._signal:
                     signal.pthread_kill(self._ident, signal.SIGURG)
             return self._armed

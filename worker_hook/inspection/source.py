@@ -6,13 +6,14 @@ import dis
 import linecache
 import os
 import tokenize
-import warnings
 from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
+from ..frameworks import dynamo_adapter
 from ..frameworks.ray import sources
+from ..support import job, job_warnings
 
 
 class Source(NamedTuple):
@@ -30,7 +31,8 @@ _known: dict[str, tuple[set[int], list[CodeType], Source]] = {}
 
 
 def of(code: CodeType, module_globals: dict[str, Any] | None = None) -> Source:
-    """Also seeds linecache, so that pdb, inspect and tracebacks show the same lines."""
+    """Also seeds our linecache, so that pdb and our tracebacks show the same lines."""
+    code = dynamo_adapter.original_of(code) or code
     file = code.co_filename
     ids, codes, source = _known.get(file, (set(), [], Source([])))
     if id(code) not in ids:
@@ -43,6 +45,8 @@ def of(code: CodeType, module_globals: dict[str, Any] | None = None) -> Source:
     if source.lines:
         for name in {file, file if file.startswith("<") else os.path.abspath(file)}:
             linecache.cache[name] = (0, None, source.lines, name)  # checkcache leaves an entry with no mtime.
+        if not os.path.exists(file):  # For `inspect.getsource` at the prompt.
+            _jobs_cache().setdefault(file, linecache.cache[file])
     return source
 
 
@@ -54,9 +58,14 @@ def of_file(file: str) -> list[str]:
     return _known[file][2].lines if file in _known else _on_disk(file) or sources.fetch(file)
 
 
+def _jobs_cache() -> dict[str, Any]:
+    cache = job.peek("linecache", "cache")
+    return cache if type(cache) is dict else {}
+
+
 def _find(code: CodeType, known: list[str], module_globals: dict[str, Any] | None) -> Source:
     file = code.co_filename
-    cached = linecache.cache.get(file, ())
+    cached: Any = _jobs_cache().get(file) or linecache.cache.get(file, ())
     if len(cached) == 4 and cached[1] is None and not known:
         return Source(cached[2])  # A notebook or a library put it there; no file can have changed.
     doubtful: list[str] = []
@@ -66,7 +75,8 @@ def _find(code: CodeType, known: list[str], module_globals: dict[str, Any] | Non
         doubtful = doubtful or lines
     if not doubtful:
         return Source([], "" if file.startswith("<") else f"{file} is not on this node, or was deleted")
-    if sources.is_cell(file) or "@py_builtins" in (module_globals or ()):  # IPython and pytest rewrite code.
+    # IPython, pytest and Dynamo rewrite code.
+    if sources.is_cell(file) or "@py_builtins" in (module_globals or ()) or dynamo_adapter.is_continuation(code):
         return Source(doubtful)
     return Source(doubtful, f"{file} has changed since the job loaded it; these lines may not be what runs")
 
@@ -92,8 +102,7 @@ def _on_disk(file: str) -> list[str]:
 @lru_cache(maxsize=16)
 def _compiled(text: str, file: str) -> frozenset[int]:
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with job_warnings.ignored():
             pending = [compile(text, file, "exec", dont_inherit=True)]
     except (SyntaxError, ValueError, RecursionError):
         return frozenset()

@@ -5,15 +5,15 @@ This runs on the link thread, so it runs none of the job's code: a `__repr__` co
 
 from __future__ import annotations
 
-import inspect
-import sys
-import threading
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any
 
+from ...protocol.spelling import count
 from ...protocol.stacks import Frame, Thread
 from ...protocol.text import clip
-from . import frames
+from ..support import job, threads
+from ..support.threads import JobThread
+from . import frames, variables
 
 _MOST_THREADS = 200
 _MOST_FRAMES = 100
@@ -25,45 +25,55 @@ _ARRAYS = (("numpy", "ndarray"), ("torch", "Tensor"))
 _NAME_OF_TYPE = vars(type)["__name__"].__get__  # Past any property of a metaclass.
 
 
-def snapshot(
-    threads: list[threading.Thread], stopped: dict[int, list[tuple[FrameType, int]]], *, with_locals: bool
-) -> list[Thread]:
+def snapshot(stopped: dict[int, list[tuple[FrameType, int]]], *, with_locals: bool) -> list[Thread]:
     """Processes that are at the same place give equal results, so that brokers can fold them."""
-    running = sys._current_frames()
-    described_threads = []
-    for thread in threads[:_MOST_THREADS]:
-        ident = thread.ident or 0
-        stack = stopped.get(ident) or (frames.stack_of(running[ident]) if ident in running else [])
-        if len(stack) > _MOST_FRAMES:
-            stack = stack[: _MOST_FRAMES // 2] + stack[-_MOST_FRAMES // 2 :]
-        described = [_describe(frame, line, with_locals) for frame, line in stack]
-        described_threads.append(Thread(thread.name, ident in stopped, described))
-    return described_threads
+    stacks = [(thread, stopped.get(thread.ident) or frames.stack_of(frame)) for thread, frame in threads.of_the_job()]
+    places: set[object] = set()
+    unusual: list[int] = []
+    repeats: list[int] = []
+    for index, (thread, stack) in enumerate(stacks):
+        place = thread.ident if thread.ident in stopped else tuple((id(each.f_code), line) for each, line in stack)
+        (repeats if place in places else unusual).append(index)
+        places.add(place)
+    chosen = [stacks[index] for index in sorted((unusual + repeats)[:_MOST_THREADS])]
+    described = [Thread(each.name, each.ident in stopped, _describe_all(stack, with_locals)) for each, stack in chosen]
+    if left_out := len(stacks) - len(chosen):
+        why = "at the same places as others" if len(unusual) <= _MOST_THREADS else f"past the first {_MOST_THREADS}"
+        note = f"({count(left_out, 'more thread')}, {why})"
+        described.append(Thread(note, False, [Frame("", 0, note)], left_out))
+    return described
 
 
-def busiest_thread(threads: list[threading.Thread]) -> threading.Thread:
+def busiest_thread() -> JobThread:
     """The thread that `raydbg pause` means: the main one, unless only another is in the user's code."""
-    running = sys._current_frames()
-    for thread in threads:
-        if any(frames.is_users(frame) for frame in frames.outward(running.get(thread.ident or 0))):
-            return thread
-    return threading.main_thread()
+    found = threads.of_the_job()
+    return next((each for each in found if any(map(frames.is_users, frames.outward(each[1])))), found[0])[0]
+
+
+def _describe_all(stack: list[tuple[FrameType, int]], with_locals: bool) -> list[Frame]:
+    half, left_out = _MOST_FRAMES // 2, len(stack) - _MOST_FRAMES
+    if left_out <= 0:
+        return [_describe(frame, line, with_locals) for frame, line in stack]
+    note = Frame("", 0, f"({count(left_out, 'more frame')})")
+    return [*_describe_all(stack[:half], with_locals), note, *_describe_all(stack[-half:], with_locals)]
 
 
 def _describe(frame: FrameType, line: int, with_locals: bool) -> Frame:
-    described = Frame(frame.f_code.co_filename, line, frame.f_code.co_name, not frames.is_users(frame))
+    described = Frame(frame.f_code.co_filename, line, frames.name_of(frame), not frames.is_users(frame))
     if with_locals and not described.library:
         shown = [(name, value) for name, value in _variables(frame) if not name.startswith("__")]
-        values = [(name, value) for name, value in shown if not callable(value) and type(value) is not type(sys)]
+        values = [(name, value) for name, value in shown if not callable(value) and type(value) is not ModuleType]
         described.locals = {name: _glance(value) for name, value in values[:_MOST_LOCALS]}
+        if len(values) > _MOST_LOCALS:
+            described.locals["..."] = f"{len(values) - _MOST_LOCALS} more"
     return described
 
 
 def _variables(frame: FrameType) -> list[tuple[str, object]]:
-    variables = frame.f_locals
-    if type(variables) is not dict and not frame.f_code.co_flags & inspect.CO_OPTIMIZED:
+    found = variables.read(frame)
+    if type(found) is not dict:
         return []  # The body of a class whose metaclass has given it a namespace of the job's own kind.
-    return [(name, value) for name, value in list(variables.items()) if type(name) is str]
+    return [(name, value) for name, value in list(found.items()) if type(name) is str]
 
 
 def _glance(value: Any) -> str:
@@ -76,6 +86,6 @@ def _glance(value: Any) -> str:
         return repr(value)
     if id(kind) in _SIZED:
         return f"<{name} of {len(value)}>"
-    if any(kind is getattr(sys.modules.get(module), array, None) for module, array in _ARRAYS):
+    if any(kind is job.peek(module, array) for module, array in _ARRAYS):
         return f"<{name} {tuple(value.shape)} {value.dtype}>"
     return f"<{name}>"

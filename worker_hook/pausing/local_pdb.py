@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import select
 import sys
-import threading
+from typing import Any
 
 from ...protocol.ls_entry import Entry
 from .. import TERMINAL_OWNER, UNDER_RUN
-from ..support import settings
+from ..support import guard, job, settings, threads
 from ..tracing.stop import Stop
 
 
@@ -17,7 +17,7 @@ def owns_terminal() -> bool:
     """Workers and children inherit the terminal, but only the first process of the command may read it."""
     try:
         owner = os.environ.get(TERMINAL_OWNER, f":{os.getpid()}").endswith(f":{os.getpid()}")
-        parent = getattr(sys.modules.get("multiprocessing"), "parent_process", lambda: None)()
+        parent = job.peek("multiprocessing.process", "_parent_process")
         foreground = os.isatty(1) and os.tcgetpgrp(0) == os.getpgrp()
     except OSError:
         return False
@@ -32,7 +32,7 @@ class Keyboard:
     def __init__(self) -> None:
         self.is_ours = owns_terminal()
         # One thread only, or a second pause would take the keys that are meant for the first one's pdb.
-        self.offered = self.is_ours and threading.current_thread() is threading.main_thread()
+        self.offered = self.is_ours and threads.is_main()
 
     def pressed_enter(self) -> bool:
         if not (self.offered and owns_terminal() and select.select([0], [], [], 0)[0]):
@@ -42,10 +42,13 @@ class Keyboard:
         return b"\n" in typed or b"\r" in typed
 
 
-def debug(stop: Stop) -> None:
-    import pdb
-
-    debugger = pdb.Pdb(skip=["raydbg.*"])
+def debug(stop: Stop) -> Any:
+    """Returns pdb's trace function. It is the job's own pdb, which has line editing."""
+    debugger = None
+    with guard.Contained("cannot start pdb"):
+        debugger = job.load("pdb").Pdb(skip=["raydbg", "raydbg.*"])
+    if debugger is None:
+        return None
     if stop.header:
         debugger.message(stop.header)
     if stop.failure is not None:
@@ -53,3 +56,6 @@ def debug(stop: Stop) -> None:
         debugger.interaction(None, stop.failure.__traceback__)
     else:
         debugger.set_trace(stop.frame)
+    tracer = sys.gettrace()
+    sys.settrace(None)  # Until the last of our frames hands it on.
+    return tracer

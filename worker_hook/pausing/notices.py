@@ -5,15 +5,19 @@ from __future__ import annotations
 import math
 import os
 import time
+import traceback
 
 from ...protocol.ls_entry import Entry
 from ...protocol.spelling import format_duration
-from ...protocol.text import one_line
+from ...protocol.text import one_line, plain
 from .. import UNDER_RUN
-from ..support import guard, settings
+from ..inspection import frames, time_limit
+from ..support import guard, settings, stderr
+from ..support.error_set import printed
 from . import local_pdb
 
 _SLOW_SEARCH_SECONDS = 10.0
+_MOST_FRAMES = 1000
 
 
 class WaitingNotice:
@@ -77,3 +81,21 @@ def capped(entry: Entry) -> None:
 def timed_out(entry: Entry, *, skipping: bool) -> None:
     text = f"nobody attached to {entry.name} at {entry.where} in {format_duration(settings.timeout())}; it runs on"
     guard.say(one_line(text + ", and this process skips that breakpoint from now on" * skipping))
+
+
+def request_expired(entry: Entry) -> None:
+    guard.say(one_line(f"{entry.name} did not come back to your code from {entry.where} in time; it will not pause"))
+
+
+def traceback_of(error: BaseException) -> None:
+    """Before a post-mortem waits, since the job may be ended meanwhile. With the callers, as Python would print it."""
+    if error in printed or error.__traceback__ is None:
+        return
+    printed.add(error)
+    with guard.Contained("cannot print the traceback"):
+        summary = time_limit.run(lambda: traceback.TracebackException.from_exception(error, limit=-_MOST_FRAMES))
+        callers = [(each, frames.line_of(each)) for each in frames.outward(error.__traceback__.tb_frame.f_back)]
+        summary.stack[:0] = traceback.StackSummary.extract(
+            each for each in callers[::-1] if not frames.is_plumbing(each[0])
+        )
+        stderr.write(plain("".join(summary.format())))

@@ -4,28 +4,29 @@ from __future__ import annotations
 
 import bdb
 import math
-import os
-import threading
+import sys
 import time
-from collections import deque
+import typing
 from functools import partial
 from types import CodeType, FrameType
-from typing import TYPE_CHECKING, Any, Callable, Optional, TypeVar
+from typing import TYPE_CHECKING, Any, Callable, TypeVar
 
-from ...protocol.ls_entry import Entry
+from ...protocol.ls_entry import PAUSING, Entry
 from ...protocol.states import Event, State, advance
 from ...protocol.text import clip
 from ..frameworks.ray.paused_flag import PausedFlag
-from ..inspection import capture, frames
-from ..inspection.interrupts import Interrupted, Interrupter
+from ..inspection import capture, frames, variables
+from ..inspection.interrupts import Interrupter
 from ..inspection.reprs import describe_error
-from ..support import guard, settings
+from ..support import guard, job, settings
+from ..support.threads import JobThread
 from ..tracing import visits
 from ..tracing.breakpoints import Owner
 from ..tracing.motion import Go, Motion
 from ..tracing.stop import Cause, Stop
 from ..tracing.tracer import Tracer
 from . import local_pdb, notices
+from .errands import Errand, Errands
 from .roles import Host, Listener, Session
 from .skips import skips
 
@@ -33,8 +34,9 @@ if TYPE_CHECKING:
     from ..support.guard import GoOn, TraceFunction
 
 T = TypeVar("T")
-# Work that another thread hands to the stopped one. An errand that returns a motion sets the thread going.
-Errand = Callable[[], Optional[Motion]]
+_REQUEST_SECONDS = 60.0
+_MOST_FAULTS = 20
+_AFTER_A_FAULT_SECONDS = 0.05
 
 
 class Pause:
@@ -43,23 +45,23 @@ class Pause:
     Only its own methods change it. Others read it through the properties, from any thread.
     """
 
-    def __init__(self, host: Host[Pause], entry: Entry, thread: threading.Thread, jobs_tracer: TraceFunction) -> None:
+    def __init__(self, host: Host[Pause], entry: Entry, thread: JobThread) -> None:
         self._host = host
         self._entry = entry
         self._thread = thread
-        self._ident = thread.ident or 0
+        self._ident = thread.ident
         self._state = State.RUNNING
         self._stop: Stop | None = None
         self._session: Session[Pause] | None = None
         self._listeners: list[Listener[Pause]] = []
-        self._errands: deque[Errand] = deque()
-        self._clean_ups: list[Callable[[], None]] = []
+        self._errands = Errands()
         self._after_resume: list[Callable[[], None]] = []
-        self._tracer = Tracer(self.hold, jobs_tracer)
+        self._tracer = Tracer(self.hold, None)
         self._interrupter = Interrupter(self._ident)
         self._deadline = math.inf
         self._verdict: str | None = None  # The broker's answer for this stop; None until it has come.
         self._is_awaited = False
+        self._is_arriving = False  # The thread has called the hook, and is about to stop.
         self._interrupted = False
         self._ray_flag = PausedFlag()
 
@@ -68,7 +70,7 @@ class Pause:
         return self._entry
 
     @property
-    def thread(self) -> threading.Thread:
+    def thread(self) -> JobThread:
         return self._thread
 
     @property
@@ -99,7 +101,16 @@ class Pause:
 
     @property
     def has_errands(self) -> bool:
-        return bool(self._errands)
+        return bool(self._errands.waiting)
+
+    @property
+    def is_interrupted(self) -> bool:
+        return self._interrupted
+
+    @property
+    def is_requested(self) -> bool:
+        """The running thread has been asked to stop, and no client follows it. The request expires."""
+        return self._interrupted and self._state is State.RUNNING
 
     @property
     def has_timed_out(self) -> bool:
@@ -115,20 +126,24 @@ class Pause:
         self._advance(Event.ATTACH)
 
     def let_go(self, session: Session[Pause], *, lost: bool) -> None:
+        """Nothing that a client has set going stops the thread once that client has left on purpose."""
         if self._session is session:
             self._session, self._is_awaited = None, lost
+            if not lost:
+                self.heed_nobody()
+                self._call_off()
             self._advance(Event.DETACH)
             self._end_if_idle()
 
     def post(self, errand: Errand) -> None:
-        self._errands.append(errand)
+        self._errands.waiting.append(errand)
         self._host.reactor.notify()
 
     def withdraw(self, errand: Errand) -> None:
         """Take back every waiting copy of this errand."""
         with self._host.reactor:
-            while errand in self._errands:
-                self._errands.remove(errand)
+            while errand in self._errands.waiting:
+                self._errands.waiting.remove(errand)
 
     def heed(self, owner: Owner) -> None:
         """Let this owner's breakpoints stop the thread, from its next resume or `retrace` on."""
@@ -139,14 +154,28 @@ class Pause:
     def heed_nobody(self) -> None:
         self._tracer.owners = ()
 
-    def cancel_step(self) -> None:
-        if self._stop is None:
-            self._tracer.motion = Motion(Go.CONTINUE)
-
     def interrupt(self) -> None:
         """Stop the running thread at its next line of the user's code."""
         self._interrupted = True
+        if self.is_requested:
+            if (frame := sys._current_frames().get(self._ident)) is not None:
+                shown = frames.innermost_users(frame)
+                self._set_place(shown, frames.line_of(shown))
+            self._entry.reason, self._entry.paused_at = Cause.INTERRUPT.reason, None
+            self._entry.name = self._entry.name or self._entry.function
+            self._show_state()
         self.retrace()
+
+    def cancel_request(self) -> None:
+        self._call_off()
+        self._is_awaited, self._verdict = False, "listed"  # So that the broker hears of the change.
+        self._show_state()
+        self._end_if_idle()
+
+    def _call_off(self) -> None:
+        if self._stop is None:
+            self._interrupted, self._tracer.motion = False, Motion(Go.CONTINUE)
+            visits.cancel(self._ident)
 
     def interrupt_expression(self) -> bool:
         """Raise KeyboardInterrupt in what the thread is running through `interruptibly`. False if there is nothing."""
@@ -157,14 +186,15 @@ class Pause:
 
         def start_tracing(frame: FrameType) -> None:
             if self._state is not State.ENDED and self._stop is None:
-                self._go(self._tracer.motion, frame, False)
+                self._tracer.note_jobs_tracer(sys.gettrace())
+                sys.settrace(self._go(self._tracer.motion, frame, False))
 
         visits.visit(self._ident, start_tracing)
 
     # For the host, under the lock, on any thread.
 
     def announce(self) -> None:
-        if self._stop is not None or self._verdict == "listed":
+        if self._stop is not None or self._verdict == "listed" or self.is_requested:
             self._host.announce(self._entry, new=self._verdict is None and self._state is State.PAUSED)
 
     def hear_verdict(self, outcome: str) -> None:
@@ -175,10 +205,10 @@ class Pause:
         self._entry.id = entry_id
         self.announce()
 
-    def describe_anew(self, entry: Entry) -> None:
-        """The thread is about to stop again, perhaps in another task. Its id stays."""
+    def expect_stop(self, entry: Entry, thread: JobThread) -> None:
+        """The thread has called the hook, perhaps in another task than before. Its id stays."""
         entry.id, entry.state = self._entry.id, "running"
-        self._entry = entry
+        self._entry, self._thread, self._is_arriving = entry, thread, True
 
     def on_task_end(self) -> None:
         """Ray reuses a worker for unrelated tasks. An actor stays itself, so its breakpoints stay too."""
@@ -214,7 +244,7 @@ class Pause:
 
     def before_leaving_stop(self, clean_up: Callable[[], None]) -> None:
         """Have this thread call `clean_up` as the stop ends, however it ends. Freeing a value runs the job's code."""
-        self._clean_ups.append(clean_up)
+        self._errands.clean_ups.append(clean_up)
 
     def run_on(self, *, mute: bool, then: Callable[[], None]) -> Motion:
         """The motion for `raydbg continue`. `then` runs under the lock, once the entry no longer shows as paused."""
@@ -246,21 +276,23 @@ class Pause:
 
     # The stop itself: on the pause's own thread, without the lock.
 
+    def note_jobs_tracer(self, tracer: TraceFunction) -> None:
+        self._tracer.note_jobs_tracer(tracer)
+
     def hold(self, stop: Stop) -> GoOn:
         """Stay stopped until something says how to go on. The caller's last act is to call the result."""
         live = None if stop.cause is Cause.FAILURE else stop.frame
         # The frame of a trace event keeps its trace function, without which `jump` is refused.
-        self._tracer.suspend(live if live is None or stop.cause is Cause.HOOK else live.f_back)
+        self._tracer.suspend(live.f_back if live and stop.in_trace_function else live)
         capture.stop(self._ident)
         guard.note_handlers()
         outer = self._stop
+        copies = variables.Copies(frame for frame, _ in stop.stack if outer is None)
         try:
-            self._arrive(stop)
             try:
-                motion = self._run_errands(stop)
+                motion = self._wait_for_motion(stop) if self._arrive(stop) else Motion(Go.CONTINUE)
             finally:
-                while self._clean_ups:
-                    self._clean_ups.pop()()
+                self._errands.clean_up()
             if motion is None:
                 self._abandon("it is being debugged in its own terminal")
                 return partial(local_pdb.debug, stop)
@@ -269,10 +301,18 @@ class Pause:
             elif stop.cause is Cause.RETURN:
                 motion = self._tracer.past_return(motion, live)
             self._depart(motion, outer)
-        except BaseException:
-            self._abandon(f"{self._entry.name} was cancelled, or got a signal")
+            with guard.Contained("cannot clear up after a stop"):
+                copies.drop(stop.frame if stop.in_trace_function else None)
+        except BaseException as error:
+            is_ours = isinstance(error, Exception) and not guard.is_the_jobs(error)
+            ours = f"raydbg failed inside the job ({guard.describe_fault(error)}), and {self._entry.name} runs on"
+            self._abandon(ours if is_ours else f"{self._entry.name} was cancelled, or got a signal")
             raise
         return partial(self._go, motion, live, stop.cause.is_mid_line)
+
+    def run_to(self, motion: Motion) -> GoOn:
+        """In place of a stop here: make it where this motion ends."""
+        return partial(self._go, motion, motion.frame, True)
 
     def _abandon(self, why: str) -> None:
         with self._host.reactor:
@@ -280,33 +320,42 @@ class Pause:
             self.end(why)
         self._ray_flag.clear()
 
-    def _arrive(self, stop: Stop) -> None:
+    def _arrive(self, stop: Stop) -> bool:
+        """False if whatever wanted this stop has been taken back meanwhile."""
         entry = self._entry
         self._ray_flag.set()
         exception = None if stop.failure is None else describe_error(stop.failure)  # This runs the job's __str__.
         with self._host.reactor:
-            self._set_place(stop)
+            if self._state is State.ENDED or (stop.cause is Cause.INTERRUPT and not self._interrupted):
+                return False
+            if self._interrupted:
+                stop.breakpoints = []  # Their commands might run on, and the user wants a prompt.
+            self._set_place(*stop.stack[-1])
             entry.reason, entry.exception = stop.cause.reason, exception
             entry.name = entry.name or entry.function
             entry.paused_at = time.time()
             entry.cap = settings.max_pauses(entry.rank) if stop.cause in (Cause.HOOK, Cause.FAILURE) else 0
             nested, self._stop = self._stop is not None, stop
             self._verdict = None if self._state is State.RUNNING else "listed"
-            if nested:
-                self.announce()
-            else:
-                self._advance(Event.STOP)
-            self._interrupted = False
-            self._errands.clear()
+            self._interrupted = self._is_arriving = False
+            self._errands.waiting.clear()
+            self.announce() if nested else self._advance(Event.STOP)
             for listener in self._audience():
                 listener.on_stop(self)
             if self._session is None:
                 self._host.offer(self)
+        return True
 
-    def _run_errands(self, stop: Stop) -> Motion | None:
+    def _wait_for_motion(self, stop: Stop) -> Motion | None:
         """None means that the user wants pdb in the process's own terminal."""
-        pid = os.getpid()
         log = notices.WaitingNotice(known=self._session is not None)
+        for _ in range(_MOST_FAULTS):
+            with guard.Contained("a fault of raydbg's disturbed a pause"):
+                return self._run_errands(stop, log)
+            time.sleep(_AFTER_A_FAULT_SECONDS)
+        raise RuntimeError("the same pause failed again and again")
+
+    def _run_errands(self, stop: Stop, log: notices.WaitingNotice) -> Motion | None:
         while True:
             verdict, problem = self._verdict, self._host.link_problem
             if verdict in ("muted", "capped"):
@@ -315,12 +364,11 @@ class Pause:
             if log.prefers_local_pdb(self._entry, listed, problem):
                 return None
             log.update(self._entry, listed, problem, self._deadline - time.monotonic())
-            if self._errands:
-                motion = self._run_errand()
-                if os.getpid() != pid:  # An expression forked. A second copy of the job must not run on.
-                    os._exit(0)
-                if motion is not None:
+            if self.has_errands:
+                if (motion := self._errands.run_next()) is not None:
                     return motion
+                if self._session is not None:
+                    self._restart_clock()
             elif self.has_timed_out:
                 return self._time_out(stop)
             elif self._session is None and log.was_answered_with_enter():
@@ -330,13 +378,7 @@ class Pause:
                 self.wait(partial(self._has_news, verdict, problem), wait)
 
     def _has_news(self, verdict: str | None, problem: str | None) -> bool:
-        return bool(self._errands) or (self._verdict, self._host.link_problem) != (verdict, problem)
-
-    def _run_errand(self) -> Motion | None:
-        try:
-            return self._errands.popleft()()
-        except Interrupted:  # It landed just after the expression had ended.
-            return None
+        return self.has_errands or (self._verdict, self._host.link_problem) != (verdict, problem)
 
     def _pass_over(self, stop: Stop, why: str) -> Motion:
         with self._host.reactor:
@@ -360,51 +402,77 @@ class Pause:
         with self._host.reactor:
             self._stop = outer
             self._tracer.motion = motion
-            if outer is None and self._state is not State.ENDED:
+            if outer is None and self._state in (State.PAUSED, State.ATTACHED):
                 self._advance(Event.RESUME)
                 for listener in self._audience():
                     listener.on_resume(self)
-                self._end_if_idle()
+            self._end_if_idle()
             while self._after_resume:
                 self._after_resume.pop()()
         if not motion.stepping and outer is None:
             self._ray_flag.clear()
 
-    def _go(self, motion: Motion, frame: FrameType | None, mid_line: bool) -> None:
+    def _go(self, motion: Motion, frame: FrameType | None, mid_line: bool) -> TraceFunction:
         if motion.go is Go.ABORT:
             self._tracer.resume(Motion(Go.CONTINUE), frame)
-            raise bdb.BdbQuit(guard.ABORTED)
+            raise _jobs_quit()(guard.ABORTED)
         with guard.Contained("cannot go on tracing"):
             if self._interrupted:
                 in_users_code = any(frames.is_users(each) for each in frames.outward(frame))
                 motion = Motion(Go.USER_LINE if in_users_code else Go.STEP, lines_only=True)
-            self._tracer.resume(motion, frame, mid_line=mid_line)
+            return self._tracer.resume(motion, frame, mid_line=mid_line)
+        return None
 
     def _show_place(self, stop: Stop) -> None:
         with self._host.reactor:
-            self._set_place(stop)
+            self._set_place(*stop.stack[-1])
             self.announce()
 
     # Under the lock.
 
-    def _set_place(self, stop: Stop) -> None:
-        frame, self._entry.line = stop.stack[-1]
-        self._entry.file, self._entry.function = clip(frame.f_code.co_filename, 1000), clip(frame.f_code.co_name, 200)
+    def _set_place(self, frame: FrameType, line: int) -> None:
+        entry = self._entry
+        entry.file, entry.line, entry.function = (
+            clip(frame.f_code.co_filename, 1000),
+            line,
+            clip(frames.name_of(frame), 200),
+        )
 
     def _audience(self) -> list[Listener[Pause]]:
         return [*self._listeners, *filter(None, [self._session])]
 
     def _advance(self, event: Event) -> None:
         self._state = advance(self._state, event)
-        timeout = settings.timeout() if self._state is State.PAUSED else math.inf
-        self._deadline = time.monotonic() + timeout
-        self._entry.state = self._state.shown
-        self._entry.resumes_at = time.time() + timeout if timeout < math.inf else None
+        self._show_state()
+
+    def _show_state(self) -> None:
+        self._restart_clock()
+        left = self._deadline - time.monotonic()
+        self._entry.state = PAUSING if self.is_requested else self._state.shown
+        self._entry.resumes_at = time.time() + left if left < math.inf else None
         self._entry.holder = self._session.who if self._session else None
         self.announce()
         self._host.reactor.notify()
 
+    def _restart_clock(self) -> None:
+        is_unattended = self._state is State.ATTACHED and self._session is not None and self._session.is_unattended
+        timeout = settings.timeout() if self._state is State.PAUSED or is_unattended else math.inf
+        self._deadline = time.monotonic() + (request_seconds() if self.is_requested else timeout)
+
     def _end_if_idle(self) -> None:
-        may_stop = self._is_awaited or self._interrupted or self._tracer.has_breakpoints or self.is_stepping
-        if self._state is State.RUNNING and not may_stop:
+        is_armed = self._interrupted or self._tracer.has_breakpoints or self.is_stepping
+        if self._state is State.RUNNING and not (is_armed or self._is_awaited or self._is_arriving):
             self.end("it runs on")
+
+
+def request_seconds() -> float:
+    """How long a request to pause stands."""
+    return min(settings.timeout(), _REQUEST_SECONDS)
+
+
+def _jobs_quit() -> type[Exception]:
+    """The class that the job, pytest and Ray know. Ours stands in if a file of the project's hides what `bdb` needs."""
+    try:
+        return typing.cast("type[Exception]", job.load("bdb").BdbQuit)
+    except Exception:
+        return bdb.BdbQuit

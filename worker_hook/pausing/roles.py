@@ -46,6 +46,7 @@ class Session(Listener[P], Protocol[P]):
 
     who: str
     client: str  # A secret, by which the same client is known after a lost link.
+    is_unattended: bool  # Perhaps nobody is there, so the time-out runs between its commands.
 
     def check_presence(self, outcome: Callable[[bool], None]) -> None:
         """Find out whether the client is still there. One that is not, such as a laptop asleep, is dropped."""

@@ -22,6 +22,7 @@ class SessionStream(ABC):
     def __init__(self, reactor: Reactor, stream: Stream, request: m.Attach) -> None:
         self.who = clip(request.who, 100) or "someone"
         self.client = request.client
+        self.is_unattended = request.unattended
         self.stream = stream
         self.left = False
         self._reactor = reactor

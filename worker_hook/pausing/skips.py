@@ -32,15 +32,31 @@ class Skips:
         self._reasons: dict[Site, str] = {}
         self._hits: Counter[tuple[Site, str]] = Counter()
         self._fast: list[_FastCall] = []
+        self._rules: set[Site] = set()  # The broker's mutes, of any job, that this process has not run into.
+
+    @property
+    def needs_link(self) -> bool:
+        """`raydbg unmute` must be able to reach a process that skips a breakpoint."""
+        return bool(self._reasons)
 
     def reason(self, site: Site) -> str | None:
+        if site in self._rules:
+            self.mute(site, "muted")
         return self._reasons.get(site)
+
+    def note_rule(self, site: Site) -> None:
+        self._rules.add(site)
+
+    def forget_rules(self) -> None:
+        """With no link, an unmute would go unheard. The broker sends them again on the next."""
+        self._rules.clear()
 
     def mute(self, site: Site, why: str) -> None:
         self._reasons[site] = why
 
     def unmute(self, site: Site) -> None:
         self._forget_fast_calls()
+        self._rules.discard(site)
         self._reasons.pop(site, None)
         for key in [key for key in self._hits if key[0] == site]:
             del self._hits[key]

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import threading
 import time
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Callable
+from typing import Any, Callable
 
 from ...protocol import limits
 from ...protocol import messages as m
@@ -15,14 +14,13 @@ from ...protocol.ls_entry import Entry
 from ...protocol.mux import Stream, refuse
 from ...transport.reactor import Reactor
 from ..frameworks import describe
+from ..pausing import notices
 from ..pausing.pause import Pause
 from ..pausing.skips import skips
-from ..support import guard
+from ..support import descriptors, guard, headroom
+from ..support.threads import JobThread
 from .link import BrokerLink
 from .side_threads import SideThreads
-
-if TYPE_CHECKING:
-    from ..support.guard import TraceFunction
 
 # By the type of the request. They are called under the lock.
 Handlers = Mapping[type[m.Request], Callable[["Agent", Stream, Any], None]]
@@ -31,7 +29,7 @@ _TICK_SECONDS = 1.0
 
 class Agent:
     def __init__(self, handlers: Handlers, last_broker: Address | None = None) -> None:
-        self.reactor = Reactor()
+        self.reactor = Reactor(descriptors.new_pair)
         self.side_threads = SideThreads()
         self.link = BrokerLink(self.reactor, self, self.side_threads, last_broker)
         self.id = describe.new_id()
@@ -40,7 +38,7 @@ class Agent:
         self._handlers = handlers
         self._pauses: dict[int, Pause] = {}  # By thread.
         self._reported_skips: list[m.Skip] = []
-        self._ticking = self._describing = False
+        self._ticking = self._describing = self._was_unneeded = False
 
     # For the job's threads, without the lock.
 
@@ -50,22 +48,24 @@ class Agent:
     def pause_of(self, ident: int) -> Pause | None:
         return self._pauses.get(ident)
 
-    def pause_of_this_thread(self, entry: Entry, jobs_tracer: TraceFunction) -> Pause:
-        thread = threading.current_thread()
+    def pause_of_this_thread(self, entry: Entry) -> Pause:
+        thread = JobThread.current()
         with self.reactor:
-            pause = self._pauses.get(threading.get_ident())
-            if pause is not None and pause.thread is thread:
-                pause.describe_anew(entry)
-                return pause
-            if pause is not None:  # A new thread has got the number of an old one.
+            pause = self._pauses.get(thread.ident)
+            if pause is not None and not pause.thread.is_alive:  # A new thread has got the number of an old one.
                 pause.end("its thread has ended")
-            return self.add(Pause(self, entry, thread, jobs_tracer))
+            pause = self._pauses.get(thread.ident) or self.add(Pause(self, entry, thread))
+            pause.expect_stop(entry, thread)
+            return pause
 
-    def watch(self) -> None:
+    def watch(self, delay: float) -> None:
         entry = describe.process(self.id)
         with self.reactor:
             self.watched = _named(entry)
-            self._start()
+            self._start(delay)
+
+    def await_first_dial(self, timeout: float) -> None:
+        self.wait(lambda: self.link.up or self.link.problem, timeout)
 
     def wait(self, done: Callable[[], object], timeout: float) -> bool:
         return self.link.wait(done, timeout)
@@ -99,8 +99,8 @@ class Agent:
     def add(self, pause: Pause) -> Pause:
         if len(self._pauses) >= limits.PAUSES_PER_PROCESS:
             raise RuntimeError(f"{limits.PAUSES_PER_PROCESS} threads of this process are paused already")
-        self._pauses[pause.ident] = pause
         self._start()
+        self._pauses[pause.ident] = pause
         return pause
 
     def find(self, entry_id: str) -> Pause | None:
@@ -128,7 +128,10 @@ class Agent:
         """Call `then`, under the lock, with a new entry for this process. If Ray must be asked, that is later."""
 
         def ask() -> None:
-            entry = describe.process(self.id)
+            try:
+                entry = describe.process(self.id)
+            finally:
+                self._describing = False
             with self.reactor:
                 then(entry)
 
@@ -140,7 +143,7 @@ class Agent:
     # For the link, under the lock.
 
     def wants_link(self) -> bool:
-        return bool(self._pauses or self.watched or self._reported_skips)
+        return bool(self._pauses or self.watched or skips.value.needs_link)
 
     def on_link(self) -> None:
         for pause in self._pauses.values():
@@ -158,10 +161,9 @@ class Agent:
         elif isinstance(message, m.Rule):
             site = (message.job, message.file, message.line)
             if message.muted:
-                skips.value.mute(site, "muted")
+                skips.value.note_rule(site)
             else:
                 skips.value.unmute(site)
-            self._keep_ticking()
 
     def on_request(self, stream: Stream, request: m.Request) -> None:
         with guard.Contained("cannot serve a client"):
@@ -172,8 +174,9 @@ class Agent:
             return
         stream.close(m.Fault(m.REFUSED, "raydbg failed inside the job; its log has the cause"))
 
-    def _start(self) -> None:
-        self.link.start()
+    def _start(self, delay: float = 0.0) -> None:
+        self._was_unneeded = False
+        self.link.start(delay)
         self._keep_ticking()
 
     def _keep_ticking(self) -> None:
@@ -182,14 +185,21 @@ class Agent:
             self.reactor.call_later(_TICK_SECONDS, self._tick)
 
     def _tick(self) -> None:
-        """Notices what raises no event: threads that have ended, skipped hits, and a worker's new task or rank."""
+        """Notices what raises no event: closed descriptors, ended threads, skipped hits, a new task or rank."""
         self._ticking = False
-        if self.wants_link():
-            self._keep_ticking()
-        alive = set(map(id, threading.enumerate()))
+        self._keep_ticking()  # Timers run only for as long as a thread polls.
+        self.reactor.try_sockets()
+        headroom.give_back()
         for pause in self.pauses():
-            if id(pause.thread) not in alive:
+            if not pause.thread.is_alive:
                 pause.end("its thread has ended")
+            elif pause.is_requested and pause.has_timed_out:
+                notices.request_expired(pause.entry)
+                pause.cancel_request()
+        # Only at the second tick, so that a breakpoint in a loop does not dial anew at each turn.
+        if self._was_unneeded and not self.wants_link() and self.link.hang_up():
+            skips.value.forget_rules()
+        self._was_unneeded = not self.wants_link()
         skips.value.lift_caps()
         self._report_skips()
         if self.watched is not None and not self._describing:
@@ -211,7 +221,7 @@ class Agent:
     def _show_process(self) -> None:
         """A watched process is listed as an entry of its own, except while one of its pauses is listed."""
         if self.watched is not None:
-            has_pause = any(pause.entry.paused_at for pause in self._pauses.values())
+            has_pause = any(pause.entry.paused_at or pause.is_requested for pause in self._pauses.values())
             self.link.send(m.Withdraw([self.id]) if has_pause else m.Announce([self.watched], time.time()))
 
 

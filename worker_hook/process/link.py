@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import math
 import os
-import threading
 import time
 from functools import partial
 from typing import Callable, Protocol
@@ -18,14 +17,13 @@ from ...protocol.mux import Stream
 from ...transport.dial import TIMEOUT_SECONDS, Dialled, backoff, dial
 from ...transport.reactor import Link, Reactor
 from ..frameworks import describe
-from ..support import guard
+from ..support import descriptors, guard, threads
 from . import discovery
 from .side_threads import SideThreads
 
 # Often enough for an ingress that cuts a link after a silent minute.
 PING_SECONDS = 40.0
 _PATIENCE = 2
-THREAD_NAME = "raydbg-link"
 LONGEST_WAIT = 5.0
 _AFTER_A_CUT = 0.5
 # ray.cancel, and signals on some systems, take effect only when a wait returns.
@@ -48,7 +46,7 @@ class BrokerLink:
         self._side_threads = side_threads
         self._key = os.urandom(16).hex()
         self._link: Link | None = None
-        self._thread: threading.Thread | None = None
+        self._has_thread = False
         self._tokens: dict[str, str] = {}  # What a broker has replaced each token with.
         self._dialling = False
         self._failures = 0
@@ -62,24 +60,30 @@ class BrokerLink:
         if self._link is not None:
             self._link.mux.send(message)
 
-    def start(self) -> None:
-        """Look for a broker now, on the link thread if one can start."""
-        self._next_try = 0.0
+    def start(self, delay: float = 0.0) -> None:
+        """Look for a broker, on the link thread if one can start."""
+        self._reactor.open_bell()
+        self._next_try = time.monotonic() + delay
         self.problem = None
         self._reactor.notify()
-        if self._thread is None:
-            thread = threading.Thread(target=self._run_thread, name=THREAD_NAME, daemon=True)
+        if not self._has_thread:
             try:
-                thread.start()
-                self._thread = thread
-            except RuntimeError as error:  # A limit; or Python 3.12, once the main thread has ended.
+                threads.start(self._run_thread)
+                self._has_thread = True
+            except RuntimeError as error:  # A limit; a subinterpreter; or Python 3.12, once the main thread has ended.
                 guard.warn(f"no thread can start ({error}), so Ctrl-C will not reach this process")
+
+    def hang_up(self) -> bool:
+        """Close the link, unless a request is still being served. The thread then ends, if nothing wants it."""
+        if self._link is not None and not (self._link.mux.has_streams or self._link.connection.unsent):
+            self._link.close("nothing needs it")
+        return not self.up
 
     def wait(self, done: Callable[[], object], timeout: float = math.inf) -> bool:
         """For a paused thread, without the lock. It does the work of any thread of ours that could not start."""
         deadline = time.monotonic() + timeout
         while True:
-            alone = self._thread is None
+            alone = not self._has_thread
             if alone:
                 self._connect_if_due()
             self._side_threads.run_stranded()
@@ -94,16 +98,23 @@ class BrokerLink:
             with guard.Contained("the link to the broker failed"):
                 self._connect_if_due()
                 with self._reactor:
+                    if self._is_idle():
+                        self._reactor.close_bell()
+                        self._has_thread, self._failures = False, 0
+                        return
                     self._poll_until_due()
                 continue
             time.sleep(_SHORT_WAIT)
 
     def _poll_until_due(self) -> None:
-        """Serve the link until it is time to dial, or until the time of the next try has changed."""
+        """Serve the link until it is time to dial or to end, or until the time of the next try has changed."""
         next_try = self._next_try
         delay = next_try - time.monotonic()
         timeout = delay if not self.up and delay > 0 else None
-        self._reactor.wait(lambda: self._is_due() or self._next_try != next_try, timeout)
+        self._reactor.wait(lambda: self._is_due() or self._is_idle() or self._next_try != next_try, timeout)
+
+    def _is_idle(self) -> bool:
+        return not (self.up or self._dialling or self._owner.wants_link())
 
     def _is_due(self) -> bool:
         return not (self.up or self._dialling) and time.monotonic() >= self._next_try and self._owner.wants_link()
@@ -139,12 +150,13 @@ class BrokerLink:
     def _dial(self, ask_ray: bool) -> tuple[Address, Dialled]:
         problems: list[str] = []
         tried = set()
+        connect = partial(dial, key=self._key, grace=TIMEOUT_SECONDS, new_socket=descriptors.new_socket)
         for address, timeout in discovery.candidates(problems, self.last, ask_ray=ask_ray):
             if address not in tried:
                 tried.add(address)
                 current = dataclasses.replace(address, token=self._tokens.get(address.token, address.token))
                 try:
-                    return address, dial(current, self._key, timeout=timeout or TIMEOUT_SECONDS, grace=TIMEOUT_SECONDS)
+                    return address, connect(current, timeout=timeout or TIMEOUT_SECONDS)
                 except Unreachable as error:
                     problems.append(str(error))
         raise Unreachable(problems[0] if problems else "no broker is running; start one with: raydbg broker start")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import json
 import sys
-import threading
 from functools import partial
 from typing import Callable
 
@@ -13,18 +12,18 @@ from ...protocol import fold, limits
 from ...protocol import messages as m
 from ...protocol.ls_entry import Entry
 from ...protocol.mux import Stream, refuse
+from ...protocol.spelling import format_duration
 from ...protocol.text import clip
-from ..frameworks import describe
+from ..frameworks import describe, launchers
 from ..inspection import evaluate, frames, source, stacks
 from ..inspection.reprs import describe_error
-from ..pausing.pause import Pause
+from ..pausing.pause import Pause, request_seconds
+from ..support import threads
 from ..tracing.motion import Motion
-from . import link, side_threads
 from .agent import Agent
 
 _PREVIEW_LINES = 6
 _STOP_SECONDS = 3.0
-_OUR_THREADS = (link.THREAD_NAME, side_threads.THREAD_NAME)
 _NOT_PAUSED = "it is running, not paused"
 
 
@@ -98,6 +97,10 @@ def _when_free(reply: _Reply, entry: Entry, pause: Pause | None, errand: Callabl
 
 
 def _continue(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
+    if pause is not None and pause.is_requested:
+        pause.cancel_request()
+        reply.answer(entry, "it had not paused yet, and now will not")
+        return
     # The answer comes after the resume, so that an `ls` right after it no longer shows the pause.
     answer, mute = partial(reply.answer, entry, "continued"), reply.call.argument == "mute"
     _when_free(reply, entry, pause, lambda pause: pause.run_on(mute=mute, then=answer))
@@ -146,8 +149,8 @@ def _preview(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
 
 def _stacks(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
     stopped = {each.ident: each.stop.stack for each in reply.agent.pauses() if each.stop is not None}
-    threads = stacks.snapshot(_jobs_threads(), stopped, with_locals=reply.call.argument == "locals")
-    reply.answer(entry, json.dumps(threads, default=vars))
+    described = stacks.snapshot(stopped, with_locals=reply.call.argument == "locals")
+    reply.answer(entry, json.dumps(described, default=vars))
 
 
 def _resources(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
@@ -172,30 +175,31 @@ def _pause(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
 
     def stop_busiest_thread(process: Entry) -> None:
         if reply.awaits(entry):
-            thread = stacks.busiest_thread(_jobs_threads())
+            thread = stacks.busiest_thread()
             fresh = dataclasses.replace(process, id=describe.new_id(), thread=thread.name)
-            stop(agent.pause_of(thread.ident or 0) or agent.add(Pause(agent, fresh, thread, None)))
+            stop(agent.pause_of(thread.ident) or agent.add(Pause(agent, fresh, thread)))
 
-    if pause is None:
-        agent.with_description(stop_busiest_thread)
-    else:
+    if pause is not None:
         stop(pause)
+    elif reply.call.selector.lower() == "all" and (launcher := launchers.name_of(threads.of_the_job()[0][1])):
+        reply.answer(entry, f"left alone, as the launcher ({launcher}); to pause it, give its id")
+    else:
+        agent.with_description(stop_busiest_thread)
 
 
 def _await_stop(reply: _Reply, entry: Entry, pause: Pause, seconds_left: float) -> None:
     frame = sys._current_frames().get(pause.ident)
     if pause.stop is not None:
         reply.answer(entry, f"paused at {pause.entry.where}")
-    elif frame is None or not any(each is pause.thread for each in threading.enumerate()):
+    elif frame is None or not pause.thread.is_alive:
         reply.answer(entry, error="its thread has ended")
+    elif not pause.is_interrupted:
+        reply.answer(entry, error="it was continued meanwhile")
     elif seconds_left <= 0:
-        reply.answer(entry, error=f"{frames.blocked_in(frame)}; it will pause when that returns")
+        until = f"within {format_duration(request_seconds())}, unless you `continue` it"
+        reply.answer(entry, error=f"{frames.blocked_in(frame)}; it will pause when that returns, if that is {until}")
     else:
         reply.agent.reactor.call_later(0.02, partial(_await_stop, reply, entry, pause, seconds_left - 0.02))
-
-
-def _jobs_threads() -> list[threading.Thread]:
-    return [each for each in threading.enumerate() if each.name not in _OUR_THREADS]
 
 
 _OPERATIONS: dict[str, Callable[[_Reply, Entry, Pause | None], None]] = {

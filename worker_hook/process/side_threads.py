@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import threading
 from collections import deque
 from typing import Callable
 
-from ..support import guard
-
-THREAD_NAME = "raydbg-side"
+from ..support import guard, threads
 
 
 class SideThreads:
@@ -20,7 +17,7 @@ class SideThreads:
     def start(self, work: Callable[[], None]) -> None:
         """`work` runs without the lock. Where no thread can start, it waits for `run_stranded`."""
         try:
-            threading.Thread(target=_run, args=(work,), name=THREAD_NAME, daemon=True).start()
+            threads.start(lambda: _run(work))
         except RuntimeError:
             self._stranded.append(work)
 

@@ -5,29 +5,30 @@ Each returns what the job's thread must call as it goes on, or None if it did no
 
 from __future__ import annotations
 
-import bdb
 import sys
 import threading
-from collections import deque
+from _thread import get_ident
 from types import FrameType, TracebackType
 from typing import TYPE_CHECKING
 
 from ...protocol.ls_entry import Entry, place
 from ...protocol.text import clip, one_line
-from ..frameworks import describe
+from ..frameworks import describe, dynamo_adapter
 from ..frameworks.ray import failures, stepping
 from ..inspection import frames
+from ..pausing import notices
+from ..pausing.pause import Pause
 from ..pausing.skips import skips
-from ..support import guard, settings
-from ..support.fork import PerProcess
+from ..support import guard, settings, threads
+from ..support.error_set import ErrorSet
+from ..tracing.motion import Go, Motion
 from ..tracing.stop import Cause, Stop
 from . import current
 
 if TYPE_CHECKING:
     from ..support.guard import GoOn, TraceFunction
 
-# Fingerprints of the errors that have paused. The errors themselves would keep the job's tensors alive.
-_seen: PerProcess[deque[tuple[int, type, int]]] = PerProcess(lambda: deque(maxlen=64))
+_seen = ErrorSet()  # The errors that have paused.
 
 
 def at_breakpoint(frame: FrameType, header: object, jobs_tracer: TraceFunction) -> GoOn | None:
@@ -42,7 +43,10 @@ def at_breakpoint(frame: FrameType, header: object, jobs_tracer: TraceFunction) 
             guard.warn(one_line(f"rank {entry.rank} passes {place(*site[1:])}, since RAYDBG_RANKS leaves it out"))
         return None
     text = "" if header is None else clip(str(header), 10_000)
-    return _hold(entry, Stop(Cause.HOOK, frames.stack_of(frame), text), jobs_tracer)
+    pause = _pause_for(entry, jobs_tracer)
+    if dynamo_adapter.original_of(frame.f_code) is not None:
+        return pause.run_to(Motion(Go.CONTINUATION, frame, header=f"{text}\n{dynamo_adapter.NOTE}".strip()))
+    return pause.hold(Stop(Cause.HOOK, frames.stack_of(frame), text))
 
 
 def at_exception(error: object, jobs_tracer: TraceFunction) -> GoOn | None:
@@ -57,27 +61,30 @@ def at_exception(error: object, jobs_tracer: TraceFunction) -> GoOn | None:
     entry = describe.this_thread()
     if _is_stopped() or not settings.allows_rank(entry.rank):
         return None
-    _seen.value.append(_fingerprint(error))
+    _seen.add(error)
+    notices.traceback_of(error)
     stop = Stop(Cause.FAILURE, frames.trimmed(frames.traceback_entries(error.__traceback__)), error=error)
     on_fiber = all(map(frames.is_ours, frames.outward(sys._getframe())))
-    if not on_fiber or threading.current_thread() is threading.main_thread():
-        return _hold(entry, stop, jobs_tracer)
+    if not on_fiber or threads.is_main():
+        return _pause_for(entry, jobs_tracer).hold(stop)
 
     # An async actor's errors arrive on a fiber, whose small stack an expression at the prompt could overflow.
     def hold() -> None:
-        with guard.Contained("cannot pause here"):
-            _hold(entry, stop, None)()
+        try:
+            _pause_for(entry, None).hold(stop)()
+        finally:
+            ended.set()
 
-    thread = threading.Thread(target=hold, name="raydbg-post-mortem", daemon=True)
-    thread.start()
-    thread.join()
+    ended = threading.Event()
+    threads.start(hold)
+    ended.wait()
     return None
 
 
 def at_failure(error: BaseException | None, jobs_tracer: TraceFunction) -> GoOn | None:
     """For RAYDBG_POST_MORTEM: pause once for each error, where the user's code raised it."""
     error = failures.unwrap(error)
-    if not isinstance(error, Exception) or isinstance(error, (bdb.BdbQuit, StopIteration)):
+    if not isinstance(error, Exception) or isinstance(error, StopIteration) or guard.is_abort(error):
         return None
     stack = frames.traceback_entries(error.__traceback__)
     if all(frames.is_plumbing(frame) for frame, _ in stack):
@@ -86,10 +93,10 @@ def at_failure(error: BaseException | None, jobs_tracer: TraceFunction) -> GoOn 
     for _ in range(100):
         if cause is None:
             break
-        if _fingerprint(cause) in _seen.value or failures.came_from_elsewhere(cause):
+        if cause in _seen or failures.came_from_elsewhere(cause):
             return None
         cause = cause.__cause__
-    _seen.value.append(_fingerprint(error))
+    _seen.add(error)
     if failures.is_retry(describe.this_thread(), f"{type(error).__name__}:{stack[-1][1]}"):
         return None
     return at_exception(error, jobs_tracer)
@@ -99,28 +106,21 @@ def at_arrival(frame: FrameType, label: str, cause: Cause, jobs_tracer: TraceFun
     """The far end of `remote` or `get`: stop in `frame`, under the label that the client is waiting for."""
     entry = describe.this_thread()
     entry.labels[stepping.LABEL] = label
-    return _hold(entry, Stop(cause, frames.stack_of(frame)), jobs_tracer)
-
-
-def _fingerprint(error: BaseException) -> tuple[int, type, int]:
-    entries = frames.traceback_entries(error.__traceback__)
-    return (
-        id(error),
-        type(error),
-        hash((id(entries[-1][0]), entries[-1][1], repr(error.args)[:200])) if entries else 0,
+    return _pause_for(entry, jobs_tracer).hold(
+        Stop(cause, frames.stack_of(frame), in_trace_function=cause is Cause.LINE)
     )
 
 
 def _is_stopped() -> bool:
-    """Whether this is code run from the prompt. As under pdb, its breakpoints do nothing."""
+    """Whether this is code run from the prompt, or on its behalf. As under pdb, its breakpoints do nothing."""
     agent = current.existing_agent()
-    pause = agent and agent.pause_of(threading.get_ident())
-    return bool(pause and pause.stop)
+    pause = agent and agent.pause_of(get_ident())
+    return bool(pause and pause.stop) or threads.is_ours(sys._getframe())
 
 
-def _hold(entry: Entry, stop: Stop, jobs_tracer: TraceFunction) -> GoOn:
+def _pause_for(entry: Entry, jobs_tracer: TraceFunction) -> Pause:
     agent = current.agent()
     entry.process = agent.id
-    if str(getattr(jobs_tracer, "__module__", "")).startswith("raydbg."):  # The thread was stepping.
-        jobs_tracer = None
-    return agent.pause_of_this_thread(entry, jobs_tracer).hold(stop)
+    pause = agent.pause_of_this_thread(entry)
+    pause.note_jobs_tracer(jobs_tracer)
+    return pause

@@ -1,7 +1,11 @@
 """Keeps raydbg's own faults away from the job."""
 
-import os
+import _signal  # type: ignore[import-not-found,unused-ignore]
 import sys
+
+from . import stderr
+from .entry_points import entry_point
+from .headroom import Headroom
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -10,7 +14,8 @@ if TYPE_CHECKING:
     from typing import Any, Optional
 
     TraceFunction = Optional[Callable[..., Any]]
-    GoOn = Callable[[], None]  # What a thread calls, outside the guard, as it leaves a pause.
+    # What a thread calls, outside the guard, as it leaves a pause. It gives the trace function to go on with.
+    GoOn = Callable[[], TraceFunction]
 
 ABORTED = "aborted from the raydbg prompt"  # The text of the one error that we raise in a job.
 
@@ -19,11 +24,7 @@ _warned: "set[str]" = set()
 
 
 def say(text: str) -> None:
-    """One line on the job's stderr, written at once and past any buffer."""
-    try:  # noqa: SIM105 (contextlib is too heavy for start-up)
-        os.write(2, f"raydbg: {text}\n".encode("utf-8", "replace"))
-    except OSError:
-        pass
+    stderr.write(f"raydbg: {text}\n")
 
 
 def warn(text: str) -> None:
@@ -34,8 +35,6 @@ def warn(text: str) -> None:
 
 def note_handlers() -> None:
     """Record the job's signal handlers. Call it before waiting, since a handler often replaces itself, then raises."""
-    import _signal  # type: ignore[import-not-found,unused-ignore]
-
     for number in _signal.valid_signals():
         handler = _signal.getsignal(number)
         handler = getattr(handler, "func", handler)  # A functools.partial.
@@ -47,7 +46,10 @@ def note_handlers() -> None:
 
 def is_the_jobs(error: BaseException) -> bool:
     """Whether one of the job's signal handlers raised this while our code ran. It must reach the job."""
-    note_handlers()
+    try:  # noqa: SIM105 (contextlib is too heavy for start-up)
+        note_handlers()
+    except Exception:  # With no stack or memory left, go by the handlers that are known.
+        pass
     return raised_by_handler(error.__traceback__)
 
 
@@ -59,42 +61,56 @@ def raised_by_handler(traceback: "TracebackType | None") -> bool:
     return False
 
 
+def is_abort(error: BaseException) -> bool:
+    """By name, since the job's `bdb` is not ours."""
+    return any(kind.__name__ == "BdbQuit" for kind in type(error).__mro__)
+
+
+def describe_fault(error: BaseException) -> str:
+    """From the error's plain arguments alone, since its `__str__` may be the job's, and may raise or block."""
+    words = [str(each)[:200] for each in error.args[:3] if type(each) in (str, int)]
+    return f"{type(error).__name__}: {' '.join(words)}"
+
+
 class Contained:
-    """Turns an error inside the block into one warning."""
+    """Turns an error inside the block into one warning. `fault` then says what it was."""
 
     def __init__(self, what: str) -> None:
+        self.fault: str | None = None
         self._what = what
 
-    def __enter__(self) -> None:
-        pass
+    def __enter__(self) -> "Contained":
+        return self
 
-    def __exit__(self, kind: object, error: "BaseException | None", traceback: object) -> bool:
-        if not isinstance(error, Exception):
+    def __exit__(self, kind: "type | None", error: "Any", traceback: object) -> bool:
+        if kind is None or not issubclass(kind, Exception):
             return False
+        self.fault = self._what
         try:
             if is_the_jobs(error):
                 return False
-        except Exception:  # With no descriptor or stack left, even that check fails.
+            self.fault = describe_fault(error)
+            warn(f"{self._what} ({self.fault}); the job goes on")
+        except Exception:  # Not even a warning can be given.
             pass
-        warn(f"{self._what} ({type(error).__name__}: {str(error)[:200]}); the job goes on")
         return True
 
 
+@entry_point
 def enter(trigger: "Callable[[TraceFunction], GoOn | None]") -> None:
     """Call `trigger` with tracing off, and give it the trace function that the thread had.
 
-    If it has paused, it returns what sets the thread's tracing up again. Only `abort`, or the job's own signal
-    handlers, can make this raise.
+    Only `abort`, or the job's own signal handlers, can make this raise. Tracing goes off and on in this one frame,
+    so that a tracer which pairs calls with returns, as coverage's does, misses as many of the one as of the other.
     """
     tracer = sys.gettrace()
     sys.settrace(None)
-    go_on = None
     try:
-        with Contained("cannot pause here"):
+        go_on = None
+        with Contained("cannot pause here"), Headroom():
             note_handlers()
             go_on = trigger(tracer)
+        if go_on is not None:
+            tracer = go_on()
     finally:
-        if go_on is None:
-            sys.settrace(tracer)
-    if go_on is not None:
-        go_on()
+        sys.settrace(tracer)

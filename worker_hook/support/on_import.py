@@ -2,6 +2,7 @@
 
 import sys
 
+from .entry_points import entry_point
 from .guard import Contained
 
 TYPE_CHECKING = False
@@ -36,6 +37,7 @@ class _Finder:
     def __init__(self) -> None:
         self._asking: set[str] = set()  # The search below asks every finder, so it comes back to this one.
 
+    @entry_point
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "ModuleSpec | None":
         if name not in _waiting or name in self._asking:
             return None
@@ -62,6 +64,7 @@ class _Loader:
     def __getattr__(self, name: str) -> "Any":
         return getattr(self._loader, name)
 
+    @entry_point
     def exec_module(self, module: "ModuleType") -> None:
         self._spec.loader = module.__loader__ = self._loader
         self._loader.exec_module(module)

@@ -16,8 +16,8 @@ from ..support.fork import PerProcess
 from ..tracing.breakpoints import Breakpoint, table
 from ..tracing.stop import Stop
 from .embedded_pdb import EmbeddedPdb
+from .front import PROMPTS
 
-OWNER = "prompts"  # As in pdb, all the prompts of a process share their breakpoints and the numbers of those.
 _RESUMING = ("next", "step", "return", "until", "continue", "jump", "remote", "get", "abort")
 
 
@@ -48,7 +48,7 @@ _shared = PerProcess(_Shared)
 
 
 def _all() -> list[Numbered]:
-    return [each for each in table.value.of(OWNER) if isinstance(each, Numbered)]
+    return [each for each in table.value.of(PROMPTS) if isinstance(each, Numbered)]
 
 
 class BreakpointCommands(EmbeddedPdb):
@@ -63,7 +63,7 @@ class BreakpointCommands(EmbeddedPdb):
         shared = _shared.value
         shared.prompts.discard(self)
         if not shared.prompts:
-            table.value.clear(OWNER)
+            table.value.clear(PROMPTS)
             shared.numbers, shared.last_number = itertools.count(1), 0
 
     def note_hit(self, stop: Stop) -> list[str]:
@@ -93,7 +93,7 @@ class BreakpointCommands(EmbeddedPdb):
         except EOFError:
             agreed = False
         cleared = _all() if agreed else []
-        table.value.change(OWNER, remove=cleared)
+        table.value.change(PROMPTS, remove=cleared)
         for each in cleared:
             self.message(f"Deleted {each}")
 
@@ -123,7 +123,7 @@ class BreakpointCommands(EmbeddedPdb):
         number = shared.last_number = next(shared.numbers)
         added = Numbered(number, file, self.canonic, lineno)
         added.temporary, added.condition, added.function = bool(temporary), cond, funcname
-        table.value.change(OWNER, add=[added])
+        table.value.change(PROMPTS, add=[added])
         return None
 
     def get_breaks(self, filename: str, lineno: int) -> list[Any]:
@@ -151,8 +151,8 @@ class BreakpointCommands(EmbeddedPdb):
         file, found = self.canonic(filename), self.get_breaks(filename, lineno)
         if not self.get_file_breaks(file):
             return f"There are no breakpoints in {file}"
-        table.value.change(OWNER, remove=found)
+        table.value.change(PROMPTS, remove=found)
         return None if found else f"There is no breakpoint at {file}:{lineno}"
 
     def clear_bpbynumber(self, arg: Any) -> None:
-        table.value.change(OWNER, remove=[self.get_bpbynumber(arg)])
+        table.value.change(PROMPTS, remove=[self.get_bpbynumber(arg)])

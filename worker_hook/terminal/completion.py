@@ -1,37 +1,48 @@
-"""Completes commands, names, attributes and keys. It calls no function that the user has not written out."""
+"""Completes commands, names, attributes and keys. It changes no value on the way."""
 
 from __future__ import annotations
 
-import builtins
 import itertools
 import keyword
 import re
+from collections import ChainMap
 from collections.abc import Iterable
 
 from ...protocol import commands
+from ..inspection import looking, time_limit
 from ..inspection.evaluate import Scope
+from ..support import guard
 
 _MOST = 500
+_LONGEST = 500
 _PATH = r"""(?<![\w.)\]])([^\W\d]\w*(?:\.\w+|\[(?:-?\d+|'[^'\\]*'|"[^"\\]*")\])*)"""
 
 
 def complete(text: str, scope: Scope, aliases: list[str]) -> tuple[int, list[str]]:
     """Where in `text` the completions start, and what they are."""
-    tail = text[-500:]
     try:
-        if found := re.search(_PATH + r"""\[(['"][^'"]*|\w*)$""", tail):
-            container, typed = eval(found[1], scope), found[2]
-            if hasattr(container, "keys") and (keys := _matching(_keys(container.keys(), typed), typed)):
-                return len(text) - len(typed), keys
-        if found := re.search(_PATH + r"\.(\w*)$", tail):
-            return len(text) - len(found[2]), _matching(dir(eval(found[1], scope)), found[2])
-    except Exception:
+        if re.search(r"[.\[]", text[-_LONGEST:]) and (found := time_limit.run(lambda: _inside_value(text, scope))):
+            return found
+    except Exception as error:
+        if guard.is_the_jobs(error):
+            raise
         return len(text), []
-    word = re.split(r"\W", tail)[-1]
-    names = [*scope, *scope.globals, *vars(builtins), *keyword.kwlist]
+    word = re.split(r"\W", text[-_LONGEST:])[-1]
+    names = [*scope, *scope.globals, *scope.builtins, *keyword.kwlist]
     if text.strip() in (word, f"help {word}".strip()):
         names = [spec.name for spec in commands.COMMANDS] + aliases + names
     return len(text) - len(word), _matching(names, word)
+
+
+def _inside_value(text: str, scope: Scope) -> tuple[int, list[str]] | None:
+    names = ChainMap(scope, scope.builtins)
+    if found := re.search(_PATH + r"""\[(['"][^'"]*|\w*)$""", text[-_LONGEST:]):
+        container, typed = looking.follow(found[1], names), found[2]
+        if hasattr(type(container), "keys") and (keys := _matching(_keys(container.keys(), typed), typed)):
+            return len(text) - len(typed), keys
+    if found := re.search(_PATH + r"\.(\w*)$", text[-_LONGEST:]):
+        return len(text) - len(found[2]), _matching(dir(looking.follow(found[1], names)), found[2])
+    return None
 
 
 def _keys(keys: Iterable[object], typed: str) -> Iterable[str]:

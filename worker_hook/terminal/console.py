@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections import deque
 from functools import partial
@@ -11,12 +12,13 @@ from ...protocol import messages as m
 from ...protocol.codec import Message
 from ...protocol.mux import Stream
 from ...transport.reactor import Reactor
+from .. import UNDER_RUN
 from ..inspection import capture, frames
 from ..pausing.pause import Pause
 from ..pausing.session_stream import SessionStream
 from ..support import guard
 from ..tracing.motion import Motion
-from .front import RemoteSteps
+from .front import PROMPTS, RemoteSteps
 from .observers import Observers
 from .transcript import Transcript
 
@@ -72,6 +74,7 @@ class Console:
         self._follow: m.Follow | None = None
         self._busy: str | None = None  # The command that is running.
         self._asking = self._flushing = False
+        self._is_newcomer = False  # The client has not had a prompt yet.
 
     # These run under the lock.
 
@@ -83,6 +86,8 @@ class Console:
             self._lines.clear()
         session = self.session = TerminalSession(self, self._reactor, stream, request)
         self.pause.take(session)
+        self.pause.heed(PROMPTS)
+        self._is_newcomer = not returning and UNDER_RUN not in os.environ
         stream.send(m.Attached(self.pause.entry, self._accepted if returning else None))
         if returning or self._lost or request.interactive:
             for output in self.transcript.missed(request.seen) if returning else self.transcript.recap():
@@ -105,7 +110,7 @@ class Console:
 
     def on_message(self, message: Message) -> None:
         if isinstance(message, m.Command) and message.seq > self._accepted:
-            self._accepted, self._prompt = message.seq, None
+            self._accepted, self._prompt, self._is_newcomer = message.seq, None, False
             self._lines.append(message.line)
         elif isinstance(message, m.Complete):
             self._completion = message
@@ -262,10 +267,19 @@ class Console:
 
     def _greet(self) -> Motion | None:
         with guard.Contained("cannot show where the task is"):
-            self.debugger.show_stop(context=self.interactive)
+            is_awaited = not self._is_newcomer if self.session else UNDER_RUN in os.environ
+            self.debugger.show_stop(context=self.interactive, run_commands=is_awaited)
         return self._work()
 
     def _work(self) -> Motion | None:
+        with guard.Contained("a command failed inside raydbg") as block:
+            return self._run_commands()
+        self._lines.clear()
+        self.transcript.tell(f"*** raydbg failed inside the job ({block.fault}); the task stays paused\n", "error")
+        self._show_prompt("(Pdb) ", "command")
+        return None
+
+    def _run_commands(self) -> Motion | None:
         self._complete()
         debugger = self.debugger
         while debugger.cmdqueue or self._lines:
@@ -295,6 +309,7 @@ class Console:
             self._flush()
             if not self._lines:
                 self._prompt = m.Prompt(text, kind, self._accepted)
+                self._is_newcomer = False
                 if self.session is not None:
                     self.session.stream.send(self._prompt)
 

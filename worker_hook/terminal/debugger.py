@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from types import FrameType
 
 from ...protocol import commands, limits
 from ...protocol.errors import RaydbgError
@@ -13,7 +14,7 @@ from ..pausing.pause import Pause
 from ..tracing.motion import Go, Motion
 from ..tracing.stop import Cause, Stop
 from . import completion
-from .breakpoint_commands import OWNER, BreakpointCommands
+from .breakpoint_commands import BreakpointCommands
 from .embedded_pdb import format_traceback
 from .front import Prompt, RemoteSteps
 from .inspecting import InspectingCommands
@@ -31,7 +32,8 @@ class Debugger(InspectingCommands, BreakpointCommands):
         super().__init__(pause, front)
         self.open_breakpoints()
         self._remote_steps = remote_steps
-        self.displays = {}
+        self._displays = {}
+        self.tb_lineno: dict[FrameType, int] = {}
         self.nested = 0  # How many `debug` commands are under way.
         self.cmdqueue = [line.strip() for line in self.rcLines if line.strip() and not line.strip().startswith("#")]
         self._motion: Motion | None = None
@@ -46,11 +48,15 @@ class Debugger(InspectingCommands, BreakpointCommands):
     def completions(self, text: str) -> tuple[int, list[str]]:
         return completion.complete(text, evaluate.Scope(self.frame), list(self.aliases))
 
-    def show_stop(self, *, context: bool) -> None:
+    def show_stop(self, *, context: bool, run_commands: bool) -> None:
+        """Without `run_commands`, a breakpoint's `commands` are left out: they might run on before anyone can type."""
         stop, fresh = self.stop, self.stop is not self._shown
+        if fresh:
+            self.pause.before_leaving_stop(self._let_go_of_stop)
         self._shown, self.style = stop, "plain"
         self.select(stop.stack)
         script = self.note_hit(stop) if fresh else []
+        script = script if run_commands else []
         self.cmdqueue[:0] = [line for line in script if line != "silent"]
         self._set_dollars(stop)
         if "silent" in script:
@@ -70,9 +76,14 @@ class Debugger(InspectingCommands, BreakpointCommands):
         if context and (deadline := torch_adapter.deadline_note(self.pause.entry)):
             self.note(deadline)
 
-    def _set_dollars(self, stop: Stop) -> None:
-        for name in ("__return__", "_retval", "__exception__", "_exception"):
+    def _let_go_of_stop(self) -> None:
+        """Frames and errors hold the job's tensors."""
+        self.forget()
+        self._shown, self.tb_lineno = None, {}
+        for name in ("_frame", "__return__", "_retval", "__exception__", "_exception"):
             self.dollars.pop(name, None)
+
+    def _set_dollars(self, stop: Stop) -> None:
         self.tb_lineno = dict(stop.stack) if stop.cause is Cause.FAILURE else {}
         if stop.cause is Cause.RETURN:
             self.dollars.update(__return__=stop.returned, _retval=stop.returned)
@@ -104,12 +115,7 @@ class Debugger(InspectingCommands, BreakpointCommands):
         if self.fatal is not None:
             fatal, self.fatal = self.fatal, None
             raise fatal
-        self.pause.heed(OWNER)
         motion, self._motion = self._motion, None
-        if motion is not None:
-            self.forget()  # Frames hold the job's tensors.
-            self._shown = None
-            self.dollars.pop("_frame", None)
         return motion
 
     def _dispatch(self, line: str) -> None:
@@ -135,7 +141,7 @@ class Debugger(InspectingCommands, BreakpointCommands):
             self.error(f"Usage: {spec.usage}")
         else:
             word = line.strip()
-            if self.front.interactive and word in self.frame.f_locals and word not in self._hinted:
+            if self.front.interactive and word in self.curframe_locals and word not in self._hinted:
                 self._hinted.add(word)
                 self.note(f"`{word}` is the command {spec.name}; `p {word}` prints the variable.")
             getattr(self, f"do_{spec.name}")(argument)
@@ -209,9 +215,10 @@ class Debugger(InspectingCommands, BreakpointCommands):
         self.prompt = f"({prompt.strip()}) "
         self.nested += 1
         try:
-            self.pause.step_through(code, scope)
+            self.pause.step_through(code, scope.as_globals())
         finally:
             self.nested -= 1
             self.select(stack)
+            self.pause.before_leaving_stop(self._let_go_of_stop)
             self.prompt, self.curindex, self.curframe, self.style = prompt, index, stack[index][0], "plain"
             self.message("LEAVING RECURSIVE DEBUGGER")

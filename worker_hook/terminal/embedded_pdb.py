@@ -13,7 +13,7 @@ import traceback
 from types import FrameType
 from typing import Any
 
-from ..inspection import evaluate, frames, reprs, source
+from ..inspection import evaluate, frames, reprs, source, time_limit, variables
 from ..pausing.pause import Pause
 from ..tracing.stop import Cause
 from .front import Prompt
@@ -39,7 +39,7 @@ class EmbeddedPdb(pdb.Pdb):
 
     @property
     def curframe_locals(self) -> Any:
-        return self.frame.f_locals
+        return variables.read(self.frame)
 
     @curframe_locals.setter
     def curframe_locals(self, value: Any) -> None:
@@ -67,7 +67,7 @@ class EmbeddedPdb(pdb.Pdb):
         except BaseException as error:
             if isinstance(error, KeyboardInterrupt) or evaluate.must_propagate(error):
                 raise
-            return f"*** repr() failed: {type(error).__name__} ***"
+            return f"*** repr() failed: {error if isinstance(error, time_limit.TooSlow) else type(error).__name__} ***"
         return text if whole else f"{text}..."
 
     def value_of(self, expression: str) -> Any:
@@ -78,16 +78,22 @@ class EmbeddedPdb(pdb.Pdb):
         if evaluate.must_propagate(error):
             self.fatal = error
             return
+        if isinstance(error, time_limit.TooSlow):
+            self.error(f"The value's repr blocks or is slow: {error}. `print(repr(...))` has no time limit.")
+            return
         entries = [each for each in frames.traceback_entries(error.__traceback__) if not frames.is_ours(each[0])]
         if any(frames.is_users(frame) and frame.f_code.co_filename != evaluate.FILE for frame, _ in entries):
             self.front.transcript.tell(format_traceback(entries[-30:]), "traceback")
-        text = traceback.format_exception_only(type(error), error)
+        try:
+            text = time_limit.run(lambda: traceback.format_exception_only(type(error), error))
+        except time_limit.TooSlow:
+            text = [type(error).__name__]
         self.error((text[-1] if isinstance(error, SyntaxError) else "".join(text)).strip())
 
     def format_stack_entry(self, frame_lineno: tuple[FrameType, int], lprefix: str = ": ") -> str:
         frame, line = frame_lineno
         stop, lines = self.pause.stop, source.of_frame(frame).lines
-        text = f"{self.canonic(frame.f_code.co_filename)}({line}){frame.f_code.co_name}()"
+        text = f"{self.canonic(frame.f_code.co_filename)}({line}){frames.name_of(frame)}()"
         if stop is not None and stop.cause is Cause.RETURN and frame is stop.frame:
             text += f"->{self.brief(stop.returned, 60)}"
         return text + (lprefix + lines[line - 1].strip()[:500] if 0 < line <= len(lines) else "")

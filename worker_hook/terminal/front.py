@@ -8,6 +8,8 @@ from ...protocol.codec import Message
 from ...protocol.ls_entry import Entry
 from .transcript import Transcript
 
+PROMPTS = "prompts"  # The owner of breakpoints. As in pdb, all the prompts of a process share theirs, and the numbers.
+
 
 class Prompt(Protocol):
     """Called on the stopped thread, from inside a command."""

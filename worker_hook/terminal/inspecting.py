@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import collections
+import inspect
 import pprint
 import textwrap
-from types import FrameType
+from types import CodeType
 from typing import Any
 
 from ...protocol import commands
-from ..inspection import evaluate, frames, reprs, source
+from ..inspection import evaluate, frames, reprs, source, time_limit
+from ..support import job
 from .embedded_pdb import EmbeddedPdb
 from .transcript import KEPT_CHARS
 
@@ -16,7 +19,11 @@ _LONGEST_CHAIN = 100
 
 
 class InspectingCommands(EmbeddedPdb):
-    displays: dict[FrameType, dict[str, str]]
+    _displays: dict[tuple[int, CodeType], dict[str, str]]  # By the id of the frame, which must be free to go.
+
+    @property
+    def _frame_key(self) -> tuple[int, CodeType]:
+        return id(self.frame), self.frame.f_code
 
     def default(self, line: str) -> None:
         value = evaluate.run(self.frame, line, self.dollars)
@@ -29,7 +36,15 @@ class InspectingCommands(EmbeddedPdb):
     def do_pp(self, arg: str) -> None:
         value = self.value_of(arg)
         text, whole = reprs.bounded(value, 2 * KEPT_CHARS)
-        self.message(pprint.pformat(value) if whole else text)
+        self.message(time_limit.run(lambda: _pretty(value)) if whole else text)
+
+    def do_args(self, arg: str) -> None:
+        code, values = self.frame.f_code, self.curframe_locals
+        starred = bool(code.co_flags & inspect.CO_VARARGS) + bool(code.co_flags & inspect.CO_VARKEYWORDS)
+        for name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + starred]:
+            self.message(
+                f"{name} = {self.brief(values[name], 2 * KEPT_CHARS) if name in values else '*** undefined ***'}"
+            )
 
     def do_info(self, arg: str) -> None:
         from . import summary
@@ -53,7 +68,7 @@ class InspectingCommands(EmbeddedPdb):
             self.error("Not yet returned!")
 
     def do_display(self, arg: str) -> None:
-        shown = self.displays.setdefault(self.frame, {})
+        shown = self._displays.setdefault(self._frame_key, {})
         if arg:
             shown[arg] = self._displayed(arg)
             self.message(f"display {arg}: {shown[arg]}")
@@ -64,12 +79,12 @@ class InspectingCommands(EmbeddedPdb):
 
     def do_undisplay(self, arg: str) -> None:
         if not arg:
-            self.displays.pop(self.frame, None)
-        elif self.displays.get(self.frame, {}).pop(arg, None) is None:
+            self._displays.pop(self._frame_key, None)
+        elif self._displays.get(self._frame_key, {}).pop(arg, None) is None:
             self.error(f"not displaying {arg}")
 
     def show_displays(self) -> None:
-        shown = self.displays.get(self.frame, {})
+        shown = self._displays.get(self._frame_key, {})
         for expression, old in shown.items():
             shown[expression] = new = self._displayed(expression)
             if new != old:
@@ -160,6 +175,15 @@ class InspectingCommands(EmbeddedPdb):
                     textwrap.fill("  ".join(names), 79, initial_indent=f"{section:13}", subsequent_indent=" " * 13)
                 )
             self.message("Anything else is Python. `help COMMAND` explains one command.")
+
+
+def _pretty(value: object) -> str:
+    """Our copy of pprint knows our copies of these classes, so tell it of the job's."""
+    layouts = vars(pprint.PrettyPrinter)["_dispatch"]
+    for name in ("ChainMap", "Counter", "UserDict", "UserList", "UserString"):
+        if isinstance(jobs := job.peek("collections", name), type):
+            layouts[jobs.__repr__] = layouts[getattr(collections, name).__repr__]
+    return pprint.pformat(value)
 
 
 def _chain(error: Any) -> list[BaseException]:

@@ -9,10 +9,11 @@ import dataclasses
 import itertools
 import math
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..inspection import reprs
+from ..support import job
 
 _MOST_ITEMS = 20
 _MOST_LINES = 200
@@ -26,7 +27,7 @@ def describe(value: object) -> str:
 
 
 def is_instance(value: object, module: str, name: str) -> bool:
-    kind = getattr(sys.modules.get(module), name, None)
+    kind = job.peek(module, name)
     return isinstance(kind, type) and isinstance(value, kind)
 
 
@@ -64,7 +65,7 @@ def _look(value: Any) -> tuple[str, Iterable[tuple[str, Any]]]:
         return head + _statistics(value, sys.modules["jax.numpy"]), ()
     if is_instance(value, "torch.nn", "Module"):
         return kind, value.named_parameters()
-    if isinstance(value, Mapping):
+    if is_instance(value, "_collections_abc", "Mapping"):
         return f"{kind} of {len(value)}", ((reprs.bounded(key, 60)[0], item) for key, item in value.items())
     if isinstance(value, (list, tuple)):
         names = getattr(value, "_fields", None) or (f"[{index}]" for index in itertools.count())

@@ -9,6 +9,7 @@ from types import CodeType, FrameType
 from typing import Any, Protocol
 
 from ..support import guard
+from ..support.entry_points import entry_point
 from ..support.fork import PerProcess
 
 _api: Any = getattr(sys, "monitoring", None)
@@ -95,6 +96,7 @@ class Monitor:
                 _api.register_callback(self._tool, _api.events.LINE, self._on_line)
         return self._tool is not None
 
+    @entry_point
     def _on_start(self, code: CodeType, offset: int) -> Any:
         with guard.Contained("tracing failed"):
             if any(watcher.covers(code) for watcher in list(self._watchers.values())):
@@ -102,6 +104,7 @@ class Monitor:
                 _api.set_local_events(self._tool, code, _api.events.LINE)
         return _api.DISABLE
 
+    @entry_point
     def _on_line(self, code: CodeType, line: int) -> Any:
         frame, watcher = sys._getframe(1), None
         with guard.Contained("tracing failed"):

@@ -14,6 +14,7 @@ class Go(Enum):
     OUT = auto()  # To the next line of the caller.
     JUMP = auto()
     USER_LINE = auto()  # To the next line of the user's own code, in any frame.
+    CONTINUATION = auto()  # From a breakpoint() in a compiled function to where its variables have names.
     CONTINUE = auto()
     ABORT = auto()
 
@@ -24,6 +25,7 @@ class Motion:
     frame: FrameType | None = None  # The frame that NEXT, RETURN, OUT and JUMP apply to.
     line: int = 0  # For NEXT, the lowest line to stop on; for JUMP, the target.
     lines_only: bool = False  # No stop at calls, returns and exceptions.
+    header: str = ""  # For the stop at which it ends.
     my_code: bool = False  # No stop in libraries.
 
     @property

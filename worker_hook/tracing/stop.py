@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
-import warnings
 from enum import Enum
 from types import FrameType
 from typing import TYPE_CHECKING, Any
+
+from ..support import job_warnings
 
 if TYPE_CHECKING:
     from .breakpoints import Breakpoint
@@ -58,6 +59,7 @@ class Stop:
     error: BaseException | None = None  # At a FAILURE or an EXCEPTION.
     is_internal: bool = False  # The EXCEPTION is the StopIteration with which Python ends an `await` or a loop.
     breakpoints: list[Breakpoint] = dataclasses.field(default_factory=list)  # Those that caused a BREAKPOINT.
+    in_trace_function: bool = False
 
     @property
     def frame(self) -> FrameType:
@@ -73,8 +75,7 @@ class Stop:
         try:
             if not self.cause.is_before_line:
                 raise ValueError("no line of this frame is about to run")
-            with warnings.catch_warnings():  # Python warns that it binds skipped variables to None.
-                warnings.simplefilter("ignore")
+            with job_warnings.ignored():  # Python warns that it binds skipped variables to None.
                 self.frame.f_lineno = line  # type: ignore[misc]
         except ValueError as error:
             return f"Jump failed: {error}"

@@ -7,16 +7,18 @@ that the current motion needs.
 
 from __future__ import annotations
 
-import bdb
 import dataclasses
 import sys
 import threading
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, Callable
 
+from ..frameworks import dynamo_adapter
 from ..inspection import frames
 from ..support import guard
-from . import visits
+from ..support.entry_points import entry_point
+from ..support.headroom import Headroom
+from . import frame_tracing, thread_state, visits
 from .breakpoints import Breakpoint, Owner, table
 from .monitor import monitor
 from .motion import Go, Motion
@@ -37,37 +39,51 @@ class Tracer:
         self._on_stop = on_stop
         self._jobs_tracer = jobs_tracer  # Such as coverage's. The thread gets it back when we stop tracing.
         self._outermost: FrameType | None = None  # The job's first frame on this thread; no step goes beyond it.
-        self._mid_line: tuple[FrameType, int, int] | None = None  # The frame, line and offset of a mid-line stop.
+        self._mid_line: tuple[int, int, int] | None = None  # The id of a mid-line stop's frame, its line and offset.
         # Code with no breakpoint, by id. Holding the code keeps other code from getting its id.
         self._quiet: dict[int, CodeType] = {}
+        self._depth: Any = None
+        self._too_deep = range(0)
+        self._ignores_calls = False
 
     @property
     def has_breakpoints(self) -> bool:
         return table.value.has_any(self.owners)
 
-    def resume(self, motion: Motion, frame: FrameType | None, *, mid_line: bool = False) -> None:
-        """Set the calling thread going. With `mid_line`, it stopped inside a call, not at a trace event."""
-        self.motion = motion
+    def note_jobs_tracer(self, current: TraceFunction) -> None:
+        """`current` is what the thread has been running with, which may be the job's or one of ours."""
+        owner = getattr(current, "__self__", None)
+        if type(owner) is Tracer:
+            self._jobs_tracer = owner._jobs_tracer
+        elif not self._ignores_calls:
+            self._jobs_tracer = current
+
+    def resume(self, motion: Motion, frame: FrameType | None, *, mid_line: bool = False) -> TraceFunction:
+        """Returns the function to give `sys.settrace`, which sets the calling thread going.
+
+        With `mid_line`, it stopped inside a call, not at a trace event.
+        """
+        self.motion, self._ignores_calls = motion, False
         self._quiet.clear()
         tracing = motion.stepping or self.has_breakpoints
-        # Only while tracing: otherwise nothing would let go of the frame and its tensors.
-        self._mid_line = (frame, frames.line_of(frame), frame.f_lasti) if frame and mid_line and tracing else None
+        self._mid_line = (id(frame), frames.line_of(frame), frame.f_lasti) if frame and mid_line and tracing else None
         stack = [each for each, _ in frames.stack_of(frame)] if frame else []
         self._outermost = stack[0] if stack and motion.stepping else None
+        frame_tracing.stop(frame, self._on_event)
         if not tracing or (not motion.stepping and monitor.value.watch(self, [each.f_code for each in stack])):
-            self._untrace(frame)
-            sys.settrace(self._jobs_tracer)
-            return
+            return self._jobs_tracer
+        self._depth, self._too_deep = thread_state.depth_gauge()
         for each in stack:
-            each.f_trace = self._on_event if motion.stepping or self.covers(each.f_code) else None
-        sys.settrace(self._on_any_call if motion.go in (Go.STEP, Go.USER_LINE) else self._on_call)
+            if motion.stepping or self.covers(each.f_code):
+                frame_tracing.start(each, self._on_event)
+        return self._function_for_calls()
 
     def suspend(self, frame: FrameType | None) -> None:
-        """Take all tracing off the calling thread, and off `frame` and its callers."""
+        """Take all tracing off the calling thread, and ours off `frame` and its callers."""
         sys.settrace(None)
         monitor.value.unwatch(threading.get_ident())
         visits.cancel(threading.get_ident())
-        self._untrace(frame)
+        frame_tracing.stop(frame, self._on_event)
 
     def release(self, ident: int) -> None:
         """Stop the thread no more. If another thread calls this, the trace function goes at its next event."""
@@ -78,19 +94,21 @@ class Tracer:
         monitor.value.unwatch(ident)
         visits.cancel(ident)
         if ident == threading.get_ident() and getattr(sys.gettrace(), "__self__", None) is self:
-            self._untrace(sys._getframe())
+            frame_tracing.stop(sys._getframe(), self._on_event)
             sys.settrace(self._jobs_tracer)
 
     def step_through(self, code: CodeType, scope: dict[str, Any]) -> None:
         """Run `code` on the calling thread, which may be inside a trace function, and stop on its first line."""
 
         def run() -> None:
-            sys._getframe().f_trace = lambda *_: None  # Tells `_on_any_call` that what this frame calls is wanted.
-            self.resume(Motion(Go.STEP, lines_only=True), None)
+            # This tells `_on_any_call` that what this frame calls is wanted.
+            frame_tracing.start(sys._getframe(), lambda *_: None)
+            sys.settrace(self.resume(Motion(Go.STEP, lines_only=True), None))
             try:
                 exec(code, scope)
-            except bdb.BdbQuit:
-                pass
+            except Exception as error:
+                if not guard.is_abort(error):
+                    raise
             finally:
                 self.suspend(sys._getframe())
 
@@ -123,48 +141,82 @@ class Tracer:
 
     # The trace functions.
 
+    def _function_for_calls(self) -> TraceFunction:
+        return self._on_call if self._jobs_tracer is None and not self._may_stop_in_callee() else self._on_any_call
+
+    def _may_stop_in_callee(self) -> bool:
+        return self.motion.go in (Go.STEP, Go.USER_LINE, Go.CONTINUATION)
+
+    @entry_point
     def _on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
-        """Runs at every call while breakpoints are set, so the usual case is one look-up."""
-        if id(frame.f_code) in self._quiet:
+        """Runs at every call while breakpoints are set, so the usual case is two look-ups."""
+        if self._depth.value in self._too_deep:
+            self._back_off(frame)
+        elif id(frame.f_code) in self._quiet:
             return None
+        else:
+            self._trace_if_covered(frame)
+        return frame_tracing.result_for(frame)
+
+    @entry_point
+    def _on_any_call(self, frame: FrameType, event: str, argument: Any) -> Any:
+        """Runs at every call while a step may end in the callee, or the job has a tracer of its own."""
+        if self._jobs_tracer is not None:
+            self._jobs_tracer = frame_tracing.pass_call_on(self._jobs_tracer, frame)
+        if self._depth.value in self._too_deep or not self._may_stop_in_callee():
+            return self._on_call(frame, event, argument)
+        with guard.Contained("tracing failed"):
+            if self.motion.go is Go.CONTINUATION and frame.f_back is not self.motion.frame:
+                return frame.f_trace
+            for each in frames.outward(frame):
+                if frames.is_ours(each) and not frame_tracing.is_on(each):
+                    return frame.f_trace  # Our own code, or something that it called.
+                if each is not frame and frame_tracing.is_on(each):
+                    break
+            frame_tracing.start(frame, self._on_event)
+        return self._on_event(frame, event, argument)
+
+    def _trace_if_covered(self, frame: FrameType) -> None:
         with guard.Contained("tracing failed"):
             if not self.has_breakpoints and not self.motion.stepping:
                 self.release(threading.get_ident())
             elif self.covers(frame.f_code):
-                return self._on_event
+                frame_tracing.start(frame, self._on_event)
             elif len(self._quiet) < _MOST_CODE_OBJECTS:
                 self._quiet[id(frame.f_code)] = frame.f_code
-        return None
 
-    def _on_any_call(self, frame: FrameType, event: str, argument: Any) -> Any:
-        """Runs at every call while a step may end in the callee."""
-        if self.motion.go not in (Go.STEP, Go.USER_LINE):
-            return self._on_call(frame, event, argument)
+    def _back_off(self, frame: FrameType) -> None:
+        """If the recursion limit were reached in a trace function, Python would end all tracing.
+
+        So the calls beneath this frame go unseen, until it returns.
+        """
         with guard.Contained("tracing failed"):
-            for each in frames.outward(frame):
-                if frames.is_ours(each) and each.f_trace is None:
-                    return None  # Our own code, or something that it called.
-                if each is not frame and each.f_trace is not None:
-                    break
-            frame.f_trace = self._on_event
-        return self._on_event(frame, event, argument)
+            self._depth, self._too_deep = thread_state.depth_gauge()  # The job may have raised the limit.
+            frame_tracing.start(frame, self._on_event)
+            if self._depth.value in self._too_deep:
+                self._ignores_calls = True
+                thread_state.ignore_calls()
 
+    @entry_point
     def _on_event(self, frame: FrameType, event: str, argument: Any) -> Any:
         go_on = None
         with guard.Contained("stepping failed"):
             try:
+                if self._ignores_calls and event == "return":
+                    self._ignores_calls = False
+                    sys.settrace(self._function_for_calls())
                 if (stop := self._stop_for(frame, event, argument)) is not None:
-                    go_on = self._on_stop(stop)
+                    self.note_jobs_tracer(sys.gettrace())
+                    with Headroom():
+                        go_on = self._on_stop(stop)
             except BaseException:
                 self.release(threading.get_ident())
+                sys.settrace(self._jobs_tracer)
+                frame_tracing.result_for(frame)
                 raise
-            finally:
-                # Before 3.13 the interpreter now copies its snapshot of the variables back into the frame.
-                # A fresh one keeps that from undoing what other threads did to shared cells meanwhile.
-                frame.f_locals  # noqa: B018
         if go_on is not None:
-            go_on()
-        return frame.f_trace
+            sys.settrace(go_on())
+        return frame_tracing.result_for(frame)
 
     def _stop_for(self, frame: FrameType, event: str, argument: Any) -> Stop | None:
         if self._is_rest_of_line(frame, event):
@@ -176,7 +228,7 @@ class Tracer:
         cause = Cause.BREAKPOINT if hit else self._end_of_step(frame, event, argument)
         if cause is None:
             return None
-        stop = Stop(cause, frames.stack_of(frame), breakpoints=hit)
+        stop = Stop(cause, frames.stack_of(frame), motion.header, breakpoints=hit, in_trace_function=True)
         if cause is Cause.RETURN:
             stop.returned = argument
         elif cause is Cause.EXCEPTION:
@@ -187,7 +239,7 @@ class Tracer:
 
     def _is_rest_of_line(self, frame: FrameType, event: str) -> bool:
         """After a stop inside a call, some Pythons report that call's line once more."""
-        if self._mid_line is None or self._mid_line[0] is not frame:
+        if self._mid_line is None or self._mid_line[0] != id(frame):
             return False
         (_, line, offset), self._mid_line = self._mid_line, None
         return event == "line" and frame.f_lineno == line and frame.f_lasti > offset
@@ -197,8 +249,11 @@ class Tracer:
         if not motion.stepping:
             return None
         if event == "exception" and guard.raised_by_handler(argument[2]):
-            self.resume(Motion(Go.CONTINUE), frame)  # The job is shutting down; a step must not hold that up.
+            sys.settrace(self.resume(Motion(Go.CONTINUE), frame))  # The job is shutting down; do not hold that up.
             return None
+        if motion.go is Go.CONTINUATION:
+            ends = frame is motion.frame and event == "return"
+            return Cause.HOOK if ends or (dynamo_adapter.is_continuation(frame.f_code) and event == "call") else None
         here = motion.go is Go.STEP or frame is motion.frame
         if event == "return":
             return self._end_at_return(frame, here)
@@ -223,13 +278,8 @@ class Tracer:
         if here and not motion.lines_only and motion.go is not Go.USER_LINE:
             return Cause.RETURN
         if here or (frame is self._outermost and motion.go is not Go.USER_LINE):
-            self.resume(self.past_return(motion, frame), frame)
+            sys.settrace(self.resume(self.past_return(motion, frame), frame))
         return None
-
-    def _untrace(self, frame: FrameType | None) -> None:
-        for each in frames.outward(frame):
-            if getattr(each.f_trace, "__self__", None) is self:
-                each.f_trace = None
 
 
 def _is_internal(exception_event: Any) -> bool:

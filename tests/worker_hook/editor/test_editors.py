@@ -226,7 +226,7 @@ def test_the_exception_view(world, gateway):
         "[KeyError] f",
     )
     editor.go("next")
-    assert job.finish(1).endswith("ValueError: bad key\n")
+    assert job.finish(1).count("\nValueError: bad key\n") == 1
 
 
 def test_a_session_outlives_its_broker(world, broker, gateway):

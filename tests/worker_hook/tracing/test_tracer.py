@@ -41,7 +41,7 @@ class Run:
         exec(compile(SOURCE, "job.py", "exec"), scope)
         # As in the hook, the code that sets the tracer going counts as raydbg's own, so that no step enters it.
         ours = {"__name__": "raydbg.test", "sys": sys, "run": self, "main": scope["main"]}
-        exec("def start(): run.go_on(sys._getframe(1), mid_line=True)()", ours)
+        exec("def start(): sys.settrace(run.go_on(sys._getframe(1), mid_line=True)())", ours)
         exec("def target(): main(start); run.tracer_after = sys.gettrace(); run.release()", ours)
         thread = threading.Thread(target=ours["target"])
         thread.start()

@@ -238,6 +238,6 @@ def flag_result(label: str) -> None:
 
 
 def event_loop_threads() -> list[int]:
-    import threading
+    from ...support import threads
 
-    return [each.ident or 0 for each in threading.enumerate() if each.name.startswith("AsyncIO Thread")]
+    return [thread.ident for thread, _ in threads.of_the_job() if thread.name.startswith("AsyncIO Thread")]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import signal
 
 import ray
 
@@ -12,6 +13,7 @@ from .helper import ANSWER_MARK, Question
 
 
 def main(question: str) -> None:
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())  # The thread that started this process blocks them all.
     job, _, gcs = os.environ[broker.CLUSTER].partition("@")
     ray.init(address=gcs, log_to_driver=False, logging_level="ERROR")
     if Question(question) is Question.BROKER:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from ...support import job
+
 
 class ByPath(NamedTuple):
     """Unpickles as the function at this path."""
@@ -11,9 +13,7 @@ class ByPath(NamedTuple):
     path: str
 
     def __reduce__(self) -> tuple[Any, ...]:
-        import pkgutil
-
-        return pkgutil.resolve_name, (self.path,)
+        return job.load("pkgutil").resolve_name, (self.path,)
 
 
 PUBLISH = ByPath("raydbg.worker_hook.ray_glue.locate:_publish")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from ...support import guard
+from ...support import guard, job
 from . import adapter
 
 TYPE_CHECKING = False
@@ -25,7 +25,8 @@ def publish(code: CodeType) -> None:
             import linecache
 
             _published.add(key)
-            text = "".join(linecache.getlines(file))
+            cached = (job.peek("linecache", "cache") or {}).get(file, ())  # A notebook keeps its cells there.
+            text = "".join(cached[2] if len(cached) == 4 else linecache.getlines(file))
             if 0 < len(text) < _LARGEST:
                 adapter.kv_put(_key(file), text, overwrite=False)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-import threading
+from _thread import get_ident
 from typing import TYPE_CHECKING, Any, Callable
 
 from ....protocol.errors import RaydbgError
@@ -34,7 +34,7 @@ def into_next_call(entry: Entry) -> str:
             sys.modules["ray"].wait([armed], timeout=_ARM_SECONDS)  # A concurrent actor runs calls in any order.
 
     cancel()
-    _undo.value[threading.get_ident()] = adapter.flag_next_call(label, on_actor_call)
+    _undo.value[get_ident()] = adapter.flag_next_call(label, on_actor_call)
     return f"{LABEL}={label}"
 
 
@@ -51,5 +51,5 @@ def out_to_caller(entry: Entry) -> str:
 
 def cancel() -> None:
     """Take back the calling thread's `remote`, if it has made no remote call since."""
-    if undo := _undo.value.pop(threading.get_ident(), None):
+    if undo := _undo.value.pop(get_ident(), None):
         undo()

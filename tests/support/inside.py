@@ -1,0 +1,11 @@
+"""Source for a job that must reach raydbg's own modules, which are not among the job's."""
+
+
+def module(name):
+    """An expression that gives that module, and loads it if need be."""
+    boot = "__import__('sys').modules['raydbg.worker_hook.hooks.boot']"
+    return f"{boot}._import_apart({name!r}, {{}}, None, ('__name__',))"
+
+
+# Loads what a pause needs, so that forked children share it.
+PRELOAD = "; ".join(module(f"raydbg.worker_hook.process.{name}") for name in ("agent", "handlers", "triggers"))

@@ -1,0 +1,76 @@
+"""Changes our copy of pydevd, so that an editor's panes and completions neither alter a value nor wait on one."""
+
+from __future__ import annotations
+
+import threading
+from functools import partial
+from typing import Any, Callable
+
+from ..inspection import looking, reprs, time_limit
+from ..support import job_warnings
+
+_NOT_RUN = "<not evaluated, since that may change the object; add it to Watch>"
+_ABSENT: Any = object()
+_of_this_stop = threading.local()
+
+
+def patch() -> None:
+    from _pydev_bundle import _pydev_completer, _pydev_imports_tipper
+    from _pydevd_bundle import pydevd_resolver, pydevd_safe_repr, pydevd_suspended_frames, pydevd_utils
+
+    variable = pydevd_suspended_frames._AbstractVariable
+    describe = getattr(variable.get_var_data, "original", variable.get_var_data)  # A forked child patches again.
+
+    def describe_in_time(self: Any, *arguments: Any, **options: Any) -> Any:
+        try:
+            work = partial(describe, self, *arguments, **options)
+            return work() if reprs.is_prompt(self.value) else _in_time(type(self.value), work)
+        except time_limit.TooSlow as error:
+            kind, reference = type(self.value).__name__, self.get_variable_reference()
+            return {"name": self.name, "value": f"<{kind}: {error}>", "type": kind, "variablesReference": reference}
+
+    def list_names(value: Any, names: Any = None, get: Any = _attribute, filter: Any = None) -> Any:
+        return _pydev_imports_tipper.generate_imports_tip_for_module(value, names, get, filter)
+
+    vars(describe_in_time)["original"] = describe
+    variable.get_var_data = describe_in_time
+    # A module's globals come before the builtins of the same names.
+    vars(pydevd_resolver)["getattr"] = _attribute
+    vars(_pydev_completer).update(eval=looking.follow, dir2=list_names)
+    for module in (pydevd_resolver, pydevd_safe_repr, pydevd_utils, _pydev_imports_tipper):
+        vars(module)["hasattr"] = vars(module)["hasattr_checked"] = looking.is_defined
+
+
+def begin_stop() -> None:
+    vars(_of_this_stop).clear()
+
+
+def _in_time(key: object, work: Callable[[], Any]) -> Any:
+    """What has blocked once is not tried again at this stop: a list may hold a hundred of its kind."""
+    if key in (slow := vars(_of_this_stop).setdefault("slow", [])):
+        raise time_limit.TooSlow
+
+    def quietly() -> Any:
+        with job_warnings.ignored():  # Of deprecated attributes, which the job itself does not use.
+            return work()
+
+    try:
+        return time_limit.run(quietly)
+    except time_limit.TooSlow:
+        slow.append(key)
+        raise
+
+
+def _attribute(value: Any, name: str, default: Any = _ABSENT) -> Any:
+    try:
+        if looking.is_stored(value, name):
+            return getattr(value, name)
+        return _in_time((type(value), name), partial(looking.attribute, value, name))
+    except looking.WouldChange:
+        return _NOT_RUN
+    except time_limit.TooSlow as error:
+        return f"<{error}>"
+    except AttributeError:
+        if default is _ABSENT:
+            raise
+        return default

@@ -1,0 +1,52 @@
+"""Everything that raydbg knows about Dynamo, which rewrites the functions that `torch.compile` is given.
+
+Dynamo splits a function at `breakpoint()`. The first part calls the hook, and then the rest, which we call its
+continuation. Only there do the variables that were computed on the way get their names back.
+"""
+
+from __future__ import annotations
+
+import re
+from types import CodeType
+from typing import Any
+
+from ..support import entry_points, job
+
+NOTE = (
+    "This function is compiled: variables that it does not use from here on may be missing or out of date, "
+    "and a step runs a whole graph. TORCHDYNAMO_DISABLE=1 in the job turns that off."
+)
+_CONTINUATION = re.compile(r"torch_dynamo_resume_in_(.+)_at_\d+")
+_TEMPORARY = re.compile(r"tmp_\d+|graph_out_\d+|___stack\d+|__nested_\w+")
+
+
+def patch(eval_frame: Any) -> None:
+    """Have Dynamo neither inline our entry points nor look at the frames beneath them."""
+
+    def exempt(function: Any) -> None:
+        function._torchdynamo_disable = True
+        if hasattr(eval_frame, "FrameExecStrategy"):
+            skip = eval_frame.FrameAction.SKIP
+            eval_frame.set_code_exec_strategy(function.__code__, eval_frame.FrameExecStrategy(skip, skip))
+
+    entry_points.for_each(exempt)
+
+
+def original_of(code: CodeType) -> CodeType | None:
+    """What Dynamo has made this code from, if it has."""
+    originals = job.peek("torch._dynamo.utils", "orig_code_map")
+    return None if originals is None else vars(originals).get("values", {}).get(id(code))
+
+
+def is_continuation(code: CodeType) -> bool:
+    return code.co_name.startswith("torch_dynamo_resume_in_")
+
+
+def name_of(code: CodeType) -> str:
+    """The name of the function as the user wrote it."""
+    found = _CONTINUATION.fullmatch(code.co_name)
+    return found[1] if found else code.co_name
+
+
+def is_temporary(variable: str) -> bool:
+    return _TEMPORARY.fullmatch(variable) is not None

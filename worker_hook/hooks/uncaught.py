@@ -1,0 +1,114 @@
+"""Hooks for an error that leaves a program, a thread or a child process.
+
+Each lets the traceback be printed first, so that the log has it even if the job is ended during the post-mortem.
+"""
+
+from __future__ import annotations
+
+import sys
+from _thread import _excepthook as default_thread_hook  # type: ignore[attr-defined,unused-ignore]
+
+from ..support import guard, job, on_import
+from ..support.error_set import printed
+from . import ways_in
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import FrameType
+    from typing import Any
+
+_installed: set[str] = set()
+
+
+def pause_on_errors() -> None:
+    _installed.add("pausing")
+    print_errors_once()
+
+
+def print_errors_once() -> None:
+    """A post-mortem prints its error's traceback. If that error goes on to end the job, Python need not repeat it."""
+    if "hooks" not in _installed:
+        _installed.add("hooks")
+        _patch_sys()
+        on_import.call("threading", _patch_threading)
+        on_import.call("multiprocessing.process", _patch_multiprocessing)
+
+
+def catching(function: Any) -> Any:
+    """Wrap a function whose caller would swallow an exception that leaves it."""
+
+    def run(*arguments: Any, **options: Any) -> Any:
+        try:
+            return function(*arguments, **options)
+        except Exception as error:
+            ways_in.report_failure(error)
+            raise
+
+    run.__name__ = getattr(function, "__name__", "run")
+    return run
+
+
+def _handle(error: BaseException | None, show: Callable[[], object], *, is_default: bool, may_pause: bool) -> None:
+    if error is None or not (is_default and error in printed):
+        show()
+    if error is not None and may_pause and "pausing" in _installed:
+        printed.add(error)
+        with guard.Contained("cannot flush stderr"):
+            if not getattr(sys.stderr, "closed", True):
+                sys.stderr.flush()
+        ways_in.report_failure(error)
+
+
+def _patch_sys() -> None:
+    hook = sys.excepthook
+
+    def in_program(kind: Any, error: BaseException, traceback: Any) -> None:
+        is_default = hook is sys.__excepthook__ or str(getattr(hook, "__module__", "")).startswith("raydbg.")
+        _handle(error, lambda: hook(kind, error, traceback), is_default=is_default, may_pause=not hasattr(sys, "ps1"))
+
+    sys.excepthook = in_program
+
+
+def _patch_threading(threading: Any) -> None:
+    hook = threading.excepthook
+
+    def in_thread(arguments: Any) -> None:
+        _handle(arguments.exc_value, lambda: hook(arguments), is_default=hook is default_thread_hook, may_pause=True)
+
+    threading.excepthook = in_thread
+
+
+def _patch_multiprocessing(process: Any) -> None:
+    """A child process prints its own traceback once it has cleaned up, and never calls sys.excepthook."""
+    bootstrap = process.BaseProcess._bootstrap
+
+    def with_hook(self: Any, *arguments: Any, **options: Any) -> Any:
+        attributes, jobs_run = vars(self), self.run
+        own = {"run": jobs_run} if "run" in attributes else {}
+
+        def run() -> None:
+            del attributes["run"]  # The job's code never sees it there.
+            attributes.update(own)
+            try:
+                jobs_run()
+            except Exception as error:
+                _leave_child(self.name, error, sys._getframe(1))
+
+        attributes["run"] = run
+        return bootstrap(self, *arguments, **options)
+
+    process.BaseProcess._bootstrap = with_hook
+
+
+def _leave_child(name: str, error: Exception, bootstrap: FrameType) -> None:
+    """Print what multiprocessing would have, pause, and end with its status."""
+
+    def show() -> None:
+        ours: Any = error.__traceback__
+        error.__traceback__ = type(ours)(ours.tb_next, bootstrap, bootstrap.f_lasti, bootstrap.f_lineno)
+        sys.stderr.write(f"Process {name}:\n")
+        job.load("traceback").print_exception(type(error), error, error.__traceback__)
+
+    _handle(error, show, is_default=True, may_pause=True)
+    raise SystemExit(1)

@@ -1,0 +1,133 @@
+"""Reads and sets a frame's variables without leaving a trace in the frame.
+
+Before Python 3.13, asking for `f_locals` copies every variable into a dict that the frame keeps. That dict then keeps
+values alive after the job has deleted them, and it is the very dict that `locals()` may have given the job. So on
+those versions this module reads the frame's own slots, and clears up after whatever has asked for `f_locals`.
+"""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Iterable
+from functools import cache
+from types import CellType, CodeType, FrameType
+from typing import Any
+
+from ..frameworks import dynamo_adapter
+
+# In words, from the start of the frame object, or from Python 3.11 on, of the interpreter's frame that it points to.
+_DICT_SLOT = {9: 7, 10: 7, 11: 3, 12: 5}.get(sys.version_info.minor, 0)
+_FIRST_SLOT = 9 if sys.version_info >= (3, 11) else FrameType.__basicsize__ // 8 - 1
+_POINTER_TO_SLOTS = 24
+
+
+def read(frame: FrameType) -> Any:
+    """A function's variables, as a new dict; or the namespace itself of a module or of a class's body."""
+    if not frame.f_code.co_flags & inspect.CO_OPTIMIZED:
+        return frame.f_locals
+    found = dict(frame.f_locals) if _slots(frame) is None else _read_slots(frame)
+    if dynamo_adapter.original_of(frame.f_code) is None:
+        return found
+    earlier = read(frame.f_back) if frame.f_back and dynamo_adapter.is_continuation(frame.f_code) else {}
+    return {name: value for name, value in {**earlier, **found}.items() if not dynamo_adapter.is_temporary(name)}
+
+
+def assign(frame: FrameType, changed: dict[str, Any], deleted: list[str]) -> None:
+    """Change these variables and no others: the rest may be cells that another thread has set meanwhile."""
+    variables = frame.f_locals
+    for name, value in changed.items():
+        variables[name] = value
+    for name in deleted:
+        del variables[name]
+    if sys.version_info < (3, 13):
+        _write_back(frame, unbind_missing=bool(deleted))
+
+
+class Copies:
+    """Made as a thread stops. `drop` puts the dicts of its frames back as the job had them."""
+
+    def __init__(self, frames: Iterable[FrameType]) -> None:
+        self._before = {frame: _part_held_by_the_job(frame) for frame in frames if _slots(frame) is not None}
+
+    def drop(self, traced: FrameType | None) -> None:
+        """`traced` is the frame for which a trace function of ours is running."""
+        before, self._before = self._before, {}
+        # Python 3.10 copies the dict back as a trace function returns, and unbinds what is missing from it.
+        in_use: set[int] = set()
+        if sys.version_info < (3, 11):
+            in_use = {id(traced), *(id(value) for frame in before for value in read(frame).values())}
+        for frame, held in before.items():
+            if id(frame) not in in_use:
+                drop_copy(frame, held)
+
+
+def drop_copy(frame: FrameType, held: dict[str, Any] | None = None) -> None:
+    if (copy := _dict_of(frame)) is not None:
+        kept = _part_held_by_the_job(frame, extra_references=1) if held is None else held
+        for name in _names(frame.f_code):
+            copy.pop(name, None)
+        _write_back(frame, unbind_missing=False)  # It writes nothing, but marks the dict as out of date.
+        copy.update(kept)
+
+
+def _part_held_by_the_job(frame: FrameType, extra_references: int = 0) -> dict[str, Any]:
+    copy = _dict_of(frame)
+    if copy is None or sys.getrefcount(copy) <= 3 + extra_references:  # The frame's, the variable's and the call's.
+        return {}
+    return {name: copy[name] for name in _names(frame.f_code) if name in copy}
+
+
+def _read_slots(frame: FrameType) -> dict[str, Any]:
+    code, slots, found = frame.f_code, _slots(frame), {}
+    names, cells = _names(code), {*code.co_cellvars, *code.co_freevars}
+    for index, name in enumerate(names, _FIRST_SLOT):
+        try:
+            value = slots[index]
+            found[name] = value.cell_contents if name in cells and type(value) is CellType else value
+        except ValueError:  # It is not bound.
+            pass
+    added = (_dict_of(frame) or {}).copy()  # By `exec`, or at the prompt.
+    return {**found, **{name: value for name, value in added.items() if name not in names}}
+
+
+def _names(code: CodeType) -> tuple[str, ...]:
+    cells = tuple(name for name in code.co_cellvars if sys.version_info < (3, 11) or name not in code.co_varnames)
+    return code.co_varnames + cells + code.co_freevars
+
+
+def _dict_of(frame: FrameType) -> dict[str, Any] | None:
+    try:
+        found = None if (slots := _slots(frame)) is None else slots[_DICT_SLOT]
+    except ValueError:
+        return None
+    return found if type(found) is dict else None
+
+
+def _slots(frame: FrameType) -> Any:
+    """Indexing the result is one step in C, so it is safe while the frame's thread runs on, and after it returns."""
+    ctypes = _ctypes()
+    if ctypes is None or not frame.f_code.co_flags & inspect.CO_OPTIMIZED:
+        return None
+    kind = ctypes.POINTER(ctypes.py_object)
+    if sys.version_info < (3, 11):
+        return ctypes.cast(id(frame), kind)
+    return kind.from_address(id(frame) + _POINTER_TO_SLOTS)  # It follows that pointer as it changes.
+
+
+@cache
+def _ctypes() -> Any:
+    """None where the slots need not be read, or are not laid out as in an ordinary 64-bit build."""
+    if not _DICT_SLOT or sys.implementation.name != "cpython" or object.__basicsize__ != 16:
+        return None
+    try:
+        import ctypes
+    except ImportError:
+        return None
+    return ctypes
+
+
+def _write_back(frame: FrameType, *, unbind_missing: bool) -> None:
+    import ctypes
+
+    ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), ctypes.c_int(unbind_missing))

@@ -1,0 +1,65 @@
+"""Copies of modules that are written in C. Many cannot be loaded twice, so a copy is a new table of the same names."""
+
+import _thread
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+    from typing import Any
+
+ModuleType = type(_thread)  # Our copy of `types` is not there yet.
+_FUNCTION: "Any" = type(len)
+# The job is left our instance of these. They are built in, so that no file of the job's could take their place. We
+# must know its `deque` when we see one; and in Python 3.9, only the last `atexit` that was made runs its handlers.
+_ONE_INSTANCE = {"_collections", "atexit"}.intersection(sys.builtin_module_names)
+
+
+def copy(spec: "ModuleSpec") -> "Any":
+    jobs = sys.modules.get(spec.name)
+    is_genuine = type(jobs) is ModuleType and getattr(vars(jobs).get("__spec__"), "origin", None) == spec.origin
+    original: Any = jobs if is_genuine else create(spec)
+    if spec.name in _ONE_INSTANCE:
+        sys.modules.setdefault(spec.name, original)
+    module = ModuleType(spec.name)
+    vars(module).update(vars(original))
+    if is_genuine:
+        restore(module)
+    return module
+
+
+def create(spec: "Any") -> "Any":
+    """A module of the older kind puts itself in the job's table, or fills in whatever has its name there."""
+    absent: Any = object()
+    jobs = sys.modules.get(spec.name, absent)
+    if spec.origin != "built-in":
+        sys.modules.pop(spec.name, None)
+    try:
+        module = spec.loader.create_module(spec)
+        module.__spec__ = spec
+        spec.loader.exec_module(module)
+    finally:
+        if jobs is absent:
+            sys.modules.pop(spec.name, None)
+        else:
+            sys.modules[spec.name] = jobs
+    return module
+
+
+def restore(module: "Any") -> None:
+    """Put back what the job had replaced before the copy was made. Whoever patches a function keeps the original."""
+    names, original = vars(module), sys.modules.get(module.__spec__.name)
+    replaced = [name for name, value in names.items() if not name.startswith("__") and _is_foreign(value, original)]
+    if replaced:
+        import gc
+
+        classes: list[Any] = [each for each in type.__subclasses__(object) if each.__module__ == module.__name__]
+        functions = [each for each in gc.get_referrers(original) if type(each) is _FUNCTION]
+        genuine = {each.__name__: each for each in classes + functions}
+        names.update({name: genuine[name] for name in genuine if name in replaced or name not in names})
+
+
+def _is_foreign(value: "Any", module: object) -> bool:
+    if type(value) is _FUNCTION:
+        return value.__self__ is not module
+    return callable(value) and not issubclass(type(value), type)

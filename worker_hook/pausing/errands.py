@@ -1,0 +1,37 @@
+"""The work that other threads hand to a stopped one. A fault of ours in any of it leaves the thread stopped."""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from typing import Callable, Optional
+
+from ..inspection.interrupts import Interrupted
+from ..support import guard
+from ..tracing.motion import Motion
+
+# An errand that returns a motion sets the thread going.
+Errand = Callable[[], Optional[Motion]]
+
+
+class Errands:
+    def __init__(self) -> None:
+        self.waiting: deque[Errand] = deque()  # Changed under the lock.
+        self.clean_ups: list[Callable[[], None]] = []
+
+    def run_next(self) -> Motion | None:
+        pid, errand, motion = os.getpid(), self.waiting.popleft(), None
+        try:
+            with guard.Contained("a command failed inside raydbg"):
+                motion = errand()
+        except Interrupted:  # It landed just after the expression had ended.
+            pass
+        if os.getpid() != pid:  # An expression forked. A second copy of the job must not run on.
+            os._exit(0)
+        return motion
+
+    def clean_up(self) -> None:
+        self.waiting.clear()  # They hold frames.
+        while self.clean_ups:
+            with guard.Contained("cannot clear up after a stop"):
+                self.clean_ups.pop()()

@@ -1,0 +1,120 @@
+"""Starts our threads so that the job cannot notice them, and knows the job's without calling its `threading`."""
+
+from __future__ import annotations
+
+import _signal  # type: ignore[import-not-found,unused-ignore]
+import _thread
+import sys
+import weakref
+from types import FrameType
+from typing import Any, Callable
+
+from . import guard, job
+from .fork import PerProcess
+
+_LEAST_STACK_BYTES = 1 << 20
+_running: PerProcess[list[None]] = PerProcess(list)  # One item for each thread of ours.
+_of_this_thread = _thread._local()
+
+
+def start(work: Callable[[], None]) -> None:
+    """Raises RuntimeError if no thread can start. The thread is unknown to `threading`, and takes no signal."""
+    if not in_main_interpreter():  # It could not be ended while a thread of ours is there.
+        raise RuntimeError("this is a subinterpreter")
+    running = _running.value
+    mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, ())
+    jobs_stack = _thread.stack_size()  # Asking also resets it.
+    running.append(None)
+    try:
+        _thread.stack_size(jobs_stack and max(jobs_stack, _LEAST_STACK_BYTES))
+        _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())  # The new thread inherits this.
+        _thread.start_new_thread(_run, (work, running))
+    except RuntimeError:
+        running.pop()
+        raise
+    finally:
+        _thread.stack_size(jobs_stack)
+        _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
+
+
+def count() -> int:
+    return len(_running.value)
+
+
+def _run(work: Callable[[], None], running: list[None]) -> None:
+    try:
+        with guard.Contained("a thread of ours failed"):
+            work()
+    finally:
+        hide()
+        running.pop()
+
+
+def hide() -> None:
+    """On a thread of ours. A library that asks `threading` for the current thread makes it list that thread."""
+    _registered().pop(_thread.get_ident(), None)
+
+
+def is_main() -> bool:
+    """Whether this is the thread that runs signal handlers. Python checks that first, and the number second."""
+    try:
+        _signal.signal(0, None)
+    except ValueError as error:
+        return "main thread" not in str(error)
+    return True
+
+
+def in_main_interpreter() -> bool:
+    if sys.version_info >= (3, 12):
+        return bool(_thread._is_main_interpreter())  # type: ignore[attr-defined,unused-ignore]
+    if is_main():
+        return True
+    import ctypes
+
+    this, main = ctypes.pythonapi.PyInterpreterState_Get, ctypes.pythonapi.PyInterpreterState_Main
+    this.restype = main.restype = ctypes.c_void_p
+    return bool(this() == main())
+
+
+class _Life:
+    """Python frees it as the thread ends."""
+
+
+class JobThread:
+    def __init__(self, ident: int, name: str) -> None:
+        self.ident, self.name = ident, name
+        self._life: weakref.ref[_Life] | None = None
+
+    @classmethod
+    def current(cls) -> JobThread:
+        thread = cls(_thread.get_ident(), _name_of(_thread.get_ident(), is_main()))
+        thread._life = weakref.ref(vars(_of_this_thread).setdefault("life", _Life()))
+        return thread
+
+    @property
+    def is_alive(self) -> bool:
+        return self.ident in sys._current_frames() if self._life is None else self._life() is not None
+
+
+def of_the_job() -> list[tuple[JobThread, FrameType]]:
+    """Every thread that is in Python code, with its innermost frame. The oldest comes first."""
+    found = [(ident, frame) for ident, frame in reversed(sys._current_frames().items()) if not is_ours(frame)]
+    return [(JobThread(ident, _name_of(ident, index == 0)), frame) for index, (ident, frame) in enumerate(found)]
+
+
+def is_ours(frame: FrameType) -> bool:
+    """Whether this frame is on a thread of ours."""
+    while frame.f_back is not None:
+        frame = frame.f_back
+    return frame.f_code is _run.__code__
+
+
+def _name_of(ident: int, is_first: bool) -> str:
+    thread = _registered().get(ident)
+    name = None if thread is None else object.__getattribute__(thread, "__dict__").get("_name")
+    return name if type(name) is str else "MainThread" if is_first else "Thread"
+
+
+def _registered() -> dict[int, Any]:
+    active = job.peek("threading", "_active")
+    return active if type(active) is dict else {}

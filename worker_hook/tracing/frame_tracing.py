@@ -1,0 +1,88 @@
+"""Puts our trace function on a frame beside the job's own, such as coverage's, which then misses no event."""
+
+from __future__ import annotations
+
+import sys
+from types import FrameType
+from typing import TYPE_CHECKING, Any, Callable
+
+from ..inspection import frames, variables
+from ..support.entry_points import entry_point
+
+if TYPE_CHECKING:
+    from ..support.guard import TraceFunction
+
+OnEvent = Callable[[FrameType, str, Any], Any]
+
+
+class _Both:
+    def __init__(self, ours: OnEvent, theirs: TraceFunction) -> None:
+        self.ours, self.theirs = ours, theirs
+
+    @entry_point
+    def __call__(self, frame: FrameType, event: str, argument: Any) -> Any:
+        if self.theirs is not None:
+            frame.f_trace = self.theirs
+            self.theirs = self.theirs(frame, event, argument) or frame.f_trace
+            frame.f_trace = self
+        return self.ours(frame, event, argument)
+
+
+def start(frame: FrameType, ours: OnEvent) -> None:
+    frame.f_trace = _Both(ours, _theirs(frame))
+    frame.f_trace_lines = True
+
+
+def is_on(frame: FrameType) -> bool:
+    return type(frame.f_trace) is _Both
+
+
+def stop(innermost: FrameType | None, ours: OnEvent) -> None:
+    """In this frame and its callers."""
+    for frame in frames.outward(innermost):
+        if type(both := frame.f_trace) is _Both and both.ours == ours:
+            frame.f_trace = both.theirs
+
+
+def pass_call_on(theirs: Callable[..., Any], frame: FrameType) -> TraceFunction:
+    """Tell the job's tracer of a call, and return the tracer that the job has afterwards."""
+    ours = sys.gettrace()
+    frame.f_trace = _theirs(frame)
+    frame.f_trace = theirs(frame, "call", None) or frame.f_trace
+    if (now := sys.gettrace()) is ours:
+        return theirs
+    sys.settrace(ours)  # Coverage's takes the thread back at each call.
+    return now
+
+
+def result_for(frame: FrameType) -> Any:
+    """What a trace function returns, once it is done with an event of `frame`.
+
+    Python 3.10 then copies the frame's dict of variables back into the frame. A fresh copy keeps that from undoing
+    what other threads did to shared cells meanwhile. If no further event will refresh it, it is dropped afterwards.
+    """
+    if sys.version_info >= (3, 11):
+        return frame.f_trace
+    frame.f_locals  # noqa: B018
+    if frame.f_trace is not None:
+        return frame.f_trace
+    frame.f_trace = _DropsCopyWhenReplaced(frame)
+    return getattr
+
+
+class _DropsCopyWhenReplaced:
+    """Python puts a trace function's result in `f_trace`, and so frees this, just after it has copied the dict back."""
+
+    def __init__(self, frame: FrameType) -> None:
+        self._frame = frame
+
+    def __call__(self, *_: object) -> None:
+        pass
+
+    def __del__(self) -> None:
+        self._frame.f_trace = None
+        variables.drop_copy(self._frame)
+
+
+def _theirs(frame: FrameType) -> TraceFunction:
+    return frame.f_trace.theirs if type(frame.f_trace) is _Both else frame.f_trace
