@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import os
+import stat
 import sys
 import time
 
@@ -14,7 +16,8 @@ from ..api import Client
 from ..brokers.view import View
 from ..sessions.conversation import Conversation
 from ..terminal import script
-from .job import Job
+from .job import Job, is_in_background
+from .pseudo_terminal import PseudoTerminal
 
 _POLL_SECONDS = 0.02
 
@@ -23,63 +26,79 @@ def debug(client: Client, job: Job) -> int:
     """Returns the job's status, as Popen gives it."""
     left: set[tuple[str, float | None]] = set()  # Stops that the user has detached from.
     lines: script.Lines | None = None
+    terminal = job.terminal
+    request = m.Attach(interactive=terminal is not None, echo=False, unattended=not os.isatty(0))
     with client.view(wait=0).keep_fresh() as view:
         while (entry := _next_pause(client, job, view, left)) is not None:
             try:
-                request = m.Attach(interactive=job.interactive, echo=False)
                 conversation = Conversation(client, [entry], request)
             except RaydbgError:  # It has just ended, or someone else was quicker.
                 left.add((entry.id, entry.paused_at))
                 continue
             try:
-                if job.interactive:
-                    ended = _at_prompt(job, conversation, view)
+                if terminal is not None:
+                    ended = _at_prompt(terminal, conversation, view)
                 else:
-                    lines = lines or script.Lines(script.stdin_lines())
-                    ended = script.run(conversation, lines, until_running=True)
+                    lines = lines or _commands_from_stdin()
+                    ended = script.run(conversation, lines, until_running=True, give_up=lambda: job.has_ended)
             finally:
-                conversation.close(keep=conversation.session.running)
+                conversation.close(keep=conversation.session.running or job.has_ended)
             entry = conversation.session.entry
             left.add((entry.id, entry.paused_at))
             if ended is not None and ended.reason == "quit":
                 _quit(client, job, entry)
-                job.finish()
+                job.process.wait()
                 return 1
             if ended is not None and ended.reason == "lost":
                 print(one_line(f"raydbg: {ended.text}"), file=sys.stderr)
-            elif not conversation.session.running:
+            elif not (conversation.session.running or job.has_ended):
                 print(f"raydbg: it stays paused; come back with: raydbg attach {entry.id}", file=sys.stderr)
-    return job.finish()
+    return job.process.wait()
+
+
+def _commands_from_stdin() -> script.Lines:
+    if not stat.S_ISCHR(os.fstat(0).st_mode):
+        print("raydbg: reading commands from stdin; with --job-stdin, the job gets it instead", file=sys.stderr)
+    return script.Lines(script.stdin_lines(), read_ahead=False)
 
 
 def _next_pause(client: Client, job: Job, view: View, left: set[tuple[str, float | None]]) -> Entry | None:
-    version, warned = -1, False
-    with job.raw_keyboard() if job.interactive else contextlib.nullcontext():
-        while job.process.poll() is None:
-            if client.reactor.failure and not warned:  # Raising would cost the job its terminal.
-                warned = True
-                print(one_line(f"raydbg: {client.reactor.failure}"), end="\r\n", file=sys.stderr)
+    """In the background no prompt can open, so pauses wait, under their time-out, for `fg` or another terminal."""
+    version, waiting, said = -1, [], set()
+
+    def say_once(text: str) -> None:
+        if text not in said:
+            said.add(text)
+            print(one_line(f"raydbg: {text}"), end="\r\n" if os.isatty(2) else "\n", file=sys.stderr)
+
+    try:
+        while not job.has_ended:
+            if client.reactor.failure:  # Raising would leave the job with nobody to pass its signals on.
+                say_once(client.reactor.failure)
             if version != view.version:
                 version = view.version
-                for entry in view.entries():
-                    if entry.state == "paused" and (entry.id, entry.paused_at) not in left:
-                        return entry
-            if job.interactive:
-                job.pass_keys(_POLL_SECONDS)
-            else:
-                time.sleep(_POLL_SECONDS)
-    return None
+                waiting = [each for each in view.entries() if each.state == "paused"]
+                waiting = [each for each in waiting if (each.id, each.paused_at) not in left]
+            if waiting and not is_in_background():
+                return waiting[0]
+            if waiting:
+                say_once(f"`fg` opens the prompt of {waiting[0].name}; or use: raydbg attach {waiting[0].id}")
+            job.terminal.pass_keys(_POLL_SECONDS) if job.terminal else time.sleep(_POLL_SECONDS)
+        return None
+    finally:
+        if job.terminal is not None:
+            job.terminal.release_keyboard()
 
 
-def _at_prompt(job: Job, conversation: Conversation, view: View) -> m.Ended | None:
+def _at_prompt(terminal: PseudoTerminal, conversation: Conversation, view: View) -> m.Ended | None:
     from ..terminal.prompt import Prompt
 
     entry = conversation.session.entry
     try:
-        with job.holding_output():
+        with terminal.holding_output():
             print(one_line(f"Attached to {entry.name} ({entry.id}) on {entry.host}. `q` ends the job."), flush=True)
-            return Prompt(conversation, view, job.held_lines).run(until_running=True)
-    except Exception as error:  # If this process ended, the job would lose its terminal and get SIGHUP.
+            return Prompt(conversation, view, terminal.held_lines).run(until_running=True)
+    except Exception as error:  # If this process ended, the job would lose its keyboard and its broker.
         return m.Ended("lost", f"the prompt failed ({error}); from another terminal: raydbg attach {entry.id}")
 
 

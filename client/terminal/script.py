@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import queue
 import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator
+from typing import Callable
 
 from ...protocol import commands
 from ...protocol import messages as m
@@ -17,14 +19,20 @@ from ..sessions.conversation import Conversation
 
 # After a last `c`, wait this long for a stop or the task's end, but not for a job that runs for hours.
 _LINGER_SECONDS = 1.0
+_POLL_SECONDS = 0.1
 
 
 class Lines:
-    """Read on a thread, so that output shows while the next line is still to come."""
+    """Read on a thread, so that output shows while the next line is still to come.
 
-    def __init__(self, source: Iterable[str]) -> None:
+    Without `read_ahead`, a line is read only when one is wanted, since a job shares the terminal.
+    """
+
+    def __init__(self, source: Iterable[str], *, read_ahead: bool = True) -> None:
         self._queue: queue.Queue[str | None] = queue.Queue()
-        self._read_all = threading.Event()
+        self._read_all, self._wanted = threading.Event(), threading.Event()
+        self._read_ahead = read_ahead
+        self._block: list[str] = []  # The start of some Python that needs more lines.
         if isinstance(source, (list, tuple)):
             self._read(source)
         else:
@@ -34,28 +42,27 @@ class Lines:
     def exhausted(self) -> bool:
         return self._read_all.is_set() and self._queue.qsize() <= 1
 
-    def next(self, kind: str) -> str | None:
-        """The next command; for Python, a whole block."""
-        text = self._take()
-        while text is not None and needs_more(text, kind):
-            line = self._take()
-            if line is None:
+    def next(self, kind: str, timeout: float) -> str | None:
+        """The next command; for Python, a whole block. None at the end. Raises queue.Empty if it has not come yet."""
+        while not self._block or needs_more("\n".join(self._block), kind):
+            if self._queue.empty():
+                self._wanted.set()
+            if (line := self._queue.get(timeout=timeout)) is None:
+                self._queue.put(None)
                 break
-            text += f"\n{line}"
-        return text
+            self._block.append(line)
+        block, self._block = self._block, []
+        return "\n".join(block) if block else None
 
     def rest(self) -> list[str]:
         return [line for line in list(self._queue.queue) if line and line.strip()]
 
-    def _take(self) -> str | None:
-        line = self._queue.get()
-        if line is None:
-            self._queue.put(None)
-        return line
-
     def _read(self, source: Iterable[str]) -> None:
         for line in source:
+            self._wanted.clear()
             self._queue.put(line.lstrip("\ufeff").rstrip("\r\n") + "\n" * ("\n" in line.strip()))
+            if not self._read_ahead:
+                self._wanted.wait()
         self._queue.put(None)
         self._read_all.set()
 
@@ -71,29 +78,37 @@ def stdin_lines() -> Iterator[str]:
         yield from source
 
 
-def run(conversation: Conversation, lines: Lines, *, until_running: bool = False) -> m.Ended | None:
+def run(
+    conversation: Conversation, lines: Lines, *, until_running: bool = False, give_up: Callable[[], bool] = bool
+) -> m.Ended | None:
     """Returns why the session ended, or None if it was left while the task was paused or running."""
     continued_at = math.inf
+    prompt: m.Prompt | None = None
     while True:
-        event = conversation.event(0.1)
+        event = conversation.event(_POLL_SECONDS if prompt is None else 0)
         if isinstance(event, m.Output):
             out = sys.stderr if event.style == "link" else sys.stdout
             out.write(plain(event.text) if event.style != "context" else "")
             out.flush()
         elif isinstance(event, m.Prompt):
-            continued_at = math.inf
-            line = lines.next(event.kind)
-            if line is None and event.kind == "command":
-                return None
-            conversation.send(line)
-        elif isinstance(event, m.Running) and not event.stepping and not conversation.following:
-            if until_running:
-                return None
-            continued_at = time.monotonic()
+            continued_at, prompt = math.inf, event
+        elif isinstance(event, m.Running):
+            prompt = None
+            if not event.stepping and not conversation.following:
+                if until_running:
+                    return None
+                continued_at = time.monotonic()
         elif isinstance(event, m.Ended):
             return event
-        elif event is None and lines.exhausted and time.monotonic() - continued_at > _LINGER_SECONDS:
+        elif event is None and (give_up() or (lines.exhausted and time.monotonic() - continued_at > _LINGER_SECONDS)):
             return None
+        if prompt is not None and (event is None or event is prompt):
+            with contextlib.suppress(queue.Empty):
+                line = lines.next(prompt.kind, _POLL_SECONDS)
+                if line is None and prompt.kind == "command":
+                    return None
+                prompt = None
+                conversation.send(line)
 
 
 def report(ended: m.Ended | None, unrun: list[str]) -> None:

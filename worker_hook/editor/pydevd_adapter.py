@@ -7,13 +7,14 @@ has left.
 
 from __future__ import annotations
 
+import codecs
 import contextlib
 import json
 import os
 import re
 import threading
 from collections.abc import Iterator
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any
 
 from ...protocol.dap import Json
@@ -65,7 +66,8 @@ def load() -> None:
 def _start() -> Any:
     # Its compiled parts only speed up tracing, and would import through the job's table. Its warning is about tracing.
     wanted = {"PYDEVD_USE_CYTHON": "NO", "PYDEVD_USE_FRAME_EVAL": "NO", "PYDEVD_DISABLE_FILE_VALIDATION": "1"}
-    with _environment_of_its_own(wanted):
+    # It also looks up codecs that it never needs here, which would import them, and `re`, into the job.
+    with _replaced(os, environ={**os.environ, **wanted}), _replaced(codecs, lookup=lambda name: None):
         import debugpy._vendored.force_pydevd  # noqa: F401
         import pydevd
         from _pydevd_bundle import pydevd_constants
@@ -82,14 +84,14 @@ def _start() -> Any:
 
 
 @contextlib.contextmanager
-def _environment_of_its_own(added: dict[str, str]) -> Iterator[None]:
-    """The job's `os` is not ours, so its threads and children see none of this."""
-    shared = os.environ
-    vars(os)["environ"] = {**shared, **added}
+def _replaced(module: ModuleType, **names: object) -> Iterator[None]:
+    """In our copy of the module, so the job sees none of it."""
+    before = {name: vars(module)[name] for name in names}
+    vars(module).update(names)
     try:
         yield
     finally:
-        vars(os)["environ"] = shared
+        vars(module).update(before)
 
 
 def _watch_evaluation() -> None:

@@ -12,8 +12,9 @@ from ..protocol.errors import RaydbgError
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
 @click.option("--post-mortem", is_flag=True, help="Also pause where an exception leaves a task or program.")
+@click.option("--job-stdin", is_flag=True, help="Give piped input to the job; otherwise it is read as commands.")
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
-def run(post_mortem: bool, command: tuple[str, ...]) -> int:
+def run(post_mortem: bool, job_stdin: bool, command: tuple[str, ...]) -> int:
     """Run a job; its breakpoints open a prompt in this terminal.
 
     Exits with the job's status.
@@ -29,9 +30,10 @@ def run(post_mortem: bool, command: tuple[str, ...]) -> int:
     from ..broker.server import BrokerThread, Options, log_to
     from ..client.api import Client
     from ..client.run import loop
-    from ..client.run.job import Job
+    from ..client.run.job import Inherited, Job
     from ..worker_hook import HOOK, UNDER_RUN
 
+    inherited = Inherited(job_stdin=job_stdin)
     log_to(logging.NullHandler())
     embedded = BrokerThread(Options(uplink=os.environ.get("RAYDBG_UPLINK", "").strip(), kind="run"))
     try:
@@ -41,7 +43,7 @@ def run(post_mortem: bool, command: tuple[str, ...]) -> int:
         if post_mortem:
             environment["RAYDBG_POST_MORTEM"] = "1"
         with Client(record.dialled.reveal()) as client:
-            status = loop.debug(client, Job(list(command), environment))
+            status = loop.debug(client, Job(list(command), environment, inherited))
     finally:
         embedded.stop()
     if -status in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # A shell's loop ends only if we die of it too.
