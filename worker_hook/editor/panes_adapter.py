@@ -16,26 +16,14 @@ _of_this_stop = threading.local()
 
 def patch() -> None:
     from _pydev_bundle import _pydev_completer, _pydev_imports_tipper
-    from _pydevd_bundle import pydevd_resolver, pydevd_safe_repr, pydevd_suspended_frames, pydevd_utils
-
-    variable = pydevd_suspended_frames._AbstractVariable
-    describe = getattr(variable.get_var_data, "original", variable.get_var_data)  # A forked child patches again.
-
-    def describe_in_time(self: Any, *arguments: Any, **options: Any) -> Any:
-        try:
-            work = partial(describe, self, *arguments, **options)
-            return work() if reprs.is_prompt(self.value) else _in_time(type(self.value), work)
-        except time_limit.TooSlow as error:
-            kind, reference = type(self.value).__name__, self.get_variable_reference()
-            return {"name": self.name, "value": f"<{kind}: {error}>", "type": kind, "variablesReference": reference}
+    from _pydevd_bundle import pydevd_resolver, pydevd_safe_repr, pydevd_utils
 
     def list_names(value: Any, names: Any = None, get: Any = _attribute, filter: Any = None) -> Any:
         return _pydev_imports_tipper.generate_imports_tip_for_module(value, names, get, filter)
 
-    vars(describe_in_time)["original"] = describe
-    variable.get_var_data = describe_in_time
     # A module's globals come before the builtins of the same names.
     vars(pydevd_resolver)["getattr"] = _attribute
+    vars(pydevd_safe_repr)["repr"] = _repr
     vars(_pydev_completer).update(eval=looking.follow, dir2=list_names)
     for module in (pydevd_resolver, pydevd_safe_repr, pydevd_utils, _pydev_imports_tipper):
         vars(module)["hasattr"] = vars(module)["hasattr_checked"] = looking.is_defined
@@ -59,6 +47,13 @@ def _in_time(key: object, work: Callable[[], Any]) -> Any:
     except time_limit.TooSlow:
         slow.append(key)
         raise
+
+
+def _repr(value: Any) -> str:
+    try:
+        return repr(value) if reprs.is_prompt(value) else str(_in_time(type(value), partial(repr, value)))
+    except time_limit.TooSlow as error:
+        return f"<{type(value).__name__}: {error}>"
 
 
 def _attribute(value: Any, name: str, default: Any = _ABSENT) -> Any:

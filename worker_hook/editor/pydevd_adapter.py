@@ -19,7 +19,7 @@ from typing import Any
 
 from ...protocol.dap import Json
 from ...protocol.errors import RaydbgError
-from ..inspection import evaluate
+from ..inspection import evaluate, frames
 from ..support.fork import PerProcess
 from . import panes_adapter
 
@@ -101,9 +101,12 @@ def _watch_evaluation() -> None:
     evaluate_expression = getattr(pydevd_vars.evaluate_expression, "raydbg_original", pydevd_vars.evaluate_expression)
 
     def is_kept(error: object) -> bool:
-        kept = hasattr(_replies, "messages") and isinstance(error, BaseException) and evaluate.must_propagate(error)
-        if kept:
+        if not (hasattr(_replies, "messages") and isinstance(error, BaseException)):
+            return False
+        if kept := evaluate.must_propagate(error):
             _replies.for_the_job = error
+        else:
+            _replies.errors.append(error)
         return kept
 
     def watched(*arguments: Any, **options: Any) -> Any:
@@ -119,10 +122,18 @@ def _watch_evaluation() -> None:
     pydevd_vars.evaluate_expression = watched
 
 
+def _clear_our_frames(error: BaseException) -> None:
+    """pydevd keeps an error in a variable of a frame that the error refers to, beside a copy of the job's variables."""
+    for innermost, _ in frames.traceback_entries(error.__traceback__):
+        for frame in list(filter(frames.is_ours, frames.outward(innermost))):
+            with contextlib.suppress(RuntimeError):  # It is still running.
+                frame.clear()
+
+
 class Shown:
     """A stopped thread's frames, made known to pydevd until `close`. Make it on that thread."""
 
-    def __init__(self, frames: list[FrameType]) -> None:
+    def __init__(self, stack: list[FrameType]) -> None:
         from _pydevd_bundle._debug_adapter.pydevd_base_schema import BaseSchema
         from _pydevd_bundle.pydevd_constants import get_current_thread_id
         from _pydevd_bundle.pydevd_frame_utils import FramesList
@@ -130,24 +141,27 @@ class Shown:
         panes_adapter.begin_stop()
         self._debugger = _pydevd.value.debugger
         listed = FramesList()
-        for frame in frames:
+        for frame in stack:
             listed.append(frame)
         self._thread = get_current_thread_id(threading.current_thread())
         self._tracking = contextlib.ExitStack()
         tracker = self._tracking.enter_context(self._debugger.suspended_frames_manager.track_frames(self._debugger))
         tracker.track(self._thread, listed)
-        self.frame_ids: list[int] = [BaseSchema._translate_id_to_dap(id(frame)) for frame in frames]
+        self.frame_ids: list[int] = [BaseSchema._translate_id_to_dap(id(frame)) for frame in stack]
 
     def answer(self, request: Json) -> list[Json]:
         from _pydevd_bundle._debug_adapter.pydevd_base_schema import from_json
         from _pydevd_bundle.pydevd_process_net_command_json import PyDevJsonCommandProcessor
 
         messages = _replies.messages = []
+        _replies.errors = []
         try:
             PyDevJsonCommandProcessor(from_json).process_net_command_json(self._debugger, json.dumps(request))
             self._debugger.process_internal_commands((self._thread,))
         finally:
             del _replies.messages
+            for each in vars(_replies).pop("errors"):
+                _clear_our_frames(each)
         if (error := vars(_replies).pop("for_the_job", None)) is not None:
             raise error
         return messages

@@ -56,18 +56,18 @@ def item(container: Any, key: Any) -> Any:
 
 def follow(path: str, scope: Mapping[str, Any]) -> Any:
     """The value of a name with attributes and constant subscripts. Raises ValueError if `path` is anything else."""
+    return _value_of(ast.parse(path.strip(), mode="eval").body, scope)
 
-    def value_of(node: ast.expr) -> Any:
-        if isinstance(node, ast.Name):
-            return scope[node.id]
-        if isinstance(node, ast.Attribute):
-            return attribute(value_of(node.value), node.attr)
-        if isinstance(node, ast.Subscript):
-            key = value_of(node.slice) if isinstance(node.slice, ast.Name) else ast.literal_eval(node.slice)
-            return item(value_of(node.value), key)
-        raise ValueError(path)
 
-    return value_of(ast.parse(path.strip(), mode="eval").body)
+def _value_of(node: ast.expr, scope: Mapping[str, Any]) -> Any:
+    if isinstance(node, ast.Name):
+        return scope[node.id]
+    if isinstance(node, ast.Attribute):
+        return attribute(_value_of(node.value, scope), node.attr)
+    if isinstance(node, ast.Subscript):
+        key = scope[node.slice.id] if isinstance(node.slice, ast.Name) else ast.literal_eval(node.slice)
+        return item(_value_of(node.value, scope), key)
+    raise ValueError("it is no plain path")
 
 
 def _changes_its_owner(descriptor: Any) -> bool:

@@ -8,7 +8,7 @@ import time
 from typing import Any, Callable, TypeVar
 
 from ..support import threads
-from .interrupts import Interrupter
+from .interrupts import Interrupted, Interrupter
 
 T = TypeVar("T")
 SECONDS = 5.0
@@ -20,7 +20,7 @@ class TooSlow(Exception):
         super().__init__(f"it was cut short after {SECONDS:g}s")
 
 
-class _Cut(BaseException):
+class _Cut(Interrupted):
     """Raised inside the slow code, where no `except Exception` stops it."""
 
 

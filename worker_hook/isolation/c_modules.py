@@ -13,6 +13,8 @@ _FUNCTION: "Any" = type(len)
 # The job is left our instance of these. They are built in, so that no file of the job's could take their place. We
 # must know its `deque` when we see one; and in Python 3.9, only the last `atexit` that was made runs its handlers.
 _ONE_INSTANCE = {"_collections", "atexit"}.intersection(sys.builtin_module_names)
+# Green-thread libraries replace and delete names in these for good. A second instance leaves the first as it is.
+_CAN_BE_MADE_ANEW = ("select", "time", *["_thread"] * (sys.version_info >= (3, 10)))
 
 
 def copy(spec: "ModuleSpec") -> "Any":
@@ -47,19 +49,23 @@ def create(spec: "Any") -> "Any":
 
 
 def restore(module: "Any") -> None:
-    """Put back what the job had replaced before the copy was made. Whoever patches a function keeps the original."""
-    names, original = vars(module), sys.modules.get(module.__spec__.name)
+    """Put back what the job had replaced before the copy was made."""
+    names, spec = vars(module), module.__spec__
+    original = sys.modules.get(spec.name)
     replaced = [name for name, value in names.items() if not name.startswith("__") and _is_foreign(value, original)]
-    if replaced:
+    if replaced and spec.name in _CAN_BE_MADE_ANEW:
+        names.update(vars(create(spec)))
+    elif replaced:  # Whoever mocks a function keeps the original, in order to put it back.
         import gc
 
         classes: list[Any] = [each for each in type.__subclasses__(object) if each.__module__ == module.__name__]
         functions = [each for each in gc.get_referrers(original) if type(each) is _FUNCTION]
-        genuine = {each.__name__: each for each in classes + functions}
-        names.update({name: genuine[name] for name in genuine if name in replaced or name not in names})
+        names.update({each.__name__: each for each in classes + functions if each.__name__ in replaced})
 
 
 def _is_foreign(value: "Any", module: object) -> bool:
     if type(value) is _FUNCTION:
         return value.__self__ is not module
-    return callable(value) and not issubclass(type(value), type)
+    if issubclass(type(value), type):  # A class that is written in C has no methods that are written in Python.
+        return any(type(each) is type(copy) for each in vars(value).values())
+    return callable(value)

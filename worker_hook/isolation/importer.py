@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 # The hook's dependencies are found on the job's path, but are loaded as copies too.
 _DEPENDENCIES = ("websockets", "debugpy")
 # What is only of use as the job's own instance. Ray pickles the broker's actor by reference, and a copy of
-# `encodings` or `site` would set the interpreter up a second time.
-_THE_JOBS = ("__main__", "encodings", "numpy", "pandas", "ray", "raydbg.broker", "site", "torch")
+# `encodings` would register itself with the interpreter.
+_THE_JOBS = ("__main__", "encodings", "numpy", "pandas", "ray", "raydbg.broker", "torch")
 # These look at the job's modules, path and streams. Other copies get a `sys` that shows our table and path.
 _NEED_THE_JOBS_SYS = ("inspect", "linecache", "pdb", "pydevd_plugins.extensions.types.pydevd_helpers")
 # The C half of each of these imports the Python half at every use.
@@ -46,6 +46,8 @@ class Importer:
         self._jobs_sys = _JobsSys("sys")
         self._jobs_sys.__dict__.update(functions)
         own: Names = {"meta_path": [], "path_hooks": [], "path_importer_cache": {}, "warnoptions": []}
+        flags = {name: getattr(sys.flags, name) for name in dir(sys.flags) if not name.startswith("_")}
+        own["flags"] = type(sys.implementation)(**{**flags, "no_site": 1})  # Or a copy of `site` would run .pth files.
         own["path"] = [at_start["os"]["__file__"].rpartition("/")[0]]
         own["path"] += [each for each in self._path_at_start if each.endswith("lib-dynload")]
         self._sys = new_module("sys", {**functions, **own, "modules": self.modules, "__getattr__": _JobsSys.read})

@@ -1,0 +1,1 @@
+"""A job behaves as it would without raydbg, whatever its habits."""

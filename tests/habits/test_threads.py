@@ -1,0 +1,135 @@
+"""raydbg's threads are invisible to `threading`, and go, with the link, when nothing needs them."""
+
+import importlib.util
+
+import psutil
+import pytest
+
+from tests.support.world import eventually, need
+
+
+def test_threading_knows_only_the_jobs_threads(visit):
+    job = visit(
+        """
+        import _thread, threading, time
+        started = []
+        threading.settrace(lambda *_: started.append(_thread.get_ident()))
+        def foreign():
+            breakpoint()
+            done.release()
+        done = _thread.allocate_lock()
+        done.acquire()
+        _thread.start_new_thread(foreign, ())
+        done.acquire()
+        print([thread.name for thread in threading.enumerate()], started)
+        """,
+        "threading.active_count()",
+        "p done",
+    )
+    assert (job.printed, job.answers[0]) == ("['MainThread'] []\n", "1\n")
+
+
+def test_the_thread_that_pauses_first_can_still_be_joined(visit):
+    job = visit("""
+        import threading
+        thread = threading.Thread(target=lambda: breakpoint())
+        thread.start()
+        thread.join()
+        print("joined")
+    """)
+    assert job.printed == "joined\n"
+
+
+def test_a_tiny_stack_size_is_the_jobs_alone(visit):
+    job = visit("import threading\nthreading.stack_size(65536)\nbreakpoint()\nprint(threading.stack_size())")
+    assert job.printed == "65536\n"
+
+
+def test_the_thread_and_the_link_go_after_a_pause_and_come_back_for_the_next(world, broker):
+    job = world.job("""
+        import os, time
+        for turn in "ab":
+            breakpoint()
+            while not os.path.exists(turn):
+                time.sleep(0.01)
+    """)
+    process = psutil.Process(job.pid)
+    for turn in "ab":
+        world.ls(wait=1)
+        assert process.num_threads() == 2
+        world.attach("all", "p turn", "c")
+        eventually(lambda: (process.num_threads(), process.num_fds()) == (1, 3))
+        (world.folder / turn).touch()
+    job.finish()
+
+
+def test_another_jobs_mute_does_not_keep_the_link(world, broker):
+    world.job("breakpoint()", "other.py")
+    world.ls(wait=1)
+    world.cli("continue", "all", "--mute", "--job")
+    job = world.job("import signal\nbreakpoint()\nsignal.pause()")
+    world.ls(wait=1)
+    world.cli("continue", "all")
+    eventually(lambda: psutil.Process(job.pid).num_threads() == 1)
+
+
+@pytest.mark.ray
+def test_a_reused_ray_worker_is_clean_again(on_ray):
+    job = on_ray.job("""
+        import os, time, psutil, ray, threading
+        @ray.remote
+        class Worker:
+            def state(self):
+                ours = [each for each in psutil.Process().net_connections("all") if each.fd > 900]
+                return len(ours), sorted(thread.name for thread in threading.enumerate())
+            def stop(self):
+                breakpoint()
+                return self.state()
+        worker = Worker.remote()
+        before = ray.get(worker.state.remote())
+        assert ray.get(worker.stop.remote())[0] == 3
+        while ray.get(worker.state.remote()) != before:
+            time.sleep(0.1)
+        print("clean")
+    """)
+    on_ray.ls(wait=1)
+    on_ray.cli("continue", "all")
+    assert "clean" in job.finish()
+
+
+def test_a_fork_gives_no_warning_of_our_thread_but_still_does_of_the_jobs(visit):
+    job = visit("""
+        import os, sys, threading, warnings
+        def warns():
+            with warnings.catch_warnings(record=True) as seen:
+                warnings.simplefilter("always")
+                filters = list(warnings.filters)
+                os.fork() or os._exit(0)
+                assert warnings.filters == filters
+            return len(seen)
+        breakpoint()
+        alone = warns()
+        threading.Thread(target=threading.Event().wait, daemon=True).start()
+        print(alone, warns() == (sys.version_info >= (3, 12)))
+    """)
+    assert job.printed == "0 True\n"
+
+
+@pytest.mark.parametrize("code", ["pass", "breakpoint()"])
+def test_subinterpreters_start_pause_and_end(world, mode, code):
+    modules = [name for name in ("_interpreters", "_xxsubinterpreters") if importlib.util.find_spec(name)]
+    need(modules, "a Python with subinterpreters")
+    job = world.job(
+        f"""
+        import {modules[0]} as interpreters
+        child = interpreters.create()
+        assert not interpreters.run_string(child, "value = 1; {code}; print('value', value, flush=True)")
+        interpreters.destroy(child)
+        print("ok")
+        """,
+        **mode,
+    )
+    if code != "pass":
+        world.ls(wait=1)
+        world.attach("all", "value = 2", "c")
+    assert job.finish().endswith(f"value {1 if code == 'pass' else 2}\nok\n")
