@@ -122,9 +122,9 @@ def _watch_evaluation() -> None:
     pydevd_vars.evaluate_expression = watched
 
 
-def _clear_our_frames(error: BaseException) -> None:
+def _clear_our_frames(errors: list[BaseException]) -> None:
     """pydevd keeps an error in a variable of a frame that the error refers to, beside a copy of the job's variables."""
-    for innermost, _ in frames.traceback_entries(error.__traceback__):
+    for innermost, _ in [entry for each in errors for entry in frames.traceback_entries(each.__traceback__)]:
         for frame in list(filter(frames.is_ours, frames.outward(innermost))):
             with contextlib.suppress(RuntimeError):  # It is still running.
                 frame.clear()
@@ -160,8 +160,7 @@ class Shown:
             self._debugger.process_internal_commands((self._thread,))
         finally:
             del _replies.messages
-            for each in vars(_replies).pop("errors"):
-                _clear_our_frames(each)
+            _clear_our_frames(vars(_replies).pop("errors"))
         if (error := vars(_replies).pop("for_the_job", None)) is not None:
             raise error
         return messages
