@@ -1,5 +1,6 @@
 """What the hook costs a job that is not paused. This part needs no Ray, so it runs on any Python."""
 
+import subprocess
 import sys
 import sysconfig
 
@@ -45,7 +46,10 @@ def run():
         ours, theirs = [], []
         for _ in range(ROUNDS):
             job = world.job(UNHIT)
-            world.cli("attach", "-c", "b workload.never_called", "-c", "c")
+            # The client stays attached for as long as its stdin is open, and so the breakpoint stays.
+            client = world.start("raydbg", "attach", stdin=subprocess.PIPE)
+            client.stdin.write(b"b workload.never_called\nc\n")
+            client.stdin.flush()
             ours.append(number_after("slowdown", job.finish()))
             theirs.append(
                 number_after(

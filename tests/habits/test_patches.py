@@ -1,5 +1,6 @@
 """raydbg never calls what a job has replaced, and its time-outs hold whatever the job does to the clocks."""
 
+import importlib.util
 import sys
 
 import pytest
@@ -138,7 +139,7 @@ def test_green_threads_that_were_there_before_raydbg(world, broker, library):
 @pytest.mark.torch
 @pytest.mark.parametrize("call", ["breakpoint()", "pdb.set_trace()"])
 def test_the_prompt_inside_a_compiled_function(visit, call):
-    need(__import__("importlib.util").util.find_spec("torch"), "PyTorch")
+    need(importlib.util.find_spec("torch"), "PyTorch")
     job = visit(
         f"""
         import pdb, torch

@@ -3,9 +3,11 @@
 import json
 import re
 import signal
+import subprocess
 import sys
 
 import psutil
+import pytest
 
 from tests.support.world import eventually
 
@@ -131,3 +133,118 @@ def test_sigterm_reaches_the_job(world):
 
 def test_a_missing_command_is_named(world):
     assert "cannot run no-such-program" in world.error("run", "no-such-program", status=127)
+
+
+def shell(world):
+    terminal = world.terminal("bash", "--norc", "--noprofile", env={"PS1": "$ "})
+    terminal.prompts("$")
+    return terminal
+
+
+@pytest.mark.parametrize("redirect", ["", "| cat"], ids=["on a terminal", "into a pipe"])
+def test_inherited_descriptors_reach_the_job(world, redirect):
+    world.write("import os, sys\nprint('got', open(sys.argv[1]).read().strip(), sorted(os.listdir('/dev/fd')))")
+    terminal = shell(world)
+    for command in ("python", "raydbg run python"):
+        terminal.enter(f"{command} job.py <(echo 42) 7</dev/null {redirect}", prompt="$")
+    bare, ours = re.findall(r"^got 42 .*", terminal.shows("got 42", 2), re.MULTILINE)
+    assert ours == bare
+
+
+def test_background_children_outlive_the_job_and_can_still_print(world):
+    world.write(
+        """
+        import os, time
+        if os.fork() == 0:
+            while not os.path.exists("go"):
+                print(end=".", flush=True)
+                time.sleep(0.05)
+            print("child", "lives")
+        """
+    )
+    terminal = shell(world)
+    terminal.enter("raydbg run python job.py; echo status $?", prompt="$")
+    terminal.shows("status 0")
+    (world.folder / "go").touch()
+    terminal.shows("child lives")
+
+
+def test_ctrl_z_bg_and_fg(world):
+    world.write(
+        """
+        import os, signal, time
+        signal.signal(signal.SIGCONT, lambda *_: print("woken"))
+        print("pid", os.getpid())
+        while not os.path.exists("go"):
+            time.sleep(0.01)
+        value = 1
+        breakpoint()
+        print("hello", input("name? "), value)
+        """
+    )
+    terminal = shell(world)
+    terminal.enter("raydbg run python job.py", prompt="$")
+    job = psutil.Process(int(eventually(lambda: re.search(r"pid (\d+)\n", terminal.text))[1]))
+    terminal.type("\x1a")
+    terminal.shows("Stopped")
+    assert job.status() == "stopped"
+    terminal.enter("bg", prompt="$")
+    terminal.shows("woken")
+    (world.folder / "go").touch()
+    terminal.shows("`fg` opens the prompt")
+    terminal.type("jobs\r")
+    terminal.shows("Running")
+    terminal.type("fg\r")
+    for line in ("value = 2", "c"):
+        terminal.enter(line)
+    terminal.enter("Ada", prompt="name?")
+    terminal.shows("hello Ada 2")
+
+
+@pytest.mark.parametrize("redirect", ["", "> log"], ids=["on a terminal", "into a file"])
+def test_started_in_the_background_it_is_not_stopped_by_a_pause(world, redirect):
+    world.write("breakpoint()\nopen('done', 'w')")
+    terminal = shell(world)
+    terminal.enter(f"RAYDBG_TIMEOUT=2 raydbg run python job.py {redirect} &", prompt="$")
+    eventually((world.folder / "done").exists, lambda: terminal.text)
+
+
+def test_the_prompt_starts_on_a_line_of_its_own(world):
+    terminal = run(world, "print(end='half a line', flush=True)\nbreakpoint()")
+    assert re.search(r"^Attached to", terminal.shows("Attached to"), re.MULTILINE)
+
+
+SILENT_STDIN = {"closed": "exec raydbg run python job.py <&-", "silent": "exec raydbg run python job.py"}
+
+
+@pytest.mark.parametrize("stdin", SILENT_STDIN)
+def test_with_no_commands_coming_the_pause_times_out(world, stdin):
+    world.write("import sys\nbreakpoint()\nprint('stdin', sys.stdin is not None)")
+    job = world.start("sh", "-c", SILENT_STDIN[stdin], env={"RAYDBG_TIMEOUT": "1"}, stdin=subprocess.PIPE)
+    assert job.finish().endswith(f"from now on\nstdin {stdin == 'silent'}\n")
+
+
+@pytest.mark.parametrize("stdin", SILENT_STDIN)
+def test_with_no_commands_coming_sigterm_ends_the_job(world, stdin):
+    world.write("breakpoint()")
+    job = world.start("sh", "-c", SILENT_STDIN[stdin], stdin=subprocess.PIPE)
+    job.says("-> breakpoint()")
+    job.terminate()
+    job.finish(-signal.SIGTERM)
+
+
+def test_piped_input_is_commands_and_it_says_so_or_is_the_jobs(world):
+    file = world.write("import sys\nbreakpoint()\nprint('read', repr(sys.stdin.read()))")
+    done = world.run("raydbg", "run", sys.executable, file, input="c\n")
+    assert ("--job-stdin" in done.stderr, done.stdout.endswith("read ''\n")) == (True, True)
+    done = world.run("raydbg", "run", "--job-stdin", sys.executable, file, input="c\n", env={"RAYDBG_TIMEOUT": "1"})
+    assert done.stdout.endswith("read 'c\\n'\n")
+
+
+def test_with_job_stdin_the_prompt_is_at_the_terminal(world):
+    world.write("import sys\ntimes = 1\nbreakpoint()\nprint('read', sys.stdin.read().strip() * times)")
+    terminal = shell(world)
+    terminal.enter("echo data | raydbg run --job-stdin python job.py", prompt="$")
+    for line in ("times = 2", "c"):
+        terminal.enter(line)
+    terminal.shows("read datadata")

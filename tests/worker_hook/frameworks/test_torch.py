@@ -88,6 +88,26 @@ def test_stacks_shows_the_rank_that_skipped_a_barrier(world, broker):
     assert job.finish().count("is through") == 3
 
 
+def test_pause_all_then_continue_all_leaves_a_healthy_job_running(world, broker):
+    file = world.write("""
+        import os, time, torch, torch.distributed as dist
+        dist.init_process_group("gloo")
+        print("up")
+        while dist.get_rank() == 0 and not os.path.exists("go"):
+            time.sleep(0.01)
+        dist.all_reduce(torch.ones(1))
+        print("through")
+        dist.destroy_process_group()
+    """)
+    job = torchrun(world, 2, file, RAYDBG_WATCH="1")
+    eventually(lambda: job.output.count("up") == 2 and "all_reduce" in world.cli("stacks", "rank=1"))
+    assert "left alone, as the launcher (torchrun)" in world.cli("pause", "all", status=1)
+    assert {each["rank"]: each["state"] for each in world.ls()} == {0: "paused", 1: "pausing"}
+    world.cli("continue", "all")
+    (world.folder / "go").touch()
+    assert job.finish().count("through") == 2
+
+
 def test_a_dataloader_worker(world, broker):
     job = world.job("""
         import torch.utils.data
