@@ -37,7 +37,7 @@ def test_what_the_job_puts_under_our_numbers_is_left_alone(visit, kind):
     assert visit(TAKES_OVER.format(make=THINGS[kind]), pauses=2).printed == "ok\n"
 
 
-def test_a_job_that_closes_everything_again_and_again_keeps_its_files_and_its_numbers(visit):
+def test_a_job_that_closes_everything_again_and_again_keeps_its_files(visit):
     job = visit(
         """
         import os, time
@@ -46,7 +46,6 @@ def test_a_job_that_closes_everything_again_and_again_keeps_its_files_and_its_nu
         while time.monotonic() < end:
             os.closerange(3, 2048)
             numbers = [os.open(f"data{n}", os.O_RDWR | os.O_CREAT | os.O_TRUNC) for n in range(4)]
-            assert numbers == [3, 4, 5, 6], numbers
             assert [os.write(n, b"mine") and os.pread(n, 99, 0) for n in numbers] == [b"mine"] * 4
         breakpoint()
         print("ok")

@@ -27,13 +27,14 @@ JOB = f"""
         return value
     print("value", main(1))
     for name in {NAMES!r}.split():
-        if name not in sys.builtin_module_names:
-            assert __import__(name).LABEL == "mine", name
+        print(name, getattr(__import__(name), "LABEL", "was there before the project's folder"))
 """
 
 
 def without_raydbg(world):
-    return world.start(sys.executable, "project/job.py", env={"PYTHONBREAKPOINT": "0"}).finish()
+    printed = world.start(sys.executable, "project/job.py", env={"PYTHONBREAKPOINT": "0"}).finish()
+    assert "secrets mine" in printed
+    return printed
 
 
 def test_a_project_may_use_any_name_of_the_standard_library(world, shadowed, visit):
@@ -107,3 +108,10 @@ def test_the_prompt_knows_the_jobs_classes_from_the_standard_library(world, visi
     job = visit(source, "pp values", "info values")
     assert job.answers[0] == job.printed
     assert all(text in job.answers[1] for text in ("sizes: list of 9", "UserDict of 9"))
+
+
+def test_a_projects_namesake_of_a_module_that_we_patch_is_left_as_it_is(world, visit):
+    for name in ("pdb", "ipdb"):
+        world.write("ATOMS = 3", f"{name}.py")
+    job = visit("import pdb, ipdb\nbreakpoint()\nprint([name for name in dir(pdb) + dir(ipdb) if name[0] != '_'])")
+    assert job.printed == "['ATOMS', 'ATOMS']\n"

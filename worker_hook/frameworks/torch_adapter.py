@@ -52,8 +52,7 @@ def patch(distributed: ModuleType, pause_at: Callable[[FrameType], None]) -> Non
 
 
 def _wait_at_least(c10d: Any, seconds: float | None) -> None:
-    from datetime import timedelta
-
+    timedelta = c10d.timedelta
     if seconds is not None and seconds > min(_patience, default=0):
         with guard.Contained("cannot extend torch.distributed's time-out"):
             for group in list(c10d._world.pg_map):
@@ -62,8 +61,7 @@ def _wait_at_least(c10d: Any, seconds: float | None) -> None:
 
 
 def _extend(c10d: Any, group: Any, timeout: Any) -> None:
-    from datetime import timedelta
-
+    timedelta = c10d.timedelta
     if timeout is None or not isinstance(group, c10d.ProcessGroup):
         return
     _patience.append(timeout.total_seconds())

@@ -47,7 +47,7 @@ def _after_connect() -> None:
 
 def _is_paused() -> bool:
     agent = current.existing_agent()
-    return agent is not None and any(pause.stop for pause in agent.pauses())
+    return agent is not None and agent.has_stopped_thread()
 
 
 def _on_task_start() -> None:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 _FORWARDED = ("asyncio", "importlib.metadata", "pickle")
 # Loading one of these changes the process, or ties it to our copies for good. What imports them can do without.
 _REFUSED = ("_asyncio", "_curses", "_decimal", "_elementtree", "_pickle", "_zoneinfo", "readline")
+_CALLS_THE_JOBS_TIME = ("_datetime",) * (sys.version_info < (3, 10))
 
 
 def install(importer: "Importer") -> None:
@@ -35,7 +36,7 @@ def install(importer: "Importer") -> None:
         return module
 
     importer.core._load_unlocked = load
-    modules.update(dict.fromkeys(_REFUSED))
+    modules.update(dict.fromkeys(_REFUSED + _CALLS_THE_JOBS_TIME))
     for name in ("_io", "_signal", "_thread", "_warnings", "posix", "time"):
         if name in modules:
             c_modules.restore(modules[name])

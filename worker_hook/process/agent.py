@@ -145,6 +145,9 @@ class Agent:
     def wants_link(self) -> bool:
         return bool(self._pauses or self.watched or skips.value.needs_link)
 
+    def has_stopped_thread(self) -> bool:
+        return any(pause.stop for pause in self.pauses())
+
     def on_link(self) -> None:
         for pause in self._pauses.values():
             pause.announce()

@@ -32,6 +32,7 @@ _SHORT_WAIT = 0.25
 
 class Owner(Protocol):
     def wants_link(self) -> bool: ...
+    def has_stopped_thread(self) -> bool: ...
     def on_link(self) -> None: ...
     def on_message(self, message: Message) -> None: ...
     def on_request(self, stream: Stream, request: m.Request) -> None: ...
@@ -123,11 +124,21 @@ class BrokerLink:
         with self._reactor:
             if not self._is_due():
                 return
+            if self._job_is_closing_descriptors():
+                self._next_try = time.monotonic() + _AFTER_A_CUT
+                return
             self._dialling = True
         if describe.may_call_ray():
             self._side_threads.start(partial(self._connect, ask_ray=True))
         else:
             self._connect(ask_ray=False)
+
+    def _job_is_closing_descriptors(self) -> bool:
+        """A search for a broker opens files, which we cannot guard as we do sockets. So it waits for that to end."""
+        if self._owner.has_stopped_thread():
+            return False
+        self._reactor.try_sockets()
+        return descriptors.seconds_since_a_loss() < _AFTER_A_CUT
 
     def _connect(self, *, ask_ray: bool) -> None:
         problem = "the link could not be set up"

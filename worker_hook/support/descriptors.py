@@ -10,9 +10,11 @@ import contextlib
 import errno
 import fcntl
 import itertools
+import math
 import os
 import socket
 import sys
+import time
 from collections.abc import Iterator
 from functools import cache
 from typing import Any, Callable
@@ -21,6 +23,12 @@ _USUAL_LIMIT = 1024
 _ROOM_AT_THE_TOP = 32
 _NO_SIGNAL = getattr(socket, "MSG_NOSIGNAL", 0)
 _MACOS_NO_SIGPIPE = 0x1022
+_last_loss = [-math.inf]
+
+
+def seconds_since_a_loss() -> float:
+    """Since we last found that the job had closed one of ours."""
+    return time.monotonic() - _last_loss[0]
 
 
 def _checked(method: Callable[..., Any], *flags: int) -> Any:
@@ -51,10 +59,12 @@ class OwnSocket(socket.socket):
     setblocking = _checked(socket.socket.setblocking)
 
     def is_ours(self) -> bool:
-        try:
-            return self._identify() == self._identity
-        except OSError:
-            return False
+        with contextlib.suppress(OSError):
+            if self._identify() == self._identity:
+                return True
+        if self.fileno() >= 0:
+            _last_loss[0] = time.monotonic()
+        return False
 
     def close(self) -> None:
         if not self.is_ours():

@@ -2,6 +2,7 @@
 
 import sys
 
+from .. import AT_START
 from .entry_points import entry_point
 from .guard import Contained
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
     Patch = Callable[[ModuleType], object]
 
+_STANDARD_LIBRARY = AT_START["os"]["__file__"].rpartition("/")[0]
 _waiting: "dict[str, list[Patch]]" = {}
 
 
@@ -29,8 +31,16 @@ def call(name: str, patch: "Patch") -> None:
 
 
 def _apply(module: "ModuleType", patch: "Patch") -> None:
+    if _is_a_namesake(module):
+        return
     with Contained(f"a feature is off, since this version of {module.__name__} is not one that raydbg knows"):
         patch(module)
+
+
+def _is_a_namesake(module: "ModuleType") -> bool:
+    """A project's own pdb.py, say, which is about proteins."""
+    file = str(getattr(module, "__file__", ""))
+    return "." not in module.__name__ and "-packages/" not in file and not file.startswith(_STANDARD_LIBRARY)
 
 
 class _Finder:
