@@ -25,4 +25,6 @@ AT_START: "dict[str, dict[str, Any]]" = {
     name: dict(vars(sys.modules[name])) for name in _LOADED_FIRST.split() if name in sys.modules
 }
 AT_START["sys"]["path"] = list(sys.path)
+# Python flushes what finalizers print at exit only by freeing these.
+AT_START["sys"].update(dict.fromkeys(("stdin", "stdout", "stderr", "__stdin__", "__stdout__", "__stderr__")))
 ENVIRONMENT_AT_START: "dict[bytes, bytes]" = dict(AT_START.get("posix", {}).get("environ", ()))

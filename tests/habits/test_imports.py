@@ -101,7 +101,8 @@ def test_the_prompt_knows_the_jobs_classes_from_the_standard_library(world, visi
             name: str
             sizes: list
         long = {str(n) * 9: n for n in range(9)}
-        values = [Config("x" * 70, [1] * 9), collections.Counter(long), collections.UserDict(long), collections.deque(long)]
+        values = [Config("x" * 70, [1] * 9), collections.Counter(long), collections.UserDict(long)]
+        values.append(collections.deque(long))
         breakpoint()
         pprint.pprint(values)
     """

@@ -80,7 +80,7 @@ def test_on_a_fake_file_system(visit):
     [
         "freezegun.freeze_time('2001-02-03')",
         "time_machine.travel(0, tick=False)",
-        "mock.patch.multiple(time, time=mock.Mock(return_value=0), monotonic=mock.Mock(side_effect=itertools.count(0, 9999)))",
+        "mock.patch.multiple(time, time=lambda: 0, monotonic=itertools.count(0, 9999).__next__)",
     ],
     ids=["freezegun", "time-machine", "racing"],
 )
@@ -145,7 +145,7 @@ def test_the_prompt_inside_a_compiled_function(visit, call):
         import pdb, torch
         from torch._dynamo import convert_frame
         compiled, convert = [], convert_frame._compile
-        convert_frame._compile = lambda code, *rest, **more: compiled.append(code.co_filename) or convert(code, *rest, **more)
+        convert_frame._compile = lambda code, *a, **k: compiled.append(code.co_filename) or convert(code, *a, **k)
         @torch.compile(backend="eager")
         def step(x):
             y = x * 2

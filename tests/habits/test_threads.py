@@ -5,6 +5,7 @@ import importlib.util
 import psutil
 import pytest
 
+from tests.support.editor import Gateway
 from tests.support.world import eventually, need
 
 
@@ -133,3 +134,51 @@ def test_subinterpreters_start_pause_and_end(world, mode, code):
         world.ls(wait=1)
         world.attach("all", "value = 2", "c")
     assert job.finish().endswith(f"value {1 if code == 'pass' else 2}\nok\n")
+
+
+LEAVES_THINGS_BEHIND = """
+    import sys, threading
+    class Noisy:
+        def __del__(self):
+            print("finalized")
+    sys.stderr = open("never closed", "w")
+    breakpoint()
+    print("buffered", file=sys.stderr)
+    sys.stderr = sys.__stderr__
+    print(repr(open("never closed").read()))
+    cycle, local = Noisy(), threading.local()
+    cycle.cycle, local.value = cycle, Noisy()
+"""
+
+
+@pytest.mark.parametrize("front", ["prompt", "editor"])
+def test_what_the_job_leaves_behind_is_flushed_and_finalized_as_without_raydbg(world, mode, front):
+    job = world.job(LEAVES_THINGS_BEHIND, PYTHONUNBUFFERED="", **mode)
+    world.ls(wait=1)
+    if front == "prompt":
+        world.attach("all", "print(1)", "c")
+    else:
+        editor = Gateway(world).editor().attach()
+        editor.stop()
+        editor.value("print(1)", "repl")
+        editor.ask("disconnect")
+    assert job.finish().partition("\n")[2] == "'buffered\\n'\nfinalized\nfinalized\n"
+
+
+def test_a_child_that_a_side_thread_forked_ends_with_that_thread(world, mode):
+    job = world.job(
+        """
+        import os, threading
+        def fork():
+            if os.fork():
+                print("the child ended with", os.wait()[1])
+            else:
+                breakpoint()
+        threading.Thread(target=fork).start()
+        threading.Event().wait()
+        """,
+        **mode,
+    )
+    world.ls(wait=1)
+    world.cli("continue", "all", "--mute")
+    job.says("the child ended with 0")

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import sys
 import threading
+import weakref
+from collections import deque
 from collections.abc import Iterable
 from typing import Any, Callable, NamedTuple
 
@@ -26,8 +28,9 @@ class _Routes:
 
 
 _routes = PerProcess(_Routes, lambda *_: _restore())
-# By the id of the stream. print() holds no reference of its own to sys.stdout, so a stand-in must never be freed.
-_stand_ins: dict[int, _StandIn] = {}
+_stand_ins: weakref.WeakValueDictionary[int, _StandIn] = weakref.WeakValueDictionary()  # By the id of the stream.
+# print() holds no reference of its own to sys.stdout, so another thread may still use a stand-in that has left.
+_retired: deque[_StandIn] = deque(maxlen=10_000)
 _NAMES = ("stdout", "stderr", "stdin")
 
 
@@ -40,6 +43,15 @@ class _StandIn:
 
     def __init__(self, original: Any) -> None:
         vars(self).update(_original=original, _first_write=getattr(original, "write", None), _writing=set())
+
+    def __del__(self) -> None:
+        """Let go of the stream: one that the job never closes is flushed only when it is freed."""
+        try:
+            _retired.append(self)
+            del _stand_ins[id(self._original)]
+            vars(self).update(_original=weakref.proxy(self._original), _first_write=len)
+        except Exception:  # It allows no weak reference, or Python is shutting down.
+            pass
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -116,18 +128,19 @@ class _StandIn:
 def start(ident: int, route: Route) -> Route | None:
     """Returns the route that this one replaces."""
     streams = {name: getattr(sys, name) for name in _NAMES[: 3 if route.read_line else 2]}
+    stand_ins = {}
     for name, stream in streams.items():  # Before the lock, since looking at a stream can run the job's code.
-        if type(stream) is _StandIn:
-            streams[name] = stream._original
-        elif stream is not None and id(stream) not in _stand_ins:
-            _stand_ins.setdefault(id(stream), _StandIn(stream))
+        if stream is not None and type(stream) is not _StandIn:
+            if (stand_in := _stand_ins.get(id(stream))) is None:
+                stand_in = _stand_ins[id(stream)] = _StandIn(stream)
+            stand_ins[name] = stand_in
     routes = _routes.value
     with routes.lock:
         outer = routes.by_thread.get(ident)
         routes.by_thread[ident] = route
-        for name, stream in streams.items():
-            if stream is not None and getattr(sys, name) is stream:
-                setattr(sys, name, _stand_ins[id(stream)])
+        for name, stand_in in stand_ins.items():
+            if getattr(sys, name) is streams[name]:
+                setattr(sys, name, stand_in)
         return outer
 
 

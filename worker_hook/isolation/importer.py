@@ -46,6 +46,7 @@ class Importer:
         self._jobs_sys = _JobsSys("sys")
         self._jobs_sys.__dict__.update(functions)
         own: Names = {"meta_path": [], "path_hooks": [], "path_importer_cache": {}, "warnoptions": []}
+        own.update({name: _Stream(name) for name in ("stdin", "stdout", "stderr")})
         flags = {name: getattr(sys.flags, name) for name in dir(sys.flags) if not name.startswith("_")}
         own["flags"] = type(sys.implementation)(**{**flags, "no_site": 1})  # Or a copy of `site` would run .pth files.
         own["path"] = [at_start["os"]["__file__"].rpartition("/")[0]]
@@ -151,6 +152,16 @@ class Importer:
             if spec is not None and spec.loader is not None and (spec.parent or name != "websockets"):
                 return spec
         return None
+
+
+class _Stream:
+    """The job's stream of this name, at each use. A copy that kept the stream itself would keep it from being freed."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __getattr__(self, attribute: str) -> "Any":
+        return getattr(getattr(sys, self._name), attribute)
 
 
 class _JobsSys(type(sys)):  # type: ignore[misc]

@@ -17,7 +17,7 @@ from ..frameworks import describe
 from ..pausing import notices
 from ..pausing.pause import Pause
 from ..pausing.skips import skips
-from ..support import descriptors, guard, headroom
+from ..support import descriptors, guard, headroom, threads
 from ..support.threads import JobThread
 from .link import BrokerLink
 from .side_threads import SideThreads
@@ -25,6 +25,7 @@ from .side_threads import SideThreads
 # By the type of the request. They are called under the lock.
 Handlers = Mapping[type[m.Request], Callable[["Agent", Stream, Any], None]]
 _TICK_SECONDS = 1.0
+_EXIT_SECONDS = 0.25
 
 
 class Agent:
@@ -38,7 +39,7 @@ class Agent:
         self._handlers = handlers
         self._pauses: dict[int, Pause] = {}  # By thread.
         self._reported_skips: list[m.Skip] = []
-        self._ticking = self._describing = self._was_unneeded = False
+        self._ticking = self._describing = self._was_unneeded = self._is_ending = False
 
     # For the job's threads, without the lock.
 
@@ -77,11 +78,12 @@ class Agent:
                     pause.on_task_end()
 
     def on_exit(self) -> None:
+        """Python finalizes less of what the job leaves behind if a thread is still there, so wait for ours."""
         with self.reactor:
-            self.watched = None
-            for pause in self.pauses():
-                pause.end("its process has ended")
-            self._report_skips()
+            self._wind_up()
+        deadline = time.monotonic() + _EXIT_SECONDS
+        while threads.count() and time.monotonic() < deadline:
+            time.sleep(0.001)
 
     def abandon(self) -> Address | None:
         """In the child of a fork: close the parent's sockets, stop its tracing, and return its broker."""
@@ -143,7 +145,7 @@ class Agent:
     # For the link, under the lock.
 
     def wants_link(self) -> bool:
-        return bool(self._pauses or self.watched or skips.value.needs_link)
+        return bool(self._pauses or self.watched or (skips.value.needs_link and not self._is_ending))
 
     def has_stopped_thread(self) -> bool:
         return any(pause.stop for pause in self.pauses())
@@ -182,6 +184,13 @@ class Agent:
         self.link.start(delay)
         self._keep_ticking()
 
+    def _wind_up(self) -> None:
+        self.watched, self._is_ending = None, True
+        for pause in self.pauses():
+            pause.end("its process has ended")
+        self._report_skips()
+        self.link.leave()
+
     def _keep_ticking(self) -> None:
         if not self._ticking:
             self._ticking = True
@@ -193,6 +202,8 @@ class Agent:
         self._keep_ticking()  # Timers run only for as long as a thread polls.
         self.reactor.try_sockets()
         headroom.give_back()
+        if threads.only_ours_are_left():
+            self._wind_up()
         for pause in self.pauses():
             if not pause.thread.is_alive:
                 pause.end("its thread has ended")

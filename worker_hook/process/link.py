@@ -80,6 +80,16 @@ class BrokerLink:
             self._link.close("nothing needs it")
         return not self.up
 
+    def leave(self) -> None:
+        """Close the link once what is queued has been sent, whatever is still being served."""
+
+        def close() -> None:
+            if self._link is not None and not self._owner.wants_link():
+                self._link.close("the process is ending")
+
+        self._reactor.call_later(0, close)
+        self._reactor.notify()
+
     def wait(self, done: Callable[[], object], timeout: float = math.inf) -> bool:
         """For a paused thread, without the lock. It does the work of any thread of ours that could not start."""
         deadline = time.monotonic() + timeout

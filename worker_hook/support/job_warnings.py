@@ -53,8 +53,8 @@ def ignored() -> Iterator[None]:
 def _before_fork() -> None:
     """Python 3.12 warns of a fork in a process with several threads. It should not if the others are all ours."""
     _after_fork()
-    with guard.Contained("cannot prepare for a fork"), contextlib.suppress(OSError):
-        if threads.count() and os.stat("/proc/self/task").st_nlink - 2 <= threads.count() + 1:
+    with guard.Contained("cannot prepare for a fork"):
+        if threads.count() and 0 < (threads.in_the_process() or 0) <= threads.count() + 1:
             _around_forks.append(_Filter(_FORK_WARNING))
 
 

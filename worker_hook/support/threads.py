@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found,unused-ignore]
 import _thread
+import os
 import sys
 import weakref
 from types import FrameType
@@ -39,6 +40,24 @@ def start(work: Callable[[], None]) -> None:
 
 def count() -> int:
     return len(_running.value)
+
+
+def in_the_process() -> int | None:
+    """How many threads there are, in Python or not, the job's or ours. None where the system does not say."""
+    try:
+        return os.stat("/proc/self/task").st_nlink - 2
+    except OSError:
+        return None
+
+
+def only_ours_are_left() -> bool:
+    """A child that a side thread forked ends as its last thread does. Linux still counts its first one."""
+    return in_the_process() == count() + 1 and not os.path.exists("/proc/self/exe") and _first_has_ended()
+
+
+def _first_has_ended() -> bool:
+    with open("/proc/self/stat", "rb") as status:
+        return status.read().rpartition(b") ")[2].startswith(b"Z")
 
 
 def _run(work: Callable[[], None], running: list[None]) -> None:
