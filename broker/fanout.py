@@ -83,7 +83,7 @@ class FanOut:
             self._answered[None, "no answer: the process may hold the GIL, or be cut off"] += silent
         self._waiting.clear()
         self._unasked.clear()
-        groups = fold.fold(fold.answer(entries, *answer) for answer, entries in self._answered.items())
+        groups = fold.fold(fold.answer_by_job(entries, *answer) for answer, entries in self._answered.items())
         if self._call.brief:
             groups = [dataclasses.replace(group, ids=group.ids[:_BRIEF_IDS]) for group in groups]
         try:

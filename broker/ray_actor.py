@@ -36,7 +36,7 @@ class BrokerActor:
         broker.on_new_address()
 
 
-def start(publish: object, uplink: str) -> None:
+def start(publish: object, uplink: str) -> object:
     """Start the actor unless it exists. It needs no CPU, so it starts while paused tasks hold them all.
 
     `publish` must unpickle as the actor's function of that name. The head may have another release of raydbg, and Ray
@@ -44,14 +44,28 @@ def start(publish: object, uplink: str) -> None:
     """
     import ray
 
-    ray.remote(BrokerActor).options(
-        name=NAME,
-        namespace=NAMESPACE,
-        lifetime="detached",
-        get_if_exists=True,
-        max_restarts=-1,
-        num_cpus=0,
-        resources={"node:__internal_head__": 0.001},
-        scheduling_strategy="DEFAULT",  # Otherwise a capturing placement group would have to hold it.
-        runtime_env={"env_vars": {"RAYDBG_WATCH": "0", "RAYDBG_POST_MORTEM": "0"}},
-    ).remote(publish, uplink)
+    return (
+        ray.remote(BrokerActor)
+        .options(
+            name=NAME,
+            namespace=NAMESPACE,
+            lifetime="detached",
+            get_if_exists=True,
+            max_restarts=-1,
+            num_cpus=0,
+            resources={"node:__internal_head__": 0.001},
+            scheduling_strategy="DEFAULT",  # Otherwise a capturing placement group would have to hold it.
+            runtime_env={"env_vars": {"RAYDBG_WATCH": "0", "RAYDBG_POST_MORTEM": "0"}},
+        )
+        .remote(publish, uplink)
+    )
+
+
+def find() -> object:
+    """Its handle, or None."""
+    import ray
+
+    try:
+        return ray.get_actor(NAME, namespace=NAMESPACE)
+    except ValueError:
+        return None

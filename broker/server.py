@@ -18,11 +18,12 @@ from typing import Callable
 
 from aiohttp import web
 
+from ..protocol import jobs
 from ..protocol.address import Address, Endpoint, token_for
 from ..protocol.errors import RaydbgError
 from ..protocol.messages import Rekey, Welcome
 from ..protocol.version import __version__
-from ..transport import records
+from ..transport import records, slurm
 from . import identity, listener
 from .switchboard import Switchboard
 from .uplink import Uplink
@@ -60,18 +61,24 @@ class Broker:
         endpoints = [Endpoint(each.host, each.port or port) for each in options.advertise]
         endpoints += listener.own_endpoints(options.host, port)
         address = Address(tuple(dict.fromkeys(endpoints)), self.identity.token, self.identity.pin)
-        slurm = os.environ.get("SLURM_JOB_ID", ""), os.environ.get("SLURMD_NODENAME", "")
+        labels = jobs.slurm_labels(os.environ)
         own = listener.loopback_for(options.host, port)
         self.record = records.Record(
-            name, address, host, os.getpid(), own, options.kind, time.time(), *slurm, sys.executable
+            *(name, address, host, os.getpid(), own, options.kind, time.time()),
+            slurm_job=labels.get("slurm.job_id", ""),
+            slurm_node=labels.get("slurm.node", ""),
+            slurm_cluster=labels.get("slurm.cluster", ""),
+            slurm_array_task=jobs.slurm_id(labels) if "slurm.array_job_id" in labels else "",
+            python=sys.executable,
         )
+        self._learn_job_end()
         self.recorded = True
         self._save_record()
         self.board.on_control = self._control
 
     async def serve(self) -> None:
         log.info("broker %s listens on %s", self.record.id, ", ".join(map(str, self.record.address.endpoints)))
-        tasks = [asyncio.ensure_future(self._keep_record())]
+        tasks = [asyncio.ensure_future(self._keep_record()), asyncio.ensure_future(self._follow_job_end())]
         if self.uplink is not None:
             tasks.append(asyncio.ensure_future(self.uplink.run()))
         try:
@@ -128,6 +135,17 @@ class Broker:
                 log.warning("cannot write %s (%s); set RAYDBG_HOME", self.record.file, error.strerror)
             self.recorded = False
 
+    def _learn_job_end(self) -> None:
+        """Before Slurm 23.02 a job's environment does not say when it ends, and later it misses an extension."""
+        if job := self.record.slurm_job:
+            left = slurm.seconds_left(job)
+            self.board.job_ends = {} if left is None else {job: time.monotonic() + left}
+
+    async def _follow_job_end(self) -> None:
+        while True:
+            await asyncio.sleep(_ASK_SLURM_SECONDS)
+            await asyncio.to_thread(self._learn_job_end)
+
     async def _keep_record(self) -> None:
         while True:
             await asyncio.sleep(records.TOUCH_SECONDS)
@@ -179,6 +197,7 @@ class _WithoutDetails(logging.Logger):
             log.error("a request failed", exc_info=error)
 
 
+_ASK_SLURM_SECONDS = 600.0
 _QUIET = _WithoutDetails("raydbg.http", logging.ERROR)
 
 

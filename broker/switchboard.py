@@ -27,6 +27,7 @@ log = logging.getLogger("raydbg.broker")
 class Switchboard:
     def __init__(self, welcome: m.Welcome) -> None:
         self.welcome = welcome
+        self.job_ends: dict[str, float] = {}  # Of the Slurm job that this broker runs in, on the monotonic clock.
         self.registry = Registry()
         self.mutes = Mutes()
         self.peers: set[Peer] = set()
@@ -39,7 +40,8 @@ class Switchboard:
         self.peers.add(peer)
         peer.mux.on_message = partial(self._on_message, peer)
         peer.mux.on_request = partial(self._on_request, peer)
-        peer.mux.send(dataclasses.replace(self.welcome, seen_as=seen_as))
+        left = {job: end - time.monotonic() for job, end in self.job_ends.items()}
+        peer.mux.send(dataclasses.replace(self.welcome, seen_as=seen_as, seconds_left=left))
         if peer.role != "client":
             for rule in self.mutes.rules.values():
                 peer.mux.send(rule)

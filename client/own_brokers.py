@@ -39,8 +39,8 @@ class OwnBrokers:
     def one(self, name: str | None, mend: str) -> tuple[Record, BrokerHandle]:
         """Inside a Slurm job, that job's own."""
         found = [each for each in self.all() if each[0].id.startswith(name or "")]
-        if name is None and (job := os.environ.get("SLURM_JOB_ID")):
-            found = [each for each in found if each[0].slurm_job == job] or found
+        if name is None and os.environ.get("SLURM_JOB_ID"):
+            found = [each for each in found if each[0].is_this_jobs] or found
         if len(found) != 1:
             ids = ", ".join(record.id for record, _ in self.found)
             raise RaydbgError(f"{len(found) or 'no'} brokers match; {mend} (running: {ids})")

@@ -41,9 +41,9 @@ COMMANDS = [
         ("list l", "[FIRST[, LAST]]", "Show source around the current line"),
         ("longlist ll", "", "Show the whole function"),
         ("source", "EXPR", "Show the source of an object"),
-        ("where w bt", "", "Show the stack"),
-        ("up u", "[COUNT]", "Select an older frame"),
-        ("down d", "[COUNT]", "Select a newer frame"),
+        ("where w bt", "[COUNT or all]", "Show the stack, or its newest frames; with `all`, libraries' frames too"),
+        ("up u", "[lib] [COUNT]", "Select an older frame; with `lib`, a library's too"),
+        ("down d", "[lib] [COUNT]", "Select a newer frame; with `lib`, a library's too"),
         ("args a", "", "Show the function's arguments"),
         ("retval rv", "", "Show the value being returned"),
         ("exceptions", "[NUMBER]", "List chained exceptions, or move to one"),
@@ -108,6 +108,8 @@ def split(line: str) -> tuple[Spec | None, str]:
     if rest and word != "?":
         glued = not gap and not (spec.name in ("p", "pp") and rest[0] in "('\"")
         if glued or _ASSIGNS.match(rest) or _OPERATES.match(rest) or not spec.arguments:
+            return None, line
+        if spec.name == "where" and not re.fullmatch(r"\d{1,9}|all|lib", rest):  # `w` is a common name for weights.
             return None, line
     return spec, rest
 

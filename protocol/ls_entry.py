@@ -12,6 +12,7 @@ ID_LENGTH = 7
 # Offsets below this are the link's delay, not a wrong clock.
 _SKEW_SECONDS = 5.0
 _LAST_SECOND = 253_402_300_799
+_TIMES = ("paused_at", "resumes_at", "job_ends_at")
 
 PAUSING = "pausing"  # The state of a running thread that `raydbg pause` has asked to stop.
 
@@ -42,6 +43,8 @@ class Entry:
     cpus: float = 0.0
     gpus: float = 0.0
     cap: int = 0
+    job_ends_at: Optional[float] = None  # At Slurm's time limit.
+    warning: Optional[str] = None  # A framework's clock that runs on during the pause.
 
     @property
     def stopped(self) -> bool:
@@ -60,19 +63,20 @@ class Entry:
     def where(self) -> str:
         return place(self.file, self.line) if self.file else ""
 
+    def seconds_to_job_end(self, now: float) -> Optional[float]:
+        """None unless Slurm will end the job before this pause resumes by itself."""
+        end = self.job_ends_at
+        return end - now if end is not None and now < end <= (self.resumes_at or end) else None
+
     def to_json(self) -> dict[str, Any]:
-        return {**vars(self), "paused_at": _iso(self.paused_at), "resumes_at": _iso(self.resumes_at)}
+        return {**vars(self), **{name: _iso(getattr(self, name)) for name in _TIMES}}
 
     def shifted(self, their_now: float, our_now: float) -> "Entry":
         """This entry, with its times moved from the sender's clock to ours."""
         offset = our_now - their_now
         if abs(offset) < _SKEW_SECONDS:
             return self
-        return dataclasses.replace(
-            self,
-            paused_at=self.paused_at and self.paused_at + offset,
-            resumes_at=self.resumes_at and self.resumes_at + offset,
-        )
+        return dataclasses.replace(self, **{name: time + offset for name in _TIMES if (time := getattr(self, name))})
 
 
 def place(file: str, line: int) -> str:

@@ -42,6 +42,7 @@ class Welcome(Message):
     chain: list[str] = field(default_factory=list)
     uplink_problem: str = ""
     seen_as: str = ""  # The dialler's host and port, as the broker sees them.
+    seconds_left: dict[str, float] = field(default_factory=dict)  # Until Slurm ends a job, by the job's id.
 
 
 @dataclass
@@ -149,6 +150,17 @@ class Call(Request):
 
 
 @dataclass
+class JobShare:
+    """One job's part of a group."""
+
+    key: str
+    known_as: list[str]
+    count: int
+    ranks: str
+    first_id: str
+
+
+@dataclass
 class Group:
     """The entries that gave one answer."""
 
@@ -157,6 +169,7 @@ class Group:
     count: int = 0
     ids: list[str] = field(default_factory=list)
     ranks: str = ""
+    jobs: list[JobShare] = field(default_factory=list)  # Only brokers fill it in.
 
 
 @dataclass

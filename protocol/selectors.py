@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from typing import Callable
 
-from . import limits
+from . import jobs, limits
 from .errors import BadInput
 from .ls_entry import ID_ALPHABET, ID_LENGTH, Entry
 from .spelling import parse_ranks, unwrap
@@ -16,7 +16,6 @@ from .spelling import parse_ranks, unwrap
 # name beats the start of an id.
 _NO, _PREFIX, _NAME, _EXACT = range(4)
 _FIELDS = ("id", "name", "state", "reason", "host", "pid", "thread", "function", "file", "process")
-_JOB_LABELS = ("slurm.job_id", "ray.job_id")
 _RAY_IDS = ("ray.task_id", "ray.actor_id")
 _SHORTEST_RAY_ID = 8
 
@@ -84,7 +83,7 @@ def _by_key(key: str, value: str) -> Callable[[Entry], bool]:
 
     def values(entry: Entry) -> list[str]:
         if field == "job":
-            return [entry.job, *(entry.labels[label] for label in _JOB_LABELS if label in entry.labels)]
+            return jobs.selecting_ids(entry)
         if field == "host":
             return [entry.host, entry.host.partition(".")[0]]
         if field in _FIELDS:

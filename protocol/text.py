@@ -22,3 +22,8 @@ def one_line(text: str) -> str:
 
 def clip(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 3] + "..."
+
+
+def clip_start(text: str, length: int) -> str:
+    """For a dotted name, whose end says the most."""
+    return text if len(text) <= length else "..." + text[3 - length :]

@@ -31,6 +31,8 @@ class Record:
     slurm_job: str = ""
     slurm_node: str = ""
     python: str = ""
+    slurm_cluster: str = ""
+    slurm_array_task: str = ""  # Such as 4711_3.
     idle: float = 0.0  # Seconds since the broker last touched the file.
 
     @property
@@ -40,6 +42,17 @@ class Record:
     @property
     def stale(self) -> bool:
         return self.idle > _STALE_SECONDS
+
+    @property
+    def slurm_id(self) -> str:
+        """As squeue shows it."""
+        return self.slurm_array_task or self.slurm_job
+
+    @property
+    def is_this_jobs(self) -> bool:
+        """Outside Slurm: whether the broker is outside it too."""
+        clusters = {self.slurm_cluster, os.environ.get("SLURM_CLUSTER_NAME", "")} - {""}
+        return self.slurm_job == os.environ.get("SLURM_JOB_ID", "") and len(clusters) < 2
 
     @property
     def local(self) -> bool:
@@ -80,8 +93,7 @@ def load() -> tuple[list[Record], list[str]]:
             pass
         except home.Damaged as error:
             problems.append(str(error))
-    job = os.environ.get("SLURM_JOB_ID", "")
-    records.sort(key=lambda each: (each.slurm_job != job, each.stale, bool(each.slurm_job), -each.started))
+    records.sort(key=lambda each: (not each.is_this_jobs, each.stale, bool(each.slurm_job), -each.started))
     return records, problems
 
 
@@ -99,6 +111,8 @@ def _read(file: str) -> Record:
             str(fields.get("slurm_job", "")),
             str(fields.get("slurm_node", "")),
             str(fields.get("python", "")),
+            str(fields.get("slurm_cluster", "")),
+            str(fields.get("slurm_array_task", "")),
             time.time() - os.stat(file).st_mtime,
         )
     except (KeyError, TypeError, ValueError, AttributeError, BadInput):

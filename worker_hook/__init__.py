@@ -13,7 +13,17 @@ if TYPE_CHECKING:
 
 HOOK = "raydbg.set_trace"  # The value of PYTHONBREAKPOINT that turns raydbg on.
 TERMINAL_OWNER = "RAYDBG_TERMINAL_OWNER"  # SESSION:PID of the one process that may read the terminal.
-UNDER_RUN = "RAYDBG_UNDER_RUN"  # Set by `raydbg run`, whose terminal is the prompt's.
+UNDER_RUN = "RAYDBG_UNDER_RUN"  # Set by `raydbg run`, whose terminal is the prompt's. It names a file.
+NO_HOOK_YET = ".no-hook-yet"  # The end of that name.
+PROJECT_RUNNERS = ["conda", "hatch", "mamba", "micromamba", "pdm", "pipenv", "pixi", "poetry", "uv"]
+EXPECTS_ERROR = "RAYDBG_EXPECTS_ERROR"  # Set inside `with pytest.raises`.
+
+# Each follows "RAYDBG_". raydbg.pth repeats those that do not turn the hook on.
+SETTINGS = "ADDRESS HOME MAX_PAUSES PEER_GRACE POST_MORTEM RANKS TIMEOUT UPLINK WATCH".split()  # noqa: SIM905
+OUR_VARIABLES = "COMPLETE DRIVER_HOOKED EXPECTS_ERROR RAYCLUSTER RAYJOB TERMINAL_OWNER UNDER_RUN WARNED".split()  # noqa: SIM905
+
+# What has happened once in this process, or before its fork. With "breakpoints" in it, breakpoint() is ours.
+done: "dict[str, None]" = {}
 
 # The calls of breakpoint() that this process skips: id of the code -> offset of the call -> hits not yet reported.
 # `pausing/skips.py` fills it, so that a muted breakpoint in a hot loop costs two look-ups.
@@ -28,3 +38,4 @@ AT_START["sys"]["path"] = list(sys.path)
 # Python flushes what finalizers print at exit only by freeing these.
 AT_START["sys"].update(dict.fromkeys(("stdin", "stdout", "stderr", "__stdin__", "__stdout__", "__stderr__")))
 ENVIRONMENT_AT_START: "dict[bytes, bytes]" = dict(AT_START.get("posix", {}).get("environ", ()))
+IS_POSIX = "posix" in AT_START

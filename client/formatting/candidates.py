@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ...protocol import jobs
 from ...protocol.errors import RaydbgError
 from ...protocol.ls_entry import Entry
 from ...protocol.text import one_line
@@ -13,8 +14,9 @@ def no_single_match(selector: str | None, entries: list[Entry]) -> RaydbgError:
     if not entries:
         what = f"no pause matches {selector!r}" if selector not in (None, "all") else "nothing is paused"
         return RaydbgError(f"{what}; see what there is with `raydbg ls`, or wait with `raydbg ls --wait 1`")
+    job_names = {key: f"  job {name}" for key, name in jobs.names_among(entries).items()}
     rows = [
-        one_line(f"  {each.id}  {each.name}  {each.where}  {each.host}")
+        one_line(f"  {each.id}  {each.name}  {each.where}  {each.host}{job_names.get(each.job, '')}")
         + f"  rank {each.rank}" * (each.rank is not None)
         for each in entries[:_CANDIDATES_SHOWN]
     ]

@@ -15,7 +15,12 @@ _LARGEST_HIGHLIGHTED = 50_000
 
 
 def enabled() -> bool:
-    return sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    wanted = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    if wanted and sys.platform == "win32":  # Its consoles show colour codes as text until they are told otherwise.
+        import colorama
+
+        colorama.just_fix_windows_console()
+    return wanted
 
 
 def paint(text: str, code: str) -> str:

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Iterable
 
 from rich.cells import cell_len, set_cell_size
 
+from ...protocol import jobs
 from ...protocol.ls_entry import PAUSING, Entry, place
 from ...protocol.messages import Skip
 from ...protocol.spelling import count, format_duration, format_ranges, format_ranks, name_ranks
 from ...protocol.text import one_line
 
 FOLD_ABOVE = 8
-_COLUMNS = ("ID", "TASK", "RANK", "NODE", "WHERE", "STATE", "RESUMES")
-_MAY_SHRINK = (1, 2, 3, 4)
+_COLUMNS = ("ID", "TASK", "JOB", "RANK", "NODE", "WHERE", "STATE", "RESUMES")
+_TASK, _JOB, _RANK, _NODE, _WHERE = _MAY_SHRINK = range(1, 6)
 _WHY = {
     "muted": "muted",
     "capped": "over RAYDBG_MAX_PAUSES",
@@ -33,10 +35,11 @@ def by_line(entries: Iterable[Entry]) -> list[list[Entry]]:
 
 def render(entries: list[Entry], width: int = 80, *, folded: bool = True) -> str:
     rows: list[tuple[list[str], list[str]]] = []
+    job_names = jobs.names_among(entries)
     for group in by_line(entries):
         group.sort(key=lambda entry: entry.rank or 0)
         for part in [group] if folded and len(group) > FOLD_ABOVE else [[entry] for entry in group]:
-            rows.append((_cells(part), _details(part)))
+            rows.append((_cells(part, job_names), _details(part)))
     table = [list(_COLUMNS), *(cells for cells, _ in rows)]
     shown = [index for index in range(len(_COLUMNS)) if any(row[index] for row in table[1:])]
     widths = {index: max(cell_len(row[index]) for row in table) for index in shown}
@@ -44,9 +47,11 @@ def render(entries: list[Entry], width: int = 80, *, folded: bool = True) -> str
         widths[max((index for index in shown if index in _MAY_SHRINK), key=widths.__getitem__)] -= 1
     lines = []
     for cells, details in [(table[0], []), *rows]:
-        lines.append("  ".join(_fit(cells[index], widths[index], keep_end=index == 4) for index in shown).rstrip())
-        if cell_len(cells[2]) > widths.get(2, 0) and cells is not table[0]:
-            details = [name_ranks(cells[2]), *details]
+        fitted = (_fit(cells[index], widths[index], keep_end=index in (_TASK, _JOB, _WHERE)) for index in shown)
+        lines.append("  ".join(fitted).rstrip())
+        for index, spell_out in ((_RANK, name_ranks), (_JOB, "job {}".format)):
+            if cell_len(cells[index]) > widths.get(index, 0) and cells is not table[0]:
+                details = [spell_out(cells[index]), *details]
         lines += [_fit(f"  {detail}", width).rstrip() for detail in details]
     return "".join(f"{line}\n" for line in lines)
 
@@ -60,6 +65,7 @@ def footer(entries: list[Entry], skips: list[Skip], width: int = 80, *, whole: b
         if entry.rank is not None and (entry.world or 0) > 1:
             run = (entry.labels.get(label, "") for label in ("tune.trial_id", "train.run", "slurm.step_id"))
             worlds.setdefault((entry.job, *run), []).append(entry)
+    job_names = jobs.names_among(entries)
     for members in worlds.values():
         world = members[0].world or 0
         edges = [
@@ -68,7 +74,8 @@ def footer(entries: list[Entry], skips: list[Skip], width: int = 80, *, whole: b
             world,
         ]
         if absent := format_ranges(range(low + 1, high) for low, high in zip(edges, edges[1:])):
-            whose = f" ({members[0].labels.get('tune.trial_id') or members[0].job})" if len(worlds) > 1 else ""
+            trial = members[0].labels.get("tune.trial_id") if len(worlds) > 1 else None
+            whose = f" ({trial})" if trial else f" (job {job_names[members[0].job]})" if job_names else ""
             lines.append(f"Not arrived: {name_ranks(absent)} of {world}{whose}")
     lines += [describe_skip(skip) for skip in skips if not skip.ended]
     return "".join(f"{_fit(one_line(line), width).rstrip()}\n" for line in lines)
@@ -80,20 +87,27 @@ def describe_skip(skip: Skip) -> str:
     )
 
 
-def _cells(part: list[Entry]) -> list[str]:
+def _cells(part: list[Entry], job_names: dict[str, str]) -> list[str]:
     first = part[0]
     hosts, states = {entry.host for entry in part}, {entry.state for entry in part}
-    resumes = min((entry.resumes_at for entry in part if entry.resumes_at is not None), default=None)
+    soonest = min(part, key=lambda entry: entry.resumes_at or math.inf)
     cells = [
         first.id if len(part) == 1 else f"({len(part)})",
         first.name if all(entry.name == first.name for entry in part) else first.function,
+        job_names.get(first.job, ""),
         format_ranks(entry.rank for entry in part),
         first.host.partition(".")[0] if len(hosts) == 1 else count(len(hosts), "node"),
         first.where if first.listed else f"pid {first.pid}" if len(part) == 1 else "",
         first.state[:8] if len(states) == 1 else "paused",
-        "" if resumes is None else f"in {format_duration(resumes - time.time())}",
+        time_left(soonest),
     ]
     return [one_line(cell) for cell in cells]
+
+
+def time_left(entry: Entry, resumes: str = "") -> str:
+    if entry.stopped and (left := entry.seconds_to_job_end(time.time())) is not None:
+        return f"job ends in {format_duration(left)}"
+    return "" if entry.resumes_at is None else f"{resumes}in {format_duration(entry.resumes_at - time.time())}"
 
 
 def _details(part: list[Entry]) -> list[str]:
@@ -101,6 +115,8 @@ def _details(part: list[Entry]) -> list[str]:
     trials = [*dict.fromkeys(entry.labels["tune.trial_id"] for entry in part if "tune.trial_id" in entry.labels)]
     if trials:
         details.append(f"trial {', '.join(trials)}")
+    if part[0].stopped and part[0].warning:
+        details.append(part[0].warning)
     if part[0].state == PAUSING:
         details.append("not back in your code yet; `raydbg continue` takes the request back")
     if len(part) > 1 and part[0].stopped and (held := _held(part)):

@@ -118,10 +118,10 @@ class DirectFinder:
         self._reactor.wait(direct.done, _SLURM_AFTER_SECONDS, drive=False)
         if record.id in self._linked:
             return
-        runs = slurm.job_runs(record.slurm_job)
+        runs = slurm.job_runs(record)
         if runs is False:
             record.remove()
-            raise Unreachable(f"no broker answers at {record.address} (its Slurm job {record.slurm_job} has ended)")
+            raise Unreachable(f"no broker answers at {record.address} (its Slurm job {record.slurm_id} has ended)")
         if runs and record.id not in self._linked:
             try:
                 hop = slurm.open_hop(record)
@@ -131,6 +131,9 @@ class DirectFinder:
             except Unreachable as error:
                 if (first := direct.exception()) is not None:
                     raise Unreachable(f"{first}, and {error}", error.hop) from None
+        if (failure := direct.exception()) is not None and slurm.is_on_another_cluster(record):
+            mend = f"its job runs on the cluster {record.slurm_cluster}, so connect to a login node of that one"
+            raise Unreachable(f"{failure}; {mend}", "srun")
         direct.result()
 
     def _adopt(self, key: str, dialled: Dialled) -> None:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import hashlib
 import os
 import shlex
+import socket
 import subprocess
 import tempfile
 
@@ -13,6 +15,8 @@ from ...transport import home
 
 _LOGIN_KEPT = "4h"
 _LONGEST_SOCKET_FOLDER = 40  # A socket's path has about 100 bytes, and ssh adds 58.
+# What decides where a login leads. ssh's own %C leaves out the alias and the proxy.
+_NAMES_A_LOGIN = ("hostname", "port", "user", "proxyjump", "proxycommand", "hostkeyalias", "bindaddress")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -107,10 +111,14 @@ def _ssh_options(prefix: list[str]) -> list[str]:
     options = ["RequestTTY=no"]
     if config.get("remotecommand"):
         options.append("RemoteCommand=none")
+    if not any(word.startswith(("-L", "-R", "-D")) for word in prefix):  # The config's are for the user's own logins.
+        options.append("ClearAllForwardings=yes")
     if config.get("serveraliveinterval", "0") == "0":
         options.append("ServerAliveInterval=10")
     if config.get("controlpath", "none") == "none" and (folder := _socket_folder()):
-        options += ["ControlMaster=auto", f"ControlPath={folder}/%C", f"ControlPersist={_LOGIN_KEPT}"]
+        login = [socket.gethostname(), config.get("host", prefix), *map(config.get, _NAMES_A_LOGIN)]
+        name = hashlib.sha256(ascii(login).encode()).hexdigest()[:40]
+        options += ["ControlMaster=auto", f"ControlPath={folder}/{name}", f"ControlPersist={_LOGIN_KEPT}"]
     return [word for option in options for word in ("-o", option)]
 
 

@@ -3,47 +3,49 @@
 from __future__ import annotations
 
 import os
-import subprocess
 import sys
 
 from ...protocol.errors import Unreachable
+from ...transport import slurm
 from ...transport.records import Record
 from .stdio import Command
 
 _STEP_SECONDS = 20.0
+# Tries each Python after the endpoint, and then the PATH. One that cannot run raydbg has read no input.
+_FAR_END = """
+to=$1; shift
+for python; do "$python" -m raydbg pipe --to "$to" && exit; done
+exec raydbg pipe --to "$to"
+"""
 
 
-def job_runs(job: str) -> bool | None:
-    """None if Slurm cannot say."""
-    command = ["squeue", "--noheader", "--states=all", "--format=%T", f"--jobs={job}"]
-    # A default filter, such as SQUEUE_PARTITION, would make a running job look ended.
-    env = {name: value for name, value in os.environ.items() if not name.startswith("SQUEUE_")}
-    try:
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=10, env=env)
-    except (OSError, subprocess.TimeoutExpired):
+def job_runs(record: Record) -> bool | None:
+    """None if Slurm cannot say. Clusters that share a home folder see each other's records, but not the jobs."""
+    if is_on_another_cluster(record):
         return None
-    if done.returncode:
-        return False if "invalid job id" in done.stderr.lower() else None
-    return any(state in done.stdout for state in ("RUNNING", "SUSPENDED", "STOPPED", "CONFIGURING"))
+    runs = slurm.job_runs(record.slurm_job)
+    is_surely_here = bool(record.slurm_cluster and slurm.cluster_name())
+    return runs if runs or is_surely_here or record.stale else None
+
+
+def is_on_another_cluster(record: Record) -> bool:
+    return bool(record.slurm_cluster) and slurm.cluster_name() not in ("", record.slurm_cluster)
 
 
 def open_hop(record: Record) -> Command:
     """A step beside the broker that only copies bytes. TLS runs through it, as srun's own stdio is in clear."""
     node = record.slurm_node or record.host.partition(".")[0]
-    srun = [
-        "srun",
-        f"--jobid={record.slurm_job}",
-        "--overlap",
-        "--nodes=1",
-        "--ntasks=1",
-        f"--nodelist={node}",
-    ]
-    # The job's own Python is the one that is known to exist on its nodes.
-    python = record.python or sys.executable
-    hop = Command([*srun, "--job-name=raydbg", python, "-m", "raydbg", "pipe", "--to", str(record.listens_on)])
+    srun = ["srun", f"--jobid={record.slurm_job}", "--job-name=raydbg", "--nodes=1", "--ntasks=1", f"--nodelist={node}"]
+    # It takes nothing from the job. Before Slurm 22.05, --overlap shares only the CPUs.
+    srun += ["--overlap", "--mem=0", "--gres=none", "--chdir=/"]
+    if (component := slurm.job_field(record.slurm_job, "HetJobOffset") or "").isdecimal():
+        srun.append(f"--het-group={component}")
+    # The job's own Python is the likeliest to exist on its nodes, unless that is only inside a container.
+    pythons = dict.fromkeys(filter(None, (record.python, sys.executable)))
+    hop = Command([*srun, "/bin/sh", "-c", _FAR_END, "sh", str(record.listens_on), *pythons], slurm.environment())
     if not hop.answers(_STEP_SECONDS):
         hop.stop()
-        raise Unreachable(f"srun cannot start a step in job {record.slurm_job} ({hop.last_words})", "srun")
+        raise Unreachable(f"srun cannot start a step in job {record.slurm_id} ({hop.last_lines})", "srun")
     return hop
 
 

@@ -51,10 +51,10 @@ def bridge(source: IO[bytes], sink: IO[bytes], on_marker: Callable[[], None] = l
 class Command:
     """A command whose far end runs `raydbg pipe`."""
 
-    def __init__(self, argv: list[str]) -> None:
+    def __init__(self, argv: list[str], environment: dict[str, str] | None = None) -> None:
         try:
             pipe = subprocess.PIPE
-            self._process = subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=pipe)
+            self._process = subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=pipe, env=environment)
         except OSError as error:
             raise Unreachable(
                 f"cannot run {argv[0]} ({error.strerror}); install it, or check the route", "pipe"
@@ -87,6 +87,11 @@ class Command:
     @property
     def last_words(self) -> str:
         return self._said[-1] if self._said else "it said nothing"
+
+    @property
+    def last_lines(self) -> str:
+        """For a command that ends with a line of its own, after the one that names the cause."""
+        return "; ".join(list(self._said)[-4:]) or self.last_words
 
     def stop(self) -> None:
         self.sock.close()

@@ -7,14 +7,14 @@ import time
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 
-from ...protocol import commands, fold
+from ...protocol import commands
 from ...protocol import messages as m
 from ...protocol.codec import Message
 from ...protocol.errors import BadInput, RaydbgError
 from ...protocol.ls_entry import Entry
 from ...protocol.selectors import Selector
 from ..brokers.broker_set import BrokerSet
-from ..formatting.answers import name_members
+from ..formatting.answers import Namer
 from .session import Session
 
 _SLOW_SECONDS = 3.0
@@ -43,6 +43,7 @@ class GroupSession:
             raise RaydbgError(str(opening[0].exception()))
         self.members.sort(key=lambda member: member.entry.rank or 0)
         self._focus = list(self.members)
+        self._namer = Namer(each.entry for each in self.members)
         self._begin()
 
     @property
@@ -172,6 +173,5 @@ class GroupSession:
         ids = {entry.id for entry in chosen}
         self._focus = [each for each in alive if each.entry.id in ids]
 
-    @staticmethod
-    def _name(members: list[Session]) -> str:
-        return name_members(fold.answer([each.entry for each in members]))
+    def _name(self, members: list[Session]) -> str:
+        return self._namer(each.entry for each in members)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import time
 
 from prompt_toolkit import Application
 from prompt_toolkit.data_structures import Point
@@ -12,11 +11,12 @@ from prompt_toolkit.formatted_text import ANSI, StyleAndTextTuples
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.layout import FormattedTextControl, HSplit, Layout, Window
 
+from ...protocol import jobs
 from ...protocol.errors import RaydbgError
 from ...protocol.ls_entry import Entry
 from ...protocol.messages import Output
 from ...protocol.selectors import Selector
-from ...protocol.spelling import count, format_duration, format_ranks, name_ranks
+from ...protocol.spelling import count, format_ranks, name_ranks
 from ...protocol.text import one_line
 from ..api import Client
 from ..brokers.view import View
@@ -116,9 +116,11 @@ class _Screen:
     def _rows(self) -> StyleAndTextTuples:
         lines: list[tuple[str, str]] = []
         self._row = 0
+        job_names = jobs.names_among(group[0] for group in self._groups)
         for group in self._groups:
             first, ranks = group[0], format_ranks(entry.rank for entry in group)
             place = f"{first.where} in {first.function}" if first.stopped else f"{first.name}, running"
+            place = f"job {job_names[first.job]}, {place}" if job_names else place
             lines.append(("bold", f"{place}: {count(len(group), 'task')}" + f", {name_ranks(ranks)}" * bool(ranks)))
             for entry in group[:_ROWS_PER_LINE]:
                 chosen = self._chosen is not None and entry.id == self._chosen.id
@@ -143,7 +145,7 @@ def _describe(entry: Entry) -> str:
         "" if entry.rank is None else f"rank {entry.rank}",
         entry.host,
         f"held by {entry.holder}" if entry.holder else "",
-        f"resumes in {format_duration(entry.resumes_at - time.time())}" if entry.resumes_at else "",
+        table.time_left(entry, "resumes "),
         entry.exception or "",
     ]
     return "  ".join(filter(None, parts))

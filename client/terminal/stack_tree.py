@@ -16,7 +16,7 @@ from ...protocol.spelling import count
 from ...protocol.stacks import Frame, RayDemand, Thread
 from ...protocol.text import clip, one_line
 from ..api import Client
-from ..formatting.answers import name_members
+from ..formatting.answers import Namer, jobs_json
 
 _VALUES_SHOWN = 4
 _DEMANDS_SHOWN = 20
@@ -41,6 +41,7 @@ class Report:
             threads, error = _parsed(Thread, group.value), group.error
             if members:
                 self.groups.append((members, threads, error or (None if threads else "its answer was unreadable")))
+        self._name = Namer(processes.values())
         self.demands: list[RayDemand] = []
         self.ray_problem: str | None = None
         answering = (entry for members, _, error in self.groups if error is None for entry in members)
@@ -61,6 +62,7 @@ class Report:
                 "ranks": sorted({entry.rank for entry in members if entry.rank is not None}),
                 "error": error,
                 "threads": [dataclasses.asdict(thread) for thread in threads],
+                **jobs_json(fold.answer_by_job(members), self._name.job_names),
             }
             for members, threads, error in self.groups
         ]
@@ -71,8 +73,8 @@ class Report:
         for members, threads, _ in self.groups:
             for thread in threads:
                 _add(root, thread, {entry.id: entry for entry in members})
-        lines = [count(sum(len(members) for members, _, _ in self.groups), "process"), *_branches(root, "")]
-        lines += [f"Not answering: {_name(members)}: {error}" for members, _, error in self.groups if error]
+        lines = [count(sum(len(members) for members, _, _ in self.groups), "process"), *_branches(root, "", self._name)]
+        lines += [f"Not answering: {self._name(members)}: {error}" for members, _, error in self.groups if error]
         return "".join(f"{one_line(line)}\n" for line in (*lines, *self._ray_lines()))
 
     def _ray_lines(self) -> Iterator[str]:
@@ -104,10 +106,6 @@ def _describe(demand: RayDemand) -> str:
     return f"{demand.kind} {demand.name}{times}: {amounts}" + f" ({demand.detail})" * bool(demand.detail)
 
 
-def _name(members: Any) -> str:
-    return name_members(fold.answer(list(members)))
-
-
 def _steps(thread: Thread) -> Iterator[tuple[str, dict[str, str]]]:
     """A run of library frames becomes one step, named after the call that the user's code made."""
     if not any(not frame.library for frame in thread.frames):
@@ -132,24 +130,24 @@ def _add(node: _Node, thread: Thread, members: dict[str, Entry]) -> None:
             node.variables.setdefault(name, {}).setdefault(value, {}).update(members)
 
 
-def _branches(parent: _Node, margin: str) -> Iterator[str]:
+def _branches(parent: _Node, margin: str, name: Namer) -> Iterator[str]:
     """A chain with no fork stays at one depth, and members are named only where they change."""
     nodes = sorted(parent.children.items(), key=lambda item: (item[0].startswith("(threads"), -len(item[1].members)))
     for index, (label, node) in enumerate(nodes):
         last = index == len(nodes) - 1
         inner = margin + ("   " if last else "|  ")
-        yield f"{margin}{'`- ' if last else '|- '}{label}  <- {_name(node.members.values())}"
-        yield from _variables(node, inner)
+        yield f"{margin}{'`- ' if last else '|- '}{label}  <- {name(node.members.values())}"
+        yield from _variables(node, inner, name)
         while len(node.children) == 1 and next(iter(node.children.values())).members.keys() == node.members.keys():
             ((label, node),) = node.children.items()
             yield f"{inner}{label}"
-            yield from _variables(node, inner)
-        yield from _branches(node, inner)
+            yield from _variables(node, inner, name)
+        yield from _branches(node, inner, name)
 
 
-def _variables(node: _Node, margin: str) -> Iterator[str]:
-    for name, values in node.variables.items():
+def _variables(node: _Node, margin: str, name: Namer) -> Iterator[str]:
+    for variable, values in node.variables.items():
         ordered = sorted(values.items(), key=lambda item: -len(item[1]))
-        texts = [f"{value} ({_name(members.values())})" for value, members in ordered[:_VALUES_SHOWN]]
+        texts = [f"{value} ({name(members.values())})" for value, members in ordered[:_VALUES_SHOWN]]
         rest = f"; and {len(ordered) - _VALUES_SHOWN} more" if len(ordered) > _VALUES_SHOWN else ""
-        yield f"{margin}    {clip(name, 40)} = {ordered[0][0] if len(ordered) == 1 else '; '.join(texts)}{rest}"
+        yield f"{margin}    {clip(variable, 40)} = {ordered[0][0] if len(ordered) == 1 else '; '.join(texts)}{rest}"

@@ -23,24 +23,29 @@ export RAY_ADDRESS=$head_ip:$port
 
 read -ra options <<<"${RAY_START_OPTIONS:-}"
 start=(ray start --block --num-cpus="$SLURM_CPUS_PER_TASK" "${options[@]}")
-step=(srun --cpus-per-task="$SLURM_CPUS_PER_TASK")
+# The others keep trying until the head answers. After the first five minutes, losing one does not end the step.
+on_each_node='
+  head=$1; shift
+  if [[ $SLURMD_NODENAME == "$head" ]]; then
+    exec "$@" --head --node-ip-address="${RAY_ADDRESS%:*}" --port="${RAY_ADDRESS#*:}" --include-dashboard=false
+  fi
+  "$@" --address="$RAY_ADDRESS" || ((SECONDS > 300))
+'
 
 # Newer Ray needs a token, which the nodes read from your home folder. Older Ray has no such command.
 ray get-auth-token --generate >/dev/null 2>&1 || true
 
 # Left to Slurm, Ray would hold the nodes for a while after the driver's end, to drain.
 trap 'jobs -p | xargs -r kill' EXIT
-"${step[@]}" --nodes=1 --ntasks=1 --nodelist="$head" \
-  "${start[@]}" --head --node-ip-address="$head_ip" --port="$port" --include-dashboard=false &
-steps=($!)
-if ((others = SLURM_JOB_NUM_NODES - 1)); then
-  # These keep trying until the head answers.
-  "${step[@]}" --nodes="$others" --ntasks="$others" --exclude="$head" "${start[@]}" --address="$RAY_ADDRESS" &
-  steps+=($!)
-fi
+# One step, since Slurm refuses one on fewer than all nodes in a job that has asked for --gpus.
+# After `sbatch --export=NONE`, srun would drop the variables above.
+nodes=$SLURM_JOB_NUM_NODES
+srun --nodes="$nodes" --ntasks="$nodes" --ntasks-per-node=1 --cpus-per-task="$SLURM_CPUS_PER_TASK" \
+  --export=ALL --kill-on-bad-exit=1 --wait=0 bash -c "$on_each_node" bash "$head" "${start[@]}" &
+step=$!
 
 # Wait until every node has joined, but hold the nodes no longer once one has failed.
-timeout 300 python - "$SLURM_JOB_NUM_NODES" <<'PYTHON' &
+timeout 300 python - "$nodes" <<'PYTHON' &
 import sys, time, ray
 
 while not ray.is_initialized():
@@ -54,7 +59,7 @@ PYTHON
 joining=$!
 fail() { echo "Ray did not come up on every node; its own message is above" >&2; exit 1; }
 while kill -0 "$joining" 2>/dev/null; do
-  for pid in "${steps[@]}"; do kill -0 "$pid" 2>/dev/null || fail; done
+  kill -0 "$step" 2>/dev/null || fail
   sleep 0.2
 done
 wait "$joining" || fail

@@ -12,4 +12,4 @@ set -euo pipefail
 
 export PYTHONBREAKPOINT=raydbg.set_trace
 raydbg broker start --detach  # Returns once the broker is ready. It ends with this script.
-srun "$@"
+srun --export=ALL "$@"  # After `sbatch --export=NONE`, srun would drop the variable.

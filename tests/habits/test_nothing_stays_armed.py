@@ -100,7 +100,8 @@ def test_ctrl_c_gets_a_prompt_past_commands_that_run_on(world, broker):
         session.run(command)
     session.send("c")
     eventually(lambda: session.event(0.1) and session.running)
-    eventually(lambda: session.interrupt() or (session.event(0.1) and session.prompt))
+    session.interrupt()
+    eventually(lambda: [*iter(lambda: session.event(0), None)] and session.prompt)
     assert "Deleted" in session.run("cl 1")
 
 

@@ -10,16 +10,18 @@ import pytest
 from tests.support.world import HOOK, need
 
 FILES = (
-    "test_threading",
-    "test_signal",
-    "test_subprocess",
-    "test_os",
-    "test_multiprocessing_fork",
-    "test_atexit",
-    "test_importlib",
-    "test_asyncio",
-    "test.test_unittest.testmock" if sys.version_info >= (3, 12) else "unittest.test.testmock",
+    *("test_threading", "test_signal", "test_subprocess", "test_os", "test_multiprocessing"),
+    *("test_atexit", "test_importlib", "test_asyncio", "test_mock"),
 )
+# These have no top-level file in every install, so each gets one here that loads the library's.
+LOADERS = {
+    "test_multiprocessing": "from test._test_multiprocessing import install_tests_in_module_dict as install\n"
+    "install(globals(), 'fork')",
+    "test_mock": f"from {'test.test_unittest' if sys.version_info >= (3, 12) else 'unittest.test'}.testmock "
+    "import load_tests",
+}
+# Its child lists every open descriptor, and a watched process has its link. docs/reliability.md says so.
+SEES_THE_LINK = "test.test_subprocess.POSIXProcessTestCase.test_pass_fds_redirected"
 MODES = {"off": {}, "on": HOOK, "watching": {**HOOK, "RAYDBG_WATCH": "1"}}
 LONGEST_SECONDS = 1500
 
@@ -27,9 +29,9 @@ LONGEST_SECONDS = 1500
 def start(world, file, mode):
     folder = world.folder / mode
     folder.mkdir()
-    if file.endswith("testmock"):  # It is no top-level test, so give it a name that the runner can find.
-        world.write(f"from {file} import load_tests", f"{mode}/test_mock.py")
-    which = ("--testdir", folder, "test_mock") if file.endswith("testmock") else (file,)
+    if file in LOADERS:
+        world.write(LOADERS[file], f"{mode}/{file}.py")
+    which = ("--testdir", folder, file) if file in LOADERS else (file,)
     command = (sys.executable, "-m", "test", "-v", "--junit-xml", folder / "results.xml", *which)
     return world.start(*command, env={**MODES[mode], "PYTHONUNBUFFERED": ""}, cwd=folder)
 
@@ -50,7 +52,8 @@ def test_the_results_are_the_same(world, broker, file):
     print(f"\n{file}: {dict(Counter(results['off'].values()))}")
     assert Counter(results["off"].values())["passed"] > 0
     for mode in ("on", "watching"):
-        assert (mode, results[mode].items() ^ results["off"].items()) == (mode, set())
-        assert statuses[mode] == statuses["off"]
+        differing = {name for name, _ in results[mode].items() ^ results["off"].items()}
+        assert (mode, differing - ({SEES_THE_LINK} if mode == "watching" else set())) == (mode, set())
+        assert differing or statuses[mode] == statuses["off"]
         assert "raydbg: " not in runs[mode].output
     world.processes[:] = [broker]  # Their logs are long, and are of use only after a difference.

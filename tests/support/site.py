@@ -82,12 +82,14 @@ ClusterName=raydbg
 SlurmctldHost=login
 SlurmUser=root
 SlurmdPort={SLURMD_PORT}
-NodeName=n1,n2 CPUs=8
+GresTypes=gpu
+NodeName=n1,n2 CPUs=8 RealMemory=8000 Gres=gpu:2
+DefMemPerCPU=100
 PartitionName=all Nodes=n1,n2 Default=YES
 SlurmdParameters=config_overrides
 SelectType=select/cons_tres
-SelectTypeParameters=CR_CPU
-SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1
+SelectTypeParameters=CR_CPU_Memory
+SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1,bf_interval=1
 ProctrackType=proctrack/linuxproc
 MailProg=/bin/true
 KillWait=2
@@ -239,6 +241,7 @@ class Site:
             "hosts": "\n".join(names),
             "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files",
             "passwd": "\n".join([f"root:*:0:0::{home}:/bin/bash", *users]),
+            "gres.conf": "Name=gpu File=/dev/zero\nName=gpu File=/dev/full",  # Any device will do for a GPU.
             "slurm.conf": _SLURM.format(etc=self.etc),
             "ssh/ssh_config": f"Host login\n  HostName {GATE}\n  IdentityFile /etc/ssh/user",
             "ssh/sshd_config": _SSHD.format(variables=" ".join(f'"{k}={v}"' for k, v in self.variables.items())),

@@ -28,6 +28,8 @@ SPY = """
             holding().remove(self.name)
             self.lock.release()
         __enter__, __exit__ = acquire, release
+        def locked(self):
+            return self.lock.locked()
         def _is_owned(self):
             return self.lock._is_owned()
         def _release_save(self):

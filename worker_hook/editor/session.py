@@ -184,7 +184,7 @@ class EditorSession(SessionStream):
             if pause.stop is None and breakpoints:
                 pause.retrace()
         stacks = [each.stop.stack for each in self._pauses.values() if each.stop is not None]
-        running = {frame.f_code.co_filename for stack in stacks for frame, _ in stack}
+        running = {frames.file_of(frame) for stack in stacks for frame, _ in stack}
 
         def verify() -> list[Json]:
             return [dap.response(request, breakpoints=gutter.verify(wanted, breakpoints, running))]

@@ -38,7 +38,7 @@ class Stopped:
         self.references = set(ids.values())  # The frame and variable ids that belong to this stop.
         self.frames: list[Json] = []
         for frame, line, prefix in rows:
-            file, (lines, warning) = frame.f_code.co_filename, source.of_frame(frame)
+            file, (lines, warning) = frames.file_of(frame), source.of_frame(frame)
             reference = zlib.crc32(os.fsencode(file)) % 0x7FFFFFFF + 1
             self.sources[reference] = "".join(lines)
             described = {"name": os.path.basename(file), "path": file, "sourceReference": reference}

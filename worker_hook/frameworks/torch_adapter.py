@@ -1,39 +1,110 @@
 """Everything that raydbg knows about torch.distributed, private names included.
 
 A rank that waits in a collective cannot be given more time: its time-out was fixed when the call began,
-and it has no link on which to hear of the pause. So each group gets its extra time when it is made.
+and it has no link on which to hear of the pause. So each time-out gets its extra time on its way into torch.
 """
 
 from __future__ import annotations
 
 import sys
 
-from ..support import guard, settings
+from ..support import guard, job, settings
 from ..support.entry_points import entry_point
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from datetime import timedelta
     from types import FrameType, ModuleType
     from typing import Any
 
     from ...protocol.ls_entry import Entry
 
+_C10D = "torch.distributed.distributed_c10d"
+# Each has a parameter named `timeout`. No release of torch has them all.
+_TAKE_A_TIME_OUT = (
+    "init_process_group",
+    "_new_group_with_tag",
+    "split_group",
+    "_set_pg_timeout",
+    "set_timeout",
+    "barrier",
+    "monitored_barrier",
+)
 _patience: list[float] = []  # How long each of this process's groups waits for a rank, in seconds.
+_extended: set[timedelta] = set()  # torch passes them on to its own functions, and they must not grow again.
 
 
-def patch(distributed: ModuleType, pause_at: Callable[[FrameType], None]) -> None:
-    if not distributed.is_available():
-        return
-    c10d = distributed.distributed_c10d
+def rank_and_world() -> tuple[int, int] | None:
+    group: Any = getattr(job.peek(_C10D, "_world"), "default_pg", None)
+    is_real = group is not None and type(group) is job.peek(_C10D, "ProcessGroup")
+    return (group.rank(), group.size()) if is_real else None
+
+
+def extend_time_outs(c10d: Any) -> None:
+    package = vars(sys.modules["torch.distributed"])
+    for name in filter(vars(c10d).__contains__, _TAKE_A_TIME_OUT):
+        original = vars(c10d)[name]
+        vars(c10d)[name] = _extending(original)
+        if package.get(name) is original:  # The hook was turned on after the import.
+            package[name] = vars(c10d)[name]
+    if default := vars(c10d).get("_get_default_timeout"):
+        c10d._get_default_timeout = lambda backend: _longer(default(backend))
+    if set_timeout := getattr(c10d.ProcessGroup, "set_timeout", None):
+        c10d.ProcessGroup.set_timeout = lambda self, timeout: set_timeout(self, _longer(timeout))
     make_group = c10d._new_process_group_helper
-    hits: dict[tuple[str, int], int] = {}
 
     def new_group(*arguments: Any, **options: Any) -> Any:
-        made = make_group(*arguments, **options)
         with guard.Contained("cannot extend torch.distributed's time-out"):
-            _extend(c10d, made[0], options.get("timeout"))
-        return made
+            _note_group(options["timeout"], options.get("backend_options") or options.get("pg_options"))
+        return make_group(*arguments, **options)
+
+    c10d._new_process_group_helper = new_group
+
+
+def _extending(function: Any) -> Any:
+    import functools
+
+    inner = function
+    while hasattr(inner, "__wrapped__"):
+        inner = inner.__wrapped__
+    names = inner.__code__.co_varnames[: inner.__code__.co_argcount]
+    if "timeout" not in names:
+        return function
+    position, default = names.index("timeout"), dict(zip(names[::-1], (inner.__defaults__ or ())[::-1])).get("timeout")
+
+    @functools.wraps(function)
+    def extended(*arguments: Any, **options: Any) -> Any:
+        if len(arguments) > position:
+            arguments = (*arguments[:position], _longer(arguments[position]), *arguments[position + 1 :])
+        elif (timeout := options.get("timeout", default)) is not None:
+            options["timeout"] = _longer(timeout)
+        return function(*arguments, **options)
+
+    return extended
+
+
+def _longer(timeout: Any) -> Any:
+    """Whatever is no timedelta goes through as it is, for torch to complain of."""
+    with guard.Contained("cannot extend torch.distributed's time-out"):
+        kind = job.peek(_C10D, "timedelta")
+        if isinstance(timeout, kind) and timeout not in _extended and kind(0) < timeout < kind(days=10_000):
+            timeout += kind(seconds=settings.peer_grace())
+            _extended.add(timeout)
+    return timeout
+
+
+def _note_group(timeout: timedelta, backend_options: Any) -> None:
+    _patience.append(timeout.total_seconds())
+    # torch is about to overwrite this one, and would warn if it differed.
+    if backend_options is not None and _longer(getattr(backend_options, "_timeout", None)) == timeout:
+        backend_options._timeout = timeout
+
+
+def replace_breakpoint(distributed: ModuleType, pause_at: Callable[[FrameType], None]) -> None:
+    if not distributed.is_available():
+        return
+    hits: dict[tuple[str, int], int] = {}
 
     @entry_point
     def breakpoint(rank: int = 0, skip: int = 0, timeout_s: float | None = 3600) -> None:
@@ -41,36 +112,22 @@ def patch(distributed: ModuleType, pause_at: Callable[[FrameType], None]) -> Non
         site = frame.f_code.co_filename, frame.f_lineno
         hits[site] = hits.get(site, 0) + 1
         if hits[site] > skip:
-            _wait_at_least(c10d, timeout_s)
+            _wait_at_least(distributed.distributed_c10d, timeout_s)
             if distributed.get_rank() == rank:
                 pause_at(frame)
             distributed.barrier()
 
     breakpoint.__module__, breakpoint.__qualname__ = "torch.distributed", "breakpoint"  # So that a job can pickle it.
-    vars(c10d)["_new_process_group_helper"] = new_group
     vars(distributed)["breakpoint"] = breakpoint
 
 
 def _wait_at_least(c10d: Any, seconds: float | None) -> None:
-    timedelta = c10d.timedelta
     if seconds is not None and seconds > min(_patience, default=0):
         with guard.Contained("cannot extend torch.distributed's time-out"):
+            _extended.add(timeout := c10d.timedelta(seconds=seconds))
             for group in list(c10d._world.pg_map):
-                c10d._set_pg_timeout(timedelta(seconds=seconds), group)
+                c10d._set_pg_timeout(timeout, group)
             _patience[:] = [seconds]
-
-
-def _extend(c10d: Any, group: Any, timeout: Any) -> None:
-    timedelta = c10d.timedelta
-    if timeout is None or not isinstance(group, c10d.ProcessGroup):
-        return
-    _patience.append(timeout.total_seconds())
-    if grace := settings.peer_grace():
-        backends = [group._get_backend(device) for device in group._device_types]
-        if backends and all(hasattr(backend, "_set_default_timeout") for backend in backends):
-            for backend in backends:
-                backend._set_default_timeout(timeout + timedelta(seconds=grace))
-            _patience[-1] += grace
 
 
 def deadline_note(entry: Entry) -> str | None:

@@ -7,7 +7,7 @@ from the job's modules: an import inside any function below goes through `isolat
 import os
 import sys
 
-from .. import AT_START, HOOK, TERMINAL_OWNER, UNDER_RUN, skipped_calls
+from .. import AT_START, HOOK, IS_POSIX, OUR_VARIABLES, SETTINGS, TERMINAL_OWNER, UNDER_RUN, done, skipped_calls
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,19 +19,19 @@ if TYPE_CHECKING:
 _OUR_BUILTINS = {"__import__": lambda *arguments: _import_apart(*arguments), "__raydbg__": True}
 globals()["__builtins__"] = {**AT_START["builtins"], **_OUR_BUILTINS}
 
-_PATCHED_LIBRARIES = ("pdb", "ipdb", "ray", "torch")
-_SETTINGS_FOR_START_UP = (UNDER_RUN, "RAYDBG_POST_MORTEM", "RAYDBG_WATCH")
+_PATCHED_LIBRARIES = ("_pytest", "cloudpickle", "hydra", "ipdb", "joblib", "pdb", "ray", "submitit", "torch")
+_TURN_THE_HOOK_ON = ("RAYDBG_POST_MORTEM", "RAYDBG_WATCH")
+_RAYS_HOOKS = "ray.util.rpdb."  # Ray writes these into PYTHONBREAKPOINT, so they are not the user's choice.
 _FRAMES_FOR_LOADING = 200
 _PACKAGES = {name: sys.modules[name] for name in ("raydbg", "raydbg.worker_hook")}
 _PATH_FINDER = sys.modules["_frozen_importlib_external"].PathFinder
 _SYS, _POSIX = AT_START["sys"], AT_START.get("posix", {})
 _getframe: "Callable[[int], FrameType]" = _SYS["_getframe"]
-_done: "set[str]" = set()  # What happens once in a process and its forks.
 # The importer's methods, not the importer: eventlet replaces every lock that it can reach through attributes.
 _importer: "dict[str, tuple[Callable[[], None], Callable[..., Any]]]" = {}
 
 
-def set_trace(*_: object, header: "str | None" = None, **__: object) -> None:
+def set_trace(*_: object, header: "str | None" = None, commands: "Sequence[str] | None" = None, **__: object) -> None:
     """Pause the calling thread on this line until someone continues it, or RAYDBG_TIMEOUT runs out."""
     frame = _getframe(1)
     try:
@@ -42,7 +42,7 @@ def set_trace(*_: object, header: "str | None" = None, **__: object) -> None:
     if _load_guard():
         from . import ways_in
 
-        ways_in.pause_at(frame, header)
+        ways_in.pause_at(frame, header, commands)
 
 
 def post_mortem(exc: "BaseException | TracebackType | None" = None) -> None:
@@ -56,20 +56,54 @@ def post_mortem(exc: "BaseException | TracebackType | None" = None) -> None:
 
 def install() -> None:
     """Send this process's breakpoints to raydbg, and those of the Ray workers and children that it starts."""
-    if not _first_time("install"):
-        return
-    # Ray overwrites the variable, and Python reads it anew at each breakpoint. So take the hook itself.
-    sys.breakpointhook = set_trace
-    try:
+    if _first_time("breakpoints"):
+        # Ray overwrites the variable, and Python reads it anew at each breakpoint. So take the hook itself.
+        sys.breakpointhook = set_trace
         os.environ["PYTHONBREAKPOINT"] = HOOK
+        _turn_on()
+
+
+def follow_settings(changed: "str | None" = None) -> None:
+    """`raydbg.pth` calls this as Python starts, and whenever the program has `changed` one of our variables."""
+    try:
+        if changed and (changed[7:] in OUR_VARIABLES or sys.argv[0].endswith("setup_worker.py")):
+            return  # That is Ray's script, which sets a worker's variables and then starts another Python.
+        names = [changed] if changed else os.environ
+        if any(name[:7] == "RAYDBG_" and name[7:] not in SETTINGS + OUR_VARIABLES for name in names):
+            from ..support import settings
+
+            settings.warn_of_unknown_names()
+        chosen = os.environ.get("PYTHONBREAKPOINT", "")
+        if "raydbg." in chosen and "breakpoints" not in done:
+            install()
+        elif changed in (None, *_TURN_THE_HOOK_ON) and _is_turned_on_by_a_setting():
+            is_free = (not chosen or chosen.startswith(_RAYS_HOOKS)) and "on" not in done
+            install() if is_free else _turn_on()
+    except Exception as error:
+        _warn("cannot install the hook", error)
+
+
+def _is_turned_on_by_a_setting() -> bool:
+    if not any(os.environ.get(name, "0") != "0" for name in _TURN_THE_HOOK_ON):
+        return False
+    from ..support import settings
+
+    return settings.post_mortem() or settings.watch()
+
+
+def _turn_on() -> None:
+    try:
+        if any(name in sys.modules for name in _PATCHED_LIBRARIES):
+            _register_patches()
+        elif "on" not in done:
+            sys.meta_path.insert(0, _FirstImport())
+        done["on"] = None
+        if not IS_POSIX:
+            return
         session = f"{_POSIX['getsid'](0)}:"
         if not os.environ.get(TERMINAL_OWNER, "").startswith(session):
             os.environ[TERMINAL_OWNER] = f"{session}{_POSIX['getpid']()}"
-        if any(name in sys.modules for name in _PATCHED_LIBRARIES):
-            _register_patches()
-        else:
-            sys.meta_path.insert(0, _FirstImport())
-        if any(name in os.environ for name in _SETTINGS_FOR_START_UP):
+        if any(name in os.environ for name in (UNDER_RUN, *_TURN_THE_HOOK_ON)):
             from . import startup
 
             startup.apply_settings()
@@ -111,16 +145,20 @@ def _register_patches() -> bool:
         return False
     from ..support import guard
 
-    with guard.Contained("cannot patch pdb, Ray and torch"):
+    with guard.Contained("cannot patch the job's libraries"):
         from . import patches
 
         if _first_time("patches"):
             patches.register(set_trace, post_mortem, _FirstImport.find_spec)
+        if "breakpoints" in done and _first_time("patches for breakpoints"):
+            patches.register_for_breakpoints(set_trace)
         return True
     return False
 
 
 def _import_apart(*arguments: "Any") -> "Any":
+    if not IS_POSIX:  # There the hook only hands its settings to a Ray cluster, which needs no copies.
+        return AT_START["builtins"]["__import__"](*arguments)
     if not _importer:
         name = "raydbg.worker_hook.isolation.importer"
         folder = f"{_PACKAGES['raydbg.worker_hook'].__path__[0]}/isolation"
@@ -136,7 +174,7 @@ def _import_apart(*arguments: "Any") -> "Any":
 def _load_guard() -> bool:
     """The guard cannot contain a failure of its own import, as when the job has no descriptor left."""
     limit = _SYS["getrecursionlimit"]()
-    loading = "guard" not in _done
+    loading = "guard" not in done
     try:
         if loading:  # The job may be close to its limit.
             _SYS["setrecursionlimit"](limit + _FRAMES_FOR_LOADING)
@@ -150,7 +188,7 @@ def _load_guard() -> bool:
                 _SYS["setrecursionlimit"](limit)
             except RecursionError:  # Python 3.9 refuses within 50 frames of it.
                 pass
-    _done.add("guard")
+    done["guard"] = None
     return True
 
 
@@ -164,6 +202,6 @@ def _warn(what: str, error: Exception) -> None:
 
 
 def _first_time(what: str) -> bool:
-    first = what not in _done
-    _done.add(what)
+    first = what not in done
+    done[what] = None
     return first

@@ -7,22 +7,33 @@ import sys
 from typing import Any
 
 from .. import HOOK
-from ..frameworks.ray import adapter, broker, libraries_adapter, sources, stepping
+from ..frameworks import cloudpickle_adapter
+from ..frameworks.ray import adapter, broker, libraries_adapter, sources, stepping, under_pytest
 from ..process import current
-from ..support import guard, settings
+from ..support import guard, on_import, settings
 from ..support.entry_points import entry_point
 from . import ray_stepping, startup, uncaught, ways_in
+
+_USERS_CHOICE = os.environ.get("PYTHONBREAKPOINT", "0")  # Ray overwrites it as it connects.
 
 
 def apply() -> None:
     adapter.around_connect(_share_settings, _after_connect)
     adapter.around_tasks(_on_task_start, _on_task_end, note_names=lambda: current.existing_agent() is not None)
-    adapter.replace_debugger(_set_trace, ray_stepping.on_get, lambda: ways_in.report_failure(sys.exc_info()[1]))
-    adapter.on_pickled_function(sources.publish)
+    adapter.replace_post_mortem(lambda: ways_in.report_failure(sys.exc_info()[1]))
+    on_import.call(
+        "ray.cloudpickle.cloudpickle", lambda it: cloudpickle_adapter.on_pickled_function(it, sources.publish)
+    )
     libraries_adapter.around_training_threads(lambda run: uncaught.catching(run) if settings.post_mortem() else run)
     libraries_adapter.excuse_serve_replica(_is_paused)
-    if adapter.is_connected():  # Installed late, by worker_process_setup_hook.
+    if adapter.is_connected():  # Turned on late, as by worker_process_setup_hook.
         _after_connect()
+        if not adapter.is_worker():
+            guard.warn("Ray's workers lack the hook, since it came after ray.init(); ray.shutdown(), and init again")
+
+
+def take_breakpoints() -> None:
+    adapter.replace_set_trace(_set_trace, ray_stepping.on_get)
 
 
 def _share_settings(job_config: Any, on_cluster: bool) -> None:
@@ -31,16 +42,23 @@ def _share_settings(job_config: Any, on_cluster: bool) -> None:
         ours = {name: os.environ[name] for name in settings.SHARED if name in os.environ}
         if on_cluster and os.environ.get("RAYDBG_HOME"):  # Under ray:// it would be a path of the laptop.
             ours["RAYDBG_HOME"] = os.path.abspath(os.path.expanduser(os.environ["RAYDBG_HOME"]))
-        ours.update({"PYTHONBREAKPOINT": HOOK, stepping.DRIVER_HOOKED: "1"})
+        if settings.takes_breakpoints():
+            ours.update({"PYTHONBREAKPOINT": HOOK, stepping.DRIVER_HOOKED: "1"})
+        else:
+            ours["PYTHONBREAKPOINT"] = _USERS_CHOICE
+        if "RAYDBG_WARNED" in os.environ:
+            ours["RAYDBG_WARNED"] = os.environ["RAYDBG_WARNED"]
         runtime_env = dict(job_config.runtime_env or {})
         runtime_env["env_vars"] = {**ours, **(runtime_env.get("env_vars") or {})}
         job_config.set_runtime_env(runtime_env)
 
 
 def _after_connect() -> None:
-    os.environ["PYTHONBREAKPOINT"] = HOOK  # Ray has overwritten it, and spawned children inherit it.
+    if settings.takes_breakpoints():
+        os.environ["PYTHONBREAKPOINT"] = HOOK  # Ray has overwritten it, and spawned children inherit it.
     with guard.Contained("cannot tell Ray's workers where the broker is"):
         broker.after_connect()
+        under_pytest.tell_workers()
     if adapter.is_worker() and settings.watch():
         startup.watch()
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from .. import UNDER_RUN
+from .. import NO_HOOK_YET, PROJECT_RUNNERS, UNDER_RUN, done
 from ..support import guard
 
 TYPE_CHECKING = False
@@ -19,8 +19,11 @@ _HELPERS = ("multiprocessing.resource_tracker", "multiprocessing.forkserver", "r
 
 
 def apply_settings() -> None:
-    if UNDER_RUN in os.environ:
+    """It runs again if the program changes one of them."""
+    if UNDER_RUN in os.environ and "under run" not in done:
+        done["under run"] = None
         _end_quietly_on_abort()
+        _tell_run_that_we_are_here()
     if "RAYDBG_POST_MORTEM" not in os.environ and "RAYDBG_WATCH" not in os.environ:
         return
     from ..support import settings
@@ -31,7 +34,8 @@ def apply_settings() -> None:
         from . import uncaught
 
         uncaught.pause_on_errors()
-    if settings.watch():
+    if settings.watch() and "watch" not in done:
+        done["watch"] = None
         watch()
 
 
@@ -75,6 +79,18 @@ def _is_plumbing() -> bool:
         or any(f"/ray/{folder}/" in word for folder in ("_private", "dashboard", "autoscaler"))
         for word in words[1:4]
     )
+
+
+def _tell_run_that_we_are_here() -> None:
+    """By removing the file that it has made. On another host there is none."""
+    file = os.environ[UNDER_RUN]
+    # A project's runner may itself have raydbg, and so may each Python that it asks about.
+    is_runners = os.path.basename(sys.argv[0]) in PROJECT_RUNNERS or (sys.flags.isolated and sys.argv[0] == "-c")
+    if file.endswith(NO_HOOK_YET) and not is_runners:
+        try:  # noqa: SIM105 (contextlib is too heavy for start-up)
+            os.unlink(file)
+        except OSError:
+            pass
 
 
 def _end_quietly_on_abort() -> None:

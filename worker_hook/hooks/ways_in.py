@@ -2,26 +2,33 @@
 
 from __future__ import annotations
 
-from ..support import guard
+import sys
+
+from .. import IS_POSIX
+from ..support import guard, job
 from ..support.entry_points import entry_point
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Sequence
     from types import FrameType, TracebackType
+    from typing import Any
 
     from ..support.guard import GoOn, TraceFunction
     from ..tracing.stop import Cause
 
 
 @entry_point
-def pause_at(frame: FrameType, header: str | None = None) -> None:
+def pause_at(frame: FrameType, header: str | None = None, commands: Sequence[str] | None = None) -> None:
     """`breakpoint()` and its relatives."""
+    if not IS_POSIX:
+        job.load("pdb").Pdb(skip=["raydbg.*"]).set_trace(frame)
+        return
 
     def trigger(jobs_tracer: TraceFunction) -> GoOn | None:
         from ..process import triggers
 
-        return triggers.at_breakpoint(frame, header, jobs_tracer)
+        return triggers.at_breakpoint(frame, header, commands, jobs_tracer)
 
     guard.enter(trigger)
 
@@ -47,6 +54,28 @@ def report_failure(error: BaseException | None) -> None:
         return triggers.at_failure(error, jobs_tracer)
 
     guard.enter(trigger)
+
+
+def report_failed_test(error: BaseException) -> None:
+    def trigger(jobs_tracer: TraceFunction) -> GoOn | None:
+        from ..process import triggers
+
+        return triggers.at_failed_test(error, jobs_tracer)
+
+    guard.enter(trigger)
+
+
+def step_into(function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
+    """Call it, and pause on its first line, as `pdb.runcall` does."""
+    caller = sys._getframe()
+
+    def trigger(jobs_tracer: TraceFunction) -> GoOn | None:
+        from ..process import triggers
+
+        return triggers.at_call_from(caller, jobs_tracer)
+
+    guard.enter(trigger)
+    return function(*arguments, **options)
 
 
 def arrive(frame: FrameType, label: str, cause: Cause) -> None:

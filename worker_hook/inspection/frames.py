@@ -9,10 +9,11 @@ from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType, FrameType, TracebackType
 
-from ..frameworks import dynamo_adapter
+from ..frameworks import dynamo_adapter, sent_code
 
 _STDLIB = os.path.dirname(os.__file__) + os.sep
 _PLUMBING = ("threading.py", "runpy.py", "asyncio/", "concurrent/", "multiprocessing/", "contextlib.py")
+_TEST_RUNNERS = ("_pytest.", "pluggy.", "unittest.case", "pytest_timeout")
 _SUSPENDABLE = 0x20 | 0x80 | 0x200  # Generator, coroutine, async generator.
 
 
@@ -71,6 +72,14 @@ def stack_of(frame: FrameType) -> list[tuple[FrameType, int]]:
     return trimmed([(each, line_of(each)) for each in outward(frame)][::-1])
 
 
+def without_test_runner(stack: list[tuple[FrameType, int]]) -> list[tuple[FrameType, int]]:
+    return [each for each in stack if not str(each[0].f_globals.get("__name__")).startswith(_TEST_RUNNERS)] or stack
+
+
+def file_of(frame: FrameType) -> str:
+    return sent_code.file_of(frame.f_code)
+
+
 def name_of(frame: FrameType) -> str:
     return dynamo_adapter.name_of(frame.f_code)
 
@@ -106,7 +115,7 @@ def innermost_users(frame: FrameType) -> FrameType:
 def blocked_in(frame: FrameType) -> str:
     """Says where a thread that runs no line of the user's code is."""
     shown = innermost_users(frame)
-    place = f"{os.path.basename(shown.f_code.co_filename)}:{line_of(shown)}"
+    place = f"{os.path.basename(file_of(shown))}:{line_of(shown)}"
     inside = "" if shown is frame else f", inside {frame.f_code.co_name}()"
     return f"it is blocked in a C call or a library at {place}{inside}"
 

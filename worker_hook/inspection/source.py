@@ -11,7 +11,7 @@ from functools import lru_cache
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
-from ..frameworks import dynamo_adapter
+from ..frameworks import dynamo_adapter, sent_code
 from ..frameworks.ray import sources
 from ..support import job, job_warnings
 
@@ -33,6 +33,8 @@ _known: dict[str, tuple[set[int], list[CodeType], Source]] = {}
 def of(code: CodeType, module_globals: dict[str, Any] | None = None) -> Source:
     """Also seeds our linecache, so that pdb and our tracebacks show the same lines."""
     code = dynamo_adapter.original_of(code) or code
+    if code.co_filename == sent_code.NO_FILE:
+        return _of_sent(code)
     file = code.co_filename
     ids, codes, source = _known.get(file, (set(), [], Source([])))
     if id(code) not in ids:
@@ -47,6 +49,23 @@ def of(code: CodeType, module_globals: dict[str, Any] | None = None) -> Source:
             linecache.cache[name] = (0, None, source.lines, name)  # checkcache leaves an entry with no mtime.
         if not os.path.exists(file):  # For `inspect.getsource` at the prompt.
             _jobs_cache().setdefault(file, linecache.cache[file])
+    return source
+
+
+def _of_sent(code: CodeType) -> Source:
+    """pdb looks for its lines under the name that all such code has, so that name stands for the latest."""
+    sent = sent_code.find(code)
+    linecache.cache.pop(sent_code.NO_FILE, None)
+    if sent is None:
+        return Source(
+            [], "cloudpickle sent this code without its source; its sender needs the hook, and this RAYDBG_HOME"
+        )
+    lines = [line if line.endswith("\n") else f"{line}\n" for line in sent.lines]
+    for name in (sent_code.NO_FILE, sent.file):
+        linecache.cache[name] = (0, None, lines, name)
+    is_same = sources.is_cell(sent.file) or _fingerprint(code) in _compiled("".join(lines), sent.file)
+    source = Source(lines, "" if is_same else f"{sent.file} had changed when this was sent; the lines may be wrong")
+    _known.setdefault(sent.file, (set(), [], source))
     return source
 
 
@@ -69,7 +88,7 @@ def _find(code: CodeType, known: list[str], module_globals: dict[str, Any] | Non
     if len(cached) == 4 and cached[1] is None and not known:
         return Source(cached[2])  # A notebook or a library put it there; no file can have changed.
     doubtful: list[str] = []
-    for lines in _candidates(file, known, cached[2] if len(cached) == 4 else [], module_globals):
+    for lines in _candidates(code, known, cached[2] if len(cached) == 4 else [], module_globals):
         if lines and _fingerprint(code) in _compiled("".join(lines), file):
             return Source(lines)
         doubtful = doubtful or lines
@@ -82,12 +101,14 @@ def _find(code: CodeType, known: list[str], module_globals: dict[str, Any] | Non
 
 
 def _candidates(
-    file: str, known: list[str], cached: list[str], module_globals: dict[str, Any] | None
+    code: CodeType, known: list[str], cached: list[str], module_globals: dict[str, Any] | None
 ) -> Iterator[list[str]]:
+    file = code.co_filename
     yield known
     yield cached
     yield _on_disk(file)
     yield sources.fetch(file)
+    yield sent.lines if (sent := sent_code.find(code)) else []
     yield linecache.getlines(file, module_globals)
 
 

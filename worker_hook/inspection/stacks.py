@@ -59,7 +59,7 @@ def _describe_all(stack: list[tuple[FrameType, int]], with_locals: bool) -> list
 
 
 def _describe(frame: FrameType, line: int, with_locals: bool) -> Frame:
-    described = Frame(frame.f_code.co_filename, line, frames.name_of(frame), not frames.is_users(frame))
+    described = Frame(frames.file_of(frame), line, frames.name_of(frame), not frames.is_users(frame))
     if with_locals and not described.library:
         shown = [(name, value) for name, value in _variables(frame) if not name.startswith("__")]
         values = [(name, value) for name, value in shown if not callable(value) and type(value) is not ModuleType]

@@ -55,7 +55,7 @@ class Importer:
         self.core = new_module("raydbg.importlib", {"__builtins__": vars(self.builtins)})
         self._start_importlib(at_start)
         for name, package in packages.items():  # Their constants, but none of the submodules that the job has.
-            names = {key: value for key, value in vars(package).items() if type(value) in (str, list, dict)}
+            names = {key: value for key, value in vars(package).items() if type(value) in (str, bool, list, dict)}
             self.modules[name] = new_module(name, {**names, "__spec__": self.core.ModuleSpec(name, None)})
 
     def _start_importlib(self, at_start: "dict[str, Names]") -> None:

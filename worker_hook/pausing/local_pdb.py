@@ -49,6 +49,8 @@ def debug(stop: Stop) -> Any:
         debugger = job.load("pdb").Pdb(skip=["raydbg", "raydbg.*"])
     if debugger is None:
         return None
+    debugger.started_by_raydbg = True  # Or its methods would lead back here.
+    debugger.cmdqueue += stop.commands
     if stop.header:
         debugger.message(stop.header)
     if stop.failure is not None:

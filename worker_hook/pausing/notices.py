@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import linecache
 import math
 import os
 import time
@@ -11,6 +12,7 @@ from ...protocol.ls_entry import Entry
 from ...protocol.spelling import format_duration
 from ...protocol.text import one_line, plain
 from .. import UNDER_RUN
+from ..frameworks import sent_code
 from ..inspection import frames, time_limit
 from ..support import guard, settings, stderr
 from ..support.error_set import printed
@@ -68,9 +70,13 @@ class WaitingNotice:
         if seconds_left < math.inf:
             rounded = seconds_left + 0.4 if seconds_left < 300 else round(seconds_left / 60) * 60
             until = f"resumes by itself in {format_duration(rounded)}"
+        if (to_end := entry.seconds_to_job_end(time.time())) is not None:
+            until = f"Slurm ends the job in {format_duration(to_end)}"
         what = f"raised {entry.exception}" if entry.exception else "paused"
         text = f"{entry.name} {what} at {entry.where} on {entry.host} ({until}){ending}"
         guard.say(one_line(text) + (" (or press Enter to debug here)" if self._keyboard.offered else ""))
+        if entry.warning:
+            guard.warn(one_line(entry.warning))
 
 
 def capped(entry: Entry) -> None:
@@ -93,6 +99,7 @@ def traceback_of(error: BaseException) -> None:
         return
     printed.add(error)
     with guard.Contained("cannot print the traceback"):
+        linecache.cache.pop(sent_code.NO_FILE, None)  # It would be the lines of whichever function was listed last.
         summary = time_limit.run(lambda: traceback.TracebackException.from_exception(error, limit=-_MOST_FRAMES))
         callers = [(each, frames.line_of(each)) for each in frames.outward(error.__traceback__.tb_frame.f_back)]
         summary.stack[:0] = traceback.StackSummary.extract(

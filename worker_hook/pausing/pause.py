@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Callable, TypeVar
 from ...protocol.ls_entry import PAUSING, Entry
 from ...protocol.states import Event, State, advance
 from ...protocol.text import clip
+from ..frameworks import describe
 from ..frameworks.ray.paused_flag import PausedFlag
 from ..inspection import capture, frames, variables
 from ..inspection.interrupts import Interrupter
@@ -59,6 +60,7 @@ class Pause:
         self._tracer = Tracer(self.hold, None)
         self._interrupter = Interrupter(self._ident)
         self._deadline = math.inf
+        self._left_stop_at = -math.inf
         self._verdict: str | None = None  # The broker's answer for this stop; None until it has come.
         self._is_awaited = False
         self._is_arriving = False  # The thread has called the hook, and is about to stop.
@@ -111,6 +113,11 @@ class Pause:
     def is_requested(self) -> bool:
         """The running thread has been asked to stop, and no client follows it. The request expires."""
         return self._interrupted and self._state is State.RUNNING
+
+    @property
+    def last_held(self) -> float:
+        """When the thread was last stopped, on the monotonic clock."""
+        return time.monotonic() if self._stop else self._left_stop_at
 
     @property
     def has_timed_out(self) -> bool:
@@ -325,13 +332,14 @@ class Pause:
         entry = self._entry
         self._ray_flag.set()
         exception = None if stop.failure is None else describe_error(stop.failure)  # This runs the job's __str__.
+        warning = describe.running_clock()
         with self._host.reactor:
             if self._state is State.ENDED or (stop.cause is Cause.INTERRUPT and not self._interrupted):
                 return False
             if self._interrupted:
                 stop.breakpoints = []  # Their commands might run on, and the user wants a prompt.
             self._set_place(*stop.stack[-1])
-            entry.reason, entry.exception = stop.cause.reason, exception
+            entry.reason, entry.exception, entry.warning = stop.cause.reason, exception, warning
             entry.name = entry.name or entry.function
             entry.paused_at = time.time()
             entry.cap = settings.max_pauses(entry.rank) if stop.cause in (Cause.HOOK, Cause.FAILURE) else 0
@@ -400,7 +408,7 @@ class Pause:
 
     def _depart(self, motion: Motion, outer: Stop | None) -> None:
         with self._host.reactor:
-            self._stop = outer
+            self._stop, self._left_stop_at = outer, time.monotonic()
             self._tracer.motion = motion
             if outer is None and self._state in (State.PAUSED, State.ATTACHED):
                 self._advance(Event.RESUME)
@@ -433,7 +441,7 @@ class Pause:
     def _set_place(self, frame: FrameType, line: int) -> None:
         entry = self._entry
         entry.file, entry.line, entry.function = (
-            clip(frame.f_code.co_filename, 1000),
+            clip(frames.file_of(frame), 1000),
             line,
             clip(frames.name_of(frame), 200),
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Mapping
 from typing import Any, Callable
@@ -38,6 +39,7 @@ class Agent:
         self.takers: list[Callable[[Pause], None]] = []  # The first of them gets each stop that nobody holds.
         self._handlers = handlers
         self._pauses: dict[int, Pause] = {}  # By thread.
+        self._last_held = -math.inf  # Of the pauses that have ended.
         self._reported_skips: list[m.Skip] = []
         self._ticking = self._describing = self._was_unneeded = self._is_ending = False
 
@@ -48,6 +50,9 @@ class Agent:
 
     def pause_of(self, ident: int) -> Pause | None:
         return self._pauses.get(ident)
+
+    def has_paused_within(self, seconds: float) -> bool:
+        return max([self._last_held, *(pause.last_held for pause in self.pauses())]) > time.monotonic() - seconds
 
     def pause_of_this_thread(self, entry: Entry) -> Pause:
         thread = JobThread.current()
@@ -109,6 +114,7 @@ class Agent:
         return next((pause for pause in self._pauses.values() if pause.entry.id == entry_id), None)
 
     def announce(self, entry: Entry, *, new: bool) -> None:
+        entry.job_ends_at = self.link.job_ends.get(entry.labels.get("slurm.job_id", ""), entry.job_ends_at)
         self.link.send(m.Announce([entry], time.time(), new))
         self._show_process()
 
@@ -119,6 +125,7 @@ class Agent:
     def forget(self, pause: Pause) -> None:
         if self._pauses.get(pause.ident) is pause:
             del self._pauses[pause.ident]
+        self._last_held = max(self._last_held, pause.last_held)
         self.link.send(m.Withdraw([pause.entry.id]))
         self._show_process()
         self._report_skips()

@@ -42,6 +42,7 @@ class BrokerLink:
     def __init__(self, reactor: Reactor, owner: Owner, side_threads: SideThreads, last: Address | None) -> None:
         self.problem: str | None = None  # Why the last try failed.
         self.last = last
+        self.job_ends: dict[str, float] = {}  # When Slurm ends a job, by its id, as the broker has said.
         self._reactor = reactor
         self._owner = owner
         self._side_threads = side_threads
@@ -201,6 +202,7 @@ class BrokerLink:
 
         began = time.monotonic()
         self.last = address
+        self.job_ends = {job: time.time() + left for job, left in dialled.welcome.seconds_left.items()}
         link = Link(self._reactor, dialled.connection, dialled.mux, PING_SECONDS, _PATIENCE, may_rest=dialled.direct)
         self._link = link
         link.on_close = on_close

@@ -8,13 +8,14 @@ from __future__ import annotations
 import sys
 import threading
 from _thread import get_ident
+from collections.abc import Sequence
 from types import FrameType, TracebackType
 from typing import TYPE_CHECKING
 
 from ...protocol.ls_entry import Entry, place
 from ...protocol.text import clip, one_line
 from ..frameworks import describe, dynamo_adapter
-from ..frameworks.ray import failures, stepping
+from ..frameworks.ray import failures, stepping, under_pytest
 from ..inspection import frames
 from ..pausing import notices
 from ..pausing.pause import Pause
@@ -31,11 +32,13 @@ if TYPE_CHECKING:
 _seen = ErrorSet()  # The errors that have paused.
 
 
-def at_breakpoint(frame: FrameType, header: object, jobs_tracer: TraceFunction) -> GoOn | None:
+def at_breakpoint(
+    frame: FrameType, header: object, commands: Sequence[str] | None, jobs_tracer: TraceFunction
+) -> GoOn | None:
     if _is_stopped():
         return None
     entry = describe.this_thread()
-    site = (entry.job, clip(frame.f_code.co_filename, 1000), frames.line_of(frame))
+    site = (entry.job, clip(frames.file_of(frame), 1000), frames.line_of(frame))
     why = skips.value.reason(site) or (None if settings.allows_rank(entry.rank) else "rank")
     if why is not None:
         skips.value.count_hit(site, why, frame)
@@ -46,12 +49,20 @@ def at_breakpoint(frame: FrameType, header: object, jobs_tracer: TraceFunction) 
     pause = _pause_for(entry, jobs_tracer)
     if dynamo_adapter.original_of(frame.f_code) is not None:
         return pause.run_to(Motion(Go.CONTINUATION, frame, header=f"{text}\n{dynamo_adapter.NOTE}".strip()))
-    return pause.hold(Stop(Cause.HOOK, frames.stack_of(frame), text))
+    return pause.hold(Stop(Cause.HOOK, frames.stack_of(frame), text, commands=[*map(str, commands or ())]))
 
 
-def at_exception(error: object, jobs_tracer: TraceFunction) -> GoOn | None:
+def at_call_from(caller: FrameType, jobs_tracer: TraceFunction) -> GoOn | None:
+    """Stop on the first line of what `caller`, a frame of ours, calls next."""
+    entry = describe.this_thread()
+    if _is_stopped() or not settings.allows_rank(entry.rank):
+        return None
+    return _pause_for(entry, jobs_tracer).run_to(Motion(Go.CALLEE, caller))
+
+
+def at_exception(error: object, jobs_tracer: TraceFunction, *, in_test: bool = False) -> GoOn | None:
     if isinstance(error, TracebackType):
-        handled = sys.exc_info()[1]
+        handled = sys.exc_info()[1] or getattr(sys, "last_value", None)
         same = handled is not None and handled.__traceback__ is error
         error = handled if same else Exception("a traceback").with_traceback(error)
     error = error if error is not None else getattr(sys, "last_value", None)
@@ -63,7 +74,8 @@ def at_exception(error: object, jobs_tracer: TraceFunction) -> GoOn | None:
         return None
     _seen.add(error)
     notices.traceback_of(error)
-    stop = Stop(Cause.FAILURE, frames.trimmed(frames.traceback_entries(error.__traceback__)), error=error)
+    stack = frames.trimmed(frames.traceback_entries(error.__traceback__))
+    stop = Stop(Cause.FAILURE, frames.without_test_runner(stack) if in_test else stack, error=error)
     on_fiber = all(map(frames.is_ours, frames.outward(sys._getframe())))
     if not on_fiber or threads.is_main():
         return _pause_for(entry, jobs_tracer).hold(stop)
@@ -89,17 +101,33 @@ def at_failure(error: BaseException | None, jobs_tracer: TraceFunction) -> GoOn 
     stack = frames.traceback_entries(error.__traceback__)
     if all(frames.is_plumbing(frame) for frame, _ in stack):
         return None
+    if _is_known(error):
+        return None
+    _seen.add(error)
+    if under_pytest.expects_error() or failures.is_retry(
+        describe.this_thread(), f"{type(error).__name__}:{stack[-1][1]}"
+    ):
+        return None
+    return at_exception(error, jobs_tracer)
+
+
+def at_failed_test(error: BaseException, jobs_tracer: TraceFunction) -> GoOn | None:
+    """Whatever pytest counts as a failure, which need not be an Exception."""
+    if isinstance(error, KeyboardInterrupt) or guard.is_abort(error) or _is_known(error):
+        return None
+    return at_exception(error, jobs_tracer, in_test=True)
+
+
+def _is_known(error: BaseException) -> bool:
+    """Whether it, or one of its causes, has had its chance to pause, here or in another process."""
     cause: BaseException | None = error
     for _ in range(100):
         if cause is None:
             break
         if cause in _seen or failures.came_from_elsewhere(cause):
-            return None
+            return True
         cause = cause.__cause__
-    _seen.add(error)
-    if failures.is_retry(describe.this_thread(), f"{type(error).__name__}:{stack[-1][1]}"):
-        return None
-    return at_exception(error, jobs_tracer)
+    return False
 
 
 def at_arrival(frame: FrameType, label: str, cause: Cause, jobs_tracer: TraceFunction) -> GoOn | None:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 from typing import Any, Callable, Generic, TypeVar
 
+from .. import IS_POSIX
 from . import guard
 
 T = TypeVar("T")
@@ -43,4 +44,5 @@ def _replace_all() -> None:
                 each._after_fork(parents, each.value)
 
 
-os.register_at_fork(after_in_child=_replace_all)
+if IS_POSIX:
+    os.register_at_fork(after_in_child=_replace_all)

@@ -12,7 +12,7 @@ from _thread import get_ident
 from collections.abc import Iterator
 from typing import Any
 
-from .. import AT_START
+from .. import AT_START, IS_POSIX
 from . import guard, job, threads
 
 _FORK_WARNING = "is multi-threaded, use of fork"
@@ -63,5 +63,6 @@ def _after_fork() -> None:
         _around_forks.pop().remove()
 
 
-if sys.version_info >= (3, 12):  # In the parent, the warning may come after the hooks, so the filter removes itself.
+# In the parent, the warning may come after the hooks, so the filter removes itself.
+if IS_POSIX and sys.version_info >= (3, 12):
     os.register_at_fork(before=_before_fork, after_in_child=_after_fork)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from ...protocol import spelling
+from .. import OUR_VARIABLES, SETTINGS, done
 from .guard import warn
 
 TYPE_CHECKING = False
@@ -35,6 +36,25 @@ def _read(name: str, parse: Callable[[str], T], default: T) -> T:
     except ValueError as error:
         warn(f"{name} is ignored: {error}")
         return default
+
+
+def warn_of_unknown_names() -> None:
+    """Once for a process and all that it starts."""
+    import difflib
+
+    warned = os.environ.get("RAYDBG_WARNED", "").split()
+    for name in sorted(os.environ):
+        if name.startswith("RAYDBG_") and name[7:] not in SETTINGS + OUR_VARIABLES and name not in warned:
+            near = difflib.get_close_matches(name[7:].upper(), SETTINGS, 1)
+            hint = f"did you mean RAYDBG_{near[0]}?" if near else "docs/reference.md lists them"
+            warn(f"{ascii(name)[1:-1]} is ignored, since it is not a setting; {hint}")
+            warned.append(name)
+            os.environ["RAYDBG_WARNED"] = " ".join(warned)
+
+
+def takes_breakpoints() -> bool:
+    """False where another setting has turned the hook on, and PYTHONBREAKPOINT names something else."""
+    return "breakpoints" in done
 
 
 def address() -> str:

@@ -117,7 +117,7 @@ class BreakpointCommands(EmbeddedPdb):
     def set_break(
         self, filename: str, lineno: int, temporary: bool = False, cond: str | None = None, funcname: str | None = None
     ) -> str | None:
-        file, shared = self.canonic(filename), _shared.value
+        file, shared = self.file_meant(filename), _shared.value
         if not linecache.getline(file, lineno):
             return f"Line {file}:{lineno} does not exist"
         number = shared.last_number = next(shared.numbers)
@@ -127,10 +127,10 @@ class BreakpointCommands(EmbeddedPdb):
         return None
 
     def get_breaks(self, filename: str, lineno: int) -> list[Any]:
-        return [each for each in _all() if (each.file, each.line) == (self.canonic(filename), lineno)]
+        return [each for each in _all() if (each.file, each.line) == (self.file_meant(filename), lineno)]
 
     def get_file_breaks(self, filename: str) -> list[int]:
-        return [each.line for each in _all() if each.file == self.canonic(filename)]
+        return [each.line for each in _all() if each.file == self.file_meant(filename)]
 
     def get_bpbynumber(self, arg: Any) -> Numbered:
         if not arg:
@@ -148,7 +148,7 @@ class BreakpointCommands(EmbeddedPdb):
         )
 
     def clear_break(self, filename: str, lineno: int) -> str | None:
-        file, found = self.canonic(filename), self.get_breaks(filename, lineno)
+        file, found = self.file_meant(filename), self.get_breaks(filename, lineno)
         if not self.get_file_breaks(file):
             return f"There are no breakpoints in {file}"
         table.value.change(PROMPTS, remove=found)

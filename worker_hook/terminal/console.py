@@ -75,6 +75,7 @@ class Console:
         self._busy: str | None = None  # The command that is running.
         self._asking = self._flushing = False
         self._is_newcomer = False  # The client has not had a prompt yet.
+        self._wants_prompt = False  # Ctrl-C has come since the last one.
 
     # These run under the lock.
 
@@ -184,6 +185,7 @@ class Console:
                 self.transcript.tell(f"{text} Ctrl-C again detaches; the task is unharmed.\n", "note")
                 self._flush()
 
+        self._wants_prompt = self._prompt is None
         if pause.stop is None:
             pause.interrupt()
         elif not pause.interrupt_expression():
@@ -268,7 +270,7 @@ class Console:
     def _greet(self) -> Motion | None:
         with guard.Contained("cannot show where the task is"):
             is_awaited = not self._is_newcomer if self.session else UNDER_RUN in os.environ
-            self.debugger.show_stop(context=self.interactive, run_commands=is_awaited)
+            self.debugger.show_stop(context=self.interactive, run_commands=is_awaited and not self._wants_prompt)
         return self._work()
 
     def _work(self) -> Motion | None:
@@ -309,7 +311,7 @@ class Console:
             self._flush()
             if not self._lines:
                 self._prompt = m.Prompt(text, kind, self._accepted)
-                self._is_newcomer = False
+                self._is_newcomer = self._wants_prompt = False
                 if self.session is not None:
                     self.session.stream.send(self._prompt)
 

@@ -18,6 +18,7 @@ from .breakpoint_commands import BreakpointCommands
 from .embedded_pdb import format_traceback
 from .front import Prompt, RemoteSteps
 from .inspecting import InspectingCommands
+from .stack_commands import StackCommands
 
 _CONTEXT_LINES = 3
 _STYLES = {
@@ -27,7 +28,7 @@ _STYLES = {
 _ON_THE_CLIENT = ("tasks", "switch", "focus")
 
 
-class Debugger(InspectingCommands, BreakpointCommands):
+class Debugger(InspectingCommands, StackCommands, BreakpointCommands):
     def __init__(self, pause: Pause, front: Prompt, remote_steps: RemoteSteps) -> None:
         super().__init__(pause, front)
         self.open_breakpoints()
@@ -56,7 +57,8 @@ class Debugger(InspectingCommands, BreakpointCommands):
         self._shown, self.style = stop, "plain"
         self.select(stop.stack)
         script = self.note_hit(stop) if fresh else []
-        script = script if run_commands else []
+        script = (script if run_commands else []) + stop.commands
+        stop.commands = []
         self.cmdqueue[:0] = [line for line in script if line != "silent"]
         self._set_dollars(stop)
         if "silent" in script:
@@ -73,6 +75,8 @@ class Debugger(InspectingCommands, BreakpointCommands):
                 self.error(shown.warning)
         self.style = "plain"
         self.show_displays()
+        if self.pause.entry.warning and stop.cause.reason != "step" and context:
+            self.note(f"Note: {self.pause.entry.warning}.")
         if context and (deadline := torch_adapter.deadline_note(self.pause.entry)):
             self.note(deadline)
 

@@ -13,6 +13,7 @@ import traceback
 from types import FrameType
 from typing import Any
 
+from ..frameworks import sent_code
 from ..inspection import evaluate, frames, reprs, source, time_limit, variables
 from ..pausing.pause import Pause
 from ..tracing.stop import Cause
@@ -93,7 +94,7 @@ class EmbeddedPdb(pdb.Pdb):
     def format_stack_entry(self, frame_lineno: tuple[FrameType, int], lprefix: str = ": ") -> str:
         frame, line = frame_lineno
         stop, lines = self.pause.stop, source.of_frame(frame).lines
-        text = f"{self.canonic(frame.f_code.co_filename)}({line}){frames.name_of(frame)}()"
+        text = f"{self.canonic(frames.file_of(frame))}({line}){frames.name_of(frame)}()"
         if stop is not None and stop.cause is Cause.RETURN and frame is stop.frame:
             text += f"->{self.brief(stop.returned, 60)}"
         return text + (lprefix + lines[line - 1].strip()[:500] if 0 < line <= len(lines) else "")
@@ -101,11 +102,15 @@ class EmbeddedPdb(pdb.Pdb):
     def lookupmodule(self, filename: str) -> str | None:
         """A file of the stack comes first, since it may not exist on this node."""
         for frame, _ in reversed(self.stack):
-            file = frame.f_code.co_filename
+            file = frames.file_of(frame)
             if filename in (file, os.path.splitext(os.path.basename(file))[0]) or file.endswith(os.sep + filename):
                 source.of_frame(frame)
                 return file
         return super().lookupmodule(filename)
+
+    def file_meant(self, filename: str) -> str:
+        """pdb names a file by `co_filename`, which says nothing of code that cloudpickle has sent."""
+        return self.canonic(frames.file_of(self.frame) if filename == sent_code.NO_FILE else filename)
 
     def checkline(self, filename: str, lineno: int, *arguments: Any) -> int:
         if not linecache.getlines(filename) and (lines := source.of_file(filename)):
@@ -135,7 +140,8 @@ class EmbeddedPdb(pdb.Pdb):
 
 
 def format_traceback(entries: list[tuple[FrameType, int]]) -> str:
-    for frame, _ in entries:
+    summaries = traceback.StackSummary()
+    for frame, line in entries:
         source.of_frame(frame)
-    summaries = traceback.StackSummary.extract(iter(entries))
+        summaries.append(traceback.FrameSummary(frames.file_of(frame), line, frame.f_code.co_name))
     return "Traceback (most recent call last):\n" + "".join(summaries.format())

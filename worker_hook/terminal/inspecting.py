@@ -142,12 +142,6 @@ class InspectingCommands(EmbeddedPdb):
         if self._has_source():
             super().do_longlist(arg)
 
-    def do_where(self, arg: str) -> None:
-        super().do_where(arg)
-        for warning in dict.fromkeys(source.of_frame(frame).warning for frame, _ in self.stack):
-            if warning:
-                self.error(warning)
-
     def do_source(self, arg: str) -> None:
         code = getattr(self.value_of(arg), "__code__", None)
         if code is not None and (warning := source.of(code).warning):

@@ -13,6 +13,7 @@ from functools import lru_cache
 from types import CodeType, FrameType
 from typing import Callable
 
+from ..frameworks import sent_code
 from ..inspection import evaluate, frames
 from ..support.fork import PerProcess
 
@@ -80,7 +81,7 @@ class _Owned:
 
     def near(self, code: CodeType, line: int) -> list[Breakpoint]:
         """Those on this line, and those of this function."""
-        by_line = self.by_line(code.co_filename)
+        by_line = self.by_line(sent_code.file_of(code))
         of_function = by_line.get(code.co_firstlineno, ()) if line != code.co_firstlineno else ()
         return [*by_line.get(line, ()), *(each for each in of_function if each.function)]
 
@@ -114,7 +115,7 @@ class Table:
 
     def covers(self, owners: Iterable[Owner], code: CodeType) -> bool:
         """Whether any line of this code has a breakpoint."""
-        lines = {line for owner in owners for line in self._owned.get(owner, _NONE).by_line(code.co_filename)}
+        lines = {line for owner in owners for line in self._owned.get(owner, _NONE).by_line(sent_code.file_of(code))}
         return bool(lines) and not lines.isdisjoint(frames.lines_of(code))
 
     def may_fire(self, owners: Iterable[Owner], code: CodeType, line: int) -> bool:

@@ -14,6 +14,7 @@ class Go(Enum):
     OUT = auto()  # To the next line of the caller.
     JUMP = auto()
     USER_LINE = auto()  # To the next line of the user's own code, in any frame.
+    CALLEE = auto()  # To the first line of what the frame, which is ours, calls.
     CONTINUATION = auto()  # From a breakpoint() in a compiled function to where its variables have names.
     CONTINUE = auto()
     ABORT = auto()

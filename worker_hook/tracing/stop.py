@@ -55,6 +55,7 @@ class Stop:
     cause: Cause
     stack: list[tuple[FrameType, int]]  # Each frame with its line, oldest first.
     header: str = ""  # A message to show first.
+    commands: list[str] = dataclasses.field(default_factory=list)  # Given to breakpoint(), for the prompt to run.
     returned: Any = None  # At a RETURN.
     error: BaseException | None = None  # At a FAILURE or an EXCEPTION.
     is_internal: bool = False  # The EXCEPTION is the StopIteration with which Python ends an `await` or a loop.

@@ -145,7 +145,7 @@ class Tracer:
         return self._on_call if self._jobs_tracer is None and not self._may_stop_in_callee() else self._on_any_call
 
     def _may_stop_in_callee(self) -> bool:
-        return self.motion.go in (Go.STEP, Go.USER_LINE, Go.CONTINUATION)
+        return self.motion.go in (Go.STEP, Go.USER_LINE, Go.CONTINUATION, Go.CALLEE)
 
     @entry_point
     def _on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
@@ -166,6 +166,10 @@ class Tracer:
         if self._depth.value in self._too_deep or not self._may_stop_in_callee():
             return self._on_call(frame, event, argument)
         with guard.Contained("tracing failed"):
+            if self.motion.go is Go.CALLEE and frame.f_back is self.motion.frame:
+                self.motion = Motion(Go.NEXT, frame, lines_only=True)
+                frame_tracing.start(frame, self._on_event)
+                return frame.f_trace
             if self.motion.go is Go.CONTINUATION and frame.f_back is not self.motion.frame:
                 return frame.f_trace
             for each in frames.outward(frame):
@@ -254,6 +258,8 @@ class Tracer:
         if motion.go is Go.CONTINUATION:
             ends = frame is motion.frame and event == "return"
             return Cause.HOOK if ends or (dynamo_adapter.is_continuation(frame.f_code) and event == "call") else None
+        if motion.go is Go.CALLEE:  # What was called has no Python code.
+            return Cause.LINE if event == "line" else None
         here = motion.go is Go.STEP or frame is motion.frame
         if event == "return":
             return self._end_at_return(frame, here)

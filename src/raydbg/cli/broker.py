@@ -67,7 +67,7 @@ def stop(name: str | None, every: bool) -> None:
     with _own_brokers() as own:
         chosen = own.all() if every else [own.one(name, "give an ID, or --all")]
         job = os.environ.get("SLURM_JOB_ID")
-        if job and not (every or name) and chosen[0][0].slurm_job != job:
+        if job and not (every or name) and not chosen[0][0].is_this_jobs:
             raise RaydbgError(f"Slurm job {job} has no broker; to stop another, give an ID ({chosen[0][0].id})")
         for record, handle in chosen:
             own.stop(handle)
@@ -92,7 +92,7 @@ def list_brokers(as_json: bool) -> None:
     print(f"{'ID':10}{'ADDRESS':28}{'PID':9}{'STARTED BY':12}{'SLURM JOB':11}UP" if found else "No broker is running.")
     for each in found:
         age, place = format_duration(time.time() - each.started), f"{each.host}:{each.listens_on.port} "
-        print(one_line(f"{each.id:10}{place:28}{each.pid:<9}{each.kind:12}{each.slurm_job or '-':11}{age}"))
+        print(one_line(f"{each.id:10}{place:28}{each.pid:<9}{each.kind:12}{each.slurm_id or '-':10} {age}"))
 
 
 @broker.command()

@@ -29,20 +29,22 @@ def run(post_mortem: bool, job_stdin: bool, command: tuple[str, ...]) -> int:
 
     from ..broker.server import BrokerThread, Options, log_to
     from ..client.api import Client
-    from ..client.run import loop
+    from ..client.run import hook_check, loop
     from ..client.run.job import Inherited, Job
-    from ..worker_hook import HOOK, UNDER_RUN
+    from ..worker_hook import HOOK, NO_HOOK_YET, PROJECT_RUNNERS, UNDER_RUN
 
     inherited = Inherited(job_stdin=job_stdin)
     log_to(logging.NullHandler())
     embedded = BrokerThread(Options(uplink=os.environ.get("RAYDBG_UPLINK", "").strip(), kind="run"))
     try:
         record = embedded.broker.record
-        environment = {**os.environ, "PYTHONBREAKPOINT": HOOK, UNDER_RUN: "1"}
+        environment = {**os.environ, "PYTHONBREAKPOINT": HOOK}
         environment["RAYDBG_ADDRESS"] = record.address.for_role("worker").reveal()
         if post_mortem:
             environment["RAYDBG_POST_MORTEM"] = "1"
-        with Client(record.dialled.reveal()) as client:
+        watching = hook_check.watching(list(command), NO_HOOK_YET, PROJECT_RUNNERS)
+        with Client(record.dialled.reveal()) as client, watching as sign:
+            environment[UNDER_RUN] = sign
             status = loop.debug(client, Job(list(command), environment, inherited))
     finally:
         embedded.stop()

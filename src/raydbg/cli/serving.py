@@ -52,6 +52,8 @@ async def _serve(options: Options, dap_port: int | None, ready: Callable[[], Non
     editing = f", and for editors on 127.0.0.1:{dap_port}" if dap_port else ""
     print(f"Broker {record.id} is ready on {record.host}:{record.listens_on.port}{editing}.", flush=True)
     _mention_others(record)
+    if _batch_script() and os.environ.get("SLURM_EXPORT_ENV", "ALL").partition(",")[0].upper() != "ALL":
+        print("note: after `sbatch --export`, srun drops raydbg's variables; use `srun --export=ALL`", file=sys.stderr)
     _stop_after(_batch_script(), broker)
     ready()
     await serving

@@ -93,8 +93,10 @@ def test_a_driver_without_the_hook(on_ray, init, task, mine):
 def test_ray_job_submit(on_ray):
     file = on_ray.write(JOB.format(init="", task=FAR))
     url = f"http://127.0.0.1:{DASHBOARD}"
-    command = ["ray", "job", "submit", "--runtime-env-json", json.dumps(ENV), "--", sys.executable, file]
-    change_and_finish(on_ray, on_ray.start(*command, env={"RAY_ADDRESS": url}), "kept")
+    options = ["--submission-id", "nightly-7", "--runtime-env-json", json.dumps(ENV)]
+    job = on_ray.start("ray", "job", "submit", *options, "--", sys.executable, file, env={"RAY_ADDRESS": url})
+    assert on_ray.ls("job=nightly-7", wait=1)[0]["labels"]["ray.submission_id"] == "nightly-7"
+    change_and_finish(on_ray, job, "kept")
 
 
 def test_ray_client(on_ray, cluster):

@@ -108,6 +108,77 @@ def test_pause_all_then_continue_all_leaves_a_healthy_job_running(world, broker)
     assert job.finish().count("through") == 2
 
 
+CLOCKS = """
+    import os, time, warnings, torch, torch.distributed as dist
+    from datetime import timedelta
+    limit, c10d = timedelta(seconds=2), dist.distributed_c10d
+    def run(rank, case, port):
+        def be_late(*cases):
+            if rank == 1 and case in cases:
+                time.sleep(5)
+        if case == "detail":
+            dist.set_debug_level(dist.DebugLevel.DETAIL)
+        be_late("before init")
+        dist.init_process_group("gloo", f"tcp://127.0.0.1:{port}", limit, 2, rank)
+        if case == "set_timeout":
+            c10d._set_pg_timeout(limit)
+        elif case == "the group's set_timeout":
+            dist.group.WORLD.set_timeout(limit)
+        be_late(*CASES[1:])
+        x, store = torch.ones(1), c10d._get_default_store()
+        if case == "new_group":
+            dist.new_group(timeout=limit)
+        elif case == "send":
+            dist.send(x, 0) if rank else dist.recv(x, 1)
+        elif case == "store":
+            store.set("k", "v") if rank else store.get("k")
+        elif case in ("monitored_barrier", "barrier"):
+            getattr(dist, case)(timeout=limit)
+        dist.all_reduce(x)
+        dist.destroy_process_group()
+    children = {}
+    for case, port in zip(CASES, PORTS):
+        for rank in range(2):
+            if (pid := os.fork()) == 0:
+                try:
+                    run(rank, case, port)
+                except Exception:
+                    os._exit(1)
+                os._exit(0)
+            children[pid] = case
+    print("failed:", sorted({case for pid, case in children.items() if os.waitpid(pid, 0)[1]}))
+"""
+CASES = [
+    *("before init", "all_reduce", "new_group", "set_timeout", "the group's set_timeout"),
+    *("send", "store", "monitored_barrier", "barrier", "detail"),
+]
+
+
+@pytest.mark.parametrize("grace", ["1h", "0"])
+def test_every_kind_of_wait_for_a_late_rank_gets_the_extra_time(world, grace):
+    source = CLOCKS.replace("CASES", repr(CASES)).replace("PORTS", repr([free_port() for _ in CASES]))
+    job = world.job(source, RAYDBG_PEER_GRACE=grace, **LOOPBACK)
+    assert f"failed: {sorted(CASES) if grace == '0' else []}" in job.finish()
+
+
+def test_spawned_ranks_come_from_torch_and_their_errors_pause(world, broker):
+    source = """
+        import torch.distributed as dist, torch.multiprocessing as mp
+        def run(rank):
+            dist.init_process_group("gloo", "file://FOLDER/store", rank=rank, world_size=2)
+            breakpoint()
+            1 / rank
+        mp.start_processes(run, nprocs=2, start_method="fork")
+    """
+    one_task = {"SLURM_PROCID": "0", "SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": "1"}
+    job = world.job(source.replace("FOLDER", str(world.folder)), RAYDBG_POST_MORTEM="1", **one_task, **LOOPBACK)
+    assert sorted((each["rank"], each["world"]) for each in world.ls(wait=2)) == [(0, 2), (1, 2)]
+    world.cli("continue", "all")
+    assert [(each["rank"], each["line"]) for each in world.ls(wait=1)] == [(0, 5)]
+    world.cli("continue", "all")
+    job.finish(1)
+
+
 def test_a_dataloader_worker(world, broker):
     job = world.job("""
         import torch.utils.data

@@ -52,9 +52,41 @@ def job_id() -> str:
     return str(sys.modules["ray"].get_runtime_context().get_job_id())
 
 
-def cluster() -> str | None:
-    """JOB@GCS, which names this job among those of all clusters."""
-    return f"{job_id()}@{worker.gcs_client.address}" if (worker := _worker()) else None
+def job_key() -> str | None:
+    """Names this job among those of all clusters. The GCS's address will not do: nodes spell it differently."""
+    return f"{job_id()}@{worker.gcs_client.cluster_id.hex()[:8]}" if (worker := _worker()) else None
+
+
+def gcs_address() -> str | None:
+    return worker.gcs_client.address if (worker := _worker()) else None
+
+
+def submission_id() -> str:
+    """Empty unless the job came through `ray job submit`."""
+    return str(_worker().core_worker.get_job_config().metadata.get("job_submission_id", ""))
+
+
+def actor() -> Any:
+    return worker.actors.get(worker.actor_id) if (worker := _worker()) and is_worker() else None
+
+
+def id_of(handle: Any) -> str:
+    return str(handle._actor_id.hex())
+
+
+def state_of(handle: Any) -> str | None:
+    """As the GCS has it: ALIVE, DEAD and so on. None under ray://."""
+    return sys.modules["ray._private.state"].actors(id_of(handle)).get("State") if _worker() else None
+
+
+def kill(handle: Any) -> None:
+    sys.modules["ray"].kill(handle)
+
+
+def has_own_environment() -> bool:
+    """Whether its runtime_env has more than variables: packages or a Python, say, that the head node may lack."""
+    runtime_env = sys.modules["ray"].get_runtime_context().runtime_env
+    return any(value for key, value in runtime_env.items() if key not in ("env_vars", "config", "_ray_commit"))
 
 
 def kv_get(key: str) -> str | None:
@@ -71,13 +103,22 @@ def kv_put(key: str, value: str, *, overwrite: bool = True) -> bool:
     return bool(internal_kv._internal_kv_put(key.encode(), value.encode(), overwrite, namespace=_NAMESPACE))
 
 
+def kv_keys(start: str) -> list[str]:
+    from ray.experimental import internal_kv
+
+    return [key.decode() for key in internal_kv._internal_kv_list(start.encode(), namespace=_NAMESPACE)]
+
+
 def describe(entry: Entry, this_thread: bool) -> bool:
     """Fill in what Ray knows. True in a Ray worker."""
     if (worker := _worker()) is None:
         return False
     context, labels = sys.modules["ray"].get_runtime_context(), entry.labels
     labels.update({"ray.job_id": context.get_job_id(), "ray.node_id": context.get_node_id()})
-    entry.job = cluster() or ""
+    entry.job = job_key() or ""
+    labels.pop("ray.submission_id", None)  # That of a parent process.
+    if submission := submission_id():
+        labels["ray.submission_id"] = submission
     if not is_worker():
         return False
     name = context.get_task_name() if this_thread else _process.value.task.get("name")
@@ -167,9 +208,7 @@ def around_tasks(start: Callable[[], None], end: Callable[[Any], None], *, note_
     on_import.call("ray._private.worker", patch)
 
 
-def replace_debugger(
-    set_trace: Callable[..., None], on_get: Callable[[str, Any], None], on_failure: Callable[[], None]
-) -> None:
+def replace_set_trace(set_trace: Callable[..., None], on_get: Callable[[str, Any], None]) -> None:
     class Caller:
         def __init__(self, breakpoint_uuid: str = "", **_: object) -> None:
             self._label = breakpoint_uuid
@@ -177,6 +216,16 @@ def replace_debugger(
         def set_trace(self, frame: Any) -> None:
             on_get(self._label, frame)
 
+    def patch(rpdb: Any) -> None:
+        # A job may pickle it. Under Ray's own name it loads on any node, whichever raydbg that has.
+        set_trace.__module__, set_trace.__qualname__ = rpdb.__name__, "set_trace"
+        rpdb.set_trace = rpdb._driver_set_trace = set_trace
+        rpdb._connect_ray_pdb = Caller
+
+    on_import.call("ray.util.rpdb", patch)
+
+
+def replace_post_mortem(on_failure: Callable[[], None]) -> None:
     def patch(rpdb: Any) -> None:
         enabled = rpdb._is_ray_debugger_post_mortem_enabled
 
@@ -186,29 +235,10 @@ def replace_debugger(
             asked_by_data = caller is not None and str(caller.f_globals.get("__name__")).startswith("ray.data")
             return bool(enabled() or (settings.post_mortem() and not asked_by_data))
 
-        # A job may pickle it. Under Ray's own name it loads on any node, whichever raydbg that has.
-        set_trace.__module__, set_trace.__qualname__ = rpdb.__name__, "set_trace"
-        rpdb.set_trace = rpdb._driver_set_trace = set_trace
-        rpdb._connect_ray_pdb = Caller
         rpdb._post_mortem = on_failure
         rpdb._is_ray_debugger_post_mortem_enabled = is_enabled
 
     on_import.call("ray.util.rpdb", patch)
-
-
-def on_pickled_function(note: Callable[[Any], None]) -> None:
-    """`note` gets the code of each function that is pickled by value, as those of `__main__` are."""
-
-    def patch(module: Any) -> None:
-        get_state = module._function_getstate
-
-        def patched(function: Any) -> Any:
-            note(function.__code__)
-            return get_state(function)
-
-        module._function_getstate = patched
-
-    on_import.call("ray.cloudpickle.cloudpickle", patch)
 
 
 def flag_next_call(label: str, on_actor_call: Callable[[Any, str], None]) -> Callable[[], None]:

@@ -6,10 +6,13 @@ can read it. A child of a Ray process cannot call the GCS; it asks through `help
 
 from __future__ import annotations
 
+import contextlib
 import os
+import time
+from functools import partial
 
 from ...support import guard
-from . import adapter, pickled
+from . import adapter, children, pickled
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,17 +20,19 @@ if TYPE_CHECKING:
 
     from ....protocol.address import Address
 
-CLUSTER = "RAYDBG_RAYCLUSTER"  # For children: JOB@GCS.
 _BROKER_KEY = "broker"
+_STARTING_KEY = "starting"
 _START_SECONDS = 60.0
-_RESTART_SECONDS = 3.0
+_STUCK_SECONDS = 15.0  # For an actor that release 0.1 started, and then left as it was.
+_USUAL_SECONDS = 3.0
 
 
 def after_connect() -> None:
     if not adapter.is_connected():
         return
-    if cluster := adapter.cluster():
-        os.environ[CLUSTER] = cluster
+    if gcs := adapter.gcs_address():
+        os.environ[children.CLUSTER] = f"{adapter.job_id()}@{gcs}"
+        os.environ[children.JOB] = f"{adapter.job_key()} {adapter.submission_id()}"
     if adapter.is_worker():
         return
     for name, role in (("RAYDBG_ADDRESS", "worker"), ("RAYDBG_UPLINK", "uplink")):
@@ -55,10 +60,8 @@ def started(problems: list[str], *, ask_ray: bool) -> Iterator[Address]:
     try:
         if ask_ray and adapter.is_connected():
             texts = [start(adapter.job_id())]
-        elif CLUSTER in os.environ:
-            from . import helper
-
-            texts = [helper.ask(helper.Question.BROKER, 2 * _START_SECONDS)]
+        elif children.CLUSTER in os.environ:
+            texts = [_start_from_helper()]
         else:
             texts = []
     except Exception as error:
@@ -79,17 +82,53 @@ def publish(text: str) -> None:
     adapter.kv_put(_BROKER_KEY, text)
 
 
-def start(job: str) -> str:
-    """Polls the store rather than call ray.get, which would hand the paused task's CPU to another."""
-    import time
+def start(job: str, *, in_helper: bool = False) -> str:
+    """An actor inherits its creator's runtime_env, which may not work on the head, or may be what brings raydbg.
 
+    So one that does not come up is ended, and the other way is tried: from here, or from a helper that has none.
+    """
+    from ....broker import ray_actor
+
+    before, actor = adapter.kv_get(_BROKER_KEY), ray_actor.find()
+    if actor is not None:
+        is_tended = adapter.kv_get(_STARTING_KEY) == adapter.id_of(actor)
+        with contextlib.suppress(RuntimeError):
+            return _await_address(actor, before, _START_SECONDS if is_tended else _STUCK_SECONDS)
+    if in_helper or not adapter.gcs_address():
+        return _start_from_here(job)
+    ways = (_start_from_helper, partial(_start_from_here, job))
+    first, second = ways if adapter.has_own_environment() else ways[::-1]
+    with contextlib.suppress(RuntimeError):
+        return first()
+    return second()
+
+
+def _start_from_here(job: str) -> str:
     from ....broker import ray_actor
 
     before = adapter.kv_get(_BROKER_KEY)
-    ray_actor.start(pickled.PUBLISH, adapter.kv_get(f"uplink:{job}") or os.environ.get("RAYDBG_UPLINK", ""))
-    deadline = time.monotonic() + (_RESTART_SECONDS if before else _START_SECONDS)
-    while (text := adapter.kv_get(_BROKER_KEY)) == before and time.monotonic() < deadline:
-        time.sleep(0.05)
-    if not text or text.startswith("!"):
-        raise RuntimeError(text[1:] if text else "its actor did not come up; is raydbg installed on the head?")
-    return text
+    actor = ray_actor.start(pickled.PUBLISH, adapter.kv_get(f"uplink:{job}") or os.environ.get("RAYDBG_UPLINK", ""))
+    adapter.kv_put(_STARTING_KEY, adapter.id_of(actor))
+    return _await_address(actor, before, _START_SECONDS)
+
+
+def _start_from_helper() -> str:
+    from . import helper
+
+    return helper.ask(helper.Question.BROKER, 2 * _START_SECONDS)
+
+
+def _await_address(actor: object, before: str | None, seconds: float) -> str:
+    """Polls the store rather than call ray.get, which would hand the paused task's CPU to another."""
+    began, state = time.monotonic(), None
+    while (text := adapter.kv_get(_BROKER_KEY)) == before and state not in ("ALIVE", "DEAD"):
+        if time.monotonic() > began + seconds:
+            break
+        if time.monotonic() > began + _USUAL_SECONDS:
+            state = adapter.state_of(actor)
+        time.sleep(0.05 if state is None else 0.5)
+    if text == before and state not in ("ALIVE", None):
+        adapter.kill(actor)  # Which frees its name.
+    elif text and not text.startswith("!"):
+        return text
+    raise RuntimeError(text[1:] if text and text[0] == "!" else "its actor did not come up; is raydbg on the head?")

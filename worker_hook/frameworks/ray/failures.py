@@ -9,6 +9,7 @@ from ...support import guard
 from . import adapter
 
 _ECHOES = {"RayTaskError", "TaskCancelledError", "RayActorError", "WorkerCrashedError", "CancelledError"}
+_ECHOES |= {"ProcessRaisedException", "FailedJobError"}  # From torch.multiprocessing and submitit.
 _WRAPPERS = {"UserCodeException", "StartTraceback"}
 
 

@@ -20,7 +20,9 @@ class Question(Enum):
 
 def ask(question: Question, timeout: float) -> str:
     """Raises RuntimeError, with the helper's last words, if it gives no answer."""
-    environment = {**os.environ, "PYTHONBREAKPOINT": "0"}
+    environment = {**os.environ, "PYTHONBREAKPOINT": "0", "RAYDBG_WATCH": "0", "RAYDBG_POST_MORTEM": "0"}
+    environment.pop("RAY_JOB_CONFIG_JSON_ENV_VAR", None)  # It would hand on the job's runtime_env.
+    environment["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] = "0"  # And this would make one of `uv run`.
     command = [sys.executable, "-c", f"from {__package__}.helper_main import main; main({question.value!r})"]
     try:
         done = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout)

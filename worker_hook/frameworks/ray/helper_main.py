@@ -8,16 +8,16 @@ import signal
 
 import ray
 
-from . import adapter, broker, tables_adapter
+from . import adapter, broker, children, tables_adapter
 from .helper import ANSWER_MARK, Question
 
 
 def main(question: str) -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, ())  # The thread that started this process blocks them all.
-    job, _, gcs = os.environ[broker.CLUSTER].partition("@")
+    job, _, gcs = os.environ[children.CLUSTER].partition("@")
     ray.init(address=gcs, log_to_driver=False, logging_level="ERROR")
     if Question(question) is Question.BROKER:
-        answer = adapter.kv_get(f"worker:{job}") or broker.start(job)
+        answer = adapter.kv_get(f"worker:{job}") or broker.start(job, in_helper=True)
     else:
         answer = json.dumps(tables_adapter.demands(), default=vars)
     print(f"\n{ANSWER_MARK}{answer}", flush=True)

@@ -6,7 +6,7 @@ import contextlib
 import sys
 
 from ...support import guard
-from . import adapter
+from . import adapter, under_pytest
 
 
 class PausedFlag:
@@ -21,9 +21,11 @@ class PausedFlag:
             with guard.Contained("cannot show the pause in Ray's state API"):
                 if (flag := adapter.paused_flag()) is not None:
                     self._entered.enter_context(flag)
+                under_pytest.note_pause(has_ended=False)
 
     def clear(self) -> None:
         entered, self._entered = self._entered, None
         if entered is not None and adapter.is_connected():
             with guard.Contained("cannot clear the pause in Ray's state API"):
                 entered.close()
+                under_pytest.note_pause(has_ended=True)

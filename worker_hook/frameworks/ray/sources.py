@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import sys
 
-from ...support import guard, job
+from ...support import guard
+from .. import sent_code
 from . import adapter
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import CodeType
 
-_LARGEST = 2_000_000
 _published: set[tuple[str, str | None]] = set()
 
 
@@ -21,13 +21,9 @@ def publish(code: CodeType) -> None:
     if "-packages/" in file:
         return
     with guard.Contained("cannot share source with Ray's workers"):
-        if (key := (file, adapter.cluster())) not in _published and adapter.is_connected():
-            import linecache
-
+        if (key := (file, adapter.job_key())) not in _published and adapter.is_connected():
             _published.add(key)
-            cached = (job.peek("linecache", "cache") or {}).get(file, ())  # A notebook keeps its cells there.
-            text = "".join(cached[2] if len(cached) == 4 else linecache.getlines(file))
-            if 0 < len(text) < _LARGEST:
+            if text := sent_code.text_of(file):
                 adapter.kv_put(_key(file), text, overwrite=False)
 
 

@@ -8,7 +8,7 @@ from _thread import get_ident
 from typing import TYPE_CHECKING, Any, Callable
 
 from ....protocol.errors import RaydbgError
-from ...support import guard
+from ...support import guard, settings
 from ...support.fork import PerProcess
 from . import adapter, pickled
 
@@ -24,8 +24,10 @@ _undo: PerProcess[dict[int, Callable[[], None]]] = PerProcess(dict)
 
 def into_next_call(entry: Entry) -> str:
     """Have the calling thread's next remote call stop. Returns a selector for that stop."""
-    if "ray.job_id" not in entry.labels:
+    if not adapter.is_connected():
         raise RaydbgError("`remote` steps into a Ray call, and this process is not connected to Ray")
+    if not settings.takes_breakpoints():  # Ray's own debugger would get the task.
+        raise RaydbgError("`remote` needs the job to be started with PYTHONBREAKPOINT=raydbg.set_trace")
     label = os.urandom(8).hex()
 
     def on_actor_call(handle: Any, method: str) -> None:

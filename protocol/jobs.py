@@ -1,0 +1,51 @@
+"""The ids by which people know their jobs. An entry's `job` is only a key."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from .ls_entry import Entry
+
+SLURM_LABELS = {
+    "slurm.cluster": "SLURM_CLUSTER_NAME",
+    "slurm.job_id": "SLURM_JOB_ID",
+    "slurm.array_job_id": "SLURM_ARRAY_JOB_ID",
+    "slurm.array_task_id": "SLURM_ARRAY_TASK_ID",
+    "slurm.step_id": "SLURM_STEP_ID",
+    "slurm.node": "SLURMD_NODENAME",
+}
+
+
+def slurm_labels(environment: Mapping[str, str]) -> dict[str, str]:
+    return {label: environment[name] for label, name in SLURM_LABELS.items() if name in environment}
+
+
+def slurm_id(labels: Mapping[str, str]) -> str:
+    """As squeue shows it: 4711, or 4711_3 for a task of an array. Empty outside Slurm."""
+    array, task = labels.get("slurm.array_job_id"), labels.get("slurm.array_task_id")
+    return f"{array}_{task}" if array and task else labels.get("slurm.job_id", "")
+
+
+def known_ids(entry: Entry) -> list[str]:
+    """The best known comes first. None at all for a job that neither Slurm nor Ray started."""
+    labels = entry.labels
+    return list(filter(None, (labels.get("ray.submission_id"), slurm_id(labels), labels.get("ray.job_id"))))
+
+
+def selecting_ids(entry: Entry) -> list[str]:
+    """What `job=` matches. As in Slurm, an array's id stands for all of its tasks."""
+    whole = (entry.labels.get(label) for label in ("slurm.job_id", "slurm.array_job_id"))
+    return [entry.job, *known_ids(entry), *filter(None, whole)]
+
+
+def names(ids_by_key: Mapping[str, list[str]]) -> dict[str, str]:
+    """For each job's key, the best-known id that no other of these jobs has. Empty for a single job."""
+    if len(ids_by_key) < 2:
+        return {}
+    users = Counter(each for ids in ids_by_key.values() for each in set(ids))
+    return {key: next((each for each in ids if users[each] == 1), key) for key, ids in ids_by_key.items()}
+
+
+def names_among(entries: Iterable[Entry]) -> dict[str, str]:
+    return names({key: known_ids(entry) for key, entry in {each.job: each for each in entries}.items()})

@@ -1,0 +1,90 @@
+"""No setting is ignored in silence, however and whenever it was set."""
+
+import re
+import sys
+
+import pytest
+
+from raydbg.worker_hook import SETTINGS
+from tests.support.world import HOOK, ROOT
+
+FAILS = "def mean(values):\n    return sum(values) / len(values)\nbreakpoint()\nmean([])"
+IS_LOADED = "import sys; print('raydbg' in sys.modules)"
+
+
+def python(world, source, **variables):
+    return world.start(sys.executable, world.write(source), env=variables)
+
+
+def test_post_mortem_alone_also_takes_breakpoints(world, broker):
+    job = python(world, FAILS, RAYDBG_POST_MORTEM="1")
+    assert world.ls(wait=1)[0]["line"] == 3
+    world.cli("continue", "all")
+    assert world.ls(wait=1)[0]["exception"].startswith("ZeroDivisionError")
+    world.cli("continue", "all")
+    job.finish(1)
+
+
+@pytest.mark.parametrize(("choice", "printed"), [("0", ""), ("os.getpid", ""), ("builtins.print", "\n")])
+def test_the_users_own_choice_of_breakpoint_stays(world, broker, choice, printed):
+    source = f"import os, pdb\nprint(os.environ['PYTHONBREAKPOINT'], pdb.set_trace.__module__)\n{FAILS}"
+    job = python(world, source, RAYDBG_POST_MORTEM="1", PYTHONBREAKPOINT=choice)
+    assert world.ls(wait=1)[0]["reason"] == "exception"
+    world.cli("continue", "all")
+    assert job.finish(1).startswith(f"{choice} pdb\n{printed}Traceback")
+
+
+def test_watch_alone(world, broker):
+    job = python(world, "import time\nwaiting = True\nwhile waiting:\n    time.sleep(0.01)", RAYDBG_WATCH="yes")
+    world.ls("--running", wait=1)
+    world.cli("pause", "all")
+    world.attach("all", "waiting = False", "c")
+    job.finish()
+
+
+@pytest.mark.parametrize("at_start", [{}, HOOK], ids=["no hook", "hook"])
+def test_a_setting_that_the_program_makes_itself(world, broker, at_start):
+    job = python(world, "import os\nos.environ['RAYDBG_POST_MORTEM'] = '1'\n1 / 0", **at_start)
+    assert world.ls(wait=1)[0]["line"] == 3
+    world.cli("continue", "all")
+    job.finish(1)
+
+
+def test_settings_that_are_off_turn_nothing_on(world):
+    source = "import os, sys; print(sys.breakpointhook is sys.__breakpointhook__, os.environ.get('PYTHONBREAKPOINT'))"
+    assert python(world, source, RAYDBG_WATCH="0", RAYDBG_POST_MORTEM="off").finish() == "True None\n"
+
+
+def test_the_other_settings_load_nothing(world):
+    passive = {f"RAYDBG_{name}": "1" for name in SETTINGS if name not in ("WATCH", "POST_MORTEM")}
+    assert python(world, f"import os; os.environ['OTHER'] = 'raydbg.x'; {IS_LOADED}", **passive).finish() == "False\n"
+
+
+def test_the_manual_lists_every_setting():
+    assert set(re.findall(r"(?m)^\| `RAYDBG_(\w+)", (ROOT / "docs/reference.md").read_text())) == set(SETTINGS)
+
+
+@pytest.mark.parametrize("others", [{}, HOOK], ids=["no hook", "hook"])
+def test_a_mistyped_name_gets_one_warning_in_a_whole_tree_of_processes(world, others):
+    source = """
+        import os, subprocess, sys
+        subprocess.run([sys.executable, "-c", "pass"])
+        os.environ["RAYDBG_ZZZ"] = "1"
+    """
+    assert python(world, source, RAYDBG_POSTMORTEM="1", **others).finish().splitlines() == [
+        "raydbg: RAYDBG_POSTMORTEM is ignored, since it is not a setting; did you mean RAYDBG_POST_MORTEM?",
+        "raydbg: RAYDBG_ZZZ is ignored, since it is not a setting; docs/reference.md lists them",
+    ]
+
+
+def test_a_bad_value_alone_gets_its_warning(world):
+    assert "RAYDBG_WATCH is ignored" in python(world, "pass", RAYDBG_WATCH="maybe").finish()
+
+
+def test_run_says_what_to_do_in_a_project_that_lacks_raydbg(world):
+    world.write('[project]\nname = "mine"\nversion = "1"\nrequires-python = ">=3.9"', "pyproject.toml")
+    world.write("breakpoint()\nprint('ran')")
+    offline = {"UV_OFFLINE": "1", "UV_PYTHON": sys.executable, "UV_NO_CACHE": "1", "VIRTUAL_ENV": ""}
+    done = world.run("raydbg", "run", "uv", "run", "python", "job.py", env=offline)
+    assert (done.stdout, "`uv add --dev PATH`" in done.stderr) == ("ran\n", True)
+    assert world.run("raydbg", "run", "python", "-c", "pass").stderr == ""

@@ -1,0 +1,64 @@
+"""Asks Slurm about a job. Only brokers and clients do: thousands of ranks must not all ask the site's controller."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import subprocess
+
+_ANSWER_SECONDS = 10.0
+# These say where Slurm is. Its other variables describe an allocation, or are a user's defaults for another purpose.
+_WHERE_SLURM_IS = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")
+_RUNS = ("RUNNING", "SUSPENDED", "STOPPED", "CONFIGURING")
+
+
+def environment() -> dict[str, str]:
+    """For Slurm's commands. SQUEUE_PARTITION would hide a job, and srun would ask for an enclosing job's memory."""
+    foreign = ("SLURM_", "SQUEUE_", "SRUN_")
+    return {
+        name: value for name, value in os.environ.items() if name in _WHERE_SLURM_IS or not name.startswith(foreign)
+    }
+
+
+def job_runs(job: str) -> bool | None:
+    """None if Slurm cannot say."""
+    state = job_field(job, "State")
+    return None if state is None else state in _RUNS
+
+
+def seconds_left(job: str) -> float | None:
+    """None if the job has no time limit, or Slurm cannot say."""
+    found = re.fullmatch(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)", job_field(job, "TimeLeft") or "")
+    return None if found is None else sum(int(n or 0) * unit for n, unit in zip(found.groups(), (86400, 3600, 60, 1)))
+
+
+def job_field(job: str, field: str) -> str | None:
+    """Empty if Slurm knows no such job, and None if it cannot say."""
+    done = _run("squeue", "--noheader", "--states=all", f"--Format=JobID:40,{field}:40", f"--jobs={job}")
+    if done is None or done.returncode:
+        return "" if done is not None and "invalid job id" in done.stderr.lower() else None
+    # The id of an array's last task also names the whole array.
+    return next((row[1] for row in map(str.split, done.stdout.splitlines()) if len(row) > 1 and row[0] == job), "")
+
+
+@functools.cache
+def cluster_name() -> str:
+    """Of the cluster that this host's commands talk to. Empty if Slurm cannot say."""
+    done = _run("scontrol", "show", "config")
+    found = done and re.search(r"^ClusterName *= *(\S+)", done.stdout, re.MULTILINE)
+    return found[1] if found else ""
+
+
+def _run(*command: str) -> subprocess.CompletedProcess[str] | None:
+    try:
+        return subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+            timeout=_ANSWER_SECONDS,
+            env=environment(),
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return None

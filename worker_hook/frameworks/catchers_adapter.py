@@ -1,0 +1,53 @@
+"""The libraries that catch a program's error themselves, so that it reaches Python's hooks late or never."""
+
+from __future__ import annotations
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    OnError = Callable[[BaseException], None]
+
+
+def patch(module: Any, on_error: OnError) -> None:
+    """`on_error` is called while the error is being handled, before the library has acted on it."""
+    by_library = {"hydra": _patch_hydra, "submitit": _patch_submitit, "torch": _patch_spawn}
+    by_library[module.__name__.partition(".")[0]](module, on_error)
+
+
+def _patch_hydra(utils: Any, on_error: OnError) -> None:
+    """Hydra keeps the error as the run's result."""
+    result = utils.JobReturn.return_value
+
+    def keep(self: Any, value: Any) -> None:
+        if isinstance(value, BaseException) and value is sys.exc_info()[1]:
+            on_error(value)
+        result.fset(self, value)
+
+    utils.JobReturn.return_value = result.setter(keep)
+
+
+def _patch_submitit(utils: Any, on_error: OnError) -> None:
+    """Once submitit has written the error to a file, the submitter takes the job for ended."""
+    save_path = utils.temporary_save_path
+
+    def temporary_save_path(*arguments: Any, **options: Any) -> Any:
+        if sys._getframe(1).f_code.co_name == "process_job" and (error := sys.exc_info()[1]) is not None:
+            on_error(error)
+        return save_path(*arguments, **options)
+
+    utils.temporary_save_path = temporary_save_path
+
+
+def _patch_spawn(spawn: Any, on_error: OnError) -> None:
+    """A rank opens a file for its traceback, and exits."""
+
+    def open_file(*arguments: Any, **options: Any) -> Any:
+        if sys._getframe(1).f_code.co_name == "_wrap" and (error := sys.exc_info()[1]) is not None:
+            on_error(error)
+        return sys.modules["builtins"].open(*arguments, **options)
+
+    spawn.open = open_file

@@ -1,0 +1,47 @@
+"""What a driver that is pytest and its workers tell each other, through Ray's key-value store."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from ... import EXPECTS_ERROR
+from . import adapter
+
+# A task can fail before the test has got from its `.remote()` to its `pytest.raises`.
+_GRACE_SECONDS = 2.0
+_EXPECTING, _TESTING = "expecting", "testing"
+_begun: list[None] = []
+
+
+def begin() -> None:
+    _begun.append(None)
+
+
+def tell_workers() -> None:
+    if _begun and adapter.is_connected() and not adapter.is_worker():
+        adapter.kv_put(_key(), _EXPECTING if EXPECTS_ERROR in os.environ else _TESTING)
+
+
+def expects_error() -> bool:
+    """A worker's own variable means nothing: it is that of the moment at which the cluster started."""
+    if not adapter.is_worker():
+        return EXPECTS_ERROR in os.environ
+    deadline = time.monotonic() + _GRACE_SECONDS
+    while (state := adapter.kv_get(_key())) == _TESTING and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return state == _EXPECTING
+
+
+def note_pause(*, has_ended: bool) -> None:
+    if adapter.is_worker() and adapter.kv_get(_key()):
+        adapter.kv_put(f"{_key()}:paused:{os.uname().nodename}:{os.getpid()}", str(time.time()) if has_ended else "inf")
+
+
+def worker_paused_within(seconds: float) -> bool:
+    keys = adapter.kv_keys(f"{_key()}:paused:") if adapter.is_connected() else []
+    return any(float(adapter.kv_get(key) or 0) > time.time() - seconds for key in keys)
+
+
+def _key() -> str:
+    return f"pytest:{adapter.job_id()}"

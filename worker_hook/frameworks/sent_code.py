@@ -1,0 +1,118 @@
+"""Source for functions that cloudpickle sends to other processes, as submitit, Dask and joblib have it do.
+
+They arrive with no source, and from cloudpickle 3.1.3 on without their file's name. Putting either into the pickle
+would change what the job stores and hashes. So the sender leaves both in RAYDBG_HOME/sources: a file for each text,
+whose first line is its name, and a link to that for each function, named after its code.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from _blake2 import blake2b
+from types import CodeType
+from typing import NamedTuple
+
+from ..support import guard, job
+
+NO_FILE = "<dynamic-code>"
+_LARGEST_TEXT = 2_000_000
+_MOST_FUNCTIONS = 2000
+_KEPT_SECONDS = 30 * 86400
+
+
+class Sent(NamedTuple):
+    file: str
+    lines: list[str]
+
+
+_saved: dict[tuple[str, CodeType], None] = {}
+_texts: dict[str, Sent] = {}  # By the name that each has in the folder.
+_found: dict[CodeType, Sent | None] = {}
+
+
+def file_of(code: CodeType) -> str:
+    """Use this in place of `co_filename`."""
+    sent = find(code) if code.co_filename == NO_FILE else None
+    return code.co_filename if sent is None else sent.file
+
+
+def text_of(file: str) -> str:
+    """As the sender has it. Empty for a library's file, which the receiver has too, and for one that is too large."""
+    if "-packages/" in file:
+        return ""
+    import linecache
+
+    cached = (job.peek("linecache", "cache") or {}).get(file, ())  # A notebook keeps its cells there.
+    text = "".join(cached[2] if len(cached) == 4 else linecache.getlines(file))
+    return text if len(text) < _LARGEST_TEXT else ""
+
+
+def save_source(code: CodeType) -> None:
+    """Where the folder cannot be written, the receiver says that it has no source."""
+    file = code.co_filename
+    if (file, code) in _saved or len(_saved) >= _MOST_FUNCTIONS or file == NO_FILE:
+        return
+    with guard.Contained("cannot share source with other processes"), contextlib.suppress(OSError):
+        _saved[file, code] = None
+        if text := text_of(file):
+            _save(code, f"{file}\n{text}".encode("utf-8", "surrogateescape"))
+
+
+def find(code: CodeType) -> Sent | None:
+    if code not in _found and len(_found) < _MOST_FUNCTIONS:
+        _found[code] = None
+        with contextlib.suppress(OSError):
+            name = os.readlink(_path(_key(code)))
+            if name not in _texts:
+                with open(_path(name), encoding="utf-8", errors="surrogateescape") as stream:
+                    _texts[name] = Sent(stream.readline()[:-1], stream.readlines())
+            _found[code] = _texts[name]
+    return _found.get(code)
+
+
+def _save(code: CodeType, data: bytes) -> None:
+    from ...transport import home
+
+    name, scratch = f"{blake2b(data, digest_size=16).hexdigest()}.txt", _path(f"{os.urandom(8).hex()}.tmp")
+    if os.path.exists(_path(name)):
+        os.utime(_path(name))
+    else:
+        with open(scratch, "xb", opener=home.open_private) as out:
+            out.write(data)
+        os.replace(scratch, _path(name))
+        _remove_old()
+    codes = [code]
+    for each in codes:
+        codes += [inner for inner in each.co_consts if isinstance(inner, CodeType)]
+        os.symlink(name, scratch)
+        os.replace(scratch, _path(_key(each)))  # Two files may have the same function. The latest sender wins.
+
+
+def _remove_old() -> None:
+    """At most once a day, since listing a folder is slow on a shared file system."""
+    stamp, now = _path("cleared"), time.time()
+    if os.path.exists(stamp) and os.stat(stamp).st_mtime > now - 86400:
+        return
+    os.close(os.open(stamp, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600))
+    for name in os.listdir(_path()):
+        with contextlib.suppress(OSError):  # Another process may be at it too.
+            if os.lstat(_path(name)).st_mtime < now - _KEPT_SECONDS:
+                os.unlink(_path(name))
+
+
+def _key(code: CodeType) -> str:
+    """The same in every process of one Python version."""
+    import dis
+
+    plain = [each for each in code.co_consts if type(each) in (str, bytes, float)]
+    facts = (code.co_name, code.co_code, code.co_names, code.co_varnames, plain, list(dis.findlinestarts(code)))
+    numbers = [hex(each) for each in code.co_consts if type(each) is int]  # `repr` refuses a very long one.
+    return blake2b(ascii((code.co_firstlineno, facts, numbers)).encode(), digest_size=16).hexdigest()
+
+
+def _path(*name: str) -> str:
+    from ...transport import home
+
+    return home.path("sources", *name)
