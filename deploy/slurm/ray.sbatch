@@ -29,6 +29,7 @@ on_each_node='
   if [[ $SLURMD_NODENAME == "$head" ]]; then
     exec "$@" --head --node-ip-address="${RAY_ADDRESS%:*}" --port="${RAY_ADDRESS#*:}" --include-dashboard=false
   fi
+  trap : TERM  # Without cgroups, Slurm would lose track of Ray once this shell had ended.
   "$@" --address="$RAY_ADDRESS" || ((SECONDS > 300))
 '
 

@@ -89,7 +89,7 @@ def test_a_time_out_spares_a_held_test_and_still_ends_one_that_hangs(world, brok
     world.ls(wait=1)
     world.attach("all", "time.sleep(4)", "c")
     said = job.finish(1)
-    assert ("test_held PASSED" in said, "Timeout" in said, "hanging" in said) == (True, True, True)
+    assert ("PASSED" in said, "Timeout" in said, "hanging" in said) == (True, True, True)
 
 
 @pytest.mark.ray

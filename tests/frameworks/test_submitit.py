@@ -39,7 +39,7 @@ def test_an_array(site):
         f"True   job {first} rank 0; job {second} rank 0\nFalse  job {third} rank 0\n"
     )
     assert json.loads(laptop.cli("eval", "all", "rate > 0", "--json"))[1]["jobs"] == {third: [0]}
-    assert f"train  job.py:5  <- job {third} rank 0" in laptop.cli("stacks")
+    assert re.search(rf"<- job {third} rank 0\n +train  job.py:5\n", laptop.cli("stacks"))
     assert len(laptop.ls(f"job={first.partition('_')[0]}")) == 3
     assert laptop.ls(f"job={third}")[0]["exception"].startswith("ZeroDivisionError")
     assert "only the source has" in laptop.attach(f"job={second}", "ll", "rate = 8", "c")

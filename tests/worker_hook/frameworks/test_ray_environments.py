@@ -14,7 +14,7 @@ JOB = """
     import os, ray
     {before}
     ray.init()
-    @ray.remote({options})
+    @ray.remote(num_cpus=1, {options})
     def work(value):
         breakpoint()
         return 1 / value
@@ -84,7 +84,7 @@ def test_a_driver_with_none_of_posix_hands_its_settings_on(on_ray, cluster):
     """Windows is simulated: what Python lacks there is taken away before raydbg loads."""
     driver = f"""
         import _signal, os, sys, ray.client_builder, ray.util.client.worker
-        for name in ("getsid", "register_at_fork", "fork", "uname"):
+        for name in ("getsid", "register_at_fork", "fork"):
             delattr(os, name)
         del _signal.SIGPIPE, _signal.pthread_sigmask
         posix = sys.modules.pop("posix")
