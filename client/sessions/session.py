@@ -32,6 +32,7 @@ class Session:
         self.download: Download | None = None
         self._brokers = client
         self._seq = self._completion = 0
+        self._completing = 0  # How many threads are in `complete`. What arrives meanwhile is theirs to take.
         self._unfinished: m.Command | None = None
         self._events: deque[Message] = deque()
         self._said_reconnecting = False
@@ -98,7 +99,11 @@ class Session:
         with self._brokers.reactor:
             seq = self._completion = self._completion + 1
             self._stream.send(m.Complete(seq, text[-limits.ANSWER_CHARS :]))
-            self._brokers.wait(answered, _COMPLETION_SECONDS)
+            self._completing += 1
+            try:
+                self._brokers.wait(answered, _COMPLETION_SECONDS)
+            finally:
+                self._completing -= 1
         cut = max(0, len(text) - limits.ANSWER_CHARS)
         return (cut + answers[0].start, answers[0].matches) if answers else (len(text), [])
 
@@ -117,7 +122,8 @@ class Session:
 
     @property
     def has_news(self) -> bool:
-        return bool(self._events) or (self._stream.current.readable and self.ended is None)
+        with self._brokers.reactor:
+            return bool(self._events) or (self._stream.current.readable and self.ended is None and not self._completing)
 
     def event(self, timeout: float = math.inf) -> Message | None:
         """The next Output, Prompt, Stopped, Running, Follow or Ended. None says only that there is none yet."""

@@ -157,7 +157,8 @@ class Shown:
         _replies.errors = []
         try:
             PyDevJsonCommandProcessor(from_json).process_net_command_json(self._debugger, json.dumps(request))
-            self._debugger.process_internal_commands((self._thread,))
+            process = self._debugger.process_internal_commands
+            process((self._thread,)) if process.__code__.co_argcount > 1 else process()  # Older ones take no threads.
         finally:
             del _replies.messages
             _clear_our_frames(vars(_replies).pop("errors"))

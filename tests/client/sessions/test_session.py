@@ -1,5 +1,7 @@
 """A session's logic, against a scripted pause whose link breaks at chosen moments."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from raydbg import RaydbgError
@@ -92,3 +94,12 @@ def test_a_task_that_ends_while_it_runs_has_finished_and_is_not_lost(pause, sess
     while session.ended is None:
         session.event()
     assert session.ended == m.Ended("finished", "its process has ended")
+
+
+def test_an_answer_to_tab_is_no_news_that_would_redraw_the_prompt(world, broker):
+    _, session = world.session("weights = 1\nbreakpoint()")
+    with ThreadPoolExecutor(1) as pool:
+        answers = pool.submit(lambda: [session.complete("wei")[1] for _ in range(50)])
+        while not answers.done():
+            assert not session.has_news
+    assert answers.result() == [["weights"]] * 50
