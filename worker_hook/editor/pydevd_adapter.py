@@ -23,9 +23,9 @@ from ..inspection import evaluate, frames
 from ..support.fork import PerProcess
 from . import panes_adapter
 
-OLDEST = (1, 8, 21)
+OLDEST = (1, 8, 6)  # .ci/install tests this one.
 REQUESTS = ("scopes", "variables", "evaluate", "setVariable", "setExpression", "completions")
-_MEND = "run `pip install 'debugpy>=1.8.21,<1.9'` in the job's environment; `raydbg attach` works meanwhile"
+_MEND = "run `pip install 'debugpy>=1.8.6,<1.9'` in the job's environment; `raydbg attach` works meanwhile"
 
 
 class _Pydevd:
@@ -157,8 +157,7 @@ class Shown:
         _replies.errors = []
         try:
             PyDevJsonCommandProcessor(from_json).process_net_command_json(self._debugger, json.dumps(request))
-            process = self._debugger.process_internal_commands
-            process((self._thread,)) if process.__code__.co_argcount > 1 else process()  # Older ones take no threads.
+            self._debugger.process_internal_commands((self._thread,))
         finally:
             del _replies.messages
             _clear_our_frames(vars(_replies).pop("errors"))
