@@ -109,7 +109,8 @@ def split(line: str) -> tuple[Spec | None, str]:
         glued = not gap and not (spec.name in ("p", "pp") and rest[0] in "('\"")
         if glued or _ASSIGNS.match(rest) or _OPERATES.match(rest) or not spec.arguments:
             return None, line
-        if spec.name == "where" and not re.fullmatch(r"\d{1,9}|all|lib", rest):  # `w` is a common name for weights.
+        # `w` is a common name for weights, so `w -1` is Python.
+        if spec.name == "where" and not re.fullmatch(rf"{'-?' * (word != 'w')}\d{{1,9}}|all|lib", rest):
             return None, line
     return spec, rest
 

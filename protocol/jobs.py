@@ -49,3 +49,8 @@ def names(ids_by_key: Mapping[str, list[str]]) -> dict[str, str]:
 
 def names_among(entries: Iterable[Entry]) -> dict[str, str]:
     return names({key: known_ids(entry) for key, entry in {each.job: each for each in entries}.items()})
+
+
+def in_order(name: str) -> tuple[int, str]:
+    """A key that sorts 4711_9 before 4711_10."""
+    return len(name), name

@@ -15,6 +15,7 @@ from ...protocol.text import one_line, plain
 _IDS_SHOWN = 4
 _JOBS_SHOWN = 8
 _WIDEST_VALUE = 50
+_WIDEST_ROW = 80
 
 JobNames = dict[str, str]  # By the jobs' keys. Empty where there is no need to name them.
 
@@ -42,7 +43,7 @@ class Namer:
 def name_members(group: Group, names: JobNames) -> str:
     """By job if there are several; by rank where the ranks tell them apart; and otherwise by id."""
     if names and sum(share.count for share in group.jobs) == group.count:  # An older broker names no jobs.
-        shares = sorted(group.jobs, key=lambda share: (len(names[share.key]), names[share.key]))
+        shares = sorted(group.jobs, key=lambda share: jobs.in_order(names[share.key]))
         texts = [f"job {names[share.key]} {_name_share(share)}" for share in shares[:_JOBS_SHOWN]]
         rest = [f"and {count(len(shares) - _JOBS_SHOWN, 'more job')}"] * (len(shares) > _JOBS_SHOWN)
         return one_line("; ".join(texts + rest))
@@ -67,7 +68,10 @@ def render(groups: list[Group]) -> str:
     rows, names = [], job_names(groups)
     for group, text in zip(groups, texts):
         if len(text) <= _WIDEST_VALUE and "\n" not in text:
-            rows.append(f"{text:{width}}  {name_members(group, names)}")
+            members = name_members(group, names)
+            if width + 2 + len(members) > _WIDEST_ROW:
+                members = members.replace("; ", "\n" + " " * (width + 2))
+            rows.append(f"{text:{width}}  {members}")
         else:
             rows += [f"{name_members(group, names)}:", *(f"    {line}" for line in text.splitlines())]
     return "".join(f"{row}\n" for row in rows)

@@ -36,7 +36,7 @@ def by_line(entries: Iterable[Entry]) -> list[list[Entry]]:
 def render(entries: list[Entry], width: int = 80, *, folded: bool = True) -> str:
     rows: list[tuple[list[str], list[str]]] = []
     job_names = jobs.names_among(entries)
-    for group in by_line(entries):
+    for group in sorted(by_line(entries), key=lambda group: jobs.in_order(job_names.get(group[0].job, ""))):
         group.sort(key=lambda entry: entry.rank or 0)
         for part in [group] if folded and len(group) > FOLD_ABOVE else [[entry] for entry in group]:
             rows.append((_cells(part, job_names), _details(part)))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 
+from ...protocol import jobs
 from ...protocol.errors import RaydbgError
 from ...protocol.ls_entry import Entry
 from ...protocol.selectors import Selector
@@ -35,6 +36,8 @@ def _ask(entries: list[Entry]) -> Entry:
     from ..formatting import table
 
     shown = [entry for group in table.by_line(entries) for entry in sorted(group, key=lambda each: each.rank or 0)]
+    names = jobs.names_among(shown[:_MOST_CHOICES])
+    shown[:_MOST_CHOICES] = sorted(shown[:_MOST_CHOICES], key=lambda each: jobs.in_order(names.get(each.job, "")))
     header, *rows = table.render(shown[:_MOST_CHOICES], 76, folded=False).splitlines()
     numbers = iter(range(1, len(shown) + 1))
     print(

@@ -112,3 +112,29 @@ def test_a_ray_tasks_expected_error_passes_and_its_pause_holds_the_test(on_ray):
     assert next_pause(on_ray, job).exception.startswith("TypeError")
     on_ray.attach("all", "__import__('time').sleep(12)", "c")
     assert ("1 failed, 1 passed" in job.finish(1), "Timeout" in job.output) == (True, False)
+
+
+CAPTURES = """
+    def test_it(capfd):
+        print("before")
+        {call}
+        print("after")
+        assert capfd.readouterr() == ("before\\nafter\\n", "")
+"""
+
+
+@pytest.mark.parametrize(("call", "option"), [("pass", "--trace"), ("breakpoint()", "-s"), ("breakpoint()", "-q")])
+def test_what_a_test_captures_is_its_own(world, broker, call, option):
+    job = start(world, CAPTURES.format(call=call), option)
+    job.says("raydbg: test_it paused")
+    world.cli("continue", "all")
+    assert "1 passed" in job.finish()
+
+
+def test_with_no_broker_a_terminal_gets_pytests_own_pdb(world):
+    file = world.write(CAPTURES.format(call="breakpoint()"), "test_it.py")
+    terminal = world.terminal("pytest", "-p", "no:cacheprovider", file, env=HOOK)
+    terminal.enter("p 6 * 7")
+    terminal.shows("42")
+    terminal.enter("c")
+    assert "1 passed" in terminal.finish()

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 _RAISES = {"_pytest.python_api": ("RaisesContext",), "_pytest.raises": ("RaisesExc", "RaisesGroup")}  # Moved in 8.4.
+_STREAMS = ("in_", "out", "err")
+_managers: list[Any] = []  # That of the first run in this process.
 
 
 def replace_set_trace(debugging: Any, set_trace: Callable[..., None]) -> None:
@@ -17,19 +19,39 @@ def replace_set_trace(debugging: Any, set_trace: Callable[..., None]) -> None:
     debugging.pytestPDB.set_trace = staticmethod(set_trace)
 
 
-def on_start(note: Callable[[Callable[[], int]], None]) -> None:
-    """`note` gets a function that gives the descriptor under which pytest keeps the real stderr just then."""
-
+def on_start(note: Callable[[], None]) -> None:
     def patch(capture: Any) -> None:
         start = capture.CaptureManager.start_global_capturing
 
         def patched(self: Any) -> None:
             start(self)
-            note(lambda: getattr(getattr(self._global_capturing, "err", None), "targetfd_save", 2))
+            _managers[:] = _managers or [self]
+            note()
 
         capture.CaptureManager.start_global_capturing = patched
 
     on_import.call("_pytest.capture", patch)
+
+
+def real_descriptor(number: int) -> int:
+    """While pytest captures a standard stream, it keeps the real one under another number."""
+    for manager in _managers:
+        for captures in (manager._global_capturing, getattr(manager._capture_fixture, "_capture", None)):
+            if (saved := getattr(getattr(captures, _STREAMS[number], None), "targetfd_save", None)) is not None:
+                return int(saved)
+    return number
+
+
+def new_debugger() -> Any:
+    """pytest's own pdb, which suspends the capture until its `continue`. None outside pytest."""
+    plugin = job.peek("_pytest.debugging", "pytestPDB")
+    return plugin._init_pdb("set_trace") if _managers and plugin is not None and plugin._config else None
+
+
+def resume_capture(debugger: Any) -> None:
+    """For a pdb that pytest has made, and that will never get that `continue`."""
+    if (manager := getattr(debugger, "_pytest_capman", None)) is not None:
+        manager.resume()
 
 
 def on_failure(note: Callable[[BaseException], None]) -> None:

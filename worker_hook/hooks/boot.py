@@ -76,6 +76,10 @@ def follow_settings(changed: "str | None" = None) -> None:
         chosen = os.environ.get("PYTHONBREAKPOINT", "")
         if "raydbg." in chosen and "breakpoints" not in done:
             install()
+        elif changed == "PYTHONBREAKPOINT" and "breakpoints" in done:
+            if "raydbg." not in chosen and not chosen.startswith(_RAYS_HOOKS):
+                del done["breakpoints"]
+                sys.breakpointhook = sys.__breakpointhook__
         elif changed in (None, *_TURN_THE_HOOK_ON) and _is_turned_on_by_a_setting():
             is_free = (not chosen or chosen.startswith(_RAYS_HOOKS)) and "on" not in done
             install() if is_free else _turn_on()

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import sys
 
+from ..frameworks import pytest_adapter
 from ..support import job
 from ..support.entry_points import entry_point
 from . import uncaught, ways_in
@@ -27,17 +28,20 @@ def patch_pdb(pdb: Any, set_trace: Callable[..., None]) -> None:
         frame = frame or sys._getframe(1)
         if _has_own_console(self):
             return own["set_trace"](self, frame, **options)  # type: ignore[no-any-return]
+        pytest_adapter.resume_capture(self)
         ways_in.pause_at(frame, commands=options.get("commands"))
 
     def interaction(self: Any, frame: FrameType | None, error: Any) -> None:
         if frame is not None or error is None or _has_own_console(self) or _in_ipython():
             return own["interaction"](self, frame, error)  # type: ignore[no-any-return]
+        pytest_adapter.resume_capture(self)
         ways_in.post_mortem(error, uncaught.print_errors_once)
 
     def stepping_into(name: str, run: Callable[..., Any]) -> Callable[..., Any]:
         def method(self: Any, /, *arguments: Any, **options: Any) -> Any:
             if _has_own_console(self) or _in_ipython() or sys._getframe(1).f_code.co_name == "do_debug":
                 return own[name](self, *arguments, **options)
+            pytest_adapter.resume_capture(self)
             return run(*arguments, **options)
 
         return method
@@ -84,9 +88,10 @@ def patch_ipdb(ipdb: ModuleType) -> None:
 
 
 def _has_own_console(debugger: Any) -> bool:
-    """As remote-pdb and doctest give theirs, and as the one has that raydbg starts in the job's own terminal."""
+    """As remote-pdb's has, and the one that raydbg starts in the job's own terminal."""
     is_default = getattr(debugger, "stdin", None) is sys.stdin and getattr(debugger, "stdout", None) is sys.stdout
-    return not is_default or hasattr(debugger, "started_by_raydbg")
+    is_doctests = type(debugger).__module__ == "doctest"  # It only writes past doctest's own capture.
+    return not (is_default or is_doctests) or hasattr(debugger, "started_by_raydbg")
 
 
 def _in_ipython() -> bool:

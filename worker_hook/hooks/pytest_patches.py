@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from typing import Callable
 
 from .. import EXPECTS_ERROR
 from ..frameworks import pytest_adapter
@@ -22,10 +21,10 @@ def apply() -> None:
         pytest_adapter.around_raises(_count_raises)
 
 
-def _on_start(real_stderr: Callable[[], int]) -> None:
+def _on_start() -> None:
     """pytest shows what it has captured only once the test has ended, which a paused one has not."""
     with guard.Contained("cannot write past pytest's capture"):
-        stderr.write_to(real_stderr)
+        stderr.write_to(lambda: pytest_adapter.real_descriptor(2))
         under_pytest.begin()
         # Only now that it is loaded, since pytest imports its plugins past our import hook.
         pytest_adapter.excuse_time_outs(_was_held_within)

@@ -14,8 +14,6 @@ from ..support import guard, on_import, settings
 from ..support.entry_points import entry_point
 from . import ray_stepping, startup, uncaught, ways_in
 
-_USERS_CHOICE = os.environ.get("PYTHONBREAKPOINT", "0")  # Ray overwrites it as it connects.
-
 
 def apply() -> None:
     adapter.around_connect(_share_settings, _after_connect)
@@ -45,7 +43,8 @@ def _share_settings(job_config: Any, on_cluster: bool) -> None:
         if settings.takes_breakpoints():
             ours.update({"PYTHONBREAKPOINT": HOOK, stepping.DRIVER_HOOKED: "1"})
         else:
-            ours["PYTHONBREAKPOINT"] = _USERS_CHOICE
+            chosen = os.environ.get("PYTHONBREAKPOINT", "")  # If it were empty or Ray's, workers would take it.
+            ours["PYTHONBREAKPOINT"] = chosen if chosen and not chosen.startswith("ray.") else "0"
         if "RAYDBG_WARNED" in os.environ:
             ours["RAYDBG_WARNED"] = os.environ["RAYDBG_WARNED"]
         runtime_env = dict(job_config.runtime_env or {})

@@ -74,8 +74,16 @@ def step_into(function: Callable[..., Any], /, *arguments: Any, **options: Any) 
 
         return triggers.at_call_from(caller, jobs_tracer)
 
+    def finish(jobs_tracer: TraceFunction) -> None:
+        from ..process import triggers
+
+        triggers.after_call_from(caller, jobs_tracer)
+
     guard.enter(trigger)
-    return function(*arguments, **options)
+    try:
+        return function(*arguments, **options)
+    finally:
+        guard.enter(finish)
 
 
 def arrive(frame: FrameType, label: str, cause: Cause) -> None:

@@ -37,6 +37,9 @@ def install(importer: "Importer") -> None:
 
     importer.core._load_unlocked = load
     modules.update(dict.fromkeys(_REFUSED + _CALLS_THE_JOBS_TIME))
+    # Before release 14, websockets' plain client imports this one, which needs asyncio, and then has no use for it.
+    unused = modules["websockets.legacy.client"] = c_modules.ModuleType("websockets.legacy.client")
+    vars(unused)["__all__"] = []
     for name in ("_io", "_signal", "_thread", "_warnings", "posix", "time"):
         if name in modules:
             c_modules.restore(modules[name])

@@ -9,6 +9,7 @@ from typing import Any
 
 from ...protocol.ls_entry import Entry
 from .. import TERMINAL_OWNER, UNDER_RUN
+from ..frameworks.pytest_adapter import new_debugger, real_descriptor
 from ..support import guard, job, settings, threads
 from ..tracing.stop import Stop
 
@@ -18,7 +19,7 @@ def owns_terminal() -> bool:
     try:
         owner = os.environ.get(TERMINAL_OWNER, f":{os.getpid()}").endswith(f":{os.getpid()}")
         parent = job.peek("multiprocessing.process", "_parent_process")
-        foreground = os.isatty(1) and os.tcgetpgrp(0) == os.getpgrp()
+        foreground = os.isatty(real_descriptor(1)) and os.tcgetpgrp(real_descriptor(0)) == os.getpgrp()
     except OSError:
         return False
     return owner and foreground and parent is None and UNDER_RUN not in os.environ
@@ -35,9 +36,9 @@ class Keyboard:
         self.offered = self.is_ours and threads.is_main()
 
     def pressed_enter(self) -> bool:
-        if not (self.offered and owns_terminal() and select.select([0], [], [], 0)[0]):
+        if not (self.offered and owns_terminal() and select.select([real_descriptor(0)], [], [], 0)[0]):
             return False
-        typed = os.read(0, 4096)
+        typed = os.read(real_descriptor(0), 4096)
         self.offered = bool(typed)
         return b"\n" in typed or b"\r" in typed
 
@@ -46,7 +47,7 @@ def debug(stop: Stop) -> Any:
     """Returns pdb's trace function. It is the job's own pdb, which has line editing."""
     debugger = None
     with guard.Contained("cannot start pdb"):
-        debugger = job.load("pdb").Pdb(skip=["raydbg", "raydbg.*"])
+        debugger = new_debugger() or job.load("pdb").Pdb(skip=["raydbg", "raydbg.*"])
     if debugger is None:
         return None
     debugger.started_by_raydbg = True  # Or its methods would lead back here.
@@ -58,6 +59,8 @@ def debug(stop: Stop) -> Any:
         debugger.interaction(None, stop.failure.__traceback__)
     else:
         debugger.set_trace(stop.frame)
+        if stop.cause.is_before_line and sys.version_info < (3, 13):  # There, pdb would wait for the line after.
+            debugger.trace_dispatch(stop.frame, "line", None)
     tracer = sys.gettrace()
     sys.settrace(None)  # Until the last of our frames hands it on.
     return tracer

@@ -20,6 +20,7 @@ from . import local_pdb
 
 _SLOW_SEARCH_SECONDS = 10.0
 _MOST_FRAMES = 1000
+_TEST_RUNNERS = ("-packages/_pytest/", "-packages/pluggy/")
 
 
 class WaitingNotice:
@@ -105,4 +106,6 @@ def traceback_of(error: BaseException) -> None:
         summary.stack[:0] = traceback.StackSummary.extract(
             each for each in callers[::-1] if not frames.is_plumbing(each[0])
         )
+        kept = [each for each in summary.stack if not any(part in each.filename for part in _TEST_RUNNERS)]
+        summary.stack[:] = kept or summary.stack
         stderr.write(plain("".join(summary.format())))

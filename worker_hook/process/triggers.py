@@ -60,11 +60,22 @@ def at_call_from(caller: FrameType, jobs_tracer: TraceFunction) -> GoOn | None:
     return _pause_for(entry, jobs_tracer).run_to(Motion(Go.CALLEE, caller))
 
 
+def after_call_from(caller: FrameType, tracer: TraceFunction) -> None:
+    """What was called may have had no line to stop on."""
+    agent = current.existing_agent()
+    if agent is not None and (pause := agent.pause_of(get_ident())) and pause.entry.paused_at is None:
+        with agent.reactor:
+            pause.end("the call has returned")
+    if tracer is None:  # A local pdb leaves this on the oldest frame, whose line Python 3.9 then stops counting.
+        for frame in frames.outward(caller):
+            frame.f_trace = None
+
+
 def at_exception(error: object, jobs_tracer: TraceFunction, *, in_test: bool = False) -> GoOn | None:
     if isinstance(error, TracebackType):
         handled = sys.exc_info()[1] or getattr(sys, "last_value", None)
         same = handled is not None and handled.__traceback__ is error
-        error = handled if same else Exception("a traceback").with_traceback(error)
+        error = handled if same else Exception("(only a traceback was given)").with_traceback(error)
     error = error if error is not None else getattr(sys, "last_value", None)
     if not isinstance(error, BaseException) or error.__traceback__ is None:
         guard.say("post_mortem() needs an exception that was raised; pass one, or call it in an except block")

@@ -16,11 +16,11 @@ _WITH_LIBRARIES = ("lib", "all")
 class StackCommands(EmbeddedPdb):
     def do_where(self, arg: str) -> None:
         shown = self._shown_frames(every=arg in _WITH_LIBRARIES)
-        first = 0
-        if arg.isdecimal():  # As in Python 3.14: the newest so many, or with 0 the selected one.
-            shown = shown[-int(arg) :] if int(arg) else [self.curindex]
-            first = shown[0]
-        last = shown[-1] if arg.isdecimal() else len(self.stack) - 1
+        first, last = 0, len(self.stack) - 1
+        if arg and arg not in _WITH_LIBRARIES:  # As in Python 3.14: the newest so many, the oldest, or the selected.
+            number = int(arg)
+            shown = shown[-number:] if number > 0 else shown[:-number] or [self.curindex]
+            first, last = shown[0], shown[-1]
         for is_shown, run in itertools.groupby(range(first, last + 1), set(shown).__contains__):
             entries = [self.stack[index] for index in run]
             for entry in entries if is_shown else ():

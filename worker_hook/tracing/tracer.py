@@ -166,7 +166,7 @@ class Tracer:
         if self._depth.value in self._too_deep or not self._may_stop_in_callee():
             return self._on_call(frame, event, argument)
         with guard.Contained("tracing failed"):
-            if self.motion.go is Go.CALLEE and frame.f_back is self.motion.frame:
+            if self.motion.go is Go.CALLEE and frame.f_back is self.motion.frame and not frames.is_ours(frame):
                 self.motion = Motion(Go.NEXT, frame, lines_only=True)
                 frame_tracing.start(frame, self._on_event)
                 return frame.f_trace
@@ -258,8 +258,8 @@ class Tracer:
         if motion.go is Go.CONTINUATION:
             ends = frame is motion.frame and event == "return"
             return Cause.HOOK if ends or (dynamo_adapter.is_continuation(frame.f_code) and event == "call") else None
-        if motion.go is Go.CALLEE:  # What was called has no Python code.
-            return Cause.LINE if event == "line" else None
+        if motion.go is Go.CALLEE:
+            return None
         here = motion.go is Go.STEP or frame is motion.frame
         if event == "return":
             return self._end_at_return(frame, here)

@@ -88,3 +88,18 @@ def test_run_says_what_to_do_in_a_project_that_lacks_raydbg(world):
     done = world.run("raydbg", "run", "uv", "run", "python", "job.py", env=offline)
     assert (done.stdout, "`uv add --dev PATH`" in done.stderr) == ("ran\n", True)
     assert world.run("raydbg", "run", "python", "-c", "pass").stderr == ""
+
+
+def test_a_program_can_turn_them_off_and_on_again(world, broker):
+    source = """
+        import os
+        os.environ.update(PYTHONBREAKPOINT="0", RAYDBG_POST_MORTEM="0")
+        breakpoint()
+        os.environ["PYTHONBREAKPOINT"] = "raydbg.set_trace"
+        breakpoint()
+        1 / 0
+    """
+    job = python(world, source, RAYDBG_POST_MORTEM="1", **HOOK)
+    assert world.ls(wait=1)[0]["line"] == 5
+    world.cli("continue", "all")
+    job.finish(1)

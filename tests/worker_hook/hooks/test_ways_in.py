@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+from tests.support.world import HOOK
+
 JOB = """
 import io, pdb, sys
 def work(value):
@@ -101,3 +103,32 @@ def test_set_trace_async(world, broker, owner):
 def test_a_pdb_with_a_console_of_its_own_keeps_it(world):
     inside = "pdb.Pdb(stdin=io.StringIO('p value + 41\\nc\\n'), stdout=sys.stderr).set_trace()"
     assert "(Pdb) 42" in world.job(JOB.format(inside=inside, call="work(1)")).finish()
+
+
+def test_a_doctest(world, broker):
+    job, session = world.session('''
+        """
+        >>> value = 1; import pdb; pdb.set_trace()
+        >>> value
+        2
+        """
+        import doctest
+        print(doctest.testmod())
+    ''')
+    session.run("value = 2;; c")
+    assert "failed=0" in job.finish()
+
+
+def test_a_call_with_no_line_to_stop_on_leaves_nothing_armed(world, broker):
+    call = "print(pdb.runcall(len, [1]))\ntry:\n    pdb.run('f((')\n"
+    call += "except SyntaxError:\n    print(work(2), sys.gettrace())"
+    assert world.job(JOB.format(inside="pass", call=call)).finish() == "1\n2 None\n"
+
+
+def test_with_no_broker_runcall_stops_on_the_first_line_and_later_lines_are_counted(world):
+    file = world.write(JOB.format(inside="value += 1", call="pdb.runcall(work, 1)\nfailing(0)"))
+    terminal = world.terminal(sys.executable, file, env=HOOK)
+    terminal.enter("p value * 111")
+    terminal.shows("\n111\n")
+    terminal.enter("c")
+    assert "line 11, in <module>" in terminal.finish(1).replace("\n", "")

@@ -43,5 +43,6 @@ def test_a_script_gets_what_pdb_prints(world, broker):
     _, session = world.session(JOB)
     assert session.run("w").count("copy.py") == 3
     assert [session.run(f"w {count}").count("-> ") for count in (0, 2, 99)] == [1, 2, 6]
+    assert session.run("bt -1").endswith("<module>()\n-> middle()\n")
     assert (session.run("w -1"), session.run("w if w else 0")) == ("4\n", "5\n")
     assert "copy.py" in session.run("up")
