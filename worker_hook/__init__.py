@@ -18,7 +18,7 @@ NO_HOOK_YET = ".no-hook-yet"  # The end of that name.
 PROJECT_RUNNERS = ["conda", "hatch", "mamba", "micromamba", "pdm", "pipenv", "pixi", "poetry", "uv"]
 EXPECTS_ERROR = "RAYDBG_EXPECTS_ERROR"  # Set inside `with pytest.raises`.
 
-# Each follows "RAYDBG_". raydbg.pth repeats those that do not turn the hook on.
+# Each follows "RAYDBG_". `src/_raydbg_start.py` repeats those that do not turn the hook on.
 SETTINGS = "ADDRESS HOME MAX_PAUSES PEER_GRACE POST_MORTEM RANKS TIMEOUT UPLINK WATCH".split()  # noqa: SIM905
 OUR_VARIABLES = "COMPLETE DRIVER_HOOKED EXPECTS_ERROR RAYCLUSTER RAYJOB TERMINAL_OWNER UNDER_RUN WARNED".split()  # noqa: SIM905
 

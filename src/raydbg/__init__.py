@@ -22,7 +22,6 @@ _MODULES = {
     "Entry": "protocol.ls_entry",
     "RaydbgError": "protocol.errors",
     "Unreachable": "protocol.errors",
-    "follow_settings": "worker_hook.hooks.boot",  # Only for raydbg.pth.
     "install": "worker_hook.hooks.boot",
     "post_mortem": "worker_hook.hooks.boot",
     "set_trace": "worker_hook.hooks.boot",

@@ -1,4 +1,4 @@
-"""The hook's public functions. `raydbg.pth` loads this in every process of a job, so it imports nothing else of ours.
+"""The hook's public functions. It is loaded in every process of a job, so it imports nothing else of ours.
 
 The rest is loaded at the first breakpoint, or when the job imports a library that needs a patch. It is loaded apart
 from the job's modules: an import inside any function below goes through `isolation/importer.py`.
@@ -64,7 +64,7 @@ def install() -> None:
 
 
 def follow_settings(changed: "str | None" = None) -> None:
-    """`raydbg.pth` calls this as Python starts, and whenever the program has `changed` one of our variables."""
+    """`_raydbg_start.py` calls this as Python starts, and when the program has `changed` one of our variables."""
     try:
         if changed and (changed[7:] in OUR_VARIABLES or sys.argv[0].endswith("setup_worker.py")):
             return  # That is Ray's script, which sets a worker's variables and then starts another Python.
