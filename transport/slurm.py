@@ -38,8 +38,8 @@ def job_field(job: str, field: str) -> str | None:
     done = _run("squeue", "--noheader", "--states=all", f"--Format=JobID:40,{field}:40", f"--jobs={job}")
     if done is None or done.returncode:
         return "" if done is not None and "invalid job id" in done.stderr.lower() else None
-    # The id of an array's last task also names the whole array.
-    return next((row[1] for row in map(str.split, done.stdout.splitlines()) if len(row) > 1 and row[0] == job), "")
+    values = {row[0]: row[1] for row in map(str.split, done.stdout.splitlines()) if len(row) > 1}
+    return values.get(job) or next(iter(values.values()), "")  # The id of an array's last task also names the rest.
 
 
 @functools.cache

@@ -20,7 +20,7 @@ EXPECTS_ERROR = "RAYDBG_EXPECTS_ERROR"  # Set inside `with pytest.raises`.
 
 # Each follows "RAYDBG_". `src/_raydbg_start.py` repeats those that do not turn the hook on.
 SETTINGS = "ADDRESS HOME MAX_PAUSES PEER_GRACE POST_MORTEM RANKS TIMEOUT UPLINK WATCH".split()  # noqa: SIM905
-OUR_VARIABLES = "COMPLETE DRIVER_HOOKED EXPECTS_ERROR RAYCLUSTER RAYJOB TERMINAL_OWNER UNDER_RUN WARNED".split()  # noqa: SIM905
+OUR_VARIABLES = "DRIVER_HOOKED EXPECTS_ERROR RAYCLUSTER RAYJOB TERMINAL_OWNER UNDER_RUN WARNED".split()  # noqa: SIM905
 
 # What has happened once in this process, or before its fork. With "breakpoints" in it, breakpoint() is ours.
 done: "dict[str, None]" = {}

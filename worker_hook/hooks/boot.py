@@ -66,8 +66,9 @@ def install() -> None:
 def follow_settings(changed: "str | None" = None) -> None:
     """`_raydbg_start.py` calls this as Python starts, and when the program has `changed` one of our variables."""
     try:
-        if changed and (changed[7:] in OUR_VARIABLES or sys.argv[0].endswith("setup_worker.py")):
-            return  # That is Ray's script, which sets a worker's variables and then starts another Python.
+        # That script of Ray's only sets a worker's variables, and then starts another Python.
+        if changed and (changed[7:] in OUR_VARIABLES or "".join(sys.argv[:1]).endswith("setup_worker.py")):
+            return
         names = [changed] if changed else os.environ
         if any(name[:7] == "RAYDBG_" and name[7:] not in SETTINGS + OUR_VARIABLES for name in names):
             from ..support import settings

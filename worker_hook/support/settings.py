@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     T = TypeVar("T")
 
 DEFAULT_MAX_PAUSES = 64
+_OF_A_KUBERNETES_SERVICE = r"_SERVICE_(HOST|PORT)|_PORT($|_\d)"  # Each pod gets these for a service named raydbg.
 # What a driver hands to its Ray workers. Addresses hold tokens, so they travel another way.
 SHARED = (
     "RAYDBG_TIMEOUT",
@@ -41,9 +42,12 @@ def _read(name: str, parse: Callable[[str], T], default: T) -> T:
 def warn_of_unknown_names() -> None:
     """Once for a process and all that it starts."""
     import difflib
+    import re
 
     warned = os.environ.get("RAYDBG_WARNED", "").split()
     for name in sorted(os.environ):
+        if "KUBERNETES_SERVICE_HOST" in os.environ and re.search(_OF_A_KUBERNETES_SERVICE, name):
+            continue
         if name.startswith("RAYDBG_") and name[7:] not in SETTINGS + OUR_VARIABLES and name not in warned:
             near = difflib.get_close_matches(name[7:].upper(), SETTINGS, 1)
             hint = f"did you mean RAYDBG_{near[0]}?" if near else "docs/reference.md lists them"

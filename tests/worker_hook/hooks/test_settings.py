@@ -77,6 +77,11 @@ def test_a_mistyped_name_gets_one_warning_in_a_whole_tree_of_processes(world, ot
     ]
 
 
+def test_what_kubernetes_sets_for_a_service_of_our_name_gets_no_warning(world):
+    names = ("KUBERNETES_SERVICE_HOST", "RAYDBG_SERVICE_HOST", "RAYDBG_PORT", "RAYDBG_BROKER_PORT_7677_TCP_ADDR")
+    assert python(world, "pass", **dict.fromkeys(names, "10.0.0.1")).finish() == ""
+
+
 def test_a_bad_value_alone_gets_its_warning(world):
     assert "RAYDBG_WATCH is ignored" in python(world, "pass", RAYDBG_WATCH="maybe").finish()
 
