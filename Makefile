@@ -17,7 +17,7 @@ demo: setup
 	RAY_USAGE_STATS_ENABLED=0 $(BIN)/raydbg run python examples/demo.py
 
 test: setup
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not vscode' $(TESTS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile -m 'not vscode' $(TESTS)
 
 # For use while working. These tests mostly wait, so more of them than there are cores run at a time.
 test-quick: setup

@@ -25,7 +25,16 @@ def _set_and_follow(table: "os._Environ[str]", name: str, value: str) -> None:
 
 
 def _follow_settings(changed: "str | None") -> None:
-    __import__("raydbg.worker_hook.hooks.boot", fromlist=["follow_settings"]).follow_settings(changed)
+    """The path may lead to another release than this file's, as when a job ships its own."""
+    try:
+        raydbg = __import__("raydbg")
+        if hasattr(raydbg, "follow_settings"):
+            raydbg.follow_settings(changed)
+        elif "raydbg." in os.environ.get("PYTHONBREAKPOINT", ""):
+            raydbg.install()
+    except Exception:
+        if changed is None:  # Python then reports it, and goes on. The program's assignment must not fail.
+            raise
 
 
 if _set_variable.__module__ != __name__:  # Python may read a .pth file twice.

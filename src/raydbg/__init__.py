@@ -22,6 +22,7 @@ _MODULES = {
     "Entry": "protocol.ls_entry",
     "RaydbgError": "protocol.errors",
     "Unreachable": "protocol.errors",
+    "follow_settings": "worker_hook.hooks.boot",  # Only for _raydbg_start.py.
     "install": "worker_hook.hooks.boot",
     "post_mortem": "worker_hook.hooks.boot",
     "set_trace": "worker_hook.hooks.boot",

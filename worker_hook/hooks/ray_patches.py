@@ -17,7 +17,12 @@ from . import ray_stepping, startup, uncaught, ways_in
 
 def apply() -> None:
     adapter.around_connect(_share_settings, _after_connect)
-    adapter.around_tasks(_on_task_start, _on_task_end, note_names=lambda: current.existing_agent() is not None)
+    adapter.around_tasks(
+        _on_task_start,
+        _on_task_end,
+        first=broker.tell_children,
+        note_names=lambda: current.existing_agent() is not None,
+    )
     adapter.replace_post_mortem(lambda: ways_in.report_failure(sys.exc_info()[1]))
     on_import.call(
         "ray.cloudpickle.cloudpickle", lambda it: cloudpickle_adapter.on_pickled_function(it, sources.publish)

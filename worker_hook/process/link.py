@@ -107,7 +107,7 @@ class BrokerLink:
 
     def _run_thread(self) -> None:
         while True:
-            with guard.Contained("the link to the broker failed"):
+            with guard.Contained("the link to the broker failed"), descriptors.may_be_closed():
                 self._connect_if_due()
                 with self._reactor:
                     if self._is_idle():

@@ -31,6 +31,17 @@ def seconds_since_a_loss() -> float:
     return time.monotonic() - _last_loss[0]
 
 
+@contextlib.contextmanager
+def may_be_closed() -> Iterator[None]:
+    """Ends the block quietly if the job closes one of ours meanwhile. That is its right, and no fault."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.EBADF, errno.ENOTSOCK):
+            raise
+        _last_loss[0] = time.monotonic()
+
+
 def _checked(method: Callable[..., Any], *flags: int) -> Any:
     def call(self: OwnSocket, *arguments: Any) -> Any:
         if not self.is_ours():

@@ -99,6 +99,16 @@ def test_ray_job_submit(on_ray):
     change_and_finish(on_ray, job, "kept")
 
 
+def test_a_worker_keeps_its_jobs_config_though_the_hook_looks_at_it_early(on_ray):
+    source = """
+        import ray
+        ray.init(job_config=ray.job_config.JobConfig(metadata={"mine": "kept"}))
+        read = ray.remote(lambda: dict(ray._private.worker.global_worker.core_worker.get_job_config().metadata))
+        print(ray.get(read.remote()))
+    """
+    assert "{'mine': 'kept'}" in on_ray.job(source, RAYDBG_WATCH="1").finish()
+
+
 def test_ray_client(on_ray, cluster):
     init = f"'ray://127.0.0.1:{cluster.client_port}', runtime_env={{'env_vars': {{'MINE': 'kept'}}}}"
     change_and_finish(on_ray, on_ray.job(JOB.format(init=init, task=FAR)), "kept")

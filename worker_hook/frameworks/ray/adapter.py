@@ -24,6 +24,7 @@ class _Process:
     def __init__(self) -> None:
         self.is_fork = False  # Ray's connection is then the parent's, until this process makes one itself.
         self.task: dict[str, str] = {}  # The name and id of the worker's task, which Ray tells only its thread.
+        self.has_had_task = False
 
     def hand_down(self, childs: _Process) -> None:
         childs.is_fork = True
@@ -63,6 +64,8 @@ def gcs_address() -> str | None:
 
 def submission_id() -> str:
     """Empty unless the job came through `ray job submit`."""
+    if is_worker() and not _process.value.has_had_task:  # Its job's config is empty yet, and Ray would keep that.
+        return ""
     return str(_worker().core_worker.get_job_config().metadata.get("job_submission_id", ""))
 
 
@@ -185,13 +188,18 @@ def around_connect(before: Callable[[Any, bool], None], after: Callable[[], None
     on_import.call("ray.client_builder", patch_client)
 
 
-def around_tasks(start: Callable[[], None], end: Callable[[Any], None], *, note_names: Callable[[], bool]) -> None:
-    """These run for every task of a worker, so they must cost next to nothing."""
+def around_tasks(
+    start: Callable[[], None], end: Callable[[Any], None], *, first: Callable[[], None], note_names: Callable[[], bool]
+) -> None:
+    """All but `first` run for every task of a worker, so they must cost next to nothing."""
 
     def patch(module: Any) -> None:
         log_start, log_end = module.Worker.record_task_log_start, module.Worker.record_task_log_end
 
         def on_start(self: Any, task_id: Any, *arguments: Any) -> Any:
+            if not _process.value.has_had_task:
+                _process.value.has_had_task = True
+                first()
             if note_names():
                 with guard.Contained("cannot tell which Ray task this is"):
                     _process.value.task.update(name=self.current_task_name, id=task_id.hex())

@@ -30,9 +30,7 @@ _USUAL_SECONDS = 3.0
 def after_connect() -> None:
     if not adapter.is_connected():
         return
-    if gcs := adapter.gcs_address():
-        os.environ[children.CLUSTER] = f"{adapter.job_id()}@{gcs}"
-        os.environ[children.JOB] = f"{adapter.job_key()} {adapter.submission_id()}"
+    tell_children()
     if adapter.is_worker():
         return
     for name, role in (("RAYDBG_ADDRESS", "worker"), ("RAYDBG_UPLINK", "uplink")):
@@ -40,6 +38,13 @@ def after_connect() -> None:
             from ....transport import home
 
             adapter.kv_put(f"{role}:{adapter.job_id()}", home.load_address(value).for_role(role).reveal())
+
+
+def tell_children() -> None:
+    with guard.Contained("cannot tell this process's children their Ray job"):
+        if gcs := adapter.gcs_address():
+            os.environ[children.CLUSTER] = f"{adapter.job_id()}@{gcs}"
+            os.environ[children.JOB] = f"{adapter.job_key()} {adapter.submission_id()}"
 
 
 def published() -> Iterator[Address]:
