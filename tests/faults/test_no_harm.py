@@ -1,9 +1,12 @@
 """Whatever happens at the prompt, the job goes on as it would have without raydbg."""
 
+import shutil
 import signal
+from pathlib import Path
 
 import pytest
 
+import raydbg
 from tests.support.world import eventually
 
 PREEMPTED = """
@@ -126,3 +129,10 @@ def test_a_job_with_no_descriptors_left_gets_one_warning(world, broker):
         "import resource\nresource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))\nfor _ in 'ab': breakpoint()\nprint('on')"
     )
     assert (job.finish().count("the job goes on"), job.output.endswith("on\n")) == (1, True)
+
+
+def test_a_damaged_install_gets_one_warning(world):
+    copy = shutil.copytree(Path(raydbg.__file__).parent, world.folder / "installed/raydbg")
+    (copy / "worker_hook/support/guard.py").write_text("cut (short")
+    said = world.job("breakpoint()\nprint('went on')", PYTHONPATH=str(copy.parent)).finish()
+    assert (said.startswith("raydbg: cannot pause here (SyntaxError"), said.endswith("\nwent on\n")) == (True, True)

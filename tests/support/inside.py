@@ -8,4 +8,5 @@ def module(name):
 
 
 # Loads what a pause needs, so that forked children share it.
-PRELOAD = "; ".join(module(f"raydbg.worker_hook.process.{name}") for name in ("agent", "handlers", "triggers"))
+_NEEDED = ("hooks.ways_in", "process.agent", "process.handlers", "process.triggers")
+PRELOAD = "; ".join(module(f"raydbg.worker_hook.{name}") for name in _NEEDED)

@@ -184,7 +184,9 @@ def _load_guard() -> bool:
         if loading:  # The job may be close to its limit.
             _SYS["setrecursionlimit"](limit + _FRAMES_FOR_LOADING)
         from . import ways_in  # noqa: F401
-    except (OSError, ImportError, RecursionError, MemoryError) as error:
+    except Exception as error:
+        if not isinstance(error, (OSError, ImportError, RecursionError, MemoryError)) and _came_from_the_job(error):
+            raise
         _warn("cannot pause here", error)
         return False
     finally:
@@ -195,6 +197,16 @@ def _load_guard() -> bool:
                 pass
     done["guard"] = None
     return True
+
+
+def _came_from_the_job(error: Exception) -> bool:
+    """As from one of its signal handlers."""
+    traceback = error.__traceback__
+    while traceback is not None:
+        frame, traceback = traceback.tb_frame, traceback.tb_next
+        if "__raydbg__" not in frame.f_builtins and not str(frame.f_globals.get("__name__")).startswith("raydbg."):
+            return True
+    return False
 
 
 def _warn(what: str, error: Exception) -> None:
