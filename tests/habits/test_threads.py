@@ -1,6 +1,7 @@
 """raydbg's threads are invisible to `threading`, and go, with the link, when nothing needs them."""
 
 import importlib.util
+import sys
 
 import psutil
 import pytest
@@ -130,6 +131,9 @@ def test_subinterpreters_start_pause_and_end(world, mode, code):
         """,
         **mode,
     )
+    if code != "pass" and (3, 12) <= sys.version_info < (3, 12, 4):
+        assert ("cannot pause here" in job.finish(), job.output.endswith("value 1\nok\n")) == (True, True)
+        return
     if code != "pass":
         world.ls(wait=1)
         world.attach("all", "value = 2", "c")

@@ -178,6 +178,9 @@ def _import_apart(*arguments: "Any") -> "Any":
 
 def _load_guard() -> bool:
     """The guard cannot contain a failure of its own import, as when the job has no descriptor left."""
+    if (3, 12) <= sys.version_info < (3, 12, 4) and not AT_START["_thread"].get("_is_main_interpreter", lambda: True)():
+        _warn("cannot pause here", RuntimeError("before Python 3.12.4, that corrupts memory in a subinterpreter"))
+        return False
     limit = _SYS["getrecursionlimit"]()
     loading = "guard" not in done
     try:

@@ -70,7 +70,7 @@ class Monitor:
             while self._instrumented and not self._watchers:
                 _api.set_local_events(self._tool, self._instrumented.popitem()[1], 0)
             starts = _api.events.PY_START | _api.events.PY_RESUME if self._watchers else 0
-            lines = _api.events.LINE if self._is_visited() else 0
+            lines = _api.events.LINE | _api.events.JUMP if self._is_visited() else 0
             _api.set_events(self._tool, starts | lines)
             if starts or lines:
                 _api.restart_events()
@@ -94,6 +94,7 @@ class Monitor:
                 _api.register_callback(self._tool, _api.events.PY_START, self._on_start)
                 _api.register_callback(self._tool, _api.events.PY_RESUME, self._on_start)
                 _api.register_callback(self._tool, _api.events.LINE, self._on_line)
+                _api.register_callback(self._tool, _api.events.JUMP, self._on_jump)
         return self._tool is not None
 
     @entry_point
@@ -103,6 +104,13 @@ class Monitor:
                 self._instrumented[id(code)] = code
                 _api.set_local_events(self._tool, code, _api.events.LINE)
         return _api.DISABLE
+
+    @entry_point
+    def _on_jump(self, code: CodeType, source: int, destination: int) -> None:
+        """A loop that stands on one line has no line events."""
+        with guard.Contained("tracing failed"):
+            if self._visitor is not None and destination < source:
+                self._visitor.arrive(sys._getframe(1))
 
     @entry_point
     def _on_line(self, code: CodeType, line: int) -> Any:
