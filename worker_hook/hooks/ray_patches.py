@@ -50,8 +50,6 @@ def _share_settings(job_config: Any, on_cluster: bool) -> None:
         else:
             chosen = os.environ.get("PYTHONBREAKPOINT", "")  # If it were empty or Ray's, workers would take it.
             ours["PYTHONBREAKPOINT"] = chosen if chosen and not chosen.startswith("ray.") else "0"
-        if "RAYDBG_WARNED" in os.environ:
-            ours["RAYDBG_WARNED"] = os.environ["RAYDBG_WARNED"]
         runtime_env = dict(job_config.runtime_env or {})
         runtime_env["env_vars"] = {**ours, **(runtime_env.get("env_vars") or {})}
         job_config.set_runtime_env(runtime_env)

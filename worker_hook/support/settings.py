@@ -25,6 +25,7 @@ SHARED = (
     "RAYDBG_WATCH",
     "RAYDBG_MAX_PAUSES",
     "RAYDBG_PEER_GRACE",
+    "RAYDBG_WARNED",
 )
 
 
