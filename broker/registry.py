@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import time
 from collections import Counter
 from typing import Callable
 
 from ..protocol.ls_entry import Entry, Site
 from ..protocol.messages import Skip
 from ..protocol.mux import Mux
+
+_JOBS_REMEMBERED = 16
 
 
 class Peer:
@@ -30,6 +33,12 @@ class Registry:
         self.owners: dict[str, Peer] = {}
         self.stopped_at: Counter[Site] = Counter()
         self.watchers: set[Callable[[str], None]] = set()
+        self._last_paused: dict[str, float] = {}  # By job, the latest last.
+
+    def paused_ago(self) -> dict[str, float]:
+        """How many seconds ago each job last had a pause; 0 while it has one."""
+        ended = {job: time.monotonic() - moment for job, moment in self._last_paused.items()}
+        return {**ended, **dict.fromkeys((job for job, _, _ in self.stopped_at), 0.0)}
 
     def put(self, peer: Peer, entry: Entry) -> bool:
         """False if the id belongs to another link."""
@@ -55,6 +64,10 @@ class Registry:
             self.stopped_at[site] += step
             if not self.stopped_at[site]:
                 del self.stopped_at[site]
+                self._last_paused.pop(entry.job, None)
+                self._last_paused[entry.job] = time.monotonic()
+                if len(self._last_paused) > _JOBS_REMEMBERED:
+                    del self._last_paused[next(iter(self._last_paused))]
 
     def _changed(self, entry_id: str) -> None:
         for watcher in list(self.watchers):

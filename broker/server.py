@@ -7,6 +7,7 @@ import contextlib
 import dataclasses
 import gc
 import logging
+import math
 import os
 import secrets
 import socket
@@ -39,6 +40,7 @@ class Options:
     advertise: tuple[Endpoint, ...] = ()  # Port 0 stands for the one it listens on.
     uplink: str = dataclasses.field(default="", repr=False)  # A join string, or a file that holds one.
     kind: str = "manual"
+    idle_seconds: float = math.inf  # It stops once no job has had a link for this long.
 
 
 class Broker:
@@ -54,6 +56,7 @@ class Broker:
         self.identity = identity.load_or_create()
         self.on_new_address: Callable[[], None] = lambda: None
         self._stopping = asyncio.Event()
+        self._idle_seconds = options.idle_seconds
         self._http = web.Server(Routes(self).handle, access_log=None, logger=_QUIET)
         sock = listener.bind(options.host, options.port)
         self.listener: listener.Listener = listener.Listener(sock, self.identity.tls_context(), self._http)
@@ -81,6 +84,8 @@ class Broker:
         tasks = [asyncio.ensure_future(self._keep_record()), asyncio.ensure_future(self._follow_job_end())]
         if self.uplink is not None:
             tasks.append(asyncio.ensure_future(self.uplink.run()))
+        if self._idle_seconds < math.inf:
+            tasks.append(asyncio.ensure_future(self._stop_when_idle()))
         try:
             await self._stopping.wait()
         finally:
@@ -145,6 +150,14 @@ class Broker:
         while True:
             await asyncio.sleep(_ASK_SLURM_SECONDS)
             await asyncio.to_thread(self._learn_job_end)
+
+    async def _stop_when_idle(self) -> None:
+        last_needed = time.monotonic()
+        while time.monotonic() - last_needed < self._idle_seconds:
+            await asyncio.sleep(min(1.0, self._idle_seconds / 4))
+            if any(peer.role != "client" for peer in self.board.peers):
+                last_needed = time.monotonic()
+        self.stop()
 
     async def _keep_record(self) -> None:
         while True:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import logging
 import time
 from collections import Counter
@@ -41,7 +42,8 @@ class Switchboard:
         peer.mux.on_message = partial(self._on_message, peer)
         peer.mux.on_request = partial(self._on_request, peer)
         left = {job: end - time.monotonic() for job, end in self.job_ends.items()}
-        peer.mux.send(dataclasses.replace(self.welcome, seen_as=seen_as, seconds_left=left))
+        paused_ago = dict(itertools.islice(self.registry.paused_ago().items(), limits.JOBS_IN_A_WELCOME))
+        peer.mux.send(dataclasses.replace(self.welcome, seen_as=seen_as, seconds_left=left, paused_ago=paused_ago))
         if peer.role != "client":
             for rule in self.mutes.rules.values():
                 peer.mux.send(rule)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
+import contextlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
-from ..protocol import fold, limits
+from ..protocol import limits
 from ..protocol import messages as m
 from ..protocol.errors import BadInput, RaydbgError
 from ..protocol.ls_entry import Entry
@@ -14,6 +16,11 @@ from .brokers.view import View, load_view
 from .formatting import candidates
 from .routes.route import Route, resolve
 from .sessions.session import Session
+
+if TYPE_CHECKING:
+    from .scouting.census import Census
+    from .scouting.job_list import Job
+    from .why.verdict import Verdict
 
 
 class Client(BrokerSet):
@@ -33,6 +40,7 @@ class Client(BrokerSet):
     ) -> None:
         given = Route(address or "", ssh or "", via or "", remote_command or "")
         super().__init__(Route() if records_only else resolve(given))
+        self._given_route = given
 
     def __enter__(self) -> Client:
         return self
@@ -87,39 +95,91 @@ class Client(BrokerSet):
                 self.set_rule(m.Rule(*site))
         return self.call("continue", selector, "mute" if mute or job_wide else "")
 
-    def eval(self, selector: str, expression: str, *, deadline: float = 10.0, brief: bool = False) -> list[m.Group]:
-        """Evaluate on every match at once. Equal answers come as one group, the largest first."""
+    def eval(
+        self, selector: str, expression: str, *, deadline: float = 10.0, brief: bool = False, running: bool = False
+    ) -> list[m.Group]:
+        """Evaluate on every matching pause at once. Equal answers come as one group, the largest first.
+
+        With `running`, also in processes that are not paused, without stopping them.
+        """
         if len(expression) > limits.OUTPUT_CHARS:
             raise BadInput(f"an expression has at most {limits.OUTPUT_CHARS:,} characters; import the code instead")
-        return self.call("eval", selector, expression, deadline=deadline, brief=brief)
+        if not running:
+            return self.call("eval", selector, expression, deadline=deadline, brief=brief)
+        from .scouting import running as commands
+
+        commands.check_expression(expression)
+        with self._reporting_gaps(selector, deadline) as census:
+            return commands.evaluate(self, census, expression)
 
     def pause(self, selector: str, *, deadline: float = 10.0) -> list[m.Group]:
-        """Stop watched processes at their next line of the user's code."""
-        return self.call("pause", selector, running=True, deadline=deadline)
+        """Stop running processes at their next line of the user's code."""
+        from .scouting import running
 
-    def stacks(self, selector: str | None = None, *, locals: bool = False, deadline: float = 5.0) -> list[m.Group]:
-        """Each group's value is JSON: the threads of processes that are at the same place."""
-        return self.call("stacks", selector or "all", "locals" if locals else "", running=True, deadline=deadline)
+        with self._reporting_gaps(selector, deadline) as census:
+            return running.pause(self, census)
+
+    def stacks(
+        self,
+        selector: str | None = None,
+        *,
+        locals: bool = False,
+        deadline: float = 5.0,
+        native: bool = False,
+        sample: float = 0.0,
+    ) -> list[m.Group]:
+        """Each group's value is JSON: the threads of processes that are at the same place.
+
+        With `sample`, they are looked at for so many seconds, and a thread is given once for each place that it was in.
+        """
+        from .scouting import stacks
+
+        with self._reporting_gaps(selector, deadline) as census:
+            return stacks.take(census, with_locals=locals, native=native, seconds=sample)
+
+    def jobs(self, *, deadline: float = 5.0) -> list[Job]:
+        """The user's running jobs, whether or not they have the hook on."""
+        from .scouting import job_list
+
+        with self._reporting_gaps(None, deadline) as census:
+            return job_list.of(census)
+
+    def why(self, selector: str | None = None, *, sample: float = 3.0, deadline: float = 5.0) -> Verdict:
+        """Watch one job for `sample` seconds, and say why it is stuck or slow."""
+        from .scouting import stacks
+        from .why import diagnosis
+
+        stacks.check_sample(sample)
+        with self.census(selector, deadline) as census:
+            return diagnosis.diagnose(census, sample, self._given_route.options())
+
+    def census(self, selector: str | None, deadline: float) -> Census:
+        from .scouting.census import Census
+
+        return Census(self, selector, deadline)
+
+    @contextlib.contextmanager
+    def _reporting_gaps(self, selector: str | None, deadline: float) -> Iterator[Census]:
+        with self.census(selector, deadline) as census:
+            yield census
+            for gap in census.gaps():
+                self.on_gap(gap)
 
     def set_rule(self, rule: m.Rule) -> None:
         self.ask(m.SetRule(rule=rule))
 
     def call(self, op: str, selector: str, argument: str = "", **options: Any) -> list[m.Group]:
         parsed = Selector(selector)
-        call = m.Call(op=op, argument=argument, selector=parsed.text, who=self.who, **options)
-        if parsed.may_be_id:  # Whether it is an id or a name shows only among all brokers' entries together.
+        call = m.Call(op=op, argument=argument, selector=parsed.text, **options)
+        # Whether it is an id or a name shows only among all brokers' entries together.
+        if parsed.may_be_id or len(parsed.parts) > 1:
             entries = self.ls(selector, running=call.running)
             if parsed.is_ambiguous(entries):
                 raise self.no_single_match(selector, entries)
             call.ids = [entry.id for entry in entries]
-        brokers = self.brokers()
-        # A broker passes a call down to those that uplink to it, so only the topmost ones are asked.
-        names = {each.welcome.broker for each in brokers}
-        tops = [each for each in brokers if not names.intersection(each.welcome.chain[1:])]
-        answers = self.ask(call, tops or brokers)
-        groups = fold.fold(group for each in answers if isinstance(each, m.Answers) for group in each.groups)
+        groups = self.fan_out(call)
         if not groups and call.running:
-            raise RaydbgError(f"no process matches {selector!r}; running ones show only with RAYDBG_WATCH=1 in the job")
+            raise RaydbgError(f"no process with a link matches {selector!r}; see what there is with: raydbg jobs")
         if not groups:
             raise self.no_single_match(selector, [])
         return groups

@@ -28,7 +28,7 @@ class Message:
 
 _CLASSES: dict[str, type[Message]] = {}
 _NAMES: dict[type[Message], str] = {}
-_to_json = json.JSONEncoder(default=vars, separators=(",", ":"), check_circular=False).encode
+to_json = json.JSONEncoder(default=vars, separators=(",", ":"), check_circular=False).encode
 
 
 @dataclasses.dataclass
@@ -45,7 +45,7 @@ class Unknown(Message):
 def encode(message: Message) -> bytes:
     if isinstance(message, Chunk):
         return b"\0" + message.data
-    return _to_json({"type": _NAMES[type(message)], **vars(message)}).encode()
+    return to_json({"type": _NAMES[type(message)], **vars(message)}).encode()
 
 
 def decode(data: bytes) -> Message:

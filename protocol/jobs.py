@@ -1,10 +1,14 @@
-"""The ids by which people know their jobs. An entry's `job` is only a key."""
+"""What a process's variables say of its job and rank, and the ids by which people know their jobs.
+
+An entry's `job` is only a key.
+"""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
+from . import limits
 from .ls_entry import Entry
 
 SLURM_LABELS = {
@@ -15,6 +19,43 @@ SLURM_LABELS = {
     "slurm.step_id": "SLURM_STEP_ID",
     "slurm.node": "SLURMD_NODENAME",
 }
+# The innermost launcher comes first: torchrun sets RANK inside an srun step that has a rank of its own.
+_RANKS = (
+    ("RANK", "WORLD_SIZE"),
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("PMI_RANK", "PMI_SIZE"),
+    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+    ("PMIX_RANK", "PMIX_SIZE"),
+)
+_SAME_LAUNCH = (("TORCHELASTIC_RUN_ID",), ("MASTER_ADDR", "MASTER_PORT"), ("PMIX_NAMESPACE",))
+
+
+def rank_from(environment: Mapping[str, str], *, in_ray: bool) -> tuple[int | None, int | None, str]:
+    """The rank, the number of ranks, and the variable that gave them."""
+    # A Ray worker inherits the Slurm or MPI rank of the `ray start` on its node, which is not its own.
+    for rank_name, world_name in _RANKS[:1] if in_ray else _RANKS:
+        batch_script = rank_name == "SLURM_PROCID" and "SLURM_STEP_ID" not in environment
+        if not batch_script and (rank := number_in(environment, rank_name)) is not None:
+            return rank, number_in(environment, world_name), rank_name
+    return None, None, ""
+
+
+def key_of(environment: Mapping[str, str], host: str, session: int) -> str:
+    """With no Slurm job, the processes that one command started count as a job."""
+    return slurm_id(slurm_labels(environment)) or launch_key(environment, host) or f"{host}:{session}"
+
+
+def launch_key(environment: Mapping[str, str], host: str) -> str:
+    """The same in all the ranks that meet each other. Empty for a process that is no rank."""
+    for names in _SAME_LAUNCH:
+        if "none" not in (values := [environment.get(name) or "none" for name in names]):
+            return ":".join(host if each in ("localhost", "127.0.0.1") else each for each in values)
+    return ""
+
+
+def number_in(environment: Mapping[str, str], name: str) -> int | None:
+    text = environment.get(name, "").strip()
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 9 and int(text) <= limits.RANK else None
 
 
 def slurm_labels(environment: Mapping[str, str]) -> dict[str, str]:

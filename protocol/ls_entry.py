@@ -79,6 +79,11 @@ class Entry:
         return dataclasses.replace(self, **{name: time + offset for name in _TIMES if (time := getattr(self, name))})
 
 
+def id_from(data: bytes) -> str:
+    first, *rest = data[:ID_LENGTH]
+    return ID_LETTERS[first % len(ID_LETTERS)] + "".join(ID_ALPHABET[each % len(ID_ALPHABET)] for each in rest)
+
+
 def place(file: str, line: int) -> str:
     return f"{file.rpartition('/')[2]}:{line}"
 

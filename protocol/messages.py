@@ -43,6 +43,7 @@ class Welcome(Message):
     uplink_problem: str = ""
     seen_as: str = ""  # The dialler's host and port, as the broker sees them.
     seconds_left: dict[str, float] = field(default_factory=dict)  # Until Slurm ends a job, by the job's id.
+    paused_ago: dict[str, float] = field(default_factory=dict)  # Seconds since a job last had a pause, by its key.
 
 
 @dataclass

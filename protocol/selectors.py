@@ -18,6 +18,7 @@ _NO, _PREFIX, _NAME, _EXACT = range(4)
 _FIELDS = ("id", "name", "state", "reason", "host", "pid", "thread", "function", "file", "process")
 _RAY_IDS = ("ray.task_id", "ray.actor_id")
 _SHORTEST_RAY_ID = 8
+_BEFORE_A_KEY = re.compile(r"(?<=[^=, ]) ?[, ] ?(?=[\w.\-/]{1,100} ?=)")
 
 
 class Selector:
@@ -28,8 +29,14 @@ class Selector:
         if len(self.text) > limits.SELECTOR_CHARS:
             raise BadInput(f"a selector has at most {limits.SELECTOR_CHARS} characters; use a range or a glob")
         self.may_be_id = len(self.text) <= ID_LENGTH and all(c in ID_ALPHABET for c in self.text.lower())
-        test = _compile(self.text)
-        self._fit = _by_word(self.text) if test is None else lambda entry: _NAME if test(entry) else _NO
+        # An entry must match every part. A released broker knows only selectors of one part.
+        self.parts = _BEFORE_A_KEY.split(self.text)
+        fits = list(map(_fit_for, self.parts))
+        self._fit = fits[0] if len(fits) == 1 else lambda entry: min(fit(entry) for fit in fits)
+
+    def only(self, key: str) -> Selector | None:
+        """Its part with that key, such as job."""
+        return next((Selector(part) for part in self.parts if part.partition("=")[0].strip().lower() == key), None)
 
     def matches(self, entry: Entry) -> bool:
         return bool(self._fit(entry))
@@ -42,6 +49,11 @@ class Selector:
     def is_ambiguous(self, chosen: list[Entry]) -> bool:
         """Whether these were chosen by the start of an id that more than one has."""
         return len(chosen) > 1 and self._fit(chosen[0]) == _PREFIX
+
+
+def _fit_for(text: str) -> Callable[[Entry], int]:
+    test = _compile(text)
+    return _by_word(text) if test is None else lambda entry: _NAME if test(entry) else _NO
 
 
 def _compile(text: str) -> Callable[[Entry], bool] | None:

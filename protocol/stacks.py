@@ -10,6 +10,7 @@ class Frame:
     function: str
     library: bool = False
     locals: dict[str, str] = field(default_factory=dict)
+    native: bool = False  # It is C, C++ or the like.
 
 
 @dataclass
@@ -18,6 +19,9 @@ class Thread:
     paused: bool
     frames: list[Frame]  # Oldest first. One with no file is a note of what was left out.
     left_out: int = 0  # If not 0, this is no thread, but a note that so many were left out.
+    holds_gil: bool = False  # Only a look from outside can tell.
+    share: float = 1.0  # Of several looks, those that found it here.
+    ran: bool = True  # False if it never woke between those looks.
 
 
 @dataclass
@@ -31,3 +35,4 @@ class RayDemand:
     detail: str = ""
     count: int = 1
     actor_id: str = ""
+    job_id: str = ""

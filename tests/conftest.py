@@ -14,6 +14,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def world(tmp_path, monkeypatch):
     with contextlib.closing(World(tmp_path)) as made:
         monkeypatch.setenv("RAYDBG_HOME", str(made.home))
+        monkeypatch.setenv("HOME", made.env["HOME"])  # Scouts leave the processes of other homes alone.
         monkeypatch.delenv("RAYDBG_ADDRESS", raising=False)
         yield made
 
@@ -34,6 +35,7 @@ def cluster(tmp_path_factory):
 def on_ray(cluster, tmp_path, monkeypatch):
     with cluster.user(tmp_path) as world:
         monkeypatch.setenv("RAYDBG_HOME", str(cluster.world.home))
+        monkeypatch.setenv("HOME", world.env["HOME"])
         monkeypatch.delenv("RAYDBG_ADDRESS", raising=False)
         yield world
     with cluster.user(tmp_path) as world:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import functools
 import os
 import re
+import shutil
 import subprocess
+from typing import NamedTuple
 
 _ANSWER_SECONDS = 10.0
 # These say where Slurm is. Its other variables describe an allocation, or are a user's defaults for another purpose.
@@ -19,6 +21,31 @@ def environment() -> dict[str, str]:
     return {
         name: value for name, value in os.environ.items() if name in _WHERE_SLURM_IS or not name.startswith(foreign)
     }
+
+
+class RunningJob(NamedTuple):
+    id: str  # As squeue shows it: 4711, 4711_3 or 4711+1.
+    number: str
+    nodes: list[str]
+    name: str
+
+
+def running_jobs() -> list[RunningJob]:
+    """The user's own. There are none where Slurm is not set up. Raises OSError if it does not answer."""
+    done = _run("squeue", "--noheader", f"--user={os.getuid()}", "--states=RUNNING", "--format=%i %A %N %j")
+    if done is None and shutil.which("squeue"):
+        raise OSError("it did not answer in time")
+    if done is None or "configuration source" in done.stderr:
+        return []
+    if done.returncode:
+        raise OSError(done.stderr.strip().rpartition("\n")[2])
+    rows = [row for row in (line.split(" ", 3) for line in done.stdout.splitlines()) if len(row) == 4]
+    return [RunningJob(job, number, _host_names(nodes), name) for job, number, nodes, name in rows]
+
+
+def _host_names(nodes: str) -> list[str]:
+    done = _run("scontrol", "show", "hostnames", nodes) if "[" in nodes else None
+    return nodes.split(",") if done is None else done.stdout.split()
 
 
 def job_runs(job: str) -> bool | None:

@@ -6,16 +6,20 @@ import dataclasses
 import math
 import threading
 import time
-from typing import Callable
+from typing import TYPE_CHECKING, Callable
 
+from ...protocol import fold
 from ...protocol import messages as m
 from ...protocol.codec import Message
 from ...protocol.errors import RaydbgError, Unreachable
 from ...protocol.mux import Stream
 from ...transport.dial import whoami
 from ...transport.reactor import Reactor
-from ..routes.finder import BrokerHandle, Finder
+from ..routes.finder import BrokerHandle, Finder, Scouts
 from ..routes.route import Route
+
+if TYPE_CHECKING:
+    from ...protocol.scouting import Survey
 
 # Trying again cannot mend a failure at these hops, and repeated logins count as intrusion at some sites.
 FINAL_HOPS = ("token", "version", "login", "remote")
@@ -30,6 +34,9 @@ class BrokerSet:
         self.reactor = Reactor()
         self.problems: list[m.Problem] = []  # Brokers that the last scan knew of but could not reach.
         self.closed = False
+        # For commands that send scouts. One hears what they wait for, "" at the end; one, what they left out.
+        self.on_progress: Callable[[str], None] = lambda text: None
+        self.on_gap: Callable[[str], None] = lambda text: None
         self._scanning = threading.Lock()
         self._finder: Finder
         if route.is_pipe:
@@ -65,6 +72,18 @@ class BrokerSet:
             with self.reactor:
                 for stream in streams:
                     stream.close()
+
+    def fan_out(self, call: m.Call) -> list[m.Group]:
+        brokers = self.brokers()
+        # A broker passes a call down to those that uplink to it, so only the topmost ones are asked.
+        names = {each.welcome.broker for each in brokers}
+        tops = [each for each in brokers if not names.intersection(each.welcome.chain[1:])]
+        answers = self.ask(dataclasses.replace(call, who=self.who), tops or brokers)
+        return fold.fold(group for each in answers if isinstance(each, m.Answers) for group in each.groups)
+
+    def send_scouts(self, survey: Survey, deliver: Callable[[bytes], None]) -> Scouts:
+        with self._scanning:
+            return self._finder.send_scouts(survey, deliver)
 
     def receive(self, stream: Stream) -> Message | None:
         """The stream's next message; None if it has closed without a fault."""

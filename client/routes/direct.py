@@ -6,16 +6,19 @@ import contextlib
 import os
 import threading
 import time
-from typing import Callable
+from typing import TYPE_CHECKING, Callable
 
 from ...protocol.codec import Message
-from ...protocol.errors import Unreachable
+from ...protocol.errors import RaydbgError, Unreachable
 from ...protocol.messages import Goodbye, Problem, Welcome
 from ...transport import home, records
 from ...transport.dial import TIMEOUT_SECONDS, Dialled, dial
 from ...transport.reactor import Link, Reactor
 from ...transport.records import Record
-from .finder import PATIENCE, PING_SECONDS, BrokerHandle
+from .finder import PATIENCE, PING_SECONDS, BrokerHandle, Scouts
+
+if TYPE_CHECKING:
+    from ...protocol.scouting import Survey
 
 _RECORD_SECONDS = 3.0
 _SLURM_AFTER_SECONDS = 0.3
@@ -40,6 +43,13 @@ class DirectFinder:
         problems = self._scan_address() if self._address else self._scan_records()
         with self._reactor:
             return list(self._linked.values()), problems
+
+    def send_scouts(self, survey: Survey, deliver: Callable[[bytes], None]) -> Scouts:
+        from .dispatcher import Dispatcher
+
+        if self._address:
+            raise RaydbgError("an address leads only to a broker; use --ssh or --via, or RAYDBG_WATCH=1 in the job")
+        return Dispatcher(survey, deliver)
 
     def close(self) -> None:
         while self._cleanups:

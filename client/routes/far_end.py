@@ -6,11 +6,14 @@ import contextlib
 import os
 import socket
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 from ...protocol import messages as m
 from ...protocol.address import Endpoint
+from ...protocol.codec import Chunk
 from ...protocol.errors import RaydbgError, Unreachable
 from ...protocol.mux import Mux, Stream
+from ...protocol.scouting import Inquiry, Survey
 from ...transport.reactor import Link, Reactor
 from ...transport.sockets import BufferedSocket
 from . import slurm, stdio
@@ -66,6 +69,7 @@ class _Hub:
         self._finder = DirectFinder(self._reactor, os.environ.get("RAYDBG_ADDRESS", "").strip())
         self._brokers: dict[str, BrokerHandle] = {}
         self._scanning = threading.Lock()
+        self._errands = ThreadPoolExecutor(1)  # Calls to scouts, in order, and without the reactor's lock.
 
     def serve(self) -> None:
         mux = Mux(dialler=False)
@@ -74,14 +78,35 @@ class _Hub:
             link = Link(self._reactor, BufferedSocket(_own_stdio()), mux, _PING_SECONDS, _PATIENCE)
             self._reactor.wait(lambda: link.closed)
         self._finder.close()
+        self._errands.shutdown()
 
     def _on_request(self, stream: Stream, request: m.Request) -> None:
         if isinstance(request, m.Scan):
             threading.Thread(target=self._scan, args=(stream,), daemon=True).start()
+        elif isinstance(request, Survey):
+            self._survey(stream, request)
         elif request.broker in self._brokers:
             self._brokers[request.broker].mux.relay(stream, request)
         else:
             stream.close(m.Fault(m.LINK_LOST, "the link to the broker broke"))
+
+    def _survey(self, stream: Stream, survey: Survey) -> None:
+        def deliver(packed: bytes) -> None:
+            with self._reactor:
+                stream.send(Chunk(packed))
+
+        def take() -> None:
+            while (message := stream.receive()) is not None:
+                if isinstance(message, Inquiry):
+                    self._errands.submit(scouts.ask, message)
+            if stream.closed:
+                self._errands.submit(scouts.close)
+
+        try:
+            scouts = self._finder.send_scouts(survey, deliver)
+            stream.on_change = take
+        except RaydbgError as error:
+            stream.close(m.Fault(m.REFUSED, str(error)))
 
     def _scan(self, stream: Stream) -> None:
         with self._scanning:

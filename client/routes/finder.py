@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, Callable, NamedTuple, Protocol
 
 from ...protocol.messages import Problem, Request, Welcome
 from ...protocol.mux import Mux, Stream
+
+if TYPE_CHECKING:
+    from ...protocol.scouting import Inquiry, Survey
 
 # A client notices a silent link within 20 seconds.
 PING_SECONDS = 5.0
@@ -22,8 +25,16 @@ class BrokerHandle(NamedTuple):
         return self.mux.open(request)
 
 
+class Scouts(Protocol):
+    def ask(self, inquiry: Inquiry) -> None: ...
+    def close(self) -> None: ...
+
+
 class Finder(Protocol):
     def scan(self) -> tuple[list[BrokerHandle], list[Problem]]:
         """Link up with every broker in reach. Blocks, without the reactor's lock."""
+
+    def send_scouts(self, survey: Survey, deliver: Callable[[bytes], None]) -> Scouts:
+        """`deliver` gets their packed findings, on any thread. Raises RaydbgError where none can be sent."""
 
     def close(self) -> None: ...

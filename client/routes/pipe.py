@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING, Callable
+
+from ...protocol.codec import Chunk
 from ...protocol.errors import Unreachable
-from ...protocol.messages import Brokers, Problem, Scan
-from ...protocol.mux import Mux
+from ...protocol.messages import UNSUPPORTED, Brokers, Problem, Scan
+from ...protocol.mux import Mux, Stream
 from ...transport.reactor import Link, Reactor
 from ...transport.sockets import BufferedSocket
-from .finder import PATIENCE, PING_SECONDS, BrokerHandle
+from .finder import PATIENCE, PING_SECONDS, BrokerHandle, Scouts
 from .route import Route
 from .stdio import Command
+
+if TYPE_CHECKING:
+    from ...protocol.scouting import Inquiry, Survey
 
 _LOGIN_SECONDS = 180.0
 _NOT_FOUND = ("not found", "no such file", "unknown command")
@@ -24,8 +30,7 @@ class PipeFinder:
 
     def scan(self) -> tuple[list[BrokerHandle], list[Problem]]:
         """Raises Unreachable if the pipe itself fails: a refused login must not be tried over and over."""
-        mux = self._mux if self._mux is not None and self._mux.fault is None else self._open()
-        answers = []
+        mux, answers = self._live_mux(), []
 
         def answered() -> bool:
             answers.append(stream.receive())
@@ -38,10 +43,18 @@ class PipeFinder:
             return [], [Problem("pipe", f"`{self._route}` broke off")]
         return [BrokerHandle(welcome, mux) for welcome in found.brokers], found.problems
 
+    def send_scouts(self, survey: Survey, deliver: Callable[[bytes], None]) -> Scouts:
+        mux = self._live_mux()
+        with self._reactor:
+            return _FarScouts(self._reactor, mux.open(survey), deliver)
+
     def close(self) -> None:
         if self._command is not None:
             self._command.stop()
             self._command = None
+
+    def _live_mux(self) -> Mux:
+        return self._mux if self._mux is not None and self._mux.fault is None else self._open()
 
     def _open(self) -> Mux:
         self.close()
@@ -65,3 +78,30 @@ class PipeFinder:
             return Unreachable(f"`{route}` was refused ({said}); make that command work by itself first", "login")
         how = "did not start raydbg in time" if command.status is None else f"ended with status {command.status}"
         return Unreachable(f"`{route}` {how} ({said}); check that `{route} raydbg --version` works", "pipe")
+
+
+class _FarScouts:
+    """The far end's dispatcher, at the other end of a stream."""
+
+    def __init__(self, reactor: Reactor, stream: Stream, deliver: Callable[[bytes], None]) -> None:
+        self._reactor, self._stream, self._deliver = reactor, stream, deliver
+        stream.on_change = self._take
+        self._take()
+
+    def ask(self, inquiry: Inquiry) -> None:
+        with self._reactor:
+            self._stream.send(inquiry)
+
+    def close(self) -> None:
+        with self._reactor:
+            self._stream.close()
+
+    def _take(self) -> None:
+        from ...protocol import scouting
+
+        while (message := self._stream.receive()) is not None:
+            if isinstance(message, Chunk):
+                self._deliver(bytes(message.data))
+        if (fault := self._stream.fault) is not None:
+            why = "the route's far end has no scouts; upgrade raydbg there" if fault.code == UNSUPPORTED else fault.text
+            self._deliver(scouting.pack(scouting.Findings("", "", failure=why)))

@@ -43,6 +43,11 @@ class Route:
     def __str__(self) -> str:
         return f"ssh {self.ssh}" if self.ssh else self.via or ("the given address" if self.address else "this host")
 
+    def options(self) -> list[str]:
+        """The words that give this route on a command line. An address is a secret, and is left out."""
+        given = {"--ssh": self.ssh, "--via": self.via, "--remote-command": self.remote_command}
+        return [word for option in given.items() if option[1] for word in option]
+
     def command(self, *arguments: str) -> list[str]:
         """The local command line that runs `raydbg ARGUMENTS` at the far end."""
         remote = [*_words("--remote-command", self.remote_command or "raydbg"), *arguments]

@@ -32,14 +32,20 @@ def is_on_another_cluster(record: Record) -> bool:
     return bool(record.slurm_cluster) and slurm.cluster_name() not in ("", record.slurm_cluster)
 
 
+def step_beside(job: str, nodes: list[str], component: str) -> list[str]:
+    """The srun command for one task on each of these nodes. `component` is the job's place in a heterogeneous one."""
+    srun = ["srun", f"--jobid={job}", "--job-name=raydbg", f"--nodelist={','.join(nodes)}"]
+    srun += [f"--nodes={len(nodes)}", f"--ntasks={len(nodes)}", "--ntasks-per-node=1", "--mpi=none"]
+    # It takes nothing from the job. Before Slurm 22.05, --overlap shares only the CPUs.
+    srun += ["--overlap", "--mem=0", "--gres=none", "--chdir=/"]
+    return srun + [f"--het-group={component}"] * component.isdecimal()
+
+
 def open_hop(record: Record) -> Command:
     """A step beside the broker that only copies bytes. TLS runs through it, as srun's own stdio is in clear."""
     node = record.slurm_node or record.host.partition(".")[0]
-    srun = ["srun", f"--jobid={record.slurm_job}", "--job-name=raydbg", "--nodes=1", "--ntasks=1", f"--nodelist={node}"]
-    # It takes nothing from the job. Before Slurm 22.05, --overlap shares only the CPUs.
-    srun += ["--overlap", "--mem=0", "--gres=none", "--chdir=/"]
-    if (component := slurm.job_field(record.slurm_job, "HetJobOffset") or "").isdecimal():
-        srun.append(f"--het-group={component}")
+    component = slurm.job_field(record.slurm_job, "HetJobOffset") or ""
+    srun = step_beside(record.slurm_job, [node], component)
     # The job's own Python is the likeliest to exist on its nodes, unless that is only inside a container.
     pythons = dict.fromkeys(filter(None, (record.python, sys.executable)))
     hop = Command([*srun, "/bin/sh", "-c", _FAR_END, "sh", str(record.listens_on), *pythons], slurm.environment())

@@ -4,23 +4,25 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-import json
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, Callable
 
-from ...protocol import fold
-from ...protocol.codec import build
-from ...protocol.errors import ProtocolError
+from ...protocol import fold, scouting
 from ...protocol.ls_entry import Entry, place
-from ...protocol.spelling import count
+from ...protocol.spelling import count, format_duration
 from ...protocol.stacks import Frame, RayDemand, Thread
 from ...protocol.text import clip, one_line
 from ..api import Client
+from ..formatting import demands
 from ..formatting.answers import Namer, jobs_json
+from ..scouting import stacks, values
+from ..scouting.census import Census
 
 _VALUES_SHOWN = 4
 _DEMANDS_SHOWN = 20
 _RAY_SECONDS = 30.0
+_ALIKE_SHARES = 0.25
+_Name = Callable[[Iterable[Entry]], str]
 
 
 @dataclasses.dataclass
@@ -28,27 +30,46 @@ class _Node:
     members: dict[str, Entry] = dataclasses.field(default_factory=dict)
     children: dict[str, _Node] = dataclasses.field(default_factory=dict)
     variables: dict[str, dict[str, dict[str, Entry]]] = dataclasses.field(default_factory=dict)
+    shares: dict[str, float] = dataclasses.field(default_factory=dict)  # Of a sample, for each member.
+
+    def who(self, name: _Name) -> str:
+        """In a sample, members whose shares are far apart are named apart."""
+        runs: list[list[str]] = []
+        for key in sorted(self.shares, key=self.shares.__getitem__, reverse=True):
+            if not runs or self.shares[runs[-1][0]] - self.shares[key] > _ALIKE_SHARES:
+                runs.append([])
+            runs[-1].append(key)
+        parts = []
+        for run in runs:
+            high, low = (f"{self.shares[key]:.0%}" for key in (run[0], run[-1]))
+            parts.append(f"{name(self.members[key] for key in run)} ({high if low == high else f'{low[:-1]}-{high}'})")
+        return ", ".join(parts) or name(self.members.values())
 
 
 class Report:
-    def __init__(self, client: Client, selector: str | None, *, with_locals: bool, deadline: float) -> None:
-        entries = {entry.id: entry for entry in client.ls(selector, running=True)}
+    def __init__(self, client: Client, census: Census, *, with_locals: bool, native: bool, seconds: float) -> None:
+        entries = {entry.id: entry for entry in census.chosen()}
         # One entry stands for each process, however many of its threads are paused.
         processes = {entry.id: entry for entry in {each.process: each for each in entries.values()}.values()}
         self.groups: list[tuple[list[Entry], list[Thread], str | None]] = []
-        for group in client.stacks(selector, locals=with_locals, deadline=deadline):
+        for group in stacks.take(census, with_locals=with_locals, native=native, seconds=seconds):
             members = [processes[each] for each in group.ids if each in processes]
-            threads, error = _parsed(Thread, group.value), group.error
+            threads, error = values.many(Thread, group.value), group.error
             if members:
                 self.groups.append((members, threads, error or (None if threads else "its answer was unreadable")))
-        self._name = Namer(processes.values())
-        self.demands: list[RayDemand] = []
+        self.gaps, self._seconds = census.gaps(), seconds
+        self._namer = Namer(each for each in processes.values() if scouting.ROLE not in each.labels)
+        clusters = {each.job.partition("@")[2] for each in processes.values() if "ray.job_id" in each.labels}
+        read = {tables.cluster: tables for tables in census.expedition.ray.values()}
+        self.demands: list[RayDemand] = [it for key in clusters & read.keys() for it in read[key].demands]
         self.ray_problem: str | None = None
         answering = (entry for members, _, error in self.groups if error is None for entry in members)
-        for entry in {each.job.partition("@")[2]: each for each in answering if "ray.job_id" in each.labels}.values():
-            answer = client.call("resources", f"id={entry.id}", running=True, deadline=max(deadline, _RAY_SECONDS))[0]
-            self.demands += _parsed(RayDemand, answer.value)
-            self.ray_problem = self.ray_problem or answer.error
+        in_ray = {each.job.partition("@")[2]: each for each in answering if "ray.job_id" in each.labels}
+        for key, entry in in_ray.items():
+            if key not in read and census.is_linked(entry):  # No scout got there.
+                answer = client.call("resources", f"id={entry.id}", running=True, deadline=_RAY_SECONDS)[0]
+                self.demands += values.many(RayDemand, answer.value)
+                self.ray_problem = self.ray_problem or answer.error
         actors = {entry.labels["ray.actor_id"]: entry for entry in entries.values() if "ray.actor_id" in entry.labels}
         for demand in self.demands:
             if entry_of_actor := actors.get(demand.actor_id):
@@ -62,57 +83,62 @@ class Report:
                 "ranks": sorted({entry.rank for entry in members if entry.rank is not None}),
                 "error": error,
                 "threads": [dataclasses.asdict(thread) for thread in threads],
-                **jobs_json(fold.answer_by_job(members), self._name.job_names),
+                **jobs_json(fold.answer_by_job(members), self._namer.job_names),
             }
             for members, threads, error in self.groups
         ]
-        return {"processes": processes, "ray": [vars(each) for each in self.demands]}
+        return {"processes": processes, "ray": [vars(each) for each in self.demands], "left_out": self.gaps}
 
     def render(self) -> str:
         root = _Node()
         for members, threads, _ in self.groups:
+            by_id = {entry.id: entry for entry in members}
             for thread in threads:
-                _add(root, thread, {entry.id: entry for entry in members})
-        lines = [count(sum(len(members) for members, _, _ in self.groups), "process"), *_branches(root, "", self._name)]
+                _add(root, thread, by_id, is_sampled=bool(self._seconds))
+        title = count(sum(len(members) for members, _, _ in self.groups), "process")
+        title += f", over {format_duration(self._seconds)}" * bool(self._seconds)
+        lines = [title, *_branches(root, "", self._name)]
         lines += [f"Not answering: {self._name(members)}: {error}" for members, _, error in self.groups if error]
+        lines += [f"Left out: {gap}" for gap in self.gaps]
         return "".join(f"{one_line(line)}\n" for line in (*lines, *self._ray_lines()))
+
+    def _name(self, members: Iterable[Entry]) -> str:
+        """Launchers, and the children of ranks, would spoil the ranks' short names, so they are named apart."""
+        by_role: dict[str, list[Entry]] = {}
+        for entry in members:
+            by_role.setdefault(entry.labels.get(scouting.ROLE, ""), []).append(entry)
+        own, children, launchers = (by_role.get(role, []) for role in ("", scouting.CHILD, scouting.LAUNCHER))
+        names = [self._namer(own)] if own else []
+        if children:
+            parents = self._namer({(each.job, each.rank): each for each in children}.values())
+            names.append(f"{len(children):,} {'child' if len(children) == 1 else 'children'} of {parents}")
+        return " and ".join(names + [count(len(launchers), "launcher")] * bool(launchers))
 
     def _ray_lines(self) -> Iterator[str]:
         if self.ray_problem:
             yield f"Ray did not say what waits for resources: {self.ray_problem}"
         waiting = [each for each in self.demands if each.waiting]
-        wanted = {name for each in waiting for name in each.resources}
-        holders = [each for each in self.demands if not each.waiting and wanted & each.resources.keys()]
-        for title, demands in (("Waiting for resources on Ray:", waiting), ("Held by:", holders)):
+        holders = demands.holders(self.demands, waiting)
+        for title, shown in (("Waiting for resources on Ray:", waiting), ("Held by:", holders)):
             if waiting:
                 yield from ("", title)
-                yield from (f"  {_describe(each)}" for each in demands[:_DEMANDS_SHOWN])
-                if len(demands) > _DEMANDS_SHOWN:
-                    yield f"  and {len(demands) - _DEMANDS_SHOWN} more"
+                yield from (f"  {demands.describe(each)}" for each in shown[:_DEMANDS_SHOWN])
+                if len(shown) > _DEMANDS_SHOWN:
+                    yield f"  and {len(shown) - _DEMANDS_SHOWN} more"
         if waiting and not holders:
             yield "  nobody: the cluster may have no such resources"
-
-
-def _parsed(kind: Any, text: str | None) -> list[Any]:
-    try:
-        return [build(kind, each) for each in json.loads(text or "[]")]
-    except (ValueError, TypeError, RecursionError, ProtocolError):
-        return []
-
-
-def _describe(demand: RayDemand) -> str:
-    amounts = ", ".join(f"{amount:g} {name}" for name, amount in demand.resources.items())
-    times = f" x {demand.count}" if demand.count > 1 else ""
-    return f"{demand.kind} {demand.name}{times}: {amounts}" + f" ({demand.detail})" * bool(demand.detail)
 
 
 def _steps(thread: Thread) -> Iterator[tuple[str, dict[str, str]]]:
     """A run of library frames becomes one step, named after the call that the user's code made."""
     if not any(not frame.library for frame in thread.frames):
         yield "(threads with none of your code)", {}
-    for library, run in itertools.groupby(thread.frames, lambda frame: frame.library):
+    for (library, native), run in itertools.groupby(thread.frames, lambda frame: (frame.library, frame.native)):
         frames: list[Frame] = list(run)
-        if not library:
+        if native:
+            for each in frames:
+                yield f"{clip(each.function, 100)}  {place(each.file, each.line).removesuffix(':0')}", {}
+        elif not library:
             for each in frames:
                 yield f"{each.function}  {place(each.file, each.line)}" if each.file else each.function, each.locals
         else:
@@ -120,23 +146,30 @@ def _steps(thread: Thread) -> Iterator[tuple[str, dict[str, str]]]:
             yield f"[{' ... '.join(ends)} in {frames[0].file.rpartition('/')[2]}]", {}
     if thread.paused:
         yield "(paused)", {}
+    if thread.holds_gil:
+        yield "(holds the GIL)", {}
+    if not thread.ran and not thread.paused:
+        yield "(never woke)", {}
 
 
-def _add(node: _Node, thread: Thread, members: dict[str, Entry]) -> None:
+def _add(node: _Node, thread: Thread, members: dict[str, Entry], *, is_sampled: bool) -> None:
+    is_sampled = is_sampled and not all(frame.library for frame in thread.frames)
     for label, variables in _steps(thread):
         node = node.children.setdefault(label, _Node())
         node.members.update(members)
+        for key in members if is_sampled else ():
+            node.shares[key] = min(1.0, node.shares.get(key, 0) + thread.share)
         for name, value in variables.items():
             node.variables.setdefault(name, {}).setdefault(value, {}).update(members)
 
 
-def _branches(parent: _Node, margin: str, name: Namer) -> Iterator[str]:
+def _branches(parent: _Node, margin: str, name: _Name) -> Iterator[str]:
     """A chain with no fork stays at one depth, and members are named only where they change."""
     nodes = sorted(parent.children.items(), key=lambda item: (item[0].startswith("(threads"), -len(item[1].members)))
     for index, (label, node) in enumerate(nodes):
         last = index == len(nodes) - 1
         inner = margin + ("   " if last else "|  ")
-        yield f"{margin}{'`- ' if last else '|- '}{label}  <- {name(node.members.values())}"
+        yield f"{margin}{'`- ' if last else '|- '}{label}  <- {node.who(name)}"
         yield from _variables(node, inner, name)
         while len(node.children) == 1 and next(iter(node.children.values())).members.keys() == node.members.keys():
             ((label, node),) = node.children.items()
@@ -145,9 +178,9 @@ def _branches(parent: _Node, margin: str, name: Namer) -> Iterator[str]:
         yield from _branches(node, inner, name)
 
 
-def _variables(node: _Node, margin: str, name: Namer) -> Iterator[str]:
-    for variable, values in node.variables.items():
-        ordered = sorted(values.items(), key=lambda item: -len(item[1]))
+def _variables(node: _Node, margin: str, name: _Name) -> Iterator[str]:
+    for variable, by_value in node.variables.items():
+        ordered = sorted(by_value.items(), key=lambda item: -len(item[1]))
         texts = [f"{value} ({name(members.values())})" for value, members in ordered[:_VALUES_SHOWN]]
         rest = f"; and {len(ordered) - _VALUES_SHOWN} more" if len(ordered) > _VALUES_SHOWN else ""
         yield f"{margin}    {clip(variable, 40)} = {ordered[0][0] if len(ordered) == 1 else '; '.join(texts)}{rest}"

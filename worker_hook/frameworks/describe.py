@@ -6,29 +6,18 @@ import os
 import socket
 import sys
 
-from ...protocol import jobs, limits
-from ...protocol.ls_entry import ID_ALPHABET, ID_LENGTH, ID_LETTERS, Entry
+from ...protocol import jobs
+from ...protocol.ls_entry import ID_LENGTH, Entry, id_from
 from ...protocol.text import clip, clip_start
 from ..support import guard
 from ..support.threads import JobThread
 from . import torch_adapter
 from .ray import children
 
-# The innermost launcher comes first: torchrun sets RANK inside an srun step that has a rank of its own.
-_RANKS = (
-    ("RANK", "WORLD_SIZE"),
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
-    ("PMI_RANK", "PMI_SIZE"),
-    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
-    ("PMIX_RANK", "PMIX_SIZE"),
-)
-_SAME_LAUNCH = (("TORCHELASTIC_RUN_ID",), ("MASTER_ADDR", "MASTER_PORT"), ("PMIX_NAMESPACE",))
-
 
 def new_id() -> str:
     """It uses the system's randomness, since the job may have seeded `random` alike in every rank."""
-    first, *rest = os.urandom(ID_LENGTH)
-    return ID_LETTERS[first % len(ID_LETTERS)] + "".join(ID_ALPHABET[each % len(ID_ALPHABET)] for each in rest)
+    return id_from(os.urandom(ID_LENGTH))
 
 
 def this_thread() -> Entry:
@@ -65,7 +54,7 @@ def _fill_in(entry: Entry, *, this_thread: bool, ask_ray: bool) -> Entry:
     entry.labels = jobs.slurm_labels(os.environ)
     if "LOCAL_RANK" in os.environ:
         entry.labels["local_rank"] = os.environ["LOCAL_RANK"]
-    entry.job = jobs.slurm_id(entry.labels) or _launch()
+    entry.job = jobs.key_of(os.environ, entry.host, os.getsid(0))
     if (end := os.environ.get("SLURM_JOB_END_TIME", "")).isdecimal() and len(end) < 12:
         entry.job_ends_at = float(end)
     children.describe(entry)
@@ -78,27 +67,11 @@ def _fill_in(entry: Entry, *, this_thread: bool, ask_ray: bool) -> Entry:
     if entry.rank is None:
         with guard.Contained("cannot ask torch for the rank"):
             entry.rank, entry.world = torch_adapter.rank_and_world() or (None, None)
-    # A Ray worker inherits the Slurm or MPI rank of the `ray start` on its node, which is not its own.
-    for rank_name, world_name in _RANKS[:1] if in_ray else _RANKS:
-        batch_script = rank_name == "SLURM_PROCID" and "SLURM_STEP_ID" not in os.environ
-        if entry.rank is None and not batch_script and (rank := _number(rank_name)) is not None:
-            entry.rank, entry.world = rank, _number(world_name)
+    if entry.rank is None:
+        entry.rank, entry.world, _ = jobs.rank_from(os.environ, in_ray=in_ray)
     if not in_ray:
-        entry.cpus = float(_number("SLURM_CPUS_PER_TASK") or 0)
-        entry.gpus = float(_number("SLURM_GPUS_PER_TASK") or 0)
+        entry.cpus = float(jobs.number_in(os.environ, "SLURM_CPUS_PER_TASK") or 0)
+        entry.gpus = float(jobs.number_in(os.environ, "SLURM_GPUS_PER_TASK") or 0)
     entry.name, entry.job = clip_start(entry.name, 200), clip(entry.job, 100)
     entry.labels = {label: clip(value, 200) for label, value in entry.labels.items()}
     return entry
-
-
-def _launch() -> str:
-    """With no Ray or Slurm job, the processes that one command started count as a job."""
-    for names in _SAME_LAUNCH:
-        if "none" not in (values := [os.environ.get(name) or "none" for name in names]):
-            return ":".join(socket.gethostname() if each in ("localhost", "127.0.0.1") else each for each in values)
-    return f"{socket.gethostname()}:{os.getsid(0)}"
-
-
-def _number(name: str) -> int | None:
-    text = os.environ.get(name, "").strip()
-    return int(text) if text.isascii() and text.isdigit() and len(text) < 9 and int(text) <= limits.RANK else None

@@ -2,10 +2,12 @@
 
 A rank that waits in a collective cannot be given more time: its time-out was fixed when the call began,
 and it has no link on which to hear of the pause. So each time-out gets its extra time on its way into torch.
+While nobody is paused, `hooks/watchdog.py` takes that time away again.
 """
 
 from __future__ import annotations
 
+import os
 import sys
 
 from ..support import guard, job, settings
@@ -31,8 +33,12 @@ _TAKE_A_TIME_OUT = (
     "barrier",
     "monitored_barrier",
 )
+_SET_UP = _TAKE_A_TIME_OUT[:3]
+_listeners: list[Callable[[int], None]] = []
 _patience: list[float] = []  # How long each of this process's groups waits for a rank, in seconds.
-_extended: set[timedelta] = set()  # torch passes them on to its own functions, and they must not grow again.
+# Each longer time-out, with the job's own. torch passes them on to its own functions, and they must not grow again.
+_extended: dict[timedelta, timedelta] = {}
+_threads_of_group: dict[str, set[str]] = {}  # Those that began as it was made, by the group's name.
 
 
 def rank_and_world() -> tuple[int, int] | None:
@@ -41,11 +47,27 @@ def rank_and_world() -> tuple[int, int] | None:
     return (group.rank(), group.size()) if is_real else None
 
 
-def extend_time_outs(c10d: Any) -> None:
+def own_time_out(extended: float) -> float:
+    """What the job asked for, given what torch has. Both are in seconds."""
+    pairs = [(longer.total_seconds(), own.total_seconds()) for longer, own in list(_extended.items())]
+    return next((own for longer, own in pairs if abs(longer - extended) < 0.01), extended)
+
+
+def shortest_time_out() -> float:
+    return min((each.total_seconds() for each in list(_extended.values())), default=float("inf"))
+
+
+def threads_of(group: str) -> set[str]:
+    return _threads_of_group.get(group, set())
+
+
+def extend_time_outs(c10d: Any, on_set_up: Callable[[int], None]) -> None:
+    """`on_set_up` gets 1 as a group's set-up begins, -1 as it ends, and 0 for a new shortest time-out."""
+    _listeners.append(on_set_up)
     package = vars(sys.modules["torch.distributed"])
     for name in filter(vars(c10d).__contains__, _TAKE_A_TIME_OUT):
         original = vars(c10d)[name]
-        vars(c10d)[name] = _extending(original)
+        vars(c10d)[name] = _extending(original, is_set_up=name in _SET_UP)
         if package.get(name) is original:  # The hook was turned on after the import.
             package[name] = vars(c10d)[name]
     if default := vars(c10d).get("_get_default_timeout"):
@@ -57,12 +79,30 @@ def extend_time_outs(c10d: Any) -> None:
     def new_group(*arguments: Any, **options: Any) -> Any:
         with guard.Contained("cannot extend torch.distributed's time-out"):
             _note_group(options["timeout"], options.get("backend_options") or options.get("pg_options"))
-        return make_group(*arguments, **options)
+        before = _thread_ids()
+        made = make_group(*arguments, **options)
+        with guard.Contained("cannot watch for a hang"):
+            if name := getattr(made[0], "group_name", None):
+                _threads_of_group[name] = _thread_ids() - before
+        return made
 
     c10d._new_process_group_helper = new_group
 
 
-def _extending(function: Any) -> Any:
+def _thread_ids() -> set[str]:
+    try:
+        return set(os.listdir("/proc/self/task"))
+    except OSError:
+        return set()
+
+
+def _tell(change: int) -> None:
+    with guard.Contained("cannot watch for a hang"):
+        for listener in _listeners:
+            listener(change)
+
+
+def _extending(function: Any, *, is_set_up: bool) -> Any:
     import functools
 
     inner = function
@@ -79,7 +119,13 @@ def _extending(function: Any) -> Any:
             arguments = (*arguments[:position], _longer(arguments[position]), *arguments[position + 1 :])
         elif (timeout := options.get("timeout", default)) is not None:
             options["timeout"] = _longer(timeout)
-        return function(*arguments, **options)
+        if not is_set_up:
+            return function(*arguments, **options)
+        _tell(1)
+        try:
+            return function(*arguments, **options)
+        finally:
+            _tell(-1)
 
     return extended
 
@@ -89,8 +135,11 @@ def _longer(timeout: Any) -> Any:
     with guard.Contained("cannot extend torch.distributed's time-out"):
         kind = job.peek(_C10D, "timedelta")
         if isinstance(timeout, kind) and timeout not in _extended and kind(0) < timeout < kind(days=10_000):
+            own, is_shortest = timeout, timeout.total_seconds() < shortest_time_out()
             timeout += kind(seconds=settings.peer_grace())
-            _extended.add(timeout)
+            _extended[timeout] = own
+            if is_shortest:
+                _tell(0)
     return timeout
 
 
@@ -124,7 +173,8 @@ def replace_breakpoint(distributed: ModuleType, pause_at: Callable[[FrameType], 
 def _wait_at_least(c10d: Any, seconds: float | None) -> None:
     if seconds is not None and seconds > min(_patience, default=0):
         with guard.Contained("cannot extend torch.distributed's time-out"):
-            _extended.add(timeout := c10d.timedelta(seconds=seconds))
+            timeout = c10d.timedelta(seconds=seconds)
+            _extended.setdefault(timeout, timeout)
             for group in list(c10d._world.pg_map):
                 c10d._set_pg_timeout(timeout, group)
             _patience[:] = [seconds]

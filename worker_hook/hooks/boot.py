@@ -7,7 +7,19 @@ from the job's modules: an import inside any function below goes through `isolat
 import os
 import sys
 
-from .. import AT_START, HOOK, IS_POSIX, OUR_VARIABLES, SETTINGS, TERMINAL_OWNER, UNDER_RUN, done, skipped_calls
+from .. import (
+    AT_START,
+    HOOK,
+    IS_POSIX,
+    OUR_SIGNAL,
+    OUR_VARIABLES,
+    SETTINGS,
+    TERMINAL_OWNER,
+    UNDER_RUN,
+    WAKE_SIGNAL,
+    done,
+    skipped_calls,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,10 +37,10 @@ _RAYS_HOOKS = "ray.util.rpdb."  # Ray writes these into PYTHONBREAKPOINT, so the
 _FRAMES_FOR_LOADING = 200
 _PACKAGES = {name: sys.modules[name] for name in ("raydbg", "raydbg.worker_hook")}
 _PATH_FINDER = sys.modules["_frozen_importlib_external"].PathFinder
-_SYS, _POSIX = AT_START["sys"], AT_START.get("posix", {})
+_SYS, _POSIX, _SIGNAL = AT_START["sys"], AT_START.get("posix", {}), AT_START.get("_signal", {})
 _getframe: "Callable[[int], FrameType]" = _SYS["_getframe"]
 # The importer's methods, not the importer: eventlet replaces every lock that it can reach through attributes.
-_importer: "dict[str, tuple[Callable[[], None], Callable[..., Any]]]" = {}
+_importer: "dict[str, tuple[Callable[[], None], Callable[..., Any], Callable[[], bool]]]" = {}
 
 
 def set_trace(*_: object, header: "str | None" = None, commands: "Sequence[str] | None" = None, **__: object) -> None:
@@ -108,7 +120,9 @@ def _turn_on() -> None:
         session = f"{_POSIX['getsid'](0)}:"
         if not os.environ.get(TERMINAL_OWNER, "").startswith(session):
             os.environ[TERMINAL_OWNER] = f"{session}{_POSIX['getpid']()}"
-        if any(name in os.environ for name in (UNDER_RUN, *_TURN_THE_HOOK_ON)):
+        if sys.platform == "linux" and _first_time("signal"):
+            _listen_for_scouts()
+        if any(name in os.environ for name in (UNDER_RUN, "RAYDBG_PTRACE", *_TURN_THE_HOOK_ON)):
             from . import startup
 
             startup.apply_settings()
@@ -139,6 +153,40 @@ class _FirstImport:
         return on_import.FINDER.find_spec(name, path, target)  # It has come too late to be asked for this import.
 
 
+class _Waker(int):
+    """Our signal handler. It equals SIG_DFL, so that is what the `signal` module shows the job in its place.
+
+    So the job never gets hold of it, and it is freed as soon as the job sets a handler of its own.
+    """
+
+    def __call__(self, number: int, frame: "FrameType | None") -> None:
+        is_loading = _importer and _importer["first"][2]()  # A scout tries again.
+        if not is_loading and _load_guard():
+            from . import ways_in
+
+            ways_in.wake()
+
+    def __del__(self) -> None:
+        """Take down the sign that tells scouts that SIGURG is ours."""
+        try:
+            if (
+                type(_SIGNAL["getsignal"](WAKE_SIGNAL)) is not _Waker
+                and type(_SIGNAL["getsignal"](OUR_SIGNAL)) is _Waker
+            ):
+                _SIGNAL["signal"](OUR_SIGNAL, _SIGNAL["SIG_DFL"])
+        except Exception:  # Python is ending.
+            pass
+
+
+def _listen_for_scouts() -> None:
+    if all(_SIGNAL["getsignal"](number) == _SIGNAL["SIG_DFL"] for number in (WAKE_SIGNAL, OUR_SIGNAL)):
+        try:
+            _SIGNAL["signal"](WAKE_SIGNAL, _Waker())
+            _SIGNAL["signal"](OUR_SIGNAL, _Waker())
+        except (ValueError, OSError):  # Only the main thread of the main interpreter may.
+            pass
+
+
 def _print_errors_once() -> None:
     from . import uncaught
 
@@ -154,7 +202,7 @@ def _register_patches() -> bool:
         from . import patches
 
         if _first_time("patches"):
-            patches.register(set_trace, post_mortem, _FirstImport.find_spec)
+            patches.register(set_trace, post_mortem, _FirstImport.find_spec, _Waker.__call__)
         if "breakpoints" in done and _first_time("patches for breakpoints"):
             patches.register_for_breakpoints(set_trace)
         return True
@@ -170,8 +218,8 @@ def _import_apart(*arguments: "Any") -> "Any":
         names: dict[str, Any] = {"__name__": name, "__builtins__": AT_START["builtins"]}
         exec(_PATH_FINDER.find_spec(name, [folder]).loader.get_code(name), names)
         made = names["Importer"](AT_START, _PACKAGES)
-        _importer.setdefault("first", (made.finish, made.run))  # Another thread may have been quicker.
-    finish, run = _importer["first"]
+        _importer.setdefault("first", (made.finish, made.run, made.is_loading))  # Another thread may have been quicker.
+    finish, run, _ = _importer["first"]
     finish()
     return run(*arguments)
 

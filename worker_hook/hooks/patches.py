@@ -71,7 +71,12 @@ def _patch_rays_breakpoint(worker: ModuleType) -> None:
 def _patch_torch(c10d: ModuleType) -> None:
     from ..frameworks import torch_adapter
 
-    torch_adapter.extend_time_outs(c10d)
+    def on_set_up(change: int) -> None:
+        from . import watchdog
+
+        watchdog.on_set_up(change)
+
+    torch_adapter.extend_time_outs(c10d, on_set_up)
 
 
 def _patch_torchs_breakpoint(distributed: ModuleType) -> None:

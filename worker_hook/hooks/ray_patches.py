@@ -12,17 +12,12 @@ from ..frameworks.ray import adapter, broker, libraries_adapter, sources, steppi
 from ..process import current
 from ..support import guard, on_import, settings
 from ..support.entry_points import entry_point
-from . import ray_stepping, startup, uncaught, ways_in
+from . import ray_stepping, startup, uncaught, waking, ways_in
 
 
 def apply() -> None:
     adapter.around_connect(_share_settings, _after_connect)
-    adapter.around_tasks(
-        _on_task_start,
-        _on_task_end,
-        first=broker.tell_children,
-        note_names=lambda: current.existing_agent() is not None,
-    )
+    adapter.around_tasks(_on_task_start, _on_task_end, first=broker.tell_children)
     adapter.replace_post_mortem(lambda: ways_in.report_failure(sys.exc_info()[1]))
     on_import.call(
         "ray.cloudpickle.cloudpickle", lambda it: cloudpickle_adapter.on_pickled_function(it, sources.publish)
@@ -61,6 +56,8 @@ def _after_connect() -> None:
     with guard.Contained("cannot tell Ray's workers where the broker is"):
         broker.after_connect()
         under_pytest.tell_workers()
+    with guard.Contained("cannot wait for scouts"):
+        waking.keep_thread()
     if adapter.is_worker() and settings.watch():
         startup.watch()
 

@@ -1,4 +1,4 @@
-"""What the settings ask for before any breakpoint: hooks for exceptions, and watching."""
+"""What the settings ask for before any breakpoint: hooks for exceptions, watching, and ptrace."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 # A job that closes every descriptor, as daemons do, does it first thing. So we look for the broker before the job
 # starts, and in a forked child only after this long. Most children have ended or called exec by then.
 _SETTLE_SECONDS = 0.25
-_HELPERS = ("multiprocessing.resource_tracker", "multiprocessing.forkserver", "raydbg")
+_PR_SET_PTRACER, _ANY_PROCESS = 0x59616D61, -1
 
 
 def apply_settings() -> None:
@@ -24,6 +24,9 @@ def apply_settings() -> None:
         done["under run"] = None
         _end_quietly_on_abort()
         _tell_run_that_we_are_here()
+    if "RAYDBG_PTRACE" in os.environ and "ptrace" not in done:
+        done["ptrace"] = None
+        _admit_readers()
     if "RAYDBG_POST_MORTEM" not in os.environ and "RAYDBG_WATCH" not in os.environ:
         return
     from ..support import settings
@@ -59,26 +62,32 @@ def _watch_child() -> None:
         current.agent().watch(delay=_SETTLE_SECONDS)
 
 
-def _is_plumbing() -> bool:
-    """Whether this is one of Ray's processes, a helper of multiprocessing, or raydbg's own command.
+def _admit_readers() -> None:
+    """Have Yama let the user's other processes read this one. A child does not inherit that."""
+    from ..support import settings
 
-    They inherit the job's variables, but are not the job. A Ray worker is set up later, when it connects.
-    """
-    program = os.path.basename(sys.argv[0]) if getattr(sys, "argv", None) else ""
-    if program in ("ray", "raydbg"):
-        return True
+    if settings.ptrace() and sys.platform == "linux":
+        import ctypes
+
+        def admit() -> None:
+            ctypes.CDLL(None).prctl(_PR_SET_PTRACER, ctypes.c_ulong(_ANY_PROCESS), 0, 0, 0)  # Without Yama it fails.
+
+        admit()
+        os.register_at_fork(after_in_child=admit)
+
+
+def _is_plumbing() -> bool:
+    """A Ray worker counts too. It is set up later, when it connects."""
+    from ...protocol import code_paths
+
     words = getattr(sys, "orig_argv", None)
     if words is None:  # Python 3.9
         try:
             with open("/proc/self/cmdline") as source:
                 words = source.read().split("\0")
         except (OSError, ValueError):
-            words = list(getattr(sys, "argv", ()))
-    return any(
-        word.startswith(("ray.", *_HELPERS, *(f"from {each}" for each in _HELPERS)))
-        or any(f"/ray/{folder}/" in word for folder in ("_private", "dashboard", "autoscaler"))
-        for word in words[1:4]
-    )
+            words = ["python", *getattr(sys, "argv", ())]
+    return code_paths.is_helper_program(words)
 
 
 def _tell_run_that_we_are_here() -> None:

@@ -1,4 +1,7 @@
-"""Every way from the job's code into a pause. Each loads the heavy part of raydbg only inside the guard."""
+"""Every way from the job's code into a pause, and the signal that wakes it.
+
+Each loads the heavy part of raydbg only inside the guard.
+"""
 
 from __future__ import annotations
 
@@ -95,3 +98,11 @@ def arrive(frame: FrameType, label: str, cause: Cause) -> None:
         return triggers.at_arrival(frame, label, cause, jobs_tracer)
 
     guard.enter(trigger)
+
+
+def wake() -> None:
+    """From the signal handler."""
+    with guard.Contained("cannot wake up"):
+        from . import waking
+
+        waking.answer_scout()

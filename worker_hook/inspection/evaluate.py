@@ -108,7 +108,11 @@ def run_in(scope: Scope, source: str) -> Any:
 
 
 def show(frame: FrameType, source: str, limit: int) -> str:
-    text, whole = reprs.bounded(run(frame, source), limit)
+    return cut_repr(run(frame, source), limit)
+
+
+def cut_repr(value: object, limit: int) -> str:
+    text, whole = reprs.bounded(value, limit)
     return text if whole else f"{text}... (cut at {limit} characters)"
 
 

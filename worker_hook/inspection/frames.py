@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType, FrameType, TracebackType
 
+from ...protocol import code_paths
 from ..frameworks import dynamo_adapter, sent_code
 
 _STDLIB = os.path.dirname(os.__file__) + os.sep
-_PLUMBING = ("threading.py", "runpy.py", "asyncio/", "concurrent/", "multiprocessing/", "contextlib.py")
 _TEST_RUNNERS = ("_pytest.", "pluggy.", "unittest.case", "pytest_timeout")
 _SUSPENDABLE = 0x20 | 0x80 | 0x200  # Generator, coroutine, async generator.
 
@@ -39,7 +39,7 @@ def is_ours(frame: FrameType) -> bool:
 
 @lru_cache(maxsize=4096)
 def is_library(file: str) -> bool:
-    return file.startswith((_STDLIB, "<frozen ", "python/ray/")) or "-packages/" in file
+    return code_paths.is_library(file, _STDLIB)
 
 
 def is_users(frame: FrameType) -> bool:
@@ -47,14 +47,7 @@ def is_users(frame: FrameType) -> bool:
 
 
 def is_plumbing(frame: FrameType) -> bool:
-    """Whether this frame merely starts the job's code: a Ray worker's loop, a thread's bootstrap."""
-    file = frame.f_code.co_filename
-    return (
-        "-packages/ray/" in file
-        or file.startswith(("python/ray/", "<frozen runpy"))
-        or (file.startswith(_STDLIB) and file[len(_STDLIB) :].startswith(_PLUMBING))
-        or is_ours(frame)
-    )
+    return code_paths.is_plumbing(frame.f_code.co_filename, _STDLIB) or is_ours(frame)
 
 
 def trimmed(stack: list[tuple[FrameType, int]]) -> list[tuple[FrameType, int]]:

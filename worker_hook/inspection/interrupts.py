@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found,unused-ignore]
 import signal
 import threading
 from typing import Callable, TypeVar
@@ -31,8 +32,9 @@ class Interrupter:
     def run(self, function: Callable[[], T]) -> T:
         outer = self._armed
         # In the main thread, a signal also ends a sleep or a read. SIGURG is free if the job has no handler for it.
+        before = _signal.getsignal(signal.SIGURG)  # `signal` would hide the hook's own, which equals SIG_DFL.
         reachable = threads.is_main() and signal.SIGURG not in signal.pthread_sigmask(signal.SIG_BLOCK, ())
-        borrow = reachable and signal.getsignal(signal.SIGURG) is signal.SIG_DFL
+        borrow = reachable and before == signal.SIG_DFL
         if borrow:
             signal.signal(signal.SIGURG, _let_it_land)
         self._signal = reachable and signal.getsignal(signal.SIGURG) is _let_it_land
@@ -47,7 +49,7 @@ class Interrupter:
             if borrow:
                 self._signal = False
                 if signal.getsignal(signal.SIGURG) is _let_it_land:
-                    signal.signal(signal.SIGURG, signal.SIG_DFL)
+                    _signal.signal(signal.SIGURG, before)
 
     def shielded(self, function: Callable[[], T]) -> T:
         """Inside `run`, do something that must not be cut short."""

@@ -23,9 +23,10 @@ _PRINTED = set(map(id, (bool, float, complex, type(None), range)))
 _SIZED = set(map(id, (list, tuple, dict, set, frozenset, bytes, bytearray)))
 _ARRAYS = (("numpy", "ndarray"), ("torch", "Tensor"))
 _NAME_OF_TYPE = vars(type)["__name__"].__get__  # Past any property of a metaclass.
+Stopped = dict[int, list[tuple[FrameType, int]]]  # The stack of each paused thread.
 
 
-def snapshot(stopped: dict[int, list[tuple[FrameType, int]]], *, with_locals: bool) -> list[Thread]:
+def snapshot(stopped: Stopped, *, with_locals: bool) -> list[Thread]:
     """Processes that are at the same place give equal results, so that brokers can fold them."""
     stacks = [(thread, stopped.get(thread.ident) or frames.stack_of(frame)) for thread, frame in threads.of_the_job()]
     places: set[object] = set()
@@ -36,7 +37,7 @@ def snapshot(stopped: dict[int, list[tuple[FrameType, int]]], *, with_locals: bo
         (repeats if place in places else unusual).append(index)
         places.add(place)
     chosen = [stacks[index] for index in sorted((unusual + repeats)[:_MOST_THREADS])]
-    described = [Thread(each.name, each.ident in stopped, _describe_all(stack, with_locals)) for each, stack in chosen]
+    described = [Thread(each.name, each.ident in stopped, describe_all(stack, with_locals)) for each, stack in chosen]
     if left_out := len(stacks) - len(chosen):
         why = "at the same places as others" if len(unusual) <= _MOST_THREADS else f"past the first {_MOST_THREADS}"
         note = f"({count(left_out, 'more thread')}, {why})"
@@ -50,12 +51,12 @@ def busiest_thread() -> JobThread:
     return next((each for each in found if any(map(frames.is_users, frames.outward(each[1])))), found[0])[0]
 
 
-def _describe_all(stack: list[tuple[FrameType, int]], with_locals: bool) -> list[Frame]:
+def describe_all(stack: list[tuple[FrameType, int]], with_locals: bool) -> list[Frame]:
     half, left_out = _MOST_FRAMES // 2, len(stack) - _MOST_FRAMES
     if left_out <= 0:
         return [_describe(frame, line, with_locals) for frame, line in stack]
     note = Frame("", 0, f"({count(left_out, 'more frame')})")
-    return [*_describe_all(stack[:half], with_locals), note, *_describe_all(stack[-half:], with_locals)]
+    return [*describe_all(stack[:half], with_locals), note, *describe_all(stack[-half:], with_locals)]
 
 
 def _describe(frame: FrameType, line: int, with_locals: bool) -> Frame:

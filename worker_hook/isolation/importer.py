@@ -55,7 +55,7 @@ class Importer:
         self.core = new_module("raydbg.importlib", {"__builtins__": vars(self.builtins)})
         self._start_importlib(at_start)
         for name, package in packages.items():  # Their constants, but none of the submodules that the job has.
-            names = {key: value for key, value in vars(package).items() if type(value) in (str, bool, list, dict)}
+            names = {key: value for key, value in vars(package).items() if type(value) in (str, int, bool, list, dict)}
             self.modules[name] = new_module(name, {**names, "__spec__": self.core.ModuleSpec(name, None)})
 
     def _start_importlib(self, at_start: "dict[str, Names]") -> None:
@@ -82,6 +82,10 @@ class Importer:
                 # A child would inherit half a module from a thread that is importing.
                 hooks = dict.fromkeys(("after_in_parent", "after_in_child"), self._lock.release)
                 self.modules["posix"].register_at_fork(before=self._lock.acquire, **hooks)
+
+    def is_loading(self) -> bool:
+        """Whether the calling thread is in the middle of an import, as a signal handler may find it."""
+        return bool(self._lock._is_owned())
 
     def load(self, name: str, package: "str | None" = None) -> "Any":
         """Our `importlib.import_module`."""

@@ -26,7 +26,6 @@ from .side_threads import SideThreads
 # By the type of the request. They are called under the lock.
 Handlers = Mapping[type[m.Request], Callable[["Agent", Stream, Any], None]]
 _TICK_SECONDS = 1.0
-_EXIT_SECONDS = 0.25
 
 
 class Agent:
@@ -35,7 +34,8 @@ class Agent:
         self.side_threads = SideThreads()
         self.link = BrokerLink(self.reactor, self, self.side_threads, last_broker)
         self.id = describe.new_id()
-        self.watched: Entry | None = None  # The process's own entry, with RAYDBG_WATCH.
+        self.watched: Entry | None = None  # The process's own entry, with RAYDBG_WATCH or once a scout has asked.
+        self._watched_until = 0.0
         self.takers: list[Callable[[Pause], None]] = []  # The first of them gets each stop that nobody holds.
         self._handlers = handlers
         self._pauses: dict[int, Pause] = {}  # By thread.
@@ -64,10 +64,13 @@ class Agent:
             pause.expect_stop(entry, thread)
             return pause
 
-    def watch(self, delay: float) -> None:
+    def watch(self, delay: float, seconds: float = math.inf) -> None:
+        """Have the broker list this process for so long."""
         entry = describe.process(self.id)
         with self.reactor:
             self.watched = _named(entry)
+            self._watched_until = max(self._watched_until, time.monotonic() + seconds)
+            self._show_process()
             self._start(delay)
 
     def await_first_dial(self, timeout: float) -> None:
@@ -83,12 +86,8 @@ class Agent:
                     pause.on_task_end()
 
     def on_exit(self) -> None:
-        """Python finalizes less of what the job leaves behind if a thread is still there, so wait for ours."""
         with self.reactor:
             self._wind_up()
-        deadline = time.monotonic() + _EXIT_SECONDS
-        while threads.count() and time.monotonic() < deadline:
-            time.sleep(0.001)
 
     def abandon(self) -> Address | None:
         """In the child of a fork: close the parent's sockets, stop its tracing, and return its broker."""
@@ -129,6 +128,12 @@ class Agent:
         self.link.send(m.Withdraw([pause.entry.id]))
         self._show_process()
         self._report_skips()
+
+    def rest(self) -> None:
+        """A process that was woken is no longer listed. One with RAYDBG_WATCH stays."""
+        if self.watched is not None and self._watched_until < math.inf:
+            self.watched, self._watched_until = None, 0.0
+            self.link.send(m.Withdraw([self.id]))
 
     def run_aside(self, work: Callable[[], None]) -> None:
         self.side_threads.start(work)
@@ -211,6 +216,8 @@ class Agent:
         headroom.give_back()
         if threads.only_ours_are_left():
             self._wind_up()
+        if time.monotonic() > self._watched_until:
+            self.rest()
         for pause in self.pauses():
             if not pause.thread.is_alive:
                 pause.end("its thread has ended")

@@ -5,11 +5,10 @@ Ray's workers import this module to ask whether there is an agent, so it loads t
 
 from __future__ import annotations
 
-import atexit
 import threading
 from typing import TYPE_CHECKING
 
-from ..support import guard
+from ..support import threads
 from ..support.fork import PerProcess
 
 if TYPE_CHECKING:
@@ -43,11 +42,5 @@ def agent() -> Agent:
     with slot.lock:
         if slot.agent is None:
             slot.agent = Agent(HANDLERS, slot.parents_broker)
-            atexit.register(_at_exit)  # Only now, so that it runs before the handler that Ray has registered.
+            threads.at_exit(slot.agent.on_exit)
         return slot.agent
-
-
-def _at_exit() -> None:
-    with guard.Contained("cannot say goodbye"):
-        if (ours := existing_agent()) is not None:
-            ours.on_exit()

@@ -2,19 +2,35 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
 from collections.abc import Iterator
 
 from ...protocol.address import Address
 from ...protocol.errors import RaydbgError, Unreachable
 from ...transport import home, records
+from ...transport.dial import dial
 from ..frameworks.ray import broker as ray_broker
-from ..support import settings
+from ..support import descriptors, settings
 
 # A record may name a host that is gone, and the next one is tried only after this one has failed.
 RECORD_SECONDS = 2.0
 
 
-def candidates(problems: list[str], last: Address | None, *, ask_ray: bool) -> Iterator[tuple[Address, float | None]]:
+def paused_ago(job: str) -> float:
+    """Seconds since the broker that this job would use last listed a pause of it. It starts none."""
+    with contextlib.suppress(Unreachable):
+        for address, timeout in candidates([], None, ask_ray=True, may_start=False):
+            with contextlib.suppress(Unreachable):
+                dialled = dial(address, timeout=timeout or RECORD_SECONDS, grace=30, new_socket=descriptors.new_socket)
+                dialled.connection.close()
+                return dialled.welcome.paused_ago.get(job, math.inf)
+    return math.inf
+
+
+def candidates(
+    problems: list[str], last: Address | None, *, ask_ray: bool, may_start: bool = True
+) -> Iterator[tuple[Address, float | None]]:
     """Addresses to try in turn, each with its time-out. A later source is consulted only if need be."""
     if given := settings.address():
         try:
@@ -31,5 +47,5 @@ def candidates(problems: list[str], last: Address | None, *, ask_ray: bool) -> I
     for record in found:
         if record.kind != "run":  # That broker's terminal belongs to another command.
             yield record.dialled.for_role("worker"), RECORD_SECONDS
-    for address in ray_broker.started(problems, ask_ray=ask_ray):
+    for address in ray_broker.started(problems, ask_ray=ask_ray) if may_start else ():
         yield address, None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import json
 import sys
 from functools import partial
 from typing import Callable
@@ -20,6 +19,7 @@ from ..inspection.reprs import describe_error
 from ..pausing.pause import Pause, request_seconds
 from ..support import threads
 from ..tracing.motion import Motion
+from . import questions
 from .agent import Agent
 
 _PREVIEW_LINES = 6
@@ -148,9 +148,12 @@ def _preview(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
 
 
 def _stacks(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
-    stopped = {each.ident: each.stop.stack for each in reply.agent.pauses() if each.stop is not None}
-    described = stacks.snapshot(stopped, with_locals=reply.call.argument == "locals")
-    reply.answer(entry, json.dumps(described, default=vars))
+    reply.answer(entry, questions.describe_stacks(reply.call, reply.agent.pauses))
+
+
+def _ask_aside(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
+    call = dataclasses.replace(reply.call, deadline=0.9 * reply.call.deadline)
+    reply.agent.run_aside(lambda: reply.answer(entry, *questions.answer(call, reply.agent.pauses)))
 
 
 def _resources(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
@@ -167,6 +170,7 @@ def _resources(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
 
 def _pause(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
     agent = reply.agent
+    agent.rest()
 
     def stop(pause: Pause) -> None:
         if pause.stop is None:
@@ -205,9 +209,11 @@ def _await_stop(reply: _Reply, entry: Entry, pause: Pause, seconds_left: float) 
 _OPERATIONS: dict[str, Callable[[_Reply, Entry, Pause | None], None]] = {
     "continue": _continue,
     "eval": _eval,
+    "eval_running": _ask_aside,
     "pause": _pause,
     "preview": _preview,
     "probe": _probe,
     "resources": _resources,
+    "sample": _ask_aside,
     "stacks": _stacks,
 }

@@ -25,6 +25,8 @@ SHARED = (
     "RAYDBG_WATCH",
     "RAYDBG_MAX_PAUSES",
     "RAYDBG_PEER_GRACE",
+    "RAYDBG_HANG",
+    "RAYDBG_PTRACE",
     "RAYDBG_WARNED",
 )
 
@@ -73,6 +75,15 @@ def timeout() -> float:
 def peer_grace() -> float:
     """How much longer torch.distributed waits for a rank, since that rank may be paused."""
     return min(_read("RAYDBG_PEER_GRACE", spelling.parse_duration, max(timeout(), 3600.0)), 7 * 86400.0)
+
+
+def hang(time_out: float) -> float:
+    """After how long a collective with this time-out is reported. Infinite for never."""
+    return _read("RAYDBG_HANG", spelling.parse_duration, 0.8 * time_out) or float("inf")
+
+
+def ptrace() -> bool:
+    return _read("RAYDBG_PTRACE", spelling.parse_switch, False)
 
 
 def post_mortem() -> bool:

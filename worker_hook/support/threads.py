@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found,unused-ignore]
 import _thread
+import atexit
 import os
 import sys
+import time
 import weakref
 from types import FrameType
 from typing import Any, Callable
@@ -16,6 +18,16 @@ from .fork import PerProcess
 _LEAST_STACK_BYTES = 1 << 20
 _running: PerProcess[list[None]] = PerProcess(list)  # One item for each thread of ours.
 _of_this_thread = _thread._local()
+_EXIT_SECONDS = 0.25
+
+
+class _Exit:
+    def __init__(self) -> None:
+        self.has_begun = False
+        self.stoppers: list[Callable[[], None]] = []
+
+
+_exit = PerProcess(_Exit)
 
 
 def start(work: Callable[[], None]) -> None:
@@ -40,6 +52,31 @@ def start(work: Callable[[], None]) -> None:
 
 def count() -> int:
     return len(_running.value)
+
+
+def at_exit(stop: Callable[[], None]) -> None:
+    """`stop` tells a thread of ours to end. Python's exit then waits a moment for them all.
+
+    With a thread still there, Python finalizes less of what the job leaves behind. And one that comes back from
+    torch's C++ after that would abort the process.
+    """
+    _exit.value.stoppers.append(stop)
+    atexit.register(_wind_up)  # Each time, so that it runs before the handlers that Ray has registered meanwhile.
+
+
+def is_exiting() -> bool:
+    return _exit.value.has_begun
+
+
+def _wind_up() -> None:
+    state = _exit.value
+    state.has_begun = True
+    deadline = time.monotonic() + _EXIT_SECONDS * bool(state.stoppers)
+    while state.stoppers:
+        with guard.Contained("cannot say goodbye"):
+            state.stoppers.pop()()
+    while count() and time.monotonic() < deadline:
+        time.sleep(0.001)
 
 
 def in_the_process() -> int | None:
@@ -113,6 +150,15 @@ class JobThread:
     @property
     def is_alive(self) -> bool:
         return self.ident in sys._current_frames() if self._life is None else self._life() is not None
+
+
+def native_id(ident: int) -> int | None:
+    """The kernel's number for a thread of the job's."""
+    thread = _registered().get(ident)
+    found = None if thread is None else object.__getattribute__(thread, "__dict__").get("_native_id")
+    if found is not None and os.path.exists(f"/proc/self/task/{found}"):  # Before Python 3.12 a fork leaves it stale.
+        return int(found)
+    return os.getpid() if ident == next(reversed(sys._current_frames())) else None
 
 
 def of_the_job() -> list[tuple[JobThread, FrameType]]:

@@ -13,7 +13,7 @@ from ..protocol.address import CA, ROLES, parse_endpoint, parse_prefix
 from ..protocol.errors import BadInput, RaydbgError
 from ..protocol.spelling import format_duration
 from ..protocol.text import one_line
-from .options import print_json
+from .options import Duration, print_json
 
 if TYPE_CHECKING:
     from ..client.own_brokers import OwnBrokers
@@ -36,8 +36,15 @@ def broker() -> None:
 @click.option("--detach", is_flag=True, help="Go to the background once it is ready.")
 @click.option("--uplink", envvar="RAYDBG_UPLINK", metavar="ADDRESS", help="Dial this broker and show the pauses there.")
 @click.option("--dap-port", type=click.IntRange(1, 65535), help="Also serve editors on this loopback port.")
+@click.option("--idle", type=Duration(), default="never", help="Stop once no job has had a link for this long.")
 def start(
-    host: str, port: int, advertise: tuple[str, ...], detach: bool, uplink: str | None, dap_port: int | None
+    host: str,
+    port: int,
+    advertise: tuple[str, ...],
+    detach: bool,
+    uplink: str | None,
+    dap_port: int | None,
+    idle: float,
 ) -> None:
     """Start a broker.
 
@@ -51,7 +58,7 @@ def start(
     from . import serving
 
     endpoints = tuple(parse_endpoint(part, 0) for each in advertise for part in each.split(","))
-    serving.serve(Options(host, port, endpoints, uplink or ""), dap_port, detach=detach)
+    serving.serve(Options(host, port, endpoints, uplink or "", idle_seconds=idle), dap_port, detach=detach)
 
 
 @broker.command()

@@ -42,9 +42,10 @@ def resume(client: Client, selector: str, mute: bool, job_wide: bool) -> int:
 @selector_argument(required=True)
 @click.argument("expression")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON array, the largest group first.")
+@click.option("--running", is_flag=True, help="Also ask processes that are not paused, without stopping them.")
 @deadline_option("10s")
 @with_client
-def evaluate(client: Client, selector: str, expression: str, as_json: bool, deadline: float) -> int:
+def evaluate(client: Client, selector: str, expression: str, as_json: bool, running: bool, deadline: float) -> int:
     """Evaluate on every matching pause, and fold equal answers.
 
     Errors are answers too: the exit status is 1 only if no pause gave a value.
@@ -52,39 +53,16 @@ def evaluate(client: Client, selector: str, expression: str, as_json: bool, dead
     \b
     Example:
       raydbg eval all 'loss.item()'
+      raydbg eval rank=3 step --running
     """
     from ..client.formatting import answers
 
-    groups = client.eval(selector, expression, deadline=deadline, brief=not as_json)
+    groups = client.eval(selector, expression, deadline=deadline, brief=not as_json, running=running)
     if as_json:
         print_json(answers.to_json(groups))
     else:
         _show(groups)
     return 0 if any(group.error is None for group in groups) else 1
-
-
-@click.command("stacks")
-@selector_argument(required=False)
-@click.option("--json", "as_json", is_flag=True, help="Print the stacks as JSON.")
-@click.option("--locals", "with_locals", is_flag=True, help="Add short forms of the variables.")
-@deadline_option("5s")
-@with_client
-def stacks(client: Client, selector: str | None, as_json: bool, with_locals: bool, deadline: float) -> None:
-    """Show where every process is, as one tree.
-
-    Running processes show if the job has RAYDBG_WATCH=1.
-
-    \b
-    Example:
-      raydbg stacks --locals
-    """
-    from ..client.terminal import stack_tree
-
-    report = stack_tree.Report(client, selector, with_locals=with_locals, deadline=deadline)
-    if as_json:
-        print_json(report.to_json())
-    else:
-        print(report.render(), end="")
 
 
 @click.command("pause")
@@ -93,7 +71,7 @@ def stacks(client: Client, selector: str | None, as_json: bool, with_locals: boo
 def pause(client: Client, selector: str) -> int:
     """Stop running processes at their next line of your code.
 
-    The job needs RAYDBG_WATCH=1.
+    The job needs the hook on. A broker is started if none runs.
 
     \b
     Example:

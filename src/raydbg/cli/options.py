@@ -10,6 +10,8 @@ import click
 
 from ..protocol.errors import RaydbgError
 from ..protocol.spelling import parse_duration
+from ..protocol.text import one_line
+from .progress import Progress
 
 if TYPE_CHECKING:
     from ..client.api import Client
@@ -37,7 +39,12 @@ def with_client(handler: Handler) -> Handler:
         from ..client.api import Client
 
         with Client(address, ssh=ssh, via=via, remote_command=remote_command) as client:
-            return handler(client, **rest)
+            client.on_progress = Progress().show
+            client.on_gap = lambda gap: click.echo(one_line(f"note: left out {gap}"), err=True)
+            try:
+                return handler(client, **rest)
+            finally:
+                client.on_progress("")
 
     return route_options(run)
 
@@ -69,8 +76,6 @@ def print_json(value: object) -> None:
 
 def warn_of_unreached(client: Client) -> None:
     """Some brokers answered. Say which live ones did not, since their pauses are missing."""
-    from ..protocol.text import one_line
-
     for problem in client.problems:
         if problem.hop != "tcp" and "has ended" not in problem.text:
             click.echo(one_line(f"warning: {problem.text}"), err=True)

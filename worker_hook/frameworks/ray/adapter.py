@@ -188,9 +188,7 @@ def around_connect(before: Callable[[Any, bool], None], after: Callable[[], None
     on_import.call("ray.client_builder", patch_client)
 
 
-def around_tasks(
-    start: Callable[[], None], end: Callable[[Any], None], *, first: Callable[[], None], note_names: Callable[[], bool]
-) -> None:
+def around_tasks(start: Callable[[], None], end: Callable[[Any], None], *, first: Callable[[], None]) -> None:
     """All but `first` run for every task of a worker, so they must cost next to nothing."""
 
     def patch(module: Any) -> None:
@@ -200,9 +198,8 @@ def around_tasks(
             if not _process.value.has_had_task:
                 _process.value.has_had_task = True
                 first()
-            if note_names():
-                with guard.Contained("cannot tell which Ray task this is"):
-                    _process.value.task.update(name=self.current_task_name, id=task_id.hex())
+            with guard.Contained("cannot tell which Ray task this is"):
+                _process.value.task.update(name=self.current_task_name, id=task_id.hex())
             start()
             return log_start(self, task_id, *arguments)
 

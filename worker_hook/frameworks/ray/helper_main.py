@@ -19,5 +19,5 @@ def main(question: str) -> None:
     if Question(question) is Question.BROKER:
         answer = adapter.kv_get(f"worker:{job}") or broker.start(job, in_helper=True)
     else:
-        answer = json.dumps(tables_adapter.demands(), default=vars)
+        answer = json.dumps(tables_adapter.read().demands, default=vars)
     print(f"\n{ANSWER_MARK}{answer}", flush=True)

@@ -1,11 +1,12 @@
-"""Reads the GCS's whole tables, through private names, for what holds resources and what waits for them.
+"""Reads the GCS's whole tables, through private names, for who runs where, and who waits for what.
 
-Only `helper_main` imports this, in a process of its own.
+Only `helper_main` and a scout import this, each in a process of its own.
 """
 
 from __future__ import annotations
 
 import itertools
+import os
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -14,15 +15,86 @@ import ray
 from ray._private.state import state
 from ray.core.generated import common_pb2, gcs_pb2
 
+from ....protocol.scouting import RayProcess, RayTables, RayTask
 from ....protocol.stacks import RayDemand
 
+_MOST_TASKS = 20_000
 
-def demands() -> list[RayDemand]:
+
+def read() -> RayTables:
+    accessor = getattr(state, "_connect_and_get_accessor", lambda: state.global_state_accessor)()
+    actors = list(map(gcs_pb2.ActorTableData.FromString, accessor.get_actor_table(None, None)))
+    jobs = {each.job_id.hex(): each for each in map(gcs_pb2.JobTableData.FromString, accessor.get_job_table())}
+    if hasattr(state, "_get_all_task_events"):
+        events = list(state._get_all_task_events())
+    else:
+        events = list(map(gcs_pb2.TaskEvents.FromString, accessor.get_task_events()))
+    hosts = {node[key]: node["NodeManagerHostname"] for node in ray.nodes() for key in ("NodeID", "NodeManagerAddress")}
+    last_ends: dict[str, float] = {}
+    for event in events:
+        last_ends[event.job_id.hex()] = max(last_ends.get(event.job_id.hex(), 0), _end_of(event))
+    events = [each for each in events if not _end_of(each) and each.task_info.type != common_pb2.DRIVER_TASK]
+    return RayTables(
+        ray._private.worker.global_worker.gcs_client.cluster_id.hex()[:8],
+        {key: job.config.metadata.get("job_submission_id", "") for key, job in jobs.items()},
+        [*_drivers(jobs, hosts), *_task_workers(events, hosts), *_actor_workers(actors, jobs, hosts)],
+        _demands(actors, events),
+        [_task(each, hosts) for each in events if _is_running(each) or each.task_info.actor_id][:_MOST_TASKS],
+        last_ends,
+        list(state.available_resources_per_node().values()),
+    )
+
+
+def _end_of(event: Any) -> float:
+    reached = event.state_updates.state_ts_ns
+    return float(max(reached.get(common_pb2.FINISHED, 0), reached.get(common_pb2.FAILED, 0)) / 1e9)
+
+
+def _is_running(event: Any) -> bool:
+    return common_pb2.RUNNING in event.state_updates.state_ts_ns
+
+
+def _task(event: Any, hosts: dict[str, str]) -> RayTask:
+    info, updates = event.task_info, event.state_updates
+    host, pid = (hosts.get(updates.node_id.hex(), ""), updates.worker_pid) if _is_running(event) else ("", 0)
+    return RayTask(event.task_id.hex(), info.name, info.parent_task_id.hex(), info.actor_id.hex(), host, pid)
+
+
+def _is_rays_own(job: Any) -> bool:
+    return bool(job.config.ray_namespace.startswith("_ray_internal"))
+
+
+def _drivers(jobs: dict[str, Any], hosts: dict[str, str]) -> Iterator[RayProcess]:
+    for key, job in jobs.items():
+        if not job.is_dead:
+            host = hosts.get(job.driver_address.ip_address, "")
+            yield RayProcess(host, job.driver_pid, key, is_rays_own=_is_rays_own(job) or job.driver_pid == os.getpid())
+
+
+def _task_workers(events: list[Any], hosts: dict[str, str]) -> Iterator[RayProcess]:
+    for event in filter(_is_running, events):
+        task = _task(event, hosts)
+        yield RayProcess(task.host, task.pid, event.job_id.hex(), task.name, {"ray.task_id": task.id})
+
+
+def _actor_workers(actors: list[Any], jobs: dict[str, Any], hosts: dict[str, str]) -> Iterator[RayProcess]:
+    for actor in actors:
+        if actor.state != actor.DEAD and actor.pid:
+            labels = {"ray.actor_id": actor.actor_id.hex(), "ray.actor_class": actor.class_name}
+            labels.update({"ray.actor_name": actor.name} if actor.name else {})
+            host = hosts.get(actor.node_id.hex()) or hosts.get(actor.address.ip_address, "")
+            job, module = jobs[actor.job_id.hex()], actor.function_descriptor.python_function_descriptor.module_name
+            # Ray's libraries leave actors behind that serve every later job. Serve's replicas are the user's.
+            is_left_over = job.is_dead and module.startswith("ray.") and not module.endswith(".replica")
+            is_own = _is_rays_own(job) or is_left_over or module.startswith("raydbg.")
+            yield RayProcess(host, actor.pid, actor.job_id.hex(), actor.class_name, labels, is_own)
+
+
+def _demands(actors: list[Any], events: list[Any]) -> list[RayDemand]:
     """Equal ones are counted, and those that ask for nothing are left out."""
     groups = ray.util.placement_group_table()
-    accessor = getattr(state, "_connect_and_get_accessor", lambda: state.global_state_accessor)()
     found: dict[str, RayDemand] = {}
-    for demand in itertools.chain(_actors(accessor, groups), _groups(groups), _tasks(accessor)):
+    for demand in itertools.chain(_actors(actors, groups), _groups(groups), _tasks(events)):
         if demand.resources:
             found.setdefault(repr(demand), demand).count += 1
     return list(found.values())
@@ -33,14 +105,15 @@ def _amounts(resources: Any) -> dict[str, float]:
     return {key: value for key, value in sorted(amounts.items()) if not key.startswith(("node:", "bundle"))}
 
 
-def _actors(accessor: Any, groups: dict[str, Any]) -> Iterator[RayDemand]:
-    for actor in map(gcs_pb2.ActorTableData.FromString, accessor.get_actor_table(None, None)):
+def _actors(actors: list[Any], groups: dict[str, Any]) -> Iterator[RayDemand]:
+    for actor in actors:
         if actor.state in (actor.ALIVE, actor.PENDING_CREATION, actor.RESTARTING):
             name = " ".join(filter(None, (actor.class_name, actor.name or actor.repr_name)))
             group = actor.placement_group_id.hex()
             detail = [f"pid {actor.pid}"] * bool(actor.pid) + [f"in group {group[:8]}"] * (group in groups)
             waiting, amounts = actor.state != actor.ALIVE, _amounts(actor.required_resources)
-            yield RayDemand("actor", name, waiting, amounts, ", ".join(detail), 0, actor.actor_id.hex())
+            ids = actor.actor_id.hex(), actor.job_id.hex()
+            yield RayDemand("actor", name, waiting, amounts, ", ".join(detail), 0, *ids)
 
 
 def _groups(groups: dict[str, Any]) -> Iterator[RayDemand]:
@@ -53,14 +126,9 @@ def _groups(groups: dict[str, Any]) -> Iterator[RayDemand]:
             yield RayDemand("placement group", name, group["state"] != "CREATED", _amounts(totals), "", 0)
 
 
-def _tasks(accessor: Any) -> Iterator[RayDemand]:
-    if hasattr(state, "_get_all_task_events"):
-        tasks = state._get_all_task_events()
-    else:
-        tasks = map(gcs_pb2.TaskEvents.FromString, accessor.get_task_events())
-    for task in tasks:
+def _tasks(events: list[Any]) -> Iterator[RayDemand]:
+    for task in events:
         info, reached = task.task_info, task.state_updates.state_ts_ns
-        over = common_pb2.FINISHED in reached or common_pb2.FAILED in reached
-        if info.type == common_pb2.NORMAL_TASK and common_pb2.PENDING_NODE_ASSIGNMENT in reached and not over:
-            waiting = common_pb2.SUBMITTED_TO_WORKER not in reached
-            yield RayDemand("task", info.name, waiting, _amounts(info.required_resources), "", 0)
+        if info.type == common_pb2.NORMAL_TASK and common_pb2.PENDING_NODE_ASSIGNMENT in reached:
+            waiting, amounts = common_pb2.SUBMITTED_TO_WORKER not in reached, _amounts(info.required_resources)
+            yield RayDemand("task", info.name, waiting, amounts, "", 0, job_id=task.job_id.hex())

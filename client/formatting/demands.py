@@ -1,0 +1,16 @@
+"""Ray's tasks, actors and placement groups, with the resources that they hold or wait for."""
+
+from __future__ import annotations
+
+from ...protocol.stacks import RayDemand
+
+
+def holders(demands: list[RayDemand], waiting: list[RayDemand]) -> list[RayDemand]:
+    wanted = {name for each in waiting for name in each.resources}
+    return [each for each in demands if not each.waiting and wanted & each.resources.keys()]
+
+
+def describe(demand: RayDemand) -> str:
+    amounts = ", ".join(f"{amount:g} {name}" for name, amount in demand.resources.items())
+    times = f" x {demand.count}" if demand.count > 1 else ""
+    return f"{demand.kind} {demand.name}{times}: {amounts}" + f" ({demand.detail})" * bool(demand.detail)

@@ -1,0 +1,208 @@
+"""Starts scouts from the host at which a route ends, hands them each inquiry, and passes on what they find."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
+from typing import Callable
+
+from ...protocol import scouting
+from ...protocol.codec import encode, to_json
+from ...protocol.ls_entry import Entry
+from ...protocol.scouting import DISPATCHER, LOCAL, START_BROKER, Findings, Inquiry, Orders, SlurmJob
+from ...protocol.selectors import Selector
+from ...protocol.spelling import count
+from ...transport import home, records
+from ...transport import slurm as squeue
+from . import slurm
+
+_MOST_JOBS = 16  # Each costs the site's controller a step.
+_BROKER_SECONDS = 30.0
+_BROKER_IDLE = "2m"
+_LEAVING_SECONDS = 2.0
+_QUIET = {"PYTHONBREAKPOINT": "0", "RAYDBG_WATCH": "0", "RAYDBG_POST_MORTEM": "0", "RAYDBG_PTRACE": "0"}
+# This host's Python may be one that the nodes do not have. The arguments follow it.
+_ON_A_NODE = 'for python in "$0" python3; do "$python" "$@" && exit; done; exit 1'
+Deliver = Callable[[bytes], None]  # Takes packed findings, on any thread.
+
+
+class _Party:
+    def __init__(self, name: str, command: list[str], environment: dict[str, str], deliver: Deliver) -> None:
+        self._name, self._deliver = name, deliver
+        self._said: deque[str] = deque(maxlen=3)
+        self._is_dismissed = False
+        self._writer = ThreadPoolExecutor(1)  # srun reads nothing while a node is missing.
+        pipe = subprocess.PIPE
+        self._process = subprocess.Popen(
+            command,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            env={**environment, **_QUIET},
+            cwd="/",
+            start_new_session=True,
+        )
+        threading.Thread(target=self._read, daemon=True).start()
+
+    def ask(self, inquiry: Inquiry) -> None:
+        assert self._process.stdin is not None
+        self._writer.submit(self._process.stdin.write, encode(inquiry) + b"\n")
+        self._writer.submit(self._process.stdin.flush)
+
+    def dismiss(self) -> None:
+        """Scouts end when their input does."""
+        assert self._process.stdin is not None
+        if not self._is_dismissed:
+            self._is_dismissed = True
+            self._writer.submit(self._process.stdin.close)
+            self._writer.shutdown(wait=False)
+
+    def end_by(self, deadline: float) -> None:
+        for stop in (self._process.terminate, self._process.kill):
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(max(0.2, deadline - time.monotonic()))
+                return
+            stop()
+
+    def _read(self) -> None:
+        assert self._process.stdout is not None and self._process.stderr is not None
+        complaints = (line.decode(errors="replace").strip()[:300] for line in self._process.stderr)
+        listener = threading.Thread(target=self._said.extend, args=(complaints,), daemon=True)
+        listener.start()
+        reader = scouting.LineReader()
+        for packed in filter(None, map(reader.feed, self._process.stdout)):
+            self._deliver(packed)
+        listener.join(1)
+        if not self._is_dismissed:
+            self._deliver(scouting.pack(Findings(self._name, "", failure="; ".join(self._said) or "it ended")))
+
+
+class Dispatcher:
+    def __init__(self, survey: scouting.Survey, deliver: Deliver) -> None:
+        self._deliver = deliver
+        self._jobs: dict[str, SlurmJob] = {}  # These two are by party.
+        self._parties: dict[str, _Party] = {}
+        self._dismissed: list[_Party] = []
+        self._lock, self._is_closed = threading.Lock(), False
+        threading.Thread(target=self._begin, args=(Selector(survey.selector),), daemon=True).start()
+
+    def ask(self, inquiry: Inquiry) -> None:
+        if inquiry.op == START_BROKER:
+            threading.Thread(target=self._start_broker, args=(inquiry,), daemon=True).start()
+            return
+        with self._lock:
+            for name, nodes in (inquiry.answering or {}).items():
+                if name in self._jobs and nodes != self._jobs[name].nodes:  # A new step, without the silent nodes.
+                    self._jobs[name].nodes = nodes
+                    self._dismiss(name)
+                    self._start_step(name)
+            for party in self._parties.values():
+                party.ask(inquiry)
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+            for name in list(self._parties):
+                self._dismiss(name)
+        deadline = time.monotonic() + _LEAVING_SECONDS
+        for party in self._dismissed:
+            party.end_by(deadline)
+
+    def _dismiss(self, name: str) -> None:
+        if (party := self._parties.pop(name, None)) is not None:
+            party.dismiss()
+            self._dismissed.append(party)
+
+    def _begin(self, selector: Selector) -> None:
+        first = Findings(DISPATCHER, DISPATCHER)
+        if sys.platform != "linux":
+            first.notes.append(f"processes with no link, since {socket.gethostname()} does not run Linux")
+            self._deliver(scouting.pack(first))
+            return
+        running = _running_jobs(first.notes)
+        named = _named_by(selector, running)
+        first.slurm_jobs = named or running
+        for job in first.slurm_jobs[_MOST_JOBS:]:
+            job.is_scouted = False
+        if rest := len(first.slurm_jobs[_MOST_JOBS:]):
+            first.notes.append(f"{count(rest, 'Slurm job')} past the first {_MOST_JOBS}; name one with job=")
+        self._jobs = {f"job {job.id}": job for job in first.slurm_jobs if job.is_scouted}
+        first.expect = {name: job.nodes for name, job in self._jobs.items()}
+        first.expect.update({} if named else {LOCAL: [socket.gethostname()]})
+        self._deliver(scouting.pack(first))
+        with self._lock:
+            for name in self._jobs:
+                self._start_step(name)
+            if not named:
+                pids = selector.only("pid")
+                orders = Orders(LOCAL, "", [each.number for each in running], pids.text if pids else "")
+                self._start(LOCAL, [sys.executable, "-m", "raydbg.scout", to_json(orders)], dict(os.environ))
+
+    def _start_step(self, name: str) -> None:
+        job = self._jobs[name]
+        if job.nodes:
+            command = _in_job(job, job.nodes, "raydbg.scout", to_json(Orders(name, job.number)))
+            self._start(name, command, squeue.environment())
+
+    def _start(self, name: str, command: list[str], environment: dict[str, str]) -> None:
+        try:
+            if not self._is_closed:
+                self._parties[name] = _Party(name, command, environment, self._deliver)
+        except OSError as error:
+            self._deliver(scouting.pack(Findings(name, "", failure=f"cannot run {command[0]} ({error.strerror})")))
+
+    def _start_broker(self, inquiry: Inquiry) -> None:
+        """Inside a Slurm job, where all its nodes can dial it. It outlives this command, since the pauses do."""
+        job, words = self._jobs.get(inquiry.argument), ("raydbg", "broker", "start", "--idle", _BROKER_IDLE)
+        command = [sys.executable, "-m", *words] if job is None else _in_job(job, job.nodes[:1], *words)
+        environment = {**(os.environ if job is None else squeue.environment()), **_QUIET}
+        known, log = {each.id for each in records.load()[0]}, home.path("broker.log")
+        answer = Findings(DISPATCHER, DISPATCHER, inquiry.round, notes=[f"no broker would start; {log} says why"])
+        with contextlib.suppress(OSError), open(log, "ab", opener=home.open_private) as out:
+            nothing = subprocess.DEVNULL
+            broker = subprocess.Popen(
+                command, stdin=nothing, stdout=out, stderr=out, env=environment, cwd="/", start_new_session=True
+            )
+            deadline = time.monotonic() + _BROKER_SECONDS
+            while answer.notes and broker.poll() is None and time.monotonic() < deadline:
+                time.sleep(0.05)
+                if any(each.id not in known for each in records.load()[0]):
+                    answer.notes = []
+            threading.Thread(target=broker.wait, daemon=True).start()
+        self._deliver(scouting.pack(answer))
+
+
+def _running_jobs(notes: list[str]) -> list[SlurmJob]:
+    try:
+        return [SlurmJob(each.id, each.name, each.nodes, each.number) for each in squeue.running_jobs()]
+    except OSError as error:
+        notes.append(f"Slurm's jobs, since squeue failed ({error})")
+        return []
+
+
+def _named_by(selector: Selector, running: list[SlurmJob]) -> list[SlurmJob]:
+    """None, if it may mean any of them: the id of a Ray job does not tell which one that runs in."""
+    part = selector.only("job")
+    if part is None or "*" in part.text:
+        return []
+
+    def stand_in(job: SlurmJob) -> Entry:
+        return Entry(
+            "", job=job.id, labels={"slurm.job_id": job.number, "slurm.array_job_id": job.id.partition("_")[0]}
+        )
+
+    return [job for job in running if part.matches(stand_in(job))]
+
+
+def _in_job(job: SlurmJob, nodes: list[str], module: str, *arguments: str) -> list[str]:
+    srun = slurm.step_beside(job.number, nodes, job.id.partition("+")[2])
+    # One node's failure must not end the others' scouts.
+    srun += ["--no-kill", "--kill-on-bad-exit=0", "--wait=0", "--cpu-bind=none"]
+    return [*srun, "/bin/sh", "-c", _ON_A_NODE, sys.executable, "-m", module, *arguments]

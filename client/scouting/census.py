@@ -1,0 +1,149 @@
+"""All of the user's processes as one list, however each can be reached, and one way to ask them."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from ...protocol import fold, scouting
+from ...protocol.errors import RaydbgError, Unreachable
+from ...protocol.ls_entry import Entry
+from ...protocol.messages import Call, Group
+from ...protocol.scouting import Inquiry
+from ...protocol.selectors import Selector
+from ..brokers.broker_set import BrokerSet
+from ..brokers.view import load_view
+from ..formatting import candidates
+from . import ray_facts
+from .expedition import Expedition
+
+_SLACK_SECONDS = 10.0  # A scout may wake a process, give up on it, and then read it from outside.
+_NO_BROKER = "it reached no broker"
+
+
+class Census:
+    """Use it in a `with` block, at whose end the scouts leave."""
+
+    def __init__(self, brokers: BrokerSet, selector: str | None, deadline: float) -> None:
+        self.selector, self.deadline = Selector(selector), deadline
+        self._brokers = brokers
+        self._no_broker: Unreachable | None = None
+        self._scouts_id: dict[str, str] = {}  # By entry: the id under which a scout knows its process.
+        self.expedition = Expedition(brokers, self.selector.text)
+        try:
+            self._linked = {entry.id: entry for entry in self._list_linked()}
+            self.expedition.await_listing(deadline)
+            self.entries = self._merge(ray_facts.apply(self.expedition.entries, self.expedition.ray.values()))
+        except BaseException:
+            self.expedition.close()
+            raise
+
+    def __enter__(self) -> Census:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.expedition.close()
+
+    def is_linked(self, entry: Entry) -> bool:
+        return entry.id in self._linked
+
+    def gaps(self) -> list[str]:
+        return self.expedition.gaps(with_notes=self.selector.text.lower() == "all")
+
+    def chosen(self) -> list[Entry]:
+        """What the selector matches. Raises RaydbgError if that is nothing."""
+        found = self.selector.choose(self.entries)
+        if self.selector.is_ambiguous(found):
+            raise candidates.no_single_match(self.selector.text, found)
+        if found:
+            return found
+        is_all = self.selector.text.lower() == "all"
+        what = "no running job was found" if is_all else f"no process matches {self.selector.text!r}"
+        gaps = "".join(f"\n  left out: {gap}" for gap in self.expedition.gaps())
+        if self._no_broker is not None and not self.entries:
+            raise Unreachable(f"{what}, and {self._no_broker}{gaps}", self._no_broker.hop)
+        raise RaydbgError(f"{what}; see what there is with: raydbg jobs{gaps}")
+
+    def look(self, op: str, argument: str, entries: list[Entry], *, native: bool, seconds: float = 0) -> list[Group]:
+        """For `stacks` and `sample`, which takes `seconds`. What does not answer its broker is read from outside."""
+        through_broker = [each for each in entries if self.is_linked(each) and not (native and self._is_scouted(each))]
+        groups = self._ask(
+            Inquiry(0, op, argument, way="native" if native else "any"), entries, through_broker, seconds
+        )
+        answered = {each for group in groups if group.error is None for each in group.ids}
+        if again := [each for each in through_broker if each.id not in answered and self._is_scouted(each)]:
+            is_silent = all(group.error.startswith("no answer") for group in groups if group.error)
+            retried = {each.id for each in again}
+            groups = [dataclasses.replace(it, ids=[each for each in it.ids if each not in retried]) for it in groups]
+            groups += self._ask(Inquiry(0, op, argument, way="outside" if is_silent else "any"), again, [], seconds)
+        return self._folded(groups)
+
+    def evaluate(self, expression: str, entries: list[Entry]) -> list[Group]:
+        linked = list(filter(self.is_linked, entries))
+        return self._folded(self._ask(Inquiry(0, "eval_running", expression), entries, linked, 0))
+
+    def link(self, entries: list[Entry]) -> tuple[list[str], list[Group]]:
+        """Wake them, and have them dial a broker. Gives the ids that they have there, and the errors of the rest."""
+        # On Ray, the first of them starts the broker.
+        seconds = 60.0 if any("ray.job_id" in each.labels for each in entries) else 0.0
+        groups = self._ask(Inquiry(0, "link"), entries, [], seconds)
+        stranded = {each for group in groups if (group.error or "").startswith(_NO_BROKER) for each in group.ids}
+        if stranded:
+            for party in {self.expedition.party_of(each) for each in stranded}:
+                self.expedition.start_broker(party)
+            groups = [group for group in groups if stranded.isdisjoint(group.ids)]
+            groups += self._ask(Inquiry(0, "link"), [each for each in entries if each.id in stranded], [], 0)
+        return [group.value for group in groups if group.value], self._folded([each for each in groups if each.error])
+
+    def _list_linked(self) -> list[Entry]:
+        try:
+            with load_view(self._brokers, None, running=True) as view:
+                return view.entries()
+        except Unreachable as error:
+            self._no_broker = error
+            return []
+
+    def _merge(self, scouted: list[Entry]) -> list[Entry]:
+        """A process with a link goes by what it says of itself, but only a scout can see its place in the job."""
+        by_place = {(each.host, each.pid): each for each in scouted}
+        for entry in self._linked.values():
+            if (twin := by_place.get((entry.host, entry.pid))) is not None:
+                self._scouts_id[entry.id] = twin.id
+                entry.labels = {**twin.labels, **entry.labels}
+                if twin.labels.get(scouting.ROLE) == scouting.LAUNCHER and not entry.listed:
+                    entry.rank, entry.job = None, twin.job
+        twins = set(self._scouts_id.values())
+        resting = [each for each in scouted if each.id not in twins]
+        self._scouts_id.update({each.id: each.id for each in resting})
+        return [*self._linked.values(), *resting]
+
+    def _is_scouted(self, entry: Entry) -> bool:
+        return entry.id in self._scouts_id
+
+    def _ask(self, inquiry: Inquiry, entries: list[Entry], through_broker: list[Entry], seconds: float) -> list[Group]:
+        """The groups' ids are right. Their other fields are not filled in."""
+        linked = {each.id for each in through_broker}
+        ours: dict[str, list[str]] = {}
+        for entry in entries:
+            if entry.id not in linked:
+                ours.setdefault(self._scouts_id[entry.id], []).append(entry.id)
+        inquiry.ids, inquiry.deadline = list(ours), self.deadline + seconds
+        self.expedition.send(inquiry, 2 * inquiry.deadline + _SLACK_SECONDS)
+        groups = []
+        if linked:
+            call = Call(op=inquiry.op, argument=inquiry.argument, ids=list(linked), running=True)
+            call.deadline = self.deadline + seconds / 0.8  # Each broker on the way keeps a share.
+            groups = self._brokers.fan_out(call)
+            groups.append(Group(None, "its link has gone", ids=sorted(linked.difference(*(it.ids for it in groups)))))
+            groups = [each for each in groups if each.ids]
+        for group in self.expedition.collect("Asking the processes"):
+            groups.append(
+                dataclasses.replace(group, ids=[each for theirs in group.ids for each in ours.get(theirs, ())])
+            )
+        return groups
+
+    def _folded(self, groups: list[Group]) -> list[Group]:
+        known = {entry.id: entry for entry in self.entries}
+        alike: dict[tuple[str | None, str | None], list[Entry]] = {}
+        for group in groups:
+            alike.setdefault((group.value, group.error), []).extend(known[each] for each in group.ids)
+        return fold.fold(fold.answer_by_job(members, *answer) for answer, members in alike.items() if members)

@@ -1,0 +1,161 @@
+"""One command's exchange with its scouts: who is still to answer, and how long to wait for them."""
+
+from __future__ import annotations
+
+import queue
+import time
+
+from ...protocol import fold, scouting
+from ...protocol.errors import RaydbgError, Unreachable
+from ...protocol.ls_entry import Entry
+from ...protocol.messages import Group
+from ...protocol.scouting import DISPATCHER, LOCAL, TABLES, Findings, Inquiry, RayTables, SlurmJob, Survey
+from ...protocol.spelling import count
+from ..brokers.broker_set import BrokerSet
+
+# For a step or a Ray worker to start. Once one node of a party has answered, the others have only the deadline.
+_START_SECONDS = 30.0
+_NODES_NAMED = 8
+Source = tuple[str, str]  # A party, and one of its nodes.
+
+
+class Expedition:
+    def __init__(self, brokers: BrokerSet, selector: str) -> None:
+        self.entries: dict[str, Entry] = {}
+        self.slurm_jobs: list[SlurmJob] = []
+        self.ray: dict[str, RayTables] = {}  # By party.
+        self.notes: list[str] = []
+        self.lost: dict[Source, str] = {}  # The nodes that have failed, and how.
+        self._brokers = brokers
+        self._arrivals: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._sources: dict[str, Source] = {}  # By entry.
+        self._heard: set[Source] = set()
+        self._due: dict[Source, float] = {(DISPATCHER, DISPATCHER): time.monotonic() + _START_SECONDS}
+        self._round, self._asked, self._groups = 0, list[str](), list[Group]()
+        self._scouts = None
+        try:
+            self._scouts = brokers.send_scouts(Survey(selector=selector), self._arrivals.put)
+        except Unreachable:
+            raise
+        except RaydbgError as error:
+            self._lose(list(self._due), str(error))
+
+    def close(self) -> None:
+        if self._scouts is not None:
+            self._scouts.close()
+
+    def party_of(self, entry_id: str) -> str:
+        return self._sources[entry_id][0]
+
+    @property
+    def is_complete(self) -> bool:
+        return bool(self.entries) and not self.lost
+
+    def gaps(self, *, with_notes: bool = True) -> list[str]:
+        """Notes tell of what is outside any job that was found."""
+        by_cause: dict[tuple[str, str], list[str]] = {}
+        for (party, node), why in self.lost.items():
+            by_cause.setdefault((party, why), []).append(node)
+        failures = [f"{_name(party, nodes)}: {why}" for (party, why), nodes in by_cause.items()]
+        return self.notes * with_notes + failures
+
+    def await_listing(self, deadline: float) -> None:
+        self._await("Looking for processes", deadline)
+
+    def send(self, inquiry: Inquiry, seconds: float) -> None:
+        """The nodes of the processes in `inquiry.ids` then have so many seconds. `collect` gives their answers."""
+        self._asked, self._groups = inquiry.ids or [], []
+        if len(self._asked) == len(self.entries) and not self.lost:
+            inquiry.ids = None
+        self._begin_round(inquiry, {self._sources[each] for each in self._asked}, seconds)
+
+    def collect(self, what: str) -> list[Group]:
+        self._await(what)
+        answered = {each for group in self._groups for each in group.ids}
+        for each in self._asked:
+            if each not in answered:
+                why = self.lost.get(self._sources[each])
+                error = "it has ended" if why is None else f"its node's scout failed: {why}"
+                self._groups.append(fold.answer([self.entries[each]], error=error))
+        return self._groups
+
+    def read_ray_again(self) -> dict[str, RayTables]:
+        """Gives the tables as they were before."""
+        earlier = dict(self.ray)
+        self._begin_round(Inquiry(0, TABLES, ids=[]), {(party, TABLES) for party in earlier}, _START_SECONDS)
+        self._await("Asking Ray")
+        return earlier
+
+    def start_broker(self, party: str) -> None:
+        self._begin_round(Inquiry(0, scouting.START_BROKER, party), {(DISPATCHER, DISPATCHER)}, 2 * _START_SECONDS)
+        self._await("Starting a broker")
+
+    def _begin_round(self, inquiry: Inquiry, sources: set[Source], seconds: float) -> None:
+        self._round = inquiry.round = self._round + 1
+        troubled = {party for party, _ in self.lost}
+        if troubled:  # Such a party may have to start again.
+            working = sorted(self._heard - self.lost.keys())
+            inquiry.answering = {party: [node for its, node in working if its == party] for party in troubled}
+        now = time.monotonic()
+        self._due = {
+            each: now + seconds + _START_SECONDS * (each[0] in troubled) for each in sources - self.lost.keys()
+        }
+        if self._due and self._scouts is not None:
+            self._scouts.ask(inquiry)
+
+    def _await(self, what: str, deadline: float = 0.0) -> None:
+        hurried: set[str] = set()
+        shown_at = 0.0
+        while self._due:
+            try:
+                findings = scouting.unpack(self._arrivals.get(timeout=0.1))
+                self._take(findings)
+                if deadline and findings.node not in ("", TABLES) and findings.party not in hurried:
+                    hurried.add(findings.party)
+                    soon = time.monotonic() + deadline
+                    self._due.update({each: soon for each in self._due if each[0] == findings.party})
+            except queue.Empty:
+                pass
+            if (now := time.monotonic()) > shown_at + 0.1 and self._arrivals.empty():
+                shown_at = now
+                self._lose([each for each, due in self._due.items() if due < now], "no answer in time")
+                if self._due:
+                    party = next(iter(self._due))[0]
+                    nodes = [node for its, node in self._due if its == party]
+                    self._brokers.on_progress(f"{what}: waiting for {_name(party, nodes)}")
+        self._brokers.on_progress("")
+
+    def _take(self, findings: Findings) -> None:
+        source = findings.party, findings.node
+        if findings.failure:
+            is_meant = lambda each: findings.party in ("", each[0]) and findings.node in ("", each[1])  # noqa: E731
+            self._lose(list(filter(is_meant, self._due)), findings.failure)
+            return
+        if findings.round != self._round or source in self.lost:
+            return
+        self._due.pop(source, None)
+        self._heard.add(source)
+        for party, nodes in findings.expect.items():
+            expected = [(party, node) for node in nodes if (party, node) not in self._heard]
+            self._due.update(dict.fromkeys(expected, time.monotonic() + _START_SECONDS))
+        for entry in findings.entries:
+            self.entries[entry.id], self._sources[entry.id] = entry, source
+        self._groups += findings.groups
+        self.notes += findings.notes
+        self.slurm_jobs += findings.slurm_jobs
+        if findings.ray is not None:
+            self.ray[findings.party] = findings.ray
+
+    def _lose(self, sources: list[Source], why: str) -> None:
+        for source in sources:
+            del self._due[source]
+            self.lost[source] = why
+
+
+def _name(party: str, nodes: list[str]) -> str:
+    if party == DISPATCHER:
+        return "processes with no link"
+    if nodes == [TABLES]:
+        return party
+    more = f" and {count(len(nodes) - _NODES_NAMED, 'more node')}" * (len(nodes) > _NODES_NAMED)
+    return f"{', '.join(nodes[:_NODES_NAMED])}{more}" + f" of {party}" * (party != LOCAL)

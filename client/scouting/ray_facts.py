@@ -1,0 +1,43 @@
+"""Gives the processes that scouts have found their Ray job, task and actor, which only Ray's tables know."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ...protocol import scouting
+from ...protocol.ls_entry import Entry
+from ...protocol.scouting import RayTables
+
+_INHERITED = ("ray.job_id", "ray.submission_id")
+
+
+def apply(entries: dict[str, Entry], clusters: Iterable[RayTables]) -> list[Entry]:
+    """Changes the entries, and returns them without the processes that Ray runs for itself."""
+    by_place = {(entry.host, entry.pid): entry for entry in entries.values()}
+    rays_own = set()
+    for tables in clusters:
+        for process in tables.processes:
+            if (entry := by_place.get((process.host, process.pid))) is not None:
+                entry.job, entry.name = f"{process.job_id}@{tables.cluster}", process.name or entry.name
+                entry.labels.update({**process.labels, "ray.job_id": process.job_id})
+                entry.labels.pop(scouting.ROLE, None)
+                if submission := tables.submissions.get(process.job_id):
+                    entry.labels["ray.submission_id"] = submission
+                if "ray.task_id" not in entry.labels and "ray.actor_id" not in entry.labels:
+                    entry.rank = entry.world = None  # A driver has only that of the step which started it.
+                if process.is_rays_own:
+                    rays_own.add(entry.id)
+    for entry in entries.values():
+        parent = _nearest_in_ray(entry, entries)
+        if "ray.job_id" not in entry.labels and parent is not None and parent.id not in rays_own:
+            entry.job = parent.job
+            entry.labels.update({key: parent.labels[key] for key in _INHERITED if key in parent.labels})
+    # A worker that the tables do not have has only just begun or ended a task.
+    is_known = {entry.id for entry in entries.values() if "ray.job_id" in entry.labels}
+    strays = {each.id for each in entries.values() if is_known and scouting.RAY_WORKER in each.labels} - is_known
+    return [entry for entry in entries.values() if entry.id not in rays_own and entry.id not in strays]
+
+
+def _nearest_in_ray(entry: Entry, entries: dict[str, Entry]) -> Entry | None:
+    parent = entries.get(entry.labels.get(scouting.PARENT, ""))
+    return parent if parent is None or "ray.job_id" in parent.labels else _nearest_in_ray(parent, entries)

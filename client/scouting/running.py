@@ -1,0 +1,80 @@
+"""`pause` and `eval --running`: the commands that act on processes which may have no link yet."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import time
+
+from ...protocol import fold, scouting
+from ...protocol.errors import BadInput, RaydbgError
+from ...protocol.ls_entry import Entry
+from ...protocol.messages import Call, Group
+from ...protocol.spelling import count
+from ..brokers.broker_set import BrokerSet
+from ..brokers.view import load_view
+from . import job_list
+from .census import Census
+
+
+def pause(brokers: BrokerSet, census: Census) -> list[Group]:
+    entries = _meant(brokers, census, "pause")
+    ids, groups = census.link([each for each in entries if not census.is_linked(each)])
+    groups += _await_listed(brokers, ids, census.deadline)
+    if ids := ids + [each.id for each in entries if census.is_linked(each)]:
+        call = Call(op="pause", selector=census.selector.text, ids=ids, running=True, deadline=census.deadline)
+        groups += brokers.fan_out(call)
+    return fold.fold(groups)
+
+
+def check_expression(text: str) -> None:
+    """The job's Python may be newer than this one, so only what is surely a statement is refused here."""
+    try:
+        body = ast.parse(text.strip()).body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return
+    if len(body) != 1 or not isinstance(body[0], ast.Expr):
+        raise BadInput("--running takes one expression; to set a variable, stop the process first with: raydbg pause")
+
+
+def evaluate(brokers: BrokerSet, census: Census, expression: str) -> list[Group]:
+    """A process that is paused answers from where it is paused."""
+    entries = _meant(brokers, census, "ask")
+    stopped = [each for each in entries if each.stopped]
+    asked = {each.process for each in stopped}
+    running = {each.process: each for each in entries if each.process not in asked}
+    groups = census.evaluate(expression, list(running.values()))
+    if stopped:
+        ids = [each.id for each in stopped]
+        groups += brokers.fan_out(Call(op="eval", argument=expression, ids=ids, deadline=census.deadline))
+    return fold.fold(groups)
+
+
+def _meant(brokers: BrokerSet, census: Census, verb: str) -> list[Entry]:
+    """A process with a link has asked to be reached. One that rests is woken only if it is surely meant."""
+    chosen = census.chosen()
+    linked, resting = list(filter(census.is_linked, chosen)), [each for each in chosen if not census.is_linked(each)]
+    if (error := job_list.only_one(census.selector, chosen, verb)) is not None:
+        if not linked or verb != "pause":
+            raise error
+        if resting:
+            brokers.on_gap(f"{count(len(resting), 'process')} with no link, since several jobs match; add job=")
+        resting = []
+    helpers = [each for each in resting if scouting.ROLE in each.labels]
+    if helpers and len(helpers) < len(chosen) and not census.selector.only("pid"):
+        example = f"{helpers[0].name} (pid={helpers[0].pid})"
+        brokers.on_gap(f"launchers, and the children of ranks: {count(len(helpers), 'process')}, such as {example}")
+        resting = [each for each in resting if scouting.ROLE not in each.labels]
+    return linked + resting
+
+
+def _await_listed(brokers: BrokerSet, ids: list[str], seconds: float) -> list[Group]:
+    """An error for those that have linked to a broker which this client does not reach."""
+    missing, deadline = set(ids), time.monotonic() + seconds
+    while missing and time.monotonic() < deadline:
+        with contextlib.suppress(RaydbgError), load_view(brokers, None, running=True) as view:
+            missing -= {each.process for each in view.entries()}
+        time.sleep(0.1 * bool(missing))
+    ids[:] = [each for each in ids if each not in missing]
+    why = "it has linked to a broker that this route does not reach; try: raydbg doctor"
+    return [Group(None, why, len(missing), sorted(missing))] if missing else []

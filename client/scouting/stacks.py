@@ -1,0 +1,42 @@
+"""The stacks of the chosen processes: at one moment, or over some seconds."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+
+from ...protocol import fold
+from ...protocol.errors import BadInput
+from ...protocol.messages import Group
+from ...protocol.samples import Sample
+from ...protocol.stacks import Thread
+from . import values
+from .census import Census
+
+_SHORTEST_SAMPLE, _LONGEST_SAMPLE = 0.1, 300.0
+
+
+def check_sample(seconds: float) -> None:
+    if not _SHORTEST_SAMPLE <= seconds <= _LONGEST_SAMPLE:
+        raise BadInput(f"--sample takes from {_SHORTEST_SAMPLE:g}s to {_LONGEST_SAMPLE / 60:g}m, such as 5s")
+
+
+def take(census: Census, *, with_locals: bool, native: bool, seconds: float) -> list[Group]:
+    """Each group's value is a JSON list of threads."""
+    if not seconds:
+        return census.look("stacks", "locals" if with_locals else "", census.chosen(), native=native)
+    check_sample(seconds)
+    if with_locals:
+        raise BadInput("--locals shows one moment, and --sample many; give only one of them")
+    groups = census.look("sample", str(seconds), census.chosen(), native=native, seconds=seconds)
+    return fold.fold(dataclasses.replace(each, value=each.value and _as_threads(each.value)) for each in groups)
+
+
+def _as_threads(value: str) -> str:
+    sample = values.one(Sample, value) or Sample([])
+    threads = [
+        Thread(each.name, each.paused, place.frames, holds_gil=place.holds_gil, share=place.share, ran=each.ran)
+        for each in sample.threads
+        for place in each.places
+    ]
+    return json.dumps(threads, default=vars)

@@ -1,0 +1,25 @@
+"""The table of `raydbg jobs`."""
+
+from __future__ import annotations
+
+from ...protocol.spelling import count
+from ...protocol.text import clip, one_line
+from ..scouting.job_list import Job
+
+_COLUMNS = ["ID", "NAME", "NODES", "PROCESSES", "HOOK", "PAUSES"]
+_NODES_NAMED = 2
+
+
+def render(jobs: list[Job]) -> str:
+    if not jobs:
+        return "No running job was found. For a cluster elsewhere, add --ssh HOST.\n"
+    rows = [_COLUMNS, *([one_line(cell) for cell in _cells(job)] for job in jobs)]
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    return "".join("  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in rows)
+
+
+def _cells(job: Job) -> list[str]:
+    hosts = [each.partition(".")[0] for each in job.nodes]
+    nodes = ",".join(hosts) if len(hosts) <= _NODES_NAMED else count(len(hosts), "node")
+    hook = {True: "on", False: "off", None: "?"}[job.hook]
+    return [job.id, clip(job.name, 30), nodes, str(job.processes), hook, str(job.pauses)]

@@ -1,0 +1,66 @@
+"""Verdicts on threads, and on Ray's actors, that wait for each other."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping
+from graphlib import CycleError, TopologicalSorter
+from typing import TypeVar
+
+from ...protocol.scouting import RayTables, RayTask
+from . import seen
+from .seen import Seen
+from .verdict import Finding
+
+T = TypeVar("T", bound=Hashable)
+
+
+def _circle(waits_for: Mapping[T, Iterable[T]]) -> list[T]:
+    """Each waits for the next, and the last for the first. Empty if there is none."""
+    try:
+        TopologicalSorter(waits_for).prepare()
+    except CycleError as error:
+        return list(error.args[1][:0:-1])
+    return []
+
+
+def of_threads(processes: list[Seen]) -> Finding | None:
+    stuck, sentences = list[Seen](), list[str]()
+    for process in processes:
+        threads = process.sample.threads
+        waits = {index: [each.waits_for] for index, each in enumerate(threads) if each.waits_for is not None}
+        circle = [threads[index] for index in _circle(waits)]
+        stuck += [process] * bool(circle)
+        if circle and not sentences:
+            sentences.append(f"In {process.name}:")
+            for thread, other in zip(circle, [*circle[1:], circle[0]]):
+                holder = "it holds itself" if other is thread else f"{other.name} holds"
+                what = f"`{thread.wanted}`, which {holder}" if thread.wanted else f"{other.name} to end"
+                sentences.append(f"  {thread.name} waits at {seen.line_of(thread.places[0])} for {what}.")
+    return Finding("deadlock", "has threads that wait for each other.", sentences, stuck) if stuck else None
+
+
+def of_actors(processes: list[Seen], before: Iterable[RayTables], after: Iterable[RayTables]) -> Finding | None:
+    """A task in `ray.get` is taken to wait for the calls it has made, and a queued call for what its actor runs."""
+    earlier = {task.id for tables in before for task in tables.tasks}
+    tasks = [task for tables in after for task in tables.tasks if task.id in earlier]
+    blocked = {(each.entry.host, each.entry.pid): each for each in processes if _waits_for_ray(each)}
+    waiting = {task.id: task for task in tasks if (task.host, task.pid) in blocked}
+    by_actor = {task.actor_id: task for task in waiting.values() if task.actor_id}
+    waits_for: dict[str, dict[str, RayTask]] = {}  # From a task, to the task behind each of its calls.
+    for call in tasks:
+        behind = call if call.pid else by_actor.get(call.actor_id)
+        if call.parent in waiting and behind is not None and behind.id in waiting:
+            waits_for.setdefault(call.parent, {})[behind.id] = call
+    circle = [waiting[each] for each in _circle(waits_for)]
+    stuck, sentences = [blocked[task.host, task.pid] for task in circle], []
+    for task, process, following in zip(circle, stuck, [*circle[1:], *circle[:1]]):
+        call = waits_for[task.id][following.id]
+        queued = f", which is queued behind {following.name}" * (call is not following)
+        assert process.main is not None
+        where = f"(pid {task.pid} on {task.host}) waits at {seen.line_of(process.main.places[0])}"
+        sentences.append(f"{task.name} {where}. It has called {call.name}{queued}.")
+    return Finding("deadlock", "has actors that wait for each other.", sentences, stuck) if circle else None
+
+
+def _waits_for_ray(process: Seen) -> bool:
+    return process.main is not None and all(map(seen.waits_for_ray, process.main.places))

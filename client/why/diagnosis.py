@@ -1,0 +1,92 @@
+"""Samples one job, tries each kind of verdict in turn, and words the first that fits."""
+
+from __future__ import annotations
+
+import shlex
+
+from ...protocol import scouting
+from ...protocol.errors import RaydbgError
+from ...protocol.ls_entry import Entry
+from ...protocol.samples import Sample
+from ...protocol.spelling import format_ranks
+from ...protocol.text import one_line
+from ..scouting import job_list, values
+from ..scouting.census import Census
+from . import circles, lone, ranks, resources
+from .seen import Seen
+from .verdict import Finding, Verdict, sentences_on
+
+_PIDS_NAMED = 8
+
+
+def diagnose(census: Census, seconds: float, route_words: list[str]) -> Verdict:
+    """A rank can be judged only beside its peers, so the selector picks the job, and all of that is looked at."""
+    chosen = census.chosen()
+    if (error := job_list.only_one(census.selector, chosen, "look at")) is not None:
+        raise error
+    meant = {each.id for each in chosen}
+    jobs = {
+        name: found for name, found in job_list.by_job(census.entries).items() if any(it.id in meant for it in found)
+    }
+    entries = [entry for members in jobs.values() for entry in members]
+    finding, processes = _examine(census, entries, seconds)
+    if finding.kind == "straggler":  # A rank that has only just stopped looks the same at first.
+        finding, processes = _examine(census, entries, seconds)
+    unseen = [each for each in processes if each.main is None and each not in finding.suspects]
+    names = ",".join(jobs)
+    lines = [f"Job {names} {finding.headline}", *finding.sentences, *sentences_on(unseen)]
+    lines += [f"Left out: {gap}." for gap in census.expedition.gaps(with_notes=False)]
+    suspects = [each.entry for each in finding.suspects]
+    if suspects:
+        lines.append(f"Suspect{'s' * (len(suspects) > 1)}: {_name_all(finding.suspects)}")
+    words = finding.next.split() or _stacks_command(names, suspects)
+    command = one_line(shlex.join(["raydbg", *words, *route_words]))
+    text = "\n".join(map(one_line, [*lines, f"Next: {command}"]))
+    return Verdict(finding.kind, suspects, text, command)
+
+
+def _examine(census: Census, entries: list[Entry], seconds: float) -> tuple[Finding, list[Seen]]:
+    pauses = [each for each in entries if each.stopped]
+    one_each = {each.process: each for each in sorted(entries, key=lambda each: each.stopped)}
+    by_id = {each.id: each for each in one_each.values()}
+    processes = []
+    for group in census.look("sample", str(seconds), list(by_id.values()), native=False, seconds=seconds):
+        sample = values.one(Sample, group.value)
+        processes += [Seen(by_id[each], sample, group.error) for each in group.ids]
+    processes.sort(key=lambda each: (each.entry.rank is None, each.entry.rank or 0, each.entry.pid))
+    earlier = census.expedition.read_ray_again()
+    before, after = list(earlier.values()), [census.expedition.ray[party] for party in earlier]
+    has_progress = resources.have_tasks_ended(processes, before, after)
+    finding = (
+        lone.paused(processes, pauses)
+        or circles.of_threads(processes)
+        or circles.of_actors(processes, before, after)
+        or ranks.stuck(processes, all_nodes_answered=census.expedition.is_complete)
+        or resources.shortage(processes, before, after)
+        or ranks.slow(processes)
+        or lone.blocked(processes, seconds, has_progress=has_progress)
+    )
+    if finding is None and not any(each.main for each in processes if each.role != scouting.LAUNCHER):
+        raise RaydbgError("\n".join(["no process of this job could be seen.", *sentences_on(processes)]))
+    return finding or lone.healthy(processes, seconds, has_progress=has_progress), processes
+
+
+def _are_ranks(entries: list[Entry]) -> bool:
+    return all(each.rank is not None and scouting.ROLE not in each.labels for each in entries)
+
+
+def _name_all(suspects: list[Seen]) -> str:
+    entries = [each.entry for each in suspects]
+    if len(entries) > 1 and _are_ranks(entries):
+        return f"ranks {format_ranks(each.rank for each in entries)}"
+    places = [f" (pid {each.pid} on {each.host})" if _are_ranks([each]) else "" for each in entries]
+    names = [each.name + where for each, where in zip(suspects[:_PIDS_NAMED], places)]
+    return ", ".join(names) + f" and {len(suspects) - len(names):,} more" * (len(suspects) > len(names))
+
+
+def _stacks_command(job: str, suspects: list[Entry]) -> list[str]:
+    if not suspects:
+        return ["stacks", f"job={job}", "--sample", "10s"]
+    if all(each.rank is not None for each in suspects):
+        return ["stacks", f"job={job},rank={format_ranks(each.rank for each in suspects)}", "--locals"]
+    return ["stacks", f"job={job},pid={','.join(str(each.pid) for each in suspects[:_PIDS_NAMED])}", "--locals"]

@@ -1,0 +1,98 @@
+"""Verdicts that need no more than each process by itself: paused, blocked, or healthy."""
+
+from __future__ import annotations
+
+import time
+
+from ...protocol import scouting
+from ...protocol.ls_entry import Entry
+from ...protocol.spelling import count, format_duration
+from . import seen
+from .seen import Seen
+from .verdict import Finding, sentences_on
+
+_PAUSES_NAMED = 4
+
+
+def paused(processes: list[Seen], pauses: list[Entry]) -> Finding | None:
+    by_process = {each.entry.process: each for each in processes}
+    listed = {entry.process for entry in pauses}
+    unlisted = [
+        each for each in processes if each.entry.process not in listed and any(it.paused for it in each.threads)
+    ]
+    if not (pauses or unlisted):
+        return None
+    sentences = [_describe(entry, by_process[entry.process]) for entry in pauses[:_PAUSES_NAMED]]
+    if len(pauses) > _PAUSES_NAMED:
+        sentences.append(f"`raydbg ls` shows {count(len(pauses) - _PAUSES_NAMED, 'more pause')}.")
+    for each in unlisted[:_PAUSES_NAMED]:
+        where = next(seen.line_of(thread.places[0]) for thread in each.threads if thread.paused)
+        sentences.append(f"{each.subject} is paused at {where}, and no broker in reach lists it.")
+    stopped = [*(by_process[each] for each in by_process if each in listed), *unlisted]
+    waiting = [
+        each for each in processes if each not in stopped and each.users_threads and not (each.moves or each.role)
+    ]
+    next_words = f"attach {pauses[0].id}" if pauses else f"pause {unlisted[0].entry.id}"  # That starts a broker.
+    return Finding("paused", "is held by a pause.", sentences + sentences_on(waiting), stopped, next_words)
+
+
+def _describe(entry: Entry, process: Seen) -> str:
+    now = time.time()
+    how_long = format_duration(now - (entry.paused_at or now))
+    if entry.holder:
+        rest = f"{entry.holder} is attached"
+    else:
+        ends = (
+            "it has no time-out"
+            if entry.resumes_at is None
+            else f"it resumes in {format_duration(entry.resumes_at - now)}"
+        )
+        rest = f"nobody is attached, and {ends}"
+    why = f" after {entry.exception}" if entry.exception else ""
+    return f"{process.subject} has been paused at {entry.where}{why} for {how_long}; {rest}."
+
+
+def blocked(processes: list[Seen], seconds: float, *, has_progress: bool) -> Finding | None:
+    """Waiting is a fault only where it is unusual, or where nothing else in the job moves."""
+    own = [each for each in processes if each.role != scouting.LAUNCHER]
+    suspects = list(filter(_is_blocked, own))
+    still = [each for each in own if each.users_threads and not each.moves]
+    if not suspects and not (has_progress or any(each.moves for each in own)):
+        suspects = [each for each in still if not _waits_for_others(each)] or still
+    if not suspects:
+        return None
+    others = [each for each in still if each not in suspects and not each.role]
+    sentences = [*sentences_on(suspects), f"That did not change in {format_duration(seconds)}.", *sentences_on(others)]
+    return Finding("blocked", "is blocked.", sentences, suspects)
+
+
+def _waits_for_others(process: Seen) -> bool:
+    assert process.main is not None
+    return seen.waits_for_its_own(process.main) or seen.waits_for_ray(process.main.places[0])
+
+
+def _is_blocked(process: Seen) -> bool:
+    if any(seen.holds_gil(each) or each.waits_on == "stopped" for each in process.threads):
+        return True
+    if (main := process.main) is None:
+        return (process.error or "").startswith("no answer")
+    if main.ran or not process.users_threads or process.is_busy or _waits_for_others(process):
+        return False
+    is_worker = process.entry.rank is not None or "ray.task_id" in process.entry.labels
+    return main.waits_on == "io" or (main.waits_on == "lock" and is_worker and not process.moves)
+
+
+def healthy(processes: list[Seen], seconds: float, *, has_progress: bool) -> Finding:
+    moving = [each for each in processes if each.moves]
+    sentences = [
+        f"In {format_duration(seconds)}, {len(moving):,} of {count(len(processes), 'process')} ran, and none was stuck."
+    ]
+    if has_collectives := any(each.has_moved for process in processes for each in process.sample.collectives):
+        sentences.append("Its collectives end, and no rank keeps the others waiting.")
+    if has_progress:
+        sentences.append("Its Ray tasks end.")
+    sentences += sentences_on([each for each in moving if not each.role][:1000])
+    if moving and not (has_progress or has_collectives or any(each.is_busy for each in moving)):
+        sentences.append("A loop that only polls for something would look the same.")
+    headline = "looks healthy." if moving or has_progress else "is idle: none of your code is running or waiting."
+    return Finding("healthy", headline, sentences, [])

@@ -1,0 +1,142 @@
+"""What one process was seen to do, in the terms and words that verdicts use."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cached_property
+
+from ...protocol import scouting
+from ...protocol.ls_entry import Entry, place
+from ...protocol.samples import Place, Sample, SampledThread
+from ...protocol.stacks import Frame
+
+_COLLECTIVES = ("torch/distributed/distributed_c10d.py", "torch/distributed/_functional_collectives.py")
+_RAY_WAITS = ("get", "wait", "get_objects", "result")
+_JOINS = ("join", "_wait_for_tstate_lock", "_shutdown", "communicate")
+_PLACES_NAMED = 3
+_MOSTLY = 0.75
+
+
+def users_frame(spot: Place) -> Frame | None:
+    return next((each for each in reversed(spot.frames) if not each.library and each.file), None)
+
+
+def line_of(spot: Place) -> str:
+    frame = users_frame(spot) or spot.frames[-1]
+    return place(frame.file, frame.line)
+
+
+def collective_at(spot: Place) -> str:
+    """The function of torch.distributed that it is in. DDP calls its collectives from C++, during `backward`."""
+    for frame in spot.frames:
+        if frame.file.endswith(_COLLECTIVES):
+            return frame.function
+    return "backward" if spot.asleep and "torch/autograd/" in spot.frames[-1].file else ""
+
+
+def waits_for_ray(spot: Place) -> bool:
+    return "/ray/" in spot.frames[-1].file and spot.frames[-1].function in _RAY_WAITS
+
+
+def waits_for_its_own(thread: SampledThread) -> bool:
+    """For threads or child processes that it has started, or for work from its parent."""
+    last = thread.places[0].frames[-1]
+    is_pool = any(
+        each.library and ("/multiprocessing/" in each.file or "/concurrent/" in each.file) for each in _tail(thread)
+    )
+    return (last.library and last.function in _JOINS) or is_pool or "child process" in thread.wait
+
+
+def _tail(thread: SampledThread) -> Iterable[Frame]:
+    """The frames beneath the last of the user's."""
+    frames = thread.places[0].frames
+    return frames[max((index + 1 for index, each in enumerate(frames) if not each.library), default=0) :]
+
+
+def has_users_code(thread: SampledThread) -> bool:
+    return any(users_frame(each) for each in thread.places)
+
+
+def is_still(thread: SampledThread) -> bool:
+    """`ray.get` wakes now and then to look for signals, which is no progress."""
+    return not thread.ran or (not thread.busy and all(map(waits_for_ray, thread.places)))
+
+
+def holds_gil(thread: SampledThread) -> bool:
+    return (
+        len({line_of(each) for each in thread.places}) == 1
+        and sum(it.share for it in thread.places if it.holds_gil) > 0.7
+    )
+
+
+class Seen:
+    def __init__(self, entry: Entry, sample: Sample | None, error: str | None) -> None:
+        self.entry, self.error = entry, error
+        self.sample = sample or Sample([])
+        self.threads = [each for each in self.sample.threads if each.places and each.places[0].frames]
+        self.users_threads = list(filter(has_users_code, self.threads))
+        self.role = entry.labels.get(scouting.ROLE, "")
+
+    @cached_property
+    def main(self) -> SampledThread | None:
+        """The thread that does the process's work, as far as can be told."""
+        in_collective = [each for each in self.users_threads if any(map(collective_at, each.places))]
+        working = [each for each in self.users_threads if not waits_for_its_own(each)]
+        return next(iter(in_collective or working or self.users_threads or self.threads), None)
+
+    @property
+    def is_idle(self) -> bool:
+        return bool(self.threads) and not self.users_threads and not any(each.busy for each in self.threads)
+
+    @property
+    def is_busy(self) -> bool:
+        return any(each.busy and not holds_gil(each) for each in self.users_threads or self.threads)
+
+    @property
+    def moves(self) -> bool:
+        return self.is_busy or any(not is_still(each) and not holds_gil(each) for each in self.users_threads)
+
+    @property
+    def name(self) -> str:
+        entry = self.entry
+        if entry.rank is not None:
+            return (
+                f"rank {entry.rank}" if self.role != scouting.CHILD else f"rank {entry.rank}'s child (pid {entry.pid})"
+            )
+        return f"{entry.name} (pid {entry.pid} on {entry.host})"
+
+    @property
+    def doing(self) -> str:
+        """What follows its name in a sentence."""
+        if (gil := next(filter(holds_gil, self.threads), None)) is not None and gil.waits_on != "stopped":
+            inside = f", and {gil.wait}" if gil.wait else ", in one long call or a loop on one line"
+            return f"holds the GIL {_at(gil.places[0])}{inside}"
+        if (thread := self.main) is None:
+            return f"could not be seen ({self.error or 'it runs no Python code'})"
+        first = thread.places[0]
+        if self.is_idle and thread.waits_on != "stopped":
+            return "is idle, in none of your code"
+        if is_still(thread):
+            call = "waits in ray.get or ray.wait" if waits_for_ray(first) else ""
+            call = call or (f"waits in {collective_at(first)}" if collective_at(first) else "")
+            return (
+                f"{thread.wait if thread.waits_on == 'stopped' else call or thread.wait or 'does not run'} {_at(first)}"
+            )
+        shares: dict[str, float] = {}
+        for each in thread.places:
+            shares[_at(each)] = shares.get(_at(each), 0) + each.share
+        commonest = sorted(shares.items(), key=lambda item: -item[1])[:_PLACES_NAMED]
+        verb = "computes" if thread.busy else "runs now and then"
+        if commonest[0][1] >= _MOSTLY:
+            return f"{verb}, and was {'always' if len(shares) == 1 else 'mostly'} {commonest[0][0]}"
+        return f"{verb}, and was {', '.join(f'{share:.0%} of the time {where}' for where, share in commonest)}"
+
+    @property
+    def subject(self) -> str:
+        """Its name, at the start of a sentence."""
+        return self.name if self.entry.rank is None else self.name.capitalize()
+
+
+def _at(spot: Place) -> str:
+    frame = users_frame(spot) or spot.frames[-1]
+    return f"at {place(frame.file, frame.line)} in {frame.function}"

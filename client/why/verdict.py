@@ -1,0 +1,52 @@
+"""A verdict, and the wording that all kinds share."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+from ...protocol import scouting
+from ...protocol.ls_entry import Entry
+from ...protocol.spelling import count, format_ranks
+from .seen import Seen
+
+_SENTENCES = 5
+
+
+@dataclasses.dataclass
+class Verdict:
+    verdict: str  # collective, deadlock, resources, paused, blocked, straggler or healthy
+    suspects: list[Entry]
+    text: str
+    next: str = ""  # The command to type, which the text ends with.
+
+    def to_json(self) -> dict[str, Any]:
+        return {**vars(self), "suspects": [each.to_json() for each in self.suspects]}
+
+
+@dataclasses.dataclass
+class Finding:
+    kind: str
+    headline: str  # What follows the job's name.
+    sentences: list[str]
+    suspects: list[Seen]
+    next: str = ""  # A command's words. Without them, the suspects' stacks.
+
+
+def sentences_on(processes: list[Seen]) -> list[str]:
+    """What each does. Ranks that do the same share a sentence."""
+    alike: dict[tuple[str, bool], list[Seen]] = {}
+    for each in processes:
+        alike.setdefault((each.doing, each.entry.rank is not None and each.role != scouting.CHILD), []).append(each)
+    sentences = []
+    for (doing, are_ranks), members in list(alike.items())[:_SENTENCES]:
+        ranks = {each.entry.rank or 0 for each in members}
+        if len(members) == 1:
+            sentences.append(f"{members[0].subject} {doing}.")
+        elif are_ranks and len(ranks) == len(members):
+            sentences.append(f"Each of ranks {format_ranks(ranks)} {doing}.")
+        else:
+            sentences.append(f"Each of {count(len(members), 'process')}, such as {members[0].name}, {doing}.")
+    if rest := sum(map(len, list(alike.values())[_SENTENCES:])):
+        sentences.append(f"`raydbg stacks` shows {count(rest, 'more process')}.")
+    return sentences

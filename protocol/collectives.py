@@ -1,0 +1,78 @@
+"""Says in words why ranks wait in a collective. `raydbg why` uses it, and so does the watchdog inside a job."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from .samples import Collective
+from .spelling import format_duration, format_ranks, name_ranks, parse_ranks
+
+DEFAULT_GROUP = "0"
+# In the others, ranks may well give tensors of different shapes.
+_NEED_EQUAL_INPUTS = ("all_reduce", "broadcast", "reduce", "_allgather_base", "all_gather", "reduce_scatter")
+
+
+class Standoff(NamedTuple):
+    sentences: list[str]
+    waiting: set[int]
+    odd: set[int]  # Those that wait in another call than most.
+    absent: set[int]  # Members of a group in which others wait, that wait nowhere themselves.
+
+
+def ranks_that(ranks: Iterable[int], singular: str, plural: str) -> str:
+    """Such as "Rank 2 has" or "Ranks 0-1 have"."""
+    text = format_ranks(ranks)
+    return f"{name_ranks(text).capitalize()} {singular if text.isdigit() else plural}"
+
+
+def explain(waits: Mapping[int, list[Collective]], places: Mapping[int, str]) -> Standoff:
+    """`waits` has the unfinished collectives of each rank, and `places` the line on which each rank is."""
+    by_group: dict[tuple[str, str], dict[int, Collective]] = {}
+    for rank, collectives in waits.items():
+        for each in collectives:
+            by_group.setdefault((each.group, each.members), {})[rank] = each
+    found = Standoff([], {rank for rank in waits if waits[rank]}, set(), set())
+    elsewhere: set[int] = set()
+    for (_, members), inside in sorted(by_group.items(), key=lambda item: -len(item[1])):
+        calls = _by_call(inside)
+        found.sentences.extend(_describe(ranks, inside, places) for ranks in calls)
+        if len(calls) > 1:
+            found.sentences.append(_difference([inside[ranks[0]] for ranks in calls]))
+            most = calls[0] if len(calls[0]) > len(calls[1]) else []
+            found.odd.update(inside.keys() - most)
+        missing = {rank for each in (parse_ranks(members) if members else ()) for rank in each} - inside.keys()
+        found.absent.update(missing - found.waiting)
+        elsewhere |= missing & found.waiting
+    if elsewhere and not (found.absent or found.odd):
+        found.sentences.append("They wait in different groups, and each group needs a rank that waits in another.")
+        found.odd.update(elsewhere & min(by_group.values(), key=len).keys() or elsewhere)
+    return found
+
+
+def _by_call(inside: dict[int, Collective]) -> list[list[int]]:
+    """The ranks that have made the same call, the largest set first."""
+    alike: dict[tuple[int, str, str], list[int]] = {}
+    for rank, each in sorted(inside.items()):
+        alike.setdefault((each.number, each.op, each.inputs if each.op in _NEED_EQUAL_INPUTS else ""), []).append(rank)
+    return sorted(alike.values(), key=len, reverse=True)
+
+
+def _describe(ranks: list[int], inside: dict[int, Collective], places: Mapping[int, str]) -> str:
+    call, waited = inside[ranks[0]], max(inside[rank].waited for rank in ranks)
+    who = ranks_that(ranks, "has", "have") if waited else ranks_that(ranks, "waits", "wait")
+    how_long = f" waited {format_duration(waited)}" if waited else ""
+    inputs = f" of {call.inputs}" if call.inputs else ""
+    lines = list(dict.fromkeys(filter(None, (places.get(rank) for rank in ranks))))
+    where = f" at {' and '.join(lines[:3])}" if lines else ""
+    group = "" if call.group == DEFAULT_GROUP else f" of the group of {name_ranks(call.members)}"
+    number = f" (collective {call.number}{group})" if call.number else ""
+    return f"{who}{how_long} in {call.op}{inputs}{where}{number}."
+
+
+def _difference(calls: list[Collective]) -> str:
+    if len({each.op for each in calls}) > 1:
+        return "These are different collectives, and every rank must make the same calls in the same order."
+    if len({each.number for each in calls}) > 1:
+        return "They have not made the same number of calls."
+    return "It is the same collective, but their tensors differ in shape or type."

@@ -1,0 +1,152 @@
+"""What a client and its scouts say to each other. docs/protocol.md describes the exchange."""
+
+import binascii
+import zlib
+from dataclasses import dataclass, field
+from typing import Optional
+
+from . import limits
+from .codec import Message, build, load_object, to_json
+from .errors import ProtocolError
+from .ls_entry import Entry
+from .messages import Group, Request
+from .stacks import RayDemand
+
+LOCAL = "local"  # The party of the host at which a route ends.
+DISPATCHER = "dispatcher"  # Both the party and the node of whoever starts the scouts.
+TABLES = "its tables"  # Stands for a node's name, where a Ray driver answers for the whole cluster. It is an op too.
+START_BROKER = "start_broker"  # An op that the dispatcher itself carries out. Its argument is a party.
+# Labels that only a scout gives an entry.
+HOOK = "raydbg.hook"  # There if the hook is on.
+PARENT = "raydbg.parent"  # The id of the listed process that started it.
+ROLE = "raydbg.role"  # LAUNCHER, CHILD, or none.
+LAUNCHER = "launcher"  # It has started ranks.
+CHILD = "child"  # A rank has started it, as it does a data loader's worker.
+MEETING = "raydbg.meeting"  # The same in ranks that meet each other.
+RAY_WORKER = "raydbg.ray_worker"
+
+_MARKER = b"raydbg-scout "
+_PIECE_BYTES = 600  # srun mixes its tasks' lines if they are longer than 1,024 bytes.
+
+
+@dataclass
+class Survey(Request):
+    """Send scouts. The selector only spares the jobs that cannot match."""
+
+    selector: str = "all"
+
+
+@dataclass
+class Orders:
+    """What a scout is started with. They show in `ps`."""
+
+    party: str
+    slurm_job: str = ""  # Its number: look only at this job.
+    other_slurm_jobs: list[str] = field(default_factory=list)  # These have scouts of their own.
+    pids: str = ""  # A selector for processes that are to be listed even if they look like no job.
+    ray_address: str = ""  # Be the driver that asks this cluster, and sends tasks to its other nodes.
+
+
+@dataclass
+class Inquiry(Message):
+    round: int
+    op: str
+    argument: str = ""
+    ids: Optional[list[str]] = None  # None for all that were listed.
+    deadline: float = 5.0
+    way: str = "any"  # For stacks and samples: any, outside or native.
+    answering: Optional[dict[str, list[str]]] = None  # By party: its nodes that answer, if others do not.
+
+
+@dataclass
+class SlurmJob:
+    id: str  # As squeue shows it.
+    name: str
+    nodes: list[str]
+    number: str = ""  # An array's task and a component have one of their own.
+    is_scouted: bool = True
+
+
+@dataclass
+class RayProcess:
+    host: str
+    pid: int
+    job_id: str
+    name: str = ""
+    labels: dict[str, str] = field(default_factory=dict)
+    is_rays_own: bool = False
+
+
+@dataclass
+class RayTask:
+    """One that has not ended."""
+
+    id: str
+    name: str
+    parent: str
+    actor_id: str
+    host: str  # These two are empty until it runs.
+    pid: int
+
+
+@dataclass
+class RayTables:
+    cluster: str  # The start of its id, as in a job's key.
+    submissions: dict[str, str]  # By job id.
+    processes: list[RayProcess]
+    demands: list[RayDemand]
+    tasks: list[RayTask]
+    last_ends: dict[str, float]  # When a task of each job last ended, by job id.
+    free: list[dict[str, float]]  # The resources that each node has left.
+
+
+@dataclass
+class Findings:
+    """One node's answer in one round. Round 0 is the list of processes, which nobody has to ask for."""
+
+    party: str  # The scouts that one command starts: LOCAL, "job 4711" or "Ray at HOST:PORT".
+    node: str
+    round: int = 0
+    entries: list[Entry] = field(default_factory=list)
+    groups: list[Group] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # What was left out, and why.
+    expect: dict[str, list[str]] = field(default_factory=dict)  # By party: more nodes that will answer.
+    slurm_jobs: list[SlurmJob] = field(default_factory=list)
+    ray: Optional[RayTables] = None
+    failure: str = ""  # Why this node says no more. With no node, the whole party; with no party either, all.
+
+
+def pack(findings: Findings) -> bytes:
+    return zlib.compress(to_json(findings).encode())
+
+
+def unpack(data: bytes) -> Findings:
+    try:
+        return build(Findings, load_object(zlib.decompressobj().decompress(data, 16 * limits.MESSAGE_BYTES)))
+    except zlib.error as error:
+        raise ProtocolError(f"a scout's answer is damaged ({error})") from None
+
+
+def to_lines(sender: str, findings: Findings) -> list[bytes]:
+    """`sender` is any word that no other writer to the same pipe uses."""
+    data, start = pack(findings), _MARKER + sender.encode() + b" "
+    pieces = [data[offset : offset + _PIECE_BYTES] for offset in range(0, len(data), _PIECE_BYTES)]
+    return [start + binascii.b2a_base64(piece) for piece in (*pieces, b"")]
+
+
+class LineReader:
+    def __init__(self) -> None:
+        self._pieces: dict[bytes, list[bytes]] = {}
+
+    def feed(self, line: bytes) -> Optional[bytes]:
+        """Packed findings, once their last line has come. Lines that are no scout's are skipped."""
+        _, marked, rest = line.partition(_MARKER)
+        sender, _, encoded = rest.partition(b" ")
+        if marked and encoded.strip():
+            self._pieces.setdefault(sender, []).append(encoded)
+        elif marked and (pieces := self._pieces.pop(sender, None)):
+            try:
+                return b"".join(map(binascii.a2b_base64, pieces))
+            except binascii.Error:
+                return None
+        return None

@@ -1,0 +1,65 @@
+"""Gets each process's answer to an inquiry, from inside it or from outside, and folds equal ones."""
+
+from __future__ import annotations
+
+import json
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+from ..protocol import fold
+from ..protocol.errors import RaydbgError
+from ..protocol.ls_entry import Entry
+from ..protocol.messages import Call, Group
+from ..protocol.scouting import Inquiry
+from . import outside, waking
+from .processes import Process
+
+_MOST_AT_ONCE = 256
+_WAKING_SECONDS = 2.5  # Past this, a process whose stacks are wanted is read from outside.
+_READS = threading.Semaphore(2 * (os.cpu_count() or 1))  # The job needs the node's cores too.
+
+
+def gather(inquiry: Inquiry, asked: list[tuple[Process, Entry]]) -> list[Group]:
+    def one(process: Process, entry: Entry) -> Group:
+        try:
+            answer = _ask(process, inquiry)
+        except RaydbgError as error:
+            return fold.answer([entry], error=str(error))
+        return fold.answer([entry], answer.value, answer.error)
+
+    with ThreadPoolExecutor(_MOST_AT_ONCE) as pool:
+        return fold.fold(pool.map(lambda each: one(*each), asked))
+
+
+def _ask(process: Process, inquiry: Inquiry) -> Group:
+    call = Call(op=inquiry.op, argument=inquiry.argument, deadline=inquiry.deadline)
+    if inquiry.op not in ("stacks", "sample"):
+        return waking.ask(process, call, inquiry.deadline)
+    # A plain look from outside is the gentlest. But only a process that answers can be said not to hold the GIL.
+    needs_inside = inquiry.op == "sample" or inquiry.argument == "locals" or process.waiting_threads()
+    unwoken = None
+    if inquiry.way == "any" and needs_inside:
+        try:
+            return waking.ask(process, call, min(inquiry.deadline, _WAKING_SECONDS))
+        except RaydbgError as error:
+            unwoken = error
+    try:
+        return Group(json.dumps(_read(process, inquiry, isinstance(unwoken, waking.Silent)), default=vars))
+    except outside.Forbidden as forbidden:
+        if inquiry.way != "any" or not (process.waiting_threads() or process.has_our_handler()):
+            raise
+        try:
+            return waking.ask(process, call, inquiry.deadline)
+        except RaydbgError as error:
+            raise RaydbgError(f"{error}. And {forbidden}") from None
+
+
+def _read(process: Process, inquiry: Inquiry, is_silent: bool) -> object:
+    native = inquiry.way == "native"
+    if inquiry.op == "sample":
+        sample = outside.sample(process.pid, float(inquiry.argument), native=native)
+        sample.is_silent = is_silent
+        return sample
+    with _READS:
+        return outside.stacks(process.pid, with_locals=inquiry.argument == "locals", native=native)

@@ -1,0 +1,220 @@
+"""Finds the user's Python processes on this node, and works out each one's job and rank from outside."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import hashlib
+import os
+import socket
+from functools import cached_property
+
+import psutil
+
+from ..protocol import code_paths, jobs, scouting
+from ..protocol.ls_entry import Entry, id_from
+from ..protocol.scouting import Orders
+from ..protocol.selectors import Selector
+from ..protocol.spelling import count, unwrap
+from ..protocol.text import clip
+from ..worker_hook import OUR_SIGNAL, WAITING_THREAD
+from ..worker_hook.inspection import kernel
+from . import environment
+
+_RAY_TITLE = "ray::"
+_IDLE_TITLES = ("ray::IDLE", "ray::BrokerActor", "ray::raydbg-scout")
+_NAMED_IN_A_NOTE = 3
+
+
+class Process:
+    def __init__(self, process: psutil.Process) -> None:
+        """Raises psutil.Error."""
+        self.handle, self.pid, self.parent_pid = process, process.pid, process.ppid()
+        self.command = process.cmdline()
+        self.variables: dict[str, str] = {}
+        with contextlib.suppress(psutil.AccessDenied):
+            self.variables = process.environ()
+        self.id = id_from(hashlib.sha256(f"{socket.gethostname()} {self.pid} {self._start()}".encode()).digest())
+
+    def _start(self) -> list[str]:
+        return kernel.read(self.pid, self.pid, "stat").rpartition(") ")[2].split()[19:20]
+
+    @cached_property
+    def maps(self) -> str:
+        return kernel.read(self.pid, self.pid, "maps")
+
+    @property
+    def program(self) -> str:
+        return os.path.basename(self.command[0]) if self.command else ""
+
+    @property
+    def is_ray_worker(self) -> bool:
+        return self.program.startswith(_RAY_TITLE) or "".join(self.command[:1]).startswith(_RAY_TITLE)
+
+    @property
+    def is_python(self) -> bool:
+        first_file = self.maps.partition("\n")[0].rpartition("/")[2]
+        return self.is_ray_worker or "/libpython" in self.maps or (first_file or self.program).startswith("python")
+
+    def waiting_threads(self) -> dict[int, str]:
+        """The hook's, each with the rank that its name gives. A thread that it starts has the same name for a while."""
+        names = {}
+        with contextlib.suppress(OSError):
+            tasks = map(int, os.listdir(f"/proc/{self.pid}/task"))
+            names = {each: kernel.read(self.pid, each, "comm").strip() for each in tasks if each != self.pid}
+        return {each: name[len(WAITING_THREAD) :] for each, name in names.items() if name.startswith(WAITING_THREAD)}
+
+    def has_our_handler(self) -> bool:
+        """A job that catches every signal has this one's neighbour too."""
+        caught = int(kernel.status(self.pid, self.pid).get("SigCgt", "0"), 16)
+        return caught >> (OUR_SIGNAL - 1) & 0b11 == 0b01
+
+
+@dataclasses.dataclass
+class Found:
+    processes: dict[str, Process]  # By id, as are the entries.
+    entries: dict[str, Entry]
+    notes: list[str]
+    raylets: list[Process]
+    has_ray_head: bool
+
+
+def find(orders: Orders) -> Found:
+    mine = _of_this_user()
+    in_scope = [each for each in mine.values() if _is_in_scope(each, mine, orders)]
+    raylets = [each for each in in_scope if each.program == "raylet"]
+    found = Found({}, {}, [], raylets, any(each.program == "gcs_server" for each in in_scope))
+    named = Selector(orders.pids).choose(Entry("", pid=pid) for pid in mine) if orders.pids else []
+    named_processes = [mine[each.pid] for each in named]
+    plain, sources = [], {}
+    for process in {each.pid: each for each in (*in_scope, *named_processes)}.values():
+        if process.is_python and not _is_plumbing(process):
+            entry, sources[process.id] = _describe(process)
+            if orders.slurm_job or process in named_processes or _looks_like_a_job(process, entry):
+                found.processes[process.id], found.entries[process.id] = process, entry
+            else:
+                plain.append(entry)
+    _relate(found, mine, sources)
+    if plain:
+        some = ", ".join(f"{each.name} (pid={each.pid})" for each in plain[:_NAMED_IN_A_NOTE])
+        what = f"{count(len(plain), 'Python process')} on {socket.gethostname()} with no hook, rank, Ray or torch"
+        found.notes.append(f"{what}, such as {some}; name one by its pid")
+    return found
+
+
+def _of_this_user() -> dict[int, Process]:
+    found = {}
+    for each in psutil.process_iter():
+        with contextlib.suppress(psutil.Error, OSError):
+            if each.uids().real == os.getuid() and each.status() != psutil.STATUS_ZOMBIE and each.pid != os.getpid():
+                found[each.pid] = Process(each)
+    return found
+
+
+def _line_of_descent(process: Process, mine: dict[int, Process]) -> list[Process]:
+    line = [process]
+    while line[-1].parent_pid in mine and len(line) < 100:
+        line.append(mine[line[-1].parent_pid])
+    return line
+
+
+def _is_in_scope(process: Process, mine: dict[int, Process], orders: Orders) -> bool:
+    """A process that has wiped its variables goes by those of its parent."""
+    told = next((each.variables for each in _line_of_descent(process, mine) if "HOME" in each.variables), {})
+    in_slurm = next(
+        (each.variables for each in _line_of_descent(process, mine) if "SLURMD_NODENAME" in each.variables), {}
+    )
+    if orders.slurm_job:
+        here = (orders.slurm_job, os.environ.get("SLURMD_NODENAME"))
+        return (in_slurm.get("SLURM_JOB_ID"), in_slurm.get("SLURMD_NODENAME")) == here
+    if in_slurm.get("SLURM_JOB_ID") in orders.other_slurm_jobs or _is_on_another_host(process):
+        return False
+    # People who share an account are told apart by their homes.
+    ours = os.environ
+    return told.get("HOME") == ours.get("HOME") or ("RAYDBG_HOME" in ours and _home_in(told) == _home_in(dict(ours)))
+
+
+def _home_in(variables: dict[str, str]) -> str:
+    return unwrap(variables.get("RAYDBG_HOME", ""))
+
+
+def _is_on_another_host(process: Process) -> bool:
+    """As in a container that has a host name of its own."""
+    try:
+        return os.readlink(f"/proc/{process.pid}/ns/uts") != os.readlink("/proc/self/ns/uts")
+    except OSError:
+        return False
+
+
+def _is_plumbing(process: Process) -> bool:
+    title = " ".join(process.command).strip()
+    is_rays_agent = title.startswith(_RAY_TITLE) and title.endswith(("Agent", "Head"))
+    return (
+        title.startswith((*_IDLE_TITLES, "ray-dashboard"))
+        or is_rays_agent
+        or code_paths.is_helper_program(process.command)
+    )
+
+
+def _looks_like_a_job(process: Process, entry: Entry) -> bool:
+    has_framework = "/libtorch" in process.maps or "/_raylet." in process.maps
+    return has_framework or entry.rank is not None or scouting.HOOK in entry.labels or bool(jobs.slurm_id(entry.labels))
+
+
+def _describe(process: Process) -> tuple[Entry, str]:
+    """With it, what gave its rank."""
+    host, threads = socket.gethostname(), process.waiting_threads()
+    variables = process.variables = {**process.variables, **environment.current(process.pid, process.maps)}
+    entry = Entry(process.id, _name_of(process), "running", host=host, pid=process.pid, process=process.id)
+    entry.labels = {label: clip(value, 200) for label, value in jobs.slurm_labels(variables).items()}
+    entry.rank, entry.world, source = jobs.rank_from(variables, in_ray=process.is_ray_worker)
+    own_rank = next((int(rank) for rank in threads.values() if rank.isdecimal()), None)
+    if own_rank is not None and (own_rank != entry.rank or source != "RANK"):
+        entry.rank, entry.world, source = own_rank, None, "torch"
+    session = 0
+    with contextlib.suppress(OSError):
+        session = os.getsid(process.pid)
+    entry.job = clip(jobs.key_of(variables, host, session), 100)
+    marks = {
+        "local_rank": variables.get("LOCAL_RANK"),
+        scouting.HOOK: "on" if threads or process.has_our_handler() or _asks_for_hook(variables) else "",
+        scouting.MEETING: jobs.launch_key(variables, host),
+        scouting.RAY_WORKER: "yes" if process.is_ray_worker else "",
+    }
+    entry.labels.update({label: clip(value, 200) for label, value in marks.items() if value})
+    return entry, source
+
+
+def _asks_for_hook(variables: dict[str, str]) -> bool:
+    return "raydbg." in variables.get("PYTHONBREAKPOINT", "")
+
+
+def _name_of(process: Process) -> str:
+    if process.is_ray_worker:
+        return clip(" ".join(process.command).strip().removeprefix(_RAY_TITLE), 200)
+    words = process.command[1:]
+    script = next((word for word in words if not word.startswith("-")), "")
+    return clip(os.path.basename(script) if script and "-c" not in words[:3] else process.program, 200)
+
+
+def _relate(found: Found, mine: dict[int, Process], sources: dict[str, str]) -> None:
+    """A child inherits its parent's rank, and a launcher that srun starts has one of its own. Neither is that rank."""
+    entries, parents = found.entries, {}
+    for key, process in found.processes.items():
+        ancestors = (each.id for each in _line_of_descent(process, mine)[1:] if each.id in entries)
+        if parent := next(ancestors, None):
+            parents[key] = entries[key].labels[scouting.PARENT] = parent
+    ranks = {key: (entry.rank, sources[key]) for key, entry in entries.items()}
+    for key, parent in parents.items():
+        child = entries[key]
+        if child.rank is None or scouting.RAY_WORKER in child.labels:
+            continue
+        if ranks[key] == ranks[parent] or (sources[parent] == "torch" and sources[key] != "torch"):
+            child.rank, child.labels[scouting.ROLE] = ranks[parent][0], scouting.CHILD
+        elif sources[parent] not in ("RANK", "torch"):
+            ancestor: str | None = parent
+            while ancestor is not None and scouting.RAY_WORKER not in entries[ancestor].labels:
+                launcher = entries[ancestor]
+                launcher.rank, launcher.world, launcher.job = None, None, child.job
+                launcher.labels[scouting.ROLE] = scouting.LAUNCHER
+                ancestor = parents.get(ancestor)

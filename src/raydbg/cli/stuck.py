@@ -1,0 +1,87 @@
+"""The commands that look into running jobs, whether or not those have the hook on."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from .options import Duration, deadline_option, print_json, selector_argument, with_client
+
+if TYPE_CHECKING:
+    from ..client.api import Client
+
+
+@click.command("jobs")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON array.")
+@deadline_option("5s")
+@with_client
+def jobs(client: Client, as_json: bool, deadline: float) -> None:
+    """List your running jobs, and whether each has the hook on.
+
+    \b
+    Example:
+      raydbg jobs --ssh login
+    """
+    from ..client.terminal import job_table
+
+    found = client.jobs(deadline=deadline)
+    if as_json:
+        print_json([vars(each) for each in found])
+    else:
+        print(job_table.render(found), end="")
+
+
+@click.command("stacks")
+@selector_argument(required=False)
+@click.option("--json", "as_json", is_flag=True, help="Print the stacks as JSON.")
+@click.option("--locals", "with_locals", is_flag=True, help="Add short forms of the variables.")
+@click.option("--native", is_flag=True, help="Add C frames. This stops each process for a moment.")
+@click.option("--sample", type=Duration(), help="Look for this long, and show the share of the time in each place.")
+@deadline_option("5s")
+@with_client
+def stacks(
+    client: Client,
+    selector: str | None,
+    as_json: bool,
+    with_locals: bool,
+    native: bool,
+    sample: float | None,
+    deadline: float,
+) -> None:
+    """Show where every process is, as one tree.
+
+    The job needs no preparation, where the site lets one process read another.
+
+    \b
+    Example:
+      raydbg stacks job=4711 --locals
+    """
+    from ..client.terminal import stack_tree
+
+    with client.census(selector, deadline) as census:
+        report = stack_tree.Report(client, census, with_locals=with_locals, native=native, seconds=sample or 0)
+        if as_json:
+            print_json(report.to_json())
+        else:
+            print(report.render(), end="", flush=True)
+
+
+@click.command("why")
+@selector_argument(required=False)
+@click.option("--json", "as_json", is_flag=True, help="Print the verdict as JSON.")
+@click.option("--sample", type=Duration(), default="3s", show_default=True, help="Watch the job for this long.")
+@deadline_option("5s")
+@with_client
+def why(client: Client, selector: str | None, as_json: bool, sample: float, deadline: float) -> None:
+    """Say why a job is stuck or slow, and what to type next.
+
+    \b
+    Example:
+      raydbg why job=4711
+    """
+    verdict = client.why(selector, sample=sample, deadline=deadline)
+    if as_json:
+        print_json(verdict.to_json())
+    else:
+        print(verdict.text)

@@ -1,0 +1,1 @@
+"""Looking into running jobs: scouts, waking, `why`, and the watchdog."""

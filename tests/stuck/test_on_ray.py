@@ -1,0 +1,177 @@
+"""From the laptop, into a Ray cluster on two hosts that Slurm knows nothing of."""
+
+# ruff: noqa: F811
+
+import json
+import re
+import sys
+
+import pytest
+
+from tests.support import hangs
+from tests.support.cluster import need_ray
+from tests.support.site import ADDRESSES, built_site  # noqa: F401
+from tests.support.world import HOOK
+
+pytestmark = [pytest.mark.site, pytest.mark.ray]
+
+# Workers get the job's code by importing it, and each actor or task says on which host it runs.
+ON_RAY = f"""
+import ray
+HOSTS = [{{"resources": {{f"node:{{address}}": 0.01}}}} for address in {[ADDRESSES["login"], ADDRESSES["n1"]]}]
+def start():
+    ray.init("auto", runtime_env={{"env_vars": {{"PYTHONPATH": os.getcwd(), "RAY_DEDUP_LOGS": "0"}}}})
+"""
+RANKS = """
+class Rank:
+    def run(self, rank, cases):
+        os.environ.update(RANK=str(rank), WORLD_SIZE="4", MASTER_ADDR="login", MASTER_PORT="29500")
+        dist.init_process_group("gloo")
+        play(rank, cases)
+def main():
+    start()
+    actors = [ray.remote(Rank).options(**HOSTS[rank % 2]).remote() for rank in range(4)]
+    ray.get([actor.run.remote(rank, sys.argv[1:]) for rank, actor in enumerate(actors)])
+    time.sleep(1)  # For the workers' last lines.
+"""
+
+
+@pytest.fixture(scope="module")
+def site(built_site):
+    need_ray()
+    common = ["--block", "--num-cpus=1", "--object-store-memory=100000000"]
+    variables = {"GLOO_SOCKET_IFNAME": "lan", "RAY_AUTH_TOKEN": "0" * 64}
+    for host in built_site.hosts:
+        host.env.update(variables if host is not built_site.laptop else {})
+    built_site.login.start("ray", "start", "--head", "--include-dashboard=false", *common).says("Ray runtime started")
+    built_site.n1.start("ray", "start", "--address=login:6379", *common).says("Ray runtime started")
+    built_site.laptop.cli("connect", "--ssh", "login")
+    yield built_site
+    built_site.reset()
+
+
+def submit(site, *parts, arguments=(), env=None):
+    hangs.write(site.login, *parts)
+    driver = site.login.write("import job; job.main()", "driver.py")
+    return site.login.start(sys.executable, driver, *arguments, env={"RAY_DEDUP_LOGS": "0", **(env or {})})
+
+
+def test_actors_with_no_variable_of_ours_show_the_odd_rank(site):
+    source = """
+        class Rank:
+            def run(self, rank):
+                os.environ["RANK"] = str(rank)
+                say("up")
+                hold_the_gil() if rank == 1 else wait_for_go()
+                return rank
+        def main():
+            start()
+            actors = [ray.remote(Rank).options(**HOSTS[rank % 2]).remote() for rank in range(3)]
+            print("sum", sum(ray.get([actor.run.remote(rank) for rank, actor in enumerate(actors)])))
+    """
+    job = submit(site, ON_RAY, source)
+    hangs.is_up(job, times=3)
+    tree = site.laptop.cli("stacks", "rank=0-2")
+    assert re.search(r"wait_for_go  job.py:\d+  <- ranks 0,2\n.*hold_the_gil.*<- rank 1\n.*\(holds the GIL\)", tree), (
+        tree
+    )
+    assert hangs.why(site.laptop, "--sample", "1")[:2] == ("blocked", [1])
+    hangs.release(site.login)
+    assert "sum 3" in job.finish()
+
+
+def test_tasks_and_actors_that_wait_with_only_the_hook_on(site):
+    source = """
+        class Store:
+            def __init__(self):
+                self.items = [1, 2, 3]
+        class Peer:
+            def ask(self, other):
+                say("asking")
+                while not os.path.exists("both"):
+                    time.sleep(0.05)
+                answer = other.answer.remote()
+                say("asked")
+                while not is_free():
+                    ray.wait([answer], timeout=3)
+            def answer(self):
+                return 1
+        def hog():
+            say("hogging")
+            read_the_gate()
+        def hungry():
+            return "fed"
+        def main():
+            start()
+            store = ray.remote(Store).options(**HOSTS[1]).remote()
+            first = ray.remote(hog).options(**HOSTS[1]).remote()
+            peers = [ray.remote(Peer).options(**each).remote() for each in HOSTS]
+            while not os.path.exists("queue"):
+                time.sleep(0.05)
+            second = ray.remote(hungry).options(**HOSTS[1]).remote()
+            say("queued")
+            while not os.path.exists("ask"):
+                time.sleep(0.05)
+            ray.get([peers[0].ask.remote(peers[1]), peers[1].ask.remote(peers[0]), first])
+            print(ray.get(second), len(ray.get(store.__ray_call__.remote(lambda self: self.items))))
+    """
+    job = submit(site, ON_RAY, source, env=HOOK)
+    hangs.is_up(job, "hogging")
+    (site.login.folder / "queue").touch()
+    hangs.is_up(job, "queued")
+    assert site.laptop.cli("eval", "Store", "self.items.append(4) or len(self.items)", "--running").split()[0] == "4"
+    verdict, suspects, text = hangs.why(site.laptop, "--sample", "1")
+    assert (verdict, suspects, "task job.hungry: 1 CPU" in text or "task hungry: 1 CPU" in text) == (
+        "resources",
+        ["hog"],
+        True,
+    )
+    (site.login.folder / "ask").touch()
+    hangs.is_up(job, "asking", 2)
+    (site.login.folder / "both").touch()
+    hangs.is_up(job, "asked", 2)
+    verdict, suspects, text = hangs.why(site.laptop, "--sample", "1")
+    assert (verdict, suspects, "It has called Peer.answer, which is queued behind Peer.ask" in text) == (
+        "deadlock",
+        ["Peer"] * 2,
+        True,
+    )
+    assert "paused at job.py" in site.laptop.cli("pause", "host=n1,name=Peer")
+    (listed,) = json.loads(site.laptop.cli("jobs", "--json"))
+    assert [listed[key] for key in ("name", "nodes", "hook", "pauses")] == ["driver.py", ["login", "n1"], True, 1]
+    site.laptop.cli("continue", "all")
+    hangs.release(site.login)
+    assert "fed 4" in job.finish()
+    assert "the job goes on" not in job.output
+
+
+@pytest.mark.torch
+@pytest.mark.exhaustive
+def test_ranks_in_actors_with_only_the_hook_on(site):
+    hangs.need_torch()
+    cases = list(hangs.VERDICTS)
+    hangs.hold(site.login, *cases)
+    job = submit(site, hangs.RANKS, ON_RAY, RANKS, arguments=cases, env=HOOK)
+    for case in cases:
+        hangs.is_up(job, f"up {case}", 4)
+        if case == "pause":
+            site.laptop.ls(wait=1)
+        hangs.check_verdict(site.laptop, case, "--sample", "2")
+        if case == "absent":
+            assert site.laptop.cli("eval", "rank=0,3", "secret", "--running") == "100  rank 0\n103  rank 3\n"
+        elif case == "pause":
+            site.laptop.cli("continue", "all")
+        hangs.release(site.login, case)
+    output = job.finish()
+    assert [output.count(f"{case} gave 4\n") for case in cases] == [4] * len(cases)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize(("case", "verdict"), [("locks", "deadlock"), ("io", "blocked"), ("busy", "healthy")])
+def test_a_task_by_itself_with_only_the_hook_on(site, case, verdict):
+    source = "def main():\n    start()\n    ray.get(ray.remote(alone).options(**HOSTS[1]).remote(sys.argv[1]))\n    time.sleep(1)"
+    job = submit(site, hangs.ALONE, ON_RAY, source, arguments=[case], env=HOOK)
+    hangs.is_up(job)
+    assert hangs.why(site.laptop, "--sample", "1")[:2] == (verdict, ["alone"] * (case != "busy"))
+    hangs.release(site.login)
+    assert f"{case} is through" in job.finish()

@@ -1,0 +1,102 @@
+"""From the laptop, into gloo jobs on two nodes of real Slurm, with no broker started."""
+
+# ruff: noqa: F811
+
+import json
+import re
+import signal
+import sys
+
+import pytest
+
+from tests.support import hangs
+from tests.support.site import built_site, site  # noqa: F401
+from tests.support.world import HOOK, eventually
+
+pytestmark = [pytest.mark.site, pytest.mark.torch]
+
+
+def submit(site, file, *arguments, env=None):
+    site.laptop.cli("connect", "--ssh", "login")
+    variables = {"MASTER_ADDR": "n1", "MASTER_PORT": "29500", "GLOO_SOCKET_IFNAME": "lan", **(env or {})}
+    command = " ".join(map(str, ["srun", sys.executable, file, *arguments]))
+    return site.sbatch("--job-name=train", "--nodes=2", "--ntasks-per-node=1", "--wrap", command, env=variables)
+
+
+def play(site, job, cases):
+    """Yields each case while the ranks are in it. At the end, each must have had the right sum."""
+    for case in cases:
+        hangs.is_up(job, f"up {case}", 4)
+        yield case
+        hangs.release(site.login, case)
+    output = job.finish()
+    assert [output.count(f"{case} gave 4\n") for case in cases] == [4] * len(cases)
+    assert "the job goes on" not in output
+
+
+def ranks(site, cases, env=None):
+    hangs.need_torch()
+    hangs.hold(site.login, *cases)
+    job = submit(site, hangs.write(site.login, hangs.RANKS, hangs.FORKED), *cases, env=env)
+    return job, play(site, job, cases)
+
+
+def steps(site):
+    return site.login.run("squeue", "-h", "--steps", "--format=%j").stdout.split()
+
+
+def test_a_job_with_no_variable_of_ours(site):
+    job, cases = ranks(site, ["absent", "gil", "straggler"])
+    for case in cases:
+        hangs.check_verdict(site.laptop, case, "--sample", "2")
+        if case == "absent":
+            assert re.search(
+                r"absent  job.py:\d+  <- ranks 0-1,3\n.*all_reduce.*\n.*<- rank 2\n", site.laptop.cli("stacks")
+            )
+            (listed,) = json.loads(site.laptop.cli("jobs", "--json"))
+            assert [listed[key] for key in ("id", "name", "nodes", "hook")] == [job.id, "train", ["n1", "n2"], False]
+            refusal = site.laptop.cli("eval", "rank=0", "secret", "--running", status=1)
+            assert "its hook is off; next time start the job with PYTHONBREAKPOINT" in refusal
+            eventually(lambda: "raydbg" not in steps(site), "the scouts' step to end")
+        elif case == "gil":
+            assert re.search(
+                r"<- rank 1\n.*hold_the_gil.*\n.*\(holds the GIL\)", site.laptop.cli("stacks", f"job={job.id}")
+            )
+            assert "c10d::Work::wait" in site.laptop.cli("stacks", "rank=3", "--native")
+    assert not site.login.home.exists()
+
+
+def test_a_job_with_only_the_hook_on(site):
+    site.close_compute_nodes()
+    job, cases = ranks(site, list(hangs.VERDICTS), env=HOOK)
+    for case in cases:
+        if case == "pause":  # The broker that the first case had started lists it.
+            site.laptop.ls(wait=1)
+        text = hangs.check_verdict(site.laptop, case, "--sample", "2")
+        if case == "absent":
+            assert re.search(r"Ranks 0-1,3 have waited \d+s in all_reduce of Float\[2\] at job.py", text)
+            assert "wait_for_go" in site.laptop.run("sh", "-c", text.rpartition("Next: ")[2]).stdout
+            assert site.laptop.cli("eval", "rank=0,3", "secret", "--running") == "100  rank 0\n103  rank 3\n"
+            assert not site.login.home.exists()
+            assert "paused at job.py" in site.laptop.cli("pause", "rank=2")
+            site.laptop.attach("rank=2", "c")
+        elif case == "pause":
+            site.laptop.cli("continue", "all")
+
+
+@pytest.mark.parametrize("frozen", ["n1", "n2"])
+def test_a_node_that_does_not_answer_is_named_and_holds_up_nobody(site, frozen):
+    job = submit(site, hangs.write(site.login, hangs.ALONE, "alone('io')"))
+    hangs.is_up(job, times=2)
+    (daemon,) = getattr(site, frozen).running("slurmd")
+    daemon.send_signal(signal.SIGSTOP)
+    try:
+        terminal = site.laptop.terminal("raydbg", "stacks", "--deadline", "3")
+        terminal.shows(f"waiting for {frozen} of job {job.id}")
+        said = terminal.finish()
+    finally:
+        daemon.send_signal(signal.SIGCONT)
+    assert f"<- rank {int(frozen == 'n1')}" in said
+    assert f"Left out: {frozen} of job {job.id}: no answer in time" in said
+    hangs.release(site.login)
+    assert job.finish().count("io is through") == 2

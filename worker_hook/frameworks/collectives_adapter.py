@@ -1,0 +1,131 @@
+"""Reads what torch.distributed is waiting for: from its flight recorder, its groups, and the stacks.
+
+These run on threads of ours, which must not be inside torch as Python ends. So they find nothing once that has begun.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import time
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ...protocol.spelling import format_ranks
+from ..support import job, threads
+
+if TYPE_CHECKING:
+    from types import FrameType
+
+    from ...protocol.samples import Collective
+
+C10D = "torch.distributed.distributed_c10d"
+_RECORDERS = ("_dump_fr_trace_json", "_dump_nccl_trace_json")
+_REPEATS = 3  # A gap counts as usual once there have been so many as long.
+_RECENT = 500
+
+
+class Unfinished(NamedTuple):
+    collective: Collective
+    time_out: float | None  # As torch has it, in seconds.
+    is_gloo: bool
+
+
+def groups() -> dict[str, Any]:
+    """By their names, which are the same in every rank."""
+    names = {} if threads.is_exiting() else getattr(job.peek(C10D, "_world"), "pg_names", {})
+    return {name: group for group, name in list(names.items()) if type(group) is job.peek(C10D, "ProcessGroup")}
+
+
+def members_of(group: Any) -> str:
+    return format_ranks(job.peek(C10D, "_world").pg_group_ranks.get(group, ()))
+
+
+def store() -> Any:
+    """The one that all ranks share, or None."""
+    world = job.peek(C10D, "_world")
+    return world.pg_map[world.default_pg][1] if groups() and world.default_pg in world.pg_map else None
+
+
+def progress() -> tuple[object, set[object]]:
+    """A value that changes with every call, and a mark for each group that has a call under way.
+
+    A mark stays the same until one of those calls ends. This is cheap, where reading the records is not.
+    """
+    numbers = []
+    for group in groups().values():
+        with contextlib.suppress(RuntimeError):  # Not every back end counts.
+            numbers.append(group._get_sequence_number_for_group())
+    counts = [
+        (key, int(each["last_enqueued_collective"]), int(each["last_completed_collective"]))
+        for dump in _dumps(includeCollectives=False)
+        for key, each in dump.get("pg_status", {}).items()
+    ]
+    return (numbers, counts), {(key, ended) for key, begun, ended in counts if begun > ended}
+
+
+def standings() -> list[Collective]:
+    return [each.collective for each in _standings()]
+
+
+def unfinished() -> list[Unfinished]:
+    return [each for each in _standings() if not each.collective.is_done]
+
+
+def _standings() -> list[Unfinished]:
+    from ...protocol.samples import Collective
+
+    by_group: dict[str, list[dict[str, Any]]] = {name: [] for name in groups()}
+    for dump in _dumps():
+        for record in dump.get("entries", ()):
+            by_group.get(record["process_group"][0], []).append(record)
+    found, now = [], time.clock_gettime(time.CLOCK_REALTIME)
+    for name, group in groups().items():
+        if records := by_group.get(name):
+            record = next((each for each in records if not each["retired"]), records[-1])
+            back_end, _, op = record["profiling_name"].partition(":")
+            inputs = (f"{kind}{sizes}" for kind, sizes in zip(record["input_dtypes"][:3], record["input_sizes"]))
+            call = Collective(name, members_of(group), record["collective_seq_id"], op, ", ".join(inputs))
+            call.is_done, call.usual_gap = record["retired"], _usual_gap(records)
+            call.waited = 0 if call.is_done else round(max(0, now - record["time_created_ns"] / 1e9))
+            time_out = record.get("timeout_ms")
+            found.append(Unfinished(call, time_out and time_out / 1000, back_end == "gloo"))
+    return found
+
+
+def _usual_gap(records: list[dict[str, Any]]) -> float:
+    moments = [each["time_created_ns"] / 1e9 for each in records[-_RECENT:]]
+    gaps = sorted((later - earlier for earlier, later in zip(moments, moments[1:])), reverse=True)
+    return float(round(gaps[_REPEATS - 1])) if len(gaps) >= _REPEATS else 0.0
+
+
+def _dumps(**options: bool) -> list[dict[str, Any]]:
+    recorders = (job.peek("torch._C._distributed_c10d", name) for name in _RECORDERS)
+    return [json.loads(dump(**options)) for dump in recorders if dump is not None and groups()]
+
+
+def call_of(innermost: FrameType) -> FrameType | None:
+    """The frame of the function of torch.distributed that this thread has called, if it is in one."""
+    frame: FrameType | None = innermost
+    found = None
+    while frame is not None:
+        found = frame if frame.f_globals.get("__name__") == C10D else found
+        frame = frame.f_back
+    return found
+
+
+def unrecorded(function: str, variables: dict[str, Any]) -> Unfinished:
+    """A call of that function, with those variables. The recorder has none of gloo's send and recv, for one."""
+    from ...protocol.samples import Collective
+
+    default, known = job.peek(C10D, "_world").default_pg, groups()
+    name = next((name for name, each in known.items() if each is (variables.get("group") or default)), None)
+    call, time_out, is_gloo = Collective("", "", op=function, is_done=False), variables.get("timeout"), False
+    if name is not None and "group" in variables:
+        peer = next((variables[each] for each in ("src", "dst") if type(variables.get(each)) is int), None)
+        is_pair = function in ("send", "recv") and peer is not None
+        call.group, call.members = name, format_ranks([default.rank(), peer]) if is_pair else members_of(known[name])
+        with contextlib.suppress(RuntimeError, AttributeError):
+            back_end = known[name]._get_backend(job.peek("torch", "device")("cpu"))
+            is_gloo = back_end.name() == "gloo" and not getattr(variables.get("tensor"), "is_cuda", False)
+            time_out = time_out or back_end.options._timeout
+    return Unfinished(call, time_out.total_seconds() if time_out else None, is_gloo)

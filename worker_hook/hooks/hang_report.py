@@ -1,0 +1,199 @@
+"""What a rank does about a collective that does not end: report it, and at the job's own time-out let it fail.
+
+Neither happens while anything in the job is paused. The ranks agree through the store that torch has given them.
+Its values are only ever compared with earlier ones, so the nodes' clocks need not agree.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import time
+from typing import Any
+
+from ...protocol import collectives, jobs
+from ...protocol.codec import build, to_json
+from ...protocol.ls_entry import Entry, place
+from ...protocol.samples import Collective
+from ...protocol.spelling import format_duration
+from ...protocol.text import one_line
+from ..frameworks import collectives_adapter, describe, gloo_adapter, torch_adapter
+from ..frameworks.collectives_adapter import Unfinished
+from ..inspection import frames, variables
+from ..process import discovery
+from ..support import guard, settings, stderr, threads
+
+_PAUSES, _REPORT, _END = "raydbg/pauses", "raydbg/report", "raydbg/end"
+_TICKS_TO_GATHER = 2
+_TICKS_OF_SILENCE = 3
+
+
+def note_pause() -> None:
+    if (store := collectives_adapter.store()) is not None:
+        store.add(_PAUSES, 1)
+
+
+class _Notes:
+    """Keys of the shared store. While a group is being set up, the job itself is using that, so there is none."""
+
+    def __init__(self, store: Any) -> None:
+        self._store = store
+        self._seen: dict[str, str] = {}
+
+    def read(self, key: str) -> str:
+        is_there = self._is_usable() and self._store.check([key])
+        self._seen[key] = self._store.get(key).decode() if is_there and self._is_usable() else ""
+        return self._seen[key]
+
+    def has_changed(self, key: str) -> bool:
+        """Since the last reading."""
+        return self._seen.get(key, "") != self.read(key)
+
+    def claim(self, key: str, label: str) -> bool:
+        """True in the one rank that is first to change it."""
+        value = f"{label} {os.urandom(8).hex()}"
+        if self._is_usable():
+            value, wanted = self._store.compare_set(key, self._seen.get(key, ""), value).decode(), value
+            if value != wanted:
+                return False
+        self._seen[key] = value
+        return True
+
+    def append(self, key: str, text: str) -> None:
+        if self._is_usable():
+            self._store.append(key, text)
+
+    def _is_usable(self) -> bool:
+        return self._store is not None and not threads.is_exiting()
+
+
+class Hang:
+    """One wait of this rank. `step` is called on a side thread at each tick."""
+
+    def __init__(self, since: float, tick_seconds: float, *, is_set_up: bool) -> None:
+        self.since = since
+        self._tick_seconds = tick_seconds
+        self._notes = _Notes(None if is_set_up else collectives_adapter.store())
+        self._waits: list[Unfinished] = []
+        self._quiet_since = since  # No pause is known after this.
+        self._last_step = time.monotonic()
+        self._is_new = True
+        self._is_reported = self._is_over = False
+
+    def step(self) -> bool:
+        """False if this rank is not waiting after all."""
+        if self._is_new:
+            self._waits = collectives_adapter.unfinished() or _unrecorded()
+            self._waits = sorted(self._waits, key=lambda each: -each.collective.waited)
+        if self._waits and not self._is_over:
+            try:
+                self._advance(self._waits[0])
+            except RuntimeError:  # The store has gone with the rank that kept it, and torch is about to notice.
+                self._is_over = True
+        self._is_new, self._last_step = False, time.monotonic()
+        return bool(self._waits)
+
+    def on_silent_store(self) -> None:
+        """From the waiting thread, while `step` has not come back."""
+        is_silent = time.monotonic() - self._last_step > max(10.0, _TICKS_OF_SILENCE * self._tick_seconds)
+        if is_silent and self._waits and not self._is_over and self._quiet_for() > _own_time_out(self._waits[0]):
+            self._is_over = True
+            self._say_it_waits_on(self._waits[0], "the ranks' store does not say whether one is paused")
+
+    def _advance(self, wait: Unfinished) -> None:
+        notes, label = self._notes, f"{wait.collective.group}#{wait.collective.number}"
+        if self._is_new:
+            self._is_reported = bool(wait.collective.number) and notes.read(_REPORT).startswith(f"{label} ")
+            notes.read(_REPORT), notes.read(_END)
+        self._heed_paused_ranks()
+        if notes.has_changed(_REPORT):
+            self._is_reported = True
+            notes.append(f"{_REPORT}/{notes.read(_REPORT)}", self._own_account())
+        own = _own_time_out(wait)
+        if not self._is_reported and self._is_quiet_for(settings.hang(own)):
+            if notes.claim(_REPORT, label):
+                self._is_reported = True
+                self._report(own)
+        elif own != wait.time_out and self._is_quiet_for(own):
+            self._end(wait, own, label)
+
+    def _heed_paused_ranks(self) -> None:
+        if self._notes.has_changed(_PAUSES):
+            self._quiet_since = time.monotonic()
+
+    def _quiet_for(self) -> float:
+        return time.monotonic() - self._quiet_since
+
+    def _is_quiet_for(self, seconds: float) -> bool:
+        """Only a broker knows of a pause in what is no rank, such as a data loader or a Ray task."""
+        if self._quiet_for() >= seconds:
+            ago = discovery.paused_ago(describe.process("").job)
+            self._quiet_since = max(self._quiet_since, time.monotonic() - ago)
+            self._heed_paused_ranks()
+        return self._quiet_for() >= seconds
+
+    def _own_account(self) -> str:
+        for each in self._waits:
+            each.collective.waited = round(time.monotonic() - self.since)
+        account = [describe.process("").rank or 0, _users_line(), [each.collective for each in self._waits]]
+        return f"{to_json(account)}\n"
+
+    def _report(self, own_time_out: float) -> None:
+        time.sleep(_TICKS_TO_GATHER * self._tick_seconds)
+        others = self._notes.read(f"{_REPORT}/{self._notes.read(_REPORT)}")
+        accounts = [json.loads(line) for line in (self._own_account() + others).splitlines()]
+        waits = {rank: [build(Collective, each) for each in calls] for rank, _, calls in accounts}
+        standoff = collectives.explain(waits, {rank: line for rank, line, _ in accounts})
+        lines = ["this job seems to hang, and nothing in it is paused.", *standoff.sentences]
+        if standoff.absent:
+            lines.append(f"{collectives.ranks_that(standoff.absent, 'has', 'have')} not arrived.")
+        limit = f"The time-out is {format_duration(own_time_out)}. " if own_time_out < math.inf else ""
+        lines.append(f"{limit}To see what each rank is doing, run: raydbg why job={_name_of(describe.process(''))}")
+        stderr.write("".join(f"raydbg: {one_line(line)}\n" for line in lines))
+
+    def _end(self, wait: Unfinished, own: float, label: str) -> None:
+        group_threads = torch_adapter.threads_of(wait.collective.group) if wait.is_gloo else set()
+        with gloo_adapter.connections(group_threads) as connections:
+            if connections and connections.quiet_seconds() < own:  # gloo's own clock starts again with each piece.
+                return
+            self._is_over = True
+            is_first = self._notes.claim(_END, label)
+            if not connections:
+                if is_first:
+                    self._say_it_waits_on(wait, "raydbg can end only gloo's collectives")
+                return
+            if is_first:
+                guard.say(
+                    f"{wait.collective.op} has waited its time-out of {format_duration(own)}, and nothing is paused. "
+                    "Its connections are closed now, as gloo does at a time-out, so it raises RuntimeError"
+                )
+            connections.cut()
+
+    def _say_it_waits_on(self, wait: Unfinished, why: str) -> None:
+        left = format_duration((wait.time_out or 0) - (time.monotonic() - self.since))
+        guard.say(
+            f"{wait.collective.op} has waited its time-out of {format_duration(_own_time_out(wait))}, but {why}. "
+            f"torch ends it in {left}; cancel the job to free its nodes sooner, or next time set RAYDBG_PEER_GRACE=0"
+        )
+
+
+def _own_time_out(wait: Unfinished) -> float:
+    return math.inf if wait.time_out is None else torch_adapter.own_time_out(wait.time_out)
+
+
+def _unrecorded() -> list[Unfinished]:
+    calls = filter(None, (collectives_adapter.call_of(frame) for _, frame in threads.of_the_job()))
+    return [collectives_adapter.unrecorded(each.f_code.co_name, variables.read(each)) for each in calls]
+
+
+def _users_line() -> str:
+    stacks = [frame for _, frame in threads.of_the_job()]
+    users = [
+        frames.innermost_users(each) for each in sorted(stacks, key=lambda it: not collectives_adapter.call_of(it))
+    ]
+    return next((place(frames.file_of(each), frames.line_of(each)) for each in users if frames.is_users(each)), "")
+
+
+def _name_of(entry: Entry) -> str:
+    return [*jobs.known_ids(entry), entry.job][0]

@@ -1,0 +1,118 @@
+"""Notices that a rank has stopped making progress in torch.distributed. `hang_report.py` takes over from there.
+
+It runs on the waiting thread, a few times in each time-out. A healthy job pays for reading some counters and no more.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import time
+from typing import TYPE_CHECKING, Callable
+
+from ..frameworks import collectives_adapter, torch_adapter
+from ..process import current
+from ..support import settings, threads
+from ..support.fork import PerProcess
+from . import waking
+
+if TYPE_CHECKING:
+    from .hang_report import Hang
+
+_TICKS = 12  # In the time that a collective may wait before it is reported.
+_SHORTEST_TICK, _LONGEST_TICK = 0.1, 5.0
+_SUSPECT_AFTER_TICKS = 3
+_OTHER_DEBUGGERS = ("trace_dispatch", "do_wait_suspend")  # Where pdb and debugpy hold a thread.
+
+
+class _Watchdog:
+    def __init__(self) -> None:
+        self.set_ups = self.open_set_ups = 0
+        self._since: dict[object, float] = {}  # When each mark of no progress was first seen.
+        self._cleared: set[object] = set()  # The marks behind which nothing was waiting.
+        self._hang: Hang | None = None
+        self._is_busy = False
+        self._store_works = True
+
+    def tick(self) -> float | None:
+        if not (self.open_set_ups or collectives_adapter.groups()):
+            return None
+        shortest = torch_adapter.shortest_time_out()
+        seconds = min(max(min(settings.hang(shortest), shortest) / _TICKS, _SHORTEST_TICK), _LONGEST_TICK)
+        stacks = [frame for _, frame in threads.of_the_job()]
+        since = self._stalled_since(is_in_call=any(map(collectives_adapter.call_of, stacks)))
+        if self._is_paused():
+            self._aside(self._note_pause)
+        elif time.monotonic() - since > _SUSPECT_AFTER_TICKS * seconds:
+            self._aside(lambda: self._follow(since, seconds))
+        elif not self._is_busy:
+            self._hang = None
+        return seconds
+
+    def _stalled_since(self, *, is_in_call: bool) -> float:
+        """Infinite unless a group's oldest call stays the same, or this thread's call with nothing else going on."""
+        state, marks = collectives_adapter.progress()
+        if is_in_call:
+            marks.add(repr((state, self.set_ups)))
+        self._since = {mark: self._since.get(mark, time.monotonic()) for mark in marks}
+        self._cleared &= marks
+        return min((moment for mark, moment in self._since.items() if mark not in self._cleared), default=math.inf)
+
+    def _is_paused(self) -> bool:
+        agent = current.existing_agent()
+        if agent is not None and agent.has_stopped_thread():
+            return True
+        for _, frame in threads.of_the_job():
+            while frame.f_code.co_name not in _OTHER_DEBUGGERS and frame.f_back is not None:
+                frame = frame.f_back
+            if frame.f_code.co_name in _OTHER_DEBUGGERS:
+                return True
+        return False
+
+    def _aside(self, work: Callable[[], None]) -> None:
+        """The store may not answer, and scouts must still be heard."""
+
+        def run() -> None:
+            try:
+                work()
+            finally:
+                self._is_busy = False
+
+        if self._is_busy:
+            if self._hang is not None:
+                self._hang.on_silent_store()
+            return
+        self._is_busy = True
+        try:
+            threads.start(run)
+        except RuntimeError:
+            self._is_busy = False
+
+    def _note_pause(self) -> None:
+        from . import hang_report
+
+        self._hang = None
+        if self._store_works:
+            self._store_works = False  # torch logs each failure at length.
+            with contextlib.suppress(RuntimeError):
+                hang_report.note_pause()
+                self._store_works = True
+
+    def _follow(self, since: float, tick_seconds: float) -> None:
+        from .hang_report import Hang
+
+        if self._hang is None or self._hang.since != since:
+            self._hang = Hang(since, tick_seconds, is_set_up=bool(self.open_set_ups))
+        if not self._hang.step():
+            self._cleared |= {mark for mark, moment in self._since.items() if moment == since}
+
+
+_watchdog = PerProcess(_Watchdog)
+
+
+def on_set_up(change: int) -> None:
+    watchdog = _watchdog.value
+    watchdog.set_ups += 1
+    watchdog.open_set_ups += change
+    if watchdog.open_set_ups or collectives_adapter.groups():
+        waking.keep_thread((torch_adapter.rank_and_world() or [None])[0], watchdog.tick)

@@ -1,0 +1,95 @@
+"""What Linux says of a thread: whether it runs, and what it waits for. It works on any of the user's processes."""
+
+from __future__ import annotations
+
+import os
+import socket
+
+# The system calls in which a thread waits, by their numbers on x86-64 and on 64-bit ARM.
+_CALLS = {
+    "reads": ((0, 17, 19, 45, 47), (63, 67, 65, 207, 212)),
+    "writes to": ((1, 18, 20, 44, 46, 74, 75), (64, 68, 66, 206, 211, 82, 83)),
+    "waits for a lock on": ((72, 73), (25, 32)),
+    "waits for a connection on": ((43, 288), (202, 242)),
+    "connects": ((42,), (203,)),
+    "opens a file": ((2, 257), (56,)),
+    "waits for input": ((7, 271, 232, 281, 441), (73, 22, 441)),
+    "selects": ((23, 270), (72,)),
+    "sleeps": ((35, 230, 34, 130, 128), (101, 115, 133, 137)),
+    "waits on a lock": ((202,), (98,)),
+    "waits for a child process": ((61, 247), (260, 95)),
+}
+_TAKE_A_DESCRIPTOR = ("reads", "writes to", "waits for a lock on", "waits for a connection on")
+_NOT_IO = {"sleeps": "sleep", "waits on a lock": "lock", "waits for a child process": "lock"}
+# Where the call itself may not be read, the name of the kernel's function says less.
+_KERNEL_FUNCTIONS = {"futex": "waits on a lock", "nanosleep": "sleeps", "do_wait": "waits for a child process"}
+
+
+def read(pid: int, thread: int, name: str) -> str:
+    """One of the thread's files in /proc. Empty if it is gone, or may not be read."""
+    try:
+        with open(f"/proc/{pid}/task/{thread}/{name}", "rb") as file:
+            return file.read().decode(errors="replace")
+    except OSError:
+        return ""
+
+
+def status(pid: int, thread: int) -> dict[str, str]:
+    return dict(line.partition(":\t")[::2] for line in read(pid, thread, "status").splitlines())
+
+
+def is_asleep(pid: int, thread: int) -> bool:
+    return read(pid, thread, "stat").rpartition(") ")[2][:1] not in ("R", "")
+
+
+def activity(pid: int, thread: int) -> tuple[float, int] | None:
+    """Its seconds on a core, and how often it has left one."""
+    ticks = read(pid, thread, "stat").rpartition(") ")[2].split()[11:13]
+    switches = sum(int(value) for name, value in status(pid, thread).items() if name.endswith("ctxt_switches"))
+    return (sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), switches) if ticks else None
+
+
+def wait_of(pid: int, thread: int) -> tuple[str, str]:
+    """Its kind, which is io, lock, sleep or stopped, and the same in words. Both are empty for a thread that runs."""
+    state = read(pid, thread, "stat").rpartition(") ")[2][:1]
+    if state in ("T", "t"):
+        return "stopped", "is stopped by a signal or a debugger"
+    if state not in ("S", "D"):
+        return "", ""
+    call, function = read(pid, thread, "syscall").split(), read(pid, thread, "wchan")
+    words = _name_of(call) or next((said for part, said in _KERNEL_FUNCTIONS.items() if part in function), "")
+    if words == "selects":  # Before Python 3.11, that is how `time.sleep` waits.
+        words = "waits for input" if int(call[1], 16) else "sleeps"
+    if words in _TAKE_A_DESCRIPTOR:
+        words += f" {_describe(pid, int(call[1], 16))}"
+    kind = _NOT_IO.get(words, "io")
+    words = words or "waits in the kernel" + f", in {function}" * (function not in ("", "0"))
+    return kind, words + " (uninterruptibly, as on a disk or a file server)" * (state == "D")
+
+
+def _name_of(call: list[str]) -> str:
+    column = {"x86_64": 0, "aarch64": 1}.get(os.uname().machine)
+    if column is None or len(call) < 2 or not call[0].isdecimal():
+        return ""
+    return next((words for words, numbers in _CALLS.items() if int(call[0]) in numbers[column]), "")
+
+
+def _describe(pid: int, descriptor: int) -> str:
+    try:
+        target = os.readlink(f"/proc/{pid}/fd/{descriptor}")
+    except OSError:
+        return f"descriptor {descriptor}"
+    kind, _, inode = target.partition(":[")
+    if kind == "socket":
+        return f"a socket{_tcp_peer(pid, inode[:-1])}"
+    return "a pipe" if kind == "pipe" else target
+
+
+def _tcp_peer(pid: int, inode: str) -> str:
+    for family, table in ((socket.AF_INET, "tcp"), (socket.AF_INET6, "tcp6")):
+        for row in map(str.split, read(pid, pid, f"net/{table}").splitlines()):
+            if row[9:10] == [inode] and not row[2].endswith(":0000"):
+                host, _, port = row[2].partition(":")
+                packed = b"".join(bytes.fromhex(host[start : start + 8])[::-1] for start in range(0, len(host), 8))
+                return f" to {socket.inet_ntop(family, packed)}, port {int(port, 16)}"
+    return ""

@@ -1,0 +1,36 @@
+"""A process's sample of itself, with what only it can know: its collectives, and who holds which lock."""
+
+from __future__ import annotations
+
+import os
+from typing import Callable
+
+from ...protocol.samples import Sample
+from ...protocol.stacks import Thread
+from ..frameworks import collectives_adapter
+from ..support import threads
+from . import frames, locks, sampling, stacks
+
+_LOOKS = 40
+
+
+def take(seconds: float, stopped: Callable[[], stacks.Stopped]) -> Sample:
+    def look() -> list[sampling.Sighting]:
+        paused, found = stopped(), []
+        for thread, frame in threads.of_the_job():
+            stack = stacks.describe_all(paused.get(thread.ident) or frames.stack_of(frame), with_locals=False)
+            described = Thread(thread.name, thread.ident in paused, stack)
+            found.append(sampling.Sighting(thread.ident, threads.native_id(thread.ident), described))
+        return found
+
+    before = {each.group: each for each in collectives_adapter.standings()}
+    sampled = sampling.sample(os.getpid(), look, seconds, _LOOKS)
+    collectives = collectives_adapter.standings()
+    for each in collectives:
+        earlier = before.get(each.group)
+        each.has_moved = earlier is None or (earlier.number, earlier.is_done) != (each.number, each.is_done)
+    stuck = [ident for ident, thread in sampled.items() if not thread.ran and thread.waits_on == "lock"]
+    for ident, (holder, wanted) in locks.waits_of(stuck).items():
+        if holder in sampled:
+            sampled[ident].waits_for, sampled[ident].wanted = list(sampled).index(holder), wanted
+    return Sample(list(sampled.values()), collectives=collectives)

@@ -1,0 +1,74 @@
+"""`eval --running`: evaluates on a thread of ours, with the variables of a thread that goes on running or waiting."""
+
+from __future__ import annotations
+
+import _thread
+import contextlib
+import sys
+from types import FrameType, FunctionType
+from typing import Any, cast
+
+from ...protocol import limits
+from ...protocol.errors import RaydbgError
+from ..frameworks.ray import adapter
+from ..support import threads
+from . import evaluate, frames, reprs
+from .interrupts import Interrupted, Interrupter
+
+
+def show(source: str, seconds: float) -> str:
+    """Raises RaydbgError, with the expression's own error."""
+    interrupter, running = Interrupter(_thread.get_ident()), _thread.allocate_lock()
+
+    def cut_short() -> None:
+        if not running.acquire(timeout=seconds):
+            interrupter.fire()
+
+    with running:
+        with contextlib.suppress(RuntimeError):
+            threads.start(cut_short)
+        try:
+            snippet, scope = evaluate.Snippet(source, expression=True), _scope()
+            return interrupter.run(lambda: evaluate.cut_repr(snippet.run_in(scope), limits.ANSWER_CHARS))
+        except Interrupted:
+            raise RaydbgError("no answer before the deadline") from None
+        except BaseException as error:
+            raise RaydbgError(reprs.describe_error(error)) from None
+
+
+def _scope() -> evaluate.Scope:
+    innermost = [frame for _, frame in threads.of_the_job()]
+    in_users_code = [frames.innermost_users(each) for each in innermost]
+    in_users_code = list(filter(frames.is_users, in_users_code))
+    actor = adapter.actor() if "ray" in sys.modules else None
+    actors_globals = _globals_of(actor)
+    if actors_globals is not None:  # Its methods come before the threads that it has started.
+        in_users_code = [each for each in in_users_code if any(map(_is_rays, frames.outward(each)))]
+    if in_users_code or actor is None:
+        scope = evaluate.Scope((in_users_code or innermost)[0])
+    else:
+        scope = evaluate.Scope(_empty_frame(actors_globals or {}))
+    if actor is not None:
+        scope.setdefault("self", actor)
+    scope.is_module = False  # Whatever the expression assigns stays out of the job's globals.
+    return scope
+
+
+def _empty_frame(module_globals: dict[str, Any]) -> FrameType:
+    names = {"__builtins__": vars(sys.modules["builtins"]), **module_globals}
+    return cast("FrameType", eval("lambda this_frame: this_frame()", names)(sys._getframe))
+
+
+def _globals_of(actor: object) -> dict[str, Any] | None:
+    """Those of its methods, if the user wrote any. A class that Ray has pickled has no module to look in."""
+    for kind in type(actor).__mro__:
+        for method in list(vars(kind).values()):
+            while type(method) is FunctionType:
+                if not frames.is_library(method.__code__.co_filename):
+                    return method.__globals__
+                method = vars(method).get("__wrapped__")
+    return None
+
+
+def _is_rays(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith("ray.")

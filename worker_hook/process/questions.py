@@ -1,0 +1,57 @@
+"""The calls that need no pause. They come from a scout or from a broker, and each runs on a side thread."""
+
+from __future__ import annotations
+
+import json
+from functools import partial
+from typing import TYPE_CHECKING, Callable
+
+from ...protocol.errors import RaydbgError
+from ...protocol.messages import Call
+from ..inspection import stacks
+from ..support import guard
+
+if TYPE_CHECKING:
+    from ..pausing.pause import Pause
+
+Pauses = Callable[[], "list[Pause]"]  # Gives this process's pauses as they are now.
+
+
+def answer(call: Call, pauses: Pauses) -> tuple[str | None, str | None]:
+    """A value, or else an error."""
+    if call.op not in _QUESTIONS:
+        return None, "its raydbg does not know this request; upgrade raydbg in the job"
+    with guard.Contained("cannot answer a question"):
+        try:
+            return _QUESTIONS[call.op](call, pauses), None
+        except RaydbgError as error:
+            return None, str(error)
+    return None, "raydbg failed inside the job; its log has the cause"
+
+
+def describe_stacks(call: Call, pauses: Pauses) -> str:
+    return json.dumps(stacks.snapshot(_stopped(pauses), with_locals=call.argument == "locals"), default=vars)
+
+
+def _stopped(pauses: Pauses) -> stacks.Stopped:
+    stops = {pause.ident: pause.stop for pause in pauses()}
+    return {ident: stop.stack for ident, stop in stops.items() if stop is not None}
+
+
+def _sample(call: Call, pauses: Pauses) -> str:
+    from ..inspection import own_sample
+
+    return json.dumps(own_sample.take(float(call.argument), partial(_stopped, pauses)), default=vars)
+
+
+def _evaluate(call: Call, pauses: Pauses) -> str:
+    from ..inspection import running
+
+    return running.show(call.argument, call.deadline)
+
+
+_QUESTIONS: dict[str, Callable[[Call, Pauses], str]] = {
+    "eval_running": _evaluate,
+    "sample": _sample,
+    "stacks": describe_stacks,
+}
