@@ -97,7 +97,6 @@ class RayTables:
     demands: list[RayDemand]
     tasks: list[RayTask]
     last_ends: dict[str, float]  # When a task of each job last ended, by job id.
-    free: list[dict[str, float]]  # The resources that each node has left.
 
 
 @dataclass

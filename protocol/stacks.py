@@ -36,3 +36,4 @@ class RayDemand:
     count: int = 1
     actor_id: str = ""
     job_id: str = ""
+    is_starting: bool = False  # What it needs is free, so it waits only for a worker.

@@ -84,13 +84,13 @@ def _dump(pid: int, options: list[str]) -> list[dict[str, Any]]:
             return list(json.loads(done.stdout))
         said = (done.stderr + done.stdout).decode(errors="replace").strip()
         if any(words in said.lower() for words in _REFUSED):
-            raise Forbidden(_why_forbidden())
+            raise Forbidden(why_forbidden())
         if not os.path.exists(f"/proc/{pid}/exe"):
             raise RaydbgError("it has ended")
     raise RaydbgError(f"py-spy cannot read it ({clip(said.partition(chr(10))[0], 200)})")
 
 
-def _why_forbidden(setting: str = "/proc/sys/kernel/yama/ptrace_scope") -> str:
+def why_forbidden(setting: str = "/proc/sys/kernel/yama/ptrace_scope") -> str:
     scope = "0"
     if os.path.exists(setting):
         with open(setting) as file:

@@ -36,6 +36,7 @@ def diagnose(census: Census, seconds: float, route_words: list[str]) -> Verdict:
     names = ",".join(jobs)
     lines = [f"Job {names} {finding.headline}", *finding.sentences, *sentences_on(unseen)]
     lines += [f"Left out: {gap}." for gap in census.expedition.gaps(with_notes=False)]
+    finding.suspects.sort(key=processes.index)
     suspects = [each.entry for each in finding.suspects]
     if suspects:
         lines.append(f"Suspect{'s' * (len(suspects) > 1)}: {_name_all(finding.suspects)}")

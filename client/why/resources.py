@@ -21,7 +21,7 @@ def shortage(processes: list[Seen], before: list[RayTables], after: list[RayTabl
     is_flowing, ours = have_tasks_ended(processes, before, after), {"", *_job_ids(processes)}
     for old, new in zip(before, after):
         waited = {(each.kind, each.name) for each in old.demands if each.waiting}
-        waiting = [each for each in new.demands if each.waiting and each.job_id in ours and not _fits(each, new)]
+        waiting = [each for each in new.demands if each.waiting and each.job_id in ours and not each.is_starting]
         waiting = [each for each in waiting if (each.kind, each.name) in waited]
         holders = demands.holders(new.demands, waiting)
         tasks = [each for each in processes if any(it.kind == "task" and _runs(each, it) for it in holders)]
@@ -44,14 +44,6 @@ def shortage(processes: list[Seen], before: list[RayTables], after: list[RayTabl
 
 def _job_ids(processes: list[Seen]) -> set[str]:
     return {each.entry.labels["ray.job_id"] for each in processes if "ray.job_id" in each.entry.labels}
-
-
-def _fits(demand: RayDemand, tables: RayTables) -> bool:
-    """Then it only waits for its worker to start."""
-    is_own_share = demand.kind != "placement group" and "in group" not in demand.detail
-    return is_own_share and any(
-        all(free.get(it, 0) >= much for it, much in demand.resources.items()) for free in tables.free
-    )
 
 
 def _runs(process: Seen, demand: RayDemand) -> bool:

@@ -11,16 +11,19 @@ import pytest
 from tests.support import hangs
 from tests.support.cluster import need_ray
 from tests.support.site import ADDRESSES, built_site  # noqa: F401
-from tests.support.world import HOOK
+from tests.support.world import HOOK, kill_tree
 
 pytestmark = [pytest.mark.site, pytest.mark.ray]
 
-# Workers get the job's code by importing it, and each actor or task says on which host it runs.
+# Workers get the job's code by importing it. HOSTS has the options that put an actor or a task on each host.
 ON_RAY = f"""
 import ray
+def say(text):  # The two hosts share Ray's folder of logs, so the driver would get each line twice.
+    with open(os.path.expanduser("~/said"), "a") as file:
+        print(text, file=file)
 HOSTS = [{{"resources": {{f"node:{{address}}": 0.01}}}} for address in {[ADDRESSES["login"], ADDRESSES["n1"]]}]
 def start():
-    ray.init("auto", runtime_env={{"env_vars": {{"PYTHONPATH": os.getcwd(), "RAY_DEDUP_LOGS": "0"}}}})
+    ray.init("auto", runtime_env={{"env_vars": {{"PYTHONPATH": os.getcwd()}}}})
 """
 RANKS = """
 class Rank:
@@ -30,14 +33,13 @@ class Rank:
         play(rank, cases)
 def main():
     start()
-    actors = [ray.remote(Rank).options(**HOSTS[rank % 2]).remote() for rank in range(4)]
+    actors = [ray.remote(Rank).options(num_cpus=0, **HOSTS[rank % 2]).remote() for rank in range(4)]
     ray.get([actor.run.remote(rank, sys.argv[1:]) for rank, actor in enumerate(actors)])
-    time.sleep(1)  # For the workers' last lines.
 """
 
 
 @pytest.fixture(scope="module")
-def site(built_site):
+def two_hosts(built_site):
     need_ray()
     common = ["--block", "--num-cpus=1", "--object-store-memory=100000000"]
     variables = {"GLOO_SOCKET_IFNAME": "lan", "RAY_AUTH_TOKEN": "0" * 64}
@@ -50,10 +52,17 @@ def site(built_site):
     built_site.reset()
 
 
+@pytest.fixture
+def site(two_hosts):
+    yield two_hosts
+    kill_tree(two_hosts.login.processes[-1].pid)  # The driver, if the test has failed.
+
+
 def submit(site, *parts, arguments=(), env=None):
     hangs.write(site.login, *parts)
     driver = site.login.write("import job; job.main()", "driver.py")
-    return site.login.start(sys.executable, driver, *arguments, env={"RAY_DEDUP_LOGS": "0", **(env or {})})
+    (site.login.folder / "said").unlink(missing_ok=True)
+    return site.login.start(sys.executable, driver, *arguments, env=env), hangs.Log(site.login.folder / "said")
 
 
 def test_actors_with_no_variable_of_ours_show_the_odd_rank(site):
@@ -66,11 +75,11 @@ def test_actors_with_no_variable_of_ours_show_the_odd_rank(site):
                 return rank
         def main():
             start()
-            actors = [ray.remote(Rank).options(**HOSTS[rank % 2]).remote() for rank in range(3)]
+            actors = [ray.remote(Rank).options(num_cpus=0, **HOSTS[rank % 2]).remote() for rank in range(3)]
             print("sum", sum(ray.get([actor.run.remote(rank) for rank, actor in enumerate(actors)])))
     """
-    job = submit(site, ON_RAY, source)
-    hangs.is_up(job, times=3)
+    job, said = submit(site, ON_RAY, source)
+    hangs.is_up(said, times=3)
     tree = site.laptop.cli("stacks", "rank=0-2")
     assert re.search(r"wait_for_go  job.py:\d+  <- ranks 0,2\n.*hold_the_gil.*<- rank 1\n.*\(holds the GIL\)", tree), (
         tree
@@ -103,9 +112,9 @@ def test_tasks_and_actors_that_wait_with_only_the_hook_on(site):
             return "fed"
         def main():
             start()
-            store = ray.remote(Store).options(**HOSTS[1]).remote()
+            store = ray.remote(Store).options(num_cpus=0, **HOSTS[1]).remote()
             first = ray.remote(hog).options(**HOSTS[1]).remote()
-            peers = [ray.remote(Peer).options(**each).remote() for each in HOSTS]
+            peers = [ray.remote(Peer).options(num_cpus=0, **each).remote() for each in HOSTS]
             while not os.path.exists("queue"):
                 time.sleep(0.05)
             second = ray.remote(hungry).options(**HOSTS[1]).remote()
@@ -115,21 +124,21 @@ def test_tasks_and_actors_that_wait_with_only_the_hook_on(site):
             ray.get([peers[0].ask.remote(peers[1]), peers[1].ask.remote(peers[0]), first])
             print(ray.get(second), len(ray.get(store.__ray_call__.remote(lambda self: self.items))))
     """
-    job = submit(site, ON_RAY, source, env=HOOK)
-    hangs.is_up(job, "hogging")
+    job, said = submit(site, ON_RAY, source, env=HOOK)
+    hangs.is_up(said, "hogging")
     (site.login.folder / "queue").touch()
-    hangs.is_up(job, "queued")
+    hangs.is_up(said, "queued")
     assert site.laptop.cli("eval", "Store", "self.items.append(4) or len(self.items)", "--running").split()[0] == "4"
     verdict, suspects, text = hangs.why(site.laptop, "--sample", "1")
-    assert (verdict, suspects, "task job.hungry: 1 CPU" in text or "task hungry: 1 CPU" in text) == (
+    assert (verdict, suspects, "task hungry: 1 CPU" in text) == (
         "resources",
         ["hog"],
         True,
     )
     (site.login.folder / "ask").touch()
-    hangs.is_up(job, "asking", 2)
+    hangs.is_up(said, "asking", 2)
     (site.login.folder / "both").touch()
-    hangs.is_up(job, "asked", 2)
+    hangs.is_up(said, "asked", 2)
     verdict, suspects, text = hangs.why(site.laptop, "--sample", "1")
     assert (verdict, suspects, "It has called Peer.answer, which is queued behind Peer.ask" in text) == (
         "deadlock",
@@ -151,9 +160,9 @@ def test_ranks_in_actors_with_only_the_hook_on(site):
     hangs.need_torch()
     cases = list(hangs.VERDICTS)
     hangs.hold(site.login, *cases)
-    job = submit(site, hangs.RANKS, ON_RAY, RANKS, arguments=cases, env=HOOK)
+    job, said = submit(site, hangs.RANKS, ON_RAY, RANKS, arguments=cases, env=HOOK)
     for case in cases:
-        hangs.is_up(job, f"up {case}", 4)
+        hangs.is_up(said, f"up {case}", 4)
         if case == "pause":
             site.laptop.ls(wait=1)
         hangs.check_verdict(site.laptop, case, "--sample", "2")
@@ -162,16 +171,21 @@ def test_ranks_in_actors_with_only_the_hook_on(site):
         elif case == "pause":
             site.laptop.cli("continue", "all")
         hangs.release(site.login, case)
-    output = job.finish()
-    assert [output.count(f"{case} gave 4\n") for case in cases] == [4] * len(cases)
+    job.finish()
+    assert [said.output.count(f"{case} gave 4\n") for case in cases] == [4] * len(cases)
 
 
 @pytest.mark.exhaustive
 @pytest.mark.parametrize(("case", "verdict"), [("locks", "deadlock"), ("io", "blocked"), ("busy", "healthy")])
 def test_a_task_by_itself_with_only_the_hook_on(site, case, verdict):
-    source = "def main():\n    start()\n    ray.get(ray.remote(alone).options(**HOSTS[1]).remote(sys.argv[1]))\n    time.sleep(1)"
-    job = submit(site, hangs.ALONE, ON_RAY, source, arguments=[case], env=HOOK)
-    hangs.is_up(job)
+    source = """
+        def main():
+            start()
+            ray.get(ray.remote(alone).options(**HOSTS[1]).remote(sys.argv[1]))
+    """
+    job, said = submit(site, hangs.ALONE, ON_RAY, source, arguments=[case], env=HOOK)
+    hangs.is_up(said)
     assert hangs.why(site.laptop, "--sample", "1")[:2] == (verdict, ["alone"] * (case != "busy"))
     hangs.release(site.login)
-    assert f"{case} is through" in job.finish()
+    job.finish()
+    assert f"{case} is through" in said.output

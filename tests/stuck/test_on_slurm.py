@@ -68,7 +68,7 @@ def test_a_job_with_no_variable_of_ours(site):
 
 def test_a_job_with_only_the_hook_on(site):
     site.close_compute_nodes()
-    job, cases = ranks(site, list(hangs.VERDICTS), env=HOOK)
+    _, cases = ranks(site, list(hangs.VERDICTS), env=HOOK)
     for case in cases:
         if case == "pause":  # The broker that the first case had started lists it.
             site.laptop.ls(wait=1)

@@ -142,9 +142,18 @@ VERDICTS = {
     "straggler": ("straggler", [3], "ranks 0-2 spend"),
     "healthy": ("healthy", [], "looks healthy"),
     "pause": ("paused", [1], "nobody is attached"),
-    "shapes": ("collective", [3], "tensors differ in shape or type"),
+    "shapes": ("collective", [0, 3], "tensors differ in shape or type"),
     "mismatch": ("collective", [2, 3], "These are different collectives"),  # The case before it still stands.
 }
+
+
+class Log:
+    def __init__(self, file):
+        self._file = file
+
+    @property
+    def output(self):
+        return self._file.read_text() if self._file.exists() else ""
 
 
 def need_torch():

@@ -103,14 +103,14 @@ def _dumps(**options: bool) -> list[dict[str, Any]]:
     return [json.loads(dump(**options)) for dump in recorders if dump is not None and groups()]
 
 
-def call_of(innermost: FrameType) -> FrameType | None:
-    """The frame of the function of torch.distributed that this thread has called, if it is in one."""
+def calls_of(innermost: FrameType) -> list[FrameType]:
+    """A thread's frames in torch.distributed's own functions, the one that the job has called first."""
     frame: FrameType | None = innermost
-    found = None
+    found = []
     while frame is not None:
-        found = frame if frame.f_globals.get("__name__") == C10D else found
+        found += [frame] * (frame.f_globals.get("__name__") == C10D)
         frame = frame.f_back
-    return found
+    return found[::-1]
 
 
 def unrecorded(function: str, variables: dict[str, Any]) -> Unfinished:

@@ -1,16 +1,13 @@
 """What a rank does about a collective that does not end: report it, and at the job's own time-out let it fail.
 
-Neither happens while anything in the job is paused. The ranks agree through the store that torch has given them.
-Its values are only ever compared with earlier ones, so the nodes' clocks need not agree.
+Neither happens while anything in the job is paused.
 """
 
 from __future__ import annotations
 
 import json
 import math
-import os
 import time
-from typing import Any
 
 from ...protocol import collectives, jobs
 from ...protocol.codec import build, to_json
@@ -23,6 +20,7 @@ from ..frameworks.collectives_adapter import Unfinished
 from ..inspection import frames, variables
 from ..process import discovery
 from ..support import guard, settings, stderr, threads
+from .shared_notes import SharedNotes
 
 _PAUSES, _REPORT, _END = "raydbg/pauses", "raydbg/report", "raydbg/end"
 _TICKS_TO_GATHER = 2
@@ -34,47 +32,13 @@ def note_pause() -> None:
         store.add(_PAUSES, 1)
 
 
-class _Notes:
-    """Keys of the shared store. While a group is being set up, the job itself is using that, so there is none."""
-
-    def __init__(self, store: Any) -> None:
-        self._store = store
-        self._seen: dict[str, str] = {}
-
-    def read(self, key: str) -> str:
-        is_there = self._is_usable() and self._store.check([key])
-        self._seen[key] = self._store.get(key).decode() if is_there and self._is_usable() else ""
-        return self._seen[key]
-
-    def has_changed(self, key: str) -> bool:
-        """Since the last reading."""
-        return self._seen.get(key, "") != self.read(key)
-
-    def claim(self, key: str, label: str) -> bool:
-        """True in the one rank that is first to change it."""
-        value = f"{label} {os.urandom(8).hex()}"
-        if self._is_usable():
-            value, wanted = self._store.compare_set(key, self._seen.get(key, ""), value).decode(), value
-            if value != wanted:
-                return False
-        self._seen[key] = value
-        return True
-
-    def append(self, key: str, text: str) -> None:
-        if self._is_usable():
-            self._store.append(key, text)
-
-    def _is_usable(self) -> bool:
-        return self._store is not None and not threads.is_exiting()
-
-
 class Hang:
     """One wait of this rank. `step` is called on a side thread at each tick."""
 
     def __init__(self, since: float, tick_seconds: float, *, is_set_up: bool) -> None:
         self.since = since
-        self._tick_seconds = tick_seconds
-        self._notes = _Notes(None if is_set_up else collectives_adapter.store())
+        self._tick_seconds, self._is_set_up = tick_seconds, is_set_up
+        self._notes = SharedNotes(None if is_set_up else collectives_adapter.store())
         self._waits: list[Unfinished] = []
         self._quiet_since = since  # No pause is known after this.
         self._last_step = time.monotonic()
@@ -115,6 +79,7 @@ class Hang:
             if notes.claim(_REPORT, label):
                 self._is_reported = True
                 self._report(own)
+            self._is_reported |= self._is_set_up  # Otherwise the winner's note is still to be answered.
         elif own != wait.time_out and self._is_quiet_for(own):
             self._end(wait, own, label)
 
@@ -183,14 +148,18 @@ def _own_time_out(wait: Unfinished) -> float:
 
 
 def _unrecorded() -> list[Unfinished]:
-    calls = filter(None, (collectives_adapter.call_of(frame) for _, frame in threads.of_the_job()))
-    return [collectives_adapter.unrecorded(each.f_code.co_name, variables.read(each)) for each in calls]
+    found = []
+    for calls in filter(None, (collectives_adapter.calls_of(frame) for _, frame in threads.of_the_job())):
+        given = [variables.read(each) for each in calls]
+        time_out = next(filter(None, (each.get("timeout") for each in reversed(given))), None)  # Once it has grown.
+        found.append(collectives_adapter.unrecorded(calls[0].f_code.co_name, {**given[0], "timeout": time_out}))
+    return found
 
 
 def _users_line() -> str:
     stacks = [frame for _, frame in threads.of_the_job()]
     users = [
-        frames.innermost_users(each) for each in sorted(stacks, key=lambda it: not collectives_adapter.call_of(it))
+        frames.innermost_users(each) for each in sorted(stacks, key=lambda it: not collectives_adapter.calls_of(it))
     ]
     return next((place(frames.file_of(each), frames.line_of(each)) for each in users if frames.is_users(each)), "")
 

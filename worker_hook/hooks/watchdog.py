@@ -40,7 +40,7 @@ class _Watchdog:
         shortest = torch_adapter.shortest_time_out()
         seconds = min(max(min(settings.hang(shortest), shortest) / _TICKS, _SHORTEST_TICK), _LONGEST_TICK)
         stacks = [frame for _, frame in threads.of_the_job()]
-        since = self._stalled_since(is_in_call=any(map(collectives_adapter.call_of, stacks)))
+        since = self._stalled_since(is_in_call=any(map(collectives_adapter.calls_of, stacks)))
         if self._is_paused():
             self._aside(self._note_pause)
         elif time.monotonic() - since > _SUSPECT_AFTER_TICKS * seconds:

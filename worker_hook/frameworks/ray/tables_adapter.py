@@ -7,9 +7,10 @@ from __future__ import annotations
 
 import itertools
 import os
+import time
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Callable
 
 import ray
 from ray._private.state import state
@@ -19,6 +20,8 @@ from ....protocol.scouting import RayProcess, RayTables, RayTask
 from ....protocol.stacks import RayDemand
 
 _MOST_TASKS = 20_000
+_START_SECONDS = 60.0  # A task that would fit, and waits longer than this, is bound to some node.
+_Fits = Callable[[Any], bool]
 
 
 def read() -> RayTables:
@@ -41,7 +44,6 @@ def read() -> RayTables:
         _demands(actors, events),
         [_task(each, hosts) for each in events if _is_running(each) or each.task_info.actor_id][:_MOST_TASKS],
         last_ends,
-        list(state.available_resources_per_node().values()),
     )
 
 
@@ -94,7 +96,12 @@ def _demands(actors: list[Any], events: list[Any]) -> list[RayDemand]:
     """Equal ones are counted, and those that ask for nothing are left out."""
     groups = ray.util.placement_group_table()
     found: dict[str, RayDemand] = {}
-    for demand in itertools.chain(_actors(actors, groups), _groups(groups), _tasks(events)):
+    free = list(state.available_resources_per_node().values())
+
+    def fits(wanted: Any) -> bool:
+        return any(all(node.get(name, 0) >= amount for name, amount in wanted.items()) for node in free)
+
+    for demand in itertools.chain(_actors(actors, groups, fits), _groups(groups), _tasks(events, fits)):
         if demand.resources:
             found.setdefault(repr(demand), demand).count += 1
     return list(found.values())
@@ -105,15 +112,15 @@ def _amounts(resources: Any) -> dict[str, float]:
     return {key: value for key, value in sorted(amounts.items()) if not key.startswith(("node:", "bundle"))}
 
 
-def _actors(actors: list[Any], groups: dict[str, Any]) -> Iterator[RayDemand]:
+def _actors(actors: list[Any], groups: dict[str, Any], fits: _Fits) -> Iterator[RayDemand]:
     for actor in actors:
         if actor.state in (actor.ALIVE, actor.PENDING_CREATION, actor.RESTARTING):
             name = " ".join(filter(None, (actor.class_name, actor.name or actor.repr_name)))
             group = actor.placement_group_id.hex()
             detail = [f"pid {actor.pid}"] * bool(actor.pid) + [f"in group {group[:8]}"] * (group in groups)
-            waiting, amounts = actor.state != actor.ALIVE, _amounts(actor.required_resources)
-            ids = actor.actor_id.hex(), actor.job_id.hex()
-            yield RayDemand("actor", name, waiting, amounts, ", ".join(detail), 0, *ids)
+            waiting, amounts = actor.state != actor.ALIVE and not actor.pid, _amounts(actor.required_resources)
+            rest = actor.actor_id.hex(), actor.job_id.hex(), waiting and fits(actor.required_resources)
+            yield RayDemand("actor", name, waiting, amounts, ", ".join(detail), 0, *rest)
 
 
 def _groups(groups: dict[str, Any]) -> Iterator[RayDemand]:
@@ -126,9 +133,11 @@ def _groups(groups: dict[str, Any]) -> Iterator[RayDemand]:
             yield RayDemand("placement group", name, group["state"] != "CREATED", _amounts(totals), "", 0)
 
 
-def _tasks(events: list[Any]) -> Iterator[RayDemand]:
+def _tasks(events: list[Any], fits: _Fits) -> Iterator[RayDemand]:
     for task in events:
         info, reached = task.task_info, task.state_updates.state_ts_ns
         if info.type == common_pb2.NORMAL_TASK and common_pb2.PENDING_NODE_ASSIGNMENT in reached:
             waiting, amounts = common_pb2.SUBMITTED_TO_WORKER not in reached, _amounts(info.required_resources)
-            yield RayDemand("task", info.name, waiting, amounts, "", 0, job_id=task.job_id.hex())
+            is_new = reached[common_pb2.PENDING_NODE_ASSIGNMENT] / 1e9 > time.time() - _START_SECONDS
+            is_starting = waiting and is_new and fits(info.required_resources)
+            yield RayDemand("task", info.name, waiting, amounts, "", 0, "", task.job_id.hex(), is_starting)

@@ -1,0 +1,129 @@
+"""Scouts on the host that the command runs on: what they find, what `why` says, and what they leave alone."""
+
+import json
+import signal
+import sys
+
+import psutil
+import pytest
+
+from tests.support import hangs, released
+from tests.support.world import HOOK, eventually
+
+
+def alone(world, case, *, env=HOOK, name="job.py", **more):
+    file = hangs.write(world, hangs.ALONE, f"alone({case!r})", name=name)
+    job = world.start(sys.executable, file, env={**env, **more})
+    hangs.is_up(job)
+    return job
+
+
+@pytest.mark.parametrize(
+    ("case", "verdict", "said"),
+    [
+        ("locks", "deadlock", "ann waits at job.py:19 for `theirs`, which bob holds"),
+        ("io", "blocked", "/gate at job.py:10 in read_the_gate"),
+        ("gil", "blocked", "holds the GIL at job.py:12 in hold_the_gil"),
+        ("busy", "healthy", "computes"),
+    ],
+)
+def test_why_with_only_the_hook_on(world, case, verdict, said):
+    job = alone(world, case)
+    found, suspects, text = hangs.why(world, "--sample", "1")
+    assert (found, suspects, said in text) == (verdict, ["job.py"] * (case != "busy"), True)
+    assert job.poll() is None
+    hangs.release(world)
+    assert job.finish() == f"up\n{case} is through\n"
+
+
+def test_a_process_with_no_hook_is_named_but_read_only_by_its_pid(world):
+    job = alone(world, "io", env={})
+    assert f"job.py (pid={job.pid}); name one by its pid" in world.error("stacks", status=3)
+    assert "read_the_gate  job.py:10" in world.cli("stacks", f"pid={job.pid}")
+    assert "case = 'io'" in world.cli("stacks", f"pid={job.pid}", "--locals")
+    job.send_signal(signal.SIGSTOP)
+    assert "is stopped by a signal" in hangs.why(world, f"pid={job.pid}", "--sample", "0.5")[2]
+    job.send_signal(signal.SIGCONT)
+    hangs.release(world)
+    job.finish()
+
+
+def test_a_watched_process_that_holds_the_gil_is_read_from_outside(world, broker):
+    job = alone(world, "gil", RAYDBG_WATCH="1")
+    (entry,) = world.ls("--running", wait=1)
+    (group,) = json.loads(world.cli("stacks", "--json", "--deadline", "1"))["processes"]
+    assert (group["ids"], group["error"], [each["holds_gil"] for each in group["threads"]]) == (
+        [entry["id"]],
+        None,
+        [True],
+    )
+    assert hangs.release(world) or job.finish()
+
+
+def test_a_sample_shows_who_moves(world):
+    for rank, case in enumerate(("io", "busy")):
+        alone(world, case, name=f"{case}.py", RANK=str(rank), MASTER_ADDR="here", MASTER_PORT="1")
+    tree = world.cli("stacks", "--sample", "1")
+    stuck, moving = sorted(tree.split("- <module>")[1:], key=lambda branch: "rank 1" in branch)
+    assert ("rank 0 (100%)" in stuck, "(never woke)" in stuck, "(never woke)" in moving) == (True, True, False)
+    assert "give only one" in world.error("stacks", "--sample", "1", "--locals", status=2)
+    assert "from 0.1s to 5m" in world.error("why", "--sample", "never", status=2)
+
+
+def test_several_jobs_are_listed_and_left_alone_until_one_is_named(world):
+    jobs = [alone(world, "busy", SLURM_JOB_ID=number, RANK="0") for number in ("7", "8")]
+    other_home = alone(world, "busy", HOME="/", RAYDBG_HOME="/nowhere", SLURM_JOB_ID="9")
+    assert [(each["id"], each["hook"]) for each in json.loads(world.cli("jobs", "--json"))] == [
+        ("7", True),
+        ("8", True),
+    ]
+    for command in (("pause", "rank=0"), ("eval", "rank=0", "os._exit(1)", "--running"), ("why", "rank=0")):
+        assert "2 jobs match" in (said := world.error(*command)) and "  job=8,rank=0  job.py" in said
+    assert world.cli("eval", "job=8,rank=0", "os.getpid()", "--running").split()[0] == str(jobs[1].pid)
+    assert "set a variable" in world.error("eval", "job=8", "total = 1", "--running", status=2)
+    hangs.release(world)
+    assert {each.finish() for each in (*jobs, other_home)} == {"up\nbusy is through\n"}
+
+
+def test_a_pause_that_no_broker_lists_is_found_and_its_next_command_leads_to_it(world):
+    job = world.job("breakpoint()\nprint('through')")
+    job.says("keeps looking")
+    verdict, _, text = hangs.why(world, "--sample", "0.5")
+    assert (verdict, "paused at job.py:1, and no broker in reach lists it" in text) == ("paused", True)
+    world.run("sh", "-c", text.rpartition("Next: ")[2])
+    world.ls(wait=1)
+    world.cli("continue", "all")
+    assert "through" in job.finish()
+
+
+def test_a_broker_that_nothing_needs_stops_if_it_was_told_to(world):
+    broker = world.broker("--idle", "3")
+    job = world.job("breakpoint()", RAYDBG_TIMEOUT="5")
+    job.says("Attach with")
+    job.finish()
+    assert broker.poll() is None
+    broker.finish()
+
+
+def test_routes_that_can_send_no_scout_say_so(world, broker, tmp_path_factory):
+    alone(world, "busy", RAYDBG_WATCH="1")
+    world.ls("--running", wait=1)
+    tree = world.cli("stacks", "--address", world.address())
+    assert ("busy  job.py" in tree, "Left out: processes with no link: an address leads only" in tree) == (True, True)
+    assert hangs.why(world, "--sample", "0.5", "--address", world.address())[0] == "healthy"
+    assert world.cli("eval", "all", "case", "--running", "--address", world.address(), status=1).startswith(
+        "*** NameError"
+    )
+    old = released.build(tmp_path_factory.mktemp("release"))["PYTHONPATH"]
+    tree = world.cli("stacks", "--via", f"env PYTHONPATH={old}")
+    assert ("busy  job.py" in tree, "upgrade raydbg there" in tree) == (True, True)
+
+
+def test_scouts_end_with_a_command_that_is_killed(world):
+    alone(world, "busy")
+    command = world.start("raydbg", "why", "--sample", "60")
+    (scout,) = eventually(
+        lambda: [each for each in psutil.Process(command.pid).children() if "raydbg.scout" in each.cmdline()]
+    )
+    command.kill()
+    eventually(lambda: not scout.is_running() or scout.status() == "zombie", "the scout to end")

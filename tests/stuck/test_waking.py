@@ -1,0 +1,156 @@
+"""Waking a process that has only the hook on changes nothing in it, and it goes back to rest."""
+
+import json
+import os
+import signal
+import socket
+import sys
+
+import psutil
+import pytest
+
+from raydbg.scout import outside
+from raydbg.worker_hook.process import scout_socket
+from tests.support import hangs
+from tests.support.world import HOOK, eventually
+
+# A filter such as a container has. It makes one system call fail, or with a first argument, kills for that one.
+SECCOMP = """
+    import ctypes, os, platform, struct, sys
+    read_memory, prctl = {"x86_64": (310, 157), "aarch64": (270, 167)}[platform.machine()]
+    load, equals, give, allow = 0x20, 0x15, 0x06, 0x7FFF0000
+    if sys.argv[1] == "no-reading":
+        rules = [(load, 0, 0, 0), (equals, 0, 1, read_memory), (give, 0, 0, 0x5000D), (give, 0, 0, allow)]
+    else:
+        rules = [(load, 0, 0, 0), (equals, 0, 3, prctl), (load, 0, 0, 16), (equals, 0, 1, 0x59616D61)]
+        rules += [(give, 0, 0, 0x80000000), (give, 0, 0, allow)]
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *rule) for rule in rules))
+    libc = ctypes.CDLL(None)
+    libc.prctl(38, 1, 0, 0, 0)
+    assert libc.prctl(22, 2, struct.pack("HP", len(rules), ctypes.addressof(code))) == 0
+    os.execvp(sys.argv[2], sys.argv[2:])
+"""
+
+
+def start(world, source, **variables):
+    job = world.start(sys.executable, hangs.write(world, source), env={**HOOK, **variables})
+    hangs.is_up(job)
+    return job
+
+
+def is_at_rest(job):
+    process = psutil.Process(job.pid)
+    return process.num_threads() == 1 and not process.net_connections("all")
+
+
+@pytest.mark.parametrize(
+    "wait", ["read_the_gate()", "wait_for_go()", "os.waitpid(os.fork() or read_the_gate() or os._exit(0), 0)"]
+)
+def test_it_answers_without_a_broker_and_stays_where_it_is(world, wait):
+    job = start(world, f"step = [41]\nsay('up')\n{wait}\nprint(step, 'leak' in globals())")
+    assert is_at_rest(job)
+    assert world.cli("eval", f"pid={job.pid}", "step.append(leak := 42) or step", "--running").startswith("[41, 42]")
+    assert "ZeroDivisionError" in world.cli("eval", f"pid={job.pid}", "1 / 0", "--running", status=1)
+    slow = "[n for n in iter(int, 1) if n]"
+    assert "before the deadline" in world.cli("eval", f"pid={job.pid}", slow, "--running", "--deadline", "3", status=1)
+    eventually(lambda: is_at_rest(job))
+    assert not world.home.exists()
+    hangs.release(world)
+    assert job.finish() == "up\n[41, 42] False\n"
+
+
+def test_pause_starts_a_broker_and_the_process_rests_again_afterwards(world):
+    job = start(world, "say('up')\nwait_for_go()")
+    for _ in range(2):
+        assert "paused at job.py" in world.cli("pause", "all")
+        assert world.attach("all", "p 6 * 7", "c").endswith("42\n")
+        eventually(lambda: is_at_rest(job))
+    assert (len(json.loads(world.cli("broker", "list", "--json"))), world.ls("--running")) == (1, [])
+    hangs.release(world)
+    job.finish()
+
+
+def test_stray_signals_do_nothing_and_the_job_sees_no_handler(world):
+    job = start(
+        world,
+        """
+        import signal
+        assert {signal.getsignal(each) for each in (signal.SIGURG, signal.SIGRTMAX - 7)} == {signal.SIG_DFL}
+        modules, lock = set(sys.modules), threading.Lock()
+        lock.acquire()
+        say("up")
+        read_the_gate()
+        added = set(sys.modules) - modules - {"_collections", "atexit"}
+        print(lock.acquire(timeout=0.2), not added, threading.active_count())
+        """,
+    )
+    for _ in range(200):
+        job.send_signal(signal.SIGURG)
+    eventually(lambda: is_at_rest(job))
+    hangs.release(world)
+    assert (job.finish(), world.home.exists()) == ("up\nFalse True 1\n", False)
+
+
+@pytest.mark.parametrize(
+    ("habit", "reason"),
+    [
+        ("before = signal.signal(signal.SIGURG, lambda *_: os._exit(9))", "a use of its own for SIGURG"),
+        ("for n in [signal.SIGURG, *range(40, 65)]: signal.signal(n, lambda *_: os._exit(9))", "a use of its own"),
+        ("signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGURG])", "it blocks SIGURG"),
+        (
+            "wait = lambda: ctypes.CDLL(None).read(os.open('gate', 2), bytes(2), 1) == 1 or os._exit(9)",
+            "waits in C code",
+        ),
+        ("signal.signal(10, lambda *_: is_free() or os._exit(9)); wait = signal.pause", "waits for any signal"),
+    ],
+)
+def test_it_is_not_signalled_where_that_would_show(world, habit, reason):
+    source = f"import signal\nwait = read_the_gate\n{habit}\nsay('up')\nwait()\nprint(is_free(), signal.sigpending())"
+    job = start(world, source)
+    eventually(lambda: psutil.Process(job.pid).status() == "sleeping")
+    assert reason in world.cli("eval", "all", "1", "--running", status=1)
+    assert "<module>  job.py:17" in world.cli("stacks", "--locals")
+    hangs.release(world)
+    if "pause" in habit:
+        job.send_signal(10)
+    assert job.finish() == "up\nTrue set()\n"
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to be another user")
+def test_it_does_not_answer_another_user(world):
+    job = start(world, "say('up')\nwait_for_go()")
+    name = scout_socket.name(f"/proc/{job.pid}", job.pid)
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(name)
+        os.seteuid(65534)
+        try:
+            listener.listen()
+        finally:
+            os.seteuid(0)
+        job.send_signal(signal.SIGURG)
+        with listener.accept()[0] as connection:
+            assert connection.recv(1) == b""
+    hangs.release(world)
+    assert job.finish() == "up\n"
+
+
+def test_where_reading_is_forbidden_it_says_so_and_wakes_what_it_can(world):
+    confined = ("--via", f"{sys.executable} {world.write(SECCOMP, 'confine.py')} no-reading")
+    for rank, hook in enumerate(("0", "raydbg.set_trace")):
+        start(world, "say('up')\nwait_for_go()", RANK=str(rank), PYTHONBREAKPOINT=hook)
+    tree = world.cli("stacks", *confined)
+    assert "<module>  job.py:14  <- rank 1" in tree
+    assert "rank 0: its container, or the process itself, forbids reading it" in tree
+
+
+@pytest.mark.parametrize(("scope", "offers"), [(1, True), (2, False)])
+def test_the_advice_under_yama(tmp_path, scope, offers):
+    (tmp_path / "scope").write_text(f"{scope}\n")
+    advice = outside.why_forbidden(str(tmp_path / "scope"))
+    assert (f"ptrace_scope is {scope}" in advice, "RAYDBG_PTRACE=1" in advice) == (True, offers)
+
+
+@pytest.mark.parametrize(("asked", "status"), [("0", 0), ("1", -signal.SIGSYS)])
+def test_the_ptrace_policy_is_loosened_only_if_the_user_asks(world, asked, status):
+    job = ["env", "PYTHONBREAKPOINT=raydbg.set_trace", f"RAYDBG_PTRACE={asked}", sys.executable, "-c", "pass"]
+    world.run(sys.executable, world.write(SECCOMP), "no-loosening", *job, status=status)

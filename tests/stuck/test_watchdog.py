@@ -1,0 +1,131 @@
+"""With only the hook on, a hang in gloo reports itself once, and fails at the job's own time-out."""
+
+import re
+import sys
+
+import pytest
+
+from tests.support import hangs
+from tests.support.world import HOOK, free_port
+
+pytestmark = pytest.mark.torch
+
+# Each case has three ranks of its own, forked from one process, with one log for the case.
+CASES = """
+import torch, torch.distributed as dist
+from datetime import timedelta
+LIMIT = timedelta(seconds=8)
+
+def absent(rank):
+    wait_for_go() if rank == 2 else dist.all_reduce(torch.ones(1))
+
+def mismatch(rank):
+    dist.barrier() if rank == 2 else dist.all_reduce(torch.ones(1))
+
+def ddp(rank):
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 2))
+    wait_for_go() if rank == 2 else model(torch.ones(2)).sum().backward()
+
+def recv(rank):
+    wait_for_go() if rank else dist.recv(torch.ones(1), 1)
+
+def late(rank):
+    os.environ["RAYDBG_HANG"] = "2"
+    time.sleep(5 * (rank == 2))
+    dist.all_reduce(torch.ones(1))
+
+def paused_rank(rank):
+    os.environ["RAYDBG_HOME"] = "no-broker-here"
+    if rank == 2:
+        breakpoint()
+    dist.all_reduce(torch.ones(1))
+
+def paused_child(rank):
+    if rank == 2 and os.waitpid(os.fork() or breakpoint() or os._exit(0), 0):
+        pass
+    dist.all_reduce(torch.ones(1))
+
+def set_up(rank):
+    if rank == 2:
+        wait_for_go()
+    dist.new_group(timeout=LIMIT)
+    dist.barrier()
+
+def healthy(rank):
+    keys = dist.distributed_c10d._get_default_store().num_keys
+    dist.barrier()
+    before = keys()
+    for _ in range(50):
+        time.sleep(0.2)
+        dist.all_reduce(torch.ones(1))
+    assert keys() == before
+    dist.barrier()
+
+torch.nn.parallel.DistributedDataParallel, __import__("torch._dynamo")
+for case, port in PORTS.items():
+    for rank in range(3):
+        if os.fork() == 0:
+            for number in (1, 2):
+                os.dup2(os.open(f"{case}.log", os.O_WRONLY | os.O_APPEND | os.O_CREAT), number)
+            os.environ.update(RANK=str(rank), WORLD_SIZE="3", MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port))
+            dist.init_process_group("gloo", timeout=timedelta(seconds=90))
+            dist.barrier()
+            dist.distributed_c10d._set_pg_timeout(LIMIT)
+            began = time.monotonic()
+            try:
+                globals()[case](rank)
+                say(f"rank {rank} is through")
+            except RuntimeError:
+                say(f"rank {rank} raised, {'too early' if time.monotonic() - began < 5 else 'in time'}")
+            wait_for_go()
+            os._exit(0)
+while True:
+    try:
+        os.wait()
+    except ChildProcessError:
+        break
+"""
+NAMES = ("absent", "mismatch", "ddp", "recv", "late", "paused_rank", "paused_child", "set_up", "healthy")
+
+
+class Log(hangs.Log):
+    def ours(self, ending, times):
+        """What raydbg has said, once so many ranks have said that."""
+        hangs.is_up(self, ending, times)
+        return "".join(re.findall(r"(?m)^raydbg: (?!.* paused at |.*timed out|.*runs on)(.*\n)", self.output))
+
+
+def test_hangs_are_reported_once_and_fail_in_time_and_pauses_are_waited_for(world, broker):
+    hangs.need_torch()
+    file = hangs.write(world, CASES.replace("PORTS", repr({name: free_port() for name in NAMES})))
+    variables = {**HOOK, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "RAYDBG_TIMEOUT": "14"}
+    job = world.start(sys.executable, file, env=variables)
+    log = {name: Log(world.folder / f"{name}.log") for name in NAMES}
+
+    said = log["absent"].ours("raised, in time", 2)
+    assert re.fullmatch(
+        r"this job seems to hang, and nothing in it is paused.\n"
+        r"Ranks 0-1 have waited \d+s in all_reduce of Float\[1\] at job.py:\d+ \(collective 2\).\n"
+        r"Rank 2 has not arrived.\n"
+        r"The time-out is 8s. To see what each rank is doing, run: raydbg why job=\S+\n"
+        r"all_reduce has waited its time-out of 8s, and nothing is paused. Its connections are closed now.*\n",
+        said,
+    ), said
+    said = log["mismatch"].ours("raised, in time", 3)
+    assert (said.count("seems to hang"), "Rank 2 has waited" in said, "different collectives" in said) == (
+        1,
+        True,
+        True,
+    )
+    assert "Rank 2 has not arrived" in log["ddp"].ours("raised, in time", 2)
+    assert "in recv at job.py" in log["recv"].ours("raised, in time", 1)
+    said = log["late"].ours("is through", 3)
+    assert (said.count("seems to hang"), "closed now" in said) == (1, False)
+    for name in ("paused_rank", "paused_child", "healthy"):
+        assert "hang" not in log[name].ours("is through", 3), name
+    hangs.is_up(log["set_up"], "RAYDBG_PEER_GRACE=0")
+    assert "new_group has waited its time-out of 8s, but raydbg can end only gloo's collectives" in log["set_up"].output
+    hangs.release(world)
+    assert log["set_up"].ours("is through", 3).count("seems to hang") == 1
+    job.finish()
+    assert not any("the job goes on" in each.output for each in log.values())

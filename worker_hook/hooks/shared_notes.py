@@ -1,0 +1,58 @@
+"""How the ranks of a hung job agree, with no broker: through keys in the store that torch has given them.
+
+A value is only ever compared with an earlier one, so the nodes' clocks need not agree.
+"""
+
+from __future__ import annotations
+
+import os
+import socket
+from typing import Any
+
+from ..frameworks import describe
+from ..support import descriptors, threads
+
+
+class SharedNotes:
+    """While a group is being set up there is no `store` to be had, and only the ranks of one node can agree."""
+
+    def __init__(self, store: Any) -> None:
+        self._store = store
+        self._seen: dict[str, str] = {}
+        self._claims: list[socket.socket] = []
+
+    def read(self, key: str) -> str:
+        is_there = self._is_usable() and self._store.check([key])
+        self._seen[key] = self._store.get(key).decode() if is_there and self._is_usable() else ""
+        return self._seen[key]
+
+    def has_changed(self, key: str) -> bool:
+        """Since the last reading."""
+        return self._seen.get(key, "") != self.read(key)
+
+    def append(self, key: str, text: str) -> None:
+        if self._is_usable():
+            self._store.append(key, text)
+
+    def claim(self, key: str, label: str) -> bool:
+        """True in the one rank that is first to change it."""
+        if not self._is_usable():
+            return self._claim_on_this_node(key)
+        wanted = f"{label} {os.urandom(8).hex()}"
+        if self._store.compare_set(key, self._seen.get(key, ""), wanted).decode() != wanted:
+            return False
+        self._seen[key] = wanted
+        return True
+
+    def _claim_on_this_node(self, key: str) -> bool:
+        """Only one socket can have a name. It never listens, and goes with this object."""
+        try:
+            claim = descriptors.new_socket(socket.AF_UNIX)
+            claim.bind(f"\0{key}-{os.getuid()}-{describe.process('').job}".encode()[:100])
+        except OSError:
+            return False
+        self._claims.append(claim)
+        return True
+
+    def _is_usable(self) -> bool:
+        return self._store is not None and not threads.is_exiting()
