@@ -1,11 +1,11 @@
 """One rank skips a barrier, and the job hangs with no breakpoint in it. It needs: pip install torch numpy
 
-raydbg broker start --detach
-PYTHONBREAKPOINT=raydbg.set_trace RAYDBG_WATCH=1 torchrun --nproc-per-node 4 examples/skipped_barrier.py
+PYTHONBREAKPOINT=raydbg.set_trace torchrun --nproc-per-node 4 examples/skipped_barrier.py
 # Then, in another terminal:
+raydbg why
 raydbg stacks
+raydbg eval rank=2 ready --running
 raydbg pause rank=2 && raydbg attach rank=2 -c 'ready = True' -c continue
-raydbg broker stop
 """
 
 import time
