@@ -134,7 +134,8 @@ def resting(samples):
             meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "GLOO_SOCKET_IFNAME": "lo"}
             ranks = [{**meeting, **variables, "RANK": str(rank), "WORLD_SIZE": "2"} for rank in range(2)]
             jobs = [world.start(sys.executable, file, env=each) for each in ranks]
-            return [float(word) for word in [job.finish() for job in jobs][0].partition("result")[2].split()[:2]]
+            said = "".join(job.finish() for job in jobs)
+            return [float(word) for word in said.partition("result")[2].split()[:2]]
 
         for _ in range(5):
             (off, _), (on, share) = train({}), train(HOOK)

@@ -116,6 +116,9 @@ class Client(BrokerSet):
         """Stop running processes at their next line of the user's code."""
         from .scouting import running
 
+        parsed = Selector(selector)
+        if parsed.may_be_id and self.scan() and any(each.id == parsed.text for each in self.ls(selector, running=True)):
+            return self.call("pause", selector, running=True, deadline=deadline)  # It needs no scout.
         with self._reporting_gaps(selector, deadline) as census:
             return running.pause(self, census)
 

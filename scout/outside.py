@@ -16,7 +16,7 @@ from ..protocol.samples import Sample
 from ..protocol.spelling import count
 from ..protocol.stacks import Frame, Thread
 from ..protocol.text import clip
-from ..worker_hook.inspection import sampling
+from ..worker_hook.inspection import kernel, sampling
 
 _TRIES = 5  # Without stopping the process, a read can catch it between two states.
 _LOOKS = 15
@@ -36,6 +36,8 @@ class Forbidden(RaydbgError):
 
 def stacks(pid: int, *, with_locals: bool = False, native: bool = False) -> list[Thread]:
     threads = [each.thread for each in _look(pid, with_locals=with_locals, native=native)]
+    if threads and kernel.wait_of(pid, pid)[0] == "stopped":
+        threads[0].frames.append(Frame("", 0, "(stopped by a signal or a debugger)"))
     if left_out := len(threads[_MOST_THREADS:]):
         note = f"({count(left_out, 'more thread')}, past the first {_MOST_THREADS})"
         threads[_MOST_THREADS:] = [Thread(note, False, [Frame("", 0, note)], left_out)]

@@ -24,6 +24,7 @@ from . import environment
 _RAY_TITLE = "ray::"
 _IDLE_TITLES = ("ray::IDLE", "ray::BrokerActor", "ray::raydbg-scout")
 _NAMED_IN_A_NOTE = 3
+_FORKED_WITHOUT_EXEC = 0x40
 
 
 class Process:
@@ -34,10 +35,11 @@ class Process:
         self.variables: dict[str, str] = {}
         with contextlib.suppress(psutil.AccessDenied):
             self.variables = process.environ()
-        self.id = id_from(hashlib.sha256(f"{socket.gethostname()} {self.pid} {self._start()}".encode()).digest())
-
-    def _start(self) -> list[str]:
-        return kernel.read(self.pid, self.pid, "stat").rpartition(") ")[2].split()[19:20]
+        status = kernel.read(self.pid, self.pid, "stat").rpartition(") ")[2].split()
+        if not status:
+            raise psutil.NoSuchProcess(self.pid)
+        started, self.is_forked = status[19], bool(int(status[6]) & _FORKED_WITHOUT_EXEC)
+        self.id = id_from(hashlib.sha256(f"{socket.gethostname()} {self.pid} {started}".encode()).digest())
 
     @cached_property
     def maps(self) -> str:
@@ -204,6 +206,8 @@ def _relate(found: Found, mine: dict[int, Process], sources: dict[str, str]) -> 
         ancestors = (each.id for each in _line_of_descent(process, mine)[1:] if each.id in entries)
         if parent := next(ancestors, None):
             parents[key] = entries[key].labels[scouting.PARENT] = parent
+        elif sources[key] not in ("", "torch") and process.is_forked and not process.waiting_threads():
+            entries[key].labels[scouting.ROLE] = scouting.CHILD  # Its parent, the rank, has died.
     ranks = {key: (entry.rank, sources[key]) for key, entry in entries.items()}
     for key, parent in parents.items():
         child = entries[key]

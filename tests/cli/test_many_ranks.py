@@ -153,9 +153,9 @@ def test_stacks_and_pause_reach_processes_that_never_paused(world, broker):
     )
     jobs[3].send_signal(signal.SIGSTOP)
     tree = world.cli("stacks", "--locals", "--deadline", "3")
-    assert all(
-        text in tree for text in ("job.py:12  <- ranks 0-1\n", "<- rank 2\n", "going = True", "Not answering: rank 3")
-    )
+    assert all(text in tree for text in ("job.py:12  <- ranks 0-1,3\n", "<- rank 2\n", "going = True"))
+    assert "(stopped by a signal or a debugger)  <- rank 3" in tree
+    assert "Not answering: rank 3" in world.cli("stacks", "--deadline", "3", "--address", world.address())
     assert "stop it first with: raydbg pause" in world.error("attach", "rank=2", "-c", "c")
     assert "paused at job.py:" in world.cli("pause", "rank=2")
     assert [(each["reason"], each["function"]) for each in world.ls()] == [("interrupt", "spin")]

@@ -29,6 +29,10 @@ def play(site, job, cases):
         hangs.is_up(job, f"up {case}", 4)
         yield case
         hangs.release(site.login, case)
+    if (site.login.folder / "hold-died").exists():
+        hangs.is_up(job, "up died", 4)
+        assert "Rank 2 has died, or never started" in hangs.why(site.laptop, "--sample", "0.5")[2]
+        hangs.release(site.login, "died")
     output = job.finish()
     assert [output.count(f"{case} gave 4\n") for case in cases] == [4] * len(cases)
     assert "the job goes on" not in output
@@ -68,6 +72,7 @@ def test_a_job_with_no_variable_of_ours(site):
 
 def test_a_job_with_only_the_hook_on(site):
     site.close_compute_nodes()
+    hangs.hold(site.login, "died")
     _, cases = ranks(site, list(hangs.VERDICTS), env=HOOK)
     for case in cases:
         if case == "pause":  # The broker that the first case had started lists it.

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.torch
 CASES = """
 import torch, torch.distributed as dist
 from datetime import timedelta
-LIMIT = timedelta(seconds=8)
+LIMIT = timedelta(seconds=15)
 
 def absent(rank):
     wait_for_go() if rank == 2 else dist.all_reduce(torch.ones(1))
@@ -23,6 +23,7 @@ def mismatch(rank):
     dist.barrier() if rank == 2 else dist.all_reduce(torch.ones(1))
 
 def ddp(rank):
+    del os.environ["RAYDBG_HANG"]
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 2))
     wait_for_go() if rank == 2 else model(torch.ones(2)).sum().backward()
 
@@ -30,8 +31,7 @@ def recv(rank):
     wait_for_go() if rank else dist.recv(torch.ones(1), 1)
 
 def late(rank):
-    os.environ["RAYDBG_HANG"] = "2"
-    time.sleep(5 * (rank == 2))
+    time.sleep(10 * (rank == 2))
     dist.all_reduce(torch.ones(1))
 
 def paused_rank(rank):
@@ -76,7 +76,7 @@ for case, port in PORTS.items():
                 globals()[case](rank)
                 say(f"rank {rank} is through")
             except RuntimeError:
-                say(f"rank {rank} raised, {'too early' if time.monotonic() - began < 5 else 'in time'}")
+                say(f"rank {rank} raised, {'too early' if time.monotonic() - began < 10 else 'in time'}")
             wait_for_go()
             os._exit(0)
 while True:
@@ -98,7 +98,7 @@ class Log(hangs.Log):
 def test_hangs_are_reported_once_and_fail_in_time_and_pauses_are_waited_for(world, broker):
     hangs.need_torch()
     file = hangs.write(world, CASES.replace("PORTS", repr({name: free_port() for name in NAMES})))
-    variables = {**HOOK, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "RAYDBG_TIMEOUT": "14"}
+    variables = {**HOOK, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "RAYDBG_TIMEOUT": "22", "RAYDBG_HANG": "6"}
     job = world.start(sys.executable, file, env=variables)
     log = {name: Log(world.folder / f"{name}.log") for name in NAMES}
 
@@ -107,8 +107,8 @@ def test_hangs_are_reported_once_and_fail_in_time_and_pauses_are_waited_for(worl
         r"this job seems to hang, and nothing in it is paused.\n"
         r"Ranks 0-1 have waited \d+s in all_reduce of Float\[1\] at job.py:\d+ \(collective 2\).\n"
         r"Rank 2 has not arrived.\n"
-        r"The time-out is 8s. To see what each rank is doing, run: raydbg why job=\S+\n"
-        r"all_reduce has waited its time-out of 8s, and nothing is paused. Its connections are closed now.*\n",
+        r"The time-out is 15s. To see what each rank is doing, run: raydbg why job=\S+\n"
+        r"all_reduce has waited its time-out of 15s, and nothing is paused. Its connections are closed now.*\n",
         said,
     ), said
     said = log["mismatch"].ours("raised, in time", 3)
@@ -117,14 +117,16 @@ def test_hangs_are_reported_once_and_fail_in_time_and_pauses_are_waited_for(worl
         True,
         True,
     )
-    assert "Rank 2 has not arrived" in log["ddp"].ours("raised, in time", 2)
+    assert int(re.search(r"waited (\d+)s in all_reduce", log["ddp"].ours("raised, in time", 2))[1]) >= 12
     assert "in recv at job.py" in log["recv"].ours("raised, in time", 1)
     said = log["late"].ours("is through", 3)
     assert (said.count("seems to hang"), "closed now" in said) == (1, False)
     for name in ("paused_rank", "paused_child", "healthy"):
         assert "hang" not in log[name].ours("is through", 3), name
     hangs.is_up(log["set_up"], "RAYDBG_PEER_GRACE=0")
-    assert "new_group has waited its time-out of 8s, but raydbg can end only gloo's collectives" in log["set_up"].output
+    assert (
+        "new_group has waited its time-out of 15s, but raydbg can end only gloo's collectives" in log["set_up"].output
+    )
     hangs.release(world)
     assert log["set_up"].ours("is through", 3).count("seems to hang") == 1
     job.finish()

@@ -80,6 +80,11 @@ def play(rank, cases):
         say(f"up {case}")
         globals()[case](rank, x)
         say(f"{case} gave {x[0].item():g}")
+    case = "died"
+    if not is_free():
+        # Its child keeps the sockets open, as a data loader's worker does, so the others wait on.
+        os._exit(0) if rank == 2 and os.fork() else say("up died")
+        wait_for_go()
 """
 # Each of the step's tasks forks two ranks.
 FORKED = """

@@ -24,7 +24,9 @@ from .shared_notes import SharedNotes
 
 _PAUSES, _REPORT, _END = "raydbg/pauses", "raydbg/report", "raydbg/end"
 _TICKS_TO_GATHER = 2
+_SECONDS_TO_GATHER = 5.0  # Unless the ticks take longer, or the time-out comes sooner.
 _TICKS_OF_SILENCE = 3
+_SOONEST_END = 10.0  # A rank that has just paused needs a moment to say so.
 
 
 def note_pause() -> None:
@@ -66,12 +68,12 @@ class Hang:
             self._say_it_waits_on(self._waits[0], "the ranks' store does not say whether one is paused")
 
     def _advance(self, wait: Unfinished) -> None:
-        notes, label = self._notes, f"{wait.collective.group}#{wait.collective.number}"
+        notes, label = self._notes, f"{wait.collective.group}#{wait.collective.number or self.since}"
         if self._is_new:
-            self._is_reported = bool(wait.collective.number) and notes.read(_REPORT).startswith(f"{label} ")
-            notes.read(_REPORT), notes.read(_END)
+            notes.read(_END)
         self._heed_paused_ranks()
-        if notes.has_changed(_REPORT):
+        # What is there at first may be of an earlier hang. Only a collective's number can tell.
+        if notes.has_changed(_REPORT) and (not self._is_new or notes.read(_REPORT).startswith(f"{label} ")):
             self._is_reported = True
             notes.append(f"{_REPORT}/{notes.read(_REPORT)}", self._own_account())
         own = _own_time_out(wait)
@@ -80,7 +82,7 @@ class Hang:
                 self._is_reported = True
                 self._report(own)
             self._is_reported |= self._is_set_up  # Otherwise the winner's note is still to be answered.
-        elif own != wait.time_out and self._is_quiet_for(own):
+        elif own != wait.time_out and self._is_quiet_for(max(own, _SOONEST_END)):
             self._end(wait, own, label)
 
     def _heed_paused_ranks(self) -> None:
@@ -105,7 +107,8 @@ class Hang:
         return f"{to_json(account)}\n"
 
     def _report(self, own_time_out: float) -> None:
-        time.sleep(_TICKS_TO_GATHER * self._tick_seconds)
+        left = own_time_out - self._quiet_for() - self._tick_seconds
+        time.sleep(max(_TICKS_TO_GATHER * self._tick_seconds, min(_SECONDS_TO_GATHER, left)))
         others = self._notes.read(f"{_REPORT}/{self._notes.read(_REPORT)}")
         accounts = [json.loads(line) for line in (self._own_account() + others).splitlines()]
         waits = {rank: [build(Collective, each) for each in calls] for rank, _, calls in accounts}

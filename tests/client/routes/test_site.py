@@ -117,6 +117,7 @@ def test_four_plain_ranks(site, closed):
 
 
 @pytest.mark.ray
+@pytest.mark.exhaustive
 def test_a_ray_head_that_accepts_no_connection_uses_one_outwards(site):
     need_ray()
     site.login.broker()

@@ -127,6 +127,7 @@ def test_a_short_job_shows_its_own_end(site):
 
 
 @pytest.mark.ray
+@pytest.mark.exhaustive
 def test_ray_on_a_job_with_gpus_has_them_all_and_one_key_for_the_job(site):
     need_ray()
     driver = """

@@ -54,6 +54,7 @@ def test_the_first_pause_has_a_python_that_the_head_lacks(on_ray, no_broker):
     change_and_finish(on_ray, on_ray.job(JOB.format(before="", options=python_that_works_once(on_ray))))
 
 
+@pytest.mark.exhaustive
 def test_a_broker_that_an_earlier_job_left_stuck_is_replaced(on_ray, no_broker):
     stuck = """
         import ray
@@ -113,6 +114,7 @@ def warns(world, job, text):
     terminal.enter("c")
 
 
+@pytest.mark.exhaustive
 def test_a_compiled_graph_warns_of_its_time_out(on_ray):
     source = """
         import ray, ray.dag
@@ -130,6 +132,7 @@ def test_a_compiled_graph_warns_of_its_time_out(on_ray):
     job.says("result 1")
 
 
+@pytest.mark.exhaustive
 def test_serve_with_user_code_on_its_main_loop_warns_of_its_health_checks(on_ray):
     from ray.serve._private import constants
 
@@ -152,6 +155,7 @@ def test_serve_with_user_code_on_its_main_loop_warns_of_its_health_checks(on_ray
 
 
 @pytest.mark.torch
+@pytest.mark.exhaustive
 def test_rllib_warns_of_its_time_out_for_samples(on_ray):
     source = """
         import gymnasium, ray

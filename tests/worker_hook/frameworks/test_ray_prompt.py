@@ -88,7 +88,11 @@ TUNE = """
 
 @pytest.mark.parametrize(
     ("launch", "v2"),
-    [(TUNE, "0"), (TRAIN.format(module=""), "0"), (TRAIN.format(module="v2.api."), "1")],
+    [
+        (TUNE, "0"),
+        pytest.param(TRAIN.format(module=""), "0", marks=pytest.mark.exhaustive),
+        (TRAIN.format(module="v2.api."), "1"),
+    ],
     ids=["tune", "v1", "v2"],
 )
 def test_training_functions(on_ray, launch, v2):

@@ -196,6 +196,7 @@ def test_a_dataloader_worker(world, broker):
 
 
 @pytest.mark.ray
+@pytest.mark.exhaustive
 def test_tune_lists_trial_and_rank_names_the_holder_and_goes_on_after_a_stop(on_ray):
     job = on_ray.job(EXAMPLES / "tune_trials.py", **LOOPBACK)
     (first,) = on_ray.ls(wait=1)
