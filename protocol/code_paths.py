@@ -1,7 +1,7 @@
 """Tells by a file's path whose code it is. A job uses it on itself, and a scout on what it reads from outside."""
 
 _STARTERS = ("threading.py", "runpy.py", "asyncio/", "concurrent/", "multiprocessing/", "contextlib.py")
-_HELPERS = ("multiprocessing.resource_tracker", "multiprocessing.forkserver", "raydbg")
+_HELPERS = ("multiprocessing.resource_tracker", "multiprocessing.forkserver", "ray.", "raydbg.")
 
 
 def is_library(file: str, standard_library: str) -> bool:
@@ -18,14 +18,26 @@ def is_plumbing(file: str, standard_library: str) -> bool:
     )
 
 
+def program_of(command: list[str]) -> tuple[str, str]:
+    """What a Python command runs: ("-m", a module), ("-c", code) or ("", a script, which may be missing)."""
+    words = iter(command[1:])
+    for word in words:
+        if word in ("-X", "-W"):
+            next(words, "")
+        elif word[:1] == "-" and word[-1] in "mc" and word[1:].isalpha():
+            return f"-{word[-1]}", next(words, "")
+        elif word[:1] != "-":
+            return "", word
+    return "", ""
+
+
 def is_helper_program(command: list[str]) -> bool:
     """Whether this Python command is one of Ray's processes, a helper of multiprocessing, or raydbg's own.
 
     They inherit the job's variables, but are not the job.
     """
-    script = next((word for word in command[1:] if not word.startswith("-")), "")
-    return script.rpartition("/")[2] in ("ray", "raydbg") or any(
-        word.startswith(("ray.", *_HELPERS, *(f"from {each}" for each in _HELPERS)))
-        or any(f"/ray/{folder}/" in word for folder in ("_private", "dashboard", "autoscaler"))
-        for word in command[1:4]
-    )
+    kind, program = program_of(command)
+    if kind:
+        return f"{program.removeprefix('import sys; ').removeprefix('from ')}.".startswith(_HELPERS)
+    in_ray = any(f"/ray/{folder}/" in program for folder in ("_private", "dashboard", "autoscaler"))
+    return in_ray or program.rpartition("/")[2] in ("ray", "raydbg")

@@ -39,6 +39,7 @@ class Collective:
     number: int = 0  # They count from 1 in each group.
     op: str = ""
     inputs: str = ""  # Such as "Float[4, 8]".
+    back_end: str = ""
     is_done: bool = True
     waited: float = 0.0
     usual_gap: float = 0.0  # A time between two collectives that this rank has seen again and again.

@@ -87,6 +87,7 @@ class RayTask:
     actor_id: str
     host: str  # These two are empty until it runs.
     pid: int
+    is_on_time: bool = False  # It runs, and others of its name have taken about as long or longer.
 
 
 @dataclass

@@ -29,10 +29,23 @@ class Selector:
         if len(self.text) > limits.SELECTOR_CHARS:
             raise BadInput(f"a selector has at most {limits.SELECTOR_CHARS} characters; use a range or a glob")
         self.may_be_id = len(self.text) <= ID_LENGTH and all(c in ID_ALPHABET for c in self.text.lower())
-        # An entry must match every part. A released broker knows only selectors of one part.
-        self.parts = _BEFORE_A_KEY.split(self.text)
+        self.parts = _BEFORE_A_KEY.split(self.text)  # An entry must match them all.
         fits = list(map(_fit_for, self.parts))
-        self._fit = fits[0] if len(fits) == 1 else lambda entry: min(fit(entry) for fit in fits)
+        self._fit = fits[0]
+        if len(fits) > 1:
+            # A value may itself look like several parts, as a trial's name "lr=0.1,depth=2" does.
+            key, _, value = (each.strip() for each in self.text.partition("="))
+            is_whole = _glob(value)
+
+            def as_one(entry: Entry) -> int:
+                return _NAME if entry.name == self.text or any(map(is_whole, _values(entry, key))) else _NO
+
+            self._fit = lambda entry: min(fit(entry) for fit in fits) or as_one(entry)
+
+    @property
+    def for_any_broker(self) -> str:
+        """It matches no less. A released broker knows only selectors of one part."""
+        return self.text if len(self.parts) == 1 else "all"
 
     def only(self, key: str) -> Selector | None:
         """Its part with that key, such as job."""
@@ -85,24 +98,25 @@ def _in_file(path: str) -> Callable[[Entry], bool]:
 def _by_key(key: str, value: str) -> Callable[[Entry], bool]:
     if not value:
         raise BadInput(f"the selector {key}= has no value; write it like rank=0-3 or host=n2")
-    field = {"ranks": "rank", "node": "host"}.get(key.lower(), key.lower())
-    if field == "rank":
+    field = key.lower()
+    if field in ("rank", "ranks"):
         ranges = parse_ranks(value)
         return lambda entry: entry.rank is not None and any(entry.rank in each for each in ranges)
     if field == "file":
         return _in_file(value)
     globs = [_glob(each) for each in {value, *(part.strip() for part in value.split(","))}]
+    return lambda entry: any(glob(each) for each in _values(entry, key) for glob in globs)
 
-    def values(entry: Entry) -> list[str]:
-        if field == "job":
-            return jobs.selecting_ids(entry)
-        if field == "host":
-            return [entry.host, entry.host.partition(".")[0]]
-        if field in _FIELDS:
-            return [str(getattr(entry, field))]
-        return [text for label, text in entry.labels.items() if key in (label, label.rpartition(".")[2])]
 
-    return lambda entry: any(glob(each) for each in values(entry) for glob in globs)
+def _values(entry: Entry, key: str) -> list[str]:
+    field = key.lower()
+    if field == "job":
+        return jobs.selecting_ids(entry)
+    if field in ("host", "node"):
+        return [entry.host, entry.host.partition(".")[0]]
+    if field in _FIELDS:
+        return [str(getattr(entry, field))]
+    return [text for label, text in entry.labels.items() if key in (label, label.rpartition(".")[2])]
 
 
 def _by_word(word: str) -> Callable[[Entry], int]:
@@ -111,7 +125,7 @@ def _by_word(word: str) -> Callable[[Entry], int]:
 
     def fit(entry: Entry) -> int:
         ray_ids = [entry.labels[label] for label in _RAY_IDS if label in entry.labels]
-        if entry.id == lower or lower in ray_ids:
+        if lower in (entry.id, entry.process, *ray_ids):
             return _EXACT
         actor = (entry.labels.get("ray.actor_class"), entry.labels.get("ray.actor_name"))
         names = (entry.name, entry.function, entry.name.rpartition(".")[2], *actor)

@@ -35,8 +35,9 @@ class Forbidden(RaydbgError):
 
 
 def stacks(pid: int, *, with_locals: bool = False, native: bool = False) -> list[Thread]:
-    threads = [each.thread for each in _look(pid, with_locals=with_locals, native=native)]
-    if threads and kernel.wait_of(pid, pid)[0] == "stopped":
+    is_stopped = kernel.wait_of(pid, pid)[0] == "stopped"  # py-spy cannot unwind the C frames of such a one.
+    threads = [each.thread for each in _look(pid, with_locals=with_locals, native=native and not is_stopped)]
+    if threads and is_stopped:
         threads[0].frames.append(Frame("", 0, "(stopped by a signal or a debugger)"))
     if left_out := len(threads[_MOST_THREADS:]):
         note = f"({count(left_out, 'more thread')}, past the first {_MOST_THREADS})"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import hashlib
 import os
 import socket
 from functools import cached_property
@@ -12,13 +11,14 @@ from functools import cached_property
 import psutil
 
 from ..protocol import code_paths, jobs, scouting
-from ..protocol.ls_entry import Entry, id_from
+from ..protocol.ls_entry import Entry
 from ..protocol.scouting import Orders
 from ..protocol.selectors import Selector
 from ..protocol.spelling import count, unwrap
 from ..protocol.text import clip
 from ..worker_hook import OUR_SIGNAL, WAITING_THREAD
 from ..worker_hook.inspection import kernel
+from ..worker_hook.support import identity
 from . import environment
 
 _RAY_TITLE = "ray::"
@@ -38,8 +38,11 @@ class Process:
         status = kernel.read(self.pid, self.pid, "stat").rpartition(") ")[2].split()
         if not status:
             raise psutil.NoSuchProcess(self.pid)
-        started, self.is_forked = status[19], bool(int(status[6]) & _FORKED_WITHOUT_EXEC)
-        self.id = id_from(hashlib.sha256(f"{socket.gethostname()} {self.pid} {started}".encode()).digest())
+        self.is_forked = bool(int(status[6]) & _FORKED_WITHOUT_EXEC)
+
+    @cached_property
+    def id(self) -> str:
+        return identity.process_id(self.pid)
 
     @cached_property
     def maps(self) -> str:
@@ -50,8 +53,13 @@ class Process:
         return os.path.basename(self.command[0]) if self.command else ""
 
     @property
+    def title(self) -> str:
+        return " ".join(self.command).strip()
+
+    @property
     def is_ray_worker(self) -> bool:
-        return self.program.startswith(_RAY_TITLE) or "".join(self.command[:1]).startswith(_RAY_TITLE)
+        """A worker's forked child counts too."""
+        return self.title.startswith(_RAY_TITLE)
 
     @property
     def is_python(self) -> bool:
@@ -149,13 +157,11 @@ def _is_on_another_host(process: Process) -> bool:
 
 
 def _is_plumbing(process: Process) -> bool:
-    title = " ".join(process.command).strip()
-    is_rays_agent = title.startswith(_RAY_TITLE) and title.endswith(("Agent", "Head"))
-    return (
-        title.startswith((*_IDLE_TITLES, "ray-dashboard"))
-        or is_rays_agent
-        or code_paths.is_helper_program(process.command)
-    )
+    """A forked child has its parent's command line, and that of multiprocessing's fork server runs the job's code."""
+    is_rays_agent = process.title.startswith(_RAY_TITLE) and process.title.endswith(("Agent", "Head"))
+    is_rays = is_rays_agent or process.title.startswith((*_IDLE_TITLES, "ray-dashboard"))
+    is_helper = code_paths.is_helper_program(process.command)
+    return is_rays or (is_helper and not (process.is_forked and "forkserver" in process.title))
 
 
 def _looks_like_a_job(process: Process, entry: Entry) -> bool:
@@ -181,7 +187,7 @@ def _describe(process: Process) -> tuple[Entry, str]:
         "local_rank": variables.get("LOCAL_RANK"),
         scouting.HOOK: "on" if threads or process.has_our_handler() or _asks_for_hook(variables) else "",
         scouting.MEETING: jobs.launch_key(variables, host),
-        scouting.RAY_WORKER: "yes" if process.is_ray_worker else "",
+        scouting.RAY_WORKER: "yes" if process.is_ray_worker and not process.is_forked else "",
     }
     entry.labels.update({label: clip(value, 200) for label, value in marks.items() if value})
     return entry, source
@@ -193,10 +199,9 @@ def _asks_for_hook(variables: dict[str, str]) -> bool:
 
 def _name_of(process: Process) -> str:
     if process.is_ray_worker:
-        return clip(" ".join(process.command).strip().removeprefix(_RAY_TITLE), 200)
-    words = process.command[1:]
-    script = next((word for word in words if not word.startswith("-")), "")
-    return clip(os.path.basename(script) if script and "-c" not in words[:3] else process.program, 200)
+        return clip(process.title.removeprefix(_RAY_TITLE), 200)
+    kind, program = code_paths.program_of(process.command)
+    return clip(os.path.basename(program) if program and kind != "-c" else process.program, 200)
 
 
 def _relate(found: Found, mine: dict[int, Process], sources: dict[str, str]) -> None:

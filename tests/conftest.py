@@ -1,6 +1,7 @@
 import contextlib
 import signal
 
+import psutil
 import pytest
 
 from tests.support.cluster import Cluster
@@ -8,6 +9,8 @@ from tests.support.world import World, eventually
 
 # A shell starts background jobs with SIGINT ignored, and children inherit that. Ctrl-C and ray.cancel need it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+if not hasattr(psutil.Process, "net_connections"):  # The oldest psutil that raydbg works with has another name for it.
+    psutil.Process.net_connections = psutil.Process.connections
 
 
 @pytest.fixture

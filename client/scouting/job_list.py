@@ -65,9 +65,10 @@ def of(census: Census) -> list[Job]:
 
 
 def _program(members: list[Entry]) -> str:
-    """The script of a Ray job's driver, or of most ranks."""
+    """The script of a Ray job's driver, or of most ranks. One that multiprocessing has spawned has none."""
     own = [each for each in members if scouting.ROLE not in each.labels and scouting.RAY_WORKER not in each.labels]
-    return Counter(each.name for each in own or members).most_common(1)[0][0]
+    named = [[each.name for each in some if not each.name.startswith("python")] for some in (own, members)]
+    return Counter(named[0] or named[1] or [members[0].name]).most_common(1)[0][0]
 
 
 def only_one(selector: Selector, entries: list[Entry], verb: str) -> RaydbgError | None:

@@ -28,6 +28,8 @@ def of_threads(processes: list[Seen]) -> Finding | None:
     for process in processes:
         threads = process.sample.threads
         waits = {index: [each.waits_for] for index, each in enumerate(threads) if each.waits_for is not None}
+        if len(threads) > 1:  # A thread that takes its own lock again may be waiting for another to release it.
+            waits = {index: others for index, others in waits.items() if others != [index]}
         circle = [threads[index] for index in _circle(waits)]
         stuck += [process] * bool(circle)
         if circle and not sentences:

@@ -32,11 +32,12 @@ def diagnose(census: Census, seconds: float, route_words: list[str]) -> Verdict:
     finding, processes = _examine(census, entries, seconds)
     if finding.kind == "straggler":  # A rank that has only just stopped looks the same at first.
         finding, processes = _examine(census, entries, seconds)
-    unseen = [each for each in processes if each.main is None and each not in finding.suspects]
+    suspected = set(finding.suspects)
+    finding.suspects = [each for each in processes if each in suspected]
+    unseen = [each for each in processes if each.main is None and each not in suspected]
     names = ",".join(jobs)
     lines = [f"Job {names} {finding.headline}", *finding.sentences, *sentences_on(unseen)]
     lines += [f"Left out: {gap}." for gap in census.expedition.gaps(with_notes=False)]
-    finding.suspects.sort(key=processes.index)
     suspects = [each.entry for each in finding.suspects]
     if suspects:
         lines.append(f"Suspect{'s' * (len(suspects) > 1)}: {_name_all(finding.suspects)}")
@@ -57,13 +58,13 @@ def _examine(census: Census, entries: list[Entry], seconds: float) -> tuple[Find
     processes.sort(key=lambda each: (each.entry.rank is None, each.entry.rank or 0, each.entry.pid))
     earlier = census.expedition.read_ray_again()
     before, after = list(earlier.values()), [census.expedition.ray[party] for party in earlier]
-    has_progress = resources.have_tasks_ended(processes, before, after)
+    has_progress = resources.do_tasks_end(processes, before, after)
     finding = (
         lone.paused(processes, pauses)
         or circles.of_threads(processes)
         or circles.of_actors(processes, before, after)
         or ranks.stuck(processes, all_nodes_answered=census.expedition.is_complete)
-        or resources.shortage(processes, before, after)
+        or resources.shortage(processes, before, after, seconds)
         or ranks.slow(processes)
         or lone.blocked(processes, seconds, has_progress=has_progress)
     )

@@ -9,7 +9,7 @@ from ...protocol.ls_entry import Entry
 from ...protocol.spelling import count, format_duration
 from . import seen
 from .seen import Seen
-from .verdict import Finding, sentences_on
+from .verdict import Finding, sentences_on, unchanged
 
 _PAUSES_NAMED = 4
 
@@ -29,8 +29,11 @@ def paused(processes: list[Seen], pauses: list[Entry]) -> Finding | None:
         where = next(seen.line_of(thread.places[0]) for thread in each.threads if thread.paused)
         sentences.append(f"{each.subject} is paused at {where}, and no broker in reach lists it.")
     stopped = [*(by_process[each] for each in by_process if each in listed), *unlisted]
+    held = {each.entry.process for each in stopped}
     waiting = [
-        each for each in processes if each not in stopped and each.users_threads and not (each.moves or each.role)
+        each
+        for each in processes
+        if each.entry.process not in held and each.users_threads and not (each.moves or each.role)
     ]
     next_words = f"attach {pauses[0].id}" if pauses else f"pause {unlisted[0].entry.id}"  # That starts a broker.
     return Finding("paused", "is held by a pause.", sentences + sentences_on(waiting), stopped, next_words)
@@ -56,19 +59,21 @@ def blocked(processes: list[Seen], seconds: float, *, has_progress: bool) -> Fin
     """Waiting is a fault only where it is unusual, or where nothing else in the job moves."""
     own = [each for each in processes if each.role != scouting.LAUNCHER]
     suspects = list(filter(_is_blocked, own))
-    still = [each for each in own if each.users_threads and not each.moves]
+    still = [each for each in own if (each.users_threads or each.awaits) and not each.moves]
     if not suspects and not (has_progress or any(each.moves for each in own)):
         suspects = [each for each in still if not _waits_for_others(each)] or still
     if not suspects:
         return None
-    others = [each for each in still if each not in suspects and not each.role]
-    sentences = [*sentences_on(suspects), f"That did not change in {format_duration(seconds)}.", *sentences_on(others)]
+    named = set(suspects)
+    others = [each for each in still if each not in named and not each.role]
+    sentences = [*sentences_on(suspects), unchanged(seconds), *sentences_on(others)]
     return Finding("blocked", "is blocked.", sentences, suspects)
 
 
 def _waits_for_others(process: Seen) -> bool:
     assert process.main is not None
-    return seen.waits_for_its_own(process.main) or seen.waits_for_ray(process.main.places[0])
+    is_waiting = seen.waits_for_its_own(process.main) or seen.waits_for_ray(process.main.places[0])
+    return is_waiting and not process.awaits
 
 
 def _is_blocked(process: Seen) -> bool:
@@ -91,7 +96,7 @@ def healthy(processes: list[Seen], seconds: float, *, has_progress: bool) -> Fin
         sentences.append("Its collectives end, and no rank keeps the others waiting.")
     if has_progress:
         sentences.append("Its Ray tasks end.")
-    sentences += sentences_on([each for each in moving if not each.role][:1000])
+    sentences += sentences_on([each for each in moving if not each.role])
     if moving and not (has_progress or has_collectives or any(each.is_busy for each in moving)):
         sentences.append("A loop that only polls for something would look the same.")
     headline = "looks healthy." if moving or has_progress else "is idle: none of your code is running or waiting."

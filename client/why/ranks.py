@@ -14,6 +14,7 @@ from .seen import Seen
 from .verdict import Finding, sentences_on
 
 _SAME_WORLD = ("slurm.step_id", "tune.trial_id", scouting.MEETING)
+_PAIRWISE = ("send", "recv", "send_object_list", "recv_object_list")
 _WAITS_MUCH, _WAITS_LITTLE = 0.6, 0.25  # Of the time, in collectives.
 World = dict[int, Seen]  # The ranks that meet each other.
 
@@ -37,11 +38,19 @@ def stuck(processes: list[Seen], *, all_nodes_answered: bool) -> Finding | None:
             how = "died, or never started" if all_nodes_answered else "no process on the nodes that answered"
             sentences.append(f"{ranks_that(gone, 'has', 'have')} {how}.")
         odd = [world[rank] for rank in sorted(standoff.odd)]
-        if not (odd or standoff.absent):
+        if all(each.op in _PAIRWISE for found in waits.values() for each in found):
+            odd = [world[rank] for rank in waits]
+            sentences += [
+                "No rank has made the matching call.",
+                *sentences_on([world[it] for it in world if it not in waits]),
+            ]
+        elif not (odd or standoff.absent):
             odd = _on_other_lines(world, lines)
             sentences.append("Every rank has arrived, and the call does not end.")
         if not all(world[rank].sample.from_inside for rank in waits):
-            sentences.append("This was read from the stacks. With the hook on, groups, counts and shapes show too.")
+            sentences.append(
+                "This was read from outside. A rank that can be woken shows groups, counts and shapes too."
+            )
         calls = [each for found in waits.values() for each in found]
         usual = max(each.usual_gap for each in calls)
         if late and not (odd or gone) and 0 < max(each.waited for each in calls) <= 1.5 * usual:
@@ -90,14 +99,22 @@ def _waits(world: World) -> dict[int, list[Collective]]:
     recorded, ops = {}, {}
     for rank, process in world.items():
         calls, main = process.sample.collectives, process.main
-        if not any(each.has_moved for each in calls) and (found := [each for each in calls if not each.is_done]):
+        found = [each for each in calls if not each.is_done and not _computes_beside(each, process)]
+        if found and not any(each.has_moved for each in calls):
             recorded[rank], ops[rank] = found, found[0].op
         if main is not None and not main.ran and (op := seen.collective_at(main.places[0])):
             ops[rank] = op
     if ops.keys() == recorded.keys():
         return recorded
     members = format_ranks(range(max(max(world) + 1, *(each.entry.world or 0 for each in world.values()))))
-    return {rank: [Collective(DEFAULT_GROUP, members, op=op)] for rank, op in ops.items()}
+    # A stack does not say who the other rank of a send or a recv is.
+    return {rank: [Collective(DEFAULT_GROUP, "" if op in _PAIRWISE else members, op=op)] for rank, op in ops.items()}
+
+
+def _computes_beside(call: Collective, process: Seen) -> bool:
+    """The call is then an asynchronous one. Only on a GPU does a thread spin while it waits, and that on one line."""
+    main = process.main
+    return main is not None and main.busy and (call.back_end == "gloo" or len(set(map(seen.line_of, main.places))) > 1)
 
 
 def _on_other_lines(world: World, lines: dict[int, str]) -> list[Seen]:

@@ -6,19 +6,22 @@ from ...protocol.scouting import RayTables
 from ...protocol.stacks import RayDemand
 from ..formatting import demands
 from .seen import Seen
-from .verdict import Finding, sentences_on
+from .verdict import Finding, sentences_on, unchanged
 
 _NAMED = 4
 
 
-def have_tasks_ended(processes: list[Seen], before: list[RayTables], after: list[RayTables]) -> bool:
-    ours = _job_ids(processes)
+def do_tasks_end(processes: list[Seen], before: list[RayTables], after: list[RayTables]) -> bool:
+    """One has ended during the sample, or a running one has not yet taken longer than others of its name did."""
+    ours, places = _job_ids(processes), {(each.entry.host, each.entry.pid) for each in processes}
+    if any(task.is_on_time and (task.host, task.pid) in places for tables in after for task in tables.tasks):
+        return True
     return any(old.last_ends.get(job) != new.last_ends.get(job) for old, new in zip(before, after) for job in ours)
 
 
-def shortage(processes: list[Seen], before: list[RayTables], after: list[RayTables]) -> Finding | None:
+def shortage(processes: list[Seen], before: list[RayTables], after: list[RayTables], seconds: float) -> Finding | None:
     """A queue behind tasks that end, or that compute, is how a busy job looks, and no shortage."""
-    is_flowing, ours = have_tasks_ended(processes, before, after), {"", *_job_ids(processes)}
+    is_flowing, ours = do_tasks_end(processes, before, after), {"", *_job_ids(processes)}
     for old, new in zip(before, after):
         waited = {(each.kind, each.name) for each in old.demands if each.waiting}
         waiting = [each for each in new.demands if each.waiting and each.job_id in ours and not each.is_starting]
@@ -36,9 +39,10 @@ def shortage(processes: list[Seen], before: list[RayTables], after: list[RayTabl
             for each in holders[:_NAMED]:
                 sentences.append(f"  {demands.describe(each)}" + f", of job {each.job_id}" * (each.job_id not in ours))
         else:
-            sentences.append("Nothing holds what they need, so no node of the cluster has that much.")
+            sentences.append("Nothing holds what they need, so no node may have that much.")
         suspects = [each for each in processes if any(_runs(each, it) for it in holders)]
-        return Finding("resources", "waits for resources on Ray.", sentences + sentences_on(suspects), suspects)
+        sentences += [*sentences_on(suspects), unchanged(seconds)]
+        return Finding("resources", "waits for resources on Ray.", sentences, suspects)
     return None
 
 

@@ -94,7 +94,14 @@ class Seen:
 
     @property
     def moves(self) -> bool:
-        return self.is_busy or any(not is_still(each) and not holds_gil(each) for each in self.users_threads)
+        """A thread that only wakes now and then, as for a heartbeat, does not make up for a main thread that waits."""
+        judged = self.users_threads[:1] if self.threads and self.main is self.threads[0] else self.users_threads
+        return self.is_busy or any(not is_still(each) and not holds_gil(each) for each in judged)
+
+    @property
+    def awaits(self) -> bool:
+        """An async actor is in a call, but no thread is in that call's code."""
+        return self.is_idle and "ray.task_id" in self.entry.labels and "ray.actor_id" in self.entry.labels
 
     @property
     def name(self) -> str:
@@ -114,10 +121,13 @@ class Seen:
         if (thread := self.main) is None:
             return f"could not be seen ({self.error or 'it runs no Python code'})"
         first = thread.places[0]
+        if self.awaits:
+            return "is in a call, but no thread is in your code, as when a coroutine awaits"
         if self.is_idle and thread.waits_on != "stopped":
             return "is idle, in none of your code"
         if is_still(thread):
             call = "waits in ray.get or ray.wait" if waits_for_ray(first) else ""
+            call = "waits in its event loop" if any("/asyncio/" in each.file for each in _tail(thread)) else call
             call = call or (f"waits in {collective_at(first)}" if collective_at(first) else "")
             return (
                 f"{thread.wait if thread.waits_on == 'stopped' else call or thread.wait or 'does not run'} {_at(first)}"
@@ -129,7 +139,7 @@ class Seen:
         verb = "computes" if thread.busy else "runs now and then"
         if commonest[0][1] >= _MOSTLY:
             return f"{verb}, and was {'always' if len(shares) == 1 else 'mostly'} {commonest[0][0]}"
-        return f"{verb}, and was {', '.join(f'{share:.0%} of the time {where}' for where, share in commonest)}"
+        return f"{verb}, and was {', '.join(f'{int(share * 100)}% of the time {where}' for where, share in commonest)}"
 
     @property
     def subject(self) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...protocol import scouting
 from ...protocol.ls_entry import Entry
-from ...protocol.spelling import count, format_ranks
+from ...protocol.spelling import count, format_duration, format_ranks
 from .seen import Seen
 
 _SENTENCES = 5
@@ -50,3 +50,7 @@ def sentences_on(processes: list[Seen]) -> list[str]:
     if rest := sum(map(len, list(alike.values())[_SENTENCES:])):
         sentences.append(f"`raydbg stacks` shows {count(rest, 'more process')}.")
     return sentences
+
+
+def unchanged(seconds: float) -> str:
+    return f"That did not change in {format_duration(seconds)}. If the work may only be slow, give a longer --sample."

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from raydbg.protocol import spelling, states
+from raydbg.protocol import code_paths, spelling, states
 from raydbg.protocol.address import Address, Endpoint, parse_address
 from raydbg.protocol.errors import BadInput
 from raydbg.protocol.ls_entry import Entry
@@ -100,3 +100,35 @@ def test_the_documented_states_are_those_of_the_table():
     text = (Path(__file__).parents[2] / "docs" / "protocol.md").read_text()
     table = {(a.value, b.value, c.value) for (a, b), c in states.TRANSITIONS.items() if b is not states.Event.END}
     assert set(re.findall(r"^\| `(\w+)` \| (\w+) \| `(\w+)` \|$", text, re.MULTILINE)) == table
+
+
+@pytest.mark.parametrize(
+    ("text", "chosen"),
+    [
+        ("job=7,rank=1", "b"),
+        ("rank=0,1,job=8", "c"),
+        ("job=7,8 rank=0", "ac"),
+        ("work, rank=0", "a"),
+        ("trial_name=lr=0.1,depth=2", "c"),
+    ],
+)
+def test_a_selector_of_several_parts(text, chosen):
+    entries = [Entry("a", "work", job="7", rank=0), Entry("b", "work", job="7", rank=1)]
+    entries.append(Entry("c", job="8", rank=0, labels={"tune.trial_name": "lr=0.1,depth=2"}))
+    assert "".join(each.id for each in Selector(text).choose(entries)) == chosen
+
+
+@pytest.mark.parametrize(
+    ("words", "is_helper"),
+    [
+        (["train.py", "ray.workers=2"], False),
+        (["raydbg_demo.py"], False),
+        (["-X", "dev", "-um", "ray.util.client.server"], True),
+        (["-m", "raydbg", "ls"], True),
+        (["/env/bin/ray", "start"], True),
+        (["-B", "-c", "from multiprocessing.resource_tracker import main;main(3)"], True),
+        (["-c", "from multiprocessing.spawn import spawn_main"], False),
+    ],
+)
+def test_only_the_program_says_whether_a_process_is_part_of_the_job(words, is_helper):
+    assert code_paths.is_helper_program(["python", *words]) == is_helper

@@ -22,6 +22,9 @@ def alone(world, case, *, env=HOOK, name="job.py", **more):
     ("case", "verdict", "said"),
     [
         ("locks", "deadlock", "ann waits at job.py:19 for `theirs`, which bob holds"),
+        ("conditions", "deadlock", "bob waits at job.py:19 for `theirs`, which ann holds"),
+        ("heartbeat", "blocked", "waits on a lock"),
+        ("signalled", "blocked", "waits on a lock"),
         ("io", "blocked", "/gate at job.py:10 in read_the_gate"),
         ("gil", "blocked", "holds the GIL at job.py:12 in hold_the_gil"),
         ("busy", "healthy", "computes"),

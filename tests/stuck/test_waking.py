@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -39,8 +40,8 @@ def start(world, source, **variables):
 
 
 def is_at_rest(job):
-    process = psutil.Process(job.pid)
-    return process.num_threads() == 1 and not process.net_connections("all")
+    has_socket = any(each.is_socket() for each in Path(f"/proc/{job.pid}/fd").iterdir())
+    return psutil.Process(job.pid).num_threads() == 1 and not has_socket
 
 
 @pytest.mark.parametrize(
@@ -62,8 +63,9 @@ def test_it_answers_without_a_broker_and_stays_where_it_is(world, wait):
 def test_pause_starts_a_broker_and_the_process_rests_again_afterwards(world):
     job = start(world, "say('up')\nwait_for_go()")
     for _ in range(2):
-        assert "paused at job.py" in world.cli("pause", "all")
-        assert world.attach("all", "p 6 * 7", "c").endswith("42\n")
+        (group,) = json.loads(world.cli("stacks", "--json"))["processes"]
+        assert world.cli("pause", *group["ids"]).split()[::3] == ["paused", *group["ids"]]
+        assert world.attach(*group["ids"], "p 6 * 7", "c").endswith("42\n")
         eventually(lambda: is_at_rest(job))
     assert (len(json.loads(world.cli("broker", "list", "--json"))), world.ls("--running")) == (1, [])
     hangs.release(world)

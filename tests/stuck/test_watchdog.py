@@ -51,6 +51,15 @@ def set_up(rank):
     dist.new_group(timeout=LIMIT)
     dist.barrier()
 
+def no_store(rank):
+    group = dist.new_group([1, 2], timeout=LIMIT)
+    dist.barrier()
+    if rank == 0:
+        os._exit(0)
+    if rank == 2:
+        wait_for_go()
+    dist.all_reduce(torch.ones(1), group=group)
+
 def healthy(rank):
     keys = dist.distributed_c10d._get_default_store().num_keys
     dist.barrier()
@@ -85,7 +94,7 @@ while True:
     except ChildProcessError:
         break
 """
-NAMES = ("absent", "mismatch", "ddp", "recv", "late", "paused_rank", "paused_child", "set_up", "healthy")
+NAMES = ("absent", "mismatch", "ddp", "recv", "late", "paused_rank", "paused_child", "set_up", "no_store", "healthy")
 
 
 class Log(hangs.Log):
@@ -127,7 +136,10 @@ def test_hangs_are_reported_once_and_fail_in_time_and_pauses_are_waited_for(worl
     assert (
         "new_group has waited its time-out of 15s, but raydbg can end only gloo's collectives" in log["set_up"].output
     )
+    hangs.is_up(log["no_store"], "RAYDBG_PEER_GRACE=0")
     hangs.release(world)
+    assert "store does not say whether one is paused" in log["no_store"].ours("is through", 2)
+    assert "Exception raised" not in log["no_store"].output
     assert log["set_up"].ours("is through", 3).count("seems to hang") == 1
     job.finish()
     assert not any("the job goes on" in each.output for each in log.values())

@@ -104,8 +104,8 @@ while True:
 
 
 ALONE = """
-def locks():
-    first, second, both = threading.Lock(), threading.Lock(), threading.Barrier(2)
+def locks(first=threading.Lock(), second=threading.Lock()):
+    both = threading.Barrier(2)
     def take(mine, theirs):
         with mine:
             both.wait()
@@ -121,6 +121,20 @@ def locks():
         thread.start()
     for thread in threads:
         thread.join()
+
+def conditions():
+    locks(threading.Condition(threading.Lock()), threading.Condition(threading.Lock()))
+
+def heartbeat():
+    done = threading.Event()
+    threading.Thread(target=lambda: (wait_for_go(), done.set())).start()
+    done.wait()
+
+def signalled():
+    lock = threading.Lock()
+    lock.acquire()
+    threading.Thread(target=lambda: (read_the_gate(), lock.release())).start()
+    lock.acquire()
 
 def io():
     read_the_gate()

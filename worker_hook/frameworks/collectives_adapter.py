@@ -27,7 +27,6 @@ _RECENT = 500
 class Unfinished(NamedTuple):
     collective: Collective
     time_out: float | None  # As torch has it, in seconds.
-    is_gloo: bool
 
 
 def groups() -> dict[str, Any]:
@@ -41,9 +40,15 @@ def members_of(group: Any) -> str:
 
 
 def store() -> Any:
-    """The one that all ranks share, or None."""
+    """The one that all ranks share. None if the rank that kept it has ended: torch would log that at length."""
+    from ..support import job_sockets
+
     world = job.peek(C10D, "_world")
-    return world.pg_map[world.default_pg][1] if groups() and world.default_pg in world.pg_map else None
+    shared: Any = world.pg_map[world.default_pg][1] if groups() and world.default_pg in world.pg_map else None
+    inner = shared
+    while hasattr(inner, "underlying_store"):
+        inner = inner.underlying_store
+    return shared if not hasattr(inner, "port") or job_sockets.is_connected_to(inner.port) else None
 
 
 def progress() -> tuple[object, set[object]]:
@@ -88,7 +93,8 @@ def _standings() -> list[Unfinished]:
             call.is_done, call.usual_gap = record["retired"], _usual_gap(records)
             call.waited = 0 if call.is_done else round(max(0, now - record["time_created_ns"] / 1e9))
             time_out = record.get("timeout_ms")
-            found.append(Unfinished(call, time_out and time_out / 1000, back_end == "gloo"))
+            call.back_end = back_end
+            found.append(Unfinished(call, time_out and time_out / 1000))
     return found
 
 
@@ -119,13 +125,13 @@ def unrecorded(function: str, variables: dict[str, Any]) -> Unfinished:
 
     default, known = job.peek(C10D, "_world").default_pg, groups()
     name = next((name for name, each in known.items() if each is (variables.get("group") or default)), None)
-    call, time_out, is_gloo = Collective("", "", op=function, is_done=False), variables.get("timeout"), False
+    call, time_out = Collective("", "", op=function, is_done=False), variables.get("timeout")
     if name is not None and "group" in variables:
         peer = next((variables[each] for each in ("src", "dst") if type(variables.get(each)) is int), None)
         is_pair = function in ("send", "recv") and peer is not None
         call.group, call.members = name, format_ranks([default.rank(), peer]) if is_pair else members_of(known[name])
         with contextlib.suppress(RuntimeError, AttributeError):
             back_end = known[name]._get_backend(job.peek("torch", "device")("cpu"))
-            is_gloo = back_end.name() == "gloo" and not getattr(variables.get("tensor"), "is_cuda", False)
+            call.back_end = "" if getattr(variables.get("tensor"), "is_cuda", False) else back_end.name()
             time_out = time_out or back_end.options._timeout
-    return Unfinished(call, time_out.total_seconds() if time_out else None, is_gloo)
+    return Unfinished(call, time_out.total_seconds() if time_out else None)

@@ -11,41 +11,22 @@ from __future__ import annotations
 import contextlib
 import os
 import socket
-import struct
 from collections.abc import Iterator
 
+from ..support import job_sockets
+
 _POLLING_THREAD = "gloo_tcp_loop\n"
-_TCP_INFO = struct.Struct("B43xI4xI")  # The state; the milliseconds since data was last sent, and received.
-_ESTABLISHED = 1
 
 
-class Connections(list[socket.socket]):
-    def quiet_seconds(self) -> float:
-        """Since data last moved on any of them."""
-        return min(moment for each in self for moment in _info(each)[1:]) / 1000
-
-    def cut(self) -> None:
-        for each in self:
-            with contextlib.suppress(OSError):
-                each.shutdown(socket.SHUT_RDWR)
+def quiet_seconds(threads: set[str]) -> float | None:
+    """Since data last moved in the group with which these threads began. None if it has no connection to be found."""
+    return min(map(job_sockets.quiet_seconds, job_sockets.established(_polled_by(threads))), default=None)
 
 
-@contextlib.contextmanager
-def connections(threads: set[str]) -> Iterator[Connections]:
-    """`threads` are those that began with the group. There are none if they cannot be found."""
-    with contextlib.ExitStack() as copies:
-        found = Connections()
-        for number in _polled_by(threads):
-            with contextlib.suppress(OSError):
-                if os.readlink(f"/proc/self/fd/{number}").startswith("socket:"):
-                    copy = copies.enter_context(socket.socket(fileno=os.dup(number)))
-                    if _info(copy)[0] == _ESTABLISHED:
-                        found.append(copy)
-        yield found
-
-
-def _info(connection: socket.socket) -> tuple[int, ...]:
-    return _TCP_INFO.unpack(connection.getsockopt(socket.SOL_TCP, socket.TCP_INFO, _TCP_INFO.size))
+def cut(threads: set[str]) -> None:
+    for each in job_sockets.established(list(_polled_by(threads))):
+        with contextlib.suppress(OSError):
+            each.shutdown(socket.SHUT_RDWR)
 
 
 def _polled_by(threads: set[str]) -> Iterator[int]:

@@ -5,6 +5,7 @@ Neither happens while anything in the job is paused.
 
 from __future__ import annotations
 
+import contextlib
 import json
 import math
 import time
@@ -23,6 +24,7 @@ from ..support import guard, settings, stderr, threads
 from .shared_notes import SharedNotes
 
 _PAUSES, _REPORT, _END = "raydbg/pauses", "raydbg/report", "raydbg/end"
+_NO_STORE = "the ranks' store does not say whether one is paused"
 _TICKS_TO_GATHER = 2
 _SECONDS_TO_GATHER = 5.0  # Unless the ticks take longer, or the time-out comes sooner.
 _TICKS_OF_SILENCE = 3
@@ -40,7 +42,7 @@ class Hang:
     def __init__(self, since: float, tick_seconds: float, *, is_set_up: bool) -> None:
         self.since = since
         self._tick_seconds, self._is_set_up = tick_seconds, is_set_up
-        self._notes = SharedNotes(None if is_set_up else collectives_adapter.store())
+        self._notes = SharedNotes(None)
         self._waits: list[Unfinished] = []
         self._quiet_since = since  # No pause is known after this.
         self._last_step = time.monotonic()
@@ -53,10 +55,10 @@ class Hang:
             self._waits = collectives_adapter.unfinished() or _unrecorded()
             self._waits = sorted(self._waits, key=lambda each: -each.collective.waited)
         if self._waits and not self._is_over:
-            try:
+            # While a group is being set up, the job itself is waiting in the store.
+            self._notes.store = None if self._is_set_up else collectives_adapter.store()
+            with contextlib.suppress(RuntimeError):  # The store has gone just now.
                 self._advance(self._waits[0])
-            except RuntimeError:  # The store has gone with the rank that kept it, and torch is about to notice.
-                self._is_over = True
         self._is_new, self._last_step = False, time.monotonic()
         return bool(self._waits)
 
@@ -65,15 +67,14 @@ class Hang:
         is_silent = time.monotonic() - self._last_step > max(10.0, _TICKS_OF_SILENCE * self._tick_seconds)
         if is_silent and self._waits and not self._is_over and self._quiet_for() > _own_time_out(self._waits[0]):
             self._is_over = True
-            self._say_it_waits_on(self._waits[0], "the ranks' store does not say whether one is paused")
+            self._say_it_waits_on(self._waits[0], _NO_STORE)
 
     def _advance(self, wait: Unfinished) -> None:
-        notes, label = self._notes, f"{wait.collective.group}#{wait.collective.number or self.since}"
+        notes, label = self._notes, f"{wait.collective.group}#{wait.collective.number}@{time.time():.0f}"
         if self._is_new:
             notes.read(_END)
         self._heed_paused_ranks()
-        # What is there at first may be of an earlier hang. Only a collective's number can tell.
-        if notes.has_changed(_REPORT) and (not self._is_new or notes.read(_REPORT).startswith(f"{label} ")):
+        if notes.has_changed(_REPORT) and (not self._is_new or self._is_of_this_hang(notes.read(_REPORT), label)):
             self._is_reported = True
             notes.append(f"{_REPORT}/{notes.read(_REPORT)}", self._own_account())
         own = _own_time_out(wait)
@@ -81,9 +82,15 @@ class Hang:
             if notes.claim(_REPORT, label):
                 self._is_reported = True
                 self._report(own)
-            self._is_reported |= self._is_set_up  # Otherwise the winner's note is still to be answered.
+            self._is_reported |= notes.store is None  # Otherwise the winner's note is still to be answered.
         elif own != wait.time_out and self._is_quiet_for(max(own, _SOONEST_END)):
             self._end(wait, own, label)
+
+    def _is_of_this_hang(self, note: str, label: str) -> bool:
+        """A report that is there from the first may be of an earlier one."""
+        call, _, moment = note.partition(" ")[0].partition("@")
+        is_same_call = label.startswith(f"{call}@") and not call.endswith("#0")
+        return is_same_call or time.time() - float(moment or 0) < time.monotonic() - self.since
 
     def _heed_paused_ranks(self) -> None:
         if self._notes.has_changed(_PAUSES):
@@ -113,30 +120,31 @@ class Hang:
         accounts = [json.loads(line) for line in (self._own_account() + others).splitlines()]
         waits = {rank: [build(Collective, each) for each in calls] for rank, _, calls in accounts}
         standoff = collectives.explain(waits, {rank: line for rank, line, _ in accounts})
-        lines = ["this job seems to hang, and nothing in it is paused.", *standoff.sentences]
-        if standoff.absent:
+        has_heard = self._notes.store is not None
+        lines = [f"this job seems to hang{', and nothing in it is paused' * has_heard}.", *standoff.sentences]
+        if standoff.absent and has_heard:
             lines.append(f"{collectives.ranks_that(standoff.absent, 'has', 'have')} not arrived.")
         limit = f"The time-out is {format_duration(own_time_out)}. " if own_time_out < math.inf else ""
         lines.append(f"{limit}To see what each rank is doing, run: raydbg why job={_name_of(describe.process(''))}")
         stderr.write("".join(f"raydbg: {one_line(line)}\n" for line in lines))
 
     def _end(self, wait: Unfinished, own: float, label: str) -> None:
-        group_threads = torch_adapter.threads_of(wait.collective.group) if wait.is_gloo else set()
-        with gloo_adapter.connections(group_threads) as connections:
-            if connections and connections.quiet_seconds() < own:  # gloo's own clock starts again with each piece.
-                return
-            self._is_over = True
-            is_first = self._notes.claim(_END, label)
-            if not connections:
-                if is_first:
-                    self._say_it_waits_on(wait, "raydbg can end only gloo's collectives")
-                return
+        is_gloo = wait.collective.back_end == "gloo"
+        group_threads = torch_adapter.threads_of(wait.collective.group) if is_gloo else set()
+        quiet = gloo_adapter.quiet_seconds(group_threads)
+        if quiet is not None and quiet < own:  # gloo's own clock starts again with each piece.
+            return
+        self._is_over, is_first = True, self._notes.claim(_END, label)
+        if quiet is None or self._notes.store is None:
             if is_first:
-                guard.say(
-                    f"{wait.collective.op} has waited its time-out of {format_duration(own)}, and nothing is paused. "
-                    "Its connections are closed now, as gloo does at a time-out, so it raises RuntimeError"
-                )
-            connections.cut()
+                self._say_it_waits_on(wait, "raydbg can end only gloo's collectives" if quiet is None else _NO_STORE)
+            return
+        if is_first:
+            guard.say(
+                f"{wait.collective.op} has waited its time-out of {format_duration(own)}, and nothing is paused. "
+                "Its connections are closed now, as gloo does at a time-out, so it raises RuntimeError"
+            )
+        gloo_adapter.cut(group_threads)
 
     def _say_it_waits_on(self, wait: Unfinished, why: str) -> None:
         left = format_duration((wait.time_out or 0) - (time.monotonic() - self.since))

@@ -1,6 +1,6 @@
 """How the ranks of a hung job agree, with no broker: through keys in the store that torch has given them.
 
-A value is only ever compared with an earlier one, so the nodes' clocks need not agree.
+Whether anything has happened shows in a value that has changed, so the nodes' clocks need not agree.
 """
 
 from __future__ import annotations
@@ -14,16 +14,16 @@ from ..support import descriptors, threads
 
 
 class SharedNotes:
-    """While a group is being set up there is no `store` to be had, and only the ranks of one node can agree."""
+    """Without a `store`, only the ranks of one node can agree, and only on who is first."""
 
     def __init__(self, store: Any) -> None:
-        self._store = store
+        self.store = store
         self._seen: dict[str, str] = {}
         self._claims: list[socket.socket] = []
 
     def read(self, key: str) -> str:
-        is_there = self._is_usable() and self._store.check([key])
-        self._seen[key] = self._store.get(key).decode() if is_there and self._is_usable() else ""
+        is_there = self._is_usable() and self.store.check([key])
+        self._seen[key] = self.store.get(key).decode() if is_there and self._is_usable() else ""
         return self._seen[key]
 
     def has_changed(self, key: str) -> bool:
@@ -32,14 +32,14 @@ class SharedNotes:
 
     def append(self, key: str, text: str) -> None:
         if self._is_usable():
-            self._store.append(key, text)
+            self.store.append(key, text)
 
     def claim(self, key: str, label: str) -> bool:
         """True in the one rank that is first to change it."""
         if not self._is_usable():
             return self._claim_on_this_node(key)
         wanted = f"{label} {os.urandom(8).hex()}"
-        if self._store.compare_set(key, self._seen.get(key, ""), wanted).decode() != wanted:
+        if self.store.compare_set(key, self._seen.get(key, ""), wanted).decode() != wanted:
             return False
         self._seen[key] = wanted
         return True
@@ -55,4 +55,4 @@ class SharedNotes:
         return True
 
     def _is_usable(self) -> bool:
-        return self._store is not None and not threads.is_exiting()
+        return self.store is not None and not threads.is_exiting()

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _TICKS = 12  # In the time that a collective may wait before it is reported.
 _SHORTEST_TICK, _LONGEST_TICK = 0.1, 5.0
-_SUSPECT_AFTER_TICKS = 3
+_LONGEST_UNSUSPECTED = 60.0  # A rank that has waited less than this is not yet counted among those that wait.
 _OTHER_DEBUGGERS = ("trace_dispatch", "do_wait_suspend")  # Where pdb and debugpy hold a thread.
 
 
@@ -32,18 +32,18 @@ class _Watchdog:
         self._cleared: set[object] = set()  # The marks behind which nothing was waiting.
         self._hang: Hang | None = None
         self._is_busy = False
-        self._store_works = True
 
     def tick(self) -> float | None:
         if not (self.open_set_ups or collectives_adapter.groups()):
             return None
         shortest = torch_adapter.shortest_time_out()
-        seconds = min(max(min(settings.hang(shortest), shortest) / _TICKS, _SHORTEST_TICK), _LONGEST_TICK)
+        soonest = min(settings.hang(shortest), shortest)
+        seconds = min(max(soonest / _TICKS, _SHORTEST_TICK), _LONGEST_TICK)
         stacks = [frame for _, frame in threads.of_the_job()]
         since = self._stalled_since(is_in_call=any(map(collectives_adapter.calls_of, stacks)))
         if self._is_paused():
             self._aside(self._note_pause)
-        elif time.monotonic() - since > _SUSPECT_AFTER_TICKS * seconds:
+        elif time.monotonic() - since > min(soonest / 4, _LONGEST_UNSUSPECTED):
             self._aside(lambda: self._follow(since, seconds))
         elif not self._is_busy:
             self._hang = None
@@ -92,11 +92,8 @@ class _Watchdog:
         from . import hang_report
 
         self._hang = None
-        if self._store_works:
-            self._store_works = False  # torch logs each failure at length.
-            with contextlib.suppress(RuntimeError):
-                hang_report.note_pause()
-                self._store_works = True
+        with contextlib.suppress(RuntimeError):  # The store has gone just now.
+            hang_report.note_pause()
 
     def _follow(self, since: float, tick_seconds: float) -> None:
         from .hang_report import Hang

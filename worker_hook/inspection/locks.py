@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
-from ..support import job_warnings, threads
+from ..support import job, job_warnings, threads
 from . import frames, source, variables
 
 _UNKNOWN = object()
@@ -48,18 +48,20 @@ class _Reader:
 
     def wanted(self, frame: FrameType) -> tuple[str, object] | None:
         """The lock that the frame's line takes. Of several in one `with`, the last that is locked."""
+        if frame.f_globals.get("__name__") == "threading" and frame.f_code.co_name == "__enter__":  # Of a Condition.
+            frame = frame.f_back or frame
         line, named = frames.line_of(frame), []
         for node in self._nodes(frame):
             if isinstance(node, ast.With) and node.lineno <= line <= (node.items[-1].context_expr.end_lineno or 0):
                 named += [item.context_expr for item in node.items]
             elif (target := _called_on(node, "acquire")) is not None and target.lineno == line:
                 named.append(target)
-        locked = [(ast.unparse(each), lock) for each in named if _is_locked(lock := _value_of(each, frame))]
+        locked = [(ast.unparse(each), lock) for each in named if _is_locked(lock := _lock_of(each, frame))]
         return locked[-1] if locked else None
 
     def holds(self, innermost: FrameType, lock: object) -> bool:
         outer = filter(frames.is_users, frames.outward(innermost))
-        return any(_value_of(each, frame) is lock for frame in outer for each in self._held(frame))
+        return any(_lock_of(each, frame) is lock for frame in outer for each in self._held(frame))
 
     def _held(self, frame: FrameType) -> Iterator[ast.expr]:
         line, taken = frames.line_of(frame), {}
@@ -88,6 +90,11 @@ class _Reader:
 def _called_on(node: ast.AST, method: str) -> ast.expr | None:
     is_call = isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr == method
     return node.func.value if is_call else None  # type: ignore[attr-defined]
+
+
+def _lock_of(node: ast.expr, frame: FrameType) -> object:
+    value = _value_of(node, frame)
+    return inspect.getattr_static(value, "_lock", value) if type(value) is job.peek("threading", "Condition") else value
 
 
 def _value_of(node: ast.expr, frame: FrameType) -> Any:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import _thread
 import contextlib
 import sys
+import time
+from collections.abc import Iterator
 from types import FrameType, FunctionType
 from typing import Any, cast
 
@@ -15,6 +17,8 @@ from ..support import threads
 from . import evaluate, frames, reprs
 from .interrupts import Interrupted, Interrupter
 
+_EXIT_SECONDS = 10.0
+
 
 def show(source: str, seconds: float) -> str:
     """Raises RaydbgError, with the expression's own error."""
@@ -24,16 +28,39 @@ def show(source: str, seconds: float) -> str:
         if not running.acquire(timeout=seconds):
             interrupter.fire()
 
-    with running:
+    def run() -> str:
+        if threads.is_exiting():
+            raise Interrupted
+        return evaluate.cut_repr(evaluate.Snippet(source, expression=True).run_in(_scope()), limits.ANSWER_CHARS)
+
+    with running, _ended_before_exit(interrupter):
         with contextlib.suppress(RuntimeError):
             threads.start(cut_short)
         try:
-            snippet, scope = evaluate.Snippet(source, expression=True), _scope()
-            return interrupter.run(lambda: evaluate.cut_repr(snippet.run_in(scope), limits.ANSWER_CHARS))
+            return interrupter.run(run)
         except Interrupted:
-            raise RaydbgError("no answer before the deadline") from None
+            raise RaydbgError("it is ending" if threads.is_exiting() else "no answer before the deadline") from None
         except BaseException as error:
             raise RaydbgError(reprs.describe_error(error)) from None
+
+
+@contextlib.contextmanager
+def _ended_before_exit(interrupter: Interrupter) -> Iterator[None]:
+    """A thread that comes back from C++ while Python is ending aborts the process. So the exit waits for this one."""
+    under_way = [interrupter]
+
+    def stop() -> None:
+        deadline = time.monotonic() + _EXIT_SECONDS
+        while under_way and time.monotonic() < deadline:
+            interrupter.fire()
+            time.sleep(0.05)
+
+    threads.at_exit(stop)
+    try:
+        yield
+    finally:
+        under_way.clear()
+        threads.not_at_exit(stop)
 
 
 def _scope() -> evaluate.Scope:

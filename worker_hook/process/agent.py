@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import time
 from collections.abc import Mapping
 from typing import Any, Callable
@@ -18,7 +19,7 @@ from ..frameworks import describe
 from ..pausing import notices
 from ..pausing.pause import Pause
 from ..pausing.skips import skips
-from ..support import descriptors, guard, headroom, threads
+from ..support import descriptors, guard, headroom, identity, threads
 from ..support.threads import JobThread
 from .link import BrokerLink
 from .side_threads import SideThreads
@@ -33,7 +34,7 @@ class Agent:
         self.reactor = Reactor(descriptors.new_pair)
         self.side_threads = SideThreads()
         self.link = BrokerLink(self.reactor, self, self.side_threads, last_broker)
-        self.id = describe.new_id()
+        self.id = identity.process_id(os.getpid())
         self.watched: Entry | None = None  # The process's own entry, with RAYDBG_WATCH or once a scout has asked.
         self._watched_until = 0.0
         self.takers: list[Callable[[Pause], None]] = []  # The first of them gets each stop that nobody holds.

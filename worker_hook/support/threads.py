@@ -64,6 +64,10 @@ def at_exit(stop: Callable[[], None]) -> None:
     atexit.register(_wind_up)  # Each time, so that it runs before the handlers that Ray has registered meanwhile.
 
 
+def not_at_exit(stop: Callable[[], None]) -> None:
+    _exit.value.stoppers[:] = [each for each in _exit.value.stoppers if each is not stop]
+
+
 def is_exiting() -> bool:
     return _exit.value.has_begun
 
@@ -71,10 +75,11 @@ def is_exiting() -> bool:
 def _wind_up() -> None:
     state = _exit.value
     state.has_begun = True
-    deadline = time.monotonic() + _EXIT_SECONDS * bool(state.stoppers)
+    seconds = _EXIT_SECONDS * bool(state.stoppers)
     while state.stoppers:
         with guard.Contained("cannot say goodbye"):
             state.stoppers.pop()()
+    deadline = time.monotonic() + seconds
     while count() and time.monotonic() < deadline:
         time.sleep(0.001)
 

@@ -57,7 +57,12 @@ def evaluate(client: Client, selector: str, expression: str, as_json: bool, runn
     """
     from ..client.formatting import answers
 
-    groups = client.eval(selector, expression, deadline=deadline, brief=not as_json, running=running)
+    try:
+        groups = client.eval(selector, expression, deadline=deadline, brief=not as_json, running=running)
+    except RaydbgError as error:
+        if not running and str(error).startswith(("no broker is running", "no pause matches", "nothing is paused")):
+            error.args = (f"{error}\nFor a process that is not paused, add --running.",)
+        raise
     if as_json:
         print_json(answers.to_json(groups))
     else:

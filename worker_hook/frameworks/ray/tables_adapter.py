@@ -34,15 +34,19 @@ def read() -> RayTables:
         events = list(map(gcs_pb2.TaskEvents.FromString, accessor.get_task_events()))
     hosts = {node[key]: node["NodeManagerHostname"] for node in ray.nodes() for key in ("NodeID", "NodeManagerAddress")}
     last_ends: dict[str, float] = {}
+    longest: dict[tuple[bytes, str], float] = {}  # That a task of each job and name has taken.
     for event in events:
         last_ends[event.job_id.hex()] = max(last_ends.get(event.job_id.hex(), 0), _end_of(event))
+        if _end_of(event) and _is_running(event):
+            longest[_kind_of(event)] = max(longest.get(_kind_of(event), 0), _end_of(event) - _start_of(event))
     events = [each for each in events if not _end_of(each) and each.task_info.type != common_pb2.DRIVER_TASK]
+    of_interest = [each for each in events if _is_running(each) or each.task_info.actor_id]
     return RayTables(
         ray._private.worker.global_worker.gcs_client.cluster_id.hex()[:8],
         {key: job.config.metadata.get("job_submission_id", "") for key, job in jobs.items()},
         [*_drivers(jobs, hosts), *_task_workers(events, hosts), *_actor_workers(actors, jobs, hosts)],
         _demands(actors, events),
-        [_task(each, hosts) for each in events if _is_running(each) or each.task_info.actor_id][:_MOST_TASKS],
+        [_task(each, hosts, longest.get(_kind_of(each), 0)) for each in of_interest[:_MOST_TASKS]],
         last_ends,
     )
 
@@ -52,14 +56,25 @@ def _end_of(event: Any) -> float:
     return float(max(reached.get(common_pb2.FINISHED, 0), reached.get(common_pb2.FAILED, 0)) / 1e9)
 
 
+def _start_of(event: Any) -> float:
+    return float(event.state_updates.state_ts_ns.get(common_pb2.RUNNING, 0) / 1e9)
+
+
+def _kind_of(event: Any) -> tuple[bytes, str]:
+    return event.job_id, event.task_info.name
+
+
 def _is_running(event: Any) -> bool:
     return common_pb2.RUNNING in event.state_updates.state_ts_ns
 
 
-def _task(event: Any, hosts: dict[str, str]) -> RayTask:
+def _task(event: Any, hosts: dict[str, str], longest: float = 0.0) -> RayTask:
     info, updates = event.task_info, event.state_updates
     host, pid = (hosts.get(updates.node_id.hex(), ""), updates.worker_pid) if _is_running(event) else ("", 0)
-    return RayTask(event.task_id.hex(), info.name, info.parent_task_id.hex(), info.actor_id.hex(), host, pid)
+    is_on_time = time.time() - _start_of(event) < 1.5 * longest
+    return RayTask(
+        event.task_id.hex(), info.name, info.parent_task_id.hex(), info.actor_id.hex(), host, pid, is_on_time
+    )
 
 
 def _is_rays_own(job: Any) -> bool:

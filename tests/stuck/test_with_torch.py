@@ -1,0 +1,58 @@
+"""What only a job with torch can show, on one host."""
+
+import sys
+
+import pytest
+
+from tests.support import hangs
+from tests.support.world import HOOK, free_port
+
+pytestmark = pytest.mark.torch
+
+JOB = """
+import torch, torch.distributed as dist
+def is_free():
+    return not os.path.exists(f"hold-{case}")
+def run(rank):
+    global case
+    torch.set_num_threads(1)
+    dist.init_process_group("gloo", f"tcp://127.0.0.1:{sys.argv[1]}", rank=rank, world_size=3)
+    case, x = "overlap", torch.ones(300, 300)
+    work = rank < 2 and dist.all_reduce(torch.ones(1), async_op=True)
+    say("up overlap")
+    while not is_free():
+        x @ x
+    (work or dist.all_reduce(torch.ones(1), async_op=True)).wait()
+    case = "recv"
+    say("up recv")
+    if rank < 2:
+        dist.recv(x, 2)
+    else:
+        wait_for_go()
+        dist.send(x, 0), dist.send(x, 1)
+    dist.barrier()
+    dist.destroy_process_group()
+torch.multiprocessing.start_processes(run, nprocs=3, start_method="fork")
+case, x = "exit", torch.ones(300, 300)
+say("up exit")
+while not is_free():
+    time.sleep(0.01)
+sys.exit(7)
+"""
+
+
+def test_ranks_that_only_torch_knows_of_and_an_exit_during_an_expression(world):
+    hangs.need_torch()
+    hangs.hold(world, "overlap", "recv", "exit")
+    job = world.start(sys.executable, hangs.write(world, JOB), free_port(), env={**HOOK, "GLOO_SOCKET_IFNAME": "lo"})
+    hangs.is_up(job, "up overlap", 3)
+    assert hangs.why(world, "--sample", "1")[0] == "healthy"
+    hangs.release(world, "overlap")
+    hangs.is_up(job, "up recv", 3)
+    verdict, suspects, text = hangs.why(world, "--sample", "1")
+    assert (verdict, suspects, "not arrived" in text) == ("collective", [0, 1], False)
+    hangs.release(world, "recv")
+    hangs.is_up(job, "up exit")
+    endless = "os.remove('hold-exit') or any((x @ x).sum() < 0 for _ in iter(int, 1))"
+    world.start("raydbg", "eval", "all", endless, "--running", "--deadline", "1m")
+    job.finish(7)
