@@ -41,7 +41,7 @@ class Orders:
     """What a scout is started with. They show in `ps`."""
 
     party: str
-    slurm_job: str = ""  # Its number: look only at this job.
+    slurm_jobs: list[str] = field(default_factory=list)  # Look only at these: one job, or all its components.
     other_slurm_jobs: list[str] = field(default_factory=list)  # These have scouts of their own.
     pids: str = ""  # A selector for processes that are to be listed even if they look like no job.
     ray_address: str = ""  # Be the driver that asks this cluster, and sends tasks to its other nodes.
@@ -64,7 +64,11 @@ class SlurmJob:
     name: str
     nodes: list[str]
     number: str = ""  # An array's task and a component have one of their own.
-    is_scouted: bool = True
+
+    @property
+    def whole(self) -> str:
+        """The id that the components of a heterogeneous job share. Their processes may know no other."""
+        return self.id.partition("+")[0]
 
 
 @dataclass

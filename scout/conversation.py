@@ -32,7 +32,7 @@ def send(findings: Findings) -> None:
 
 
 def node_name(orders: Orders) -> str:
-    return (os.environ.get("SLURMD_NODENAME") if orders.slurm_job else None) or socket.gethostname()
+    return (os.environ.get("SLURMD_NODENAME") if orders.slurm_jobs else None) or socket.gethostname()
 
 
 def hold(orders: Orders, scout: Scout) -> None:

@@ -24,7 +24,7 @@ class NodeScout:
     def begin(self) -> None:
         found = self._found = processes.find(self._orders)
         # In a Slurm job, each node has a scout already, and the one beside Ray's head reads the tables.
-        raylets = found.raylets if found.has_ray_head or not self._orders.slurm_job else []
+        raylets = found.raylets if found.has_ray_head or not self._orders.slurm_jobs else []
         clusters = {_option(each, "gcs-address"): each for each in raylets if _option(each, "gcs-address")}
         findings = self.listing(found)
         findings.expect = {f"Ray at {address}": [TABLES] for address in clusters}

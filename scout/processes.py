@@ -100,7 +100,7 @@ def find(orders: Orders) -> Found:
     for process in {each.pid: each for each in (*in_scope, *named_processes)}.values():
         if process.is_python and not _is_plumbing(process):
             entry, sources[process.id] = _describe(process)
-            if orders.slurm_job or process in named_processes or _looks_like_a_job(process, entry):
+            if orders.slurm_jobs or process in named_processes or _looks_like_a_job(process, entry):
                 found.processes[process.id], found.entries[process.id] = process, entry
             else:
                 plain.append(entry)
@@ -134,9 +134,9 @@ def _is_in_scope(process: Process, mine: dict[int, Process], orders: Orders) -> 
     in_slurm = next(
         (each.variables for each in _line_of_descent(process, mine) if "SLURMD_NODENAME" in each.variables), {}
     )
-    if orders.slurm_job:
-        here = (orders.slurm_job, os.environ.get("SLURMD_NODENAME"))
-        return (in_slurm.get("SLURM_JOB_ID"), in_slurm.get("SLURMD_NODENAME")) == here
+    if orders.slurm_jobs:
+        is_here = in_slurm.get("SLURMD_NODENAME") == os.environ.get("SLURMD_NODENAME")
+        return is_here and in_slurm.get("SLURM_JOB_ID") in orders.slurm_jobs
     if in_slurm.get("SLURM_JOB_ID") in orders.other_slurm_jobs or _is_on_another_host(process):
         return False
     # People who share an account are told apart by their homes.

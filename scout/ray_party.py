@@ -23,7 +23,7 @@ class RayParty:
         import ray
 
         ray.init(address=self._orders.ray_address, log_to_driver=False, logging_level="ERROR")
-        if not self._orders.slurm_job:
+        if not self._orders.slurm_jobs:
             self._nodes = {each["NodeManagerHostname"]: each["NodeID"] for each in ray.nodes() if each["Alive"]}
             self._nodes.pop(socket.gethostname(), None)
         tables = self._tables(0)

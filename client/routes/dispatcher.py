@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import os
 import socket
 import subprocess
@@ -129,11 +130,13 @@ class Dispatcher:
         running = _running_jobs(first.notes)
         named = _named_by(selector, running)
         first.slurm_jobs = named or running
-        for job in first.slurm_jobs[_MOST_JOBS:]:
-            job.is_scouted = False
         if rest := len(first.slurm_jobs[_MOST_JOBS:]):
             first.notes.append(f"{count(rest, 'Slurm job')} past the first {_MOST_JOBS}; name one with job=")
-        self._jobs = {f"job {job.id}": job for job in first.slurm_jobs if job.is_scouted}
+        covered: set[tuple[str, str]] = set()  # Components may share a node, which needs only one scout.
+        for job in first.slurm_jobs[:_MOST_JOBS]:
+            nodes = [node for node in job.nodes if (job.whole, node) not in covered]
+            covered.update((job.whole, node) for node in nodes)
+            self._jobs[f"job {job.id}"] = dataclasses.replace(job, nodes=nodes)
         first.expect = {name: job.nodes for name, job in self._jobs.items()}
         first.expect.update({} if named else {LOCAL: [socket.gethostname()]})
         self._deliver(scouting.pack(first))
@@ -142,13 +145,14 @@ class Dispatcher:
                 self._start_step(name)
             if not named:
                 pids = selector.only("pid")
-                orders = Orders(LOCAL, "", [each.number for each in running], pids.text if pids else "")
+                orders = Orders(LOCAL, [], [each.number for each in running], pids.text if pids else "")
                 self._start(LOCAL, [sys.executable, "-m", "raydbg.scout", to_json(orders)], dict(os.environ))
 
     def _start_step(self, name: str) -> None:
         job = self._jobs[name]
         if job.nodes:
-            command = _in_job(job, job.nodes, "raydbg.scout", to_json(Orders(name, job.number)))
+            numbers = [each.number for each in self._jobs.values() if each.whole == job.whole]
+            command = _in_job(job, job.nodes, "raydbg.scout", to_json(Orders(name, numbers)))
             self._start(name, command, squeue.environment())
 
     def _start(self, name: str, command: list[str], environment: dict[str, str]) -> None:
@@ -195,7 +199,7 @@ def _named_by(selector: Selector, running: list[SlurmJob]) -> list[SlurmJob]:
 
     def stand_in(job: SlurmJob) -> Entry:
         return Entry(
-            "", job=job.id, labels={"slurm.job_id": job.number, "slurm.array_job_id": job.id.partition("_")[0]}
+            "", job=job.id, labels={"slurm.job_id": job.number, "slurm.array_job_id": job.whole.partition("_")[0]}
         )
 
     return [job for job in running if part.matches(stand_in(job))]

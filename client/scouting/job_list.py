@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from ...protocol import jobs, scouting
 from ...protocol.errors import RaydbgError
 from ...protocol.ls_entry import Entry
+from ...protocol.scouting import SlurmJob
 from ...protocol.selectors import Selector
 from ...protocol.spelling import count
 from ...protocol.text import one_line
@@ -46,8 +47,10 @@ def by_job(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
 
 
 def of(census: Census) -> list[Job]:
-    allocations = {each.id: each for each in census.expedition.slurm_jobs}
-    allocations.update({each.number: each for each in census.expedition.slurm_jobs})
+    allocations: dict[str, SlurmJob] = {}
+    for part in census.expedition.slurm_jobs:
+        whole = allocations.setdefault(part.whole, SlurmJob(part.whole, part.name, []))
+        whole.nodes = list(dict.fromkeys(whole.nodes + part.nodes))
     found, seen = [], set()
     for name, members in by_job(census.entries).items():
         allocation = allocations.get(jobs.slurm_id(members[0].labels))
@@ -60,7 +63,7 @@ def of(census: Census) -> list[Job]:
             if name == job.slurm_job:
                 job.name, job.nodes = allocation.name, allocation.nodes
         found.append(job)
-    unseen = [each for each in census.expedition.slurm_jobs if each.id not in seen]
+    unseen = [each for each in allocations.values() if each.id not in seen]
     return found + [Job(each.id, each.name, each.nodes, None, slurm_job=each.id) for each in unseen]
 
 

@@ -126,12 +126,7 @@ class Seen:
         if self.is_idle and thread.waits_on != "stopped":
             return "is idle, in none of your code"
         if is_still(thread):
-            call = "waits in ray.get or ray.wait" if waits_for_ray(first) else ""
-            call = "waits in its event loop" if any("/asyncio/" in each.file for each in _tail(thread)) else call
-            call = call or (f"waits in {collective_at(first)}" if collective_at(first) else "")
-            return (
-                f"{thread.wait if thread.waits_on == 'stopped' else call or thread.wait or 'does not run'} {_at(first)}"
-            )
+            return f"{_wait_of(thread)} {_at(first)}"
         shares: dict[str, float] = {}
         for each in thread.places:
             shares[_at(each)] = shares.get(_at(each), 0) + each.share
@@ -145,6 +140,19 @@ class Seen:
     def subject(self) -> str:
         """Its name, at the start of a sentence."""
         return self.name if self.entry.rank is None else self.name.capitalize()
+
+
+def _wait_of(thread: SampledThread) -> str:
+    first = thread.places[0]
+    if thread.waits_on == "stopped":
+        return thread.wait
+    if waits_for_ray(first):
+        return "waits in ray.get or ray.wait"
+    if collective_at(first):
+        return f"waits in {collective_at(first)}"
+    if any("/asyncio/" in each.file for each in _tail(thread)):
+        return "waits in its event loop"
+    return thread.wait or "does not run"
 
 
 def _at(spot: Place) -> str:

@@ -10,7 +10,8 @@ import sys
 import pytest
 
 from tests.support import hangs
-from tests.support.site import built_site, site  # noqa: F401
+from tests.support.cluster import need_ray
+from tests.support.site import ADDRESSES, DEPLOY, built_site, site  # noqa: F401
 from tests.support.world import HOOK, eventually
 
 pytestmark = [pytest.mark.site, pytest.mark.torch]
@@ -105,3 +106,53 @@ def test_a_node_that_does_not_answer_is_named_and_holds_up_nobody(site, frozen):
     assert f"Left out: {frozen} of job {job.id}: no answer in time" in said
     hangs.release(site.login)
     assert job.finish().count("io is through") == 2
+
+
+def test_an_array_and_a_heterogeneous_job_go_by_the_ids_that_squeue_shows(site):
+    site.laptop.cli("connect", "--ssh", "login")
+    run = f"{sys.executable} {hangs.write(site.login, hangs.ALONE, 'alone(sys.argv[1])')}"
+    array = site.sbatch("--array=0-1", "--output=array.out", "--open-mode=append", "--wrap", f"{run} io")
+    script = f"#!/bin/sh\n#SBATCH -w n1\n#SBATCH hetjob\n#SBATCH -w n2\nsrun {run} io : {run} gil\n"
+    mixed = site.sbatch(site.login.write(script, "mixed.sbatch"))
+    hangs.is_up(hangs.Log(site.login.folder / "array.out"), times=2)
+    hangs.is_up(mixed, times=2)
+    listed = {each["id"]: each["processes"] for each in json.loads(site.laptop.cli("jobs", "--json"))}
+    assert (listed[f"{array.id}_0"], listed[f"{array.id}_1"], sum(listed.values())) == (1, 1, 4)
+    assert site.laptop.cli("stacks", f"job={array.id}_1").startswith("1 process\n")
+    assert site.laptop.cli("stacks", f"job={array.id}").startswith("2 processes\n")
+    tree = site.laptop.cli("stacks", f"job={mixed.id}")
+    assert (tree.startswith("2 processes\n"), "holds the GIL" in tree) == (True, True)
+
+
+@pytest.mark.ray
+@pytest.mark.exhaustive
+def test_ray_inside_a_slurm_job(site):
+    need_ray()
+    source = """
+        import ray
+        class Holder:
+            def __init__(self):
+                self.secret = 42
+        holders = [ray.remote(Holder).options(num_cpus=0, resources={f"node:{each}": 0.6}).remote() for each in NODES]
+        ray.get([each.__ray_ready__.remote() for each in holders])
+        hungry = ray.remote(lambda: "fed").options(name="hungry", num_cpus=ray.cluster_resources()["CPU"]).remote()
+        say("up")
+        wait_for_go()
+        ray.cancel(hungry)
+        say("through")
+    """
+    file = hangs.write(site.login, source.replace("NODES", repr([ADDRESSES["n1"], ADDRESSES["n2"]])))
+    job = site.sbatch(
+        DEPLOY / "slurm/ray.sbatch", "python", file, env={"RAY_START_OPTIONS": "--object-store-memory=100000000"}
+    )
+    site.laptop.cli("connect", "--ssh", "login")
+    hangs.is_up(job)
+    verdict, _, text = hangs.why(site.laptop, "--sample", "1")
+    assert (verdict, text.startswith(f"Job {job.id} "), "no node may have that much" in text) == (
+        "resources",
+        True,
+        True,
+    )
+    assert site.laptop.cli("eval", "Holder", "self.secret", "--running").startswith("42  2 tasks")
+    hangs.release(site.login)
+    assert "through" in job.finish()

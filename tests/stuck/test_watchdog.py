@@ -60,6 +60,18 @@ def no_store(rank):
         wait_for_go()
     dist.all_reduce(torch.ones(1), group=group)
 
+def lagging_counter(rank):
+    # torch's counters have been seen to stay one behind. A call that is caught in passing is then no hang.
+    module = torch._C._distributed_c10d
+    dump = module._dump_fr_trace_json
+    behind = b'{"pg_status": {"0": {"last_enqueued_collective": "2", "last_completed_collective": "1"}}}'
+    module._dump_fr_trace_json = lambda **options: behind if options else dump()
+    for _ in range(4):
+        time.sleep(1.2 * (rank == 2))
+        dist.all_reduce(torch.ones(1))
+    time.sleep(18)
+    dist.all_reduce(torch.ones(1))
+
 def healthy(rank):
     keys = dist.distributed_c10d._get_default_store().num_keys
     dist.barrier()
@@ -94,7 +106,19 @@ while True:
     except ChildProcessError:
         break
 """
-NAMES = ("absent", "mismatch", "ddp", "recv", "late", "paused_rank", "paused_child", "set_up", "no_store", "healthy")
+NAMES = (
+    "absent",
+    "mismatch",
+    "ddp",
+    "recv",
+    "late",
+    "paused_rank",
+    "paused_child",
+    "set_up",
+    "no_store",
+    "lagging_counter",
+    "healthy",
+)
 
 
 class Log(hangs.Log):
@@ -130,7 +154,7 @@ def test_hangs_are_reported_once_and_fail_in_time_and_pauses_are_waited_for(worl
     assert "in recv at job.py" in log["recv"].ours("raised, in time", 1)
     said = log["late"].ours("is through", 3)
     assert (said.count("seems to hang"), "closed now" in said) == (1, False)
-    for name in ("paused_rank", "paused_child", "healthy"):
+    for name in ("paused_rank", "paused_child", "lagging_counter", "healthy"):
         assert "hang" not in log[name].ours("is through", 3), name
     hangs.is_up(log["set_up"], "RAYDBG_PEER_GRACE=0")
     assert (

@@ -27,7 +27,7 @@ _PAUSES, _REPORT, _END = "raydbg/pauses", "raydbg/report", "raydbg/end"
 _NO_STORE = "the ranks' store does not say whether one is paused"
 _TICKS_TO_GATHER = 2
 _SECONDS_TO_GATHER = 5.0  # Unless the ticks take longer, or the time-out comes sooner.
-_TICKS_OF_SILENCE = 3
+_SILENT_STORE_SECONDS = 60.0  # Longer than a report and a busy broker take.
 _SOONEST_END = 10.0  # A rank that has just paused needs a moment to say so.
 
 
@@ -49,11 +49,13 @@ class Hang:
         self._is_new = True
         self._is_reported = self._is_over = False
 
-    def step(self) -> bool:
-        """False if this rank is not waiting after all."""
+    def step(self, *, is_in_call: bool) -> bool:
+        """False if this rank is not waiting after all. `is_in_call`: a thread has been in one call all this time."""
         if self._is_new:
-            self._waits = collectives_adapter.unfinished() or _unrecorded()
+            self._waits = collectives_adapter.unfinished() or (_unrecorded() if is_in_call else [])
             self._waits = sorted(self._waits, key=lambda each: -each.collective.waited)
+        elif not is_in_call:
+            self._waits = [each for each in self._waits if each.collective.number]
         if self._waits and not self._is_over:
             # While a group is being set up, the job itself is waiting in the store.
             self._notes.store = None if self._is_set_up else collectives_adapter.store()
@@ -64,10 +66,10 @@ class Hang:
 
     def on_silent_store(self) -> None:
         """From the waiting thread, while `step` has not come back."""
-        is_silent = time.monotonic() - self._last_step > max(10.0, _TICKS_OF_SILENCE * self._tick_seconds)
-        if is_silent and self._waits and not self._is_over and self._quiet_for() > _own_time_out(self._waits[0]):
+        waits, is_silent = self._waits, time.monotonic() - self._last_step > _SILENT_STORE_SECONDS
+        if is_silent and waits and not self._is_over and self._quiet_for() > _own_time_out(waits[0]):
             self._is_over = True
-            self._say_it_waits_on(self._waits[0], _NO_STORE)
+            self._say_it_waits_on(waits[0], _NO_STORE)
 
     def _advance(self, wait: Unfinished) -> None:
         notes, label = self._notes, f"{wait.collective.group}#{wait.collective.number}@{time.time():.0f}"
@@ -78,12 +80,12 @@ class Hang:
             self._is_reported = True
             notes.append(f"{_REPORT}/{notes.read(_REPORT)}", self._own_account())
         own = _own_time_out(wait)
-        if not self._is_reported and self._is_quiet_for(settings.hang(own)):
+        if not self._is_reported and self._is_quiet_for(settings.hang(own)) and self._still_waits(wait):
             if notes.claim(_REPORT, label):
                 self._is_reported = True
                 self._report(own)
             self._is_reported |= notes.store is None  # Otherwise the winner's note is still to be answered.
-        elif own != wait.time_out and self._is_quiet_for(max(own, _SOONEST_END)):
+        elif own != wait.time_out and self._is_quiet_for(max(own, _SOONEST_END)) and self._still_waits(wait):
             self._end(wait, own, label)
 
     def _is_of_this_hang(self, note: str, label: str) -> bool:
@@ -91,6 +93,14 @@ class Hang:
         call, _, moment = note.partition(" ")[0].partition("@")
         is_same_call = label.startswith(f"{call}@") and not call.endswith("#0")
         return is_same_call or time.time() - float(moment or 0) < time.monotonic() - self.since
+
+    def _still_waits(self, wait: Unfinished) -> bool:
+        """torch's counters can lag behind its records, so those are read again before anything is said or done."""
+        call = wait.collective
+        standing = {(each.collective.group, each.collective.number) for each in collectives_adapter.unfinished()}
+        if call.number and (call.group, call.number) not in standing:
+            self._waits = []
+        return bool(self._waits)
 
     def _heed_paused_ranks(self) -> None:
         if self._notes.has_changed(_PAUSES):

@@ -25,6 +25,10 @@ _LONGEST_UNSUSPECTED = 60.0  # A rank that has waited less than this is not yet 
 _OTHER_DEBUGGERS = ("trace_dispatch", "do_wait_suspend")  # Where pdb and debugpy hold a thread.
 
 
+class _InCall(str):
+    """The mark of a thread that is in torch.distributed while no counter moves. It spells those counters out."""
+
+
 class _Watchdog:
     def __init__(self) -> None:
         self.set_ups = self.open_set_ups = 0
@@ -53,8 +57,9 @@ class _Watchdog:
         """Infinite unless a group's oldest call stays the same, or this thread's call with nothing else going on."""
         state, marks = collectives_adapter.progress()
         if is_in_call:
-            marks.add(repr((state, self.set_ups)))
-        self._since = {mark: self._since.get(mark, time.monotonic()) for mark in marks}
+            marks.add(_InCall((state, self.set_ups)))
+        now = time.monotonic()
+        self._since = {mark: self._since.get(mark, now) for mark in marks}
         self._cleared &= marks
         return min((moment for mark, moment in self._since.items() if mark not in self._cleared), default=math.inf)
 
@@ -100,8 +105,9 @@ class _Watchdog:
 
         if self._hang is None or self._hang.since != since:
             self._hang = Hang(since, tick_seconds, is_set_up=bool(self.open_set_ups))
-        if not self._hang.step():
-            self._cleared |= {mark for mark, moment in self._since.items() if moment == since}
+        marks = {mark for mark, moment in self._since.items() if moment == since}
+        if not self._hang.step(is_in_call=any(isinstance(each, _InCall) for each in marks)):
+            self._cleared |= marks
 
 
 _watchdog = PerProcess(_Watchdog)

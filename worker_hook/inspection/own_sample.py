@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from typing import Callable
 
-from ...protocol.samples import Sample
+from ...protocol.samples import Collective, Sample
 from ...protocol.stacks import Thread
 from ..frameworks import collectives_adapter
-from ..support import threads
+from ..support import guard, threads
 from . import frames, locks, sampling, stacks
 
 _LOOKS = 40
@@ -23,9 +23,9 @@ def take(seconds: float, stopped: Callable[[], stacks.Stopped]) -> Sample:
             found.append(sampling.Sighting(thread.ident, threads.native_id(thread.ident), described))
         return found
 
-    before = {each.group: each for each in collectives_adapter.standings()}
+    before = {each.group: each for each in _collectives()}
     sampled = sampling.sample(os.getpid(), look, seconds, _LOOKS)
-    collectives = collectives_adapter.standings()
+    collectives = _collectives()
     for each in collectives:
         earlier = before.get(each.group)
         each.has_moved = earlier is None or (earlier.number, earlier.is_done) != (each.number, each.is_done)
@@ -34,3 +34,9 @@ def take(seconds: float, stopped: Callable[[], stacks.Stopped]) -> Sample:
         if holder in sampled:
             sampled[ident].waits_for, sampled[ident].wanted = list(sampled).index(holder), wanted
     return Sample(list(sampled.values()), collectives=collectives)
+
+
+def _collectives() -> list[Collective]:
+    with guard.Contained("cannot read torch's flight recorder"):
+        return collectives_adapter.standings()
+    return []
