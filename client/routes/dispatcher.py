@@ -206,7 +206,8 @@ def _named_by(selector: Selector, running: list[SlurmJob]) -> list[SlurmJob]:
 
 
 def _in_job(job: SlurmJob, nodes: list[str], module: str, *arguments: str) -> list[str]:
-    srun = slurm.step_beside(job.number, nodes, job.id.partition("+")[2])
+    component = job.id.partition("+")[2]
+    srun = slurm.step_beside(job.whole if component else job.number, nodes, component)
     # One node's failure must not end the others' scouts.
-    srun += ["--no-kill", "--kill-on-bad-exit=0", "--wait=0", "--cpu-bind=none"]
+    srun += ["--no-kill", "--kill-on-bad-exit=0", "--wait=0"]
     return [*srun, "/bin/sh", "-c", _ON_A_NODE, sys.executable, "-m", module, *arguments]

@@ -47,7 +47,7 @@ class Census:
         return entry.id in self._linked
 
     def gaps(self) -> list[str]:
-        return self.expedition.gaps(with_notes=self.selector.text.lower() == "all")
+        return self.expedition.gaps(with_asides=self.selector.text.lower() == "all")
 
     def chosen(self) -> list[Entry]:
         """What the selector matches. Raises RaydbgError if that is nothing."""

@@ -24,7 +24,8 @@ class Expedition:
         self.entries: dict[str, Entry] = {}
         self.slurm_jobs: list[SlurmJob] = []
         self.ray: dict[str, RayTables] = {}  # By party.
-        self.notes: list[str] = []
+        self._notes: list[str] = []  # On jobs that got no scout, and the like.
+        self._asides: list[str] = []  # On processes that look like no job.
         self.lost: dict[Source, str] = {}  # The nodes that have failed, and how.
         self._brokers = brokers
         self._arrivals: queue.SimpleQueue[bytes] = queue.SimpleQueue()
@@ -51,13 +52,12 @@ class Expedition:
     def is_complete(self) -> bool:
         return bool(self.entries) and not self.lost
 
-    def gaps(self, *, with_notes: bool = True) -> list[str]:
-        """Notes tell of what is outside any job that was found."""
+    def gaps(self, *, with_asides: bool = True) -> list[str]:
         by_cause: dict[tuple[str, str], list[str]] = {}
         for (party, node), why in self.lost.items():
             by_cause.setdefault((party, why), []).append(node)
         failures = [f"{_name(party, nodes)}: {why}" for (party, why), nodes in by_cause.items()]
-        return self.notes * with_notes + failures
+        return self._notes + self._asides * with_asides + failures
 
     def await_listing(self, deadline: float) -> None:
         self._await("Looking for processes", deadline)
@@ -128,8 +128,8 @@ class Expedition:
     def _take(self, findings: Findings) -> None:
         source = findings.party, findings.node
         if findings.failure:
-            is_meant = lambda each: findings.party in ("", each[0]) and findings.node in ("", each[1])  # noqa: E731
-            self._lose(list(filter(is_meant, self._due)), findings.failure)
+            meant = [each for each in self._due if findings.party in ("", each[0]) and findings.node in ("", each[1])]
+            self._lose(meant, findings.failure)
             return
         if findings.round != self._round or source in self.lost:
             return
@@ -141,7 +141,7 @@ class Expedition:
         for entry in findings.entries:
             self.entries[entry.id], self._sources[entry.id] = entry, source
         self._groups += findings.groups
-        self.notes += findings.notes
+        (self._notes if findings.party == DISPATCHER else self._asides).extend(findings.notes)
         self.slurm_jobs += findings.slurm_jobs
         if findings.ray is not None:
             self.ray[findings.party] = findings.ray

@@ -37,7 +37,7 @@ def diagnose(census: Census, seconds: float, route_words: list[str]) -> Verdict:
     unseen = [each for each in processes if each.main is None and each not in suspected]
     names = ",".join(jobs)
     lines = [f"Job {names} {finding.headline}", *finding.sentences, *sentences_on(unseen)]
-    lines += [f"Left out: {gap}." for gap in census.expedition.gaps(with_notes=False)]
+    lines += [f"Left out: {gap}." for gap in census.expedition.gaps(with_asides=False)]
     suspects = [each.entry for each in finding.suspects]
     if suspects:
         lines.append(f"Suspect{'s' * (len(suspects) > 1)}: {_name_all(finding.suspects)}")

@@ -57,7 +57,19 @@ def stuck(processes: list[Seen], *, all_nodes_answered: bool) -> Finding | None:
             sentences.append(f"Waits of {format_duration(usual)} have ended several times before.")
             return Finding("straggler", "is held up by a slow rank.", sentences, late)
         return Finding("collective", "is stuck in a collective.", sentences, odd + late)
-    return None
+    return _stuck_without_ranks(processes)
+
+
+def _stuck_without_ranks(processes: list[Seen]) -> Finding | None:
+    """A rank that was given only to `init_process_group` cannot be read from outside."""
+    waiting = [each for each in processes if each.main and not each.main.ran and _share_waiting(each)]
+    if not waiting:
+        return None
+    names, inside = {each.entry.name for each in waiting}, set(waiting)
+    alike = [each for each in processes if each.entry.name in names and each not in inside]
+    others = [each for each in alike if not _is_waiting_for_work(each)]
+    sentences = [*sentences_on(waiting), *sentences_on(others), "Their ranks could not be told from outside."]
+    return Finding("collective", "is stuck in a collective.", sentences, others)
 
 
 def slow(processes: list[Seen]) -> Finding | None:
@@ -127,5 +139,5 @@ def _children_of(ranks: list[Seen], processes: list[Seen]) -> list[Seen]:
     return [each for each in processes if each.role == scouting.CHILD and (each.entry.job, each.entry.rank) in places]
 
 
-def _is_waiting_for_work(child: Seen) -> bool:
-    return child.main is None or child.is_idle or seen.waits_for_its_own(child.main)
+def _is_waiting_for_work(process: Seen) -> bool:
+    return process.main is None or process.is_idle or seen.waits_for_its_own(process.main)

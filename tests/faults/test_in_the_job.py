@@ -87,7 +87,7 @@ def test_a_process_that_holds_the_gil_for_over_a_minute_keeps_its_sessions(world
     editor.stop()
     (world.folder / "hold").touch()
     job.says("holding")
-    eventually(lambda: "may hold the GIL" in world.cli("stacks", "--deadline", "1"))
+    eventually(lambda: "may hold the GIL" in world.cli("stacks", "--deadline", "1", "--address", world.address()))
     assert {each["id"] for each in world.ls()} == before
     assert (session.run("value += 1"), editor.value("value")) == ("", "1")
     session.run("c")

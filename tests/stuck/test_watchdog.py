@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from tests.support import hangs
-from tests.support.world import HOOK, free_port
+from tests.support import hangs, inside
+from tests.support.world import HOOK, eventually, free_port
 
 pytestmark = pytest.mark.torch
 
@@ -15,6 +15,10 @@ CASES = """
 import torch, torch.distributed as dist
 from datetime import timedelta
 LIMIT = timedelta(seconds=15)
+
+def until_logged(text):
+    while text not in open(f"{case}.log").read():
+        time.sleep(0.1)
 
 def absent(rank):
     wait_for_go() if rank == 2 else dist.all_reduce(torch.ones(1))
@@ -31,18 +35,22 @@ def recv(rank):
     wait_for_go() if rank else dist.recv(torch.ones(1), 1)
 
 def late(rank):
-    time.sleep(10 * (rank == 2))
+    dist.distributed_c10d._set_pg_timeout(timedelta(seconds=90))
+    if rank == 2:
+        until_logged("seems to hang")
     dist.all_reduce(torch.ones(1))
 
 def paused_rank(rank):
     os.environ["RAYDBG_HOME"] = "no-broker-here"
     if rank == 2:
         breakpoint()
+    until_logged("paused at")
     dist.all_reduce(torch.ones(1))
 
 def paused_child(rank):
-    if rank == 2 and os.waitpid(os.fork() or breakpoint() or os._exit(0), 0):
-        pass
+    if rank == 2:
+        os.waitpid(os.fork() or breakpoint() or os._exit(0), 0)
+    until_logged("paused at")
     dist.all_reduce(torch.ones(1))
 
 def set_up(rank):
@@ -82,7 +90,8 @@ def healthy(rank):
     assert keys() == before
     dist.barrier()
 
-torch.nn.parallel.DistributedDataParallel, __import__("torch._dynamo")
+import torch._dynamo  # DDP does. What is loaded here, every child shares.
+PRELOAD
 for case, port in PORTS.items():
     for rank in range(3):
         if os.fork() == 0:
@@ -125,25 +134,28 @@ class Log(hangs.Log):
     def ours(self, ending, times):
         """What raydbg has said, once so many ranks have said that."""
         hangs.is_up(self, ending, times)
+        eventually(lambda: "raised" not in self.output or "To see what" in self.output, lambda: self.output)
         return "".join(re.findall(r"(?m)^raydbg: (?!.* paused at |.*timed out|.*runs on)(.*\n)", self.output))
 
 
 def test_hangs_are_reported_once_and_fail_in_time_and_pauses_are_waited_for(world, broker):
     hangs.need_torch()
-    file = hangs.write(world, CASES.replace("PORTS", repr({name: free_port() for name in NAMES})))
+    source = CASES.replace("PORTS", repr({name: free_port() for name in NAMES}))
+    source = source.replace("PRELOAD", f"{inside.PRELOAD}; {inside.module('raydbg.worker_hook.hooks.hang_report')}")
+    file = hangs.write(world, source)
     variables = {**HOOK, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "RAYDBG_TIMEOUT": "22", "RAYDBG_HANG": "6"}
     job = world.start(sys.executable, file, env=variables)
     log = {name: Log(world.folder / f"{name}.log") for name in NAMES}
 
     said = log["absent"].ours("raised, in time", 2)
-    assert re.fullmatch(
+    assert re.search(
         r"this job seems to hang, and nothing in it is paused.\n"
         r"Ranks 0-1 have waited \d+s in all_reduce of Float\[1\] at job.py:\d+ \(collective 2\).\n"
         r"Rank 2 has not arrived.\n"
-        r"The time-out is 15s. To see what each rank is doing, run: raydbg why job=\S+\n"
-        r"all_reduce has waited its time-out of 15s, and nothing is paused. Its connections are closed now.*\n",
+        r"The time-out is 15s. To see what each rank is doing, run: raydbg why job=\S+\n",
         said,
     ), said
+    assert (said.count("\n"), "all_reduce has waited its time-out of 15s, and nothing is paused" in said) == (5, True)
     said = log["mismatch"].ours("raised, in time", 3)
     assert (said.count("seems to hang"), "Rank 2 has waited" in said, "different collectives" in said) == (
         1,

@@ -56,3 +56,28 @@ def test_ranks_that_only_torch_knows_of_and_an_exit_during_an_expression(world):
     endless = "os.remove('hold-exit') or any((x @ x).sum() < 0 for _ in iter(int, 1))"
     world.start("raydbg", "eval", "all", endless, "--running", "--deadline", "1m")
     job.finish(7)
+
+
+def test_spawned_ranks_with_no_hook_and_no_variable_for_their_rank(world):
+    hangs.need_torch()
+    source = """
+        import torch, torch.distributed as dist
+        def run(rank):
+            dist.init_process_group("gloo", f"tcp://127.0.0.1:{sys.argv[1]}", rank=rank, world_size=3)
+            say("up")
+            if rank == 2:
+                wait_for_go()
+            dist.barrier()
+        torch.multiprocessing.start_processes(run, nprocs=3, start_method="fork")
+    """
+    job = world.start(sys.executable, hangs.write(world, source), free_port(), env={"GLOO_SOCKET_IFNAME": "lo"})
+    hangs.is_up(job, times=3)
+    verdict, suspects, text = hangs.why(world, "--sample", "1")
+    assert (verdict, len(suspects), "waits in barrier" in text, "in wait_for_go" in text) == (
+        "collective",
+        1,
+        True,
+        True,
+    )
+    hangs.release(world)
+    job.finish()

@@ -126,6 +126,10 @@ class Hang:
     def _report(self, own_time_out: float) -> None:
         left = own_time_out - self._quiet_for() - self._tick_seconds
         time.sleep(max(_TICKS_TO_GATHER * self._tick_seconds, min(_SECONDS_TO_GATHER, left)))
+        self._heed_paused_ranks()
+        if self._quiet_for() < settings.hang(own_time_out):  # A rank was about to say that it had paused.
+            self._is_reported = False
+            return
         others = self._notes.read(f"{_REPORT}/{self._notes.read(_REPORT)}")
         accounts = [json.loads(line) for line in (self._own_account() + others).splitlines()]
         waits = {rank: [build(Collective, each) for each in calls] for rank, _, calls in accounts}

@@ -12,7 +12,7 @@ import os
 import sys
 from typing import Callable
 
-from .. import OUR_SIGNAL, WAITING_THREAD
+from .. import IS_POSIX, OUR_SIGNAL, WAITING_THREAD
 from ..support import guard, threads
 from ..support import job_warnings as job_warnings  # It holds back Python's warning about a fork beside our thread.
 from ..support.fork import PerProcess
@@ -72,7 +72,7 @@ def keep_thread(rank: int | None = None, chore: Callable[[], float | None] | Non
 
     With no chore it stays for good.
     """
-    if sys.platform != "linux" or threads.is_exiting():
+    if not IS_POSIX or sys.platform != "linux" or threads.is_exiting():
         return
     waiter = _waiter.value
     with waiter.lock, contextlib.suppress(RuntimeError, OSError):  # Without the thread, the handler is still there.
