@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import os
 import re
@@ -56,6 +57,14 @@ def sample(pid: int, seconds: float, *, native: bool = False) -> Sample:
                 for place in sampled[ident].places:
                     place.holds_gil = False
     return Sample(list(sampled.values()), from_inside=False)
+
+
+def innermost_libraries(pid: int) -> list[str]:
+    """The files of the C frames that the main thread's last Python frame has led to."""
+    main = next((each for each in _dump(pid, ["--native"]) if each["os_thread_id"] == pid), None)
+    if main is None:
+        raise RaydbgError("py-spy does not find its main thread")
+    return [os.path.basename(each["module"]) for each in itertools.takewhile(_is_native, main["frames"])]
 
 
 def _look(pid: int, *, with_locals: bool = False, native: bool = False) -> list[sampling.Sighting]:

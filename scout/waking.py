@@ -6,9 +6,7 @@ import contextlib
 import ctypes
 import errno
 import os
-import re
 import socket
-import struct
 import time
 
 from ..protocol import codec
@@ -17,14 +15,11 @@ from ..protocol.messages import Call, Group
 from ..worker_hook import OUR_SIGNAL, WAKE_SIGNAL
 from ..worker_hook.inspection import kernel
 from ..worker_hook.process import scout_socket
+from . import signal_safety
 from .processes import Process
 
 _RESEND_SECONDS = 1.0
 _TGKILL = {"x86_64": 234, "aarch64": 131, "ppc64le": 250}
-_STACK_BYTES = 1024
-# A wait in these starts again after a signal. `_ctypes` is left out, since it calls other libraries.
-_PYTHONS_OWN = re.compile(r"/(?:lib)?python[^/]*$|/lib-dynload/(?!_ctypes)")
-_C_LIBRARY = re.compile(r"/(?:libc|libpthread|librt)[.-]|^\[vdso")
 
 
 class Silent(RaydbgError):
@@ -36,6 +31,8 @@ class Silent(RaydbgError):
 
 def ask(process: Process, call: Call, patience: float) -> Group:
     """`patience` is how long it may take to wake. Raises RaydbgError."""
+    if not process.waiting_threads() and (why := signal_safety.why_not(process) or signal_safety.why_not_now(process)):
+        raise RaydbgError(why)
     gives_up = time.monotonic() + patience
     try:
         with socket.socket(socket.AF_UNIX) as listener:
@@ -88,7 +85,7 @@ def _signal(process: Process) -> None:
         for thread in threads:
             _signal_thread(pid, thread, OUR_SIGNAL)
         return
-    if why := _why_not_signal(process):
+    if why := signal_safety.why_not(process):
         raise RaydbgError(why)
     _signal_thread(pid, pid, WAKE_SIGNAL)
 
@@ -97,36 +94,3 @@ def _signal_thread(pid: int, thread: int, number: int) -> None:
     if os.uname().machine not in _TGKILL:
         raise RaydbgError(f"processes on {os.uname().machine} cannot be woken; start the job with RAYDBG_WATCH=1")
     ctypes.CDLL(None).syscall(_TGKILL[os.uname().machine], pid, thread, number)
-
-
-def _why_not_signal(process: Process) -> str | None:
-    """The signal must run no handler of the job's, and must end no wait that would not start again."""
-    pid = process.pid
-    if not process.has_our_handler():
-        if "raydbg." not in process.variables.get("PYTHONBREAKPOINT", ""):
-            return "its hook is off; next time start the job with PYTHONBREAKPOINT=raydbg.set_trace"
-        return "it has a use of its own for SIGURG, or an older raydbg or none; next time add RAYDBG_WATCH=1"
-    if int(kernel.status(pid, pid).get("SigBlk", "0"), 16) >> (WAKE_SIGNAL - 1) & 1:
-        return "it blocks SIGURG, which would wake it; next time add RAYDBG_WATCH=1"
-    if re.search("pause|sigsuspend", kernel.read(pid, pid, "wchan")):
-        return "it waits for any signal, so waking it would end that wait; next time add RAYDBG_WATCH=1"
-    if (library := _waiting_library(process)) and not _PYTHONS_OWN.search(library):
-        name = os.path.basename(library)
-        return f"it waits in C code ({name}), which a signal could cut short; next time add RAYDBG_WATCH=1"
-    return None
-
-
-def _waiting_library(process: Process) -> str | None:
-    """The file whose code has had the C library make the main thread's system call: the nearest one on its stack."""
-    call = kernel.read(process.pid, process.pid, "syscall").split()
-    if len(call) < 9:
-        return None
-    rows = [row.split(maxsplit=5) for row in kernel.read(process.pid, process.pid, "maps").splitlines()]
-    code = [(range(*(int(end, 16) for end in row[0].split("-"))), row[5]) for row in rows if "x" in row[1] and row[5:]]
-    with contextlib.suppress(OSError), open(f"/proc/{process.pid}/mem", "rb", 0) as memory:
-        stack = os.pread(memory.fileno(), _STACK_BYTES, int(call[7], 16))
-        for address in (int(call[8], 16), *(word for (word,) in struct.iter_unpack("P", stack))):
-            for span, file in code:
-                if address in span and not _C_LIBRARY.search(file):
-                    return file
-    return None

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from raydbg.scout import outside
+from raydbg.scout import outside, signal_safety
 from raydbg.worker_hook.process import scout_socket
 from tests.support import hangs
 from tests.support.world import HOOK, eventually
@@ -116,6 +116,15 @@ def test_it_is_not_signalled_where_that_would_show(world, habit, reason):
     if "pause" in habit:
         job.send_signal(10)
     assert job.finish() == "up\nTrue set()\n"
+
+
+def test_an_address_that_is_only_left_on_the_stack_is_not_taken_for_a_wait_in_c(world, monkeypatch):
+    job = start(world, "say('up')\nread_the_gate()")
+    eventually(lambda: psutil.Process(job.pid).status() == "sleeping")
+    monkeypatch.setattr(signal_safety, "_suspect_on_stack", lambda *_: "libtorch_cpu.so")
+    assert signal_safety.why_not_now(psutil.Process(job.pid)) is None
+    hangs.release(world)
+    job.finish()
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to be another user")
