@@ -41,3 +41,9 @@ def is_helper_program(command: list[str]) -> bool:
         return f"{program.removeprefix('import sys; ').removeprefix('from ')}.".startswith(_HELPERS)
     in_ray = any(f"/ray/{folder}/" in program for folder in ("_private", "dashboard", "autoscaler"))
     return in_ray or program.rpartition("/")[2] in ("ray", "raydbg")
+
+
+def is_fork_server(command: list[str]) -> bool:
+    """That is a helper, but the children that it forks, which have the same command, run the job's code."""
+    kind, program = program_of(command)
+    return kind == "-c" and "multiprocessing.forkserver" in program

@@ -157,11 +157,10 @@ def _is_on_another_host(process: Process) -> bool:
 
 
 def _is_plumbing(process: Process) -> bool:
-    """A forked child has its parent's command line, and that of multiprocessing's fork server runs the job's code."""
     is_rays_agent = process.title.startswith(_RAY_TITLE) and process.title.endswith(("Agent", "Head"))
     is_rays = is_rays_agent or process.title.startswith((*_IDLE_TITLES, "ray-dashboard"))
     is_helper = code_paths.is_helper_program(process.command)
-    return is_rays or (is_helper and not (process.is_forked and "forkserver" in process.title))
+    return is_rays or (is_helper and not (process.is_forked and code_paths.is_fork_server(process.command)))
 
 
 def _looks_like_a_job(process: Process, entry: Entry) -> bool:

@@ -95,3 +95,22 @@ def test_stacks_counts_what_it_leaves_out_and_keeps_the_odd_thread(world, broker
     assert all(text in world.cli("stacks") for text in ("odd  job.py:4", " more frames)"))
     threads = json.loads(world.cli("stacks", "--json"))["processes"][0]["threads"]
     assert (len(threads), threads[-1]["left_out"]) == (201, 52)
+
+
+def test_the_children_of_a_fork_server_are_seen_and_the_server_is_not(world, broker):
+    source = """
+        import multiprocessing, os, time
+        def work():
+            print(f"pid {os.getpid()}")
+            while not os.path.exists("go"):
+                time.sleep(0.01)
+            raise ValueError
+        if __name__ == "__main__":
+            multiprocessing.get_context("forkserver").Process(target=work).start()
+    """
+    job = world.job(source, RAYDBG_WATCH="1", RAYDBG_POST_MORTEM="1")
+    child = int(job.says("pid").split()[1])
+    assert {each["pid"] for each in world.ls("--running", wait=2)} == {job.pid, child}
+    assert world.cli("stacks").startswith("2 processes\n")
+    (world.folder / "go").touch()
+    assert [(each["pid"], each["reason"]) for each in world.ls(wait=1)] == [(child, "exception")]

@@ -29,17 +29,21 @@ def apply_settings() -> None:
         _admit_readers()
     if "RAYDBG_POST_MORTEM" not in os.environ and "RAYDBG_WATCH" not in os.environ:
         return
+    from ...protocol import code_paths
     from ..support import settings
 
-    if not (settings.post_mortem() or settings.watch()) or _is_plumbing():
+    if not (settings.post_mortem() or settings.watch()):
         return
+    command = _command()
+    if code_paths.is_helper_program(command) and not code_paths.is_fork_server(command):
+        return  # A Ray worker counts too. It is set up later, when it connects.
     if settings.post_mortem():
         from . import uncaught
 
         uncaught.pause_on_errors()
     if settings.watch() and "watch" not in done:
         done["watch"] = None
-        watch()
+        _watch_only_children() if code_paths.is_fork_server(command) else watch()
 
 
 def watch() -> None:
@@ -53,6 +57,12 @@ def watch() -> None:
             # Registered last, so that in a child it runs once our own state has been replaced.
             os.register_at_fork(after_in_child=_watch_child)
             current.agent().await_first_dial(_SETTLE_SECONDS)
+
+
+def _watch_only_children() -> None:
+    from ..process import current as current  # First, so that in a child our state is replaced before it is used.
+
+    os.register_at_fork(after_in_child=_watch_child)
 
 
 def _watch_child() -> None:
@@ -76,18 +86,14 @@ def _admit_readers() -> None:
         os.register_at_fork(after_in_child=admit)
 
 
-def _is_plumbing() -> bool:
-    """A Ray worker counts too. It is set up later, when it connects."""
-    from ...protocol import code_paths
-
-    words = getattr(sys, "orig_argv", None)
-    if words is None:  # Python 3.9
-        try:
-            with open("/proc/self/cmdline") as source:
-                words = source.read().split("\0")
-        except (OSError, ValueError):
-            words = ["python", *getattr(sys, "argv", ())]
-    return code_paths.is_helper_program(words)
+def _command() -> list[str]:
+    if sys.version_info >= (3, 10):
+        return sys.orig_argv
+    try:
+        with open("/proc/self/cmdline") as source:
+            return source.read().split("\0")
+    except (OSError, ValueError):
+        return ["python", *getattr(sys, "argv", ())]
 
 
 def _tell_run_that_we_are_here() -> None:
