@@ -120,7 +120,7 @@ def _turn_on() -> None:
         session = f"{_POSIX['getsid'](0)}:"
         if not os.environ.get(TERMINAL_OWNER, "").startswith(session):
             os.environ[TERMINAL_OWNER] = f"{session}{_POSIX['getpid']()}"
-        if sys.platform == "linux" and _first_time("signal"):
+        if sys.platform == "linux" and _SIGNAL and _first_time("signal"):  # A subinterpreter has no signals.
             _listen_for_scouts()
         if any(name in os.environ for name in (UNDER_RUN, "RAYDBG_PTRACE", *_TURN_THE_HOOK_ON)):
             from . import startup
@@ -183,7 +183,7 @@ def _listen_for_scouts() -> None:
         try:
             _SIGNAL["signal"](WAKE_SIGNAL, _Waker())
             _SIGNAL["signal"](OUR_SIGNAL, _Waker())
-        except (ValueError, OSError):  # Only the main thread of the main interpreter may.
+        except (ValueError, OSError):  # Only the main thread may.
             pass
 
 
