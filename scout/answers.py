@@ -12,6 +12,7 @@ from ..protocol.errors import RaydbgError
 from ..protocol.ls_entry import Entry
 from ..protocol.messages import Call, Group
 from ..protocol.scouting import Inquiry
+from ..worker_hook.inspection import kernel
 from . import outside, waking
 from .processes import Process
 
@@ -41,7 +42,7 @@ def _ask(process: Process, inquiry: Inquiry) -> Group:
     unwoken = None
     if inquiry.way == "any" and needs_inside:
         try:
-            return waking.ask(process, call, min(inquiry.deadline, _WAKING_SECONDS))
+            return _wake(process, call)
         except RaydbgError as error:
             unwoken = error
     try:
@@ -53,6 +54,18 @@ def _ask(process: Process, inquiry: Inquiry) -> Group:
             return waking.ask(process, call, inquiry.deadline)
         except RaydbgError as error:
             raise RaydbgError(f"{error}. And {forbidden}") from None
+
+
+def _wake(process: Process, call: Call) -> Group:
+    """On a crowded node a process is slow to wake. It gets more time, unless it can be seen that it never will."""
+    try:
+        return waking.ask(process, call, min(call.deadline, _WAKING_SECONDS))
+    except waking.Silent:
+        if kernel.wait_of(process.pid, process.pid)[0] == "stopped":
+            raise
+        if any(each.holds_gil for each in outside.stacks(process.pid)):
+            raise
+    return waking.ask(process, call, call.deadline)
 
 
 def _read(process: Process, inquiry: Inquiry, is_silent: bool) -> object:

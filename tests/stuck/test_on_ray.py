@@ -115,6 +115,7 @@ def test_tasks_and_actors_that_wait_with_only_the_hook_on(site):
             store = ray.remote(Store).options(num_cpus=0, **HOSTS[1]).remote()
             first = ray.remote(hog).options(**HOSTS[1]).remote()
             peers = [ray.remote(Peer).options(num_cpus=0, **each).remote() for each in HOSTS]
+            ray.get([each.__ray_ready__.remote() for each in (store, *peers)])
             while not os.path.exists("queue"):
                 time.sleep(0.05)
             second = ray.remote(hungry).options(**HOSTS[1]).remote()

@@ -100,8 +100,8 @@ def test_a_pause_that_no_broker_lists_is_found_and_its_next_command_leads_to_it(
 
 
 def test_a_broker_that_nothing_needs_stops_if_it_was_told_to(world):
-    broker = world.broker("--idle", "3")
-    job = world.job("breakpoint()", RAYDBG_TIMEOUT="5")
+    broker = world.broker("--idle", "10")
+    job = world.job("breakpoint()", RAYDBG_TIMEOUT="12")
     job.says("Attach with")
     job.finish()
     assert broker.poll() is None
