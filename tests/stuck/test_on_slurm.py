@@ -90,6 +90,16 @@ def test_a_job_with_only_the_hook_on(site):
             site.laptop.cli("continue", "all")
 
 
+@pytest.mark.parametrize(("case", "verdict"), [("locks", "deadlock"), ("io", "blocked"), ("busy", "healthy")])
+def test_one_odd_rank_beside_a_busy_one(site, case, verdict):
+    source = f"alone({case!r} if os.environ['SLURM_PROCID'] == '1' else 'busy')"
+    job = submit(site, hangs.write(site.login, hangs.ALONE, source), env=HOOK)
+    hangs.is_up(job, times=2)
+    assert hangs.why(site.laptop, "--sample", "1")[:2] == (verdict, [1] * (case != "busy"))
+    hangs.release(site.login)
+    assert job.finish().count("is through") == 2
+
+
 @pytest.mark.parametrize("frozen", ["n1", "n2"])
 def test_a_node_that_does_not_answer_is_named_and_holds_up_nobody(site, frozen):
     job = submit(site, hangs.write(site.login, hangs.ALONE, "alone('io')"))
