@@ -50,5 +50,4 @@ class Collective:
 class Sample:
     threads: list[SampledThread]
     from_inside: bool = True
-    is_silent: bool = False  # It was asked to look at itself, and did not answer.
     collectives: list[Collective] = field(default_factory=list)

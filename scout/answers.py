@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import threading
@@ -39,14 +40,11 @@ def _ask(process: Process, inquiry: Inquiry) -> Group:
         return waking.ask(process, call, inquiry.deadline)
     # A plain look from outside is the gentlest. But only a process that answers can be said not to hold the GIL.
     needs_inside = inquiry.op == "sample" or inquiry.argument == "locals" or process.waiting_threads()
-    unwoken = None
     if inquiry.way == "any" and needs_inside:
-        try:
+        with contextlib.suppress(RaydbgError):
             return _wake(process, call)
-        except RaydbgError as error:
-            unwoken = error
     try:
-        return Group(json.dumps(_read(process, inquiry, isinstance(unwoken, waking.Silent)), default=vars))
+        return Group(json.dumps(_read(process, inquiry), default=vars))
     except outside.Forbidden as forbidden:
         if inquiry.way != "any" or not (process.waiting_threads() or process.has_our_handler()):
             raise
@@ -68,11 +66,9 @@ def _wake(process: Process, call: Call) -> Group:
     return waking.ask(process, call, call.deadline)
 
 
-def _read(process: Process, inquiry: Inquiry, is_silent: bool) -> object:
+def _read(process: Process, inquiry: Inquiry) -> object:
     native = inquiry.way == "native"
     if inquiry.op == "sample":
-        sample = outside.sample(process.pid, float(inquiry.argument), native=native)
-        sample.is_silent = is_silent
-        return sample
+        return outside.sample(process.pid, float(inquiry.argument), native=native)
     with _READS:
         return outside.stacks(process.pid, with_locals=inquiry.argument == "locals", native=native)

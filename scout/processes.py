@@ -35,7 +35,7 @@ class Process:
         self.variables: dict[str, str] = {}
         with contextlib.suppress(psutil.AccessDenied):
             self.variables = process.environ()
-        status = kernel.read(self.pid, self.pid, "stat").rpartition(") ")[2].split()
+        status = kernel.stat(self.pid, self.pid)
         if not status:
             raise psutil.NoSuchProcess(self.pid)
         self.is_forked = bool(int(status[6]) & _FORKED_WITHOUT_EXEC)

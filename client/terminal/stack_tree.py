@@ -67,7 +67,8 @@ class Report:
         in_ray = {each.job.partition("@")[2]: each for each in answering if "ray.job_id" in each.labels}
         for key, entry in in_ray.items():
             if key not in read and census.is_linked(entry):  # No scout got there.
-                answer = client.call("resources", f"id={entry.id}", running=True, deadline=_RAY_SECONDS)[0]
+                deadline = max(census.deadline, _RAY_SECONDS)
+                answer = client.call("resources", f"id={entry.id}", running=True, deadline=deadline)[0]
                 self.demands += values.many(RayDemand, answer.value)
                 self.ray_problem = self.ray_problem or answer.error
         actors = {entry.labels["ray.actor_id"]: entry for entry in entries.values() if "ray.actor_id" in entry.labels}

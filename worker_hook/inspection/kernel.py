@@ -38,20 +38,25 @@ def status(pid: int, thread: int) -> dict[str, str]:
     return dict(line.partition(":\t")[::2] for line in read(pid, thread, "status").splitlines())
 
 
+def stat(pid: int, thread: int) -> list[str]:
+    """The fields that follow the thread's name: its state, its parent's pid, and so on. Empty if it has gone."""
+    return read(pid, thread, "stat").rpartition(") ")[2].split()
+
+
 def is_asleep(pid: int, thread: int) -> bool:
-    return read(pid, thread, "stat").rpartition(") ")[2][:1] not in ("R", "")
+    return stat(pid, thread)[:1] not in (["R"], [])
 
 
 def activity(pid: int, thread: int) -> tuple[float, int] | None:
     """Its seconds on a core, and how often it has left one."""
-    ticks = read(pid, thread, "stat").rpartition(") ")[2].split()[11:13]
+    ticks = stat(pid, thread)[11:13]
     switches = sum(int(value) for name, value in status(pid, thread).items() if name.endswith("ctxt_switches"))
     return (sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), switches) if ticks else None
 
 
 def wait_of(pid: int, thread: int) -> tuple[str, str]:
     """Its kind, which is io, lock, sleep or stopped, and the same in words. Both are empty for a thread that runs."""
-    state = read(pid, thread, "stat").rpartition(") ")[2][:1]
+    state = "".join(stat(pid, thread)[:1])
     if state in ("T", "t"):
         return "stopped", "is stopped by a signal or a debugger"
     if state not in ("S", "D"):
