@@ -131,4 +131,4 @@ def test_with_no_broker_runcall_stops_on_the_first_line_and_later_lines_are_coun
     terminal.enter("p value * 111")
     terminal.shows("\n111\n")
     terminal.enter("c")
-    assert "line 11, in <module>" in terminal.finish(1).replace("\n", "")
+    assert "line11,in<module>" in "".join(terminal.finish(1).split())  # The terminal may wrap it at a space.
