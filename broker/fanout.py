@@ -30,7 +30,9 @@ class FanOut:
         self._onward: dict[Peer, Stream] = {}
         self._waiting: dict[Peer, list[Entry]] = {}
         for entry in _targets(registry, call):
-            self._waiting.setdefault(registry.owners[entry.id], []).append(entry)
+            is_renamed = call.by_process and entry.id != entry.process
+            asked = dataclasses.replace(entry, id=entry.process) if is_renamed else entry
+            self._waiting.setdefault(registry.owners[entry.id], []).append(asked)
         self._unasked = list(self._waiting)
         self._loop = asyncio.get_running_loop()
         self._timer = self._loop.call_later(call.deadline, self._finish)
@@ -97,6 +99,10 @@ class FanOut:
 
 
 def _targets(registry: Registry, call: Call) -> list[Entry]:
+    if call.by_process:  # Which of its entries stand for a process changes as it stops and runs on.
+        processes = {entry.process: entry for entry in registry.entries.values()}
+        wanted = dict.fromkeys(processes if call.ids is None else call.ids)
+        return [processes[each] for each in wanted if each in processes]
     if call.ids is not None:
         return [registry.entries[each] for each in dict.fromkeys(call.ids) if each in registry.entries]
     selector = Selector(call.selector)

@@ -40,7 +40,7 @@ class Options:
     advertise: tuple[Endpoint, ...] = ()  # Port 0 stands for the one it listens on.
     uplink: str = dataclasses.field(default="", repr=False)  # A join string, or a file that holds one.
     kind: str = "manual"
-    idle_seconds: float = math.inf  # It stops once no job has had a link for this long.
+    idle_seconds: float = math.inf  # It stops once no job has had a link or a breakpoint for this long.
 
 
 class Broker:
@@ -52,6 +52,7 @@ class Broker:
         gc.set_threshold(50_000)
         name, host = secrets.token_hex(4), socket.gethostname()
         self.board = Switchboard(Welcome(name, host, __version__, [name]))
+        self.board.points.book.load()
         self.uplink = Uplink(self.board, options.uplink) if options.uplink else None
         self.identity = identity.load_or_create()
         self.on_new_address: Callable[[], None] = lambda: None
@@ -155,7 +156,7 @@ class Broker:
         last_needed = time.monotonic()
         while time.monotonic() - last_needed < self._idle_seconds:
             await asyncio.sleep(min(1.0, self._idle_seconds / 4))
-            if any(peer.role != "client" for peer in self.board.peers):
+            if self.board.points.book or any(peer.role != "client" for peer in self.board.peers):
                 last_needed = time.monotonic()
         self.stop()
 

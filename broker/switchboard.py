@@ -4,25 +4,23 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-import logging
 import time
 from collections import Counter
 from functools import partial
 from typing import Callable
 
-from ..protocol import limits
+from ..protocol import limits, points
 from ..protocol import messages as m
 from ..protocol.codec import Message, Unknown
 from ..protocol.errors import ProtocolError, RaydbgError
 from ..protocol.ls_entry import Entry
 from ..protocol.mux import Stream, refuse
-from ..protocol.text import clip, one_line
+from .audit import audit
 from .fanout import FanOut
 from .listing import Lister
 from .mutes import Mutes
+from .point_desk import PointDesk
 from .registry import Peer, Registry
-
-log = logging.getLogger("raydbg.broker")
 
 
 class Switchboard:
@@ -32,6 +30,7 @@ class Switchboard:
         self.registry = Registry()
         self.mutes = Mutes()
         self.peers: set[Peer] = set()
+        self.points = PointDesk(self.peers)
         self.requests: Counter[str] = Counter()
         self.on_skips: Callable[[], None] = lambda: None
         self.on_control: Callable[[str], None] = lambda action: None
@@ -43,7 +42,11 @@ class Switchboard:
         peer.mux.on_request = partial(self._on_request, peer)
         left = {job: end - time.monotonic() for job, end in self.job_ends.items()}
         paused_ago = dict(itertools.islice(self.registry.paused_ago().items(), limits.JOBS_IN_A_WELCOME))
-        peer.mux.send(dataclasses.replace(self.welcome, seen_as=seen_as, seconds_left=left, paused_ago=paused_ago))
+        welcome = dataclasses.replace(self.welcome, seen_as=seen_as, seconds_left=left, paused_ago=paused_ago)
+        welcome.has_points = peer.role != "client" and bool(self.points.book)
+        peer.mux.send(welcome)
+        if welcome.has_points:
+            peer.mux.send(points.Points(self.points.book.all()))
         if peer.role != "client":
             for rule in self.mutes.rules.values():
                 peer.mux.send(rule)
@@ -93,14 +96,16 @@ class Switchboard:
                 self._attach(origin, stream, request)
             elif isinstance(request, m.Call):
                 targets = request.selector if request.ids is None else " ".join(request.ids)
-                _audit(f"{request.who} ({origin}) calls {request.op} on {targets}")
+                audit(f"{request.who} ({origin}) calls {request.op} on {targets}")
                 FanOut(self.registry, stream, request)
             elif isinstance(request, m.SetRule) and (rule := request.rule) is not None:
                 if rule.muted and len(self.mutes.rules) >= limits.SKIPS_PER_LINK:
                     raise RaydbgError(f"{limits.SKIPS_PER_LINK} breakpoints are muted already; unmute some")
-                _audit(f"{origin} {'mutes' if rule.muted else 'unmutes'} {rule.file}:{rule.line}")
+                audit(f"{origin} {'mutes' if rule.muted else 'unmutes'} {rule.file}:{rule.line}")
                 self.set_rule(rule)
                 stream.close()
+            elif isinstance(request, (points.SetPoint, points.ListPoints, points.ClearPoints)):
+                self.points.serve(origin, stream, request)
             else:
                 refuse(stream, request)
         except RaydbgError as error:
@@ -112,7 +117,7 @@ class Switchboard:
             stream.close(m.Fault(m.GONE, "the pause is gone"))
             return
         what = f"{entry.id} ({entry.name} at {entry.where} on {entry.host}, pid {entry.pid})"
-        _audit(f"{request.who} ({origin}) attaches to {what} as {request.mode}{', stealing' * request.steal}")
+        audit(f"{request.who} ({origin}) attaches to {what} as {request.mode}{', stealing' * request.steal}")
         self.registry.owners[entry.id].mux.relay(stream, request)
 
     def _on_request(self, peer: Peer, stream: Stream, request: m.Request) -> None:
@@ -121,7 +126,7 @@ class Switchboard:
         if not isinstance(request, m.Control):
             self.serve(peer.origin, stream, request)
             return
-        _audit(f"{peer.who} ({peer.origin}) asks the broker to {request.action}")
+        audit(f"{peer.who} ({peer.origin}) asks the broker to {request.action}")
         try:
             self.on_control(request.action)
             stream.close()
@@ -143,6 +148,8 @@ class Switchboard:
         elif peer.role != "client" and isinstance(message, m.Skips):
             peer.skips = message.skips[: limits.SKIPS_PER_LINK]
             self.on_skips()
+        elif peer.role != "client" and isinstance(message, points.Logged):
+            self.points.take_lines(message)
         else:
             raise ProtocolError(f"a {peer.role} token may not send {type(message).__name__}")
 
@@ -181,7 +188,3 @@ def _check(entry: Entry) -> None:
         raise ProtocolError("an entry's id is not a short word")
     if not all(0 <= (number or 0) <= limits.RANK for number in (entry.rank, entry.world)):
         raise ProtocolError(f"an entry's rank is not between 0 and {limits.RANK}")
-
-
-def _audit(text: str) -> None:
-    log.info("%s", clip(one_line(text), 400))

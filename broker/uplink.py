@@ -9,10 +9,12 @@ import secrets
 import time
 from functools import partial
 
+from ..protocol import limits
 from ..protocol import messages as m
 from ..protocol.address import Address
 from ..protocol.codec import Message
 from ..protocol.errors import ProtocolError, RaydbgError
+from ..protocol.points import Logged, Points
 from ..transport import home
 from ..transport.dial import Dialled, backoff, dial
 from .switchboard import Switchboard
@@ -76,6 +78,8 @@ class _Connection:
         self._mux.on_output = self._schedule
         self._mux.on_message = self._on_message
         self._mux.on_request = partial(board.serve, f"through {welcome.host}")
+        if not welcome.has_points:
+            board.points.book.take_from_above([])
         for message in (welcome, *early):
             self._on_message(message)
 
@@ -84,6 +88,7 @@ class _Connection:
         fd = self._connection.sock.fileno()
         self._board.registry.watchers.add(self._note)
         self._board.on_skips = self._note_skips
+        self._board.points.pass_up = self._pass_up
         self._loop.add_reader(fd, self._pump, True)
         self._schedule()
         try:
@@ -99,6 +104,7 @@ class _Connection:
             self._loop.remove_writer(fd)
             self._board.registry.watchers.discard(self._note)
             self._board.set_chain([])
+            self._board.points.book.lose_uplink()
             self._mux.abort(m.Fault(m.LINK_LOST, "the uplink broke"))
 
     def _on_message(self, message: Message) -> None:
@@ -108,6 +114,8 @@ class _Connection:
             self._board.set_chain(message.chain)
         elif isinstance(message, m.Rule):
             self._board.set_rule(message)
+        elif isinstance(message, Points):
+            self._board.points.book.take_from_above(message.points)
         elif isinstance(message, m.Rekey):
             self._on_rekey(message.token)
         elif isinstance(message, m.Goodbye):
@@ -116,6 +124,11 @@ class _Connection:
     def _note(self, entry_id: str) -> None:
         self._due.add(entry_id)
         self._schedule()
+
+    def _pass_up(self, logged: Logged) -> None:
+        if self._connection.unsent > limits.WINDOW_BYTES:
+            logged.lines, logged.dropped = [], logged.dropped + len(logged.lines)
+        self._mux.send(logged)
 
     def _note_skips(self) -> None:
         if not self._skips_due:

@@ -18,6 +18,8 @@ from .routes.route import Route, resolve
 from .sessions.session import Session
 
 if TYPE_CHECKING:
+    from .points.armed import Armed
+    from .points.log_stream import LogStream
     from .scouting.census import Census
     from .scouting.job_list import Job
     from .why.verdict import Verdict
@@ -155,6 +157,56 @@ class Client(BrokerSet):
         stacks.check_sample(sample)
         with self.census(selector, deadline) as census:
             return diagnosis.diagnose(census, sample, self._given_route.options())
+
+    def set_breakpoint(
+        self,
+        location: str,
+        *,
+        on: str | None = None,
+        condition: str | None = None,
+        hits: int = 1,
+        duration: float = 3600.0,
+        deadline: float = 10.0,
+    ) -> Armed:
+        """Stop a running job's processes at FILE:LINE or a function: each `hits` times, or with 0 every time."""
+        from .points import setting
+
+        point = setting.new_point(location, on, condition, hits, seconds=duration)
+        with self._reporting_gaps(on, deadline) as census:
+            return setting.place(self, census, point).armed
+
+    def log(
+        self,
+        location: str,
+        message: str,
+        *,
+        on: str | None = None,
+        condition: str | None = None,
+        hits: int = 0,
+        deadline: float = 10.0,
+    ) -> LogStream:
+        """Have a running job fill in `message`, like an f-string, each time that it comes to the location.
+
+        Iterate over the result for the lines. The logpoint stands until that ends, or the result is closed.
+        """
+        from .points import setting
+        from .points.log_stream import LogStream
+
+        point = setting.new_point(location, on, condition, hits, message=message)
+        with self._reporting_gaps(on, deadline) as census:
+            return LogStream(self, census, point)
+
+    def breakpoints(self, *, deadline: float = 5.0) -> list[Armed]:
+        """All that is armed: breakpoints, logpoints, and requests to pause that still wait."""
+        from .points import inventory
+
+        return inventory.all_armed(self, deadline)
+
+    def clear(self, which: str, *, deadline: float = 5.0) -> list[Armed]:
+        """Remove what has this id, or with "all" everything. Gives what was removed."""
+        from .points import inventory
+
+        return inventory.clear(self, which, deadline)
 
     def census(self, selector: str | None, deadline: float) -> Census:
         from .scouting.census import Census

@@ -65,6 +65,11 @@ COMMANDS = [
         "Breakpoints",
         ("break b", "[[FILE:]LINE or FUNCTION[, CONDITION]]", "Set a breakpoint, or list them"),
         ("tbreak", "[[FILE:]LINE or FUNCTION[, CONDITION]]", "Set a breakpoint that stops once"),
+        (
+            "jobbreak",
+            "[FILE:]LINE or FUNCTION[, CONDITION]",
+            "Set a breakpoint for the whole job, as `raydbg break` does",
+        ),
         ("clear cl", "[FILE:LINE or NUMBER...]", "Delete breakpoints"),
         ("disable", "NUMBER...", "Turn breakpoints off"),
         ("enable", "NUMBER...", "Turn breakpoints on"),

@@ -69,7 +69,7 @@ class Entry:
         return end - now if end is not None and now < end <= (self.resumes_at or end) else None
 
     def to_json(self) -> dict[str, Any]:
-        return {**vars(self), **{name: _iso(getattr(self, name)) for name in _TIMES}}
+        return {**vars(self), **{name: iso_time(getattr(self, name)) for name in _TIMES}}
 
     def shifted(self, their_now: float, our_now: float) -> "Entry":
         """This entry, with its times moved from the sender's clock to ours."""
@@ -92,7 +92,7 @@ def oldest_first(entry: Entry) -> tuple[float, str]:
     return entry.paused_at or 0.0, entry.id
 
 
-def _iso(moment: Optional[float]) -> Optional[str]:
+def iso_time(moment: Optional[float]) -> Optional[str]:
     if moment is None:
         return None
     moment = min(max(moment, 0), _LAST_SECOND)

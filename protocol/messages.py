@@ -44,6 +44,7 @@ class Welcome(Message):
     seen_as: str = ""  # The dialler's host and port, as the broker sees them.
     seconds_left: dict[str, float] = field(default_factory=dict)  # Until Slurm ends a job, by the job's id.
     paused_ago: dict[str, float] = field(default_factory=dict)  # Seconds since a job last had a pause, by its key.
+    has_points: bool = False  # A process then hears of them next.
 
 
 @dataclass
@@ -148,6 +149,7 @@ class Call(Request):
     deadline: float = 10.0
     brief: bool = False  # Name only a few ids of each group.
     who: str = ""
+    by_process: bool = False  # Ask each process once. The ids, here and in the answer, are those of processes.
 
 
 @dataclass

@@ -10,8 +10,9 @@ import sys
 import threading
 
 from ..protocol.codec import encode, to_json
+from ..protocol.points import LATECOMERS
 from ..protocol.scouting import TABLES, Findings, Inquiry, Orders
-from . import answers, conversation, processes
+from . import answers, conversation, latecomers, processes
 from .processes import Process
 
 
@@ -45,6 +46,8 @@ class NodeScout:
         return Findings(self._orders.party, self.node, entries=list(found.entries.values()), notes=found.notes)
 
     def answers(self, found: processes.Found, inquiry: Inquiry) -> Findings | None:
+        if inquiry.op == LATECOMERS:
+            return Findings(self._orders.party, self.node, inquiry.round, groups=latecomers.wake(self._orders, inquiry))
         ids = list(found.entries) if inquiry.ids is None else list(filter(found.entries.__contains__, inquiry.ids))
         groups = answers.gather(inquiry, [(found.processes[each], found.entries[each]) for each in ids])
         return Findings(self._orders.party, self.node, inquiry.round, groups=groups) if ids else None

@@ -62,6 +62,10 @@ class Process:
         return self.title.startswith(_RAY_TITLE)
 
     @property
+    def is_idle_worker(self) -> bool:
+        return self.title == _IDLE_TITLES[0]
+
+    @property
     def is_python(self) -> bool:
         first_file = self.maps.partition("\n")[0].rpartition("/")[2]
         return self.is_ray_worker or "/libpython" in self.maps or (first_file or self.program).startswith("python")
@@ -89,7 +93,7 @@ class Found:
     has_ray_head: bool
 
 
-def find(orders: Orders) -> Found:
+def find(orders: Orders, *, with_idle_workers: bool = False) -> Found:
     mine = _of_this_user()
     in_scope = [each for each in mine.values() if _is_in_scope(each, mine, orders)]
     raylets = [each for each in in_scope if each.program == "raylet"]
@@ -98,7 +102,7 @@ def find(orders: Orders) -> Found:
     named_processes = [mine[each.pid] for each in named]
     plain, sources = [], {}
     for process in {each.pid: each for each in (*in_scope, *named_processes)}.values():
-        if process.is_python and not _is_plumbing(process):
+        if process.is_python and (not _is_plumbing(process) or (with_idle_workers and process.is_idle_worker)):
             entry, sources[process.id] = _describe(process)
             if orders.slurm_jobs or process in named_processes or _looks_like_a_job(process, entry):
                 found.processes[process.id], found.entries[process.id] = process, entry

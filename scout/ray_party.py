@@ -7,6 +7,7 @@ from typing import Any
 
 from ..protocol import scouting
 from ..protocol.codec import build, decode, encode, load_object, to_json
+from ..protocol.points import LATECOMERS
 from ..protocol.scouting import TABLES, Findings, Inquiry, Orders
 from . import conversation
 
@@ -39,7 +40,7 @@ class RayParty:
         wanted = inquiry.ids
         for host, listed in list(self._listed.items()):
             inquiry.ids = list(listed if wanted is None else listed.intersection(wanted))
-            if inquiry.ids:
+            if inquiry.ids or inquiry.op == LATECOMERS:
                 self._send_task(host, encode(inquiry))
 
     def _tables(self, round: int) -> Findings:

@@ -18,13 +18,16 @@ NO_HOOK_YET = ".no-hook-yet"  # The end of that name.
 PROJECT_RUNNERS = ["conda", "hatch", "mamba", "micromamba", "pdm", "pipenv", "pixi", "poetry", "uv"]
 EXPECTS_ERROR = "RAYDBG_EXPECTS_ERROR"  # Set inside `with pytest.raises`.
 
+# Where a process that starts looks for a sign that breakpoints stand for its job: RAYDBG_HOME/armed/SLURM_JOB_ID.
+SIGNS, NO_SLURM_JOB = "armed", "no-slurm"
+
 # How a scout on Linux wakes a process. docs/architecture.md has the reasons.
 WAKE_SIGNAL = 23  # SIGURG, to the main thread. A process with no handler ignores it.
 OUR_SIGNAL = 57  # A real-time one, to the waiting thread. It is also caught for as long as SIGURG's handler is ours.
 WAITING_THREAD = "raydbg#"  # That thread's name, as the system shows it. The rank follows, if there is one.
 
 # Each follows "RAYDBG_". `src/_raydbg_start.py` repeats those that do not turn the hook on.
-SETTINGS = "ADDRESS HANG HOME MAX_PAUSES PEER_GRACE POST_MORTEM PTRACE RANKS TIMEOUT UPLINK WATCH".split()  # noqa: SIM905
+SETTINGS = "ADDRESS BREAK HANG HOME MAX_PAUSES PEER_GRACE POST_MORTEM PTRACE RANKS TIMEOUT UPLINK WATCH".split()  # noqa: SIM905
 OUR_VARIABLES = "DRIVER_HOOKED EXPECTS_ERROR RAYCLUSTER RAYJOB TERMINAL_OWNER UNDER_RUN WARNED".split()  # noqa: SIM905
 
 # What has happened once in this process, or before its fork. With "breakpoints" in it, breakpoint() is ours.

@@ -73,12 +73,14 @@ class BrokerSet:
                 for stream in streams:
                     stream.close()
 
-    def fan_out(self, call: m.Call) -> list[m.Group]:
+    def topmost(self) -> list[BrokerHandle]:
+        """A broker passes calls and breakpoints down to those that uplink to it, so only these need them."""
         brokers = self.brokers()
-        # A broker passes a call down to those that uplink to it, so only the topmost ones are asked.
         names = {each.welcome.broker for each in brokers}
-        tops = [each for each in brokers if not names.intersection(each.welcome.chain[1:])]
-        answers = self.ask(dataclasses.replace(call, who=self.who), tops or brokers)
+        return [each for each in brokers if not names.intersection(each.welcome.chain[1:])] or brokers
+
+    def fan_out(self, call: m.Call) -> list[m.Group]:
+        answers = self.ask(dataclasses.replace(call, who=self.who), self.topmost())
         return fold.fold(group for each in answers if isinstance(each, m.Answers) for group in each.groups)
 
     def send_scouts(self, survey: Survey, deliver: Callable[[bytes], None]) -> Scouts:

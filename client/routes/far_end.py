@@ -9,6 +9,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from ...protocol import messages as m
+from ...protocol import points as points  # Only a request that is known here can be passed on.
 from ...protocol.address import Endpoint
 from ...protocol.codec import Chunk
 from ...protocol.errors import RaydbgError, Unreachable

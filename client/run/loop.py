@@ -15,7 +15,7 @@ from ...protocol.text import one_line
 from ..api import Client
 from ..brokers.view import View
 from ..sessions.conversation import Conversation
-from ..terminal import script
+from ..terminal import attaching, script
 from .job import Job, is_in_background
 from .pseudo_terminal import PseudoTerminal
 
@@ -31,7 +31,7 @@ def debug(client: Client, job: Job) -> int:
     with client.view(wait=0).keep_fresh() as view:
         while (entry := _next_pause(client, job, view, left)) is not None:
             try:
-                conversation = Conversation(client, [entry], request)
+                conversation = attaching.converse(client, [entry], request)
             except RaydbgError:  # It has just ended, or someone else was quicker.
                 left.add((entry.id, entry.paused_at))
                 continue

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
+import json
 
 from ...protocol import fold, scouting
 from ...protocol.errors import RaydbgError, Unreachable
 from ...protocol.ls_entry import Entry
 from ...protocol.messages import Call, Group
+from ...protocol.points import LATECOMERS
 from ...protocol.scouting import Inquiry
 from ...protocol.selectors import Selector
+from ...protocol.spelling import count
 from ..brokers.broker_set import BrokerSet
 from ..brokers.view import load_view
 from ..formatting import candidates
@@ -46,6 +49,9 @@ class Census:
     def is_linked(self, entry: Entry) -> bool:
         return entry.id in self._linked
 
+    def is_scouted(self, entry: Entry) -> bool:
+        return entry.id in self._scouts_id
+
     def gaps(self) -> list[str]:
         return self.expedition.gaps(with_asides=self.selector.text.lower() == "all")
 
@@ -65,12 +71,12 @@ class Census:
 
     def look(self, op: str, argument: str, entries: list[Entry], *, native: bool, seconds: float = 0) -> list[Group]:
         """For `stacks` and `sample`, which takes `seconds`. What does not answer its broker is read from outside."""
-        through_broker = [each for each in entries if self.is_linked(each) and not (native and self._is_scouted(each))]
+        through_broker = [each for each in entries if self.is_linked(each) and not (native and self.is_scouted(each))]
         groups = self._ask(
             Inquiry(0, op, argument, way="native" if native else "any"), entries, through_broker, seconds
         )
         answered = {each for group in groups if group.error is None for each in group.ids}
-        if again := [each for each in through_broker if each.id not in answered and self._is_scouted(each)]:
+        if again := [each for each in through_broker if each.id not in answered and self.is_scouted(each)]:
             is_silent = all(group.error.startswith("no answer") for group in groups if group.error)
             retried = {each.id for each in again}
             groups = [dataclasses.replace(it, ids=[each for each in it.ids if each not in retried]) for it in groups]
@@ -94,6 +100,20 @@ class Census:
             groups += self._ask(Inquiry(0, "link"), [each for each in entries if each.id in stranded], [], 0)
         return [group.value for group in groups if group.value], self._folded([each for each in groups if each.error])
 
+    def wake_latecomers(self, jobs: list[str], woken: list[Entry]) -> list[str]:
+        """Have the other processes of these jobs fetch their points, if they were not listed or are Ray's to reuse.
+
+        Gives their ids at the broker.
+        """
+        listed = self.expedition.entries.values()
+        passed = {it.id for it in listed if scouting.RAY_WORKER not in it.labels or "ray.actor_id" in it.labels}
+        passed.update(self._scouts_id[each.id] for each in woken if self.is_scouted(each))
+        inquiry = Inquiry(0, LATECOMERS, json.dumps(jobs), sorted(passed), self.deadline)
+        groups = self.expedition.ask_every_node(inquiry, 2 * self.deadline + _SLACK_SECONDS)
+        for group in fold.fold(each for each in groups if each.error not in (None, "it has ended")):
+            self._brokers.on_gap(f"{count(group.count, 'process')}, new or idle: {group.error}")
+        return [group.value for group in groups if group.value]
+
     def _list_linked(self) -> list[Entry]:
         try:
             with load_view(self._brokers, None, running=True) as view:
@@ -115,9 +135,6 @@ class Census:
         resting = [each for each in scouted if each.id not in twins]
         self._scouts_id.update({each.id: each.id for each in resting})
         return [*self._linked.values(), *resting]
-
-    def _is_scouted(self, entry: Entry) -> bool:
-        return entry.id in self._scouts_id
 
     def _ask(self, inquiry: Inquiry, entries: list[Entry], through_broker: list[Entry], seconds: float) -> list[Group]:
         """The groups' ids are right. Their other fields are not filled in."""

@@ -79,6 +79,12 @@ class Expedition:
                 self._groups.append(fold.answer([self.entries[each]], error=error))
         return self._groups
 
+    def ask_every_node(self, inquiry: Inquiry, seconds: float) -> list[Group]:
+        self._groups = []
+        self._begin_round(inquiry, {each for each in self._heard if each[1] not in (DISPATCHER, TABLES)}, seconds)
+        self._await("Looking for new processes")
+        return self._groups
+
     def read_ray_again(self) -> dict[str, RayTables]:
         """Gives the tables as they were before."""
         earlier = dict(self.ray)

@@ -20,8 +20,9 @@ from .census import Census
 def pause(brokers: BrokerSet, census: Census) -> list[Group]:
     entries = _meant(brokers, census, "pause")
     ids, groups = census.link([each for each in entries if not census.is_linked(each)])
-    groups += _await_listed(brokers, ids, census.deadline)
-    if ids := ids + [each.id for each in entries if census.is_linked(each)]:
+    listed, unlisted = await_listed(brokers, ids, census.deadline)
+    groups += unlisted
+    if ids := list(listed) + [each.id for each in entries if census.is_linked(each)]:
         call = Call(op="pause", selector=census.selector.text, ids=ids, running=True, deadline=census.deadline)
         groups += brokers.fan_out(call)
     return fold.fold(groups)
@@ -68,13 +69,14 @@ def _meant(brokers: BrokerSet, census: Census, verb: str) -> list[Entry]:
     return linked + resting
 
 
-def _await_listed(brokers: BrokerSet, ids: list[str], seconds: float) -> list[Group]:
-    """An error for those that have linked to a broker which this client does not reach."""
+def await_listed(brokers: BrokerSet, ids: list[str], seconds: float) -> tuple[dict[str, Entry], list[Group]]:
+    """An entry of each of these processes, and an error for those that have linked to a broker out of reach."""
     missing, deadline = set(ids), time.monotonic() + seconds
+    listed: dict[str, Entry] = {}
     while missing and time.monotonic() < deadline:
         with contextlib.suppress(RaydbgError), load_view(brokers, None, running=True) as view:
-            missing -= {each.process for each in view.entries()}
+            listed.update({each.process: each for each in view.entries() if each.process in missing})
+            missing -= listed.keys()
         time.sleep(0.1 * bool(missing))
-    ids[:] = [each for each in ids if each not in missing]
     why = "it has linked to a broker that this route does not reach; try: raydbg doctor"
-    return [Group(None, why, len(missing), sorted(missing))] if missing else []
+    return listed, [Group(None, why, len(missing), sorted(missing))] if missing else []

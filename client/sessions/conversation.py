@@ -6,7 +6,7 @@ import dataclasses
 import math
 import time
 from collections import deque
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Callable
 
 from ...protocol import commands
 from ...protocol import messages as m
@@ -24,8 +24,17 @@ if TYPE_CHECKING:
 
 
 class Conversation:
-    def __init__(self, brokers: BrokerSet, entries: list[Entry], request: m.Attach, *, group: bool = False) -> None:
-        self._brokers = brokers
+    def __init__(
+        self,
+        brokers: BrokerSet,
+        entries: list[Entry],
+        request: m.Attach,
+        *,
+        group: bool = False,
+        break_job: Callable[[Entry, str], str] | None = None,
+    ) -> None:
+        """`break_job` carries out `jobbreak`, given the pause and the argument, and returns what to say."""
+        self._brokers, self._break_job = brokers, break_job
         self.session: Session | GroupSession
         self._request = request
         self._events: deque[Message] = deque()
@@ -53,6 +62,8 @@ class Conversation:
         try:
             if name == "tasks":
                 self._list_others()
+            elif name == "jobbreak" and self._break_job is not None:
+                self._events.append(m.Output(self._break_job(self.session.entry, argument)))
             elif name == "switch":
                 self._switch(argument)
                 return

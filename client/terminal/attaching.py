@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import sys
 from collections.abc import Sequence
+from functools import partial
 
 from ...protocol import messages as m
 from ...protocol.ls_entry import Entry
@@ -13,12 +14,16 @@ from ..api import Client
 from ..formatting import colour
 from ..sessions.conversation import Conversation
 from ..sessions.session import Session
-from . import script
+from . import job_break, script
+
+
+def converse(client: Client, entries: list[Entry], request: m.Attach, *, group: bool = False) -> Conversation:
+    return Conversation(client, entries, request, group=group, break_job=partial(job_break.run, client))
 
 
 def at_prompt(client: Client, entries: list[Entry], *, group: bool = False, steal: bool = False) -> None:
     request = m.Attach(steal=steal, interactive=True)
-    with contextlib.closing(Conversation(client, entries, request, group=group)) as conversation:
+    with contextlib.closing(converse(client, entries, request, group=group)) as conversation:
         from .prompt import Prompt
 
         with client.view(wait=0).keep_fresh() as others:
@@ -34,7 +39,7 @@ def at_prompt(client: Client, entries: list[Entry], *, group: bool = False, stea
 
 def with_script(client: Client, entries: list[Entry], commands: Sequence[str], *, group: bool, steal: bool) -> None:
     lines = script.Lines(commands or script.stdin_lines())
-    with contextlib.closing(Conversation(client, entries, m.Attach(steal=steal), group=group)) as conversation:
+    with contextlib.closing(converse(client, entries, m.Attach(steal=steal), group=group)) as conversation:
         ended = script.run(conversation, lines)
     script.report(ended, lines.rest())
 

@@ -7,6 +7,7 @@ continuation. Only there do the variables that were computed on the way get thei
 from __future__ import annotations
 
 import re
+from collections import deque
 from types import CodeType
 from typing import Any
 
@@ -18,6 +19,7 @@ NOTE = (
 )
 _CONTINUATION = re.compile(r"torch_dynamo_resume_in_(.+)_at_\d+")
 _TEMPORARY = re.compile(r"tmp_\d+|graph_out_\d+|___stack\d+|__nested_\w+")
+_compiled: deque[list[CodeType]] = deque(maxlen=256)  # One list for each of the latest compilations.
 
 
 def patch(eval_frame: Any) -> None:
@@ -30,6 +32,24 @@ def patch(eval_frame: Any) -> None:
             eval_frame.set_code_exec_strategy(function.__code__, eval_frame.FrameExecStrategy(skip, skip))
 
     entry_points.for_each(exempt)
+    if (context := job.peek("torch._guards", "TracingContext")) is not None:
+        _note_compiled_code(context)
+
+
+def _note_compiled_code(context: Any) -> None:
+    """Dynamo lists the functions that it inlines, but only for as long as it compiles."""
+    set_up = context.__init__
+
+    def patched(self: Any, *arguments: Any, **options: Any) -> None:
+        set_up(self, *arguments, **options)
+        _compiled.append(vars(self).get("traced_code", []))
+
+    context.__init__ = patched
+
+
+def compiled_code() -> list[CodeType]:
+    """The functions that Dynamo has taken into a graph, wholly or in part."""
+    return list({id(code): code for codes in list(_compiled) for code in list(codes)}.values())
 
 
 def original_of(code: CodeType) -> CodeType | None:

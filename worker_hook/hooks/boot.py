@@ -11,9 +11,11 @@ from .. import (
     AT_START,
     HOOK,
     IS_POSIX,
+    NO_SLURM_JOB,
     OUR_SIGNAL,
     OUR_VARIABLES,
     SETTINGS,
+    SIGNS,
     TERMINAL_OWNER,
     UNDER_RUN,
     WAKE_SIGNAL,
@@ -32,7 +34,7 @@ _OUR_BUILTINS = {"__import__": lambda *arguments: _import_apart(*arguments), "__
 globals()["__builtins__"] = {**AT_START["builtins"], **_OUR_BUILTINS}
 
 _PATCHED_LIBRARIES = ("_pytest", "cloudpickle", "hydra", "ipdb", "joblib", "pdb", "ray", "submitit", "torch")
-_TURN_THE_HOOK_ON = ("RAYDBG_POST_MORTEM", "RAYDBG_WATCH")
+_TURN_THE_HOOK_ON = ("RAYDBG_BREAK", "RAYDBG_POST_MORTEM", "RAYDBG_WATCH")
 _RAYS_HOOKS = "ray.util.rpdb."  # Ray writes these into PYTHONBREAKPOINT, so they are not the user's choice.
 _FRAMES_FOR_LOADING = 200
 _PACKAGES = {name: sys.modules[name] for name in ("raydbg", "raydbg.worker_hook")}
@@ -101,11 +103,11 @@ def follow_settings(changed: "str | None" = None) -> None:
 
 
 def _is_turned_on_by_a_setting() -> bool:
-    if not any(os.environ.get(name, "0") != "0" for name in _TURN_THE_HOOK_ON):
+    if "RAYDBG_BREAK" not in done and not any(os.environ.get(name, "0") != "0" for name in _TURN_THE_HOOK_ON):
         return False
     from ..support import settings
 
-    return settings.post_mortem() or settings.watch()
+    return settings.post_mortem() or settings.watch() or bool(settings.breakpoints()) or "RAYDBG_BREAK" in done
 
 
 def _turn_on() -> None:
@@ -126,6 +128,12 @@ def _turn_on() -> None:
             from . import startup
 
             startup.apply_settings()
+        home = os.path.expanduser(os.environ.get("RAYDBG_HOME", "").strip(" '\"") or "~/.raydbg")
+        signs = f"{home}/{SIGNS}/{os.environ.get('SLURM_JOB_ID', NO_SLURM_JOB)}"
+        if _POSIX["access"](signs, 0) and _first_time("sign"):
+            from . import startup
+
+            startup.follow_sign()
     except Exception as error:
         _warn("cannot install the hook", error)
 

@@ -8,16 +8,16 @@ from typing import Any
 
 from .. import HOOK
 from ..frameworks import cloudpickle_adapter
-from ..frameworks.ray import adapter, broker, libraries_adapter, sources, stepping, under_pytest
+from ..frameworks.ray import adapter, armed_key, broker, libraries_adapter, sources, stepping, under_pytest
 from ..process import current
 from ..support import guard, on_import, settings
 from ..support.entry_points import entry_point
-from . import ray_stepping, startup, uncaught, waking, ways_in
+from . import job_points, ray_stepping, startup, uncaught, waking, ways_in
 
 
 def apply() -> None:
     adapter.around_connect(_share_settings, _after_connect)
-    adapter.around_tasks(_on_task_start, _on_task_end, first=broker.tell_children)
+    adapter.around_tasks(_on_task_start, _on_task_end, first=_before_first_task)
     adapter.replace_post_mortem(lambda: ways_in.report_failure(sys.exc_info()[1]))
     on_import.call(
         "ray.cloudpickle.cloudpickle", lambda it: cloudpickle_adapter.on_pickled_function(it, sources.publish)
@@ -62,6 +62,15 @@ def _after_connect() -> None:
         startup.watch()
 
 
+def _before_first_task() -> None:
+    """Only now is the worker sure of its job."""
+    broker.tell_children()
+    if "RAYDBG_BREAK" in os.environ:
+        job_points.follow_setting(in_ray_worker=True)
+    if armed_key.is_set():
+        job_points.follow_sign()
+
+
 def _is_paused() -> bool:
     agent = current.existing_agent()
     return agent is not None and agent.has_stopped_thread()
@@ -70,6 +79,8 @@ def _is_paused() -> bool:
 def _on_task_start() -> None:
     with guard.Contained("cannot step into the task"):
         ray_stepping.on_task_start()
+        if (agent := current.existing_agent()) is not None and agent.holder is not None:
+            agent.holder.on_task_start()
 
 
 def _on_task_end(task_id: Any) -> None:

@@ -61,8 +61,12 @@ def trap_in_actor(label: str, method: str) -> None:
 
 
 def on_task_start() -> None:
-    if _arrivals.value.trap is not None and sys.gettrace() is None:
-        sys.settrace(_on_call)
+    if _arrivals.value.trap is not None:
+        from ..tracing.tracer import Tracer
+
+        # The tracer of a job-wide breakpoint comes back as the step arrives.
+        if sys.gettrace() is None or ((tracer := Tracer.behind(sys.gettrace())) and tracer.is_idle):
+            sys.settrace(_on_call)
 
 
 def on_task_end() -> None:

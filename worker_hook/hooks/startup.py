@@ -27,6 +27,10 @@ def apply_settings() -> None:
     if "RAYDBG_PTRACE" in os.environ and "ptrace" not in done:
         done["ptrace"] = None
         _admit_readers()
+    if "RAYDBG_BREAK" in os.environ and _runs_the_jobs_code():
+        from . import job_points
+
+        job_points.follow_setting()
     if "RAYDBG_POST_MORTEM" not in os.environ and "RAYDBG_WATCH" not in os.environ:
         return
     from ...protocol import code_paths
@@ -34,16 +38,31 @@ def apply_settings() -> None:
 
     if not (settings.post_mortem() or settings.watch()):
         return
-    command = _command()
-    if code_paths.is_helper_program(command) and not code_paths.is_fork_server(command):
-        return  # A Ray worker counts too. It is set up later, when it connects.
+    if not _runs_the_jobs_code():
+        return
     if settings.post_mortem():
         from . import uncaught
 
         uncaught.pause_on_errors()
     if settings.watch() and "watch" not in done:
         done["watch"] = None
-        _watch_only_children() if code_paths.is_fork_server(command) else watch()
+        _watch_only_children() if code_paths.is_fork_server(_command()) else watch()
+
+
+def follow_sign() -> None:
+    """Breakpoints or logpoints may stand for this process's job."""
+    if _runs_the_jobs_code():
+        from . import job_points
+
+        job_points.follow_sign()
+
+
+def _runs_the_jobs_code() -> bool:
+    """False in a Ray worker too, which is set up later, when it connects."""
+    from ...protocol import code_paths
+
+    command = _command()
+    return not code_paths.is_helper_program(command) or code_paths.is_fork_server(command)
 
 
 def watch() -> None:

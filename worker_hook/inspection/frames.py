@@ -14,7 +14,7 @@ from ..frameworks import dynamo_adapter, sent_code
 
 _STDLIB = os.path.dirname(os.__file__) + os.sep
 _TEST_RUNNERS = ("_pytest.", "pluggy.", "unittest.case", "pytest_timeout")
-_SUSPENDABLE = 0x20 | 0x80 | 0x200  # Generator, coroutine, async generator.
+SUSPENDABLE = 0x20 | 0x80 | 0x200  # Generator, coroutine, async generator.
 
 
 def outward(frame: FrameType | None) -> Iterator[FrameType]:
@@ -89,7 +89,7 @@ def lines_of(code: CodeType) -> set[int]:
 
 
 def can_suspend(frame: FrameType) -> bool:
-    return bool(frame.f_code.co_flags & _SUSPENDABLE)
+    return bool(frame.f_code.co_flags & SUSPENDABLE)
 
 
 def is_suspending(frame: FrameType) -> bool:

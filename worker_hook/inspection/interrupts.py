@@ -61,11 +61,9 @@ class Interrupter:
             self._armed = outer
 
     def fire(self, kind: type[BaseException] = Interrupted) -> bool:
-        import ctypes
-
         with self._lock:
             if self._armed:
-                ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self._ident), ctypes.py_object(kind))
+                raise_in(self._ident, kind)
                 if self._signal:
                     signal.pthread_kill(self._ident, signal.SIGURG)
             return self._armed
@@ -74,6 +72,13 @@ class Interrupter:
         with self._lock:
             self._armed = False
         _let_it_land()
+
+
+def raise_in(ident: int, kind: type[BaseException]) -> None:
+    """That thread raises it when it next runs Python code."""
+    import ctypes
+
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(ident), ctypes.py_object(kind))
 
 
 def _let_it_land(*_: object) -> None:

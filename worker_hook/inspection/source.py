@@ -6,7 +6,7 @@ import dis
 import linecache
 import os
 import tokenize
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
@@ -75,6 +75,18 @@ def of_frame(frame: FrameType) -> Source:
 
 def of_file(file: str) -> list[str]:
     return _known[file][2].lines if file in _known else _on_disk(file) or sources.fetch(file)
+
+
+def as_loaded(file: str, codes: Sequence[CodeType], *, ask_ray: bool) -> tuple[list[str], bool]:
+    """The file's lines, and whether this code came from them. Unlike `of`, it leaves nothing in the job's cache."""
+    cached = _jobs_cache().get(file, ())
+    sent = next(filter(None, (sent_code.find(each) for each in codes if each.co_filename == sent_code.NO_FILE)), None)
+    texts = [sent.lines if sent else [], sources.fetch(file) if ask_ray else [], _on_disk(file)]
+    texts = list(filter(None, [*texts, cached[2] if len(cached) == 4 else []]))
+    # IPython and pytest rewrite code, and keep its lines.
+    wanted = {_fingerprint(each) for each in codes if not (sources.is_cell(file) or "@pytest_ar" in each.co_names)}
+    fitting = (lines for lines in texts if not wanted or wanted <= _compiled("".join(lines), file))
+    return next(((lines, True) for lines in fitting), (texts[0] if texts else [], False))
 
 
 def _jobs_cache() -> dict[str, Any]:

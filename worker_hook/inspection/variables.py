@@ -12,7 +12,7 @@ import sys
 from collections.abc import Iterable
 from functools import cache
 from types import CellType, CodeType, FrameType
-from typing import Any
+from typing import Any, Callable
 
 from ..frameworks import dynamo_adapter
 
@@ -31,6 +31,37 @@ def read(frame: FrameType) -> Any:
         return found
     earlier = read(frame.f_back) if frame.f_back and dynamo_adapter.is_continuation(frame.f_code) else {}
     return {name: value for name, value in {**earlier, **found}.items() if not dynamo_adapter.is_temporary(name)}
+
+
+def reader(code: CodeType, names: list[str]) -> Callable[[FrameType], list[Any] | None]:
+    """A quick way to read only these variables from frames of this function. It gives None if one is not bound."""
+
+    def through_f_locals(frame: FrameType) -> list[Any] | None:
+        try:
+            return list(map(frame.f_locals.__getitem__, names))
+        except KeyError:
+            return None
+
+    if not names:
+        return lambda frame: []
+    ctypes = _ctypes()
+    if ctypes is None or sys.version_info < (3, 11):  # There, a trace function finds the dict filled already.
+        return through_f_locals
+    slots_at = ctypes.POINTER(ctypes.py_object).from_address
+    indexes = [_FIRST_SLOT + names_of(code).index(name) for name in names]
+    cells = [place for place, name in enumerate(names) if name in code.co_cellvars + code.co_freevars]
+
+    def through_slots(frame: FrameType) -> list[Any] | None:
+        try:
+            values = list(map(slots_at(id(frame) + _POINTER_TO_SLOTS).__getitem__, indexes))
+            for place in cells:
+                if type(values[place]) is CellType:
+                    values[place] = values[place].cell_contents
+        except ValueError:
+            return None
+        return values
+
+    return through_slots
 
 
 def assign(frame: FrameType, changed: dict[str, Any], deleted: list[str]) -> None:
@@ -65,22 +96,37 @@ class Copies:
 def drop_copy(frame: FrameType, held: dict[str, Any] | None = None) -> None:
     if (copy := _dict_of(frame)) is not None:
         kept = _part_held_by_the_job(frame, extra_references=1) if held is None else held
-        for name in _names(frame.f_code):
+        for name in names_of(frame.f_code):
             copy.pop(name, None)
         _write_back(frame, unbind_missing=False)  # It writes nothing, but marks the dict as out of date.
         copy.update(kept)
+
+
+def take_copy_away(frame: FrameType) -> bool:
+    """Before Python 3.11, at the end of a trace function: leave the frame no dict that Python could copy back into it.
+
+    False if the job has a use for that dict.
+    """
+    if (copy := _dict_of(frame)) is None:
+        return _slots(frame) is not None
+    if sys.getrefcount(copy) > 3 or copy.keys() - names_of(frame.f_code):
+        return False
+    ctypes = _ctypes()
+    ctypes.c_void_p.from_address(id(frame) + 8 * _DICT_SLOT).value = None
+    ctypes.pythonapi.Py_DecRef(ctypes.py_object(copy))
+    return True
 
 
 def _part_held_by_the_job(frame: FrameType, extra_references: int = 0) -> dict[str, Any]:
     copy = _dict_of(frame)
     if copy is None or sys.getrefcount(copy) <= 3 + extra_references:  # The frame's, the variable's and the call's.
         return {}
-    return {name: copy[name] for name in _names(frame.f_code) if name in copy}
+    return {name: copy[name] for name in names_of(frame.f_code) if name in copy}
 
 
 def _read_slots(frame: FrameType) -> dict[str, Any]:
     code, slots, found = frame.f_code, _slots(frame), {}
-    names, cells = _names(code), {*code.co_cellvars, *code.co_freevars}
+    names, cells = names_of(code), {*code.co_cellvars, *code.co_freevars}
     for index, name in enumerate(names, _FIRST_SLOT):
         try:
             value = slots[index]
@@ -91,7 +137,7 @@ def _read_slots(frame: FrameType) -> dict[str, Any]:
     return {**found, **{name: value for name, value in added.items() if name not in names}}
 
 
-def _names(code: CodeType) -> tuple[str, ...]:
+def names_of(code: CodeType) -> tuple[str, ...]:
     cells = tuple(name for name in code.co_cellvars if sys.version_info < (3, 11) or name not in code.co_varnames)
     return code.co_varnames + cells + code.co_freevars
 

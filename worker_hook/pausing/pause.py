@@ -97,6 +97,10 @@ class Pause:
         return self._tracer.motion.stepping
 
     @property
+    def has_breakpoints(self) -> bool:
+        return self._tracer.has_breakpoints
+
+    @property
     def is_awaited(self) -> bool:
         """A client has lost its link, and may come back for the next stop."""
         return self._is_awaited
@@ -342,7 +346,7 @@ class Pause:
             entry.reason, entry.exception, entry.warning = stop.cause.reason, exception, warning
             entry.name = entry.name or entry.function
             entry.paused_at = time.time()
-            entry.cap = settings.max_pauses(entry.rank) if stop.cause in (Cause.HOOK, Cause.FAILURE) else 0
+            entry.cap = settings.max_pauses(entry.rank) if stop.is_unasked or stop.cause is Cause.FAILURE else 0
             nested, self._stop = self._stop is not None, stop
             self._verdict = None if self._state is State.RUNNING else "listed"
             self._interrupted = self._is_arriving = False
@@ -390,8 +394,9 @@ class Pause:
 
     def _pass_over(self, stop: Stop, why: str) -> Motion:
         with self._host.reactor:
-            if stop.cause is Cause.HOOK:
+            if stop.is_unasked:
                 skips.value.mute(self._entry.site, why)
+            stop.call_off(why)
             skips.value.count_hit(self._entry.site, why, None)
         if why == "capped":
             notices.capped(self._entry)
@@ -401,9 +406,10 @@ class Pause:
         with self._host.reactor:
             if stop.cause is Cause.HOOK:
                 skips.value.mute(self._entry.site, "timed out")
+            stop.call_off("timed out")
             self._is_awaited = False
             self.heed_nobody()
-        notices.timed_out(self._entry, skipping=stop.cause is Cause.HOOK)
+        notices.timed_out(self._entry, skipping=stop.is_unasked)
         return Motion(Go.CONTINUE)
 
     def _depart(self, motion: Motion, outer: Stop | None) -> None:

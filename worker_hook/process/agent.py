@@ -6,7 +6,7 @@ import math
 import os
 import time
 from collections.abc import Mapping
-from typing import Any, Callable
+from typing import TYPE_CHECKING, Any, Callable
 
 from ...protocol import limits
 from ...protocol import messages as m
@@ -14,6 +14,7 @@ from ...protocol.address import Address
 from ...protocol.codec import Message
 from ...protocol.ls_entry import Entry
 from ...protocol.mux import Stream, refuse
+from ...protocol.points import Points
 from ...transport.reactor import Reactor
 from ..frameworks import describe
 from ..pausing import notices
@@ -23,6 +24,9 @@ from ..support import descriptors, guard, headroom, identity, threads
 from ..support.threads import JobThread
 from .link import BrokerLink
 from .side_threads import SideThreads
+
+if TYPE_CHECKING:
+    from .points.holder import Holder
 
 # By the type of the request. They are called under the lock.
 Handlers = Mapping[type[m.Request], Callable[["Agent", Stream, Any], None]]
@@ -38,6 +42,7 @@ class Agent:
         self.watched: Entry | None = None  # The process's own entry, with RAYDBG_WATCH or once a scout has asked.
         self._watched_until = 0.0
         self.takers: list[Callable[[Pause], None]] = []  # The first of them gets each stop that nobody holds.
+        self.holder: Holder | None = None  # Of the job's breakpoints and logpoints, once there have been any.
         self._handlers = handlers
         self._pauses: dict[int, Pause] = {}  # By thread.
         self._last_held = -math.inf  # Of the pauses that have ended.
@@ -45,6 +50,18 @@ class Agent:
         self._ticking = self._describing = self._was_unneeded = self._is_ending = False
 
     # For the job's threads, without the lock.
+
+    @property
+    def job(self) -> str:
+        """Its key. Empty unless the process is listed."""
+        return self.watched.job if self.watched else ""
+
+    def points(self) -> Holder:
+        from .points.holder import Holder
+
+        with self.reactor:
+            self.holder = self.holder or Holder(self)
+            return self.holder
 
     def pauses(self) -> list[Pause]:
         return list(self._pauses.values())
@@ -69,6 +86,8 @@ class Agent:
         """Have the broker list this process for so long."""
         entry = describe.process(self.id)
         with self.reactor:
+            if self._is_ending:
+                return
             self.watched = _named(entry)
             self._watched_until = max(self._watched_until, time.monotonic() + seconds)
             self._show_process()
@@ -131,10 +150,12 @@ class Agent:
         self._report_skips()
 
     def rest(self) -> None:
-        """A process that was woken is no longer listed. One with RAYDBG_WATCH stays."""
+        """A process that was woken is no longer listed. One with RAYDBG_WATCH stays, and one that holds a point."""
         if self.watched is not None and self._watched_until < math.inf:
-            self.watched, self._watched_until = None, 0.0
-            self.link.send(m.Withdraw([self.id]))
+            self._watched_until = 0.0
+            if not (self.holder and self.holder.holds_any):
+                self.watched = None
+                self.link.send(m.Withdraw([self.id]))
 
     def run_aside(self, work: Callable[[], None]) -> None:
         self.side_threads.start(work)
@@ -176,6 +197,9 @@ class Agent:
                 pause.change_id(describe.new_id())
             else:
                 pause.hear_verdict(message.outcome)
+        elif isinstance(message, Points) and (message.points or self.holder):
+            with guard.Contained("cannot take up the job's breakpoints"):
+                self.points().hear(message.points)
         elif isinstance(message, m.Rule):
             site = (message.job, message.file, message.line)
             if message.muted:
@@ -198,6 +222,8 @@ class Agent:
         self._keep_ticking()
 
     def _wind_up(self) -> None:
+        if self.holder is not None:
+            self.holder.send_last_lines()
         self.watched, self._is_ending = None, True
         for pause in self.pauses():
             pause.end("its process has ended")
@@ -229,6 +255,8 @@ class Agent:
         if self._was_unneeded and not self.wants_link() and self.link.hang_up():
             skips.value.forget_rules()
         self._was_unneeded = not self.wants_link()
+        if self.holder is not None and not self._is_ending:
+            self.holder.tick()
         skips.value.lift_caps()
         self._report_skips()
         if self.watched is not None and not self._describing:

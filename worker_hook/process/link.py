@@ -14,6 +14,7 @@ from ...protocol.address import Address
 from ...protocol.codec import Message
 from ...protocol.errors import Unreachable
 from ...protocol.mux import Stream
+from ...protocol.points import Points
 from ...transport.dial import TIMEOUT_SECONDS, Dialled, backoff, dial
 from ...transport.reactor import Link, Reactor
 from ..frameworks import describe
@@ -57,6 +58,11 @@ class BrokerLink:
     @property
     def up(self) -> bool:
         return self._link is not None
+
+    @property
+    def unsent(self) -> int:
+        """The bytes that the socket has not taken."""
+        return 0 if self._link is None else self._link.connection.unsent
 
     def send(self, message: Message) -> None:
         if self._link is not None:
@@ -208,6 +214,8 @@ class BrokerLink:
         link.on_close = on_close
         link.mux.on_message = on_message
         link.mux.on_request = self._owner.on_request
+        if not dialled.welcome.has_points:
+            on_message(Points([]))
         for message in dialled.early:
             on_message(message)
         self._owner.on_link()

@@ -7,8 +7,9 @@ import sys
 from functools import partial
 from typing import Callable
 
-from ...protocol import fold, limits
+from ...protocol import fold, limits, points
 from ...protocol import messages as m
+from ...protocol.codec import to_json
 from ...protocol.ls_entry import Entry
 from ...protocol.mux import Stream, refuse
 from ...protocol.spelling import format_duration
@@ -33,7 +34,9 @@ def serve(agent: Agent, stream: Stream, call: m.Call) -> None:
         return
     pauses = {each: agent.find(each) for each in call.ids or ()}
     entries = [pause.entry for pause in pauses.values() if pause is not None]
-    if agent.watched is not None and agent.id in pauses:
+    if call.by_process:
+        entries, pauses = [Entry(agent.id)], {agent.id: None}
+    elif agent.watched is not None and agent.id in pauses:
         entries.append(agent.watched)
     reply = _Reply(agent, stream, call, entries)
     for entry in entries:
@@ -168,6 +171,20 @@ def _resources(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
     reply.agent.run_aside(ask_ray)
 
 
+def _points(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
+    def work() -> None:
+        from .points import answers
+
+        agent, call = reply.agent, reply.call
+        reports = answers.answer(agent, agent.holder, call)
+        if call.op == points.ARM:
+            with agent.reactor:
+                agent.rest()
+        reply.answer(entry, to_json(reports))
+
+    reply.agent.run_aside(work)
+
+
 def _pause(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
     agent = reply.agent
     agent.rest()
@@ -207,6 +224,7 @@ def _await_stop(reply: _Reply, entry: Entry, pause: Pause, seconds_left: float) 
 
 
 _OPERATIONS: dict[str, Callable[[_Reply, Entry, Pause | None], None]] = {
+    **dict.fromkeys((points.ARM, points.REPORT, points.DISARM), _points),
     "continue": _continue,
     "eval": _eval,
     "eval_running": _ask_aside,

@@ -29,10 +29,16 @@ def serve() -> None:
 def _answer(line: bytes) -> bytes:
     from ...protocol import codec
     from ...protocol.messages import Call, Group
+    from ...protocol.points import LATECOMERS
     from . import questions
 
     call = codec.build(Call, codec.load_object(line))
-    value, error = _link(call.deadline) if call.op == "link" else questions.answer(call, _pauses)
+    if call.op == LATECOMERS:
+        from . import latecomer
+
+        value, error = latecomer.follow_sign(), None
+    else:
+        value, error = _link(call.deadline) if call.op == "link" else questions.answer(call, _pauses)
     return codec.to_json(Group(value, error)).encode()
 
 

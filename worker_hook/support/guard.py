@@ -10,7 +10,7 @@ from .headroom import Headroom
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from types import TracebackType
+    from types import FrameType, TracebackType
     from typing import Any, Optional
 
     TraceFunction = Optional[Callable[..., Any]]
@@ -94,6 +94,13 @@ class Contained:
         except Exception:  # Not even a warning can be given.
             pass
         return True
+
+
+def is_entered(frame: "FrameType | None") -> bool:
+    """Whether `enter` is among this frame's callers."""
+    while frame is not None and frame.f_code is not enter.__code__:
+        frame = frame.f_back
+    return frame is not None
 
 
 @entry_point

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import TypeVar
 
+    from ...protocol.locations import Location
+
     T = TypeVar("T")
 
 DEFAULT_MAX_PAUSES = 64
@@ -20,6 +22,7 @@ _OF_A_KUBERNETES_SERVICE = r"_SERVICE_(HOST|PORT)|_PORT($|_\d)"  # Each pod gets
 # What a driver hands to its Ray workers. Addresses hold tokens, so they travel another way.
 SHARED = (
     "RAYDBG_TIMEOUT",
+    "RAYDBG_BREAK",
     "RAYDBG_POST_MORTEM",
     "RAYDBG_RANKS",
     "RAYDBG_WATCH",
@@ -80,6 +83,14 @@ def peer_grace() -> float:
 def hang(time_out: float) -> float:
     """After how long a collective with this time-out is reported. Infinite for never."""
     return _read("RAYDBG_HANG", spelling.parse_duration, 0.8 * time_out) or float("inf")
+
+
+def breakpoints() -> list[Location]:
+    if os.environ.get("RAYDBG_BREAK", "0") == "0":
+        return []
+    from ...protocol import locations
+
+    return _read("RAYDBG_BREAK", locations.parse_list, [])
 
 
 def ptrace() -> bool:

@@ -25,7 +25,7 @@ _STYLES = {
     **dict.fromkeys(("list", "longlist", "source"), "source"),
     **dict.fromkeys(("where", "up", "down", "jump"), "stack"),
 }
-_ON_THE_CLIENT = ("tasks", "switch", "focus")
+_ON_THE_CLIENT = ("tasks", "switch", "focus", "jobbreak")
 
 
 class Debugger(InspectingCommands, StackCommands, BreakpointCommands):

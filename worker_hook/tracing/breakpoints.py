@@ -1,7 +1,7 @@
 """The process's one table of breakpoints, and the rules by which one fires.
 
 Each breakpoint has an owner, such as the prompts or one editor, and a line can have any number of them. A thread
-heeds those of the owners that its tracer names.
+heeds those of the owners that its tracer names, and those of EVERY_THREAD.
 """
 
 from __future__ import annotations
@@ -11,13 +11,18 @@ import threading
 from collections.abc import Hashable, Iterable
 from functools import lru_cache
 from types import CodeType, FrameType
-from typing import Callable
+from typing import TYPE_CHECKING, Any, Callable
 
 from ..frameworks import sent_code
 from ..inspection import evaluate, frames
 from ..support.fork import PerProcess
 
+if TYPE_CHECKING:
+    from ..support.guard import GoOn
+
 Owner = Hashable
+EVERY_THREAD: Owner = "every thread"  # Owns the breakpoints and logpoints that stand for the whole job.
+MOST_CODE_OBJECTS = 20_000  # In any cache of them.
 
 
 @dataclasses.dataclass(eq=False)
@@ -32,11 +37,18 @@ class Breakpoint:
     on_match: Callable[[int], bool] | None = None  # Whether to fire, given the number of this match.
     action: Callable[[FrameType], None] | None = None  # Runs in place of a stop.
     on_error: Callable[[BaseException], None] | None = None  # Told when the condition or a callable raises.
+    on_stop: Callable[[Any], GoOn] | None = None  # Takes the Stop, for a thread that may have no pause yet.
+    on_no_stop: Callable[[str], None] | None = None  # Told that its stop was muted, capped or timed out.
     temporary: bool = False
     enabled: bool = True
     hits: int = 0  # How often its line was reached.
     matches: int = 0  # How often its condition held there.
     _first_line: int | None = None  # Of the function; known from its first call.
+
+    def lines_in(self, code: CodeType) -> Iterable[int]:
+        """Those at which it may be reached, in code of its file."""
+        lines = frames.lines_of(code)
+        return lines if self.function and self.line == code.co_firstlineno else lines & {self.line}
 
     def is_reached(self, frame: FrameType) -> bool:
         if not self.function:
@@ -68,22 +80,24 @@ class _Owned:
 
     def __init__(self, breakpoints: Iterable[Breakpoint] = ()) -> None:
         self.all = tuple(breakpoints)
-        self._by_file: dict[str, dict[int, list[Breakpoint]]] = {}
+        self._by_file: dict[str, list[Breakpoint]] = {}
+        self._by_code: dict[int, tuple[dict[int, list[Breakpoint]], CodeType]] = {}  # Holding the code keeps its id.
 
-    def by_line(self, file: str) -> dict[int, list[Breakpoint]]:
-        if file not in self._by_file:
-            found: dict[int, list[Breakpoint]] = {}
-            for each in self.all:
-                if each.is_in(file):
-                    found.setdefault(each.line, []).append(each)
-            self._by_file[file] = found
-        return self._by_file[file]
-
-    def near(self, code: CodeType, line: int) -> list[Breakpoint]:
-        """Those on this line, and those of this function."""
-        by_line = self.by_line(sent_code.file_of(code))
-        of_function = by_line.get(code.co_firstlineno, ()) if line != code.co_firstlineno else ()
-        return [*by_line.get(line, ()), *(each for each in of_function if each.function)]
+    def by_line(self, code: CodeType) -> dict[int, list[Breakpoint]]:
+        if (known := self._by_code.get(id(code))) is not None:
+            return known[0]
+        if (file := sent_code.file_of(code)) not in self._by_file:
+            in_file = [each for each in self.all if each.is_in(file)]
+            self._by_file[file] = sorted(in_file, key=lambda each: bool(each.function))
+        found: dict[int, list[Breakpoint]] = {}
+        for each in self._by_file[file]:
+            for line in each.lines_in(code):
+                found.setdefault(line, []).append(each)
+        if self._by_file[file]:
+            if len(self._by_code) >= MOST_CODE_OBJECTS:
+                self._by_code.clear()
+            self._by_code[id(code)] = found, code
+        return found
 
 
 _NONE = _Owned()
@@ -115,11 +129,16 @@ class Table:
 
     def covers(self, owners: Iterable[Owner], code: CodeType) -> bool:
         """Whether any line of this code has a breakpoint."""
-        lines = {line for owner in owners for line in self._owned.get(owner, _NONE).by_line(sent_code.file_of(code))}
-        return bool(lines) and not lines.isdisjoint(frames.lines_of(code))
+        return self.may_fire(owners, code, None)
 
-    def may_fire(self, owners: Iterable[Owner], code: CodeType, line: int) -> bool:
-        return any(self._owned.get(owner, _NONE).near(code, line) for owner in owners)
+    def may_fire(self, owners: Iterable[Owner], code: CodeType, line: int | None) -> bool:
+        """On that line, or with None on any."""
+        for owner in owners:  # A plain loop, since this runs at each line of a function that has a breakpoint.
+            if owner in self._owned:
+                lines = self._owned.get(owner, _NONE).by_line(code)
+                if lines if line is None else line in lines:
+                    return True
+        return False
 
     def check(self, owners: Iterable[Owner], frame: FrameType) -> list[Breakpoint]:
         """Run the breakpoints of the line that is about to run, and return those that stop the thread.
@@ -128,7 +147,7 @@ class Table:
         """
         stopping = []
         for owner in owners:
-            for each in self._owned.get(owner, _NONE).near(frame.f_code, frame.f_lineno):
+            for each in self._owned.get(owner, _NONE).by_line(frame.f_code).get(frame.f_lineno, ()):
                 if each.enabled and each.is_reached(frame) and self._stops(owner, each, frame):
                     stopping.append(each)
                     break

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from types import FrameType
+from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, Callable
 
 from ..inspection import frames, variables
@@ -44,6 +44,11 @@ def stop(innermost: FrameType | None, ours: OnEvent) -> None:
             frame.f_trace = both.theirs
 
 
+def leave(frame: FrameType) -> None:
+    """In this frame alone, whichever tracer of ours has it."""
+    frame.f_trace = _theirs(frame)
+
+
 def pass_call_on(theirs: Callable[..., Any], frame: FrameType) -> TraceFunction:
     """Tell the job's tracer of a call, and return the tracer that the job has afterwards."""
     ours = sys.gettrace()
@@ -55,13 +60,20 @@ def pass_call_on(theirs: Callable[..., Any], frame: FrameType) -> TraceFunction:
     return now
 
 
+def needs_result(code: CodeType) -> bool:
+    """Whether even a call's event must end in `result_for`, since the frame may share cells with other threads."""
+    is_resumed_with_cells = code.co_cellvars and code.co_flags & frames.SUSPENDABLE
+    return sys.version_info < (3, 11) and bool(is_resumed_with_cells or code.co_freevars not in ((), ("__class__",)))
+
+
 def result_for(frame: FrameType) -> Any:
     """What a trace function returns, once it is done with an event of `frame`.
 
-    Python 3.10 then copies the frame's dict of variables back into the frame. A fresh copy keeps that from undoing
-    what other threads did to shared cells meanwhile. If no further event will refresh it, it is dropped afterwards.
+    Before 3.11, Python then copies the frame's dict of variables back into the frame, which would undo what other
+    threads did to shared cells meanwhile. Where the dict has to stay, a fresh copy is the next best thing. If no
+    further event will refresh it, it is dropped afterwards.
     """
-    if sys.version_info >= (3, 11):
+    if sys.version_info >= (3, 11) or variables.take_copy_away(frame):
         return frame.f_trace
     frame.f_locals  # noqa: B018
     if frame.f_trace is not None:

@@ -36,6 +36,8 @@ class Monitor:
         self._lock = threading.RLock()
         self._tool: int | None = None
         self._watchers: dict[int, Watcher] = {}  # By thread.
+        self._of_the_rest: Watcher | None = None  # For every other thread.
+        self._seen: dict[int, tuple[int, int]] = {}  # By thread: the frame's id and offset that a tracer has had.
         self._visitor: Visitor | None = None
         self._instrumented: dict[int, CodeType] = {}
 
@@ -45,10 +47,28 @@ class Monitor:
             if not self._claim():
                 return False
             self._watchers[threading.get_ident()] = watcher
-        for code in running:
-            self._on_start(code, 0)
+        self.cover(running)
         self.refresh()
         return True
+
+    def watch_every_thread(self, watcher: Watcher | None) -> bool:
+        """False if sys.monitoring cannot be had. Call `cover` next."""
+        with self._lock:
+            if watcher is not None and not self._claim():
+                return False
+            self._of_the_rest = watcher
+        self.refresh()
+        return True
+
+    def cover(self, running: Iterable[CodeType]) -> None:
+        """This code has started already."""
+        for code in running:
+            self._on_start(code, 0)
+
+    def pass_over(self, frame: FrameType) -> None:
+        """The thread's trace function has just had this line, and the monitor is about to."""
+        if self._of_the_rest is not None:
+            self._seen[threading.get_ident()] = id(frame), frame.f_lasti
 
     def unwatch(self, ident: int) -> None:
         if self._watchers.pop(ident, None) is not None:
@@ -67,10 +87,12 @@ class Monitor:
         with self._lock:
             if self._tool is None:
                 return
-            while self._instrumented and not self._watchers:
+            is_watched = bool(self._all_watchers())
+            while self._instrumented and not is_watched:
                 _api.set_local_events(self._tool, self._instrumented.popitem()[1], 0)
-            starts = _api.events.PY_START | _api.events.PY_RESUME if self._watchers else 0
-            lines = _api.events.LINE | _api.events.JUMP if self._is_visited() else 0
+            starts = _api.events.PY_START | _api.events.PY_RESUME if is_watched else 0
+            self._visitor = self._visitor if self._is_visited() else None
+            lines = _api.events.LINE | _api.events.JUMP if self._visitor else 0
             _api.set_events(self._tool, starts | lines)
             if starts or lines:
                 _api.restart_events()
@@ -82,6 +104,9 @@ class Monitor:
             for code in self._instrumented.values():
                 _api.set_local_events(self._tool, code, 0)
             _api.free_tool_id(self._tool)
+
+    def _all_watchers(self) -> list[Watcher]:
+        return list(filter(None, [*self._watchers.values(), self._of_the_rest]))
 
     def _is_visited(self) -> bool:
         return self._visitor is not None and self._visitor.is_waiting()
@@ -100,30 +125,55 @@ class Monitor:
     @entry_point
     def _on_start(self, code: CodeType, offset: int) -> Any:
         with guard.Contained("tracing failed"):
-            if any(watcher.covers(code) for watcher in list(self._watchers.values())):
-                self._instrumented[id(code)] = code
-                _api.set_local_events(self._tool, code, _api.events.LINE)
+            if any(watcher.covers(code) for watcher in self._all_watchers()):
+                with self._lock:
+                    if self._all_watchers():  # Or nothing would take the events off again.
+                        self._instrumented[id(code)] = code
+                        jumps = _api.events.JUMP if self._of_the_rest else 0
+                        _api.set_local_events(self._tool, code, _api.events.LINE | jumps)
         return _api.DISABLE
 
     @entry_point
-    def _on_jump(self, code: CodeType, source: int, destination: int) -> None:
+    def _on_jump(self, code: CodeType, source: int, destination: int) -> Any:
         """A loop that stands on one line has no line events."""
+        frame, watcher, is_wanted = sys._getframe(1), self._of_the_rest, False
         with guard.Contained("tracing failed"):
-            if self._visitor is not None and destination < source:
-                self._visitor.arrive(sys._getframe(1))
+            if (visitor := self._visitor) is not None and destination < source and visitor.arrive(frame):
+                return None
+            if watcher is not None and destination < source and _line_at(code, destination) == frame.f_lineno:
+                is_wanted = watcher.wants_line(code, frame.f_lineno)
+        if watcher is None or not is_wanted:
+            return None if self._visitor else _api.DISABLE
+        if not (self._seen and self._was_seen(frame)):
+            watcher.on_line(frame)
+        return None
 
     @entry_point
     def _on_line(self, code: CodeType, line: int) -> Any:
-        frame, watcher = sys._getframe(1), None
-        with guard.Contained("tracing failed"):
-            if self._visitor is not None and self._visitor.arrive(frame):
-                return None
-            if not (self._is_visited() or any(each.wants_line(code, line) for each in list(self._watchers.values()))):
+        frame, watcher = sys._getframe(1), self._of_the_rest
+        try:
+            if self._watchers or self._visitor or watcher is None:
+                if (visitor := self._visitor) is not None and visitor.arrive(frame):
+                    return None
+                if not (self._is_visited() or any(each.wants_line(code, line) for each in self._all_watchers())):
+                    return _api.DISABLE
+                watcher = self._watchers.get(threading.get_ident(), watcher)
+            elif not watcher.wants_line(code, line):
                 return _api.DISABLE
-            watcher = self._watchers.get(threading.get_ident())
-        if watcher is not None:  # Outside the guard, since `abort` raises from here.
-            watcher.on_line(frame)
+        except Exception:
+            with guard.Contained("tracing failed"):
+                raise
+            return None
+        if watcher is not None and not (self._seen and self._was_seen(frame)):
+            watcher.on_line(frame)  # Outside the guard, since `abort` raises from here.
         return None
+
+    def _was_seen(self, frame: FrameType) -> bool:
+        return self._seen.pop(threading.get_ident(), None) == (id(frame), frame.f_lasti)
+
+
+def _line_at(code: Any, offset: int) -> int | None:
+    return next((line for start, end, line in code.co_lines() if start <= offset < end), None)
 
 
 monitor = PerProcess(Monitor, lambda parents, _: parents.give_back())

@@ -67,9 +67,20 @@ class Stop:
         return self.stack[-1][0]
 
     @property
+    def is_unasked(self) -> bool:
+        """No client may be waiting for it: it is at a `breakpoint()`, or at a breakpoint of the whole job."""
+        return self.cause is Cause.HOOK or (bool(self.breakpoints) and self.breakpoints[0].on_stop is not None)
+
+    @property
     def failure(self) -> BaseException | None:
         """The exception of a post-mortem."""
         return self.error if self.cause is Cause.FAILURE else None
+
+    def call_off(self, why: str) -> None:
+        """Tell its breakpoints that the thread goes on with nobody having seen it."""
+        for each in self.breakpoints:
+            if each.on_no_stop is not None:
+                each.on_no_stop(why)
 
     def jump(self, line: int) -> str:
         """Make `line` the next to run. Returns why that failed, if it did."""

@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+import gc
+import operator
 import sys
 import time
+from _thread import get_ident
+from collections import deque
+from collections.abc import Iterator, Mapping
 from functools import cache, partial
+from itertools import chain, compress, repeat, starmap, takewhile
 from types import FrameType
 from typing import Any, Callable
 
@@ -12,9 +18,10 @@ from ..support.entry_points import entry_point
 
 _UNDISTURBED_SECONDS = 0.2
 _FRAMES_FOR_TRACING = 60
-# Offsets in PyThreadState. The trace function's object comes two words after the function.
+# Offsets in PyThreadState.
 _DEPTH = 32
 _TRACE_FUNCTION = 72 if sys.version_info >= (3, 11) else 64
+_TRACE_OBJECT = _TRACE_FUNCTION + 16
 # For sys.settrace: `getattr(frame, "call", None)` gives None, and needs no Python frame.
 _IGNORE_CALLS = partial(getattr)
 
@@ -49,6 +56,63 @@ def ignore_calls() -> None:
         sys.settrace(_IGNORE_CALLS)
     else:
         _api("PyEval_SetTrace", 2)(_tracer_of(_api("PyThreadState_Get", 0)())[0], None)
+
+
+def trace_untraced(functions: Mapping[int, object]) -> dict[int, object]:
+    """Give each of these threads its trace function, unless it has one. Returns those that they have now, by thread.
+
+    A thread that ended while we walk the thread states would leave us a dangling pointer. So the walk is one chain of
+    iterators in C: with no bytecode in it, and no collection that could run a finalizer, no other thread gets the GIL.
+    """
+    trampoline, ident_offset, read_word, read_object = _layout()
+
+    def field(states: list[int], offset: int, read: Callable[[int], Any] = read_word) -> Iterator[Any]:
+        return map(read, map((3).__rrshift__, map(offset.__add__, states)))
+
+    every: list[int] = []
+    wanted: list[int] = []
+    untraced: list[int] = []
+    traced: list[int] = []
+    found: list[tuple[int, object]] = []
+    first = map(_api("PyInterpreterState_ThreadHead", 1), [_api("PyInterpreterState_Get", 0)()])
+    arguments = map(id, map(functions.__getitem__, field(untraced, ident_offset)))
+    was_collecting: list[bool] = []
+    steps = chain(
+        map(time.sleep, [0]),  # A whole switch interval is then ours, should an audit hook of the job's run bytecode.
+        map(was_collecting.append, starmap(gc.isenabled, [()])),
+        starmap(gc.disable, [()]),
+        map(every.append, takewhile(bool, chain(first, map(_api("PyThreadState_Next", 1), every)))),
+        map(wanted.append, compress(every, map(functions.__contains__, field(every, ident_offset)))),
+        map(untraced.append, compress(wanted, map(operator.not_, field(wanted, _TRACE_FUNCTION)))),
+        map(_api("_PyEval_SetTrace", 3), untraced, repeat(trampoline), arguments),
+        map(traced.append, compress(wanted, field(wanted, _TRACE_OBJECT))),
+        map(found.append, zip(field(traced, ident_offset), field(traced, _TRACE_OBJECT, read_object))),
+        starmap(gc.enable, compress([()], was_collecting)),
+    )
+    try:
+        deque(steps, 0)
+    except BaseException:
+        if any(was_collecting):
+            gc.enable()
+        raise
+    return dict(found)
+
+
+@cache
+def _layout() -> tuple[int, int, Callable[[int], Any], Callable[[int], Any]]:
+    """The C function behind sys.settrace, the offset of a state's thread number, and two readers of memory."""
+    import ctypes
+
+    state, before = _api("PyThreadState_Get", 0)(), sys.gettrace()
+    words = (ctypes.c_size_t * 24).from_address(state)
+    sys.settrace(_IGNORE_CALLS)
+    trampoline, probe = words[_TRACE_FUNCTION // 8], words[_TRACE_OBJECT // 8]
+    sys.settrace(before)
+    if probe != id(_IGNORE_CALLS) or get_ident() not in words[:]:
+        raise RuntimeError("this build of Python is not one whose threads raydbg can reach")
+    read_word = (ctypes.c_size_t * (sys.maxsize // 8)).from_address(0).__getitem__
+    read_object = (ctypes.py_object * (sys.maxsize // 8)).from_address(0).__getitem__
+    return trampoline, 8 * words[:].index(get_ident()), read_word, read_object
 
 
 class Interception:

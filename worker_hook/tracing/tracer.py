@@ -10,7 +10,8 @@ from __future__ import annotations
 import dataclasses
 import sys
 import threading
-from types import CodeType, FrameType
+import weakref
+from types import CodeType, FrameType, MethodType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, Callable
 
 from ..frameworks import dynamo_adapter
@@ -19,7 +20,7 @@ from ..support import guard
 from ..support.entry_points import entry_point
 from ..support.headroom import Headroom
 from . import frame_tracing, thread_state, visits
-from .breakpoints import Breakpoint, Owner, table
+from .breakpoints import EVERY_THREAD, MOST_CODE_OBJECTS, Breakpoint, Owner, table
 from .monitor import monitor
 from .motion import Go, Motion
 from .stop import Cause, Stop
@@ -27,14 +28,19 @@ from .stop import Cause, Stop
 if TYPE_CHECKING:
     from ..support.guard import GoOn, TraceFunction
 
-_MOST_CODE_OBJECTS = 20_000
+_JOB = (EVERY_THREAD,)
+_HAS_MONITOR = sys.version_info >= (3, 12)
+_tracers: weakref.WeakValueDictionary[int, Tracer] = weakref.WeakValueDictionary()
 
 
 class Tracer:
-    """`on_stop` blocks while the thread is stopped, and returns what to call as the thread goes on."""
+    """`on_stop` blocks while the thread is stopped, and returns what to call as the thread goes on.
 
-    def __init__(self, on_stop: Callable[[Stop], GoOn], jobs_tracer: TraceFunction) -> None:
-        self.owners: tuple[Owner, ...] = ()  # Whose breakpoints stop this thread.
+    A tracer with none serves only the breakpoints of every thread, each of which brings its own.
+    """
+
+    def __init__(self, on_stop: Callable[[Stop], GoOn] | None, jobs_tracer: TraceFunction) -> None:
+        self._heeded: tuple[Owner, ...] = _JOB
         self.motion = Motion(Go.CONTINUE)
         self._on_stop = on_stop
         self._jobs_tracer = jobs_tracer  # Such as coverage's. The thread gets it back when we stop tracing.
@@ -42,18 +48,44 @@ class Tracer:
         self._mid_line: tuple[int, int, int] | None = None  # The id of a mid-line stop's frame, its line and offset.
         # Code with no breakpoint, by id. Holding the code keeps other code from getting its id.
         self._quiet: dict[int, CodeType] = {}
-        self._depth: Any = None
-        self._too_deep = range(0)
+        self._depth: Any = SimpleNamespace(value=0)  # It seems too deep until the thread itself has looked.
+        self._too_deep = range(1)
         self._ignores_calls = False
+        _tracers[id(self)] = self
+
+    @staticmethod
+    def behind(function: object) -> Tracer | None:
+        """The tracer whose trace function this is."""
+        return function.__self__ if type(function) is MethodType and type(function.__self__) is Tracer else None
+
+    @staticmethod
+    def forget_quiet_code() -> None:
+        """In every tracer, since any code may have a breakpoint now."""
+        for reference in _tracers.valuerefs():
+            if (tracer := reference()) is not None:
+                tracer._quiet = {}
+
+    @property
+    def owners(self) -> tuple[Owner, ...]:
+        """Whose breakpoints stop this thread, beside those that stop every thread."""
+        return self._heeded[:-1]
+
+    @owners.setter
+    def owners(self, owners: tuple[Owner, ...]) -> None:
+        self._heeded = owners + _JOB
 
     @property
     def has_breakpoints(self) -> bool:
         return table.value.has_any(self.owners)
 
+    @property
+    def is_idle(self) -> bool:
+        """It does nothing for a pause, or for a tracer of the job's."""
+        return not (self.motion.stepping or self.has_breakpoints or self._jobs_tracer)
+
     def note_jobs_tracer(self, current: TraceFunction) -> None:
         """`current` is what the thread has been running with, which may be the job's or one of ours."""
-        owner = getattr(current, "__self__", None)
-        if type(owner) is Tracer:
+        if (owner := Tracer.behind(current)) is not None:
             self._jobs_tracer = owner._jobs_tracer
         elif not self._ignores_calls:
             self._jobs_tracer = current
@@ -65,7 +97,7 @@ class Tracer:
         """
         self.motion, self._ignores_calls = motion, False
         self._quiet.clear()
-        tracing = motion.stepping or self.has_breakpoints
+        tracing = self._is_needed()
         self._mid_line = (id(frame), frames.line_of(frame), frame.f_lasti) if frame and mid_line and tracing else None
         stack = [each for each, _ in frames.stack_of(frame)] if frame else []
         self._outermost = stack[0] if stack and motion.stepping else None
@@ -76,7 +108,17 @@ class Tracer:
         for each in stack:
             if motion.stepping or self.covers(each.f_code):
                 frame_tracing.start(each, self._on_event)
-        return self._function_for_calls()
+        return self.for_calls()
+
+    def for_calls(self) -> Callable[[FrameType, str, Any], Any]:
+        """The thread's trace function."""
+        return self._on_call if self._jobs_tracer is None and not self._may_stop_in_callee() else self._on_any_call
+
+    def cover(self, innermost: FrameType) -> None:
+        """From any thread: trace those of these running frames that have a breakpoint."""
+        for each in frames.outward(innermost):
+            if not frame_tracing.is_on(each) and self.covers(each.f_code):
+                frame_tracing.start(each, self._on_event)
 
     def suspend(self, frame: FrameType | None) -> None:
         """Take all tracing off the calling thread, and ours off `frame` and its callers."""
@@ -86,16 +128,15 @@ class Tracer:
         frame_tracing.stop(frame, self._on_event)
 
     def release(self, ident: int) -> None:
-        """Stop the thread no more. If another thread calls this, the trace function goes at its next event."""
+        """End its steps and its own breakpoints. Called from another thread, tracing ends at the next event."""
         self.owners = ()
         self._outermost = self._mid_line = None
         self.motion = Motion(Go.CONTINUE)
         self._quiet.clear()
         monitor.value.unwatch(ident)
         visits.cancel(ident)
-        if ident == threading.get_ident() and getattr(sys.gettrace(), "__self__", None) is self:
-            frame_tracing.stop(sys._getframe(), self._on_event)
-            sys.settrace(self._jobs_tracer)
+        if ident == threading.get_ident():
+            self._leave_if_unneeded()
 
     def step_through(self, code: CodeType, scope: dict[str, Any]) -> None:
         """Run `code` on the calling thread, which may be inside a trace function, and stop on its first line."""
@@ -131,18 +172,27 @@ class Tracer:
     # What the monitor calls.
 
     def covers(self, code: CodeType) -> bool:
-        return table.value.covers(self.owners, code)
+        return table.value.covers(self._heeded, code)
 
     def wants_line(self, code: CodeType, line: int) -> bool:
-        return table.value.may_fire(self.owners, code, line)
+        return table.value.may_fire(self._heeded, code, line)
 
     def on_line(self, frame: FrameType) -> None:
-        self._on_event(frame, "line", None)
+        self._take_event(frame, "line", None)
 
     # The trace functions.
 
-    def _function_for_calls(self) -> TraceFunction:
-        return self._on_call if self._jobs_tracer is None and not self._may_stop_in_callee() else self._on_any_call
+    def _is_needed(self) -> bool:
+        return self.motion.stepping or table.value.has_any(self.owners if _HAS_MONITOR else self._heeded)
+
+    def _leave_if_unneeded(self) -> bool:
+        """On the thread itself."""
+        if self._is_needed():
+            return False
+        if Tracer.behind(sys.gettrace()) is self:
+            frame_tracing.stop(sys._getframe(), self._on_event)
+            sys.settrace(self._jobs_tracer)
+        return True
 
     def _may_stop_in_callee(self) -> bool:
         return self.motion.go in (Go.STEP, Go.USER_LINE, Go.CONTINUATION, Go.CALLEE)
@@ -182,12 +232,13 @@ class Tracer:
 
     def _trace_if_covered(self, frame: FrameType) -> None:
         with guard.Contained("tracing failed"):
-            if not self.has_breakpoints and not self.motion.stepping:
-                self.release(threading.get_ident())
-            elif self.covers(frame.f_code):
+            quiet = self._quiet  # Taken first, so that what is found just before a change goes with the old one.
+            if self._leave_if_unneeded():
+                return
+            if self.covers(frame.f_code):
                 frame_tracing.start(frame, self._on_event)
-            elif len(self._quiet) < _MOST_CODE_OBJECTS:
-                self._quiet[id(frame.f_code)] = frame.f_code
+            elif len(quiet) < MOST_CODE_OBJECTS and not frame_tracing.needs_result(frame.f_code):
+                quiet[id(frame.f_code)] = frame.f_code
 
     def _back_off(self, frame: FrameType) -> None:
         """If the recursion limit were reached in a trace function, Python would end all tracing.
@@ -203,16 +254,32 @@ class Tracer:
 
     @entry_point
     def _on_event(self, frame: FrameType, event: str, argument: Any) -> Any:
+        """Runs at each line of a function that has a breakpoint, so the usual case does little."""
+        if self.motion.go is Go.CONTINUE and not (self._ignores_calls or self._mid_line):
+            try:
+                if event != "line" or not table.value.may_fire(self._heeded, frame.f_code, frame.f_lineno):
+                    if not table.value.may_fire(self._heeded, frame.f_code, None) and not self._leave_if_unneeded():
+                        frame_tracing.leave(frame)
+                    return frame_tracing.result_for(frame)
+            except Exception:
+                with guard.Contained("tracing failed"):
+                    raise
+        if _HAS_MONITOR and event == "line" and table.value.may_fire(_JOB, frame.f_code, frame.f_lineno):
+            monitor.value.pass_over(frame)
+        return self._take_event(frame, event, argument)
+
+    def _take_event(self, frame: FrameType, event: str, argument: Any) -> Any:
         go_on = None
         with guard.Contained("stepping failed"):
             try:
                 if self._ignores_calls and event == "return":
                     self._ignores_calls = False
-                    sys.settrace(self._function_for_calls())
+                    sys.settrace(self.for_calls())
                 if (stop := self._stop_for(frame, event, argument)) is not None:
                     self.note_jobs_tracer(sys.gettrace())
+                    on_stop = (stop.breakpoints and stop.breakpoints[0].on_stop) or self._on_stop
                     with Headroom():
-                        go_on = self._on_stop(stop)
+                        go_on = on_stop and on_stop(stop)
             except BaseException:
                 self.release(threading.get_ident())
                 sys.settrace(self._jobs_tracer)
@@ -228,7 +295,7 @@ class Tracer:
         motion = self.motion
         hit: list[Breakpoint] = []
         if event == "line" and motion.go is not Go.JUMP:
-            hit = table.value.check(self.owners, frame)
+            hit = table.value.check(self._heeded, frame)
         cause = Cause.BREAKPOINT if hit else self._end_of_step(frame, event, argument)
         if cause is None:
             return None

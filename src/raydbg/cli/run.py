@@ -12,9 +12,12 @@ from ..protocol.errors import RaydbgError
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
 @click.option("--post-mortem", is_flag=True, help="Also pause where an exception leaves a task or program.")
+@click.option(
+    "--break", "places", metavar="LOCATION", multiple=True, help="Stop at FILE:LINE or a function. Repeatable."
+)
 @click.option("--job-stdin", is_flag=True, help="Give piped input to the job; otherwise it is read as commands.")
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
-def run(post_mortem: bool, job_stdin: bool, command: tuple[str, ...]) -> int:
+def run(post_mortem: bool, places: tuple[str, ...], job_stdin: bool, command: tuple[str, ...]) -> int:
     """Run a job; its breakpoints open a prompt in this terminal.
 
     Exits with the job's status.
@@ -31,8 +34,10 @@ def run(post_mortem: bool, job_stdin: bool, command: tuple[str, ...]) -> int:
     from ..client.api import Client
     from ..client.run import hook_check, loop
     from ..client.run.job import Inherited, Job
+    from ..protocol import locations
     from ..worker_hook import HOOK, NO_HOOK_YET, PROJECT_RUNNERS, UNDER_RUN
 
+    breakpoints = ",".join(map(str, locations.parse_list(",".join(places))))
     inherited = Inherited(job_stdin=job_stdin)
     log_to(logging.NullHandler())
     embedded = BrokerThread(Options(uplink=os.environ.get("RAYDBG_UPLINK", "").strip(), kind="run"))
@@ -42,6 +47,8 @@ def run(post_mortem: bool, job_stdin: bool, command: tuple[str, ...]) -> int:
         environment["RAYDBG_ADDRESS"] = record.address.for_role("worker").reveal()
         if post_mortem:
             environment["RAYDBG_POST_MORTEM"] = "1"
+        if breakpoints:
+            environment["RAYDBG_BREAK"] = breakpoints
         watching = hook_check.watching(list(command), NO_HOOK_YET, PROJECT_RUNNERS)
         with Client(record.dialled.reveal()) as client, watching as sign:
             environment[UNDER_RUN] = sign

@@ -20,7 +20,8 @@ class Question(Enum):
 
 def ask(question: Question, timeout: float) -> str:
     """Raises RuntimeError, with the helper's last words, if it gives no answer."""
-    environment = {**os.environ, "PYTHONBREAKPOINT": "0", "RAYDBG_WATCH": "0", "RAYDBG_POST_MORTEM": "0"}
+    hook_off = dict.fromkeys(("PYTHONBREAKPOINT", "RAYDBG_BREAK", "RAYDBG_POST_MORTEM", "RAYDBG_WATCH"), "0")
+    environment = {**os.environ, **hook_off}
     environment.pop("RAY_JOB_CONFIG_JSON_ENV_VAR", None)  # It would hand on the job's runtime_env.
     environment["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] = "0"  # And this would make one of `uv run`.
     command = [sys.executable, "-c", f"from {__package__}.helper_main import main; main({question.value!r})"]

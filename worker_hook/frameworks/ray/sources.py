@@ -34,6 +34,17 @@ def fetch(file: str) -> list[str]:
     return []
 
 
+def published() -> list[str]:
+    """The files of this job that `fetch` has."""
+    if "ray" in sys.modules and adapter.is_connected():
+        import ast
+
+        with guard.Contained("cannot fetch source from Ray"):
+            start = _key("").removesuffix("''")
+            return [ast.literal_eval(key.removeprefix(start)) for key in adapter.kv_keys(start)]
+    return []
+
+
 def is_cell(file: str) -> bool:
     return "ipykernel_" in file or file.startswith("<ipython-input")
 

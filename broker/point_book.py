@@ -1,0 +1,110 @@
+"""The breakpoints and logpoints that stand. Breakpoints are kept in RAYDBG_HOME, so that they outlive a broker.
+
+Processes cannot bring them back, as they do their pauses: a worker's token would then be enough to set one.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import dataclasses
+import logging
+import os
+import time
+from typing import Callable, NamedTuple
+
+from ..protocol import codec, limits
+from ..protocol.errors import RaydbgError
+from ..protocol.points import Point
+from ..transport import home
+
+log = logging.getLogger("raydbg.broker")
+_FOLDER = "breakpoints"
+
+
+class _Kept(NamedTuple):
+    point: Point
+    since: float  # When its `age` and `seconds_left` were true.
+    is_ours: bool  # Otherwise it is of the broker above.
+
+    def now(self) -> Point:
+        passed, left = max(0.0, time.time() - self.since), self.point.seconds_left
+        left = None if left is None else left - passed
+        return dataclasses.replace(self.point, age=self.point.age + passed, seconds_left=left)
+
+
+class PointBook:
+    def __init__(self, on_change: Callable[[], None]) -> None:
+        self._on_change = on_change
+        self._kept: dict[str, _Kept] = {}
+        self._expiry: asyncio.TimerHandle | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self._kept)
+
+    def all(self) -> list[Point]:
+        return [each.now() for each in self._kept.values()]
+
+    def load(self) -> None:
+        """Those that any of the user's brokers has set. Each names its jobs, so it does nothing in another."""
+        with contextlib.suppress(OSError):
+            for name in os.listdir(home.path(_FOLDER)):
+                if name.endswith(".json"):
+                    self._load(home.path(_FOLDER, name))
+        self._changed()
+
+    def add(self, point: Point) -> None:
+        point.check()
+        if point.id not in self._kept and len(self._kept) >= limits.POINTS:
+            raise RaydbgError(f"{limits.POINTS} breakpoints and logpoints stand already; see: raydbg breakpoints")
+        kept = self._kept[point.id] = _Kept(point, time.time(), True)
+        if point.message is None:
+            try:
+                home.write(_file(point), {"point": vars(point), "since": kept.since})
+            except OSError as error:
+                log.warning("breakpoint %s will not outlive this broker: %s", point.id, error)
+        self._changed()
+
+    def remove(self, ids: list[str]) -> list[Point]:
+        """Gives those that there were."""
+        removed = [self._drop(each) for each in set(ids) if each in self._kept]
+        if removed:
+            self._changed()
+        return removed
+
+    def take_from_above(self, points: list[Point]) -> None:
+        theirs = {point.id: _Kept(point, time.time(), False) for point in points}
+        if theirs or not all(each.is_ours for each in self._kept.values()):
+            self._kept = {**theirs, **{key: each for key, each in self._kept.items() if each.is_ours}}
+            self._changed()
+
+    def lose_uplink(self) -> None:
+        self.take_from_above([it.now() for it in self._kept.values() if not it.is_ours and it.point.message is None])
+
+    def _load(self, file: str) -> None:
+        try:
+            fields = home.read(file)
+            point = codec.build(Point, fields["point"])
+            point.check()
+            self._kept[point.id] = _Kept(point, float(fields["since"]), True)
+        except (RaydbgError, OSError, KeyError, TypeError, ValueError) as error:
+            log.warning("the breakpoint in %s is left out: %s", file, error)
+
+    def _drop(self, point_id: str) -> Point:
+        point = self._kept.pop(point_id).now()
+        home.remove(_file(point))
+        return point
+
+    def _changed(self) -> None:
+        lefts = {point.id: point.seconds_left for point in self.all() if point.seconds_left is not None}
+        for point_id in [each for each, left in lefts.items() if left <= 0]:
+            log.info("breakpoint %s has expired", self._drop(point_id).id)
+            del lefts[point_id]
+        if self._expiry is not None:
+            self._expiry.cancel()
+        self._expiry = asyncio.get_running_loop().call_later(min(lefts.values()), self._changed) if lefts else None
+        self._on_change()
+
+
+def _file(point: Point) -> str:
+    return home.path(_FOLDER, f"{point.id}.json")

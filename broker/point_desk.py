@@ -1,0 +1,62 @@
+"""What the broker does about points: serves clients' requests, tells every process, and passes log lines on."""
+
+from __future__ import annotations
+
+from typing import Callable
+
+from ..protocol.errors import RaydbgError
+from ..protocol.mux import Stream
+from ..protocol.points import CLEARED, ClearPoints, ListPoints, Logged, Point, Points, SetPoint
+from .audit import audit
+from .log_feed import LogFeed
+from .point_book import PointBook
+from .registry import Peer
+
+
+class PointDesk:
+    def __init__(self, peers: set[Peer]) -> None:
+        self.book = PointBook(self._publish)
+        self.pass_up: Callable[[Logged], None] = lambda logged: None  # For a logpoint of the broker above.
+        self._peers = peers
+        self._feeds: dict[str, LogFeed] = {}
+
+    def serve(self, origin: str, stream: Stream, request: SetPoint | ListPoints | ClearPoints) -> None:
+        if isinstance(request, SetPoint):
+            if request.point is None:
+                raise RaydbgError("the request names no breakpoint")
+            self._set(origin, stream, request.point)
+            return
+        answer = self.book.all() if isinstance(request, ListPoints) else self.book.remove(request.ids)
+        for point in answer if isinstance(request, ClearPoints) else ():
+            audit(f"{origin} clears {point.kind} {point.id} at {point.location}")
+        stream.send(Points(answer))
+        stream.close()
+
+    def take_lines(self, logged: Logged) -> None:
+        feed = self._feeds.get(logged.id)
+        self.pass_up(logged) if feed is None else feed.take(logged)
+
+    def _set(self, origin: str, stream: Stream, point: Point) -> None:
+        self.book.add(point)
+        what = f"{point.kind} {point.id} at {point.location} in job {', '.join(point.jobs)} on {point.on}"
+        extras = f" if {point.condition}" * bool(point.condition) + f": {point.message}" * (point.message is not None)
+        audit(f"{point.who} ({origin}) sets {what}{extras}")
+        if point.message is None:
+            stream.close()
+            return
+
+        def end() -> None:
+            audit(f"logpoint {point.id} ends with its command")
+            self.book.remove([point.id])
+
+        if point.id in self._feeds:  # Its client has come back before it was missed.
+            self._feeds[point.id].end("it was set again")
+        self._feeds[point.id] = LogFeed(stream, end)
+
+    def _publish(self) -> None:
+        standing = Points(self.book.all())
+        for point_id in self._feeds.keys() - {point.id for point in standing.points}:
+            self._feeds.pop(point_id).end(CLEARED)
+        for peer in self._peers:
+            if peer.role != "client":
+                peer.mux.send(standing)

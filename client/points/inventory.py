@@ -1,0 +1,63 @@
+"""Lists and clears all that is armed. Brokers know their points, and only the processes know the rest."""
+
+from __future__ import annotations
+
+from ...protocol import jobs, points
+from ...protocol.errors import RaydbgError, Unreachable
+from ...protocol.messages import Call, Group, Request
+from ...protocol.points import ClearPoints, ListPoints, Point, Points
+from ...protocol.spelling import unwrap
+from ..brokers.broker_set import BrokerSet
+from . import armed, requests
+from .armed import Armed
+
+_WITH_NO_BROKER = "A breakpoint stands until it expires, with no broker too; one that starts then lists and clears it."
+
+
+def all_armed(brokers: BrokerSet, deadline: float) -> list[Armed]:
+    return _gather(brokers, ListPoints(), Call(op=points.REPORT, deadline=deadline, by_process=True))
+
+
+def clear(brokers: BrokerSet, which: str, deadline: float) -> list[Armed]:
+    """`which` is an id, a location as it was given, or all."""
+    word = unwrap(which)
+    is_all = word.lower() == "all"
+    known = [Armed.of(each) for each in _points(brokers, ListPoints())]
+    if not is_all and not any(each.id == word.lower() for each in known):
+        known = all_armed(brokers, deadline)
+    ids = [each.id for each in known if is_all or word.lower() == each.id or word == each.location]
+    if not (ids or is_all):
+        raise RaydbgError(f"nothing that is armed has the id {word!r}; list what is with: raydbg breakpoints")
+    # A process answers this call only once it has taken in the broker's new list.
+    call = Call(op=points.DISARM, argument="" if is_all else " ".join(ids), deadline=deadline, by_process=True)
+    return _gather(brokers, ClearPoints(ids=ids), call)
+
+
+def _points(brokers: BrokerSet, request: Request) -> list[Point]:
+    try:
+        handles = brokers.brokers()
+    except Unreachable as error:
+        raise Unreachable(f"{error}\n{_WITH_NO_BROKER}", error.hop) from None
+    answers = [each for _, each in requests.ask(brokers, request, handles) if isinstance(each, Points)]
+    return list({point.id: point for each in answers for point in each.points}.values())
+
+
+def _gather(brokers: BrokerSet, request: Request, call: Call) -> list[Armed]:
+    standing = _points(brokers, request)
+    groups = brokers.fan_out(call)
+    by_id, found = armed.statuses_by_id(groups), []
+    for point in sorted(standing, key=lambda point: -point.age):
+        found.append(Armed.of(point))
+        of_its_job = [group for group in groups if any(share.key in point.jobs for share in group.jobs)]
+        found[-1].statuses = by_id.pop(point.id, []) + armed.failures(of_its_job)
+    for key, statuses in by_id.items():
+        report = statuses[0].report
+        assert report is not None
+        job = _job_of([each.group for each in statuses])
+        found.append(Armed(key, report.kind, report.location, job, statuses=statuses))
+    return found
+
+
+def _job_of(groups: list[Group]) -> str:
+    names = {[*share.known_as, share.key][0] for group in groups for share in group.jobs}
+    return ", ".join(sorted(names, key=jobs.in_order))

@@ -1,0 +1,46 @@
+"""Decides when a logpoint has no more to say."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Container
+
+from ...protocol import points
+from ...protocol.points import Logged
+from .armed import Armed
+
+# How long a process that has not come to the line is waited for, once those that have are done. A driver may never.
+_RANK_SECONDS = 30.0
+_OTHER_SECONDS = 2.0
+_MAY_LOG = (points.SET, points.WAITING, points.DONE)
+
+
+class Progress:
+    def __init__(self, armed: Armed) -> None:
+        may_log = [group for report, group in armed.statuses if report and report.state in _MAY_LOG]
+        self.expected = {each for group in may_log for each in group.ids}
+        self.silent: list[str] = []  # At the end: those that never came to the line.
+        self._has_limit = bool(armed.hits)
+        self._states: dict[str, str] = {}  # Of those that have been heard from.
+        self._heard_at = time.monotonic()
+
+    @property
+    def has_failed(self) -> bool:
+        return set(self._states.values()) == {points.OFF}
+
+    @property
+    def senders(self) -> int:
+        """How many processes may have a line to add to another's."""
+        return max(len(self.expected), len(self._states))
+
+    def hear(self, logged: Logged) -> None:
+        self._states[logged.process] = logged.state or self._states.get(logged.process, "")
+        self._heard_at = time.monotonic()
+
+    def is_over(self, alive: Container[str], ranks: Container[str]) -> bool:
+        if not any(self._states.values()) or any(not state and it in alive for it, state in self._states.items()):
+            return False
+        self.silent = [each for each in self.expected if each in alive and each not in self._states]
+        if any(each in ranks for each in self.silent):
+            return self._has_limit and time.monotonic() > self._heard_at + _RANK_SECONDS
+        return not self.silent or time.monotonic() > self._heard_at + _OTHER_SECONDS

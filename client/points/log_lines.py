@@ -1,0 +1,74 @@
+"""Folds equal log lines of many processes into one, and keeps each process's lines in their order."""
+
+from __future__ import annotations
+
+import dataclasses
+import time
+from collections import deque
+from typing import Any
+
+from ...protocol.points import Logged
+from ...protocol.spelling import count, format_ranks, name_ranks
+from ...protocol.text import one_line
+
+_WAIT_SECONDS = 0.4  # For the same line from the other processes.
+
+
+@dataclasses.dataclass
+class LogLine:
+    text: str
+    time: float  # When the first of them logged it, by this machine's clock.
+    senders: list[Logged]
+    is_note: bool = False  # It is about the logpoint, such as how many lines were dropped.
+
+    @property
+    def ranks(self) -> list[int]:
+        return sorted({each.rank for each in self.senders if each.rank is not None})
+
+    @property
+    def who(self) -> str:
+        ranks, senders = self.ranks, self.senders
+        if ranks and len(ranks) == len(senders):
+            return name_ranks(format_ranks(ranks))
+        if len(senders) == 1:
+            return f"{senders[0].host.partition('.')[0]} pid {senders[0].pid}"
+        return count(len(senders), "process") + (f" ({name_ranks(format_ranks(ranks))})" if ranks else "")
+
+    def render(self) -> str:
+        if self.is_note:
+            return one_line(f"{self.who}: {self.text}" if self.senders else self.text)
+        clock = f"{time.strftime('%H:%M:%S', time.localtime(self.time))}.{int(self.time % 1 * 1000):03}"
+        return "\n    ".join(map(one_line, f"{clock} {self.who}  {self.text}".split("\n")))
+
+    def to_json(self) -> dict[str, Any]:
+        processes = [{"id": it.process, "host": it.host, "pid": it.pid, "rank": it.rank} for it in self.senders]
+        return {"time": self.time, "text": self.text, "ranks": self.ranks, "processes": processes}
+
+
+class Folder:
+    def __init__(self) -> None:
+        self._open: deque[tuple[float, LogLine]] = deque()  # Each with when it came.
+        self._by_text: dict[tuple[str, bool], deque[tuple[int, LogLine]]] = {}  # Each with its number.
+        self._last: dict[str, int] = {}  # By process: the number of its latest line.
+        self._count = 0
+
+    def add(self, sender: Logged, text: str, ago: float = 0.0, *, is_note: bool = False) -> None:
+        alike, last = self._by_text.setdefault((text, is_note), deque()), self._last.get(sender.process, 0)
+        found = next((each for each in alike if each[0] > last), None) if alike and alike[-1][0] > last else None
+        if found is None:
+            self._count += 1
+            found = self._count, LogLine(text, time.time() - min(ago, 86400.0), [], is_note)
+            alike.append(found)
+            self._open.append((time.monotonic(), found[1]))
+        self._last[sender.process] = found[0]
+        found[1].senders.append(sender)
+
+    def take(self, enough: int) -> list[LogLine]:
+        """Those that have waited their time, or have so many senders."""
+        taken, due = [], time.monotonic() - _WAIT_SECONDS
+        while self._open and (self._open[0][0] < due or len(self._open[0][1].senders) >= enough):
+            taken.append(line := self._open.popleft()[1])
+            self._by_text[line.text, line.is_note].popleft()
+            if not self._by_text[line.text, line.is_note]:
+                del self._by_text[line.text, line.is_note]
+        return taken

@@ -1,0 +1,152 @@
+"""A logpoint from its client's side: its lines as they come, through a broker's restart, until it has no more."""
+
+from __future__ import annotations
+
+import dataclasses
+import time
+from collections import Counter
+from collections.abc import Iterator
+
+from ...protocol import points
+from ...protocol.errors import RaydbgError
+from ...protocol.points import Logged, Point
+from ...protocol.spelling import count
+from ...transport.dial import backoff
+from ..brokers.broker_set import BrokerSet
+from ..brokers.view import View, load_view
+from ..scouting.census import Census
+from . import requests, setting
+from .log_end import Progress
+from .log_lines import Folder, LogLine
+
+_LOOK_SECONDS = 0.1
+_DROPS_SECONDS = 5.0  # Between two notes on dropped lines.
+_UNSEEN_SECONDS = 15.0  # Where no scout can tell, a job that has had no link for this long has ended.
+_PATIENCE_SECONDS = 120.0
+
+
+class LogStream:
+    """Iterate over it for the lines. The logpoint ends when that does, or when this is closed."""
+
+    def __init__(self, brokers: BrokerSet, census: Census, point: Point) -> None:
+        self.dropped = 0
+        self._brokers, self._point, self._deadline = brokers, point, census.deadline
+        self.armed, self._streams = setting.place(brokers, census, point)
+        self._of_the_job = {each.process for each in census.entries if each.job in point.jobs}
+        self._view: View | None = None
+        self._folder, self._progress = Folder(), Progress(self.armed)
+        self._drops: Counter[str] = Counter()
+        self._droppers: dict[str, Logged] = {}
+        self._drops_at = self._seen_at = time.monotonic()
+        self._unseen_checks = 0
+
+    def __enter__(self) -> LogStream:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        requests.close(self._brokers, self._streams)
+        if self._view is not None:
+            self._view.close()
+
+    def __iter__(self) -> Iterator[LogLine]:
+        """Raises RaydbgError if the logpoint is turned off in every process, or its job cannot be reached any more."""
+        with self:
+            ending, looked_at = None, 0.0
+            while ending is None:
+                self._brokers.wait(lambda: any(each.readable for each in self._streams), _LOOK_SECONDS)
+                is_cut = self._receive()
+                yield from self._folder.take(self._progress.senders)
+                if time.monotonic() > self._drops_at + _DROPS_SECONDS:
+                    yield from self._note_drops()
+                if is_cut:
+                    yield from self._folder.take(0)
+                    if (ending := self._come_back()) is None:
+                        yield _note("the broker was lost for a while, and so were the lines of that time")
+                elif time.monotonic() > looked_at + _LOOK_SECONDS:
+                    ending, looked_at = self._look(), time.monotonic()
+            self._receive()
+            yield from self.rest()
+            if ending:
+                yield _note(ending)
+        if self._progress.has_failed:
+            raise RaydbgError("the logpoint was turned off wherever it was reached; mend it, and run this again")
+
+    def rest(self) -> list[LogLine]:
+        """What has come and has not been given out, for whoever stops iterating early."""
+        return [*self._folder.take(0), *self._note_drops()]
+
+    def _receive(self) -> bool:
+        """True if a stream has closed."""
+        with self._brokers.reactor:
+            news = [each for stream in self._streams for each in iter(stream.receive, None)]
+            is_cut = any(each.closed for each in self._streams)
+        for logged in news:
+            if isinstance(logged, Logged):
+                self._take(logged)
+        return is_cut
+
+    def _take(self, logged: Logged) -> None:
+        sender = dataclasses.replace(logged, lines=[])
+        self._progress.hear(logged)
+        for line in logged.lines:
+            self._folder.add(sender, line.text, line.ago)
+        if logged.dropped > 0:
+            self.dropped += logged.dropped
+            self._drops[logged.process] += logged.dropped
+            self._droppers[logged.process] = sender
+        if logged.state == points.OFF:
+            self._folder.add(sender, f"turned off: {logged.detail}", is_note=True)
+
+    def _note_drops(self) -> list[LogLine]:
+        text = f"dropped {count(sum(self._drops.values()), 'line')}, which came too fast; thin them out with --if"
+        notes = [LogLine(text, time.time(), list(self._droppers.values()), is_note=True)] if self._drops else []
+        self._drops, self._droppers, self._drops_at = Counter(), {}, time.monotonic()
+        return notes
+
+    def _look(self) -> str | None:
+        """How it has ended, if it has."""
+        self._view = self._view or load_view(self._brokers, None, running=True, wait=0, timeout=self._deadline)
+        entries = [each for each in self._view.entries() if each.job in self._point.jobs]
+        alive = {each.process for each in entries}
+        if self._progress.is_over(alive, {each.process for each in entries if each.rank is not None}):
+            silent = self._progress.silent
+            return f"{count(len(silent), 'process')} did not come to the line" * bool(silent)
+        if alive:
+            self._seen_at, self._unseen_checks = time.monotonic(), 0
+        elif time.monotonic() > self._seen_at + 2**self._unseen_checks - 0.5:  # Its ranks may be restarting.
+            self._unseen_checks += 1
+            with Census(self._brokers, None, self._deadline) as census:
+                return "the job has ended" if self._has_ended(census) else None
+        return None
+
+    def _has_ended(self, census: Census) -> bool:
+        if any(each.job in self._point.jobs or each.process in self._of_the_job for each in census.entries):
+            return False
+        if any(each.whole in self._point.jobs for each in census.expedition.slurm_jobs):
+            return False
+        return not census.expedition.lost or time.monotonic() > self._seen_at + _UNSEEN_SECONDS
+
+    def _come_back(self) -> str | None:
+        """Set it again. Gives how it has ended, if it has."""
+        if any(each.fault and each.fault.text == points.CLEARED for each in self._streams):
+            return "the logpoint was cleared"
+        self.close()
+        self._view, self._seen_at, failures = None, time.monotonic(), 0
+        while True:
+            time.sleep(backoff(failures := failures + 2, 10.0))
+            try:
+                with Census(self._brokers, self._point.on, self._deadline) as census:
+                    if self._has_ended(census):
+                        return "the job has ended"
+                    self._streams = setting.place(self._brokers, census, self._point).streams
+                    return None
+            except RaydbgError as error:
+                if self._brokers.is_final(error) or time.monotonic() > self._seen_at + _PATIENCE_SECONDS:
+                    raise
+
+
+def _note(text: str) -> LogLine:
+    return LogLine(text, time.time(), [], is_note=True)

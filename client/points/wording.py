@@ -1,0 +1,113 @@
+"""Says in words what is armed, and how it stands in each process."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+import tokenize
+
+from ...protocol import fold, locations, points
+from ...protocol.errors import BadInput
+from ...protocol.ls_entry import place
+from ...protocol.messages import Group
+from ...protocol.points import Report
+from ...protocol.spelling import count, format_duration, name_ranks
+from ...protocol.text import one_line
+from ..formatting import answers
+from .armed import OLD_JOB, Armed
+
+_NAMES = {
+    points.BREAKPOINT: "Breakpoint",
+    points.LOGPOINT: "Logpoint",
+    points.FROM_SETTING: "RAYDBG_BREAK's breakpoint",
+    points.PAUSE_REQUEST: "Request to pause",
+    points.LOST_SESSION: "Breakpoints of the lost session",
+}
+
+
+def describe(armed: Armed) -> str:
+    return f"{_headline(armed)}\n{statuses(armed)}"
+
+
+def cleared(armed: Armed) -> str:
+    rows = [f"{_name_of(armed)} is cleared."]
+    rows += [
+        f"  {_members(group, {})} will hear of that later: {group.error}"
+        for report, group in armed.statuses
+        if report is None and group.error != OLD_JOB
+    ]
+    if armed.kind == points.FROM_SETTING:
+        rows.append("  A process that starts from now on still finds it in RAYDBG_BREAK.")
+    return "".join(f"{one_line(row)}\n" for row in rows)
+
+
+def _name_of(armed: Armed) -> str:
+    return one_line(f"{_NAMES.get(armed.kind, armed.kind)} {armed.id} at {armed.location}")
+
+
+def _headline(armed: Armed) -> str:
+    parts = [_name_of(armed), f" in job {armed.job}" * bool(armed.job), f" on {armed.on}" * (armed.on != "all")]
+    parts += [f" if {armed.condition}" * bool(armed.condition), f": {armed.message}" * (armed.message is not None)]
+    if armed.expires_at is not None:
+        stops = {0: "every time", 1: "once"}.get(armed.hits, f"{armed.hits:,} times")
+        left = armed.expires_at - time.time()
+        left = left if left < 300 else round(left / 60) * 60
+        parts.append(f"; each process stops {stops}; expires in {format_duration(left)}")
+    return one_line("".join(parts))
+
+
+def statuses(armed: Armed) -> str:
+    """A row for each state, and then each line that was taken."""
+    names = answers.job_names([each.group for each in armed.statuses])
+    rows = [
+        f"  {_members(group, names)}: {group.error if report is None else _state(report)}"
+        for report, group in armed.statuses
+    ]
+    taken = {(it.file, it.line, it.digest): it for it, _ in armed.statuses if it is not None and it.text}
+    for report in taken.values():
+        rows.append(f"    {report.line} | {report.text}")
+        if (own := _own_copy(report)) is not None:
+            rows.append(f"  Your {own} differs from the file that runs, whose line {report.line} is the one above.")
+    return "".join(f"{one_line(row)}\n" for row in rows or ["  No process holds it now."])
+
+
+def _members(group: Group, names: answers.JobNames) -> str:
+    if names or group.count == len(fold.ranks_of(group)):
+        return answers.name_members(group, names)
+    return count(group.count, "process") + (f" ({name_ranks(group.ranks)})" if group.ranks else "")
+
+
+def _state(report: Report) -> str:
+    where, detail = place(report.file, report.line), f"; {report.detail}" * bool(report.detail)
+    if report.kind in (points.PAUSE_REQUEST, points.LOST_SESSION):
+        return "running"
+    stops = f", stopped {count(report.hits, 'time')}" * bool(report.hits)
+    return {
+        points.SET: f"set at {report.file}:{report.line}{_move(report)}{stops}{detail}",
+        points.WAITING: f"waiting for the import of {report.file}{_move(report)}",
+        points.COMPILED: f"inside compiled code, where it cannot fire{detail}",
+        points.MISSING: report.detail,
+        points.AMBIGUOUS: f"ambiguous; give enough to tell these apart: {report.detail}",
+        points.NO_CODE: f"no code on that line of {report.file}, or after it{detail}",
+        points.MUTED: f"set, but muted; undo that with: raydbg unmute {where}",
+        points.DONE: f"set at {report.file}:{report.line}{_move(report)}{stops}, and done",
+        points.OFF: f"turned off: {report.detail}",
+    }.get(report.state, report.state)
+
+
+def _move(report: Report) -> str:
+    with contextlib.suppress(BadInput):
+        if (asked := locations.parse(report.location).line) not in (0, report.line):
+            return f" (moved from line {asked} to {report.line}, the next that has code)"
+    return ""
+
+
+def _own_copy(report: Report) -> str | None:
+    """The file of that name in this folder, if its text is not that which runs."""
+    parts = report.file.split("/")
+    paths = [os.path.join(*parts[start:]) for start in range(1, len(parts))] if "-packages/" not in report.file else []
+    for path in filter(os.path.isfile, paths):
+        with contextlib.suppress(OSError, SyntaxError, ValueError), tokenize.open(path) as stream:
+            return None if locations.digest(stream.read()) == report.digest else path
+    return None

@@ -1,0 +1,20 @@
+"""The prompt's `jobbreak`, which sets a breakpoint for the whole job of the pause."""
+
+from __future__ import annotations
+
+from ...protocol import commands
+from ...protocol.errors import BadInput
+from ...protocol.ls_entry import Entry
+from ..api import Client
+
+
+def run(client: Client, entry: Entry, argument: str) -> str:
+    from ..points import wording
+
+    location, _, condition = (each.strip() for each in argument.partition(","))
+    if not location:
+        raise BadInput(f"Usage: {commands.BY_NAME['jobbreak'].usage}")
+    if location.isdecimal():
+        location = f"{entry.file}:{location}"
+    armed = client.set_breakpoint(location, on=f"job={entry.job}", condition=condition or None)
+    return f"{wording.describe(armed)}It outlasts this session. Remove it with: raydbg clear {armed.id}\n"

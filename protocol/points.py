@@ -1,0 +1,129 @@
+"""Points: the breakpoints and logpoints that stand for a whole job. docs/protocol.md describes the exchange."""
+
+from dataclasses import dataclass, field
+from typing import Optional
+
+from . import limits, locations
+from .codec import Message, to_json
+from .errors import BadInput
+from .messages import Request
+from .selectors import Selector
+
+# The ops of a call. The argument of each is a list of ids, with spaces between them.
+ARM = "arm"  # These points are meant for the process, whatever their selectors say of it. It answers with reports.
+REPORT = "report"  # It answers with reports on these, or on all that is armed.
+DISARM = "disarm"  # It answers with reports on what it has taken back: whatever is armed that no broker holds.
+# An op for scouts: wake whoever of these jobs has no link yet, so that it looks for the sign that points stand.
+LATECOMERS = "latecomers"
+
+# The states of a point in one process.
+SET = "set"
+WAITING = "waiting"  # The file is there, and has not been imported.
+COMPILED = "compiled"  # Its code does not run as Python.
+MISSING = "missing"  # No such file or function, so far.
+AMBIGUOUS = "ambiguous"
+NO_CODE = "no code"  # On that line, or any after it.
+MUTED = "muted"
+DONE = "done"  # It has had all its hits.
+OFF = "off"  # An expression failed or was too slow, or nobody came to a stop.
+STATES = (SET, DONE, MUTED, OFF, COMPILED, WAITING, AMBIGUOUS, NO_CODE, MISSING)  # The furthest along comes first.
+
+CLEARED = "it was cleared"  # The text of the fault that ends a logpoint's stream for good.
+
+# The kinds of what can be armed.
+BREAKPOINT = "breakpoint"
+LOGPOINT = "logpoint"
+FROM_SETTING = "RAYDBG_BREAK"
+PAUSE_REQUEST = "pause"
+LOST_SESSION = "session"  # The breakpoints of a prompt or an editor whose client has lost its link.
+
+
+@dataclass
+class Point:
+    id: str
+    location: str
+    jobs: list[str]  # Their keys.
+    on: str = "all"  # A selector.
+    condition: str = ""
+    message: Optional[str] = None  # With one, it is a logpoint.
+    hits: int = 0  # For each process. 0 is no limit.
+    age: float = 0.0  # Seconds since it was set.
+    seconds_left: Optional[float] = None  # A logpoint has none, since it ends with its stream.
+    lines_per_second: float = 1.0  # For each process.
+    job_name: str = ""  # As `raydbg jobs` shows it.
+    who: str = ""
+
+    @property
+    def kind(self) -> str:
+        return BREAKPOINT if self.message is None else LOGPOINT
+
+    def check(self) -> None:
+        """Raises BadInput. Expressions are left to the client and the job, whose Pythons may be newer."""
+        locations.parse(self.location)
+        Selector(self.on)
+        if len(to_json(self)) > limits.FRAME_BYTES // (limits.POINTS + 1):  # All that stand must fit one frame.
+            raise BadInput(f"the {self.kind} is too large; shorten its expressions, or name fewer jobs")
+        if not (self.id.isascii() and self.id.isalnum() and len(self.id) <= 32):
+            raise BadInput("a breakpoint's id is not a short word")
+        if self.message is None and not 0 < (self.seconds_left or 0) <= limits.POINT_SECONDS:
+            days = limits.POINT_SECONDS // 86400
+            raise BadInput(f"a breakpoint lasts more than 0s and at most {days}d; change --for")
+
+
+@dataclass
+class Report:
+    """What a process says of one thing that is armed in it."""
+
+    id: str
+    state: str
+    kind: str = BREAKPOINT
+    location: str = ""  # As it was asked for.
+    file: str = ""
+    line: int = 0  # The one that was taken.
+    text: str = ""  # Of that line.
+    digest: str = ""  # Of the file's text, as it runs.
+    detail: str = ""
+    hits: int = 0
+
+
+@dataclass
+class Points(Message):
+    """All that stand. Any other has ended."""
+
+    points: list[Point]
+
+
+@dataclass
+class SetPoint(Request):
+    point: Optional[Point] = None
+
+
+@dataclass
+class ListPoints(Request):
+    pass
+
+
+@dataclass
+class ClearPoints(Request):
+    ids: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Line:
+    text: str
+    ago: float  # Seconds before it was sent.
+
+
+@dataclass
+class Logged(Message):
+    """One process's news of one logpoint."""
+
+    id: str
+    process: str
+    lines: list[Line] = field(default_factory=list)
+    dropped: int = 0
+    state: str = ""  # DONE or OFF, with the last lines.
+    detail: str = ""
+    host: str = ""
+    pid: int = 0
+    rank: Optional[int] = None

@@ -1,0 +1,31 @@
+"""Wakes the processes that a new breakpoint would miss: those that began during its command, and idle Ray workers."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+
+from ..protocol import scouting
+from ..protocol.ls_entry import Entry
+from ..protocol.messages import Group
+from ..protocol.scouting import Inquiry, Orders
+from ..worker_hook.frameworks.ray import children
+from . import answers, processes
+from .processes import Process
+
+
+def wake(orders: Orders, inquiry: Inquiry) -> list[Group]:
+    """The inquiry's argument has the jobs' keys, and its ids are of the processes to leave alone."""
+    jobs, passed = json.loads(inquiry.argument), set(inquiry.ids or ())
+    found = processes.find(dataclasses.replace(orders, pids=""), with_idle_workers=True)
+    asked = [(found.processes[key], entry) for key, entry in found.entries.items() if key not in passed]
+    return answers.gather(inquiry, [each for each in asked if _may_be_of(jobs, *each)])
+
+
+def _may_be_of(jobs: list[str], process: Process, entry: Entry) -> bool:
+    """Where a Ray worker's variables cannot be read, only the worker knows its job."""
+    if scouting.HOOK not in entry.labels or entry.labels.get(scouting.ROLE) == scouting.LAUNCHER:
+        return False
+    if ray_job := process.variables.get(children.JOB, "").partition(" ")[0]:
+        return ray_job in jobs
+    return any("@" in key for key in jobs) if process.is_ray_worker else entry.job in jobs

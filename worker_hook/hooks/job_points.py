@@ -1,0 +1,36 @@
+"""Takes up the job's breakpoints and logpoints as a process starts: those that stand, and those of RAYDBG_BREAK."""
+
+from __future__ import annotations
+
+import os
+
+from .. import TERMINAL_OWNER, done
+from ..process import current
+from ..support import guard, settings, threads
+
+_SETTLE_SECONDS = 0.25
+
+
+def follow_sign() -> None:
+    with guard.Contained("cannot take up the job's breakpoints"):
+        if threads.in_main_interpreter():
+            from ..process import latecomer
+
+            latecomer.follow_sign()
+
+
+def follow_setting(*, in_ray_worker: bool = False) -> None:
+    with guard.Contained("cannot set the breakpoints of RAYDBG_BREAK"):
+        places = settings.breakpoints()
+        if not threads.in_main_interpreter() or not (places or "RAYDBG_BREAK" in done):
+            return
+        from ..process.points import arrival
+
+        agent = current.agent()
+        holder = agent.points()
+        holder.add_from_setting(places)
+        pid = os.getpid()
+        if "RAYDBG_BREAK" not in done and os.environ.get(TERMINAL_OWNER, "").endswith(f":{pid}") and not in_ray_worker:
+            threads.at_exit(lambda: arrival.warn_of_bad_locations(holder))
+        done["RAYDBG_BREAK"] = None
+        agent.await_first_dial(_SETTLE_SECONDS)

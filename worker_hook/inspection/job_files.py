@@ -1,0 +1,117 @@
+"""The Python files that this process runs, or could import. Nothing here runs the job's code."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from collections import deque
+from collections.abc import Iterator
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+from ..frameworks import dynamo_adapter, sent_code
+from ..support import job, threads
+from . import frames
+
+_MOST_ENTRIES = 3000  # Of the folders that are searched. A project's folder may hold a data set too.
+_MOST_WRAPPERS = 20
+
+
+def normal(file: str) -> str:
+    return file if file.startswith("<") else os.path.abspath(file)
+
+
+def ends_with(file: str, end: str) -> bool:
+    if end.startswith("/"):
+        return os.path.basename(file) == os.path.basename(end) and os.path.realpath(file) == os.path.realpath(end)
+    return f"/{normal(file)}".endswith(f"/{end}")
+
+
+def module_name(file: str) -> tuple[str, ...]:
+    """Its whole path as a dotted name, of which an import uses some end."""
+    return tuple(normal(file).removesuffix(".py").removesuffix("/__init__").split("/"))
+
+
+def loaded() -> list[str]:
+    """Those of the modules, and of whatever else is running."""
+    files = [job.peek(name, "__file__") for name in list(sys.modules) if not str(name).startswith("raydbg.")]
+    files += [sent_code.file_of(code) for code in _running()]
+    return list(dict.fromkeys(each for each in files if type(each) is str))
+
+
+def importable() -> list[str]:
+    """The user's own files in and beneath the folders of the import path and the working one, the nearest first."""
+    found, left = [], _MOST_ENTRIES
+    folders = deque(each for each in _import_path(".") if not frames.is_library(f"{each}/"))
+    seen = set(folders)
+    while folders and left > 0:
+        with contextlib.suppress(OSError), os.scandir(folders.popleft()) as entries:
+            for entry, _ in zip(entries, range(left)):
+                left -= 1
+                if entry.name.endswith(".py"):
+                    found.append(entry.path)
+                elif entry.name.isidentifier() and entry.path not in seen and entry.is_dir():
+                    seen.add(entry.path)
+                    folders.append(entry.path)
+    return [each for each in found if not frames.is_library(each)]
+
+
+def on_import_path(relative: str) -> list[str]:
+    """The file that an import would take, in a library too."""
+    return [file for folder in _import_path() if os.path.isfile(file := os.path.join(folder, relative))][:1]
+
+
+def code_in(file: str) -> list[CodeType]:
+    """What is running, and the functions and methods of its module."""
+    values = [
+        value
+        for name in list(sys.modules)
+        if job.peek(name, "__file__") == file
+        for value in list(_names_of(sys.modules.get(name)).values())
+    ]
+    values += [value for each in values if issubclass(type(each), type) for value in list(_names_of(each).values())]
+    codes = [*_running(), *filter(None, map(code_of, values))]
+    return [each for each in codes if sent_code.file_of(each) == file and dynamo_adapter.original_of(each) is None]
+
+
+def named(parts: tuple[str, ...]) -> object:
+    """What a dotted name stands for among the job's modules, or in its main one. None if nothing."""
+    for start in range(len(parts) - 1, -1, -1):
+        found: object = sys.modules.get(".".join(parts[:start]) or "__main__")
+        for part in parts[start:]:
+            owners = type.__getattribute__(found, "__mro__") if issubclass(type(found), type) else (found,)
+            found = next((names[part] for each in owners if part in (names := _names_of(each))), None)
+        if found is not None:
+            return found
+    return None
+
+
+def code_of(value: Any) -> CodeType | None:
+    """Of a function or method, beneath its decorators."""
+    code = None
+    for _ in range(_MOST_WRAPPERS):
+        if type(value) in (staticmethod, classmethod, MethodType):
+            value = value.__func__
+        elif type(value) is property:
+            value = value.fget
+        elif type(value) is FunctionType:
+            code, value = value.__code__, vars(value).get("__wrapped__")
+    return code
+
+
+def _names_of(value: object) -> Any:
+    if issubclass(type(value), type):
+        return type.__dict__["__dict__"].__get__(value)
+    return object.__getattribute__(value, "__dict__") if issubclass(type(value), ModuleType) else {}
+
+
+def _running() -> Iterator[CodeType]:
+    for _, innermost in threads.of_the_job():
+        yield from (each.f_code for each in frames.outward(innermost) if not frames.is_ours(each))
+
+
+def _import_path(*more: str) -> list[str]:
+    with contextlib.suppress(OSError):  # The working folder may have been removed.
+        return list(dict.fromkeys(os.path.abspath(each) for each in [*sys.path, *more] if type(each) is str))
+    return []

@@ -1,0 +1,172 @@
+"""Works out which statement of this process a location such as train.py:88 or model.Block.forward means."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from types import BuiltinFunctionType, CodeType, MethodDescriptorType
+from typing import NamedTuple
+
+from ...protocol import locations, points
+from ...protocol.locations import Location
+from ...protocol.spelling import count
+from ...protocol.text import clip
+from ..frameworks import sent_code
+from ..frameworks.ray import sources
+from . import frames, job_files, source, statements
+from .statements import Statement
+
+_MOST_NAMED = 5
+_RAYDBG = __file__.rpartition("/worker_hook/")[0] + "/"
+_CHANGED = "the file has changed since the job loaded it, so its lines are numbered as they were then"
+_NO_TEXT = "the job does not have the file's text"
+
+
+class Finding(NamedTuple):
+    state: str
+    file: str = ""
+    statement: Statement | None = None
+    text: str = ""  # Of its line.
+    digest: str = ""
+    detail: str = ""
+
+
+def may_be_in(location: Location, file: str) -> bool:
+    """By the file's name alone."""
+    if file.startswith(_RAYDBG):
+        return False
+    if location.file:
+        return job_files.ends_with(file, location.file)
+    is_users = not frames.is_library(file) and (not file.startswith("<") or sources.is_cell(file))
+    return is_users or _is_named(location, file)
+
+
+def may_be_near(location: Location, code: CodeType) -> bool:
+    """Whether the arrival of this code, from a file that `may_be_in` allows, is worth a search."""
+    name = location.function.rpartition(".")[2]
+    if not name or any(each.co_name == name for each in statements.with_inner([code])):
+        return True
+    return code.co_name != "<module>" and name in text_of(code)
+
+
+def text_of(code: CodeType) -> str:
+    return "".join(source.as_loaded(sent_code.file_of(code), [code], ask_ray=True)[0])
+
+
+class _File:
+    def __init__(self, name: str, arriving: Sequence[CodeType], *, ask_ray: bool) -> None:
+        self.name = name
+        codes = [*job_files.code_in(name), *(each for each in arriving if sent_code.file_of(each) == name)]
+        lines, is_current = source.as_loaded(name, codes, ask_ray=ask_ray)
+        self._lines = lines if is_current else []
+        self._text = "".join(self._lines)
+        self._doubt = "" if self._text else _CHANGED if lines else _NO_TEXT
+        self.outline = (self._text and statements.outline_of_text(self._text)) or statements.outline_of_code(codes)
+
+    def finding(self, state: str, statement: Statement) -> Finding:
+        text = clip("".join(self._lines[statement.line - 1 : statement.line]).strip(), 200)
+        return Finding(state, self.name, statement, text, self._text and locations.digest(self._text), self._doubt)
+
+    def at_line(self, state: str, line: int) -> Finding:
+        if (statement := self.outline.at_or_after(line)) is not None:
+            return self.finding(state, statement)
+        return Finding(points.NO_CODE, self.name, detail=self._doubt or f"it has {count(len(self._lines), 'line')}")
+
+
+class Search:
+    """It reads files, and may ask Ray. `arriving` is code that is about to run."""
+
+    def __init__(self, location: Location, arriving: Sequence[CodeType] = ()) -> None:
+        self._location, self._arriving = location, arriving
+        self._parts = tuple(location.function.split("."))
+        self._published = sources.published()  # A function of these files may yet come to this process.
+        self._loaded = dict.fromkeys([*job_files.loaded(), *map(sent_code.file_of, arriving), *self._published])
+
+    def run(self) -> Finding:
+        for state, files in self._places():
+            distinct = {os.path.realpath(each): each for each in files[::-1] if may_be_in(self._location, each)}
+            if found := self._look_in(list(distinct.values()), state):
+                return _only_one(found)
+        files = [each for each in self._loaded if may_be_in(self._location, each)]
+        if self._location.file and not (files and self._location.function):
+            known = [each for each in (*self._loaded, *job_files.importable()) if not frames.is_library(each)]
+            return _missing("file", self._location.file, [each for each in known if not each.startswith(_RAYDBG)])
+        return self._through_objects() or _missing("function", self._location.function, self._functions_in(files))
+
+    def _places(self) -> Iterator[tuple[str, list[str]]]:
+        """The user's files come before libraries', and loaded ones before others."""
+        location = self._location
+        yield points.SET, [each for each in self._loaded if not frames.is_library(each)]
+        unloaded = [each for each in job_files.importable() if each not in self._loaded]
+        yield points.WAITING, [each for each in unloaded if location.file or _is_named(location, each)]
+        yield points.SET, [each for each in self._loaded if frames.is_library(each)]
+        modules = ["/".join(self._parts[:end]) for end in range(1, len(self._parts))]
+        paths = [location.file] if location.file else [it + end for it in modules for end in (".py", "/__init__.py")]
+        unloaded = [file for path in paths for file in job_files.on_import_path(path) if file not in self._loaded]
+        yield points.WAITING, unloaded
+
+    def _open(self, name: str) -> _File:
+        return _File(name, self._arriving, ask_ray=name in self._published)
+
+    def _text(self, name: str) -> str:
+        return "".join(source.as_loaded(name, (), ask_ray=name in self._published)[0])
+
+    def _look_in(self, files: list[str], state: str) -> list[Finding]:
+        if not self._location.function:
+            if len(files) > _MOST_NAMED:
+                return [Finding(state, each) for each in files]
+            return [self._open(each).at_line(state, self._location.line) for each in files]
+        found = []
+        for name in files:
+            if name.endswith(".py") and (self._parts[-1] in (text := self._text(name)) or not text):
+                file, module = self._open(name), job_files.module_name(name)
+                for function in file.outline.functions:
+                    if (module + function.name)[-len(self._parts) :] == self._parts:
+                        found.append(file.finding(state, function.entry))
+        return found
+
+    def _through_objects(self) -> Finding | None:
+        """For a method that is inherited, or a name that a package hands on, as torch.nn.Linear is."""
+        value = None if self._location.file else job_files.named(self._parts)
+        if type(value) in (BuiltinFunctionType, MethodDescriptorType):
+            return Finding(points.COMPILED, detail="it is not written in Python")
+        if issubclass(type(value), type):
+            return Finding(points.MISSING, detail=f"that is a class; name a method, such as {self._location}.__init__")
+        if (code := job_files.code_of(value)) is not None:
+            file = _File(sent_code.file_of(code), [code], ask_ray=True)
+            for function in file.outline.functions:
+                if (function.name[-1], function.line) == (code.co_name, code.co_firstlineno):
+                    return file.finding(points.SET, function.entry)
+        return None
+
+    def _functions_in(self, files: list[str]) -> list[str]:
+        outlines = {each: statements.outline_of_text(self._text(each)) for each in files if each.endswith(".py")}
+        return [
+            ".".join((job_files.module_name(file)[-1], *function.name))
+            for file, outline in outlines.items()
+            for function in (outline.functions if outline else ())
+        ]
+
+
+def _is_named(location: Location, file: str) -> bool:
+    return job_files.module_name(file)[-1] in location.function.split(".")[:-1]
+
+
+def _only_one(found: list[Finding]) -> Finding:
+    """A Ray worker may have two copies of a file: the driver's, and that in its own working_dir."""
+    if len(found) == 1 or (found[0].digest and len({(each.digest, each.statement) for each in found}) == 1):
+        return found[0]
+    names = sorted(f"{each.file}:{each.statement.line}" if each.statement else each.file for each in found)
+    more = [f"{len(names) - _MOST_NAMED} more"] * (len(names) > _MOST_NAMED)
+    return Finding(points.AMBIGUOUS, detail=", ".join(names[:_MOST_NAMED] + more))
+
+
+def _missing(what: str, wanted: str, known: list[str]) -> Finding:
+    import difflib
+
+    def end_of(name: str) -> str:
+        return name.rpartition("/")[2].removesuffix(".py") if what == "file" else name.rpartition(".")[2]
+
+    ends = difflib.get_close_matches(end_of(wanted), set(map(end_of, known)), _MOST_NAMED)
+    near = list(dict.fromkeys(name for end in ends for name in known if end_of(name) == end))[:_MOST_NAMED]
+    return Finding(points.MISSING, detail=f"no such {what}" + f"; did you mean {' or '.join(near)}?" * bool(near))

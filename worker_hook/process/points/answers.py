@@ -1,0 +1,42 @@
+"""Answers the calls that set, list and clear what is armed in this process."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ....protocol import points
+from ....protocol.messages import Call
+from ....protocol.points import Report
+from ...pausing.pause import Pause
+from .host import Host
+
+if TYPE_CHECKING:
+    from .holder import Holder
+
+
+def answer(host: Host, holder: Holder | None, call: Call) -> list[Report]:
+    """On a side thread."""
+    ids, reports = call.argument.split(), []
+    if holder is not None:
+        if call.op == points.ARM:
+            holder.choose(ids)
+        reports = holder.clear_from_setting(ids) if call.op == points.DISARM else holder.reports(ids)
+    with host.reactor:
+        for pause in host.pauses():
+            if (report := _report_on(pause)) is not None and (not ids or report.id in ids):
+                reports.append(report)
+                if call.op == points.DISARM:
+                    pause.heed_nobody()
+                    pause.cancel_request()
+    return reports
+
+
+def _report_on(pause: Pause) -> Report | None:
+    """What a client that is attached has set going is that client's to end."""
+    if pause.stop is not None or pause.session is not None:
+        return None
+    if pause.is_requested:
+        return Report(pause.entry.id, points.SET, points.PAUSE_REQUEST, pause.entry.where)
+    if pause.has_breakpoints or pause.is_stepping:
+        return Report(pause.entry.id, points.SET, points.LOST_SESSION, pause.entry.where)
+    return None

@@ -1,0 +1,25 @@
+"""What the points need from the process's agent."""
+
+from __future__ import annotations
+
+from typing import Callable, Protocol
+
+from ....protocol.ls_entry import Entry
+from ....transport.reactor import Reactor
+from ...pausing.pause import Pause
+from ..link import BrokerLink
+
+
+class Host(Protocol):
+    id: str
+    reactor: Reactor
+    link: BrokerLink
+    watched: Entry | None
+
+    @property
+    def job(self) -> str: ...
+    def pauses(self) -> list[Pause]: ...
+    def pause_of_this_thread(self, entry: Entry) -> Pause: ...
+    def watch(self, delay: float, seconds: float) -> None: ...
+    def rest(self) -> None: ...
+    def run_aside(self, work: Callable[[], None]) -> None: ...

@@ -1,0 +1,90 @@
+"""Tells a process that starts later that points stand for its job, so that it dials the broker to get them.
+
+A sign holds no point, and is good for nothing else. It is an empty file, RAYDBG_HOME/armed/SLURM_JOB/JOB, whose time
+says until when it holds; `hooks/boot.py` looks for its folder. On Ray, whose nodes may share no home, it is a key too.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from _blake2 import blake2b
+
+from ....transport import home
+from ... import NO_SLURM_JOB, SIGNS
+from ...frameworks.ray import armed_key
+from ...support import guard
+
+_SHORT_SECONDS = 600.0  # Outside Slurm, the folder slows the start of other jobs, so a sign must not linger.
+_CHECK_SECONDS = 30.0
+
+
+class Signpost:
+    """Each process that holds a point keeps the sign up."""
+
+    def __init__(self) -> None:
+        self._shown: tuple[str, frozenset[str]] | None = None
+        self._check_at = 0.0
+
+    def show(self, job: str, point_ids: frozenset[str], seconds: float) -> None:
+        """The longest-lived of these points lasts so many seconds more."""
+        if self._shown != (job, point_ids) or time.monotonic() > self._check_at:
+            self._shown, self._check_at = (job, point_ids), time.monotonic() + _CHECK_SECONDS
+            is_own_folder = "SLURM_JOB_ID" in os.environ
+            _put_up(job, time.time() + (max(seconds, _SHORT_SECONDS) if is_own_folder else _SHORT_SECONDS))
+
+    def hide(self) -> None:
+        if self._shown is not None:
+            take_down(self._shown[0])
+            self._shown = None
+
+
+def is_up(job: str) -> bool:
+    _remove_old(_folder())
+    return os.path.exists(_file(job)) or armed_key.is_set()
+
+
+def take_down(job: str) -> None:
+    home.remove(_file(job))
+    _remove_old(_folder())
+    if armed_key.until():
+        armed_key.put(0.0)
+
+
+def _put_up(job: str, until: float) -> None:
+    """Of a thousand ranks, most only look."""
+    good_enough = until - _SHORT_SECONDS / 2
+    if armed_key.until() < good_enough:
+        armed_key.put(until)
+    with contextlib.suppress(OSError):
+        if os.stat(_file(job)).st_mtime >= good_enough:
+            return
+    for _ in range(3):  # Another process may remove the folder while it is empty.
+        scratch = home.path(SIGNS, f"{os.urandom(6).hex()}.tmp")
+        with contextlib.suppress(OSError):
+            os.close(home.open_private(scratch, os.O_WRONLY | os.O_CREAT))
+            os.utime(scratch, (until, until))
+            for name in os.listdir(home.path(SIGNS)):
+                _remove_old(home.path(SIGNS, name))
+            home.make_folder(_folder())
+            os.replace(scratch, _file(job))
+            return
+        home.remove(scratch)
+    guard.warn(f"processes that start later will miss the job's breakpoints, since {_folder()} cannot be written")
+
+
+def _remove_old(folder: str) -> None:
+    with contextlib.suppress(OSError):
+        for name in os.listdir(folder):
+            if os.stat(file := os.path.join(folder, name)).st_mtime < time.time():
+                os.unlink(file)
+        os.rmdir(folder)
+
+
+def _folder() -> str:
+    return home.path(SIGNS, os.environ.get("SLURM_JOB_ID", NO_SLURM_JOB))
+
+
+def _file(job: str) -> str:
+    return os.path.join(_folder(), blake2b(ascii(job).encode(), digest_size=8).hexdigest())

@@ -1,0 +1,60 @@
+"""Where one point is in this process. That is worked out when its file's code first runs, or when someone asks."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from types import CodeType
+
+from ....protocol import locations, points
+from ....protocol.locations import Location
+from ...frameworks import dynamo_adapter, sent_code
+from ...inspection import locating, statements
+from ...inspection.locating import Finding
+from ...inspection.statements import Statement
+
+
+class Site:
+    def __init__(self, location: Location) -> None:
+        self.location = location
+        self.finding = Finding(points.MISSING)
+        self._in_file: dict[str, Statement | None] = {}
+
+    @property
+    def is_open(self) -> bool:
+        """Whether code that comes later may change the finding."""
+        return self.finding.state in (points.MISSING, points.WAITING)
+
+    def search(self, arriving: Sequence[CodeType] = ()) -> bool:
+        """True if that has found the statement."""
+        if not self.is_open:
+            return False
+        finding = locating.Search(self.location, arriving).run()
+        if self.is_open:  # Another thread may have found it meanwhile.
+            self.finding, self._in_file = finding, {}
+        return finding.state == points.SET
+
+    def beginnings_in(self, code: CodeType) -> dict[int, int]:
+        """The offsets of its hits in this code, each with its line."""
+        if dynamo_adapter.original_of(code) is not None:  # What is left of the line there does not have its variables.
+            return {}
+        if (file := sent_code.file_of(code)) not in self._in_file:
+            if self.is_open and locating.may_be_near(self.location, code):
+                self.search([code])
+            self._in_file[file] = self.finding.statement if self._is_taken(file, code) else None
+        statement = self._in_file.get(file)
+        return {} if statement is None else statements.beginnings(statement, code)
+
+    def is_in_a_graph(self) -> bool:
+        """Whether torch.compile has taken its statement."""
+        file, statement = self.finding.file, self.finding.statement
+        codes = (each for each in dynamo_adapter.compiled_code() if each.co_filename == file)
+        return statement is not None and any(statements.beginnings(statement, each) for each in codes)
+
+    def _is_taken(self, file: str, code: CodeType) -> bool:
+        """A copy of the file that was taken counts too."""
+        finding = self.finding
+        if finding.state != points.SET or os.path.basename(file) != os.path.basename(finding.file):
+            return False
+        is_same = os.path.realpath(file) == os.path.realpath(finding.file)
+        return is_same or locations.digest(locating.text_of(code)) == finding.digest

@@ -1,0 +1,118 @@
+"""One point as a row of the process's table of breakpoints. What a hit does is up to the two kinds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from types import CodeType, FrameType
+
+from ....protocol import points
+from ....protocol.points import Point, Report
+from ....protocol.text import clip, one_line
+from ...inspection import evaluate, frames, locating, reprs
+from ...inspection.hot_expression import LONGEST_SECONDS, HotExpression, TooSlow
+from ...support import guard, threads
+from ...tracing.breakpoints import MOST_CODE_OBJECTS, Breakpoint
+from .site import Site
+
+_CAN_FIRE = (points.SET, points.WAITING, points.MISSING)
+
+
+class Standing(Breakpoint):
+    def __init__(self, point: Point, site: Site) -> None:
+        super().__init__(self._may_be_in, 0)
+        self.point, self.site = point, site
+        self.why_off = ""
+        self._expressions: list[HotExpression] = []
+        self._offsets: dict[int, tuple[dict[int, int], CodeType]] = {}  # By the code's id, which holding it keeps.
+        self._was_reached = False
+        self._condition = None
+        if point.condition:
+            self._condition = self._expression(f"True if ({point.condition}\n) else False")
+
+    @property
+    def count(self) -> int:
+        """Of its stops, or its lines."""
+        raise NotImplementedError
+
+    @property
+    def is_done(self) -> bool:
+        return 0 < self.point.hits <= self.count
+
+    @property
+    def is_live(self) -> bool:
+        return not (self.why_off or self.is_done) and self.site.finding.state in _CAN_FIRE
+
+    def report(self) -> Report:
+        finding = self.site.finding
+        report = Report(self.point.id, finding.state, self.point.kind, self.point.location, finding.file)
+        report.line = finding.statement.line if finding.statement else 0
+        report.text, report.digest, report.detail = finding.text, finding.digest, finding.detail
+        if self.why_off:
+            report.state, report.detail = points.OFF, self.why_off
+        elif self.is_done:
+            report.state = points.DONE
+        elif not self._was_reached and self.site.is_in_a_graph():
+            report.state = points.COMPILED
+            report.detail = "torch.compile has taken it; TORCHDYNAMO_DISABLE=1 in the job turns that off"
+        return report
+
+    def turn_off(self, why: str) -> None:
+        self.enabled, self.why_off = False, self.why_off or clip(one_line(why), 500)
+
+    def cut_slow_expressions(self) -> None:
+        for each in self._expressions:
+            each.cut_if_slow()
+
+    # What the table calls.
+
+    def lines_in(self, code: CodeType) -> Iterable[int]:
+        offsets = self.site.beginnings_in(code)
+        if offsets:
+            if len(self._offsets) > 2 * MOST_CODE_OBJECTS:  # The table has forgotten the older half by now.
+                self._offsets = dict(list(self._offsets.items())[MOST_CODE_OBJECTS:])
+            self._offsets.pop(id(code), None)
+            self._offsets[id(code)] = offsets, code
+        return set(offsets.values())
+
+    def is_reached(self, frame: FrameType) -> bool:
+        return frame.f_lasti in self._offsets[id(frame.f_code)][0]
+
+    def fires(self, frame: FrameType) -> bool:
+        self._was_reached, what = True, "its condition"
+        try:
+            if self._condition is not None and not self._condition.value_in(frame):
+                return False
+            what = "its message"
+            return self._on_hit(frame)
+        except TooSlow:
+            self._fail(frame, f"{what} is too slow: it held the job up for {LONGEST_SECONDS:g}s")
+        except BaseException as error:
+            if evaluate.must_propagate(error):
+                raise
+            self._fail(frame, f"{what} raised {reprs.describe_error(error)}")
+        return False
+
+    # For the two kinds.
+
+    def _on_hit(self, frame: FrameType) -> bool:
+        """True to stop the thread."""
+        raise NotImplementedError
+
+    def _fail(self, frame: FrameType, why: str) -> None:
+        if not self._is_on_our_behalf(frame):
+            self.turn_off(why)
+
+    def _is_on_our_behalf(self, frame: FrameType) -> bool:
+        """As under pdb, code that is run from a prompt has no hits."""
+        return frames.is_ours(frame) or guard.is_entered(frame) or threads.is_ours(frame)
+
+    def _expression(self, source: str) -> HotExpression | None:
+        try:
+            self._expressions.append(HotExpression(source))
+            return self._expressions[-1]
+        except (SyntaxError, ValueError, RecursionError) as error:
+            self.turn_off(f"the job's Python cannot read its expression ({getattr(error, 'msg', error)})")
+            return None
+
+    def _may_be_in(self, file: str) -> bool:
+        return file == self.site.finding.file or locating.may_be_in(self.site.location, file)

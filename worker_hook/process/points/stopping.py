@@ -1,0 +1,81 @@
+"""A breakpoint of the whole job. Its hit is an ordinary pause."""
+
+from __future__ import annotations
+
+import sys
+from types import FrameType
+from typing import TYPE_CHECKING
+
+from ....protocol import points
+from ....protocol.points import Point, Report
+from ....protocol.text import clip, one_line
+from ...frameworks import describe
+from ...inspection import frames
+from ...pausing.skips import skips
+from ...support import guard, settings
+from ...tracing.stop import Stop
+from .host import Host
+from .site import Site
+from .standing import Standing
+
+if TYPE_CHECKING:
+    from ...support.guard import GoOn
+
+LABEL = "raydbg.breakpoint"
+
+
+class Stopping(Standing):
+    def __init__(self, point: Point, site: Site, host: Host, *, is_from_setting: bool = False) -> None:
+        super().__init__(point, site)
+        self.is_from_setting = is_from_setting
+        self.on_stop, self.on_no_stop = self._pause, self._take_back
+        self._host = host
+        self._stops: list[None] = []  # Appending is atomic.
+
+    @property
+    def count(self) -> int:
+        return len(self._stops)
+
+    def report(self) -> Report:
+        report = super().report()
+        report.hits = self.count
+        report.kind = points.FROM_SETTING if self.is_from_setting else report.kind
+        if report.state == points.SET and skips.value.reason((self._host.job, report.file, report.line)) == "muted":
+            report.state = points.MUTED
+        return report
+
+    def _on_hit(self, frame: FrameType) -> bool:
+        if self.is_done or self._is_on_our_behalf(frame):
+            return False
+        site = (self._host.job, clip(frames.file_of(frame), 1000), frame.f_lineno)
+        why = skips.value.reason(site)
+        if why is None and self.is_from_setting and not settings.allows_rank(describe.this_thread().rank):
+            self.turn_off("RAYDBG_RANKS leaves this rank out")
+            return False
+        if why is not None:
+            skips.value.count_hit(site, why, None)
+            return False
+        self._stops.append(None)
+        if 0 < self.point.hits < self.count:  # Another thread was quicker.
+            self._stops.pop()
+            return False
+        return True
+
+    def _pause(self, stop: Stop) -> GoOn:
+        entry = describe.this_thread()
+        entry.process, entry.labels[LABEL] = self._host.id, self.point.id
+        pause = self._host.pause_of_this_thread(entry)
+        pause.note_jobs_tracer(sys.gettrace())
+        return pause.hold(stop)
+
+    def _take_back(self, why: str) -> None:
+        if why == "timed out":
+            self.turn_off("nobody attached before RAYDBG_TIMEOUT")
+        else:
+            self._stops.pop()
+
+    def _fail(self, frame: FrameType, why: str) -> None:
+        """No command is waiting to hear of it, so the job's log does."""
+        super()._fail(frame, why)
+        if self.why_off:
+            guard.warn(one_line(f"breakpoint {self.point.id} at {self.point.location} is off in this process: {why}"))

@@ -1,0 +1,137 @@
+"""Has every thread of the job heed the breakpoints that stand for the whole job, in the code that it is running too.
+
+Python 3.12 and later do this with sys.monitoring. Before that, each thread needs a tracer, which slows its calls.
+"""
+
+from __future__ import annotations
+
+import sys
+from _thread import get_ident
+from collections.abc import Container
+from types import CodeType, FrameType, ModuleType
+from typing import TYPE_CHECKING, Any
+
+from ..inspection import frames
+from ..support import guard, on_import, threads
+from ..support.entry_points import entry_point
+from ..support.fork import PerProcess
+from ..support.headroom import Headroom
+from . import thread_state, visits
+from .breakpoints import EVERY_THREAD, table
+from .monitor import monitor
+from .motion import Go, Motion
+from .stop import Cause, Stop
+from .tracer import Tracer
+
+if TYPE_CHECKING:
+    from ..support.guard import TraceFunction
+
+_OWNERS = (EVERY_THREAD,)
+_visited: PerProcess[set[int]] = PerProcess(set)  # The threads with a tracer of the job's that we have asked to share.
+
+
+def refresh(stopped: Container[int] = ()) -> None:
+    """Call it after each change to those breakpoints. Raises RuntimeError if this process cannot be traced.
+
+    The `stopped` threads take the change up as they go on. This may resolve a location, so hold no lock of the link's.
+    """
+    if sys.version_info < (3, 12):
+        Tracer.forget_quiet_code()
+        _visited.value.clear()
+        sweep(stopped)
+    elif not _is_wanted():
+        monitor.value.watch_every_thread(None)
+    elif monitor.value.watch_every_thread(_WATCHER):
+        monitor.value.cover(each.f_code for _, innermost in threads.of_the_job() for each in frames.outward(innermost))
+    else:
+        raise RuntimeError("other tools have taken all of sys.monitoring")
+
+
+def sweep(stopped: Container[int] = ()) -> None:
+    """Call it now and then, for threads that C code has started, and those whose tracer the job has taken off."""
+    if sys.version_info >= (3, 12):
+        return
+    _NewThreads.follow()
+    if not _is_wanted():  # Each tracer leaves its thread at its next event.
+        return
+    fresh = {it.ident: Tracer(None, None).for_calls() for it, _ in threads.of_the_job() if it.ident not in stopped}
+    in_place = thread_state.trace_untraced(fresh)
+    for ident, innermost in sys._current_frames().items():
+        if (tracer := Tracer.behind(in_place.get(ident))) is not None:
+            tracer.cover(innermost)
+        elif ident in in_place and ident not in _visited.value and not _is_raydbgs(in_place[ident]):
+            _visited.value.add(ident)
+            visits.visit(ident, _share_with_the_job)
+
+
+def include_this_thread() -> None:
+    if sys.version_info < (3, 12) and _is_wanted() and sys.gettrace() is None:
+        sys.settrace(Tracer(None, None).for_calls())
+
+
+def _is_wanted() -> bool:
+    return table.value.has_any(_OWNERS)
+
+
+def _is_raydbgs(function: object) -> bool:
+    return str(getattr(function, "__module__", "")).startswith("raydbg.")
+
+
+def _share_with_the_job(frame: FrameType) -> None:
+    _visited.value.discard(get_ident())
+    if Tracer.behind(sys.gettrace()) is None:
+        sys.settrace(Tracer(None, sys.gettrace()).resume(Motion(Go.CONTINUE), frame))
+
+
+class _NewThreads:
+    """Stands in the job's `threading` for the function that it gives each new thread as its tracer."""
+
+    _awaits_import = False
+
+    def __init__(self, jobs_own: TraceFunction) -> None:
+        self.jobs_own = jobs_own
+
+    @entry_point
+    def __call__(self, frame: FrameType, event: str, argument: Any) -> Any:
+        function = Tracer(None, self.jobs_own).for_calls()
+        sys.settrace(function)
+        return function(frame, event, argument)
+
+    @classmethod
+    def follow(cls) -> None:
+        if "threading" in sys.modules or not cls._awaits_import:
+            cls._awaits_import = True
+            on_import.call("threading", cls._install)
+
+    @classmethod
+    def _install(cls, threading: ModuleType) -> None:
+        names = vars(threading)
+        hook = names.get("_trace_hook")
+        if _is_wanted() != (type(hook) is cls):
+            names["_trace_hook"] = hook.jobs_own if isinstance(hook, cls) else cls(hook)
+
+
+class _Watcher:
+    """For the monitor, on the threads that have no watcher of their own."""
+
+    def covers(self, code: CodeType) -> bool:
+        return table.value.covers(_OWNERS, code)
+
+    def wants_line(self, code: CodeType, line: int) -> bool:
+        return table.value.may_fire(_OWNERS, code, line)
+
+    def on_line(self, frame: FrameType) -> None:
+        go_on = None
+        try:
+            if (hit := table.value.check(_OWNERS, frame)) and hit[0].on_stop is not None:
+                stop = Stop(Cause.BREAKPOINT, frames.stack_of(frame), breakpoints=hit, in_trace_function=True)
+                with Headroom():
+                    go_on = hit[0].on_stop(stop)
+        except Exception:  # Entering the guard only now saves each hit a tenth of its cost.
+            with guard.Contained("a breakpoint failed"):
+                raise
+        if go_on is not None:
+            sys.settrace(go_on())
+
+
+_WATCHER = _Watcher()
