@@ -51,8 +51,8 @@ def place(brokers: BrokerSet, census: Census, point: Point) -> Placed:
     """It fills in the point's jobs. If it has some already, no other job is touched."""
     chosen = _chosen(brokers, census, point)
     ids, errors = census.link([each for each in chosen if not census.is_linked(each)])
-    ids += [each.process for each in chosen if census.is_linked(each)]
     listed, unlisted = running.await_listed(brokers, ids, census.deadline)
+    listed.update({each.process: each for each in chosen if census.is_linked(each)})
     result = Armed.of(point)
     result.statuses = armed.failures(errors + unlisted)
     if not listed:

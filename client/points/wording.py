@@ -91,7 +91,7 @@ def _state(report: Report) -> str:
         points.AMBIGUOUS: f"ambiguous; give enough to tell these apart: {report.detail}",
         points.NO_CODE: f"no code on that line of {report.file}, or after it{detail}",
         points.MUTED: f"set, but muted; undo that with: raydbg unmute {where}",
-        points.DONE: f"set at {report.file}:{report.line}{_move(report)}{stops}, and done",
+        points.DONE: f"set at {report.file}:{report.line}{_move(report)}{stops}, and done{detail}",
         points.OFF: f"turned off: {report.detail}",
     }.get(report.state, report.state)
 

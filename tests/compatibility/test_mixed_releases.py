@@ -10,7 +10,7 @@ import sys
 import psutil
 import pytest
 
-from tests.support import released
+from tests.support import loops, released
 from tests.support.cluster import Cluster
 from tests.support.editor import Editor
 from tests.support.world import World, free_port
@@ -90,3 +90,15 @@ def test_our_functions_pickled_by_one_release_load_in_the_other(world, under, wr
     )
     load = f"import pickle, raydbg; print(pickle.load(open('f', 'rb')) == {functions})"
     assert world.run(sys.executable, "-c", load, env=under[reader]).stdout == "True\n"
+
+
+@pytest.mark.parametrize("old", ["job", "broker"])
+def test_a_release_with_no_job_wide_breakpoints_is_named(world, under, old):
+    world.broker(env=under["released" if old == "broker" else "today"])
+    job = loops.start(world, loops.ONE_LOOP, RAYDBG_WATCH="1", **under["released" if old == "job" else "today"])
+    world.ls("--running", wait=1)
+    said = world.error("break", loops.at(world, "total += step"))
+    assert (
+        "is a release with no such breakpoints; upgrade raydbg " + ("in the job" if old == "job" else "there") in said
+    )
+    assert loops.finish(world, job) == "up\nmain is right\n"

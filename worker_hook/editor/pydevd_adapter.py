@@ -20,6 +20,7 @@ from typing import Any
 from ...protocol.dap import Json
 from ...protocol.errors import RaydbgError
 from ..inspection import evaluate, frames
+from ..support import live_frames
 from ..support.fork import PerProcess
 from . import panes_adapter
 
@@ -125,7 +126,7 @@ def _watch_evaluation() -> None:
 def _clear_our_frames(errors: list[BaseException]) -> None:
     """pydevd keeps an error in a variable of a frame that the error refers to, beside a copy of the job's variables."""
     for innermost, _ in [entry for each in errors for entry in frames.traceback_entries(each.__traceback__)]:
-        for frame in list(filter(frames.is_ours, frames.outward(innermost))):
+        for frame in list(filter(frames.is_ours, live_frames.outward(innermost))):
             with contextlib.suppress(RuntimeError):  # It is still running.
                 frame.clear()
 

@@ -11,7 +11,7 @@ import time
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...protocol.spelling import format_ranks
-from ..support import job, threads
+from ..support import job, live_frames, threads
 
 if TYPE_CHECKING:
     from types import FrameType
@@ -111,12 +111,7 @@ def _dumps(**options: bool) -> list[dict[str, Any]]:
 
 def calls_of(innermost: FrameType) -> list[FrameType]:
     """A thread's frames in torch.distributed's own functions, the one that the job has called first."""
-    frame: FrameType | None = innermost
-    found = []
-    while frame is not None:
-        found += [frame] * (frame.f_globals.get("__name__") == C10D)
-        frame = frame.f_back
-    return found[::-1]
+    return [each for each in live_frames.outward(innermost) if each.f_globals.get("__name__") == C10D][::-1]
 
 
 def unrecorded(function: str, variables: dict[str, Any]) -> Unfinished:

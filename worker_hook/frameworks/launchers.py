@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from types import FrameType
 
+from ..support import live_frames
+
 # By the start of a module's name.
 _LAUNCHERS = {
     "accelerate.commands.launch": "accelerate",
@@ -18,13 +20,11 @@ _LAUNCHERS = {
 
 def name_of(innermost: FrameType) -> str | None:
     """The launcher that a main thread is in. A rank has such frames too, but only beneath the start of its child."""
-    frame: FrameType | None = innermost
     found = None
-    while frame is not None:
+    for frame in live_frames.outward(innermost):
         spec = frame.f_globals.get("__spec__")  # Under `python -m`, the module's own name is __main__.
         module = str(getattr(spec, "name", ""))
         if module == "multiprocessing.process" and frame.f_code.co_name == "_bootstrap":
             return None
         found = found or next((name for start, name in _LAUNCHERS.items() if module.startswith(start)), None)
-        frame = frame.f_back
     return found

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from ..frameworks.ray import adapter
 from ..inspection import frames
-from ..support import guard
+from ..support import guard, live_frames
 from ..support.entry_points import entry_point
 from ..support.fork import PerProcess
 from ..tracing.stop import Cause
@@ -40,7 +40,7 @@ def on_get(label: str, frame: FrameType) -> None:
     with guard.Contained("cannot step out to the caller"):
         if label not in _arrivals.value.used_labels:
             _arrivals.value.used_labels.append(label)
-            caller = next((each for each in frames.outward(frame) if not frames.is_plumbing(each)), frame)
+            caller = next((each for each in live_frames.outward(frame) if not frames.is_plumbing(each)), frame)
     if caller is not None:
         ways_in.arrive(caller, label, Cause.ARRIVAL)
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Callable
 
 from ..frameworks import collectives_adapter, torch_adapter
 from ..process import current
-from ..support import settings, threads
+from ..support import live_frames, settings, threads
 from ..support.fork import PerProcess
 from . import waking
 
@@ -67,12 +67,8 @@ class _Watchdog:
         agent = current.existing_agent()
         if agent is not None and agent.has_stopped_thread():
             return True
-        for _, frame in threads.of_the_job():
-            while frame.f_code.co_name not in _OTHER_DEBUGGERS and frame.f_back is not None:
-                frame = frame.f_back
-            if frame.f_code.co_name in _OTHER_DEBUGGERS:
-                return True
-        return False
+        running = (each for _, innermost in threads.of_the_job() for each in live_frames.outward(innermost))
+        return any(each.f_code.co_name in _OTHER_DEBUGGERS for each in running)
 
     def _aside(self, work: Callable[[], None]) -> None:
         """The store may not answer, and scouts must still be heard."""

@@ -9,10 +9,9 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Any, Callable, NamedTuple
 
-from ..support import guard
+from ..support import guard, live_frames
 from ..support.entry_points import entry_point
 from ..support.fork import PerProcess
-from . import frames
 
 
 class Route(NamedTuple):
@@ -93,7 +92,7 @@ class _StandIn:
         if route is not None and isinstance(text, str):
             route.write(text)
             in_handler = guard.handler_code and any(
-                each.f_code in guard.handler_code for each in frames.outward(sys._getframe())
+                each.f_code in guard.handler_code for each in live_frames.outward(sys._getframe())
             )
             if not route.also_to_log and not in_handler:
                 return len(text)

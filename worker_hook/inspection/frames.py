@@ -5,22 +5,16 @@ from __future__ import annotations
 import dis
 import os
 import sys
-from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType, FrameType, TracebackType
 
 from ...protocol import code_paths
 from ..frameworks import dynamo_adapter, sent_code
+from ..support import live_frames
 
 _STDLIB = os.path.dirname(os.__file__) + os.sep
 _TEST_RUNNERS = ("_pytest.", "pluggy.", "unittest.case", "pytest_timeout")
 SUSPENDABLE = 0x20 | 0x80 | 0x200  # Generator, coroutine, async generator.
-
-
-def outward(frame: FrameType | None) -> Iterator[FrameType]:
-    while frame is not None:
-        yield frame
-        frame = frame.f_back
 
 
 def traceback_entries(traceback: TracebackType | None) -> list[tuple[FrameType, int]]:
@@ -62,7 +56,7 @@ def trimmed(stack: list[tuple[FrameType, int]]) -> list[tuple[FrameType, int]]:
 
 
 def stack_of(frame: FrameType) -> list[tuple[FrameType, int]]:
-    return trimmed([(each, line_of(each)) for each in outward(frame)][::-1])
+    return trimmed([(each, line_of(each)) for each in live_frames.outward(frame)][::-1])
 
 
 def without_test_runner(stack: list[tuple[FrameType, int]]) -> list[tuple[FrameType, int]]:
@@ -102,7 +96,7 @@ def is_suspending(frame: FrameType) -> bool:
 
 
 def innermost_users(frame: FrameType) -> FrameType:
-    return next((each for each in outward(frame) if is_users(each)), frame)
+    return next((each for each in live_frames.outward(frame) if is_users(each)), frame)
 
 
 def blocked_in(frame: FrameType) -> str:

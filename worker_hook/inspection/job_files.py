@@ -11,7 +11,7 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from ..frameworks import dynamo_adapter, sent_code
-from ..support import job, threads
+from ..support import job, live_frames, threads
 from . import frames
 
 _MOST_ENTRIES = 3000  # Of the folders that are searched. A project's folder may hold a data set too.
@@ -108,7 +108,7 @@ def _names_of(value: object) -> Any:
 
 def _running() -> Iterator[CodeType]:
     for _, innermost in threads.of_the_job():
-        yield from (each.f_code for each in frames.outward(innermost) if not frames.is_ours(each))
+        yield from (each.f_code for each in live_frames.outward(innermost) if not frames.is_ours(each))
 
 
 def _import_path(*more: str) -> list[str]:

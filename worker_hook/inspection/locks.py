@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
-from ..support import job, job_warnings, threads
+from ..support import job, job_warnings, live_frames, threads
 from . import frames, source, variables
 
 _UNKNOWN = object()
@@ -49,7 +49,7 @@ class _Reader:
     def wanted(self, frame: FrameType) -> tuple[str, object] | None:
         """The lock that the frame's line takes. Of several in one `with`, the last that is locked."""
         if frame.f_globals.get("__name__") == "threading" and frame.f_code.co_name == "__enter__":  # Of a Condition.
-            frame = frame.f_back or frame
+            frame = list(live_frames.outward(frame))[:2][-1]
         line, named = frames.line_of(frame), []
         for node in self._nodes(frame):
             if isinstance(node, ast.With) and node.lineno <= line <= (node.items[-1].context_expr.end_lineno or 0):
@@ -60,7 +60,7 @@ class _Reader:
         return locked[-1] if locked else None
 
     def holds(self, innermost: FrameType, lock: object) -> bool:
-        outer = filter(frames.is_users, frames.outward(innermost))
+        outer = filter(frames.is_users, live_frames.outward(innermost))
         return any(_lock_of(each, frame) is lock for frame in outer for each in self._held(frame))
 
     def _held(self, frame: FrameType) -> Iterator[ast.expr]:

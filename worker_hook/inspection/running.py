@@ -13,7 +13,7 @@ from typing import Any, cast
 from ...protocol import limits
 from ...protocol.errors import RaydbgError
 from ..frameworks.ray import adapter
-from ..support import threads
+from ..support import live_frames, threads
 from . import evaluate, frames, reprs
 from .interrupts import Interrupted, Interrupter
 
@@ -70,7 +70,7 @@ def _scope() -> evaluate.Scope:
     actor = adapter.actor() if "ray" in sys.modules else None
     actors_globals = _globals_of(actor)
     if actors_globals is not None:  # Its methods come before the threads that it has started.
-        in_users_code = [each for each in in_users_code if any(map(_is_rays, frames.outward(each)))]
+        in_users_code = [each for each in in_users_code if any(map(_is_rays, live_frames.outward(each)))]
     if in_users_code or actor is None:
         scope = evaluate.Scope((in_users_code or innermost)[0])
     else:

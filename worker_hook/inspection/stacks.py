@@ -11,7 +11,7 @@ from typing import Any
 from ...protocol.spelling import count
 from ...protocol.stacks import Frame, Thread
 from ...protocol.text import clip
-from ..support import job, threads
+from ..support import job, live_frames, threads
 from ..support.threads import JobThread
 from . import frames, variables
 
@@ -48,7 +48,7 @@ def snapshot(stopped: Stopped, *, with_locals: bool) -> list[Thread]:
 def busiest_thread() -> JobThread:
     """The thread that `raydbg pause` means: the main one, unless only another is in the user's code."""
     found = threads.of_the_job()
-    return next((each for each in found if any(map(frames.is_users, frames.outward(each[1])))), found[0])[0]
+    return next((each for each in found if any(map(frames.is_users, live_frames.outward(each[1])))), found[0])[0]
 
 
 def describe_all(stack: list[tuple[FrameType, int]], with_locals: bool) -> list[Frame]:

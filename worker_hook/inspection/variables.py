@@ -29,7 +29,7 @@ def read(frame: FrameType) -> Any:
     found = dict(frame.f_locals) if _slots(frame) is None else _read_slots(frame)
     if dynamo_adapter.original_of(frame.f_code) is None:
         return found
-    earlier = read(frame.f_back) if frame.f_back and dynamo_adapter.is_continuation(frame.f_code) else {}
+    earlier = read(frame.f_back) if dynamo_adapter.is_continuation(frame.f_code) and frame.f_back else {}
     return {name: value for name, value in {**earlier, **found}.items() if not dynamo_adapter.is_temporary(name)}
 
 

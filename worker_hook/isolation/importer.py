@@ -67,6 +67,7 @@ class Importer:
         exec(copies["_imp"].get_frozen_object("_frozen_importlib"), vars(core))
         self.modules.update({name: copies[name] for name in ("_thread", "_warnings", "_weakref")})
         self.modules[core.__name__] = core
+        core._get_module_lock = core._DummyModuleLock  # A real one is forgotten on whichever thread frees it.
         core._install(self._sys, copies["_imp"])
         self.modules.update(copies, sys=self._sys, builtins=self.builtins, _frozen_importlib=core)
         core._install_external_importers()

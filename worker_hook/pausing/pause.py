@@ -19,7 +19,7 @@ from ..frameworks.ray.paused_flag import PausedFlag
 from ..inspection import capture, frames, variables
 from ..inspection.interrupts import Interrupter
 from ..inspection.reprs import describe_error
-from ..support import guard, job, settings
+from ..support import guard, job, live_frames, settings
 from ..support.threads import JobThread
 from ..tracing import visits
 from ..tracing.breakpoints import Owner
@@ -169,7 +169,7 @@ class Pause:
         """Stop the running thread at its next line of the user's code."""
         self._interrupted = True
         if self.is_requested:
-            if (frame := sys._current_frames().get(self._ident)) is not None:
+            if (frame := live_frames.of_each_thread().get(self._ident)) is not None:
                 shown = frames.innermost_users(frame)
                 self._set_place(shown, frames.line_of(shown))
             self._entry.reason, self._entry.paused_at = Cause.INTERRUPT.reason, None
@@ -432,7 +432,7 @@ class Pause:
             raise _jobs_quit()(guard.ABORTED)
         with guard.Contained("cannot go on tracing"):
             if self._interrupted:
-                in_users_code = any(frames.is_users(each) for each in frames.outward(frame))
+                in_users_code = any(frames.is_users(each) for each in live_frames.outward(frame))
                 motion = Motion(Go.USER_LINE if in_users_code else Go.STEP, lines_only=True)
             return self._tracer.resume(motion, frame, mid_line=mid_line)
         return None

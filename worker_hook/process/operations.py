@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import sys
 from functools import partial
 from typing import Callable
 
@@ -18,7 +17,7 @@ from ..frameworks import describe, launchers
 from ..inspection import evaluate, frames, source, stacks
 from ..inspection.reprs import describe_error
 from ..pausing.pause import Pause, request_seconds
-from ..support import threads
+from ..support import live_frames, threads
 from ..tracing.motion import Motion
 from . import questions
 from .agent import Agent
@@ -209,7 +208,7 @@ def _pause(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
 
 
 def _await_stop(reply: _Reply, entry: Entry, pause: Pause, seconds_left: float) -> None:
-    frame = sys._current_frames().get(pause.ident)
+    frame = live_frames.of_each_thread().get(pause.ident)
     if pause.stop is not None:
         reply.answer(entry, f"paused at {pause.entry.where}")
     elif frame is None or not pause.thread.is_alive:

@@ -20,7 +20,7 @@ from ..inspection import frames
 from ..pausing import notices
 from ..pausing.pause import Pause
 from ..pausing.skips import skips
-from ..support import guard, settings, threads
+from ..support import guard, live_frames, settings, threads
 from ..support.error_set import ErrorSet
 from ..tracing.motion import Go, Motion
 from ..tracing.stop import Cause, Stop
@@ -67,7 +67,7 @@ def after_call_from(caller: FrameType, tracer: TraceFunction) -> None:
         with agent.reactor:
             pause.end("the call has returned")
     if tracer is None:  # A local pdb leaves this on the oldest frame, whose line Python 3.9 then stops counting.
-        for frame in frames.outward(caller):
+        for frame in live_frames.outward(caller):
             frame.f_trace = None
 
 
@@ -87,7 +87,7 @@ def at_exception(error: object, jobs_tracer: TraceFunction, *, in_test: bool = F
     notices.traceback_of(error)
     stack = frames.trimmed(frames.traceback_entries(error.__traceback__))
     stop = Stop(Cause.FAILURE, frames.without_test_runner(stack) if in_test else stack, error=error)
-    on_fiber = all(map(frames.is_ours, frames.outward(sys._getframe())))
+    on_fiber = all(map(frames.is_ours, live_frames.outward(sys._getframe())))
     if not on_fiber or threads.is_main():
         return _pause_for(entry, jobs_tracer).hold(stop)
 

@@ -12,7 +12,7 @@ import weakref
 from types import FrameType
 from typing import Any, Callable
 
-from . import guard, job
+from . import guard, job, live_frames
 from .fork import PerProcess
 
 _LEAST_STACK_BYTES = 1 << 20
@@ -154,7 +154,7 @@ class JobThread:
 
     @property
     def is_alive(self) -> bool:
-        return self.ident in sys._current_frames() if self._life is None else self._life() is not None
+        return self.ident in live_frames.of_each_thread() if self._life is None else self._life() is not None
 
 
 def native_id(ident: int) -> int | None:
@@ -163,20 +163,19 @@ def native_id(ident: int) -> int | None:
     found = None if thread is None else object.__getattribute__(thread, "__dict__").get("_native_id")
     if found is not None and os.path.exists(f"/proc/self/task/{found}"):  # Before Python 3.12 a fork leaves it stale.
         return int(found)
-    return os.getpid() if ident == next(reversed(sys._current_frames())) else None
+    return os.getpid() if ident == next(reversed(live_frames.of_each_thread())) else None
 
 
 def of_the_job() -> list[tuple[JobThread, FrameType]]:
     """Every thread that is in Python code, with its innermost frame. The oldest comes first."""
-    found = [(ident, frame) for ident, frame in reversed(sys._current_frames().items()) if not is_ours(frame)]
+    found = [(ident, frame) for ident, frame in reversed(live_frames.of_each_thread().items()) if not is_ours(frame)]
     return [(JobThread(ident, _name_of(ident, index == 0)), frame) for index, (ident, frame) in enumerate(found)]
 
 
 def is_ours(frame: FrameType) -> bool:
     """Whether this frame is on a thread of ours."""
-    while frame.f_back is not None:
-        frame = frame.f_back
-    return frame.f_code is _run.__code__
+    *_, outermost = live_frames.outward(frame)
+    return outermost.f_code is _run.__code__
 
 
 def _name_of(ident: int, is_first: bool) -> str:

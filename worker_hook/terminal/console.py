@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections import deque
 from functools import partial
 from typing import TYPE_CHECKING
@@ -16,7 +15,7 @@ from .. import UNDER_RUN
 from ..inspection import capture, frames
 from ..pausing.pause import Pause
 from ..pausing.session_stream import SessionStream
-from ..support import guard
+from ..support import guard, live_frames
 from ..tracing.motion import Motion
 from .front import PROMPTS, RemoteSteps
 from .observers import Observers
@@ -176,7 +175,7 @@ class Console:
         pause, accepted = self.pause, self._accepted
 
         def check() -> None:
-            frame = sys._current_frames().get(pause.ident)
+            frame = live_frames.of_each_thread().get(pause.ident)
             if frame is not None and self._prompt is None and self._accepted == accepted:
                 if pause.stop is None:
                     text = f"Not stopped yet: {frames.blocked_in(frame)}."

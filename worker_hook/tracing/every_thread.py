@@ -12,7 +12,7 @@ from types import CodeType, FrameType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from ..inspection import frames
-from ..support import guard, on_import, threads
+from ..support import guard, live_frames, on_import, threads
 from ..support.entry_points import entry_point
 from ..support.fork import PerProcess
 from ..support.headroom import Headroom
@@ -42,7 +42,9 @@ def refresh(stopped: Container[int] = ()) -> None:
     elif not _is_wanted():
         monitor.value.watch_every_thread(None)
     elif monitor.value.watch_every_thread(_WATCHER):
-        monitor.value.cover(each.f_code for _, innermost in threads.of_the_job() for each in frames.outward(innermost))
+        monitor.value.cover(
+            each.f_code for _, innermost in threads.of_the_job() for each in live_frames.outward(innermost)
+        )
     else:
         raise RuntimeError("other tools have taken all of sys.monitoring")
 
@@ -56,7 +58,7 @@ def sweep(stopped: Container[int] = ()) -> None:
         return
     fresh = {it.ident: Tracer(None, None).for_calls() for it, _ in threads.of_the_job() if it.ident not in stopped}
     in_place = thread_state.trace_untraced(fresh)
-    for ident, innermost in sys._current_frames().items():
+    for ident, innermost in live_frames.of_each_thread().items():
         if (tracer := Tracer.behind(in_place.get(ident))) is not None:
             tracer.cover(innermost)
         elif ident in in_place and ident not in _visited.value and not _is_raydbgs(in_place[ident]):
@@ -90,6 +92,7 @@ class _NewThreads:
 
     def __init__(self, jobs_own: TraceFunction) -> None:
         self.jobs_own = jobs_own
+        self._cycle = self  # For the same reason as a tracer's `_retired`.
 
     @entry_point
     def __call__(self, frame: FrameType, event: str, argument: Any) -> Any:

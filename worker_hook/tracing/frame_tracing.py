@@ -7,6 +7,7 @@ from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, Callable
 
 from ..inspection import frames, variables
+from ..support import live_frames
 from ..support.entry_points import entry_point
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ def is_on(frame: FrameType) -> bool:
 
 def stop(innermost: FrameType | None, ours: OnEvent) -> None:
     """In this frame and its callers."""
-    for frame in frames.outward(innermost):
+    for frame in live_frames.outward(innermost):
         if type(both := frame.f_trace) is _Both and both.ours == ours:
             frame.f_trace = both.theirs
 

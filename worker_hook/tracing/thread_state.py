@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import gc
 import operator
 import sys
 import time
 from _thread import get_ident
-from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, partial
-from itertools import chain, compress, repeat, starmap, takewhile
+from itertools import chain, compress, repeat, takewhile
 from types import FrameType
 from typing import Any, Callable
 
+from ..support import live_frames
 from ..support.entry_points import entry_point
 
 _UNDISTURBED_SECONDS = 0.2
@@ -42,9 +41,7 @@ def depth_gauge() -> tuple[Any, range]:
     """An object whose `value` is in that range while the calling thread is too deep in its stack to be traced."""
     if sys.version_info >= (3, 12):
         return _FrameCount(), range(_FRAMES_FOR_TRACING)
-    import ctypes
-
-    gauge = ctypes.c_int.from_address(_api("PyThreadState_Get", 0)() + _DEPTH)
+    gauge = _c_int().from_address(_api("PyThreadState_Get", 0)() + _DEPTH)
     if sys.version_info >= (3, 11):  # It counts down.
         return gauge, range(-(1 << 31), _FRAMES_FOR_TRACING)
     return gauge, range(sys.getrecursionlimit() - _FRAMES_FOR_TRACING, 1 << 31)
@@ -62,39 +59,37 @@ def trace_untraced(functions: Mapping[int, object]) -> dict[int, object]:
     """Give each of these threads its trace function, unless it has one. Returns those that they have now, by thread.
 
     A thread that ended while we walk the thread states would leave us a dangling pointer. So the walk is one chain of
-    iterators in C: with no bytecode in it, and no collection that could run a finalizer, no other thread gets the GIL.
+    iterators in C, which no other thread can interrupt.
     """
     trampoline, ident_offset, read_word, read_object = _layout()
 
-    def field(states: list[int], offset: int, read: Callable[[int], Any] = read_word) -> Iterator[Any]:
+    def field(states: Iterable[int], offset: int, read: Callable[[int], Any] = read_word) -> Iterator[Any]:
         return map(read, map((3).__rrshift__, map(offset.__add__, states)))
 
+    def states_of(idents: list[int]) -> Iterator[int]:
+        return map(oldest.__getitem__, idents)
+
     every: list[int] = []
+    oldest: dict[int, int] = {}  # By thread. Until a new thread has the GIL, its state may bear its parent's number.
+    idents: list[int] = []
     wanted: list[int] = []
     untraced: list[int] = []
     traced: list[int] = []
     found: list[tuple[int, object]] = []
     first = map(_api("PyInterpreterState_ThreadHead", 1), [_api("PyInterpreterState_Get", 0)()])
-    arguments = map(id, map(functions.__getitem__, field(untraced, ident_offset)))
-    was_collecting: list[bool] = []
+    arguments = map(id, map(functions.__getitem__, untraced))
     steps = chain(
-        map(time.sleep, [0]),  # A whole switch interval is then ours, should an audit hook of the job's run bytecode.
-        map(was_collecting.append, starmap(gc.isenabled, [()])),
-        starmap(gc.disable, [()]),
         map(every.append, takewhile(bool, chain(first, map(_api("PyThreadState_Next", 1), every)))),
-        map(wanted.append, compress(every, map(functions.__contains__, field(every, ident_offset)))),
-        map(untraced.append, compress(wanted, map(operator.not_, field(wanted, _TRACE_FUNCTION)))),
-        map(_api("_PyEval_SetTrace", 3), untraced, repeat(trampoline), arguments),
-        map(traced.append, compress(wanted, field(wanted, _TRACE_OBJECT))),
-        map(found.append, zip(field(traced, ident_offset), field(traced, _TRACE_OBJECT, read_object))),
-        starmap(gc.enable, compress([()], was_collecting)),
+        map(idents.append, field(every, ident_offset)),
+        map(oldest.__setitem__, idents, every),
+        map(wanted.append, filter(functions.__contains__, idents)),
+        map(untraced.append, compress(wanted, map(operator.not_, field(states_of(wanted), _TRACE_FUNCTION)))),
+        map(_api("_PyEval_SetTrace", 3), states_of(untraced), repeat(trampoline), arguments),
+        map(traced.append, compress(wanted, field(states_of(wanted), _TRACE_OBJECT))),
+        map(found.append, zip(traced, field(states_of(traced), _TRACE_OBJECT, read_object))),
     )
-    try:
-        deque(steps, 0)
-    except BaseException:
-        if any(was_collecting):
-            gc.enable()
-        raise
+    time.sleep(0)  # A whole switch interval is then ours, should an audit hook of the job's run bytecode.
+    live_frames.run_at_once(steps)
     return dict(found)
 
 
@@ -164,7 +159,7 @@ class Interception:
 
 
 def _state_of(ident: int) -> int | None:
-    target = sys._current_frames().get(ident)
+    target = live_frames.of_each_thread().get(ident)
     state: int | None = _api("PyInterpreterState_ThreadHead", 1)(_api("PyInterpreterState_Get", 0)())
     while state and target is not None:
         frame = _api("PyThreadState_GetFrame", 1)(state)
@@ -187,6 +182,14 @@ def _set_tracer(state: int, function: int | None, argument: int | None) -> bool:
     _api("_PyEval_SetTrace", 3)(state, function, argument)
     _api("Py_DecRef", 1)(argument)
     return _tracer_of(state)[0] == function
+
+
+@cache
+def _c_int() -> Any:
+    """Each thread needs it as it starts, where an import would wait for any other."""
+    import ctypes
+
+    return ctypes.c_int
 
 
 @cache

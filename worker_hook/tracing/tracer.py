@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Callable
 
 from ..frameworks import dynamo_adapter
 from ..inspection import frames
-from ..support import guard
+from ..support import guard, live_frames
 from ..support.entry_points import entry_point
 from ..support.headroom import Headroom
 from . import frame_tracing, thread_state, visits
@@ -51,6 +51,7 @@ class Tracer:
         self._depth: Any = SimpleNamespace(value=0)  # It seems too deep until the thread itself has looked.
         self._too_deep = range(1)
         self._ignores_calls = False
+        self._retired: TraceFunction = None
         _tracers[id(self)] = self
 
     @staticmethod
@@ -116,7 +117,7 @@ class Tracer:
 
     def cover(self, innermost: FrameType) -> None:
         """From any thread: trace those of these running frames that have a breakpoint."""
-        for each in frames.outward(innermost):
+        for each in live_frames.outward(innermost):
             if not frame_tracing.is_on(each) and self.covers(each.f_code):
                 frame_tracing.start(each, self._on_event)
 
@@ -191,6 +192,9 @@ class Tracer:
             return False
         if Tracer.behind(sys.gettrace()) is self:
             frame_tracing.stop(sys._getframe(), self._on_event)
+            # This may be a finalizer, which has cut in just as Python 3.11 was about to call that function with no
+            # reference of its own. In a cycle, it lasts until the next collection.
+            self._retired = sys.gettrace()
             sys.settrace(self._jobs_tracer)
         return True
 
@@ -222,7 +226,7 @@ class Tracer:
                 return frame.f_trace
             if self.motion.go is Go.CONTINUATION and frame.f_back is not self.motion.frame:
                 return frame.f_trace
-            for each in frames.outward(frame):
+            for each in live_frames.outward(frame):
                 if frames.is_ours(each) and not frame_tracing.is_on(each):
                     return frame.f_trace  # Our own code, or something that it called.
                 if each is not frame and frame_tracing.is_on(each):

@@ -66,16 +66,11 @@ class Standing(Breakpoint):
     # What the table calls.
 
     def lines_in(self, code: CodeType) -> Iterable[int]:
-        offsets = self.site.beginnings_in(code)
-        if offsets:
-            if len(self._offsets) > 2 * MOST_CODE_OBJECTS:  # The table has forgotten the older half by now.
-                self._offsets = dict(list(self._offsets.items())[MOST_CODE_OBJECTS:])
-            self._offsets.pop(id(code), None)
-            self._offsets[id(code)] = offsets, code
-        return set(offsets.values())
+        return set(self._beginnings_in(code).values())
 
     def is_reached(self, frame: FrameType) -> bool:
-        return frame.f_lasti in self._offsets[id(frame.f_code)][0]
+        known = self._offsets.get(id(frame.f_code))
+        return frame.f_lasti in (known[0] if known else self._beginnings_in(frame.f_code))
 
     def fires(self, frame: FrameType) -> bool:
         self._was_reached, what = True, "its condition"
@@ -113,6 +108,15 @@ class Standing(Breakpoint):
         except (SyntaxError, ValueError, RecursionError) as error:
             self.turn_off(f"the job's Python cannot read its expression ({getattr(error, 'msg', error)})")
             return None
+
+    def _beginnings_in(self, code: CodeType) -> dict[int, int]:
+        if known := self._offsets.get(id(code)):
+            return known[0]
+        if offsets := self.site.beginnings_in(code):
+            if len(self._offsets) >= MOST_CODE_OBJECTS:
+                self._offsets.clear()
+            self._offsets[id(code)] = offsets, code
+        return offsets
 
     def _may_be_in(self, file: str) -> bool:
         return file == self.site.finding.file or locating.may_be_in(self.site.location, file)

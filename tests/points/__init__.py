@@ -1,0 +1,1 @@
+"""Breakpoints and logpoints that are set from outside, for a whole job."""

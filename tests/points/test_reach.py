@@ -1,0 +1,260 @@
+"""A point reaches all of a job that has only the hook on, and leaves its result as it would have been."""
+
+import json
+import re
+import sys
+
+import pytest
+
+from tests.support import hangs, inside, loops
+from tests.support.loops import COUNTING, ONE_LOOP, at
+from tests.support.world import HOOK, eventually
+
+
+def test_running_loops_of_the_main_and_a_side_thread_log_and_then_stop(world):
+    source = """
+        def count_and_look(name):
+            count(name)
+            say(f"{name} has the tracer {sys.gettrace()}")
+        threading.Thread(target=count_and_look, args=["side"]).start()
+        say("up")
+        count_and_look("main")
+    """
+    job, line = loops.start(world, COUNTING, source), at(world, "total += step")
+    said = world.cli("log", line, "{name} {step} {total:_}", "--if", "step % 5 == 0", "--hits", "8", "--json")
+    logged = [json.loads(each)["text"].split() for each in said.splitlines()]
+    assert (len(logged), {name for name, _, _ in logged}) == (8, {"main", "side"})
+    assert all(int(step) % 5 == 0 and int(total) == sum(range(int(step))) for _, step, total in logged)
+
+    client = world.client()
+    for name in ("main", "side"):
+        armed = client.set_breakpoint(line, condition=f"name == {name!r}")
+        (pause,) = loops.pauses(client)
+        assert (pause.where, pause.reason, pause.labels["raydbg.breakpoint"]) == (line, "breakpoint", armed.id)
+        said = world.attach(pause.id, "p name, total == sum(range(step))", "n", "c")
+        assert (f"({name!r}, True)\n" in said, said.endswith("-> step += 1\n")) == (True, True)
+    assert [each.state for each in client.breakpoints()] == ["done", "done"]
+    assert world.cli("clear", "all").count(" is cleared.") == 2
+    eventually(lambda: loops.is_at_rest(job, threads=2))
+    output = loops.finish(world, job)
+    assert (output.count("is right"), output.count("has the tracer None")) == (2, 2)
+    assert not list(world.home.glob("armed/*/*"))
+
+
+def test_threads_modules_and_children_that_come_later(world):
+    world.write("def work(who):\n    return who\n", "late.py")
+    source = """
+        def use(who):
+            import late
+            late.work(who)
+        if __name__ == "__main__":
+            import multiprocessing, subprocess
+            say("up")
+            read_the_gate()
+            workers = [threading.Thread(target=use, args=["thread"])]
+            for way in ("fork", "spawn", "forkserver"):
+                workers.append(multiprocessing.get_context(way).Process(target=use, args=[way]))
+            for worker in workers[::-1]:
+                worker.start()
+                worker.join()
+            subprocess.run([sys.executable, "-c", "import late; late.work('program')"], check=True)
+    """
+    job, client = loops.start(world, source), world.client()
+    with client.log("late.work", "{who}") as lines:
+        assert lines.armed.state == "waiting"
+        client.set_breakpoint("late.py:2", condition="who in ('fork', 'spawn')")
+        hangs.open_gate(world)
+        for way in ("spawn", "fork"):
+            eventually(lambda: [each.value for each in client.eval("all", "who")] == [repr(way)] if client.ls() else 0)  # noqa: B023
+            client.resume("all")
+        said = [line.text for line in lines]
+    assert said == ["forkserver", "spawn", "fork", "thread", "program", "the job has ended"]
+    loops.finish(world, job)
+
+
+def test_a_coroutine_and_a_generator_that_were_suspended(world):
+    source = """
+        import asyncio
+        def numbers():
+            while True:
+                yield "generator"
+        async def serve(source):
+            say("up")
+            while not is_free():
+                await asyncio.sleep(0.01)
+                got = next(source)
+        asyncio.run(serve(numbers()))
+    """
+    job, client = loops.start(world, source), world.client()
+    assert loops.first(client.log(at(world, "yield"), "yields", hits=2), 5) == ["yields"] * 2
+    assert loops.first(client.log(at(world, "got = "), "{got}", hits=2), 5) == ["generator"] * 2
+    loops.finish(world, job)
+
+
+def test_a_tracer_of_the_jobs_own_misses_no_line(world):
+    source = """
+        seen = []
+        def trace(frame, event, argument):
+            if event == "line" and frame.f_code.co_name == "work":
+                seen.append(frame.f_lineno)
+            return trace
+        def work(step):
+            double = 2 * step
+            return double
+        sys.settrace(trace)
+        say("up")
+        steps = 0
+        while not is_free():
+            work(steps)
+            steps += 1
+            time.sleep(0.01)
+        print(len(seen) == 2 * steps, sys.gettrace() is trace)
+    """
+    job = loops.start(world, source)
+    doubles = [int(each) for each in loops.first(world.client().log(at(world, "return double"), "{double}", hits=3), 5)]
+    assert doubles == [doubles[0] + each for each in (0, 2, 4)]
+    eventually(lambda: loops.is_at_rest(job))
+    assert loops.finish(world, job) == "up\nTrue True\n"
+
+
+# Each line that ends in a number runs so many times.
+STATEMENTS = """
+import contextlib, functools
+def plain(*values):
+    "A docstring."
+    return values  # 9
+@functools.lru_cache(0)
+def decorated(  # 2
+    value,
+):
+    while value:  # 5
+        value -= 1  # 3
+def numbers():  # 1
+    yield 1  # 1
+    yield 2  # 1
+class Thing:
+    size = 3  # 1
+def main():
+    for turn in range(3):  # 4
+        plain(  # 3
+            turn,
+            [each for each in "ab"],
+        )
+        squares = [each * each for each in range(5)]  # 3
+        with contextlib.suppress(KeyError):  # 3
+            {}[turn]  # 3
+        try:
+            plain(1 / turn)  # 3
+        except ZeroDivisionError:  # 1
+            plain()  # 1
+        finally:
+            turn = plain(turn)  # 3
+        if (  # 3
+            turn
+            and squares
+        ):
+            continue  # 3
+    total = sum(each for each in numbers()); total += 1  # 1
+    decorated(1), decorated(2)  # 1
+main()
+"""
+
+
+def test_a_hit_is_one_run_of_a_statement(world):
+    world.write(STATEMENTS, "statements.py")
+    found = {n: re.search(r"# (\d+)$", line) for n, line in enumerate(STATEMENTS.lstrip().splitlines(), 1)}
+    wanted = {number: int(each[1]) for number, each in found.items() if each}
+    source = f"""
+        holder = {inside.module("raydbg.worker_hook.process.current")}.agent().points()
+        for each in holder.from_setting:
+            each._on_hit = lambda frame, line=each.site.location.line: print(line)
+        import statements
+    """
+    job = world.job(source, RAYDBG_BREAK=",".join(f"statements.py:{number}" for number in wanted))
+    hits = [int(each) for each in job.finish().split()]
+    assert {number: hits.count(number) for number in wanted} == wanted
+
+
+CHURN = f"""
+import gc
+from _thread import start_new_thread
+class Litter:  # Collecting it lets other threads run.
+    def __init__(self):
+        self.cycle = self
+    def __del__(self):
+        time.sleep(0)
+def shared_counter():
+    total, lock = 0, threading.Lock()
+    def add():
+        nonlocal total
+        with lock:
+            total += 1
+    def read():
+        peek = total  # The breakpoint.
+        return peek
+    return add, read
+add, read = shared_counter()
+added, ended = [], []
+def work():
+    for _ in range(3):
+        add(), read(), Litter()
+    added.append(3)
+def come_and_go():
+    while not ended:
+        threads = [threading.Thread(target=work) for _ in range(4)]
+        for thread in threads:
+            thread.start()
+            start_new_thread(read, ())
+        for thread in threads:
+            thread.join()
+        time.sleep(0.002)
+
+holder = {inside.module("raydbg.worker_hook.process.current")}.agent().points()
+(point,), hits = holder.from_setting, []
+point._on_hit = lambda frame: hits.append(None)
+read()
+hits.clear()
+starters = [threading.Thread(target=come_and_go) for _ in range(2)]
+for thread in starters:
+    thread.start()
+sys.setswitchinterval(1e-4)
+gc.set_threshold(5)
+for points in [[point], []] * int(sys.argv[1]):
+    Litter()
+    holder.from_setting[:] = points
+    holder.settle()
+ended.append(None)
+for thread in starters:
+    thread.join()
+print(read() == sum(added) > 0, len(hits) > 0)
+"""
+
+
+@pytest.mark.slow
+def test_thousands_of_rounds_of_setting_and_clearing_while_threads_come_and_go(world):
+    """The rounds are made inside the job, where a client would take an hour for them."""
+    file = hangs.write(world, CHURN)
+    job = world.start(sys.executable, file, 2000, env={"RAYDBG_BREAK": at(world, "# The breakpoint.")})
+    assert job.finish() == "True True\n"
+
+
+def test_ranks_that_their_launcher_restarts(world):
+    launcher = """
+        import os, subprocess, sys
+        for attempt in "12":
+            variables = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "29500", "ATTEMPT": attempt}
+            ranks = [subprocess.Popen([sys.executable, "job.py"], env={**os.environ, **variables, "RANK": rank}) for rank in "01"]
+            for each in ranks:
+                each.wait()
+    """  # noqa: E501
+    hangs.write(world, "def is_free():\n    return os.path.exists(os.environ['ATTEMPT'])\n", ONE_LOOP)
+    job = world.start(sys.executable, world.write(launcher, "launcher.py"), env=HOOK)
+    hangs.is_up(job, times=2)
+    client = world.client()
+    client.set_breakpoint(at(world, "total += step"), on="rank=1", condition="os.environ['ATTEMPT'] == '2'")
+    (world.folder / "1").touch()
+    (pause,) = loops.pauses(client)
+    assert (pause.rank, client.eval(pause.id, "step")[0].value) == (1, "0")
+    (world.folder / "2").touch()
+    client.resume("all")
+    assert job.finish().count("main is right") == 4

@@ -1,0 +1,54 @@
+"""Reads the stacks of threads that are running.
+
+Python 3.11 makes a frame's object only when it is asked for. That may start a collection, whose finalizers let other
+threads run: `sys._current_frames` then deadlocks (before 3.11.9), and `f_back` reads a frame that has been freed.
+"""
+
+from __future__ import annotations
+
+import gc
+import sys
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import chain, compress, starmap, takewhile
+from operator import attrgetter
+from types import FrameType
+
+_MAY_COLLECT = sys.version_info[:2] == (3, 11)
+_caller_of = attrgetter("f_back")
+
+
+def of_each_thread() -> dict[int, FrameType]:
+    """The innermost frames, by thread. The newest thread comes first."""
+    if not _MAY_COLLECT:
+        return sys._current_frames()
+    found: list[dict[int, FrameType]] = []
+    run_at_once(map(found.append, starmap(sys._current_frames, [()])))
+    return found[0]
+
+
+def outward(frame: FrameType | None) -> Iterator[FrameType]:
+    """This frame, and then its callers."""
+    if _MAY_COLLECT and frame is not None:
+        stack = [frame]
+        run_at_once(map(stack.append, takewhile(bool, map(_caller_of, stack))))
+        yield from stack
+        return
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+def run_at_once(*steps: Iterable[object]) -> None:
+    """Exhaust these iterators, which must be written in C, with no other thread running meanwhile.
+
+    Python passes the GIL on only between bytecodes. These have none, and no collection can run a finalizer's.
+    """
+    was_collecting: list[bool] = []
+    before = chain(map(was_collecting.append, starmap(gc.isenabled, [()])), starmap(gc.disable, [()]))
+    after = starmap(gc.enable, compress([()], was_collecting))
+    try:
+        deque(chain(before, *steps, after), 0)
+    except BaseException:
+        deque(after, 0)
+        raise
