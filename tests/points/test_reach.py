@@ -207,7 +207,7 @@ def come_and_go():
             start_new_thread(read, ())
         for thread in threads:
             thread.join()
-        time.sleep(0.002)
+        time.sleep(0.005)
 
 holder = {inside.module("raydbg.worker_hook.process.current")}.agent().points()
 (point,), hits = holder.from_setting, []

@@ -109,7 +109,8 @@ def take_copy_away(frame: FrameType) -> bool:
     """
     if (copy := _dict_of(frame)) is None:
         return _slots(frame) is not None
-    if sys.getrefcount(copy) > 3 or copy.keys() - names_of(frame.f_code):
+    code = frame.f_code
+    if sys.getrefcount(copy) > 3 or set(copy).difference(code.co_varnames, code.co_cellvars, code.co_freevars):
         return False
     ctypes = _ctypes()
     ctypes.c_void_p.from_address(id(frame) + 8 * _DICT_SLOT).value = None

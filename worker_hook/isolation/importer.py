@@ -43,6 +43,7 @@ class Importer:
         self._lent: list[str] = []
 
         functions = {name: value for name, value in at_start["sys"].items() if callable(value) and name[-4:] != "hook"}
+        functions["version_info"] = at_start["sys"]["version_info"]  # Tracers read it at each event.
         self._jobs_sys = _JobsSys("sys")
         self._jobs_sys.__dict__.update(functions)
         own: Names = {"meta_path": [], "path_hooks": [], "path_importer_cache": {}, "warnoptions": []}
