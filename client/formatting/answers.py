@@ -71,7 +71,7 @@ def render(groups: list[Group]) -> str:
             members = name_members(group, names)
             if width + 2 + len(members) > _WIDEST_ROW:
                 members = members.replace("; ", "\n" + " " * (width + 2))
-            rows.append(f"{text:{width}}  {members}")
+            rows.append(f"{text.ljust(width)}  {members}")
         else:
             rows += [f"{name_members(group, names)}:", *(f"    {line}" for line in text.splitlines())]
     return "".join(f"{row}\n" for row in rows)

@@ -47,7 +47,8 @@ def _name_of(armed: Armed) -> str:
 
 
 def _headline(armed: Armed) -> str:
-    parts = [_name_of(armed), f" in job {armed.job}" * bool(armed.job), f" on {armed.on}" * (armed.on != "all")]
+    is_narrowed = armed.on not in ("all", f"job={armed.job}")
+    parts = [_name_of(armed), f" in job {armed.job}" * bool(armed.job), f" on {armed.on}" * is_narrowed]
     parts += [f" if {armed.condition}" * bool(armed.condition), f": {armed.message}" * (armed.message is not None)]
     if armed.expires_at is not None:
         stops = {0: "every time", 1: "once"}.get(armed.hits, f"{armed.hits:,} times")

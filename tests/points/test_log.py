@@ -8,7 +8,7 @@ import pytest
 from raydbg.protocol import limits
 from raydbg.protocol.errors import RaydbgError
 from tests.support import hangs, loops
-from tests.support.loops import ONE_LOOP, at
+from tests.support.loops import COUNTING, ONE_LOOP, at
 from tests.support.world import eventually
 
 # It shows how far it has come in the size of a file.
@@ -77,9 +77,11 @@ def test_a_flood_is_cut_and_counted_and_a_frozen_or_killed_client_holds_nothing_
     ],
 )
 def test_an_expression_that_raises_or_is_slow_is_turned_off(world, message, condition, why):
-    job, notes = loops.start(world, ONE_LOOP), []
+    job, notes = loops.start(world, COUNTING, "say('up'), read_the_gate(), count('main')"), []
+    lines = world.client().log(at(world, "total += step"), message, condition=condition)
+    hangs.open_gate(world)
     with pytest.raises(RaydbgError, match="turned off wherever it was reached"):
-        notes.extend(world.client().log(at(world, "total += step"), message, condition=condition))
+        notes.extend(lines)
     assert f"turned off: {why}" in notes[-1].text
     assert loops.finish(world, job) == "up\nmain is right\n"
 

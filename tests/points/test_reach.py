@@ -127,7 +127,10 @@ def plain(*values):
 def decorated(  # 2
     value,
 ):
-    while value:  # 5
+    for _ in range(value):  # 5
+        spin(1)  # 3
+def spin(value):  # 6
+    while value:  # 6
         value -= 1  # 3
 def numbers():  # 1
     yield 1  # 1

@@ -9,8 +9,7 @@ import sys
 import pytest
 
 from tests.support import hangs
-from tests.support.cluster import need_ray
-from tests.support.site import ADDRESSES, built_site  # noqa: F401
+from tests.support.site import ADDRESSES, built_site, two_hosts  # noqa: F401
 from tests.support.world import HOOK, kill_tree
 
 pytestmark = [pytest.mark.site, pytest.mark.ray]
@@ -36,20 +35,6 @@ def main():
     actors = [ray.remote(Rank).options(num_cpus=0, **HOSTS[rank % 2]).remote() for rank in range(4)]
     ray.get([actor.run.remote(rank, sys.argv[1:]) for rank, actor in enumerate(actors)])
 """
-
-
-@pytest.fixture(scope="module")
-def two_hosts(built_site):
-    need_ray()
-    common = ["--block", "--num-cpus=1", "--object-store-memory=100000000"]
-    variables = {"GLOO_SOCKET_IFNAME": "lan", "RAY_AUTH_TOKEN": "0" * 64}
-    for host in built_site.hosts:
-        host.env.update(variables if host is not built_site.laptop else {})
-    built_site.login.start("ray", "start", "--head", "--include-dashboard=false", *common).says("Ray runtime started")
-    built_site.n1.start("ray", "start", "--address=login:6379", *common).says("Ray runtime started")
-    built_site.laptop.cli("connect", "--ssh", "login")
-    yield built_site
-    built_site.reset()
 
 
 @pytest.fixture

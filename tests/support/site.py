@@ -18,6 +18,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from .cluster import need_ray
 from .world import BIN, Process, World, eventually, need
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -319,5 +320,20 @@ def built_site(tmp_path_factory):
 
 @pytest.fixture
 def site(built_site):
+    yield built_site
+    built_site.reset()
+
+
+@pytest.fixture(scope="module")
+def two_hosts(built_site):
+    """A Ray cluster on the login node and n1, which Slurm knows nothing of."""
+    need_ray()
+    common = ["--block", "--num-cpus=1", "--object-store-memory=100000000"]
+    variables = {"GLOO_SOCKET_IFNAME": "lan", "RAY_AUTH_TOKEN": "0" * 64}
+    for host in built_site.hosts:
+        host.env.update(variables if host is not built_site.laptop else {})
+    built_site.login.start("ray", "start", "--head", "--include-dashboard=false", *common).says("Ray runtime started")
+    built_site.n1.start("ray", "start", "--address=login:6379", *common).says("Ray runtime started")
+    built_site.laptop.cli("connect", "--ssh", "login")
     yield built_site
     built_site.reset()

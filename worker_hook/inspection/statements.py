@@ -46,6 +46,7 @@ class Outline:
     def __init__(self) -> None:
         self.functions: list[Function] = []
         self._by_line: dict[int, Statement] = {}
+        self._while_lines: set[int] = set()
 
     def at_or_after(self, line: int) -> Statement | None:
         return self._by_line.get(min((each for each in self._by_line if each >= line), default=0))
@@ -67,8 +68,12 @@ class Outline:
         lines = range(head.line, head.last_line + 1)
         name = (*names, node.name) if isinstance(node, (*_FUNCTIONS, ast.ClassDef)) else names
         inner = self._read(node, name, with_code)
+        if isinstance(node, ast.While):
+            self._while_lines.add(head.line)
         if isinstance(node, _FUNCTIONS):  # Whoever names a `def` line means the function, not its definition.
-            entry = inner._replace(kind=_ENTRY) if inner else head._replace(scope=node.name)
+            entry = inner or head._replace(scope=node.name)
+            if inner and inner.line not in self._while_lines:  # Some Pythons begin each turn as they do the first.
+                entry = inner._replace(kind=_ENTRY)
             self.functions.append(Function(name, head.line, entry))
             self._by_line.update(dict.fromkeys(lines, entry))
         elif with_code.isdisjoint(lines):
@@ -132,6 +137,7 @@ def beginnings(statement: Statement, code: CodeType) -> dict[int, int]:
         for start, to in steps:
             if to > start and (start in inside or start in later):
                 later.add(to)
+    later.update(each.offset for each, _ in instructions if each.opname == "WITH_EXCEPT_START")  # 3.9 gives it a line.
     found = [(offset, line) for offset, line in inside.items() if offset not in later]
     return dict(found[:1] if statement.kind == _ENTRY else found)
 

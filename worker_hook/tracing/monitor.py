@@ -140,7 +140,7 @@ class Monitor:
         with guard.Contained("tracing failed"):
             if (visitor := self._visitor) is not None and destination < source and visitor.arrive(frame):
                 return None
-            if watcher is not None and destination < source and _line_at(code, destination) == frame.f_lineno:
+            if watcher is not None and destination < source and _line_at(code, destination) == _line_at(code, source):
                 is_wanted = watcher.wants_line(code, frame.f_lineno)
         if watcher is None or not is_wanted:
             return None if self._visitor else _api.DISABLE

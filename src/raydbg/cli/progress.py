@@ -27,5 +27,5 @@ class Progress:
                 print(line, file=sys.stderr, flush=True)
         elif line or self._width:
             line = clip(line, shutil.get_terminal_size().columns - 1)
-            print(f"\r{line:{self._width}}\r", end="", file=sys.stderr, flush=True)
+            print(f"\r{line.ljust(self._width)}\r", end="", file=sys.stderr, flush=True)
             self._width = len(line)

@@ -1,0 +1,20 @@
+"""The line that says what a long command is waiting for."""
+
+import sys
+
+
+def test_in_a_terminal_it_shows_after_a_while_and_goes_again(world):
+    source = """
+        import time
+        from raydbg.cli.progress import Progress
+        progress = Progress()
+        time.sleep(1.1)
+        progress.show("waiting for n2")
+        input()
+        progress.show("")
+        print("done")
+    """
+    terminal = world.terminal(sys.executable, world.write(source))
+    terminal.shows("waiting for n2 (")
+    terminal.type("\n")
+    assert "done" in terminal.finish()
