@@ -29,9 +29,9 @@ LEAVES = 10
 ROUNDS = 7
 
 
-def simulate(world, address, first, count):
+def simulate(world, address, *arguments):
     variables = {"RAYDBG_ADDRESS": address, "PYTHONPATH": str(Path(__file__).parent.parent)}
-    world.start(sys.executable, "-m", "benchmarks.simulated", first, count, env=variables)
+    world.start(sys.executable, "-m", "benchmarks.simulated", *arguments, env=variables)
 
 
 def memory(process):

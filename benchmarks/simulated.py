@@ -1,6 +1,6 @@
 """Simulated workers: the real protocol on real TLS links, with no thread paused behind it.
 
-Usage: python -m benchmarks.simulated FIRST_RANK COUNT, with the join string in RAYDBG_ADDRESS.
+Usage: python -m benchmarks.simulated FIRST_RANK COUNT [running], with the join string in RAYDBG_ADDRESS.
 """
 
 import asyncio
@@ -10,8 +10,9 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from raydbg.protocol import fold
+from raydbg.protocol import fold, points
 from raydbg.protocol import messages as m
+from raydbg.protocol.codec import to_json
 from raydbg.protocol.errors import Unreachable
 from raydbg.protocol.ls_entry import Entry
 from raydbg.transport import home
@@ -22,7 +23,7 @@ from raydbg.worker_hook.process import link
 DIALLERS = ThreadPoolExecutor(8)  # One process cannot dial for all at once; `storm.py` measures that.
 
 
-async def worker(address, rank):
+async def worker(address, rank, is_running):
     loop, key = asyncio.get_running_loop(), os.urandom(16).hex()
     labels = {"slurm.job_id": "7", "slurm.step_id": "0", "slurm.node": f"n{rank // 8}", "local_rank": str(rank % 8)}
     entry = Entry(
@@ -30,9 +31,15 @@ async def worker(address, rank):
     )
     vars(entry).update(file="/home/me/project/train.py", line=128, function="train_step", paused_at=time.time())
     vars(entry).update(labels=labels, job="7", process=key[:7])
+    if is_running:
+        vars(entry).update(state="running", reason="", process=entry.id, paused_at=None)
 
     def answer(stream, call):
-        stream.send(m.Answers([fold.answer([entry], "nan" if rank == 19 else "0.5")]))
+        value = "nan" if rank == 19 else "0.5"
+        if call.op in (points.ARM, points.REPORT, points.DISARM):
+            place = {"file": entry.file, "line": entry.line, "text": "loss.backward()", "digest": "0" * 16}
+            value = to_json([points.Report(each, points.SET, **place) for each in call.argument.split()])
+        stream.send(m.Answers([fold.answer([entry], value)]))
         stream.close()
 
     def pump(readable):
@@ -65,9 +72,9 @@ async def worker(address, rank):
         await asyncio.sleep(backoff(failures, link.LONGEST_WAIT))
 
 
-async def main(first, count):
+async def main(first, count, is_running):
     address = home.load_address(os.environ["RAYDBG_ADDRESS"])
-    await asyncio.gather(*(worker(address, rank) for rank in range(first, first + count)))
+    await asyncio.gather(*(worker(address, rank, is_running) for rank in range(first, first + count)))
 
 
 def raise_file_limit():
@@ -76,4 +83,4 @@ def raise_file_limit():
 
 if __name__ == "__main__":
     raise_file_limit()
-    asyncio.run(main(*map(int, sys.argv[1:])))
+    asyncio.run(main(*map(int, sys.argv[1:3]), "running" in sys.argv))
