@@ -51,6 +51,12 @@ def reader(code: CodeType, names: list[str]) -> Callable[[FrameType], list[Any] 
     indexes = [_FIRST_SLOT + names_of(code).index(name) for name in names]
     cells = [place for place, name in enumerate(names) if name in code.co_cellvars + code.co_freevars]
 
+    def through_one_slot(frame: FrameType, index: int = indexes[0]) -> list[Any] | None:
+        try:
+            return [slots_at(id(frame) + _POINTER_TO_SLOTS)[index]]
+        except ValueError:
+            return None
+
     def through_slots(frame: FrameType) -> list[Any] | None:
         try:
             values = list(map(slots_at(id(frame) + _POINTER_TO_SLOTS).__getitem__, indexes))
@@ -61,7 +67,7 @@ def reader(code: CodeType, names: list[str]) -> Callable[[FrameType], list[Any] 
             return None
         return values
 
-    return through_slots
+    return through_one_slot if len(names) == 1 and not cells else through_slots
 
 
 def assign(frame: FrameType, changed: dict[str, Any], deleted: list[str]) -> None:
@@ -107,15 +113,26 @@ def take_copy_away(frame: FrameType) -> bool:
 
     False if the job has a use for that dict.
     """
-    if (copy := _dict_of(frame)) is None:
-        return _slots(frame) is not None
-    code = frame.f_code
+    code, slot = frame.f_code, id(frame) // 8 + _DICT_SLOT
+    if not code.co_flags & inspect.CO_OPTIMIZED or (memory := _memory()) is None:
+        return False
+    words, objects, let_go = memory
+    if not (address := words[slot]) or type(copy := objects[slot]) is not dict:
+        return True
     if sys.getrefcount(copy) > 3 or set(copy).difference(code.co_varnames, code.co_cellvars, code.co_freevars):
         return False
-    ctypes = _ctypes()
-    ctypes.c_void_p.from_address(id(frame) + 8 * _DICT_SLOT).value = None
-    ctypes.pythonapi.Py_DecRef(ctypes.py_object(copy))
+    words[slot] = 0
+    let_go(address)
     return True
+
+
+@cache
+def _memory() -> tuple[Any, Any, Callable[[int], None]] | None:
+    """All memory as numbers and as objects, and Py_DecRef. Making them anew would double the cost of a trace event."""
+    if (ctypes := _ctypes()) is None:
+        return None
+    words, objects = ((kind * (sys.maxsize // 8)).from_address(0) for kind in (ctypes.c_size_t, ctypes.py_object))
+    return words, objects, ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("Py_DecRef", ctypes.pythonapi))
 
 
 def _part_held_by_the_job(frame: FrameType, extra_references: int = 0) -> dict[str, Any]:

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import dataclasses
 import threading
-from collections.abc import Hashable, Iterable
-from functools import lru_cache
+from collections.abc import Hashable, Iterable, Sequence
+from functools import lru_cache, partial
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, Callable
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from ..support.guard import GoOn
 
 Owner = Hashable
+Check = Callable[[FrameType], Sequence["Breakpoint"]]  # Does what `Table.check` does, for one line.
 EVERY_THREAD: Owner = "every thread"  # Owns the breakpoints and logpoints that stand for the whole job.
 MOST_CODE_OBJECTS = 20_000  # In any cache of them.
 
@@ -57,6 +58,10 @@ class Breakpoint:
             return False
         self._first_line = self._first_line or frame.f_lineno
         return frame.f_lineno == self._first_line
+
+    def quick_check(self, code: CodeType) -> Check | None:
+        """For a line of this code that has no other breakpoint."""
+        return None
 
     def fires(self, frame: FrameType) -> bool:
         """Count a hit, and say whether it is one to act on."""
@@ -109,6 +114,7 @@ class Table:
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._owned: dict[Owner, _Owned] = {}
+        self._checks: dict[tuple[tuple[Owner, ...], int], tuple[dict[int, Check], CodeType]] = {}
 
     def of(self, owner: Owner) -> tuple[Breakpoint, ...]:
         return self._owned.get(owner, _NONE).all
@@ -120,6 +126,7 @@ class Table:
                 self._owned[owner] = _Owned(kept)
             else:
                 self._owned.pop(owner, None)
+            self._checks = {}
 
     def clear(self, owner: Owner) -> None:
         self.change(owner, remove=self.of(owner))
@@ -127,18 +134,33 @@ class Table:
     def has_any(self, owners: Iterable[Owner]) -> bool:
         return any(owner in self._owned for owner in owners)
 
-    def covers(self, owners: Iterable[Owner], code: CodeType) -> bool:
+    def covers(self, owners: tuple[Owner, ...], code: CodeType) -> bool:
         """Whether any line of this code has a breakpoint."""
         return self.may_fire(owners, code, None)
 
-    def may_fire(self, owners: Iterable[Owner], code: CodeType, line: int | None) -> bool:
+    def may_fire(self, owners: tuple[Owner, ...], code: CodeType, line: int | None) -> bool:
         """On that line, or with None on any."""
-        for owner in owners:  # A plain loop, since this runs at each line of a function that has a breakpoint.
-            if owner in self._owned:
-                lines = self._owned.get(owner, _NONE).by_line(code)
-                if lines if line is None else line in lines:
-                    return True
-        return False
+        checks = self.checks(owners, code)
+        return bool(checks) if line is None else line in checks
+
+    def checks(self, owners: tuple[Owner, ...], code: CodeType) -> dict[int, Check]:
+        """By line. This runs at each line of a function that has a breakpoint, so the usual case is one look-up."""
+        cache = self._checks  # Taken first, so that what is found just before a change goes with the old one.
+        if (known := cache.get((owners, id(code)))) is not None:
+            return known[0]
+        by_line: dict[int, list[Breakpoint]] = {}
+        for owned in filter(None, map(self._owned.get, owners)):
+            for line, breakpoints in owned.by_line(code).items():
+                by_line.setdefault(line, []).extend(breakpoints)
+        found = {
+            line: (None if others else first.quick_check(code)) or partial(self.check, owners)
+            for line, (first, *others) in by_line.items()
+        }
+        if found:
+            if len(cache) >= MOST_CODE_OBJECTS:
+                cache.clear()
+            cache[owners, id(code)] = found, code
+        return found
 
     def check(self, owners: Iterable[Owner], frame: FrameType) -> list[Breakpoint]:
         """Run the breakpoints of the line that is about to run, and return those that stop the thread.

@@ -123,11 +123,13 @@ class _Watcher:
     def wants_line(self, code: CodeType, line: int) -> bool:
         return table.value.may_fire(_OWNERS, code, line)
 
-    def on_line(self, frame: FrameType) -> None:
+    def on_line(self, frame: FrameType, line: int) -> bool:
         go_on = None
         try:
-            if (hit := table.value.check(_OWNERS, frame)) and hit[0].on_stop is not None:
-                stop = Stop(Cause.BREAKPOINT, frames.stack_of(frame), breakpoints=hit, in_trace_function=True)
+            if (check := table.value.checks(_OWNERS, frame.f_code).get(line)) is None:
+                return False
+            if (hit := check(frame)) and hit[0].on_stop is not None:
+                stop = Stop(Cause.BREAKPOINT, frames.stack_of(frame), breakpoints=list(hit), in_trace_function=True)
                 with Headroom():
                     go_on = hit[0].on_stop(stop)
         except Exception:  # Entering the guard only now saves each hit a tenth of its cost.
@@ -135,6 +137,7 @@ class _Watcher:
                 raise
         if go_on is not None:
             sys.settrace(go_on())
+        return True
 
 
 _WATCHER = _Watcher()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from functools import partial
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, Callable
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from ..support.guard import TraceFunction
 
 OnEvent = Callable[[FrameType, str, Any], Any]
+COPIES_BACK = sys.version_info < (3, 11)  # See `result_for`.
 
 
 class _Both:
@@ -29,19 +31,29 @@ class _Both:
         return self.ours(frame, event, argument)
 
 
+class _OursAlone(partial):  # type: ignore[type-arg]
+    """The same where the job has none, with one Python call less at each line."""
+
+    ours, theirs = partial.func, None
+
+
+_KINDS = (_Both, _OursAlone)
+
+
 def start(frame: FrameType, ours: OnEvent) -> None:
-    frame.f_trace = _Both(ours, _theirs(frame))
+    frame.f_trace = _OursAlone(ours) if (theirs := _theirs(frame)) is None else _Both(ours, theirs)
     frame.f_trace_lines = True
 
 
 def is_on(frame: FrameType) -> bool:
-    return type(frame.f_trace) is _Both
+    return type(frame.f_trace) in _KINDS
 
 
 def stop(innermost: FrameType | None, ours: OnEvent) -> None:
     """In this frame and its callers."""
     for frame in live_frames.outward(innermost):
-        if type(both := frame.f_trace) is _Both and both.ours == ours:
+        both: Any = frame.f_trace
+        if type(both) in _KINDS and both.ours == ours:
             frame.f_trace = both.theirs
 
 
@@ -64,7 +76,7 @@ def pass_call_on(theirs: Callable[..., Any], frame: FrameType) -> TraceFunction:
 def needs_result(code: CodeType) -> bool:
     """Whether even a call's event must end in `result_for`, since the frame may share cells with other threads."""
     is_resumed_with_cells = code.co_cellvars and code.co_flags & frames.SUSPENDABLE
-    return sys.version_info < (3, 11) and bool(is_resumed_with_cells or code.co_freevars not in ((), ("__class__",)))
+    return COPIES_BACK and bool(is_resumed_with_cells or code.co_freevars not in ((), ("__class__",)))
 
 
 def result_for(frame: FrameType) -> Any:
@@ -74,7 +86,7 @@ def result_for(frame: FrameType) -> Any:
     threads did to shared cells meanwhile. Where the dict has to stay, a fresh copy is the next best thing. If no
     further event will refresh it, it is dropped afterwards.
     """
-    if sys.version_info >= (3, 11) or variables.take_copy_away(frame):
+    if not COPIES_BACK or variables.take_copy_away(frame):
         return frame.f_trace
     frame.f_locals  # noqa: B018
     if frame.f_trace is not None:
@@ -98,4 +110,6 @@ class _DropsCopyWhenReplaced:
 
 
 def _theirs(frame: FrameType) -> TraceFunction:
-    return frame.f_trace.theirs if type(frame.f_trace) is _Both else frame.f_trace
+    function: Any = frame.f_trace
+    theirs: TraceFunction = function.theirs if type(function) in _KINDS else function
+    return theirs

@@ -21,7 +21,8 @@ class Watcher(Protocol):
 
     def covers(self, code: CodeType) -> bool: ...
     def wants_line(self, code: CodeType, line: int) -> bool: ...
-    def on_line(self, frame: FrameType) -> None: ...
+    def on_line(self, frame: FrameType, line: int) -> bool:
+        """False if it has no use for that line."""
 
 
 class Visitor(Protocol):
@@ -145,27 +146,26 @@ class Monitor:
         if watcher is None or not is_wanted:
             return None if self._visitor else _api.DISABLE
         if not (self._seen and self._was_seen(frame)):
-            watcher.on_line(frame)
+            watcher.on_line(frame, frame.f_lineno)
         return None
 
     @entry_point
     def _on_line(self, code: CodeType, line: int) -> Any:
         frame, watcher = sys._getframe(1), self._of_the_rest
+        if watcher is not None and not (self._watchers or self._visitor or self._seen):  # The usual case.
+            return None if watcher.on_line(frame, line) else _api.DISABLE
         try:
-            if self._watchers or self._visitor or watcher is None:
-                if (visitor := self._visitor) is not None and visitor.arrive(frame):
-                    return None
-                if not (self._is_visited() or any(each.wants_line(code, line) for each in self._all_watchers())):
-                    return _api.DISABLE
-                watcher = self._watchers.get(threading.get_ident(), watcher)
-            elif not watcher.wants_line(code, line):
+            if (visitor := self._visitor) is not None and visitor.arrive(frame):
+                return None
+            if not (self._is_visited() or any(each.wants_line(code, line) for each in self._all_watchers())):
                 return _api.DISABLE
+            watcher = self._watchers.get(threading.get_ident(), watcher)
         except Exception:
             with guard.Contained("tracing failed"):
                 raise
             return None
         if watcher is not None and not (self._seen and self._was_seen(frame)):
-            watcher.on_line(frame)  # Outside the guard, since `abort` raises from here.
+            watcher.on_line(frame, line)  # Outside the guard, since `abort` raises from here.
         return None
 
     def _was_seen(self, frame: FrameType) -> bool:

@@ -11,6 +11,7 @@ import dataclasses
 import sys
 import threading
 import weakref
+from collections.abc import Sequence
 from types import CodeType, FrameType, MethodType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, Callable
 
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from ..support.guard import GoOn, TraceFunction
 
 _JOB = (EVERY_THREAD,)
+_CONTINUE = Go.CONTINUE  # Looking it up in an enum would cost each line a tenth more.
 _HAS_MONITOR = sys.version_info >= (3, 12)
 _tracers: weakref.WeakValueDictionary[int, Tracer] = weakref.WeakValueDictionary()
 
@@ -178,8 +180,9 @@ class Tracer:
     def wants_line(self, code: CodeType, line: int) -> bool:
         return table.value.may_fire(self._heeded, code, line)
 
-    def on_line(self, frame: FrameType) -> None:
+    def on_line(self, frame: FrameType, line: int) -> bool:
         self._take_event(frame, "line", None)
+        return True
 
     # The trace functions.
 
@@ -259,51 +262,59 @@ class Tracer:
     @entry_point
     def _on_event(self, frame: FrameType, event: str, argument: Any) -> Any:
         """Runs at each line of a function that has a breakpoint, so the usual case does little."""
-        if self.motion.go is Go.CONTINUE and not (self._ignores_calls or self._mid_line):
+        hit = None
+        if self.motion.go is _CONTINUE and not (self._ignores_calls or self._mid_line):
             try:
-                if event != "line" or not table.value.may_fire(self._heeded, frame.f_code, frame.f_lineno):
-                    if not table.value.may_fire(self._heeded, frame.f_code, None) and not self._leave_if_unneeded():
+                checks = table.value.checks(self._heeded, frame.f_code)
+                check = checks.get(frame.f_lineno) if event == "line" else None
+                if check is None or not (_HAS_MONITOR or (hit := check(frame))):
+                    if not checks and not self._leave_if_unneeded():
                         frame_tracing.leave(frame)
-                    return frame_tracing.result_for(frame)
-            except Exception:
+                    return frame_tracing.result_for(frame) if frame_tracing.COPIES_BACK else frame.f_trace
+            except BaseException:
                 with guard.Contained("tracing failed"):
+                    self._give_up(frame)
                     raise
+                return frame_tracing.result_for(frame)
         if _HAS_MONITOR and event == "line" and table.value.may_fire(_JOB, frame.f_code, frame.f_lineno):
             monitor.value.pass_over(frame)
-        return self._take_event(frame, event, argument)
+        return self._take_event(frame, event, argument, hit)
 
-    def _take_event(self, frame: FrameType, event: str, argument: Any) -> Any:
+    def _take_event(self, frame: FrameType, event: str, argument: Any, hit: Sequence[Breakpoint] | None = None) -> Any:
+        """`hit` has the breakpoints that stop the thread, if those of this line have been run already."""
         go_on = None
         with guard.Contained("stepping failed"):
             try:
                 if self._ignores_calls and event == "return":
                     self._ignores_calls = False
                     sys.settrace(self.for_calls())
-                if (stop := self._stop_for(frame, event, argument)) is not None:
+                if (stop := self._stop_for(frame, event, argument, hit)) is not None:
                     self.note_jobs_tracer(sys.gettrace())
                     on_stop = (stop.breakpoints and stop.breakpoints[0].on_stop) or self._on_stop
                     with Headroom():
                         go_on = on_stop and on_stop(stop)
             except BaseException:
-                self.release(threading.get_ident())
-                sys.settrace(self._jobs_tracer)
-                frame_tracing.result_for(frame)
+                self._give_up(frame)
                 raise
         if go_on is not None:
             sys.settrace(go_on())
         return frame_tracing.result_for(frame)
 
-    def _stop_for(self, frame: FrameType, event: str, argument: Any) -> Stop | None:
+    def _give_up(self, frame: FrameType) -> None:
+        self.release(threading.get_ident())
+        sys.settrace(self._jobs_tracer)
+        frame_tracing.result_for(frame)
+
+    def _stop_for(self, frame: FrameType, event: str, argument: Any, hit: Sequence[Breakpoint] | None) -> Stop | None:
         if self._is_rest_of_line(frame, event):
             return None
         motion = self.motion
-        hit: list[Breakpoint] = []
-        if event == "line" and motion.go is not Go.JUMP:
-            hit = table.value.check(self._heeded, frame)
+        if hit is None:
+            hit = table.value.check(self._heeded, frame) if event == "line" and motion.go is not Go.JUMP else ()
         cause = Cause.BREAKPOINT if hit else self._end_of_step(frame, event, argument)
         if cause is None:
             return None
-        stop = Stop(cause, frames.stack_of(frame), motion.header, breakpoints=hit, in_trace_function=True)
+        stop = Stop(cause, frames.stack_of(frame), motion.header, breakpoints=list(hit), in_trace_function=True)
         if cause is Cause.RETURN:
             stop.returned = argument
         elif cause is Cause.EXCEPTION:

@@ -119,9 +119,9 @@ def test_an_action_that_fails_is_reported_and_stops_nothing(table):
 def test_only_code_with_a_breakpoint_is_covered(table):
     module = compile(SOURCE, "job.py", "exec")
     table.change("owner", add=[at(3)])
-    assert table.covers(["owner"], module.co_consts[0])
-    assert not table.covers(["owner"], module)
-    assert not table.covers(["owner"], compile(SOURCE, "other.py", "exec").co_consts[0])
+    assert table.covers(("owner",), module.co_consts[0])
+    assert not table.covers(("owner",), module)
+    assert not table.covers(("owner",), compile(SOURCE, "other.py", "exec").co_consts[0])
 
 
 def test_a_file_is_matched_once_however_often_it_runs(table):

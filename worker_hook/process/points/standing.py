@@ -11,7 +11,7 @@ from ....protocol.text import clip, one_line
 from ...inspection import evaluate, frames, locating, reprs
 from ...inspection.hot_expression import LONGEST_SECONDS, HotExpression, TooSlow
 from ...support import guard, threads
-from ...tracing.breakpoints import MOST_CODE_OBJECTS, Breakpoint
+from ...tracing.breakpoints import MOST_CODE_OBJECTS, Breakpoint, Check
 from .site import Site
 
 _CAN_FIRE = (points.SET, points.WAITING, points.MISSING)
@@ -71,6 +71,10 @@ class Standing(Breakpoint):
     def is_reached(self, frame: FrameType) -> bool:
         known = self._offsets.get(id(frame.f_code))
         return frame.f_lasti in (known[0] if known else self._beginnings_in(frame.f_code))
+
+    def quick_check(self, code: CodeType) -> Check:
+        offsets, fires = self._beginnings_in(code), self.fires
+        return lambda frame: (self,) if self.enabled and frame.f_lasti in offsets and fires(frame) else ()
 
     def fires(self, frame: FrameType) -> bool:
         self._was_reached, what = True, "its condition"
