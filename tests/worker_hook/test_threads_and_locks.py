@@ -68,7 +68,7 @@ SPY = """
     def report(file):
         json.dump({"made": sorted(made), "nested": sorted(nested), "ran": sorted(ran)}, open(file, "w"))
 """.replace("OUR_THREADING", inside.module("threading"))
-LINK_THREAD, AGENTS_LOCK = "link", "transport/reactor.py"
+LINK_THREAD, AGENTS_LOCK, POINTS_LOCK = "link", "transport/reactor.py", "points/holder.py"
 
 
 def misplaced(seen):
@@ -115,6 +115,25 @@ def test_the_locks_their_order_and_where_the_jobs_code_runs(world, broker, docum
     assert misplaced(seen) == []
     assert set(seen["made"]) == documented_locks
     assert {outer for outer, _ in seen["nested"]} == {AGENTS_LOCK}
+
+
+def test_the_lock_of_the_points_comes_first_and_their_expressions_run_under_none(world, broker):
+    world.write(SPY, "spy.py")
+    job = world.job("""
+        import spy, os, time
+        print("up")
+        while not os.path.exists("go"):
+            time.sleep(0.01)
+        spy.report("seen")
+    """)
+    job.says("up")
+    assert world.cli("log", "job.py:4", "{spy.Nosy()!r}", "--hits", "1").count("  nosy") == 1
+    (world.folder / "go").touch()
+    job.finish()
+    seen = json.loads((world.folder / "seen").read_text())
+    assert (misplaced(seen), {what for what, _, _ in seen["ran"]}) == ([], {"repr", "del"})
+    assert {outer for outer, _ in seen["nested"]} <= {AGENTS_LOCK, POINTS_LOCK}
+    assert ([POINTS_LOCK, AGENTS_LOCK] in seen["nested"], [AGENTS_LOCK, POINTS_LOCK] in seen["nested"]) == (True, False)
 
 
 def test_an_error_whose_text_blocks_holds_up_no_other_pause(world, broker):
