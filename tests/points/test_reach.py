@@ -222,11 +222,13 @@ for thread in starters:
     thread.start()
 sys.setswitchinterval(1e-4)
 gc.set_threshold(5)
-for points in [[point], []] * int(sys.argv[1]):
-    Litter()
-    holder.from_setting[:] = points
-    holder.settle()
-ended.append(None)
+def rounds():
+    for points in [[point], []] * int(sys.argv[1]):
+        Litter()
+        holder.from_setting[:] = points
+        holder.settle()
+    ended.append(None)
+{inside.module("raydbg.worker_hook.support.threads")}.start(rounds)  # Where a client's commands run.
 for thread in starters:
     thread.join()
 print(read() == sum(added) > 0, len(hits) > 0)
