@@ -4,7 +4,7 @@ PYTHONBREAKPOINT=raydbg.set_trace torchrun --nproc-per-node 2 examples/loss_spik
 # Then, in another terminal, in the same folder:
 raydbg log loss_spike.py:41 'step {step} loss {loss.item():.1f}' --if 'loss > 50'       # Ctrl-C ends it
 raydbg break Block.forward --on rank=1 --if 'x.abs().max() > 100'
-raydbg attach                   # `info x`, then `where`, then `c`
+raydbg attach                   # `info x`, then `where`, then `c`, then Ctrl-D
 touch stop                      # ends the job
 """
 
