@@ -41,6 +41,27 @@ def test_running_loops_of_the_main_and_a_side_thread_log_and_then_stop(world):
     assert not list(world.home.glob("armed/*/*"))
 
 
+def test_the_children_of_a_fork_server_that_was_running_already(world):
+    source = """
+        def work(who):
+            return who  # The line.
+        if __name__ == "__main__":
+            import multiprocessing
+            for who in ("early", "first", "second"):
+                worker = multiprocessing.get_context("forkserver").Process(target=work, args=[who])
+                worker.start()
+                worker.join()
+                if who == "early":
+                    say("up")
+                    read_the_gate()
+    """
+    job, client = loops.start(world, source), world.client()
+    with client.log(at(world, "# The line."), "{who}") as lines:
+        hangs.open_gate(world)
+        assert [line.text for line in lines] == ["first", "second", "the job has ended"]
+    assert loops.finish(world, job) == "up\n"
+
+
 def test_threads_modules_and_children_that_come_later(world):
     world.write("def work(who):\n    return who\n", "late.py")
     source = """

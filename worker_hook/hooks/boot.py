@@ -43,6 +43,14 @@ _SYS, _POSIX, _SIGNAL = AT_START["sys"], AT_START.get("posix", {}), AT_START.get
 _getframe: "Callable[[int], FrameType]" = _SYS["_getframe"]
 # The importer's methods, not the importer: eventlet replaces every lock that it can reach through attributes.
 _importer: "dict[str, tuple[Callable[[], None], Callable[..., Any], Callable[[], bool]]]" = {}
+_release_import_lock = AT_START["_thread"]["RLock"]().release
+# A child would inherit half a module from a thread that is importing. By the first import, a fork may have begun.
+if IS_POSIX:
+    _POSIX["register_at_fork"](
+        before=_release_import_lock.__self__.acquire,
+        after_in_parent=_release_import_lock,
+        after_in_child=_release_import_lock,
+    )
 
 
 def set_trace(*_: object, header: "str | None" = None, commands: "Sequence[str] | None" = None, **__: object) -> None:
@@ -128,14 +136,37 @@ def _turn_on() -> None:
             from . import startup
 
             startup.apply_settings()
-        home = os.path.expanduser(os.environ.get("RAYDBG_HOME", "").strip(" '\"") or "~/.raydbg")
-        signs = f"{home}/{SIGNS}/{os.environ.get('SLURM_JOB_ID', NO_SLURM_JOB)}"
-        if _POSIX["access"](signs, 0) and _first_time("sign"):
+        if _may_have_a_sign() and _first_time("sign"):
             from . import startup
 
             startup.follow_sign()
+        if _may_be_a_fork_server() and _first_time("fork server"):
+            _POSIX["register_at_fork"](before=_before_serving_a_fork)
     except Exception as error:
         _warn("cannot install the hook", error)
+
+
+def _may_have_a_sign() -> bool:
+    """A sign says that breakpoints or logpoints stand for a job."""
+    home = os.path.expanduser(os.environ.get("RAYDBG_HOME", "").strip(" '\"") or "~/.raydbg")
+    return bool(_POSIX["access"](f"{home}/{SIGNS}/{os.environ.get('SLURM_JOB_ID', NO_SLURM_JOB)}", 0))
+
+
+def _may_be_a_fork_server() -> bool:
+    if sys.version_info >= (3, 10):
+        return "multiprocessing.forkserver" in "".join(sys.orig_argv)
+    return getattr(sys, "argv", [])[:1] == ["-c"]
+
+
+def _before_serving_a_fork() -> None:
+    """No client wakes the fork server of `multiprocessing`, so its children have no points to inherit."""
+    try:
+        if _may_have_a_sign() and _first_time("sign for children"):
+            from . import startup
+
+            startup.follow_sign_in_children()
+    except Exception as error:
+        _warn("cannot give a child the job's breakpoints", error)
 
 
 # Every release has these three in `raydbg` itself, so a pickle that names them there loads on any node.
@@ -225,7 +256,7 @@ def _import_apart(*arguments: "Any") -> "Any":
         folder = f"{_PACKAGES['raydbg.worker_hook'].__path__[0]}/isolation"
         names: dict[str, Any] = {"__name__": name, "__builtins__": AT_START["builtins"]}
         exec(_PATH_FINDER.find_spec(name, [folder]).loader.get_code(name), names)
-        made = names["Importer"](AT_START, _PACKAGES)
+        made = names["Importer"](AT_START, _PACKAGES, _release_import_lock.__self__)
         _importer.setdefault("first", (made.finish, made.run, made.is_loading))  # Another thread may have been quicker.
     finish, run, _ = _importer["first"]
     finish()

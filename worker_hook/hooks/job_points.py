@@ -19,6 +19,19 @@ def follow_sign() -> None:
             latecomer.follow_sign()
 
 
+def follow_sign_in_children() -> None:
+    server = os.getpid()
+
+    def in_child() -> None:
+        agent = current.existing_agent()
+        if os.getppid() == server and not (agent and agent.holder and agent.holder.holds_any):
+            follow_sign()
+
+    from ..process import latecomer as latecomer  # Once here, and not in each child.
+
+    os.register_at_fork(after_in_child=in_child)  # Last, so that our state has been replaced by then.
+
+
 def follow_setting(*, in_ray_worker: bool = False) -> None:
     with guard.Contained("cannot set the breakpoints of RAYDBG_BREAK"):
         places = settings.breakpoints()

@@ -57,6 +57,15 @@ def follow_sign() -> None:
         job_points.follow_sign()
 
 
+def follow_sign_in_children() -> None:
+    from ...protocol import code_paths
+
+    if code_paths.is_fork_server(_command()):
+        from . import job_points
+
+        job_points.follow_sign_in_children()
+
+
 def _runs_the_jobs_code() -> bool:
     """False in a Ray worker too, which is set up later, when it connects."""
     from ...protocol import code_paths

@@ -88,6 +88,20 @@ def _adjust_posix(posix: "Any", importer: "Importer") -> None:
     from .. import ENVIRONMENT_AT_START
 
     posix.environ = _Environment(posix.environ, ENVIRONMENT_AT_START)
+    register = posix.register_at_fork
+
+    def register_at_fork(**hooks: "Any") -> None:
+        """A library, such as `logging`, may hold no lock over the job's fork. It makes a new one in the child anyway.
+
+        The fork would take that lock and then wait for our import, which may need it. And a fork that had begun before
+        the library was loaded would release the lock without having taken it.
+        """
+        if sys._getframe(1).f_globals["__name__"].startswith("raydbg."):
+            register(**hooks)
+        elif "after_in_child" in hooks:
+            register(after_in_child=hooks["after_in_child"])
+
+    posix.register_at_fork = register_at_fork
 
 
 def _adjust_thread(thread: "Any", importer: "Importer") -> None:

@@ -29,15 +29,15 @@ _IMPORTED_FROM_C = ("re", "typing")
 class Importer:
     """`at_start` has the names of the interpreter's own modules, as they were before the job ran.
 
-    `packages` are those of ours that the job has imported already.
+    `packages` are those of ours that the job has imported already. `lock` is an RLock, held for each import.
     """
 
-    def __init__(self, at_start: "dict[str, Names]", packages: "dict[str, ModuleType]") -> None:
+    def __init__(self, at_start: "dict[str, Names]", packages: "dict[str, ModuleType]", lock: "Any") -> None:
         self.modules: dict[str, Any] = {}
         self.jobs_import: Callable[..., Any] = at_start["builtins"]["__import__"]
         self.builtins = new_module("builtins", {**at_start["builtins"], "__import__": self.run, "__raydbg__": True})
         self._path_at_start: list[str] = at_start["sys"]["path"]
-        self._lock = at_start["_thread"]["RLock"]()
+        self._lock = lock
         self._reference = at_start["_weakref"]["ref"]
         self._partial: Any = None
         self._lent: list[str] = []
@@ -81,9 +81,6 @@ class Importer:
                 self.load("raydbg.worker_hook.isolation.copies").install(self)
                 self._partial = self.load("_functools").partial
                 self._sys.path_hooks.insert(0, self.load("zipimport").zipimporter)
-                # A child would inherit half a module from a thread that is importing.
-                hooks = dict.fromkeys(("after_in_parent", "after_in_child"), self._lock.release)
-                self.modules["posix"].register_at_fork(before=self._lock.acquire, **hooks)
 
     def is_loading(self) -> bool:
         """Whether the calling thread is in the middle of an import, as a signal handler may find it."""
