@@ -13,11 +13,12 @@ from typing import Any, BinaryIO
 _POINTER = struct.Struct("P")
 _MOST_VARIABLES = 4000
 _PIECE_BYTES = 256  # The values that matter here are short.
+_UNREADABLE = (OSError, ValueError, OverflowError, struct.error)  # After an exec or an exit, reads come back empty.
 
 
 def current(pid: int, maps: str) -> dict[str, str]:
     """Empty where the process's memory may not be read. `maps` is the text of its file of that name in /proc."""
-    with contextlib.suppress(OSError, ValueError, OverflowError), open(f"/proc/{pid}/mem", "rb", 0) as memory:
+    with contextlib.suppress(*_UNREADABLE), open(f"/proc/{pid}/mem", "rb", 0) as memory:
         if (address := _address_of_environ(pid, maps)) is not None:
             table = _read(memory, _POINTER.unpack(_read(memory, address, _POINTER.size))[0], 8 * _MOST_VARIABLES)
             found: dict[str, str] = {}

@@ -12,7 +12,7 @@ def run(client: Client, entry: Entry, argument: str) -> str:
     from ..points import wording
 
     location, _, condition = (each.strip() for each in argument.partition(","))
-    if not location:
+    if not location or " if " in location or " --" in location:
         raise BadInput(f"Usage: {commands.BY_NAME['jobbreak'].usage}")
     if location.isdecimal():
         location = f"{entry.file}:{location}"

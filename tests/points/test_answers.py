@@ -152,3 +152,12 @@ def test_a_message_is_an_f_string(message, line):
 def test_a_condition_is_one_expression(condition):
     with pytest.raises(BadInput):
         locations.condition_source(condition)
+
+
+def test_the_answer_says_that_a_lambda_on_the_line_is_not_reached(world):
+    job = loops.start(world, "double = lambda x: 2 * x\n", ONE_LOOP)
+    assert "calls of the lambda on that line are not hits" in world.cli("break", at(world, "double ="))
+    assert "lambda" not in world.cli("break", at(world, "total += step"), "--if", "False").replace(
+        str(world.folder), ""
+    )
+    loops.finish(world, job)

@@ -77,6 +77,7 @@ def test_b_stays_with_its_pause_and_jobbreak_reaches_the_other_rank(world):
     number = at(world, "step += 1").rpartition(":")[2]
     world.attach("rank=0", f"b {number}", "c")
     assert [each.rank for each in client.ls()] == [0]
+    assert "FUNCTION[, CONDITION]" in world.attach("rank=0", f"jobbreak {number} if step > 3")
     assert "Remove it with: raydbg clear" in world.attach("rank=0", f"jobbreak {number}")
     eventually(lambda: len(client.ls()) == 2)
     said = world.cli("attach", "--group", "all", "-c", "p total == sum(range(step + 1))")

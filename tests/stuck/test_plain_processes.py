@@ -3,10 +3,12 @@
 import json
 import signal
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
 
+from raydbg.scout import environment
 from tests.support import hangs, released
 from tests.support.world import HOOK, eventually
 
@@ -130,3 +132,19 @@ def test_scouts_end_with_a_command_that_is_killed(world):
     )
     command.kill()
     eventually(lambda: not scout.is_running() or scout.status() == "zombie", "the scout to end")
+
+
+def test_a_process_that_ends_while_its_variables_are_read_has_none(world, monkeypatch):
+    job = world.job("import time; print('up', flush=True); time.sleep(600)", MARK="here")
+    job.says("up")
+    maps, find = Path(f"/proc/{job.pid}/maps").read_text(), environment._address_of_environ
+    assert environment.current(job.pid, maps)["MARK"] == "here"
+
+    def find_and_end(*arguments):
+        address = find(*arguments)
+        job.kill()
+        job.wait()
+        return address
+
+    monkeypatch.setattr(environment, "_address_of_environ", find_and_end)
+    assert environment.current(job.pid, maps) == {}

@@ -20,6 +20,7 @@ _MOST_NAMED = 5
 _RAYDBG = __file__.rpartition("/worker_hook/")[0] + "/"
 _CHANGED = "the file has changed since the job loaded it, so its lines are numbered as they were then"
 _NO_TEXT = "the job does not have the file's text"
+_LAMBDA = "calls of the lambda on that line are not hits"
 
 
 class Finding(NamedTuple):
@@ -65,7 +66,8 @@ class _File:
 
     def finding(self, state: str, statement: Statement) -> Finding:
         text = clip("".join(self._lines[statement.line - 1 : statement.line]).strip(), 200)
-        return Finding(state, self.name, statement, text, self._text and locations.digest(self._text), self._doubt)
+        detail = _LAMBDA if statement.has_lambda else self._doubt
+        return Finding(state, self.name, statement, text, self._text and locations.digest(self._text), detail)
 
     def at_line(self, state: str, line: int) -> Finding:
         if (statement := self.outline.at_or_after(line)) is not None:

@@ -32,6 +32,7 @@ class Statement(NamedTuple):
     last_line: int  # Of a compound statement, only the head counts.
     scope: str | None = None  # The name of its function or class, or "" in a module. None is any code on that line.
     kind: str = ""
+    has_lambda: bool = False  # On its first line. A call of that is no run of the statement.
 
 
 class Function(NamedTuple):
@@ -151,7 +152,8 @@ def _head_of(node: ast.stmt | ast.ExceptHandler, scope: str) -> Statement:
     kind = _ENTRY if isinstance(node, (ast.With, ast.AsyncWith)) else ""
     if isinstance(node, (ast.For, ast.AsyncFor, ast.While)):
         kind = _ONE_LINE_LOOP if node.body[0].lineno <= last else _LOOP
-    return Statement(first, last, scope, kind)
+    lambdas = (each for part in parts for each in ast.walk(part) if isinstance(each, ast.Lambda))
+    return Statement(first, last, scope, kind, any(each.lineno == first for each in lambdas))
 
 
 def _may_hold(code: CodeType, statement: Statement) -> bool:
