@@ -39,3 +39,17 @@ def test_a_fork_does_not_wait_for_a_lock_of_our_libraries(world):
         print(os.wait()[1])
     """)
     assert job.finish().endswith("0\n")
+
+
+def test_threads_of_ours_that_come_and_go_cause_no_warning_of_a_fork(world):
+    job = world.job(f"""
+        import os, time, warnings
+        threads = {inside.module("raydbg.worker_hook.support.threads")}
+        {inside.module("raydbg.worker_hook.support.job_warnings")}
+        warnings.simplefilter("always")
+        for _ in range(300):
+            threads.start(lambda: threads.start(lambda: time.sleep(0.001)))
+            os.fork() or os._exit(0)
+            os.wait()
+    """)
+    assert job.finish() == ""

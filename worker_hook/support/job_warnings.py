@@ -54,7 +54,7 @@ def _before_fork() -> None:
     """Python 3.12 warns of a fork in a process with several threads. It should not if the others are all ours."""
     _after_fork()
     with guard.Contained("cannot prepare for a fork"):
-        if threads.count() and 0 < (threads.in_the_process() or 0) <= threads.count() + 1:
+        if threads.all_others_are_ours():
             _around_forks.append(_Filter(_FORK_WARNING))
 
 

@@ -9,6 +9,7 @@ import os
 import sys
 import time
 import weakref
+from collections import deque
 from types import FrameType
 from typing import Any, Callable
 
@@ -27,7 +28,13 @@ class _Exit:
         self.stoppers: list[Callable[[], None]] = []
 
 
-_exit = PerProcess(_Exit)
+class _Past:
+    def __init__(self) -> None:
+        self.starts = 0
+        self.last_ended: deque[int] = deque(maxlen=16)  # By the kernel's numbers.
+
+
+_exit, _past = PerProcess(_Exit), PerProcess(_Past)
 
 
 def start(work: Callable[[], None]) -> None:
@@ -38,6 +45,7 @@ def start(work: Callable[[], None]) -> None:
     mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, ())
     jobs_stack = _thread.stack_size()  # Asking also resets it.
     running.append(None)
+    _past.value.starts += 1
     try:
         _thread.stack_size(jobs_stack and max(jobs_stack, _LEAST_STACK_BYTES))
         _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())  # The new thread inherits this.
@@ -92,6 +100,14 @@ def in_the_process() -> int | None:
         return None
 
 
+def all_others_are_ours() -> bool:
+    """False if there are none. The system counts a thread for a moment after its end, and ours may start more."""
+    past = _past.value
+    starts = past.starts
+    ours = count() + sum(os.path.exists(f"/proc/self/task/{each}") for each in list(past.last_ended))
+    return ours > 0 and 0 < (in_the_process() or 0) <= 1 + ours + past.starts - starts
+
+
 def only_ours_are_left() -> bool:
     """A child that a side thread forked ends as its last thread does. Linux still counts its first one."""
     return in_the_process() == count() + 1 and not os.path.exists("/proc/self/exe") and _first_has_ended()
@@ -108,6 +124,7 @@ def _run(work: Callable[[], None], running: list[None]) -> None:
             work()
     finally:
         hide()
+        _past.value.last_ended.append(_thread.get_native_id())
         running.pop()
 
 
