@@ -6,6 +6,7 @@ import sys
 import psutil
 import pytest
 
+from tests.support import inside
 from tests.support.editor import Gateway
 from tests.support.world import eventually, need
 
@@ -186,3 +187,14 @@ def test_a_child_that_a_side_thread_forked_ends_with_that_thread(world, mode):
     world.ls(wait=1)
     world.cli("continue", "all", "--mute")
     job.says("the child ended with 0")
+
+
+def test_our_parsing_survives_a_collection_in_which_the_job_parses_too(world):
+    job = world.job(f"""
+        import ast, gc
+        ours = {inside.module("ast")}
+        gc.callbacks.append(lambda *_: ast.parse("1"))
+        print(len(ours.parse("x = [f(1), g(2)];" * 1000).body))
+        gc.callbacks.clear()
+    """)
+    assert job.finish() == "1000\n"

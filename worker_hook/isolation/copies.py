@@ -59,6 +59,22 @@ def _forwarding(name: str, importer: "Importer") -> "Any":
     return module
 
 
+def _adjust_ast(ast: "Any", importer: "Importer") -> None:
+    """In some releases of Python 3.11, a parse fails if a collection interrupts it and another one runs meanwhile."""
+    if sys.version_info[:2] != (3, 11):
+        return
+    from functools import partial
+
+    from .at_once import run_at_once
+
+    def compile_at_once(*arguments: "Any", **options: "Any") -> "Any":
+        found: list[Any] = []
+        run_at_once(map(found.append, map(partial(compile, **options), *zip(arguments))))
+        return found[0]
+
+    ast.compile = compile_at_once
+
+
 def _adjust_ctypes(ctypes: "Any", importer: "Importer") -> None:
     """Importing `ctypes` empties this cache, after which the job's pointer types would no longer match."""
     ctypes._pointer_type_cache = {}
@@ -155,6 +171,7 @@ _ADJUSTMENTS = {
     "_json": _adjust_json,
     "_thread": _adjust_thread,
     "_warnings": _adjust_warnings,
+    "ast": _adjust_ast,
     "dataclasses": _adjust_dataclasses,
     "importlib": _adjust_importlib,
     "posix": _adjust_posix,

@@ -6,13 +6,13 @@ threads run: `sys._current_frames` then deadlocks (before 3.11.9), and `f_back` 
 
 from __future__ import annotations
 
-import gc
 import sys
-from collections import deque
-from collections.abc import Iterable, Iterator
-from itertools import chain, compress, starmap, takewhile
+from collections.abc import Iterator
+from itertools import starmap, takewhile
 from operator import attrgetter
 from types import FrameType
+
+from ..isolation.at_once import run_at_once
 
 _MAY_COLLECT = sys.version_info[:2] == (3, 11)
 _caller_of = attrgetter("f_back")
@@ -37,18 +37,3 @@ def outward(frame: FrameType | None) -> Iterator[FrameType]:
     while frame is not None:
         yield frame
         frame = frame.f_back
-
-
-def run_at_once(*steps: Iterable[object]) -> None:
-    """Exhaust these iterators, which must be written in C, with no other thread running meanwhile.
-
-    Python passes the GIL on only between bytecodes. These have none, and no collection can run a finalizer's.
-    """
-    was_collecting: list[bool] = []
-    before = chain(map(was_collecting.append, starmap(gc.isenabled, [()])), starmap(gc.disable, [()]))
-    after = starmap(gc.enable, compress([()], was_collecting))
-    try:
-        deque(chain(before, *steps, after), 0)
-    except BaseException:
-        deque(after, 0)
-        raise

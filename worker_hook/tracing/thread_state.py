@@ -12,6 +12,7 @@ from itertools import chain, compress, repeat, takewhile
 from types import FrameType
 from typing import Any, Callable
 
+from ..isolation.at_once import run_at_once
 from ..support import live_frames
 from ..support.entry_points import entry_point
 
@@ -89,7 +90,7 @@ def trace_untraced(functions: Mapping[int, object]) -> dict[int, object]:
         map(found.append, zip(traced, field(states_of(traced), _TRACE_OBJECT, read_object))),
     )
     time.sleep(0)  # A whole switch interval is then ours, should an audit hook of the job's run bytecode.
-    live_frames.run_at_once(steps)
+    run_at_once(steps)
     return dict(found)
 
 
