@@ -156,6 +156,8 @@ def test_remote_steps_in_and_get_steps_out(on_ray, callee):
         ray.init()
         actor = {callee.removesuffix(".method")}
         callee = actor{".method" * (callee != "task")}
+        if {callee.startswith(("Async", "Threaded"))}:  # `remote` waits only so long for these to start.
+            ray.get(actor.__ray_ready__.remote())
         breakpoint()
         ref = callee.remote(1)
         first = ray.get(ref)

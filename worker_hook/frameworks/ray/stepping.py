@@ -33,7 +33,8 @@ def into_next_call(entry: Entry) -> str:
     def on_actor_call(handle: Any, method: str) -> None:
         with guard.Contained("cannot step into the actor"):
             armed = handle.__ray_call__.remote(pickled.TRAP_IN_ACTOR, label, method)
-            sys.modules["ray"].wait([armed], timeout=_ARM_SECONDS)  # A concurrent actor runs calls in any order.
+            if not sys.modules["ray"].wait([armed], timeout=_ARM_SECONDS)[0]:  # Some actors run calls in any order.
+                guard.say("the actor is starting or busy; if it is async or has threads, `remote` may miss this call")
 
     cancel()
     _undo.value[get_ident()] = adapter.flag_next_call(label, on_actor_call)
