@@ -1,7 +1,10 @@
 """raydbg's threads are invisible to `threading`, and go, with the link, when nothing needs them."""
 
+import contextlib
 import importlib.util
+import os
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -57,11 +60,17 @@ def test_the_thread_and_the_link_go_after_a_pause_and_come_back_for_the_next(wor
                 time.sleep(0.01)
     """)
     process = psutil.Process(job.pid)
+
+    def descriptors():
+        """A Python that was built without getrandom keeps /dev/urandom open."""
+        with contextlib.suppress(FileNotFoundError):
+            return sum(os.readlink(each) != "/dev/urandom" for each in Path(f"/proc/{job.pid}/fd").iterdir())
+
     for turn in "ab":
         world.ls(wait=1)
         assert process.num_threads() == 2
         world.attach("all", "p turn", "c")
-        eventually(lambda: (process.num_threads(), process.num_fds()) == (1, 3))
+        eventually(lambda: (process.num_threads(), descriptors()) == (1, 3))
         (world.folder / turn).touch()
     job.finish()
 
