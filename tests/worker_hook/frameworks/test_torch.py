@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from tests.support import inside
 from tests.support.world import HOOK, ROOT, eventually, free_port, line_of, need
 
 pytestmark = pytest.mark.torch
@@ -112,6 +113,7 @@ CLOCKS = """
     import os, time, warnings, torch, torch.distributed as dist
     from datetime import timedelta
     limit, c10d = timedelta(seconds=2), dist.distributed_c10d
+    ADAPTER._listeners.pop()  # The watchdog, which takes the extra time away again while nobody is paused.
     def run(rank, case, port):
         def be_late(*cases):
             if rank == 1 and case in cases:
@@ -157,6 +159,7 @@ CASES = [
 @pytest.mark.parametrize("grace", ["1h", "0"])
 def test_every_kind_of_wait_for_a_late_rank_gets_the_extra_time(world, grace):
     source = CLOCKS.replace("CASES", repr(CASES)).replace("PORTS", repr([free_port() for _ in CASES]))
+    source = source.replace("ADAPTER", inside.module("raydbg.worker_hook.frameworks.torch_adapter"))
     job = world.job(source, RAYDBG_PEER_GRACE=grace, **LOOPBACK)
     assert f"failed: {sorted(CASES) if grace == '0' else []}" in job.finish()
 
