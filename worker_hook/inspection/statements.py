@@ -147,13 +147,14 @@ def _head_of(node: ast.stmt | ast.ExceptHandler, scope: str) -> Statement:
     first = min([node.lineno, *(each.lineno for each in getattr(node, "decorator_list", ()))])
     body = getattr(node, "body", None)
     parts = [each for each in ast.iter_child_nodes(node) if isinstance(each, (ast.expr, ast.withitem, ast.arguments))]
-    ends = [getattr(each, "end_lineno", None) or 0 for part in parts for each in ast.walk(part)]
+    nodes = [each for part in parts for each in ast.walk(part)]
+    ends = [getattr(each, "end_lineno", None) or 0 for each in nodes]
     last = max([node.lineno, *ends]) if body or hasattr(node, "cases") else node.end_lineno or node.lineno
     kind = _ENTRY if isinstance(node, (ast.With, ast.AsyncWith)) else ""
     if isinstance(node, (ast.For, ast.AsyncFor, ast.While)):
         kind = _ONE_LINE_LOOP if node.body[0].lineno <= last else _LOOP
-    lambdas = (each for part in parts for each in ast.walk(part) if isinstance(each, ast.Lambda))
-    return Statement(first, last, scope, kind, any(each.lineno == first for each in lambdas))
+    has_lambda = any(isinstance(each, ast.Lambda) and each.lineno == first for each in nodes)
+    return Statement(first, last, scope, kind, has_lambda)
 
 
 def _may_hold(code: CodeType, statement: Statement) -> bool:

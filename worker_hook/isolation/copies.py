@@ -64,12 +64,13 @@ def _adjust_ast(ast: "Any", importer: "Importer") -> None:
     if sys.version_info[:2] != (3, 11):
         return
     from functools import partial
+    from itertools import starmap
 
     from .at_once import run_at_once
 
     def compile_at_once(*arguments: "Any", **options: "Any") -> "Any":
         found: list[Any] = []
-        run_at_once(map(found.append, map(partial(compile, **options), *zip(arguments))))
+        run_at_once(map(found.append, starmap(partial(compile, **options), [arguments])))
         return found[0]
 
     ast.compile = compile_at_once

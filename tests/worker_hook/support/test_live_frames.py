@@ -1,9 +1,7 @@
 """Reading the stacks of running threads, in a job whose collections let other threads run."""
 
-import sys
 
 from tests.support import inside
-from tests.support.world import HOOK
 
 
 def test_a_collection_that_waits_for_a_thread_to_end_cannot_deadlock_the_reading(world):
@@ -25,4 +23,4 @@ def test_a_collection_that_waits_for_a_thread_to_end_cannot_deadlock_the_reading
         gc.callbacks.clear()
         print(len(stacks) > 20, gc.isenabled())
     """
-    assert world.start(sys.executable, world.write(source), env=HOOK).finish() == "True True\n"
+    assert world.job(source).finish() == "True True\n"
