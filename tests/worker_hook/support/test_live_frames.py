@@ -1,6 +1,5 @@
 """Reading the stacks of running threads, in a job whose collections let other threads run."""
 
-
 from tests.support import inside
 
 
