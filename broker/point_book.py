@@ -57,8 +57,11 @@ class PointBook:
         point.check()
         if point.id not in self._kept and len(self._kept) >= limits.POINTS:
             raise RaydbgError(f"{limits.POINTS} breakpoints and logpoints stand already; see: raydbg breakpoints")
+        together = codec.to_json([point, *(each for each in self.all() if each.id != point.id)])
+        if len(together) > limits.FRAME_BYTES - limits.KIB * 8:  # All that stand must fit one frame.
+            raise RaydbgError("the breakpoints that stand would be too large; remove those in very long files")
         kept = self._kept[point.id] = _Kept(point, time.time(), True)
-        if point.message is None:
+        if not point.needs_client:
             try:
                 home.write(_file(point), {"point": vars(point), "since": kept.since})
             except OSError as error:
@@ -79,7 +82,7 @@ class PointBook:
             self._changed()
 
     def lose_uplink(self) -> None:
-        self.take_from_above([it.now() for it in self._kept.values() if not it.is_ours and it.point.message is None])
+        self.take_from_above([it.now() for it in self._kept.values() if not (it.is_ours or it.point.needs_client)])
 
     def _load(self, file: str) -> None:
         try:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import asyncio
 from typing import Callable
 
 from ..protocol.errors import RaydbgError
+from ..protocol.messages import REFUSED, Fault
 from ..protocol.mux import Stream
-from ..protocol.points import CLEARED, ClearPoints, ListPoints, Logged, Point, Points, SetPoint
+from ..protocol.points import CLEARED, EDITOR, ClearPoints, ListPoints, Logged, Point, Points, SetPoint
+from ..transport import slurm
 from .audit import audit
+from .editors_sign import EditorsSign
 from .log_feed import LogFeed
 from .point_book import PointBook
 from .registry import Peer
@@ -19,12 +23,16 @@ class PointDesk:
         self.pass_up: Callable[[Logged], None] = lambda logged: None  # For a logpoint of the broker above.
         self._peers = peers
         self._feeds: dict[str, LogFeed] = {}
+        self._sign = EditorsSign()
 
     def serve(self, origin: str, stream: Stream, request: SetPoint | ListPoints | ClearPoints) -> None:
         if isinstance(request, SetPoint):
             if request.point is None:
                 raise RaydbgError("the request names no breakpoint")
-            self._set(origin, stream, request.point)
+            if request.point.kind == EDITOR:
+                self._set_for_editor(origin, stream, request.point)
+            else:
+                self._set(origin, stream, request.point)
             return
         answer = self.book.all() if isinstance(request, ListPoints) else self.book.remove(request.ids)
         for point in answer if isinstance(request, ClearPoints) else ():
@@ -36,17 +44,37 @@ class PointDesk:
         feed = self._feeds.get(logged.id)
         self.pass_up(logged) if feed is None else feed.take(logged)
 
+    def close(self) -> None:
+        self._sign.show(False)
+
+    def _set_for_editor(self, origin: str, stream: Stream, point: Point) -> None:
+        """An editor sets its point anew at each change. Slurm is asked only the first time."""
+
+        def finish(earlier: list[str] | None) -> None:
+            point.earlier_jobs = earlier
+            try:
+                if not stream.closed:
+                    self._set(origin, stream, point)
+            except RaydbgError as error:
+                stream.close(Fault(REFUSED, str(error)))
+
+        if known := next((each for each in self.book.all() if each.id == point.id), None):
+            finish(known.earlier_jobs)
+        else:
+            asking = asyncio.get_running_loop().run_in_executor(None, _running_jobs)
+            asking.add_done_callback(lambda done: None if done.cancelled() else finish(done.result()))
+
     def _set(self, origin: str, stream: Stream, point: Point) -> None:
         self.book.add(point)
         what = f"{point.kind} {point.id} at {point.location} in job {', '.join(point.jobs)} on {point.on}"
         extras = f" if {point.condition}" * bool(point.condition) + f": {point.message}" * (point.message is not None)
         audit(f"{point.who} ({origin}) sets {what}{extras}")
-        if point.message is None:
+        if not point.needs_client:
             stream.close()
             return
 
         def end() -> None:
-            audit(f"logpoint {point.id} ends with its command")
+            audit(f"{point.kind} {point.id} ends with its command")
             self.book.remove([point.id])
 
         if point.id in self._feeds:  # Its client has come back before it was missed.
@@ -55,8 +83,16 @@ class PointDesk:
 
     def _publish(self) -> None:
         standing = Points(self.book.all())
+        self._sign.show(any(point.kind == EDITOR for point in standing.points))
         for point_id in self._feeds.keys() - {point.id for point in standing.points}:
             self._feeds.pop(point_id).end(CLEARED)
         for peer in self._peers:
             if peer.role != "client":
                 peer.mux.send(standing)
+
+
+def _running_jobs() -> list[str] | None:
+    try:
+        return [each.number for each in slurm.running_jobs()]
+    except OSError:
+        return None

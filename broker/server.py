@@ -91,6 +91,7 @@ class Broker:
             await self._stopping.wait()
         finally:
             self.record.remove()
+            self.board.points.close()
             self.listener.close()
             for task in tasks:
                 task.cancel()

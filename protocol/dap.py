@@ -15,6 +15,17 @@ from .errors import ProtocolError
 Json = dict[str, Any]
 LARGEST_REQUEST = limits.MIB
 EDITOR = " (editor)"  # Ends the name of a holder that is an editor.
+EDITOR_LABEL = "raydbg.editor"  # On a pause that an editor's breakpoint has caused: that editor's id.
+STEP_LABEL = "raydbg.step"  # On the far end of a step into another process. It starts with the editor's id, if any.
+SET_REQUESTS = SET_LINES, SET_FUNCTIONS, SET_FILTERS = (
+    "setBreakpoints",
+    "setFunctionBreakpoints",
+    "setExceptionBreakpoints",
+)
+RAISED, UNCAUGHT = "raised", "uncaught"  # The filters.
+# Arguments that the gateway adds.
+VERSION = "raydbgVersion"  # Of a `set...` request. Of two on one subject, the higher counts.
+OPENS_CHILDREN = "raydbgOpensChildren"  # Of `attach`.
 _LONGEST_HEADER = 256
 
 
@@ -73,3 +84,21 @@ def failure(to: Json, text: str) -> Json:
 def digest(lines: list[str]) -> str:
     """The same for two copies of a source file, whatever their encodings and line ends."""
     return hashlib.sha256("".join(lines).rstrip().encode("utf-8", "replace")).hexdigest()
+
+
+def subject_of(request: Json) -> str:
+    """A `set...` request replaces the last one on the same subject."""
+    if request["command"] != SET_LINES:
+        return str(request["command"])
+    source = request["arguments"]["source"]
+    return f"{source['path']}{' in the job' * ('remote' in source)}"
+
+
+def filters_of(request: Json) -> list[str]:
+    return list(request["arguments"].get("filters") or ())
+
+
+def verdict(breakpoint: Json, why_not: str | None) -> Json:
+    """What the response to a `set...` request says of one of its breakpoints."""
+    known: Json = {key: breakpoint[key] for key in ("id", "line") if key in breakpoint}
+    return {**known, "verified": True} if why_not is None else {**known, "verified": False, "message": why_not}

@@ -202,6 +202,7 @@ class Attach(Request):
     interactive: bool = False  # A person reads this: show context, and replay earlier output.
     whole_process: bool = False  # An editor takes the process's other pauses too.
     unattended: bool = False  # The commands come from a pipe, so the time-out runs between them.
+    editor: str = ""  # The id of the editor's point. Its sessions in one process share their breakpoints.
 
 
 # In a session.

@@ -1,7 +1,7 @@
 """Points: the breakpoints and logpoints that stand for a whole job. docs/protocol.md describes the exchange."""
 
 from dataclasses import dataclass, field
-from typing import Optional
+from typing import Any, Optional
 
 from . import limits, locations
 from .codec import Message, to_json
@@ -28,14 +28,16 @@ DONE = "done"  # It has had all its hits.
 OFF = "off"  # An expression failed or was too slow, or nobody came to a stop.
 STATES = (SET, DONE, MUTED, OFF, COMPILED, WAITING, AMBIGUOUS, NO_CODE, MISSING)  # The furthest along comes first.
 
+EDITORS_SIGN = "armed", "editors"  # In RAYDBG_HOME: the folder that says to new processes that an editor is attached.
 CLEARED = "it was cleared"  # The text of the fault that ends a logpoint's stream for good.
 
 # The kinds of what can be armed.
 BREAKPOINT = "breakpoint"
 LOGPOINT = "logpoint"
+EDITOR = "editor"  # All the breakpoints and exception filters of one editor.
 FROM_SETTING = "RAYDBG_BREAK"
 PAUSE_REQUEST = "pause"
-LOST_SESSION = "session"  # The breakpoints of a prompt or an editor whose client has lost its link.
+LOST_SESSION = "session"  # The breakpoints of a prompt whose client has lost its link.
 
 
 @dataclass
@@ -52,20 +54,30 @@ class Point:
     lines_per_second: float = 1.0  # For each process.
     job_name: str = ""  # As `raydbg jobs` shows it.
     who: str = ""
+    # With these it is an editor's: its `set...` requests, by their subjects. `location` then only sums them up.
+    requests: Optional[dict[str, Any]] = None
+    # An editor's reaches jobs that start later. The broker notes the Slurm jobs that ran before; None if it cannot.
+    earlier_jobs: Optional[list[str]] = None
 
     @property
     def kind(self) -> str:
-        return BREAKPOINT if self.message is None else LOGPOINT
+        return EDITOR if self.requests is not None else BREAKPOINT if self.message is None else LOGPOINT
+
+    @property
+    def needs_client(self) -> bool:
+        """It ends with the stream on which it was set."""
+        return self.kind != BREAKPOINT
 
     def check(self) -> None:
         """Raises BadInput. Expressions are left to the client and the job, whose Pythons may be newer."""
-        locations.parse(self.location)
         Selector(self.on)
-        if len(to_json(self)) > limits.FRAME_BYTES // (limits.POINTS + 1):  # All that stand must fit one frame.
+        if self.kind != EDITOR:
+            locations.parse(self.location)
+        if self.kind != EDITOR and len(to_json(self)) > limits.FRAME_BYTES // (limits.POINTS + 1):
             raise BadInput(f"the {self.kind} is too large; shorten its expressions, or name fewer jobs")
         if not (self.id.isascii() and self.id.isalnum() and len(self.id) <= 32):
             raise BadInput("a breakpoint's id is not a short word")
-        if self.message is None and not 0 < (self.seconds_left or 0) <= limits.POINT_SECONDS:
+        if not self.needs_client and not 0 < (self.seconds_left or 0) <= limits.POINT_SECONDS:
             days = limits.POINT_SECONDS // 86400
             raise BadInput(f"a breakpoint lasts more than 0s and at most {days}d; change --for")
 

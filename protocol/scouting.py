@@ -34,6 +34,7 @@ class Survey(Request):
     """Send scouts. The selector only spares the jobs that cannot match."""
 
     selector: str = "all"
+    with_scouts: bool = True  # Without them, all that can be asked for is a broker.
 
 
 @dataclass

@@ -99,3 +99,21 @@ def _read_private(file: str) -> bytes:
     if os.name == "posix" and mode & shared:
         raise Damaged(f"other users can use {file}, which holds a secret; run: chmod 600 {shlex.quote(file)}")
     return data
+
+
+def put_up_sign(file: str, until: float) -> None:
+    """An empty file whose time says until when it holds. Anyone may remove it after that, and its folder if empty."""
+    scratch = os.path.join(os.path.dirname(os.path.dirname(file)), f"{os.urandom(6).hex()}.tmp")
+    os.close(open_private(scratch, os.O_WRONLY | os.O_CREAT))
+    try:
+        os.utime(scratch, (until, until))
+        for tries_left in (2, 1, 0):
+            try:
+                make_folder(os.path.dirname(file))
+                os.replace(scratch, file)
+                return
+            except FileNotFoundError:
+                if not tries_left:
+                    raise
+    finally:
+        remove(scratch)

@@ -16,10 +16,12 @@ TERMINAL_OWNER = "RAYDBG_TERMINAL_OWNER"  # SESSION:PID of the one process that 
 UNDER_RUN = "RAYDBG_UNDER_RUN"  # Set by `raydbg run`, whose terminal is the prompt's. It names a file.
 NO_HOOK_YET = ".no-hook-yet"  # The end of that name.
 PROJECT_RUNNERS = ["conda", "hatch", "mamba", "micromamba", "pdm", "pipenv", "pixi", "poetry", "uv"]
+EDITORS = "RAYDBG_EDITORS"  # The ids of the editors that were attached when this Ray job started.
 EXPECTS_ERROR = "RAYDBG_EXPECTS_ERROR"  # Set inside `with pytest.raises`.
 
 # Where a process that starts looks for a sign that breakpoints stand for its job: RAYDBG_HOME/armed/SLURM_JOB_ID.
-SIGNS, NO_SLURM_JOB = "armed", "no-slurm"
+# The folder beside it says that an editor is attached, whose breakpoints stand for every new job.
+SIGNS, NO_SLURM_JOB, FOR_EDITORS = "armed", "no-slurm", "editors"
 
 # How a scout on Linux wakes a process. docs/architecture.md has the reasons.
 WAKE_SIGNAL = 23  # SIGURG, to the main thread. A process with no handler ignores it.
@@ -28,7 +30,7 @@ WAITING_THREAD = "raydbg#"  # That thread's name, as the system shows it. The ra
 
 # Each follows "RAYDBG_". `src/_raydbg_start.py` repeats those that do not turn the hook on.
 SETTINGS = "ADDRESS BREAK HANG HOME MAX_PAUSES PEER_GRACE POST_MORTEM PTRACE RANKS TIMEOUT UPLINK WATCH".split()  # noqa: SIM905
-OUR_VARIABLES = "DRIVER_HOOKED EXPECTS_ERROR RAYCLUSTER RAYJOB TERMINAL_OWNER UNDER_RUN WARNED".split()  # noqa: SIM905
+OUR_VARIABLES = "DRIVER_HOOKED EDITORS EXPECTS_ERROR RAYCLUSTER RAYJOB TERMINAL_OWNER UNDER_RUN WARNED".split()  # noqa: SIM905
 
 # What has happened once in this process, or before its fork. With "breakpoints" in it, breakpoint() is ours.
 done: "dict[str, None]" = {}

@@ -74,10 +74,7 @@ class BrokerSet:
                     stream.close()
 
     def topmost(self) -> list[BrokerHandle]:
-        """A broker passes calls and breakpoints down to those that uplink to it, so only these need them."""
-        brokers = self.brokers()
-        names = {each.welcome.broker for each in brokers}
-        return [each for each in brokers if not names.intersection(each.welcome.chain[1:])] or brokers
+        return topmost_of(self.brokers())
 
     def fan_out(self, call: m.Call) -> list[m.Group]:
         answers = self.ask(dataclasses.replace(call, who=self.who), self.topmost())
@@ -136,3 +133,9 @@ class BrokerSet:
     def is_final(self, error: RaydbgError) -> bool:
         """Whether a scan that raised this error is not worth repeating."""
         return self.closed or self.reactor.failure is not None or getattr(error, "hop", "") in FINAL_HOPS
+
+
+def topmost_of(brokers: list[BrokerHandle]) -> list[BrokerHandle]:
+    """A broker passes calls and breakpoints down to those that uplink to it, so only these need them."""
+    names = {each.welcome.broker for each in brokers}
+    return [each for each in brokers if not names.intersection(each.welcome.chain[1:])] or brokers

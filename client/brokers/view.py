@@ -48,7 +48,10 @@ class View:
 
     @property
     def connected(self) -> bool:
-        return any(part.complete and part.stream.fault is None for part in list(self._parts.values()))
+        return bool(self.brokers())
+
+    def brokers(self) -> list[BrokerHandle]:
+        return [part.broker for part in list(self._parts.values()) if part.complete and part.stream.fault is None]
 
     def entries(self) -> list[Entry]:
         with self._brokers.reactor:

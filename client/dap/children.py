@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 import time
-import uuid
 import weakref
 
 from ...protocol import dap
@@ -14,11 +13,15 @@ from ...protocol.selectors import Selector
 from ...protocol.text import one_line
 from ..brokers.view import View
 from .editor import Editor
-from .relay import Relay
+from .reach import Reach
+from .relay import OURS, Relay
+from .sheet import Sheet
 
 MOST_SESSIONS = 16
 CHILD = "raydbgChild"
-_PARENT = "raydbgParent"
+PARENT = "raydbgParent"  # The editor's id.
+# These are for the editor itself, which would act on them again for each child.
+_EDITORS_OWN = ("preLaunchTask", "postDebugTask", "preRestartTask", "postRestartTask", "serverReadyAction")
 _OPENING_SECONDS = 30.0
 _CLOSING_SECONDS = 1.5  # VS Code waits two seconds for the answer to a disconnect.
 _parents: weakref.WeakValueDictionary[str, Children] = weakref.WeakValueDictionary()
@@ -29,20 +32,22 @@ def label(entry: Entry) -> str:
     return one_line(f"{rank}{entry.name} on {entry.host} ({entry.id})")
 
 
-def adopt(configuration: Json, relay: Relay) -> None:
-    """Tie a child session to its parent, if this process serves that too."""
-    if (parent := _parents.get(str(configuration.get(_PARENT)))) is not None:
-        parent.adopt(relay)
+def parent_of(configuration: Json) -> Children | None:
+    """That of a child session, if this process serves it too."""
+    return _parents.get(str(configuration.get(PARENT)))
 
 
 class Children:
-    def __init__(self, editor: Editor, view: View, configuration: Json) -> None:
+    def __init__(self, editor: Editor, view: View, configuration: Json, sheet: Sheet, reach: Reach) -> None:
         """`view` must hold running entries too: a process that steps is still open in the editor."""
         self.opened = 0
+        self.sheet, self.reach = sheet, reach
         self._editor, self._view = editor, view
-        self._configuration = {key: value for key, value in configuration.items() if not key.startswith("__")}
+        self._configuration = {
+            key: value for key, value in configuration.items() if not (key.startswith("__") or key in _EDITORS_OWN)
+        }
         self._selector = Selector(configuration.get("task") or None)
-        self._narrowed = bool(configuration.get("task"))
+        self.is_narrowed = bool(configuration.get("task"))
         most = configuration.get("maxSessions")
         self._most = most if isinstance(most, int) and most > 0 else MOST_SESSIONS
         self._offered: set[tuple[str, float | None]] = set()
@@ -51,8 +56,13 @@ class Children:
         self._relays: list[Relay] = []
         self._farewell: Json | None = None
         self._lock = threading.Lock()
-        self._configuration[_PARENT] = token = uuid.uuid4().hex
-        _parents[token] = self
+        self._configuration[PARENT] = sheet.editor
+        _parents[sheet.editor] = self
+
+    def wanted(self, entries: list[Entry]) -> list[Entry]:
+        """What `task` selects, and what this editor's own breakpoints and steps have stopped."""
+        chosen = {each.id for each in self._selector.choose(entries)}
+        return [each for each in entries if each.id in chosen or self._is_own_stop(each)]
 
     def adopt(self, relay: Relay) -> None:
         with self._lock:
@@ -63,8 +73,9 @@ class Children:
 
     def disconnect(self, request: Json) -> None:
         """VS Code tells only the parent, and then hides the children, which would hold their tasks unseen."""
+        self.reach.close()
         with self._lock:
-            self._farewell = farewell = {**request, "seq": -1}  # The relay keeps the response to itself.
+            self._farewell = farewell = {**request, "seq": OURS}  # The relay keeps the response to itself.
             relays = self._relays
         for relay in relays:
             relay.forward(farewell)
@@ -72,18 +83,27 @@ class Children:
         for relay in relays:  # After a restart, the next parent must find the tasks free.
             relay.over.wait(max(0.0, deadline - time.monotonic()))
 
-    def skip(self, entry: Entry) -> None:
+    def expect(self, entry: Entry) -> None:
+        """A session is being opened for it."""
+        self._skip(entry)
+        self._opening[self._key(entry)] = time.monotonic() + _OPENING_SECONDS
+
+    def _skip(self, entry: Entry) -> None:
         self._offered.add((entry.id, entry.paused_at))
 
     def run(self) -> None:
         while not self._editor.gone.is_set() and self._farewell is None:
             version = self._view.version
-            self._offer(self._selector.choose(self._view.entries()))
+            self._offer(self.wanted(self._view.entries()))
             self._view.changed(version, 1.0)
             self._editor.gone.wait(0.05)  # Hundreds of ranks arrive together.
 
     def _key(self, entry: Entry) -> str:
-        return entry.id if self._narrowed else entry.process
+        return entry.id if self.is_narrowed else entry.process
+
+    def _is_own_stop(self, entry: Entry) -> bool:
+        labels, editor = entry.labels, self.sheet.editor
+        return labels.get(dap.EDITOR_LABEL) == editor or labels.get(dap.STEP_LABEL, "").startswith(editor)
 
     def _offer(self, entries: list[Entry]) -> None:
         now = time.monotonic()
@@ -91,18 +111,22 @@ class Children:
         present = {self._key(each) for each in entries}
         self._opening = {key: until for key, until in self._opening.items() if key in present - held and until > now}
         self._offered &= {(each.id, each.paused_at) for each in entries}
+        open_processes = {
+            each.process for each in entries if self._key(each) in held or self._key(each) in self._opening
+        }
         left_out = set()
         for entry in sorted(entries, key=lambda each: each.rank or 0):
             key = self._key(entry)
-            if key in held or key in self._opening:
+            is_taken = entry.process in open_processes and entry.labels.get(dap.EDITOR_LABEL) == self.sheet.editor
+            if key in held or key in self._opening or is_taken:  # A session takes what the editor's breakpoints stop.
                 if entry.holder is None or entry.holder.endswith(dap.EDITOR):
-                    self.skip(entry)
+                    self._skip(entry)
             elif entry.state == "paused" and (entry.id, entry.paused_at) not in self._offered:
                 if len(held) + len(self._opening) >= self._most:
                     left_out.add(key)
                     continue
-                self.skip(entry)
-                self._opening[key] = now + _OPENING_SECONDS
+                self.expect(entry)
+                open_processes.add(entry.process)
                 self._open(entry)
         if left_out and not self._left_out:
             self._editor.say(
@@ -113,6 +137,6 @@ class Children:
 
     def _open(self, entry: Entry) -> None:
         self.opened += 1
-        child = {"name": label(entry), "task": entry.id, CHILD: "pause" if self._narrowed else "process"}
+        child = {"name": label(entry), "task": entry.id, CHILD: "pause" if self.is_narrowed else "process"}
         configuration = {**self._configuration, **child}
         self._editor.send(dap.request(0, "startDebugging", request="attach", configuration=configuration))

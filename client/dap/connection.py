@@ -1,62 +1,55 @@
 """One editor connection: a parent session, or the session of a pause.
 
-The pause is known only at `attach`, so the gateway answers `initialize` itself.
+The pause is known only at `attach`, or later. Until there is one, the gateway answers for it.
 """
 
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
 import threading
+from typing import Callable
 
 from ...protocol import dap
+from ...protocol import messages as m
 from ...protocol.dap import Json
 from ...protocol.errors import ProtocolError, RaydbgError
-from ...protocol.ls_entry import Entry
+from ...protocol.ls_entry import ID_LENGTH, Entry, id_from
 from ...protocol.selectors import Selector
 from ..api import Client
 from ..brokers.view import View
-from .children import CHILD, Children, adopt, label
+from .capabilities import CAPABILITIES
+from .children import CHILD, PARENT, Children, label, parent_of
 from .editor import Editor
-from .relay import Relay
+from .reach import Reach
+from .relay import OURS, Relay
+from .sheet import Sheet
 
-CAPABILITIES = {
-    "supportsConfigurationDoneRequest": True,
-    "supportsConditionalBreakpoints": True,
-    "supportsHitConditionalBreakpoints": True,
-    "supportsLogPoints": True,
-    "supportsEvaluateForHovers": True,
-    "supportsSetVariable": True,
-    "supportsSetExpression": True,
-    "supportsCompletionsRequest": True,
-    "supportsExceptionInfoRequest": True,
-    "supportsDelayedStackTraceLoading": True,
-    "supportsValueFormattingOptions": True,
-    "supportsClipboardContext": True,
-    "supportsSingleThreadExecutionRequests": True,
-    "supportSuspendDebuggee": True,
-    "exceptionBreakpointFilters": [],
-}
-_EMPTY: dict[str, Json] = {
-    "setExceptionBreakpoints": {},
-    "setFunctionBreakpoints": {"breakpoints": []},
-    "loadedSources": {"sources": []},
-    "cancel": {},
-}
+_EMPTY: dict[str, Json] = {"loadedSources": {"sources": []}, "cancel": {}}
+_WITH_NO_JOB: dict[str, Json] = {"threads": {"threads": []}, "modules": {"modules": []}, "disconnect": {}}
+_MOVES = ("continue", "next", "stepIn", "stepOut")
 
 
 class Connection:
     def __init__(self, client: Client, editor: Editor) -> None:
         self._client, self._editor = client, editor
-        self._opens_children = self._attaching = False
+        self._opens_children = self._is_initialized = self._is_configured = False
+        self._unanswered: Json | None = None  # The `attach` request.
+        self._sheet: Sheet | None = None
+        self._reach: Reach | None = None  # This session's, or its parent's.
         self._relay: Relay | None = None
         self._children: Children | None = None
+        self._lock = threading.RLock()  # So that a new relay misses no request.
 
     def run(self) -> None:
         try:
             for request in self._editor.requests():
                 try:
-                    self._handle(request)
+                    if request["command"] in _MOVES and self._reach is not None:
+                        self._reach.wait()  # The thread may be about to start a child, or a Ray task.
+                    with self._lock:
+                        self._handle(request)
                 except (KeyError, TypeError, ValueError, AttributeError, RaydbgError) as error:
                     self._editor.send(
                         dap.failure(request, str(error) if isinstance(error, RaydbgError) else "bad request")
@@ -70,8 +63,10 @@ class Connection:
 
     def _handle(self, request: Json) -> None:
         command, arguments = request["command"], request["arguments"]
+        relay = None if self._relay is None or self._relay.over.is_set() else self._relay
         if command == "disconnect" and self._children is not None:
             self._children.disconnect(request)
+        self._is_configured |= command == "configurationDone"
         if command == "terminate":  # Stop never kills a worker.
             self._editor.send(dap.response(request))
             self._editor.send(dap.event("terminated"))
@@ -80,82 +75,136 @@ class Connection:
             self._editor.send(dap.response(request, **CAPABILITIES))
         elif command in _EMPTY:
             self._editor.send(dap.response(request, **_EMPTY[command]))
-        elif command == "attach" and not self._attaching:
-            selector = Selector(arguments.get("task") or None)
-            self._attaching = True
-            threading.Thread(target=self._attach, args=(request, selector), daemon=True).start()
+        elif command == "attach" and self._sheet is None:
+            self._begin(request)
         elif command in ("attach", "launch", "restart"):
             raise RaydbgError('raydbg attaches once for each session; use "request": "attach"')
-        elif self._relay is not None and not self._relay.over.is_set():
-            self._relay.forward(request)
-        elif command == "setBreakpoints":
-            unbound = [{"verified": False, "line": each["line"]} for each in arguments.get("breakpoints") or ()]
-            self._editor.send(dap.response(request, breakpoints=unbound))
-        elif command in ("threads", "configurationDone", "disconnect"):
-            self._editor.send(dap.response(request, **({"threads": []} if command == "threads" else {})))
+        elif command in dap.SET_REQUESTS:
+            self._set(request, relay)
+        elif relay is not None:
+            relay.forward(request)
+        elif command == "configurationDone":
+            attach, self._unanswered = self._unanswered, None
+            self._once_armed(lambda: [dap.response(each) for each in filter(None, (request, attach))])
+        elif command in _WITH_NO_JOB:
+            self._editor.send(dap.response(request, **_WITH_NO_JOB[command]))
             if command == "disconnect":
                 self._editor.gone.set()
         else:
             raise RaydbgError("no task is stopped in this session; choose one in the call stack")
 
-    def _attach(self, request: Json, selector: Selector) -> None:
-        configuration, editor = request["arguments"], self._editor
-        child = configuration.get(CHILD)
-        answered = False
+    def _set(self, request: Json, relay: Relay | None) -> None:
+        if self._sheet is None:
+            raise RaydbgError("set breakpoints after `attach`")
+        for_jobs, verdicts = self._sheet.update(request, is_repeat=not self._is_configured)
+        if relay is None:
+            reach = self._reach
+            self._once_armed(lambda: [dap.response(request, breakpoints=reach.bound(verdicts) if reach else verdicts)])
+        else:
+            relay.forward(for_jobs, verdicts)
+            self._once_armed(list)
+
+    def _once_armed(self, messages: Callable[[], list[Json]]) -> None:
+        def send() -> None:
+            for message in messages():
+                self._editor.send(message)
+
+        send() if self._reach is None else self._reach.then(send)
+
+    def _begin(self, attach: Json) -> None:
+        configuration = attach["arguments"]
+        selector, parent = Selector(configuration.get("task") or None), parent_of(configuration)
+        editor_id = str(configuration.get(PARENT) or id_from(os.urandom(ID_LENGTH)))
+        self._sheet = Sheet(editor_id, configuration) if parent is None else parent.sheet
+        self._reach, self._unanswered = None if parent is None else parent.reach, attach
+        threading.Thread(target=self._attach, args=(attach, selector, self._sheet), daemon=True).start()
+
+    def _attach(self, attach: Json, selector: Selector, sheet: Sheet) -> None:
+        editor = self._editor
         try:
-            if child:
-                named = self._client.only(selector.text)
-                self._relay = Relay(self._client, editor, named, request, whole_process=child == "process")
-                answered = True
-                self._serve(named, request)
-                return
-            with View(self._client, Selector(None), running=True, follow=True) as view:
-                view.refresh()
-                if not view.connected:
-                    editor.say(f"waiting for a broker: {self._client.unreachable()}")
-                if any(entry.holder for entry in view.entries()):  # Perhaps by this very laptop, before it slept.
-                    with contextlib.suppress(RaydbgError):
-                        self._client.call("probe", "all", running=True, deadline=5)
-                children = self._children = Children(editor, view.keep_fresh(), configuration)
-                if self._opens_children and not configuration.get("task"):
-                    answered = True
-                    editor.send(dap.event("initialized"))
-                    editor.send(dap.response(request))
-                    editor.say("paused tasks appear in the call stack, now and later.")
-                    children.run()
-                    editor.gone.wait()
-                elif (entry := self._await_pause(view, selector, steal=configuration.get("steal") is True)) is not None:
-                    children.skip(entry)
-                    self._relay = Relay(self._client, editor, entry, request, whole_process=False)
-                    answered = True
-                    others = threading.Thread(target=children.run, daemon=True)
-                    if self._opens_children:
-                        others.start()
-                    self._serve(entry, request)
-                    if children.opened:  # Ending this session would end those too.
-                        editor.gone.wait()
+            if child := attach["arguments"].get(CHILD):
+                self._serve(self._client.only(selector.text), attach, sheet, whole_process=child == "process")
+            else:
+                with View(self._client, Selector(None), running=True, follow=True) as view:
+                    self._lead(view, attach, selector, sheet)
         except RaydbgError as error:
-            editor.say(str(error)) if answered else editor.send(dap.failure(request, str(error)))
+            with self._lock:
+                unanswered, self._unanswered = self._unanswered, None
+            editor.say(str(error)) if unanswered is None else editor.send(dap.failure(attach, str(error)))
         finally:
             editor.send(dap.event("terminated"))
 
-    def _await_pause(self, view: View, selector: Selector, *, steal: bool) -> Entry | None:
-        told = False
-        while not self._editor.gone.is_set():
+    def _lead(self, view: View, attach: Json, selector: Selector, sheet: Sheet) -> None:
+        """As the session that the user has started."""
+        configuration, editor = attach["arguments"], self._editor
+        view.refresh()
+        if not view.connected:
+            editor.say(f"waiting for a broker: {self._client.unreachable()}")
+        if any(entry.holder for entry in view.entries()):  # Perhaps by this very laptop, before it slept.
+            with contextlib.suppress(RaydbgError):
+                self._client.call("probe", "all", running=True, deadline=5)
+        with contextlib.closing(Reach(self._client, editor, sheet, selector, view.keep_fresh())) as reach:
+            children = Children(editor, view, configuration, sheet, reach)
+            self._reach, self._children = reach, children
+            if self._opens_children and not configuration.get("task"):
+                self._say_initialized()
+                editor.say("paused tasks appear in the call stack, now and later.")
+                children.run()
+                editor.gone.wait()
+                return
+            steal = configuration.get("steal") is True
+
+            def is_over() -> bool:
+                return not (sheet.has_breakpoints and reach.has_running_job)
+
+            entry = self._await_pause(view, children, steal=steal, give_up=bool)
+            if entry is not None and self._opens_children:
+                children.expect(entry)
+                threading.Thread(target=children.run, daemon=True).start()
+            while entry is not None and self._serve(entry, attach, sheet, whole_process=False) == "finished":
+                if self._opens_children:
+                    while not (is_over() or editor.gone.wait(0.2)):
+                        pass
+                    break
+                entry = self._await_pause(view, children, steal=False, give_up=is_over)
+            if children.opened:  # Ending this session would end those too.
+                editor.gone.wait()
+
+    def _await_pause(self, view: View, children: Children, *, steal: bool, give_up: Callable[[], bool]) -> Entry | None:
+        while not (self._editor.gone.is_set() or give_up()):
             version = view.version
-            stopped = selector.choose(each for each in view.entries() if each.stopped)
+            stopped = children.wanted([each for each in view.entries() if each.stopped])
             free = [each for each in stopped if each.holder is None or steal]
-            if free or (stopped and selector.text != "all"):  # For a named one, the refusal says who holds it.
+            if free or (stopped and children.is_narrowed and self._relay is None):  # The refusal says who holds it.
                 return (free or stopped)[0]
-            if not told:
-                told = True
+            if not self._is_initialized:
                 self._editor.say("waiting for a task to pause...")
+                self._say_initialized()
             view.changed(version, 0.5)
         return None
 
-    def _serve(self, entry: Entry, attach: Json) -> None:
-        assert self._relay is not None
+    def _say_initialized(self) -> None:
+        """The editor then sends its breakpoints."""
+        if not self._is_initialized:
+            self._is_initialized = True
+            self._editor.send(dap.event("initialized"))
+
+    def _serve(self, entry: Entry, attach: Json, sheet: Sheet, *, whole_process: bool) -> str:
+        """Gives the reason why the session with that pause has ended."""
+        configuration = {**attach["arguments"], dap.OPENS_CHILDREN: self._opens_children}
+        request = m.Attach(mode="editor", whole_process=whole_process, editor=sheet.editor)
+        request.steal = configuration.get("steal") is True
+        relay = Relay(self._client, self._editor, entry, request, configuration, self._say_initialized)
+        if self._reach is not None:
+            self._reach.add_job_of(entry)
         self._editor.send(dap.event("process", name=label(entry), isLocalProcess=False, startMethod="attach"))
-        self._relay.forward(attach)
-        adopt(attach["arguments"], self._relay)
-        self._relay.run()
+        with self._lock:
+            self._relay, unanswered, self._unanswered = relay, self._unanswered, None
+            relay.forward({**attach, "arguments": configuration, "seq": attach["seq"] if unanswered else OURS})
+            for each in sheet.requests.values():
+                relay.forward({**each, "seq": OURS})
+            if self._is_configured:
+                relay.forward(dap.request(OURS, "configurationDone"))
+        if (parent := parent_of(configuration)) is not None:
+            parent.adopt(relay)
+        return relay.run()

@@ -6,12 +6,14 @@ import contextlib
 import itertools
 import threading
 from collections.abc import Iterator
-from typing import Callable
+from typing import Any, Callable
 
 from ...protocol import dap
 from ...protocol.dap import Json
 from ...protocol.errors import ProtocolError
 from ...protocol.text import plain
+
+_COUNTED = {"linesStartAt1": ("line", "endLine"), "columnsStartAt1": ("column", "endColumn")}
 
 
 class Editor:
@@ -20,6 +22,7 @@ class Editor:
         self._read, self._write = read, write
         self._seq = itertools.count(1)
         self._writing = threading.Lock()
+        self._from_zero: set[str] = set()  # The keys whose numbers this editor counts from 0, and raydbg from 1.
 
     def requests(self) -> Iterator[Json]:
         reader = dap.Reader()
@@ -30,12 +33,25 @@ class Editor:
                     kinds = (type(message.get(name)) for name in ("seq", "command", "arguments"))
                     if tuple(kinds) != (int, str, dict):
                         raise ProtocolError("a DAP request needs a seq, a command and an object of arguments")
-                    yield message
+                    if message["command"] == "initialize":
+                        from_zero = [name for name in _COUNTED if message["arguments"].get(name) is False]
+                        self._from_zero = {key for name in from_zero for key in _COUNTED[name]}
+                    yield self._shifted(message, 1)
 
     def send(self, message: Json) -> None:
         """From any thread. The messages of several sources get one numbering here."""
         with self._writing, contextlib.suppress(OSError):
-            self._write(dap.frame({**message, "seq": next(self._seq)}))
+            self._write(dap.frame({**self._shifted(message, -1), "seq": next(self._seq)}))
 
     def say(self, text: str) -> None:
         self.send(dap.output(plain(f"raydbg: {text}")))
+
+    def _shifted(self, value: Any, by: int) -> Any:
+        if not self._from_zero or not isinstance(value, (dict, list)):
+            return value
+        if isinstance(value, list):
+            return [self._shifted(each, by) for each in value]
+        return {
+            key: each + by if key in self._from_zero and type(each) is int else self._shifted(each, by)
+            for key, each in value.items()
+        }

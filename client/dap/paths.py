@@ -9,7 +9,7 @@ import tokenize
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from ...protocol import dap
+from ...protocol import dap, line_match
 from ...protocol.dap import Json
 
 _LARGEST_FILE = 5_000_000
@@ -40,16 +40,18 @@ class Paths:
             return {"origin": "the job's copy", **source}
         return {"name": found.name, "path": str(found)}
 
-    def to_job(self, source: Json) -> Json:
+    def to_job(self, source: Json, *, with_marks: bool = True) -> Json:
         """What the job needs in order to tell whether one of its files is this one."""
         path = Path(source["path"])
         wanted = {"path": source["path"], "name": path.name}
         if source.get("sourceReference"):
             return {**wanted, "remote": source["path"]}
-        for local, root in self._pairs():
+        for local, root in self._mappings:  # A job takes a relative one from its own working folder.
             if path.is_relative_to(local):
-                return {**wanted, "remote": str(root.joinpath(*path.relative_to(local).parts))}
-        return {**wanted, "digest": _digest(path)}
+                return {**wanted, "remote": posixpath.join(root, *path.relative_to(local).parts)}
+        if not with_marks or (lines := lines_of(path)) is None:
+            return wanted
+        return {**wanted, "digest": dap.digest(lines), "marks": line_match.marks(lines)}
 
     def _pairs(self) -> list[tuple[Path, PurePosixPath]]:
         return [
@@ -77,11 +79,15 @@ class Paths:
         return self._by_name
 
 
-def _digest(file: Path) -> str | None:
+def lines_of(file: str | Path) -> list[str] | None:
     try:
-        if not file.is_file() or file.stat().st_size > _LARGEST_FILE:
+        if not os.path.isfile(file) or os.path.getsize(file) > _LARGEST_FILE:
             return None
         with tokenize.open(file) as source:
-            return dap.digest(source.readlines())
+            return source.readlines()
     except (OSError, SyntaxError, ValueError):
         return None
+
+
+def _digest(file: Path) -> str | None:
+    return None if (lines := lines_of(file)) is None else dap.digest(lines)

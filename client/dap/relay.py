@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
+from typing import Callable
 
 from ...protocol import dap
 from ...protocol import messages as m
@@ -15,43 +16,50 @@ from ..sessions.reconnect import ReconnectingStream
 from .editor import Editor
 from .paths import Paths
 
-_OURS = -1  # The seq of a request that the editor did not send, and whose response it must not see.
+OURS = -1  # The seq of a request that the editor did not send, and whose response it must not see.
 _MOST_PENDING = 1000
 
 
 class Relay:
-    def __init__(self, client: Client, editor: Editor, entry: Entry, attach: Json, *, whole_process: bool) -> None:
-        """Raises RaydbgError if the pause is gone or held."""
+    def __init__(
+        self,
+        client: Client,
+        editor: Editor,
+        entry: Entry,
+        request: m.Attach,
+        configuration: Json,
+        on_ready: Callable[[], None],
+    ) -> None:
+        """Raises RaydbgError if the pause is gone or held. `on_ready` is called once the job has taken the `attach`."""
         self.over = threading.Event()
-        self._client, self._editor = client, editor
-        self._paths = Paths(attach["arguments"])
+        self._client, self._editor, self._on_ready = client, editor, on_ready
+        self._paths = Paths(configuration)
         self._pending: dict[int, Json] = {}
+        self._verdicts: dict[int, list[Json]] = {}  # By request: what the laptop's files say of its breakpoints.
         self._setup: dict[str, Json] = {}  # The requests that a new stream must hear again, in order.
-        steal = attach["arguments"].get("steal") is True
-        request = m.Attach(mode="editor", whole_process=whole_process, steal=steal)
         self._stream = ReconnectingStream(
             client, entry.id, request, on_break=self._on_break, on_reconnect=self._on_reconnect
         )
         self._stream.patience = math.inf
 
-    def forward(self, request: Json) -> None:
+    def forward(self, request: Json, verdicts: list[Json] | None = None) -> None:
         command, arguments = request["command"], request["arguments"]
-        key = command
-        if command == "setBreakpoints":
-            source = self._paths.to_job(arguments["source"])
-            request, key = {**request, "arguments": {**arguments, "source": source}}, source["path"]
+        if command == "gotoTargets":
+            request = {**request, "arguments": {**arguments, "source": self._paths.to_job(arguments["source"])}}
         with self._client.reactor:
-            if command in ("attach", "setBreakpoints", "configurationDone"):
-                self._setup[key] = {**request, "seq": _OURS}
+            if command in ("attach", *dap.SET_REQUESTS, "configurationDone"):
+                self._setup[dap.subject_of(request)] = {**request, "seq": OURS}
+            if verdicts is not None:
+                self._verdicts[request["seq"]] = verdicts
             refused = self._stream.current.closed or len(self._pending) >= _MOST_PENDING
             if not refused:
                 self._pending[request["seq"]] = request
                 self._stream.send(m.Dap(request))
-        if refused and request["seq"] != _OURS:
+        if refused and request["seq"] != OURS:
             self._fail(request, "the job cannot be reached just now, so this was not run")
 
-    def run(self) -> None:
-        """Pass on what the job sends, until the session is over."""
+    def run(self) -> str:
+        """Pass on what the job sends, until the session is over. Gives the reason, if the job gave one."""
         try:
             while not self._editor.gone.is_set():
                 message = self._stream.receive(0.5)
@@ -62,7 +70,8 @@ class Relay:
                 elif isinstance(message, (m.Ended, m.Fault)):
                     if message.text:
                         self._editor.say(message.text)
-                    return
+                    return message.reason if isinstance(message, m.Ended) else ""
+            return ""
         finally:
             self.close()
             self._fail_pending("the session is over")
@@ -75,13 +84,17 @@ class Relay:
     def _deliver(self, message: Json) -> None:
         body = message.get("body") or {}
         if message.get("type") == "response":
-            if self._pending.pop(message.get("request_seq", _OURS), None) is None or message["request_seq"] == _OURS:
+            if message.get("command") == "attach" and message.get("success"):
+                self._paths.remote_cwd = body.pop("cwd", "/")
+                self._on_ready()
+            if (request := self._pending.pop(message.get("request_seq", OURS), None)) is None or request["seq"] == OURS:
                 return
             for frame in body.get("stackFrames", ()):
                 frame["source"] = self._paths.to_editor(frame["source"])
-            if message["command"] == "attach" and message["success"]:
-                self._paths.remote_cwd = body.pop("cwd", "/")
-                self._editor.send(dap.event("initialized"))
+                if frame.get("presentationHint") == "subtle":
+                    frame["source"]["presentationHint"] = "deemphasize"
+            if (verdicts := self._verdicts.pop(request["seq"], None)) is not None:
+                message = dap.response(request, breakpoints=_combined(verdicts, message))
         elif message.get("event") == "output":
             body["output"] = plain(str(body.get("output", "")))
         elif message.get("event") not in ("stopped", "thread"):
@@ -89,13 +102,14 @@ class Relay:
         self._editor.send(message)
 
     def _fail(self, request: Json, why: str) -> None:
+        self._verdicts.pop(request["seq"], None)
         self._editor.send(dap.response(request) if request["command"] == "disconnect" else dap.failure(request, why))
 
     def _fail_pending(self, why: str) -> None:
         with self._client.reactor:
             pending, self._pending = self._pending, {}
         for seq, request in pending.items():
-            if seq != _OURS:
+            if seq != OURS:
                 self._fail(request, why)
 
     def _on_break(self, fault: m.Fault) -> None:
@@ -106,3 +120,11 @@ class Relay:
     def _on_reconnect(self, attached: m.Attached) -> None:
         for request in self._setup.values():
             self._stream.send(m.Dap(request))
+
+
+def _combined(ours: list[Json], response: Json) -> list[Json]:
+    """A breakpoint is verified if neither the laptop nor the job objects. A job of release 0.1 refuses some kinds."""
+    if not response.get("success"):
+        return [dap.verdict(each, str(response.get("message"))) for each in ours]
+    theirs = (response.get("body") or {}).get("breakpoints") or ()
+    return [{**each, **jobs} if each["verified"] else each for each, jobs in zip(ours, theirs)]

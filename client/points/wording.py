@@ -18,6 +18,7 @@ from ..formatting import answers
 from .armed import OLD_JOB, Armed
 
 _NAMES = {
+    points.EDITOR: "Breakpoints of the editor",
     points.BREAKPOINT: "Breakpoint",
     points.LOGPOINT: "Logpoint",
     points.FROM_SETTING: "RAYDBG_BREAK's breakpoint",

@@ -92,7 +92,7 @@ class Dispatcher:
         self._parties: dict[str, _Party] = {}
         self._dismissed: list[_Party] = []
         self._lock, self._is_closed = threading.Lock(), False
-        threading.Thread(target=self._begin, args=(Selector(survey.selector),), daemon=True).start()
+        threading.Thread(target=self._begin, args=(Selector(survey.selector), survey.with_scouts), daemon=True).start()
 
     def ask(self, inquiry: Inquiry) -> None:
         if inquiry.op == START_BROKER:
@@ -121,10 +121,11 @@ class Dispatcher:
             party.dismiss()
             self._dismissed.append(party)
 
-    def _begin(self, selector: Selector) -> None:
+    def _begin(self, selector: Selector, with_scouts: bool) -> None:
         first = Findings(DISPATCHER, DISPATCHER)
         if sys.platform != "linux":
             first.notes.append(f"processes with no link, since {socket.gethostname()} does not run Linux")
+        if first.notes or not with_scouts:
             self._deliver(scouting.pack(first))
             return
         running = _running_jobs(first.notes)

@@ -20,7 +20,7 @@ Source = tuple[str, str]  # A party, and one of its nodes.
 
 
 class Expedition:
-    def __init__(self, brokers: BrokerSet, selector: str) -> None:
+    def __init__(self, brokers: BrokerSet, selector: str, *, with_scouts: bool = True) -> None:
         self.entries: dict[str, Entry] = {}
         self.slurm_jobs: list[SlurmJob] = []
         self.ray: dict[str, RayTables] = {}  # By party.
@@ -35,7 +35,7 @@ class Expedition:
         self._round, self._asked, self._groups = 0, list[str](), list[Group]()
         self._scouts = None
         try:
-            self._scouts = brokers.send_scouts(Survey(selector=selector), self._arrivals.put)
+            self._scouts = brokers.send_scouts(Survey(selector=selector, with_scouts=with_scouts), self._arrivals.put)
         except Unreachable:
             raise
         except RaydbgError as error:

@@ -35,17 +35,11 @@ class Conversation:
     ) -> None:
         """`break_job` carries out `jobbreak`, given the pause and the argument, and returns what to say."""
         self._brokers, self._break_job = brokers, break_job
-        self.session: Session | GroupSession
         self._request = request
         self._events: deque[Message] = deque()
         self._awaited: View | None = None  # Where the far end of `remote` or `get` will show up.
         self._give_up_at = math.inf
-        if group:
-            from .group import GroupSession
-
-            self.session = GroupSession(brokers, entries, request)
-        else:
-            self.session = self._open(entries[0])
+        self.session = self._open(entries, group=group)
 
     @property
     def has_news(self) -> bool:
@@ -107,8 +101,14 @@ class Conversation:
         self._stop_following()
         self.session.close(keep=keep)
 
-    def _open(self, entry: Entry) -> Session:
-        session = Session(self._brokers, entry, self._request)
+    def _open(self, entries: list[Entry], *, group: bool = False) -> Session | GroupSession:
+        session: Session | GroupSession
+        if group:
+            from .group import GroupSession
+
+            session = GroupSession(self._brokers, entries, self._request)
+        else:
+            session = Session(self._brokers, entries[0], self._request)
         if self._request.interactive:
             session.never_give_up()
         self._request = dataclasses.replace(self._request, steal=False)
@@ -120,7 +120,7 @@ class Conversation:
             self._awaited = None
 
     def _move_to(self, entry: Entry) -> None:
-        session = self._open(entry)
+        session = self._open([entry])
         self.close()
         self.session = session
         self._events.append(m.Output(f"Now in {entry.name} ({entry.id}) on {entry.host}\n", "note"))

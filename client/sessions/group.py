@@ -84,6 +84,10 @@ class GroupSession:
             if member.prompt is None:
                 member.interrupt()
 
+    def never_give_up(self) -> None:
+        for member in self.members:
+            member.never_give_up()
+
     def complete(self, text: str) -> tuple[int, list[str]]:
         return self._focus[0].complete(text)
 

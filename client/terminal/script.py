@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import queue
+import re
 import sys
 import threading
 import time
@@ -33,6 +34,7 @@ class Lines:
         self._read_all, self._wanted = threading.Event(), threading.Event()
         self._read_ahead = read_ahead
         self._block: list[str] = []  # The start of some Python that needs more lines.
+        self._skips_blank = False  # An empty line may end a one-line block, and must not repeat it.
         if isinstance(source, (list, tuple)):
             self._read(source)
         else:
@@ -45,17 +47,29 @@ class Lines:
     def next(self, kind: str, timeout: float) -> str | None:
         """The next command; for Python, a whole block. None at the end. Raises queue.Empty if it has not come yet."""
         while not self._block or needs_more("\n".join(self._block), kind):
+            if self._is_one_line_block(kind):
+                self._skips_blank = True
+                break
             if self._queue.empty():
                 self._wanted.set()
             if (line := self._queue.get(timeout=timeout)) is None:
                 self._queue.put(None)
                 break
-            self._block.append(line)
+            if line.strip() or not self._skips_blank:
+                self._block.append(line)
+            self._skips_blank = False
         block, self._block = self._block, []
         return "\n".join(block) if block else None
 
     def rest(self) -> list[str]:
         return [line for line in list(self._queue.queue) if line and line.strip()]
+
+    def _is_one_line_block(self, kind: str) -> bool:
+        """Such as `for i in x: print(i)`, unless its `else` has come already."""
+        if len(self._block) != 1 or needs_more(f"{self._block[0]}\n", kind):
+            return False
+        following = next(iter(list(self._queue.queue)), None)
+        return not re.match(r"(else|elif)\b", following or "")
 
     def _read(self, source: Iterable[str]) -> None:
         for line in source:

@@ -4,7 +4,7 @@ import stat
 
 import psutil
 
-from tests.support.world import eventually
+from tests.support.world import eventually, has_ended
 
 
 def test_start_list_address_and_stop(world):
@@ -15,7 +15,7 @@ def test_start_list_address_and_stop(world):
     assert {stat.S_IMODE(file.stat().st_mode) for file in world.home.rglob("*") if file.is_file()} == {0o600}
     process = psutil.Process(listed["pid"])
     world.cli("broker", "stop")
-    eventually(lambda: not process.is_running() or process.status() == "zombie")
+    eventually(lambda: has_ended(process))
     assert list(world.home.glob("brokers/*")) == []
     assert "no broker is running" in world.error("broker", "stop", status=3)
 

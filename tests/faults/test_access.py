@@ -16,7 +16,7 @@ from raydbg.protocol import frames, limits
 from raydbg.protocol.address import parse_address
 from raydbg.protocol.messages import SUBPROTOCOL
 from raydbg.transport.dial import dial
-from tests.support.world import PATIENCE, eventually
+from tests.support.world import PATIENCE, command_of, eventually
 
 UPGRADE = {
     "Connection": "Upgrade",
@@ -83,7 +83,7 @@ def test_no_secret_shows_and_the_log_says_who_attached(world, broker):
     assert get(address, "/link", address.token + "\x01")[0] in (400, 401)
     family = psutil.Process().children(recursive=True)
     texts = [job.output, broker.output, json.dumps(world.ls()), world.cli("broker", "list"), world.cli("doctor")]
-    texts += [" ".join(each.cmdline()) for each in family if each.is_running()]
+    texts += [" ".join(command_of(each)) for each in family]
     assert not any(address.for_role(role).token[-20:] in text for text in texts for role in ("client", "worker"))
     (line,) = [line for line in broker.output.splitlines() if "attaches to" in line]
     assert (line[:2], world.ls()[0]["holder"] in line, entry["id"] in line) == ("20", True, True)

@@ -10,7 +10,7 @@ import pytest
 
 from raydbg.scout import environment
 from tests.support import hangs, released
-from tests.support.world import HOOK, eventually
+from tests.support.world import HOOK, command_of, eventually, has_ended
 
 
 def alone(world, case, *, env=HOOK, name="job.py", **more):
@@ -128,10 +128,10 @@ def test_scouts_end_with_a_command_that_is_killed(world):
     alone(world, "busy")
     command = world.start("raydbg", "why", "--sample", "60")
     (scout,) = eventually(
-        lambda: [each for each in psutil.Process(command.pid).children() if "raydbg.scout" in each.cmdline()]
+        lambda: [each for each in psutil.Process(command.pid).children() if "raydbg.scout" in command_of(each)]
     )
     command.kill()
-    eventually(lambda: not scout.is_running() or scout.status() == "zombie", "the scout to end")
+    eventually(lambda: has_ended(scout), "the scout to end")
 
 
 def test_a_process_that_ends_while_its_variables_are_read_has_none(world, monkeypatch):

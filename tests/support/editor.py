@@ -75,21 +75,21 @@ class Editor:
     def console(self):
         return "".join(each["body"]["output"] for each in list(self.messages) if each.get("event") == "output")
 
-    def attach(self, configuration=None, *, children=False, breakpoints=None):
-        self.ask("initialize", adapterID="debugpy", supportsStartDebuggingRequest=children)
+    def attach(self, configuration=None, *, children=False, breakpoints=None, filters=None, **abilities):
+        self.ask("initialize", adapterID="debugpy", supportsStartDebuggingRequest=children, **abilities)
         seq = self.send("attach", **(configuration or {}))
         self.take(event="initialized")
         self.verdicts = [self.set_breakpoints(*each) for each in (breakpoints or {}).items()]
+        if filters is not None:
+            self.ask("setExceptionBreakpoints", filters=filters)
         self.ask("configurationDone")
         assert self.take(request_seq=seq)["success"]
         return self
 
     def set_breakpoints(self, source, breakpoints):
         source = source if isinstance(source, dict) else {"path": str(source)}
-        return [
-            each["verified"]
-            for each in self.ask("setBreakpoints", source=source, breakpoints=breakpoints)["breakpoints"]
-        ]
+        self.breakpoints = self.ask("setBreakpoints", source=source, breakpoints=breakpoints)["breakpoints"]
+        return [each["verified"] for each in self.breakpoints]
 
     def stop(self):
         """Wait for the next stop, and give its function and line."""
@@ -97,12 +97,17 @@ class Editor:
         self.frames = self.ask("stackTrace", threadId=self.stopped["threadId"])["stackFrames"]
         return self.frames[0]["name"], self.frames[0]["line"]
 
-    def go(self, command="continue"):
-        self.ask(command, threadId=self.stopped["threadId"])
+    def go(self, command="continue", **arguments):
+        self.ask(command, threadId=self.stopped["threadId"], **arguments)
 
-    def step(self, command="next"):
-        self.go(command)
+    def step(self, command="next", **arguments):
+        self.go(command, **arguments)
         return self.stop()
+
+    def variables(self, reference=None):
+        """By name. By default, the newest frame's own."""
+        reference = reference or self.ask("scopes", frameId=self.frames[0]["id"])["scopes"][0]["variablesReference"]
+        return {each["name"]: each for each in self.ask("variables", variablesReference=reference)["variables"]}
 
     def value(self, expression, context="watch", frame=0):
         return self.ask("evaluate", expression=expression, context=context, frameId=self.frames[frame]["id"])["result"]
@@ -118,8 +123,8 @@ class Gateway:
     def editor(self):
         return self.world.cleanup.enter_context(contextlib.closing(Editor.at(self.port)))
 
-    def child_of(self, parent):
+    def child_of(self, parent, **setup):
         configuration = parent.take(command="startDebugging")["arguments"]["configuration"]
-        child = self.editor().attach(configuration, children=True)
-        child.name = configuration["name"]
+        child = self.editor().attach(configuration, children=True, **setup)
+        child.name, child.configuration = configuration["name"], configuration
         return child

@@ -58,6 +58,22 @@ def spoil(address, part):
     return address[:position] + "01"[address[position] == "0"] + address[position + 1 :]
 
 
+def has_ended(process):
+    """For a psutil.Process, which may go between any two questions."""
+    try:
+        return not process.is_running() or process.status() == "zombie"
+    except psutil.NoSuchProcess:
+        return True
+
+
+def command_of(process):
+    """Empty if it has ended."""
+    try:
+        return process.cmdline()
+    except psutil.NoSuchProcess:
+        return []
+
+
 def kill_tree(pid):
     with contextlib.suppress(psutil.Error):
         for process in [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]:

@@ -1,93 +1,117 @@
-"""Turns an editor's breakpoints (plain, conditional, counted and logging) into rows of the process's table."""
+"""One editor's breakpoints and exception filters in this process.
+
+They come as the editor's own `set...` requests, by two ways: in a point, from the broker, and on each session that the
+editor has open here. Every request has a version, so whichever copy comes first counts, and only once.
+"""
 
 from __future__ import annotations
 
-import operator
-import os
-import re
-from collections.abc import Collection
-from functools import partial
-from types import FrameType
-from typing import Callable
+import sys
+import weakref
+from typing import TYPE_CHECKING, Callable, NamedTuple, Protocol
 
-from ...protocol import dap, limits
+from ...protocol import dap
 from ...protocol.dap import Json
-from ..inspection import evaluate, source
-from ..inspection.reprs import describe_error
-from ..tracing.breakpoints import Breakpoint, table
+from ...protocol.ls_entry import Entry
+from ..frameworks import describe
+from ..pausing.pause import Pause
+from ..tracing.motion import Go, Motion
+from ..tracing.stop import Stop
+from .dots import Dot, FunctionDot, LineDot, RaisedDot
+from .files import EditorsFile
 
-_COMPARE = {
-    "": operator.eq,
-    "==": operator.eq,
-    ">": operator.gt,
-    ">=": operator.ge,
-    "<": operator.lt,
-    "<=": operator.le,
-}
+if TYPE_CHECKING:
+    from ..support.guard import GoOn
+
+Say = Callable[[str], None]
+
+
+class Host(Protocol):
+    id: str
+
+    @property
+    def job(self) -> str: ...
+    def pauses(self) -> list[Pause]: ...
+    def pause_of_this_thread(self, entry: Entry) -> Pause: ...
+
+
+class _Part(NamedTuple):
+    request: Json
+    dots: list[Dot]
 
 
 class Gutter:
-    """The owner of one editor's breakpoints. `say` writes to that editor's debug console."""
+    def __init__(self, editor: str, host: Host, say_from_afar: Say) -> None:
+        self.editor = editor
+        self.consoles: list[Say] = []  # Those of the sessions that are open here.
+        self.shown: weakref.WeakSet[Pause] = weakref.WeakSet()  # The pauses that those have held.
+        self.is_dismissed = False  # The user has disconnected from this process.
+        self._host, self._say_from_afar = host, say_from_afar
+        self._parts: dict[str, _Part] = {}
 
-    def __init__(self, say: Callable[[str], None]) -> None:
-        self._say = say
-        self._by_path: dict[str, dict[int, Breakpoint]] = {}
+    @property
+    def job(self) -> str:
+        return self._host.job
 
-    def set(self, wanted: Json, breakpoints: list[Json]) -> None:
-        """Replace the breakpoints of the editor's file `wanted`. One that stays on its line keeps its count."""
-        old = self._by_path.get(wanted["path"], {})
-        new = {row.line: row for row in (self._row(wanted, each) for each in breakpoints)}
-        for line in old.keys() & new.keys():
-            new[line].matches = old[line].matches
-        self._by_path[wanted["path"]] = new
-        table.value.change(self, add=new.values(), remove=old.values())
+    @property
+    def requests(self) -> list[Json]:
+        return [each.request for each in list(self._parts.values())]
 
-    def clear(self) -> None:
-        table.value.clear(self)
+    @property
+    def dots(self) -> list[Dot]:
+        return [] if self.is_dismissed else [dot for each in list(self._parts.values()) for dot in each.dots]
 
-    def _row(self, wanted: Json, asked: Json) -> Breakpoint:
-        line, message = int(asked["line"]), asked.get("logMessage")
-        return Breakpoint(
-            partial(_is_same_file, wanted),
-            line,
-            condition=asked.get("condition"),
-            on_match=partial(_meets_hit_condition, asked.get("hitCondition") or ""),
-            action=partial(self._log, message) if message else None,
-            on_error=lambda error: self._say(f"The breakpoint on line {line} failed: {describe_error(error)}"),
-        )
+    @property
+    def wants_uncaught(self) -> bool:
+        part = self._parts.get(dap.SET_FILTERS)
+        return part is not None and not self.is_dismissed and dap.UNCAUGHT in dap.filters_of(part.request)
 
-    def _log(self, message: str, frame: FrameType) -> None:
-        def fill(found: re.Match[str]) -> str:
-            return str(evaluate.run(frame, found[1], expression=True))[: limits.ANSWER_CHARS]
+    def take(self, request: Json) -> None:
+        """Under the lock. Counts of hits start again with each new version."""
+        key, version = dap.subject_of(request), request["arguments"].get(dap.VERSION)
+        known = self._parts.get(key)
+        if known is None or version is None or version > known.request["arguments"].get(dap.VERSION, 0):
+            self._parts[key] = _Part(request, self._dots_for(request))
 
-        self._say(re.sub(r"\{(.+?)\}", fill, message))
+    def verdicts(self, request: Json) -> list[Json]:
+        """The editor's answer. It reads source, so it does not run on the link thread."""
+        arguments = request["arguments"]
+        asked = arguments.get("breakpoints") or []
+        if request["command"] == dap.SET_FUNCTIONS:
+            missing = "This process has no such function in your code, so far."
+            found = [isinstance(dot, FunctionDot) and dot.exists() for dot in self._dots_for(request)]
+            return [dap.verdict(each, None if exists else missing) for each, exists in zip(asked, found)]
+        places = EditorsFile(arguments["source"]).locate([each["line"] for each in asked]) if asked else []
+        return [
+            dap.verdict(each, place) if isinstance(place, str) else dap.verdict({**each, "line": place}, None)
+            for each, place in zip(asked, places)
+        ]
 
+    def say(self, text: str) -> None:
+        next(iter(self.consoles), self._say_from_afar)(text)
 
-def verify(wanted: Json, breakpoints: list[Json], running: Collection[str]) -> list[Json]:
-    """The editor's answer. It reads source, perhaps from Ray, so it does not run on the link thread.
+    def hold(self, stop: Stop) -> GoOn:
+        entry = describe.this_thread()
+        entry.process, entry.labels[dap.EDITOR_LABEL] = self._host.id, self.editor
+        pause = self._host.pause_of_this_thread(entry)
+        pause.note_jobs_tracer(sys.gettrace())
+        return pause.hold(stop)
 
-    `running` are the files on the stopped threads' stacks. Any other file is assumed to match, since the job may
-    yet import it.
-    """
-    namesakes = [file for file in running if os.path.basename(file) == wanted.get("name")]
-    if namesakes and not any(_is_same_file(wanted, file) for file in namesakes):
-        why = f"The job runs a different {wanted['name']}; set breakpoints in the job's copy."
-        return [{"verified": False, "line": each["line"], "message": why} for each in breakpoints]
-    return [{"verified": True, "line": each["line"]} for each in breakpoints]
+    def has_stopped(self, pause: Pause) -> bool:
+        return pause.stop is not None and pause.entry.labels.get(dap.EDITOR_LABEL) == self.editor
 
+    def let_go_of_unseen(self) -> None:
+        """Under the lock, as the editor goes. A thread that it has stopped and never opened would wait for nobody."""
+        for pause in filter(self.has_stopped, self._host.pauses()):
+            if pause not in self.shown and pause.session is None and not pause.listeners:
+                pause.post(lambda: Motion(Go.CONTINUE))
 
-def _is_same_file(wanted: Json, file: str) -> bool:
-    """The editor names a file on the laptop. One of the job's is the same if its name and its text are."""
-    if "remote" in wanted:
-        return os.path.abspath(str(wanted["remote"])) == os.path.abspath(file)
-    return os.path.basename(file) == wanted.get("name") and dap.digest(source.of_file(file)) == wanted.get("digest")
-
-
-def _meets_hit_condition(condition: str, hits: int) -> bool:
-    if not condition.strip():
-        return True
-    found = re.fullmatch(r"\s*(==|[<>]=?|%|)\s*([0-9]+)\s*", condition)
-    if found is None:
-        raise ValueError("write a hit count like 5, >= 5 or % 5")
-    number = int(found[2])
-    return bool(hits % number == 0 if found[1] == "%" else _COMPARE[found[1]](hits, number))
+    def _dots_for(self, request: Json) -> list[Dot]:
+        arguments = request["arguments"]
+        asked, my_code = arguments.get("breakpoints") or [], arguments.get("justMyCode") is not False
+        if request["command"] == dap.SET_LINES:
+            file = EditorsFile(arguments["source"])
+            return [LineDot(self, each, file) for each in asked]
+        if request["command"] == dap.SET_FUNCTIONS:
+            return [FunctionDot(self, each, my_code=my_code) for each in asked]
+        return [RaisedDot(self, my_code=my_code)] if dap.RAISED in dap.filters_of(request) else []

@@ -134,7 +134,7 @@ def _clear_our_frames(errors: list[BaseException]) -> None:
 class Shown:
     """A stopped thread's frames, made known to pydevd until `close`. Make it on that thread."""
 
-    def __init__(self, stack: list[FrameType]) -> None:
+    def __init__(self, stack: list[FrameType], settings: Json) -> None:
         from _pydevd_bundle._debug_adapter.pydevd_base_schema import BaseSchema
         from _pydevd_bundle.pydevd_constants import get_current_thread_id
         from _pydevd_bundle.pydevd_frame_utils import FramesList
@@ -146,7 +146,10 @@ class Shown:
             listed.append(frame)
         self._thread = get_current_thread_id(threading.current_thread())
         self._tracking = contextlib.ExitStack()
-        tracker = self._tracking.enter_context(self._debugger.suspended_frames_manager.track_frames(self._debugger))
+        self._presentation = _presentation(self._debugger, settings.get("variablePresentation"))
+        tracker = self._tracker = self._tracking.enter_context(
+            self._debugger.suspended_frames_manager.track_frames(self._debugger)
+        )
         tracker.track(self._thread, listed)
         self.frame_ids: list[int] = [BaseSchema._translate_id_to_dap(id(frame)) for frame in stack]
 
@@ -156,6 +159,7 @@ class Shown:
 
         messages = _replies.messages = []
         _replies.errors = []
+        self._debugger.variable_presentation = self._presentation
         try:
             PyDevJsonCommandProcessor(from_json).process_net_command_json(self._debugger, json.dumps(request))
             self._debugger.process_internal_commands((self._thread,))
@@ -166,5 +170,32 @@ class Shown:
             raise error
         return messages
 
+    def results(self, values: dict[str, Any]) -> list[Json]:
+        """Return values, as rows of the Variables view."""
+        from _pydevd_bundle._debug_adapter.pydevd_base_schema import BaseSchema
+
+        rows = []
+        for name, value in values.items():
+            row = self._tracker.obtain_as_variable(f"(return) {name}", value).get_var_data()
+            reference = row.get("variablesReference") and BaseSchema._translate_id_to_dap(row["variablesReference"])
+            rows.append(
+                {
+                    "name": f"(return) {name}",
+                    "value": row["value"],
+                    "type": row["type"],
+                    "variablesReference": reference or 0,
+                }
+            )
+        return [{**row, "presentationHint": {"attributes": ["readOnly"]}} for row in rows]
+
     def close(self) -> None:
         self._tracking.close()
+
+
+def _presentation(debugger: Any, asked: object) -> Any:
+    """debugpy's `variablePresentation` says which kinds of names are grouped, shown in line, or hidden."""
+    kind = type(debugger.variable_presentation)
+    if not isinstance(asked, dict):
+        return kind()
+    valid = {key: value for key, value in asked.items() if value in ("group", "inline", "hide")}
+    return kind(*(valid.get(key, valid.get("all", "group")) for key in ("special", "function", "class", "protected")))

@@ -1,74 +1,71 @@
-"""An editor's session: one pause, or every pause of this process, each as a thread."""
+"""An editor's session: which pauses it holds, and how it shows their stops. `requests.py` answers the editor."""
 
 from __future__ import annotations
 
 import dataclasses
-import os
-import zlib
 from functools import partial
 from typing import Callable, Protocol
 
 from ...protocol import dap, limits
 from ...protocol import messages as m
-from ...protocol.codec import Message
 from ...protocol.dap import Json
 from ...protocol.errors import RaydbgError
 from ...protocol.mux import Stream
-from ...transport.reactor import Reactor
-from ..inspection import evaluate, frames
-from ..inspection.reprs import describe_error
+from ..frameworks import describe
+from ..frameworks.ray import stepping
+from ..inspection import capture
 from ..pausing.pause import Pause
+from ..pausing.roles import Host
 from ..pausing.session_stream import SessionStream
 from ..support import guard
-from ..tracing.motion import Go, Motion
-from . import gutter, pydevd_adapter
+from ..support.threads import JobThread
+from . import overview, pydevd_adapter
+from .gutter import Gutter, Say
+from .printed import Printed
 from .stopped import Stopped
 
-_MOVES = {"continue": Go.CONTINUE, "next": Go.NEXT, "stepIn": Go.STEP, "stepOut": Go.OUT}
 
-
-def _thread_id(pause: Pause) -> int:
-    """From the pause's id, so that it is the same after a lost link."""
-    return zlib.crc32(pause.entry.id.encode()) % 0x7FFFFFFF + 1
-
-
-class Process(Protocol):
+class Process(Host[Pause], Protocol):
     """What an editor needs of the process that it is attached to."""
 
-    reactor: Reactor
-    takers: list[Callable[[Pause], None]]  # The first of them gets each stop that nobody holds.
+    takers: list[Callable[[Pause], None]]  # They are offered each stop that nobody holds.
 
     def pauses(self) -> list[Pause]: ...
+    def add(self, pause: Pause) -> Pause: ...
     def run_aside(self, work: Callable[[], None]) -> None: ...
+
+
+class Gutters(Protocol):
+    """Keeps the breakpoints of all the editors that reach this process."""
+
+    def join(self, editor: str, console: Say) -> Gutter: ...
+    def leave(self, gutter: Gutter, console: Say) -> None: ...
+    def settle(self) -> None:
+        """Without the lock: put what has changed into effect."""
 
 
 class EditorSession(SessionStream):
     """Runs under the lock, except for the errands that it gives to paused threads."""
 
-    def __init__(self, process: Process, pause: Pause, stream: Stream, request: m.Attach) -> None:
+    def __init__(self, process: Process, gutters: Gutters, pause: Pause, stream: Stream, request: m.Attach) -> None:
         super().__init__(process.reactor, stream, request)
         self.who += dap.EDITOR
-        self._process = process
+        self._process, self._gutters = process, gutters
         self._pauses: dict[int, Pause] = {}  # By the editor's thread id.
         self._stops: dict[Pause, Stopped] = {}
-        self._gutter = gutter.Gutter(lambda text: self._send(dap.output(text), droppable=True))
+        self._jumping: set[Pause] = set()
+        self._settings: Json = {}  # The editor's configuration.
         self._configured = False
-        self._my_code = True
-        if request.whole_process:
-            process.takers.append(self._adopt)
-        for each in process.pauses() if request.whole_process else [pause]:
-            if each is pause or (each.session is None and (each.stop is not None or each.is_awaited)):
-                self._adopt(each)
+        self._evaluating = 0
+        self._takes_all = request.whole_process
+        self._gutter = gutters.join(request.editor or describe.new_id(), self._say)
+        self._printed = Printed(process.reactor, partial(self._send, droppable=True), self._may_print)
+        process.takers.append(self._consider)
+        self._adopt(pause)
+        for each in process.pauses():
+            if each.session is None and (each.stop is not None or each.is_awaited):
+                self._consider(each)
         stream.send(m.Attached(pause.entry))
-
-    def _adopt(self, pause: Pause) -> None:
-        self._pauses[_thread_id(pause)] = pause
-        pause.take(self)
-        pause.heed_nobody()  # A breakpoint from an earlier prompt would have no dot in the gutter.
-        pause.heed(self._gutter)
-        if self._configured:
-            self._send(dap.event("thread", reason="started", threadId=_thread_id(pause)))
-            self.on_stop(pause)
 
     def on_stop(self, pause: Pause) -> None:
         if self._configured and pause.stop is not None:
@@ -76,6 +73,8 @@ class EditorSession(SessionStream):
 
     def on_resume(self, pause: Pause) -> None:
         self._stops.pop(pause, None)
+        if pause.is_stepping:
+            capture.start(pause.ident, capture.Route(self._printed.writer(), also_to_log=True))
 
     def on_end(self, pause: Pause, why: str) -> None:
         self._part_with(pause, m.Ended("finished", why))
@@ -84,15 +83,39 @@ class EditorSession(SessionStream):
         self._part_with(pause, fault)
 
     def on_leave(self, *, lost: bool) -> None:
-        if self._adopt in self._process.takers:
-            self._process.takers.remove(self._adopt)
-        self._gutter.clear()
+        self._process.takers.remove(self._consider)
+        self._gutters.leave(self._gutter, self._say)
         for pause in list(self._pauses.values()):
             self._release(pause, lost)
 
+    def _consider(self, pause: Pause) -> None:
+        if self._takes_all or self._gutter.has_stopped(pause):
+            self._adopt(pause)
+
+    def _adopt(self, pause: Pause) -> None:
+        self._pauses[overview.thread_id(pause.ident)] = pause
+        self._gutter.shown.add(pause)
+        pause.take(self)
+        pause.heed_nobody()  # A breakpoint from an earlier prompt would have no dot in the gutter.
+        if self._configured:
+            self._send(dap.event("thread", reason="started", threadId=overview.thread_id(pause.ident)))
+            self.on_stop(pause)
+
+    def _adopt_running(self, thread: JobThread) -> Pause:
+        pause = next((each for each in self._process.pauses() if each.ident == thread.ident), None)
+        if pause is None:
+            like = next(iter(self._pauses.values())).entry
+            entry = dataclasses.replace(like, id=describe.new_id(), thread=thread.name, labels=dict(like.labels))
+            pause = self._process.add(Pause(self._process, entry, thread))
+        elif pause.session is not None:
+            raise RaydbgError(f"{pause.session.who} is attached to this thread")
+        self._adopt(pause)
+        return pause
+
     def _part_with(self, pause: Pause, farewell: m.Ended | m.Fault) -> None:
+        self._printed.flush()
         self._release(pause, True)
-        self._send(dap.event("thread", reason="exited", threadId=_thread_id(pause)))
+        self._send(dap.event("thread", reason="exited", threadId=overview.thread_id(pause.ident)))
         if not self._pauses:
             self.leave(farewell)
 
@@ -100,132 +123,35 @@ class EditorSession(SessionStream):
         self._pauses = {key: each for key, each in self._pauses.items() if each is not pause}
         if (stopped := self._stops.pop(pause, None)) is not None and pause.stop is not None:
             pause.post(stopped.close)  # Before the next editor shows the same frames to pydevd.
-        pause.heed_nobody()
+        if pause.stop is None:
+            capture.stop(pause.ident)
         pause.let_go(self, lost=lost)
 
-    def _send(self, message: Json, *, droppable: bool = False) -> None:
+    def _may_print(self) -> bool:
+        return not self.left and bool(
+            self._evaluating or any(it.stop is None and it.is_stepping for it in self._pauses.values())
+        )
+
+    def _say(self, text: str) -> None:
+        self._send(dap.output(text), droppable=True, after_output=True)
+
+    def _send(self, message: Json, *, droppable: bool = False, after_output: bool = False) -> None:
         with self._reactor:
+            if after_output:
+                self._printed.flush()
             if not (droppable and self.stream.backlog > limits.WINDOW_BYTES):
                 self.stream.send(m.Dap(message))
 
-    def on_message(self, message: Message) -> None:
-        if isinstance(message, m.Dap) and {"seq", "command"} <= message.body.keys():
-            request = message.body
-            try:
-                body = self._answer(request, request.get("arguments") or {})
-            except (KeyError, TypeError, ValueError, AttributeError, RaydbgError) as error:
-                text = str(error) if isinstance(error, RaydbgError) else f"bad request ({describe_error(error)})"
-                self._send(dap.failure(request, text))
-            else:
-                if body is not None:
-                    self._send(dap.response(request, **body))
-
-    def _answer(self, request: Json, arguments: Json) -> Json | None:
-        """The response's body, or None if the response is sent some other way."""
-        command = request["command"]
-        if command == "attach":
-            self._my_code = arguments.get("justMyCode") is not False
-            self._attach(request)
-        elif command == "configurationDone":
-            self._configured = True
-            for pause in self._pauses.values():
-                self.on_stop(pause)
-            return {}
-        elif command == "setBreakpoints":
-            self._set_breakpoints(request, arguments)
-        elif command == "threads":
-            return {"threads": [{"id": key, "name": _name(each)} for key, each in self._pauses.items()]}
-        elif command == "stackTrace":
-            stopped = self._stops.get(self._pauses[arguments["threadId"]])
-            rows, start = stopped.frames if stopped else [], arguments.get("startFrame") or 0
-            return {"stackFrames": rows[start:][: arguments.get("levels") or None], "totalFrames": len(rows)}
-        elif command == "source":
-            reference = arguments.get("sourceReference") or arguments["source"]["sourceReference"]
-            texts = (each.sources[reference] for each in self._stops.values() if each.sources.get(reference))
-            return {"content": next(texts, "# The job has no source for this code.\n"), "mimeType": "text/x-python"}
-        elif command == "exceptionInfo":
-            pause = self._pauses[arguments["threadId"]]
-            exception = self._stops[pause].exception
-            pause.post(partial(self._respond, request, lambda: [dap.response(request, **exception())]))
-        elif command in pydevd_adapter.REQUESTS:
-            self._inspect(request, arguments)
-        elif command in _MOVES:
-            return self._move(self._pauses[arguments["threadId"]], _MOVES[command])
-        elif command == "pause":
-            pause = self._pauses[arguments["threadId"]]
-            pause.interrupt() if pause.stop is None else pause.interrupt_expression()
-            return {}
-        elif command == "disconnect":
-            self._disconnect(request, stay=bool(arguments.get("suspendDebuggee") or arguments.get("restart")))
-        else:
-            raise RaydbgError(f"raydbg does not support {command}")
-        return None
-
-    def _attach(self, request: Json) -> None:
-        def load() -> None:
-            try:
-                pydevd_adapter.load()
-            except RaydbgError as error:
-                with self._reactor:
-                    self._send(dap.failure(request, str(error)))
-                    self.leave(m.Ended("detached", str(error)))
-            else:
-                self._send(dap.response(request, cwd=os.getcwd()))
-
-        if stopped := next((each for each in self._pauses.values() if each.stop is not None), None):
-            stopped.post(load)
-        else:
-            self._send(dap.response(request, cwd=os.getcwd()))
-
-    def _set_breakpoints(self, request: Json, arguments: Json) -> None:
-        wanted, breakpoints = arguments["source"], arguments.get("breakpoints") or []
-        self._gutter.set(wanted, breakpoints)
-        for pause in self._pauses.values():
-            if pause.stop is None and breakpoints:
-                pause.retrace()
-        stacks = [each.stop.stack for each in self._pauses.values() if each.stop is not None]
-        running = {frames.file_of(frame) for stack in stacks for frame, _ in stack}
-
-        def verify() -> list[Json]:
-            return [dap.response(request, breakpoints=gutter.verify(wanted, breakpoints, running))]
-
-        self._process.run_aside(partial(self._respond, request, verify))
-
-    def _move(self, pause: Pause, go: Go) -> Json:
-        if pause not in self._stops:
-            raise RaydbgError("this thread is not stopped")
-        frame = self._stops.pop(pause).stop.frame
-        motion = Motion(go, None if go is Go.STEP else frame, lines_only=True)
-        pause.post(lambda: dataclasses.replace(motion, my_code=self._my_code and frames.is_users(frame)))
-        return {"allThreadsContinued": False} if go is Go.CONTINUE else {}
-
-    def _disconnect(self, request: Json, *, stay: bool) -> None:
-        stopped = [each for each in self._pauses.values() if each.stop is not None and not stay]
-        self._send(dap.response(request))
-        self.leave(m.Ended("detached"))
-        for pause in stopped:
-            pause.interrupt_expression()
-            pause.post(lambda: Motion(Go.CONTINUE))
-
-    def _inspect(self, request: Json, arguments: Json) -> None:
-        reference = arguments.get("frameId") or arguments.get("variablesReference")
-        owners = [pause for pause, each in self._stops.items() if not reference or reference in each.references]
-        if not owners:
-            raise RaydbgError("that frame is not stopped now")
-        stopped = self._stops[owners[0]]
-        if not reference:
-            request = {**request, "arguments": {**arguments, "frameId": stopped.frames[0]["id"]}}
-        owners[0].post(partial(self._respond, request, partial(stopped.ask_pydevd, owners[0], request)))
-
-    # These run without the lock, and not on the link thread.
-
     def _present(self, pause: Pause) -> None:
-        """Tell the editor of the stop that the calling thread is at."""
+        """Tell the editor of the stop that the calling thread is at. Without the lock."""
         assert pause.stop is not None
         if pause.session is not self:
             return
+        stepping.cancel()  # An F11 that has not come to a remote call must not stop a later one.
         with self._reactor:
             earlier = self._stops.pop(pause, None)
+            has_jumped = pause in self._jumping
+            self._jumping.discard(pause)
         if earlier is not None:
             earlier.close()
         try:
@@ -235,31 +161,16 @@ class EditorSession(SessionStream):
                 self.leave(m.Ended("detached", str(error)))
             return
         with guard.Contained("cannot show the stop to an editor") as block:
-            stopped = Stopped(pause.stop)
+            stopped = Stopped(pause.stop, self._settings)
             pause.before_leaving_stop(stopped.close)
-            event = stopped.event(_thread_id(pause))
-        if block.fault is not None:
-            with self._reactor:
-                self.leave(m.Ended("detached", f"raydbg failed inside the job ({block.fault}); the task stays paused"))
-            return
+            events = stopped.events(overview.thread_id(pause.ident), has_jumped=has_jumped)
         with self._reactor:
+            if block.fault is not None:
+                self.leave(m.Ended("detached", f"raydbg failed inside the job ({block.fault}); the task stays paused"))
+                return
             if pause.session is self:
                 self._stops[pause] = stopped
-                if pause.stop.header:
-                    self._send(dap.output(pause.stop.header))
-                self._send(event)
+                for event in events:
+                    self._send(event, after_output=True)
                 return
         stopped.close()
-
-    def _respond(self, request: Json, work: Callable[[], list[Json]]) -> None:
-        try:
-            for message in work():
-                self._send(message)
-        except BaseException as error:
-            if evaluate.must_propagate(error):
-                raise
-            self._send(dap.failure(request, str(error) if isinstance(error, RaydbgError) else describe_error(error)))
-
-
-def _name(pause: Pause) -> str:
-    return f"{pause.entry.name} ({pause.entry.thread})"

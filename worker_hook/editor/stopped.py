@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import os
 import traceback
-import zlib
 from functools import partial
+from typing import Callable
 
 from ...protocol import dap, limits
 from ...protocol.dap import Json
 from ...protocol.errors import RaydbgError
-from ..inspection import capture, evaluate, frames, looking, source, time_limit
+from ..inspection import capture, evaluate, frames, looking, time_limit
 from ..inspection.reprs import describe_error
 from ..pausing.pause import Pause
 from ..tracing.stop import Cause, Stop
-from . import pydevd_adapter
+from . import overview, pydevd_adapter
+from .dots import Dot
 
 _LONGEST_CHAIN = 10
 
@@ -22,9 +22,9 @@ _LONGEST_CHAIN = 10
 class Stopped:
     """Its methods run the job's code, so they are for the stopped thread alone, without the lock."""
 
-    def __init__(self, stop: Stop) -> None:
+    def __init__(self, stop: Stop, settings: Json) -> None:
+        """`settings` is the editor's configuration."""
         self.stop = stop
-        self.sources: dict[int, str] = {}
         rows = [(frame, line, "") for frame, line in reversed(stop.stack)]
         error = stop.failure
         for _ in range(_LONGEST_CHAIN):
@@ -32,66 +32,70 @@ class Stopped:
                 break
             entries = frames.trimmed(frames.traceback_entries(error.__traceback__))
             rows += [(frame, line, f"[{type(error).__name__}] ") for frame, line in reversed(entries)]
-        self._shown = pydevd_adapter.Shown(list(dict.fromkeys(frame for frame, _, _ in rows)))
+        self._shown = pydevd_adapter.Shown(list(dict.fromkeys(frame for frame, _, _ in rows)), settings)
         ids = dict(zip(dict.fromkeys(frame for frame, _, _ in rows), self._shown.frame_ids))
         self._by_id = {number: frame for frame, number in ids.items()}
         self.references = set(ids.values())  # The frame and variable ids that belong to this stop.
-        self.frames: list[Json] = []
-        for frame, line, prefix in rows:
-            file, (lines, warning) = frames.file_of(frame), source.of_frame(frame)
-            reference = zlib.crc32(os.fsencode(file)) % 0x7FFFFFFF + 1
-            self.sources[reference] = "".join(lines)
-            described = {"name": os.path.basename(file), "path": file, "sourceReference": reference}
-            if not file.startswith("<"):
-                described["path"] = os.path.abspath(file)
-            described.update({"origin": warning} if warning else {"digest": dap.digest(lines)})
-            row = {"id": ids[frame], "name": prefix + frames.name_of(frame), "line": line, "column": 1}
-            hint = "normal" if frames.is_users(frame) else "subtle"
-            self.frames.append({**row, "source": described, "presentationHint": hint})
+        self.stack = overview.Stack([(ids[frame], frame, line, prefix) for frame, line, prefix in rows])
+        self.top_frame = ids[stop.frame]
+        self._top_locals: int | None = None
 
-    def event(self, thread_id: int) -> Json:
-        stop = self.stop
-        text = {} if stop.failure is None else {"text": describe_error(stop.failure)}
-        reason = "pause" if stop.cause is Cause.INTERRUPT else stop.cause.reason
-        return dap.event("stopped", reason=reason, threadId=thread_id, allThreadsStopped=False, **text)
+    def events(self, thread_id: int, *, has_jumped: bool) -> list[Json]:
+        """What tells the editor of this stop."""
+        stop, dots = self.stop, [each for each in self.stop.breakpoints if isinstance(each, Dot)]
+        reason = "pause" if stop.cause is Cause.INTERRUPT else "goto" if has_jumped else stop.cause.reason
+        body = {"reason": dots[0].reason if dots else reason, "threadId": thread_id, "allThreadsStopped": False}
+        if ids := [each.id for each in dots if each.id is not None]:
+            body["hitBreakpointIds"] = ids
+        said = [dap.output(stop.header)] if stop.header else []
+        if stop.cause in (Cause.FAILURE, Cause.RAISED):
+            body["text"] = describe_error(self._error())
+        if stop.cause is Cause.FAILURE:
+            said.append(dap.event("output", category="stderr", output=self._traceback()))
+        return [*said, dap.event("stopped", **body)]
 
     def exception(self) -> Json:
-        error = self.stop.failure
-        if error is None:
-            raise RaydbgError("this stop is not at an exception")
-        name, _, message = describe_error(error).partition(": ")
-        lines = time_limit.run(lambda: traceback.format_exception(type(error), error, error.__traceback__, limit=-50))
-        trace = "".join(lines)[-100_000:]
-        details = {"typeName": name, "message": message, "stackTrace": trace}
-        return {"exceptionId": name, "description": message, "breakMode": "unhandled", "details": details}
+        name, _, message = describe_error(self._error()).partition(": ")
+        details = {"typeName": name, "message": message, "stackTrace": self._traceback()}
+        mode = "unhandled" if self.stop.failure else "always"
+        return {"exceptionId": name, "description": message, "breakMode": mode, "details": details}
 
-    def ask_pydevd(self, pause: Pause, request: Json) -> list[Json]:
-        """What to send the editor: what the request has printed, if anything, and then the response."""
-        printed: list[str] = []
-        room = limits.OUTPUT_CHARS
-
-        def write(text: str) -> None:
-            nonlocal room
-            if room > 0:
-                printed.append(text[:room] + "\n[Output is cut here.]\n" * (len(text) >= room))
-                room -= len(text)
-
-        if request["arguments"].get("context") == "hover":
-            self._refuse_change(request["arguments"])
+    def ask_pydevd(self, pause: Pause, request: Json, write: Callable[[str], None]) -> Json:
+        """Gives the response. `write` takes what the request prints."""
+        arguments = request["arguments"]
+        if arguments.get("context") == "hover":
+            self._refuse_change(arguments)
         outer = capture.start(pause.ident, capture.Route(write, lambda: ""))
         try:
             replies = pause.interruptibly(partial(self._shown.answer, request))
+            reply = next((each for each in replies if each["type"] == "response"), None)
+            body = (reply or {}).get("body") or {}
+            if body.get("scopes") and arguments["frameId"] == self.top_frame:
+                self._top_locals = body["scopes"][0]["variablesReference"]
+            elif "variables" in body and arguments["variablesReference"] == self._top_locals:
+                body["variables"][:0] = pause.interruptibly(partial(self._shown.results, self.stop.results))
         finally:
             capture.stop(pause.ident, outer)
-        output = [dap.event("output", category="stdout", output="".join(printed))] if printed else []
-        reply = next((each for each in replies if each["type"] == "response"), None)
-        self._note_references((reply or {}).get("body") or {})
-        return [*output, reply or dap.failure(request, "debugpy gave no answer")]
+        self._note_references(body)
+        return reply or dap.failure(request, "debugpy gave no answer")
 
     def close(self) -> None:
         """Have pydevd let go of the frames, and of the values that it has worked out."""
         self._shown.close()
         self._by_id.clear()
+
+    def _error(self) -> BaseException:
+        if self.stop.error is None:
+            raise RaydbgError("this stop is not at an exception")
+        return self.stop.error
+
+    def _traceback(self) -> str:
+        error = self._error()
+        try:
+            lines = time_limit.run(lambda: traceback.format_exception(type(error), error, error.__traceback__, -50))
+        except time_limit.TooSlow:
+            lines = [f"{type(error).__name__}\n"]
+        return "".join(lines)[-limits.OUTPUT_CHARS :]
 
     def _refuse_change(self, arguments: Json) -> None:
         """The user has only moved the mouse."""

@@ -9,6 +9,7 @@ import sys
 
 from .. import (
     AT_START,
+    FOR_EDITORS,
     HOOK,
     IS_POSIX,
     NO_SLURM_JOB,
@@ -149,7 +150,8 @@ def _turn_on() -> None:
 def _may_have_a_sign() -> bool:
     """A sign says that breakpoints or logpoints stand for a job."""
     home = os.path.expanduser(os.environ.get("RAYDBG_HOME", "").strip(" '\"") or "~/.raydbg")
-    return bool(_POSIX["access"](f"{home}/{SIGNS}/{os.environ.get('SLURM_JOB_ID', NO_SLURM_JOB)}", 0))
+    folders = os.environ.get("SLURM_JOB_ID", NO_SLURM_JOB), FOR_EDITORS
+    return any(_POSIX["access"](f"{home}/{SIGNS}/{folder}", 0) for folder in folders)
 
 
 def _may_be_a_fork_server() -> bool:

@@ -7,6 +7,7 @@ import os
 from .. import TERMINAL_OWNER, done
 from ..process import current
 from ..support import guard, settings, threads
+from . import ways_in as ways_in  # It says how the hooks for an editor's "uncaught" filter are put in place.
 
 _SETTLE_SECONDS = 0.25
 
@@ -17,6 +18,14 @@ def follow_sign() -> None:
             from ..process import latecomer
 
             latecomer.follow_sign()
+
+
+def editors_of_new_ray_job() -> list[str]:
+    with guard.Contained("cannot take up an editor's breakpoints"):
+        from ..process import latecomer
+
+        return latecomer.editors_of_new_ray_job()
+    return []
 
 
 def follow_sign_in_children() -> None:

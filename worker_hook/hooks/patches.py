@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .. import IS_POSIX
-from ..support import on_import, settings
+from ..support import on_import, post_mortem
 from ..support.entry_points import entry_point
 from . import ways_in
 
@@ -107,7 +107,7 @@ def _patch_catcher(module: ModuleType) -> None:
     from ..frameworks import catchers_adapter
 
     def on_error(error: BaseException) -> None:
-        if settings.post_mortem():
+        if post_mortem.is_wanted():
             ways_in.report_failure(error)
 
     catchers_adapter.patch(module, on_error)

@@ -6,11 +6,11 @@ import os
 import sys
 from typing import Any
 
-from .. import HOOK
+from .. import EDITORS, HOOK, IS_POSIX
 from ..frameworks import cloudpickle_adapter
 from ..frameworks.ray import adapter, armed_key, broker, libraries_adapter, sources, stepping, under_pytest
 from ..process import current
-from ..support import guard, on_import, settings
+from ..support import guard, on_import, post_mortem, settings
 from ..support.entry_points import entry_point
 from . import job_points, ray_stepping, startup, uncaught, waking, ways_in
 
@@ -22,7 +22,7 @@ def apply() -> None:
     on_import.call(
         "ray.cloudpickle.cloudpickle", lambda it: cloudpickle_adapter.on_pickled_function(it, sources.publish)
     )
-    libraries_adapter.around_training_threads(lambda run: uncaught.catching(run) if settings.post_mortem() else run)
+    libraries_adapter.around_training_threads(lambda run: uncaught.catching(run) if post_mortem.is_wanted() else run)
     libraries_adapter.excuse_serve_replica(_is_paused)
     if adapter.is_connected():  # Turned on late, as by worker_process_setup_hook.
         _after_connect()
@@ -45,6 +45,8 @@ def _share_settings(job_config: Any, on_cluster: bool) -> None:
         else:
             chosen = os.environ.get("PYTHONBREAKPOINT", "")  # If it were empty or Ray's, workers would take it.
             ours["PYTHONBREAKPOINT"] = chosen if chosen and not chosen.startswith("ray.") else "0"
+        if on_cluster and IS_POSIX and (editors := job_points.editors_of_new_ray_job()):
+            ours[EDITORS] = os.environ[EDITORS] = " ".join(editors)
         runtime_env = dict(job_config.runtime_env or {})
         runtime_env["env_vars"] = {**ours, **(runtime_env.get("env_vars") or {})}
         job_config.set_runtime_env(runtime_env)
@@ -58,6 +60,9 @@ def _after_connect() -> None:
         under_pytest.tell_workers()
     with guard.Contained("cannot wait for scouts"):
         waking.keep_thread()
+    if (agent := current.existing_agent()) is not None and agent.holder is not None:
+        with guard.Contained("cannot tell Ray's workers of the job's breakpoints"):
+            agent.holder.settle()
     if adapter.is_worker() and settings.watch():
         startup.watch()
 

@@ -79,6 +79,7 @@ def watch() -> None:
     with guard.Contained("cannot watch this process"):
         from ..process import current
         from ..support import threads
+        from . import ways_in as ways_in  # It says how the hooks for an editor's "uncaught" filter are put in place.
 
         if threads.in_main_interpreter():
             current.agent().watch(delay=0.0)

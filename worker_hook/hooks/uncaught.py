@@ -8,7 +8,7 @@ from __future__ import annotations
 import sys
 from _thread import _excepthook as default_thread_hook  # type: ignore[attr-defined,unused-ignore]
 
-from ..support import guard, job, on_import, settings
+from ..support import guard, job, on_import, post_mortem
 from ..support.error_set import printed
 from . import ways_in
 
@@ -52,7 +52,7 @@ def catching(function: Any) -> Any:
 def _handle(error: BaseException | None, show: Callable[[], object], *, is_default: bool, may_pause: bool) -> None:
     if error is None or not (is_default and error in printed):
         show()
-    if error is not None and may_pause and settings.post_mortem() and "pausing" in _installed:
+    if error is not None and may_pause and post_mortem.is_wanted() and "pausing" in _installed:
         printed.add(error)
         with guard.Contained("cannot flush stderr"):
             if not getattr(sys.stderr, "closed", True):

@@ -10,6 +10,7 @@ import sys
 from .. import IS_POSIX
 from ..support import guard, job
 from ..support.entry_points import entry_point
+from ..support.post_mortem import installers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -106,3 +107,12 @@ def wake() -> None:
         from . import waking
 
         waking.answer_scout()
+
+
+def _pause_on_errors() -> None:
+    from . import uncaught
+
+    uncaught.pause_on_errors()
+
+
+installers.append(_pause_on_errors)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import sys
 import threading
 import weakref
@@ -124,11 +125,23 @@ class _StandIn:
             self._original.close()
 
 
+class _Nowhere(io.TextIOBase):
+    """For a stream that the job has set to None, to which `print` writes nothing."""
+
+    def write(self, text: str) -> int:
+        return len(text)
+
+
+_NOWHERE = _Nowhere()
+
+
 def start(ident: int, route: Route) -> Route | None:
     """Returns the route that this one replaces."""
     streams = {name: getattr(sys, name) for name in _NAMES[: 3 if route.read_line else 2]}
     stand_ins = {}
     for name, stream in streams.items():  # Before the lock, since looking at a stream can run the job's code.
+        if stream is None and name != "stdin" and not route.also_to_log:  # A step runs the job's code, which may ask.
+            stream = _NOWHERE
         if stream is not None and type(stream) is not _StandIn:
             if (stand_in := _stand_ins.get(id(stream))) is None:
                 stand_in = _stand_ins[id(stream)] = _StandIn(stream)
@@ -156,4 +169,4 @@ def _restore() -> None:
     for name in _NAMES:
         stream = getattr(sys, name)
         if type(stream) is _StandIn:
-            setattr(sys, name, stream._original)
+            setattr(sys, name, None if stream._original is _NOWHERE else stream._original)

@@ -8,6 +8,7 @@ import inspect
 import re
 import sys
 import textwrap
+import typing
 from types import CodeType, FrameType
 from typing import Any
 
@@ -18,8 +19,9 @@ from .interrupts import Interrupted
 FILE = "<stdin>"
 _NESTED = (ast.Lambda, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.GeneratorExp)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp)
-_CONVENIENCE = "_raydbg_dollar_"
-_STRING_OR_DOLLAR = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|\$(?=[A-Za-z_])""")
+_DOLLAR = "_raydbg_dollar_"  # Stands for `$` while source is parsed.
+_DOLLARS = "$"  # The name under which code finds the prompt's `$` variables. None can be typed.
+_OF_THE_PROMPT = (_DOLLARS, "__return__", "__exception__", "ray")
 
 
 class Scope(dict[str, Any]):
@@ -37,11 +39,24 @@ class Scope(dict[str, Any]):
         self["__builtins__"] = self.builtins  # Or `eval` would supply ours, and an import would get our copy.
         return self
 
+    def as_a_copy(self) -> Scope:
+        """What is assigned then stays here, at module level too."""
+        if self.is_module:
+            self.is_module = False
+            self.update(self.globals)
+        return self
+
+    def supplies(self, name: str) -> bool:
+        """Whether the name has a value here, though not in the job."""
+        return name not in self.globals and (
+            name == _DOLLARS or name in (sys.modules if name == "ray" else self._dollars)
+        )
+
     def __missing__(self, name: str) -> Any:
         if name in self.globals:
             return self.globals[name]
-        if name.startswith(_CONVENIENCE):
-            return self._dollars[name.removeprefix(_CONVENIENCE)]
+        if name == _DOLLARS:
+            return self._dollars
         if name in ("__return__", "__exception__"):
             return self._dollars[name]
         if name == "ray":  # A pickled function carries only the globals that it uses.
@@ -55,6 +70,7 @@ class Snippet:
     def __init__(self, source: str, *, expression: bool = False) -> None:
         tree = _parse(source, expression)
         kinds = set(map(type, ast.walk(tree)))
+        self._of_the_prompt = {it.id for it in ast.walk(tree) if isinstance(it, ast.Name) and it.id in _OF_THE_PROMPT}
         self._has_nested_scope = not kinds.isdisjoint(_NESTED + _COMPREHENSIONS)
         self._has_global = ast.Global in kinds
         self._declared_global = {name for node in tree.body if isinstance(node, ast.Global) for name in node.names}
@@ -70,27 +86,26 @@ class Snippet:
     def run(self, frame: FrameType, dollars: dict[str, Any] | None = None) -> Any:
         """Run in the frame, and give the value of the last statement if that is an expression."""
         scope = Scope(frame, dollars)
+        for name in self._declared_global:
+            scope.pop(name, None)
         before = dict(scope)
         try:
             return self.run_in(scope)
         finally:
             changed = {name: value for name, value in scope.items() if before.get(name, scope) is not value}
             changed.pop("__builtins__", None)
-            for name in list(changed):
-                if name.startswith(_CONVENIENCE) and dollars is not None:
-                    dollars[name.removeprefix(_CONVENIENCE)] = changed.pop(name)
-                elif name in self._declared_global:
-                    frame.f_globals[name] = changed.pop(name)
+            for name in self._declared_global & changed.keys():
+                frame.f_globals[name] = changed.pop(name)
             deleted = [name for name in before if name not in scope]
             if changed or deleted:
                 variables.assign(frame, changed, deleted)
 
     def run_in(self, scope: Scope) -> Any:
-        """Assignments stay in the scope."""
+        """Assignments stay in the scope, unless it is a module's."""
         # A lambda or a comprehension sees only the globals that it is run with, so those must be the whole scope.
         outer = scope.as_globals() if self._has_nested_scope and not self._has_global else scope.globals
         inner: dict[str, Any] = scope
-        if self._has_nested_scope and scope.is_module:
+        if scope.is_module and not any(map(scope.supplies, self._of_the_prompt)):
             outer = inner = scope.globals
         if self._statements is not None:
             _run_code(self._statements, outer, inner)
@@ -103,8 +118,7 @@ def run(frame: FrameType, source: str, dollars: dict[str, Any] | None = None, *,
 
 def run_in(scope: Scope, source: str) -> Any:
     """For `interact`, which works on a copy of the frame's names, also at module level."""
-    scope.is_module = False
-    return Snippet(source).run_in(scope)
+    return Snippet(source).run_in(scope.as_a_copy())
 
 
 def show(frame: FrameType, source: str, limit: int) -> str:
@@ -130,12 +144,30 @@ def must_propagate(error: BaseException) -> bool:
 
 
 def _parse(source: str, expression: bool) -> ast.Module:
-    source = textwrap.dedent(source).strip()
-    if "$" in source:
-        source = _STRING_OR_DOLLAR.sub(lambda found: found[1] or _CONVENIENCE, source)
-    if expression:
-        return ast.Module([ast.Expr(ast.parse(source, FILE, "eval").body)], [])
-    return ast.parse(source, FILE)
+    source, dollars = re.subn(r"\$(?=[A-Za-z_])", _DOLLAR, textwrap.dedent(source).strip())
+    tree = ast.Module([ast.Expr(ast.parse(source, FILE, "eval").body)], []) if expression else ast.parse(source, FILE)
+    return ast.fix_missing_locations(_Dollars().visit(tree)) if dollars else tree
+
+
+class _Dollars(ast.NodeTransformer):
+    """Makes each `$name` an item of the prompt's variables, and gives strings their `$` back."""
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        if not node.id.startswith(_DOLLAR):
+            return typing.cast(ast.expr, self.generic_visit(node))
+        return ast.Subscript(ast.Name(_DOLLARS, ast.Load()), ast.Constant(node.id.removeprefix(_DOLLAR)), node.ctx)
+
+    def visit_Constant(self, node: ast.Constant) -> ast.expr:
+        if isinstance(node.value, str):
+            node.value = node.value.replace(_DOLLAR, "$")
+        elif isinstance(node.value, bytes):
+            node.value = node.value.replace(_DOLLAR.encode(), b"$")
+        return node
+
+    def generic_visit(self, node: ast.AST) -> ast.AST:
+        if any(isinstance(value, str) and _DOLLAR in value for _, value in ast.iter_fields(node)):  # As in `a.$b`.
+            raise SyntaxError("invalid syntax")
+        return super().generic_visit(node)
 
 
 def _run_code(code: CodeType, outer: dict[str, Any], inner: dict[str, Any]) -> Any:

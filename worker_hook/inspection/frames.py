@@ -10,6 +10,7 @@ from types import CodeType, FrameType, TracebackType
 
 from ...protocol import code_paths
 from ..frameworks import dynamo_adapter, sent_code
+from ..frameworks.ray import sources
 from ..support import live_frames
 
 _STDLIB = os.path.dirname(os.__file__) + os.sep
@@ -38,6 +39,15 @@ def is_library(file: str) -> bool:
 
 def is_users(frame: FrameType) -> bool:
     return not is_library(frame.f_code.co_filename) and not is_ours(frame)
+
+
+def is_written_by_user(frame: FrameType) -> bool:
+    return not is_ours(frame) and is_users_file(sent_code.file_of(frame.f_code))
+
+
+def is_users_file(file: str) -> bool:
+    """Not a library's, and not generated, as a dataclass's `__init__` is."""
+    return not is_library(file) and (not file.startswith("<") or sources.is_cell(file))
 
 
 def is_plumbing(frame: FrameType) -> bool:
@@ -93,6 +103,11 @@ def is_suspending(frame: FrameType) -> bool:
     code, offset = frame.f_code.co_code, frame.f_lasti
     following = dis.opname[code[offset + 2]] if offset + 2 < len(code) else ""
     return dis.opname[code[offset]] in ("YIELD_VALUE", "RESUME") or following == "YIELD_FROM"
+
+
+def is_unwinding(frame: FrameType) -> bool:
+    """At a return event: whether an exception leaves the frame."""
+    return not (is_suspending(frame) or dis.opname[frame.f_code.co_code[frame.f_lasti]].startswith("RETURN_"))
 
 
 def innermost_users(frame: FrameType) -> FrameType:

@@ -86,9 +86,7 @@ class HotExpression:
         return quick
 
     def _in_a_copy(self, frame: FrameType) -> Any:
-        scope = evaluate.Scope(frame)
-        scope.is_module = False
-        return self._snippet.run_in(scope)
+        return self._snippet.run_in(evaluate.Scope(frame).as_a_copy())
 
     def _charge(self, began: float, taken: float) -> None:
         self._debt = max(0.0, self._debt - _SHARE * (began - self._debt_at)) + (1 - _SHARE) * taken

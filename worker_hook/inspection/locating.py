@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 from types import BuiltinFunctionType, CodeType, MethodDescriptorType
 from typing import NamedTuple
 
-from ...protocol import locations, points
+from ...protocol import locations, outline, points
 from ...protocol.locations import Location
+from ...protocol.outline import Statement
 from ...protocol.spelling import count
 from ...protocol.text import clip
 from ..frameworks import sent_code
 from ..frameworks.ray import sources
 from . import frames, job_files, source, statements
-from .statements import Statement
 
 _MOST_NAMED = 5
 _RAYDBG = __file__.rpartition("/worker_hook/")[0] + "/"
@@ -38,14 +38,13 @@ def may_be_in(location: Location, file: str) -> bool:
         return False
     if location.file:
         return job_files.ends_with(file, location.file)
-    is_users = not frames.is_library(file) and (not file.startswith("<") or sources.is_cell(file))
-    return is_users or _is_named(location, file)
+    return frames.is_users_file(file) or _is_named(location, file)
 
 
 def may_be_near(location: Location, code: CodeType) -> bool:
     """Whether the arrival of this code, from a file that `may_be_in` allows, is worth a search."""
     name = location.function.rpartition(".")[2]
-    if not name or any(each.co_name == name for each in statements.with_inner([code])):
+    if not name or any(each.co_name == name for each in outline.with_inner([code])):
         return True
     return code.co_name != "<module>" and name in text_of(code)
 
@@ -62,7 +61,7 @@ class _File:
         self._lines = lines if is_current else []
         self._text = "".join(self._lines)
         self._doubt = "" if self._text else _CHANGED if lines else _NO_TEXT
-        self.outline = (self._text and statements.outline_of_text(self._text)) or statements.outline_of_code(codes)
+        self.outline = (self._text and statements.outline_of_text(self._text)) or outline.of_code(codes)
 
     def finding(self, state: str, statement: Statement) -> Finding:
         text = clip("".join(self._lines[statement.line - 1 : statement.line]).strip(), 200)
@@ -145,8 +144,8 @@ class Search:
         outlines = {each: statements.outline_of_text(self._text(each)) for each in files if each.endswith(".py")}
         return [
             ".".join((job_files.module_name(file)[-1], *function.name))
-            for file, outline in outlines.items()
-            for function in (outline.functions if outline else ())
+            for file, found in outlines.items()
+            for function in (found.functions if found else ())
         ]
 
 

@@ -77,12 +77,18 @@ def of_file(file: str) -> list[str]:
     return _known[file][2].lines if file in _known else _on_disk(file) or sources.fetch(file)
 
 
-def as_loaded(file: str, codes: Sequence[CodeType], *, ask_ray: bool) -> tuple[list[str], bool]:
-    """The file's lines, and whether this code came from them. Unlike `of`, it leaves nothing in the job's cache."""
+def as_loaded(
+    file: str, codes: Sequence[CodeType], *, ask_ray: bool, earlier: Sequence[str] = ()
+) -> tuple[list[str], bool]:
+    """The file's lines, and whether this code came from them. Unlike `of`, it leaves nothing in the job's cache.
+
+    `earlier` is a text that the file is known to have had.
+    """
     cached = _jobs_cache().get(file, ())
     sent = next(filter(None, (sent_code.find(each) for each in codes if each.co_filename == sent_code.NO_FILE)), None)
+    shown = _known[file][2].lines if file in _known else []
     texts = [sent.lines if sent else [], sources.fetch(file) if ask_ray else [], _on_disk(file)]
-    texts = list(filter(None, [*texts, cached[2] if len(cached) == 4 else []]))
+    texts = list(filter(None, [*texts, cached[2] if len(cached) == 4 else [], shown, list(earlier)]))
     # IPython and pytest rewrite code, and keep its lines.
     wanted = {_fingerprint(each) for each in codes if not (sources.is_cell(file) or "@pytest_ar" in each.co_names)}
     fitting = (lines for lines in texts if not wanted or wanted <= _compiled("".join(lines), file))

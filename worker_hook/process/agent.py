@@ -41,7 +41,7 @@ class Agent:
         self.id = identity.process_id(os.getpid())
         self.watched: Entry | None = None  # The process's own entry, with RAYDBG_WATCH or once a scout has asked.
         self._watched_until = 0.0
-        self.takers: list[Callable[[Pause], None]] = []  # The first of them gets each stop that nobody holds.
+        self.takers: list[Callable[[Pause], None]] = []  # They are offered each stop that nobody holds.
         self.holder: Holder | None = None  # Of the job's breakpoints and logpoints, once there have been any.
         self._handlers = handlers
         self._pauses: dict[int, Pause] = {}  # By thread.
@@ -138,8 +138,9 @@ class Agent:
         self._show_process()
 
     def offer(self, pause: Pause) -> None:
-        if self.takers:
-            self.takers[0](pause)
+        for take in self.takers:
+            if pause.session is None:
+                take(pause)
 
     def forget(self, pause: Pause) -> None:
         if self._pauses.get(pause.ident) is pause:

@@ -48,9 +48,9 @@ def _open(agent: Agent, pause: Pause, stream: Stream, request: m.Attach) -> None
         _console(agent, pause).attach(stream, request)
         return
     with guard.Contained("cannot serve an editor"):
-        from ..editor.session import EditorSession
+        from ..editor.requests import AnsweringSession
 
-        EditorSession(agent, pause, stream, request)
+        AnsweringSession(agent, agent.points().editors, pause, stream, request)
         return
     stream.close(m.Fault(m.REFUSED, "the editor back end failed in the job; use: raydbg attach"))
 

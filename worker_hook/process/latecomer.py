@@ -9,10 +9,22 @@ from .points import signpost
 
 def follow_sign() -> str | None:
     """Gives the id under which the broker lists this process, if it holds a point now."""
-    if not signpost.is_up(describe.process("").job):
+    if not (signpost.is_up(describe.process("").job) or signpost.is_up_for_editors()):
         return None
     from .points import arrival
 
     agent = current.agent()
     arrival.fetch(agent, agent.points())
     return agent.id if agent.points().holds_any else None
+
+
+def editors_of_new_ray_job() -> list[str]:
+    """As a driver connects: those that were attached before it began. Its Ray job is theirs from the start."""
+    if not signpost.is_up_for_editors():
+        return []
+    from .points import arrival
+
+    holder = current.agent().points()
+    holder.starts_ray_job = True
+    arrival.fetch(current.agent(), holder)
+    return holder.editor_ids

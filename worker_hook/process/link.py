@@ -43,6 +43,7 @@ class BrokerLink:
     def __init__(self, reactor: Reactor, owner: Owner, side_threads: SideThreads, last: Address | None) -> None:
         self.problem: str | None = None  # Why the last try failed.
         self.last = last
+        self.links_made = 0
         self.job_ends: dict[str, float] = {}  # When Slurm ends a job, by its id, as the broker has said.
         self._reactor = reactor
         self._owner = owner
@@ -214,6 +215,7 @@ class BrokerLink:
         link.on_close = on_close
         link.mux.on_message = on_message
         link.mux.on_request = self._owner.on_request
+        self.links_made += 1
         if not dialled.welcome.has_points:
             on_message(Points([]))
         for message in dialled.early:

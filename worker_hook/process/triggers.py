@@ -12,24 +12,23 @@ from collections.abc import Sequence
 from types import FrameType, TracebackType
 from typing import TYPE_CHECKING
 
+from ...protocol import dap
 from ...protocol.ls_entry import Entry, place
 from ...protocol.text import clip, one_line
 from ..frameworks import describe, dynamo_adapter
-from ..frameworks.ray import failures, stepping, under_pytest
+from ..frameworks.ray import failures, under_pytest
 from ..inspection import frames
 from ..pausing import notices
 from ..pausing.pause import Pause
 from ..pausing.skips import skips
-from ..support import guard, live_frames, settings, threads
-from ..support.error_set import ErrorSet
+from ..support import guard, live_frames, post_mortem, settings, threads
+from ..support.error_set import paused
 from ..tracing.motion import Go, Motion
 from ..tracing.stop import Cause, Stop
 from . import current
 
 if TYPE_CHECKING:
     from ..support.guard import GoOn, TraceFunction
-
-_seen = ErrorSet()  # The errors that have paused.
 
 
 def at_breakpoint(
@@ -71,7 +70,9 @@ def after_call_from(caller: FrameType, tracer: TraceFunction) -> None:
             frame.f_trace = None
 
 
-def at_exception(error: object, jobs_tracer: TraceFunction, *, in_test: bool = False) -> GoOn | None:
+def at_exception(
+    error: object, jobs_tracer: TraceFunction, *, in_test: bool = False, editor: str | None = None
+) -> GoOn | None:
     if isinstance(error, TracebackType):
         handled = sys.exc_info()[1] or getattr(sys, "last_value", None)
         same = handled is not None and handled.__traceback__ is error
@@ -83,7 +84,9 @@ def at_exception(error: object, jobs_tracer: TraceFunction, *, in_test: bool = F
     entry = describe.this_thread()
     if _is_stopped() or not settings.allows_rank(entry.rank):
         return None
-    _seen.add(error)
+    if editor is not None:
+        entry.labels[dap.EDITOR_LABEL] = editor
+    paused.add(error)
     notices.traceback_of(error)
     stack = frames.trimmed(frames.traceback_entries(error.__traceback__))
     stop = Stop(Cause.FAILURE, frames.without_test_runner(stack) if in_test else stack, error=error)
@@ -105,7 +108,7 @@ def at_exception(error: object, jobs_tracer: TraceFunction, *, in_test: bool = F
 
 
 def at_failure(error: BaseException | None, jobs_tracer: TraceFunction) -> GoOn | None:
-    """For RAYDBG_POST_MORTEM: pause once for each error, where the user's code raised it."""
+    """For RAYDBG_POST_MORTEM and editors: pause once for each error, where the user's code raised it."""
     error = failures.unwrap(error)
     if not isinstance(error, Exception) or isinstance(error, StopIteration) or guard.is_abort(error):
         return None
@@ -114,12 +117,12 @@ def at_failure(error: BaseException | None, jobs_tracer: TraceFunction) -> GoOn 
         return None
     if _is_known(error):
         return None
-    _seen.add(error)
+    paused.add(error)
     if under_pytest.expects_error() or failures.is_retry(
         describe.this_thread(), f"{type(error).__name__}:{stack[-1][1]}"
     ):
         return None
-    return at_exception(error, jobs_tracer)
+    return at_exception(error, jobs_tracer, editor=post_mortem.editor())
 
 
 def at_failed_test(error: BaseException, jobs_tracer: TraceFunction) -> GoOn | None:
@@ -135,7 +138,7 @@ def _is_known(error: BaseException) -> bool:
     for _ in range(100):
         if cause is None:
             break
-        if cause in _seen or failures.came_from_elsewhere(cause):
+        if cause in paused or failures.came_from_elsewhere(cause):
             return True
         cause = cause.__cause__
     return False
@@ -144,7 +147,7 @@ def _is_known(error: BaseException) -> bool:
 def at_arrival(frame: FrameType, label: str, cause: Cause, jobs_tracer: TraceFunction) -> GoOn | None:
     """The far end of `remote` or `get`: stop in `frame`, under the label that the client is waiting for."""
     entry = describe.this_thread()
-    entry.labels[stepping.LABEL] = label
+    entry.labels[dap.STEP_LABEL] = label
     return _pause_for(entry, jobs_tracer).hold(
         Stop(cause, frames.stack_of(frame), in_trace_function=cause is Cause.LINE)
     )

@@ -33,3 +33,4 @@ def _mark(error: BaseException) -> object:
 
 
 printed = ErrorSet()  # Their tracebacks are in the job's log.
+paused = ErrorSet()  # They have had their chance to pause.

@@ -8,6 +8,8 @@ from __future__ import annotations
 import bdb
 import itertools
 import linecache
+import pdb
+import re
 from typing import Any, Callable
 
 from ...protocol import commands
@@ -45,6 +47,17 @@ class _Shared:
 
 
 _shared = PerProcess(_Shared)
+
+
+def _find_function(name: str, file: str) -> tuple[str, str, int] | None:
+    """For a function that is not defined yet. pdb's own search passes over an `async def`."""
+    start = re.compile(rf"async\s+def\s+{re.escape(name)}\b")
+    lines = (number for number, line in enumerate(linecache.getlines(file), 1) if start.match(line))
+    return _pdbs_search(name, file) or next(((name, file, number) for number in lines), None)
+
+
+_pdbs_search = pdb.find_function
+vars(pdb)["find_function"] = _find_function  # In our copy of pdb.
 
 
 def _all() -> list[Numbered]:

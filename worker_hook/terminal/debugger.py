@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from functools import partial
 from types import FrameType
 
@@ -25,6 +26,8 @@ _STYLES = {
     **dict.fromkeys(("list", "longlist", "source"), "source"),
     **dict.fromkeys(("where", "up", "down", "jump"), "stack"),
 }
+_SHOW_PLACE = "(show the place)"  # Stands in the queue of commands. Only this very object counts.
+_PLACE_COMES_LAST = sys.version_info >= (3, 13)  # There, pdb first runs what is left of a line with `;;`.
 _ON_THE_CLIENT = ("tasks", "switch", "focus", "jobbreak")
 
 
@@ -39,6 +42,7 @@ class Debugger(InspectingCommands, StackCommands, BreakpointCommands):
         self.cmdqueue = [line.strip() for line in self.rcLines if line.strip() and not line.strip().startswith("#")]
         self._motion: Motion | None = None
         self._shown: Stop | None = None
+        self._with_context = False
         self._hinted: set[str] = set()
 
     @property
@@ -55,17 +59,24 @@ class Debugger(InspectingCommands, StackCommands, BreakpointCommands):
         if fresh:
             self.pause.before_leaving_stop(self._let_go_of_stop)
         self._shown, self.style = stop, "plain"
-        self.select(stop.stack)
+        self.select(stop.stack + stop.raised_in, len(stop.stack) - 1)
         script = self.note_hit(stop) if fresh else []
         script = (script if run_commands else []) + stop.commands
         stop.commands = []
-        self.cmdqueue[:0] = [line for line in script if line != "silent"]
         self._set_dollars(stop)
-        if "silent" in script:
-            return
-        self.style = "stack"
-        self._show_cause(stop)
-        shown = source.of_frame(self.frame)
+        self._with_context = context
+        if "silent" not in script:
+            self.style = "stack"
+            self._show_cause(stop)
+            if _PLACE_COMES_LAST:
+                self.cmdqueue.append(_SHOW_PLACE)
+            else:
+                script.append(_SHOW_PLACE)
+        self.cmdqueue[:0] = [line for line in script if line != "silent"]
+
+    def _show_place(self) -> None:
+        stop, context, self.style = self.stop, self._with_context, "stack"
+        shown = source.of_frame(stop.frame)
         if context and shown.lines:
             self.message("> " + self.format_stack_entry(stop.stack[-1], "\n").partition("\n")[0])
             self.front.transcript.tell(shown.excerpt(stop.stack[-1][1], _CONTEXT_LINES), "context")
@@ -84,11 +95,10 @@ class Debugger(InspectingCommands, StackCommands, BreakpointCommands):
         """Frames and errors hold the job's tensors."""
         self.forget()
         self._shown, self.tb_lineno = None, {}
-        for name in ("_frame", "__return__", "_retval", "__exception__", "_exception"):
-            self.dollars.pop(name, None)
+        self.dollars.clear()
 
     def _set_dollars(self, stop: Stop) -> None:
-        self.tb_lineno = dict(stop.stack) if stop.cause is Cause.FAILURE else {}
+        self.tb_lineno = dict(stop.stack + stop.raised_in) if stop.error is not None else {}
         if stop.cause is Cause.RETURN:
             self.dollars.update(__return__=stop.returned, _retval=stop.returned)
         elif stop.error is not None:
@@ -120,18 +130,27 @@ class Debugger(InspectingCommands, StackCommands, BreakpointCommands):
             fatal, self.fatal = self.fatal, None
             raise fatal
         motion, self._motion = self._motion, None
+        if motion is not None and _SHOW_PLACE in self.cmdqueue:
+            self.cmdqueue[:] = [each for each in self.cmdqueue if each != _SHOW_PLACE]
+            if not _PLACE_COMES_LAST:
+                self._show_place()
         return motion
 
     def _dispatch(self, line: str) -> None:
         if len(line) > limits.COMMAND_CHARS:
             raise RaydbgError(f"A command has at most {limits.COMMAND_CHARS:,} characters; import the code instead")
+        if line is _SHOW_PLACE:
+            self._show_place()
+            return
         if not line.strip():
             line = self.lastcmd
         elif "\n" not in line.strip():
             # Python 3.12's precmd would rewrite every $ its own way, even inside a string.
-            line = self.precmd(line.replace("$", "\0")).replace("\0", "$")
-            self.cmdqueue[:] = [each.replace("\0", "$") for each in self.cmdqueue]
-
+            later, self.cmdqueue = self.cmdqueue, []
+            try:
+                line = self.precmd(line.replace("$", "\0")).replace("\0", "$")
+            finally:  # What follows `;;` is next, before the rest of a script.
+                self.cmdqueue = [each.replace("\0", "$") for each in self.cmdqueue] + later
         if not line.strip():
             return
         self.lastcmd = "" if "\n" in line.strip() else line
@@ -179,15 +198,18 @@ class Debugger(InspectingCommands, StackCommands, BreakpointCommands):
             self.error("You can only jump within the bottom frame")
         elif not arg.isdecimal():
             self.error("The 'jump' command requires a line number")
-        elif self.stop.cause is Cause.HOOK:  # Python allows a jump only at a trace event, so go to the next one.
+        elif self.stop.cause in (
+            Cause.HOOK,
+            Cause.RETURNED,
+        ):  # Python allows a jump only at a trace event, so go to the next one.
             if int(arg) not in frames.lines_of(self.frame.f_code):
                 raise RaydbgError(f"Jump failed: line {arg} has no code in this function")
             self._motion = Motion(Go.JUMP, self.frame, int(arg))
         elif failure := self.pause.jump(int(arg)):
             self.error(failure)
         else:
-            self.stack[-1] = self.stop.stack[-1]
-            self.print_stack_entry(self.stack[-1])
+            self.stack[self.curindex] = self.stop.stack[-1]
+            self.print_stack_entry(self.stack[self.curindex])
 
     def do_remote(self, arg: str) -> None:
         self.front.follow(self._remote_steps.into_next_call(self.pause.entry))
@@ -222,7 +244,7 @@ class Debugger(InspectingCommands, StackCommands, BreakpointCommands):
             self.pause.step_through(code, scope.as_globals())
         finally:
             self.nested -= 1
-            self.select(stack)
+            self.select(stack, index)
             self.pause.before_leaving_stop(self._let_go_of_stop)
-            self.prompt, self.curindex, self.curframe, self.style = prompt, index, stack[index][0], "plain"
+            self.prompt, self.style = prompt, "plain"
             self.message("LEAVING RECURSIVE DEBUGGER")

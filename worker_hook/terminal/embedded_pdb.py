@@ -46,8 +46,8 @@ class EmbeddedPdb(pdb.Pdb):
     def curframe_locals(self, value: Any) -> None:
         pass
 
-    def select(self, stack: list[tuple[FrameType, int]]) -> None:
-        self.stack, self.curindex, self.lineno = list(stack), len(stack) - 1, None
+    def select(self, stack: list[tuple[FrameType, int]], index: int = -1) -> None:
+        self.stack, self.curindex, self.lineno = list(stack), index % len(stack), None
         self.curframe = self.dollars["_frame"] = self.frame
 
     def message(self, msg: object, end: str = "\n") -> None:

@@ -10,6 +10,7 @@ from types import CodeType
 from typing import Any
 
 from ...protocol import commands
+from ...protocol.errors import RaydbgError
 from ..inspection import evaluate, frames, reprs, source, time_limit
 from ..support import job
 from .embedded_pdb import EmbeddedPdb
@@ -70,6 +71,10 @@ class InspectingCommands(EmbeddedPdb):
     def do_display(self, arg: str) -> None:
         shown = self._displays.setdefault(self._frame_key, {})
         if arg:
+            try:
+                evaluate.Snippet(arg, expression=True)
+            except SyntaxError as error:
+                raise RaydbgError(f"Unable to display {arg}: SyntaxError: {error.msg}") from None
             shown[arg] = self._displayed(arg)
             self.message(f"display {arg}: {shown[arg]}")
         else:

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Callable
 
 from ..frameworks import sent_code
 from ..inspection import evaluate, frames
+from ..support import guard
 from ..support.fork import PerProcess
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 Owner = Hashable
 Check = Callable[[FrameType], Sequence["Breakpoint"]]  # Does what `Table.check` does, for one line.
 EVERY_THREAD: Owner = "every thread"  # Owns the breakpoints and logpoints that stand for the whole job.
+RAISED = -1  # In place of a line: the breakpoint is reached when an exception is raised in the code, or enters it.
 MOST_CODE_OBJECTS = 20_000  # In any cache of them.
 
 
@@ -49,7 +51,8 @@ class Breakpoint:
     def lines_in(self, code: CodeType) -> Iterable[int]:
         """Those at which it may be reached, in code of its file."""
         lines = frames.lines_of(code)
-        return lines if self.function and self.line == code.co_firstlineno else lines & {self.line}
+        is_meant = self.function == code.co_name and code.co_firstlineno <= self.line <= max(lines)
+        return lines if is_meant else lines & {self.line}
 
     def is_reached(self, frame: FrameType) -> bool:
         if not self.function:
@@ -162,18 +165,24 @@ class Table:
             cache[owners, id(code)] = found, code
         return found
 
-    def check(self, owners: Iterable[Owner], frame: FrameType) -> list[Breakpoint]:
+    def check(self, owners: Iterable[Owner], frame: FrameType, line: int | None = None) -> list[Breakpoint]:
         """Run the breakpoints of the line that is about to run, and return those that stop the thread.
 
         Every owner gets its turn. As in pdb, an owner's turn ends with the first of its breakpoints that stops.
         """
         stopping = []
         for owner in owners:
-            for each in self._owned.get(owner, _NONE).by_line(frame.f_code).get(frame.f_lineno, ()):
+            for each in self._owned.get(owner, _NONE).by_line(frame.f_code).get(line or frame.f_lineno, ()):
                 if each.enabled and each.is_reached(frame) and self._stops(owner, each, frame):
                     stopping.append(each)
                     break
         return stopping
+
+    def check_raised(self, frame: FrameType, error: BaseException) -> list[Breakpoint]:
+        """The same for an exception. The end of a loop or of the program is no error."""
+        is_error = isinstance(error, Exception) and not isinstance(error, (StopIteration, StopAsyncIteration))
+        is_wanted = is_error and self.may_fire((EVERY_THREAD,), frame.f_code, RAISED)
+        return self.check((EVERY_THREAD,), frame, RAISED) if is_wanted and not guard.is_abort(error) else []
 
     def _stops(self, owner: Owner, breakpoint: Breakpoint, frame: FrameType) -> bool:
         try:

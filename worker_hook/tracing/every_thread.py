@@ -11,16 +11,15 @@ from collections.abc import Container
 from types import CodeType, FrameType, ModuleType
 from typing import TYPE_CHECKING, Any
 
-from ..inspection import frames
 from ..support import guard, live_frames, on_import, threads
 from ..support.entry_points import entry_point
 from ..support.fork import PerProcess
 from ..support.headroom import Headroom
 from . import thread_state, visits
-from .breakpoints import EVERY_THREAD, table
+from .breakpoints import EVERY_THREAD, RAISED, table
 from .monitor import monitor
 from .motion import Go, Motion
-from .stop import Cause, Stop
+from .stop import Stop
 from .tracer import Tracer
 
 if TYPE_CHECKING:
@@ -129,15 +128,26 @@ class _Watcher:
             if (check := table.value.checks(_OWNERS, frame.f_code).get(line)) is None:
                 return False
             if (hit := check(frame)) and hit[0].on_stop is not None:
-                stop = Stop(Cause.BREAKPOINT, frames.stack_of(frame), breakpoints=list(hit), in_trace_function=True)
                 with Headroom():
-                    go_on = hit[0].on_stop(stop)
+                    go_on = hit[0].on_stop(Stop.at(hit, frame))
         except Exception:  # Entering the guard only now saves each hit a tenth of its cost.
             with guard.Contained("a breakpoint failed"):
                 raise
         if go_on is not None:
             sys.settrace(go_on())
         return True
+
+    def wants_exceptions(self) -> bool:
+        return any(each.line == RAISED for each in table.value.of(EVERY_THREAD))
+
+    def on_exception(self, frame: FrameType, error: BaseException) -> None:
+        go_on = None
+        with guard.Contained("a breakpoint failed"):
+            if (hit := table.value.check_raised(frame, error)) and hit[0].on_stop is not None:
+                with Headroom():
+                    go_on = hit[0].on_stop(Stop.at(hit, frame, error))
+        if go_on is not None:
+            sys.settrace(go_on())
 
 
 _WATCHER = _Watcher()

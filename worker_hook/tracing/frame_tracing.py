@@ -45,6 +45,11 @@ def start(frame: FrameType, ours: OnEvent) -> None:
     frame.f_trace_lines = True
 
 
+def start_without_lines(frame: FrameType, ours: OnEvent) -> None:
+    start(frame, ours)
+    frame.f_trace_lines = _theirs(frame) is not None
+
+
 def is_on(frame: FrameType) -> bool:
     return type(frame.f_trace) in _KINDS
 

@@ -25,6 +25,11 @@ class Watcher(Protocol):
         """False if it has no use for that line."""
 
 
+class WatcherOfAll(Watcher, Protocol):
+    def wants_exceptions(self) -> bool: ...
+    def on_exception(self, frame: FrameType, error: BaseException) -> None: ...
+
+
 class Visitor(Protocol):
     """Wants every line of every thread, for as long as it is waiting."""
 
@@ -37,7 +42,7 @@ class Monitor:
         self._lock = threading.RLock()
         self._tool: int | None = None
         self._watchers: dict[int, Watcher] = {}  # By thread.
-        self._of_the_rest: Watcher | None = None  # For every other thread.
+        self._of_the_rest: WatcherOfAll | None = None  # For every other thread.
         self._seen: dict[int, tuple[int, int]] = {}  # By thread: the frame's id and offset that a tracer has had.
         self._visitor: Visitor | None = None
         self._instrumented: dict[int, CodeType] = {}
@@ -52,7 +57,7 @@ class Monitor:
         self.refresh()
         return True
 
-    def watch_every_thread(self, watcher: Watcher | None) -> bool:
+    def watch_every_thread(self, watcher: WatcherOfAll | None) -> bool:
         """False if sys.monitoring cannot be had. Call `cover` next."""
         with self._lock:
             if watcher is not None and not self._claim():
@@ -94,7 +99,8 @@ class Monitor:
             starts = _api.events.PY_START | _api.events.PY_RESUME if is_watched else 0
             self._visitor = self._visitor if self._is_visited() else None
             lines = _api.events.LINE | _api.events.JUMP if self._visitor else 0
-            _api.set_events(self._tool, starts | lines)
+            raises = _api.events.RAISE if self._of_the_rest and self._of_the_rest.wants_exceptions() else 0
+            _api.set_events(self._tool, starts | lines | raises)
             if starts or lines:
                 _api.restart_events()
 
@@ -121,6 +127,7 @@ class Monitor:
                 _api.register_callback(self._tool, _api.events.PY_RESUME, self._on_start)
                 _api.register_callback(self._tool, _api.events.LINE, self._on_line)
                 _api.register_callback(self._tool, _api.events.JUMP, self._on_jump)
+                _api.register_callback(self._tool, _api.events.RAISE, self._on_raise)
         return self._tool is not None
 
     @entry_point
@@ -151,6 +158,7 @@ class Monitor:
 
     @entry_point
     def _on_line(self, code: CodeType, line: int) -> Any:
+        watcher: Watcher | None
         frame, watcher = sys._getframe(1), self._of_the_rest
         if watcher is not None and not (self._watchers or self._visitor or self._seen):  # The usual case.
             return None if watcher.on_line(frame, line) else _api.DISABLE
@@ -167,6 +175,11 @@ class Monitor:
         if watcher is not None and not (self._seen and self._was_seen(frame)):
             watcher.on_line(frame, line)  # Outside the guard, since `abort` raises from here.
         return None
+
+    @entry_point
+    def _on_raise(self, code: CodeType, offset: int, error: BaseException) -> None:
+        if (watcher := self._of_the_rest) is not None:
+            watcher.on_exception(sys._getframe(1), error)
 
     def _was_seen(self, frame: FrameType) -> bool:
         return self._seen.pop(threading.get_ident(), None) == (id(frame), frame.f_lasti)

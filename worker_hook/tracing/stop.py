@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
 from enum import Enum
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
+from ..inspection import frames
 from ..support import job_warnings
 
 if TYPE_CHECKING:
@@ -14,11 +16,13 @@ if TYPE_CHECKING:
 
 
 class Cause(Enum):
-    # The job has called into raydbg, so the thread is in the middle of a line.
+    # The thread is in the middle of a line.
     HOOK = "hook"  # breakpoint(), or one of its relatives.
     ARRIVAL = "arrival"  # `get` has reached the caller's ray.get.
+    RETURNED = "returned"  # A call that the line has made is over.
     # An exception has unwound the frames, so they can be looked at but not stepped.
     FAILURE = "failure"
+    RAISED = "raised"  # An exception is on its way through the frame, and an editor's filter wants that.
     # A line is about to run.
     BREAKPOINT = "breakpoint"  # One from the table of breakpoints.
     INTERRUPT = "interrupt"  # Ctrl-C, or `raydbg pause`.
@@ -35,7 +39,7 @@ class Cause(Enum):
 
     @property
     def is_mid_line(self) -> bool:
-        return self in (Cause.HOOK, Cause.ARRIVAL)
+        return self in (Cause.HOOK, Cause.ARRIVAL, Cause.RETURNED)
 
     @property
     def is_before_line(self) -> bool:
@@ -47,6 +51,7 @@ _REASONS = {
     Cause.BREAKPOINT: "breakpoint",
     Cause.INTERRUPT: "interrupt",
     Cause.FAILURE: "exception",
+    Cause.RAISED: "exception",
 }
 
 
@@ -57,10 +62,18 @@ class Stop:
     header: str = ""  # A message to show first.
     commands: list[str] = dataclasses.field(default_factory=list)  # Given to breakpoint(), for the prompt to run.
     returned: Any = None  # At a RETURN.
-    error: BaseException | None = None  # At a FAILURE or an EXCEPTION.
+    error: BaseException | None = None  # At a FAILURE, a RAISED or an EXCEPTION.
+    raised_in: list[tuple[FrameType, int]] = dataclasses.field(default_factory=list)  # The frames that it has left.
     is_internal: bool = False  # The EXCEPTION is the StopIteration with which Python ends an `await` or a loop.
     breakpoints: list[Breakpoint] = dataclasses.field(default_factory=list)  # Those that caused a BREAKPOINT.
+    results: dict[str, Any] = dataclasses.field(default_factory=dict)  # Of the calls that a step has passed, by name.
     in_trace_function: bool = False
+
+    @classmethod
+    def at(cls, hit: Sequence[Breakpoint], frame: FrameType, error: BaseException | None = None) -> Stop:
+        """At these breakpoints, in a trace function."""
+        cause = Cause.BREAKPOINT if error is None else Cause.RAISED
+        return cls(cause, frames.stack_of(frame), error=error, breakpoints=list(hit), in_trace_function=True)
 
     @property
     def frame(self) -> FrameType:

@@ -21,7 +21,8 @@ from ..support import guard, live_frames
 from ..support.entry_points import entry_point
 from ..support.headroom import Headroom
 from . import frame_tracing, thread_state, visits
-from .breakpoints import EVERY_THREAD, MOST_CODE_OBJECTS, Breakpoint, Owner, table
+from .breakpoints import EVERY_THREAD, MOST_CODE_OBJECTS, RAISED, Breakpoint, Owner, table
+from .exits import Exits
 from .monitor import monitor
 from .motion import Go, Motion
 from .stop import Cause, Stop
@@ -53,6 +54,7 @@ class Tracer:
         self._depth: Any = SimpleNamespace(value=0)  # It seems too deep until the thread itself has looked.
         self._too_deep = range(1)
         self._ignores_calls = False
+        self._exits = Exits()
         self._retired: TraceFunction = None
         _tracers[id(self)] = self
 
@@ -100,6 +102,8 @@ class Tracer:
         """
         self.motion, self._ignores_calls = motion, False
         self._quiet.clear()
+        if not motion.stepping:
+            self._exits.forget()
         tracing = self._is_needed()
         self._mid_line = (id(frame), frames.line_of(frame), frame.f_lasti) if frame and mid_line and tracing else None
         stack = [each for each, _ in frames.stack_of(frame)] if frame else []
@@ -115,12 +119,13 @@ class Tracer:
 
     def for_calls(self) -> Callable[[FrameType, str, Any], Any]:
         """The thread's trace function."""
-        return self._on_call if self._jobs_tracer is None and not self._may_stop_in_callee() else self._on_any_call
+        is_plain = self._jobs_tracer is None and not self._may_stop_in_callee() and not self.motion.keeps_results
+        return self._on_call if is_plain else self._on_any_call
 
     def cover(self, innermost: FrameType) -> None:
         """From any thread: trace those of these running frames that have a breakpoint."""
         for each in live_frames.outward(innermost):
-            if not frame_tracing.is_on(each) and self.covers(each.f_code):
+            if not (frame_tracing.is_on(each) and each.f_trace_lines) and self.covers(each.f_code):
                 frame_tracing.start(each, self._on_event)
 
     def suspend(self, frame: FrameType | None) -> None:
@@ -139,6 +144,7 @@ class Tracer:
         monitor.value.unwatch(ident)
         visits.cancel(ident)
         if ident == threading.get_ident():
+            self._exits.forget()
             self._leave_if_unneeded()
 
     def step_through(self, code: CodeType, scope: dict[str, Any]) -> None:
@@ -165,12 +171,13 @@ class Tracer:
         stack = [each for each, _ in frames.stack_of(frame)]
         if frames.is_suspending(frame) and (motion.go is not Go.STEP or len(stack) < 2):
             return dataclasses.replace(motion, go=Go.NEXT, frame=frame)
-        callers = [each for each in stack[:-1] if not motion.my_code or frames.is_users(each)]
+        callers = [each for each in stack[:-1] if motion.may_stop_in(each)]
         if not callers:
             return Motion(Go.CONTINUE)
-        if motion.go is Go.STEP:
+        if motion.go is Go.STEP and motion.frame is None:
             return motion
-        return dataclasses.replace(motion, go=Go.NEXT, frame=callers[-1], line=0)
+        go = Go.STEP if motion.go is Go.STEP else Go.NEXT
+        return dataclasses.replace(motion, go=go, frame=callers[-1], line=0, passed_lines=range(0), call=None)
 
     # What the monitor calls.
 
@@ -210,7 +217,7 @@ class Tracer:
         if self._depth.value in self._too_deep:
             self._back_off(frame)
         elif id(frame.f_code) in self._quiet:
-            return None
+            return None  # Python keeps whatever `f_trace` has.
         else:
             self._trace_if_covered(frame)
         return frame_tracing.result_for(frame)
@@ -221,6 +228,8 @@ class Tracer:
         if self._jobs_tracer is not None:
             self._jobs_tracer = frame_tracing.pass_call_on(self._jobs_tracer, frame)
         if self._depth.value in self._too_deep or not self._may_stop_in_callee():
+            if self.motion.keeps_results and frame.f_back is self.motion.frame and not frames.can_suspend(frame):
+                frame_tracing.start_without_lines(frame, self._on_event)
             return self._on_call(frame, event, argument)
         with guard.Contained("tracing failed"):
             if self.motion.go is Go.CALLEE and frame.f_back is self.motion.frame and not frames.is_ours(frame):
@@ -267,7 +276,8 @@ class Tracer:
             try:
                 checks = table.value.checks(self._heeded, frame.f_code)
                 check = checks.get(frame.f_lineno) if event == "line" else None
-                if check is None or not (_HAS_MONITOR or (hit := check(frame))):
+                is_raised = event == "exception" and RAISED in checks
+                if not is_raised and (check is None or not (_HAS_MONITOR or (hit := check(frame)))):
                     if not checks and not self._leave_if_unneeded():
                         frame_tracing.leave(frame)
                     return frame_tracing.result_for(frame) if frame_tracing.COPIES_BACK else frame.f_trace
@@ -309,16 +319,23 @@ class Tracer:
         if self._is_rest_of_line(frame, event):
             return None
         motion = self.motion
+        if motion.shows_exit and (stop := self._exits.stop_for(motion, frame, event, argument)):
+            stop.results = self._exits.take_results()
+            return stop
+        if event == "exception" and not _HAS_MONITOR and (hit := table.value.check_raised(frame, argument[1])):
+            return Stop.at(hit, frame, argument[1].with_traceback(argument[2]))
         if hit is None:
             hit = table.value.check(self._heeded, frame) if event == "line" and motion.go is not Go.JUMP else ()
         cause = Cause.BREAKPOINT if hit else self._end_of_step(frame, event, argument)
         if cause is None:
             return None
         stop = Stop(cause, frames.stack_of(frame), motion.header, breakpoints=list(hit), in_trace_function=True)
+        stop.results = self._exits.take_results()
         if cause is Cause.RETURN:
             stop.returned = argument
         elif cause is Cause.EXCEPTION:
             stop.error, stop.is_internal = argument[1], _is_internal(argument)
+            stop.raised_in = [each for each in frames.traceback_entries(argument[2])[1:] if not frames.is_ours(each[0])]
         if motion.go is Go.JUMP and (failure := stop.jump(motion.line)):
             stop.header = f"*** {failure}"
         return stop
@@ -347,14 +364,12 @@ class Tracer:
             return self._end_at_return(frame, here)
         if motion.go is Go.USER_LINE:
             return Cause.INTERRUPT if event == "line" and frames.is_users(frame) else None
-        if not here or motion.go in (Go.RETURN, Go.OUT) or (motion.my_code and not frames.is_users(frame)):
-            return None
-        if motion.go is Go.NEXT and (frame.f_lineno or 0) < motion.line:
+        if not here or motion.go in (Go.RETURN, Go.OUT) or motion.passes(frame):
             return None
         if event == "line":
             return Cause.LINE
         finishes_await = event == "exception" and _is_internal(argument) and frames.can_suspend(frame)
-        return None if motion.lines_only or finishes_await else Cause(event)
+        return None if motion.lines_only or (finishes_await and not motion.after_generator) else Cause(event)
 
     def _end_at_return(self, frame: FrameType, here: bool) -> Cause | None:
         motion = self.motion
@@ -362,9 +377,14 @@ class Tracer:
             if motion.go is Go.STEP and frame is self._outermost:  # Do not step into the event loop beneath it.
                 self.motion = dataclasses.replace(motion, go=Go.NEXT, frame=frame)
                 return None
+            if motion.go is Go.STEP and frame is motion.frame and frame.f_back is not None:
+                self.motion = dataclasses.replace(motion, frame=frame.f_back, passed_lines=range(0), call=None)
             return Cause.RETURN if motion.go is Go.STEP and not motion.lines_only else None
         if here and not motion.lines_only and motion.go is not Go.USER_LINE:
-            return Cause.RETURN
+            caller = frame.f_back
+            if motion.go is Go.STEP or not frames.can_suspend(frame) or caller is None or frames.is_plumbing(caller):
+                return Cause.RETURN
+            motion = dataclasses.replace(motion, after_generator=True)
         if here or (frame is self._outermost and motion.go is not Go.USER_LINE):
             sys.settrace(self.resume(self.past_return(motion, frame), frame))
         return None

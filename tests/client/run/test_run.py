@@ -9,7 +9,7 @@ import sys
 import psutil
 import pytest
 
-from tests.support.world import eventually
+from tests.support.world import eventually, has_ended
 
 
 def run(world, source):
@@ -86,7 +86,7 @@ def test_q_ends_the_job_and_leaves_nothing_running(world):
     family = psutil.Process(terminal.child.pid).children(recursive=True)
     terminal.enter("q")
     terminal.finish(1)
-    eventually(lambda: not any(each.is_running() and each.status() != "zombie" for each in family))
+    eventually(lambda: all(map(has_ended, family)))
 
 
 def test_q_runs_the_jobs_clean_up_and_shows_no_traceback(world):

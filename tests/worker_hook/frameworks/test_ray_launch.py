@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from tests.support.cluster import Cluster, need_ray, scratch_for_ray
-from tests.support.world import HOOK, ROOT, World, eventually, free_port
+from tests.support.world import HOOK, ROOT, World, eventually, free_port, has_ended
 
 pytestmark = pytest.mark.ray
 DASHBOARD = free_port()
@@ -132,7 +132,7 @@ def test_the_demo_starts_a_cluster_of_its_own(world):
     family = psutil.Process(terminal.child.pid).children(recursive=True)
     terminal.enter("c")
     assert "means: [2.0, 2.0, 5.0]" in terminal.finish()
-    eventually(lambda: not any(each.is_running() and each.status() != "zombie" for each in family))
+    eventually(lambda: all(map(has_ended, family)))
 
 
 def test_doctor_probes_every_node(on_ray):

@@ -1,9 +1,6 @@
-"""The standard commands, checked against this Python's own pdb on the same program."""
+"""Standard commands where pdb is no guide. tests/parity/ compares the rest with it."""
 
 import re
-import sys
-
-import pytest
 
 PROGRAM = """
     def double(number):
@@ -31,46 +28,6 @@ PROGRAM = """
 
     print("result", main(5))
 """
-
-
-def answers(text):
-    """What is left once the prompts and the differences between Python versions are gone."""
-    text = text.replace("(Pdb) ", "").replace("(com) ", "").partition("'start'\n")[2].partition("'end'\n")[0]
-    return re.sub(r" at 0x[0-9a-f]+", "", text)
-
-
-@pytest.mark.parametrize(
-    "script",
-    [
-        "s|a|n|n|retval|n|p total",
-        "n|n|n|n|n|n|n|n|n|n|p total",
-        "n|s|s|s|s|p each",
-        "s|s|u|p total|d|d|r|p __return__",
-        "n|n|until|p total|until 22|p total",
-        "b 17|c|c|p each|b|cl 1|b",
-        "b 17, each == 2|c|p each|condition 1|disable 1|enable 1",
-        "tbreak 2|ignore 1 1|c|p number|b",
-        "b double|c|c|p number",
-        "b job.py:21|b 4|b 999|c|p total",
-        "l|l|l 2,3|l .|ll|source double",
-        "whatis total|whatis double|pp {'a': list(range(40))}|p missing|1/0|!total = 7|total",
-        "alias twice p %1 * 2|twice 4|unalias twice|p 1;; p 2",
-        "display total|n|n|n|undisplay total|n",
-        "n|n|n|j 15|p total|n|p total",
-        "n|||p total",
-    ],
-)
-def test_commands_answer_as_pdb_does(world, broker, script):
-    lines = ["p 'start'", *script.split("|"), "p 'end'"]
-    job, session = world.session(PROGRAM)
-    session.run("n")
-    ours = "".join(session.run(line) for line in lines)
-    # Before 3.13, pdb's first stop is already on the line after the breakpoint.
-    typed = "\n".join(["n"] * (sys.version_info >= (3, 13)) + lines + ["cl", "y", "c", ""])
-    theirs = world.run(sys.executable, world.folder / "job.py", input=typed).stdout
-    assert answers(theirs)
-    assert answers(ours) == answers(theirs)
-    assert job.poll() is None
 
 
 def test_jump_works_from_the_breakpoint_line(world, broker):
@@ -126,3 +83,40 @@ def test_continuing_leaves_no_tracer_and_gives_the_jobs_own_back(world, broker):
     session.run("n")
     session.run("c")
     assert "tracer True None True" in job.finish()
+
+
+def test_names_at_the_prompt(world, broker):
+    _, session = world.session("""
+        import sys
+        shared, sys.stdout = "global", None
+        def main(shared="local"):
+            breakpoint()
+            return shared
+        main()
+    """)
+    answers = {
+        "global shared; shared": "'global'",
+        "shared": "'local'",
+        "$a = 1": "",
+        """f'{$a + 1} {$a=} $a', b'$a'""": "('2 $a=1 $a', b'$a')",
+        "sorted(locals())": "['shared']",
+        "$missing": "*** KeyError: 'missing'",
+        "sys.$a": "*** SyntaxError: invalid syntax",
+        "display 1 +": "*** Unable to display 1 +: SyntaxError: invalid syntax",
+        "print('seen')": "seen",
+    }
+    assert {line: session.run(line).strip() for line in answers} == answers
+    session.run("n")
+    assert session.run("$a") == "*** KeyError: 'a'\n"
+
+
+def test_a_breakpoint_on_a_decorated_function_further_down(world, broker):
+    _, session = world.session("import functools\nbreakpoint()\n@functools.cache\ndef f():\n    return 1\nf()")
+    session.run("b f")
+    assert "job.py(5)f()" in session.run("c")
+
+
+def test_one_line_blocks_in_piped_input(world, broker):
+    world.session("breakpoint()\npass")[1].close()
+    lines = "for i in 'ab': print(i)\np 1\nfor i in 'c': print(i)\n\nif 0: print(2)\nelse: print(3)\n\np 4\n"
+    assert world.cli("attach", input=lines).split()[-6:] == list("ab1c34")

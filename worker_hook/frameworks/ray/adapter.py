@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from ...support import guard, on_import, settings
+from ...support import guard, on_import, post_mortem
 from ...support.fork import PerProcess
 from . import libraries_adapter
 
@@ -238,7 +238,7 @@ def replace_post_mortem(on_failure: Callable[[], None]) -> None:
             # Ray Data asks too, and would then raise another type of error than it does without us.
             caller = sys._getframe().f_back  # None in an async actor, where Cython asks on a fiber.
             asked_by_data = caller is not None and str(caller.f_globals.get("__name__")).startswith("ray.data")
-            return bool(enabled() or (settings.post_mortem() and not asked_by_data))
+            return bool(enabled() or (post_mortem.is_wanted() and not asked_by_data))
 
         rpdb._post_mortem = on_failure
         rpdb._is_ray_debugger_post_mortem_enabled = is_enabled

@@ -7,6 +7,7 @@ import sys
 from _thread import get_ident
 from typing import TYPE_CHECKING, Any, Callable
 
+from ....protocol.dap import STEP_LABEL
 from ....protocol.errors import RaydbgError
 from ...support import guard, settings
 from ...support.fork import PerProcess
@@ -16,19 +17,18 @@ if TYPE_CHECKING:
     from ....protocol.ls_entry import Entry
 
 DRIVER_HOOKED = "RAYDBG_DRIVER_HOOKED"  # A driver with the hook on sets this for its workers.
-LABEL = "raydbg.step"
 _ARM_SECONDS = 10.0
 # By thread: how to take back a `remote` for which no call has come yet.
 _undo: PerProcess[dict[int, Callable[[], None]]] = PerProcess(dict)
 
 
-def into_next_call(entry: Entry) -> str:
+def into_next_call(entry: Entry, editor: str = "") -> str:
     """Have the calling thread's next remote call stop. Returns a selector for that stop."""
     if not adapter.is_connected():
         raise RaydbgError("`remote` steps into a Ray call, and this process is not connected to Ray")
     if not settings.takes_breakpoints():  # Ray's own debugger would get the task.
         raise RaydbgError("`remote` needs the job to be started with PYTHONBREAKPOINT=raydbg.set_trace")
-    label = os.urandom(8).hex()
+    label = editor + os.urandom(8).hex()
 
     def on_actor_call(handle: Any, method: str) -> None:
         with guard.Contained("cannot step into the actor"):
@@ -38,7 +38,7 @@ def into_next_call(entry: Entry) -> str:
 
     cancel()
     _undo.value[get_ident()] = adapter.flag_next_call(label, on_actor_call)
-    return f"{LABEL}={label}"
+    return f"{STEP_LABEL}={label}"
 
 
 def out_to_caller(entry: Entry) -> str:
@@ -49,7 +49,7 @@ def out_to_caller(entry: Entry) -> str:
         raise RaydbgError("`get` needs the hook in the driver too; start it with PYTHONBREAKPOINT=raydbg.set_trace")
     label = os.urandom(8).hex()
     adapter.flag_result(label)
-    return f"{LABEL}={label}"
+    return f"{STEP_LABEL}={label}"
 
 
 def cancel() -> None:

@@ -15,10 +15,11 @@ _TRYING_SECONDS = 60.0  # Its broker may be restarting.
 
 def fetch(host: Host, holder: Holder) -> None:
     """Dial the broker, and take up its points before this thread goes on."""
+    holder.has_heard = holder.has_heard and host.link.up
     host.watch(0.0, _TRYING_SECONDS)
     if host.link.wait(lambda: holder.has_heard or host.link.problem, _WAIT_SECONDS) and holder.has_heard:
         holder.settle()
-        if not holder.has_heard_of(host.job):
+        if not (holder.holds_any or holder.has_heard_of(host.job)):
             signpost.take_down(host.job)
         with host.reactor:
             host.rest()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import sys
 import threading
@@ -12,13 +13,14 @@ from typing import NamedTuple
 from ....protocol import limits, locations
 from ....protocol.locations import Location
 from ....protocol.ls_entry import ID_LENGTH, Entry, id_from
-from ....protocol.points import Point, Report
+from ....protocol.points import EDITOR, Point, Report
 from ....protocol.selectors import Selector
 from ...frameworks import describe
 from ...support import guard, threads
 from ...tracing import every_thread
 from ...tracing.breakpoints import EVERY_THREAD, table
 from . import membership
+from .editors import Editors
 from .host import Host
 from .log_sender import LogSender
 from .logging_point import LoggingPoint
@@ -43,7 +45,8 @@ class _Heard(NamedTuple):
 
 class Holder:
     def __init__(self, host: Host) -> None:
-        self.has_heard = False
+        self.has_heard = self.starts_ray_job = False
+        self.editors = Editors(host, self.settle)
         self._host = host
         self._heard: list[_Heard] = []  # As the broker last said.
         self._held: list[Standing] = []  # Those of this job, and those of RAYDBG_BREAK.
@@ -53,12 +56,18 @@ class Holder:
         self._made: dict[str, Standing] = {}  # By id. One that comes back, as after a broker's restart, keeps its hits.
         self._settling = threading.RLock()  # It comes before the link's lock.
         self._is_due = False
+        self._heard_on = 0  # Which link, by its number.
+        self._awaited: list[_Heard] = []  # Editors' points from an earlier link. Their editors may be on their way.
         self._linked_at, self._modules = time.monotonic(), 0
         self._signpost, self._sender = Signpost(), LogSender(host)
 
     @property
     def holds_any(self) -> bool:
-        return bool(self._held)
+        return bool(self._held or self.editors)
+
+    @property
+    def editor_ids(self) -> list[str]:
+        return [each.point.id for each in self._heard if self.editors.has(each.point)]
 
     @property
     def from_setting(self) -> list[Stopping]:
@@ -70,8 +79,17 @@ class Holder:
     # Under the link's lock.
 
     def hear(self, points: list[Point]) -> None:
+        if self._heard_on != self._host.link.links_made:
+            self._heard_on = self._host.link.links_made
+            self._await_editors()
         self.has_heard, self._heard = True, [_Heard(each, time.monotonic()) for each in points[: 4 * limits.POINTS]]
+        self._awaited = [each for each in self._awaited if not any(it.id == each.point.id for it in points)]
         self._host.run_aside(self.settle)
+
+    def _await_editors(self) -> None:
+        """A broker that has restarted knows no editor yet."""
+        now, theirs = time.monotonic(), [each for each in self._heard + self._awaited if self.editors.has(each.point)]
+        self._awaited = [_Heard(dataclasses.replace(it.point, seconds_left=_UNLINKED_SECONDS), now) for it in theirs]
 
     def tick(self) -> None:
         for each in self._meant:
@@ -79,8 +97,8 @@ class Holder:
         if self._host.link.up:
             self._linked_at = time.monotonic()
         elif time.monotonic() > self._linked_at + _UNLINKED_SECONDS:
-            self._heard = [each for each in self._heard if each.point.message is None]
-        if (self._heard or self._held) and not self._is_due:
+            self._heard = [each for each in self._heard if not each.point.needs_client]
+        if (self._heard or self.holds_any) and not self._is_due:
             self._is_due = True
             self._host.run_aside(self.settle)
 
@@ -118,7 +136,7 @@ class Holder:
             asked = [each for each in self._meant if each.point.id in point_ids or not point_ids]
             if [each for each in asked if each.site.search()]:
                 self._arm(anew=True)
-            return [each.report() for each in asked]
+            return [each.report() for each in asked] + self.editors.reports(point_ids)
 
     def clear_from_setting(self, point_ids: list[str]) -> list[Report]:
         with self._settling:
@@ -129,7 +147,7 @@ class Holder:
 
     def on_task_start(self) -> None:
         """On the task's thread. Ray reuses a worker for other tasks than the one that was chosen."""
-        if any(each.point.on != "all" for each in self._held):
+        if any(each.point.on != "all" for each in self._held) or self.editors.is_narrowed:
             with self._settling:
                 process = describe.process(self._host.id)
                 if "ray.actor_id" not in process.labels:
@@ -145,28 +163,38 @@ class Holder:
         self._held = [*inherited, *self._own]
         meant = {each.point.id for each in parents._meant}
         self._meant = [each for each in self._held if each.point.id in meant]
+        self.editors.take_over(parents.editors)
         self._host.watch(_FORK_SECONDS, 0.0)
         self._arm(anew=True)
 
     def _settle(self, process: Entry) -> None:
-        heard = [each for each in self._heard if each.seconds_left > 0 and self._is_of_this_job(each, process)]
-        held = [self._made.get(each.point.id) or self._make(each.point, None) for each in heard]
+        standing = [each for each in self._heard + self._awaited if each.seconds_left > 0]
+        heard = [each for each in standing if self._is_of_this_job(each, process)]
+        self.editors.take([each.point for each in heard if each.point.kind == EDITOR], process)
+        own = [each.point for each in heard if each.point.kind != EDITOR]
+        held = [self._made.get(point.id) or self._make(point, None) for point in own]
         self._meant = [each for each in held if self._is_meant(each.point, process)] + list(self._own)
         self._held = [*held, *self._own]
-        if self._held and self._host.watched is None:
+        if self.holds_any and self._host.watched is None:
             self._host.watch(0.0, 0.0)
         self._arm(anew=self._find_late_names())
-        if heard:
-            lives = [each.seconds_left for each in heard if each.point.message is None]
-            self._signpost.show(process.job, frozenset(each.point.id for each in heard), max(lives, default=0.0))
+        # A job that has found the editors' sign needs none of its own, unless its workers are Ray's.
+        if signed := [
+            it for it in heard if process.job in it.point.jobs or it.point in own or "ray.job_id" in process.labels
+        ]:
+            lives = [each.seconds_left for each in signed if not each.point.needs_client]
+            self._signpost.show(process.job, frozenset(each.point.id for each in signed), max(lives, default=0.0))
         elif self._host.link.up:
             self._signpost.hide()
 
     def _is_of_this_job(self, heard: _Heard, process: Entry) -> bool:
-        point = heard.point
+        point, age = heard.point, heard.point.age + time.monotonic() - heard.at
+        if point.kind == EDITOR:
+            is_known = process.job in point.jobs or self.editors.has(point)
+            return is_known or membership.began_under(point, age, process, starts_ray_job=self.starts_ray_job)
         if point.id in self._chosen or (point.id in self._made and process.job in point.jobs):
             return True
-        return membership.is_for(point, point.age + time.monotonic() - heard.at, process)
+        return membership.is_for(point, age, process)
 
     def _is_meant(self, point: Point, process: Entry) -> bool:
         process.name = process.name or describe.program_name()
@@ -189,9 +217,11 @@ class Holder:
         return bool([site for site in sites if site.search()])
 
     def _arm(self, *, anew: bool) -> None:
-        self._sender.serve([each for each in self._meant if isinstance(each, LoggingPoint)])
+        self._sender.serve([*(each for each in self._meant if isinstance(each, LoggingPoint)), *self.editors.queues])
         # Logpoints first, since a stop ends their owner's turn.
-        live = sorted((each for each in self._meant if each.is_live), key=lambda each: isinstance(each, Stopping))
+        standing = [each for each in self._meant if each.is_live]
+        rows = [*self.editors.dots, *standing]
+        live = sorted(rows, key=lambda each: each.action is None and not isinstance(each, LoggingPoint))
         stopped = {pause.ident for pause in self._host.pauses() if pause.stop}
         before = table.value.of(EVERY_THREAD)
         with guard.Contained("cannot set a breakpoint") as contained:
@@ -200,5 +230,5 @@ class Holder:
                 every_thread.refresh(stopped)
             elif live:
                 every_thread.sweep(stopped)
-        for each in live if contained.fault else ():
+        for each in standing if contained.fault else ():
             each.turn_off(f"this process cannot be traced ({contained.fault})")

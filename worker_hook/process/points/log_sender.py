@@ -8,6 +8,7 @@ import time
 from ....protocol import limits
 from ...support import guard, job
 from .host import Host
+from .line_queue import LineQueue
 from .logging_point import LoggingPoint
 
 _EVERY_SECONDS = 0.05
@@ -17,10 +18,10 @@ _AT_EXIT_SECONDS = 1.0
 class LogSender:
     def __init__(self, host: Host) -> None:
         self._host, self._pid = host, os.getpid()
-        self._points: list[LoggingPoint] = []
+        self._points: list[LoggingPoint | LineQueue] = []
         self._is_timed = self._hears_of_exit = False
 
-    def serve(self, points: list[LoggingPoint]) -> None:
+    def serve(self, points: list[LoggingPoint | LineQueue]) -> None:
         """These, and no others. Without the lock."""
         with self._host.reactor:
             self._points = points

@@ -10,6 +10,7 @@ import time
 from ....protocol import jobs
 from ....protocol.ls_entry import Entry
 from ....protocol.points import Point
+from ... import EDITORS
 from ...inspection import kernel
 
 _PARENT, _START = 1, 19  # Among the fields of `kernel.stat`.
@@ -24,6 +25,20 @@ def is_for(point: Point, age: float, process: Entry) -> bool:
     if process.job not in point.jobs:
         return False
     return bool(jobs.known_ids(process)) or sys.platform != "linux" or _age_of_run() >= age
+
+
+def began_under(point: Point, age: float, process: Entry, *, starts_ray_job: bool) -> bool:
+    """Whether this process's job has started since an editor set this point.
+
+    The workers of a Ray job have that from their driver. A batch job is as old as its script, not as its newest step,
+    unless that step starts a Ray job of its own.
+    """
+    if "ray.job_id" in process.labels:
+        return point.id in os.environ.get(EDITORS, "").split()
+    batch_job = process.labels.get("slurm.job_id") if os.environ.get("ENVIRONMENT") == "BATCH" else None
+    if batch_job and not starts_ray_job and (point.earlier_jobs is None or batch_job in point.earlier_jobs):
+        return False
+    return sys.platform == "linux" and _age_of_run() < age
 
 
 def _age_of_run() -> float:

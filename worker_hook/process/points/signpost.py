@@ -11,6 +11,7 @@ import os
 import time
 from _blake2 import blake2b
 
+from ....protocol.points import EDITORS_SIGN
 from ....transport import home
 from ... import NO_SLURM_JOB, SIGNS
 from ...frameworks.ray import armed_key
@@ -45,6 +46,12 @@ def is_up(job: str) -> bool:
     return os.path.exists(_file(job)) or armed_key.is_set()
 
 
+def is_up_for_editors() -> bool:
+    """A broker puts that one up, for every job."""
+    _remove_old(home.path(*EDITORS_SIGN))
+    return os.path.exists(home.path(*EDITORS_SIGN))
+
+
 def take_down(job: str) -> None:
     home.remove(_file(job))
     _remove_old(_folder())
@@ -60,18 +67,12 @@ def _put_up(job: str, until: float) -> None:
     with contextlib.suppress(OSError):
         if os.stat(_file(job)).st_mtime >= good_enough:
             return
-    for _ in range(3):  # Another process may remove the folder while it is empty.
-        scratch = home.path(SIGNS, f"{os.urandom(6).hex()}.tmp")
-        with contextlib.suppress(OSError):
-            os.close(home.open_private(scratch, os.O_WRONLY | os.O_CREAT))
-            os.utime(scratch, (until, until))
-            for name in os.listdir(home.path(SIGNS)):
-                _remove_old(home.path(SIGNS, name))
-            home.make_folder(_folder())
-            os.replace(scratch, _file(job))
-            return
-        home.remove(scratch)
-    guard.warn(f"processes that start later will miss the job's breakpoints, since {_folder()} cannot be written")
+    try:
+        home.put_up_sign(_file(job), until)
+        for name in os.listdir(home.path(SIGNS)):
+            _remove_old(home.path(SIGNS, name))
+    except OSError:
+        guard.warn(f"processes that start later will miss the job's breakpoints, since {_folder()} cannot be written")
 
 
 def _remove_old(folder: str) -> None:

@@ -8,10 +8,10 @@ from types import CodeType
 
 from ....protocol import locations, points
 from ....protocol.locations import Location
+from ....protocol.outline import Statement
 from ...frameworks import dynamo_adapter, sent_code
 from ...inspection import locating, statements
 from ...inspection.locating import Finding
-from ...inspection.statements import Statement
 
 
 class Site:

@@ -1,0 +1,201 @@
+"""Carries an editor's sheet to the jobs that it is for, as one point that stands for as long as the editor is there.
+
+Those are the jobs that have a pause open in the editor, that its `task` names, and that start while it is attached.
+The last kind find the point by themselves. The others are woken for it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import queue
+import threading
+import time
+from typing import Callable
+
+from ...protocol import dap, points, scouting
+from ...protocol.dap import Json
+from ...protocol.errors import RaydbgError
+from ...protocol.ls_entry import Entry
+from ...protocol.messages import Call
+from ...protocol.mux import Stream
+from ...protocol.points import Logged, Point, SetPoint
+from ...protocol.selectors import Selector
+from ...protocol.spelling import count
+from ...protocol.text import one_line, plain
+from ..api import Client
+from ..brokers.broker_set import topmost_of
+from ..brokers.view import View
+from ..points import requests
+from ..scouting import job_list, running
+from ..scouting.expedition import Expedition
+from .editor import Editor
+from .sheet import Sheet
+
+_DEADLINE_SECONDS = 5.0
+_LONGEST_WAIT_SECONDS = 30.0
+_NO_BROKER = "No broker can be reached, so no job can learn of this breakpoint."
+
+
+class Reach:
+    def __init__(self, client: Client, editor: Editor, sheet: Sheet, selector: Selector, view: View) -> None:
+        self._client, self._editor, self._sheet, self._selector, self._view = client, editor, sheet, selector, view
+        self._since = time.monotonic()
+        self._jobs: dict[str, bool] = {}  # By key: whether it has been woken.
+        self._streams: dict[str, Stream] = {}  # By broker.
+        self._sent: dict[str, object] = {}  # By broker: the state of the point that it was last given.
+        self._problem: str | None = _NO_BROKER  # Why no broker has the point.
+        self._unbound: dict[int, Json] = {}  # The verdicts that the editor gets once one has.
+        self._has_named = selector.text.lower() == "all"
+        self._has_tried_broker = False
+        self._publishing = threading.Lock()
+        self._errands: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._closed = threading.Event()
+        for work in (self._work, self._listen):
+            threading.Thread(target=work, daemon=True).start()
+
+    @property
+    def has_running_job(self) -> bool:
+        return any(each.job in self._jobs for each in self._view.entries())
+
+    def add_job_of(self, entry: Entry) -> None:
+        # One that has stopped at this editor's breakpoint, with no waking, has had the point from its start.
+        self._jobs.setdefault(entry.job, entry.labels.get(dap.EDITOR_LABEL) == self._sheet.editor)
+        self.then(lambda: None)
+
+    def then(self, action: Callable[[], None]) -> None:
+        """Call it, on another thread, once the sheet as it is now has been taken wherever it can be."""
+        self._errands.put(action)
+
+    def wait(self) -> None:
+        if self._sheet.has_breakpoints and not self._closed.is_set():
+            done = threading.Event()
+            self.then(done.set)
+            done.wait(_LONGEST_WAIT_SECONDS)
+
+    def bound(self, verdicts: list[Json]) -> list[Json]:
+        """For a session that has no job to ask."""
+        with self._publishing:
+            if self._problem is None:
+                return verdicts
+            self._unbound.update({each["id"]: each for each in verdicts if each["verified"]})
+            return [dap.verdict(each, each.get("message", self._problem)) for each in verdicts]
+
+    def close(self) -> None:
+        self._closed.set()
+        self._errands.put(None)
+        requests.close(self._client, list(self._streams.values()))
+
+    def _work(self) -> None:
+        while (action := self._errands.get()) is not None:
+            self._publish()
+            if self._sheet.has_breakpoints and not self._closed.is_set():
+                for step in (self._find_named, self._start_broker, self._wake):
+                    try:
+                        step()
+                    except RaydbgError as error:
+                        self._editor.say(f"the breakpoints may not reach all that they should: {error}")
+            action()
+
+    def _find_named(self) -> None:
+        if self._has_named:
+            return
+        self._has_named = True
+        if self._jobs:  # It names a pause.
+            return
+        with self._client.census(self._selector.text, _DEADLINE_SECONDS) as census:
+            chosen = self._selector.choose(census.entries)
+        if (error := job_list.only_one(self._selector, chosen, 'set breakpoints in, with "task"')) is not None:
+            raise error
+        for entry in chosen:
+            self._jobs.setdefault(entry.job, False)
+
+    def _start_broker(self) -> None:
+        """A job that starts later learns of breakpoints only from one. One that is woken starts its own."""
+        if not (self._view.connected or self._jobs or self._has_tried_broker or self._client.route.address):
+            self._has_tried_broker = True
+            self._view.refresh()
+            if not self._view.connected:
+                with contextlib.closing(Expedition(self._client, "all", with_scouts=False)) as expedition:
+                    expedition.await_listing(_DEADLINE_SECONDS)
+                    expedition.start_broker(scouting.LOCAL)
+                self._view.refresh()
+            self._publish()
+
+    def _wake(self) -> None:
+        if not (jobs := [job for job, is_woken in list(self._jobs.items()) if not is_woken]):
+            return
+        self._jobs.update(dict.fromkeys(jobs, True))
+        self._publish()
+        with self._client.census(f"job={','.join(jobs)}", _DEADLINE_SECONDS) as census:
+            ours = [each for each in census.entries if each.job in jobs]
+            ours = [each for each in ours if each.labels.get(scouting.ROLE) != scouting.LAUNCHER]
+            ids, errors = census.link([each for each in ours if not census.is_linked(each)])
+            listed, unlisted = running.await_listed(self._client, ids, census.deadline)
+            self._view.refresh()
+            self._publish()
+            # A process answers once it has taken the point up, and put up the sign for those that start later.
+            ids = [*listed, *{each.process for each in ours if census.is_linked(each)}]
+            if ids and self._problem is None:
+                self._client.fan_out(Call(op=points.REPORT, ids=ids, deadline=census.deadline, by_process=True))
+                census.wake_latecomers(jobs, ours)
+            for group in errors + unlisted:
+                self._editor.say(f"the breakpoints do not reach {count(group.count, 'process')}: {group.error}")
+            for gap in census.gaps():
+                self._editor.say(f"the breakpoints may not reach {gap}")
+
+    def _publish(self) -> None:
+        """To each broker that lacks the point as it is now."""
+        with self._publishing:
+            brokers, state = topmost_of(self._view.brokers()), (self._sheet.version, sorted(self._jobs))
+            for broker in brokers:
+                name, stream = broker.welcome.broker, self._streams.get(broker.welcome.broker)
+                is_lost = stream is not None and stream.closed and not _was_cleared(stream)
+                if (self._sent.get(name) != state or is_lost) and not self._closed.is_set():
+                    self._sent[name] = state
+                    try:
+                        ((self._streams[name], _),) = requests.ask(
+                            self._client, SetPoint(point=self._point()), [broker]
+                        )
+                    except RaydbgError as error:
+                        self._streams.pop(name, None)
+                        self._problem = one_line(str(error))
+                        if self._sheet.has_breakpoints:
+                            self._editor.say(f"breakpoints stop only processes that are open here: {error}")
+            if self._closed.is_set():
+                requests.close(self._client, list(self._streams.values()))
+            elif any(not each.closed for each in self._streams.values()):
+                self._problem = None
+                while self._unbound:
+                    self._editor.send(dap.event("breakpoint", reason="changed", breakpoint=self._unbound.popitem()[1]))
+            else:
+                self._problem = self._problem or _NO_BROKER
+
+    def _point(self) -> Point:
+        point = Point(self._sheet.editor, self._sheet.summary, sorted(self._jobs), self._selector.text)
+        point.requests, point.age, point.who = self._sheet.requests, time.monotonic() - self._since, self._client.who
+        return point
+
+    def _listen(self) -> None:
+        """Shows the log lines of processes that have no session, and gives new brokers the point."""
+        while not self._closed.wait(0.1):
+            with self._client.reactor:
+                news = [each for stream in list(self._streams.values()) for each in iter(stream.receive, None)]
+            for logged in news:
+                if isinstance(logged, Logged):
+                    self._show(logged)
+            for name, stream in list(self._streams.items()):
+                if _was_cleared(stream):
+                    self._streams.pop(name, None)
+                    self._editor.say("`raydbg clear` has removed the breakpoints; change one to set them again")
+            self._publish()
+
+    def _show(self, logged: Logged) -> None:
+        rank = f"rank {logged.rank}: " * (logged.rank is not None)
+        for line in logged.lines:
+            self._editor.send(dap.output(plain(rank + line.text)))
+        if logged.dropped:
+            self._editor.say(f"{rank}dropped {count(logged.dropped, 'line')}, which came too fast")
+
+
+def _was_cleared(stream: Stream) -> bool:
+    return stream.fault is not None and stream.fault.text == points.CLEARED

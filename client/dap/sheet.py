@@ -1,0 +1,102 @@
+"""All the breakpoints and exception filters of one editor, in the form in which jobs take them.
+
+An editor tells each of its sessions of every change. Those that this process serves share one sheet.
+"""
+
+from __future__ import annotations
+
+import threading
+import time
+import warnings
+import zlib
+
+from ...protocol import dap, outline
+from ...protocol.dap import Json
+from ...protocol.text import clip
+from .paths import Paths, lines_of
+
+
+class Sheet:
+    def __init__(self, editor: str, configuration: Json) -> None:
+        self.editor = editor  # Its id.
+        self.version = 0  # Goes up with each change.
+        self._paths, self._my_code = Paths(configuration), configuration.get("justMyCode") is not False
+        self._requests: dict[str, Json] = {}
+        self._lock = threading.Lock()
+
+    @property
+    def requests(self) -> dict[str, Json]:
+        """By their subjects."""
+        return dict(self._requests)
+
+    @property
+    def has_breakpoints(self) -> bool:
+        """The "uncaught" filter does not count, since editors have it on by default."""
+        requests = self.requests.values()
+        return any(each["arguments"]["breakpoints"] or dap.RAISED in dap.filters_of(each) for each in requests)
+
+    @property
+    def summary(self) -> str:
+        words = []
+        for arguments in (each["arguments"] for each in self.requests.values()):
+            file = arguments.get("source", {}).get("name")
+            words += [f"{file}:{each['line']}" if file else each["name"] for each in arguments["breakpoints"]]
+            words += [f"{each} exceptions" for each in arguments.get("filters", ())]
+        return clip(", ".join(words), 200) or "no line so far"
+
+    def update(self, request: Json, *, is_repeat: bool) -> tuple[Json, list[Json]]:
+        """Gives the request as jobs take it, and what can be said of each breakpoint from here.
+
+        With `is_repeat`, a new session is being told what the others know, which must not start hit counts again.
+        """
+        arguments, verdicts = self._for_jobs(request["command"], request["arguments"])
+        made = dap.request(0, request["command"], **arguments, justMyCode=self._my_code)
+        with self._lock:
+            known = self._requests.get(subject := dap.subject_of(made))
+            if not (
+                is_repeat
+                and known
+                and known["arguments"] == {**made["arguments"], dap.VERSION: known["arguments"][dap.VERSION]}
+            ):
+                # By the clock, since with --stdio each session has a process and a sheet of its own.
+                self.version = made["arguments"][dap.VERSION] = max(time.time_ns() // 1000, self.version + 1)
+                self._requests[subject] = made
+            return {**self._requests[subject], "seq": request["seq"]}, verdicts
+
+    def _for_jobs(self, command: str, arguments: Json) -> tuple[Json, list[Json]]:
+        asked = [dict(each) for each in arguments.get("breakpoints") or ()]
+        if command == dap.SET_FILTERS:
+            return {"breakpoints": [], "filters": [str(each) for each in arguments.get("filters") or ()]}, []
+        if command == dap.SET_FUNCTIONS:
+            for each in asked:
+                each["id"] = _id_of(each["name"])
+            wrong = "Give a function's name, such as forward or model.Block.forward."
+            names = [each["name"].strip().removesuffix("()").split(".") for each in asked]
+            troubles = [None if all(map(str.isidentifier, name)) else wrong for name in names]
+            return {"breakpoints": asked}, list(map(dap.verdict, asked, troubles))
+        source = self._paths.to_job(arguments["source"], with_marks=bool(asked))
+        for each in asked:
+            each["id"] = _id_of(f"{source['path']}:{int(each['line'])}:{each.get('column')}")
+        troubles = [None] * len(asked) if arguments["source"].get("sourceReference") else _move(source["path"], asked)
+        return {"source": source, "breakpoints": asked}, list(map(dap.verdict, asked, troubles))
+
+
+def _move(path: str, breakpoints: list[Json]) -> list[str | None]:
+    """Each goes to the next line that has code. Gives why not, for those that cannot."""
+    if (lines := lines_of(path) if breakpoints else []) is None:
+        return ["This file does not exist, or cannot be read as Python."] * len(breakpoints)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        found = outline.of_text("".join(lines))
+    troubles: list[str | None] = []
+    for each in breakpoints:
+        statement = found and found.at_or_after(each["line"])
+        each["line"] = statement.line if statement else each["line"]
+        # Where this Python cannot read the file, the job's may.
+        troubles.append("No code is on this line, or after it." if found and not statement else None)
+    return troubles
+
+
+def _id_of(place: str) -> int:
+    """The same in every session."""
+    return zlib.crc32(place.encode("utf-8", "replace")) % 0x7FFFFFFF + 1

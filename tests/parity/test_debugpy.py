@@ -1,0 +1,203 @@
+"""The same DAP scripts, against stock debugpy and against raydbg. Each script yields what an editor would show."""
+
+import contextlib
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.editor import Editor, Gateway
+from tests.support.world import HOOK, ROOT, eventually, free_port
+
+PROGRAM = Path(__file__).with_name("program.py")
+LINES = {text.partition("# ")[2]: n for n, text in enumerate(PROGRAM.read_text().splitlines(), 1) if "# " in text}
+NAMES = {number: name for name, number in LINES.items()}
+
+
+def dot(name, **more):
+    return {"line": LINES[name], **more}
+
+
+def place(editor, command=None, **arguments):
+    """Make the move, if there is one, and name the stop."""
+    function, line = editor.step(command, **arguments) if command else editor.stop()
+    return f"{function} at {NAMES.get(line, line)} ({editor.stopped['reason']})"
+
+
+def script(function, *dots, filters=(), abilities=None, **configuration):
+    def note(run):
+        run.setup = function, list(dots), list(filters), abilities or {}, configuration
+        return run
+
+    return note
+
+
+@script("steps", dot("nested"), showReturnValue=True)
+def stepping(editor):
+    yield "a breakpoint", place(editor)
+    yield "its id", editor.stopped.get("hitBreakpointIds") == [editor.breakpoints[0]["id"]]
+    yield "F11", place(editor, "stepIn")
+    yield "Step Out", place(editor, "stepOut")
+    yield "the return value", editor.variables()["(return) h"]["value"]
+    yield "F11 enters the outer call", place(editor, "stepIn")
+    yield "F10 at a function's end", place(editor, "next")
+    yield "F10", place(editor, "next")
+    yield "F11 passes a dataclass's __init__", place(editor, "stepIn")
+    moves = 1
+    while "comprehension" in place(editor, "next"):
+        moves += 1
+    yield "F10 over a comprehension", moves
+    yield "F10 over a print", place(editor, "next")
+    yield "F11 passes a library", place(editor, "stepIn")
+    yield "the variables", {name: it["value"] for name, it in editor.variables().items() if name.isidentifier()}
+
+
+@script("steps", dot("nested"), showReturnValue=True, variablePresentation={"protected": "hide"}, redirectOutput=True)
+def targets_and_jumps(editor):
+    editor.stop()
+    yield "variablePresentation", sorted(editor.variables())
+    targets = editor.ask("stepInTargets", frameId=editor.frames[0]["id"])["targets"]
+    by_name = {each["label"].partition("(")[0]: each["id"] for each in targets}
+    yield "the targets", sorted(by_name)
+    yield "Step Into Target", place(editor, "stepIn", targetId=by_name["g"])
+    editor.step("stepOut")
+    yield "on to the next line", place(editor, "next")
+    (target,) = editor.ask("gotoTargets", source={"path": str(PROGRAM)}, line=LINES["steps"])["targets"]
+    yield "jump to cursor", place(editor, "goto", targetId=target["id"])
+    yield "on from there", place(editor, "next")
+    editor.step("next")
+    yield "the values that a line's calls return", sorted(each for each in editor.variables() if "(return)" in each)
+    editor.set_breakpoints(PROGRAM, [dot("prints")])
+    editor.step("continue")
+    editor.step("next")
+    editor.says("printed")
+    for form in ({"module": True}, {"line": True}):
+        frames = editor.ask("stackTrace", threadId=editor.stopped["threadId"], format=form)["stackFrames"]
+        yield f"the stack with {form}", [each["name"] for each in frames]
+    yield "modules", str(PROGRAM) in [each.get("path") for each in editor.ask("modules")["modules"]]
+    yield "an expression", editor.value("{'sum': sum(squares)}")
+
+
+@script(
+    "loop", dot("body", hitCondition="2"), dot("after", logMessage="{index} is { {'k': index}['k'] } and {({index})}")
+)
+def counting_and_logging(editor):
+    yield "a hit count", (place(editor), editor.value("index"))
+    editor.says("0 is 0 and {0}")
+    editor.set_breakpoints(PROGRAM, [dot("body", hitCondition="2")])
+    yield "it starts again", (place(editor, "continue"), editor.value("index"))
+    editor.set_breakpoints(PROGRAM, [dot("body", condition="index == 5")])
+    yield "a condition", (place(editor, "continue"), editor.value("index"))
+    yield "a missing file", editor.set_breakpoints(PROGRAM.with_name("missing.py"), [{"line": 1}])
+    editor.set_breakpoints(PROGRAM, [dot("a comment")])
+    yield "A breakpoint on a comment", NAMES.get(editor.breakpoints[0]["line"], "the line before")
+
+
+@script("errors", filters=["raised", "uncaught"])
+def raised(editor):
+    yield "where it is raised", place(editor)
+    details = editor.ask("exceptionInfo", threadId=editor.stopped["threadId"])
+    yield "what it is", (details["exceptionId"], details["description"], editor.value("key"))
+    yield "the caller", place(editor, "continue")
+    yield "into the handler", place(editor, "next")
+    editor.ask("setExceptionBreakpoints", filters=["uncaught"])
+    yield "uncaught", place(editor, "continue")
+    yield "its variables", editor.value("key")
+    yield "its stack", [each["name"] for each in editor.frames]
+
+
+@script("errors", dot("caught"), filters=["uncaught"])
+def stepping_over_errors(editor):
+    editor.stop()
+    yield "one that is caught", place(editor, "next")
+    editor.step("next")
+    yield "on to the next", place(editor, "next")
+    yield "one that is not", place(editor, "next")
+    details = editor.ask("exceptionInfo", threadId=editor.stopped["threadId"])
+    yield "its traceback", (details["breakMode"], "fail" in details["details"]["stackTrace"])
+
+
+@script("threads", dot("threads"))
+def other_threads(editor):
+    editor.stop()
+    threads = {each["name"]: each["id"] for each in editor.ask("threads")["threads"]}
+    yield "they are listed", (len(threads), "worker" in threads)
+    yield "Other threads", editor.stopped["allThreadsStopped"]
+    editor.ask("setFunctionBreakpoints", breakpoints=[{"name": "h"}])
+    editor.go()
+    function, line = editor.stop()
+    yield "a function breakpoint", (function, editor.stopped["reason"], editor.stopped["threadId"] == threads["worker"])
+    yield "A function breakpoint's line", NAMES.get(line, "def")
+
+
+@script("called_back", {"line": LINES["callback"] - 1}, abilities={"linesStartAt1": False})
+def libraries_and_lines_from_0(editor):
+    function, line = editor.stop()
+    yield "the line", (function, NAMES.get(line + 1), editor.breakpoints[0]["line"] == line)
+    shown = [each["name"] for each in editor.frames if each.get("presentationHint") != "subtle"]
+    yield "the user's frames", shown
+    yield "Libraries' frames", len(editor.frames) > len(shown)
+
+
+# What differs, by the words with which the docs name it: debugpy's answer, if it is the same on each Python, and ours.
+DIFFERENT = {
+    "F10 over a comprehension": (..., 1),
+    "A breakpoint on a comment": ("the line before", "body"),
+    "Other threads": (True, False),
+    "A function breakpoint's line": ("def", "h"),
+    "Libraries' frames": (False, True),
+}
+
+
+def under_debugpy(world, function, attach):
+    port = free_port()
+    job = world.start(sys.executable, "-m", "debugpy", "--listen", port, "--wait-for-client", PROGRAM, function)
+
+    def connect():
+        with contextlib.suppress(ConnectionRefusedError):
+            return Editor.at(port)
+
+    return job, attach(world.cleanup.enter_context(contextlib.closing(eventually(connect))))
+
+
+def under_raydbg(world, function, attach):
+    editor = attach(Gateway(world).editor())
+    return world.start(sys.executable, PROGRAM, function, env=HOOK), editor
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        stepping,
+        targets_and_jumps,
+        counting_and_logging,
+        raised,
+        stepping_over_errors,
+        other_threads,
+        libraries_and_lines_from_0,
+    ],
+)
+def test_the_editor_shows_the_same(world, broker, run):
+    function, dots, filters, abilities, configuration = run.setup
+
+    def attach(editor):
+        return editor.attach(
+            {"justMyCode": True, **configuration},
+            breakpoints={PROGRAM: dots},
+            filters=filters,
+            pathFormat="path",
+            **abilities,
+        )
+
+    seen = []
+    for start in (under_debugpy, under_raydbg):
+        job, editor = start(world, function, attach)
+        seen.append(dict(run(editor)))
+        print(seen[-1])
+        job.kill()
+    theirs, ours = seen
+    for name in DIFFERENT.keys() & ours.keys():
+        assert name in (ROOT / "docs/parity.md").read_text()
+        debugpys, expected = DIFFERENT[name]
+        assert (ours.pop(name), debugpys in (theirs.pop(name), ...)) == (expected, True), name
+    assert ours == theirs

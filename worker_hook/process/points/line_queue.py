@@ -1,0 +1,50 @@
+"""Log lines on their way out of a process. The job's threads only add to it, and the link thread takes from it."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from collections import deque
+
+from ....protocol import limits
+from ....protocol.points import Line, Logged
+from ....protocol.text import clip
+
+_BURST_SECONDS = 10.0
+_MOST_QUEUED = 1000
+_LINES_IN_A_MESSAGE = 50  # Even the longest then fit one frame.
+
+
+class LineQueue:
+    def __init__(self, point_id: str, lines_per_second: float) -> None:
+        self._point_id = point_id
+        self._queue: deque[tuple[str, float]] = deque()
+        self._spacing = 1 / min(max(lines_per_second, 1.0), limits.LOG_LINES_PER_SECOND)
+        self._next_due = 0.0  # A line may come up to `_BURST_SECONDS` before this.
+        # Taking a number is atomic. Reading the count of drops takes one too.
+        self._drops, self._drops_seen = itertools.count(), 0
+
+    @property
+    def has_lines(self) -> bool:
+        return bool(self._queue)
+
+    def has_room(self, now: float) -> bool:
+        """If it has none, that counts as a dropped line."""
+        if self._next_due - now < _BURST_SECONDS and len(self._queue) < _MOST_QUEUED:
+            return True
+        next(self._drops)
+        return False
+
+    def put(self, text: str, now: float) -> None:
+        self._next_due = max(self._next_due, now) + self._spacing
+        self._queue.append((clip(text, limits.LOG_LINE_CHARS), now))
+
+    def take_news(self, process: str) -> Logged | None:
+        """On one thread at a time. None if there is nothing new."""
+        now, news = time.monotonic(), Logged(self._point_id, process)
+        while self._queue and len(news.lines) < _LINES_IN_A_MESSAGE:
+            text, moment = self._queue.popleft()
+            news.lines.append(Line(text, max(0.0, now - moment)))
+        number = next(self._drops)
+        news.dropped, self._drops_seen = number - self._drops_seen, number + 1
+        return news if news.lines or news.dropped else None
