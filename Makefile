@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: setup demo test test-quick test-vscode test-cpython soak fuzz bench lint
+.PHONY: setup demo test test-quick test-vscode test-neovim test-cpython soak fuzz bench lint
 
 setup: $(VENV)/.ready
 
@@ -26,6 +26,10 @@ test-quick: setup
 # Needs code-server and chromium on the PATH.
 test-vscode: setup
 	$(BIN)/pytest tests/vscode
+
+# Needs nvim on the PATH, and NVIM_DAP set to a checkout of nvim-dap.
+test-neovim: setup
+	$(BIN)/pytest tests/long/neovim.py
 
 # Needs a Python that comes with its `test` package.
 test-cpython: setup

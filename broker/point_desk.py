@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import time
 from typing import Callable
 
 from ..protocol.errors import RaydbgError
@@ -51,13 +52,14 @@ class PointDesk:
         """An editor sets its point anew at each change. Slurm is asked only the first time."""
 
         def finish(earlier: list[str] | None) -> None:
-            point.earlier_jobs = earlier
+            point.earlier_jobs, point.age = earlier, point.age + time.monotonic() - began
             try:
                 if not stream.closed:
                     self._set(origin, stream, point)
             except RaydbgError as error:
                 stream.close(Fault(REFUSED, str(error)))
 
+        began = time.monotonic()
         if known := next((each for each in self.book.all() if each.id == point.id), None):
             finish(known.earlier_jobs)
         else:
@@ -66,7 +68,7 @@ class PointDesk:
 
     def _set(self, origin: str, stream: Stream, point: Point) -> None:
         self.book.add(point)
-        what = f"{point.kind} {point.id} at {point.location} in job {', '.join(point.jobs)} on {point.on}"
+        what = f"{point.kind} {point.id} at {point.location} in job {', '.join(point.jobs) or 'none yet'} on {point.on}"
         extras = f" if {point.condition}" * bool(point.condition) + f": {point.message}" * (point.message is not None)
         audit(f"{point.who} ({origin}) sets {what}{extras}")
         if not point.needs_client:

@@ -72,12 +72,16 @@ class Connection:
             self._editor.send(dap.event("terminated"))
         elif command == "initialize":
             self._opens_children = bool(arguments.get("supportsStartDebuggingRequest"))
-            self._editor.send(dap.response(request, **CAPABILITIES))
+            # Without this, nvim-dap restarts a session by ending it, which would let its task run on.
+            restarts = arguments.get("clientID", arguments.get("clientId")) == "neovim"
+            self._editor.send(dap.response(request, **CAPABILITIES, supportsRestartRequest=restarts))
         elif command in _EMPTY:
             self._editor.send(dap.response(request, **_EMPTY[command]))
         elif command == "attach" and self._sheet is None:
             self._begin(request)
-        elif command in ("attach", "launch", "restart"):
+        elif command == "restart":
+            raise RaydbgError("a cluster job cannot restart in place; the task stays as it is")
+        elif command in ("attach", "launch"):
             raise RaydbgError('raydbg attaches once for each session; use "request": "attach"')
         elif command in dap.SET_REQUESTS:
             self._set(request, relay)

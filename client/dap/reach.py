@@ -26,6 +26,7 @@ from ..api import Client
 from ..brokers.broker_set import topmost_of
 from ..brokers.view import View
 from ..points import requests
+from ..routes.finder import BrokerHandle
 from ..scouting import job_list, running
 from ..scouting.expedition import Expedition
 from .editor import Editor
@@ -42,6 +43,7 @@ class Reach:
         self._since = time.monotonic()
         self._jobs: dict[str, bool] = {}  # By key: whether it has been woken.
         self._streams: dict[str, Stream] = {}  # By broker.
+        self._feeds: list[Stream] = []  # Those, and the ones that they have replaced, until all their lines are read.
         self._sent: dict[str, object] = {}  # By broker: the state of the point that it was last given.
         self._problem: str | None = _NO_BROKER  # Why no broker has the point.
         self._unbound: dict[int, Json] = {}  # The verdicts that the editor gets once one has.
@@ -70,7 +72,9 @@ class Reach:
         if self._sheet.has_breakpoints and not self._closed.is_set():
             done = threading.Event()
             self.then(done.set)
-            done.wait(_LONGEST_WAIT_SECONDS)
+            if not done.wait(1.0):
+                self._editor.say("setting the breakpoints in the rest of the job first...")
+                done.wait(_LONGEST_WAIT_SECONDS)
 
     def bound(self, verdicts: list[Json]) -> list[Json]:
         """For a session that has no job to ask."""
@@ -83,7 +87,7 @@ class Reach:
     def close(self) -> None:
         self._closed.set()
         self._errands.put(None)
-        requests.close(self._client, list(self._streams.values()))
+        requests.close(self._client, list(self._feeds))
 
     def _work(self) -> None:
         while (action := self._errands.get()) is not None:
@@ -136,7 +140,9 @@ class Reach:
             # A process answers once it has taken the point up, and put up the sign for those that start later.
             ids = [*listed, *{each.process for each in ours if census.is_linked(each)}]
             if ids and self._problem is None:
-                self._client.fan_out(Call(op=points.REPORT, ids=ids, deadline=census.deadline, by_process=True))
+                self._client.fan_out(
+                    Call(op=points.ARM, argument=self._sheet.editor, ids=ids, deadline=census.deadline, by_process=True)
+                )
                 census.wake_latecomers(jobs, ours)
             for group in errors + unlisted:
                 self._editor.say(f"the breakpoints do not reach {count(group.count, 'process')}: {group.error}")
@@ -152,17 +158,9 @@ class Reach:
                 is_lost = stream is not None and stream.closed and not _was_cleared(stream)
                 if (self._sent.get(name) != state or is_lost) and not self._closed.is_set():
                     self._sent[name] = state
-                    try:
-                        ((self._streams[name], _),) = requests.ask(
-                            self._client, SetPoint(point=self._point()), [broker]
-                        )
-                    except RaydbgError as error:
-                        self._streams.pop(name, None)
-                        self._problem = one_line(str(error))
-                        if self._sheet.has_breakpoints:
-                            self._editor.say(f"breakpoints stop only processes that are open here: {error}")
+                    self._give_to(broker)
             if self._closed.is_set():
-                requests.close(self._client, list(self._streams.values()))
+                requests.close(self._client, list(self._feeds))
             elif any(not each.closed for each in self._streams.values()):
                 self._problem = None
                 while self._unbound:
@@ -170,16 +168,27 @@ class Reach:
             else:
                 self._problem = self._problem or _NO_BROKER
 
-    def _point(self) -> Point:
+    def _give_to(self, broker: BrokerHandle) -> None:
         point = Point(self._sheet.editor, self._sheet.summary, sorted(self._jobs), self._selector.text)
         point.requests, point.age, point.who = self._sheet.requests, time.monotonic() - self._since, self._client.who
-        return point
+        try:
+            ((stream, _),) = requests.ask(self._client, SetPoint(point=point), [broker])
+        except RaydbgError as error:
+            self._streams.pop(broker.welcome.broker, None)
+            self._problem = one_line(str(error))
+            if self._sheet.has_breakpoints:
+                self._editor.say(f"breakpoints stop only processes that are open here: {error}")
+        else:
+            with self._client.reactor:
+                self._streams[broker.welcome.broker] = stream
+                self._feeds.append(stream)
 
     def _listen(self) -> None:
         """Shows the log lines of processes that have no session, and gives new brokers the point."""
         while not self._closed.wait(0.1):
             with self._client.reactor:
-                news = [each for stream in list(self._streams.values()) for each in iter(stream.receive, None)]
+                news = [each for stream in self._feeds for each in iter(stream.receive, None)]
+                self._feeds = [each for each in self._feeds if not each.closed]
             for logged in news:
                 if isinstance(logged, Logged):
                     self._show(logged)

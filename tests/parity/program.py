@@ -47,7 +47,7 @@ def errors():
     try:
         fail("first")  # caught
     except KeyError:  # handler
-        pass
+        print("handled")
     fail("second")  # uncaught
 
 

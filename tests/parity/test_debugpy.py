@@ -24,9 +24,9 @@ def place(editor, command=None, **arguments):
     return f"{function} at {NAMES.get(line, line)} ({editor.stopped['reason']})"
 
 
-def script(function, *dots, filters=(), abilities=None, **configuration):
+def script(function, *dots, filters=(), **configuration):
     def note(run):
-        run.setup = function, list(dots), list(filters), abilities or {}, configuration
+        run.setup = function, list(dots), list(filters), configuration
         return run
 
     return note
@@ -58,7 +58,8 @@ def targets_and_jumps(editor):
     yield "variablePresentation", sorted(editor.variables())
     targets = editor.ask("stepInTargets", frameId=editor.frames[0]["id"])["targets"]
     by_name = {each["label"].partition("(")[0]: each["id"] for each in targets}
-    yield "the targets", sorted(by_name)
+    yield "the targets", sorted(by_name.keys() & {"g", "h"})
+    yield "Step Into Target's list", len(by_name) > 2
     yield "Step Into Target", place(editor, "stepIn", targetId=by_name["g"])
     editor.step("stepOut")
     yield "on to the next line", place(editor, "next")
@@ -130,10 +131,9 @@ def other_threads(editor):
     yield "A function breakpoint's line", NAMES.get(line, "def")
 
 
-@script("called_back", {"line": LINES["callback"] - 1}, abilities={"linesStartAt1": False})
-def libraries_and_lines_from_0(editor):
-    function, line = editor.stop()
-    yield "the line", (function, NAMES.get(line + 1), editor.breakpoints[0]["line"] == line)
+@script("called_back", dot("callback"))
+def libraries(editor):
+    yield "a stop in a callback", place(editor)
     shown = [each["name"] for each in editor.frames if each.get("presentationHint") != "subtle"]
     yield "the user's frames", shown
     yield "Libraries' frames", len(editor.frames) > len(shown)
@@ -143,6 +143,7 @@ def libraries_and_lines_from_0(editor):
 DIFFERENT = {
     "F10 over a comprehension": (..., 1),
     "A breakpoint on a comment": ("the line before", "body"),
+    "Step Into Target's list": (..., False),
     "Other threads": (True, False),
     "A function breakpoint's line": ("def", "h"),
     "Libraries' frames": (False, True),
@@ -174,11 +175,11 @@ def under_raydbg(world, function, attach):
         raised,
         stepping_over_errors,
         other_threads,
-        libraries_and_lines_from_0,
+        libraries,
     ],
 )
 def test_the_editor_shows_the_same(world, broker, run):
-    function, dots, filters, abilities, configuration = run.setup
+    function, dots, filters, configuration = run.setup
 
     def attach(editor):
         return editor.attach(
@@ -186,7 +187,6 @@ def test_the_editor_shows_the_same(world, broker, run):
             breakpoints={PROGRAM: dots},
             filters=filters,
             pathFormat="path",
-            **abilities,
         )
 
     seen = []

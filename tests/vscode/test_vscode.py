@@ -103,3 +103,43 @@ def test_f5_shows_every_paused_task_and_f10_steps_one(world, broker, open_in_vsc
         assert "loss" in job.finish()
     page.locator(".statusbar.debugging").wait_for(state="detached")
     page.locator(".debug-top-stack-frame-line").first.wait_for(state="detached")
+
+
+RAY_JOB = """
+    import ray
+
+
+    @ray.remote(num_cpus=1)
+    def square(number):
+        result = number * number
+        return result
+
+
+    ray.init(num_cpus=3, include_dashboard=False)
+    print("squares", ray.get([square.remote(number) for number in range(3)]))
+"""
+
+
+def test_a_gutter_breakpoint_set_before_a_ray_job_starts_stops_all_its_tasks(world, open_in_vscode):
+    own = world.write(RAY_JOB, "project/squares.py")
+    gateway = Gateway(world)
+    world.cli("vscode", own.parent, "--port", gateway.port)
+    page = open_in_vscode(own.parent)
+    make_room(page)
+    page.keyboard.press("Control+p")
+    page.keyboard.type(f"{own}:{line_of(own, 'return result')}")
+    page.locator(".quick-input-list .monaco-list-row", has_text=own.name).first.click()
+    page.locator(".view-line", has_text="return result").click()
+    page.keyboard.press("F9")
+    page.locator(".codicon-debug-breakpoint").first.wait_for()
+    page.keyboard.press("F5")
+    client = world.client()
+    eventually(lambda: (world.home / "armed/editors").exists() and client.breakpoints()[0].location.count(":7"))
+
+    job = world.job(world.write(RAY_JOB, "cluster/squares.py"))
+    stopped = r"(?i)square on .*paused on breakpoint"
+    eventually(lambda: sum(bool(re.search(stopped, row)) for row in rows(page, ".debug-call-stack")) == 3)
+    shows(page, ".debug-variables", r"^result ?[=:] ?[014]$")
+    assert [each["line"] for each in world.ls()] == [line_of(own, "return result")] * 3
+    click_on_parent(page, "disconnect")
+    assert "squares [0, 1, 4]" in job.finish()

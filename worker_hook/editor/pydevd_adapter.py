@@ -71,7 +71,7 @@ def _start() -> Any:
     with _replaced(os, environ={**os.environ, **wanted}), _replaced(codecs, lookup=lambda name: None):
         import debugpy._vendored.force_pydevd  # noqa: F401
         import pydevd
-        from _pydevd_bundle import pydevd_constants
+        from _pydevd_bundle import pydevd_constants, pydevd_io
     pydevd_constants.set_protocol(pydevd_constants.HTTP_JSON_PROTOCOL)
     from _pydevd_bundle.pydevd_net_command_factory_json import NetCommandFactoryJson
 
@@ -79,6 +79,8 @@ def _start() -> Any:
     debugger.writer, debugger.cmd_factory = _Writer(), NetCommandFactoryJson()
     # Its warnings about slow expressions would each need a thread.
     debugger.timeout_tracker.call_on_timeout = lambda *_, **__: contextlib.nullcontext()
+    # It would take over every thread's output, under a lock for which other threads' expressions then wait.
+    pydevd_io.redirect_stream_to_pydb_io_messages_context = contextlib.nullcontext
     _watch_evaluation()
     panes_adapter.patch()
     return debugger

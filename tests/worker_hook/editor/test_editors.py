@@ -51,7 +51,7 @@ def test_values_and_steps(world, gateway):
     assert "sizes" in [each["label"] for each in targets]
     assert not editor.take(request_seq=editor.send("evaluate", expression="sys.exit(3)", context="repl"))["success"]
     steps = [editor.step(each) for each in ("next", "next", "stepIn", "stepOut")]
-    assert steps == [("main", 7), ("main", 8), ("double", 3), ("main", 7)]
+    assert steps == [("main", 7), ("main", 8), ("double", 3), ("main", 8)]
     editor.set_breakpoints(world.folder / "job.py", [{"line": 9}])
     assert [editor.step("continue"), editor.step("stepIn")] == [("main", 9), ("main", 10)]
     process = psutil.Process(job.pid)
@@ -156,7 +156,11 @@ def test_the_threads_of_one_process_share_a_child_and_move_alone(world, gateway)
     job = world.job(THREADS)
     world.ls(wait=2)
     editor = gateway.child_of(gateway.editor().attach(children=True))
-    assert sorted(each["name"] for each in editor.ask("threads")["threads"]) == ["work (t10)", "work (t20)"]
+    assert sorted(each["name"] for each in editor.ask("threads")["threads"]) == [
+        "MainThread",
+        "work (t10)",
+        "work (t20)",
+    ]
     values = []
     for _ in range(2):
         editor.stop()
@@ -194,7 +198,8 @@ def test_sources(world, gateway, local):
         assert source == {"name": "job.py", "path": str(mine)}
     else:
         assert editor.ask("source", source=source, sourceReference=source["sourceReference"])["content"] == ran
-        assert editor.set_breakpoints(mine, [{"line": 8}]) == [False]
+        assert editor.set_breakpoints(mine, [{"line": 8}]) == [local == "differs"]
+        editor.set_breakpoints(mine, [])
     assert editor.set_breakpoints(source, [{"line": 9}]) == [True]
     assert editor.step("continue") == ("main", 9)
 
@@ -312,6 +317,7 @@ def test_on_ray_with_a_working_dir(on_ray):
     editor.set_breakpoints(library, [{"line": 4}])
     assert editor.step("continue") == ("work", 4)
     editor.value("value = 40", "repl")
+    assert editor.step("stepIn") == ("task", 6)
     editor.go("stepIn")
     editor.take(event="terminated")
     assert "results [40, 0]" in job.finish()

@@ -13,6 +13,7 @@ from ....protocol.points import Point
 from ... import EDITORS
 from ...inspection import kernel
 
+_SLACK_SECONDS = 0.03  # The kernel rounds the start of a process down to a hundredth of a second.
 _PARENT, _START = 1, 19  # Among the fields of `kernel.stat`.
 
 
@@ -38,7 +39,7 @@ def began_under(point: Point, age: float, process: Entry, *, starts_ray_job: boo
     batch_job = process.labels.get("slurm.job_id") if os.environ.get("ENVIRONMENT") == "BATCH" else None
     if batch_job and not starts_ray_job and (point.earlier_jobs is None or batch_job in point.earlier_jobs):
         return False
-    return sys.platform == "linux" and _age_of_run() < age
+    return sys.platform == "linux" and _age_of_run() < age + _SLACK_SECONDS
 
 
 def _age_of_run() -> float:
