@@ -1,4 +1,4 @@
-"""Real Neovim with nvim-dap, and the configuration of docs/editors.md. No package has nvim-dap, so CI cannot run this."""
+"""Real Neovim, with the configuration of docs/editors.md. No registry has nvim-dap, so CI cannot run this."""
 
 import os
 import re
@@ -19,7 +19,8 @@ JOB = """
 """
 STOPPED = """(function()
   local it = require('dap').session()
-  return it and not it.closed and it.stopped_thread_id and it.current_frame and it.config.name .. ' ' .. it.current_frame.line or ''
+  local frame = it and not it.closed and it.stopped_thread_id and it.current_frame
+  return frame and it.config.name .. ' ' .. frame.line or ''
 end)()"""
 
 

@@ -40,8 +40,9 @@ def stepping(editor):
     yield "Step Out", place(editor, "stepOut")
     yield "the return value", editor.variables()["(return) h"]["value"]
     yield "F11 enters the outer call", place(editor, "stepIn")
-    yield "F10 at a function's end", place(editor, "next")
-    yield "F10", place(editor, "next")
+    yield "F10 or F11 at a function's end", (reached := place(editor, "next"))
+    if "nested" in reached:
+        editor.step("next")
     yield "F11 passes a dataclass's __init__", place(editor, "stepIn")
     moves = 1
     while "comprehension" in place(editor, "next"):
@@ -141,6 +142,7 @@ def libraries(editor):
 
 # What differs, by the words with which the docs name it: debugpy's answer, if it is the same on each Python, and ours.
 DIFFERENT = {
+    "F10 or F11 at a function's end": (..., "steps at generated (step)"),
     "F10 over a comprehension": (..., 1),
     "A breakpoint on a comment": ("the line before", "body"),
     "Step Into Target's list": (..., False),

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..inspection import frames
 from ..support import error_set, guard
-from .motion import Motion
+from .motion import Go, Motion
 from .stop import Cause, Stop
 
 _MOST_RESULTS = 20
@@ -44,7 +44,7 @@ class Exits:
             is_shown = motion.frame in (frame, frame.f_back) and motion.may_stop_in(frame)
             if motion.keeps_results and is_shown and len(self._results) < _MOST_RESULTS:
                 self._results[getattr(frame.f_code, "co_qualname", frame.f_code.co_name)] = argument
-            callers = frames.stack_of(frame)[:-1] if frame is motion.frame else []
+            callers = frames.stack_of(frame)[:-1] if frame is motion.frame and motion.go is Go.OUT else []
             if callers and callers[-1][0] is frame.f_back and motion.may_stop_in(callers[-1][0]):
                 return Stop(Cause.RETURNED, callers)
         return None

@@ -32,7 +32,7 @@ class Motion:
     header: str = ""  # For the stop at which it ends.
     # The rest are for editors.
     my_code: bool = False  # No stop in libraries, or in generated code.
-    shows_exit: bool = False  # When `frame` returns, stop on the calling line. When the task fails, stop at the error.
+    shows_exit: bool = False  # OUT stops on the calling line, and any step stops at an error that ends the task.
     keeps_results: bool = False  # Note what `frame`, and the functions that it calls, return.
     passed_lines: range = range(0)  # No stop on these lines of `frame`.
     call: range | None = None  # For STEP: enter only the call that `frame` makes at these offsets.

@@ -317,7 +317,6 @@ def test_on_ray_with_a_working_dir(on_ray):
     editor.set_breakpoints(library, [{"line": 4}])
     assert editor.step("continue") == ("work", 4)
     editor.value("value = 40", "repl")
-    assert editor.step("stepIn") == ("task", 6)
     editor.go("stepIn")
     editor.take(event="terminated")
     assert "results [40, 0]" in job.finish()

@@ -31,8 +31,8 @@ FAMILY = """
         if sys.argv[1:]:
             sys.exit(work("subprocess"))
         if GATE: breakpoint()
-        kinds = {"thread": threading.Thread, **{it: multiprocessing.get_context(it).Process for it in ("fork", "spawn")}}
-        for who, kind in kinds.items():
+        for who in ("thread", "fork", "spawn"):
+            kind = threading.Thread if who == "thread" else multiprocessing.get_context(who).Process
             child = kind(target=work, args=(who,))
             child.start()
             child.join()
