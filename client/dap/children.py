@@ -51,7 +51,7 @@ class Children:
         most = configuration.get("maxSessions")
         self._most = most if isinstance(most, int) and most > 0 else MOST_SESSIONS
         self._offered: set[tuple[str, float | None]] = set()
-        self._opening: dict[str, float] = {}
+        self._opening: dict[str, tuple[str, float]] = {}  # For which entry, and until when that may take.
         self._left_out = 0
         self._relays: list[Relay] = []
         self._farewell: Json | None = None
@@ -86,7 +86,7 @@ class Children:
     def expect(self, entry: Entry) -> None:
         """A session is being opened for it."""
         self._skip(entry)
-        self._opening[self._key(entry)] = time.monotonic() + _OPENING_SECONDS
+        self._opening[self._key(entry)] = entry.id, time.monotonic() + _OPENING_SECONDS
 
     def _skip(self, entry: Entry) -> None:
         self._offered.add((entry.id, entry.paused_at))
@@ -108,8 +108,8 @@ class Children:
     def _offer(self, entries: list[Entry]) -> None:
         now = time.monotonic()
         held = {self._key(each) for each in entries if (each.holder or "").endswith(dap.EDITOR)}
-        present = {self._key(each) for each in entries}
-        self._opening = {key: until for key, until in self._opening.items() if key in present - held and until > now}
+        waiting = {each.id for each in entries if each.stopped and self._key(each) not in held}
+        self._opening = {key: it for key, it in self._opening.items() if it[0] in waiting and it[1] > now}
         self._offered &= {(each.id, each.paused_at) for each in entries}
         open_processes = {
             each.process for each in entries if self._key(each) in held or self._key(each) in self._opening

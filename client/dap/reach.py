@@ -14,7 +14,7 @@ from typing import Callable
 
 from ...protocol import dap, points, scouting
 from ...protocol.dap import Json
-from ...protocol.errors import RaydbgError
+from ...protocol.errors import RaydbgError, Unreachable
 from ...protocol.ls_entry import Entry
 from ...protocol.messages import Call
 from ...protocol.mux import Stream
@@ -66,10 +66,10 @@ class Reach:
 
     def then(self, action: Callable[[], None]) -> None:
         """Call it, on another thread, once the sheet as it is now has been taken wherever it can be."""
-        self._errands.put(action)
+        action() if self._closed.is_set() else self._errands.put(action)
 
     def wait(self) -> None:
-        if self._sheet.has_breakpoints and not self._closed.is_set():
+        if self._sheet.has_breakpoints:
             done = threading.Event()
             self.then(done.set)
             if not done.wait(1.0):
@@ -173,6 +173,8 @@ class Reach:
         point.requests, point.age, point.who = self._sheet.requests, time.monotonic() - self._since, self._client.who
         try:
             ((stream, _),) = requests.ask(self._client, SetPoint(point=point), [broker])
+        except Unreachable:
+            del self._sent[broker.welcome.broker]  # It is tried again once its link is back.
         except RaydbgError as error:
             self._streams.pop(broker.welcome.broker, None)
             self._problem = one_line(str(error))

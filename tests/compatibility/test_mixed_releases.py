@@ -44,7 +44,8 @@ def test_a_job_a_broker_and_a_client(world, under, job, broker, client):
     port = free_port()
     world.start("raydbg", "dap", "--port", port, env=laptop).says("Editors can attach")
     with contextlib.closing(Editor.at(port)) as editor:
-        assert (editor.attach().stop(), editor.step()) == (("work", 4), ("work", 5))
+        editor.attach(breakpoints={world.folder / "job.py": [{"line": 5}]}, filters=["uncaught"])
+        assert (editor.verdicts, editor.stop(), editor.step("continue")) == ([[True]], ("work", 4), ("work", 5))
         editor.ask("disconnect")
     assert "got 41" in process.finish()
 

@@ -394,3 +394,24 @@ def test_an_editor_over_ssh(site):
     editor.value("total = 42", "repl")
     editor.ask("disconnect")
     job.says("rank 0 got 42")
+
+
+def test_an_editors_breakpoint_stops_a_new_batch_job_and_spares_the_new_steps_of_an_old_one(site):
+    source = RANK.replace("breakpoint()", "total += 1")
+    file, hook = site.login.write(source), {"PYTHONBREAKPOINT": "raydbg.set_trace"}
+    steps = f"echo waiting; until [ -e {file}.go ]; do sleep 0.1; done; srun {BIN}/python {file}"
+    old = site.sbatch("--nodelist=n1", "--wrap", steps, env=hook)
+    old.says("waiting")
+    adapter = site.laptop.start("raydbg", "dap", "--stdio", *SSH, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    editor = Editor.through(adapter).attach(breakpoints={site.laptop.write(source): [{"line": 6}]})
+    assert editor.verdicts == [[True]]
+    site.login.write("", "job.py.go")
+    assert "rank 0 got 11" in old.finish()
+    new = site.sbatch("--nodes=2", "--ntasks-per-node=1", "--wrap", f"srun {BIN}/python {file}", env=hook)
+    eventually(lambda: len(site.laptop.ls(*SSH)) == 2)
+    totals = set()
+    for _ in range(2):
+        assert editor.stop() == ("step", 6)
+        totals.add(editor.value("total"))
+        editor.go()
+    assert (totals, new.finish().count(" got ")) == ({"11", "12"}, 2)

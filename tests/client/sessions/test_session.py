@@ -1,11 +1,13 @@
 """A session's logic, against a scripted pause whose link breaks at chosen moments."""
 
+import math
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from raydbg import RaydbgError
 from raydbg.client.sessions import reconnect
+from raydbg.client.sessions.conversation import Conversation
 from raydbg.protocol import messages as m
 from tests.support.scripted_pause import ENTRY
 
@@ -103,3 +105,10 @@ def test_an_answer_to_tab_is_no_news_that_would_redraw_the_prompt(world, broker)
         while not answers.done():
             assert not session.has_news
     assert answers.result() == [["weights"]] * 50
+
+
+def test_a_group_prompt_never_gives_up_and_steals_only_at_first(pause):
+    conversation = Conversation(pause.client, [ENTRY], m.Attach(steal=True, interactive=True), group=True)
+    assert [each.tether.patience for each in conversation.session.members] == [math.inf]
+    conversation._move_to(ENTRY)  # As `switch` does.
+    assert [each.steal for each in pause.attaches] == [True, False]

@@ -67,7 +67,7 @@ class Editors:
     def leave(self, gutter: Gutter, console: Say) -> None:
         """Under the lock."""
         gutter.consoles.remove(console)
-        self._host.run_aside(self.settle)
+        self._host.run_aside(self._settle)
 
     def settle(self) -> None:
         if self._wanted() != self._armed:
