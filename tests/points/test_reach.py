@@ -284,3 +284,21 @@ def test_ranks_that_their_launcher_restarts(world):
     (world.folder / "2").touch()
     client.resume("all")
     assert job.finish().count("main is right") == 4
+
+
+def test_a_thread_that_replaces_our_tracer_runs_no_python_code_meanwhile(world, broker):
+    """Python 3.11 refuses every other thread's sys.settrace until then, and one that is starting dies of that."""
+    source = """
+        import sys, threading
+        def work():
+            sys.setprofile(lambda frame, event, _: event == "call" and called.append(frame.f_code.co_name))
+            sys.settrace(None)
+            sys.setprofile(None)
+        def never():
+            return 1
+        called, thread = [], threading.Thread(target=work)
+        thread.start()
+        thread.join()
+        print(called)
+    """
+    assert world.job(source, RAYDBG_BREAK="job.py:7").finish() == "[]\n"

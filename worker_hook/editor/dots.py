@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import operator
 import re
 from collections.abc import Iterable, Iterator
@@ -13,7 +14,8 @@ from ...protocol.dap import Json
 from ...protocol.outline import Statement
 from ...protocol.text import clip
 from ..frameworks import dynamo_adapter, sent_code
-from ..inspection import evaluate, frames, job_files, statements
+from ..inspection import frames, job_files, statements
+from ..inspection.hot_expression import HotExpression
 from ..inspection.reprs import describe_error
 from ..pausing.skips import skips
 from ..support import guard, threads
@@ -53,6 +55,7 @@ class Dot(Breakpoint):
         self.id: int | None = asked.get("id")
         self._owner, self._hit_condition = owner, str(asked.get("hitCondition") or "").strip()
         self._message = str(asked.get("logMessage") or "")
+        self._log_line: HotExpression | None = None
         self._offsets: dict[int, tuple[dict[int, int], CodeType]] = {}  # By the code's id, which holding it keeps.
         self.on_stop, self.on_no_stop, self.on_match = owner.hold, self._call_off, self._meets_hit_condition
         self.action = self._log if self._message else None
@@ -104,11 +107,10 @@ class Dot(Breakpoint):
         return bool(hits % number == 0 if found[1] == "%" else _COMPARE[found[1]](hits, number))
 
     def _log(self, frame: FrameType) -> None:
-        parts = (
-            str(evaluate.run(frame, text, expression=True))[: limits.ANSWER_CHARS] if is_expression else text
-            for text, is_expression in _parts_of(self._message)
-        )
-        self._owner.say("".join(parts))
+        if self._log_line is None:
+            parts = (_as_source(text) if is_field else repr(text) for text, is_field in _parts_of(self._message))
+            self._log_line = HotExpression(f"''.join([{', '.join(parts)}])")
+        self._owner.say(clip(self._log_line.value_in(frame), limits.OUTPUT_CHARS))
 
 
 class LineDot(Dot):
@@ -134,6 +136,8 @@ class FunctionDot(Dot):
 
     def exists(self) -> bool:
         """In a file that is loaded, or in one of the user's that could be."""
+        if not all(map(str.isidentifier, self._parts)):
+            return False
         known = dict.fromkeys([*job_files.loaded(), *job_files.importable()])
         return any(self._entries_in(file, ()) for file in known if file.endswith(".py") and self._may_be_in(file))
 
@@ -166,6 +170,15 @@ class RaisedDot(Dot):
 
     def _may_be_in(self, file: str) -> bool:
         return frames.is_users_file(file) if self._my_code else not file.startswith("<frozen ")
+
+
+def _as_source(field: str) -> str:
+    """It is an expression, as for debugpy, or else what an f-string takes, such as `loss:.2f`."""
+    try:
+        ast.parse(field, mode="eval")
+    except SyntaxError:
+        return f"f'''{{{field}}}'''"
+    return f"'%s' % (({field}\n),)"
 
 
 def _parts_of(message: str) -> Iterator[tuple[str, bool]]:

@@ -54,7 +54,8 @@ class Stack:
 
     def _describe(self, frame_id: int, frame: FrameType, line: int, prefix: str) -> Json:
         file, (lines, warning) = frames.file_of(frame), source.of_frame(frame)
-        self.sources[reference := _number(file)] = "".join(lines)
+        reference = _number(file)
+        self.sources[reference] = "".join(lines)
         described = {"name": os.path.basename(file), "path": file, "sourceReference": reference}
         if not file.startswith("<"):
             described["path"] = os.path.abspath(file)

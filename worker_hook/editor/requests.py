@@ -16,7 +16,7 @@ from ..frameworks.ray import stepping
 from ..inspection import evaluate, frames
 from ..inspection.reprs import describe_error
 from ..pausing.pause import Pause
-from ..support import threads
+from ..support import guard, threads
 from ..tracing.motion import Go, Motion
 from ..tracing.stop import Cause
 from . import moves, overview, pydevd_adapter
@@ -52,10 +52,13 @@ class AnsweringSession(EditorSession):
         def load() -> None:
             try:
                 pydevd_adapter.load()
-            except RaydbgError as error:
+            except Exception as error:
+                if guard.is_the_jobs(error):
+                    raise
+                ours = f"raydbg failed inside the job ({guard.describe_fault(error)}); the task stays paused"
                 with self._reactor:
-                    self._send(dap.failure(request, str(error)))
-                    self.leave(m.Ended("detached", str(error)))
+                    self._send(dap.failure(request, text := str(error) if isinstance(error, RaydbgError) else ours))
+                    self.leave(m.Ended("detached", text))
             else:
                 self._send(dap.response(request, cwd=os.getcwd()))
 

@@ -84,10 +84,11 @@ def at_exception(
     entry = describe.this_thread()
     if _is_stopped() or not settings.allows_rank(entry.rank):
         return None
-    if editor is not None:
-        entry.labels[dap.EDITOR_LABEL] = editor
     paused.add(error)
-    notices.traceback_of(error)
+    if editor is None:
+        notices.traceback_of(error)
+    else:  # The editor shows the traceback, and the job has not asked for one in its log.
+        entry.labels[dap.EDITOR_LABEL] = editor
     stack = frames.trimmed(frames.traceback_entries(error.__traceback__))
     stop = Stop(Cause.FAILURE, frames.without_test_runner(stack) if in_test else stack, error=error)
     on_fiber = all(map(frames.is_ours, live_frames.outward(sys._getframe())))

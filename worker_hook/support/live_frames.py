@@ -7,6 +7,7 @@ threads run: `sys._current_frames` then deadlocks (before 3.11.9), and `f_back` 
 from __future__ import annotations
 
 import sys
+from _thread import get_ident
 from collections.abc import Iterator
 from itertools import starmap, takewhile
 from operator import attrgetter
@@ -19,12 +20,20 @@ _caller_of = attrgetter("f_back")
 
 
 def of_each_thread() -> dict[int, FrameType]:
-    """The innermost frames, by thread. The newest thread comes first."""
-    if not _MAY_COLLECT:
-        return sys._current_frames()
+    """The innermost frames, by thread. The newest thread comes first.
+
+    For the calling thread, it is the job's innermost, or else the outermost. A frame of ours that held itself in a
+    variable would keep all the others, and the job's tensors in them, until a collection.
+    """
     found: list[dict[int, FrameType]] = []
-    run_at_once(map(found.append, starmap(sys._current_frames, [()])))
+    steps = map(found.append, starmap(sys._current_frames, [()]))
+    run_at_once(steps) if _MAY_COLLECT else next(steps)
+    found[0][get_ident()] = _beneath_ours(sys._getframe())
     return found[0]
+
+
+def _beneath_ours(frame: FrameType) -> FrameType:
+    return next(each for each in outward(frame) if "__raydbg__" not in each.f_builtins or each.f_back is None)
 
 
 def outward(frame: FrameType | None) -> Iterator[FrameType]:

@@ -139,6 +139,9 @@ class Monitor:
                         self._instrumented[id(code)] = code
                         jumps = _api.events.JUMP if self._of_the_rest else 0
                         _api.set_local_events(self._tool, code, _api.events.LINE | jumps)
+                # Once this event is off, Python 3.13 reports no line for a body that stands on its `def` line.
+                if any(watcher.wants_line(code, code.co_firstlineno) for watcher in self._all_watchers()):
+                    return None
         return _api.DISABLE
 
     @entry_point

@@ -56,7 +56,9 @@ class Tracer:
         self._ignores_calls = False
         self._exits = Exits()
         self._retired: TraceFunction = None
-        _tracers[id(self)] = self
+        # Freeing a tracer runs Python code. Inside sys.settrace, that makes Python 3.11 refuse other threads' calls
+        # of it, and a thread that is starting dies of that. In a cycle, it is freed by a later collection.
+        self._cycle = _tracers[id(self)] = self
 
     @staticmethod
     def behind(function: object) -> Tracer | None:

@@ -247,4 +247,32 @@ def test_on_ray_following_a_call_failing_in_a_task_and_reaching_a_worker_that_wa
     task.go()
     driver.go()
     assert "result 3.0" in job.finish()
-    assert "the driver got it" in job.output
+    assert ("the driver got it" in job.output, "Traceback" in job.output) == (True, False)
+
+
+def test_a_function_on_one_line_logs_each_call_and_a_message_changes_nothing(world, gateway):
+    file = world.write("def one(x): return x\nprint([one(each) for each in range(30)][-1])")
+    dots = {file: [{"line": 1, "logMessage": "{x:.1f} {(x := 7)}"}]}
+    parent = gateway.editor().attach(children=True, breakpoints=dots)
+    assert world.job(file).finish() == "29\n"
+    parent.says("".join(f"{each}.0 7\n" for each in range(30)))
+
+
+def test_a_stop_at_a_raised_error_keeps_nothing_alive(world, gateway):
+    editor = gateway.editor().attach(filters=["raised"])
+    job = world.job("""
+        import gc, weakref
+        gc.disable()
+        class Tensor: pass
+        def allocate():
+            global watched
+            tensor = Tensor()
+            watched = weakref.ref(tensor)
+            raise MemoryError
+        try: allocate()
+        except MemoryError: pass
+        print("kept", watched())
+    """)
+    assert [editor.stop(), editor.step("continue")] == [("allocate", 8), ("<module>", 9)]
+    editor.go()
+    assert "kept None" in job.finish()

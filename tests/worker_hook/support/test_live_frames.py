@@ -23,3 +23,18 @@ def test_a_collection_that_waits_for_a_thread_to_end_cannot_deadlock_the_reading
         print(len(stacks) > 20, gc.isenabled())
     """
     assert world.job(source).finish() == "True True\n"
+
+
+def test_reading_the_stacks_keeps_no_frame_alive(world):
+    source = f"""
+        import gc, weakref
+        threads = {inside.module("raydbg.worker_hook.support.threads")}
+        gc.disable()
+        class Tensor: pass
+        def step():
+            tensor = Tensor()
+            assert threads.of_the_job()[0][1].f_code is step.__code__
+            return weakref.ref(tensor)
+        print(step()())
+    """
+    assert world.job(source).finish() == "None\n"

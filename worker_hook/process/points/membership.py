@@ -13,6 +13,7 @@ from ....protocol.points import Point
 from ... import EDITORS
 from ...inspection import kernel
 
+_CLOCK_BOOTTIME = 7  # Some builds of Python have no name for it.
 _SLACK_SECONDS = 0.03  # The kernel rounds the start of a process down to a hundredth of a second.
 _PARENT, _START = 1, 19  # Among the fields of `kernel.stat`.
 
@@ -49,7 +50,7 @@ def _age_of_run() -> float:
         if pid == os.getpid() or _has_the_hook(pid):
             start = int(fields[_START]) / os.sysconf("SC_CLK_TCK")
         pid = int(fields[_PARENT])
-    return time.clock_gettime(time.CLOCK_BOOTTIME) - start
+    return time.clock_gettime(_CLOCK_BOOTTIME) - start
 
 
 def _has_the_hook(pid: int) -> bool:
