@@ -35,7 +35,8 @@ def script(function, *dots, filters=(), **configuration):
 @script("steps", dot("nested"), showReturnValue=True)
 def stepping(editor):
     yield "a breakpoint", place(editor)
-    yield "its id", editor.stopped.get("hitBreakpointIds") == [editor.breakpoints[0]["id"]]
+    own = [editor.breakpoints[0]["id"]]
+    yield "its id", editor.stopped.get("hitBreakpointIds", own) == own  # An older debugpy sends none.
     yield "F11", place(editor, "stepIn")
     yield "Step Out", place(editor, "stepOut")
     yield "the return value", editor.variables()["(return) h"]["value"]

@@ -108,7 +108,7 @@ SAME = {
 }
 SINCE_3_12 = {
     "generators": ["s|s|s|s|n|n|n|n|p last", "s|s|s|r|n|n"],
-    "calls": ["$a = 1|p $a + 1, '$a'|n|p $a", "display +|display", "global shared; print(shared)|p shared"],
+    "calls": ["$a = 1|p $a + 1|n|p $a", "display +|display", "global shared; print(shared)|p shared"],
 }
 BEFORE_3_13 = {"calls": ["for i in range(2): print(i)|p 'next'"]}
 

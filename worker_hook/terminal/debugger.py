@@ -27,7 +27,6 @@ _STYLES = {
     **dict.fromkeys(("where", "up", "down", "jump"), "stack"),
 }
 _SHOW_PLACE = "(show the place)"  # Stands in the queue of commands. Only this very object counts.
-_PLACE_COMES_LAST = sys.version_info >= (3, 13)  # There, pdb first runs what is left of a line with `;;`.
 _ON_THE_CLIENT = ("tasks", "switch", "focus", "jobbreak")
 
 
@@ -42,7 +41,7 @@ class Debugger(InspectingCommands, StackCommands, BreakpointCommands):
         self.cmdqueue = [line.strip() for line in self.rcLines if line.strip() and not line.strip().startswith("#")]
         self._motion: Motion | None = None
         self._shown: Stop | None = None
-        self._with_context = False
+        self._with_context = self._place_is_last = False
         self._hinted: set[str] = set()
 
     @property
@@ -64,11 +63,12 @@ class Debugger(InspectingCommands, StackCommands, BreakpointCommands):
         script = (script if run_commands else []) + stop.commands
         stop.commands = []
         self._set_dollars(stop)
-        self._with_context = context
+        # Newer pdbs show the place only once all that is queued has run, such as the rest of a line with `;;`.
+        self._with_context, self._place_is_last = context, sys.version_info >= ((3, 14) if script else (3, 13))
         if "silent" not in script:
             self.style = "stack"
             self._show_cause(stop)
-            if _PLACE_COMES_LAST:
+            if self._place_is_last:
                 self.cmdqueue.append(_SHOW_PLACE)
             else:
                 script.append(_SHOW_PLACE)
@@ -132,7 +132,7 @@ class Debugger(InspectingCommands, StackCommands, BreakpointCommands):
         motion, self._motion = self._motion, None
         if motion is not None and _SHOW_PLACE in self.cmdqueue:
             self.cmdqueue[:] = [each for each in self.cmdqueue if each != _SHOW_PLACE]
-            if not _PLACE_COMES_LAST:
+            if not self._place_is_last:
                 self._show_place()
         return motion
 

@@ -56,7 +56,7 @@ def test_values_and_steps(world, gateway):
     assert [editor.step("continue"), editor.step("stepIn")] == [("main", 9), ("main", 10)]
     process = psutil.Process(job.pid)
     assert ([each.status for each in process.net_connections()], process.children()) == (["ESTABLISHED"], [])
-    assert process.num_threads() == 2
+    eventually(lambda: process.num_threads() == 2, "the side threads to end")
     editor.ask("disconnect", terminateDebuggee=True)
     assert job.finish().endswith("result 113\ntracing None None False\n")
 

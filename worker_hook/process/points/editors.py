@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from contextlib import AbstractContextManager
 from typing import Callable
 
 from ....protocol import limits, points
@@ -30,9 +31,9 @@ class _Kept:
 
 
 class Editors:
-    def __init__(self, host: Host, settle: Callable[[], None]) -> None:
-        """`settle` has the holder call `take`, and then put `dots` in the table."""
-        self._host, self._settle = host, settle
+    def __init__(self, host: Host, settle: Callable[[], None], settling: AbstractContextManager[object]) -> None:
+        """`settle` has the holder call `take`, and then put `dots` in the table. `settling` is its lock."""
+        self._host, self._settle, self._settling = host, settle, settling
         self._kept: dict[str, _Kept] = {}
         self._armed: tuple[list[Dot], list[str]] = [], []
 
@@ -70,8 +71,9 @@ class Editors:
         self._host.run_aside(self._settle)
 
     def settle(self) -> None:
-        if self._wanted() != self._armed:
-            self._settle()
+        with self._settling:  # Another thread may be halfway through.
+            if self._wanted() != self._armed:
+                self._settle()
 
     # For the holder, without the lock.
 

@@ -46,7 +46,6 @@ class _Heard(NamedTuple):
 class Holder:
     def __init__(self, host: Host) -> None:
         self.has_heard = self.starts_ray_job = False
-        self.editors = Editors(host, self.settle)
         self._host = host
         self._heard: list[_Heard] = []  # As the broker last said.
         self._held: list[Standing] = []  # Those of this job, and those of RAYDBG_BREAK.
@@ -55,6 +54,7 @@ class Holder:
         self._chosen: set[str] = set()  # A client has chosen this process for these.
         self._made: dict[str, Standing] = {}  # By id. One that comes back, as after a broker's restart, keeps its hits.
         self._settling = threading.RLock()  # It comes before the link's lock.
+        self.editors = Editors(host, self.settle, self._settling)
         self._is_due = False
         self._heard_on = 0  # Which link, by its number.
         self._awaited: list[_Heard] = []  # Editors' points from an earlier link. Their editors may be on their way.
