@@ -22,7 +22,9 @@ def apply() -> None:
     on_import.call(
         "ray.cloudpickle.cloudpickle", lambda it: cloudpickle_adapter.on_pickled_function(it, sources.publish)
     )
-    libraries_adapter.around_training_threads(lambda run: uncaught.catching(run) if post_mortem.is_wanted() else run)
+    libraries_adapter.around_training_threads(
+        lambda run: uncaught.catching(run, ways_in.report_failure) if post_mortem.is_wanted() else run
+    )
     libraries_adapter.excuse_serve_replica(_is_paused)
     if adapter.is_connected():  # Turned on late, as by worker_process_setup_hook.
         _after_connect()

@@ -41,9 +41,9 @@ def apply_settings() -> None:
     if not _runs_the_jobs_code():
         return
     if settings.post_mortem():
-        from . import uncaught
+        from . import ways_in
 
-        uncaught.pause_on_errors()
+        ways_in.pause_on_errors()
     if settings.watch() and "watch" not in done:
         done["watch"] = None
         _watch_only_children() if code_paths.is_fork_server(_command()) else watch()

@@ -10,7 +10,6 @@ from _thread import _excepthook as default_thread_hook  # type: ignore[attr-defi
 
 from ..support import guard, job, on_import, post_mortem
 from ..support.error_set import printed
-from . import ways_in
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,11 +17,14 @@ if TYPE_CHECKING:
     from types import FrameType
     from typing import Any
 
+    Report = Callable[[BaseException], None]
+
 _installed: set[str] = set()
+_report: list[Report] = []  # Empty unless errors may pause.
 
 
-def pause_on_errors() -> None:
-    _installed.add("pausing")
+def pause_on_errors(report: Report) -> None:
+    _report[:] = [report]
     print_errors_once()
 
 
@@ -35,14 +37,14 @@ def print_errors_once() -> None:
         on_import.call("multiprocessing.process", _patch_multiprocessing)
 
 
-def catching(function: Any) -> Any:
+def catching(function: Any, report: Report) -> Any:
     """Wrap a function whose caller would swallow an exception that leaves it."""
 
     def run(*arguments: Any, **options: Any) -> Any:
         try:
             return function(*arguments, **options)
         except Exception as error:
-            ways_in.report_failure(error)
+            report(error)
             raise
 
     run.__name__ = getattr(function, "__name__", "run")
@@ -52,12 +54,12 @@ def catching(function: Any) -> Any:
 def _handle(error: BaseException | None, show: Callable[[], object], *, is_default: bool, may_pause: bool) -> None:
     if error is None or not (is_default and error in printed):
         show()
-    if error is not None and may_pause and post_mortem.is_wanted() and "pausing" in _installed:
+    if error is not None and may_pause and post_mortem.is_wanted() and _report:
         printed.add(error)
         with guard.Contained("cannot flush stderr"):
             if not getattr(sys.stderr, "closed", True):
                 sys.stderr.flush()
-        ways_in.report_failure(error)
+        _report[0](error)
 
 
 def _patch_sys() -> None:

@@ -109,10 +109,10 @@ def wake() -> None:
         waking.answer_scout()
 
 
-def _pause_on_errors() -> None:
+def pause_on_errors() -> None:
     from . import uncaught
 
-    uncaught.pause_on_errors()
+    uncaught.pause_on_errors(report_failure)
 
 
-installers.append(_pause_on_errors)
+installers.append(pause_on_errors)
