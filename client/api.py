@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -18,10 +19,12 @@ from .routes.route import Route, resolve
 from .sessions.session import Session
 
 if TYPE_CHECKING:
+    from ..protocol.snapshots import Listed
     from .points.armed import Armed
     from .points.log_stream import LogStream
     from .scouting.census import Census
     from .scouting.job_list import Job
+    from .snapshots.session import SnapshotSession
     from .why.verdict import Verdict
 
 
@@ -207,6 +210,27 @@ class Client(BrokerSet):
         from .points import inventory
 
         return inventory.clear(self, which, deadline)
+
+    def snapshot(self, selector: str, *, deadline: float = 60.0) -> list[m.Group]:
+        """Save paused or running processes, which stay as they are. Each group's value is a snapshot's id."""
+        from .scouting import running
+
+        with self._reporting_gaps(selector, min(deadline, 10.0)) as census:
+            census.deadline = deadline  # Saving takes longer than listing.
+            return running.save_snapshots(self, census)
+
+    def snapshots(self, selector: str | None = None) -> list[Listed]:
+        """The newest failure comes first, and within one failure the process that failed first."""
+        from .snapshots import library
+
+        return [each for group in library.by_occasion(self, selector) for each in group]
+
+    def open(self, which: str | os.PathLike[str] | None = None) -> SnapshotSession:
+        """The prompt on a snapshot, given its file, its id or any selector. By default, on the newest failure."""
+        from .snapshots import library
+        from .snapshots.session import SnapshotSession
+
+        return SnapshotSession(library.load(self, None if which is None else os.fspath(which)))
 
     def census(self, selector: str | None, deadline: float) -> Census:
         from .scouting.census import Census

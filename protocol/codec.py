@@ -106,6 +106,8 @@ def _number(value: Any) -> float:
 @cache
 def _reader(kind: Any) -> Reader:
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if kind is Any:
+        return lambda value: value
     if kind is float:
         return _number
     if origin is typing.Union:

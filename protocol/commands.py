@@ -7,6 +7,8 @@ import re
 import warnings
 from typing import NamedTuple
 
+from .errors import RaydbgError
+
 
 class Spec(NamedTuple):
     section: str
@@ -118,6 +120,22 @@ def split(line: str) -> tuple[Spec | None, str]:
         if spec.name == "where" and not re.fullmatch(rf"{'-?' * (word != 'w')}\d{{1,9}}|all|lib", rest):
             return None, line
     return spec, rest
+
+
+def help_on(word: str, offered: list[Spec]) -> str:
+    """One command's, or with no word the list of them."""
+    if spec := next((each for each in offered if word in (each.name, *each.aliases)), None):
+        aliases = f" (also: {', '.join(spec.aliases)})" if spec.aliases else ""
+        return f"{spec.usage}{aliases}\n    {spec.summary}."
+    if word:
+        raise RaydbgError(f"No help on {word!r}; `help` lists the commands, and `!help({word})` asks Python")
+    import textwrap
+
+    rows = []
+    for section in dict.fromkeys(spec.section for spec in offered):
+        names = ["/".join((spec.name, *spec.aliases[:1])) for spec in offered if spec.section == section]
+        rows.append(textwrap.fill("  ".join(names), 79, initial_indent=f"{section:13}", subsequent_indent=" " * 13))
+    return "\n".join([*rows, "Anything else is Python. `help COMMAND` explains one command."])
 
 
 def is_complete(source: str) -> bool:

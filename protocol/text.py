@@ -27,3 +27,9 @@ def clip(text: str, length: int) -> str:
 def clip_start(text: str, length: int) -> str:
     """For a dotted name, whose end says the most."""
     return text if len(text) <= length else "..." + text[3 - length :]
+
+
+def excerpt(lines: list[str], line: int, around: int) -> str:
+    """Numbered rows of source, with an arrow at `line`."""
+    numbers = range(max(1, line - around), min(len(lines), line + around) + 1)
+    return "".join(f"{each:4} {'->' if each == line else '  '} {lines[each - 1].rstrip()[:500]}\n" for each in numbers)

@@ -7,7 +7,7 @@ import os
 import sys
 
 # With only these set, there is nothing to do. Any other name that starts with RAYDBG_ is the hook's to check.
-_PASSIVE = ("ADDRESS", "HANG", "HOME", "MAX_PAUSES", "PEER_GRACE", "PTRACE", "RANKS", "TIMEOUT", "UPLINK")
+_PASSIVE = ("ADDRESS", "HANG", "HOME", "MAX_PAUSES", "PEER_GRACE", "PTRACE", "RANKS", "SNAPSHOTS", "TIMEOUT", "UPLINK")
 _set_variable = os._Environ.__setitem__
 
 

@@ -29,7 +29,8 @@ OUR_SIGNAL = 57  # A real-time one, to the waiting thread. It is also caught for
 WAITING_THREAD = "raydbg#"  # That thread's name, as the system shows it. The rank follows, if there is one.
 
 # Each follows "RAYDBG_". `src/_raydbg_start.py` repeats those that do not turn the hook on.
-SETTINGS = "ADDRESS BREAK HANG HOME MAX_PAUSES PEER_GRACE POST_MORTEM PTRACE RANKS TIMEOUT UPLINK WATCH".split()  # noqa: SIM905
+SETTINGS = "ADDRESS BREAK HANG HOME MAX_PAUSES PEER_GRACE POST_MORTEM PTRACE RANKS SNAPSHOTS TIMEOUT".split()  # noqa: SIM905
+SETTINGS += ["UPLINK", "WATCH"]
 OUR_VARIABLES = "DRIVER_HOOKED EDITORS EXPECTS_ERROR RAYCLUSTER RAYJOB TERMINAL_OWNER UNDER_RUN WARNED".split()  # noqa: SIM905
 
 # What has happened once in this process, or before its fork. With "breakpoints" in it, breakpoint() is ours.
@@ -49,3 +50,4 @@ AT_START["sys"]["path"] = list(sys.path)
 AT_START["sys"].update(dict.fromkeys(("stdin", "stdout", "stderr", "__stdin__", "__stdout__", "__stderr__")))
 ENVIRONMENT_AT_START: "dict[bytes, bytes]" = dict(AT_START.get("posix", {}).get("environ", ()))
 IS_POSIX = "posix" in AT_START
+STARTED_AT_NS: int = AT_START["time"]["perf_counter_ns"]() if "time" in AT_START else 0

@@ -84,6 +84,14 @@ class BrokerSet:
         with self._scanning:
             return self._finder.send_scouts(survey, deliver)
 
+    def ask_far_end(self, request: m.Request) -> Stream:
+        """For what the far end of a pipe answers itself, with no broker."""
+        from ..routes.pipe import PipeFinder
+
+        assert isinstance(self._finder, PipeFinder)
+        with self._scanning:
+            return self._finder.ask_far_end(request)
+
     def receive(self, stream: Stream) -> Message | None:
         """The stream's next message; None if it has closed without a fault."""
         with self.reactor:

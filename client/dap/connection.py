@@ -9,7 +9,7 @@ import contextlib
 import os
 import sys
 import threading
-from typing import Callable
+from typing import TYPE_CHECKING, Callable
 
 from ...protocol import dap
 from ...protocol import messages as m
@@ -26,6 +26,9 @@ from .reach import Reach
 from .relay import OURS, Relay
 from .sheet import Sheet
 
+if TYPE_CHECKING:
+    from .snapshot import SnapshotDebugger
+
 _EMPTY: dict[str, Json] = {"loadedSources": {"sources": []}, "cancel": {}}
 _WITH_NO_JOB: dict[str, Json] = {"threads": {"threads": []}, "modules": {"modules": []}, "disconnect": {}}
 _MOVES = ("continue", "next", "stepIn", "stepOut")
@@ -40,6 +43,7 @@ class Connection:
         self._reach: Reach | None = None  # This session's, or its parent's.
         self._relay: Relay | None = None
         self._children: Children | None = None
+        self._snapshot: SnapshotDebugger | None = None
         self._lock = threading.RLock()  # So that a new relay misses no request.
 
     def run(self) -> None:
@@ -60,9 +64,14 @@ class Connection:
             self._editor.gone.set()
             if self._relay is not None:
                 self._relay.close()
+            if self._snapshot is not None:
+                self._snapshot.close()
 
     def _handle(self, request: Json) -> None:
         command, arguments = request["command"], request["arguments"]
+        if self._snapshot is not None:
+            self._snapshot.handle(request)
+            return
         relay = None if self._relay is None or self._relay.over.is_set() else self._relay
         if command == "disconnect" and self._children is not None:
             self._children.disconnect(request)
@@ -77,6 +86,10 @@ class Connection:
             self._editor.send(dap.response(request, **CAPABILITIES, supportsRestartRequest=restarts))
         elif command in _EMPTY:
             self._editor.send(dap.response(request, **_EMPTY[command]))
+        elif command == "attach" and self._sheet is None and arguments.get("snapshot") is not None:
+            from .snapshot import SnapshotDebugger
+
+            self._snapshot = SnapshotDebugger(self._client, self._editor, request)
         elif command == "attach" and self._sheet is None:
             self._begin(request)
         elif command == "restart":

@@ -47,12 +47,12 @@ def render(entries: list[Entry], width: int = 80, *, folded: bool = True) -> str
         widths[max((index for index in shown if index in _MAY_SHRINK), key=widths.__getitem__)] -= 1
     lines = []
     for cells, details in [(table[0], []), *rows]:
-        fitted = (_fit(cells[index], widths[index], keep_end=index in (_TASK, _JOB, _WHERE)) for index in shown)
+        fitted = (fit(cells[index], widths[index], keep_end=index in (_TASK, _JOB, _WHERE)) for index in shown)
         lines.append("  ".join(fitted).rstrip())
         for index, spell_out in ((_RANK, name_ranks), (_JOB, "job {}".format)):
             if cell_len(cells[index]) > widths.get(index, 0) and cells is not table[0]:
                 details = [spell_out(cells[index]), *details]
-        lines += [_fit(f"  {detail}", width).rstrip() for detail in details]
+        lines += [fit(f"  {detail}", width).rstrip() for detail in details]
     return "".join(f"{line}\n" for line in lines)
 
 
@@ -78,7 +78,7 @@ def footer(entries: list[Entry], skips: list[Skip], width: int = 80, *, whole: b
             whose = f" ({trial})" if trial else f" (job {job_names[members[0].job]})" if job_names else ""
             lines.append(f"Not arrived: {name_ranks(absent)} of {world}{whose}")
     lines += [describe_skip(skip) for skip in skips if not skip.ended]
-    return "".join(f"{_fit(one_line(line), width).rstrip()}\n" for line in lines)
+    return "".join(f"{fit(one_line(line), width).rstrip()}\n" for line in lines)
 
 
 def describe_skip(skip: Skip) -> str:
@@ -130,7 +130,7 @@ def _held(entries: list[Entry]) -> str:
     return " and ".join(f"{amount:g} {name}{'s' * (amount != 1)}" for name, amount in amounts.items() if amount)
 
 
-def _fit(text: str, width: int, *, keep_end: bool = False) -> str:
+def fit(text: str, width: int, *, keep_end: bool = False) -> str:
     if cell_len(text) <= width:
         return set_cell_size(text, width)
     if keep_end:

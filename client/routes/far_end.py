@@ -15,9 +15,10 @@ from ...protocol.codec import Chunk
 from ...protocol.errors import RaydbgError, Unreachable
 from ...protocol.mux import Mux, Stream
 from ...protocol.scouting import Inquiry, Survey
+from ...protocol.snapshots import FetchSnapshot, ListSnapshots
 from ...transport.reactor import Link, Reactor
 from ...transport.sockets import BufferedSocket
-from . import slurm, stdio
+from . import far_snapshots, slurm, stdio
 from .direct import DirectFinder
 from .finder import BrokerHandle
 
@@ -86,6 +87,8 @@ class _Hub:
             threading.Thread(target=self._scan, args=(stream,), daemon=True).start()
         elif isinstance(request, Survey):
             self._survey(stream, request)
+        elif isinstance(request, (ListSnapshots, FetchSnapshot)):
+            threading.Thread(target=far_snapshots.serve, args=(self._reactor, stream, request), daemon=True).start()
         elif request.broker in self._brokers:
             self._brokers[request.broker].mux.relay(stream, request)
         else:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Callable
 
 from ...protocol.codec import Chunk
 from ...protocol.errors import Unreachable
-from ...protocol.messages import UNSUPPORTED, Brokers, Problem, Scan
+from ...protocol.messages import UNSUPPORTED, Brokers, Problem, Request, Scan
 from ...protocol.mux import Mux, Stream
 from ...transport.reactor import Link, Reactor
 from ...transport.sockets import BufferedSocket
@@ -47,6 +47,11 @@ class PipeFinder:
         mux = self._live_mux()
         with self._reactor:
             return _FarScouts(self._reactor, mux.open(survey), deliver)
+
+    def ask_far_end(self, request: Request) -> Stream:
+        mux = self._live_mux()
+        with self._reactor:
+            return mux.open(request)
 
     def close(self) -> None:
         if self._command is not None:

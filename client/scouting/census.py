@@ -83,9 +83,10 @@ class Census:
             groups += self._ask(Inquiry(0, op, argument, way="outside" if is_silent else "any"), again, [], seconds)
         return self._folded(groups)
 
-    def evaluate(self, expression: str, entries: list[Entry]) -> list[Group]:
+    def ask(self, op: str, argument: str, entries: list[Entry]) -> list[Group]:
+        """For what only the process itself can answer."""
         linked = list(filter(self.is_linked, entries))
-        return self._folded(self._ask(Inquiry(0, "eval_running", expression), entries, linked, 0))
+        return self._folded(self._ask(Inquiry(0, op, argument), entries, linked, 0))
 
     def link(self, entries: list[Entry]) -> tuple[list[str], list[Group]]:
         """Wake them, and have them dial a broker. Gives the ids that they have there, and the errors of the rest."""

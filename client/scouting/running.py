@@ -1,4 +1,4 @@
-"""`pause` and `eval --running`: the commands that act on processes which may have no link yet."""
+"""`pause`, `snapshot` and `eval --running`: the commands that act on processes which may have no link yet."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import ast
 import contextlib
 import time
 
-from ...protocol import fold, scouting
+from ...protocol import fold, limits, scouting, snapshots
 from ...protocol.errors import BadInput, RaydbgError
 from ...protocol.ls_entry import Entry
 from ...protocol.messages import Call, Group
@@ -15,6 +15,8 @@ from ..brokers.broker_set import BrokerSet
 from ..brokers.view import load_view
 from . import job_list
 from .census import Census
+
+_DATA_BYTES_IN_ALL = 512 * limits.MIB
 
 
 def pause(brokers: BrokerSet, census: Census) -> list[Group]:
@@ -44,11 +46,20 @@ def evaluate(brokers: BrokerSet, census: Census, expression: str) -> list[Group]
     stopped = [each for each in entries if each.stopped]
     asked = {each.process for each in stopped}
     running = {each.process: each for each in entries if each.process not in asked}
-    groups = census.evaluate(expression, list(running.values()))
+    groups = census.ask("eval_running", expression, list(running.values()))
     if stopped:
         ids = [each.id for each in stopped]
         groups += brokers.fan_out(Call(op="eval", argument=expression, ids=ids, deadline=census.deadline))
     return fold.fold(groups)
+
+
+def save_snapshots(brokers: BrokerSet, census: Census) -> list[Group]:
+    """Each paused thread is saved, and each process that has none. The more they are, the less data each keeps."""
+    entries = _meant(brokers, census, "save")
+    stopped = [each for each in entries if each.stopped]
+    asked = {each.process for each in stopped}
+    chosen = stopped + list({each.process: each for each in entries if each.process not in asked}.values())
+    return census.ask("snapshot", str(min(snapshots.DATA_BYTES, _DATA_BYTES_IN_ALL // len(chosen))), chosen)
 
 
 def _meant(brokers: BrokerSet, census: Census, verb: str) -> list[Entry]:

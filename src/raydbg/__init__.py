@@ -4,7 +4,17 @@ With the hook on, every Python process of a job imports this module at start-up.
 and each public name is loaded when it is first used.
 """
 
-__all__ = ["Client", "Entry", "RaydbgError", "Session", "Unreachable", "install", "post_mortem", "set_trace"]
+__all__ = [
+    "Client",
+    "Entry",
+    "RaydbgError",
+    "Session",
+    "Unreachable",
+    "install",
+    "post_mortem",
+    "set_trace",
+    "snapshot",
+]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,7 +23,7 @@ if TYPE_CHECKING:
     from .protocol.errors import RaydbgError, Unreachable
     from .protocol.ls_entry import Entry
     from .protocol.version import __version__ as __version__
-    from .worker_hook.hooks.boot import install, post_mortem, set_trace
+    from .worker_hook.hooks.boot import install, post_mortem, set_trace, snapshot
 
 _MODULES = {
     "__version__": "protocol.version",
@@ -26,6 +36,7 @@ _MODULES = {
     "install": "worker_hook.hooks.boot",
     "post_mortem": "worker_hook.hooks.boot",
     "set_trace": "worker_hook.hooks.boot",
+    "snapshot": "worker_hook.hooks.boot",
 }
 
 

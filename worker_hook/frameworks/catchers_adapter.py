@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 def patch(module: Any, on_error: OnError) -> None:
     """`on_error` is called while the error is being handled, before the library has acted on it."""
     by_library = {"hydra": _patch_hydra, "submitit": _patch_submitit, "torch": _patch_spawn}
+    by_library["multiprocessing"] = _patch_process
     by_library[module.__name__.partition(".")[0]](module, on_error)
 
 
@@ -40,6 +41,19 @@ def _patch_submitit(utils: Any, on_error: OnError) -> None:
         return save_path(*arguments, **options)
 
     utils.temporary_save_path = temporary_save_path
+
+
+def _patch_process(process: Any, on_error: OnError) -> None:
+    """A child reads its own name in order to print its traceback. Any other way would add a frame to its stack."""
+    name = process.BaseProcess.name
+
+    def get_name(self: Any) -> Any:
+        error = sys.exc_info()[1]
+        if error is not None and error.__traceback__ and error.__traceback__.tb_frame.f_code.co_name == "_bootstrap":
+            on_error(error)
+        return name.fget(self)
+
+    process.BaseProcess.name = name.getter(get_name)
 
 
 def _patch_spawn(spawn: Any, on_error: OnError) -> None:

@@ -34,13 +34,28 @@ if TYPE_CHECKING:
 _OUR_BUILTINS = {"__import__": lambda *arguments: _import_apart(*arguments), "__raydbg__": True}
 globals()["__builtins__"] = {**AT_START["builtins"], **_OUR_BUILTINS}
 
-_PATCHED_LIBRARIES = ("_pytest", "cloudpickle", "hydra", "ipdb", "joblib", "pdb", "ray", "submitit", "torch")
+_PATCHED_LIBRARIES = (
+    "_pytest",
+    "cloudpickle",
+    "hydra",
+    "ipdb",
+    "joblib",
+    "multiprocessing",
+    "pdb",
+    "ray",
+    "submitit",
+    "torch",
+)
 _TURN_THE_HOOK_ON = ("RAYDBG_BREAK", "RAYDBG_POST_MORTEM", "RAYDBG_WATCH")
 _RAYS_HOOKS = "ray.util.rpdb."  # Ray writes these into PYTHONBREAKPOINT, so they are not the user's choice.
 _FRAMES_FOR_LOADING = 200
+_OFF = ("0", "f", "false", "n", "no", "none", "off")
+_NOWHERE = 1 << 30  # A descriptor that no process has.
 _PACKAGES = {name: sys.modules[name] for name in ("raydbg", "raydbg.worker_hook")}
 _PATH_FINDER = sys.modules["_frozen_importlib_external"].PathFinder
 _SYS, _POSIX, _SIGNAL = AT_START["sys"], AT_START.get("posix", {}), AT_START.get("_signal", {})
+_jobs_import: "Callable[[str], Any]" = AT_START["builtins"]["__import__"]
+_clock: "Callable[[], float]" = AT_START.get("time", {}).get("perf_counter", float)
 _getframe: "Callable[[int], FrameType]" = _SYS["_getframe"]
 # The importer's methods, not the importer: eventlet replaces every lock that it can reach through attributes.
 _importer: "dict[str, tuple[Callable[[], None], Callable[..., Any], Callable[[], bool]]]" = {}
@@ -75,6 +90,19 @@ def post_mortem(exc: "BaseException | TracebackType | None" = None) -> None:
         from . import ways_in
 
         ways_in.post_mortem(error, _print_errors_once)
+
+
+def snapshot(path: "str | os.PathLike[str] | None" = None) -> "str | None":
+    """Save what a pause here would show, and go on. Gives the file's path, or None after a warning that says why not.
+
+    `path` is a file or a folder. By default the snapshot goes where `raydbg snapshots` lists it.
+    """
+    frame, wanted = _getframe(1), None if path is None else os.fsdecode(path)
+    if not _load_guard():
+        return None
+    from . import ways_in
+
+    return ways_in.save_at(frame, wanted)
 
 
 def install() -> None:
@@ -133,6 +161,9 @@ def _turn_on() -> None:
             os.environ[TERMINAL_OWNER] = f"{session}{_POSIX['getpid']()}"
         if sys.platform == "linux" and _SIGNAL and _first_time("signal"):  # A subinterpreter has no signals.
             _listen_for_scouts()
+        if os.environ.get("RAYDBG_SNAPSHOTS", "").strip(" '\"").lower() not in _OFF and _first_time("last words"):
+            _await_uncaught_error()
+            _await_fatal_signal(owns_session=os.environ[TERMINAL_OWNER] == f"{session}{_POSIX['getpid']()}")
         if any(name in os.environ for name in (UNDER_RUN, "RAYDBG_PTRACE", *_TURN_THE_HOOK_ON)):
             from . import startup
 
@@ -145,6 +176,50 @@ def _turn_on() -> None:
             _POSIX["register_at_fork"](before=_before_serving_a_fork)
     except Exception as error:
         _warn("cannot install the hook", error)
+
+
+def _await_uncaught_error() -> None:
+    """Libraries compare the two hooks, so both become ours. The exit handler is for a job that then sets its own."""
+    show = _SYS["__excepthook__"]
+
+    def excepthook(kind: "type[BaseException]", error: BaseException, traceback: "TracebackType | None", /) -> None:
+        began = _clock()
+        show(kind, error, traceback)
+        _save_uncaught_error(error, began)
+
+    if sys.excepthook is show:
+        sys.excepthook = sys.__excepthook__ = excepthook
+    _jobs_import("atexit").register(lambda: _save_uncaught_error(getattr(sys, "last_value", None), _clock()))
+
+
+def _save_uncaught_error(error: "BaseException | None", began: float) -> None:
+    """Prompts and pytest set `last_value` too, but only an error that ends the program has left its oldest frame."""
+    try:
+        traceback = error.__traceback__ if isinstance(error, Exception) else None
+        if traceback is None or error is not getattr(sys, "last_value", None) or hasattr(sys, "ps1"):
+            return
+        oldest = traceback.tb_frame
+        is_programs = oldest.f_back is None and oldest.f_code.co_name in ("<module>", "_run_module_as_main")
+        if is_programs and _first_time("uncaught error") and _load_guard():
+            from . import startup
+
+            startup.save_programs_failure(error, began)
+    except BaseException:  # As from Ctrl-C. The program is ending, and must do so as it would have.
+        pass
+
+
+def _await_fatal_signal(*, owns_session: bool) -> None:
+    """No Python code can run then. faulthandler prints one stack to the job's log, and lets the signal do its work."""
+    if not (_SIGNAL and _POSIX["access"]("/dev/fd/2", 0)):
+        return
+    faulthandler = _jobs_import("faulthandler")
+    if not faulthandler.is_enabled():
+        faulthandler.enable(2, all_threads=False)
+    number = _SIGNAL["SIGTERM"]
+    if owns_session and "SLURM_JOB_ID" in os.environ and _SIGNAL["getsignal"](number) == _SIGNAL["SIG_DFL"]:
+        faulthandler.register(number, 2, all_threads=False, chain=True)
+        # Pools end their workers with this signal. Unregistering would also remove a handler that the job has set.
+        _POSIX["register_at_fork"](after_in_child=lambda: faulthandler.register(number, _NOWHERE, False, True))
 
 
 def _may_have_a_sign() -> bool:
@@ -173,6 +248,7 @@ def _before_serving_a_fork() -> None:
 
 # Every release has these three in `raydbg` itself, so a pickle that names them there loads on any node.
 set_trace.__module__ = post_mortem.__module__ = install.__module__ = "raydbg"
+snapshot.__module__ = "raydbg"
 
 
 def trap_in_actor(actor: object, label: str, method: str) -> None:
@@ -243,7 +319,7 @@ def _register_patches() -> bool:
         from . import patches
 
         if _first_time("patches"):
-            patches.register(set_trace, post_mortem, _FirstImport.find_spec, _Waker.__call__)
+            patches.register(set_trace, post_mortem, snapshot, _FirstImport.find_spec, _Waker.__call__)
         if "breakpoints" in done and _first_time("patches for breakpoints"):
             patches.register_for_breakpoints(set_trace)
         return True

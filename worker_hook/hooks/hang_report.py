@@ -36,6 +36,26 @@ def note_pause() -> None:
         store.add(_PAUSES, 1)
 
 
+def save_if_reported(still_seconds: float) -> bool:
+    """For a rank that is in no collective, and has begun none for so long. True if the others have reported a hang."""
+    moment = SharedNotes(collectives_adapter.store()).read(_REPORT).partition(" ")[0].partition("@")[2]
+    if is_reported := time.time() - float(moment or 0) < still_seconds:
+        _save_snapshot()
+    return is_reported
+
+
+def _save_snapshot() -> None:
+    """On a thread of its own, so that the ranks' notes are not kept waiting."""
+
+    def save() -> None:
+        from ..saving import occasions
+
+        occasions.at_hang()
+
+    with contextlib.suppress(RuntimeError):
+        threads.start(save)
+
+
 class Hang:
     """One wait of this rank. `step` is called on a side thread at each tick."""
 
@@ -79,6 +99,7 @@ class Hang:
         if notes.has_changed(_REPORT) and (not self._is_new or self._is_of_this_hang(notes.read(_REPORT), label)):
             self._is_reported = True
             notes.append(f"{_REPORT}/{notes.read(_REPORT)}", self._own_account())
+            _save_snapshot()
         own = _own_time_out(wait)
         if not self._is_reported and self._is_quiet_for(settings.hang(own)) and self._still_waits(wait):
             if notes.claim(_REPORT, label):
@@ -141,6 +162,7 @@ class Hang:
         limit = f"The time-out is {format_duration(own_time_out)}. " if own_time_out < math.inf else ""
         lines.append(f"{limit}To see what each rank is doing, run: raydbg why job={_name_of(describe.process(''))}")
         stderr.write("".join(f"raydbg: {one_line(line)}\n" for line in lines))
+        _save_snapshot()
 
     def _end(self, wait: Unfinished, own: float, label: str) -> None:
         is_gloo = wait.collective.back_end == "gloo"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .. import IS_POSIX
-from ..support import on_import, post_mortem
+from ..support import on_import
 from ..support.entry_points import entry_point
 from . import ways_in
 
@@ -27,6 +27,7 @@ def register(*entry_points: Callable[..., object]) -> None:
         on_import.call(name, _patch_cloudpickle)
     for name in ("hydra.core.utils", "submitit.core.utils", "torch.multiprocessing.spawn"):
         on_import.call(name, _patch_catcher)
+    on_import.call("multiprocessing.process", _patch_child_processes)
 
 
 def register_for_breakpoints(set_trace: Callable[..., None]) -> None:
@@ -106,8 +107,10 @@ def _patch_cloudpickle(module: ModuleType) -> None:
 def _patch_catcher(module: ModuleType) -> None:
     from ..frameworks import catchers_adapter
 
-    def on_error(error: BaseException) -> None:
-        if post_mortem.is_wanted():
-            ways_in.report_failure(error)
+    catchers_adapter.patch(module, ways_in.on_failure)
 
-    catchers_adapter.patch(module, on_error)
+
+def _patch_child_processes(process: ModuleType) -> None:
+    from ..frameworks import catchers_adapter
+
+    catchers_adapter.patch(process, ways_in.save_failure)  # For a post-mortem, `uncaught.py` steps in sooner.

@@ -10,21 +10,19 @@ from .. import EDITORS, HOOK, IS_POSIX
 from ..frameworks import cloudpickle_adapter
 from ..frameworks.ray import adapter, armed_key, broker, libraries_adapter, sources, stepping, under_pytest
 from ..process import current
-from ..support import guard, on_import, post_mortem, settings
+from ..support import guard, on_import, settings
 from ..support.entry_points import entry_point
-from . import job_points, ray_stepping, startup, uncaught, waking, ways_in
+from . import job_points, ray_stepping, startup, waking, ways_in
 
 
 def apply() -> None:
     adapter.around_connect(_share_settings, _after_connect)
     adapter.around_tasks(_on_task_start, _on_task_end, first=_before_first_task)
-    adapter.replace_post_mortem(lambda: ways_in.report_failure(sys.exc_info()[1]))
+    adapter.replace_post_mortem(lambda rays_setting: ways_in.on_failure(sys.exc_info()[1], may_pause=rays_setting))
     on_import.call(
         "ray.cloudpickle.cloudpickle", lambda it: cloudpickle_adapter.on_pickled_function(it, sources.publish)
     )
-    libraries_adapter.around_training_threads(
-        lambda run: uncaught.catching(run, ways_in.report_failure) if post_mortem.is_wanted() else run
-    )
+    libraries_adapter.on_training_error(ways_in.on_failure)
     libraries_adapter.excuse_serve_replica(_is_paused)
     if adapter.is_connected():  # Turned on late, as by worker_process_setup_hook.
         _after_connect()
@@ -42,6 +40,8 @@ def _share_settings(job_config: Any, on_cluster: bool) -> None:
         ours = {name: os.environ[name] for name in settings.SHARED if name in os.environ}
         if on_cluster and os.environ.get("RAYDBG_HOME"):  # Under ray:// it would be a path of the laptop.
             ours["RAYDBG_HOME"] = os.path.abspath(os.path.expanduser(os.environ["RAYDBG_HOME"]))
+        if snapshots := os.environ.get("RAYDBG_SNAPSHOTS"):
+            ours["RAYDBG_SNAPSHOTS"] = _for_any_folder(snapshots) if on_cluster else snapshots
         if settings.takes_breakpoints():
             ours.update({"PYTHONBREAKPOINT": HOOK, stepping.DRIVER_HOOKED: "1"})
         else:
@@ -52,6 +52,14 @@ def _share_settings(job_config: Any, on_cluster: bool) -> None:
         runtime_env = dict(job_config.runtime_env or {})
         runtime_env["env_vars"] = {**ours, **(runtime_env.get("env_vars") or {})}
         job_config.set_runtime_env(runtime_env)
+
+
+def _for_any_folder(snapshots: str) -> str:
+    """A worker has another working folder."""
+    from ...transport import snapshot_folder
+
+    chosen = snapshot_folder.chosen()
+    return snapshots if chosen in (None, snapshot_folder.default()) else str(chosen)
 
 
 def _after_connect() -> None:

@@ -66,6 +66,13 @@ def follow_sign_in_children() -> None:
         job_points.follow_sign_in_children()
 
 
+def save_programs_failure(error: BaseException | None, began: float) -> None:
+    from . import ways_in
+
+    if _runs_the_jobs_code():
+        ways_in.save_failure(error, began, is_programs=True)
+
+
 def _runs_the_jobs_code() -> bool:
     """False in a Ray worker too, which is set up later, when it connects."""
     from ...protocol import code_paths

@@ -37,20 +37,6 @@ def print_errors_once() -> None:
         on_import.call("multiprocessing.process", _patch_multiprocessing)
 
 
-def catching(function: Any, report: Report) -> Any:
-    """Wrap a function whose caller would swallow an exception that leaves it."""
-
-    def run(*arguments: Any, **options: Any) -> Any:
-        try:
-            return function(*arguments, **options)
-        except Exception as error:
-            report(error)
-            raise
-
-    run.__name__ = getattr(function, "__name__", "run")
-    return run
-
-
 def _handle(error: BaseException | None, show: Callable[[], object], *, is_default: bool, may_pause: bool) -> None:
     if error is None or not (is_default and error in printed):
         show()

@@ -36,6 +36,8 @@ class _Watchdog:
         self._cleared: set[object] = set()  # The marks behind which nothing was waiting.
         self._hang: Hang | None = None
         self._is_busy = False
+        self._counters: object = None
+        self._still_since = math.inf  # When they last moved.
 
     def tick(self) -> float | None:
         if not (self.open_set_ups or collectives_adapter.groups()):
@@ -51,6 +53,8 @@ class _Watchdog:
             self._aside(lambda: self._follow(since, seconds))
         elif not self._is_busy:
             self._hang = None
+            if time.monotonic() - self._still_since > settings.hang(shortest):
+                self._aside(self._see_if_missed)
         return seconds
 
     def _stalled_since(self, *, is_in_call: bool) -> float:
@@ -59,6 +63,8 @@ class _Watchdog:
         if is_in_call:
             marks.add(_InCall((state, self.set_ups)))
         now = time.monotonic()
+        if state != self._counters:
+            self._counters, self._still_since = state, now
         self._since = {mark: self._since.get(mark, now) for mark in marks}
         self._cleared &= marks
         return min((moment for mark, moment in self._since.items() if mark not in self._cleared), default=math.inf)
@@ -95,6 +101,14 @@ class _Watchdog:
         self._hang = None
         with contextlib.suppress(RuntimeError):  # The store has gone just now.
             hang_report.note_pause()
+
+    def _see_if_missed(self) -> None:
+        """The rank that has not arrived is the one whose snapshot tells the most."""
+        from . import hang_report
+
+        with contextlib.suppress(RuntimeError):
+            if not self.open_set_ups and hang_report.save_if_reported(time.monotonic() - self._still_since):
+                self._still_since = math.inf
 
     def _follow(self, since: float, tick_seconds: float) -> None:
         from .hang_report import Hang

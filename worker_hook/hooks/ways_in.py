@@ -1,4 +1,4 @@
-"""Every way from the job's code into a pause, and the signal that wakes it.
+"""Every way from the job's code into a pause or a snapshot, and the signal that wakes it.
 
 Each loads the heavy part of raydbg only inside the guard.
 """
@@ -6,11 +6,12 @@ Each loads the heavy part of raydbg only inside the guard.
 from __future__ import annotations
 
 import sys
+import time
 
 from .. import IS_POSIX
 from ..support import guard, job
 from ..support.entry_points import entry_point
-from ..support.post_mortem import installers
+from ..support.post_mortem import installers, is_wanted
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
     from ..support.guard import GoOn, TraceFunction
     from ..tracing.stop import Cause
+
+_CANNOT_SAVE = "cannot save a snapshot"
 
 
 @entry_point
@@ -58,6 +61,38 @@ def report_failure(error: BaseException | None) -> None:
         return triggers.at_failure(error, jobs_tracer)
 
     guard.enter(trigger)
+
+
+def on_failure(error: BaseException | None, *, may_pause: bool = False) -> None:
+    """A library is about to swallow `error`, which has ended the user's function."""
+    if may_pause or is_wanted():
+        report_failure(error)
+    if IS_POSIX:
+        save_failure(error)
+
+
+def save_failure(error: BaseException | None, began: float | None = None, *, is_programs: bool = False) -> None:
+    """`began` is when we first heard of it, by `time.perf_counter`."""
+    heard_at = time.perf_counter() if began is None else began
+
+    def trigger(jobs_tracer: TraceFunction) -> None:
+        from ..saving import occasions
+
+        occasions.at_failure(error, time.perf_counter() - heard_at, is_programs=is_programs)
+
+    guard.enter(trigger, _CANNOT_SAVE)
+
+
+def save_at(frame: FrameType, path: str | None) -> str | None:
+    saved: list[str | None] = [None]
+
+    def trigger(jobs_tracer: TraceFunction) -> None:
+        from ..saving import occasions
+
+        saved[0] = occasions.at_call(frame, path)
+
+    guard.enter(trigger, _CANNOT_SAVE)
+    return saved[0]
 
 
 def report_failed_test(error: BaseException) -> None:

@@ -11,6 +11,7 @@ from functools import lru_cache
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
+from ...protocol.text import excerpt
 from ..frameworks import dynamo_adapter, sent_code
 from ..frameworks.ray import sources
 from ..support import job, job_warnings
@@ -21,9 +22,7 @@ class Source(NamedTuple):
     warning: str = ""  # Why these lines may not be what runs.
 
     def excerpt(self, line: int, around: int) -> str:
-        numbers = range(max(1, line - around), min(len(self.lines), line + around) + 1)
-        rows = [f"{each:4} {'->' if each == line else '  '} {self.lines[each - 1].rstrip()[:500]}" for each in numbers]
-        return "".join(f"{row}\n" for row in rows + ([f"*** {self.warning}"] if self.warning else []))
+        return excerpt(self.lines, line, around) + f"*** {self.warning}\n" * bool(self.warning)
 
 
 # By file: the code objects that its source has been checked against, their ids, and that source.

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _REQUEST_SECONDS = 60.0
+_ALONE_SECONDS = 60.0  # With nobody attached for this long, a pause saves a snapshot.
 _MOST_FAULTS = 20
 _AFTER_A_FAULT_SECONDS = 0.05
 
@@ -59,7 +60,7 @@ class Pause:
         self._after_resume: list[Callable[[], None]] = []
         self._tracer = Tracer(self.hold, None)
         self._interrupter = Interrupter(self._ident)
-        self._deadline = math.inf
+        self._deadline = self._save_at = math.inf
         self._left_stop_at = -math.inf
         self._verdict: str | None = None  # The broker's answer for this stop; None until it has come.
         self._is_awaited = False
@@ -381,13 +382,24 @@ class Pause:
                     return motion
                 if self._session is not None:
                     self._restart_clock()
+            elif time.monotonic() >= self._save_at:
+                self._save(stop)
             elif self.has_timed_out:
                 return self._time_out(stop)
             elif self._session is None and log.was_answered_with_enter():
                 return None
             else:
-                wait = min(self._deadline - time.monotonic(), log.poll_seconds)
+                wait = min(min(self._deadline, self._save_at) - time.monotonic(), log.poll_seconds)
                 self.wait(partial(self._has_news, verdict, problem), wait)
+
+    def _save(self, stop: Stop) -> None:
+        """A post-mortem has been saved as it began."""
+        self._save_at = math.inf
+        if stop.cause is not Cause.FAILURE:
+            with guard.Contained("cannot save a snapshot"):
+                from ..saving import occasions
+
+                occasions.at_unattended_pause(self._entry, stop.stack)
 
     def _has_news(self, verdict: str | None, problem: str | None) -> bool:
         return self.has_errands or (self._verdict, self._host.link_problem) != (verdict, problem)
@@ -472,6 +484,8 @@ class Pause:
         is_unattended = self._state is State.ATTACHED and self._session is not None and self._session.is_unattended
         timeout = settings.timeout() if self._state is State.PAUSED or is_unattended else math.inf
         self._deadline = time.monotonic() + (request_seconds() if self.is_requested else timeout)
+        is_alone = self._state is State.PAUSED
+        self._save_at = time.monotonic() + min(_ALONE_SECONDS, timeout / 2) if is_alone else math.inf
 
     def _end_if_idle(self) -> None:
         is_armed = self._interrupted or self._tracer.has_breakpoints or self.is_stepping

@@ -158,6 +158,11 @@ def _ask_aside(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
     reply.agent.run_aside(lambda: reply.answer(entry, *questions.answer(call, reply.agent.pauses)))
 
 
+def _snapshot(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
+    """It needs nothing of a stopped thread, so it works whoever holds the pause."""
+    reply.agent.run_aside(lambda: reply.answer(entry, *questions.save_snapshot(reply.call, pause)))
+
+
 def _resources(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
     def ask_ray() -> None:
         from ..frameworks.ray import helper
@@ -232,5 +237,6 @@ _OPERATIONS: dict[str, Callable[[_Reply, Entry, Pause | None], None]] = {
     "probe": _probe,
     "resources": _resources,
     "sample": _ask_aside,
+    "snapshot": _snapshot,
     "stacks": _stacks,
 }

@@ -21,9 +21,17 @@ def answer(call: Call, pauses: Pauses) -> tuple[str | None, str | None]:
     """A value, or else an error."""
     if call.op not in _QUESTIONS:
         return None, "its raydbg does not know this request; upgrade raydbg in the job"
+    return _contained(partial(_QUESTIONS[call.op], call, pauses))
+
+
+def save_snapshot(call: Call, pause: Pause | None) -> tuple[str | None, str | None]:
+    return _contained(partial(_save, call, pause))
+
+
+def _contained(work: Callable[[], str]) -> tuple[str | None, str | None]:
     with guard.Contained("cannot answer a question"):
         try:
-            return _QUESTIONS[call.op](call, pauses), None
+            return work(), None
         except RaydbgError as error:
             return None, str(error)
     return None, "raydbg failed inside the job; its log has the cause"
@@ -50,8 +58,18 @@ def _evaluate(call: Call, pauses: Pauses) -> str:
     return running.show(call.argument, call.deadline)
 
 
+def _save(call: Call, pause: Pause | None) -> str:
+    """The argument is how many bytes of arrays it may hold, and the answer the snapshot's id."""
+    from ..saving import occasions
+
+    stop = pause.stop if pause else None
+    paused = (pause.entry, stop.stack, pause.ident, stop.error) if pause and stop else None
+    return occasions.at_request(int(call.argument), paused)
+
+
 _QUESTIONS: dict[str, Callable[[Call, Pauses], str]] = {
     "eval_running": _evaluate,
     "sample": _sample,
+    "snapshot": lambda call, pauses: _save(call, next((each for each in pauses() if each.stop), None)),
     "stacks": describe_stacks,
 }

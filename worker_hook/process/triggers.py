@@ -21,6 +21,7 @@ from ..inspection import frames
 from ..pausing import notices
 from ..pausing.pause import Pause
 from ..pausing.skips import skips
+from ..saving import occasions
 from ..support import guard, live_frames, post_mortem, settings, threads
 from ..support.error_set import paused
 from ..tracing.motion import Go, Motion
@@ -89,6 +90,8 @@ def at_exception(
         notices.traceback_of(error)
     else:  # The editor shows the traceback, and the job has not asked for one in its log.
         entry.labels[dap.EDITOR_LABEL] = editor
+    with guard.Contained("cannot save a snapshot"):
+        occasions.at_post_mortem(error)
     stack = frames.trimmed(frames.traceback_entries(error.__traceback__))
     stop = Stop(Cause.FAILURE, frames.without_test_runner(stack) if in_test else stack, error=error)
     on_fiber = all(map(frames.is_ours, live_frames.outward(sys._getframe())))

@@ -33,4 +33,5 @@ def _mark(error: BaseException) -> object:
 
 
 printed = ErrorSet()  # Their tracebacks are in the job's log.
+saved = ErrorSet()  # They have had their chance of a snapshot.
 paused = ErrorSet()  # They have had their chance to pause.

@@ -104,7 +104,7 @@ def is_entered(frame: "FrameType | None") -> bool:
 
 
 @entry_point
-def enter(trigger: "Callable[[TraceFunction], GoOn | None]") -> None:
+def enter(trigger: "Callable[[TraceFunction], GoOn | None]", on_fault: str = "cannot pause here") -> None:
     """Call `trigger` with tracing off, and give it the trace function that the thread had.
 
     Only `abort`, or the job's own signal handlers, can make this raise. Tracing goes off and on in this one frame,
@@ -114,7 +114,7 @@ def enter(trigger: "Callable[[TraceFunction], GoOn | None]") -> None:
     sys.settrace(None)
     try:
         go_on = None
-        with Contained("cannot pause here"), Headroom():
+        with Contained(on_fault), Headroom():
             note_handlers()
             go_on = trigger(tracer)
         if go_on is not None:

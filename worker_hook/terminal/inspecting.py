@@ -5,7 +5,6 @@ from __future__ import annotations
 import collections
 import inspect
 import pprint
-import textwrap
 from types import CodeType
 from typing import Any
 
@@ -160,20 +159,7 @@ class InspectingCommands(EmbeddedPdb):
         return bool(lines)
 
     def do_help(self, arg: str) -> None:
-        if spec := commands.BY_NAME.get(arg):
-            aliases = f" (also: {', '.join(spec.aliases)})" if spec.aliases else ""
-            self.message(f"{spec.usage}{aliases}\n    {spec.summary}.")
-        elif arg:
-            self.error(f"No help on {arg!r}; `help` lists the commands, and `!help({arg})` asks Python")
-        else:
-            for section in dict.fromkeys(spec.section for spec in commands.COMMANDS):
-                names = [
-                    "/".join((spec.name, *spec.aliases[:1])) for spec in commands.COMMANDS if spec.section == section
-                ]
-                self.message(
-                    textwrap.fill("  ".join(names), 79, initial_indent=f"{section:13}", subsequent_indent=" " * 13)
-                )
-            self.message("Anything else is Python. `help COMMAND` explains one command.")
+        self.message(commands.help_on(arg, commands.COMMANDS))
 
 
 def _pretty(value: object) -> str:

@@ -9,37 +9,21 @@ import dataclasses
 import itertools
 import math
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
+from ...protocol import nests, statistics
 from ..inspection import reprs
 from ..support import job
 
-_MOST_ITEMS = 20
-_MOST_LINES = 200
-_DEEPEST = 5
-_SLAB = 1 << 22  # Elements examined at a time, so that the masks stay small beside a huge array.
-
 
 def describe(value: object) -> str:
-    lines = list(itertools.islice(_lines(value, "", 0), _MOST_LINES + 1))
-    return "\n".join(lines[:_MOST_LINES] + ["... (ask for a part of it)"] * (len(lines) > _MOST_LINES))
+    return nests.describe(value, _look)
 
 
 def is_instance(value: object, module: str, name: str) -> bool:
     kind = job.peek(module, name)
     return isinstance(kind, type) and isinstance(value, kind)
-
-
-def _lines(value: Any, label: str, depth: int) -> Iterator[str]:
-    head, children = _look(value)
-    yield f"{'  ' * depth}{label}{head}"
-    if depth < _DEEPEST:
-        for index, (name, child) in enumerate(children):
-            if index == _MOST_ITEMS:
-                yield f"{'  ' * (depth + 1)}... and more"
-                break
-            yield from _lines(child, f"{name}: ", depth + 1)
 
 
 def _look(value: Any) -> tuple[str, Iterable[tuple[str, Any]]]:
@@ -77,27 +61,7 @@ def _look(value: Any) -> tuple[str, Iterable[tuple[str, Any]]]:
 
 
 def _statistics(array: Any, library: Any) -> str:
-    low, high, nans, infinities = math.inf, -math.inf, 0, 0
     try:
-        for slab in _slabs(array):
-            nans += int(library.isnan(slab).sum())
-            infinities += int(library.isinf(slab).sum())
-            finite = slab[library.isfinite(slab)]
-            if math.prod(finite.shape):
-                low, high = min(low, float(finite.min())), max(high, float(finite.max()))
+        return f" {statistics.of(statistics.slabs(array), library, with_mean=False)}"
     except (RuntimeError, TypeError, NotImplementedError):  # Meta, sparse, complex or quantised.
         return ""
-    extent = f" min={low:.6g} max={high:.6g}" if low <= high else ""
-    return f"{extent} nan={nans} inf={infinities}"
-
-
-def _slabs(array: Any) -> Iterator[Any]:
-    size = math.prod(array.shape)
-    if size <= _SLAB:
-        yield array.reshape(-1)
-    elif (rows := _SLAB // (size // array.shape[0])) == 0:
-        for index in range(array.shape[0]):
-            yield from _slabs(array[index])
-    else:
-        for start in range(0, array.shape[0], rows):
-            yield array[start : start + rows].reshape(-1)

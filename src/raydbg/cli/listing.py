@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ..protocol.errors import BadInput
+from ..protocol.errors import BadInput, Unreachable
 from .options import Duration, print_json, selector_argument, warn_of_unreached, with_client
 
 if TYPE_CHECKING:
@@ -47,8 +47,13 @@ def ls(
 
         live.watch(client, selector, running=running)
         return
-    with client.view(selector, running=running, wait=wait, timeout=timeout) as view:
-        entries, skips = view.entries(), view.skips()
+    try:
+        with client.view(selector, running=running, wait=wait, timeout=timeout) as view:
+            entries, skips = view.entries(), view.skips()
+    except Unreachable as error:
+        if error.hop in ("record", "tcp") and (recent := _recent_snapshots(client)):
+            error.args = (f"{error}\n{recent}",)
+        raise
     warn_of_unreached(client)
     if as_json:
         print_json([entry.to_json() for entry in entries])
@@ -63,3 +68,11 @@ def ls(
     else:
         print("No paused tasks. If there should be, try: raydbg doctor")
     print(table.footer(entries, skips, width, whole=selector in (None, "all")), end="")
+    if not entries and (recent := _recent_snapshots(client)):
+        print(recent)
+
+
+def _recent_snapshots(client: Client) -> str:
+    from ..client.snapshots import library
+
+    return library.mention_recent(client)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from ...support import guard, on_import, post_mortem
+from ...support import guard, on_import
 from ...support.fork import PerProcess
 from . import libraries_adapter
 
@@ -230,7 +230,9 @@ def replace_set_trace(set_trace: Callable[..., None], on_get: Callable[[str, Any
     on_import.call("ray.util.rpdb", patch)
 
 
-def replace_post_mortem(on_failure: Callable[[], None]) -> None:
+def replace_post_mortem(on_failure: Callable[[bool], None]) -> None:
+    """`on_failure` is called for every task that fails, with whether Ray's own setting asks for a pause."""
+
     def patch(rpdb: Any) -> None:
         enabled = rpdb._is_ray_debugger_post_mortem_enabled
 
@@ -238,9 +240,9 @@ def replace_post_mortem(on_failure: Callable[[], None]) -> None:
             # Ray Data asks too, and would then raise another type of error than it does without us.
             caller = sys._getframe().f_back  # None in an async actor, where Cython asks on a fiber.
             asked_by_data = caller is not None and str(caller.f_globals.get("__name__")).startswith("ray.data")
-            return bool(enabled() or (post_mortem.is_wanted() and not asked_by_data))
+            return bool(enabled() or not asked_by_data)
 
-        rpdb._post_mortem = on_failure
+        rpdb._post_mortem = lambda: on_failure(bool(enabled()))
         rpdb._is_ray_debugger_post_mortem_enabled = is_enabled
 
     on_import.call("ray.util.rpdb", patch)

@@ -8,8 +8,9 @@ from ....protocol.ls_entry import Entry
 from ...support import guard
 from . import adapter
 
-_ECHOES = {"RayTaskError", "TaskCancelledError", "RayActorError", "WorkerCrashedError", "CancelledError"}
-_ECHOES |= {"ProcessRaisedException", "FailedJobError"}  # From torch.multiprocessing and submitit.
+# Each brings another process's exception: from Ray, torch.multiprocessing and submitit.
+_CARRIERS = {"RayTaskError", "ProcessRaisedException", "FailedJobError"}
+_ECHOES = {"TaskCancelledError", "RayActorError", "WorkerCrashedError", "CancelledError"}
 _WRAPPERS = {"UserCodeException", "StartTraceback"}
 
 
@@ -21,9 +22,17 @@ def unwrap(error: BaseException | None) -> BaseException | None:
 
 
 def came_from_elsewhere(error: BaseException) -> bool:
-    names = {kind.__name__ for kind in type(error).__mro__}
+    return _carries_one(error) or any(kind.__name__ in _ECHOES for kind in type(error).__mro__)
+
+
+def was_raised_elsewhere(error: BaseException) -> bool:
+    """Whether the process that had the fault has shown it better. torchrun's error only says which rank that was."""
+    return _carries_one(error) or type(error).__name__ == "ChildFailedError"
+
+
+def _carries_one(error: BaseException) -> bool:
     reported = type(error).__module__.startswith(("ray.train", "ray.tune"))
-    return reported or bool(names & _ECHOES)
+    return reported or any(kind.__name__ in _CARRIERS for kind in type(error).__mro__)
 
 
 def is_retry(entry: Entry, error: str) -> bool:

@@ -16,15 +16,16 @@ ANSWER_MARK = "raydbg-answer "
 class Question(Enum):
     BROKER = "broker"  # The workers' join string. A broker is started if none runs.
     DEMANDS = "demands"  # What holds resources and what waits for them, as JSON.
+    DELIVER = "deliver"  # "done", once a snapshot is on the head.
 
 
-def ask(question: Question, timeout: float) -> str:
+def ask(question: Question, timeout: float, argument: str = "") -> str:
     """Raises RuntimeError, with the helper's last words, if it gives no answer."""
     hook_off = dict.fromkeys(("PYTHONBREAKPOINT", "RAYDBG_BREAK", "RAYDBG_POST_MORTEM", "RAYDBG_WATCH"), "0")
     environment = {**os.environ, **hook_off}
     environment.pop("RAY_JOB_CONFIG_JSON_ENV_VAR", None)  # It would hand on the job's runtime_env.
     environment["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] = "0"  # And this would make one of `uv run`.
-    command = [sys.executable, "-c", f"from {__package__}.helper_main import main; main({question.value!r})"]
+    command = [sys.executable, "-c", f"from {__package__}.helper_main import main; main({question.value!r})", argument]
     try:
         done = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout)
     except subprocess.TimeoutExpired:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 import os
 import signal
+import sys
 
 import ray
 
-from . import adapter, broker, children, tables_adapter
+from . import adapter, broker, children, tables_adapter, to_head
 from .helper import ANSWER_MARK, Question
 
 
@@ -18,6 +19,9 @@ def main(question: str) -> None:
     ray.init(address=gcs, log_to_driver=False, logging_level="ERROR")
     if Question(question) is Question.BROKER:
         answer = adapter.kv_get(f"worker:{job}") or broker.start(job, in_helper=True)
+    elif Question(question) is Question.DELIVER:
+        to_head.send(sys.argv[1])
+        answer = "done"
     else:
         answer = json.dumps(tables_adapter.read().demands, default=vars)
     print(f"\n{ANSWER_MARK}{answer}", flush=True)

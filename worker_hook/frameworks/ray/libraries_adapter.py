@@ -30,24 +30,25 @@ def describe_training(entry: Entry, actor: Any) -> None:
         entry.rank, entry.world = v1.world_rank, v1.world_size  # type: ignore[union-attr]
 
 
-def around_training_threads(wrap: Callable[[Any], Any]) -> None:
-    """Train and Tune run the user's function on a thread that swallows its errors."""
+def on_training_error(on_error: Callable[[BaseException], None]) -> None:
+    """Train and Tune run the user's function on a thread that swallows its errors.
 
-    def patch_v1(module: Any) -> None:
-        run = module.RunnerThread.run
+    Wrapping that function would show in its traceback, so this patches what they call with the error.
+    """
 
-        def patched(self: Any) -> Any:
-            self._target = wrap(self._target)
-            return run(self)
+    def patch(owner: Any, name: str) -> None:
+        take = getattr(owner, name)
 
-        module.RunnerThread.run = patched
+        def patched(self: Any, *arguments: Any, **options: Any) -> Any:
+            error = sys.exc_info()[1]
+            if error is not None and any(each is error for each in (*arguments, *options.values())):
+                on_error(error)
+            return take(self, *arguments, **options)
 
-    def patch_v2(module: Any) -> None:
-        run = module.ThreadRunner.run
-        module.ThreadRunner.run = lambda self, target: run(self, wrap(target))
+        setattr(owner, name, patched)
 
-    on_import.call("ray.air._internal.util", patch_v1)
-    on_import.call("ray.train.v2._internal.execution.worker_group.thread_runner", patch_v2)
+    on_import.call("ray.air._internal.util", lambda it: patch(it.RunnerThread, "_propagate_exception"))
+    on_import.call("ray.train.v2._internal.exceptions", lambda it: patch(it.UserExceptionWithTraceback, "__init__"))
 
 
 def excuse_serve_replica(is_paused: Callable[[], bool]) -> None:

@@ -1,0 +1,199 @@
+"""An editor's session on a snapshot. The gateway answers every request itself."""
+
+from __future__ import annotations
+
+import io
+import itertools
+import os
+import traceback
+from collections.abc import Iterable
+from typing import Any, Callable, TypeVar
+
+from ...protocol import dap
+from ...protocol.dap import Json
+from ...protocol.errors import RaydbgError
+from ...protocol.snapshots import Frame, Stack
+from ...protocol.text import one_line
+from ..api import Client
+from ..snapshots import about, arrays, library, summary
+from ..snapshots.contents import said_by
+from ..snapshots.nodes import NotSaved
+from ..snapshots.stand_ins import brief
+from .editor import Editor
+
+T = TypeVar("T")
+Parts = Iterable[tuple[str, Any, str]]  # Each with its name, and the expression that gives it.
+_MOST_PARTS, _VALUE_CHARS, _ANSWER_CHARS = 500, 300, 100_000
+_NOT_LIVE = "this is a snapshot, which can be looked at but not run or changed"
+
+
+class SnapshotDebugger:
+    """Each exception that led to the last is shown as a further thread."""
+
+    def __init__(self, client: Client, editor: Editor, attach: Json) -> None:
+        which = attach["arguments"]["snapshot"]
+        if not isinstance(which, str):
+            raise RaydbgError('"snapshot" takes an id or a file, in quotes; "" opens the newest failure')
+        self._contents = contents = library.load(client, which.strip() or None)
+        self._editor, self._attach = editor, attach
+        causes = [Stack(f"earlier: {one_line(said_by(it))[:80]}", it.frames) for it in contents.state.exceptions[:-1]]
+        self._stacks = [each for each in contents.state.threads + causes if each.frames]
+        self._frames = [frame for stack in self._stacks for frame in stack.frames]
+        self._expandable: list[Callable[[], Parts]] = []
+        editor.send(dap.event("initialized"))
+
+    def close(self) -> None:
+        self._contents.close()
+
+    def handle(self, request: Json) -> None:
+        command, arguments = request["command"], request["arguments"]
+        if command in dap.SET_REQUESTS:
+            verdicts = [dap.verdict(each, _NOT_LIVE) for each in arguments.get("breakpoints") or ()]
+            self._editor.send(dap.response(request, breakpoints=verdicts))
+        elif command in ("disconnect", "terminate"):
+            self._editor.send(dap.response(request))
+            self._editor.send(dap.event("terminated"))
+        elif command == "configurationDone":
+            self._editor.send(dap.response(request))
+            self._editor.send(dap.response(self._attach))
+            for line in (about.headline(self._contents), *about.notes(self._contents)):
+                self._editor.say(line)
+            self._say_stopped()
+        elif command in _ANSWERS:
+            self._editor.send(dap.response(request, **_ANSWERS[command](self, arguments)))
+        else:
+            self._editor.send(dap.failure(request, f"{command} is refused: {_NOT_LIVE}"))
+            if command in ("continue", "next", "stepIn", "stepOut"):  # An editor may take it for running already.
+                self._say_stopped()
+
+    def _say_stopped(self) -> None:
+        errors = self._contents.state.exceptions
+        why = {"reason": "exception", "text": said_by(errors[-1])} if errors else {"reason": "pause"}
+        self._editor.send(dap.event("stopped", threadId=1, allThreadsStopped=True, **why))
+
+    def _frame(self, arguments: Json) -> Frame:
+        return _numbered(self._frames, arguments.get("frameId") or len(self._stacks[0].frames))
+
+    def _threads(self, arguments: Json) -> Json:
+        return {"threads": [{"id": number, "name": each.name} for number, each in enumerate(self._stacks, 1)]}
+
+    def _stack_trace(self, arguments: Json) -> Json:
+        stack = _numbered(self._stacks, arguments["threadId"])
+        before = sum(len(each.frames) for each in self._stacks[: arguments["threadId"] - 1])
+        numbered, start = list(enumerate(stack.frames, before + 1))[::-1], arguments.get("startFrame") or 0
+        shown = [self._describe(*each) for each in numbered[start:][: arguments.get("levels") or None]]
+        return {"stackFrames": shown, "totalFrames": len(numbered)}
+
+    def _describe(self, number: int, frame: Frame) -> Json:
+        """The source is always the snapshot's own, since the file on this machine may have changed overnight."""
+        described: Json = {"id": number, "name": frame.function, "line": frame.line, "column": 1}
+        if frame.source is not None and self._contents.source_of(frame):
+            source = {"name": os.path.basename(frame.file), "path": frame.file, "sourceReference": frame.source + 1}
+            described["source"] = {**source, **({"presentationHint": "deemphasize"} if frame.library else {})}
+        return described
+
+    def _source(self, arguments: Json) -> Json:
+        number = (arguments.get("source") or {}).get("sourceReference") or arguments["sourceReference"]
+        source = _numbered(self._contents.state.sources, number)
+        if source.warning:
+            self._editor.say(source.warning)
+        return {"content": source.text, "mimeType": "text/x-python"}
+
+    def _scopes(self, arguments: Json) -> Json:
+        frame, contents = self._frame(arguments), self._contents
+
+        def scope(title: str, number: int | None) -> Json:
+            names = contents.scope(number).names
+            reference = self._refer(lambda: ((name, contents.values(names[name]), name) for name in sorted(names)))
+            return {"name": title, "variablesReference": reference, "expensive": False}
+
+        return {"scopes": [scope("Locals", frame.variables), scope("Globals", frame.globals)]}
+
+    def _refer(self, parts: Callable[[], Parts]) -> int:
+        self._expandable.append(parts)
+        return len(self._expandable)
+
+    def _variables(self, arguments: Json) -> Json:
+        shown = []
+        try:
+            parts = _numbered(self._expandable, arguments["variablesReference"])()
+            for name, value, path in itertools.islice(parts, 10 * _MOST_PARTS):
+                text = (
+                    arrays.describe(value) if arrays.is_array(value) and value.size > 8 else brief(value, _VALUE_CHARS)
+                )
+                shown.append({"name": name, "value": text, "evaluateName": path, **self._handle_for(value, path)})
+        except NotSaved as error:
+            shown.append({"name": "...", "value": str(error), "variablesReference": 0})
+        return {"variables": shown}
+
+    def _handle_for(self, value: Any, path: str) -> Json:
+        node = summary.node_of(value)
+        has_parts = arrays.is_array(value) or (node and node.attributes) or next(summary.items_of(value), None)
+        reference = self._refer(lambda: _parts_of(value, path)) if has_parts else 0
+        return {"type": summary.type_of(value).rpartition(".")[2], "variablesReference": reference}
+
+    def _evaluate(self, arguments: Json) -> Json:
+        printed, error = io.StringIO(), next(reversed(self._contents.state.exceptions), None)
+        try:
+            value = self._contents.evaluate(self._frame(arguments), arguments["expression"], printed, error)
+            text = "" if value is None and arguments.get("context") == "repl" else brief(value, _ANSWER_CHARS)
+        except (Exception, SystemExit) as raised:
+            said = traceback.format_exception_only(type(raised), raised)[-1].strip()
+            raise RaydbgError(f"Not saved: {raised}" if isinstance(raised, NotSaved) else said) from None
+        finally:
+            if printed.tell():
+                self._editor.send(dap.event("output", category="stdout", output=printed.getvalue()[:_ANSWER_CHARS]))
+        return {"result": text, **self._handle_for(value, arguments["expression"])}
+
+    def _completions(self, arguments: Json) -> Json:
+        typed = arguments["text"].split("\n")[(arguments.get("line") or 1) - 1][: arguments["column"] - 1]
+        start, matches = self._contents.complete(self._frame(arguments), typed, [])
+        return {"targets": [{"label": each, "length": len(typed) - start} for each in matches]}
+
+    def _exception_info(self, arguments: Json) -> Json:
+        if not (errors := self._contents.state.exceptions):
+            raise RaydbgError("this snapshot is not of an exception")
+        details = {"stackTrace": self._contents.traceback(self._stacks[0], errors[-1])}
+        return {
+            "exceptionId": errors[-1].name,
+            "description": errors[-1].message,
+            "breakMode": "unhandled",
+            "details": details,
+        }
+
+
+_ANSWERS: dict[str, Callable[[SnapshotDebugger, Json], Json]] = {
+    "threads": SnapshotDebugger._threads,
+    "stackTrace": SnapshotDebugger._stack_trace,
+    "source": SnapshotDebugger._source,
+    "scopes": SnapshotDebugger._scopes,
+    "variables": SnapshotDebugger._variables,
+    "evaluate": SnapshotDebugger._evaluate,
+    "completions": SnapshotDebugger._completions,
+    "exceptionInfo": SnapshotDebugger._exception_info,
+    "modules": lambda *_: {"modules": []},
+    "loadedSources": lambda *_: {"sources": []},
+    "cancel": lambda *_: {},
+}
+
+
+def _numbered(items: list[T], number: int) -> T:
+    """DAP counts from 1."""
+    if not 0 < number <= len(items):
+        raise RaydbgError("the snapshot has nothing of that number")
+    return items[number - 1]
+
+
+def _parts_of(value: Any, path: str) -> Parts:
+    yield from ((name, each, f"{path}.{name}") for name, each in summary.attributes_of(value))
+    if arrays.is_array(value):
+        yield "shape", value.shape, f"{path}.shape"
+        items: Iterable[tuple[Any, Any]] = ((place, value[place]) for place in range(len(value) if value.ndim else 0))
+    else:
+        items = summary.items_of(value)
+    for count, (key, each) in enumerate(items):
+        if count == _MOST_PARTS:
+            raise NotSaved(f"{_MOST_PARTS} are shown here; ask for others in the console")
+        yield brief(key, 60), each, f"{path}[{brief(key, 200)}]"
+    if hasattr(type(value), "_saved_head"):
+        value._saved_refuse()

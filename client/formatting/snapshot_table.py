@@ -1,0 +1,56 @@
+"""The table of `raydbg snapshots`."""
+
+from __future__ import annotations
+
+import time
+
+from rich.cells import cell_len
+
+from ...protocol import jobs
+from ...protocol.snapshots import Listed
+from ...protocol.spelling import format_duration
+from ...protocol.text import one_line
+from .table import fit
+
+_COLUMNS = ("ID", "WHEN", "JOB", "TASK", "RANK", "NODE", "WHERE", "SIZE")
+_MAY_SHRINK = (2, 3, 5, 6)
+_CAUSES = {"hang": "a collective hung", "pause": "it was paused, and nobody came", "request": "saved on request"}
+
+
+def render(groups: list[list[Listed]], width: int) -> str:
+    """An empty line stands between occasions. Within one, a time counts from the first snapshot's."""
+    rows = [[_cells(each, group[0]) for each in group] for group in groups]
+    every_row = [cells for group in rows for cells in group]
+    shown = [index for index in range(len(_COLUMNS)) if any(cells[index] for cells in every_row)]
+    widths = {index: min(200, max(cell_len(cells[index]) for cells in [_COLUMNS, *every_row])) for index in shown}
+    while sum(widths.values()) + 2 * (len(shown) - 1) > max(width, 60):
+        widest = max(widths.keys() & _MAY_SHRINK or widths, key=widths.__getitem__)
+        widths[widest if widths[widest] > 4 else max(widths, key=widths.__getitem__)] -= 1
+
+    def line(cells: list[str]) -> str:
+        return "  ".join(fit(cells[index], widths[index], keep_end=index != 5) for index in shown).rstrip()
+
+    blocks = []
+    for group, its_rows in zip(groups, rows):
+        causes = [each.entry.exception or _CAUSES.get(each.header.cause, each.header.cause) for each in group]
+        lines = []
+        for cells, cause, following in zip(its_rows, causes, [*causes[1:], None]):
+            lines += [line(cells)] + [fit(f"  {one_line(cause)}", width).rstrip()] * (cause != following)
+        blocks.append("\n".join(lines))
+    return line(list(_COLUMNS)) + "\n" + "\n\n".join(blocks) + "\n"
+
+
+def _cells(listed: Listed, first: Listed) -> list[str]:
+    entry, moment = listed.entry, listed.header.happened_at
+    ago = f"{format_duration(min(max(0.0, time.time() - moment), 1e10))} ago"
+    cells = [
+        entry.id,
+        ago if listed is first else f"+{moment - first.header.happened_at:.2f}s",
+        "".join(jobs.known_ids(entry)[:1]),
+        entry.name,
+        "" if entry.rank is None else str(entry.rank),
+        entry.host.partition(".")[0],
+        entry.where,
+        f"{listed.bytes / 1e6:.0f} MB" if listed.bytes >= 1e6 else f"{listed.bytes / 1e3:.0f} kB",
+    ]
+    return [one_line(cell) for cell in cells]

@@ -1,0 +1,42 @@
+"""Lists and sends snapshots, at the far end of a pipe."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import socket
+
+from ...protocol import limits
+from ...protocol import messages as m
+from ...protocol.codec import Chunk, Message
+from ...protocol.errors import RaydbgError
+from ...protocol.mux import Stream
+from ...protocol.snapshots import FetchSnapshot, ListSnapshots
+from ...transport import snapshot_folder
+from ...transport.reactor import Reactor
+
+
+def serve(reactor: Reactor, stream: Stream, request: ListSnapshots | FetchSnapshot) -> None:
+    """On a thread of its own."""
+    from ...transport.snapshot_file import SnapshotFile
+
+    def send(message: Message) -> None:
+        with reactor:
+            reactor.wait(lambda: not stream.backlog, drive=False)
+            stream.send(message)
+
+    fault = None
+    try:
+        if isinstance(request, ListSnapshots):
+            send(snapshot_folder.listing())
+        else:
+            path = os.path.expanduser(request.path)
+            with contextlib.closing(SnapshotFile(path)) as checked, open(path, "rb") as file:
+                send(m.Download("snapshot", checked.size))
+                while not stream.closed and (piece := file.read(limits.PIECE_BYTES - 1)):
+                    send(Chunk(piece))
+            send(m.Download("snapshot", done=True))
+    except (RaydbgError, OSError) as error:
+        fault = m.Fault(m.REFUSED, f"on {socket.gethostname()}, {error}")
+    with reactor:
+        stream.close(fault)

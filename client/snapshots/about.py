@@ -1,0 +1,51 @@
+"""Says whose a snapshot is, and what that process ran on."""
+
+from __future__ import annotations
+
+import textwrap
+import time
+
+from ...protocol import jobs
+from ...protocol.ls_entry import iso_time
+from ...protocol.snapshots import Listed
+from ...protocol.spelling import format_duration
+from ...protocol.text import one_line
+from .contents import Contents
+
+_OTHERS_NAMED = 4
+_VERBS = {"exception": "failed", "hang": "hung", "pause": "paused"}
+
+
+def headline(contents: Contents) -> str:
+    header, entry = contents.header, contents.header.entry
+    rank = f", rank {entry.rank}" if entry.rank is not None else ""
+    job = "".join(f" of job {each}" for each in jobs.known_ids(entry)[:1])
+    ago = format_duration(min(max(0.0, time.time() - header.happened_at), 1e10))
+    verb = _VERBS.get(header.cause, "was saved")
+    return one_line(f"Snapshot {entry.id}: {entry.name}{rank}{job}, on {entry.host}, {verb} {ago} ago.")
+
+
+def notes(contents: Contents) -> list[str]:
+    found = list(contents.state.notes)
+    if contents.others:
+        named = ", ".join(map(_name_of, contents.others[:_OTHERS_NAMED])) + ", ..." * (
+            len(contents.others) > _OTHERS_NAMED
+        )
+        is_first = all(contents.header.happened_at <= each.header.happened_at for each in contents.others)
+        found.append(f"{'It was the first. ' * is_first}Others of the same occasion, for `raydbg open`: {named}.")
+    return [one_line(each) for each in found]
+
+
+def in_full(contents: Contents) -> str:
+    entry, state = contents.header.entry, contents.state
+    rows = {"file": contents.path, "time": iso_time(contents.header.happened_at), "pid": entry.pid, **state.facts}
+    packages = ", ".join(f"{name}=={version}" for name, version in state.packages.items())
+    lines = [headline(contents), *(one_line(f"{name}: {each}") for name, each in {**rows, **entry.labels}.items())]
+    return "\n".join(
+        [*lines, textwrap.fill(f"packages: {packages[:50_000]}", 100, subsequent_indent="  ", break_on_hyphens=False)]
+    )
+
+
+def _name_of(listed: Listed) -> str:
+    entry = listed.entry
+    return f"{entry.id} ({entry.name if entry.rank is None else f'rank {entry.rank}'})"

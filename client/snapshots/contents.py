@@ -1,0 +1,146 @@
+"""An opened snapshot: its stacks and source, and Python evaluated in its frames."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import contextlib
+import functools
+import io
+import re
+from typing import Any
+
+from ...protocol import completing, snapshots
+from ...protocol.snapshots import Frame, Listed, Scope, Source, Stack, State
+from ...transport.snapshot_file import SnapshotFile
+from . import arrays, summary
+from .nodes import NotSaved
+from .values import Values
+
+_EXCEPTION = "_saved_exception"  # What `$_exception` is rewritten as.
+_KINDS = ("list", "tuple", "dict", "set", "frozenset", "str", "bytes", "bytearray")
+_SEE_EVERY_NAME = {"locals", "globals", "vars", "dir", "eval", "exec"}
+
+
+class Contents:
+    """Raises Unusable."""
+
+    def __init__(self, path: str, shown: str = "") -> None:
+        self._file = file = SnapshotFile(path, shown)
+        self.path, self.header = file.shown, file.header
+        self.others: list[Listed] = []  # Those that other processes saved on the same occasion.
+        self._assigned: dict[int, dict[str, Any]] = {}  # By the id of a frame: what the user has set there.
+        try:
+            self.state = file.build(State, file.read_json(snapshots.STATE))
+            if not (self.state.threads and self.state.threads[0].frames):
+                raise file.damaged()
+            self.values = Values(file)
+        except BaseException:
+            file.close()
+            raise
+        self.lines_of = functools.cache(self._split)
+
+    def close(self) -> None:
+        self._file.close()
+
+    def source_of(self, frame: Frame) -> Source | None:
+        return next(iter(_at(self.state.sources, frame.source)), None)
+
+    def _split(self, number: int | None) -> list[str]:
+        return [line for each in _at(self.state.sources, number) for line in each.text.removesuffix("\n").split("\n")]
+
+    def line_at(self, frame: Frame) -> str:
+        return "".join(_at(self.lines_of(frame.source), frame.line - 1)).strip()[:500]
+
+    def scope(self, number: int | None) -> Scope:
+        return next(iter(_at(self.state.scopes, number)), Scope({}, is_whole=False))
+
+    def traceback(self, stack: Stack, error: Stack) -> str:
+        rows = ["Traceback (most recent call last):"]
+        for frame in stack.frames[-30:]:
+            rows.append(f'  File "{frame.file}", line {frame.line}, in {frame.function}')
+            rows += [f"    {line}"] if (line := self.line_at(frame)) else []
+        return "\n".join([*rows, said_by(error)]) + "\n"
+
+    def evaluate(self, frame: Frame, source: str, out: io.StringIO, error: Stack | None = None) -> Any:
+        """Gives the value of a last expression. What is assigned stays, for this frame, while the snapshot is open."""
+        tree = ast.parse(re.sub(r"\$_exception\b", _EXCEPTION, source).strip() + "\n", "<stdin>")
+        used = {each.id for each in ast.walk(tree) if isinstance(each, ast.Name)}
+        names = self._assigned.setdefault(id(frame), {})
+        saved = self.saved_names(frame)
+        wanted = saved if used & _SEE_EVERY_NAME else used & saved.keys()
+        names.update({name: self.values(saved[name]) for name in wanted if name not in names})
+        names["__builtins__"] = given = self._builtins(frame, names, out)
+        if used & {"np", "numpy"} and arrays.numpy() is not None:
+            given.update(np=arrays.numpy(), numpy=arrays.numpy())
+        if _EXCEPTION in used and error is not None:
+            given[_EXCEPTION] = self.values(self.scope(error.scope).names.get("exception"))
+        last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
+        try:
+            exec(compile(tree, "<stdin>", "exec", dont_inherit=True), names)
+            if isinstance(last, ast.Expr):
+                return eval(compile(ast.Expression(last.value), "<stdin>", "eval", dont_inherit=True), names)
+        except NameError as missing:
+            raise self._explained(missing, frame, used) from None
+        return None
+
+    def _builtins(self, frame: Frame, names: dict[str, Any], out: io.StringIO) -> dict[str, Any]:
+        """Python's, with those replaced that would show the stand-ins in place of the job's values."""
+
+        def saved_locals() -> dict[str, Any]:
+            return {name: names[name] for name in self.scope(frame.variables).names if name in names}
+
+        def saved_vars(*given: object) -> dict[str, Any]:
+            if not given:
+                return saved_locals()
+            return dict(summary.attributes_of(given[0])) if summary.node_of(given[0]) else vars(*given)
+
+        ours = {"print": functools.partial(print, file=out), "locals": saved_locals, "vars": saved_vars, "type": _Type}
+        return {**vars(builtins), **ours}
+
+    def _explained(self, missing: NameError, frame: Frame, used: set[str]) -> Exception:
+        name = next((each for each in used if f"'{each}'" in str(missing)), "")
+        stack = next((it.frames for it in self.state.threads if any(each is frame for each in it.frames)), [])
+        owners = [each for each in stack if not each.library and name in self.scope(each.variables).names]
+        if owners and owners[-1] is not frame:
+            return NameError(f"{missing} in this frame, but is in {owners[-1].function}(); `up` and `down` move there")
+        if self.scope(frame.variables).is_whole and self.scope(frame.globals).is_whole:
+            return missing
+        return NotSaved(f"{missing}, or was not saved; this frame has only some of its names")
+
+    def saved_names(self, frame: Frame) -> dict[str, Any]:
+        return {**self.scope(frame.globals).names, **self.scope(frame.variables).names}
+
+    def complete(self, frame: Frame, text: str, commands: list[str]) -> completing.Found:
+        with contextlib.suppress(Exception):
+            follow = functools.partial(self.evaluate, frame, out=io.StringIO())
+            if completing.may_be_inside_value(text) and (
+                found := completing.inside_value(text, follow, summary.keys_of)
+            ):
+                return found
+            names = [*self.saved_names(frame), *self._assigned.get(id(frame), ()), *vars(builtins)]
+            return completing.last_word(text, names, commands)
+        return len(text), []
+
+
+def said_by(error: Stack) -> str:
+    return f"{error.name.removeprefix('__main__.')}: {error.message}".removesuffix(": ")
+
+
+def _at(items: list[Any], number: int | None) -> list[Any]:
+    """That one item, or none."""
+    return items[number : number + 1] if number is not None and number >= 0 else []
+
+
+class _Type(type):
+    """`type(value)` at the prompt names the class that the value had in the job."""
+
+    def __new__(cls, *arguments: Any) -> Any:
+        if len(arguments) != 1 or summary.node_of(arguments[0]) is None:
+            return type(*arguments)
+        module, _, name = summary.type_of(arguments[0]).rpartition(".")
+        return (
+            getattr(builtins, name)
+            if not module and name in _KINDS
+            else type(name, (), {"__module__": module or "builtins"})
+        )

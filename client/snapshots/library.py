@@ -1,0 +1,158 @@
+"""The snapshots that a route leads to: listing them by occasion, choosing one, and bringing it here."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from typing import TYPE_CHECKING
+
+from ...protocol import messages as m
+from ...protocol import snapshots
+from ...protocol.codec import Chunk
+from ...protocol.errors import BadInput, RaydbgError, Unreachable
+from ...protocol.selectors import Selector
+from ...protocol.snapshots import FetchSnapshot, Listed, ListSnapshots, Snapshots
+from ...protocol.spelling import count, format_duration, unwrap
+from ...protocol.text import one_line
+from ...transport import home, snapshot_folder
+from ..brokers.broker_set import BrokerSet
+
+if TYPE_CHECKING:
+    from .contents import Contents
+
+_SAME_OCCASION_SECONDS = 60.0  # Between one snapshot and the next.
+_RECENT_SECONDS = 3 * 86400.0
+_COPIES_KEPT = 5
+_BAR_WIDTH = 24
+
+
+def by_occasion(brokers: BrokerSet, selector: str | None) -> list[list[Listed]]:
+    """The newest occasion comes first, and within it the earliest snapshot."""
+    wanted, found = Selector(selector), _listing(brokers)
+    for problem in found.unreadable:
+        brokers.on_gap(problem)
+    return _narrowed(grouped(found.listed), wanted)
+
+
+def grouped(listed: list[Listed]) -> list[list[Listed]]:
+    groups: list[list[Listed]] = []
+    latest: dict[tuple[str, str], list[Listed]] = {}
+    for each in sorted(listed, key=lambda it: it.header.happened_at):
+        key = each.header.run, each.header.cause
+        if key not in latest or not _belongs_to(latest[key], each):
+            groups.append([])
+            latest[key] = groups[-1]
+        latest[key].append(each)
+    return groups[::-1]
+
+
+def mention_recent(brokers: BrokerSet) -> str:
+    """For an empty `ls`. Nothing if there are none, or they cannot be listed."""
+    with contextlib.suppress(RaydbgError):
+        listed = [it for it in _listing(brokers).listed if it.header.happened_at > time.time() - _RECENT_SECONDS]
+        if listed:
+            first = _newest_failure(grouped(listed))[0]
+            ago = format_duration(max(0.0, time.time() - first.header.happened_at))
+            what = f"{first.entry.name} at {first.entry.where}, {ago} ago: raydbg open {first.entry.id}"
+            return one_line(f"`raydbg snapshots` lists {count(len(listed), 'recent snapshot')}, such as {what}")
+    return ""
+
+
+def load(brokers: BrokerSet, which: str | None) -> Contents:
+    from .contents import Contents
+
+    if which is not None:
+        which = which if os.path.exists(which) else unwrap(which)
+        is_path = which.endswith(snapshots.SUFFIX) or ("/" in which and not {"=", ":"} & set(which))
+        if os.path.isfile(here := os.path.expanduser(which)) and not which.endswith(".py"):
+            return Contents(here)
+        if is_path and not which.endswith(".py"):
+            return Contents(_fetch(brokers, which), which) if brokers.route.is_pipe else Contents(here)
+    chosen, group = _choose(brokers, which)
+    contents = Contents(_copy_of(brokers, chosen), chosen.path)
+    contents.others = [each for each in group if each is not chosen]
+    return contents
+
+
+def _listing(brokers: BrokerSet) -> Snapshots:
+    if not brokers.route.is_pipe:
+        return snapshot_folder.listing()
+    if not isinstance(found := brokers.receive(brokers.ask_far_end(ListSnapshots())), Snapshots):
+        raise Unreachable(f"`{brokers.route}` broke off", "pipe")
+    return found
+
+
+def _belongs_to(group: list[Listed], later: Listed) -> bool:
+    is_again = any(each.entry.process == later.entry.process for each in group)
+    is_soon = later.header.happened_at - group[-1].header.happened_at < _SAME_OCCASION_SECONDS
+    return is_soon and not is_again and later.header.run_began_at <= group[0].header.happened_at
+
+
+def _narrowed(groups: list[list[Listed]], wanted: Selector) -> list[list[Listed]]:
+    chosen = wanted.choose(each.entry for group in groups for each in group)
+    if wanted.is_ambiguous(chosen) and len({each.id for each in chosen}) > 1:
+        raise BadInput(f"{len(chosen)} snapshots have an id that starts with {wanted.text!r}; type more of it")
+    ids = {each.id for each in chosen}
+    return [kept for group in groups if (kept := [each for each in group if each.entry.id in ids])]
+
+
+def _newest_failure(groups: list[list[Listed]]) -> list[Listed]:
+    return next((each for each in groups if each[0].header.is_failure), groups[0])
+
+
+def _choose(brokers: BrokerSet, which: str | None) -> tuple[Listed, list[Listed]]:
+    """The snapshot, and all those of its occasion."""
+    wanted, found = Selector(which), _listing(brokers)
+    groups = grouped(found.listed)
+    if matching := _narrowed(groups, wanted):
+        chosen = _newest_failure(matching)[0]
+        return chosen, next(each for each in groups if any(it is chosen for it in each))
+    if problem := next((each for each in found.unreadable if which is None or wanted.text in each), None):
+        raise RaydbgError(problem)
+    where = f"beyond `{brokers.route}`" if brokers.route.is_pipe else "on this host"
+    if found.listed:
+        raise RaydbgError(f"no snapshot {where} matches {wanted.text!r}, or it was pruned; see: raydbg snapshots")
+    elsewhere = "" if brokers.route.is_pipe else "; for a job elsewhere, add --ssh HOST"
+    raise RaydbgError(f"there is no snapshot {where}. A job leaves one when it fails with the hook on{elsewhere}")
+
+
+def _copy_of(brokers: BrokerSet, listed: Listed) -> str:
+    """A listed snapshot never changes, so an earlier copy will do."""
+    if not brokers.route.is_pipe:
+        return listed.path
+    with contextlib.suppress(OSError):
+        if os.path.getsize(copy := _place_for(listed.path)) == listed.bytes and listed.entry.id in listed.path:
+            os.utime(copy)
+            return copy
+    return _fetch(brokers, listed.path)
+
+
+def _place_for(far_path: str) -> str:
+    name = "".join(each for each in far_path.rpartition("/")[2] if each.isalnum() or each in "._-")
+    return home.path("fetched", name[-100:].removesuffix(snapshots.SUFFIX) + snapshots.SUFFIX)
+
+
+def _fetch(brokers: BrokerSet, far_path: str) -> str:
+    copy, stream = _place_for(far_path), brokers.ask_far_end(FetchSnapshot(path=far_path))
+    scratch, size, received = f"{copy}.{os.urandom(4).hex()}.part", 0, 0
+    try:
+        with open(scratch, "xb", opener=home.open_private) as out:
+            while not (isinstance(message := brokers.receive(stream), m.Download) and message.done):
+                if isinstance(message, m.Download):
+                    size = min(message.size or 0, snapshots.FILE_BYTES)
+                elif not isinstance(message, Chunk) or (received := received + out.write(message.data)) > size:
+                    raise Unreachable(f"`{brokers.route}` broke off while it sent {far_path}; try again", "pipe")
+                done = _BAR_WIDTH * received // max(size, 1)
+                bar = f"[{'#' * done:{_BAR_WIDTH}}]"
+                brokers.on_progress(f"Fetching the snapshot {bar} {received / 1e6:.0f} of {size / 1e6:.0f} MB")
+        os.replace(scratch, copy)
+    finally:
+        brokers.on_progress("")
+        home.remove(scratch)
+        with brokers.reactor:
+            stream.close()
+    with contextlib.suppress(OSError), os.scandir(os.path.dirname(copy)) as files:
+        for each in sorted(files, key=lambda it: -it.stat().st_mtime)[_COPIES_KEPT:]:
+            home.remove(each.path)
+    return copy

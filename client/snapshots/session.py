@@ -1,0 +1,257 @@
+"""The prompt on a snapshot. It has those of a live pause's commands that only look."""
+
+from __future__ import annotations
+
+import io
+import pprint
+import traceback
+from typing import Any
+
+from ...protocol import bounded_repr, commands, limits
+from ...protocol.errors import RaydbgError
+from ...protocol.ls_entry import place
+from ...protocol.messages import Output
+from ...protocol.snapshots import Stack
+from ...protocol.text import clip, excerpt, one_line
+from . import about, stack_view, summary
+from .contents import Contents, said_by
+from .nodes import NotSaved
+from .stack_view import StackView
+from .stand_ins import brief
+
+_CONTEXT_LINES = 3
+_KEPT_CHARS = 10 * limits.OUTPUT_CHARS
+_CUT = f"\n[Output is cut at {limits.OUTPUT_CHARS:,} characters. `more` shows the next part.]\n"
+_DIFFERENT_HERE = {
+    "info": ("[EXPR]", "Summarise arrays, tensors and nests of them; alone, say what the job ran on"),
+    "tasks": ("", "List the threads of the snapshot"),
+    "switch": ("THREAD", "Move to another thread, by its number or its name"),
+    "detach": ("", "Leave"),
+    "quit": ("", "Leave"),
+}
+_LOOKING = "list longlist source where up down args exceptions p pp whatis save more interact help".split()  # noqa: SIM905
+OFFERED = [
+    commands.Spec(*spec[:3], *_DIFFERENT_HERE.get(spec.name, spec[3:]))
+    for spec in commands.COMMANDS
+    if spec.name in (*_LOOKING, *_DIFFERENT_HERE)
+]
+
+
+class SnapshotSession:
+    """`run` is all that a script needs. A user interface calls `greet` and `execute`."""
+
+    def __init__(self, contents: Contents, *, interactive: bool = False) -> None:
+        self.entry, self.path = contents.header.entry, contents.path
+        self.prompt, self.kind = "(Pdb) ", "command"
+        self.has_ended = False
+        self._contents, self._interactive = contents, interactive
+        self._view = StackView(contents, contents.state.threads[0], interactive=interactive)
+        self._error = next(reversed(contents.state.exceptions), None)
+        self._outputs: list[Output] = []
+        self._last = self._unshown = ""
+
+    def __enter__(self) -> SnapshotSession:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.has_ended = True
+        self._contents.close()
+
+    @property
+    def banner(self) -> str:
+        return "".join(each.text for each in self.greet())
+
+    def run(self, line: str) -> str:
+        """Run a command, and give what it prints."""
+        return "".join(each.text for each in self.execute(line))
+
+    def greet(self) -> list[Output]:
+        contents, view, self._outputs = self._contents, self._view, []
+        self._say(about.headline(contents), "label")
+        if self._error is not None:
+            self._say(contents.traceback(view.stack, self._error).rstrip("\n"), "traceback")
+        lines = contents.lines_of(view.frame.source) * self._interactive
+        self._say(view.place(with_line=not lines), "stack")
+        self._outputs += [Output(excerpt(lines, view.frame.line, _CONTEXT_LINES), "context")] * bool(lines)
+        self._warn_of_source()
+        notes = about.notes(contents)
+        if len(contents.state.exceptions) > 1:
+            notes.append("Another exception led to this one; `exceptions` lists them.")
+        if self._interactive and view.frame.library and not all(each.library for each in view.stack.frames):
+            notes.append("This frame is a library's; `up` goes to your code.")
+        self._outputs += [Output(f"{each}\n", "note") for each in notes]
+        return self._outputs
+
+    def complete(self, text: str) -> tuple[int, list[str]]:
+        return self._contents.complete(self._view.frame, text, [spec.name for spec in OFFERED])
+
+    def execute(self, line: str) -> list[Output]:
+        if self.has_ended:
+            raise RaydbgError("the snapshot has been closed")
+        self._outputs = []
+        for part in [line] if "\n" in line.strip() else line.split(";;"):
+            try:
+                self._dispatch(part)
+            except SystemExit:
+                self._leave()
+            except (RaydbgError, NotSaved) as error:
+                self._say(f"*** {'Not saved: ' * isinstance(error, NotSaved)}{error}", "error")
+            except (Exception, KeyboardInterrupt) as error:
+                self._say(f"*** {traceback.format_exception_only(type(error), error)[-1].strip()[:10_000]}", "error")
+        return self._outputs
+
+    def _dispatch(self, line: str) -> None:
+        if len(line) > limits.COMMAND_CHARS:
+            raise RaydbgError(f"A command has at most {limits.COMMAND_CHARS:,} characters; import the code instead")
+        if self.kind == "python":
+            self._leave() if line.strip() in ("exit", "quit") else self._python(line)
+            return
+        line = line if line.strip() else self._last
+        spec, argument = commands.split(line)
+        self._last = "" if "\n" in line.strip() else "list" if spec and spec.name == "list" else line
+        offered = next((each for each in OFFERED if spec and each.name == spec.name), None)
+        if spec is None:
+            self._python(argument)
+        elif offered is None:
+            is_variable = line.strip() in self._contents.saved_names(self._view.frame)
+            hint = f"`p {line.strip()}` prints the variable" if is_variable else "`help` lists what works here"
+            raise RaydbgError(f"`{spec.name}` needs a live process, and this is a snapshot; {hint}")
+        elif not argument and offered.arguments[:1].isupper():
+            raise RaydbgError(f"Usage: {offered.usage}")
+        else:
+            getattr(self, f"_do_{spec.name}")(argument)
+
+    def _say(self, text: str, style: str = "plain", *, ending: str = "\n") -> None:
+        shown, rest = text[: limits.OUTPUT_CHARS], text[limits.OUTPUT_CHARS :]
+        self._outputs += [Output(shown, style), Output(_CUT, "note")] if rest else [Output(shown + ending, style)]
+        self._unshown = rest or self._unshown
+
+    def _value_of(self, source: str) -> Any:
+        printed = io.StringIO()
+        try:
+            return self._contents.evaluate(self._view.frame, source, printed, self._error)
+        finally:
+            if printed.tell():
+                self._say(printed.getvalue(), ending="")
+
+    def _python(self, source: str) -> None:
+        if (value := self._value_of(source)) is not None:
+            self._say(brief(value, _KEPT_CHARS))
+
+    def _select(self, stack: Stack) -> None:
+        self._view = StackView(self._contents, stack, interactive=self._interactive)
+        self._say(self._view.place(), "stack")
+
+    def _warn_of_source(self) -> None:
+        if (source := self._contents.source_of(self._view.frame)) and source.warning:
+            self._say(f"*** {source.warning}", "error")
+
+    def _leave(self, argument: str = "") -> None:
+        self.has_ended = self.kind == "command"
+        self.prompt, self.kind = "(Pdb) ", "command"
+
+    _do_quit = _do_detach = _leave
+
+    def _do_p(self, argument: str) -> None:
+        self._say(brief(self._value_of(argument), _KEPT_CHARS))
+
+    def _do_pp(self, argument: str) -> None:
+        value = self._value_of(argument)
+        text, is_all = bounded_repr.joined(value, _KEPT_CHARS)
+        self._say(pprint.pformat(value) if is_all and "<left out" not in text else text)
+
+    def _do_whatis(self, argument: str) -> None:
+        self._say(f"<class '{summary.type_of(self._value_of(argument))}'>")
+
+    def _do_info(self, argument: str) -> None:
+        self._say(summary.describe(self._value_of(argument)) if argument else about.in_full(self._contents))
+
+    def _do_args(self, argument: str) -> None:
+        saved = self._contents.scope(self._view.frame.variables).names
+        for name in self._view.frame.arguments:
+            shown = brief(self._contents.values(saved[name]), _KEPT_CHARS) if name in saved else "*** undefined ***"
+            self._say(f"{name} = {shown}")
+
+    def _do_save(self, argument: str) -> None:
+        from ..sessions.download import Download
+        from . import export
+
+        download = Download(argument)
+        try:
+            self._outputs += filter(None, [export.save(self._value_of(download.expression), download)])
+        finally:
+            download.discard()
+
+    def _do_more(self, argument: str) -> None:
+        rest, self._unshown = self._unshown, ""
+        if not rest:
+            raise RaydbgError("There is no more output")
+        self._say(rest)
+
+    def _do_interact(self, argument: str) -> None:
+        self._say("*interactive* (Ctrl-D or exit() returns to the debugger)")
+        self.prompt, self.kind = ">>> ", "python"
+
+    def _do_help(self, argument: str) -> None:
+        self._say(commands.help_on(argument, OFFERED))
+
+    def _do_where(self, argument: str) -> None:
+        self._say(self._view.where(argument), "stack")
+
+    def _do_up(self, argument: str) -> None:
+        self._say(self._view.move(argument, upward=True), "stack")
+
+    def _do_down(self, argument: str) -> None:
+        self._say(self._view.move(argument, upward=False), "stack")
+
+    def _do_list(self, argument: str) -> None:
+        self._warn_of_source()
+        self._say(self._view.listing(argument), "source")
+
+    def _do_longlist(self, argument: str) -> None:
+        self._warn_of_source()
+        self._say(self._view.whole_function(), "source")
+
+    def _do_source(self, argument: str) -> None:
+        node = summary.node_of(self._value_of(argument))
+        files = [each.file for each in self._contents.state.sources]
+        if node is None or node.file not in files:
+            raise RaydbgError("A snapshot has the source of functions only, in the files that its stacks run through")
+        lines = self._contents.lines_of(files.index(node.file))
+        self._say(
+            "\n".join(stack_view.numbered(lines, node.line, stack_view.end_of_block(lines, node.line), 0)), "source"
+        )
+
+    def _do_exceptions(self, argument: str) -> None:
+        chain = self._contents.state.exceptions
+        stacks = [*chain[:-1], self._contents.state.threads[0]]
+        if not chain:
+            raise RaydbgError("This snapshot is not of an exception, so it has none to move between")
+        if not argument:
+            for number, (error, stack) in enumerate(zip(chain, stacks)):
+                mark, said = ">" if error is self._error else " ", clip(one_line(said_by(error)), 77)
+                self._say(f"{mark} {number if stack.frames else '-':>3} {said}")
+        elif argument not in [str(number) for number, each in enumerate(stacks) if each.frames]:
+            raise RaydbgError("No exception with a traceback has that number; `exceptions` lists them")
+        else:
+            self._error = chain[int(argument)]
+            self._select(stacks[int(argument)])
+
+    def _do_tasks(self, argument: str) -> None:
+        for number, thread in enumerate(self._contents.state.threads):
+            users = [each for each in thread.frames if not each.library] or thread.frames
+            where = "".join(f"  {each.function} at {place(each.file, each.line)}" for each in users[-1:])
+            self._say(one_line(f"{'>' if thread is self._view.stack else ' '} {number:>3} {thread.name}{where}"))
+        self._say("`switch NUMBER` moves to one of these threads.", "note")
+
+    def _do_switch(self, argument: str) -> None:
+        threads = enumerate(self._contents.state.threads)
+        found = [thread for number, thread in threads if thread.frames and argument in (str(number), thread.name)]
+        if not found:
+            raise RaydbgError(
+                "No thread has that number or name; `tasks` lists them, and `raydbg open` opens another process"
+            )
+        self._select(found[0])

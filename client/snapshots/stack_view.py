@@ -1,0 +1,111 @@
+"""The selected stack and frame of a snapshot, and the commands that show them, in pdb's words."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import itertools
+import tokenize
+
+from ...protocol.errors import RaydbgError
+from ...protocol.snapshots import Frame, Stack
+from ...protocol.spelling import count
+from .contents import Contents
+
+_WITH_LIBRARIES = ("lib", "all")
+_LISTED = 11
+
+
+class StackView:
+    """For a person, `where`, `up` and `down` pass over libraries' frames, as at a live pause."""
+
+    def __init__(self, contents: Contents, stack: Stack, *, interactive: bool) -> None:
+        self.stack, self._contents, self._interactive = stack, contents, interactive
+        self._index = len(stack.frames) - 1
+        self._listed_to: int | None = None
+
+    @property
+    def frame(self) -> Frame:
+        return self.stack.frames[self._index]
+
+    def place(self, index: int | None = None, *, with_line: bool = True) -> str:
+        index = self._index if index is None else index
+        frame = self.stack.frames[index]
+        line = self._contents.line_at(frame) * with_line
+        return f"{'> ' if index == self._index else '  '}{frame.file}({frame.line}){frame.function}()" + (
+            line and f"\n-> {line}"
+        )
+
+    def where(self, argument: str) -> str:
+        shown, first, last = self._shown(every=argument in _WITH_LIBRARIES), 0, len(self.stack.frames) - 1
+        if argument and argument not in _WITH_LIBRARIES:
+            number = int(argument)
+            shown = shown[-number:] if number > 0 else shown[:-number] or [self._index]
+            first, last = shown[0], shown[-1]
+        rows: list[str] = []
+        for is_shown, run in itertools.groupby(range(first, last + 1), set(shown).__contains__):
+            indexes = list(run)
+            packages = [*dict.fromkeys(self.stack.frames[each].module.partition(".")[0] for each in indexes)]
+            hidden = f"  [{count(len(indexes), 'frame')} in {', '.join(packages[:3])}; `where all` shows them]"
+            rows += map(self.place, indexes) if is_shown else [hidden]
+        return "\n".join(rows)
+
+    def move(self, argument: str, *, upward: bool) -> str:
+        words = argument.split()
+        shown = self._shown(every=any(word in _WITH_LIBRARIES for word in words))
+        number = " ".join(word for word in words if word not in _WITH_LIBRARIES) or "1"
+        if not number.removeprefix("-").isdecimal() or len(number) > 9:
+            raise RaydbgError(f"Invalid frame count ({number})")
+        here = shown.index(self._index)
+        if not (ahead := shown[:here][::-1] if upward else shown[here + 1 :]):
+            has_more = upward and self._index
+            oldest = "Oldest frame of your code; `up lib` goes on into libraries" if has_more else "Oldest frame"
+            raise RaydbgError(oldest if upward else "Newest frame")
+        self._index, self._listed_to = [self._index, *(ahead if int(number) < 0 else ahead[: int(number)])][-1], None
+        return self.place()
+
+    def listing(self, argument: str) -> str:
+        lines, half = self._lines(), _LISTED // 2
+        try:
+            given = [int(each) for each in argument.split(",")] if argument not in ("", ".") else []
+        except ValueError:
+            raise RaydbgError(f"Error in argument: {argument!r}") from None
+        if len(given) > 1:
+            first, last = given[0], given[1] if given[1] >= given[0] else given[0] + given[1]
+        else:
+            is_continued = self._listed_to is not None and not argument
+            first = (self._listed_to or 0) + 1 if is_continued else max(1, [*given, self.frame.line][0] - half)
+            last = first + _LISTED - 1
+        self._listed_to = min(last, len(lines))
+        return "\n".join(numbered(lines, first, last, self.frame.line) + ["[EOF]"] * (len(lines) < last))
+
+    def whole_function(self) -> str:
+        lines, frame = self._lines(), self.frame
+        is_module = frame.function == "<module>"
+        first, last = (1, len(lines)) if is_module else (frame.first_line, end_of_block(lines, frame.first_line))
+        return "\n".join(numbered(lines, first, max(last, frame.line), frame.line))
+
+    def _lines(self) -> list[str]:
+        if not (lines := self._contents.lines_of(self.frame.source)):
+            raise RaydbgError("The snapshot has no source for this code")
+        return lines
+
+    def _shown(self, *, every: bool) -> list[int]:
+        """The user's frames, the newest one and the selected one."""
+        frames = self.stack.frames
+        users = {index for index, frame in enumerate(frames) if not frame.library}
+        if every or not users or not self._interactive:
+            return list(range(len(frames)))
+        return sorted({*users, len(frames) - 1, self._index})
+
+
+def numbered(lines: list[str], first: int, last: int, current: int) -> list[str]:
+    numbers = range(max(first, 1), min(last, len(lines)) + 1)
+    return [f"{f'{each:3}':4} {'->' * (each == current)}\t{lines[each - 1].rstrip()}" for each in numbers]
+
+
+def end_of_block(lines: list[str], first: int) -> int:
+    """The source may be of a newer Python than this one."""
+    with contextlib.suppress(tokenize.TokenError, SyntaxError, ValueError, SystemError):
+        return first - 1 + len(inspect.getblock([f"{each}\n" for each in lines[max(first, 1) - 1 :]]))
+    return len(lines)

@@ -1,0 +1,29 @@
+"""The layout of `info`: one line for each part of a nest of values, within bounds."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any, Callable
+
+Look = Callable[[Any], tuple[str, Iterable[tuple[str, Any]]]]  # Gives a value's line, and its parts with their names.
+
+_MOST_ITEMS = 20
+_MOST_LINES = 200
+_DEEPEST = 5
+
+
+def describe(value: object, look: Look) -> str:
+    lines = list(itertools.islice(_lines(value, "", 0, look), _MOST_LINES + 1))
+    return "\n".join(lines[:_MOST_LINES] + ["... (ask for a part of it)"] * (len(lines) > _MOST_LINES))
+
+
+def _lines(value: Any, label: str, depth: int, look: Look) -> Iterator[str]:
+    head, children = look(value)
+    yield f"{'  ' * depth}{label}{head}"
+    if depth < _DEEPEST:
+        for index, (name, child) in enumerate(children):
+            if index == _MOST_ITEMS:
+                yield f"{'  ' * (depth + 1)}... and more"
+                break
+            yield from _lines(child, f"{name}: ", depth + 1, look)

@@ -1,0 +1,143 @@
+"""What a snapshot's file holds, and how one crosses a pipe. docs/snapshot-format.md describes the format."""
+
+from dataclasses import dataclass, field
+from typing import Any, Optional
+
+from . import limits
+from .codec import Message
+from .ls_entry import Entry, iso_time
+from .messages import Request
+
+FORMAT = 1
+SUFFIX = ".snapshot"
+HEADER, STATE, VALUES = "header.json", "state.json", "values.json"  # Members of the zip file, beside arrays' data.
+
+# What a snapshot was saved for.
+EXCEPTION, HANG, PAUSE, REQUEST = "exception", "hang", "pause", "request"
+
+FILE_BYTES = 256 * limits.MIB
+JSON_BYTES = 64 * limits.MIB
+HEADER_BYTES = 64 * limits.KIB
+DATA_BYTES = 64 * limits.MIB  # Of all its arrays.
+QUOTA_BYTES, QUOTA_FILES = 1024 * limits.MIB, 200  # Of the automatic snapshots in one folder.
+KEPT_OF_A_KIND = 3  # Of one run, for one cause, on one line.
+
+# How an array's elements may be stored, in numpy's notation, and the `struct` format of each.
+ELEMENTS = {
+    "|b1": "?",
+    "|i1": "b",
+    "|u1": "B",
+    "<i2": "h",
+    "<u2": "H",
+    "<i4": "i",
+    "<u4": "I",
+    "<i8": "q",
+    "<u8": "Q",
+    "<f2": "e",
+    "<f4": "f",
+    "<f8": "d",
+    "<c8": "ff",
+    "<c16": "dd",
+}
+
+# A value is JSON's null, true, false, a number or a string; or a list of one number, its place in values.json.
+Value = Any
+Node = dict[str, Any]  # An item of values.json.
+
+
+@dataclass
+class Header:
+    format: int
+    entry: Entry
+    cause: str
+    happened_at: float
+    saved_at: float = 0.0
+    run: str = ""  # The same in the processes of one run of a job, and perhaps in those of its next run.
+    run_began_at: float = 0.0  # What happened before this was of an earlier run. 0 if `run` is never used again.
+
+    @property
+    def is_failure(self) -> bool:
+        return self.cause in (EXCEPTION, HANG)
+
+
+@dataclass
+class Source:
+    file: str
+    text: str
+    warning: str = ""
+
+
+@dataclass
+class Frame:
+    file: str
+    line: int
+    function: str
+    first_line: int = 0
+    module: str = ""
+    library: bool = False
+    source: Optional[int] = None  # Its place in `State.sources`.
+    variables: Optional[int] = None  # Its place in `State.scopes`. For a module's frame, the same as `globals`.
+    globals: Optional[int] = None
+    arguments: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Scope:
+    names: dict[str, Any]
+    is_whole: bool = True
+
+
+@dataclass
+class Stack:
+    """That of a thread, or the traceback of an exception. The oldest frame comes first."""
+
+    name: str  # The thread's, or the exception's type.
+    frames: list[Frame]
+    message: str = ""
+    scope: Optional[int] = None  # Where the exception itself is, as "exception".
+
+
+@dataclass
+class State:
+    threads: list[Stack]  # The first is the one that the snapshot is about.
+    exceptions: list[Stack] = field(default_factory=list)  # Causes come first, and the one that was raised last.
+    scopes: list[Scope] = field(default_factory=list)
+    sources: list[Source] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # What was left out, or may mislead.
+    facts: dict[str, str] = field(default_factory=dict)  # The command, the working folder, Python's version.
+    packages: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Listed:
+    """One row of `raydbg snapshots`."""
+
+    header: Header
+    path: str
+    bytes: int
+
+    @property
+    def entry(self) -> Entry:
+        return self.header.entry
+
+    def to_json(self) -> dict[str, Any]:
+        ours = {"path": self.path, "bytes": self.bytes, "saved_at": iso_time(self.header.saved_at)}
+        return {**self.entry.to_json(), **ours, "cause": self.header.cause}
+
+
+@dataclass
+class ListSnapshots(Request):
+    pass
+
+
+@dataclass
+class Snapshots(Message):
+    listed: list[Listed]
+    unreadable: list[str] = field(default_factory=list)  # Why each other file is not listed.
+
+
+@dataclass
+class FetchSnapshot(Request):
+    """Answered by a Download with the size, Chunks, and a Download that is done."""
+
+    path: str = ""

@@ -1,0 +1,64 @@
+"""What `info` says of an array's numbers, and how they are worked out for numpy, torch and jax alike."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+SLAB = 1 << 20  # Elements examined at a time, so that the masks stay small beside a huge array.
+
+
+@dataclass
+class Statistics:
+    """`min`, `max` and `mean` are those of the finite elements, and None if there are none."""
+
+    seen: int = 0  # How many elements, from the first on, have been examined.
+    nan: int = 0
+    inf: int = 0
+    min: Any = None
+    max: Any = None
+    mean: Any = None
+
+    def __str__(self) -> str:
+        extent = "" if self.min is None else f"min={self.min:.6g} max={self.max:.6g} "
+        return f"{extent}nan={self.nan} inf={self.inf}"
+
+
+def of(pieces: Iterable[Any], library: Any, *, with_mean: bool = True) -> Statistics:
+    """`pieces` are flat arrays of real numbers, and `library` the module whose functions take them."""
+    found, total = Statistics(), 0.0
+    for piece in pieces:
+        found.seen += len(piece)
+        low, high = piece.min().item(), piece.max().item()
+        if not (math.isfinite(low) and math.isfinite(high)):
+            size, nans = len(piece), int(library.isnan(piece).sum())
+            piece = piece[library.isfinite(piece)]
+            found.nan, found.inf = found.nan + nans, found.inf + size - nans - len(piece)
+            if not len(piece):
+                continue
+            low, high = piece.min().item(), piece.max().item()
+        found.min, found.max = (low, high) if found.min is None else (min(found.min, low), max(found.max, high))
+        total += _sum(piece, max(abs(low), abs(high)), library) if with_mean else math.nan
+    if found.min is not None and math.isfinite(total):
+        found.mean = total / (found.seen - found.nan - found.inf)
+    return found
+
+
+def slabs(array: Any) -> Iterator[Any]:
+    """Its elements in order, as flat arrays of at most SLAB."""
+    size = math.prod(array.shape)
+    if size <= SLAB:
+        yield from [array.reshape(-1)] if size else []
+    elif (rows := SLAB // (size // array.shape[0])) == 0:
+        for index in range(array.shape[0]):
+            yield from slabs(array[index])
+    else:
+        for start in range(0, array.shape[0], rows):
+            yield array[start : start + rows].reshape(-1)
+
+
+def _sum(piece: Any, largest: float, library: Any) -> float:
+    """Widening takes several times as long as the sum, so it is done only where the sum might overflow."""
+    if piece.dtype == library.float32 and largest < 1e30:
+        return float(piece.sum())
+    return float(piece.sum(dtype=library.float64))

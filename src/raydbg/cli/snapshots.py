@@ -1,0 +1,91 @@
+"""The commands that save, list and open snapshots."""
+
+from __future__ import annotations
+
+import shutil
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from ..protocol.text import one_line
+from .options import deadline_option, print_json, selector_argument, with_client
+
+if TYPE_CHECKING:
+    from ..client.api import Client
+
+
+@click.command("snapshots")
+@click.argument("selector", required=False)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON array.")
+@with_client
+def snapshots(client: Client, selector: str | None, as_json: bool) -> None:
+    """List the snapshots that failures have left, the newest first.
+
+    Those of one failure stand together, with the first process to fail on top.
+
+    \b
+    Example:
+      raydbg snapshots --ssh login
+    """
+    from ..client.snapshots import library
+
+    groups = library.by_occasion(client, selector)
+    if as_json:
+        print_json([each.to_json() for group in groups for each in group])
+    elif groups:
+        from ..client.formatting import snapshot_table
+
+        print(snapshot_table.render(groups, shutil.get_terminal_size().columns), end="")
+    elif selector:
+        print("No snapshot matches. `raydbg snapshots` lists them all.")
+    else:
+        elsewhere = "" if client.route.is_pipe else " For a job elsewhere, add --ssh HOST."
+        print(f"No snapshots. A job leaves one when it fails with the hook on.{elsewhere}")
+
+
+@click.command("open")
+@click.argument("which", metavar="[ID|FILE]", required=False)
+@click.option("-c", "--command", "commands", multiple=True, help="Run this and exit; may be repeated.")
+@with_client
+def open_snapshot(client: Client, which: str | None, commands: tuple[str, ...]) -> None:
+    """Open the prompt on a snapshot; by default, on the newest failure.
+
+    Any selector will do for an ID, such as job=4711 or rank=3.
+
+    \b
+    Example:
+      raydbg open --ssh login -c where -c 'info batch'
+    """
+    from ..client.snapshots import library
+    from ..client.terminal import opening
+
+    contents = library.load(client, which)
+    client.close()  # The file is here now.
+    if not commands and sys.stdin.isatty() and sys.stdout.isatty():
+        opening.at_prompt(contents)
+    else:
+        opening.with_script(contents, commands)
+
+
+@click.command("snapshot")
+@selector_argument(required=True)
+@deadline_option("60s")
+@with_client
+def snapshot(client: Client, selector: str, deadline: float) -> int:
+    """Save paused or running processes, which stay as they are.
+
+    \b
+    Example:
+      raydbg snapshot job=4711,rank=3
+    """
+    from ..client.formatting import answers
+
+    groups = client.snapshot(selector, deadline=deadline)
+    names = answers.job_names(groups)
+    for group in sorted(groups, key=lambda each: (each.error is not None, len(each.ranks), each.ranks)):
+        outcome = (
+            f"saved. Open it with: raydbg open {group.value}" if group.error is None else f"not saved: {group.error}"
+        )
+        print(one_line(f"{answers.name_members(group, names)}: {outcome}"))
+    return 1 if any(group.error is not None for group in groups) else 0

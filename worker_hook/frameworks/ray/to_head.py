@@ -1,0 +1,54 @@
+"""Sends a snapshot to Ray's head, where the node that saved it has another home, as on KubeRay."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from typing import Any
+
+from . import adapter, children, helper
+
+SECONDS = 30.0
+_HEAD = "node:__internal_head__"
+_WHERE_THEY_GO = ("RAYDBG_HOME", "RAYDBG_SNAPSHOTS")
+
+
+def is_on_ray() -> bool:
+    return children.CLUSTER in os.environ
+
+
+def deliver(path: str) -> str:
+    """Gives why it could not be sent, if so. A helper sends it, so that the job gets no task and no object of ours."""
+    if not is_on_ray():
+        return ""
+    try:
+        given: dict[str, str] = {}
+        if adapter.gcs_address():
+            ray = sys.modules["ray"]
+            node = ray.get_runtime_context().get_node_id()
+            if any(each["NodeID"] == node and _HEAD in each["Resources"] for each in ray.nodes()):
+                return ""
+            given = ray.get_runtime_context().runtime_env.get("env_vars") or {}
+        variables = {name: given[name] for name in _WHERE_THEY_GO if name in given}
+        helper.ask(helper.Question.DELIVER, SECONDS, json.dumps([path, variables]))
+    except RuntimeError as error:
+        return str(error)
+    return ""
+
+
+def send(argument: str) -> None:
+    """In the helper. The job's own settings say where snapshots go on the head, and otherwise the head's do."""
+    import ray
+
+    from ....transport import snapshot_folder
+
+    path, variables = json.loads(argument)
+
+    def on_head(function: Any, *arguments: object) -> Any:
+        options = {"num_cpus": 0, "resources": {_HEAD: 0.001}, "runtime_env": {"env_vars": variables}}
+        return ray.get(ray.remote(function).options(**options).remote(*arguments), timeout=SECONDS)
+
+    if not on_head(snapshot_folder.has, path):
+        with open(path, "rb") as file:
+            on_head(snapshot_folder.receive, path, file.read())
