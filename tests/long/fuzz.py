@@ -1,4 +1,4 @@
-"""Coverage-guided fuzzing of the parsers. Arguments go to libFuzzer."""
+"""Coverage-guided fuzzing of the parsers, and of the snapshots' reader. Arguments go to libFuzzer."""
 
 import sys
 import tempfile

@@ -1,15 +1,24 @@
 """What must hold of each parser on any input. Hypothesis checks it quickly, and `make fuzz` at length."""
 
 import contextlib
+import io
+import re
+import tempfile
+from pathlib import Path
 
-from raydbg.protocol import dap, spelling
+from raydbg.client.formatting import snapshot_table
+from raydbg.client.snapshots.contents import Contents
+from raydbg.client.snapshots.session import SnapshotSession
+from raydbg.protocol import dap, snapshots, spelling
 from raydbg.protocol.address import parse_address
 from raydbg.protocol.codec import Unknown, decode, encode
-from raydbg.protocol.errors import BadInput, ProtocolError
+from raydbg.protocol.errors import BadInput, ProtocolError, RaydbgError
 from raydbg.protocol.ls_entry import Entry
 from raydbg.protocol.mux import Mux
 from raydbg.protocol.selectors import Selector
+from raydbg.protocol.snapshots import Listed
 from raydbg.protocol.text import plain
+from tests.support.snapshots import write_members
 
 ENTRY = Entry("k3x9bbb", "work", rank=3, file="/a/job.py", line=4, labels={"ray.task_id": "abc"})
 
@@ -63,7 +72,49 @@ def words(data):
     assert not set("\x1b\r\x9b") & set(plain(text))
 
 
+def _look_at(path):
+    """Every command gives an answer, or an error of the kind that says what is not in the file."""
+    with contextlib.suppress(RaydbgError), SnapshotSession(Contents(str(path)), interactive=True) as session:
+        session.greet()
+        snapshot_table.render([[Listed(session._contents.header, "", 0)]], 80)
+        for line in ("info locals()", "p locals()", "where", "ll", "l", "args", "info", "tasks", "exceptions", "up"):
+            assert not re.match(r"\*\*\* \w+Error", session.run(line)), session.run(line)
+
+
+def snapshot_file(data):
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "x")).write_bytes(data)
+        _look_at(path)
+
+
+def snapshot_json(data):
+    """The zip file's checksums would stop nearly every change before the reader saw it."""
+    members = dict(zip(_JSON_MEMBERS, data.split(b"\0")))
+    with tempfile.TemporaryDirectory() as folder:
+        _look_at(write_members(Path(folder, "x"), {**members, "data/0": bytes(24)}))
+
+
+_JSON_MEMBERS = (snapshots.HEADER, snapshots.STATE, snapshots.VALUES)
+_SMALL_SNAPSHOT = [
+    b'{"format":1,"entry":{"id":"k3x9","rank":1},"cause":"exception","happened_at":1.5}',
+    b'{"threads":[{"name":"m","frames":[{"file":"a","line":2,"function":"f","first_line":1,"source":0,"variables":0,'
+    b'"arguments":["a"]}]}],"exceptions":[{"name":"E","frames":[],"scope":0}],"scopes":[{"names":{"a":[0],"b":[3]}}],'
+    b'"sources":[{"file":"a","text":"def f(a):\\n  1/0\\n"}]}',
+    b'[{"kind":"dict","type":"c.D","length":2,"keys":["x",[2]],"items":[[1],[4]]},{"kind":"array","type":"t.T",'
+    b'"shape":[3,2],"stored_as":"<f4","kept":6,"data":"data/0","statistics":{"seen":6,"min":0,"max":0}},'
+    b'{"kind":"tuple","length":2,"items":[1,[5]],"fields":["p"],"type":"P"},{"kind":"object","type":"M",'
+    b'"attributes":{"w":[1]},"roles":{"parameters":["w"]}},{"kind":"list","length":9,"items":[1,2],"tail":1},'
+    b'{"kind":"int","text":"0x1f"}]',
+]
+
+
+def _zipped(members):
+    return write_members(io.BytesIO(), members).getvalue()
+
+
 SEEDS = {
+    snapshot_file: [_zipped({**dict(zip(_JSON_MEMBERS, _SMALL_SNAPSHOT)), "data/0": bytes(24)})],
+    snapshot_json: [b"\0".join(_SMALL_SNAPSHOT)],
     message: [
         b'{"type":"announce","entries":[{"id":"k3x9","rank":1,"labels":{"a":"b"}}],"now":1.5}',
         b'{"type":"set_rule","rule":{"job":"7","file":"a","line":1}}',

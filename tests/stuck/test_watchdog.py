@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.support import hangs, inside
+from tests.support import hangs, inside, snapshots
 from tests.support.world import HOOK, eventually, free_port
 
 pytestmark = pytest.mark.torch
@@ -135,7 +135,9 @@ class Log(hangs.Log):
         """What raydbg has said, once so many ranks have said that."""
         hangs.is_up(self, ending, times)
         eventually(lambda: "raised" not in self.output or "To see what" in self.output, lambda: self.output)
-        return "".join(re.findall(r"(?m)^raydbg: (?!.* paused at |.*timed out|.*runs on)(.*\n)", self.output))
+        return "".join(
+            re.findall(r"(?m)^raydbg: (?!.* paused at |.*timed out|.*runs on|.*raydbg open)(.*\n)", self.output)
+        )
 
 
 def test_hangs_are_reported_once_and_fail_in_time_and_pauses_are_waited_for(world, broker):
@@ -156,6 +158,11 @@ def test_hangs_are_reported_once_and_fail_in_time_and_pauses_are_waited_for(worl
         said,
     ), said
     assert (said.count("\n"), "all_reduce has waited its time-out of 15s, and nothing is paused" in said) == (5, True)
+    eventually(lambda: len(snapshots.named_in(log["absent"].output)) == 3, lambda: log["absent"].output)
+    saved = [snapshots.listed(world, each)[0] for each in snapshots.named_in(log["absent"].output)]
+    assert {(each["rank"], each["reason"], each["function"] == "wait_for_go") for each in saved} == {
+        (rank, "hang", rank == 2) for rank in range(3)
+    }
     said = log["mismatch"].ours("raised, in time", 3)
     assert (said.count("seems to hang"), "Rank 2 has waited" in said, "different collectives" in said) == (
         1,

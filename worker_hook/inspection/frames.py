@@ -123,4 +123,6 @@ def blocked_in(frame: FrameType) -> str:
 
 
 def cause_of(error: BaseException) -> BaseException | None:
-    return error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+    if error.__cause__ is not None or error.__suppress_context__:
+        return error.__cause__
+    return error.__context__

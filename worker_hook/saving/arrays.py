@@ -63,7 +63,7 @@ def _attempt(array: Found, work: Callable[[Found], None]) -> bool:
 
 
 def _share_out(arrays: list[Found], budget: int) -> list[int]:
-    """How many elements of each to keep. The tiny go first, and one that does not fit leaves most for the rest."""
+    """How many elements of each to keep. The tiny go first, and one that does not fit leaves half for the rest."""
     shares, for_the_tiny, members = [0] * len(arrays), min(_FOR_THE_TINY, budget // 4), 0
     for is_first_round in (True, False):
         for number, each in enumerate(arrays):
@@ -74,7 +74,7 @@ def _share_out(arrays: list[Found], budget: int) -> list[int]:
                 size *= size <= min(_TINY_BYTES, for_the_tiny) and members < _MOST_WITH_DATA // 2
                 for_the_tiny -= size
             elif size > budget:
-                size = budget // 4 if budget // 4 >= _TINY_BYTES else 0
+                size = budget // 2 if budget // 2 >= _TINY_BYTES else 0
             shares[number] = size // each.width
             budget, members = budget - size, members + bool(size)
     return shares

@@ -65,7 +65,7 @@ class Class:
 
     def own_attributes(self, value: object) -> dict[str, Any]:
         found: dict[str, Any] = {}
-        if type(self._dict) in (GetSetDescriptorType, MemberDescriptorType):
+        if issubclass(type(self._dict), (GetSetDescriptorType, MemberDescriptorType)):
             found = _names_in(self._dict.__get__(value))  # type: ignore[union-attr]
         for name, slot in self._slots:
             try:  # noqa: SIM105

@@ -170,7 +170,7 @@ class Values:
         if kind.is_builtin:
             return
         attributes = kind.attributes(value)
-        if type(holder) in (NumpyArray, TorchTensor):
+        if issubclass(type(holder), (NumpyArray, TorchTensor)):
             attributes = {**holder.attributes, **attributes}
         elif holder is not value:
             attributes = {name: each for name, each in attributes.items() if name[:1] != "_" and each is not holder}

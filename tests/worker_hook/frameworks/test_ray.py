@@ -1,9 +1,11 @@
 """The main job, on real Ray."""
 
+import re
 import sys
 
 import pytest
 
+from tests.support import snapshots
 from tests.support.world import line_of
 
 pytestmark = pytest.mark.ray
@@ -154,3 +156,35 @@ def test_pdb_in_a_tune_trainable_under_raydbg_run(on_ray):
     terminal.enter("score = 7")
     terminal.enter("c")
     assert "best 7" in terminal.finish()
+
+
+def test_many_tasks_that_fail_on_one_line_leave_a_few_snapshots_and_the_first_among_them(on_ray):
+    source = """
+        import ray
+        @ray.remote
+        def fails(number):
+            raise ValueError(number)
+        @ray.remote
+        def downstream(result):
+            pass
+        ray.wait([fails.remote(0)])
+        ray.wait([downstream.remote(fails.remote(each)) for each in range(1, 300)], num_returns=299)
+        print("job", ray.get_runtime_context().get_job_id())
+        ray.get(fails.remote(300))
+    """
+    job = re.search(r"(?m)^job (\w+)", on_ray.job(source).finish(1))[1]
+    rows = snapshots.listed(on_ray, f"job={job}")
+    assert ({each["name"] for each in rows}, len(rows) <= 3) == ({"fails"}, True)
+    assert snapshots.ask(on_ray, "p number", which=f"job={job}") == ["0"]
+
+
+def test_a_tune_function_that_fails_is_saved_and_keeps_its_traceback(on_ray):
+    source = """
+        from ray import tune
+        def trial(config):
+            1 / config["divisor"]
+        print("error:", tune.Tuner(trial, param_space={"divisor": 0}).fit().errors[0])
+    """
+    said = on_ray.job(source).finish().partition("error:")[2]
+    assert ("ZeroDivisionError" in said, "worker_hook" in said) == (True, False)
+    assert snapshots.ask(on_ray, "p config", which="function=trial") == ["{'divisor': 0}"]

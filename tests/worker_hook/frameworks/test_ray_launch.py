@@ -150,3 +150,17 @@ def test_a_broker_that_starts_by_itself_dials_the_drivers_uplink(on_ray):
     job = on_ray.job(JOB.format(init="", task=FAR), RAYDBG_UPLINK=uplink)
     on_ray.cli("attach", "-c", "value = 42", "-c", "c", env=laptop)
     assert "result (42, None)" in job.finish()
+
+
+def test_a_snapshot_reaches_the_head_from_a_node_with_another_home(on_ray, cluster):
+    source = """
+        import ray
+        @ray.remote(resources={"hooked": 1})
+        def divide(by):
+            return 1 / by
+        ray.get(divide.remote(0))
+    """
+    on_ray.start(sys.executable, on_ray.write(source)).finish(1)
+    (there,) = (cluster.world.folder / "hooked/snapshots").iterdir()
+    assert (cluster.world.home / "snapshots" / there.name).read_bytes() == there.read_bytes()
+    assert on_ray.cli("open", "-c", "p by").endswith("\n0\n")

@@ -217,3 +217,21 @@ def test_tune_lists_trial_and_rank_names_the_holder_and_goes_on_after_a_stop(on_
     assert json.loads(on_ray.cli("eval", "all", "loss", "--json"))[0]["value"] == "0.5"
     on_ray.cli("continue", "all")
     assert "losses: [1.0, 0.25]" in job.finish()
+
+
+@pytest.mark.ray
+@pytest.mark.exhaustive
+def test_a_train_function_that_fails_is_saved_and_then_pauses_with_its_own_traceback(on_ray):
+    source = """
+        from ray.train import ScalingConfig
+        from ray.train.torch import TorchTrainer
+        def loop():
+            step = 3
+            1 / 0
+        TorchTrainer(loop, scaling_config=ScalingConfig(num_workers=1)).fit()
+    """
+    job = on_ray.job(source, RAYDBG_POST_MORTEM="1", **LOOPBACK)
+    assert [(each["function"], each["rank"]) for each in on_ray.ls(wait=1)] == [("loop", 0)]
+    on_ray.cli("continue", "all")
+    assert "worker_hook" not in job.finish(1)
+    assert on_ray.cli("open", "-c", "p step").endswith("\n3\n")

@@ -1,0 +1,1 @@
+"""Saving snapshots, and opening them."""

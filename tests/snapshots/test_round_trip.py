@@ -1,0 +1,147 @@
+"""What is read back equals what was saved, or says that it was cut."""
+
+import collections
+import contextlib
+import math
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays_of
+
+from raydbg.client.snapshots import arrays
+from raydbg.client.snapshots.nodes import NotSaved
+from raydbg.client.snapshots.stand_ins import Cut, Missing
+from raydbg.protocol import statistics
+from raydbg.worker_hook.saving import arrays as saving_arrays
+from raydbg.worker_hook.saving import state, values
+from tests.support.snapshots import round_trip
+
+quickly = settings(
+    derandomize=True, max_examples=150, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+texts = st.text(st.characters(), max_size=12) | st.text("\ud83d\ude00é\n", max_size=4)
+scalars = st.one_of(st.none(), st.booleans(), st.integers(), st.floats(), st.complex_numbers(), texts, st.binary())
+keys = st.recursive(st.integers() | texts | st.none(), lambda each: st.tuples(each, each), max_leaves=3)
+nests = st.recursive(
+    scalars | st.sets(keys) | st.frozensets(keys),
+    lambda each: st.one_of(
+        st.lists(each, max_size=40),
+        st.lists(each).map(tuple),
+        st.lists(each).map(collections.deque),
+        st.dictionaries(keys, each),
+        st.dictionaries(keys, each).map(collections.OrderedDict),
+    ),
+)
+numbers = arrays_of.arrays(
+    arrays_of.boolean_dtypes() | arrays_of.integer_dtypes() | arrays_of.floating_dtypes(),
+    arrays_of.array_shapes(min_dims=0, min_side=0, max_dims=3),
+)
+
+
+@pytest.fixture
+def file(tmp_path, monkeypatch):
+    monkeypatch.setattr(state, "_packages", dict)  # They take longer to list than all the rest.
+    return tmp_path / "one.snapshot"
+
+
+def cuts_in(read, saved):
+    """Fails on any difference that the reading does not own up to. Gives the number of those that it does."""
+    if isinstance(read, Missing):
+        with pytest.raises(NotSaved):
+            assert read == saved
+        return 1
+    if not isinstance(saved, (str, bytes, list, tuple, dict, set, frozenset, collections.deque)):
+        assert (type(read), repr(read)) == (type(saved), repr(saved))
+        return 0
+    assert len(read) == len(saved)
+    if isinstance(read, Cut):
+        with pytest.raises(NotSaved):
+            list(read)
+    elif isinstance(saved, (str, bytes, set, frozenset)):
+        assert (type(read), read) == (type(saved), saved)
+    else:
+        assert type(read).__name__ == type(saved).__name__
+        assert not isinstance(saved, dict) or list(read) == list(saved)
+    cuts = isinstance(read, Cut)
+    for key in saved if isinstance(saved, (dict, set, frozenset)) else range(-len(saved), len(saved)):
+        with contextlib.suppress(NotSaved) if isinstance(read, Cut) else contextlib.nullcontext():
+            if isinstance(saved, (set, frozenset)):
+                assert key in read
+            elif isinstance(saved, (str, bytes)):
+                assert read[key] == saved[key]
+            elif isinstance(saved, dict) or key < 0:
+                cuts += cuts_in(read[key], saved[key])
+    return cuts
+
+
+@quickly
+@given(nests)
+def test_a_small_nest_comes_back_whole(file, value):
+    with round_trip(file, value) as read:
+        assert cuts_in(read, value) == 0
+
+
+@quickly
+@given(nests, st.integers(1, 30), st.integers(1, 20))
+def test_under_any_budget_a_nest_is_right_or_says_that_it_was_cut(file, monkeypatch, value, nodes, items):
+    for name, most in {"_MOST_NODES": nodes, "_SCALARS_KEPT": items, "_OTHERS_KEPT": items}.items():
+        monkeypatch.setattr(values, name, most)
+    monkeypatch.setattr(values, "_INLINE_CHARS", 5)
+    monkeypatch.setattr(values, "_LONGEST_TEXT", 8)
+    with round_trip(file, value) as read:
+        cuts = cuts_in(read, value)
+    assert cuts or not (isinstance(value, list) and len(value) > 2 * items)
+
+
+@pytest.mark.parametrize("has_numpy", [True, False])
+@quickly
+@given(value=numbers, budget=st.integers(0, 400), is_transposed=st.booleans())
+def test_an_array_is_right_or_says_that_it_was_cut(file, monkeypatch, has_numpy, value, budget, is_transposed):
+    monkeypatch.setattr(statistics, "SLAB", 7)
+    monkeypatch.setattr(saving_arrays, "_TINY_BYTES", 8)
+    monkeypatch.setattr(arrays, "numpy", lambda: np if has_numpy else None)
+    value = value.T if is_transposed else value
+    with round_trip(file, value, budget) as read:
+        assert read.shape == value.shape
+        finite = value[np.isfinite(value)]
+        extent = f"min={finite.min().item():.6g} max={finite.max().item():.6g} " if finite.size else ""
+        assert f" {extent}nan={np.isnan(value).sum()} inf={np.isinf(value).sum()}" in arrays.describe(read)
+        with contextlib.nullcontext() if value.nbytes <= budget else pytest.raises(NotSaved):
+            assert repr(read.tolist()) == repr(value.tolist())
+        for key in [*np.ndindex(value.shape), *np.ndindex(value.shape[:1]), slice(1, 3)] if value.ndim else ():
+            with contextlib.suppress(NotSaved) if value.nbytes > budget else contextlib.nullcontext():
+                part = read[key]
+                assert repr(part.tolist() if hasattr(part, "tolist") else part) == repr(value[key].tolist())
+
+
+def test_a_long_list_keeps_both_ends(file):
+    with round_trip(file, list(range(1_000_000))) as read:
+        assert (len(read), read[9_999], read[-1000], read[-3:]) == (
+            1_000_000,
+            9_999,
+            999_000,
+            [999_997, 999_998, 999_999],
+        )
+        with pytest.raises(NotSaved, match="first 10,000 and the last 1,000 of this list's 1,000,000"):
+            sum(read)
+
+
+def test_what_is_shared_or_holds_itself_stays_so(file):
+    shared = [math.inf]
+    value = {"a": shared, "b": (shared,)}
+    shared.append(value)
+    with round_trip(file, value) as read:
+        assert read["a"] is read["b"][0]
+        assert read["a"][1] is read
+
+
+def test_a_chain_of_any_depth_is_read_without_recursion(file):
+    value = None
+    for depth in range(5000):
+        value = [depth, value]
+    with round_trip(file, value) as read:
+        for _ in range(4999):
+            read = read[1]
+        assert read == [0, None]
