@@ -44,6 +44,7 @@ fuzz: setup
 	$(BIN)/python -m tests.long.fuzz -max_total_time=$(FUZZ_SECONDS) -max_len=512
 
 bench: setup
+	$(BIN)/python -c 'import coredumpy, pydumpling' 2>/dev/null || $(BIN)/python -m pip install --quiet coredumpy pydumpling
 	$(BIN)/python -m benchmarks $(PARTS)
 
 lint: setup
