@@ -18,7 +18,7 @@ from ..api import Client
 from ..snapshots import about, arrays, library, summary
 from ..snapshots.contents import said_by
 from ..snapshots.nodes import NotSaved
-from ..snapshots.stand_ins import brief
+from ..snapshots.stand_ins import Cut, brief
 from .editor import Editor
 
 T = TypeVar("T")
@@ -195,5 +195,5 @@ def _parts_of(value: Any, path: str) -> Parts:
         if count == _MOST_PARTS:
             raise NotSaved(f"{_MOST_PARTS} are shown here; ask for others in the console")
         yield brief(key, 60), each, f"{path}[{brief(key, 200)}]"
-    if hasattr(type(value), "_saved_head"):
+    if isinstance(value, Cut) and not value._saved_is_all:
         value._saved_refuse()

@@ -13,7 +13,7 @@ from typing import Any, Callable
 from ...protocol.snapshots import ELEMENTS
 from ...protocol.statistics import Statistics
 from .nodes import NO_ROOM, Node, NotSaved
-from .stand_ins import Load, StandIn, attribute
+from .stand_ins import Load, StandIn
 
 _MOST_PRINTED = 1000
 
@@ -29,8 +29,6 @@ def numpy() -> Any:
 
 class SavedArray(StandIn):
     """The first `kept` elements are there, in row order. A row that is whole comes back as any whole array does."""
-
-    __hash__ = object.__hash__  # An optimizer's state has tensors for keys.
 
     def __init__(self, node: Node, load: Load, read: Callable[[], memoryview], *, is_part: bool = False) -> None:
         super().__init__(node, load)
@@ -60,7 +58,9 @@ class SavedArray(StandIn):
         array = numpy().frombuffer(self._saved_read(), node.stored_as).reshape(node.shape)
         if node.type.startswith("numpy."):
             return array
-        tensor = array.view(_tensor_class())
+        from .tensor import Tensor
+
+        tensor = array.view(Tensor)
         tensor._saved_node, tensor._saved_load, tensor._saved_is_part = node, self._saved_load, self._saved_is_part
         return tensor
 
@@ -164,6 +164,14 @@ class SavedArray(StandIn):
         return f"<{describe(self)}>"
 
 
+def scalar(dtype: str, number: Any) -> Any:
+    """One of numpy's, which rounds and overflows otherwise than Python's."""
+    if numpy() is None:
+        return bool(number) if dtype == "bool" else number
+    with numpy().errstate(all="ignore"):
+        return numpy().dtype(dtype).type(number)
+
+
 def is_array(value: object) -> bool:
     return isinstance(value, SavedArray) or any(
         each.__module__ == "numpy" and each.__name__ == "ndarray" for each in type(value).__mro__
@@ -198,73 +206,3 @@ def _measured(array: Any) -> Statistics | None:
 
     plain = numpy().asarray(array)
     return statistics.of(statistics.slabs(plain), numpy(), with_mean=False) if plain.dtype.kind in "biuf" else None
-
-
-@functools.cache
-def _tensor_class() -> Any:
-    np = numpy()
-
-    class Tensor(np.ndarray):  # type: ignore[misc,name-defined]
-        """numpy's array, with the device and the attributes that it had, and the commonest of torch's methods."""
-
-        _saved_node: Any
-
-        def __array_finalize__(self, source: Any) -> None:
-            self._saved_node, self._saved_is_part = getattr(source, "_saved_node", None), True
-
-        def __array_ufunc__(self, function: Any, method: str, *inputs: Any, **options: Any) -> Any:
-            """What is worked out from it has another type and no device."""
-            plain = [np.asarray(each) if isinstance(each, Tensor) else each for each in inputs]
-            result = getattr(function, method)(*plain, **options)
-            return result.view(Tensor) if isinstance(result, np.ndarray) else result
-
-        def astype(self, *arguments: Any, **options: Any) -> Any:
-            return np.asarray(self).astype(*arguments, **options).view(Tensor)
-
-        @property
-        def device(self) -> str:
-            return str(self._saved_node.device) if self._saved_node else "cpu"
-
-        def __getattr__(self, name: str) -> Any:
-            if name.startswith(("__", "_saved")):
-                raise AttributeError(name)
-            if name in ("isnan", "isinf", "isfinite", "abs", "log", "exp", "sqrt"):
-                return functools.partial(getattr(np, name), self)
-            if not self._saved_is_part and name in (self._saved_node.attributes or ()):
-                return attribute(self._saved_node, self._saved_load, name)
-            if name == "grad" and not self._saved_is_part and self._saved_node.attributes is not None:
-                return None
-            raise NotSaved(f"this tensor has come back as numpy's array, which has no {name!r}; numpy is here as np")
-
-        def detach(self) -> Any:
-            return self
-
-        cpu = clone = detach
-
-        def numpy(self) -> Any:
-            return np.asarray(self)
-
-        def float(self) -> Any:
-            return self.astype("float32")
-
-        def numel(self) -> int:
-            return int(self.size)
-
-        def dim(self) -> int:
-            return int(self.ndim)
-
-        def norm(self) -> Any:
-            return np.linalg.norm(np.asarray(self, "float64").ravel())
-
-        def __reduce_ex__(self, protocol: Any) -> Any:
-            return np.asarray(self).__reduce_ex__(protocol)
-
-        def __str__(self) -> str:
-            return str(np.asarray(self))
-
-        def __repr__(self) -> str:
-            node, shown = self._saved_node, np.array2string(np.asarray(self), separator=", ", prefix="tensor(")
-            device = f", device={node.device!r}" if node and node.device != "cpu" else ""
-            return f"tensor({shown}, dtype={node.dtype if node else self.dtype}{device})"
-
-    return Tensor

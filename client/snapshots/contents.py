@@ -15,10 +15,10 @@ from ...protocol.snapshots import Frame, Listed, Scope, Source, Stack, State
 from ...transport.snapshot_file import SnapshotFile
 from . import arrays, summary
 from .nodes import NotSaved
+from .prompt_builtins import builtins_for
 from .values import Values
 
 _EXCEPTION = "_saved_exception"  # What `$_exception` is rewritten as.
-_KINDS = ("list", "tuple", "dict", "set", "frozenset", "str", "bytes", "bytearray")
 _SEE_EVERY_NAME = {"locals", "globals", "vars", "dir", "eval", "exec"}
 
 
@@ -70,7 +70,7 @@ class Contents:
         saved = self.saved_names(frame)
         wanted = saved if used & _SEE_EVERY_NAME else used & saved.keys()
         names.update({name: self.values(saved[name]) for name in wanted if name not in names})
-        names["__builtins__"] = given = self._builtins(frame, names, out)
+        names["__builtins__"] = given = builtins_for(self.values, names, self.scope(frame.variables).names, out)
         if used & {"np", "numpy"} and arrays.numpy() is not None:
             given.update(np=arrays.numpy(), numpy=arrays.numpy())
         if _EXCEPTION in used and error is not None:
@@ -83,20 +83,6 @@ class Contents:
         except NameError as missing:
             raise self._explained(missing, frame, used) from None
         return None
-
-    def _builtins(self, frame: Frame, names: dict[str, Any], out: io.StringIO) -> dict[str, Any]:
-        """Python's, with those replaced that would show the stand-ins in place of the job's values."""
-
-        def saved_locals() -> dict[str, Any]:
-            return {name: names[name] for name in self.scope(frame.variables).names if name in names}
-
-        def saved_vars(*given: object) -> dict[str, Any]:
-            if not given:
-                return saved_locals()
-            return dict(summary.attributes_of(given[0])) if summary.node_of(given[0]) else vars(*given)
-
-        ours = {"print": functools.partial(print, file=out), "locals": saved_locals, "vars": saved_vars, "type": _Type}
-        return {**vars(builtins), **ours}
 
     def _explained(self, missing: NameError, frame: Frame, used: set[str]) -> Exception:
         name = next((each for each in used if f"'{each}'" in str(missing)), "")
@@ -130,17 +116,3 @@ def said_by(error: Stack) -> str:
 def _at(items: list[Any], number: int | None) -> list[Any]:
     """That one item, or none."""
     return items[number : number + 1] if number is not None and number >= 0 else []
-
-
-class _Type(type):
-    """`type(value)` at the prompt names the class that the value had in the job."""
-
-    def __new__(cls, *arguments: Any) -> Any:
-        if len(arguments) != 1 or summary.node_of(arguments[0]) is None:
-            return type(*arguments)
-        module, _, name = summary.type_of(arguments[0]).rpartition(".")
-        return (
-            getattr(builtins, name)
-            if not module and name in _KINDS
-            else type(name, (), {"__module__": module or "builtins"})
-        )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 import operator
 import reprlib
 from collections.abc import Iterable, Iterator
@@ -61,7 +63,20 @@ def attribute(node: Node, load: Load, name: str) -> Any:
         raise NotSaved(f"a snapshot does not have {node.module}.{name}{hint}")
     if node.attributes is None and node.kind == "object":
         raise NotSaved(f"the attributes of this {node.name} were not saved: {node.why or NO_ROOM}")
-    raise NotSaved(f"this {node.name} has no saved attribute {name!r}; properties and methods are not saved")
+    hint = f", but it has _{name}" * (f"_{name}" in (node.attributes or ()))
+    raise NotSaved(f"this {node.name} has no saved attribute {name!r}; properties and methods are not saved{hint}")
+
+
+def is_same(one: object, other: object) -> bool:
+    """Whether they were surely equal in the job: one object, or two such as paths, whose text says all about them."""
+    if one is other:
+        return True
+    if not (isinstance(one, StandIn) and not vars(one).get("_saved_is_part") and hasattr(other, "_saved_node")):
+        return False
+    ours, theirs = one._saved_node, other._saved_node
+    if ours is theirs:
+        return not vars(other).get("_saved_is_part")
+    return theirs is not None and ours.string is not None and (ours.type, ours.text) == (theirs.type, theirs.text)
 
 
 class Missing(StandIn):
@@ -78,10 +93,11 @@ class Missing(StandIn):
 class Instance(StandIn):
     """An object of any other class, with its attributes."""
 
-    __hash__ = object.__hash__
+    def __hash__(self) -> int:
+        return id(self) if self._saved_node.plain else self._saved_refuse()
 
     def __eq__(self, other: object) -> bool:
-        return self is other or (False if self._saved_node.plain or other is None else self._saved_refuse())
+        return is_same(self, other) or (False if self._saved_node.plain or other is None else self._saved_refuse())
 
     def __bool__(self) -> bool:
         return self._saved_node.plain or self._saved_refuse()
@@ -162,19 +178,29 @@ class Module(Instance):
         return self._saved_tensors("buffers")
 
     def state_dict(self) -> dict[str, Any]:
-        return dict(self._saved_tensors("parameters", "buffers"))
+        transient = dict(self._saved_tensors("transient"))
+        return {name: each for name, each in self._saved_tensors("parameters", "buffers") if name not in transient}
 
 
 class Cut(StandIn):
-    """A container or a text of which a part was saved. Its length is the true one."""
+    """A container or a text that Python's own type would get wrong. Its length is the true one.
+
+    Usually only a part of it was saved. Or all of it was, but the job's code said how it, or one of its keys, compares.
+    """
 
     _saved_head: Any = ()
     _saved_tail: Any = ()
+
+    @property
+    def _saved_is_all(self) -> bool:
+        return len(self._saved_head) == self._saved_node.length
 
     def _saved_lack(self) -> str:
         node, head, tail = self._saved_node, len(self._saved_head), len(self._saved_tail)
         units = {"str": "characters", "bytes": "bytes", "bytearray": "bytes"}.get(node.kind, "items")
         whole = f"this {node.name}'s {node.length:,} {units}"
+        if self._saved_is_all:
+            return f"that needs the job's code, for this {node.name} or for what is in it; go through it in a loop"
         if not head:
             return f"none of {whole} was saved: {node.why or NO_ROOM}"
         part = f"{head:,}" if node.kind in ("dict", "set", "frozenset") else f"the first {head:,}"
@@ -188,21 +214,38 @@ class Cut(StandIn):
 
     def __iter__(self) -> Iterator[Any]:
         yield from self._saved_head
-        self._saved_refuse()
+        if not self._saved_is_all:
+            self._saved_refuse()
 
-    def __contains__(self, item: object) -> bool:
-        return item in self._saved_head or item in self._saved_tail or self._saved_refuse()
+    def __contains__(self, item: Any) -> bool:
+        if self._saved_node.text is not None:
+            return item in self._saved_head or self._saved_refuse()
+        return _place_of(item, [*self._saved_head, *self._saved_tail]) is not None or self._saved_refuse()
 
     def __getattr__(self, name: str) -> Any:
         is_method = name[:1] != "_" and name not in (self._saved_node.attributes or ())
         return self._saved_refuse() if is_method else super().__getattr__(name)
 
+    def __str__(self) -> str:
+        return repr(self) if self._saved_is_all else self._saved_refuse()
+
+    def _saved_shown(self) -> str:
+        return brief(self._saved_head, _REPR_CHARS)
+
     @reprlib.recursive_repr()
     def __repr__(self) -> str:
-        shown, is_all = bounded_repr.joined(self._saved_head, _REPR_CHARS)
-        return (
-            f"{shown}{'...' * (not is_all)} <{self._saved_lack()}>" if self._saved_head else f"<{self._saved_lack()}>"
-        )
+        if self._saved_is_all:
+            return f"{self._saved_node.name}({self._saved_shown()})"
+        return f"{self._saved_shown()} <{self._saved_lack()}>" if self._saved_head else f"<{self._saved_lack()}>"
+
+
+def _place_of(wanted: object, items: list[Any]) -> int | None:
+    """That of an item which is surely equal to it."""
+    for place, each in enumerate(items):
+        with contextlib.suppress(NotSaved, ValueError):
+            if is_same(each, wanted) or (not isinstance(each, StandIn) and (each == wanted) is True):
+                return place
+    return None
 
 
 class CutSequence(Cut):
@@ -220,14 +263,32 @@ class CutSequence(Cut):
         return tuple(items) if self._saved_node.kind == "tuple" else type(head)(items)
 
 
+class CutArray(CutSequence):
+    """One of numpy's, of strings or objects. As a list, it would compare and add differently."""
+
+    def tolist(self) -> list[Any]:
+        return [each.tolist() if isinstance(each, CutArray) else each for each in self]
+
+
 class CutMapping(Cut):
+    """`_saved_head` has its keys."""
+
+    _saved_values: list[Any]
+
+    def _saved_pairs(self) -> Iterator[tuple[Any, Any]]:
+        return zip(self._saved_head, self._saved_values)
+
+    def _saved_shown(self) -> str:
+        pairs = (f"{brief(key, 200)}: {brief(each, 200)}" for key, each in itertools.islice(self._saved_pairs(), 20))
+        return f"{{{', '.join(pairs)}{', ...' * (len(self._saved_head) > 20)}}}"
+
     def __getitem__(self, key: object) -> Any:
-        return self._saved_head[key] if key in self._saved_head else self._saved_refuse()
+        place = _place_of(key, self._saved_head)
+        return self._saved_refuse() if place is None else self._saved_values[place]
 
     def __getattr__(self, name: str) -> Any:
-        return (
-            self._saved_head[name] if self._saved_node.type and name in self._saved_head else super().__getattr__(name)
-        )
+        is_key = self._saved_node.type and name[:1] != "_" and _place_of(name, self._saved_head) is not None
+        return self[name] if is_key else super().__getattr__(name)
 
     def get(self, key: object, default: object = None) -> Any:
         return self[key]
@@ -236,10 +297,10 @@ class CutMapping(Cut):
         return iter(self)
 
     def values(self) -> Iterator[Any]:
-        return (self[each] for each in self)
+        return (each for _, each in self.items())
 
     def items(self) -> Iterator[tuple[Any, Any]]:
-        return ((each, self[each]) for each in self)
+        return zip(self, self._saved_values)
 
 
 class Subclassed:
@@ -263,6 +324,13 @@ class Subclassed:
         )
         return [*dir(self._saved_base), *(self._saved_node.attributes or ()), *self._saved_node.fields, *keys]
 
+    def __missing__(self, key: object) -> NoReturn:
+        if self._saved_node.type == "collections.OrderedDict":
+            raise KeyError(key)
+        raise NotSaved(
+            f"this {self._saved_node.name} had no key {brief(key, 100)}, though its class may have made one up"
+        )
+
     def __reduce_ex__(self, protocol: object) -> Any:
         return self._saved_base, (self._saved_base(self),)
 
@@ -273,7 +341,7 @@ class Subclassed:
     def __repr__(self: Any) -> str:
         node = self._saved_node
         if not isinstance(self, (list, tuple, dict, set, frozenset)):
-            return str(self._saved_base.__repr__(self))
+            return str(node.string or self._saved_base.__repr__(self))
         if node.fields:
             return f"{node.name}({', '.join(f'{a}={brief(b, _REPR_CHARS)}' for a, b in zip(node.fields[:100], self))})"
         return f"{node.name}({brief(dict(self) if isinstance(self, dict) else list(self), 50 * _REPR_CHARS)})"

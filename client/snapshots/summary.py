@@ -43,7 +43,7 @@ def keys_of(value: Any) -> Iterable[object]:
 def items_of(value: Any) -> Iterator[tuple[Any, Any]]:
     """Those that were saved, each with its key or its place."""
     if isinstance(value, (dict, CutMapping)):
-        yield from ((key, value[key]) for key in keys_of(value))
+        yield from value.items() if isinstance(value, dict) else value._saved_pairs()
     elif isinstance(value, (list, tuple, set, frozenset)):
         yield from enumerate(value)
     elif isinstance(value, Cut) and value._saved_node.text is None:
@@ -63,7 +63,7 @@ def _look(value: Any) -> tuple[str, Parts]:
         return arrays.describe(value), ()
     if isinstance(value, Module):
         return kind, value.named_parameters()
-    cut = f" ({value._saved_lack()})" if isinstance(value, Cut) else ""
+    cut = f" ({value._saved_lack()})" if isinstance(value, Cut) and not value._saved_is_all else ""
     if isinstance(value, (dict, CutMapping)):
         return f"{kind} of {len(value)}{cut}", ((brief(key, 60), each) for key, each in items_of(value))
     if isinstance(value, (list, tuple)) or (isinstance(value, CutSequence) and value._saved_node.text is None):

@@ -15,10 +15,11 @@ from ...protocol.errors import ProtocolError
 from ...transport.snapshot_file import SnapshotFile
 from . import arrays
 from .nodes import Node, NotSaved
-from .stand_ins import Cut, CutMapping, CutSequence, Instance, Missing, Module, Subclassed
+from .stand_ins import Cut, CutArray, CutMapping, CutSequence, Instance, Missing, Module, Subclassed
 
 _NUMBERS: dict[str, Callable[[str], Any]] = {"int": functools.partial(int, base=16), "float": float, "complex": complex}
 _TEXTS: dict[str, Any] = {"str": str, "bytes": bytes, "bytearray": bytearray}
+_NUMPYS_NUMBER = re.compile(r"numpy\.(bool_?|u?int(8|16|32|64)|float(16|32|64)|complex(64|128))")
 _DEEPEST = 100  # Of tuples and keys, which cannot be made first and filled later.
 _HEAVIEST_KEY = 10_000  # Tuples that share their parts could take for ever to hash.
 _MOST_AXES, _LONGEST_NUMBER = 64, 4000
@@ -34,6 +35,7 @@ class Values:
             raise file.damaged()
         self._nodes: dict[int, Node] = {}
         self._built: dict[int, Any] = {}
+        self._classes: dict[str, Instance] = {}
         self._weights: dict[int, int] = {}
         self._unfilled: deque[Callable[[], object]] = deque()
         self._read = functools.cache(lambda member: memoryview(file.read(member, snapshots.DATA_BYTES)))
@@ -69,7 +71,7 @@ class Values:
             self._built[saved[0]] = Missing(Node("missing", why="it is a tuple or a key that holds itself"), self)
             try:
                 self._built[saved[0]] = self._make(node, saved[0], depth + 1)
-            except ValueError:
+            except (ValueError, OverflowError, TypeError):
                 self._built[saved[0]] = Missing(_DAMAGED, self)
             except BaseException:
                 del self._built[saved[0]]
@@ -78,7 +80,10 @@ class Values:
 
     def _make(self, node: Node, number: int, depth: int) -> Any:
         if node.kind in _NUMBERS:
-            return self._as_its_class(node, _NUMBERS[node.kind]((node.text or "")[:_LONGEST_NUMBER]))
+            parsed = _NUMBERS[node.kind]((node.text or "")[:_LONGEST_NUMBER])
+            if _NUMPYS_NUMBER.fullmatch(node.type):
+                return arrays.scalar(node.name.rstrip("_"), parsed)
+            return self._as_its_class(node, parsed)
         if node.kind in _TEXTS:
             text = node.text or ""
             head = text if node.kind == "str" else _TEXTS[node.kind](text, "latin-1")
@@ -91,7 +96,7 @@ class Values:
             return self._array(node)._saved_best()
         if node.kind == "object":
             library = arrays.numpy() if node.module == "numpy" else math if node.module == "math" else None
-            return library or (Instance if node.roles is None else Module)(node, self)
+            return library or _subclass(node.name, Instance if node.roles is None else Module)(node, self)
         return Missing(node if node.kind == "missing" else Node("missing", why="a newer raydbg is needed for it"), self)
 
     def _sequence(self, node: Node, number: int, depth: int) -> Any:
@@ -100,34 +105,56 @@ class Values:
             made = tuple(self._value(each, depth) for each in saved)
             self._weights[number] = 1 + sum(map(self._weight, saved))
             return self._as_its_class(node, made)
-        if len(saved) == node.length:
+        is_array = node.type.startswith("numpy.")
+        if len(saved) == node.length and not is_array:
             return self._filled(self._as_its_class(node, []), saved)
         split = len(saved) - node.tail
-        return self._cut(CutSequence, node, self._filled([], saved[:split]), self._filled([], saved[split:]))
+        return self._cut(
+            CutArray if is_array else CutSequence,
+            node,
+            self._filled([], saved[:split]),
+            self._filled([], saved[split:]),
+        )
 
     def _filled(self, items: list[Any], saved: list[Any]) -> list[Any]:
         self._unfilled.append(lambda: items.__setitem__(slice(None), [self._value(each, 0) for each in saved]))
         return items
 
     def _hashed(self, node: Node, number: int, depth: int) -> Any:
-        """A key that cannot be rebuilt leaves its container cut."""
+        """It is Python's own only if all its keys are there, and compare as they did."""
         saved_keys = (node.keys if node.kind == "dict" else node.items) or []
-        table: dict[Any, Any] = {}
-        for saved_key, saved in zip(saved_keys, node.items or []):
-            key_node = self.node_of(saved_key)
-            try:
-                key = self._array(key_node) if key_node and key_node.kind == "array" else self._value(saved_key, depth)
-                if self._weight(saved_key) <= _HEAVIEST_KEY:
-                    table[key] = saved
-            except (TypeError, NotSaved):
-                continue
+        saved_keys, saved = saved_keys[: len(node.items or ())], (node.items or [])[: len(saved_keys)]
+        keys = [self._key(each, depth) for each in saved_keys]
+        self._weights[number] = 1 + sum(map(self._weight, saved_keys))
+        try:
+            is_whole = all(self._weight(each) <= _HEAVIEST_KEY for each in saved_keys) and len(set(keys)) == node.length
+        except (TypeError, NotSaved):
+            is_whole = False
         if node.kind != "dict":
-            self._weights[number] = 1 + sum(map(self._weight, saved_keys))
-            made = set(table) if node.kind == "set" else frozenset(table)
-            return self._as_its_class(node, made) if len(made) == node.length else self._cut(Cut, node, made)
-        pairs: dict[Any, Any] = self._as_its_class(node, {}) if len(table) == node.length else {}
-        self._unfilled.append(lambda: pairs.update([(key, self._value(saved, 0)) for key, saved in table.items()]))
-        return pairs if len(table) == node.length else self._cut(CutMapping, node, pairs)
+            kind = set if node.kind == "set" else frozenset
+            return self._as_its_class(node, kind(keys)) if is_whole else self._cut(Cut, node, keys)
+        if not is_whole:
+            mapping = CutMapping(node, self)
+            mapping._saved_head, mapping._saved_values = keys, self._filled([], saved)
+            return mapping
+        pairs = self._as_its_class(node, {})
+        self._unfilled.append(lambda: pairs.update(zip(keys, [self._value(each, 0) for each in saved])))
+        return pairs
+
+    def _key(self, saved: Any, depth: int) -> Any:
+        """An optimizer's state has tensors for keys, whose data need not be read."""
+        node = self.node_of(saved)
+        return self._array(node) if node and node.kind == "array" else self._value(saved, depth)
+
+    def class_named(self, name: str) -> Any:
+        """What stands for the job's class of this name: the one that its variables hold, if they do."""
+        wanted = f"<class '{name}'>"
+        held = (
+            number for number, each in enumerate(self._raw) if isinstance(each, dict) and each.get("text") == wanted
+        )
+        if (number := next(held, None)) is not None:
+            return self([number])
+        return self._classes.setdefault(name, Instance(Node("object", "type", text=wanted, plain=True), self))
 
     def _weight(self, saved: Any) -> int:
         node = self.node_of(saved)
@@ -151,14 +178,14 @@ class Values:
         if not node.type and node.kind != "deque":
             return value
         base: Any = type(value)
-        made = _subclass(base, re.sub(r"\W", "", node.name, flags=re.ASCII)[:100])(value)
+        made = _subclass(node.name, Subclassed, base)(value)
         made._saved_node, made._saved_load, made._saved_base = node, self, base
         return made
 
 
 @functools.lru_cache(maxsize=1024)
-def _subclass(base: Any, name: str) -> Any:
-    return type(name, (Subclassed, base), {})
+def _subclass(name: str, *bases: Any) -> Any:
+    return type(re.sub(r"\W", "", name, flags=re.ASCII)[:100], bases, {})
 
 
 def _checked(node: Node) -> Node:

@@ -17,6 +17,11 @@ ODD_JOBS = {
     "compares the hooks": "import sys\nprint(sys.excepthook is sys.__excepthook__)\n1 / 0",
     "mocks": "import builtins, json, os, time\nbuiltins.repr = os.write = os.open = json.dumps = time.time = 0\n1 / 0",
     "no folder": "import os, tempfile\nos.chdir(tempfile.mkdtemp(dir='.')), os.rmdir(os.getcwd())\n1 / 0",
+    "a pool": (
+        "from concurrent.futures import ProcessPoolExecutor as Pool\nimport multiprocessing as mp\n"
+        "def work():\n    1 / 0\n"
+        "with Pool(1, mp.get_context('fork')) as pool:\n    print(pool.submit(work).exception().__cause__)"
+    ),
     "a child": (
         "import multiprocessing as mp, traceback\ndef work():\n    traceback.print_stack()\n    1 / 0\n"
         "child = mp.get_context('fork').Process(target=work)\nchild.start(), child.join(), print(child.exitcode)"
@@ -158,6 +163,37 @@ def test_credentials_are_left_out_by_name_and_by_form_and_tokens_of_text_are_not
     ]
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        'DB_PASSWORD = """SECRET"""',
+        'setting = os.environ.get("DB_PASSWORD", "SECRET")',
+        'argparse.ArgumentParser().add_argument("--password", type=str, default="SECRET")',
+        """text = '{"api_key": "%s"}' % given""",
+        'text = "db:\\n  password: " + given',
+        'text = "mysql --password " + given',
+        'text = "Authorization: Basic " + given',
+        'text = "AWS_SECRET_ACCESS_KEY=" + given',
+        'secrets = {"db": given}; text = secrets["db"]',
+        "db_pass = given",
+    ],
+)
+def test_a_credential_in_source_or_in_a_text(world, line):
+    world.write("sw0rdfish-42", "given")
+    source = f"import argparse, os\ndef fail(given):\n    {line}\n    del given\n    1 / 0\nfail(open('given').read())"
+    world.job(source.replace('SECRET"', 'sw0rdfish-42"')).finish(1)
+    (file,) = world.home.glob("snapshots/*")
+    assert b"sw0rdfish" not in file.read_bytes()
+
+
+def test_what_only_sounds_like_a_credential_is_kept(world):
+    values = {"state_key": "model.layers.0.self_attn.q_proj.weight", "cache_key": "resnet50_imagenet_224_v2"}
+    values.update(cur_token="transformer", token="tokenization", secret_dim=32, auth_loss=0.2, root="/data/imagenet")
+    values.update(override="tokenizer.pad_token=<pad>", fields=["password", "username"])
+    world.job(f"def fail(**given):\n    1 / 0\nfail(**{values})", K8S_SECRET="imagenet").finish(1)
+    assert ask(world, "p given", "l 3, 0") == [repr(values), f"  3  \tfail(**{values})"]
+
+
 @pytest.mark.torch
 def test_tensors_of_every_kind(world):
     hangs.need_torch()
@@ -207,4 +243,12 @@ def test_tensors_of_every_kind(world):
     ):
         assert words in summary
     assert named == "(3000,)"
+    assert ask(
+        world, "p odd['strided'].transpose(0, 1).tolist(), odd['strided'].size(0)", "odd['strided'].repeat(2)"
+    ) == [
+        "([[0, 1, 2], [3, 4, 5]], 3)",
+        "*** Not saved: torch's repeat is not here, and numpy's means something else; that one is np.repeat(x)",
+    ]
+    spread = "odd['strided'].float().var(dim=0).tolist(), np.var(odd['strided']).item(), odd['half'].argsort()"
+    assert ask(world, spread) == ["([1.0, 1.0], 2.9166666666666665, tensor([0, 1], dtype=int64))"]
     assert re.search(r"shape=\(2000, 2000\) .* min=-0\.02.* nan=0 inf=0; this Parameter was cut", spare)

@@ -89,6 +89,22 @@ def test_a_child_of_multiprocessing(world, method):
     assert ask(world, "p shard") == ["7"]
 
 
+def test_a_pools_worker_comes_before_the_parent_that_raises_its_error_again(world):
+    world.job("""
+        import multiprocessing
+        def work(shard):
+            return 1 / shard
+        multiprocessing.get_context("fork").Pool(1).map(work, [1, 0])
+    """).finish(1)
+    assert [each["function"] for each in listed(world)] == ["work", "get"]
+
+
+def test_a_frozen_clock_does_not_date_it(world):
+    began = time.time()
+    world.job("import freezegun\nfreezegun.freeze_time('2001-01-01').start()\n1 / 0").finish(1)
+    assert began <= world.client().snapshots()[0].header.happened_at <= time.time()
+
+
 def test_many_ranks_on_one_line_leave_a_few_and_the_earliest_is_whole_when_any_has_ended(world):
     job = world.job(f"""
         import multiprocessing, os, signal, sys, time

@@ -200,3 +200,32 @@ def test_a_person_passes_over_libraries_frames_and_a_script_does_not(world):
         assert "[2 frames in json; `where all` shows them]" in session.run("where")
         assert session.run("up;; p text").endswith("parse()\n-> return json.loads(text)\n'{'\n")
     assert "decode()" in ask(world, "up")[0]
+
+
+def test_an_expression_gives_the_jobs_answer_or_says_that_it_cannot(world):
+    same = ["paths[path]", "path in paths", "len([each for each in paths])", "bool(~finite)", "bool(tenth == 0.1)"]
+    same += ["words.tolist()", "isinstance(long, str)", "config.__class__.__name__", "type(config) is Config"]
+    same += ["isinstance(config, (list, Config))", "Mode.TRAIN == 'train'", "mode.name", "level + 1"]
+    refused = [
+        "other in paths",
+        "path in {'/a': 1}",
+        "words == 'a'",
+        "'END' in str(long)",
+        "counts['z']",
+        "callable(config)",
+    ]
+    log = world.job(f"""
+        import collections, enum, pathlib, numpy
+        class Config: pass
+        class Mode(str, enum.Enum):
+            TRAIN = "train"
+        paths, path, other = {{pathlib.Path("/a"): 1}}, pathlib.Path("/a"), pathlib.Path("/b")
+        finite, tenth, words = numpy.isfinite(numpy.nan), numpy.float32(0.1), numpy.array(["a", "b"])
+        long, config, counts, mode = "x" * 200_000 + "END", Config(), collections.Counter("a"), Mode.TRAIN
+        level = enum.IntEnum("Level", "LOW").LOW
+        for each in {same}:
+            print(repr(eval(each)))
+        1 / 0
+    """).finish(1)
+    assert ask(world, *(f"p {each}" for each in same)) == log.splitlines()[: len(same)]
+    assert [each[:15] for each in ask(world, *refused)] == ["*** Not saved: "] * len(refused)

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays_of
 
@@ -19,7 +19,12 @@ from raydbg.worker_hook.saving import state, values
 from tests.support.snapshots import round_trip
 
 quickly = settings(
-    derandomize=True, max_examples=150, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    phases=[Phase.generate],
+    derandomize=True,
+    max_examples=150,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
 texts = st.text(st.characters(), max_size=12) | st.text("\ud83d\ude00é\n", max_size=4)
 scalars = st.one_of(st.none(), st.booleans(), st.integers(), st.floats(), st.complex_numbers(), texts, st.binary())
@@ -57,8 +62,10 @@ def cuts_in(read, saved):
         return 0
     assert len(read) == len(saved)
     if isinstance(read, Cut):
+        with contextlib.suppress(NotSaved):
+            assert len(list(read)) == len(saved)
         with pytest.raises(NotSaved):
-            list(read)
+            assert read == saved
     elif isinstance(saved, (str, bytes, set, frozenset)):
         assert (type(read), read) == (type(saved), saved)
     else:

@@ -11,12 +11,41 @@ if TYPE_CHECKING:
 
     OnError = Callable[[BaseException], None]
 
+# By module: the class in which a worker wraps an error for its parent.
+_ERROR_CARRIERS = {
+    "concurrent.futures.process": "_ExceptionWithTraceback",
+    "joblib.externals.loky.process_executor": "_ExceptionWithTraceback",
+    "multiprocessing.pool": "ExceptionWithTraceback",
+    "torch._utils": "ExceptionWrapper",
+}
+OF_CHILDREN = ("multiprocessing.process", *_ERROR_CARRIERS)
+
 
 def patch(module: Any, on_error: OnError) -> None:
     """`on_error` is called while the error is being handled, before the library has acted on it."""
     by_library = {"hydra": _patch_hydra, "submitit": _patch_submitit, "torch": _patch_spawn}
-    by_library["multiprocessing"] = _patch_process
     by_library[module.__name__.partition(".")[0]](module, on_error)
+
+
+def patch_for_children(module: Any, on_error: OnError) -> None:
+    """The same for an error that leaves a child process, or a task of a pool or a data loader."""
+    if module.__name__ in _ERROR_CARRIERS:
+        before(getattr(module, _ERROR_CARRIERS[module.__name__]), "__init__", on_error)
+    else:
+        _patch_process(module, on_error)
+
+
+def before(owner: Any, name: str, on_error: OnError) -> None:
+    """For a method that a library calls with the error. Wrapping the user's function would show in its traceback."""
+    method = getattr(owner, name)
+
+    def patched(self: Any, *arguments: Any, **options: Any) -> Any:
+        error = sys.exc_info()[1]
+        if error is not None and (not arguments or any(each is error for each in arguments)):
+            on_error(error)
+        return method(self, *arguments, **options)
+
+    setattr(owner, name, patched)
 
 
 def _patch_hydra(utils: Any, on_error: OnError) -> None:

@@ -16,7 +16,7 @@ _CONTENTS = {
     "omegaconf.basecontainer.BaseContainer": "_content",
     "omegaconf.nodes.ValueNode": "_val",
 }
-_MOST_COLUMNS, _FIRST_ROWS = 1000, 200
+_MOST_COLUMNS, _MOST_CONVERTED = 1000, 10_000
 
 
 def contents_attribute(lineage: Container[str]) -> str | None:
@@ -32,6 +32,8 @@ def flatten_module(attributes: dict[str, Any]) -> tuple[dict[str, Any], dict[str
         pairs = list(dict.items(table)) if issubclass(type(table), dict) else []
         members.update({name: each for name, each in pairs if type(name) is str})
         roles[role] = [name for name, each in pairs if type(name) is str and each is not None]
+    transient = attributes.get("_non_persistent_buffers_set")
+    roles["transient"] = [each for each in transient if type(each) is str] if type(transient) is set else []
     internal = [name for name in attributes if name[:1] == "_" and ("hook" in name or "persistent_buffers" in name)]
     return {**members, **{name: each for name, each in attributes.items() if name not in internal}}, roles
 
@@ -43,7 +45,7 @@ def table_parts(value: Any) -> tuple[dict[str, Any], dict[Any, Any] | None] | No
         columns = {name: value.iloc[:, place] for place, name in enumerate(value.columns)} if is_narrow else None
         return {"shape": value.shape, **({"columns": list(columns)} if columns else {})}, columns
     if type(value) is job.peek("pandas", "Series"):
-        is_numpys = issubclass(type(value.dtype), job.peek("numpy", "dtype"))
-        data = {"values": value.to_numpy()} if is_numpys else {"first_values": value.iloc[:_FIRST_ROWS].tolist()}
+        is_cheap = issubclass(type(value.dtype), job.peek("numpy", "dtype")) or len(value) <= _MOST_CONVERTED
+        data = {"values": value.to_numpy()} if is_cheap else {"first_values": value.iloc[:_MOST_CONVERTED].to_numpy()}
         return {"name": value.name, "shape": value.shape, "dtype": str(value.dtype), **data}, None
     return None

@@ -34,28 +34,18 @@ if TYPE_CHECKING:
 _OUR_BUILTINS = {"__import__": lambda *arguments: _import_apart(*arguments), "__raydbg__": True}
 globals()["__builtins__"] = {**AT_START["builtins"], **_OUR_BUILTINS}
 
-_PATCHED_LIBRARIES = (
-    "_pytest",
-    "cloudpickle",
-    "hydra",
-    "ipdb",
-    "joblib",
-    "multiprocessing",
-    "pdb",
-    "ray",
-    "submitit",
-    "torch",
-)
+_PATCHED_LIBRARIES = ["_pytest", "cloudpickle", "hydra", "ipdb", "joblib", "pdb", "ray", "submitit", "torch"]
+_PATCHED_LIBRARIES += ["concurrent.futures.process", "multiprocessing"]
 _TURN_THE_HOOK_ON = ("RAYDBG_BREAK", "RAYDBG_POST_MORTEM", "RAYDBG_WATCH")
 _RAYS_HOOKS = "ray.util.rpdb."  # Ray writes these into PYTHONBREAKPOINT, so they are not the user's choice.
 _FRAMES_FOR_LOADING = 200
+_CANNOT_SAVE = "cannot save a snapshot"
 _OFF = ("0", "f", "false", "n", "no", "none", "off")
 _NOWHERE = 1 << 30  # A descriptor that no process has.
 _PACKAGES = {name: sys.modules[name] for name in ("raydbg", "raydbg.worker_hook")}
 _PATH_FINDER = sys.modules["_frozen_importlib_external"].PathFinder
 _SYS, _POSIX, _SIGNAL = AT_START["sys"], AT_START.get("posix", {}), AT_START.get("_signal", {})
 _jobs_import: "Callable[[str], Any]" = AT_START["builtins"]["__import__"]
-_clock: "Callable[[], float]" = AT_START.get("time", {}).get("perf_counter", float)
 _getframe: "Callable[[int], FrameType]" = _SYS["_getframe"]
 # The importer's methods, not the importer: eventlet replaces every lock that it can reach through attributes.
 _importer: "dict[str, tuple[Callable[[], None], Callable[..., Any], Callable[[], bool]]]" = {}
@@ -98,7 +88,7 @@ def snapshot(path: "str | os.PathLike[str] | None" = None) -> "str | None":
     `path` is a file or a folder. By default the snapshot goes where `raydbg snapshots` lists it.
     """
     frame, wanted = _getframe(1), None if path is None else os.fsdecode(path)
-    if not _load_guard():
+    if not _load_guard(_CANNOT_SAVE):
         return None
     from . import ways_in
 
@@ -178,6 +168,11 @@ def _turn_on() -> None:
         _warn("cannot install the hook", error)
 
 
+def _clock() -> float:
+    """It is looked up each time, since freezegun replaces a clock that it finds among a module's names."""
+    return AT_START["time"]["perf_counter"]() if "time" in AT_START else 0.0
+
+
 def _await_uncaught_error() -> None:
     """Libraries compare the two hooks, so both become ours. The exit handler is for a job that then sets its own."""
     show = _SYS["__excepthook__"]
@@ -200,7 +195,7 @@ def _save_uncaught_error(error: "BaseException | None", began: float) -> None:
             return
         oldest = traceback.tb_frame
         is_programs = oldest.f_back is None and oldest.f_code.co_name in ("<module>", "_run_module_as_main")
-        if is_programs and _first_time("uncaught error") and _load_guard():
+        if is_programs and _first_time("uncaught error") and _load_guard(_CANNOT_SAVE):
             from . import startup
 
             startup.save_programs_failure(error, began)
@@ -341,10 +336,10 @@ def _import_apart(*arguments: "Any") -> "Any":
     return run(*arguments)
 
 
-def _load_guard() -> bool:
+def _load_guard(what: str = "cannot pause here") -> bool:
     """The guard cannot contain a failure of its own import, as when the job has no descriptor left."""
     if (3, 12) <= sys.version_info < (3, 12, 4) and not AT_START["_thread"].get("_is_main_interpreter", lambda: True)():
-        _warn("cannot pause here", RuntimeError("before Python 3.12.4, that corrupts memory in a subinterpreter"))
+        _warn(what, RuntimeError("before Python 3.12.4, that corrupts memory in a subinterpreter"))
         return False
     limit = _SYS["getrecursionlimit"]()
     loading = "guard" not in done
@@ -355,7 +350,7 @@ def _load_guard() -> bool:
     except Exception as error:
         if not isinstance(error, (OSError, ImportError, RecursionError, MemoryError)) and _came_from_the_job(error):
             raise
-        _warn("cannot pause here", error)
+        _warn(what, error)
         return False
     finally:
         if loading and _SYS["getrecursionlimit"]() == limit + _FRAMES_FOR_LOADING:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .. import IS_POSIX
+from ..frameworks import catchers_adapter
 from ..support import on_import
 from ..support.entry_points import entry_point
 from . import ways_in
@@ -27,7 +28,8 @@ def register(*entry_points: Callable[..., object]) -> None:
         on_import.call(name, _patch_cloudpickle)
     for name in ("hydra.core.utils", "submitit.core.utils", "torch.multiprocessing.spawn"):
         on_import.call(name, _patch_catcher)
-    on_import.call("multiprocessing.process", _patch_child_processes)
+    for name in catchers_adapter.OF_CHILDREN:
+        on_import.call(name, _patch_for_children)
 
 
 def register_for_breakpoints(set_trace: Callable[..., None]) -> None:
@@ -105,12 +107,9 @@ def _patch_cloudpickle(module: ModuleType) -> None:
 
 
 def _patch_catcher(module: ModuleType) -> None:
-    from ..frameworks import catchers_adapter
-
     catchers_adapter.patch(module, ways_in.on_failure)
 
 
-def _patch_child_processes(process: ModuleType) -> None:
-    from ..frameworks import catchers_adapter
-
-    catchers_adapter.patch(process, ways_in.save_failure)  # For a post-mortem, `uncaught.py` steps in sooner.
+def _patch_for_children(module: ModuleType) -> None:
+    """These never pause: a parent may be waiting with a time-out. For a whole child, `uncaught.py` does that."""
+    catchers_adapter.patch_for_children(module, ways_in.save_failure)

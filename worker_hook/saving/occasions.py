@@ -55,6 +55,8 @@ def at_post_mortem(error: BaseException, seconds_ago: float = 0.0) -> None:
     stack = frames.trimmed(callers[::-1] + frames.traceback_entries(error.__traceback__))
     if _is_new(snapshots.EXCEPTION, stack, type(error)):
         header = _header(describe.this_thread(), snapshots.EXCEPTION, stack, happened_at)
+        if _is_a_drivers_own(header.entry, error):
+            header.run += ":driver"
         _keep_unasked(header, _subject(header, stack, get_ident(), error), type(error).__name__)
 
 
@@ -112,6 +114,13 @@ def _is_new(cause: str, stack: Entries, error_type: type | None = None) -> bool:
     return len(places) <= _MOST_UNASKED
 
 
+def _is_a_drivers_own(entry: Entry, error: BaseException) -> bool:
+    """Such a failure is not to be grouped with that of a task, which the driver has lived through."""
+    cause = error.__cause__ if error.__cause__ is not None else error.__context__
+    is_echo = any(each is not None and failures.came_from_elsewhere(each) for each in (error, cause))
+    return "ray.node_id" in entry.labels and not adapter.is_worker() and not is_echo
+
+
 def _keep_unasked(header: Header, subject: Subject, error_type: str = "") -> None:
     from . import keeping
 
@@ -120,6 +129,9 @@ def _keep_unasked(header: Header, subject: Subject, error_type: str = "") -> Non
     except RaydbgError as error:
         _has_failed.append(None)
         guard.say(one_line(f"no snapshot was saved: {error}"))
+    except BaseException as error:
+        guard.say(f"a snapshot was cut short by {type(error).__name__}")
+        raise
 
 
 def _busiest() -> tuple[Entry, Entries, int]:

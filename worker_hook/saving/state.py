@@ -166,6 +166,7 @@ class Describer:
                 lines, is_same = source.as_loaded(file, codes, ask_ray=not is_library)
                 if lines and len(text := "".join(lines)) <= min(_LARGEST_SOURCE, self._source_left):
                     self._source_left -= len(text)
+                    self._secrets.note_those_in("" if is_library else text)
                     warning = f"{file} had changed since the job loaded it; these lines may not be what ran"
                     self._sources[file] = len(self.state.sources)
                     self.state.sources.append(Source(file, text, "" if is_same else warning))

@@ -130,14 +130,18 @@ class Values:
             return self._missing("the environment often holds credentials")
         node: Node = {} if kind.is_builtin else {"type": kind.name}
         holder: Any = None
+        if "enum.Enum" in kind.lineage and kind.base:
+            node["string"] = kind.describe(value).get("text")
         if "numpy.generic" in kind.lineage and kind.base is None and _is_numpys_number(kind, value):
             number = kind.lineage["numpy.generic"].item(value)
-            return number if type(number) is bool else self._new({**node, **_number(number, type(number))})
-        if kind.base in (int, float, complex) and "enum.Enum" not in kind.lineage:
-            return self._new({**node, **_number(value, kind.base)})
-        if "numpy.ndarray" in kind.lineage or "torch.Tensor" in kind.lineage:
+            return self._new({**node, **_number(number, int if type(number) is bool else type(number))})
+        if kind.base in (int, float, complex):
+            node.update(_number(value, kind.base))
+            if kind.is_builtin or "numpy.generic" in kind.lineage:
+                return self._new(node)
+        elif "numpy.ndarray" in kind.lineage or "torch.Tensor" in kind.lineage:
             holder = _start_array(node, value, kind)
-        elif kind.base in (str, bytes, bytearray) and "enum.Enum" not in kind.lineage:
+        elif kind.base in (str, bytes, bytearray):
             node.update(kind=kind.base.__name__, length=kind.base.__len__(value), text=_text(value, _INLINE_CHARS))
             self._texts.append((node, value))
         elif _is_container(holder := next(iter(self._wrapped_in(value)), value)):
@@ -162,8 +166,7 @@ class Values:
         if node["kind"] in ("str", "bytes", "bytearray"):
             node["text"] = _text(value, _LONGEST_TEXT if distance <= _NEAR else _LONGEST_TEXT // 10)
             self._chars += len(node["text"])
-            return
-        if node["kind"] == "dict":
+        elif node["kind"] == "dict":
             self._read_pairs(node, holder, distance)
         elif "length" in node:
             self._read_items(node, holder, distance)
@@ -172,7 +175,7 @@ class Values:
         attributes = kind.attributes(value)
         if issubclass(type(holder), (NumpyArray, TorchTensor)):
             attributes = {**holder.attributes, **attributes}
-        elif holder is not value:
+        elif holder is not value and holder is not None:
             attributes = {name: each for name, each in attributes.items() if name[:1] != "_" and each is not holder}
         elif values_adapter.MODULE in kind.lineage:
             attributes, node["roles"] = values_adapter.flatten_module(attributes)

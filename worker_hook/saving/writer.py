@@ -17,6 +17,7 @@ from ...protocol import snapshots
 from ...protocol.errors import RaydbgError
 from ...protocol.snapshots import Header
 from ...protocol.text import clip
+from ...transport.snapshot_folder import PART
 from ..support import guard, threads
 from . import arrays
 from .state import Describer, Subject
@@ -49,7 +50,8 @@ class Errand:
             except RaydbgError as error:
                 outcomes.append(str(error))
             except OSError as error:
-                where = f"{os.path.dirname(error.filename)}: " if error.filename else ""
+                file = str(error.filename or "")
+                where = f"{os.path.dirname(file) if file.endswith(PART) else file}: " * bool(file)
                 outcomes.append(f"{where}{error.strerror}; set RAYDBG_SNAPSHOTS to another folder, or to 0")
             except Exception as error:
                 outcomes.append(guard.describe_fault(error))

@@ -161,21 +161,21 @@ def test_pdb_in_a_tune_trainable_under_raydbg_run(on_ray):
 def test_many_tasks_that_fail_on_one_line_leave_a_few_snapshots_and_the_first_among_them(on_ray):
     source = """
         import ray
-        @ray.remote
+        @ray.remote(num_cpus=2)
         def fails(number):
             raise ValueError(number)
-        @ray.remote
+        @ray.remote(num_cpus=2)
         def downstream(result):
             pass
         ray.wait([fails.remote(0)])
         ray.wait([downstream.remote(fails.remote(each)) for each in range(1, 300)], num_returns=299)
         print("job", ray.get_runtime_context().get_job_id())
-        ray.get(fails.remote(300))
+        raise RuntimeError("the driver's own")
     """
     job = re.search(r"(?m)^job (\w+)", on_ray.job(source).finish(1))[1]
     rows = snapshots.listed(on_ray, f"job={job}")
-    assert ({each["name"] for each in rows}, len(rows) <= 3) == ({"fails"}, True)
-    assert snapshots.ask(on_ray, "p number", which=f"job={job}") == ["0"]
+    assert [each["name"] for each in rows] in [["job.py"] + ["fails"] * kept for kept in (1, 2, 3)]
+    assert snapshots.ask(on_ray, "p number", which=f"fails,job={job}") == ["0"]
 
 
 def test_a_tune_function_that_fails_is_saved_and_keeps_its_traceback(on_ray):

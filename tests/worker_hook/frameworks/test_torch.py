@@ -198,6 +198,18 @@ def test_a_dataloader_worker(world, broker):
     assert "batches [[42]]" in job.finish()
 
 
+def test_the_sample_that_fails_in_a_dataloader_worker_is_what_opens(world):
+    world.job("""
+        import torch.utils.data
+        class Data:
+            def __len__(self): return 9
+            def __getitem__(self, index):
+                return 1 / (index - 7)
+        list(torch.utils.data.DataLoader(Data(), num_workers=1, multiprocessing_context="fork"))
+    """).finish(1)
+    assert world.cli("open", "-c", "p index").endswith("\n7\n")
+
+
 @pytest.mark.ray
 @pytest.mark.exhaustive
 def test_tune_lists_trial_and_rank_names_the_holder_and_goes_on_after_a_stop(on_ray):

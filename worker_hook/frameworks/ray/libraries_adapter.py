@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 
 from ...support import on_import
+from .. import catchers_adapter
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,24 +32,14 @@ def describe_training(entry: Entry, actor: Any) -> None:
 
 
 def on_training_error(on_error: Callable[[BaseException], None]) -> None:
-    """Train and Tune run the user's function on a thread that swallows its errors.
-
-    Wrapping that function would show in its traceback, so this patches what they call with the error.
-    """
-
-    def patch(owner: Any, name: str) -> None:
-        take = getattr(owner, name)
-
-        def patched(self: Any, *arguments: Any, **options: Any) -> Any:
-            error = sys.exc_info()[1]
-            if error is not None and any(each is error for each in (*arguments, *options.values())):
-                on_error(error)
-            return take(self, *arguments, **options)
-
-        setattr(owner, name, patched)
-
-    on_import.call("ray.air._internal.util", lambda it: patch(it.RunnerThread, "_propagate_exception"))
-    on_import.call("ray.train.v2._internal.exceptions", lambda it: patch(it.UserExceptionWithTraceback, "__init__"))
+    """Train and Tune run the user's function on a thread that swallows its errors."""
+    on_import.call(
+        "ray.air._internal.util", lambda it: catchers_adapter.before(it.RunnerThread, "_propagate_exception", on_error)
+    )
+    on_import.call(
+        "ray.train.v2._internal.exceptions",
+        lambda it: catchers_adapter.before(it.UserExceptionWithTraceback, "__init__", on_error),
+    )
 
 
 def excuse_serve_replica(is_paused: Callable[[], bool]) -> None:
