@@ -55,11 +55,19 @@ INJECTED = """
 """
 
 
+SAVING = "; ".join(inside.module(f"raydbg.worker_hook.saving.{name}") for name in ("occasions", "keeping"))
+
+
 @pytest.mark.slow
-def test_an_exception_at_any_step_of_the_hook_gives_one_warning_and_the_job_goes_on(world, broker):
-    source = INJECTED.replace("PRELOAD", inside.PRELOAD)
+@pytest.mark.parametrize(
+    ("call", "preload"),
+    [("breakpoint()", inside.PRELOAD), ("__import__('raydbg').snapshot('saved/')", SAVING)],
+    ids=["a pause", "a snapshot"],
+)
+def test_an_exception_at_any_step_of_the_hook_gives_one_warning_and_the_job_goes_on(world, broker, call, preload):
+    source = INJECTED.replace("PRELOAD", preload).replace("breakpoint()", call)
     source = source.replace("THREADS", inside.module("raydbg.worker_hook.support.threads"))
-    said = world.job(source, RAYDBG_TIMEOUT="0.7").finish()
+    said = world.job(source, RAYDBG_TIMEOUT="0.7", RAYDBG_SNAPSHOTS="0").finish()
     results = json.loads((world.folder / "results").read_text())
     assert len(results) > 50
     assert {step: status for step, status in results.items() if status != 42} == {}

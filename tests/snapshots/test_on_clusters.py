@@ -27,9 +27,9 @@ TRAINS = """
 """
 
 
-def submit(site, source):
+def submit(site, source, srun="srun"):
     variables = {**HOOK, "MASTER_ADDR": "n1", "MASTER_PORT": "29500", "GLOO_SOCKET_IFNAME": "lan"}
-    return site.sbatch("--nodes=2", "--wrap", f"srun {sys.executable} {site.login.write(source)}", env=variables)
+    return site.sbatch("--nodes=2", "--wrap", f"{srun} {sys.executable} {site.login.write(source)}", env=variables)
 
 
 @pytest.mark.torch
@@ -47,11 +47,14 @@ def test_one_rank_of_a_slurm_job_on_two_nodes(site):
 
 
 def test_a_job_that_slurm_ends_leaves_each_ranks_stack_in_its_log(site):
-    job = submit(site, "import time\ndef train():\n    print('up')\n    time.sleep(600)\ntrain()")
-    job.says("up", 2)
+    source = "import time\ndef train():\n    print('up')\n    time.sleep(600)\ntrain()"
+    job = submit(site, source, "srun --output=rank-%t.out")  # srun may be gone before it has passed their output on.
+    logs = [hangs.Log(site.login.folder / f"rank-{rank}.out") for rank in range(2)]
+    for log in logs:
+        hangs.is_up(log)
     site.login.run("scancel", job.id)
-    job.says('job.py", line 4 in train', 2)
     job.finish("CANCELLED")
+    assert ['job.py", line 4 in train' in log.output for log in logs] == [True, True]
 
 
 @pytest.mark.ray

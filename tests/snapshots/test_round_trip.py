@@ -15,7 +15,7 @@ from raydbg.client.snapshots.nodes import NotSaved
 from raydbg.client.snapshots.stand_ins import Cut, Missing
 from raydbg.protocol import statistics
 from raydbg.worker_hook.saving import arrays as saving_arrays
-from raydbg.worker_hook.saving import state, values
+from raydbg.worker_hook.saving import credentials, state, values
 from tests.support.snapshots import round_trip
 
 quickly = settings(
@@ -48,6 +48,9 @@ numbers = arrays_of.arrays(
 @pytest.fixture
 def file(tmp_path, monkeypatch):
     monkeypatch.setattr(state, "_packages", dict)  # They take longer to list than all the rest.
+    monkeypatch.setattr(
+        credentials, "_sign_in", lambda name: ""
+    )  # Hypothesis takes words such as "secret" from source.
     return tmp_path / "one.snapshot"
 
 

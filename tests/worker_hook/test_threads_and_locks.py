@@ -193,4 +193,4 @@ def test_ray_is_never_called_on_the_link_thread_or_under_a_lock_that_it_takes(on
         "get_runtime_context",
         "_internal_kv_get",
     }
-    assert [each for each in misplaced(seen) if each[1] == LINK_THREAD or each[2] != [POINTS_LOCK]] == []
+    assert [each for each in misplaced(seen) if each[1] == LINK_THREAD or set(each[2]) != {POINTS_LOCK}] == []

@@ -30,8 +30,8 @@ def test_an_error_pauses_once_where_it_was_raised_and_then_goes_on(world, broker
     assert "  ValueError: no x\n" in world.cli("ls")
     said = world.attach("all", "exceptions", "exceptions 0", "p key * 2", "c")
     assert all(text in said for text in ("0 KeyError('x')", "job.py(3)lookup()", "'xx'"))
-    traceback, notice = job.finish(status).split("raydbg: ")
-    assert (traceback.endswith("ValueError: no x\n"), notice.count("\n")) == (True, 1)
+    traceback, saved, notice = job.finish(status).split("raydbg: ")
+    assert (traceback.endswith("ValueError: no x\n"), saved.count("\n"), notice.count("\n")) == (True, 1, 1)
 
 
 @pytest.mark.parametrize("source", ["raise SystemExit(1)", "try: 1 / 0\nexcept Exception: raise SystemExit(1)"])
