@@ -41,7 +41,7 @@ soak: setup
 FUZZ_SECONDS ?= 600
 fuzz: setup
 	$(BIN)/python -c 'import atheris' 2>/dev/null || $(BIN)/python -m pip install --quiet atheris
-	$(BIN)/python -m tests.long.fuzz -max_total_time=$(FUZZ_SECONDS) -max_len=512
+	$(BIN)/python -m tests.long.fuzz -max_total_time=$(FUZZ_SECONDS) -max_len=2048
 
 bench: setup
 	$(BIN)/python -c 'import coredumpy, pydumpling' 2>/dev/null || $(BIN)/python -m pip install --quiet coredumpy pydumpling

@@ -55,7 +55,9 @@ INJECTED = """
 """
 
 
-SAVING = "; ".join(inside.module(f"raydbg.worker_hook.saving.{name}") for name in ("occasions", "keeping"))
+SAVING = "; ".join(
+    inside.module(f"raydbg.worker_hook.{it}") for it in ("hooks.ways_in", "saving.occasions", "saving.keeping")
+)
 
 
 @pytest.mark.slow

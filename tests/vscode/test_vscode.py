@@ -143,3 +143,20 @@ def test_a_gutter_breakpoint_set_before_a_ray_job_starts_stops_all_its_tasks(wor
     assert [each["line"] for each in world.ls()] == [line_of(own, "return result")] * 3
     click_on_parent(page, "disconnect")
     assert "squares [0, 1, 4]" in job.finish()
+
+
+def test_f5_opens_a_snapshot_whose_source_has_gone(world, open_in_vscode):
+    project, gateway = world.folder / "project", Gateway(world)
+    project.mkdir()
+    world.job(JOB.replace("breakpoint()", "raise ValueError('too high')"), "train.py", RANK="2").finish(1)
+    (world.folder / "train.py").unlink()
+    world.cli("vscode", project, "--port", gateway.port)
+    launch = project / ".vscode/launch.json"
+    launch.write_text(launch.read_text().replace('"request"', '"snapshot": "", "request"'))
+
+    page = open_in_vscode(project)
+    make_room(page)
+    page.keyboard.press("F5")
+    page.locator(".exception-widget", has_text="too high").wait_for()
+    page.locator(".view-line", has_text="ValueError").wait_for()
+    shows(page, ".debug-variables", r"^loss ?[=:] ?102$")
