@@ -16,9 +16,10 @@ from ...protocol.snapshots import Frame, Stack
 from ...protocol.text import one_line
 from ..api import Client
 from ..snapshots import about, arrays, library, summary
+from ..snapshots.containers import Cut
 from ..snapshots.contents import said_by
 from ..snapshots.nodes import NotSaved
-from ..snapshots.stand_ins import Cut, brief
+from ..snapshots.stand_ins import brief
 from .editor import Editor
 
 T = TypeVar("T")

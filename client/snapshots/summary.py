@@ -8,8 +8,9 @@ from typing import Any
 
 from ...protocol import nests
 from . import arrays
+from .containers import Cut, CutMapping, CutSequence, Subclassed
 from .nodes import Node, NotSaved
-from .stand_ins import Cut, CutMapping, CutSequence, Instance, Module, StandIn, Subclassed, brief
+from .stand_ins import Instance, Module, StandIn, brief
 
 Parts = Iterable[tuple[str, Any]]
 

@@ -14,8 +14,9 @@ from ...protocol.codec import build
 from ...protocol.errors import ProtocolError
 from ...transport.snapshot_file import SnapshotFile
 from . import arrays
+from .containers import Cut, CutArray, CutMapping, CutSequence, Subclassed
 from .nodes import Node, NotSaved
-from .stand_ins import Cut, CutArray, CutMapping, CutSequence, Instance, Missing, Module, Subclassed
+from .stand_ins import Instance, Missing, Module
 
 _NUMBERS: dict[str, Callable[[str], Any]] = {"int": functools.partial(int, base=16), "float": float, "complex": complex}
 _TEXTS: dict[str, Any] = {"str": str, "bytes": bytes, "bytearray": bytearray}

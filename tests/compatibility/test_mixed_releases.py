@@ -103,3 +103,12 @@ def test_a_release_with_no_job_wide_breakpoints_is_named(world, under, old):
         "is a release with no such breakpoints; upgrade raydbg " + ("in the job" if old == "job" else "there") in said
     )
     assert loops.finish(world, job) == "up\nmain is right\n"
+
+
+def test_a_released_far_end_or_job_refuses_snapshots_and_says_which_side_to_upgrade(world, under, broker):
+    route = ("--via", f"env PYTHONPATH={under['released']['PYTHONPATH']}")
+    assert "upgrade raydbg there" in world.error("snapshots", *route)
+    assert world.cli("ls", *route).startswith("No paused tasks")
+    job = world.job("breakpoint()", **under["released"])
+    world.ls(wait=1)
+    assert "upgrade raydbg" in world.run("raydbg", "snapshot", f"pid={job.pid}", status=1).stdout

@@ -63,7 +63,10 @@ SAVING = "; ".join(
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("call", "preload"),
-    [("breakpoint()", inside.PRELOAD), ("__import__('raydbg').snapshot('saved/')", SAVING)],
+    [
+        ("breakpoint()", inside.PRELOAD),
+        pytest.param("__import__('raydbg').snapshot('saved/')", SAVING, marks=pytest.mark.exhaustive),
+    ],
     ids=["a pause", "a snapshot"],
 )
 def test_an_exception_at_any_step_of_the_hook_gives_one_warning_and_the_job_goes_on(world, broker, call, preload):

@@ -116,6 +116,15 @@ def test_through_a_pipe_by_id_and_by_path(world, sample):
     assert "cannot read absent.snapshot" in world.error("open", "absent.snapshot", *route, env=laptop)
 
 
+def test_a_fetch_shows_its_progress_and_is_not_repeated(world, sample, monkeypatch):
+    monkeypatch.setenv("RAYDBG_HOME", str(world.folder / "laptop"))
+    client, shown = world.client(via=f"env RAYDBG_HOME={world.home} PATH={world.env['PATH']}"), []
+    client.on_progress = shown.append
+    for _ in range(2):
+        client.open().close()
+    assert [each.count("#") for each in shown] == [0, 24, 0]
+
+
 def spoiled(kind, path):
     data, members = SAMPLE.read_bytes(), members_of(SAMPLE)
     if kind in ("truncated", "flipped", "a pickle", "empty"):

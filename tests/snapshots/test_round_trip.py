@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays_of
 
 from raydbg.client.snapshots import arrays
+from raydbg.client.snapshots.containers import Cut
 from raydbg.client.snapshots.nodes import NotSaved
-from raydbg.client.snapshots.stand_ins import Cut, Missing
+from raydbg.client.snapshots.stand_ins import Missing
 from raydbg.protocol import statistics
 from raydbg.worker_hook.saving import arrays as saving_arrays
 from raydbg.worker_hook.saving import credentials, state, values
