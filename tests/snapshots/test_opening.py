@@ -44,7 +44,7 @@ ANSWERS = {
 @pytest.fixture
 def sample(world):
     (world.home / "snapshots").mkdir(parents=True)
-    return shutil.copy(SAMPLE, world.home / "snapshots")
+    return shutil.copy(SAMPLE, world.home / "snapshots/m23pdjz.snapshot")  # The name of a file has its id.
 
 
 @pytest.mark.parametrize("lacking", [["torch"], ["torch", "numpy"]], ids=["numpy", "no numpy"])
@@ -111,7 +111,7 @@ def test_through_a_pipe_by_id_and_by_path(world, sample):
     laptop = {"RAYDBG_HOME": str(world.folder / "laptop")}
     route = ("--via", f"env --chdir={world.home} RAYDBG_HOME={world.home}")
     (row,) = listed(world, *route, env=laptop)
-    for which in ([], [row["id"]], [f"snapshots/{SAMPLE.name}"]):
+    for which in ([], [row["id"]], [f"snapshots/{sample.name}"]):
         assert world.cli("open", *which, *route, "-c", "p SCALE", env=laptop).endswith("\n2.5\n")
     assert "cannot read absent.snapshot" in world.error("open", "absent.snapshot", *route, env=laptop)
 
