@@ -28,15 +28,16 @@ def of(pieces: Iterable[Any], library: Any, *, with_mean: bool = True) -> Statis
     """`pieces` are flat arrays of real numbers, and `library` the module whose functions take them."""
     found, total = Statistics(), 0.0
     for piece in pieces:
-        found.seen += len(piece)
-        low, high = piece.min().item(), piece.max().item()
+        found.seen += math.prod(piece.shape)  # A numpy matrix stays two-dimensional.
+        low, high = piece.min(), piece.max()
         if not (math.isfinite(low) and math.isfinite(high)):
-            size, nans = len(piece), int(library.isnan(piece).sum())
+            found.nan += int(library.isnan(piece).sum())
+            found.inf += int(library.isinf(piece).sum())
             piece = piece[library.isfinite(piece)]
-            found.nan, found.inf = found.nan + nans, found.inf + size - nans - len(piece)
-            if not len(piece):
+            if not math.prod(piece.shape):
                 continue
-            low, high = piece.min().item(), piece.max().item()
+            low, high = piece.min(), piece.max()
+        low, high = low.item(), high.item()
         found.min, found.max = (low, high) if found.min is None else (min(found.min, low), max(found.max, high))
         total += _sum(piece, max(abs(low), abs(high)), library) if with_mean else math.nan
     if found.min is not None and math.isfinite(total):
