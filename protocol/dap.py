@@ -22,6 +22,7 @@ SET_REQUESTS = SET_LINES, SET_FUNCTIONS, SET_FILTERS = (
     "setFunctionBreakpoints",
     "setExceptionBreakpoints",
 )
+MOVES = ("continue", "next", "stepIn", "stepOut")
 RAISED, UNCAUGHT = "raised", "uncaught"  # The filters.
 # Arguments that the gateway adds.
 VERSION = "raydbgVersion"  # Of a `set...` request. Of two on one subject, the higher counts.

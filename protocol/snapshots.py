@@ -7,6 +7,7 @@ from . import limits
 from .codec import Message
 from .ls_entry import Entry, iso_time
 from .messages import Request
+from .spelling import format_duration
 
 FORMAT = 1
 SUFFIX = ".snapshot"
@@ -58,6 +59,10 @@ class Header:
     @property
     def is_failure(self) -> bool:
         return self.cause in (EXCEPTION, HANG)
+
+    def ago(self, now: float) -> str:
+        """Such as "5h2m ago". A file may claim any time."""
+        return f"{format_duration(min(max(0.0, now - self.happened_at), 1e10))} ago"
 
 
 @dataclass

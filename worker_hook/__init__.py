@@ -17,6 +17,7 @@ UNDER_RUN = "RAYDBG_UNDER_RUN"  # Set by `raydbg run`, whose terminal is the pro
 NO_HOOK_YET = ".no-hook-yet"  # The end of that name.
 PROJECT_RUNNERS = ["conda", "hatch", "mamba", "micromamba", "pdm", "pipenv", "pixi", "poetry", "uv"]
 EDITORS = "RAYDBG_EDITORS"  # The ids of the editors that were attached when this Ray job started.
+CANNOT_SAVE = "cannot save a snapshot"  # How the warning for a fault of ours in that starts.
 EXPECTS_ERROR = "RAYDBG_EXPECTS_ERROR"  # Set inside `with pytest.raises`.
 
 # Where a process that starts looks for a sign that breakpoints stand for its job: RAYDBG_HOME/armed/SLURM_JOB_ID.

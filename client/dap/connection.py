@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 
 _EMPTY: dict[str, Json] = {"loadedSources": {"sources": []}, "cancel": {}}
 _WITH_NO_JOB: dict[str, Json] = {"threads": {"threads": []}, "modules": {"modules": []}, "disconnect": {}}
-_MOVES = ("continue", "next", "stepIn", "stepOut")
 
 
 class Connection:
@@ -50,7 +49,7 @@ class Connection:
         try:
             for request in self._editor.requests():
                 try:
-                    if request["command"] in _MOVES and self._reach is not None:
+                    if request["command"] in dap.MOVES and self._reach is not None:
                         self._reach.wait()  # The thread may be about to start a child, or a Ray task.
                     with self._lock:
                         self._handle(request)
@@ -69,9 +68,6 @@ class Connection:
 
     def _handle(self, request: Json) -> None:
         command, arguments = request["command"], request["arguments"]
-        if self._snapshot is not None:
-            self._snapshot.handle(request)
-            return
         relay = None if self._relay is None or self._relay.over.is_set() else self._relay
         if command == "disconnect" and self._children is not None:
             self._children.disconnect(request)
@@ -79,13 +75,15 @@ class Connection:
         if command == "terminate":  # Stop never kills a worker.
             self._editor.send(dap.response(request))
             self._editor.send(dap.event("terminated"))
+        elif command in _EMPTY:
+            self._editor.send(dap.response(request, **_EMPTY[command]))
+        elif self._snapshot is not None:
+            self._snapshot.handle(request)
         elif command == "initialize":
             self._opens_children = bool(arguments.get("supportsStartDebuggingRequest"))
             # Without this, nvim-dap restarts a session by ending it, which would let its task run on.
             restarts = arguments.get("clientID", arguments.get("clientId")) == "neovim"
             self._editor.send(dap.response(request, **CAPABILITIES, supportsRestartRequest=restarts))
-        elif command in _EMPTY:
-            self._editor.send(dap.response(request, **_EMPTY[command]))
         elif command == "attach" and self._sheet is None and arguments.get("snapshot") is not None:
             from .snapshot import SnapshotDebugger
 

@@ -51,7 +51,7 @@ class SnapshotDebugger:
         if command in dap.SET_REQUESTS:
             verdicts = [dap.verdict(each, _NOT_LIVE) for each in arguments.get("breakpoints") or ()]
             self._editor.send(dap.response(request, breakpoints=verdicts))
-        elif command in ("disconnect", "terminate"):
+        elif command == "disconnect":
             self._editor.send(dap.response(request))
             self._editor.send(dap.event("terminated"))
         elif command == "configurationDone":
@@ -64,7 +64,7 @@ class SnapshotDebugger:
             self._editor.send(dap.response(request, **_ANSWERS[command](self, arguments)))
         else:
             self._editor.send(dap.failure(request, f"{command} is refused: {_NOT_LIVE}"))
-            if command in ("continue", "next", "stepIn", "stepOut"):  # An editor may take it for running already.
+            if command in dap.MOVES:  # An editor may take it for running already.
                 self._say_stopped()
 
     def _say_stopped(self) -> None:
@@ -173,8 +173,6 @@ _ANSWERS: dict[str, Callable[[SnapshotDebugger, Json], Json]] = {
     "completions": SnapshotDebugger._completions,
     "exceptionInfo": SnapshotDebugger._exception_info,
     "modules": lambda *_: {"modules": []},
-    "loadedSources": lambda *_: {"sources": []},
-    "cancel": lambda *_: {},
 }
 
 

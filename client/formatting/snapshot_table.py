@@ -8,7 +8,6 @@ from rich.cells import cell_len
 
 from ...protocol import jobs
 from ...protocol.snapshots import Listed
-from ...protocol.spelling import format_duration
 from ...protocol.text import one_line
 from .table import fit
 
@@ -42,10 +41,9 @@ def render(groups: list[list[Listed]], width: int) -> str:
 
 def _cells(listed: Listed, first: Listed) -> list[str]:
     entry, moment = listed.entry, listed.header.happened_at
-    ago = f"{format_duration(min(max(0.0, time.time() - moment), 1e10))} ago"
     cells = [
         entry.id,
-        ago if listed is first else f"+{moment - first.header.happened_at:.2f}s",
+        listed.header.ago(time.time()) if listed is first else f"+{moment - first.header.happened_at:.2f}s",
         "".join(jobs.known_ids(entry)[:1]),
         entry.name,
         "" if entry.rank is None else str(entry.rank),

@@ -42,11 +42,8 @@ def check_expression(text: str) -> None:
 
 def evaluate(brokers: BrokerSet, census: Census, expression: str) -> list[Group]:
     """A process that is paused answers from where it is paused."""
-    entries = _meant(brokers, census, "ask")
-    stopped = [each for each in entries if each.stopped]
-    asked = {each.process for each in stopped}
-    running = {each.process: each for each in entries if each.process not in asked}
-    groups = census.ask("eval_running", expression, list(running.values()))
+    stopped, running = _stopped_and_running(_meant(brokers, census, "ask"))
+    groups = census.ask("eval_running", expression, running)
     if stopped:
         ids = [each.id for each in stopped]
         groups += brokers.fan_out(Call(op="eval", argument=expression, ids=ids, deadline=census.deadline))
@@ -55,11 +52,16 @@ def evaluate(brokers: BrokerSet, census: Census, expression: str) -> list[Group]
 
 def save_snapshots(brokers: BrokerSet, census: Census) -> list[Group]:
     """Each paused thread is saved, and each process that has none. The more they are, the less data each keeps."""
-    entries = _meant(brokers, census, "save")
-    stopped = [each for each in entries if each.stopped]
-    asked = {each.process for each in stopped}
-    chosen = stopped + list({each.process: each for each in entries if each.process not in asked}.values())
+    stopped, running = _stopped_and_running(_meant(brokers, census, "save"))
+    chosen = stopped + running
     return census.ask("snapshot", str(min(snapshots.DATA_BYTES, _DATA_BYTES_IN_ALL // len(chosen))), chosen)
+
+
+def _stopped_and_running(entries: list[Entry]) -> tuple[list[Entry], list[Entry]]:
+    """Each pause, and one entry of each process that has none."""
+    stopped = [each for each in entries if each.stopped]
+    with_a_pause = {each.process for each in stopped}
+    return stopped, list({each.process: each for each in entries if each.process not in with_a_pause}.values())
 
 
 def _meant(brokers: BrokerSet, census: Census, verb: str) -> list[Entry]:

@@ -8,7 +8,6 @@ import time
 from ...protocol import jobs
 from ...protocol.ls_entry import iso_time
 from ...protocol.snapshots import Listed
-from ...protocol.spelling import format_duration
 from ...protocol.text import one_line
 from .contents import Contents
 
@@ -20,9 +19,9 @@ def headline(contents: Contents) -> str:
     header, entry = contents.header, contents.header.entry
     rank = f", rank {entry.rank}" if entry.rank is not None else ""
     job = "".join(f" of job {each}" for each in jobs.known_ids(entry)[:1])
-    ago = format_duration(min(max(0.0, time.time() - header.happened_at), 1e10))
+    ago = header.ago(time.time())
     verb = _VERBS.get(header.cause, "was saved")
-    return one_line(f"Snapshot {entry.id}: {entry.name}{rank}{job}, on {entry.host}, {verb} {ago} ago.")
+    return one_line(f"Snapshot {entry.id}: {entry.name}{rank}{job}, on {entry.host}, {verb} {ago}.")
 
 
 def notes(contents: Contents) -> list[str]:

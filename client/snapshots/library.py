@@ -13,7 +13,7 @@ from ...protocol.codec import Chunk
 from ...protocol.errors import BadInput, RaydbgError, Unreachable
 from ...protocol.selectors import Selector
 from ...protocol.snapshots import FetchSnapshot, Listed, ListSnapshots, Snapshots
-from ...protocol.spelling import count, format_duration, unwrap
+from ...protocol.spelling import count, unwrap
 from ...protocol.text import one_line
 from ...transport import home, snapshot_folder
 from ..brokers.broker_set import BrokerSet
@@ -53,8 +53,8 @@ def mention_recent(brokers: BrokerSet) -> str:
         listed = [it for it in _listing(brokers).listed if it.header.happened_at > time.time() - _RECENT_SECONDS]
         if listed:
             first = _newest_failure(grouped(listed))[0]
-            ago = format_duration(max(0.0, time.time() - first.header.happened_at))
-            what = f"{first.entry.name} at {first.entry.where}, {ago} ago: raydbg open {first.entry.id}"
+            ago = first.header.ago(time.time())
+            what = f"{first.entry.name} at {first.entry.where}, {ago}: raydbg open {first.entry.id}"
             return one_line(f"`raydbg snapshots` lists {count(len(listed), 'recent snapshot')}, such as {what}")
     return ""
 

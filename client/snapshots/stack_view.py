@@ -7,12 +7,12 @@ import inspect
 import itertools
 import tokenize
 
+from ...protocol import stack_moves
 from ...protocol.errors import RaydbgError
 from ...protocol.snapshots import Frame, Stack
 from ...protocol.spelling import count
 from .contents import Contents
 
-_WITH_LIBRARIES = ("lib", "all")
 _LISTED = 11
 
 
@@ -37,13 +37,9 @@ class StackView:
         )
 
     def where(self, argument: str) -> str:
-        shown, first, last = self._shown(every=argument in _WITH_LIBRARIES), 0, len(self.stack.frames) - 1
-        if argument and argument not in _WITH_LIBRARIES:
-            number = int(argument)
-            shown = shown[-number:] if number > 0 else shown[:-number] or [self._index]
-            first, last = shown[0], shown[-1]
+        shown, covered = stack_moves.span(self._shown(argument), self._index, argument)
         rows: list[str] = []
-        for is_shown, run in itertools.groupby(range(first, last + 1), set(shown).__contains__):
+        for is_shown, run in itertools.groupby(covered, set(shown).__contains__):
             indexes = list(run)
             packages = [*dict.fromkeys(self.stack.frames[each].module.partition(".")[0] for each in indexes)]
             hidden = f"  [{count(len(indexes), 'frame')} in {', '.join(packages[:3])}; `where all` shows them]"
@@ -51,16 +47,11 @@ class StackView:
         return "\n".join(rows)
 
     def move(self, argument: str, *, upward: bool) -> str:
-        words = argument.split()
-        shown = self._shown(every=any(word in _WITH_LIBRARIES for word in words))
-        number = " ".join(word for word in words if word not in _WITH_LIBRARIES) or "1"
+        number = stack_moves.count_in(argument)
         if not number.removeprefix("-").isdecimal() or len(number) > 9:
             raise RaydbgError(f"Invalid frame count ({number})")
-        here = shown.index(self._index)
-        if not (ahead := shown[:here][::-1] if upward else shown[here + 1 :]):
-            has_more = upward and self._index
-            oldest = "Oldest frame of your code; `up lib` goes on into libraries" if has_more else "Oldest frame"
-            raise RaydbgError(oldest if upward else "Newest frame")
+        if not (ahead := stack_moves.ahead(self._shown(argument), self._index, upward=upward)):
+            raise RaydbgError("Oldest frame" if upward else "Newest frame")
         self._index, self._listed_to = [self._index, *(ahead if int(number) < 0 else ahead[: int(number)])][-1], None
         return self.place()
 
@@ -90,13 +81,9 @@ class StackView:
             raise RaydbgError("The snapshot has no source for this code")
         return lines
 
-    def _shown(self, *, every: bool) -> list[int]:
-        """The user's frames, the newest one and the selected one."""
-        frames = self.stack.frames
-        users = {index for index, frame in enumerate(frames) if not frame.library}
-        if every or not users or not self._interactive:
-            return list(range(len(frames)))
-        return sorted({*users, len(frames) - 1, self._index})
+    def _shown(self, argument: str) -> list[int]:
+        is_users = [not each.library for each in self.stack.frames]
+        return stack_moves.shown(is_users, self._index, argument, interactive=self._interactive)
 
 
 def numbered(lines: list[str], first: int, last: int, current: int) -> list[str]:

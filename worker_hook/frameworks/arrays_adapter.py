@@ -40,7 +40,7 @@ class Unreadable(Exception):
 
 class NumpyArray:
     def __init__(self, value: Any) -> None:
-        self.library = job.peek("numpy", "ndarray") and job.load("numpy")
+        self.library = job.load("numpy")
         self.array = self.library.ndarray.view(value, self.library.ndarray)
         self.shape, self.dtype, self.device = self.array.shape, str(self.array.dtype), "cpu"
         self.stored_as = self.array.dtype.str.replace(">", "<")

@@ -9,6 +9,7 @@ import sys
 
 from .. import (
     AT_START,
+    CANNOT_SAVE,
     FOR_EDITORS,
     HOOK,
     IS_POSIX,
@@ -39,7 +40,6 @@ _PATCHED_LIBRARIES += ["concurrent.futures.process", "multiprocessing"]
 _TURN_THE_HOOK_ON = ("RAYDBG_BREAK", "RAYDBG_POST_MORTEM", "RAYDBG_WATCH")
 _RAYS_HOOKS = "ray.util.rpdb."  # Ray writes these into PYTHONBREAKPOINT, so they are not the user's choice.
 _FRAMES_FOR_LOADING = 200
-_CANNOT_SAVE = "cannot save a snapshot"
 _OFF = ("0", "f", "false", "n", "no", "none", "off")
 _NOWHERE = 1 << 30  # A descriptor that no process has.
 _PACKAGES = {name: sys.modules[name] for name in ("raydbg", "raydbg.worker_hook")}
@@ -88,7 +88,7 @@ def snapshot(path: "str | os.PathLike[str] | None" = None) -> "str | None":
     `path` is a file or a folder. By default the snapshot goes where `raydbg snapshots` lists it.
     """
     frame, wanted = _getframe(1), None if path is None else os.fsdecode(path)
-    if not _load_guard(_CANNOT_SAVE):
+    if not _load_guard(CANNOT_SAVE):
         return None
     from . import ways_in
 
@@ -195,7 +195,7 @@ def _save_uncaught_error(error: "BaseException | None", began: float) -> None:
             return
         oldest = traceback.tb_frame
         is_programs = oldest.f_back is None and oldest.f_code.co_name in ("<module>", "_run_module_as_main")
-        if is_programs and _first_time("uncaught error") and _load_guard(_CANNOT_SAVE):
+        if is_programs and _first_time("uncaught error") and _load_guard(CANNOT_SAVE):
             from . import startup
 
             startup.save_programs_failure(error, began)

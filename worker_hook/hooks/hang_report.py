@@ -38,10 +38,15 @@ def note_pause() -> None:
 
 def save_if_reported(still_seconds: float) -> bool:
     """For a rank that is in no collective, and has begun none for so long. True if the others have reported a hang."""
-    moment = SharedNotes(collectives_adapter.store()).read(_REPORT).partition(" ")[0].partition("@")[2]
-    if is_reported := time.time() - float(moment or 0) < still_seconds:
+    _, moment = _call_and_time_in(SharedNotes(collectives_adapter.store()).read(_REPORT))
+    if is_reported := time.time() - moment < still_seconds:
         _save_snapshot()
     return is_reported
+
+
+def _call_and_time_in(note: str) -> tuple[str, float]:
+    call, _, moment = note.partition(" ")[0].partition("@")
+    return call, float(moment or 0)
 
 
 def _save_snapshot() -> None:
@@ -111,9 +116,9 @@ class Hang:
 
     def _is_of_this_hang(self, note: str, label: str) -> bool:
         """A report that is there from the first may be of an earlier one."""
-        call, _, moment = note.partition(" ")[0].partition("@")
+        call, moment = _call_and_time_in(note)
         is_same_call = label.startswith(f"{call}@") and not call.endswith("#0")
-        return is_same_call or time.time() - float(moment or 0) < time.monotonic() - self.since
+        return is_same_call or time.time() - moment < time.monotonic() - self.since
 
     def _still_waits(self, wait: Unfinished) -> bool:
         """torch's counters can lag behind its records, so those are read again before anything is said or done."""

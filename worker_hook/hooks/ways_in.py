@@ -8,7 +8,7 @@ from __future__ import annotations
 import sys
 import time
 
-from .. import IS_POSIX
+from .. import CANNOT_SAVE, IS_POSIX
 from ..support import guard, job
 from ..support.entry_points import entry_point
 from ..support.post_mortem import installers, is_wanted
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
 
     from ..support.guard import GoOn, TraceFunction
     from ..tracing.stop import Cause
-
-_CANNOT_SAVE = "cannot save a snapshot"
 
 
 @entry_point
@@ -80,7 +78,7 @@ def save_failure(error: BaseException | None, began: float | None = None, *, is_
 
         occasions.at_failure(error, time.perf_counter() - heard_at, is_programs=is_programs)
 
-    guard.enter(trigger, _CANNOT_SAVE)
+    guard.enter(trigger, CANNOT_SAVE)
 
 
 def save_at(frame: FrameType, path: str | None) -> str | None:
@@ -91,7 +89,7 @@ def save_at(frame: FrameType, path: str | None) -> str | None:
 
         saved[0] = occasions.at_call(frame, path)
 
-    guard.enter(trigger, _CANNOT_SAVE)
+    guard.enter(trigger, CANNOT_SAVE)
     return saved[0]
 
 

@@ -9,12 +9,15 @@ from functools import lru_cache
 from types import CodeType, FrameType, TracebackType
 
 from ...protocol import code_paths
+from ...protocol.ls_entry import Entry
+from ...protocol.text import clip
 from ..frameworks import dynamo_adapter, sent_code
 from ..frameworks.ray import sources
 from ..support import live_frames
 
 _STDLIB = os.path.dirname(os.__file__) + os.sep
 _TEST_RUNNERS = ("_pytest.", "pluggy.", "unittest.case", "pytest_timeout")
+_VARARGS, _VARKEYWORDS = 0x04, 0x08
 SUSPENDABLE = 0x20 | 0x80 | 0x200  # Generator, coroutine, async generator.
 
 
@@ -69,6 +72,11 @@ def stack_of(frame: FrameType) -> list[tuple[FrameType, int]]:
     return trimmed([(each, line_of(each)) for each in live_frames.outward(frame)][::-1])
 
 
+def callers_of(traceback: TracebackType) -> list[tuple[FrameType, int]]:
+    """The frames that an exception has not reached, oldest first."""
+    return [(each, line_of(each)) for each in live_frames.outward(traceback.tb_frame.f_back)][::-1]
+
+
 def without_test_runner(stack: list[tuple[FrameType, int]]) -> list[tuple[FrameType, int]]:
     return [each for each in stack if not str(each[0].f_globals.get("__name__")).startswith(_TEST_RUNNERS)] or stack
 
@@ -86,6 +94,15 @@ def line_of(frame: FrameType) -> int:
         starts = [line for offset, line in dis.findlinestarts(frame.f_code) if offset <= frame.f_lasti]
         return starts[-1] if starts else frame.f_code.co_firstlineno
     return frame.f_lineno or frame.f_code.co_firstlineno
+
+
+def set_place(entry: Entry, frame: FrameType, line: int) -> None:
+    entry.file, entry.line, entry.function = clip(file_of(frame), 1000), line, clip(name_of(frame), 200)
+
+
+def arguments_of(code: CodeType) -> tuple[str, ...]:
+    starred = bool(code.co_flags & _VARARGS) + bool(code.co_flags & _VARKEYWORDS)
+    return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + starred]
 
 
 def lines_of(code: CodeType) -> set[int]:

@@ -14,7 +14,7 @@ from ...protocol.text import one_line, plain
 from .. import UNDER_RUN
 from ..frameworks import sent_code
 from ..inspection import frames, time_limit
-from ..support import guard, live_frames, settings, stderr
+from ..support import guard, settings, stderr
 from ..support.error_set import printed
 from . import local_pdb
 
@@ -102,10 +102,8 @@ def traceback_of(error: BaseException) -> None:
     with guard.Contained("cannot print the traceback"):
         linecache.cache.pop(sent_code.NO_FILE, None)  # It would be the lines of whichever function was listed last.
         summary = time_limit.run(lambda: traceback.TracebackException.from_exception(error, limit=-_MOST_FRAMES))
-        callers = [(each, frames.line_of(each)) for each in live_frames.outward(error.__traceback__.tb_frame.f_back)]
-        summary.stack[:0] = traceback.StackSummary.extract(
-            each for each in callers[::-1] if not frames.is_plumbing(each[0])
-        )
+        callers = frames.callers_of(error.__traceback__)
+        summary.stack[:0] = traceback.StackSummary.extract(each for each in callers if not frames.is_plumbing(each[0]))
         kept = [each for each in summary.stack if not any(part in each.filename for part in _TEST_RUNNERS)]
         summary.stack[:] = kept or summary.stack
         stderr.write(plain("".join(summary.format())))

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Callable, TypeVar
 
 from ...protocol.ls_entry import PAUSING, Entry
 from ...protocol.states import Event, State, advance
-from ...protocol.text import clip
+from .. import CANNOT_SAVE
 from ..frameworks import describe
 from ..frameworks.ray.paused_flag import PausedFlag
 from ..inspection import capture, frames, variables
@@ -172,7 +172,7 @@ class Pause:
         if self.is_requested:
             if (frame := live_frames.of_each_thread().get(self._ident)) is not None:
                 shown = frames.innermost_users(frame)
-                self._set_place(shown, frames.line_of(shown))
+                frames.set_place(self._entry, shown, frames.line_of(shown))
             self._entry.reason, self._entry.paused_at = Cause.INTERRUPT.reason, None
             self._entry.name = self._entry.name or self._entry.function
             self._show_state()
@@ -343,7 +343,7 @@ class Pause:
                 return False
             if self._interrupted:
                 stop.breakpoints = []  # Their commands might run on, and the user wants a prompt.
-            self._set_place(*stop.stack[-1])
+            frames.set_place(self._entry, *stop.stack[-1])
             entry.reason, entry.exception, entry.warning = stop.cause.reason, exception, warning
             entry.name = entry.name or entry.function
             entry.paused_at = time.time()
@@ -396,7 +396,7 @@ class Pause:
         """A post-mortem has been saved as it began."""
         self._save_at = math.inf
         if stop.cause is not Cause.FAILURE:
-            with guard.Contained("cannot save a snapshot"):
+            with guard.Contained(CANNOT_SAVE):
                 from ..saving import occasions
 
                 occasions.at_unattended_pause(self._entry, stop.stack)
@@ -451,18 +451,10 @@ class Pause:
 
     def _show_place(self, stop: Stop) -> None:
         with self._host.reactor:
-            self._set_place(*stop.stack[-1])
+            frames.set_place(self._entry, *stop.stack[-1])
             self.announce()
 
     # Under the lock.
-
-    def _set_place(self, frame: FrameType, line: int) -> None:
-        entry = self._entry
-        entry.file, entry.line, entry.function = (
-            clip(frames.file_of(frame), 1000),
-            line,
-            clip(frames.name_of(frame), 200),
-        )
 
     def _audience(self) -> list[Listener[Pause]]:
         return [*self._listeners, *filter(None, [self._session])]

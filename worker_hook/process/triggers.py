@@ -15,13 +15,13 @@ from typing import TYPE_CHECKING
 from ...protocol import dap
 from ...protocol.ls_entry import Entry, place
 from ...protocol.text import clip, one_line
+from .. import CANNOT_SAVE
 from ..frameworks import describe, dynamo_adapter
 from ..frameworks.ray import failures, under_pytest
 from ..inspection import frames
 from ..pausing import notices
 from ..pausing.pause import Pause
 from ..pausing.skips import skips
-from ..saving import occasions
 from ..support import guard, live_frames, post_mortem, settings, threads
 from ..support.error_set import paused
 from ..tracing.motion import Go, Motion
@@ -90,7 +90,9 @@ def at_exception(
         notices.traceback_of(error)
     else:  # The editor shows the traceback, and the job has not asked for one in its log.
         entry.labels[dap.EDITOR_LABEL] = editor
-    with guard.Contained("cannot save a snapshot"):
+    with guard.Contained(CANNOT_SAVE):
+        from ..saving import occasions
+
         occasions.at_post_mortem(error)
     stack = frames.trimmed(frames.traceback_entries(error.__traceback__))
     stop = Stop(Cause.FAILURE, frames.without_test_runner(stack) if in_test else stack, error=error)

@@ -72,7 +72,7 @@ class Class:
                 found[name] = slot.__get__(value)
             except AttributeError:
                 pass
-        return {name: each for name, each in found.items() if not _is_special(name)}
+        return {name: each for name, each in found.items() if not is_special(name)}
 
     def attributes(self, value: Any) -> dict[str, Any]:
         """Those worth keeping, with the plain data of the user's classes."""
@@ -153,7 +153,7 @@ def _names_in(table: Any) -> dict[str, Any]:
     return {name: each for name, each in list(itertools.islice(items, _MOST_ATTRIBUTES)) if type(name) is str}
 
 
-def _is_special(name: str) -> bool:
+def is_special(name: str) -> bool:
     return name.startswith("__") and name.endswith("__")
 
 

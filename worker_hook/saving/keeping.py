@@ -46,11 +46,13 @@ def keep_unasked(header: Header, subject: Subject, error_type: str) -> None:
                 queue.leave()
 
     def work() -> None:
-        if (queue.is_full() or not take_turn(os.path.join(folder, str(name)))) and (earlier := queue.earlier()):
-            guard.say(
-                f"others were here first, and have saved snapshots. Open the first with: raydbg open {earlier[0].id}"
-            )
-        queue.await_earliest(errand.check)
+        is_kept = not queue.is_full() and take_turn(os.path.join(folder, str(name)))
+        for earliest in queue.earlier()[:1]:
+            if not is_kept:
+                guard.say(
+                    f"others were here first, and have saved snapshots. Open the first with: raydbg open {earliest.id}"
+                )
+            queue.wait_for(earliest, errand.check)
 
     errand.run(work, _limit())
 

@@ -14,7 +14,7 @@ from ...protocol import jobs, snapshots
 from ...protocol.errors import RaydbgError
 from ...protocol.ls_entry import Entry
 from ...protocol.snapshots import Header
-from ...protocol.text import clip, one_line
+from ...protocol.text import one_line
 from ...transport import snapshot_folder
 from ..frameworks import describe
 from ..frameworks.ray import adapter, failures
@@ -51,8 +51,7 @@ def at_post_mortem(error: BaseException, seconds_ago: float = 0.0) -> None:
         return
     saved.add(error)
     happened_at = time.time() - seconds_ago
-    callers = [(each, frames.line_of(each)) for each in live_frames.outward(error.__traceback__.tb_frame.f_back)]
-    stack = frames.trimmed(callers[::-1] + frames.traceback_entries(error.__traceback__))
+    stack = frames.trimmed(frames.callers_of(error.__traceback__) + frames.traceback_entries(error.__traceback__))
     if _is_new(snapshots.EXCEPTION, stack, type(error)):
         header = _header(describe.this_thread(), snapshots.EXCEPTION, stack, happened_at)
         if _is_a_drivers_own(header.entry, error):
@@ -151,14 +150,14 @@ def _header(entry: Entry, cause: str, stack: Entries, happened_at: float) -> Hea
     from .state import began_at
 
     (frame, line), labels = stack[-1], entry.labels
-    entry = dataclasses.replace(entry, id=describe.new_id(), state="saved", paused_at=happened_at, line=line or 0)
-    entry.file, entry.function = clip(frames.file_of(frame), 1000), clip(frames.name_of(frame), 200)
+    entry = dataclasses.replace(entry, id=describe.new_id(), state="saved", paused_at=happened_at)
+    frames.set_place(entry, frame, line or 0)
     entry.name, entry.process = entry.name or describe.program_name(), identity.process_id(entry.pid)
     entry.reason = "exception" if cause == snapshots.EXCEPTION else entry.reason
     entry.resumes_at = entry.holder = entry.warning = None
-    attempt = [os.environ.get(each, "") for each in ("SLURM_RESTART_COUNT", "TORCHELASTIC_RESTART_COUNT")]
     if "ray.job_id" in labels:
         return Header(snapshots.FORMAT, entry, cause, happened_at, run=entry.job)
+    attempt = [os.environ.get(each, "") for each in ("SLURM_RESTART_COUNT", "TORCHELASTIC_RESTART_COUNT")]
     run = ":".join([labels.get("slurm.array_job_id", entry.job), labels.get("slurm.step_id", ""), *attempt])
     # Anywhere else, one shell or one step may run the job again and again.
     runs_once = "slurm.array_job_id" in labels or (jobs.number_in(os.environ, "SLURM_STEP_NUM_TASKS") or 0) > 1

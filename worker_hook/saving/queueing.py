@@ -37,13 +37,12 @@ class FolderQueue:
     def leave(self) -> None:
         """The caller has renamed or removed it."""
 
-    def await_earliest(self, check: Callable[[], None]) -> None:
+    def wait_for(self, earliest: Name, check: Callable[[], None]) -> None:
         """As soon as one process has ended, a launcher or a driver ends the others, whatever they are writing."""
         deadline = time.monotonic() + _WAIT_SECONDS
-        for earliest in self.earlier()[:1]:
-            while self._is_being_written(earliest) and time.monotonic() < deadline:
-                check()
-                time.sleep(0.05)
+        while self._is_being_written(earliest) and time.monotonic() < deadline:
+            check()
+            time.sleep(0.05)
 
     def _names(self) -> list[Name]:
         return [name for name, _ in snapshot_folder.automatic_in(self._folder, self._name.kind)]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import inspect
 import os
 import re
 import sys
@@ -125,8 +124,7 @@ class Describer:
         code, module = frame.f_code, dict.get(frame.f_globals, "__name__")
         saved = Frame(frames.file_of(frame), line or 0, frames.name_of(frame), code.co_firstlineno)
         saved.module, saved.library = module if type(module) is str else "", not frames.is_users(frame)
-        starred = bool(code.co_flags & inspect.CO_VARARGS) + bool(code.co_flags & inspect.CO_VARKEYWORDS)
-        saved.arguments = list(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + starred])
+        saved.arguments = list(frames.arguments_of(code))
         saved.source = self._source(saved.file)
         with guard.Contained("cannot read a frame's variables for the snapshot"):
             found = variables.read(frame)
@@ -189,7 +187,7 @@ class Describer:
 
 def _worth_keeping(pairs: list[tuple[Any, object]]) -> list[tuple[str, object]]:
     named = [(name, each) for name, each in pairs if type(name) is str and len(name) <= 200]
-    return [it for it in named if it[0] in ("__name__", "__file__") or not (it[0][:2] == it[0][-2:] == "__")]
+    return [it for it in named if it[0] in ("__name__", "__file__") or not classes.is_special(it[0])]
 
 
 def began_at() -> float:

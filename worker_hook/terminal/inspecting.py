@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import inspect
 import pprint
 from types import CodeType
 from typing import Any
@@ -39,9 +38,8 @@ class InspectingCommands(EmbeddedPdb):
         self.message(time_limit.run(lambda: _pretty(value)) if whole else text)
 
     def do_args(self, arg: str) -> None:
-        code, values = self.frame.f_code, self.curframe_locals
-        starred = bool(code.co_flags & inspect.CO_VARARGS) + bool(code.co_flags & inspect.CO_VARKEYWORDS)
-        for name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + starred]:
+        values = self.curframe_locals
+        for name in frames.arguments_of(self.frame.f_code):
             self.message(
                 f"{name} = {self.brief(values[name], 2 * KEPT_CHARS) if name in values else '*** undefined ***'}"
             )
