@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 from typing import Callable
 
+from ..protocol import jobs
+
 NAME = "broker"
 NAMESPACE = "raydbg"
 
@@ -55,7 +57,7 @@ def start(publish: object, uplink: str) -> object:
             num_cpus=0,
             resources={"node:__internal_head__": 0.001},
             scheduling_strategy="DEFAULT",  # Otherwise a capturing placement group would have to hold it.
-            runtime_env={"env_vars": {"RAYDBG_BREAK": "0", "RAYDBG_WATCH": "0", "RAYDBG_POST_MORTEM": "0"}},
+            runtime_env={"env_vars": dict.fromkeys(jobs.TURN_THE_HOOK_ON, "0")},
         )
         .remote(publish, uplink)
     )

@@ -20,6 +20,7 @@ from .sessions.session import Session
 
 if TYPE_CHECKING:
     from ..protocol.snapshots import Listed
+    from .diff.comparison import Comparison
     from .points.armed import Armed
     from .points.log_stream import LogStream
     from .scouting.census import Census
@@ -199,6 +200,16 @@ class Client(BrokerSet):
         with self._reporting_gaps(on, deadline) as census:
             return LogStream(self, census, point)
 
+    def catch_nan(
+        self, on: str | None = None, *, fast: bool = False, duration: float = 3600.0, deadline: float = 10.0
+    ) -> Armed:
+        """Turn the NaN check on in a running job, until it is cleared or expires."""
+        from .points import setting
+
+        point = setting.new_nan_check(on, duration, fast=fast)
+        with self._reporting_gaps(on, deadline) as census:
+            return setting.place(self, census, point).armed
+
     def breakpoints(self, *, deadline: float = 5.0) -> list[Armed]:
         """All that is armed: breakpoints, logpoints, and requests to pause that still wait."""
         from .points import inventory
@@ -210,6 +221,17 @@ class Client(BrokerSet):
         from .points import inventory
 
         return inventory.clear(self, which, deadline)
+
+    def diff(self, selector: str, expression: str, *, deadline: float = 30.0) -> Comparison:
+        """Which tensors of a module, a state dict or any nest differ between these processes, paused or running."""
+        from ..protocol import locations
+        from .diff import comparing
+        from .scouting import running
+
+        locations.check_expression(expression, "the expression")
+        with self._reporting_gaps(selector, min(deadline, 10.0)) as census:
+            census.deadline = deadline
+            return comparing.compare(census, running.one_of_each_process(self, census, "compare"), expression.strip())
 
     def snapshot(self, selector: str, *, deadline: float = 60.0) -> list[m.Group]:
         """Save paused or running processes, which stay as they are. Each group's value is a snapshot's id."""

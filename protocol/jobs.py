@@ -11,6 +11,8 @@ from collections.abc import Iterable, Mapping
 from . import limits
 from .ls_entry import Entry
 
+# Beside PYTHONBREAKPOINT. A process of our own gets each as "0". `worker_hook/hooks/boot.py` repeats them.
+TURN_THE_HOOK_ON = ("RAYDBG_BREAK", "RAYDBG_NAN", "RAYDBG_POST_MORTEM", "RAYDBG_WATCH")
 SLURM_LABELS = {
     "slurm.cluster": "SLURM_CLUSTER_NAME",
     "slurm.job_id": "SLURM_JOB_ID",

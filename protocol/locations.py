@@ -56,6 +56,11 @@ def condition_source(condition: str) -> str:
     return _checked(condition.strip(), condition, "the condition", hint)
 
 
+def check_expression(expression: str, what: str) -> None:
+    """Raises BadInput."""
+    _checked(expression.strip(), expression, what, "")
+
+
 def message_source(message: str) -> str:
     """As a Python expression, which is an f-string. Raises BadInput."""
     if found := re.fullmatch(r"""f(["'])(.*)\1""", message, re.DOTALL):  # It was copied from code.

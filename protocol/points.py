@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Optional
 
-from . import limits, locations
+from . import limits, locations, spelling
 from .codec import Message, to_json
 from .errors import BadInput
 from .messages import Request
@@ -36,8 +36,12 @@ BREAKPOINT = "breakpoint"
 LOGPOINT = "logpoint"
 EDITOR = "editor"  # All the breakpoints and exception filters of one editor.
 FROM_SETTING = "RAYDBG_BREAK"
+NAN = "nan"  # The NaN check.
+NAN_FROM_SETTING = "RAYDBG_NAN"
 PAUSE_REQUEST = "pause"
 LOST_SESSION = "session"  # The breakpoints of a prompt whose client has lost its link.
+
+FULL, FAST = "full", "fast"  # The levels of the NaN check.
 
 
 @dataclass
@@ -58,20 +62,29 @@ class Point:
     requests: Optional[dict[str, Any]] = None
     # An editor's reaches jobs that start later. The broker notes the Slurm jobs that ran before; None if it cannot.
     earlier_jobs: Optional[list[str]] = None
+    nan: str = ""  # With a level, it is the NaN check. `location` then only says what that looks at.
 
     @property
     def kind(self) -> str:
+        if self.nan:
+            return NAN
         return EDITOR if self.requests is not None else BREAKPOINT if self.message is None else LOGPOINT
+
+    @property
+    def noun(self) -> str:
+        return "NaN check" if self.nan else self.kind
 
     @property
     def needs_client(self) -> bool:
         """It ends with the stream on which it was set."""
-        return self.kind != BREAKPOINT
+        return self.kind not in (BREAKPOINT, NAN)
 
     def check(self) -> None:
         """Raises BadInput. Expressions are left to the client and the job, whose Pythons may be newer."""
         Selector(self.on)
-        if self.kind != EDITOR:
+        if self.nan not in ("", FULL, FAST):
+            raise BadInput("this release does not know that level of the NaN check; upgrade raydbg")
+        if self.kind not in (EDITOR, NAN):
             locations.parse(self.location)
         if self.kind != EDITOR and len(to_json(self)) > limits.FRAME_BYTES // (limits.POINTS + 1):
             raise BadInput(f"the {self.kind} is too large; shorten its expressions, or name fewer jobs")
@@ -79,7 +92,21 @@ class Point:
             raise BadInput("a breakpoint's id is not a short word")
         if not self.needs_client and not 0 < (self.seconds_left or 0) <= limits.POINT_SECONDS:
             days = limits.POINT_SECONDS // 86400
-            raise BadInput(f"a breakpoint lasts more than 0s and at most {days}d; change --for")
+            raise BadInput(f"a {self.noun} lasts more than 0s and at most {days}d; change --for")
+
+
+def nan_check(point_id: str, level: str) -> Point:
+    return Point(point_id, "every operation" if level == FULL else "modules and gradients", [], nan=level)
+
+
+def parse_nan_level(text: str) -> str:
+    """The value of RAYDBG_NAN."""
+    if (word := spelling.unwrap(text).lower()) in (FULL, FAST):
+        return word
+    try:
+        return FULL if spelling.parse_switch(text) else ""
+    except ValueError:
+        raise BadInput(f"{text[:50]!r} is not a level of the check; write 1, fast or 0") from None
 
 
 @dataclass

@@ -58,7 +58,7 @@ class Header:
 
     @property
     def is_failure(self) -> bool:
-        return self.cause in (EXCEPTION, HANG)
+        return self.cause in (EXCEPTION, HANG) or (self.cause == PAUSE and self.entry.reason == "nan")
 
     def ago(self, now: float) -> str:
         """Such as "5h2m ago". A file may claim any time."""
@@ -111,6 +111,8 @@ class State:
     notes: list[str] = field(default_factory=list)  # What was left out, or may mislead.
     facts: dict[str, str] = field(default_factory=dict)  # The command, the working folder, Python's version.
     packages: dict[str, str] = field(default_factory=dict)
+    finding: str = ""  # What the NaN check has said.
+    values: Optional[int] = None  # The place in `scopes` of those that the prompt has under their names with a `$`.
 
 
 @dataclass

@@ -30,8 +30,8 @@ OUR_SIGNAL = 57  # A real-time one, to the waiting thread. It is also caught for
 WAITING_THREAD = "raydbg#"  # That thread's name, as the system shows it. The rank follows, if there is one.
 
 # Each follows "RAYDBG_". `src/_raydbg_start.py` repeats those that do not turn the hook on.
-SETTINGS = "ADDRESS BREAK HANG HOME MAX_PAUSES PEER_GRACE POST_MORTEM PTRACE RANKS SNAPSHOTS TIMEOUT".split()  # noqa: SIM905
-SETTINGS += ["UPLINK", "WATCH"]
+SETTINGS = "ADDRESS BREAK HANG HOME MAX_PAUSES NAN PEER_GRACE POST_MORTEM PTRACE RANKS SNAPSHOTS".split()  # noqa: SIM905
+SETTINGS += ["TIMEOUT", "UPLINK", "WATCH"]
 OUR_VARIABLES = "DRIVER_HOOKED EDITORS EXPECTS_ERROR RAYCLUSTER RAYJOB TERMINAL_OWNER UNDER_RUN WARNED".split()  # noqa: SIM905
 
 # What has happened once in this process, or before its fork. With "breakpoints" in it, breakpoint() is ours.

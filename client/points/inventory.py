@@ -19,13 +19,20 @@ def all_armed(brokers: BrokerSet, deadline: float) -> list[Armed]:
 
 
 def clear(brokers: BrokerSet, which: str, deadline: float) -> list[Armed]:
-    """`which` is an id, a location as it was given, or all."""
+    """`which` is an id, a location as it was given, nan, or all."""
     word = unwrap(which)
     is_all = word.lower() == "all"
     known = [Armed.of(each) for each in _points(brokers, ListPoints())]
     if not is_all and not any(each.id == word.lower() for each in known):
         known = all_armed(brokers, deadline)
-    ids = [each.id for each in known if is_all or word.lower() == each.id or word == each.location]
+    ids = [
+        each.id
+        for each in known
+        if is_all
+        or word.lower() == each.id
+        or word == each.location
+        or (word.lower() == points.NAN and each.kind == points.NAN)
+    ]
     if not (ids or is_all):
         raise RaydbgError(f"nothing that is armed has the id {word!r}; list what is with: raydbg breakpoints")
     # A process answers this call only once it has taken in the broker's new list.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import os
 from typing import NamedTuple
 
@@ -39,10 +38,17 @@ def new_point(
     if not 0 <= hits < 10**9:
         raise BadInput(f"{hits} is not a number of hits; give 1 or more, or 0 for no limit")
     if message is None:
-        point.seconds_left = seconds if seconds < math.inf else 2.0 * limits.POINT_SECONDS
+        point.seconds_left = min(seconds, 2.0 * limits.POINT_SECONDS)
     else:
         locations.message_source(message)
         point.message = message
+    point.check()
+    return point
+
+
+def new_nan_check(on: str | None, seconds: float, *, fast: bool) -> Point:
+    point = points.nan_check(id_from(os.urandom(ID_LENGTH)), points.FAST if fast else points.FULL)
+    point.on, point.seconds_left = Selector(on).text, min(seconds, 2.0 * limits.POINT_SECONDS)
     point.check()
     return point
 
@@ -56,7 +62,7 @@ def place(brokers: BrokerSet, census: Census, point: Point) -> Placed:
     result = Armed.of(point)
     result.statuses = armed.failures(errors + unlisted)
     if not listed:
-        raise RaydbgError(f"no process can take the {point.kind}:\n{wording.statuses(result).rstrip()}")
+        raise RaydbgError(f"no process can take the {point.noun}:\n{wording.statuses(result).rstrip()}")
     point.jobs = point.jobs or sorted({each.job for each in listed.values()})
     point.job_name = result.job = point.job_name or ", ".join(job_list.by_job(chosen))[:200]
     point.lines_per_second, point.who = limits.JOB_LOG_LINES_PER_SECOND / len(listed), brokers.who
@@ -70,7 +76,7 @@ def place(brokers: BrokerSet, census: Census, point: Point) -> Placed:
             *armed.unheard(groups),
         ]
         if not any(_may_fire(each.report) for each in result.statuses if each.report):
-            raise RaydbgError(f"no {point.kind} is set at {point.location}:\n{wording.statuses(result).rstrip()}")
+            raise RaydbgError(f"no {point.noun} is set at {point.location}:\n{wording.statuses(result).rstrip()}")
     except BaseException:
         with contextlib.suppress(RaydbgError):
             requests.ask(brokers, ClearPoints(ids=[point.id]), brokers.brokers())
@@ -80,7 +86,7 @@ def place(brokers: BrokerSet, census: Census, point: Point) -> Placed:
 
 def _chosen(brokers: BrokerSet, census: Census, point: Point) -> list[Entry]:
     chosen = [each for each in census.chosen() if each.job in point.jobs or not point.jobs]
-    if (error := job_list.only_one(census.selector, chosen, f"set the {point.kind} in, with --on")) is not None:
+    if (error := job_list.only_one(census.selector, chosen, f"set the {point.noun} in, with --on")) is not None:
         raise error
     launchers = [each for each in chosen if each.labels.get(ROLE) == LAUNCHER]
     if not launchers or len(launchers) == len(chosen) or census.selector.only("pid"):

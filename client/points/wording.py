@@ -22,9 +22,12 @@ _NAMES = {
     points.BREAKPOINT: "Breakpoint",
     points.LOGPOINT: "Logpoint",
     points.FROM_SETTING: "RAYDBG_BREAK's breakpoint",
+    points.NAN: "NaN check",
+    points.NAN_FROM_SETTING: "RAYDBG_NAN's check",
     points.PAUSE_REQUEST: "Request to pause",
     points.LOST_SESSION: "Breakpoints of the lost session",
 }
+_NAN_CHECKS = (points.NAN, points.NAN_FROM_SETTING)
 
 
 def describe(armed: Armed) -> str:
@@ -38,13 +41,14 @@ def cleared(armed: Armed) -> str:
         for report, group in armed.statuses
         if report is None and group.error != OLD_JOB
     ]
-    if armed.kind == points.FROM_SETTING:
-        rows.append("  A process that starts from now on still finds it in RAYDBG_BREAK.")
+    if armed.kind in (points.FROM_SETTING, points.NAN_FROM_SETTING):
+        rows.append(f"  A process that starts from now on still finds it in {armed.kind}.")
     return "".join(f"{one_line(row)}\n" for row in rows)
 
 
 def _name_of(armed: Armed) -> str:
-    return one_line(f"{_NAMES.get(armed.kind, armed.kind)} {armed.id} at {armed.location}")
+    at = "of" if armed.kind in _NAN_CHECKS else "at"
+    return one_line(f"{_NAMES.get(armed.kind, armed.kind)} {armed.id} {at} {armed.location}")
 
 
 def _headline(armed: Armed) -> str:
@@ -55,7 +59,7 @@ def _headline(armed: Armed) -> str:
         stops = {0: "every time", 1: "once"}.get(armed.hits, f"{armed.hits:,} times")
         left = armed.expires_at - time.time()
         left = left if left < 300 else round(left / 60) * 60
-        parts.append(f"; each process stops {stops}; expires in {format_duration(left)}")
+        parts += [f"; each process stops {stops}" * (armed.kind != points.NAN), f"; expires in {format_duration(left)}"]
     return one_line("".join(parts))
 
 
@@ -85,6 +89,12 @@ def _state(report: Report) -> str:
     if report.kind in (points.PAUSE_REQUEST, points.LOST_SESSION):
         return "running"
     stops = f", stopped {count(report.hits, 'time')}" * bool(report.hits)
+    if report.kind in _NAN_CHECKS and report.state != points.OFF:
+        return (
+            f"on for {report.detail}{stops}"
+            if report.state == points.SET
+            else f"waiting for the import of {report.detail}"
+        )
     return {
         points.SET: f"set at {report.file}:{report.line}{_move(report)}{stops}{detail}",
         points.WAITING: f"waiting for the import of {report.file}{_move(report)}",

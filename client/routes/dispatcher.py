@@ -14,7 +14,7 @@ from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from typing import Callable
 
-from ...protocol import scouting
+from ...protocol import jobs, scouting
 from ...protocol.codec import encode, to_json
 from ...protocol.ls_entry import Entry
 from ...protocol.scouting import DISPATCHER, LOCAL, START_BROKER, Findings, Inquiry, Orders, SlurmJob
@@ -28,7 +28,7 @@ _MOST_JOBS = 16  # Each costs the site's controller a step.
 _BROKER_SECONDS = 30.0
 _BROKER_IDLE = "2m"
 _LEAVING_SECONDS = 2.0
-_QUIET = dict.fromkeys(("PYTHONBREAKPOINT", "RAYDBG_BREAK", "RAYDBG_POST_MORTEM", "RAYDBG_PTRACE", "RAYDBG_WATCH"), "0")
+_QUIET = dict.fromkeys(("PYTHONBREAKPOINT", "RAYDBG_PTRACE", *jobs.TURN_THE_HOOK_ON), "0")
 # This host's Python may be one that the nodes do not have. The arguments follow it.
 _ON_A_NODE = 'for python in "$0" python3; do "$python" "$@" && exit; done; exit 1'
 Deliver = Callable[[bytes], None]  # Takes packed findings, on any thread.

@@ -1,4 +1,4 @@
-"""`pause`, `snapshot` and `eval --running`: the commands that act on processes which may have no link yet."""
+"""`pause`, `snapshot`, `diff` and `eval --running`: the commands that act on processes which may have no link yet."""
 
 from __future__ import annotations
 
@@ -55,6 +55,17 @@ def save_snapshots(brokers: BrokerSet, census: Census) -> list[Group]:
     stopped, running = _stopped_and_running(_meant(brokers, census, "save"))
     chosen = stopped + running
     return census.ask("snapshot", str(min(snapshots.DATA_BYTES, _DATA_BYTES_IN_ALL // len(chosen))), chosen)
+
+
+def one_of_each_process(brokers: BrokerSet, census: Census, verb: str) -> list[Entry]:
+    """Where there are ranks, only they count: not a driver, or a launcher that has a link."""
+    entries = list({each.process: each for each in _meant(brokers, census, verb)}.values())
+    ranks = [each for each in entries if each.rank is not None and scouting.ROLE not in each.labels]
+    if len(ranks) < 2 or len(ranks) == len(entries):
+        return entries
+    example = next(each for each in entries if each not in ranks)
+    brokers.on_gap(f"{count(len(entries) - len(ranks), 'process')} with no rank of its own, such as {example.name}")
+    return ranks
 
 
 def _stopped_and_running(entries: list[Entry]) -> tuple[list[Entry], list[Entry]]:

@@ -20,7 +20,7 @@ def headline(contents: Contents) -> str:
     rank = f", rank {entry.rank}" if entry.rank is not None else ""
     job = "".join(f" of job {each}" for each in jobs.known_ids(entry)[:1])
     ago = header.ago(time.time())
-    verb = _VERBS.get(header.cause, "was saved")
+    verb = "found a NaN" if entry.reason == "nan" else _VERBS.get(header.cause, "was saved")
     return one_line(f"Snapshot {entry.id}: {entry.name}{rank}{job}, on {entry.host}, {verb} {ago}.")
 
 

@@ -10,6 +10,7 @@ import struct
 from collections.abc import Iterator
 from typing import Any, Callable
 
+from ...protocol import spread, statistics
 from ...protocol.snapshots import ELEMENTS
 from ...protocol.statistics import Statistics
 from .nodes import NO_ROOM, Node, NotSaved
@@ -185,10 +186,8 @@ def describe(array: Any) -> str:
     if node and not node.type.startswith("numpy."):
         needs_grad = not array._saved_is_part and (node.attributes or {}).get("requires_grad") is True
         text += f" device={node.device}{' requires_grad' * needs_grad}"
-    if isinstance(array, SavedArray):
-        known, lack = array._saved_statistics(), "" if array._saved_is_whole else f"; {array._saved_lack()}"
-    else:
-        known, lack = _measured(array), ""
+    is_cut = isinstance(array, SavedArray) and not array._saved_is_whole
+    known, lack = statistics_of(array), f"; {array._saved_lack()}" if is_cut else ""
     if known is None or "complex" in str(array.dtype):
         return text + lack
     return f"{text} {known}{f' in its first {known.seen:,} elements' * (known.seen < array.size)}{lack}"
@@ -201,8 +200,15 @@ def npy_header(array: SavedArray) -> bytes:
     return b"\x93NUMPY\x01\x00" + struct.pack("<H", len(fields)) + fields.encode()
 
 
-def _measured(array: Any) -> Statistics | None:
-    from ...protocol import statistics
-
+def statistics_of(array: Any) -> Statistics | None:
+    if isinstance(array, SavedArray):
+        return array._saved_statistics()
     plain = numpy().asarray(array)
     return statistics.of(statistics.slabs(plain), numpy(), with_mean=False) if plain.dtype.kind in "biuf" else None
+
+
+def spread_of(array: Any) -> list[str]:
+    """What `info` adds beneath its line. That needs numpy, and all of the data."""
+    if isinstance(array, SavedArray) or (known := statistics_of(array)) is None:
+        return []
+    return spread.rows(lambda: statistics.slabs(numpy().asarray(array)), array.shape, numpy(), known)

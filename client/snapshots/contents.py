@@ -18,7 +18,7 @@ from .nodes import NotSaved
 from .prompt_builtins import builtins_for
 from .values import Values
 
-_EXCEPTION = "_saved_exception"  # What `$_exception` is rewritten as.
+_DOLLAR = "_raydbg_dollar_"  # Stands for `$`, which Python does not allow in a name.
 _SEE_EVERY_NAME = {"locals", "globals", "vars", "dir", "eval", "exec"}
 
 
@@ -64,7 +64,11 @@ class Contents:
 
     def evaluate(self, frame: Frame, source: str, out: io.StringIO, error: Stack | None = None) -> Any:
         """Gives the value of a last expression. What is assigned stays, for this frame, while the snapshot is open."""
-        tree = ast.parse(re.sub(r"\$_exception\b", _EXCEPTION, source).strip() + "\n", "<stdin>")
+        dollars = dict(self.scope(self.state.values).names)
+        if error is not None:
+            dollars["_exception"] = self.scope(error.scope).names.get("exception")
+        source = re.sub(r"\$(\w+)", lambda it: f"{_DOLLAR}{it[1]}" if it[1] in dollars else it[0], source)
+        tree = ast.parse(source.strip() + "\n", "<stdin>")
         used = {each.id for each in ast.walk(tree) if isinstance(each, ast.Name)}
         names = self._assigned.setdefault(id(frame), {})
         saved = self.saved_names(frame)
@@ -73,8 +77,7 @@ class Contents:
         names["__builtins__"] = given = builtins_for(self.values, names, self.scope(frame.variables).names, out)
         if used & {"np", "numpy"} and arrays.numpy() is not None:
             given.update(np=arrays.numpy(), numpy=arrays.numpy())
-        if _EXCEPTION in used and error is not None:
-            given[_EXCEPTION] = self.values(self.scope(error.scope).names.get("exception"))
+        given.update({_DOLLAR + name: self.values(each) for name, each in dollars.items() if _DOLLAR + name in used})
         last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
         try:
             exec(compile(tree, "<stdin>", "exec", dont_inherit=True), names)

@@ -73,6 +73,8 @@ class SnapshotSession:
         self._say(about.headline(contents), "label")
         if self._error is not None:
             self._say(contents.traceback(view.stack, self._error).rstrip("\n"), "traceback")
+        if contents.state.finding:
+            self._say(contents.state.finding)
         lines = contents.lines_of(view.frame.source) * self._interactive
         self._say(view.place(with_line=not lines), "stack")
         self._outputs += [Output(excerpt(lines, view.frame.line, _CONTEXT_LINES), "context")] * bool(lines)

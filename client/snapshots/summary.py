@@ -6,7 +6,8 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ...protocol import nests
+from ...protocol import nests, parameter_table
+from ...protocol.parameter_table import Parameter
 from . import arrays
 from .containers import Cut, CutMapping, CutSequence, Subclassed
 from .nodes import Node, NotSaved
@@ -17,7 +18,10 @@ Parts = Iterable[tuple[str, Any]]
 
 def describe(value: object) -> str:
     try:
-        return nests.describe(value, _look)
+        if isinstance(value, Module):
+            parameters = [_parameter(*each) for each in value.named_parameters()]
+            return parameter_table.render(type_of(value).rpartition(".")[2], parameters)
+        return "\n".join([nests.describe(value, _look), *(arrays.spread_of(value) if arrays.is_array(value) else ())])
     except NotSaved as error:
         return f"{type_of(value)}: {error}"
 
@@ -56,6 +60,15 @@ def attributes_of(value: Any) -> Iterator[tuple[str, Any]]:
     node = node_of(value)
     if node is not None and not getattr(value, "_saved_is_part", False):
         yield from ((name, value._saved_load(each)) for name, each in (node.attributes or {}).items())
+
+
+def _parameter(name: str, value: Any) -> Parameter:
+    if not arrays.is_array(value):
+        return Parameter(name, (), False, None, False, None)
+    attributes = dict(attributes_of(value))
+    gradient, is_trained = attributes.get("grad"), attributes.get("requires_grad") is True
+    known = arrays.statistics_of(gradient) if arrays.is_array(gradient) else None
+    return Parameter(name, value.shape, is_trained, arrays.statistics_of(value), gradient is not None, known)
 
 
 def _look(value: Any) -> tuple[str, Parts]:

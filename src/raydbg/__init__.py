@@ -10,6 +10,7 @@ __all__ = [
     "RaydbgError",
     "Session",
     "Unreachable",
+    "catch_nan",
     "install",
     "post_mortem",
     "set_trace",
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from .protocol.errors import RaydbgError, Unreachable
     from .protocol.ls_entry import Entry
     from .protocol.version import __version__ as __version__
-    from .worker_hook.hooks.boot import install, post_mortem, set_trace, snapshot
+    from .worker_hook.hooks.boot import catch_nan, install, post_mortem, set_trace, snapshot
 
 _MODULES = {
     "__version__": "protocol.version",
@@ -33,6 +34,7 @@ _MODULES = {
     "RaydbgError": "protocol.errors",
     "Unreachable": "protocol.errors",
     "follow_settings": "worker_hook.hooks.boot",  # Only for _raydbg_start.py.
+    "catch_nan": "worker_hook.hooks.boot",
     "install": "worker_hook.hooks.boot",
     "post_mortem": "worker_hook.hooks.boot",
     "set_trace": "worker_hook.hooks.boot",

@@ -172,17 +172,17 @@ class Shown:
             raise error
         return messages
 
-    def results(self, values: dict[str, Any]) -> list[Json]:
-        """Return values, as rows of the Variables view."""
+    def rows_for(self, values: dict[str, Any]) -> list[Json]:
+        """Values that are no variables, as rows of the Variables view."""
         from _pydevd_bundle._debug_adapter.pydevd_base_schema import BaseSchema
 
         rows = []
         for name, value in values.items():
-            row = self._tracker.obtain_as_variable(f"(return) {name}", value).get_var_data()
+            row = self._tracker.obtain_as_variable(name, value).get_var_data()
             reference = row.get("variablesReference") and BaseSchema._translate_id_to_dap(row["variablesReference"])
             rows.append(
                 {
-                    "name": f"(return) {name}",
+                    "name": name,
                     "value": row["value"],
                     "type": row["type"],
                     "variablesReference": reference or 0,

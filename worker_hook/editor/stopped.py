@@ -73,7 +73,9 @@ class Stopped:
             if body.get("scopes") and arguments["frameId"] == self.top_frame:
                 self._top_locals = body["scopes"][0]["variablesReference"]
             elif "variables" in body and arguments["variablesReference"] == self._top_locals:
-                body["variables"][:0] = pause.interruptibly(partial(self._shown.results, self.stop.results))
+                extra = {f"(return) {name}": each for name, each in self.stop.results.items()}
+                extra.update({f"${name}": each for name, each in self.stop.values.items()})
+                body["variables"][:0] = pause.interruptibly(partial(self._shown.rows_for, extra))
         finally:
             capture.stop(pause.ident, outer)
         self._note_references(body)

@@ -1,4 +1,4 @@
-"""Reads numpy's arrays and torch's tensors for a snapshot, past the code of any subclass.
+"""Reads numpy's arrays and torch's tensors for a snapshot or a comparison, past the code of any subclass.
 
 Reading memory that has been freed would kill the job, and a device that hangs would hold it. So each is checked first.
 """
@@ -115,8 +115,9 @@ class TorchTensor:
         self.array = array
 
     def _stays_busy(self, back_end: Any) -> bool:
-        stream, deadline = back_end.current_stream(self.device), time.monotonic() + _DEVICE_SECONDS
-        while not stream.query():
+        """Whether what it has been given so far is still not done. One that trains is never idle."""
+        so_far, deadline = back_end.current_stream(self.device).record_event(), time.monotonic() + _DEVICE_SECONDS
+        while not so_far.query():
             if time.monotonic() > deadline:
                 return True
             time.sleep(0.01)
@@ -140,3 +141,9 @@ class TorchTensor:
         slab = slab.cpu().resolve_conj().resolve_neg()
         slab = (slab.float() if self.stored_as == "<f4" else slab).contiguous()
         return ctypes.string_at(slab.data_ptr(), slab.numel() * slab.element_size())
+
+
+def array_of(value: Any) -> NumpyArray | TorchTensor | None:
+    if issubclass(type(value), job.peek("torch", "Tensor") or ()):
+        return TorchTensor(value)
+    return NumpyArray(value) if issubclass(type(value), job.peek("numpy", "ndarray") or ()) else None

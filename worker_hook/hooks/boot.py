@@ -37,7 +37,7 @@ globals()["__builtins__"] = {**AT_START["builtins"], **_OUR_BUILTINS}
 
 _PATCHED_LIBRARIES = ["_pytest", "cloudpickle", "hydra", "ipdb", "joblib", "pdb", "ray", "submitit", "torch"]
 _PATCHED_LIBRARIES += ["concurrent.futures.process", "multiprocessing"]
-_TURN_THE_HOOK_ON = ("RAYDBG_BREAK", "RAYDBG_POST_MORTEM", "RAYDBG_WATCH")
+_TURN_THE_HOOK_ON = ("RAYDBG_BREAK", "RAYDBG_NAN", "RAYDBG_POST_MORTEM", "RAYDBG_WATCH")
 _RAYS_HOOKS = "ray.util.rpdb."  # Ray writes these into PYTHONBREAKPOINT, so they are not the user's choice.
 _FRAMES_FOR_LOADING = 200
 _OFF = ("0", "f", "false", "n", "no", "none", "off")
@@ -95,6 +95,28 @@ def snapshot(path: "str | os.PathLike[str] | None" = None) -> "str | None":
     return ways_in.save_at(frame, wanted)
 
 
+class catch_nan:
+    """Inside this `with` block, the thread pauses where an operation of torch or numpy first makes a NaN.
+
+    With `fast`, only the outputs of torch's modules are checked, and the gradients before an optimizer's step.
+    """
+
+    def __init__(self, *, fast: bool = False) -> None:
+        self.fast = fast
+
+    def __enter__(self) -> None:
+        if _load_guard("cannot turn the NaN check on"):
+            from . import ways_in
+
+            ways_in.enter_nan_block(fast=self.fast)
+
+    def __exit__(self, *_: object) -> None:
+        if "guard" in done:
+            from . import ways_in
+
+            ways_in.leave_nan_block()
+
+
 def install() -> None:
     """Send this process's breakpoints to raydbg, and those of the Ray workers and children that it starts."""
     if _first_time("breakpoints"):
@@ -130,11 +152,13 @@ def follow_settings(changed: "str | None" = None) -> None:
 
 
 def _is_turned_on_by_a_setting() -> bool:
-    if "RAYDBG_BREAK" not in done and not any(os.environ.get(name, "0") != "0" for name in _TURN_THE_HOOK_ON):
+    if "points" not in done and not any(os.environ.get(name, "0") != "0" for name in _TURN_THE_HOOK_ON):
         return False
     from ..support import settings
 
-    return settings.post_mortem() or settings.watch() or bool(settings.breakpoints()) or "RAYDBG_BREAK" in done
+    return (
+        settings.post_mortem() or settings.watch() or bool(settings.breakpoints() or settings.nan()) or "points" in done
+    )
 
 
 def _turn_on() -> None:
@@ -243,7 +267,7 @@ def _before_serving_a_fork() -> None:
 
 # Every release has these three in `raydbg` itself, so a pickle that names them there loads on any node.
 set_trace.__module__ = post_mortem.__module__ = install.__module__ = "raydbg"
-snapshot.__module__ = "raydbg"
+snapshot.__module__ = catch_nan.__module__ = "raydbg"
 
 
 def trap_in_actor(actor: object, label: str, method: str) -> None:
@@ -314,7 +338,8 @@ def _register_patches() -> bool:
         from . import patches
 
         if _first_time("patches"):
-            patches.register(set_trace, post_mortem, snapshot, _FirstImport.find_spec, _Waker.__call__)
+            called_by_the_job = set_trace, post_mortem, snapshot, catch_nan.__enter__, catch_nan.__exit__
+            patches.register(*called_by_the_job, _FirstImport.find_spec, _Waker.__call__)
         if "breakpoints" in done and _first_time("patches for breakpoints"):
             patches.register_for_breakpoints(set_trace)
         return True

@@ -1,4 +1,4 @@
-"""Takes up the job's breakpoints and logpoints as a process starts: those that stand, and those of RAYDBG_BREAK."""
+"""Takes up the job's points as a process starts: those that stand, and those of RAYDBG_BREAK and RAYDBG_NAN."""
 
 from __future__ import annotations
 
@@ -42,17 +42,17 @@ def follow_sign_in_children() -> None:
 
 
 def follow_setting(*, in_ray_worker: bool = False) -> None:
-    with guard.Contained("cannot set the breakpoints of RAYDBG_BREAK"):
-        places = settings.breakpoints()
-        if not threads.in_main_interpreter() or not (places or "RAYDBG_BREAK" in done):
+    with guard.Contained("cannot set what RAYDBG_BREAK or RAYDBG_NAN asks for"):
+        places, nan_level = settings.breakpoints(), settings.nan()
+        if not threads.in_main_interpreter() or not (places or nan_level or "points" in done):
             return
         from ..process.points import arrival
 
         agent = current.agent()
         holder = agent.points()
-        holder.add_from_setting(places)
+        holder.add_from_setting(places, nan_level)
         pid = os.getpid()
-        if "RAYDBG_BREAK" not in done and os.environ.get(TERMINAL_OWNER, "").endswith(f":{pid}") and not in_ray_worker:
+        if "points" not in done and os.environ.get(TERMINAL_OWNER, "").endswith(f":{pid}") and not in_ray_worker:
             threads.at_exit(lambda: arrival.warn_of_bad_locations(holder))
-        done["RAYDBG_BREAK"] = None
+        done["points"] = None
         agent.await_first_dial(_SETTLE_SECONDS)

@@ -80,7 +80,7 @@ def _after_connect() -> None:
 def _before_first_task() -> None:
     """Only now is the worker sure of its job."""
     broker.tell_children()
-    if "RAYDBG_BREAK" in os.environ:
+    if "RAYDBG_BREAK" in os.environ or "RAYDBG_NAN" in os.environ:
         job_points.follow_setting(in_ray_worker=True)
     if armed_key.is_set():
         job_points.follow_sign()

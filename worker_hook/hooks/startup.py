@@ -27,7 +27,7 @@ def apply_settings() -> None:
     if "RAYDBG_PTRACE" in os.environ and "ptrace" not in done:
         done["ptrace"] = None
         _admit_readers()
-    if "RAYDBG_BREAK" in os.environ and _runs_the_jobs_code():
+    if ("RAYDBG_BREAK" in os.environ or "RAYDBG_NAN" in os.environ) and _runs_the_jobs_code():
         from . import job_points
 
         job_points.follow_setting()

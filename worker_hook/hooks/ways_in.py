@@ -134,6 +134,22 @@ def arrive(frame: FrameType, label: str, cause: Cause) -> None:
     guard.enter(trigger)
 
 
+def enter_nan_block(*, fast: bool) -> None:
+    with guard.Contained("cannot turn the NaN check on"):
+        if IS_POSIX:
+            from ..process import triggers
+
+            triggers.enter_nan_block(fast=fast)
+
+
+def leave_nan_block() -> None:
+    with guard.Contained("cannot turn the NaN check off"):
+        if IS_POSIX:
+            from ..nans import switch
+
+            switch.leave_block()
+
+
 def wake() -> None:
     """From the signal handler."""
     with guard.Contained("cannot wake up"):

@@ -121,8 +121,8 @@ def run_in(scope: Scope, source: str) -> Any:
     return Snippet(source).run_in(scope.as_a_copy())
 
 
-def show(frame: FrameType, source: str, limit: int) -> str:
-    return cut_repr(run(frame, source), limit)
+def show(frame: FrameType, source: str, limit: int, dollars: dict[str, Any] | None = None) -> str:
+    return cut_repr(run(frame, source, dollars), limit)
 
 
 def cut_repr(value: object, limit: int) -> str:

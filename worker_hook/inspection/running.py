@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Iterator
 from types import FrameType, FunctionType
-from typing import Any, cast
+from typing import Any, Callable, cast
 
 from ...protocol import limits
 from ...protocol.errors import RaydbgError
@@ -22,6 +22,28 @@ _EXIT_SECONDS = 10.0
 
 def show(source: str, seconds: float) -> str:
     """Raises RaydbgError, with the expression's own error."""
+
+    def run() -> str:
+        value = evaluate.Snippet(source, expression=True).run_in(_scope_in(_starting_frames()[0]))
+        return evaluate.cut_repr(value, limits.ANSWER_CHARS)
+
+    return within(seconds, run)
+
+
+def find(source: str, paused_in: FrameType | None) -> tuple[Any, FrameType]:
+    """Its value in the innermost of the user's frames that has its names, and the frame at which that thread is."""
+    snippet, errors = evaluate.Snippet(source, expression=True), []
+    for innermost in [paused_in] if paused_in else _starting_frames():
+        for frame in [innermost, *filter(frames.is_users, live_frames.outward(innermost.f_back))]:
+            try:
+                return snippet.run_in(_scope_in(frame)), innermost
+            except (NameError, AttributeError) as error:
+                errors.append(reprs.describe_error(error))
+    raise RaydbgError(errors[0])
+
+
+def within(seconds: float, work: Callable[[], str]) -> str:
+    """Run the user's code on this thread, but not past the deadline or the process's end. Raises RaydbgError."""
     interrupter, running = Interrupter(_thread.get_ident()), _thread.allocate_lock()
 
     def cut_short() -> None:
@@ -31,7 +53,7 @@ def show(source: str, seconds: float) -> str:
     def run() -> str:
         if threads.is_exiting():
             raise Interrupted
-        return evaluate.cut_repr(evaluate.Snippet(source, expression=True).run_in(_scope()), limits.ANSWER_CHARS)
+        return work()
 
     with running, _ended_before_exit(interrupter):
         with contextlib.suppress(RuntimeError):
@@ -40,6 +62,8 @@ def show(source: str, seconds: float) -> str:
             return interrupter.run(run)
         except Interrupted:
             raise RaydbgError("it is ending" if threads.is_exiting() else "no answer before the deadline") from None
+        except RaydbgError:
+            raise
         except BaseException as error:
             raise RaydbgError(reprs.describe_error(error)) from None
 
@@ -63,22 +87,28 @@ def _ended_before_exit(interrupter: Interrupter) -> Iterator[None]:
         threads.not_at_exit(stop)
 
 
-def _scope() -> evaluate.Scope:
+def _starting_frames() -> list[FrameType]:
+    """The user's innermost frame of each thread. The likeliest to be meant comes first."""
     innermost = [frame for _, frame in threads.of_the_job()]
     in_users_code = [frames.innermost_users(each) for each in innermost]
     in_users_code = list(filter(frames.is_users, in_users_code))
-    actor = adapter.actor() if "ray" in sys.modules else None
+    actor = _actor()
     actors_globals = _globals_of(actor)
     if actors_globals is not None:  # Its methods come before the threads that it has started.
         in_users_code = [each for each in in_users_code if any(map(_is_rays, live_frames.outward(each)))]
-    if in_users_code or actor is None:
-        scope = evaluate.Scope((in_users_code or innermost)[0])
-    else:
-        scope = evaluate.Scope(_empty_frame(actors_globals or {}))
-    if actor is not None:
+    return in_users_code or (innermost if actor is None else [_empty_frame(actors_globals or {})])
+
+
+def _scope_in(frame: FrameType) -> evaluate.Scope:
+    scope = evaluate.Scope(frame)
+    if (actor := _actor()) is not None:
         scope.setdefault("self", actor)
     scope.is_module = False  # Whatever the expression assigns stays out of the job's globals.
     return scope
+
+
+def _actor() -> object:
+    return adapter.actor() if "ray" in sys.modules else None
 
 
 def _empty_frame(module_globals: dict[str, Any]) -> FrameType:

@@ -33,6 +33,17 @@ def read(frame: FrameType) -> Any:
     return {name: value for name, value in {**earlier, **found}.items() if not dynamo_adapter.is_temporary(name)}
 
 
+def first_argument(frame: FrameType) -> Any:
+    """Such as `self`. None if it is no longer bound."""
+    try:
+        if (slots := _slots(frame)) is None:
+            return frame.f_locals[frame.f_code.co_varnames[0]]
+        value = slots[_FIRST_SLOT]
+        return value.cell_contents if type(value) is CellType else value
+    except (KeyError, ValueError):  # Before Python 3.11, the cell of an argument has a slot of its own.
+        return read(frame).get(frame.f_code.co_varnames[0])
+
+
 def reader(code: CodeType, names: list[str]) -> Callable[[FrameType], list[Any] | None]:
     """A quick way to read only these variables from frames of this function. It gives None if one is not bound."""
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import select
 import sys
 from typing import Any
@@ -11,7 +12,7 @@ from ...protocol.ls_entry import Entry
 from .. import TERMINAL_OWNER, UNDER_RUN
 from ..frameworks.pytest_adapter import new_debugger, real_descriptor
 from ..support import guard, job, settings, threads
-from ..tracing.stop import Stop
+from ..tracing.stop import Cause, Stop
 
 
 def owns_terminal() -> bool:
@@ -57,6 +58,8 @@ def debug(stop: Stop) -> Any:
     if stop.failure is not None:
         debugger.reset()
         debugger.interaction(None, stop.failure.__traceback__)
+    elif stop.cause is Cause.NAN:
+        return _debug_mid_call(debugger, stop)
     else:
         debugger.set_trace(stop.frame)
         if stop.cause.is_before_line and sys.version_info < (3, 13):  # There, pdb would wait for the line after.
@@ -64,3 +67,23 @@ def debug(stop: Stop) -> Any:
     tracer = sys.gettrace()
     sys.settrace(None)  # Until the last of our frames hands it on.
     return tracer
+
+
+def _debug_mid_call(debugger: Any, stop: Stop) -> Any:
+    """Open the prompt now, and not once the line is over. pdb has no `$` names before Python 3.12."""
+    names, prepare = {f"__{name}__": each for name, each in stop.values.items()}, debugger.precmd
+    debugger.precmd = lambda line: prepare(
+        re.sub(rf"\$({'|'.join(stop.values)})\b", r"__\1__", line) if names else line
+    )
+    debugger.set_trace(stop.frame)
+    tracer = sys.gettrace()
+    sys.settrace(None)
+    stop.frame.f_globals.update(names)
+    try:
+        debugger.user_line(stop.frame)
+    finally:
+        for name in names:
+            stop.frame.f_globals.pop(name, None)
+    if debugger.quitting:
+        raise job.load("bdb").BdbQuit
+    return stop.frame.f_trace and tracer

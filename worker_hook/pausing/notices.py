@@ -16,6 +16,7 @@ from ..frameworks import sent_code
 from ..inspection import frames, time_limit
 from ..support import guard, settings, stderr
 from ..support.error_set import printed
+from ..tracing.stop import Stop
 from . import local_pdb
 
 _SLOW_SEARCH_SECONDS = 10.0
@@ -30,7 +31,8 @@ class WaitingNotice:
     attached already, and nothing is printed.
     """
 
-    def __init__(self, *, known: bool) -> None:
+    def __init__(self, stop: Stop, *, known: bool) -> None:
+        self._finding = "" if UNDER_RUN in os.environ else stop.finding
         self._said_listed = known
         self._said_lost = False
         self._began = time.monotonic()
@@ -75,6 +77,9 @@ class WaitingNotice:
             until = f"Slurm ends the job in {format_duration(to_end)}"
         what = f"raised {entry.exception}" if entry.exception else "paused"
         text = f"{entry.name} {what} at {entry.where} on {entry.host} ({until}){ending}"
+        if self._finding:
+            guard.say(plain(self._finding))
+            self._finding = ""
         guard.say(one_line(text) + (" (or press Enter to debug here)" if self._keyboard.offered else ""))
         if entry.warning:
             guard.warn(one_line(entry.warning))

@@ -305,6 +305,7 @@ class Pause:
                 motion = self._wait_for_motion(stop) if self._arrive(stop) else Motion(Go.CONTINUE)
             finally:
                 self._errands.clean_up()
+            visits.catch_up(sys._getframe())
             if motion is None:
                 self._abandon("it is being debugged in its own terminal")
                 return partial(local_pdb.debug, stop)
@@ -361,7 +362,7 @@ class Pause:
 
     def _wait_for_motion(self, stop: Stop) -> Motion | None:
         """None means that the user wants pdb in the process's own terminal."""
-        log = notices.WaitingNotice(known=self._session is not None)
+        log = notices.WaitingNotice(stop, known=self._session is not None)
         for _ in range(_MOST_FAULTS):
             with guard.Contained("a fault of raydbg's disturbed a pause"):
                 return self._run_errands(stop, log)
@@ -399,7 +400,7 @@ class Pause:
             with guard.Contained(CANNOT_SAVE):
                 from ..saving import occasions
 
-                occasions.at_unattended_pause(self._entry, stop.stack)
+                occasions.at_unattended_pause(self._entry, stop.stack, stop.finding, stop.values)
 
     def _has_news(self, verdict: str | None, problem: str | None) -> bool:
         return self.has_errands or (self._verdict, self._host.link_problem) != (verdict, problem)
@@ -416,7 +417,7 @@ class Pause:
 
     def _time_out(self, stop: Stop) -> Motion:
         with self._host.reactor:
-            if stop.cause is Cause.HOOK:
+            if stop.cause in (Cause.HOOK, Cause.NAN):
                 skips.value.mute(self._entry.site, "timed out")
             stop.call_off("timed out")
             self._is_awaited = False

@@ -111,11 +111,11 @@ def _continue(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
 def _eval(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
     def errand(pause: Pause) -> None:
         assert pause.stop is not None
-        frame = pause.stop.frame
+        frame, dollars = pause.stop.frame, dict(pause.stop.values)
         value = error = None
         reply.evaluating.add(pause)
         try:
-            value = pause.interruptibly(lambda: evaluate.show(frame, reply.call.argument, limits.ANSWER_CHARS))
+            value = pause.interruptibly(lambda: evaluate.show(frame, reply.call.argument, limits.ANSWER_CHARS, dollars))
         except BaseException as raised:
             if evaluate.must_propagate(raised):
                 raise
@@ -232,6 +232,7 @@ _OPERATIONS: dict[str, Callable[[_Reply, Entry, Pause | None], None]] = {
     "continue": _continue,
     "eval": _eval,
     "eval_running": _ask_aside,
+    "fingerprint": _ask_aside,
     "pause": _pause,
     "preview": _preview,
     "probe": _probe,

@@ -63,12 +63,22 @@ def _save(call: Call, pause: Pause | None) -> str:
     from ..saving import occasions
 
     stop = pause.stop if pause else None
-    paused = (pause.entry, stop.stack, pause.ident, stop.error) if pause and stop else None
+    paused = None
+    if pause and stop:
+        paused = occasions.Paused(pause.entry, stop.stack, pause.ident, stop.error, stop.finding, stop.values)
     return occasions.at_request(int(call.argument), paused)
+
+
+def _fingerprint(call: Call, pauses: Pauses) -> str:
+    from .comparing import answers
+
+    stopped = [stack[-1][0] for stack in _stopped(pauses).values()]
+    return answers.answer(call.argument, call.deadline, next(iter(stopped), None))
 
 
 _QUESTIONS: dict[str, Callable[[Call, Pauses], str]] = {
     "eval_running": _evaluate,
+    "fingerprint": _fingerprint,
     "sample": _sample,
     "snapshot": lambda call, pauses: _save(call, next((each for each in pauses() if each.stop), None)),
     "stacks": describe_stacks,

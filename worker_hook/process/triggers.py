@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from ...protocol import dap
 from ...protocol.ls_entry import Entry, place
+from ...protocol.points import FAST, FULL
 from ...protocol.text import clip, one_line
 from .. import CANNOT_SAVE
 from ..frameworks import describe, dynamo_adapter
@@ -157,6 +158,14 @@ def at_arrival(frame: FrameType, label: str, cause: Cause, jobs_tracer: TraceFun
     return _pause_for(entry, jobs_tracer).hold(
         Stop(cause, frames.stack_of(frame), in_trace_function=cause is Cause.LINE)
     )
+
+
+def enter_nan_block(*, fast: bool) -> None:
+    from ..nans import switch
+    from ..nans.claims import Claim
+    from .points import nan_stop
+
+    switch.enter_block(Claim(FAST if fast else FULL, lambda *found: nan_stop.pause(current.agent(), *found)))
 
 
 def _is_stopped() -> bool:

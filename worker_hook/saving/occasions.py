@@ -8,7 +8,7 @@ import sys
 import time
 from _thread import get_ident
 from types import FrameType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from ...protocol import jobs, snapshots
 from ...protocol.errors import RaydbgError
@@ -30,6 +30,17 @@ _MOST_UNASKED = 20  # In one process.
 _RAN_ON = "The process ran on while it was saved, so its values may be of slightly different moments."
 _places: PerProcess[set[object]] = PerProcess(set)  # Where this process has had its turn.
 _has_failed: list[None] = []
+
+
+class Paused(NamedTuple):
+    """A stop, as this layer needs it."""
+
+    entry: Entry
+    stack: Entries
+    ident: int
+    error: BaseException | None
+    finding: str
+    values: dict[str, object]
 
 
 def at_failure(error: BaseException | None, seconds_ago: float = 0.0, *, is_programs: bool = False) -> None:
@@ -59,11 +70,13 @@ def at_post_mortem(error: BaseException, seconds_ago: float = 0.0) -> None:
         _keep_unasked(header, _subject(header, stack, get_ident(), error), type(error).__name__)
 
 
-def at_unattended_pause(entry: Entry, stack: Entries) -> None:
-    """On the paused thread."""
+def at_unattended_pause(entry: Entry, stack: Entries, finding: str, values: dict[str, object]) -> None:
+    """On the paused thread. The last two are those of a stop for a NaN."""
     if _is_new(snapshots.PAUSE, stack):
         header = _header(entry, snapshots.PAUSE, stack, entry.paused_at or time.time())
-        _keep_unasked(header, _subject(header, stack, get_ident()))
+        subject = _subject(header, stack, get_ident())
+        subject.finding, subject.values = finding, values
+        _keep_unasked(header, subject)
 
 
 def at_hang() -> None:
@@ -87,13 +100,14 @@ def at_call(frame: FrameType, path: str | None) -> str | None:
         return None
 
 
-def at_request(data_bytes: int, paused: tuple[Entry, Entries, int, BaseException | None] | None) -> str:
+def at_request(data_bytes: int, paused: Paused | None) -> str:
     """`raydbg snapshot`, on a side thread. Gives the snapshot's id, or raises RaydbgError."""
     from . import keeping
 
-    entry, stack, ident, error = paused or (*_busiest(), None)
+    entry, stack, ident, error, finding, values = paused or Paused(*_busiest(), None, "", {})
     header = _header(entry, snapshots.REQUEST, stack, time.time())
     subject = _subject(header, stack, ident, error)
+    subject.finding, subject.values = finding, values
     if paused is None:
         subject.notes.append(_RAN_ON)
         if "ray" in sys.modules and (actor := adapter.actor()) is not None:

@@ -41,12 +41,14 @@ class Subject:
     error: BaseException | None = None
     extra: dict[str, object] = dataclasses.field(default_factory=dict)  # For the innermost frame, such as `self`.
     notes: list[str] = dataclasses.field(default_factory=list)
+    finding: str = ""  # What the NaN check has said,
+    values: dict[str, object] = dataclasses.field(default_factory=dict)  # and the values that it names.
 
 
 class Describer:
     def __init__(self, subject: Subject) -> None:
         self._subject, self._secrets = subject, credentials.Credentials()
-        self.state = State([], notes=list(subject.notes))
+        self.state = State([], notes=list(subject.notes), finding=subject.finding)
         self._scopes: dict[int, int] = {}  # By the id of a frame, or of a module's globals.
         self._sources: dict[str, int | None] = {}
         self._codes: dict[str, dict[int, CodeType]] = {}
@@ -61,6 +63,8 @@ class Describer:
 
     def add_stacks(self) -> None:
         (name, entries), *others = self._subject.threads
+        if self._subject.values:
+            self.state.values = self._scope(list(self._subject.values.items()), 0)
         self.state.threads.append(self._stack(name, entries, 0, _MOST_FRAMES))
         for error, raised_in in self._errors:
             is_last = error is self._subject.error
@@ -81,6 +85,7 @@ class Describer:
         state.packages = _packages()
         for each in state.sources:
             each.text = each.text if frames.is_library(each.file) else secrets.masked_source(each.text)
+        state.finding = secrets.masked_message(state.finding)
         for error in state.exceptions:
             error.message = clip(secrets.masked_message(error.message), _LONGEST_MESSAGE)
 

@@ -30,6 +30,11 @@ def call(name: str, patch: "Patch") -> None:
         _apply(module, patch)
 
 
+def is_whole_library(module: "ModuleType") -> bool:
+    """False while some thread is still importing it."""
+    return not (getattr(module.__spec__, "_initializing", False) or _is_a_namesake(module))
+
+
 def _apply(module: "ModuleType", patch: "Patch") -> None:
     if _is_a_namesake(module):
         return

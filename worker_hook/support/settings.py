@@ -23,6 +23,7 @@ _OF_A_KUBERNETES_SERVICE = r"_SERVICE_(HOST|PORT)|_PORT($|_\d)"  # Each pod gets
 SHARED = (
     "RAYDBG_TIMEOUT",
     "RAYDBG_BREAK",
+    "RAYDBG_NAN",
     "RAYDBG_POST_MORTEM",
     "RAYDBG_RANKS",
     "RAYDBG_WATCH",
@@ -91,6 +92,15 @@ def breakpoints() -> list[Location]:
     from ...protocol import locations
 
     return _read("RAYDBG_BREAK", locations.parse_list, [])
+
+
+def nan() -> str:
+    """The level of the NaN check, or "" for none."""
+    if os.environ.get("RAYDBG_NAN", "0") == "0":
+        return ""
+    from ...protocol import points
+
+    return _read("RAYDBG_NAN", points.parse_nan_level, "")
 
 
 def ptrace() -> bool:

@@ -99,6 +99,7 @@ class Debugger(InspectingCommands, StackCommands, BreakpointCommands):
 
     def _set_dollars(self, stop: Stop) -> None:
         self.tb_lineno = dict(stop.stack + stop.raised_in) if stop.error is not None else {}
+        self.dollars.update(stop.values)
         if stop.cause is Cause.RETURN:
             self.dollars.update(__return__=stop.returned, _retval=stop.returned)
         elif stop.error is not None:
@@ -198,10 +199,8 @@ class Debugger(InspectingCommands, StackCommands, BreakpointCommands):
             self.error("You can only jump within the bottom frame")
         elif not arg.isdecimal():
             self.error("The 'jump' command requires a line number")
-        elif self.stop.cause in (
-            Cause.HOOK,
-            Cause.RETURNED,
-        ):  # Python allows a jump only at a trace event, so go to the next one.
+        elif self.stop.cause in (Cause.HOOK, Cause.NAN, Cause.RETURNED):
+            # Python allows a jump only at a trace event, so go to the next one.
             if int(arg) not in frames.lines_of(self.frame.f_code):
                 raise RaydbgError(f"Jump failed: line {arg} has no code in this function")
             self._motion = Motion(Go.JUMP, self.frame, int(arg))

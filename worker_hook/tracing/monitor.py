@@ -31,9 +31,10 @@ class WatcherOfAll(Watcher, Protocol):
 
 
 class Visitor(Protocol):
-    """Wants every line of every thread, for as long as it is waiting."""
+    """Wants the lines of some code for as long as it is waiting, and while that is urgent, those of all code."""
 
     def is_waiting(self) -> bool: ...
+    def is_urgent(self) -> bool: ...
     def arrive(self, frame: FrameType) -> bool: ...
 
 
@@ -80,11 +81,14 @@ class Monitor:
         if self._watchers.pop(ident, None) is not None:
             self.refresh()
 
-    def admit(self, visitor: Visitor) -> bool:
+    def admit(self, visitor: Visitor, running: Iterable[CodeType] = ()) -> bool:
         """False if sys.monitoring cannot be had. Call `refresh` when the visitor has stopped waiting."""
         with self._lock:
             self._visitor = visitor
             claimed = self._claim()
+            for code in running if claimed else ():
+                self._instrumented[id(code)] = code
+                _api.set_local_events(self._tool, code, _api.events.LINE | _api.events.JUMP)
         self.refresh()
         return claimed
 
@@ -94,14 +98,14 @@ class Monitor:
             if self._tool is None:
                 return
             is_watched = bool(self._all_watchers())
-            while self._instrumented and not is_watched:
+            while self._instrumented and not (is_watched or self._is_visited()):
                 _api.set_local_events(self._tool, self._instrumented.popitem()[1], 0)
             starts = _api.events.PY_START | _api.events.PY_RESUME if is_watched else 0
             self._visitor = self._visitor if self._is_visited() else None
-            lines = _api.events.LINE | _api.events.JUMP if self._visitor else 0
+            lines = _api.events.LINE | _api.events.JUMP if self._visitor and self._visitor.is_urgent() else 0
             raises = _api.events.RAISE if self._of_the_rest and self._of_the_rest.wants_exceptions() else 0
             _api.set_events(self._tool, starts | lines | raises)
-            if starts or lines:
+            if starts or self._visitor:
                 _api.restart_events()
 
     def give_back(self) -> None:

@@ -19,6 +19,7 @@ class Cause(Enum):
     # The thread is in the middle of a line.
     HOOK = "hook"  # breakpoint(), or one of its relatives.
     ARRIVAL = "arrival"  # `get` has reached the caller's ray.get.
+    NAN = "nan"  # The NaN check has found one, in a call that the line is making.
     RETURNED = "returned"  # A call that the line has made is over.
     # An exception has unwound the frames, so they can be looked at but not stepped.
     FAILURE = "failure"
@@ -39,7 +40,7 @@ class Cause(Enum):
 
     @property
     def is_mid_line(self) -> bool:
-        return self in (Cause.HOOK, Cause.ARRIVAL, Cause.RETURNED)
+        return self in (Cause.HOOK, Cause.ARRIVAL, Cause.NAN, Cause.RETURNED)
 
     @property
     def is_before_line(self) -> bool:
@@ -50,6 +51,7 @@ _REASONS = {
     Cause.HOOK: "breakpoint",
     Cause.BREAKPOINT: "breakpoint",
     Cause.INTERRUPT: "interrupt",
+    Cause.NAN: "nan",
     Cause.FAILURE: "exception",
     Cause.RAISED: "exception",
 }
@@ -63,10 +65,11 @@ class Stop:
     commands: list[str] = dataclasses.field(default_factory=list)  # Given to breakpoint(), for the prompt to run.
     returned: Any = None  # At a RETURN.
     error: BaseException | None = None  # At a FAILURE, a RAISED or an EXCEPTION.
-    raised_in: list[tuple[FrameType, int]] = dataclasses.field(default_factory=list)  # The frames that it has left.
+    raised_in: list[tuple[FrameType, int]] = dataclasses.field(default_factory=list)  # Those beneath the stop.
     is_internal: bool = False  # The EXCEPTION is the StopIteration with which Python ends an `await` or a loop.
     breakpoints: list[Breakpoint] = dataclasses.field(default_factory=list)  # Those that caused a BREAKPOINT.
     results: dict[str, Any] = dataclasses.field(default_factory=dict)  # Of the calls that a step has passed, by name.
+    values: dict[str, Any] = dataclasses.field(default_factory=dict)  # The prompt has each under its name with a `$`.
     in_trace_function: bool = False
 
     @classmethod
@@ -81,13 +84,20 @@ class Stop:
 
     @property
     def is_unasked(self) -> bool:
-        """No client may be waiting for it: it is at a `breakpoint()`, or at a breakpoint of the whole job."""
-        return self.cause is Cause.HOOK or (bool(self.breakpoints) and self.breakpoints[0].on_stop is not None)
+        """No client may be waiting for it: it is at a `breakpoint()`, a NaN, or a breakpoint of the whole job."""
+        return self.cause in (Cause.HOOK, Cause.NAN) or (
+            bool(self.breakpoints) and self.breakpoints[0].on_stop is not None
+        )
 
     @property
     def failure(self) -> BaseException | None:
         """The exception of a post-mortem."""
         return self.error if self.cause is Cause.FAILURE else None
+
+    @property
+    def finding(self) -> str:
+        """What the NaN check says. Unlike other headers, that also goes into the job's log and into a snapshot."""
+        return self.header if self.cause is Cause.NAN else ""
 
     def call_off(self, why: str) -> None:
         """Tell its breakpoints that the thread goes on with nobody having seen it."""

@@ -12,7 +12,7 @@ from types import FrameType
 from typing import Callable
 
 from ..inspection import frames
-from ..support import guard
+from ..support import guard, live_frames
 from ..support.entry_points import entry_point
 from ..support.fork import PerProcess
 from .monitor import monitor
@@ -24,18 +24,24 @@ Action = Callable[[FrameType], None]
 class _Visits:
     def __init__(self) -> None:
         self.pending: dict[int, list[Action]] = {}  # By thread.
+        self.patient: dict[int, Action] = {}
 
     def is_waiting(self) -> bool:
+        return bool(self.pending or self.patient)
+
+    def is_urgent(self) -> bool:
         return bool(self.pending)
 
     def arrive(self, frame: FrameType) -> bool:
-        """Run the calling thread's actions, unless it is inside raydbg. True if there were any."""
+        """Run the calling thread's actions, unless it is inside raydbg. True if any was urgent."""
         ident = threading.get_ident()
-        if ident not in self.pending or frames.is_ours(frame):
+        if (ident not in self.pending and ident not in self.patient) or frames.is_ours(frame):
             return False
-        for action in self.take(ident):
+        catch_up(frame)
+        actions = self.take(ident)
+        for action in actions:
             action(frame)
-        return True
+        return bool(actions)
 
     def take(self, ident: int) -> list[Action]:
         if actions := self.pending.pop(ident, []):
@@ -57,6 +63,29 @@ def visit(ident: int, action: Action) -> bool:
 
 def cancel(ident: int) -> None:
     _visits.value.take(ident)
+
+
+def visit_patiently(ident: int, action: Action) -> None:
+    """For a thread that may wait for hours. That does not slow the others. It replaces an earlier such visit."""
+    _visits.value.patient[ident] = action
+    if sys.version_info >= (3, 12):
+        running = live_frames.outward(live_frames.of_each_thread().get(ident))
+        monitor.value.admit(_visits.value, [each.f_code for each in running if not frames.is_ours(each)])
+    else:
+        _interception().start(ident)
+
+
+def call_off_patient(ident: int) -> Action | None:
+    if (action := _visits.value.patient.pop(ident, None)) is not None:
+        monitor.value.refresh()
+    return action
+
+
+def catch_up(frame: FrameType) -> None:
+    """Make the calling thread's patient visit now. A stop calls this, since it takes all tracing off the thread."""
+    if (action := call_off_patient(threading.get_ident())) is not None:
+        with guard.Contained("a visit to this thread failed"):
+            action(frame)
 
 
 @cache

@@ -27,6 +27,8 @@ _COMMANDS = {
     "log": "points",
     "breakpoints": "points",
     "clear": "points",
+    "catch": "numbers",
+    "diff": "numbers",
     "snapshots": "snapshots",
     "open": "snapshots",
     "snapshot": "snapshots",

@@ -15,9 +15,10 @@ from ..protocol.errors import RaydbgError
 @click.option(
     "--break", "places", metavar="LOCATION", multiple=True, help="Stop at FILE:LINE or a function. Repeatable."
 )
+@click.option("--nan", is_flag=True, help="Also pause at the operation that first makes a NaN.")
 @click.option("--job-stdin", is_flag=True, help="Give piped input to the job; otherwise it is read as commands.")
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
-def run(post_mortem: bool, places: tuple[str, ...], job_stdin: bool, command: tuple[str, ...]) -> int:
+def run(post_mortem: bool, places: tuple[str, ...], nan: bool, job_stdin: bool, command: tuple[str, ...]) -> int:
     """Run a job; its breakpoints open a prompt in this terminal.
 
     Exits with the job's status.
@@ -47,6 +48,8 @@ def run(post_mortem: bool, places: tuple[str, ...], job_stdin: bool, command: tu
         environment["RAYDBG_ADDRESS"] = record.address.for_role("worker").reveal()
         if post_mortem:
             environment["RAYDBG_POST_MORTEM"] = "1"
+        if nan:
+            environment["RAYDBG_NAN"] = "1"
         if breakpoints:
             environment["RAYDBG_BREAK"] = breakpoints
         watching = hook_check.watching(list(command), NO_HOOK_YET, PROJECT_RUNNERS)

@@ -10,6 +10,8 @@ import subprocess
 import sys
 from enum import Enum
 
+from ....protocol import jobs
+
 ANSWER_MARK = "raydbg-answer "
 
 
@@ -21,7 +23,7 @@ class Question(Enum):
 
 def ask(question: Question, timeout: float, argument: str = "") -> str:
     """Raises RuntimeError, with the helper's last words, if it gives no answer."""
-    hook_off = dict.fromkeys(("PYTHONBREAKPOINT", "RAYDBG_BREAK", "RAYDBG_POST_MORTEM", "RAYDBG_WATCH"), "0")
+    hook_off = dict.fromkeys(("PYTHONBREAKPOINT", *jobs.TURN_THE_HOOK_ON), "0")
     environment = {**os.environ, **hook_off}
     environment.pop("RAY_JOB_CONFIG_JSON_ENV_VAR", None)  # It would hand on the job's runtime_env.
     environment["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] = "0"  # And this would make one of `uv run`.

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from ....protocol import limits, locations
 from ....protocol.locations import Location
 from ....protocol.ls_entry import ID_LENGTH, Entry, id_from
-from ....protocol.points import EDITOR, Point, Report
+from ....protocol.points import EDITOR, NAN, Point, Report
 from ....protocol.selectors import Selector
 from ...frameworks import describe
 from ...support import guard, threads
@@ -24,6 +24,7 @@ from .editors import Editors
 from .host import Host
 from .log_sender import LogSender
 from .logging_point import LoggingPoint
+from .nan_checks import NanChecks
 from .signpost import Signpost
 from .site import Site
 from .standing import Standing
@@ -55,6 +56,7 @@ class Holder:
         self._made: dict[str, Standing] = {}  # By id. One that comes back, as after a broker's restart, keeps its hits.
         self._settling = threading.RLock()  # It comes before the link's lock.
         self.editors = Editors(host, self.settle, self._settling)
+        self.nan_checks = NanChecks(host)
         self._is_due = False
         self._heard_on = 0  # Which link, by its number.
         self._awaited: list[_Heard] = []  # Editors' points from an earlier link. Their editors may be on their way.
@@ -63,7 +65,7 @@ class Holder:
 
     @property
     def holds_any(self) -> bool:
-        return bool(self._held or self.editors)
+        return bool(self._held or self.editors or self.nan_checks)
 
     @property
     def editor_ids(self) -> list[str]:
@@ -114,7 +116,7 @@ class Holder:
             if not threads.is_exiting():
                 self._settle(describe.process(self._host.id))
 
-    def add_from_setting(self, places: list[Location]) -> None:
+    def add_from_setting(self, places: list[Location], nan_level: str) -> None:
         from _blake2 import blake2b
 
         with self._settling:
@@ -123,6 +125,7 @@ class Holder:
             for place in places:
                 point = Point(id_from(blake2b(ascii(place).encode(), digest_size=ID_LENGTH).digest()), str(place), [])
                 self._own.append(known.get(place) or Stopping(point, Site(place), self._host, is_from_setting=True))
+            self.nan_checks.follow_setting(nan_level)
             self.settle()
 
     def choose(self, point_ids: Iterable[str]) -> None:
@@ -136,24 +139,32 @@ class Holder:
             asked = [each for each in self._meant if each.point.id in point_ids or not point_ids]
             if [each for each in asked if each.site.search()]:
                 self._arm(anew=True)
-            return [each.report() for each in asked] + self.editors.reports(point_ids)
+            return (
+                [each.report() for each in asked] + self.editors.reports(point_ids) + self.nan_checks.reports(point_ids)
+            )
 
     def clear_from_setting(self, point_ids: list[str]) -> list[Report]:
         with self._settling:
             cleared = [each for each in self._own if each.point.id in point_ids or not point_ids]
             self._own = [each for each in self._own if each not in cleared]
+            checks = self.nan_checks.clear_from_setting(point_ids)
             self.settle()
-            return [each.report() for each in cleared]
+            return [each.report() for each in cleared] + checks
 
     def on_task_start(self) -> None:
         """On the task's thread. Ray reuses a worker for other tasks than the one that was chosen."""
-        if any(each.point.on != "all" for each in self._held) or self.editors.is_narrowed:
+        if (
+            any(each.point.on != "all" for each in self._held)
+            or self.editors.is_narrowed
+            or self.nan_checks.is_narrowed
+        ):
             with self._settling:
                 process = describe.process(self._host.id)
                 if "ray.actor_id" not in process.labels:
                     self._chosen.clear()
                 self._settle(process)
         every_thread.include_this_thread()
+        self.nan_checks.include_this_thread()
 
     def take_over(self, parents: Holder) -> None:
         """In the child of a fork. It counts its own hits."""
@@ -164,6 +175,7 @@ class Holder:
         meant = {each.point.id for each in parents._meant}
         self._meant = [each for each in self._held if each.point.id in meant]
         self.editors.take_over(parents.editors)
+        self.nan_checks.take_over(parents.nan_checks)
         self._host.watch(_FORK_SECONDS, 0.0)
         self._arm(anew=True)
 
@@ -172,7 +184,9 @@ class Holder:
         heard = [each for each in standing if self._is_of_this_job(each, process)]
         self.editors.take([each.point for each in heard if each.point.kind == EDITOR], process)
         own = [each.point for each in heard if each.point.kind != EDITOR]
-        held = [self._made.get(point.id) or self._make(point, None) for point in own]
+        checks = [each for each in own if each.kind == NAN]
+        self.nan_checks.take(checks, [each for each in checks if self._is_meant(each, process)])
+        held = [self._made.get(point.id) or self._make(point, None) for point in own if point.kind != NAN]
         self._meant = [each for each in held if self._is_meant(each.point, process)] + list(self._own)
         self._held = [*held, *self._own]
         if self.holds_any and self._host.watched is None:

@@ -1,0 +1,1 @@
+"""`raydbg diff`: which tensors differ between the ranks of a job."""

@@ -1,0 +1,147 @@
+"""Compares the ranks: by one digest each, then the tensors of those that differ, and last by how much."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Callable, NamedTuple
+
+from ...protocol import fingerprints
+from ...protocol.errors import RaydbgError
+from ...protocol.fingerprints import Leaf, Moment, Summary
+from ...protocol.ls_entry import Entry
+from ...protocol.spelling import count
+from ..formatting import answers
+from ..scouting.census import Census
+from . import sizing
+from .asking import Asker
+from .comparison import Comparison, Difference
+
+_MOST_LISTINGS = 32
+_MOST_MEASURED, _MOST_PAIRS = 10, 3
+_MOST_MOMENTS = 6
+
+
+class _Alike(NamedTuple):
+    """Ranks that hold the same. Of what is sharded they may hold different parts, unless `shards` names one."""
+
+    members: list[Entry]
+    shards: str
+
+
+class _Variant(NamedTuple):
+    leaf: Leaf | None  # None if these ranks lack it.
+    members: list[Entry]
+
+
+def compare(census: Census, entries: list[Entry], expression: str) -> Comparison:
+    if len(entries) < 2:
+        raise RaydbgError(f"only one process matches {census.selector.text!r}, and `diff` needs two; try: all")
+    asker = Asker(census, expression)
+    summaries, token = asker.summaries(entries)
+    heard = _in_order(it for _, each in summaries.given for it in each)
+    if len(heard) < 2:
+        raise RaydbgError(f"fewer than two processes gave a value:\n{answers.render(summaries.failures).rstrip()}")
+    result = Comparison(expression, heard, answers.Namer(entries))
+    wholes, sharded = _sort(summaries.given)
+    asked = [*wholes, *(each for rivals in sharded for each in rivals)]
+    spokesmen = {each.members[0].id: each.members[0] for each in asked}
+    listings = asker.listings(token, list(spokesmen.values())[:_MOST_LISTINGS])
+    leaves = {it.id: {leaf.name: leaf for leaf in listing.leaves} for listing, each in listings.given for it in each}
+    if wholes[0].members[0].id not in leaves:
+        raise RaydbgError(f"the tensors could not be listed:\n{answers.render(listings.failures).rstrip()}")
+    found = [each for rivals in [wholes, *sharded] for each in _differences(rivals, leaves)]
+    result.differences = _measured(asker, found)
+    _count_the_rest(result, leaves[wholes[0].members[0].id], summaries.given)
+    result.notes += _on_moments([(each.moment, members) for each, members in summaries.given], result)
+    if unlisted := [it for each in asked if each.members[0].id not in leaves for it in each.members]:
+        result.notes.append(f"Not itemised: {result.namer(unlisted)}, which differ too. Choose fewer ranks to see how.")
+    result.left_out = summaries.failures + listings.failures
+    return result
+
+
+def _sort(given: list[tuple[Summary, list[Entry]]]) -> tuple[list[_Alike], list[list[_Alike]]]:
+    """By all that is not sharded; and, for each set of shards on which its holders disagree, by those."""
+    by_whole: dict[str, list[Entry]] = {}
+    by_shards: dict[str, dict[str, list[Entry]]] = {}
+    for summary, members in given:
+        by_whole.setdefault(summary.whole, []).extend(members)
+        by_shards.setdefault(summary.shards, {}).setdefault(summary.of_shards, []).extend(members)
+
+    def ranked(groups: Iterable[list[Entry]], shards: str) -> list[_Alike]:
+        return sorted((_Alike(_in_order(each), shards) for each in groups), key=_most_and_lowest)
+
+    return ranked(by_whole.values(), ""), [ranked(it.values(), key) for key, it in by_shards.items() if len(it) > 1]
+
+
+def _differences(rivals: list[_Alike], leaves: dict[str, dict[str, Leaf]]) -> Iterable[tuple[_Variant, _Variant, str]]:
+    """For each tensor: what most ranks have, and each other variant."""
+    listed = [(leaves[each.members[0].id], each.members) for each in rivals if each.members[0].id in leaves]
+    for name in dict.fromkeys(name for known, _ in listed for name in known):
+        held = [(known.get(name), members) for known, members in listed]
+        shard = next(leaf.shard for leaf, _ in held if leaf)
+        if shard == fingerprints.UNKNOWN_SHARD or bool(shard) != bool(rivals[0].shards):
+            continue
+        variants: dict[object, _Variant] = {}
+        for leaf, members in (each for each in held if not (each[0] and each[0].why_unread and each[0].kind)):
+            variants.setdefault(leaf and (leaf.kind, leaf.digest), _Variant(leaf, [])).members.extend(members)
+        ranked = sorted((_Variant(it.leaf, _in_order(it.members)) for it in variants.values()), key=_most_and_lowest)
+        yield from ((ranked[0], odd, name) for odd in ranked[1:])
+
+
+def _measured(asker: Asker, found: list[tuple[_Variant, _Variant, str]]) -> list[Difference]:
+    """Only the first few are measured, since each pair of ranks takes a few more rounds."""
+    pairs: dict[tuple[str, str], tuple[Entry, Entry, list[Leaf]]] = {}
+    for usual, odd, _ in found[:_MOST_MEASURED]:
+        if usual.leaf and odd.leaf and usual.leaf.kind == odd.leaf.kind and odd.leaf.size > 1:
+            ours, theirs = usual.members[0], odd.members[0]
+            pairs.setdefault((ours.id, theirs.id), (ours, theirs, []))[2].append(odd.leaf)
+    sizes = {key: sizing.measure(asker, it[2], *it[:2]) for key, it in list(pairs.items())[:_MOST_PAIRS]}
+    return [
+        Difference(name, *odd, *usual, sizes.get((usual.members[0].id, odd.members[0].id), {}).get(name))
+        for usual, odd, name in found
+    ]
+
+
+def _count_the_rest(result: Comparison, leaves: dict[str, Leaf], given: list[tuple[Summary, list[Entry]]]) -> None:
+    holders = Counter(summary.shards for summary, members in given for _ in members)
+    has_twins = all(number > 1 for number in holders.values())
+    differing = {each.name for each in result.differences}
+    rest = [each for each in leaves.values() if each.name not in differing]
+    is_alone = {it.name for it in rest if it.shard == fingerprints.UNKNOWN_SHARD or (it.shard and not has_twins)}
+    result.sharded = len(is_alone)
+    unread: dict[str, list[str]] = {}
+    for each in rest:
+        if each.why_unread and each.name not in is_alone:
+            unread.setdefault(each.why_unread, []).append(each.name)
+    result.equal = len(rest) - len(is_alone) - sum(map(len, unread.values()))
+    result.notes += [f"Not compared: {count(len(it), 'value')}, such as {it[0]} ({why})." for why, it in unread.items()]
+
+
+def _on_moments(moments: list[tuple[Moment, list[Entry]]], result: Comparison) -> list[str]:
+    def listing(label: Callable[[Moment], str]) -> str:
+        groups: dict[str, list[Entry]] = {}
+        for moment, members in moments:
+            groups.setdefault(label(moment) or "unknown", []).extend(members)
+        ranked = sorted(groups.items(), key=lambda each: -len(each[1]))
+        parts = [f"{text} on {result.namer(members)}" for text, members in ranked[:_MOST_MOMENTS]]
+        return "; ".join(parts + ["..."] * (len(ranked) > len(parts))) if len(groups) > 1 else ""
+
+    notes = []
+    if places := listing(lambda moment: moment.place):
+        notes.append(f"The ranks were at different lines: {places}.")
+    if steps := listing(lambda moment: moment.step):
+        notes.append(f"The ranks were at different steps: {steps}.")
+    elif result.differences and (updates := listing(lambda moment: count(moment.updates, "time"))):
+        notes.append(f"The tensors had been changed in place unequally often, as at different steps: {updates}.")
+    if result.differences and (torn := [it for moment, members in moments if moment.is_torn for it in members]):
+        notes.append(f"The tensors of {result.namer(torn)} changed while they were read. Pause the ranks to be sure.")
+    return notes
+
+
+def _in_order(entries: Iterable[Entry]) -> list[Entry]:
+    return sorted(entries, key=lambda each: (each.rank is None, each.rank, each.pid))
+
+
+def _most_and_lowest(group: _Alike | _Variant) -> tuple[int, int, int]:
+    return -len(group.members), group.members[0].rank or 0, group.members[0].pid

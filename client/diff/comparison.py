@@ -1,0 +1,110 @@
+"""What `raydbg diff` has found, as text and as JSON."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from typing import Any, NamedTuple
+
+from ...protocol.fingerprints import Leaf
+from ...protocol.ls_entry import Entry
+from ...protocol.messages import Group
+from ...protocol.text import one_line
+from ..formatting import answers
+from .sizing import Size
+
+_MOST_ROWS = 20
+
+
+class Difference(NamedTuple):
+    """One tensor, as some ranks have it and as most do. A leaf is None where they lack it."""
+
+    name: str
+    leaf: Leaf | None
+    entries: list[Entry]
+    usual_leaf: Leaf | None
+    usual_entries: list[Entry]
+    size: Size | None
+
+    @property
+    def detail(self) -> str:
+        odd, usual, size = self.leaf, self.usual_leaf, self.size
+        if odd is None or usual is None:
+            return "it is missing there" if odd is None else "the others lack it"
+        if odd.text and usual.text and odd.text != usual.text:
+            return f"{odd.text}, not {usual.text}"
+        if odd.kind != usual.kind:
+            return f"{odd.kind or 'no tensor'}, not {usual.kind or 'no tensor'}"
+        if size is None:
+            return ""
+        counts = ("NaN", size.odd.nan, size.usual.nan), ("Inf", size.odd.inf, size.usual.inf)
+        if unequal := [f"{ours:,} {name}, not {theirs:,}" for name, ours, theirs in counts if ours != theirs]:
+            return "; ".join(unequal)
+        number = re.sub(r"\.?0*e\+?(-?)0?", r"e\1", f"{size.largest:.1e}").removesuffix("e0")
+        return f"max {number}{' or more' * (not size.is_exact)}" if size.largest else ""
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            **_members(self.entries),
+            "max": self.size and self.size.largest,
+            "max_is_exact": bool(self.size and self.size.is_exact),
+            "detail": self.detail,
+            "compared_with": _members(self.usual_entries),
+        }
+
+
+@dataclasses.dataclass
+class Comparison:
+    expression: str
+    entries: list[Entry]  # The processes that were compared.
+    namer: answers.Namer
+    differences: list[Difference] = dataclasses.field(default_factory=list)
+    equal: int = 0  # How many tensors and plain values are the same, bit for bit.
+    sharded: int = 0  # How many were not compared, since each rank holds another part of them.
+    notes: list[str] = dataclasses.field(default_factory=list)
+    left_out: list[Group] = dataclasses.field(default_factory=list)  # Processes that gave no value, with the error.
+
+    @property
+    def text(self) -> str:
+        by_name: dict[str, list[Difference]] = {}
+        for each in self.differences:
+            by_name.setdefault(each.name, []).append(each)
+        rows = [self._row(each) for each in list(by_name.values())[:_MOST_ROWS]]
+        if len(by_name) > len(rows):
+            rows.append(f"{len(by_name) - len(rows):,} more differ, which --json lists")
+        others = f"{self.equal:,} {'other is' if self.equal == 1 else 'others are'} equal"
+        if len(rows) == 1:
+            rows[0] += f"; {others}" * bool(self.equal)
+        elif rows:
+            rows += [others] * bool(self.equal)
+        elif self.equal or not self.sharded:
+            what = f"{self.expression} is" if self.equal < 2 else f"All {self.equal:,} parts of {self.expression} are"
+            rows = [f"{what.replace('All ', '', bool(self.sharded or self.notes))} equal on {self.namer(self.entries)}"]
+        if self.sharded:
+            rows.append(f"Not compared: {self.sharded:,} sharded, since each rank holds a part of its own.")
+        rows += [*self.notes, *(f"Left out: {answers.name_members(it, {})}: {it.error}" for it in self.left_out)]
+        return "\n".join(map(one_line, rows))
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "expression": self.expression,
+            **_members(self.entries),
+            "differences": [each.to_json() for each in self.differences],
+            "equal": self.equal,
+            "sharded": self.sharded,
+            "notes": self.notes,
+            "left_out": answers.to_json(self.left_out),
+            "text": self.text,
+        }
+
+    def _row(self, variants: list[Difference]) -> str:
+        """Where most ranks are odd ones, it says which is the measure."""
+        first, odd = variants[0], [entry for each in variants for entry in each.entries]
+        measure = f" from {self.namer(first.usual_entries)}" * (len(first.usual_entries) <= len(odd))
+        whose = f"{self.namer(first.entries)}: " * (len(variants) > 1)
+        return f"{first.name} differs on {self.namer(odd)}{measure}{first.detail and f' ({whose}{first.detail})'}"
+
+
+def _members(entries: list[Entry]) -> dict[str, Any]:
+    return {"ranks": sorted(each.rank for each in entries if each.rank is not None), "ids": [it.id for it in entries]}

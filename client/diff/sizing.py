@@ -1,0 +1,42 @@
+"""Finds out by how much two ranks' tensors differ, from sums of ever smaller blocks of them."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ...protocol.fingerprints import MOST_BLOCKS, Leaf, Stretch
+from ...protocol.ls_entry import Entry
+from ...protocol.statistics import Statistics
+from .asking import Asker
+
+
+class Size(NamedTuple):
+    largest: float  # Of the differences between finite elements that were seen.
+    is_exact: bool  # Otherwise, blocks that were not followed may hold a larger one.
+    usual: Statistics
+    odd: Statistics
+
+
+def measure(asker: Asker, leaves: list[Leaf], usual: Entry, odd: Entry) -> dict[str, Size]:
+    """By the tensors' names. It follows the block that differs most, down to its elements."""
+    sizes: dict[str, Size] = {}
+    stretches = [Stretch(each.name, 0, _first_block(each.size)) for each in leaves]
+    while stretches and (closeups := asker.closeups(stretches, [usual, odd])):
+        looked_at, stretches = stretches, []
+        for stretch, ours, theirs in zip(looked_at, closeups[0].parts, closeups[1].parts):
+            gaps = [abs(a - b) for a, b in zip(ours.sums, theirs.sums)] or [0.0]
+            before = sizes.get(stretch.name, Size(0.0, True, ours.statistics, theirs.statistics))
+            is_one_place = stretch.block == 1 or sum(map(bool, gaps)) == 1
+            largest = max(before.largest, max(gaps) / stretch.block)
+            sizes[stretch.name] = before._replace(largest=largest, is_exact=before.is_exact and is_one_place)
+            if stretch.block > 1 and max(gaps):
+                start = stretch.start + gaps.index(max(gaps)) * stretch.block
+                stretches.append(Stretch(stretch.name, start, stretch.block // MOST_BLOCKS))
+    return {**sizes, **{it.name: sizes[it.name]._replace(is_exact=False) for it in stretches if it.name in sizes}}
+
+
+def _first_block(elements: int) -> int:
+    block = 1
+    while block * MOST_BLOCKS < elements:
+        block *= MOST_BLOCKS
+    return block

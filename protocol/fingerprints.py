@@ -1,0 +1,80 @@
+"""What `raydbg diff` asks of a process, and what that answers. docs/protocol.md describes the exchange."""
+
+from dataclasses import dataclass, field
+from typing import Optional
+
+from .statistics import Statistics
+
+OP = "fingerprint"  # Its argument is a Question, and its answer a Summary, a Listing or a Closeup.
+SUMMARY, LISTING, CLOSEUP = "summary", "listing", "closeup"
+
+MOST_LEAVES = 50_000
+MOST_BLOCKS = 4096  # A close-up cuts a stretch of a tensor into no more than so many.
+UNKNOWN_SHARD = "?"  # It is a shard, but nothing says which other ranks hold the same one.
+TOO_LATE = "it had passed that step already"
+
+
+@dataclass
+class Stretch:
+    """Some of a tensor's elements, counted as if it were flat."""
+
+    name: str
+    start: int
+    block: int  # How many elements go into one sum.
+
+
+@dataclass
+class Question:
+    asks_for: str
+    expression: str
+    token: str  # A process keeps the listing behind its last summary under this.
+    updates: Optional[int] = None  # Read the tensors right after the optimizer's step that takes them to this count.
+    stretches: list[Stretch] = field(default_factory=list)
+
+
+@dataclass
+class Moment:
+    """When a process has read its tensors."""
+
+    place: str = ""
+    step: str = ""  # Such as "step=41", from a variable of the job's.
+    updates: int = 0  # How often the typical tensor had been changed in place.
+    is_torn: bool = False  # They were changing meanwhile.
+
+
+@dataclass
+class Summary:
+    """Ranks that agree give the same text, which the brokers fold."""
+
+    moment: Moment
+    whole: str  # A digest of all that is not sharded.
+    shards: str = ""  # Names the shards that the process holds. Empty if none can be compared.
+    of_shards: str = ""  # A digest of those.
+
+
+@dataclass
+class Leaf:
+    name: str
+    kind: str  # A tensor's type and shape.
+    digest: str = ""
+    size: int = 0  # Its elements. 0 if it is no array.
+    text: str = ""  # Its value, if that is one number or the like.
+    shard: str = ""
+    why_unread: str = ""
+
+
+@dataclass
+class Listing:
+    leaves: list[Leaf]
+
+
+@dataclass
+class Sums:
+    statistics: Statistics  # Of the whole tensor.
+    sums: list[float]  # Of each block's finite elements.
+
+
+@dataclass
+class Closeup:
+    moment: Moment
+    parts: list[Sums]  # One for each stretch.

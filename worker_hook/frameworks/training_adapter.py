@@ -1,0 +1,104 @@
+"""Hooks on all of torch's modules and optimizers, and how to reach the numbers in what those hand around."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any, Callable
+
+from ..support import job
+
+_MODULES, _OPTIMIZERS = "torch.nn.modules.module", "torch.optim.optimizer"
+_WRAPPERS = {"DistributedDataParallel": "module", "DataParallel": "module", "OptimizedModule": "_orig_mod"}
+
+
+def after_each_module(hook: Callable[..., None]) -> Callable[[], None]:
+    """`hook` gets the module, its arguments, perhaps its keyword arguments, and its output. Returns what removes it."""
+    names = vars(sys.modules[_MODULES])
+    handle = names["register_module_forward_hook"](_unless_compiling(hook))
+    hooks, with_options = names["_global_forward_hooks"], names.get("_global_forward_hooks_with_kwargs", {})
+    with_options[handle.id] = True
+    has_any = names.get("_has_any_global_hook")
+
+    def has_any_of_the_jobs() -> bool:
+        """A compiled module warns at each call if there is one."""
+        return len(hooks) > 1 or any(names[f"_global_{it}_hooks"] for it in ("backward_pre", "backward", "forward_pre"))
+
+    def remove() -> None:
+        names["_has_any_global_hook"] = has_any
+        handle.remove()
+        with_options.pop(handle.id, None)
+
+    names["_has_any_global_hook"] = has_any_of_the_jobs
+    return remove
+
+
+def before_each_step(hook: Callable[..., Any]) -> None:
+    """It stays for good: removing it would fail a step that is going through its hooks just then."""
+    job.peek(_OPTIMIZERS, "register_optimizer_step_pre_hook")(_unless_compiling(hook))
+
+
+def after_each_step(hook: Callable[..., None]) -> None:
+    job.peek(_OPTIMIZERS, "register_optimizer_step_post_hook")(_unless_compiling(hook))
+
+
+def _unless_compiling(hook: Callable[..., Any]) -> Callable[..., Any]:
+    """Dynamo traces the result, finds that it does nothing, and so keeps its graph whole. It must use no global."""
+    is_compiling = sys.modules["torch"].compiler.is_compiling
+
+    def outside_graphs(*arguments: Any) -> Any:
+        return None if is_compiling() else hook(*arguments)
+
+    return outside_graphs
+
+
+def is_being_traced() -> bool:
+    core = sys.modules["torch"]._C
+    return bool(core._get_tracing_state()) or core._are_functorch_transforms_active()
+
+
+@contextlib.contextmanager
+def unseen() -> Iterator[None]:
+    """Neither autograd nor any mode or subclass of the job's learns of the operators in this block."""
+    core = sys.modules["torch"]._C
+    with core.DisableTorchFunction(), core._DisableTorchDispatch(), core._AutoDispatchBelowAutograd():
+        yield
+
+
+def skips_overflows(optimizer: Any) -> bool:
+    """GradScaler lets a fused optimizer take the step, and tells it whether to leave the weights alone."""
+    return vars(optimizer).get("found_inf") is not None
+
+
+def is_module(value: object) -> bool:
+    kind = job.peek(_MODULES, "Module")
+    return kind is not None and issubclass(type(value), kind)
+
+
+def is_optimizer(value: object) -> bool:
+    return issubclass(type(value), job.peek(_OPTIMIZERS, "Optimizer") or ())
+
+
+def is_in_optimizer(innermost: FrameType) -> bool:
+    return str(innermost.f_globals.get("__name__")).startswith("torch.optim.")
+
+
+def changes_to(values: list[Any]) -> list[int]:
+    """How often each of the tensors among these has been changed in place."""
+    tensors = [each for each in values if issubclass(type(each), job.peek("torch", "Tensor") or ())]
+    with sys.modules["torch"]._C.DisableTorchFunction() if tensors else contextlib.nullcontext():
+        return [each._version for each in tensors if not each.is_inference()]
+
+
+def unwrapped(module: Any) -> Any:
+    while (inner := vars(module)["_modules"].get(_WRAPPERS.get(type(module).__name__))) is not None:
+        module = inner
+    return module
+
+
+def local_part(tensor: Any) -> Any:
+    """Of a DTensor, what this rank holds. Of a sparse tensor, its values."""
+    tensor = vars(tensor).get("_local_tensor", tensor)
+    return tensor._values() if tensor.is_sparse else tensor

@@ -1,0 +1,57 @@
+"""The check for numpy, which reports its own invalid operations. It still warns of each, as it would have."""
+
+from __future__ import annotations
+
+import sys
+
+from ...protocol.points import FULL
+from .. import AT_START
+from ..support import guard
+from ..support.entry_points import entry_point
+from . import places, wording
+from .claims import Finding, claims, is_for_the_user
+from .wording import LastInf
+
+_KINDS = ("invalid", "divide", "over")  # The first makes a NaN, and the others an Inf.
+
+
+class _Log:
+    """numpy's other way to call us does not say which operation it was."""
+
+    last_inf: LastInf | None = None
+
+    @entry_point
+    def write(self, line: str) -> None:
+        message, finding = line.removeprefix("Warning: ").strip(), None
+        with guard.Contained("the NaN check could not look at an operation of numpy's"):
+            if claims.level() == FULL and not is_for_the_user():
+                finding = self._judge(message)
+        if finding is not None:
+            claims.report(finding)
+        AT_START["_warnings"]["warn"](message, RuntimeWarning, 2)
+
+    def _judge(self, message: str) -> Finding | None:
+        kind, _, operation = message.partition(" encountered in ")
+        name, place, rows = f"numpy's {operation}", places.of(sys._getframe()), wording.last_inf(self.last_inf)
+        if kind != "invalid value":
+            self.last_inf = LastInf(name, place)
+            return None
+        what = "A NaN or an Inf is cast to a whole number" if operation == "cast" else f"A NaN is made by {name}"
+        headline = f"{what}{wording.inside(place)}: numpy reports an invalid value."
+        return Finding(places.shown_frame(sys._getframe()), lambda: wording.text(headline, rows), {})
+
+
+_LOG = _Log()
+
+
+def turn(*, on: bool) -> None:
+    """For the calling thread. Where the job has told numpy to do anything but warn, that stands.
+
+    The log stays in place afterwards, since the job may have saved the setting that needs it, to put it back later.
+    """
+    numpy = sys.modules["numpy"]
+    if numpy.geterrcall() is None and on:
+        numpy.seterrcall(_LOG)
+    if numpy.geterrcall() is _LOG:
+        old, new = ("warn", "log") if on else ("log", "warn")
+        numpy.seterr(**{kind: new for kind, action in numpy.geterr().items() if kind in _KINDS and action == old})

@@ -1,0 +1,173 @@
+"""Turns the check on and off. torch and numpy keep their part of it for each thread, so each thread does its own."""
+
+from __future__ import annotations
+
+import _thread
+import sys
+import time
+from functools import partial
+from types import FrameType, ModuleType
+from typing import Any
+
+from ...protocol.points import FAST, FULL
+from ..frameworks import dispatch_adapter
+from ..support import guard, live_frames, on_import, threads
+from ..support.entry_points import entry_point
+from ..support.fork import PerProcess
+from ..tracing import visits
+from . import numpy_errors
+from .claims import Claim, claims
+from .modules import ModuleCheck
+from .operations import OperationCheck
+
+LIBRARIES = ("torch", "numpy")
+FAULT = "cannot turn the NaN check on or off"
+_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.03, 2.0
+
+
+class _Threads:
+    def __init__(self) -> None:
+        self.checked: dict[int, frozenset[str]] = {}  # The libraries that each thread checks.
+        self.asked: dict[int, tuple[int, int]] = {}  # Where each one stood when it was asked to change that.
+        self.fast_blocks: list[None] = []
+
+    def hand_down(self, childs: _Threads) -> None:
+        childs.checked = {ident: it for ident, it in self.checked.items() if ident == _thread.get_ident()}
+        childs.fast_blocks = [None for each in claims.blocks.claims if each.level == FAST]
+
+
+class _Ending:
+    """Python frees it on its thread, as that ends. If torch freed the mode later, that could abort the process."""
+
+    def __init__(self) -> None:
+        self.interception: dispatch_adapter.Interception | None = None
+        self._ident = _thread.get_ident()
+
+    def __del__(self) -> None:
+        if not sys.is_finalizing() and self._ident == _thread.get_ident():
+            _threads.value.checked.pop(self._ident, None)
+            if self.interception is not None:
+                self.interception.end()
+
+
+_threads = PerProcess(_Threads, _Threads.hand_down)
+_of_this_thread = _thread._local()
+_imported: set[str] = set()
+_awaited: set[str] = set()
+_module_check: list[ModuleCheck] = []
+
+
+def imported() -> frozenset[str]:
+    """Those of the libraries that the job has imported to their end."""
+    for name in set(LIBRARIES) - _imported:
+        if (module := sys.modules.get(name)) is None and name not in _awaited:
+            _awaited.add(name)
+            on_import.call(name, _on_import)
+        elif module is not None and on_import.is_whole_library(module):
+            _imported.add(name)
+    return frozenset(_imported)
+
+
+def claim_process(claim: Claim | None) -> None:
+    """Call it again now and then, for threads that C code has started."""
+    claims.of_the_process = claim
+    _refresh()
+
+
+def enter_block(claim: Claim) -> None:
+    claims.blocks.claims.append(claim)
+    _threads.value.fast_blocks += [None] * (claim.level == FAST)
+    _turn_module_check()
+    _follow_here(None)
+
+
+def leave_block() -> None:
+    if claims.blocks.claims:
+        if claims.blocks.claims.pop().level == FAST:
+            _threads.value.fast_blocks.pop()
+        _turn_module_check()
+        _follow_here(None)
+
+
+def include_this_thread() -> None:
+    _follow_here(sys._getframe())
+
+
+def _on_import(module: ModuleType) -> None:
+    _imported.add(module.__name__)
+    _refresh()
+
+
+def _refresh() -> None:
+    _turn_module_check()
+    claim, state = claims.of_the_process, _threads.value
+    wanted = imported() if claim and claim.level == FULL else frozenset()
+    _NewThreads.follow(on=bool(wanted))
+    running = {thread.ident: frame for thread, frame in threads.of_the_job()}
+    if running.pop(_thread.get_ident(), None) is not None:
+        include_this_thread()
+    behind = {it: (id(at), at.f_lasti) for it, at in running.items() if state.checked.get(it, frozenset()) != wanted}
+    asked, state.asked = state.asked, behind
+    for ident in asked.keys() - behind.keys():
+        visits.call_off_patient(ident)
+    for ident in (each for each in behind if behind[each] != asked.get(each)):
+        visits.visit_patiently(ident, _follow_here)
+
+
+def _turn_module_check() -> None:
+    claim = claims.of_the_process
+    is_wanted = bool(_threads.value.fast_blocks or (claim and claim.level == FAST)) and "torch" in imported()
+    if is_wanted and not _module_check:
+        _module_check.append(ModuleCheck())
+    for each in _module_check:
+        each.turn(on=is_wanted)
+
+
+def _follow_here(frame: FrameType | None, retry_seconds: float = _FIRST_RETRY_SECONDS) -> None:
+    """Bring the calling thread in line. With no `frame`, it is at the edge of a block, where that is always safe."""
+    wanted = imported() if claims.level() == FULL else frozenset()
+    checked, ident = _threads.value.checked, _thread.get_ident()
+    if not (changed := wanted ^ checked.get(ident, frozenset())):
+        return
+    if "torch" in changed and frame is not None and not dispatch_adapter.may_change_modes(frame):
+        threads.start(partial(_retry, ident, retry_seconds))
+        return
+    ending = vars(_of_this_thread).get("ending") or vars(_of_this_thread).setdefault("ending", _Ending())
+    checked[ident] = wanted  # First, so that a fault is not repeated.
+    if "numpy" in changed:
+        numpy_errors.turn(on="numpy" in wanted)
+    if "torch" in changed and ending.interception is not None:
+        ending.interception.end()
+        ending.interception = None
+    elif "torch" in changed and "torch" in wanted:
+        check = OperationCheck(lambda: threads.start(partial(_retry, ident, 0.0)))
+        ending.interception = dispatch_adapter.Interception(check.on_operator)
+
+
+def _retry(ident: int, seconds: float) -> None:
+    time.sleep(seconds)
+    if ident in live_frames.of_each_thread() and not threads.is_exiting():
+        longer = min(2 * seconds or _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS)
+        visits.visit_patiently(ident, partial(_follow_here, retry_seconds=longer))
+
+
+class _NewThreads:
+    """Stands in the job's `threading` for the function that it gives each new thread as its profiler."""
+
+    def __init__(self, jobs_own: Any) -> None:
+        self.jobs_own = jobs_own
+
+    @entry_point
+    def __call__(self, frame: FrameType, event: str, argument: Any) -> None:
+        sys.setprofile(self.jobs_own)
+        with guard.Contained(FAULT):
+            _follow_here(frame)
+        if self.jobs_own is not None:
+            self.jobs_own(frame, event, argument)
+
+    @classmethod
+    def follow(cls, *, on: bool) -> None:
+        names = vars(sys.modules["threading"]) if "threading" in sys.modules else {}
+        hook = names.get("_profile_hook")
+        if on != (type(hook) is cls):
+            names["_profile_hook"] = hook.jobs_own if isinstance(hook, cls) else cls(hook)

@@ -1,0 +1,1 @@
+"""A process's part in `raydbg diff`. It runs on a side thread, whether or not the process is paused."""

@@ -1,0 +1,51 @@
+"""Takes a module or a nest apart into named tensors and plain values."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+from ....protocol.errors import RaydbgError
+from ....protocol.fingerprints import MOST_LEAVES
+from ...frameworks import training_adapter
+from ...inspection import reprs
+from ...support import job
+
+_DEEPEST = 20
+
+
+def of(value: object, expression: str) -> dict[str, Any]:
+    """A value that has no parts goes by the expression."""
+    found = list(islice(_walk(value, "", 0), MOST_LEAVES + 1))
+    if len(found) > MOST_LEAVES:
+        raise RaydbgError(f"it has more than {MOST_LEAVES:,} parts; compare a part of it, or make one tensor of them")
+    return {name or expression: each for name, each in found}
+
+
+def _walk(value: Any, path: str, depth: int) -> Iterator[tuple[str, Any]]:
+    if depth > _DEEPEST:
+        raise RaydbgError(f"it is nested more than {_DEEPEST} deep, or holds itself; compare a part of it")
+    if (parts := _parts_of(value)) is None:
+        yield path, value
+    for name, each in parts or ():
+        yield from _walk(each, f"{path}{name}" if name[:1] == "[" or not path else f"{path}.{name}", depth + 1)
+
+
+def _parts_of(value: Any) -> Iterable[tuple[str, Any]] | None:
+    """A module is not asked for its state dict, which under FSDP would be a collective."""
+    if training_adapter.is_module(value):
+        module = training_adapter.unwrapped(value)
+        return [*module.named_parameters(), *module.named_buffers()]
+    if training_adapter.is_optimizer(value):
+        return value.state_dict().items()  # type: ignore[no-any-return]
+    if isinstance(value, job.peek("_collections_abc", "Mapping")):
+        pairs = islice(value.items(), MOST_LEAVES + 1)
+        return [(key[:300] if type(key) is str else f"[{reprs.bounded(key, 60)[0]}]", each) for key, each in pairs]
+    if isinstance(value, (list, tuple)):
+        names = getattr(value, "_fields", None) or map("[{}]".format, range(len(value)))
+        return zip(names, value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return [(field.name, getattr(value, field.name, None)) for field in dataclasses.fields(value)]
+    return None

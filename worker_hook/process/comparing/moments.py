@@ -1,0 +1,96 @@
+"""Says at which point of its training a process reads its tensors, and can have it wait for a given one.
+
+The clock is torch's count of the changes to each tensor, which rises alike on all ranks at each optimizer's step.
+"""
+
+from __future__ import annotations
+
+import _thread
+import time
+from functools import cache
+from types import FrameType
+from typing import Any, Callable, TypeVar
+
+from ....protocol.errors import RaydbgError
+from ....protocol.fingerprints import TOO_LATE, Moment
+from ....protocol.ls_entry import place
+from ...frameworks import training_adapter
+from ...inspection import frames, variables
+from ...support import guard, live_frames, threads
+from ...support.entry_points import entry_point
+from ...support.fork import PerProcess
+
+T = TypeVar("T")
+_STEP_NAMES = ("global_step", "step", "iteration", "iter_num", "batch_idx", "it", "epoch")
+_STILL_SECONDS = 3.0  # A process whose tensors have not changed for this long is not training.
+_NO_STEP = "it took no optimizer's step in time"
+_after_step: PerProcess[list[Callable[[], None]]] = PerProcess(list)
+
+
+def read_now(values: list[Any], frame: FrameType, read: Callable[[], T]) -> tuple[Moment, T]:
+    """`frame` is the innermost of the thread that has these values."""
+    shown, before = frames.innermost_users(frame), training_adapter.changes_to(values)
+    moment = Moment(place(frames.file_of(shown), frames.line_of(shown)), _step_at(shown), _typical(before))
+    was_stepping, result = _is_stepping(), read()
+    moment.is_torn = was_stepping or before != training_adapter.changes_to(values)
+    return moment, result
+
+
+def read_after_step(values: list[Any], updates: int, seconds: float, read: Callable[[], T]) -> tuple[Moment, T]:
+    """The training thread reads them itself, so that nothing changes meanwhile. Raises RaydbgError."""
+    done = _thread.allocate_lock()
+    results: list[tuple[Moment, T]] = []
+
+    def clock() -> int:
+        return _typical(training_adapter.changes_to(values))
+
+    def read_if_due() -> None:
+        if (now := clock()) >= updates and not results:
+            try:
+                results.append((Moment(updates=now), read()))
+            finally:
+                done.release()
+
+    _hook_optimizers()
+    done.acquire()
+    _after_step.value.append(read_if_due)
+    try:
+        if (last := clock()) >= updates:
+            raise RaydbgError(f"{TOO_LATE}: {last}")
+        deadline = time.monotonic() + seconds
+        while not done.acquire(timeout=_STILL_SECONDS):
+            last, earlier = clock(), last
+            if (last == earlier and last < updates) or time.monotonic() > deadline:
+                break
+    finally:
+        _after_step.value.remove(read_if_due)
+    if not results:
+        raise RaydbgError(_NO_STEP)
+    return results[0]
+
+
+@cache
+def _hook_optimizers() -> None:
+    @entry_point
+    def after_step(*_: object) -> None:
+        for each in list(_after_step.value):
+            with guard.Contained("cannot read tensors for `raydbg diff`"), training_adapter.unseen():
+                each()
+
+    training_adapter.after_each_step(after_step)
+
+
+def _typical(changes: list[int]) -> int:
+    """Frozen weights never change, so they do not count."""
+    moving = sorted(each for each in changes if each > min(changes)) or changes or [0]
+    return moving[len(moving) // 2]
+
+
+def _is_stepping() -> bool:
+    """A thread that is paused inside a step changes nothing."""
+    return any(training_adapter.is_in_optimizer(innermost) for _, innermost in threads.of_the_job())
+
+
+def _step_at(innermost: FrameType) -> str:
+    known = [variables.read(each) for each in live_frames.outward(innermost) if frames.is_users(each)]
+    return next((f"{name}={it[name]}" for name in _STEP_NAMES for it in known if type(it.get(name)) is int), "")

@@ -1,0 +1,74 @@
+"""The NaN checks among a process's points. It loads the check itself only once there is one."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ....protocol import points
+from ....protocol.points import Point, Report
+from ...support import guard
+from .host import Host
+
+if TYPE_CHECKING:
+    from .nan_check import NanCheck
+
+_SETTINGS_ID = "nan"
+
+
+class NanChecks:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._checks: dict[str, NanCheck] = {}  # Those that are meant for this process, by id.
+        self._of_the_job: list[Point] = []
+        self._setting: Point | None = None
+        self._is_on = False
+
+    def __bool__(self) -> bool:
+        return bool(self._of_the_job or self._setting)
+
+    @property
+    def is_narrowed(self) -> bool:
+        return any(each.on != "all" for each in self._of_the_job)
+
+    def follow_setting(self, level: str) -> None:
+        self._setting = points.nan_check(_SETTINGS_ID, level) if level else None
+
+    def take(self, of_the_job: list[Point], meant: list[Point]) -> None:
+        self._of_the_job = of_the_job
+        if meant or self._setting or self._is_on:
+            with guard.Contained("cannot turn the NaN check on or off") as contained:
+                self._switch([*meant, *filter(None, [self._setting])])
+            for each in self._checks.values():
+                each.fault = each.fault or contained.fault
+
+    def take_over(self, parents: NanChecks) -> None:
+        self._setting, self._is_on = parents._setting, parents._is_on
+        self.take(parents._of_the_job, [each.point for each in parents._checks.values() if not each.is_from_setting])
+
+    def reports(self, point_ids: list[str]) -> list[Report]:
+        return [each.report() for key, each in self._checks.items() if key in point_ids or not point_ids]
+
+    def clear_from_setting(self, point_ids: list[str]) -> list[Report]:
+        if point_ids and _SETTINGS_ID not in point_ids:
+            return []
+        self._setting = None
+        return self.reports([_SETTINGS_ID])
+
+    def include_this_thread(self) -> None:
+        if self._is_on:
+            from ...nans import switch
+
+            switch.include_this_thread()
+
+    def _switch(self, wanted: list[Point]) -> None:
+        """Of several, the full check wins."""
+        from ...nans import switch
+        from .nan_check import NanCheck
+
+        known = {key: each for key, each in self._checks.items() if not each.is_from_setting or each.point in wanted}
+        self._checks = {
+            it.id: known.get(it.id) or NanCheck(it, self._host, is_from_setting=it is self._setting) for it in wanted
+        }
+        claims = sorted((each.claim for each in self._checks.values()), key=lambda claim: claim.level != points.FULL)
+        self._is_on = bool(claims)
+        switch.claim_process(next(iter(claims), None))
