@@ -57,8 +57,8 @@ def _histogram(pieces: Iterable[Any], library: Any, known: Statistics) -> list[s
     """Of the finite elements. A few whole numbers get a bar each."""
     is_whole = isinstance(known.min, int) and known.max - known.min < _BINS
     bins = known.max - known.min + 1 if is_whole else _BINS
-    width = 1 if is_whole else known.max / bins - known.min / bins  # Their difference might overflow.
-    edges = [known.min + index * width for index in range(bins)]
+    shares = [index / bins for index in range(bins)]  # The difference of the two ends might overflow.
+    edges = [*range(known.min, known.max + 1)] if is_whole else [known.min * (1 - it) + known.max * it for it in shares]
     at_least = [0] * (bins + 1)
     for piece in pieces:
         finite = piece[library.isfinite(piece)] if known.nan or known.inf else piece

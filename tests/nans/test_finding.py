@@ -1,12 +1,13 @@
 """Each planted NaN stops on its line, and nothing else does."""
 
+import importlib.util
 import re
 
 import pytest
 
 from tests.support import hangs, loops, models
 from tests.support.loops import at
-from tests.support.world import eventually
+from tests.support.world import eventually, need
 
 pytestmark = pytest.mark.torch
 
@@ -79,6 +80,7 @@ def test_healthy_models_never_stop_and_end_with_the_same_weights_and_random_stat
         with raydbg.catch_nan():
             torch.zeros(1, device=DEVICE) / 0  # The check was able to stop it.
     """
+    need(importlib.util.find_spec("transformers"), "Transformers: pip install transformers")
     job, client = start(world, models.HEALTHY, source), world.client()
     assert next_pause(client, job).where == at(world, "# The check was able"), job.output
     client.resume("all")

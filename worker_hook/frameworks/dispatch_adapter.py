@@ -34,6 +34,11 @@ class Interception:
         _of_this_thread.interception = self
         self._is_on = True
 
+    @property
+    def can_end(self) -> bool:
+        """False while torch holds the mode aside, as it does around each call of the handler."""
+        return any(each is self._mode for each in self._stack())
+
     def end(self) -> None:
         self._is_on = False
         self._put_beneath([])
@@ -48,10 +53,12 @@ class Interception:
         if not core.is_inference_mode_enabled():
             core._set_multithreading_enabled(self._used_device_threads and not self._is_on)
 
+    def _stack(self) -> list[Any]:
+        return [self._core._get_dispatch_stack_at(at) for at in range(self._core._len_torch_dispatch_stack())]
+
     def _put_beneath(self, ours: list[Any]) -> None:
         core = self._core
-        stack = [core._get_dispatch_stack_at(at) for at in range(core._len_torch_dispatch_stack())]
-        popped = [core._pop_torch_dispatch_stack(None) for each in stack if not each.is_infra_mode()]
+        popped = [core._pop_torch_dispatch_stack(None) for each in self._stack() if not each.is_infra_mode()]
         for mode in ours + [each for each in reversed(popped) if each is not self._mode]:
             core._push_on_torch_dispatch_stack(mode)
 
@@ -61,8 +68,8 @@ def may_change_modes(frame: FrameType | None) -> bool:
     if sys.modules["torch"]._C._current_graph_task_id() != -1:
         return False
     while frame is not None:
-        is_dispatching = frame.f_code.co_name in ("__torch_dispatch__", "on_operator")
-        if is_dispatching or str(frame.f_globals.get("__name__")).startswith(_REARRANGE_MODES):
+        is_inside = frame.f_code.co_name in ("__torch_dispatch__", "_engine_run_backward")
+        if is_inside or str(frame.f_globals.get("__name__")).startswith(_REARRANGE_MODES):
             return False
         frame = frame.f_back
     return True

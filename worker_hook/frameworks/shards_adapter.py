@@ -16,10 +16,10 @@ def split(value: Any) -> tuple[str, Any]:
     if not issubclass(type(value), job.peek("torch", "Tensor") or ()):
         return "", value
     own = vars(value)
-    if "_local_tensor" in own:  # A DTensor.
+    if type(value).__name__ == "DTensor":
         coordinates = value.device_mesh.get_coordinate() or ()
         held = [(axis, at) for axis, at in enumerate(coordinates) if not value.placements[axis].is_replicate()]
-        return _name_of(value.device_mesh, held), own["_local_tensor"]
+        return _name_of(value.device_mesh, held), value._local_tensor
     if "_local_shards" in own:  # A ShardedTensor.
         return UNKNOWN_SHARD, next((each.tensor for each in own["_local_shards"]), None)
     return UNKNOWN_SHARD if any(own.get(each) for each in _MARKS_OF_A_SHARD) else "", value

@@ -100,5 +100,5 @@ def unwrapped(module: Any) -> Any:
 
 def local_part(tensor: Any) -> Any:
     """Of a DTensor, what this rank holds. Of a sparse tensor, its values."""
-    tensor = vars(tensor).get("_local_tensor", tensor)
+    tensor = tensor._local_tensor if type(tensor).__name__ == "DTensor" else tensor
     return tensor._values() if tensor.is_sparse else tensor

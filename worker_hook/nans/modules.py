@@ -29,9 +29,10 @@ class ModuleCheck:
     def __init__(self) -> None:
         self._numbers = Reader()
         self._remove_hook: Callable[[], None] | None = None
-        # The module whose NaN is on its way through the others. They are not reported until its own output is clean.
+        # The module whose NaN is on its way through the others. They are not reported until it, or a step, is clean.
         self._source: weakref.ref[Any] | None = None
-        self._has_stopped_for_source = self._has_bad_gradients = False
+        self._has_stopped_for_source = False
+        self._spoiler: weakref.ref[Any] | None = None  # The optimizer that has last stepped with bad gradients.
         training_adapter.before_each_step(self._before_step)
 
     def turn(self, *, on: bool) -> None:
@@ -39,8 +40,7 @@ class ModuleCheck:
             self._remove_hook = training_adapter.after_each_module(self._after_module)
         elif not on and self._remove_hook is not None:
             self._remove_hook()
-            self._remove_hook = self._source = None
-            self._has_bad_gradients = False
+            self._remove_hook = self._source = self._spoiler = None
 
     @entry_point
     def _after_module(self, module: Any, *inputs_and_output: Any) -> None:
@@ -90,11 +90,13 @@ class ModuleCheck:
         if source is not None or is_for_the_user():
             return None
         self._source = weakref.ref(module)
+        bad = [name for name, each in module.named_parameters() if numbers.worst(self._tensors_in(each))]
+        if bad and self._spoiler is not None:
+            return None
         given, result, place = self._tensors_in(inputs), outputs[states.index(NAN)], places.of(sys._getframe())
 
         def describe() -> str:
             with training_adapter.unseen():
-                bad = [name for name, each in module.named_parameters() if numbers.worst(self._tensors_in(each))]
                 was_given = numbers.worst(given) == NAN
             cause = "its inputs have none"
             if was_given:
@@ -109,11 +111,13 @@ class ModuleCheck:
         parameters = [each for group in optimizer.param_groups for each in group["params"] if each.grad is not None]
         pairs = [(each, gradient) for each in parameters for gradient in self._tensors_in(each.grad)]
         bad = [pair for pair, state in zip(pairs, self._numbers.states([it for _, it in pairs])) if state]
-        is_news = not (self._has_bad_gradients or (self._source and self._has_stopped_for_source))
-        if bad and is_for_the_user():
+        if not bad:
+            self._source = None
+            self._spoiler = None if self._spoiler and self._spoiler() is optimizer else self._spoiler
+        if not bad or is_for_the_user():
             return None
-        self._has_bad_gradients = bool(bad)
-        if not (bad and is_news):
+        spoiler, self._spoiler = self._spoiler and self._spoiler(), weakref.ref(optimizer)
+        if spoiler is optimizer or (self._source and self._source() is not None and self._has_stopped_for_source):
             return None
 
         def describe() -> str:

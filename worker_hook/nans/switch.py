@@ -129,10 +129,14 @@ def _follow_here(frame: FrameType | None, retry_seconds: float = _FIRST_RETRY_SE
     checked, ident = _threads.value.checked, _thread.get_ident()
     if not (changed := wanted ^ checked.get(ident, frozenset())):
         return
-    if "torch" in changed and frame is not None and not dispatch_adapter.may_change_modes(frame):
-        threads.start(partial(_retry, ident, retry_seconds))
-        return
-    ending = vars(_of_this_thread).get("ending") or vars(_of_this_thread).setdefault("ending", _Ending())
+    if not hasattr(_of_this_thread, "ending"):
+        _of_this_thread.ending = _Ending()
+    ending = _of_this_thread.ending
+    if "torch" in changed:
+        is_safe = frame is None or dispatch_adapter.may_change_modes(frame)
+        if not is_safe or (ending.interception is not None and not ending.interception.can_end):
+            threads.start(partial(_retry, ident, retry_seconds))
+            return
     checked[ident] = wanted  # First, so that a fault is not repeated.
     if "numpy" in changed:
         numpy_errors.turn(on="numpy" in wanted)
@@ -147,7 +151,7 @@ def _follow_here(frame: FrameType | None, retry_seconds: float = _FIRST_RETRY_SE
 def _retry(ident: int, seconds: float) -> None:
     time.sleep(seconds)
     if ident in live_frames.of_each_thread() and not threads.is_exiting():
-        longer = min(2 * seconds or _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS)
+        longer = min(1.25 * seconds or _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS)
         visits.visit_patiently(ident, partial(_follow_here, retry_seconds=longer))
 
 
@@ -159,9 +163,10 @@ class _NewThreads:
 
     @entry_point
     def __call__(self, frame: FrameType, event: str, argument: Any) -> None:
-        sys.setprofile(self.jobs_own)
-        with guard.Contained(FAULT):
-            _follow_here(frame)
+        if event == "call":  # From Python 3.14 on, only then is it in the context where numpy keeps its settings.
+            sys.setprofile(self.jobs_own)
+            with guard.Contained(FAULT):
+                _follow_here(frame)
         if self.jobs_own is not None:
             self.jobs_own(frame, event, argument)
 
