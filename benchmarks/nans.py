@@ -1,4 +1,4 @@
-"""What the NaN check costs a transformer's training step, beside torch's anomaly mode. It uses a GPU if there is one."""
+"""What the NaN check costs a training step, beside torch's anomaly mode. It uses a GPU if there is one."""
 
 import contextlib
 import time
@@ -13,7 +13,7 @@ from .measure import Samples
 
 # Layers, width, rows and tokens, by how long a step takes on one core or on an H100.
 SIZES = {
-    "cpu": {"short step": (4, 64, 4, 32), "long step": (4, 384, 8, 128)},
+    "cpu": {"short step": (4, 64, 4, 32), "long step": (4, 384, 4, 128)},
     "cuda": {"short step": (4, 512, 16, 512), "long step": (16, 2048, 24, 2048)},
 }
 CHECKS = {
