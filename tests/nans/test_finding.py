@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import hangs, loops, models
 from tests.support.loops import at
-from tests.support.world import eventually, need
+from tests.support.world import ROOT, eventually, line_of, need
 
 pytestmark = pytest.mark.torch
 
@@ -155,3 +155,11 @@ def test_a_gradient_that_no_smaller_scale_mends_is_reported_under_gradscaler(wor
     assert client.eval("all", "step")[0].value == "26"
     client.resume("all", mute=True)
     assert re.search(r"job.py:\d+ \d+ times \(muted\)", loops.finish(world, job))
+
+
+def test_the_example(world):
+    example = ROOT / "examples/nan_loss.py"
+    said = world.run("raydbg", "run", "--nan", "python", example, input="p weights.min().item()\nq\n", status=1).stdout
+    assert "A NaN is made by aten.mul in Model.router (Router)" in said
+    assert f"nan_loss.py({line_of(example, 'torch.log')})forward()" in said
+    assert "\n0.0\n" in said
