@@ -11,7 +11,19 @@ from pathlib import Path
 from . import plot
 from .measure import FIGURES
 
-PARTS = ("debuggers", "overhead", "links", "scale", "storm", "stuck", "points", "reach", "snapshots", "nans")
+PARTS = (
+    "debuggers",
+    "commands",
+    "overhead",
+    "links",
+    "scale",
+    "storm",
+    "stuck",
+    "points",
+    "reach",
+    "snapshots",
+    "nans",
+)
 BUILD = Path(__file__).parent.parent / "build"
 
 if unknown := set(sys.argv[1:]) - set(PARTS):

@@ -24,6 +24,7 @@ class Message:
         name = re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__name__).lower()
         _CLASSES[name] = cls
         _NAMES[cls] = name
+        cls.__doc__ = cls.__doc__ or name  # Or `dataclass` makes one up, which slows the start of each command.
 
 
 _CLASSES: dict[str, type[Message]] = {}

@@ -225,6 +225,10 @@ def _handshake(sock: socket.socket, address: Address, endpoint: Endpoint) -> Ste
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE
+        # This is the curve of the broker's certificate. Some systems prefer P-384, which would take the broker ten
+        # times as long. From 3.5 on, OpenSSL's own choice is quick, and resists quantum computers.
+        if ssl.OPENSSL_VERSION_INFO < (3, 5):
+            context.set_ecdh_curve("prime256v1")
     try:
         try:
             sock.setblocking(False)

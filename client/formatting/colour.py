@@ -23,6 +23,12 @@ def enabled() -> bool:
     return wanted
 
 
+def load() -> None:
+    """Pygments takes a while over its first text."""
+    if enabled():
+        _highlight("")
+
+
 def paint(text: str, code: str) -> str:
     return re.sub(r"[^\n]+", lambda found: f"\x1b[{code}m{found[0]}\x1b[0m", text)
 

@@ -7,8 +7,6 @@ import hashlib
 import os
 import shlex
 import socket
-import subprocess
-import tempfile
 
 from ...protocol.errors import BadInput
 from ...transport import home
@@ -104,6 +102,8 @@ def _is_ssh(prefix: list[str]) -> bool:
 
 
 def _quietly(command: list[str]) -> str:
+    import subprocess
+
     try:
         return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=10).stdout
     except (OSError, subprocess.TimeoutExpired):
@@ -130,6 +130,8 @@ def _ssh_options(prefix: list[str]) -> list[str]:
 def _socket_folder() -> str | None:
     if os.name != "posix":  # OpenSSH for Windows cannot share a login.
         return None
+    import tempfile
+
     own = f"raydbg-{os.getuid()}"
     for folder in (home.path("ssh"), os.path.join(tempfile.gettempdir(), own), os.path.join("/tmp", own)):
         try:

@@ -14,7 +14,7 @@ from ..api import Client
 from ..formatting import colour
 from ..sessions.conversation import Conversation
 from ..sessions.session import Session
-from . import job_break, script
+from . import early_prompt, job_break, script
 
 
 def converse(client: Client, entries: list[Entry], request: m.Attach, *, group: bool = False) -> Conversation:
@@ -24,10 +24,12 @@ def converse(client: Client, entries: list[Entry], request: m.Attach, *, group: 
 def at_prompt(client: Client, entries: list[Entry], *, group: bool = False, steal: bool = False) -> None:
     request = m.Attach(steal=steal, interactive=True)
     with contextlib.closing(converse(client, entries, request, group=group)) as conversation:
-        from .prompt import Prompt
+        with early_prompt.serving(conversation) as early, client.view(wait=0).keep_fresh() as others:
+            from .prompt import Prompt
 
-        with client.view(wait=0).keep_fresh() as others:
-            ended = Prompt(conversation, others).run()
+            prompt = Prompt(conversation, others)
+            prompt.take_over(early)
+            ended = prompt.run()
         entry, running = conversation.session.entry, conversation.session.running
     if ended is None or ended.reason in ("quit", "detached"):
         state = (

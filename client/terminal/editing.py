@@ -2,26 +2,40 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
+import asyncio
 from collections.abc import Iterator
 from typing import Callable
 
-from prompt_toolkit import PromptSession
+from prompt_toolkit.application import Application
+from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion, ThreadedCompleter
 from prompt_toolkit.document import Document
-from prompt_toolkit.filters import has_completions, is_searching
+from prompt_toolkit.filters import Condition, has_completions, is_done, is_searching, renderer_height_is_known
 from prompt_toolkit.formatted_text import StyleAndTextTuples
-from prompt_toolkit.history import FileHistory, History, InMemoryHistory
+from prompt_toolkit.input.typeahead import get_typeahead
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.layout import (
+    BufferControl,
+    CompletionsMenu,
+    ConditionalContainer,
+    Dimension,
+    Float,
+    FloatContainer,
+    FormattedTextControl,
+    HSplit,
+    Layout,
+    Window,
+)
 from prompt_toolkit.lexers import Lexer, PygmentsLexer
 from prompt_toolkit.output import ColorDepth
+from prompt_toolkit.widgets import SearchToolbar
 
 from ...protocol.text import one_line
-from ...transport import home
 from ..formatting import colour
+from . import history
 from .script import needs_more
 
+_MENU_ROWS = 4
 _INDENT = "    "
 
 
@@ -53,25 +67,58 @@ class _Python(Lexer):
         return self._lexer.lex_document(document)
 
 
-class _PrivateHistory(FileHistory):
-    def store_string(self, string: str) -> None:
-        with contextlib.suppress(OSError):  # A full disk must not end the session.
-            super().store_string(string)
+class Editor:
+    """prompt_toolkit's own `PromptSession` has many parts that stay hidden here. They doubled the time of a command."""
+
+    def __init__(
+        self, complete: Callable[[str], tuple[int, list[str]]], kind: Callable[[], str], status: Callable[[], str]
+    ) -> None:
+        self._prompt = ""
+        completer = ThreadedCompleter(_Remote(complete))
+        self.buffer = Buffer(completer, history=history.load(), accept_handler=self._accept)
+        search = SearchToolbar()
+        control = BufferControl(self.buffer, lexer=_Python(), search_buffer_control=search.control, preview_search=True)
+        lines = Window(control, get_line_prefix=self._prefix, wrap_lines=True, height=self._height)
+        menu = Float(CompletionsMenu(max_height=16, scroll_offset=1), xcursor=True, ycursor=True, transparent=True)
+        bar = Window(FormattedTextControl(lambda: one_line(status())), style="class:bottom-toolbar", height=1)
+        shown_bar = ConditionalContainer(bar, ~is_done & renderer_height_is_known)
+        layout = Layout(HSplit([FloatContainer(lines, [menu]), search, shown_bar]), lines)
+        depth = ColorDepth.DEPTH_4_BIT if colour.enabled() else ColorDepth.DEPTH_1_BIT
+        self.app: Application[str | None]
+        self.app = Application(layout, key_bindings=_keys(self.buffer, kind), color_depth=depth)
+
+    def read(
+        self, prompt: str, typed: Document | None = None, on_start: Callable[[], None] | None = None
+    ) -> str | None:
+        """Raises KeyboardInterrupt at Ctrl-C, and EOFError at Ctrl-D."""
+        self._prompt, ahead = prompt, get_typeahead(self.app.input)
+        self.buffer.reset(typed)
+
+        def press_keys() -> None:
+            self.app.key_processor.feed_multiple(ahead)
+            self.app.key_processor.process_keys()
+
+        def start() -> None:
+            self.buffer.load_history_if_not_yet_loaded()  # In a task, which an Up that was typed ahead must wait for.
+            asyncio.get_running_loop().call_soon(press_keys)
+            if on_start is not None:
+                on_start()
+
+        # Ctrl-C is a key here, and a handler would cost each command a millisecond.
+        return self.app.run(pre_run=start, handle_sigint=False)
+
+    def _accept(self, buffer: Buffer) -> bool:
+        self.app.exit(result=buffer.text)
+        return True
+
+    def _prefix(self, line: int, wraps: int) -> str:
+        return "... ".rjust(len(self._prompt)) if line or wraps else self._prompt
+
+    def _height(self) -> Dimension:
+        return Dimension(min=_MENU_ROWS) if self.buffer.complete_state and not self.app.is_done else Dimension()
 
 
-def _history() -> History:
-    file = home.path("history")
-    try:
-        os.close(home.open_private(file, os.O_CREAT | os.O_WRONLY))
-        os.chmod(file, 0o600)
-    except OSError:
-        return InMemoryHistory()
-    return _PrivateHistory(file)
-
-
-def make_editor(
-    complete: Callable[[str], tuple[int, list[str]]], kind: Callable[[], str], status: Callable[[], str]
-) -> PromptSession[str | None]:
+def _keys(edited: Buffer, kind: Callable[[], str]) -> KeyBindings:
     keys = KeyBindings()
 
     @keys.add("enter", filter=~is_searching)
@@ -100,15 +147,12 @@ def make_editor(
     def _(event: KeyPressEvent) -> None:
         """Ignored: a suspended client would stop answering, and lose the pause."""
 
-    return PromptSession(
-        history=_history(),
-        completer=ThreadedCompleter(_Remote(complete)),
-        complete_while_typing=False,
-        reserve_space_for_menu=4,
-        key_bindings=keys,
-        multiline=True,
-        prompt_continuation=lambda width, *_: "... ".rjust(width),
-        lexer=_Python(),
-        bottom_toolbar=lambda: one_line(status()),
-        color_depth=ColorDepth.DEPTH_4_BIT if colour.enabled() else ColorDepth.DEPTH_1_BIT,
-    )
+    @keys.add("c-c", filter=~is_searching)
+    def _(event: KeyPressEvent) -> None:
+        event.app.exit(exception=KeyboardInterrupt(), style="class:aborting")
+
+    @keys.add("c-d", filter=~is_searching & Condition(lambda: not edited.text))
+    def _(event: KeyPressEvent) -> None:
+        event.app.exit(exception=EOFError())
+
+    return keys

@@ -16,15 +16,15 @@ from . import script
 def at_prompt(contents: Contents) -> None:
     with SnapshotSession(contents, interactive=True) as session:
         _write(map(colour.render, session.greet()))
-        from .editing import make_editor
+        from .editing import Editor
 
         entry = session.entry
         rank = f" | rank {entry.rank}" if entry.rank is not None else ""
         status = f" snapshot {entry.id} | {entry.name} | {entry.host}{rank} | ? for help"
-        editor = make_editor(session.complete, lambda: session.kind, lambda: status)
+        editor = Editor(session.complete, lambda: session.kind, lambda: status)
         while not session.has_ended:
             try:
-                line = editor.prompt(session.prompt) or ""
+                line = editor.read(session.prompt) or ""
             except KeyboardInterrupt:
                 continue
             except EOFError:

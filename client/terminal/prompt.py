@@ -15,14 +15,18 @@ from typing import Any, Callable
 from prompt_toolkit.application import in_terminal
 from prompt_toolkit.document import Document
 from prompt_toolkit.input.typeahead import store_typeahead
+from prompt_toolkit.input.vt100_parser import Vt100Parser
+from prompt_toolkit.key_binding import KeyPress
 from prompt_toolkit.keys import Keys
 
 from ...protocol import messages as m
+from ...protocol.codec import Message
 from ...protocol.text import one_line
 from ..brokers.view import View
 from ..formatting import colour
 from ..sessions.conversation import Conversation
-from .editing import make_editor
+from .early_prompt import Handover
+from .editing import Editor
 
 _POLL_SECONDS = 0.05
 _SECOND_CTRL_C_SECONDS = 1.0
@@ -41,8 +45,17 @@ class Prompt:
         self._interrupted_at: float | None = None
         self._mid_line = False
         self._progress: Any = None
-        self._editor = make_editor(lambda text: conversation.session.complete(text), lambda: self._kind, self._status)
+        self._left_over: Message | None = None
+        self._editor = Editor(lambda text: conversation.session.complete(text), lambda: self._kind, self._status)
         self._input = self._editor.app.input
+
+    def take_over(self, early: Handover) -> None:
+        keys: list[KeyPress] = []
+        Vt100Parser(keys.append).feed_and_flush(early.keys)
+        store_typeahead(self._input, keys)
+        for line in filter(None, early.lines):
+            self._editor.buffer.history.append_string(line)
+        self._left_over = early.event
 
     def run(self, *, until_running: bool = False) -> m.Ended | None:
         """Returns why the session ended, or None if the user left it while the task was busy."""
@@ -51,13 +64,13 @@ class Prompt:
             cleanup.callback(self._show_progress, True)
             while True:
                 prompt = conversation.session.prompt
-                if prompt is not None and not conversation.has_news:
+                if prompt is not None and not (conversation.has_news or self._left_over):
                     self._interrupted_at = None
                     self._ask(prompt)
                     continue
                 # Logging in again may ask for a password.
                 with self._input.cooked_mode() if conversation.session.broken else contextlib.nullcontext():
-                    event = conversation.event(_POLL_SECONDS)
+                    event, self._left_over = self._left_over or conversation.event(_POLL_SECONDS), None
                 self._show_progress(False)
                 if isinstance(event, m.Output):
                     self._write(colour.render(event))
@@ -84,12 +97,7 @@ class Prompt:
         app = self._editor.app
         app.erase_when_done = False
         try:
-            line = self._editor.prompt(
-                one_line(prompt.text),
-                default=typed,
-                pre_run=self._start_listening,
-                handle_sigint=False,  # Ctrl-C is a key here, and a handler would cost each command a millisecond.
-            )
+            line = self._editor.read(one_line(prompt.text), typed, self._start_listening)
             if line is not None:
                 self._conversation.send(line)
         except KeyboardInterrupt:
@@ -112,7 +120,7 @@ class Prompt:
                 version = self._others.version
                 app.invalidate()
             if self._conversation.has_news and not app.is_done:
-                self._typed, app.erase_when_done = self._editor.default_buffer.document, True
+                self._typed, app.erase_when_done = self._editor.buffer.document, True
                 app.exit(result=None)
                 return
 

@@ -12,6 +12,7 @@ import click
 from ..protocol.errors import RaydbgError
 from ..protocol.text import plain
 from ..protocol.version import __version__
+from . import quick_start
 
 _COMMANDS = {
     "run": "run",
@@ -69,6 +70,7 @@ def cli() -> None:
 
 
 def main() -> None:
+    quick_start.begin()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -90,4 +92,5 @@ def main() -> None:
         where = f"{error.filename}: " if error.filename else ""
         print(f"error: {where}{error.strerror or error}. Try: raydbg doctor", file=sys.stderr)
         status = 1
+    quick_start.end()
     sys.exit(status or 0)
