@@ -21,8 +21,8 @@ from ..routes.finder import BrokerHandle
 
 # The faults that are worth another try, and how long a broker that answers may then lack the pause before it
 # counts as gone. A live process whose link was closed dials again at once. After a broker's restart, it may
-# be waiting between two tries.
-_GRACE_SECONDS = {m.WORKER_LOST: 3.0, m.LINK_LOST: 30.0}
+# be waiting between two tries, or behind thousands of others.
+_GRACE_SECONDS = {m.WORKER_LOST: 3.0, m.LINK_LOST: 60.0}
 PATIENCE_SECONDS = 120.0
 
 

@@ -54,7 +54,9 @@ def test_a_file_of_format_1_gives_the_same_answers(world, lacking):
         "open", SAMPLE, *(word for each in commands for word in ("-c", each)), env=without(world, *lacking)
     )
     assert "ValueError: no labels in part-7\n> /job/train.py(21)forward()\n" in said
-    assert "\n".join(ANSWERS.values()) in said
+    where = "  NaN at [3, 1]\n"
+    assert (where in said) == ("numpy" not in lacking)
+    assert "\n".join(ANSWERS.values()) in said.replace(where, "")
     assert np.array_equal(np.load(world.folder / "x.npy")[3], [9, np.nan, 11], equal_nan=True)
     assert pickle.loads((world.folder / "shard").read_bytes()) == ("part-7", 4)
 

@@ -14,35 +14,22 @@ from ..protocol.text import plain
 from ..protocol.version import __version__
 from . import quick_start
 
-_COMMANDS = {
-    "run": "run",
-    "ls": "listing",
-    "attach": "attach",
-    "continue": "control",
-    "eval": "control",
-    "jobs": "stuck",
-    "stacks": "stuck",
-    "why": "stuck",
-    "pause": "control",
-    "break": "points",
-    "log": "points",
-    "breakpoints": "points",
-    "clear": "points",
-    "catch": "numbers",
-    "diff": "numbers",
-    "snapshots": "snapshots",
-    "open": "snapshots",
-    "snapshot": "snapshots",
-    "mutes": "control",
-    "unmute": "control",
-    "dap": "editors",
-    "vscode": "editors",
-    "connect": "routes",
-    "disconnect": "routes",
-    "pipe": "routes",
-    "doctor": "routes",
-    "broker": "broker",
+# Each command's module, under the situation in which `--help` lists it. The README's table has the same order.
+_BY_SITUATION = {
+    "I have written a breakpoint()": {
+        "run": "run",
+        "ls": "listing",
+        "attach": "attach",
+        **dict.fromkeys(("eval", "continue", "mutes", "unmute"), "control"),
+    },
+    "My job is stuck": {**dict.fromkeys(("why", "stacks", "jobs"), "stuck"), "pause": "control"},
+    "It crashed overnight": dict.fromkeys(("open", "snapshots", "snapshot"), "snapshots"),
+    "My loss is NaN": dict.fromkeys(("catch", "diff"), "numbers"),
+    "I cannot restart it": dict.fromkeys(("log", "break", "breakpoints", "clear"), "points"),
+    "I use VS Code or another editor": dict.fromkeys(("vscode", "dap"), "editors"),
+    "Reaching a cluster": {**dict.fromkeys(("connect", "disconnect", "doctor", "pipe"), "routes"), "broker": "broker"},
 }
+_COMMANDS = {name: module for commands in _BY_SITUATION.values() for name, module in commands.items()}
 
 
 class _Lazy(click.Group):
@@ -54,6 +41,13 @@ class _Lazy(click.Group):
             return None
         module = importlib.import_module(f"{__name__}.{_COMMANDS[cmd_name]}")
         return next(each for each in vars(module).values() if isinstance(each, click.Command) and each.name == cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _COMMANDS))
+        for situation, names in _BY_SITUATION.items():
+            shown = [it for name in names if (it := self.get_command(ctx, name)) is not None and not it.hidden]
+            with formatter.section(situation):
+                formatter.write_dl([(f"{it.name:{width}}", it.get_short_help_str(limit=200)) for it in shown])
 
 
 @click.group(cls=_Lazy, context_settings={"help_option_names": ["-h", "--help"]})
