@@ -71,7 +71,7 @@ class Listing:
 @dataclass
 class Sums:
     statistics: Statistics  # Of the whole tensor.
-    sums: list[float]  # Of each block's finite elements.
+    sums: list[float]  # Of each block's finite elements. Where a block has several, each has a weight from 1 to 2.
 
 
 @dataclass

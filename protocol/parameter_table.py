@@ -22,7 +22,8 @@ class Parameter(NamedTuple):
     gradient: Statistics | None
 
 
-def render(kind: str, parameters: list[Parameter]) -> str:
+def render(kind: str, parameters: list[Parameter], buffers: Iterable[tuple[str, Statistics | None]]) -> str:
+    """Buffers are named only if they hold a NaN, since masks hold Infs by design."""
     usual = _median(each.values for each in parameters), _median(each.gradient for each in parameters)
     any_has_gradient = any(each.has_gradient for each in parameters)
     judged = [(_suspicions(each, *usual, expects_gradient=any_has_gradient), each) for each in parameters]
@@ -32,8 +33,9 @@ def render(kind: str, parameters: list[Parameter]) -> str:
     widths = [max(len(row[column]) for row in rows) for column in range(len(_HEADINGS))]
     lines = [f"  {'  '.join(map(str.ljust, row, widths))}".rstrip() for row in rows] * bool(parameters)
     rest = [f"  ... and {len(judged) - _MOST_ROWS:,} more; ask for a part of it"] * (len(judged) > _MOST_ROWS)
+    spoilt = [f"  The buffer {name} holds {known.nan:,} NaN" for name, known in buffers if known and known.nan]
     head = f"{kind} with {count(len(parameters), 'parameter')}" + f", {suspicious:,} suspicious" * bool(suspicious)
-    return "\n".join([head, *lines, *rest])
+    return "\n".join([head, *lines, *rest, *spoilt[:_MOST_ROWS]])
 
 
 def _suspicions(

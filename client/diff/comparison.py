@@ -41,7 +41,11 @@ class Difference(NamedTuple):
         if unequal := [f"{ours:,} {name}, not {theirs:,}" for name, ours, theirs in counts if ours != theirs]:
             return "; ".join(unequal)
         number = re.sub(r"\.?0*e\+?(-?)0?", r"e\1", f"{size.largest:.1e}").removesuffix("e0")
-        return f"max {number}{' or more' * (not size.is_exact)}" if size.largest else ""
+        return (
+            f"max {number}{' or more' * (not size.is_exact)}"
+            if size.largest
+            else "only in its last bits, or in where its NaNs and Infs are"
+        )
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -20,14 +20,17 @@ class Size(NamedTuple):
 def measure(asker: Asker, leaves: list[Leaf], usual: Entry, odd: Entry) -> dict[str, Size]:
     """By the tensors' names. It follows the block that differs most, down to its elements."""
     sizes: dict[str, Size] = {}
+    of_complex_numbers = {each.name for each in leaves if each.kind.startswith("complex")}  # Only sizes are compared.
     stretches = [Stretch(each.name, 0, _first_block(each.size)) for each in leaves]
     while stretches and (closeups := asker.closeups(stretches, [usual, odd])):
         looked_at, stretches = stretches, []
         for stretch, ours, theirs in zip(looked_at, closeups[0].parts, closeups[1].parts):
             gaps = [abs(a - b) for a, b in zip(ours.sums, theirs.sums)] or [0.0]
-            before = sizes.get(stretch.name, Size(0.0, True, ours.statistics, theirs.statistics))
+            before = sizes.get(
+                stretch.name, Size(0.0, stretch.name not in of_complex_numbers, ours.statistics, theirs.statistics)
+            )
             is_one_place = stretch.block == 1 or sum(map(bool, gaps)) == 1
-            largest = max(before.largest, max(gaps) / stretch.block)
+            largest = max(before.largest, max(gaps) / (2 * stretch.block - 1))
             sizes[stretch.name] = before._replace(largest=largest, is_exact=before.is_exact and is_one_place)
             if stretch.block > 1 and max(gaps):
                 start = stretch.start + gaps.index(max(gaps)) * stretch.block

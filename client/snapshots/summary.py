@@ -20,7 +20,8 @@ def describe(value: object) -> str:
     try:
         if isinstance(value, Module):
             parameters = [_parameter(*each) for each in value.named_parameters()]
-            return parameter_table.render(type_of(value).rpartition(".")[2], parameters)
+            buffers = [(name, _parameter(name, each).values) for name, each in value.named_buffers()]
+            return parameter_table.render(type_of(value).rpartition(".")[2], parameters, buffers)
         return "\n".join([nests.describe(value, _look), *(arrays.spread_of(value) if arrays.is_array(value) else ())])
     except NotSaved as error:
         return f"{type_of(value)}: {error}"

@@ -69,6 +69,8 @@ def test_shards_are_no_difference_and_large_tensors_are_measured(world):
             large = torch.linspace(0, 1, 3_000_000, device=DEVICE).view(1000, -1).T
             one, every, broken = large.clone(), large + (rank == 1) / 4, large.bfloat16()
             one[2900, 17] += (rank == 2) / 8
+            cancelling = torch.zeros(10_000)
+            cancelling[[0, 1, 9000]] += torch.tensor([5, -5, 0.001]) * (rank == 1)
             broken[5, :3] *= float("nan") if rank == 3 else 1
             say("up")
             wait_for_go()
@@ -76,6 +78,7 @@ def test_shards_are_no_difference_and_large_tensors_are_measured(world):
     job, client = ranks_in(world, source, 4), world.client()
     assert client.diff("all", "flat").text == "Not compared: 2 sharded, since each rank holds a part of its own."
     assert client.diff("all", "hybrid").text == "bias differs on rank 3 from rank 1 (max 1); 1 other is equal"
+    assert client.diff("all", "cancelling").text == "cancelling differs on rank 1 (max 5 or more)"
     assert client.diff("all", "dict(one=one, every=every, broken=broken, large=large)").text.splitlines() == [
         "one differs on rank 2 (max 1.2e-1)",
         "every differs on rank 1 (max 2.5e-1 or more)",
@@ -115,6 +118,8 @@ def test_nests_of_arrays_and_plain_values_at_different_lines_and_steps(world, br
         f"The ranks were at different lines: {usual} on ranks 0-1; {odd} on rank 2.",
         "The ranks were at different steps: step=41 on ranks 0-1; step=40 on rank 2.",
     ]
+    alike = "{'a.b': rank // 2, 'a': {'b': 0}, 'm': numpy.ma.array([1], mask=[rank // 2])}"
+    assert re.findall(r"(\S+) differs on rank 2", world.cli("diff", "all", alike)) == ["a.b", "m.mask"]
     assert "Left out: rank 0: ZeroDivisionError" in world.cli("diff", "all", "rank / rank")
     assert re.search(r"NameError: name 'modle' is not defined +ranks 0-2", world.error("diff", "all", "modle"))
     assert "is not valid" in world.error("diff", "all", "state[", status=2)

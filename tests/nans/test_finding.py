@@ -163,3 +163,50 @@ def test_the_example(world):
     assert "A NaN is made by aten.mul in Model.router (Router)" in said
     assert f"nan_loss.py({line_of(example, 'torch.log')})forward()" in said
     assert "\n0.0\n" in said
+
+
+def test_what_torch_does_otherwise_for_a_dispatch_mode_does_not_show(world, broker):
+    source = """
+        import raydbg, torchmetrics, warnings
+        warnings.simplefilter("ignore")
+        def traced():
+            return "0.5" in str(torch.jit.trace(lambda x: x * 0.5, torch.ones(2)).graph)
+        def versions():
+            weight = torch.ones(2, requires_grad=True, device=DEVICE)
+            weight.grad = torch.ones_like(weight)
+            torch.optim.AdamW([weight], foreach=True).step()
+            return weight._version
+        def conjugates():
+            return torch.linalg.pinv(torch.tensor([[1, 2j], [3j, 4 + 1j]], device=DEVICE)).tolist()
+        def branches():
+            x = torch.ones(2, requires_grad=True)
+            torch.cond(x.sum() > 0, lambda x: x.sin(), lambda x: x.cos(), (x,)).sum().backward()
+            return x.grad.tolist()
+        def exported():
+            return torch.export.export(nn.Tanh(), (torch.ones(2),), strict=True).module()(torch.ones(2)).tolist()
+        def freed():
+            part = (whole := torch.ones(9))[2:]
+            whole.untyped_storage().resize_(0)
+            return nn.Identity()(part).shape
+        def masked():
+            labels, infinite = torch.tensor([0, 1]), torch.full((1,), torch.inf)
+            odds = torch.distributions.Categorical(logits=torch.tensor([0.0, -torch.inf]))
+            found = [torchmetrics.F1Score("multiclass", num_classes=3, average="macro")(labels, labels)]
+            found += [torch.isclose(infinite, infinite), torch.distributions.kl_divergence(odds, odds)]
+            return [each.item() for each in (*found, F.poisson_nll_loss(torch.ones(1), torch.zeros(1), full=True))]
+        say("up")
+        for case in (traced, versions, conjugates, branches, exported, freed, masked):
+            for fast in (False, True):
+                with raydbg.catch_nan(fast=fast):
+                    checked = case()
+                assert checked == case(), (case, fast)
+        with raydbg.catch_nan():
+            x = torch.zeros(1, requires_grad=True, device=DEVICE)
+            torch.autograd.grad(x.sqrt() * 0, x)  # The last node.
+            say("too late")
+    """
+    job, client = start(world, source), world.client()
+    pause = next_pause(client, job)
+    assert pause and pause.where == at(world, "# The last node."), job.output
+    client.resume("all")
+    loops.finish(world, job)

@@ -37,6 +37,7 @@ def test_a_modules_suspicious_parameters_come_first_live_and_in_a_snapshot(world
         model[19].weight.data[1] = float("nan")
         model[0].requires_grad_(False).zero_grad()
         x = torch.linspace(0, 1, 64, device=DEVICE).bfloat16()
+        model.register_buffer("mean", torch.full((2,), float("nan")))
         raydbg.snapshot()
         breakpoint()
     """
@@ -50,7 +51,7 @@ def test_a_modules_suspicious_parameters_come_first_live_and_in_a_snapshot(world
         ("3.bias", "no gradient"),
         ("0.weight", "frozen"),
     ]
-    assert rows[-1] == "  ... and 10 more; ask for a part of it"
+    assert rows[-2:] == ["  ... and 10 more; ask for a part of it", "  The buffer mean holds 2 NaN"]
     assert world.client().open().run("info model") == table
     assert world.client().open().run("info x") == session.run("info x")
     assert session.run("info x").count("|#") == 8

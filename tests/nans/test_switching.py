@@ -44,6 +44,20 @@ def test_numpy_stops_at_an_invalid_operation_and_still_warns(world, broker):
     assert re.search(r"job.py:5: RuntimeWarning: invalid value encountered in (true_)?divide", output)
 
 
+def test_a_callback_of_the_jobs_takes_the_place_of_the_check(world):
+    source = """
+        import numpy
+        with numpy.errstate(call=print, over="call"):
+            numpy.zeros(1) / 0
+        earlier = numpy.seterrcall(None)
+        numpy.zeros(1) / 0
+        numpy.seterrcall(earlier)
+        numpy.log([-1.0])
+    """
+    output = world.job(source, RAYDBG_NAN="1", RAYDBG_TIMEOUT="1s").finish()
+    assert re.findall(r"paused at (\S+)", output) == ["job.py:7"]
+
+
 def test_catch_reaches_running_waiting_and_new_threads_and_a_fork_and_clear_ends_it(world):
     source = """
         def late():

@@ -7,16 +7,24 @@ thread happens to be. So it lies beneath any modes of the job's own, and this mo
 from __future__ import annotations
 
 import _thread
+import re
 import sys
+from collections.abc import Sequence
 from functools import cache
 from types import FrameType, MethodType, ModuleType
 from typing import Any, Callable
 
-from ..support import job, on_import
+from ..support import job, live_frames, on_import
 from ..support.entry_points import entry_point
+from .operators_adapter import Operator
 
 _REARRANGE_MODES = ("torch._dynamo", "torch._inductor", "torch._functorch", "torch._subclasses", "torch.export")
 _ENGINE = ("torch.autograd", "torch.autograd.graph")
+# These call `torch.compile` themselves, and do not work without it.
+_NEED_THE_COMPILER = ("torch._higher_order_ops.", "torch.nn.attention.", "torch.export.", "torch.onnx.")
+# These make NaNs on purpose, and mask them before they return.
+_MASKING_MODULES = ("torchmetrics.", "torch.distributions.", "torch.testing.")
+_MASKING_FUNCTIONS = re.compile(r"\b(isclose|poisson_nll_loss)\(")
 _of_this_thread = _thread._local()
 
 
@@ -84,6 +92,33 @@ class Dispatcher:
         self.backward_node: Callable[[], Any] = core._current_autograd_node
         self.next_node_number: Callable[[], int] = core._autograd._get_sequence_nr
         self.without_overrides: Callable[[], Any] = core.DisableTorchFunction
+        self._exclude = core._dispatch_tls_set_dispatch_key_excluded
+        self._keys_of_lazy_values = core.DispatchKey.Conjugate, core.DispatchKey.Negative, core.DispatchKey.ZeroTensor
+        self._key_of_versions = core.DispatchKey.ADInplaceOrView
+
+    def run(self, operator: Operator, arguments: Sequence[Any], options: dict[str, Any]) -> Any:
+        """Inside a handler: run the operator as torch would have with no mode.
+
+        For a handler, torch turns off what many kernels rely on in their own calls: without it they would ignore that
+        a tensor is conjugated, and those for lists would not count their changes.
+        """
+        for key in self._keys_of_lazy_values:
+            self._exclude(key, False)
+        if not operator.is_torchs_own:
+            return operator.given(*arguments, **options)
+        if operator.is_for_lists:
+            self._exclude(self._key_of_versions, False)
+        with self.without_overrides():
+            try:
+                return operator.given._op(*arguments, **options)
+            except RuntimeError:
+                if (mended := operator.with_tensors_for_numbers(arguments)) is None:
+                    raise
+            return operator.given._op(*mended, **options)
+
+    def after_backward(self, work: Callable[[], None]) -> None:
+        """During a backward pass."""
+        sys.modules["torch"].autograd.Variable._execution_engine.queue_callback(work)
 
 
 def number_of(node: Any) -> int:
@@ -97,6 +132,12 @@ def is_in_torchs_own_formula(frame: FrameType | None) -> bool:
             return False
         frame = frame.f_back
     return True
+
+
+def masks_its_nans(frame: FrameType, line: str) -> bool:
+    """`frame` has called an operator, from that line of the user's."""
+    is_its_module = str(frame.f_globals.get("__name__")).startswith(_MASKING_MODULES)
+    return is_its_module or bool(_MASKING_FUNCTIONS.search(f"{frame.f_code.co_name}( {line}"))
 
 
 def scales_a_loss(frame: FrameType) -> bool:
@@ -129,6 +170,13 @@ def _run_compiled_code_as_written(eval_frame: ModuleType) -> None:
     @entry_point
     def read(stance: Any) -> Any:
         interception = getattr(_of_this_thread, "interception", None)
-        return "force_eager" if interception is not None and interception._is_on else vars(stance)["stance"]
+        is_eager = interception is not None and interception._is_on and not _needs_the_compiler(sys._getframe())
+        return "force_eager" if is_eager else vars(stance)["stance"]
 
     eval_frame.DynamoStance.stance = property(read, lambda stance, name: vars(stance).update(stance=name))
+
+
+def _needs_the_compiler(innermost: FrameType) -> bool:
+    callers = [(str(it.f_globals.get("__name__")), it.f_code.co_name) for it in live_frames.outward(innermost)]
+    is_exporting = ("torch._dynamo.eval_frame", "inner") in callers
+    return is_exporting or any(module.startswith(_NEED_THE_COMPILER) for module, _ in callers)

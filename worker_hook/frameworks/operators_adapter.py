@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Sequence
 from enum import Enum, auto
-from typing import Any, Callable
+from typing import Any
 
 
 class Kind(Enum):
@@ -37,15 +38,15 @@ class Operator:
         stem = own_name.removesuffix("_")
         self.given, self.name = given, f"{namespace}.{own_name}"
         self.is_torchs_own = namespace == "aten"
-        self.run: Callable[..., Any] = given._op if self.is_torchs_own else given
         self.ends_loss_scaling = stem == _ENDS_LOSS_SCALING
         self.is_for_lists = stem.startswith(("_foreach_", "_fused_"))
         # What follows the first result of a forward operator is kept for the backward pass, and may be half filled.
         self._gives_one_result = "backward" not in stem
-        self.kind = self._kind_of(namespace, stem, is_view=bool(schema) and given.is_view)
+        self.kind = self._kind_of(namespace, stem, is_view=bool(schema) and _only_changes_layout(given))
         arguments = list(enumerate(schema.arguments)) if schema and self.is_torchs_own else []
         self._written = [(at, it.name) for at, it in arguments if it.alias_info and it.alias_info.is_write]
         self._only_written = {it.name for _, it in arguments if it.is_out}
+        self._tensors_at = {at for at, it in arguments if str(it.type) == "Tensor"}
         self.overwrites_an_input = any(name not in self._only_written for _, name in self._written)
         names = [each.name for each in schema.arguments] if schema and self.kind is Kind.EXCHANGES else []
         self._sent = [at for at, name in enumerate(names) if "recv" not in stem and not name.startswith("out")]
@@ -56,6 +57,20 @@ class Operator:
         if is_view or namespace in ("profiler", "prim", "inductor") or (self.is_torchs_own and _PASSES.fullmatch(stem)):
             return Kind.PASSES
         return Kind.MOVES if namespace == "fsdp" or (self.is_torchs_own and _MOVES.fullmatch(stem)) else Kind.COMPUTES
+
+    def with_tensors_for_numbers(self, arguments: Sequence[Any]) -> list[Any] | None:
+        """A tensor that torch has made of a Python number reaches a mode as that number, which most operators refuse.
+
+        None if there is no such argument.
+        """
+        torch = sys.modules["torch"]
+        kinds = {float: torch.float64, int: torch.int64, bool: torch.bool, complex: torch.complex128}
+        places = {at for at, each in enumerate(arguments) if at in self._tensors_at and type(each) in kinds}
+        if not places or torch._C._should_allow_numbers_as_tensors(self.name.partition(".")[2]):
+            return None
+        return [
+            torch.scalar_tensor(it, dtype=kinds[type(it)]) if at in places else it for at, it in enumerate(arguments)
+        ]
 
     def inputs(self, arguments: Sequence[Any], options: dict[str, Any]) -> list[Any]:
         return [*arguments, *(each for name, each in options.items() if name not in self._only_written)]
@@ -73,3 +88,7 @@ class Operator:
         if type(result) is tuple:
             return list(result[:1] if self._gives_one_result else result)
         return [result]
+
+
+def _only_changes_layout(given: Any) -> bool:
+    return bool(given.is_view) or sys.modules["torch"].Tag.inplace_view in given.tags

@@ -5,13 +5,15 @@ from __future__ import annotations
 import contextlib
 import sys
 from collections.abc import Iterator
+from functools import cache
 from types import FrameType
 from typing import Any, Callable
 
-from ..support import job
+from ..support import job, on_import
 
 _MODULES, _OPTIMIZERS = "torch.nn.modules.module", "torch.optim.optimizer"
 _WRAPPERS = {"DistributedDataParallel": "module", "DataParallel": "module", "OptimizedModule": "_orig_mod"}
+_our_module_hooks: set[int] = set()
 
 
 def after_each_module(hook: Callable[..., None]) -> Callable[[], None]:
@@ -28,11 +30,33 @@ def after_each_module(hook: Callable[..., None]) -> Callable[[], None]:
 
     def remove() -> None:
         names["_has_any_global_hook"] = has_any
+        _our_module_hooks.discard(handle.id)
         handle.remove()
         with_options.pop(handle.id, None)
 
     names["_has_any_global_hook"] = has_any_of_the_jobs
+    _hide_from_export()
+    _our_module_hooks.add(handle.id)
     return remove
+
+
+@cache
+def _hide_from_export() -> None:
+    """A strict `torch.export` fails if any hook is on all modules."""
+
+    def patch(trace: Any) -> None:
+        export, hooks = trace._export_to_torch_ir, job.peek(_MODULES, "_global_forward_hooks")
+
+        def without_ours(*arguments: Any, **options: Any) -> Any:
+            hidden = {key: hooks.pop(key) for key in list(_our_module_hooks) if key in hooks}
+            try:
+                return export(*arguments, **options)
+            finally:
+                hooks.update({key: each for key, each in hidden.items() if key in _our_module_hooks})
+
+        trace._export_to_torch_ir = without_ours
+
+    on_import.call("torch.export._trace", patch)
 
 
 def before_each_step(hook: Callable[..., Any]) -> None:
@@ -79,6 +103,13 @@ def is_module(value: object) -> bool:
 
 def is_optimizer(value: object) -> bool:
     return issubclass(type(value), job.peek(_OPTIMIZERS, "Optimizer") or ())
+
+
+def tensors_of(module: Any) -> list[tuple[str, Any]]:
+    """As its state dict would name them. Asking for that may be a collective. Quantised weights stay packed."""
+    packed = [(f"{path}._packed_params", it) for path, it in module.named_modules() if "_packed_params" in vars(it)]
+    found = [*module.named_parameters(remove_duplicate=False), *module.named_buffers(remove_duplicate=False)]
+    return found + [(path.lstrip("."), each._packed_params) for path, each in packed]
 
 
 def is_in_optimizer(innermost: FrameType) -> bool:

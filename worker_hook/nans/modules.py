@@ -132,7 +132,8 @@ class ModuleCheck:
         return Finding(places.shown_frame(sys._getframe()), describe, values)
 
     def _tensors_in(self, value: Any) -> list[Any]:
-        return self._numbers.tensors_in(self._leaves(value, _DEEPEST))
+        """A module may hand on a tensor whose memory has been freed, as FSDP frees it."""
+        return [it for it in self._numbers.tensors_in(self._leaves(value, _DEEPEST)) if it.untyped_storage().nbytes()]
 
     def _leaves(self, value: Any, depth: int) -> Iterator[Any]:
         if self._numbers.is_tensor(value):

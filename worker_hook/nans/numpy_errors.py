@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from functools import cache, wraps
 
 from ...protocol.points import FULL
 from .. import AT_START
@@ -51,7 +52,30 @@ def turn(*, on: bool) -> None:
     """
     numpy = sys.modules["numpy"]
     if numpy.geterrcall() is None and on:
+        _give_way_to_the_jobs_callbacks()
         numpy.seterrcall(_LOG)
     if numpy.geterrcall() is _LOG:
         old, new = ("warn", "log") if on else ("log", "warn")
         numpy.seterr(**{kind: new for kind, action in numpy.geterr().items() if kind in _KINDS and action == old})
+
+
+@cache
+def _give_way_to_the_jobs_callbacks() -> None:
+    """numpy has one place for a log or a callback. If the job's took it while we ask for a log, numpy would raise."""
+    numpy = sys.modules["numpy"]
+    set_callback, set_up_block = numpy.seterrcall, numpy.errstate.__init__
+
+    @wraps(set_callback)
+    def seterrcall(func: object) -> object:
+        turn(on=False)
+        earlier = set_callback(func)
+        if func is _LOG and claims.level() == FULL:
+            turn(on=True)
+        return earlier
+
+    def set_up(block: object, **options: object) -> None:
+        if "call" in options and numpy.geterrcall() is _LOG and "all" not in options:
+            options = {**{kind: "warn" for kind, action in numpy.geterr().items() if action == "log"}, **options}
+        set_up_block(block, **options)
+
+    vars(numpy)["seterrcall"], numpy.errstate.__init__ = seterrcall, set_up

@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 import sys
 import time
+from collections import deque
 from collections.abc import Sequence
 from types import FrameType
 from typing import Any, Callable, NamedTuple
 
 from ...protocol.points import FULL
-from ..frameworks import dispatch_adapter
+from ..frameworks import dispatch_adapter, training_adapter
 from ..frameworks.operators_adapter import Kind, Operator
 from ..support import guard
 from ..support.entry_points import entry_point
@@ -25,6 +26,7 @@ _COPIED_BYTES = 4 << 20  # Of the inputs that one operator writes over. Of large
 # GradScaler halves its scale at each overflow. By the time that it is this small, the scale is not their cause.
 _LEAST_SANE_SCALE = 2**-10
 _REMINDER_SECONDS = 0.1
+_MOST_SUSPECTS = 16
 _PASSES, _MOVES, _EXCHANGES = Kind.PASSES, Kind.MOVES, Kind.EXCHANGES
 _operators: dict[int, Operator] = {}  # By the id of torch's object, which each keeps alive.
 
@@ -37,9 +39,9 @@ class _Call(NamedTuple):
 
 
 class _Suspect(NamedTuple):
-    """A NaN in one of torch's own backward formulas. Many of those divide by zero, and then mask the result."""
+    """A NaN that may never get out. Many of torch's backward formulas, for one, divide by zero and mask the result."""
 
-    node_number: int
+    call: object  # Which one it was made in. See `_call_under_way`.
     mark: FollowedMark
     describe: Callable[[], str]
     values: dict[str, object]
@@ -52,7 +54,7 @@ class OperationCheck:
         self._ask_to_be_removed, self._ask_at = ask_to_be_removed, 0.0
         self._last_inf: LastInf | None = None
         self._loss_scale: Any = None  # From GradScaler's `scale` to its `update`.
-        self._suspects: list[_Suspect] = []
+        self._suspects: deque[_Suspect] = deque(maxlen=_MOST_SUSPECTS)
 
     @entry_point
     def on_operator(self, mode: Any, given: Any, subclasses: Any, arguments: Any = (), options: Any = None) -> Any:
@@ -70,18 +72,15 @@ class OperationCheck:
                 self._ask_to_be_removed()
             elif is_wanted:
                 with self._torch.without_overrides():
-                    finding = self._settle_suspects() if self._suspects else None
+                    if self._suspects and self._suspects[-1].call != self._call_under_way():
+                        finding = self._settle_suspects()
                     before = self._before(operator, arguments, options)
         except Exception:
             with guard.Contained(FAULT):
                 raise
         if finding is not None:
             claims.report(finding)
-        if operator is None or not operator.is_torchs_own:
-            result = given(*arguments, **options)
-        else:
-            with self._torch.without_overrides():  # Without us, no `__torch_function__` would see this call.
-                result = operator.run(*arguments, **options)
+        result = given(*arguments, **options) if operator is None else self._torch.run(operator, arguments, options)
         if operator is None or before is None:
             return result
         try:
@@ -168,7 +167,7 @@ class OperationCheck:
             elif worst == NAN or has_nan_number:
                 return self._came_from_outside(call, output, unknown if worst == NAN else [])
             else:
-                return self._was_made_here(call, output, node)
+                return self._was_made_here(call, output, node, self._last_inf if worst == INF else None)
         else:
             mark = marks.of(output) if call.operator.kind is _MOVES and not sources else None
         Mark.any_nan_was_seen |= mark is not None and state == NAN
@@ -186,25 +185,29 @@ class OperationCheck:
         marks.put([*carriers, output], marks.KNOWN)
         return Finding(places.shown_frame(call.frame), describe, {"inputs": inputs, "result": output})
 
-    def _was_made_here(self, call: _Call, output: Any, node: Any) -> Finding | None:
-        inputs, last_inf = self._shown_inputs(call), self._last_inf
-        is_suspect = node is not None and dispatch_adapter.is_in_torchs_own_formula(call.frame)
-        result, (name, place) = output.clone() if is_suspect else output, self._whereabouts(call, node)
+    def _was_made_here(self, call: _Call, output: Any, node: Any, last_inf: LastInf | None) -> Finding | None:
+        inputs, (name, place) = self._shown_inputs(call), self._whereabouts(call, node)
+        in_formula = node is not None and dispatch_adapter.is_in_torchs_own_formula(call.frame)
+        is_suspect = in_formula or dispatch_adapter.masks_its_nans(call.frame, place.text())
+        result = output.clone() if is_suspect else output
         forward = [] if node is None else [self._forward.of_node(dispatch_adapter.number_of(node))]
 
         def describe() -> str:
             headline = f"A NaN is made by {name}{wording.inside(place)}, from inputs that have none."
             rows = [*wording.rows_for(inputs, result), *map(wording.forward_line, forward)]
+            rows += [wording.earlier_line(place)] * (is_suspect and node is None)
             return wording.text(headline, rows + wording.last_inf(last_inf))
 
         values: dict[str, object] = {"inputs": inputs, "result": result}
-        if is_suspect:
-            self._suspects.append(_Suspect(dispatch_adapter.number_of(node), FollowedMark(), describe, values))
-            marks.put([output], self._suspects[-1].mark)
-            return None
-        Mark.any_nan_was_seen = True
-        marks.put([output], marks.KNOWN)
-        return Finding(places.shown_frame(call.frame), describe, values)
+        if not is_suspect:
+            Mark.any_nan_was_seen = True
+            marks.put([output], marks.KNOWN)
+            return Finding(places.shown_frame(call.frame), describe, values)
+        self._suspects.append(_Suspect(self._call_under_way(), FollowedMark(), describe, values))
+        marks.put([output], self._suspects[-1].mark)
+        if node is not None:  # No operator may follow, as when `autograd.grad` returns this node's result.
+            self._torch.after_backward(self._after_backward)
+        return None
 
     def _whereabouts(self, call: _Call, node: Any) -> tuple[str, places.Place]:
         """The operation's name and its place. That of one of torch's backward formulas is its forward pass's."""
@@ -214,12 +217,24 @@ class OperationCheck:
         forward = self._forward.of_node(dispatch_adapter.number_of(node)) if is_torchs else None
         return f"{call.operator.name} in the backward pass ({node.name()})", forward or places.of(call.frame)
 
+    def _call_under_way(self) -> object:
+        """The node of the backward pass, or else the call that the user's code is making."""
+        if (node := self._torch.backward_node()) is not None:
+            return dispatch_adapter.number_of(node)
+        frame = places.shown_frame(sys._getframe())
+        return id(frame), frame.f_lasti
+
+    @entry_point
+    def _after_backward(self) -> None:
+        finding = None
+        with guard.Contained(FAULT), training_adapter.unseen():
+            finding = self._settle_suspects()
+        if finding is not None:
+            claims.report(finding)
+
     def _settle_suspects(self) -> Finding | None:
-        """Once their node is done, its temporary tensors are gone. A NaN that is still there has left the node."""
-        node = self._torch.backward_node()
-        if node is not None and dispatch_adapter.number_of(node) == self._suspects[-1].node_number:
-            return None
-        suspects, self._suspects = self._suspects, []
+        """Once their call is over, its temporary tensors are gone. A NaN that is still there has got out."""
+        suspects, self._suspects = self._suspects, deque(maxlen=_MOST_SUSPECTS)
         guilty = [each for each in suspects if self._numbers.worst(each.mark.let_go_of_bearers()) == NAN]
         if not guilty:
             return None

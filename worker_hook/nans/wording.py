@@ -9,7 +9,7 @@ from ..frameworks import arrays_adapter, training_adapter
 from .places import Place
 
 _MOST_INPUTS = 8
-FROM_OUTSIDE = "It came in with the data or the weights: no operation that was checked made it."
+FROM_OUTSIDE = "It came in with the data, the weights or a constant: no operation that was checked made it."
 
 
 class LastInf(NamedTuple):
@@ -65,6 +65,10 @@ def forward_line(place: Place | None) -> str:
     if place is None:
         return "Its forward pass ran before the check was on; the next step will show that line."
     return f"Its forward pass is at {_quoted(place)}"
+
+
+def earlier_line(place: Place) -> str:
+    return f"It was made inside the call at {_quoted(place)}"
 
 
 def text(headline: str, rows: list[str]) -> str:

@@ -65,6 +65,7 @@ def _head_of(value: Any) -> str:
         return ""
     head = f"{type(value).__name__} shape={tuple(value.shape)} dtype={value.dtype}"
     head += f" device={value.device}" if has_device else ""
+    head += f" layout={value.layout}" if is_tensor and "strided" not in str(value.layout) else ""
     is_part = is_tensor and shards_adapter.split(value)[0]
     return head + " requires_grad" * (is_tensor and value.requires_grad) + " (this rank's shard:)" * bool(is_part)
 
@@ -106,7 +107,8 @@ def _table_of(module: Any) -> str:
         Parameter(name, _shape_of(it), it.requires_grad, measure(it), it.grad is not None, measure(it.grad))
         for name, it in module.named_parameters()
     ]
-    return parameter_table.render(type(module).__name__, parameters)
+    buffers = ((name, measure(each)) for name, each in module.named_buffers())
+    return parameter_table.render(type(module).__name__, parameters, buffers)
 
 
 def _shape_of(parameter: Any) -> tuple[int, ...]:

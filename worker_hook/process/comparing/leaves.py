@@ -21,7 +21,12 @@ def of(value: object, expression: str) -> dict[str, Any]:
     found = list(islice(_walk(value, "", 0), MOST_LEAVES + 1))
     if len(found) > MOST_LEAVES:
         raise RaydbgError(f"it has more than {MOST_LEAVES:,} parts; compare a part of it, or make one tensor of them")
-    return {name or expression: each for name, each in found}
+    named: dict[str, Any] = {}
+    for name, each in found:
+        while name in named:  # As the keys "a.b", and "b" under "a", would be.
+            name += "'"
+        named[name or expression] = each
+    return named
 
 
 def _walk(value: Any, path: str, depth: int) -> Iterator[tuple[str, Any]]:
@@ -34,10 +39,10 @@ def _walk(value: Any, path: str, depth: int) -> Iterator[tuple[str, Any]]:
 
 
 def _parts_of(value: Any) -> Iterable[tuple[str, Any]] | None:
-    """A module is not asked for its state dict, which under FSDP would be a collective."""
     if training_adapter.is_module(value):
-        module = training_adapter.unwrapped(value)
-        return [*module.named_parameters(), *module.named_buffers()]
+        return training_adapter.tensors_of(training_adapter.unwrapped(value))
+    if isinstance(value, job.peek("numpy.ma", "MaskedArray") or ()):
+        return [("data", value.data), ("mask", value.mask)]
     if training_adapter.is_optimizer(value):
         return value.state_dict().items()  # type: ignore[no-any-return]
     if isinstance(value, job.peek("_collections_abc", "Mapping")):

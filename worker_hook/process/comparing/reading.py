@@ -15,6 +15,7 @@ from ...frameworks.arrays_adapter import NumpyArray, TorchTensor, Unreadable, ar
 from ...support import job
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes)
+_GOLDEN = 0.6180339887498949
 _MIXERS = 0x2545F4914F6CDD1D, 0x5851F42D4C957F2D
 
 
@@ -28,7 +29,7 @@ class Reader:
         self._weights: dict[str, Any] = {}  # By device.
 
     def leaf(self, name: str, value: Any) -> Leaf:
-        if type(value) in _PLAIN:
+        if type(value) in (*_PLAIN, job.peek("torch", "dtype")):
             text = hex(value) if type(value) is int and value.bit_length() > 1000 else repr(value)
             return Leaf(name, type(value).__name__, digest(text), text=clip(text, 40))
         if isinstance(value, job.peek("numpy", "generic") or ()):
@@ -59,6 +60,10 @@ class Reader:
                     piece = library.nan_to_num(
                         library.asarray(slab[begin:end], dtype=library.float64), nan=0, posinf=0, neginf=0
                     )
+                    if block > 1:  # With weights from 1 to 2, differences do not cancel out.
+                        device = {"device": piece.device} if isinstance(array, TorchTensor) else {}
+                        places = library.arange(position + begin, position + end, dtype=library.float64, **device)
+                        piece = piece * (1 + places * _GOLDEN % 1)
                     _add_blocks(sums, piece, position + begin, block)
                 position += len(slab)
             known = statistics.of(array.real_slabs(), library, with_mean=False)
