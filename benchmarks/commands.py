@@ -1,5 +1,6 @@
 """How long `raydbg ls` takes beside Python's own start, and a first pause on a Ray cluster that has no broker yet."""
 
+import os
 import sys
 import time
 
@@ -22,6 +23,16 @@ TASK = """
         breakpoint()
     ray.get(work.remote())
 """
+# The broker is such an actor.
+EMPTY_ACTOR = """
+    import time, ray
+    ray.init()
+    time.sleep(2)
+    began = time.time()
+    actor = ray.remote(type("Empty", (), {"ping": lambda self: 0})).options(runtime_env={"env_vars": {"OWN": "1"}})
+    ray.get(actor.remote().ping.remote())
+    print("took", time.time() - began, "s")
+"""
 
 
 def listing(samples):
@@ -41,6 +52,7 @@ def listing(samples):
 def first_pause(samples):
     with new_world() as world:
         Cluster(world, "--num-cpus=2", "--include-dashboard=false")
+        os.environ["RAYDBG_HOME"] = str(world.home)  # For the clients in this process.
         for _ in range(FIRST_PAUSES):
             for who in ("no broker yet", "a broker runs"):
                 job, client = world.job(TASK.format(folder=world.folder)), world.client()
@@ -51,6 +63,9 @@ def first_pause(samples):
                 client.resume("all")
                 job.finish()
             world.cli("broker", "stop")
+            took = number_after("took", world.run(sys.executable, world.write(EMPTY_ACTOR)).stdout)
+            samples.add("A first pause on Ray, until it is listed", "an empty actor's start", "s", took)
+        del os.environ["RAYDBG_HOME"]
 
 
 def run():

@@ -8,6 +8,7 @@ from .measure import milliseconds
 
 _WHERE_IS_THE_CURSOR = "\x1b[6n"
 _TYPING_SECONDS = 0.25
+_LOADING_SECONDS = 1.0  # raydbg takes a first command while its line editor loads. Later ones must go through that.
 
 
 class Typist:
@@ -29,6 +30,7 @@ class Typist:
         self._ask(self._next_command())
         first = (time.perf_counter() - self._began) * 1000
         samples.add("From the attach command to the first answer", who, "ms", first)
+        self.expect(pexpect.TIMEOUT, _LOADING_SECONDS)
         for _ in range(20):
             pasted = milliseconds(lambda: self._ask(self._next_command()))
             samples.add("A later command, pasted back to back", who, "ms", pasted)

@@ -16,7 +16,6 @@ from .brokers.broker_set import BrokerSet
 from .brokers.view import View, load_view
 from .formatting import candidates
 from .routes.route import Route, resolve
-from .sessions.session import Session
 
 if TYPE_CHECKING:
     from ..protocol.snapshots import Listed
@@ -25,6 +24,7 @@ if TYPE_CHECKING:
     from .points.log_stream import LogStream
     from .scouting.census import Census
     from .scouting.job_list import Job
+    from .sessions.session import Session
     from .snapshots.session import SnapshotSession
     from .why.verdict import Verdict
 
@@ -79,6 +79,8 @@ class Client(BrokerSet):
 
     def attach(self, selector: str | Entry | None = None, *, observe: bool = False, steal: bool = False) -> Session:
         """Open a prompt on the one pause that matches. With no selector, wait for one."""
+        from .sessions.session import Session
+
         entry = selector if isinstance(selector, Entry) else self.only(selector, wait=selector is None)
         session = Session(self, entry, m.Attach(mode="observe" if observe else "terminal", steal=steal))
         if not observe:

@@ -8,10 +8,13 @@ import math
 import re
 import typing
 from functools import cache
-from typing import Any, Callable, TypeVar
+from typing import TYPE_CHECKING, Any, Callable, TypeVar
 
 from . import limits
 from .errors import ProtocolError
+
+if TYPE_CHECKING:
+    from typing_extensions import dataclass_transform
 
 T = TypeVar("T")
 Reader = Callable[[Any], Any]
@@ -26,13 +29,28 @@ class Message:
         _NAMES[cls] = name
         cls.__doc__ = cls.__doc__ or name  # Or `dataclass` makes one up, which slows the start of each command.
 
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name}={each!r}' for name, each in vars(self).items())})"
+
+
+if TYPE_CHECKING:
+
+    @dataclass_transform(field_specifiers=(dataclasses.field,))
+    def message(cls: type[T]) -> type[T]: ...
+
+else:  # For subclasses of Message. Writing those two methods for each would take most of the time to import them.
+    message = dataclasses.dataclass(eq=False, repr=False)
+
 
 _CLASSES: dict[str, type[Message]] = {}
 _NAMES: dict[type[Message], str] = {}
 to_json = json.JSONEncoder(default=vars, separators=(",", ":"), check_circular=False).encode
 
 
-@dataclasses.dataclass
+@message
 class Chunk(Message):
     """Raw bytes: the one message that is not JSON."""
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Optional
 
-from .codec import Message
+from .codec import Message, message
 from .ls_entry import Entry
 
 SUBPROTOCOL = "raydbg.v1"
@@ -18,7 +18,7 @@ REFUSED = "refused"
 UNSUPPORTED = "unsupported"
 
 
-@dataclass
+@message
 class Fault(Message):
     code: str
     text: str = ""
@@ -27,14 +27,14 @@ class Fault(Message):
 # On stream 0.
 
 
-@dataclass
+@message
 class Hello(Message):
     key: str = ""
     who: str = ""
     version: str = ""
 
 
-@dataclass
+@message
 class Welcome(Message):
     broker: str
     host: str = ""
@@ -47,24 +47,24 @@ class Welcome(Message):
     has_points: bool = False  # A process then hears of them next.
 
 
-@dataclass
+@message
 class Goodbye(Message):
     text: str = ""
 
 
-@dataclass
+@message
 class Announce(Message):
     entries: list[Entry]
     now: float
     new: bool = False  # Asks for a Verdict.
 
 
-@dataclass
+@message
 class Withdraw(Message):
     ids: list[str]
 
 
-@dataclass
+@message
 class Verdict(Message):
     id: str
     outcome: str  # listed, capped, muted or taken
@@ -80,12 +80,12 @@ class Skip:
     ended: bool = False  # A job-wide mute that still stands, though none of its job is in sight.
 
 
-@dataclass
+@message
 class Skips(Message):
     skips: list[Skip]
 
 
-@dataclass
+@message
 class Rule(Message):
     job: str
     file: str
@@ -93,7 +93,7 @@ class Rule(Message):
     muted: bool = True
 
 
-@dataclass
+@message
 class Rekey(Message):
     token: str
 
@@ -101,12 +101,12 @@ class Rekey(Message):
 # Requests, each of which opens a stream, and their answers.
 
 
-@dataclass
+@message
 class Request(Message):
     broker: str = ""  # On a pipe: which of the far end's brokers is meant.
 
 
-@dataclass
+@message
 class Scan(Request):
     pass
 
@@ -117,20 +117,20 @@ class Problem:
     text: str
 
 
-@dataclass
+@message
 class Brokers(Message):
     brokers: list[Welcome]
     problems: list[Problem]
 
 
-@dataclass
+@message
 class List(Request):
     selector: str = "all"
     running: bool = False
     follow: bool = False
 
 
-@dataclass
+@message
 class Listing(Message):
     now: float
     entries: list[Entry] = field(default_factory=list)
@@ -139,7 +139,7 @@ class Listing(Message):
     skips: list[Skip] = field(default_factory=list)
 
 
-@dataclass
+@message
 class Call(Request):
     op: str = ""
     argument: str = ""
@@ -175,22 +175,22 @@ class Group:
     jobs: list[JobShare] = field(default_factory=list)  # Only brokers fill it in.
 
 
-@dataclass
+@message
 class Answers(Message):
     groups: list[Group]
 
 
-@dataclass
+@message
 class SetRule(Request):
     rule: Optional[Rule] = None
 
 
-@dataclass
+@message
 class Control(Request):
     action: str = ""  # stop or rekey
 
 
-@dataclass
+@message
 class Attach(Request):
     id: str = ""
     mode: str = "terminal"  # terminal, observe or editor
@@ -208,85 +208,85 @@ class Attach(Request):
 # In a session.
 
 
-@dataclass
+@message
 class Attached(Message):
     entry: Entry
     accepted: Optional[int] = None  # None: the pause does not know this client, or no longer does.
 
 
-@dataclass
+@message
 class Command(Message):
     seq: int
     line: Optional[str]  # None is end of file, for a nested prompt.
 
 
-@dataclass
+@message
 class Complete(Message):
     seq: int
     text: str
 
 
-@dataclass
+@message
 class Completions(Message):
     seq: int
     start: int
     matches: list[str]
 
 
-@dataclass
+@message
 class Interrupt(Message):
     pass
 
 
-@dataclass
+@message
 class Detach(Message):
     pass
 
 
-@dataclass
+@message
 class Output(Message):
     text: str
     style: str = "plain"  # plain, source, context, stack, traceback, error, note, command, link or label
     serial: int = 0
 
 
-@dataclass
+@message
 class Prompt(Message):
     text: str
     kind: str = "command"  # command, python or text
     after: int = 0  # The last command that this client sent and that is now done.
 
 
-@dataclass
+@message
 class Stopped(Message):
     entry: Entry
 
 
-@dataclass
+@message
 class Running(Message):
     stepping: bool = False
 
 
-@dataclass
+@message
 class Follow(Message):
     """The next stop is in another process: the entry that this selector will match."""
 
     selector: str
 
 
-@dataclass
+@message
 class Download(Message):
     format: str  # npy or pickle
     size: Optional[int] = None
     done: bool = False
 
 
-@dataclass
+@message
 class Ended(Message):
     reason: str  # finished, quit or detached
     text: str = ""
 
 
-@dataclass
+@message
 class Dap(Message):
     body: dict[str, Any]

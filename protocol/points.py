@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Optional
 
 from . import limits, locations, spelling
-from .codec import Message, to_json
+from .codec import Message, message, to_json
 from .errors import BadInput
 from .messages import Request
 from .selectors import Selector
@@ -125,24 +125,24 @@ class Report:
     hits: int = 0
 
 
-@dataclass
+@message
 class Points(Message):
     """All that stand. Any other has ended."""
 
     points: list[Point]
 
 
-@dataclass
+@message
 class SetPoint(Request):
     point: Optional[Point] = None
 
 
-@dataclass
+@message
 class ListPoints(Request):
     pass
 
 
-@dataclass
+@message
 class ClearPoints(Request):
     ids: list[str] = field(default_factory=list)
 
@@ -153,7 +153,7 @@ class Line:
     ago: float  # Seconds before it was sent.
 
 
-@dataclass
+@message
 class Logged(Message):
     """One process's news of one logpoint."""
 

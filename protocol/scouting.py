@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Optional
 
 from . import limits
-from .codec import Message, build, load_object, to_json
+from .codec import Message, build, load_object, message, to_json
 from .errors import ProtocolError
 from .ls_entry import Entry
 from .messages import Group, Request
@@ -29,7 +29,7 @@ _MARKER = b"raydbg-scout "
 _PIECE_BYTES = 600  # srun mixes its tasks' lines if they are longer than 1,024 bytes.
 
 
-@dataclass
+@message
 class Survey(Request):
     """Send scouts. The selector only spares the jobs that cannot match."""
 
@@ -48,7 +48,7 @@ class Orders:
     ray_address: str = ""  # Be the driver that asks this cluster, and sends tasks to its other nodes.
 
 
-@dataclass
+@message
 class Inquiry(Message):
     round: int
     op: str

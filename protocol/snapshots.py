@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Optional
 
 from . import limits
-from .codec import Message
+from .codec import Message, message
 from .ls_entry import Entry, iso_time
 from .messages import Request
 from .spelling import format_duration
@@ -132,18 +132,18 @@ class Listed:
         return {**self.entry.to_json(), **ours, "cause": self.header.cause}
 
 
-@dataclass
+@message
 class ListSnapshots(Request):
     pass
 
 
-@dataclass
+@message
 class Snapshots(Message):
     listed: list[Listed]
     unreadable: list[str] = field(default_factory=list)  # Why each other file is not listed.
 
 
-@dataclass
+@message
 class FetchSnapshot(Request):
     """Answered by a Download with the size, Chunks, and a Download that is done."""
 

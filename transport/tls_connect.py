@@ -16,6 +16,7 @@ import ssl
 import time
 from collections import deque
 from collections.abc import Generator, Iterator
+from functools import cache
 from typing import Any, Callable, TypeVar
 from urllib.parse import unquote, urlsplit
 
@@ -218,17 +219,21 @@ def _tunnel(sock: socket.socket, request: bytes) -> Steps[None]:
         raise
 
 
+@cache
+def _context_for_pins() -> ssl.SSLContext:
+    """The pin, which `_handshake` checks, takes the place of the CA and the host name."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = False
+    context.verify_mode = ssl.CERT_NONE
+    # This is the curve of the broker's certificate. Some systems prefer P-384, which would take the broker ten times
+    # as long. From 3.5 on, OpenSSL's own choice is quick, and resists quantum computers.
+    if ssl.OPENSSL_VERSION_INFO < (3, 5):
+        context.set_ecdh_curve("prime256v1")
+    return context
+
+
 def _handshake(sock: socket.socket, address: Address, endpoint: Endpoint) -> Steps[Tls]:
-    if address.pin == CA:
-        context = ssl.create_default_context()
-    else:  # The pin, checked below, takes the place of the CA and the host name.
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        context.check_hostname = False
-        context.verify_mode = ssl.CERT_NONE
-        # This is the curve of the broker's certificate. Some systems prefer P-384, which would take the broker ten
-        # times as long. From 3.5 on, OpenSSL's own choice is quick, and resists quantum computers.
-        if ssl.OPENSSL_VERSION_INFO < (3, 5):
-            context.set_ecdh_curve("prime256v1")
+    context = ssl.create_default_context() if address.pin == CA else _context_for_pins()
     try:
         try:
             sock.setblocking(False)

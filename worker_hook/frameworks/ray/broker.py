@@ -131,7 +131,7 @@ def _await_address(actor: object, before: str | None, seconds: float) -> str:
             break
         if time.monotonic() > began + _USUAL_SECONDS:
             state = adapter.state_of(actor)
-        time.sleep(0.05 if state is None else 0.5)
+        time.sleep(0.02 if state is None else 0.5)
     if text == before and state not in ("ALIVE", None):
         adapter.kill(actor)  # Which frees its name.
     elif text and not text.startswith("!"):
