@@ -23,6 +23,12 @@ if TYPE_CHECKING:
     from .group import GroupSession
 
 
+def may_take_long_to_send(line: str) -> bool:
+    """These commands are carried out here, inside `Conversation.send`."""
+    spec, _ = commands.split(line)
+    return spec is not None and spec.name in ("tasks", "switch", "jobbreak", "save")
+
+
 class Conversation:
     def __init__(
         self,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import weakref
 from collections.abc import Iterator
 from typing import Callable
 
@@ -73,7 +74,10 @@ class Editor:
     def __init__(
         self, complete: Callable[[str], tuple[int, list[str]]], kind: Callable[[], str], status: Callable[[], str]
     ) -> None:
+        self.on_enter: Callable[[str], None] = lambda line: None  # It hears of a line before `read` has returned it.
         self._prompt = ""
+        self._loop = asyncio.new_event_loop()  # One for each line would cost a command a tenth more.
+        weakref.finalize(self, self._loop.close)
         completer = ThreadedCompleter(_Remote(complete))
         self.buffer = Buffer(completer, history=history.load(), accept_handler=self._accept)
         search = SearchToolbar()
@@ -105,9 +109,10 @@ class Editor:
                 on_start()
 
         # Ctrl-C is a key here, and a handler would cost each command a millisecond.
-        return self.app.run(pre_run=start, handle_sigint=False)
+        return self._loop.run_until_complete(self.app.run_async(pre_run=start, handle_sigint=False))
 
     def _accept(self, buffer: Buffer) -> bool:
+        self.on_enter(buffer.text)
         self.app.exit(result=buffer.text)
         return True
 

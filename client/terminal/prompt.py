@@ -24,7 +24,7 @@ from ...protocol.codec import Message
 from ...protocol.text import one_line
 from ..brokers.view import View
 from ..formatting import colour
-from ..sessions.conversation import Conversation
+from ..sessions.conversation import Conversation, may_take_long_to_send
 from .early_prompt import Handover
 from .editing import Editor
 
@@ -47,6 +47,7 @@ class Prompt:
         self._progress: Any = None
         self._left_over: Message | None = None
         self._editor = Editor(lambda text: conversation.session.complete(text), lambda: self._kind, self._status)
+        self._editor.on_enter = self._send_at_once
         self._input = self._editor.app.input
 
     def take_over(self, early: Handover) -> None:
@@ -98,12 +99,17 @@ class Prompt:
         app.erase_when_done = False
         try:
             line = self._editor.read(one_line(prompt.text), typed, self._start_listening)
-            if line is not None:
+            if line is not None and may_take_long_to_send(line):
                 self._conversation.send(line)
         except KeyboardInterrupt:
             pass
         except EOFError:
             self._conversation.send("quit" if prompt.kind == "command" else None)
+
+    def _send_at_once(self, line: str) -> None:
+        """The job then works on it while the editor draws the finished line."""
+        if not may_take_long_to_send(line):
+            self._conversation.send(line)
 
     def _start_listening(self) -> None:
         self._editor.app.create_background_task(self._listen())
