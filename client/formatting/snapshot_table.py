@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import time
 
-from rich.cells import cell_len
-
 from ...protocol import jobs
 from ...protocol.snapshots import Listed
 from ...protocol.text import one_line
-from .table import fit
+from .table import column_widths, fit
 
 _COLUMNS = ("ID", "WHEN", "JOB", "TASK", "RANK", "NODE", "WHERE", "SIZE")
 _MAY_SHRINK = (2, 3, 5, 6)
@@ -19,24 +17,25 @@ _CAUSES = {"hang": "a collective hung", "pause": "it was paused, and nobody came
 def render(groups: list[list[Listed]], width: int) -> str:
     """An empty line stands between occasions. Within one, a time counts from the first snapshot's."""
     rows = [[_cells(each, group[0]) for each in group] for group in groups]
-    every_row = [cells for group in rows for cells in group]
-    shown = [index for index in range(len(_COLUMNS)) if any(cells[index] for cells in every_row)]
-    widths = {index: min(200, max(cell_len(cells[index]) for cells in [_COLUMNS, *every_row])) for index in shown}
-    while sum(widths.values()) + 2 * (len(shown) - 1) > max(width, 60):
-        widest = max(widths.keys() & _MAY_SHRINK or widths, key=widths.__getitem__)
-        widths[widest if widths[widest] > 4 else max(widths, key=widths.__getitem__)] -= 1
+    widths = column_widths(_COLUMNS, [cells for group in rows for cells in group], _MAY_SHRINK, width)
 
     def line(cells: list[str]) -> str:
-        return "  ".join(fit(cells[index], widths[index], keep_end=index != 5) for index in shown).rstrip()
+        return "  ".join(fit(cells[index], each, keep_end=index != 5) for index, each in widths.items()).rstrip()
 
     blocks = []
     for group, its_rows in zip(groups, rows):
-        causes = [each.entry.exception or _CAUSES.get(each.header.cause, each.header.cause) for each in group]
+        causes = list(map(_cause_of, group))
         lines = []
         for cells, cause, following in zip(its_rows, causes, [*causes[1:], None]):
             lines += [line(cells)] + [fit(f"  {one_line(cause)}", width).rstrip()] * (cause != following)
         blocks.append("\n".join(lines))
     return line(list(_COLUMNS)) + "\n" + "\n\n".join(blocks) + "\n"
+
+
+def _cause_of(listed: Listed) -> str:
+    if listed.entry.reason == "nan":
+        return "the NaN check found one"
+    return listed.entry.exception or _CAUSES.get(listed.header.cause, listed.header.cause)
 
 
 def _cells(listed: Listed, first: Listed) -> list[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from rich.cells import cell_len, set_cell_size
 
@@ -15,6 +15,7 @@ from ...protocol.spelling import count, format_duration, format_ranges, format_r
 from ...protocol.text import one_line
 
 FOLD_ABOVE = 8
+_NARROWEST, _WIDEST = 4, 200  # Of a column that must shrink, and of any.
 _COLUMNS = ("ID", "TASK", "JOB", "RANK", "NODE", "WHERE", "STATE", "RESUMES")
 _TASK, _JOB, _RANK, _NODE, _WHERE = _MAY_SHRINK = range(1, 6)
 _WHY = {
@@ -40,17 +41,12 @@ def render(entries: list[Entry], width: int = 80, *, folded: bool = True) -> str
         group.sort(key=lambda entry: entry.rank or 0)
         for part in [group] if folded and len(group) > FOLD_ABOVE else [[entry] for entry in group]:
             rows.append((_cells(part, job_names), _details(part)))
-    table = [list(_COLUMNS), *(cells for cells, _ in rows)]
-    shown = [index for index in range(len(_COLUMNS)) if any(row[index] for row in table[1:])]
-    widths = {index: max(cell_len(row[index]) for row in table) for index in shown}
-    while sum(widths.values()) + 2 * (len(shown) - 1) > max(width, 60):
-        widths[max((index for index in shown if index in _MAY_SHRINK), key=widths.__getitem__)] -= 1
-    lines = []
-    for cells, details in [(table[0], []), *rows]:
-        fitted = (fit(cells[index], widths[index], keep_end=index in (_TASK, _JOB, _WHERE)) for index in shown)
+    widths, lines = column_widths(_COLUMNS, [cells for cells, _ in rows], _MAY_SHRINK, width), []
+    for cells, details in [(_COLUMNS, []), *rows]:
+        fitted = (fit(cells[index], each, keep_end=index in (_TASK, _JOB, _WHERE)) for index, each in widths.items())
         lines.append("  ".join(fitted).rstrip())
         for index, spell_out in ((_RANK, name_ranks), (_JOB, "job {}".format)):
-            if cell_len(cells[index]) > widths.get(index, 0) and cells is not table[0]:
+            if cell_len(cells[index]) > widths.get(index, 0) and cells is not _COLUMNS:
                 details = [spell_out(cells[index]), *details]
         lines += [fit(f"  {detail}", width).rstrip() for detail in details]
     return "".join(f"{line}\n" for line in lines)
@@ -128,6 +124,18 @@ def _held(entries: list[Entry]) -> str:
     processes = {entry.process or entry.id: entry for entry in entries}.values()
     amounts = {"CPU": sum(entry.cpus for entry in processes), "GPU": sum(entry.gpus for entry in processes)}
     return " and ".join(f"{amount:g} {name}{'s' * (amount != 1)}" for name, amount in amounts.items() if amount)
+
+
+def column_widths(
+    headings: Sequence[str], rows: Sequence[Sequence[str]], may_shrink: Collection[int], width: int
+) -> dict[int, int]:
+    """Of the columns that are not empty, by their places, so that a row fits the terminal."""
+    shown = [index for index in range(len(headings)) if any(row[index] for row in rows)]
+    widths = {index: min(_WIDEST, max(cell_len(row[index]) for row in [headings, *rows])) for index in shown}
+    while sum(widths.values()) + 2 * (len(shown) - 1) > max(width, 60):
+        shrinking = [index for index in shown if index in may_shrink and widths[index] > _NARROWEST]
+        widths[max(shrinking or shown, key=widths.__getitem__)] -= 1
+    return widths
 
 
 def fit(text: str, width: int, *, keep_end: bool = False) -> str:

@@ -25,8 +25,22 @@ def test_each_option_is_described():
     assert [(name, each.name) for name, each in options if isinstance(each, click.Option) and not each.help] == []
 
 
+def test_the_help_lists_each_command_under_a_situation_of_the_readmes(world):
+    said, readme = world.cli("--help"), (ROOT / "README.md").read_text().replace("`", "")
+    listed = {name for name, command in commands() if name.count(" ") == 1 and not command.hidden}
+    assert {f"raydbg {each}" for each in re.findall(r"(?m)^  ([a-z]+)  ", said)} == listed
+    situations = re.findall(r"(?m)^(\S.*):$", said)[1:6]
+    assert [each for each in situations if f"| {each} |" in readme] == situations != []
+
+
+def anchors(page):
+    titles = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return {"", *(re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in titles)}
+
+
 def test_the_manuals_links_lead_somewhere():
-    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("deploy/*.md")]
-    links = [(page, link) for page in pages for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())]
-    assert links
-    assert [link for page, link in links if not (page.parent / link).exists()] == []
+    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("deploy/*.md")]
+    links = [(page, *each) for page in pages for each in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", page.read_text())]
+    targets = [(page.parent / file if file else page, anchor) for page, file, anchor in links]
+    assert targets
+    assert [(it, anchor) for it, anchor in targets if not it.exists() or (anchor and anchor not in anchors(it))] == []

@@ -81,6 +81,7 @@ def test_an_exception_at_any_step_of_the_hook_gives_one_warning_and_the_job_goes
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_process_that_holds_the_gil_for_over_a_minute_keeps_its_sessions(world, broker):
     job = world.job("""
         import ctypes, os, threading, time

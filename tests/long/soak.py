@@ -1,15 +1,17 @@
-"""1,000 random faults over 50 real processes. SOAK_SEED chooses them."""
+"""1,000 random faults over 50 real processes that are paused, and four that run. SOAK_SEED chooses them."""
 
 import collections
 import contextlib
 import os
 import random
 import signal
+from functools import partial
 
 import psutil
 import pytest
 
 import raydbg
+from tests.support import loops
 from tests.support.network import Network
 from tests.support.world import PATIENCE, eventually, free_port
 
@@ -37,7 +39,56 @@ WEIGHTS = {
     "frozen": 13,
     "all links": 1,
     "broker": 1,
+    "breakpoint": 3,
+    "logpoint": 3,
+    "waking": 3,
+    "snapshot": 3,
 }
+RUNNERS = 4
+RUNNING = f"""
+for _ in range({RUNNERS}):
+    if os.fork() == 0:
+        say("up")
+        count("runner")
+        os._exit(0)
+assert not any(os.wait()[1] for _ in range({RUNNERS}))
+"""
+
+
+def disturb(kind, client, pid, line, cut_link):
+    """Do one thing to a running process, and cut its link in the middle of it."""
+    on = f"pid={pid}"
+    if kind == "breakpoint":
+        armed = client.set_breakpoint(line, on=on)
+        client.ls(on, wait=1, timeout=PATIENCE)
+        cut_link()
+        assert eventually(lambda: [each for each in answers(client.eval, on, "total == sum(range(step))") if each]) == [
+            "True"
+        ]
+        client.clear(armed.id)
+        client.resume(on)
+    elif kind == "logpoint":
+        with client.log(line, "{total == sum(range(step))}", on=on) as lines:
+            said = loops.first(lines, 2)
+            cut_link()
+            assert said + loops.first(lines, 20) == ["True"] * 22
+    elif kind == "waking":
+        cut_link()
+        assert eventually(lambda: [each for each in answers(client.eval, on, "name", running=True) if each]) == [
+            "'runner'"
+        ]
+    else:
+        with client.open(eventually(lambda: next(filter(None, answers(client.snapshot, on)), None))) as snapshot:
+            assert snapshot.run("p name") == "'runner'\n"
+        os.unlink(snapshot.path)
+
+
+def answers(command, *arguments, **options):
+    """None while the process is dialling again."""
+    try:
+        return [each.value for each in command(*arguments, **options)]
+    except raydbg.RaydbgError:
+        return [None]
 
 
 @pytest.mark.timeout(3600)
@@ -48,9 +99,20 @@ def test_soak(world):
     address = world.address()
     job = world.job(JOB, RAYDBG_ADDRESS=workers.through(address))
     entries = watcher.ls(wait=PROCESSES, timeout=PATIENCE)
+    running = loops.start(
+        world, loops.COUNTING, RUNNING, name="running.py", ups=RUNNERS, RAYDBG_ADDRESS=workers.through(address)
+    )
+    runners, line = psutil.Process(running.pid).children(), loops.at(world, "total += step", "running.py")
     ran, kinds = collections.Counter(), collections.Counter()
 
+    def cut_link_of(pid):
+        ports = {each.laddr.port for each in psutil.Process(pid).net_connections()}
+        workers.cut([pair for pair in list(workers.pairs) if peer_port(pair) in ports])
+
     def usage():
+        eventually(
+            lambda: all(map(loops.is_at_rest, runners)), "the running processes to have no thread or socket of ours"
+        )
         assert {each.id for each in watcher.ls(wait=PROCESSES, timeout=PATIENCE)} == {each.id for each in entries}
         processes = [psutil.Process(each.pid) for each in entries]
         eventually(lambda: len({each.num_fds() for each in processes}) == 1, "links to settle")
@@ -66,6 +128,10 @@ def test_soak(world):
             early = usage()
         entry, (kind,) = chance.choice(entries), chance.choices(list(WEIGHTS), list(WEIGHTS.values()))
         kinds[kind] += 1
+        if kind in ("breakpoint", "logpoint", "waking", "snapshot"):
+            runner = chance.choice(runners)
+            disturb(kind, watcher, runner.pid, line, partial(cut_link_of, runner.pid))
+            continue
         watcher.ls(entry.id, wait=1, timeout=PATIENCE)
         with raydbg.Client(clients.through(address)) as client:
             session = client.attach(entry)
@@ -75,8 +141,7 @@ def test_soak(world):
             session.send("runs += 1;; n" if survives else "n")
             ran[entry.rank] += survives
             if kind == "worker link":
-                ports = {each.laddr.port for each in psutil.Process(entry.pid).net_connections()}
-                workers.cut([pair for pair in list(workers.pairs) if peer_port(pair) in ports])
+                cut_link_of(entry.pid)
             elif kind in ("client link", "all links"):
                 clients.cut()
                 workers.cut([] if kind == "client link" else None)
@@ -100,6 +165,7 @@ def test_soak(world):
     print(f"\nfaults: {dict(kinds)}\nKiB, threads, descriptors (largest worker, then broker): {early} -> {late}")
     growth = [after - before for before, after in zip(early, late)]
     assert all(each <= most for each, most in zip(growth, (2048, 0, 0, 16384, 2, 2))), growth
+    assert loops.finish(world, running).count("runner is right") == RUNNERS
     assert [group.count for group in watcher.eval("all", "going = False")] == [PROCESSES]
     watcher.resume("all")
     assert sorted(line for line in job.finish().splitlines() if line.startswith("rank")) == sorted(

@@ -8,6 +8,7 @@ from __future__ import annotations
 import sys
 from _thread import _excepthook as default_thread_hook  # type: ignore[attr-defined,unused-ignore]
 
+from .. import done
 from ..support import guard, job, on_import, post_mortem
 from ..support.error_set import printed
 
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
 
     Report = Callable[[BaseException], None]
 
-_installed: set[str] = set()
 _report: list[Report] = []  # Empty unless errors may pause.
 
 
@@ -30,8 +30,8 @@ def pause_on_errors(report: Report) -> None:
 
 def print_errors_once() -> None:
     """A post-mortem prints its error's traceback. If that error goes on to end the job, Python need not repeat it."""
-    if "hooks" not in _installed:
-        _installed.add("hooks")
+    if "error hooks" not in done:
+        done["error hooks"] = None
         _patch_sys()
         on_import.call("threading", _patch_threading)
         on_import.call("multiprocessing.process", _patch_multiprocessing)

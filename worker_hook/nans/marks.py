@@ -39,7 +39,7 @@ class FollowedMark(Mark):
         """Gives those that are still alive, and follows no more."""
         found = [(storage(), blank, layout) for storage, blank, layout in self._bearers or ()]
         self._bearers = None
-        return [blank.set_(storage, *layout) for storage, blank, layout in found if storage is not None]
+        return [blank.set_(storage, *layout) for storage, blank, layout in found if storage and storage.nbytes()]
 
 
 KNOWN = Mark()

@@ -1,4 +1,4 @@
-"""Tells what looks like a credential, by its name or by its form. docs/crashed.md says how far that goes."""
+"""Tells what looks like a credential, by its name or by its form. docs/snapshots.md says how far that goes."""
 
 from __future__ import annotations
 

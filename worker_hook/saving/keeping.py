@@ -22,7 +22,7 @@ _SECONDS = writer.SECONDS + to_head.SECONDS
 
 def keep_unasked(header: Header, subject: Subject, error_type: str) -> None:
     """Unless enough of its kind are there. Raises RaydbgError."""
-    entry, errand = header.entry, writer.Errand()
+    entry, saving = header.entry, writer.Work()
     kind = snapshot_folder.short_hash(repr((header.run, header.cause, entry.file, entry.line, error_type)))
     name = Name(snapshot_folder.stamp(header.happened_at), entry.id, kind)
     since = snapshot_folder.stamp(header.run_began_at)
@@ -36,7 +36,7 @@ def keep_unasked(header: Header, subject: Subject, error_type: str) -> None:
                 queue.join()
                 if queue.is_full():
                     return False
-                writer.write(part.path, header, subject, snapshots.DATA_BYTES, errand)
+                writer.write(part.path, header, subject, snapshots.DATA_BYTES, saving)
                 part.finish()
                 snapshot_folder.prune(folder, name, since)
                 if is_kept := os.path.exists(path):
@@ -52,14 +52,14 @@ def keep_unasked(header: Header, subject: Subject, error_type: str) -> None:
                 guard.say(
                     f"others were here first, and have saved snapshots. Open the first with: raydbg open {earliest.id}"
                 )
-            queue.wait_for(earliest, errand.check)
+            queue.wait_for(earliest, saving.check)
 
-    errand.run(work, _limit())
+    saving.run(work, _limit())
 
 
 def keep_asked(header: Header, subject: Subject, wanted: str | None, data_bytes: int) -> str:
     """`wanted` is a file or a folder. Gives the file's path, or raises RaydbgError."""
-    errand, name = writer.Errand(), Name(snapshot_folder.stamp(header.happened_at), header.entry.id)
+    saving, name = writer.Work(), Name(snapshot_folder.stamp(header.happened_at), header.entry.id)
     folder = snapshot_folder.chosen()
     if wanted is None and folder is None:
         raise RaydbgError("RAYDBG_SNAPSHOTS turns them off in this job")
@@ -71,12 +71,12 @@ def keep_asked(header: Header, subject: Subject, wanted: str | None, data_bytes:
         elif os.path.lexists(path):
             _check_replaceable(path)
         with _Part(path, unique=header.entry.id) as part:
-            writer.write(part.path, header, subject, data_bytes, errand)
+            writer.write(part.path, header, subject, data_bytes, saving)
             part.finish()
         _announce(header.entry.id, path, folder if wanted is None else None)
         return path
 
-    return errand.run(work, _limit())
+    return saving.run(work, _limit())
 
 
 class _Part:

@@ -29,7 +29,7 @@ _SHARE_OF_FREE_SPACE = 0.1  # The job needs the disk too.
 _to_json = json.JSONEncoder(default=vars, separators=(",", ":"), check_circular=False, ensure_ascii=False).encode
 
 
-class Errand:
+class Work:
     """One piece of work on a thread of ours. The work calls `check` now and then."""
 
     def __init__(self) -> None:
@@ -88,8 +88,8 @@ class Errand:
 class _Output:
     """It has no buffer and cannot seek, so the child of a fork can do nothing to the file."""
 
-    def __init__(self, descriptor: int, errand: Errand) -> None:
-        self._descriptor, self._errand = descriptor, errand
+    def __init__(self, descriptor: int, saving: Work) -> None:
+        self._descriptor, self._saving = descriptor, saving
         self._status = os.fstat(descriptor)
         self.has_failed = False
 
@@ -97,7 +97,7 @@ class _Output:
         rest = memoryview(data)
         while rest and not self.has_failed:
             self.has_failed = True
-            self._errand.check()
+            self._saving.check()
             if not self._is_ours():
                 raise RaydbgError("the job closed its file")
             rest, self.has_failed = rest[os.write(self._descriptor, rest) :], False
@@ -118,7 +118,7 @@ class _Output:
             return False
 
 
-def write(path: str, header: Header, subject: Subject, data_bytes: int, errand: Errand) -> None:
+def write(path: str, header: Header, subject: Subject, data_bytes: int, saving: Work) -> None:
     """Fill the empty file at `path`."""
     describer = Describer(subject)
     describer.add_stacks()
@@ -129,7 +129,7 @@ def write(path: str, header: Header, subject: Subject, data_bytes: int, errand: 
     header.saved_at = time.time()
     disk = os.statvfs(path)
     data_bytes = min(data_bytes, int(disk.f_bavail * disk.f_frsize * _SHARE_OF_FREE_SPACE) or data_bytes)
-    output = _Output(os.open(path, os.O_WRONLY | os.O_NOFOLLOW), errand)
+    output = _Output(os.open(path, os.O_WRONLY | os.O_NOFOLLOW), saving)
     try:
         with zipfile.ZipFile(output, "w") as archive:
 
@@ -139,7 +139,7 @@ def write(path: str, header: Header, subject: Subject, data_bytes: int, errand: 
                         out.write(piece)
 
             add(snapshots.HEADER, [_encoded(header)])
-            arrays.save(found, data_bytes, add, errand.check)
+            arrays.save(found, data_bytes, add, saving.check)
             add(snapshots.STATE, [_encoded(describer.state)])
             add(snapshots.VALUES, [_encoded(describer.values.nodes)])
     finally:

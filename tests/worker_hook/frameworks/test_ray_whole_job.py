@@ -88,6 +88,7 @@ def test_a_cap_lets_the_rest_of_a_big_map_through(on_ray):
     assert "sum 124750" in job.finish()
 
 
+@pytest.mark.exhaustive
 def test_a_paused_serve_replica_outlives_its_health_checks(on_ray):
     job = on_ray.job(f"""
         import os

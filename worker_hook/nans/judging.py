@@ -1,0 +1,176 @@
+"""Decides what a NaN or an Inf in an operator's result means: made here, brought in, or accounted for already."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections import deque
+from collections.abc import Sequence
+from types import FrameType
+from typing import Any, Callable, NamedTuple
+
+from ..frameworks import dispatch_adapter, training_adapter
+from ..frameworks.operators_adapter import Kind, Operator
+from ..support import guard
+from ..support.entry_points import entry_point
+from . import marks, places, wording
+from .claims import Finding, claims
+from .marks import FollowedMark, Mark
+from .numbers import FINITE, INF, NAN, Reader
+from .wording import LastInf, Overwritten
+
+FAULT = "the NaN check could not look at an operation"
+# GradScaler halves its scale at each overflow. By the time that it is this small, the scale is not their cause.
+_LEAST_SANE_SCALE = 2**-10
+_MOST_SUSPECTS = 16
+
+
+class Call(NamedTuple):
+    operator: Operator
+    inputs: list[Any]
+    before: dict[int, Any]  # By the id of an input that has been overwritten: a copy of it, or an `Overwritten`.
+    frame: FrameType
+
+
+class _Suspect(NamedTuple):
+    """A NaN that may never get out. Many of torch's backward formulas, for one, divide by zero and mask the result."""
+
+    call: object  # Which one it was made in. See `_call_under_way`.
+    mark: FollowedMark
+    describe: Callable[[], str]
+    values: dict[str, object]
+
+
+class Judge:
+    """For one thread."""
+
+    def __init__(self, dispatcher: dispatch_adapter.Dispatcher, numbers: Reader) -> None:
+        self._torch, self._numbers = dispatcher, numbers
+        self._forward = places.ForwardPlaces(dispatcher.next_node_number())
+        self._last_inf: LastInf | None = None
+        self._loss_scale: Any = None  # From GradScaler's `scale` to its `update`.
+        self._suspects: deque[_Suspect] = deque(maxlen=_MOST_SUSPECTS)
+
+    def before_operator(self, operator: Operator, arguments: Sequence[Any]) -> Finding | None:
+        """Straight from the handler. Gives an earlier NaN that has turned out to matter."""
+        if (number := self._torch.next_node_number()) != self._forward.next_number:
+            caller = sys._getframe(1).f_back or sys._getframe(1)
+            self._forward.note(number, caller)
+            if dispatch_adapter.scales_a_loss(caller) and len(arguments) == 2:
+                self._loss_scale = arguments[1]
+        if operator.ends_loss_scaling:
+            self._loss_scale = None
+        is_over = self._suspects and self._suspects[-1].call != self._call_under_way()
+        return self._settle_suspects() if is_over else None
+
+    def judge(self, call: Call, output: Any, state: int) -> Finding | None:
+        """`output` holds a NaN or an Inf. Mark it, unless it is an Inf that nothing accounts for."""
+        tensors = self._numbers.tensors_in(call.inputs)
+        earlier = [call.before.get(id(each), each) for each in tensors]
+        states = self._numbers.states([each.extremes if type(each) is Overwritten else each for each in earlier])
+        worst = max(states, default=FINITE)
+        sources = [each for each, its_state in zip(tensors, states) if its_state == worst != FINITE]
+        unknown = [each for each in sources if not is_accounted_for(each, worst)]
+        has_nan_number = any(type(each) is float and math.isnan(each) for each in call.inputs)
+        node = self._torch.backward_node()
+        if worst == FINITE and state == INF:
+            self._last_inf = LastInf(*self._whereabouts(call, node))
+        if node is not None and self._loss_scale is not None and float(self._loss_scale) > _LEAST_SANE_SCALE:
+            mark: Mark | None = marks.EXCUSED
+        elif sources and not unknown:
+            mark = marks.of(sources[0]) or marks.KNOWN
+        elif state == NAN and call.operator.kind is not Kind.MOVES:
+            if has_nan_number and Mark.any_nan_was_seen:
+                mark = marks.KNOWN
+            elif worst == NAN or has_nan_number:
+                return self._came_from_outside(call, output, unknown if worst == NAN else [])
+            else:
+                return self._was_made_here(call, output, node, self._last_inf if worst == INF else None)
+        else:
+            mark = marks.of(output) if call.operator.kind is Kind.MOVES and not sources else None
+        Mark.any_nan_was_seen |= mark is not None and state == NAN
+        marks.put([output], mark)
+        return None
+
+    def _came_from_outside(self, call: Call, output: Any, carriers: list[Any]) -> Finding:
+        inputs, place = self._shown_inputs(call), places.of(call.frame)
+        headline = f"A NaN is first used by {call.operator.name}{wording.inside(place)}."
+
+        def describe() -> str:
+            return wording.text(f"{headline} {wording.FROM_OUTSIDE}", wording.rows_for(inputs, output))
+
+        Mark.any_nan_was_seen = True
+        marks.put([*carriers, output], marks.KNOWN)
+        return Finding(places.shown_frame(call.frame), describe, {"inputs": inputs, "result": output})
+
+    def _was_made_here(self, call: Call, output: Any, node: Any, last_inf: LastInf | None) -> Finding | None:
+        inputs, (name, place) = self._shown_inputs(call), self._whereabouts(call, node)
+        in_formula = node is not None and dispatch_adapter.is_in_torchs_own_formula(call.frame)
+        is_suspect = in_formula or dispatch_adapter.masks_its_nans(call.frame, place.text())
+        result = output.clone() if is_suspect else output
+        forward = [] if node is None else [self._forward.of_node(dispatch_adapter.number_of(node))]
+
+        def describe() -> str:
+            headline = f"A NaN is made by {name}{wording.inside(place)}, from inputs that have none."
+            rows = [*wording.rows_for(inputs, result), *map(wording.forward_line, forward)]
+            rows += [wording.earlier_line(place)] * (is_suspect and node is None)
+            return wording.text(headline, rows + wording.last_inf(last_inf))
+
+        values: dict[str, object] = {"inputs": inputs, "result": result}
+        if not is_suspect:
+            Mark.any_nan_was_seen = True
+            marks.put([output], marks.KNOWN)
+            return Finding(places.shown_frame(call.frame), describe, values)
+        self._suspects.append(_Suspect(self._call_under_way(), FollowedMark(), describe, values))
+        marks.put([output], self._suspects[-1].mark)
+        if node is not None:  # No operator may follow, as when `autograd.grad` returns this node's result.
+            self._torch.after_backward(self._after_backward)
+        return None
+
+    def _whereabouts(self, call: Call, node: Any) -> tuple[str, places.Place]:
+        """The operation's name and its place. That of one of torch's backward formulas is its forward pass's."""
+        if node is None:
+            return call.operator.name, places.of(call.frame)
+        is_torchs = dispatch_adapter.is_in_torchs_own_formula(call.frame)
+        forward = self._forward.of_node(dispatch_adapter.number_of(node)) if is_torchs else None
+        return f"{call.operator.name} in the backward pass ({node.name()})", forward or places.of(call.frame)
+
+    def _call_under_way(self) -> object:
+        """The node of the backward pass, or else the call that the user's code is making."""
+        if (node := self._torch.backward_node()) is not None:
+            return dispatch_adapter.number_of(node)
+        frame = places.shown_frame(sys._getframe())
+        return id(frame), frame.f_lasti
+
+    @entry_point
+    def _after_backward(self) -> None:
+        finding = None
+        with guard.Contained(FAULT), training_adapter.unseen():
+            finding = self._settle_suspects()
+        if finding is not None:
+            claims.report(finding)
+
+    def _settle_suspects(self) -> Finding | None:
+        """Once their call is over, its temporary tensors are gone. A NaN that is still there has got out."""
+        suspects, self._suspects = self._suspects, deque(maxlen=_MOST_SUSPECTS)
+        guilty = [each for each in suspects if self._numbers.worst(each.mark.let_go_of_bearers()) == NAN]
+        if not guilty:
+            return None
+        Mark.any_nan_was_seen = True
+        return Finding(places.shown_frame(sys._getframe()), guilty[0].describe, guilty[0].values)
+
+    def _shown_inputs(self, call: Call) -> list[Any]:
+        """Its tensors and its numbers, as they were. Whole numbers are mostly axes, unless one is the other operand."""
+        flat = [part for each in call.inputs for part in (each if type(each) in (list, tuple) else [each])]
+        is_binary = len(flat) == 2
+        kept = [
+            it for it in flat if self._numbers.is_tensor(it) or type(it) is float or (is_binary and type(it) is int)
+        ]
+        return [call.before.get(id(each), each) for each in kept]
+
+
+def is_accounted_for(tensor: Any, state: int) -> bool:
+    """Whether the NaNs or the Infs in this tensor are accounted for."""
+    if (mark := marks.of(tensor)) is None:
+        return state == NAN and Mark.any_nan_was_seen and tensor.numel() == 1
+    return state == NAN or mark.covers_inf
