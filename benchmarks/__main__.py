@@ -13,6 +13,7 @@ from .measure import FIGURES
 
 PARTS = (
     "debuggers",
+    "first_answer",
     "commands",
     "overhead",
     "links",

@@ -75,13 +75,18 @@ def slowdown(world, job):
     return number_after("slowdown", job.finish())
 
 
-def at_terminal(world, who, samples):
-    job = pause_a_task(world, who, samples)
+def prompt(world, who):
     command = [BIN / "raydbg", "attach"] if who == "raydbg" else [BIN / "ray", "debug"]
     typist = Typist(command, {**world.env, **PEERS[who]})
     if who != "raydbg":
         typist.expect("Enter breakpoint index")
         typist.enter("0")
+    return typist
+
+
+def at_terminal(world, who, samples):
+    job = pause_a_task(world, who, samples)
+    typist = prompt(world, who)
     typist.measure(samples, who)
     typist.enter("b workload.never_called")
     typist.expect("Breakpoint ")

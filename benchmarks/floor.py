@@ -33,9 +33,13 @@ def serve(world):
     return port
 
 
-def at_terminal(world, samples):
+def prompt(world):
     client, port = world.write(CLIENT, "bare_client.py"), serve(world)
-    typist = Typist([sys.executable, client, port], world.env)
+    return Typist([sys.executable, client, port], world.env)
+
+
+def at_terminal(world, samples):
+    typist = prompt(world)
     typist.measure(samples, WHO)
     typist.close()
 

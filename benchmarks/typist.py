@@ -25,11 +25,14 @@ class Typist:
     def enter(self, line):
         self._terminal.send(f"{line}\r")
 
-    def measure(self, samples, who):
+    def first_answer(self):
+        """In milliseconds since the command began."""
         self.expect("(Pdb)")
         self._ask(self._next_command())
-        first = (time.perf_counter() - self._began) * 1000
-        samples.add("From the attach command to the first answer", who, "ms", first)
+        return (time.perf_counter() - self._began) * 1000
+
+    def measure(self, samples, who):
+        samples.add("From the attach command to the first answer", who, "ms", self.first_answer())
         self.expect(pexpect.TIMEOUT, _LOADING_SECONDS)
         for _ in range(20):
             pasted = milliseconds(lambda: self._ask(self._next_command()))
