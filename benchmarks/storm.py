@@ -6,6 +6,7 @@ import socket
 import ssl
 import time
 
+from raydbg.transport import tls_connect
 from raydbg.transport.dial import TIMEOUT_SECONDS, backoff
 from raydbg.worker_hook.process import link
 from tests.support.world import free_port
@@ -18,7 +19,7 @@ GIVE_UP_SECONDS = 180
 
 
 def tls_hello():
-    context, outgoing = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), ssl.MemoryBIO()
+    context, outgoing = tls_connect._context_for_pins(), ssl.MemoryBIO()
     with contextlib.suppress(ssl.SSLWantReadError):
         context.wrap_bio(ssl.MemoryBIO(), outgoing, server_hostname="raydbg").do_handshake()
     return outgoing.read()

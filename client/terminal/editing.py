@@ -69,7 +69,7 @@ class _Python(Lexer):
 
 
 class Editor:
-    """prompt_toolkit's own `PromptSession` has many parts that stay hidden here. They doubled the time of a command."""
+    """prompt_toolkit's own `PromptSession` has many parts that stay hidden here. Each would slow every command."""
 
     def __init__(
         self, complete: Callable[[str], tuple[int, list[str]]], kind: Callable[[], str], status: Callable[[], str]

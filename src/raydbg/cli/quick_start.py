@@ -1,4 +1,4 @@
-"""Spares a command the parts of Python's start and end that it has no use for. They took a third of `raydbg ls`."""
+"""Spares a command the parts of Python's start and end that it has no use for."""
 
 from __future__ import annotations
 
