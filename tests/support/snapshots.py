@@ -40,7 +40,7 @@ def round_trip(path, value, data_bytes=snapshots.DATA_BYTES):
     frame = eval("lambda value: frame()", {"frame": sys._getframe})(value)
     header = snapshots.Header(snapshots.FORMAT, Entry("k3x9bbb"), snapshots.REQUEST, 0.0)
     path.write_bytes(b"")
-    writer.write(str(path), header, Subject([("main", [(frame, 1)])]), data_bytes, writer.Errand())
+    writer.write(str(path), header, Subject([("main", [(frame, 1)])]), data_bytes, writer.Work())
     with contextlib.closing(Contents(str(path))) as contents:
         yield contents.values(contents.saved_names(contents.state.threads[0].frames[0])["value"])
 

@@ -113,8 +113,8 @@ def test_info_imports_nothing_and_counts_what_is_wrong(paused):
     session.run("import numpy as np; x = np.ones((3000, 2000), 'f4'); x[0, :2] = np.nan; x[-1, -2:] = np.inf, -4")
     assert session.run("info [x]").endswith("ndarray shape=(3000, 2000) dtype=float32 min=-4 max=1 nan=2 inf=1\n")
     session.run("odd = [1, np.nan, np.inf, 2]")
-    assert session.run("info np.matrix([odd])").endswith("min=1 max=2 nan=1 inf=1\n")
-    assert session.run("info np.ma.array(odd, mask=[0, 1, 0, 0])").endswith("min=1 max=2 nan=0 inf=1\n")
+    assert session.run("info np.matrix([odd])").endswith("min=1 max=2 nan=1 inf=1\n  NaN at [0, 1]\n  Inf at [0, 2]\n")
+    assert session.run("info np.ma.array(odd, mask=[0, 1, 0, 0])").endswith("min=1 max=2 nan=0 inf=1\n  Inf at [2]\n")
     assert "min=" not in session.run("info np.ma.array(odd, mask=True)")
 
 
