@@ -16,6 +16,7 @@ PARTS = (
     "first_answer",
     "commands",
     "overhead",
+    "resting",
     "links",
     "scale",
     "storm",

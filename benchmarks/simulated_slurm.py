@@ -12,6 +12,7 @@ program, nodes = sys.argv[1], [f"n{number}" for number in range(int(sys.argv[2])
 
 def scouts():
     from raydbg.protocol import codec, fold, scouting
+    from raydbg.protocol.cipher import Cipher, KeyPair
     from raydbg.protocol.ls_entry import Entry, id_from
     from raydbg.protocol.stacks import Frame, Thread
 
@@ -28,14 +29,27 @@ def scouts():
         return json.dumps([Thread("MainThread", False, frames)], default=vars)
 
     def send(findings):
-        sys.stdout.buffer.writelines(scouting.to_lines(findings.node, findings))
+        sender, cipher = keys[findings.node]
+        sys.stdout.buffer.writelines(scouting.to_lines(sender, cipher.encrypt(scouting.pack(findings))))
 
+    def inquiries():
+        start, shared, waiting = scouting.KEY_FOR + keys[nodes[0]][0].encode() + b" ", None, []
+        for line in sys.stdin.buffer:
+            if line.startswith(start):
+                shared = Cipher(keys[nodes[0]][1].decrypt(line.removeprefix(start)))
+            elif not line.startswith(scouting.KEY_FOR):
+                waiting.append(line)
+            while shared and waiting:
+                yield codec.decode(shared.decrypt(waiting.pop(0)))
+
+    dispatchers_key = json.loads(sys.argv[-1])["public_key"]
+    keys = {node: (pair.public, pair.cipher_with(dispatchers_key)) for node, pair in ((it, KeyPair()) for it in nodes)}
     entries = {node: [entry(node, 8 * index + each) for each in range(8)] for index, node in enumerate(nodes)}
     for node, own in entries.items():
         send(scouting.Findings("job 7", node, entries=own))
     sys.stdout.flush()
     usual, odd = stack(128), stack(90)
-    for inquiry in map(codec.decode, sys.stdin.buffer):
+    for inquiry in inquiries():
         for node, own in entries.items():
             groups = fold.fold(fold.answer([each], odd if each.rank == 19 else usual) for each in own)
             send(scouting.Findings("job 7", node, inquiry.round, groups=groups))

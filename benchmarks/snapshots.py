@@ -1,8 +1,9 @@
-"""Saving a crashed frame and opening it, beside coredumpy and pydumpling."""
+"""Saving a crashed frame and opening it, beside coredumpy and pydumpling; and what the worst values cost."""
 
 import shutil
 import sys
 
+from raydbg.worker_hook.saving.credentials import Credentials
 from tests.support.world import HOOK
 
 from .measure import Samples, milliseconds, new_world, number_after
@@ -36,6 +37,34 @@ CRASH = """
         peer.dump(frame, path="crash.dump") if tool == "coredumpy" else peer.save_dumping("crash.dump")
     report()
 """
+# Each is made by a job that then fails. The job without the hook stands beside it.
+WORST = {
+    "a table of long texts": "pd.DataFrame({n: pd.Series(['word ' * 200] * 10_000) for n in range(40)})",
+    "a table with a long index": "pd.DataFrame({'n': 1}, index=[f'{n}.jpg' for n in range(2_000_000)])",
+    "a table of 5,000 columns": "pd.DataFrame(np.ones((2000, 5000)))",
+    "1 GB of shared memory, unused": "np.frombuffer(mmap.mmap(-1, 1 << 30), 'f4')",
+    "a column of a wide array": "np.ones((400_000, 100), 'c16')[:, ::50]",
+    "an array of long strings": "np.full((40, 500), 'x' * 2000)",
+    "texts with emoji": "[['\\U0001f600' * 190 + str(n) for n in range(10_000)] for _ in range(5)]",
+    "long texts": "['\\U0001f600 key=a ' * 50_000 + str(n) for n in range(50)]",
+    "many objects": "[[types.SimpleNamespace(a=[n], b={n: str(n)}) for n in range(2000)] for _ in range(50)]",
+    "many tensors": "[[torch.ones(3000) for _ in range(1000)] for _ in range(10)]",
+    "a script of 1 MB": "0\n    " + "\n    ".join(f"def f{n}(a): return [a, {n}, 'txt', a + 1]" for n in range(21_000)),
+    "a script of 200 kB": "0\n    " + "\n    ".join(f"def f{n}(a): return [a, {n}, 'a', a + 1]" for n in range(4500)),
+}
+HOLDING = """
+    import atexit, mmap, re, types, numpy as np, pandas as pd, torch
+    def megabytes(name):
+        return int(re.search(rf"{name}:\\s+(\\d+)", open("/proc/self/status").read())[1]) / 1000
+    value = VALUE
+    with open("/proc/self/clear_refs", "w") as peak:
+        peak.write("5")
+    before = megabytes("VmRSS")
+    atexit.register(lambda: print("extra", megabytes("VmHWM") - before))
+    1 / 0
+"""
+# Texts in which a scan finds the start of a credential again and again.
+REPEATED = ("key=", "password: a ", "://a:", "curl ", "-----BEGIN ", "eyJ", "an ordinary sentence. ")
 OPEN = {
     "raydbg": ("raydbg", "open"),
     "coredumpy": (sys.executable, "-m", "coredumpy", "load", "crash.dump"),
@@ -51,6 +80,13 @@ def run():
             for tool, scale in (("raydbg", 1), ("raydbg", 10), ("pydumpling", 1), ("coredumpy", 1)):
                 if tool != "coredumpy" or turn < SLOW_ROUNDS:
                     once(world, samples, tool, scale)
+        for kind, value in WORST.items():
+            for who, variables in (("raydbg", HOOK), ("no hook", {})):
+                log = world.start(sys.executable, world.write(HOLDING.replace("VALUE", value)), env=variables).finish(1)
+                samples.add(f"Extra memory at a failure with {kind}", who, "MB", number_after("extra", log))
+    for size in (100_000, 1_000_000):
+        slowest = max(milliseconds(Credentials().masked, (text * size)[:size]) for text in REPEATED)
+        samples.add("The slowest scan for credentials", f"{size:,} characters", "ms", slowest)
     samples.record()
 
 
@@ -73,4 +109,6 @@ def once(world, samples, tool, scale):
         samples.add(
             "From opening it to a row of the tensor", who, "ms", milliseconds(first_answer, "tensor[3][:2]", "([")
         )
+        as_list = milliseconds(first_answer, "tensor[3][:2].tolist()", "[")
+        samples.add("From opening it to that row's tolist(), which needs no torch", who, "ms", as_list)
     shutil.rmtree(file.parent) if tool == "raydbg" else file.unlink()

@@ -1,4 +1,4 @@
-"""While an editor's point stands, keeps up the sign that has every new process of the user's dial for it."""
+"""While an editor's point stands, keeps up the sign that has new processes of its project dial for it."""
 
 from __future__ import annotations
 
@@ -8,33 +8,38 @@ import logging
 import os
 import time
 
-from ..protocol.points import EDITORS_SIGN
+from ..protocol.points import EDITORS_SIGN, Point
 from ..transport import home
 
 log = logging.getLogger("raydbg.broker")
 _RENEW_SECONDS = 30.0
 
 
-class EditorsSign:
-    """It is an empty file, whose time says until when it holds. So a broker that is killed leaves none for long."""
+class EditorsSigns:
+    """Each describes a project, and its time says until when it holds. So a killed broker leaves none for long."""
 
     def __init__(self) -> None:
-        self._name = os.urandom(6).hex()
+        self._ending = os.urandom(6).hex()  # Another broker may have the same editor.
+        self._shown: dict[str, str] = {}  # The text of each, by its file.
         self._renewal: asyncio.TimerHandle | None = None
 
-    def show(self, is_wanted: bool) -> None:
-        if is_wanted and self._renewal is None:
-            self._put_up()
-        elif not is_wanted and self._renewal is not None:
-            self._renewal.cancel()
-            self._renewal = None
-            home.remove(home.path(*EDITORS_SIGN, self._name))
-            with contextlib.suppress(OSError):
-                os.rmdir(home.path(*EDITORS_SIGN))
+    def show(self, editors: list[Point]) -> None:
+        wanted = {home.path(*EDITORS_SIGN, f"{point.id}-{self._ending}"): "\n".join(point.project) for point in editors}
+        if wanted == self._shown:
+            return
+        for file in self._shown.keys() - wanted.keys():
+            home.remove(file)
+        with contextlib.suppress(OSError):
+            os.rmdir(home.path(*EDITORS_SIGN))
+        self._shown = wanted
+        self._put_up()
 
     def _put_up(self) -> None:
-        self._renewal = asyncio.get_running_loop().call_later(_RENEW_SECONDS, self._put_up)
+        if self._renewal is not None:
+            self._renewal.cancel()
+        self._renewal = asyncio.get_running_loop().call_later(_RENEW_SECONDS, self._put_up) if self._shown else None
         try:
-            home.put_up_sign(home.path(*EDITORS_SIGN, self._name), time.time() + 4 * _RENEW_SECONDS)
+            for file, text in self._shown.items():
+                home.put_up_sign(file, time.time() + 4 * _RENEW_SECONDS, text)
         except OSError as error:
             log.warning("jobs that start now will miss an editor's breakpoints: %s", error)

@@ -7,7 +7,7 @@ import dataclasses
 from collections import defaultdict
 from functools import partial
 
-from ..protocol import fold
+from ..protocol import fold, jobs
 from ..protocol.codec import Message
 from ..protocol.errors import RaydbgError
 from ..protocol.ls_entry import Entry
@@ -29,7 +29,9 @@ class FanOut:
         self._answered: defaultdict[tuple[str | None, str | None], list[Entry]] = defaultdict(list)
         self._onward: dict[Peer, Stream] = {}
         self._waiting: dict[Peer, list[Entry]] = {}
-        for entry in _targets(registry, call):
+        targets = _targets(registry, call)
+        self._together = call.together or (jobs.ranks_by_job(_free(targets)) if call.op == "eval" else {})
+        for entry in targets:
             is_renamed = call.by_process and entry.id != entry.process
             asked = dataclasses.replace(entry, id=entry.process) if is_renamed else entry
             self._waiting.setdefault(registry.owners[entry.id], []).append(asked)
@@ -44,6 +46,7 @@ class FanOut:
         for _ in range(min(_LINKS_PER_TURN, len(self._unasked))):
             peer = self._unasked.pop()
             call.ids = [entry.id for entry in self._waiting[peer]]
+            call.together = {it.job: self._together[it.job] for it in self._waiting[peer] if it.job in self._together}
             onward = self._onward[peer] = peer.mux.open(call)
             # With no cycle through the stream, it is freed as it ends, and no full collection stalls the loop.
             onward.on_change = partial(self._collect, peer)
@@ -96,6 +99,10 @@ class FanOut:
         for onward in self._onward.values():
             onward.close()
         self._onward.clear()
+
+
+def _free(entries: list[Entry]) -> list[Entry]:
+    return [entry for entry in entries if entry.stopped and not (entry.holder or entry.busy)]
 
 
 def _targets(registry: Registry, call: Call) -> list[Entry]:

@@ -12,7 +12,7 @@ from ..protocol.mux import Stream
 from ..protocol.points import CLEARED, EDITOR, ClearPoints, ListPoints, Logged, Point, Points, SetPoint
 from ..transport import slurm
 from .audit import audit
-from .editors_sign import EditorsSign
+from .editors_sign import EditorsSigns
 from .log_feed import LogFeed
 from .point_book import PointBook
 from .registry import Peer
@@ -24,7 +24,7 @@ class PointDesk:
         self.pass_up: Callable[[Logged], None] = lambda logged: None  # For a logpoint of the broker above.
         self._peers = peers
         self._feeds: dict[str, LogFeed] = {}
-        self._sign = EditorsSign()
+        self._signs = EditorsSigns()
 
     def serve(self, origin: str, stream: Stream, request: SetPoint | ListPoints | ClearPoints) -> None:
         if isinstance(request, SetPoint):
@@ -46,7 +46,7 @@ class PointDesk:
         self.pass_up(logged) if feed is None else feed.take(logged)
 
     def close(self) -> None:
-        self._sign.show(False)
+        self._signs.show([])
 
     def _set_for_editor(self, origin: str, stream: Stream, point: Point) -> None:
         """An editor sets its point anew at each change. Slurm is asked only the first time."""
@@ -85,7 +85,7 @@ class PointDesk:
 
     def _publish(self) -> None:
         standing = Points(self.book.all())
-        self._sign.show(any(point.kind == EDITOR for point in standing.points))
+        self._signs.show([point for point in standing.points if point.kind == EDITOR])
         for point_id in self._feeds.keys() - {point.id for point in standing.points}:
             self._feeds.pop(point_id).end(CLEARED)
         for peer in self._peers:

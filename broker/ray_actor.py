@@ -9,11 +9,13 @@ from ..protocol import jobs
 
 NAME = "broker"
 NAMESPACE = "raydbg"
+_HEAD = "node:__internal_head__"
+_UPLINK_SECONDS = 30.0
 
 
 class BrokerActor:
     def __init__(self, publish: Callable[[str], None], uplink: str) -> None:
-        """`publish` tells the cluster the workers' join string, after each restart too."""
+        """`publish` tells the cluster the workers' join string, after each restart too. `uplink` is a file."""
         import logging
 
         import ray
@@ -55,12 +57,44 @@ def start(publish: object, uplink: str) -> object:
             get_if_exists=True,
             max_restarts=-1,
             num_cpus=0,
-            resources={"node:__internal_head__": 0.001},
+            resources={_HEAD: 0.001},
             scheduling_strategy="DEFAULT",  # Otherwise a capturing placement group would have to hold it.
             runtime_env={"env_vars": dict.fromkeys(jobs.TURN_THE_HOOK_ON, "0")},
         )
         .remote(publish, uplink)
     )
+
+
+def keep_uplink(join_string: str) -> str:
+    """Put it in a private file on the head, and give that file's path there.
+
+    An actor's arguments lie in Ray's store for anyone on the cluster to read. Those of a task do not.
+    """
+    import ray
+
+    if ray.util.client.ray.is_connected() or not _is_on_head():
+        on_head = ray.remote(_write_uplink).options(num_cpus=0, resources={_HEAD: 0.001}, scheduling_strategy="DEFAULT")
+        return str(ray.get(on_head.remote(join_string), timeout=_UPLINK_SECONDS))
+    return _write_uplink(join_string)
+
+
+def _is_on_head() -> bool:
+    import ray
+
+    here = ray.get_runtime_context().get_node_id()
+    return any(node["NodeID"] == here and _HEAD in node["Resources"] for node in ray.nodes())
+
+
+def _write_uplink(join_string: str) -> str:
+    import hashlib
+
+    from ..transport import home
+
+    file = home.path("uplinks", hashlib.sha256(join_string.encode()).hexdigest()[:16])
+    with open(scratch := f"{file}.{os.getpid()}", "w", opener=home.open_private) as out:
+        out.write(join_string)
+    os.replace(scratch, file)
+    return file
 
 
 def find() -> object:

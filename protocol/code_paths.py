@@ -18,6 +18,11 @@ def is_plumbing(file: str, standard_library: str) -> bool:
     )
 
 
+def is_cell(file: str) -> bool:
+    """That of a notebook."""
+    return "ipykernel_" in file or file.startswith("<ipython-input")
+
+
 def program_of(command: list[str]) -> tuple[str, str]:
     """What a Python command runs: ("-m", a module), ("-c", code) or ("", a script, which may be missing)."""
     words = iter(command[1:])

@@ -48,8 +48,8 @@ class Summary:
 
     moment: Moment
     whole: str  # A digest of all that is not sharded.
-    shards: str = ""  # Names the shards that the process holds. Empty if none can be compared.
-    of_shards: str = ""  # A digest of those.
+    # A digest of each set of tensors that are sharded alike, under their `shard`, "|" and a digest of their names.
+    shards: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass

@@ -9,18 +9,16 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from . import limits
+from .job_keys import SLURM_LABELS as SLURM_LABELS
+from .job_keys import key_of as key_of
+from .job_keys import launch_key as launch_key
+from .job_keys import slurm_id as slurm_id
+from .job_keys import slurm_labels as slurm_labels
 from .ls_entry import Entry
+from .spelling import format_ranks
 
 # Beside PYTHONBREAKPOINT. A process of our own gets each as "0". `worker_hook/hooks/boot.py` repeats them.
 TURN_THE_HOOK_ON = ("RAYDBG_BREAK", "RAYDBG_NAN", "RAYDBG_POST_MORTEM", "RAYDBG_WATCH")
-SLURM_LABELS = {
-    "slurm.cluster": "SLURM_CLUSTER_NAME",
-    "slurm.job_id": "SLURM_JOB_ID",
-    "slurm.array_job_id": "SLURM_ARRAY_JOB_ID",
-    "slurm.array_task_id": "SLURM_ARRAY_TASK_ID",
-    "slurm.step_id": "SLURM_STEP_ID",
-    "slurm.node": "SLURMD_NODENAME",
-}
 # The innermost launcher comes first: torchrun sets RANK inside an srun step that has a rank of its own.
 _RANKS = (
     ("RANK", "WORLD_SIZE"),
@@ -29,7 +27,6 @@ _RANKS = (
     ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
     ("PMIX_RANK", "PMIX_SIZE"),
 )
-_SAME_LAUNCH = (("TORCHELASTIC_RUN_ID",), ("MASTER_ADDR", "MASTER_PORT"), ("PMIX_NAMESPACE",))
 
 
 def rank_from(environment: Mapping[str, str], *, in_ray: bool) -> tuple[int | None, int | None, str]:
@@ -42,32 +39,9 @@ def rank_from(environment: Mapping[str, str], *, in_ray: bool) -> tuple[int | No
     return None, None, ""
 
 
-def key_of(environment: Mapping[str, str], host: str, session: int) -> str:
-    """With no Slurm job, the processes that one command started count as a job."""
-    return slurm_id(slurm_labels(environment)) or launch_key(environment, host) or f"{host}:{session}"
-
-
-def launch_key(environment: Mapping[str, str], host: str) -> str:
-    """The same in all the ranks that meet each other. Empty for a process that is no rank."""
-    for names in _SAME_LAUNCH:
-        if "none" not in (values := [environment.get(name) or "none" for name in names]):
-            return ":".join(host if each in ("localhost", "127.0.0.1") else each for each in values)
-    return ""
-
-
 def number_in(environment: Mapping[str, str], name: str) -> int | None:
     text = environment.get(name, "").strip()
     return int(text) if text.isascii() and text.isdigit() and len(text) < 9 and int(text) <= limits.RANK else None
-
-
-def slurm_labels(environment: Mapping[str, str]) -> dict[str, str]:
-    return {label: environment[name] for label, name in SLURM_LABELS.items() if name in environment}
-
-
-def slurm_id(labels: Mapping[str, str]) -> str:
-    """As squeue shows it: 4711, or 4711_3 for a task of an array. Empty outside Slurm."""
-    array, task = labels.get("slurm.array_job_id"), labels.get("slurm.array_task_id")
-    return f"{array}_{task}" if array and task else labels.get("slurm.job_id", "")
 
 
 def known_ids(entry: Entry) -> list[str]:
@@ -92,6 +66,15 @@ def names(ids_by_key: Mapping[str, list[str]]) -> dict[str, str]:
 
 def names_among(entries: Iterable[Entry]) -> dict[str, str]:
     return names({key: known_ids(entry) for key, entry in {each.job: each for each in entries}.items()})
+
+
+def ranks_by_job(entries: Iterable[Entry]) -> dict[str, str]:
+    """Jobs with no ranks are left out."""
+    ranks: dict[str, list[int]] = {}
+    for entry in entries:
+        if entry.rank is not None:
+            ranks.setdefault(entry.job, []).append(entry.rank)
+    return {job: format_ranks(of_job) for job, of_job in ranks.items()}
 
 
 def in_order(name: str) -> tuple[int, str]:

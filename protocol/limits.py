@@ -16,6 +16,8 @@ ANSWER_CHARS = 4000
 POINT_CHARS = 2000  # Of a location, a condition or a message.
 LOG_LINE_CHARS = 1000
 
+QUOTA_BYTES = 200 * MIB  # The default for all that a job writes unasked.
+
 STREAMS_PER_LINK = 4096
 PAUSES_PER_PROCESS = 1024
 ENTRIES_PER_UPLINK = 200_000

@@ -45,6 +45,7 @@ class Entry:
     cap: int = 0
     job_ends_at: Optional[float] = None  # At Slurm's time limit.
     warning: Optional[str] = None  # A framework's clock that runs on during the pause.
+    busy: Optional[str] = None  # The expression that a paused thread has been running for a while.
 
     @property
     def stopped(self) -> bool:

@@ -5,6 +5,7 @@ from typing import Any, Optional
 
 from .codec import Message, message
 from .ls_entry import Entry
+from .shards import Measured
 
 SUBPROTOCOL = "raydbg.v1"
 
@@ -150,6 +151,7 @@ class Call(Request):
     brief: bool = False  # Name only a few ids of each group.
     who: str = ""
     by_process: bool = False  # Ask each process once. The ids, here and in the answer, are those of processes.
+    together: dict[str, str] = field(default_factory=dict)  # For `eval`, by job: the ranks that get the expression.
 
 
 @dataclass
@@ -218,6 +220,7 @@ class Attached(Message):
 class Command(Message):
     seq: int
     line: Optional[str]  # None is end of file, for a nested prompt.
+    together: str = ""  # The ranks of this job that get the same line.
 
 
 @message
@@ -279,6 +282,15 @@ class Download(Message):
     format: str  # npy or pickle
     size: Optional[int] = None
     done: bool = False
+    part: str = ""  # Which part of the value it is, unless it is the whole.
+
+
+@message
+class Measurements(Message):
+    """What `info` has found of sharded tensors, so that a group's prompt can join it with that of other ranks."""
+
+    module: str  # The name of the module's class. Empty for one tensor, or a nest of them.
+    tensors: list[Measured]
 
 
 @message

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
+from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from .shards import Shard
 from .spelling import count
 from .statistics import Statistics
 
@@ -20,6 +23,11 @@ class Parameter(NamedTuple):
     values: Statistics | None  # None if they cannot be read.
     has_gradient: bool
     gradient: Statistics | None
+    shard: Shard | None = None  # If the statistics are only of this rank's part.
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape if self.shard is None else self.shard.shape)
 
 
 def render(kind: str, parameters: list[Parameter], buffers: Iterable[tuple[str, Statistics | None]]) -> str:
@@ -35,6 +43,10 @@ def render(kind: str, parameters: list[Parameter], buffers: Iterable[tuple[str, 
     rest = [f"  ... and {len(judged) - _MOST_ROWS:,} more; ask for a part of it"] * (len(judged) > _MOST_ROWS)
     spoilt = [f"  The buffer {name} holds {known.nan:,} NaN" for name, known in buffers if known and known.nan]
     head = f"{kind} with {count(len(parameters), 'parameter')}" + f", {suspicious:,} suspicious" * bool(suspicious)
+    if shards := [each.shard for each in parameters if each.shard is not None]:
+        layouts = Counter(shard.layout for shard in shards)
+        head += f"; the figures are of this rank's shards, {'mostly ' if len(layouts) > 1 else ''}with "
+        head += layouts.most_common(1)[0][0]
     return "\n".join([head, *lines, *rest, *spoilt[:_MOST_ROWS]])
 
 
@@ -57,12 +69,18 @@ def _suspicions(
 
 
 def _cells(parameter: Parameter, suspicions: list[str]) -> tuple[str, ...]:
-    gradient = _extent(parameter.gradient) if parameter.has_gradient else "none" if parameter.is_trained else "frozen"
-    return parameter.name, str(parameter.shape), _extent(parameter.values), gradient, ", ".join(suspicions)
+    size, shape = parameter.size, str(parameter.shape)
+    gradient = "none" if parameter.is_trained else "frozen"
+    gradient = _extent(parameter.gradient, size) if parameter.has_gradient else gradient
+    shape += "" if parameter.shard is None else f" {parameter.shard.block}"
+    return parameter.name, shape, _extent(parameter.values, size), gradient, ", ".join(suspicions)
 
 
-def _extent(known: Statistics | None) -> str:
-    return "not read" if known is None else "-" if known.min is None else f"{known.min:.3g} to {known.max:.3g}"
+def _extent(known: Statistics | None, size: int) -> str:
+    if known is None:
+        return "not read"
+    extent = "-" if known.min is None else f"{known.min:.3g} to {known.max:.3g}"
+    return f"{extent} in {known.seen:,} of {size:,}" if known.seen < size else extent
 
 
 def _largest(known: Statistics | None) -> float:

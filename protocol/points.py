@@ -13,6 +13,8 @@ from .selectors import Selector
 ARM = "arm"  # These points are meant for the process, whatever their selectors say of it. It answers with reports.
 REPORT = "report"  # It answers with reports on these, or on all that is armed.
 DISARM = "disarm"  # It answers with reports on what it has taken back: whatever is armed that no broker holds.
+# Give torch.distributed's time-outs their grace. The argument is within how many seconds something will be armed.
+GRACE = "grace"
 # An op for scouts: wake whoever of these jobs has no link yet, so that it looks for the sign that points stand.
 LATECOMERS = "latecomers"
 
@@ -29,6 +31,7 @@ OFF = "off"  # An expression failed or was too slow, or nobody came to a stop.
 STATES = (SET, DONE, MUTED, OFF, COMPILED, WAITING, AMBIGUOUS, NO_CODE, MISSING)  # The furthest along comes first.
 
 EDITORS_SIGN = "armed", "editors"  # In RAYDBG_HOME: the folder that says to new processes that an editor is attached.
+POINT_LABEL = "raydbg.breakpoint"  # In the entry of a pause at a point: that point's id.
 CLEARED = "it was cleared"  # The text of the fault that ends a logpoint's stream for good.
 
 # The kinds of what can be armed.
@@ -62,6 +65,7 @@ class Point:
     requests: Optional[dict[str, Any]] = None
     # An editor's reaches jobs that start later. The broker notes the Slurm jobs that ran before; None if it cannot.
     earlier_jobs: Optional[list[str]] = None
+    project: list[str] = field(default_factory=list)  # Which of those are the editor's. See `projects.py`.
     nan: str = ""  # With a level, it is the NaN check. `location` then only says what that looks at.
 
     @property

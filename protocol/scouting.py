@@ -26,6 +26,7 @@ MEETING = "raydbg.meeting"  # The same in ranks that meet each other.
 RAY_WORKER = "raydbg.ray_worker"
 
 _MARKER = b"raydbg-scout "
+KEY_FOR = b"key-for "  # Starts a line that gives one scout the key to the inquiries, which all scouts get alike.
 _PIECE_BYTES = 600  # srun mixes its tasks' lines if they are longer than 1,024 bytes.
 
 
@@ -46,6 +47,7 @@ class Orders:
     other_slurm_jobs: list[str] = field(default_factory=list)  # These have scouts of their own.
     pids: str = ""  # A selector for processes that are to be listed even if they look like no job.
     ray_address: str = ""  # Be the driver that asks this cluster, and sends tasks to its other nodes.
+    public_key: str = ""  # The dispatcher's. With one, the conversation is encrypted.
 
 
 @message
@@ -132,9 +134,9 @@ def unpack(data: bytes) -> Findings:
         raise ProtocolError(f"a scout's answer is damaged ({error})") from None
 
 
-def to_lines(sender: str, findings: Findings) -> list[bytes]:
-    """`sender` is any word that no other writer to the same pipe uses."""
-    data, start = pack(findings), _MARKER + sender.encode() + b" "
+def to_lines(sender: str, data: bytes) -> list[bytes]:
+    """`sender` is any word that no other writer to the same pipe uses. If `data` is encrypted, it is the public key."""
+    start = _MARKER + sender.encode() + b" "
     pieces = [data[offset : offset + _PIECE_BYTES] for offset in range(0, len(data), _PIECE_BYTES)]
     return [start + binascii.b2a_base64(piece) for piece in (*pieces, b"")]
 
@@ -143,15 +145,15 @@ class LineReader:
     def __init__(self) -> None:
         self._pieces: dict[bytes, list[bytes]] = {}
 
-    def feed(self, line: bytes) -> Optional[bytes]:
-        """Packed findings, once their last line has come. Lines that are no scout's are skipped."""
+    def feed(self, line: bytes) -> Optional[tuple[str, bytes]]:
+        """A sender and its data, once their last line has come. Lines that are no scout's are skipped."""
         _, marked, rest = line.partition(_MARKER)
         sender, _, encoded = rest.partition(b" ")
         if marked and encoded.strip():
             self._pieces.setdefault(sender, []).append(encoded)
         elif marked and (pieces := self._pieces.pop(sender, None)):
             try:
-                return b"".join(map(binascii.a2b_base64, pieces))
+                return sender.decode("ascii", "replace"), b"".join(map(binascii.a2b_base64, pieces))
             except binascii.Error:
                 return None
         return None

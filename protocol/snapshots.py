@@ -9,7 +9,7 @@ from .ls_entry import Entry, iso_time
 from .messages import Request
 from .spelling import format_duration
 
-FORMAT = 1
+FORMAT = 2
 SUFFIX = ".snapshot"
 HEADER, STATE, VALUES = "header.json", "state.json", "values.json"  # Members of the zip file, beside arrays' data.
 
@@ -20,7 +20,7 @@ FILE_BYTES = 256 * limits.MIB
 JSON_BYTES = 64 * limits.MIB
 HEADER_BYTES = 64 * limits.KIB
 DATA_BYTES = 64 * limits.MIB  # Of all its arrays.
-QUOTA_BYTES, QUOTA_FILES = 1024 * limits.MIB, 200  # Of the automatic snapshots in one folder.
+QUOTA_FILES = 200  # Of the automatic snapshots in one folder.
 KEPT_OF_A_KIND = 3  # Of one run, for one cause, on one line.
 
 # How an array's elements may be stored, in numpy's notation, and the `struct` format of each.
@@ -59,6 +59,16 @@ class Header:
     @property
     def is_failure(self) -> bool:
         return self.cause in (EXCEPTION, HANG) or (self.cause == PAUSE and self.entry.reason == "nan")
+
+    @property
+    def restart(self) -> str:
+        """Such as "restart 2", or "" in a job's first run."""
+        labels = self.entry.labels
+        counts = [labels.get("slurm.restart_count", ""), labels.get("torchrun.restart_count", "")]
+        if self.format == 1 and self.run.count(":") >= 3:  # There `run` ends in the two counts.
+            counts = self.run.split(":")[-2:]
+        named = zip(("restart", "torchrun's restart"), counts)
+        return ", ".join(f"{name} {count}" for name, count in named if count.isdecimal() and count.strip("0"))
 
     def ago(self, now: float) -> str:
         """Such as "5h2m ago". A file may claim any time."""
@@ -111,6 +121,7 @@ class State:
     notes: list[str] = field(default_factory=list)  # What was left out, or may mislead.
     facts: dict[str, str] = field(default_factory=dict)  # The command, the working folder, Python's version.
     packages: dict[str, str] = field(default_factory=dict)
+    default_dtype: str = ""  # torch's, if the job had imported it.
     finding: str = ""  # What the NaN check has said.
     values: Optional[int] = None  # The place in `scopes` of those that the prompt has under their names with a `$`.
 

@@ -26,6 +26,8 @@ _SWITCHES = {
     **dict.fromkeys(("1", "true", "t", "yes", "y", "on"), True),
     **dict.fromkeys(("0", "false", "f", "no", "n", "off", ""), False),
 }
+_OFF_WORDS = ("never", "none", "null", "nil", "nothing", "nowhere", "disable", "disabled", "skip", "-1", "/dev/null")
+_ON_WORDS = ("", "always", "all", "auto", "default", "enable", "enabled")
 
 
 def unwrap(text: str) -> str:
@@ -68,6 +70,24 @@ def parse_switch(text: str) -> bool:
     if word not in _SWITCHES:
         raise BadInput(f"{text!r} is neither on nor off; write 1 or 0")
     return _SWITCHES[word]
+
+
+def switch_or_folder(text: str) -> bool | str:
+    """For a setting that is on by default. A word for on or off is no folder's name; `./never` is one."""
+    word = unwrap(text).lower()
+    if word in _OFF_WORDS or (word and word in _SWITCHES):
+        return _SWITCHES.get(word, False)
+    return word in _ON_WORDS or unwrap(text)
+
+
+def parse_size(text: str) -> int:
+    """Bytes. As for Slurm, each letter stands for a power of 1,024."""
+    word = unwrap(text).lower()
+    if word in ("unlimited", "inf", "infinite", "infinity"):
+        return 1 << 60
+    if not (found := re.fullmatch(rf"({_NUMBER}) *(?:([kmgt])(?:i?b)?|b|bytes)?", word)):
+        raise BadInput(f"{text!r} is not a size; write 500M, 2G or 0")
+    return int(float(found[1]) * 1024 ** " kmgt".index(found[2] or " "))
 
 
 def parse_count(text: str) -> int:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any, Callable, NamedTuple
 
+from .shards import Shard
 from .statistics import Statistics
 
 Slabs = Callable[[], Iterable[Any]]  # Gives the elements in order, as flat arrays of real numbers.
@@ -20,21 +21,27 @@ class Whereabouts(NamedTuple):
     highest: list[int]
 
 
-def rows(slabs: Slabs, shape: Sequence[int], library: Any, known: Statistics) -> list[str]:
-    """What `info` adds beneath an array's line."""
+def rows(
+    slabs: Slabs, shape: Sequence[int], library: Any, known: Statistics, shard: Shard | None, whole: Sequence[int]
+) -> list[str]:
+    """What `info` adds beneath an array's line. For a shard, places are those in the `whole` tensor, if it has one."""
     found = []
+    is_placed = shard is not None and shard.offset is not None
+    within = "" if shard is None else " of the whole tensor" if is_placed else " of this shard"
     for name, number, test in (("NaN", known.nan, library.isnan), ("Inf", known.inf, library.isinf)):
         if 0 < number < math.prod(shape):
-            where = locate(slabs(), shape, library, test)
-            box = ", ".join(map(_span, where.lowest, where.highest, shape))
+            where = locate(slabs(), shape, library, test, shard)
+            box = ", ".join(map(_span, where.lowest, where.highest, whole if is_placed else shape))
             rest = f"; all {number:,} lie within [{box}]" if number > 1 and box.strip(":, ") else ""
-            found.append(f"{'First ' * (number > 1)}{name} at {where.first}{rest}")
+            found.append(f"{'First ' * (number > 1)}{name} at {where.first}{within}{rest}")
     if known.seen >= _FEWEST_ELEMENTS and known.min is not None and known.min < known.max:
         found += _histogram(slabs(), library, known)
     return [f"  {each}" for each in found]
 
 
-def locate(pieces: Iterable[Any], shape: Sequence[int], library: Any, test: Callable[[Any], Any]) -> Whereabouts:
+def locate(
+    pieces: Iterable[Any], shape: Sequence[int], library: Any, test: Callable[[Any], Any], shard: Shard | None = None
+) -> Whereabouts:
     """Of the elements that pass the test. There must be one."""
     steps = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
     found, start = Whereabouts([], list(shape), [0] * len(shape)), 0
@@ -46,7 +53,8 @@ def locate(pieces: Iterable[Any], shape: Sequence[int], library: Any, test: Call
             found.first.extend([int(along[0])] * (len(found.first) == axis))
             found.lowest[axis] = min(found.lowest[axis], int(along.min()))
             found.highest[axis] = max(found.highest[axis], int(along.max()))
-    return found
+    offset = (shard and shard.offset) or [0] * len(shape)
+    return Whereabouts(*([place + start for place, start in zip(places, offset)] for places in found))
 
 
 def _span(lowest: int, highest: int, size: int) -> str:

@@ -10,23 +10,22 @@ SLAB = 1 << 20  # Elements examined at a time, so that the masks stay small besi
 
 @dataclass
 class Statistics:
-    """`min`, `max` and `mean` are those of the finite elements, and None if there are none."""
+    """`min` and `max` are those of the finite elements, and None if there are none."""
 
     seen: int = 0  # How many elements, from the first on, have been examined.
     nan: int = 0
     inf: int = 0
     min: Any = None
     max: Any = None
-    mean: Any = None
 
     def __str__(self) -> str:
         extent = "" if self.min is None else f"min={self.min:.6g} max={self.max:.6g} "
         return f"{extent}nan={self.nan} inf={self.inf}"
 
 
-def of(pieces: Iterable[Any], library: Any, *, with_mean: bool = True) -> Statistics:
+def of(pieces: Iterable[Any], library: Any) -> Statistics:
     """`pieces` are flat arrays of real numbers, and `library` the module whose functions take them."""
-    found, total = Statistics(), 0.0
+    found = Statistics()
     for piece in pieces:
         found.seen += math.prod(piece.shape)  # A numpy matrix stays two-dimensional.
         low, high = piece.min(), piece.max()
@@ -39,9 +38,6 @@ def of(pieces: Iterable[Any], library: Any, *, with_mean: bool = True) -> Statis
             low, high = piece.min(), piece.max()
         low, high = low.item(), high.item()
         found.min, found.max = (low, high) if found.min is None else (min(found.min, low), max(found.max, high))
-        total += _sum(piece, max(abs(low), abs(high)), library) if with_mean else math.nan
-    if found.min is not None and math.isfinite(total):
-        found.mean = total / (found.seen - found.nan - found.inf)
     return found
 
 
@@ -56,10 +52,3 @@ def slabs(array: Any) -> Iterator[Any]:
     else:
         for start in range(0, array.shape[0], rows):
             yield array[start : start + rows].reshape(-1)
-
-
-def _sum(piece: Any, largest: float, library: Any) -> float:
-    """Widening takes several times as long as the sum, so it is done only where the sum might overflow."""
-    if piece.dtype == library.float32 and largest < 1e30:
-        return float(piece.sum())
-    return float(piece.sum(dtype=library.float64))

@@ -12,6 +12,7 @@ from ..protocol import fold
 from ..protocol.errors import RaydbgError
 from ..protocol.ls_entry import Entry
 from ..protocol.messages import Call, Group
+from ..protocol.points import GRACE
 from ..protocol.scouting import Inquiry
 from ..worker_hook.inspection import kernel
 from . import outside, waking
@@ -36,6 +37,8 @@ def gather(inquiry: Inquiry, asked: list[tuple[Process, Entry]]) -> list[Group]:
 
 def _ask(process: Process, inquiry: Inquiry) -> Group:
     call = Call(op=inquiry.op, argument=inquiry.argument, deadline=inquiry.deadline)
+    if inquiry.op == GRACE and not process.waiting_threads():  # It has no group of torch's.
+        return Group("")
     if inquiry.op not in ("stacks", "sample"):
         return waking.ask(process, call, inquiry.deadline)
     # A plain look from outside is the gentlest. But only a process that answers can be said not to hold the GIL.

@@ -7,15 +7,49 @@ import queue
 import socket
 import sys
 import threading
-from typing import Protocol
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Protocol
 
 from ..protocol import scouting
 from ..protocol.codec import decode
 from ..protocol.scouting import Findings, Inquiry, Orders
 
+if TYPE_CHECKING:
+    from ..protocol.cipher import Cipher
+
 _IDLE_SECONDS = 600.0  # In case the end of its input never arrives.
-_SENDER = os.urandom(6).hex()
 _writing = threading.Lock()
+
+
+class _Channel:
+    """This scout's end. Inside a Slurm step it is encrypted."""
+
+    def __init__(self) -> None:
+        self.sender = os.urandom(6).hex()
+        self.own: Cipher | None = None  # Known to the dispatcher and this scout alone.
+
+    def encrypt_for(self, public_key: str) -> None:
+        from ..protocol.cipher import KeyPair
+
+        keys = KeyPair()
+        self.sender, self.own = keys.public, keys.cipher_with(public_key)
+
+    def decrypted(self, lines: Iterable[bytes]) -> Iterator[bytes]:
+        """The key to the inquiries comes once the dispatcher has heard from this scout, perhaps after the first."""
+        from ..protocol.cipher import Cipher
+
+        assert self.own is not None
+        start, shared, waiting = scouting.KEY_FOR + self.sender.encode() + b" ", None, []
+        for line in lines:
+            if line.startswith(start):
+                shared = Cipher(self.own.decrypt(line.removeprefix(start)))
+            elif not line.startswith(scouting.KEY_FOR):
+                waiting.append(line)
+            while shared is not None and waiting:
+                yield shared.decrypt(waiting.pop(0))
+
+
+_channel = _Channel()
 
 
 class Scout(Protocol):
@@ -26,8 +60,9 @@ class Scout(Protocol):
 
 
 def send(findings: Findings) -> None:
+    data = scouting.pack(findings)
     with _writing:
-        for line in scouting.to_lines(_SENDER, findings):
+        for line in scouting.to_lines(_channel.sender, _channel.own.encrypt(data) if _channel.own else data):
             os.write(1, line)  # Each line in one piece, since a child may write to the same pipe.
 
 
@@ -37,12 +72,17 @@ def node_name(orders: Orders) -> str:
 
 def hold(orders: Orders, scout: Scout) -> None:
     inquiries: queue.SimpleQueue[Inquiry] = queue.SimpleQueue()
+    if orders.public_key:
+        _channel.encrypt_for(orders.public_key)
 
     def listen() -> None:
-        for line in sys.stdin.buffer:
-            if isinstance(inquiry := decode(line), Inquiry):
-                inquiries.put(inquiry)
-        os._exit(0)  # Whatever it is in the middle of.
+        is_encrypted = orders.public_key and not orders.ray_address  # That party hears from the scout beside it.
+        try:
+            for line in _channel.decrypted(sys.stdin.buffer) if is_encrypted else sys.stdin.buffer:
+                if isinstance(inquiry := decode(line), Inquiry):
+                    inquiries.put(inquiry)
+        finally:
+            os._exit(0)  # Whatever it is in the middle of.
 
     threading.Thread(target=listen, daemon=True).start()
     try:

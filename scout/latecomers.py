@@ -9,7 +9,7 @@ from ..protocol import scouting
 from ..protocol.ls_entry import Entry
 from ..protocol.messages import Group
 from ..protocol.scouting import Inquiry, Orders
-from ..worker_hook.frameworks.ray import children
+from ..worker_hook import RAY_JOB
 from . import answers, processes
 from .processes import Process
 
@@ -26,6 +26,6 @@ def _may_be_of(jobs: list[str], process: Process, entry: Entry) -> bool:
     """Where a Ray worker's variables cannot be read, only the worker knows its job."""
     if scouting.HOOK not in entry.labels or entry.labels.get(scouting.ROLE) == scouting.LAUNCHER:
         return False
-    if ray_job := process.variables.get(children.JOB, "").partition(" ")[0]:
+    if ray_job := process.variables.get(RAY_JOB, "").partition(" ")[0]:
         return ray_job in jobs
     return any("@" in key for key in jobs) if process.is_ray_worker else entry.job in jobs

@@ -28,7 +28,8 @@ def why_not(process: Process) -> str | None:
     if not process.has_our_handler():
         if "raydbg." not in process.variables.get("PYTHONBREAKPOINT", ""):
             return "its hook is off; next time start the job with PYTHONBREAKPOINT=raydbg.set_trace"
-        return f"it is just starting or ending, or has a use of its own for SIGURG, or an older raydbg or none; {_MEND}"
+        causes = "has a use of its own for SIGURG or for signal.set_wakeup_fd, or an older raydbg or none"
+        return f"it is just starting or ending, or {causes}; {_MEND}"
     if int(kernel.status(pid, pid).get("SigBlk", "0"), 16) >> (WAKE_SIGNAL - 1) & 1:
         return f"it blocks SIGURG, which would wake it; {_MEND}"
     if re.search("pause|sigsuspend", kernel.read(pid, pid, "wchan")):

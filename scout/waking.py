@@ -83,11 +83,21 @@ def _signal(process: Process) -> None:
         raise RaydbgError("it has ended")
     if threads := process.waiting_threads():
         for thread in threads:
-            _signal_thread(pid, thread, OUR_SIGNAL)
+            if _blocks_signals(pid, thread):
+                _signal_thread(pid, thread, OUR_SIGNAL)
         return
     if why := signal_safety.why_not(process):
         raise RaydbgError(why)
     _signal_thread(pid, pid, WAKE_SIGNAL)
+
+
+def _blocks_signals(pid: int, thread: int) -> bool:
+    """Ours do. A library's thread may only have inherited the name, and the signal would then end the process.
+
+    While a thread waits for a signal, that one shows as not blocked. So this looks at its neighbour.
+    """
+    blocked = int(kernel.status(pid, thread).get("SigBlk", "0"), 16)
+    return bool(blocked >> OUR_SIGNAL & 1)
 
 
 def _signal_thread(pid: int, thread: int, number: int) -> None:

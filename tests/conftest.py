@@ -1,16 +1,27 @@
 import contextlib
+import importlib.util
 import signal
 
 import psutil
 import pytest
 
 from tests.support.cluster import Cluster
-from tests.support.world import World, eventually
+from tests.support.world import World, eventually, need
 
 # A shell starts background jobs with SIGINT ignored, and children inherit that. Ctrl-C and ray.cancel need it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 if not hasattr(psutil.Process, "net_connections"):  # The oldest psutil that raydbg works with has another name for it.
     psutil.Process.net_connections = psutil.Process.connections
+
+_NEEDED_BY_MARK = {"ray": "Ray: pip install '.[test-ray]'", "torch": "PyTorch: pip install torch"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """A test's marks alone say which libraries it needs. This runs before any of its fixtures."""
+    for library, how_to_get_it in _NEEDED_BY_MARK.items():
+        if item.get_closest_marker(library):
+            need(importlib.util.find_spec(library), how_to_get_it)
 
 
 @pytest.fixture

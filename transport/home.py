@@ -101,11 +101,12 @@ def _read_private(file: str) -> bytes:
     return data
 
 
-def put_up_sign(file: str, until: float) -> None:
-    """An empty file whose time says until when it holds. Anyone may remove it after that, and its folder if empty."""
+def put_up_sign(file: str, until: float, text: str = "") -> None:
+    """A file whose time says until when it holds. Anyone may remove it after that, and its folder if empty."""
     scratch = os.path.join(os.path.dirname(os.path.dirname(file)), f"{os.urandom(6).hex()}.tmp")
-    os.close(open_private(scratch, os.O_WRONLY | os.O_CREAT))
     try:
+        with open(scratch, "w", encoding="utf-8", errors="replace", opener=open_private) as out:
+            out.write(text)
         os.utime(scratch, (until, until))
         for tries_left in (2, 1, 0):
             try:

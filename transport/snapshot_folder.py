@@ -9,16 +9,18 @@ import time
 from _blake2 import blake2b
 from typing import NamedTuple
 
-from ..protocol import snapshots
+from ..protocol import limits, snapshots
 from ..protocol.snapshots import Listed, Snapshots
-from ..protocol.spelling import parse_switch, unwrap
-from . import home
+from ..protocol.spelling import switch_or_folder
+from . import home, quota
 
 PART = ".part"  # Ends the name of a file that is being written.
 _ABANDONED_SECONDS = 600.0
 _MOST_LISTED = 2000
 _ELSEWHERE = "elsewhere-"  # Starts the name of a link to another folder of snapshots.
-_AUTOMATIC = re.compile(rf"(\d{{8}}-\d{{6}}\.\d{{6}})-(\w+)\.auto-(\w+)\{snapshots.SUFFIX}(\{PART})?")
+FAILURE, MINOR = "failure", "minor"  # A minor one, as of a pause or of a job's child, never displaces a failure.
+# Earlier releases wrote "auto" there. The quota neither counts nor removes their files, so an upgrade deletes nothing.
+_AUTOMATIC = re.compile(rf"(\d{{8}}-\d{{6}}\.\d{{6}})-(\w+)\.((?:{FAILURE}|{MINOR})-\w+)\{snapshots.SUFFIX}(\{PART})?")
 
 
 class Name(NamedTuple):
@@ -26,14 +28,25 @@ class Name(NamedTuple):
 
     stamp: str
     id: str
-    kind: str = ""  # Automatic snapshots have one. It is the same for the same cause on one line in one run.
+    # Automatic snapshots have one: FAILURE or MINOR, a hyphen, and a hash of the run, the cause and the line.
+    kind: str = ""
 
     def __str__(self) -> str:
-        return f"{self.stamp}-{self.id}{f'.auto-{self.kind}' * bool(self.kind)}{snapshots.SUFFIX}"
+        return f"{self.stamp}-{self.id}{f'.{self.kind}' * bool(self.kind)}{snapshots.SUFFIX}"
+
+    @property
+    def is_minor(self) -> bool:
+        return self.kind.startswith(MINOR)
 
     @classmethod
     def of_automatic(cls, file: str) -> Name | None:
         return cls(*found.groups()[:3]) if (found := _AUTOMATIC.fullmatch(file)) else None
+
+
+class _File(NamedTuple):
+    name: Name
+    path: str
+    size: int
 
 
 def stamp(moment: float) -> str:
@@ -50,11 +63,8 @@ def default() -> str:
 
 def chosen() -> str | None:
     """Where RAYDBG_SNAPSHOTS says that they go. None if it turns them off."""
-    setting = unwrap(os.environ.get("RAYDBG_SNAPSHOTS", ""))
-    try:
-        return default() if not setting or (setting.lower() != "none" and parse_switch(setting)) else None
-    except ValueError:
-        return os.path.abspath(os.path.expanduser(setting))
+    setting = switch_or_folder(os.environ.get("RAYDBG_SNAPSHOTS", ""))
+    return os.path.abspath(os.path.expanduser(setting)) if isinstance(setting, str) else default() if setting else None
 
 
 def remember(folder: str) -> None:
@@ -98,40 +108,79 @@ def automatic_in(folder: str, kind: str = "") -> list[tuple[Name, os.DirEntry[st
     return sorted((each for each in named if _is_ours(each[1].path)), key=lambda each: each[0])
 
 
-def prune(folder: str, newest: Name, since: str) -> None:
+def reserve(folder: str, name: Name, least: int, wanted: int, quota_bytes: int) -> int:
+    """Make room for the empty file that is being written under this name. Gives its bytes, or 0 if `least` do not fit.
+
+    That file gets this size at once, so that others who are writing just now count it.
+    """
+    part = os.path.join(folder, f"{name}{PART}")
+    whole, unfinished = _files_in(folder)
+    room = _room_in(folder, whole, quota_bytes)
+    size = max(least, min(wanted, room // snapshots.KEPT_OF_A_KIND))
+    os.truncate(part, min(size, room))
+    whole, unfinished = _files_in(folder)
+    room -= sum(file.size for file in unfinished if file.name < name)
+    protected = [file for file in whole if name.is_minor and not file.name.is_minor]
+    size = min(size, room - sum(file.size for file in protected))
+    if size < least or len(protected) >= snapshots.QUOTA_FILES:
+        return 0
+    _remove_until(whole, room - size, snapshots.QUOTA_FILES - 1)
+    return size
+
+
+def prune(folder: str, newest: Name, since: str, quota_bytes: int) -> None:
     """After `newest` was saved. Those of its kind from the stamp `since` on are of the same failure."""
-    whole = []
+    whole, _ = _files_in(folder)
+    room = _room_in(folder, whole, quota_bytes)
+    surplus = [file for file in whole if file.name.kind == newest.kind and file.name.stamp >= since]
+    del surplus[: snapshots.KEPT_OF_A_KIND]
+    for file in surplus:
+        home.remove(file.path)
+    _remove_until([file for file in whole if file not in surplus], room, snapshots.QUOTA_FILES)
+
+
+def _files_in(folder: str) -> tuple[list[_File], list[_File]]:
+    """The automatic ones that are whole, and those that are being written. It removes any that were abandoned."""
+    whole, unfinished = [], []
     for name, file in automatic_in(folder):
         with contextlib.suppress(OSError):
             if not file.name.endswith(PART):
-                whole.append((name, file.path, file.stat().st_size))
+                whole.append(_File(name, file.path, file.stat().st_size))
             elif file.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
                 home.remove(file.path)
-    doomed = [each for each in whole if each[0].kind == newest.kind and each[0].stamp >= since]
-    del doomed[: snapshots.KEPT_OF_A_KIND]
-    left = [each for each in whole if each not in doomed]
-    size, number = sum(each[2] for each in left), len(left)
-    for each in left:
-        if (size > snapshots.QUOTA_BYTES or number > snapshots.QUOTA_FILES) and each[0] != newest:
-            doomed.append(each)
-            size, number = size - each[2], number - 1
-    for _, path, _ in doomed:
-        home.remove(path)
+            else:
+                unfinished.append(_File(name, file.path, file.stat().st_size))
+    return whole, unfinished
 
 
-def receive(file: str, data: bytes) -> None:
+def _room_in(folder: str, whole: list[_File], quota_bytes: int) -> int:
+    return quota.room(folder, quota_bytes, sum(file.size for file in whole), quota.FOR_SNAPSHOTS)
+
+
+def _remove_until(files: list[_File], most_bytes: int, most_files: int) -> None:
+    """The minor ones go first, and among equals the oldest."""
+    size, number = sum(file.size for file in files), len(files)
+    for file in sorted(files, key=lambda file: (not file.name.is_minor, file.name)):
+        if size > most_bytes or number > most_files:
+            home.remove(file.path)
+            size, number = size - file.size, number - 1
+
+
+def receive(file: str, data: bytes, quota_bytes: int = limits.QUOTA_BYTES) -> None:
     """Ray runs this on the head, for a snapshot that was saved on a node with another home. Its path never changes."""
-    folder = chosen() or default()
+    folder, name = chosen() or default(), Name.of_automatic(os.path.basename(file))
     path = os.path.join(folder, os.path.basename(file))
     try:
         with open(path + PART, "wb", opener=home.open_private) as out:
+            if name and not reserve(folder, name, len(data), len(data), quota_bytes):
+                raise OSError(f"RAYDBG_SNAPSHOT_QUOTA leaves no room in {folder}")
             out.write(data)
         os.replace(path + PART, path)
     finally:
         home.remove(path + PART)
     remember(folder)
-    if name := Name.of_automatic(os.path.basename(file)):
-        prune(folder, name, "")
+    if name:
+        prune(folder, name, "", quota_bytes)
 
 
 def has(file: str) -> bool:

@@ -16,23 +16,29 @@ TERMINAL_OWNER = "RAYDBG_TERMINAL_OWNER"  # SESSION:PID of the one process that 
 UNDER_RUN = "RAYDBG_UNDER_RUN"  # Set by `raydbg run`, whose terminal is the prompt's. It names a file.
 NO_HOOK_YET = ".no-hook-yet"  # The end of that name.
 PROJECT_RUNNERS = ["conda", "hatch", "mamba", "micromamba", "pdm", "pipenv", "pixi", "poetry", "uv"]
-EDITORS = "RAYDBG_EDITORS"  # The ids of the editors that were attached when this Ray job started.
+EDITORS = "RAYDBG_EDITORS"  # The ids of the editors that were attached when this job started.
+RAY_CLUSTER = "RAYDBG_RAYCLUSTER"  # For a Ray process's children: JOB@GCS, with the GCS's address from this node.
+RAY_JOB = "RAYDBG_RAYJOB"  # For a Ray process's children: the job's key, a space, and any submission id.
 CANNOT_SAVE = "cannot save a snapshot"  # How the warning for a fault of ours in that starts.
-EXPECTS_ERROR = "RAYDBG_EXPECTS_ERROR"  # Set inside `with pytest.raises`.
+CAPTURE = "_raydbg_capture"  # The attribute under which a task's variables travel with its error.
+EXPECTS_ERROR = "RAYDBG_EXPECTS_ERROR"  # "1" inside `with pytest.raises`.
+SET_LATER = EDITORS, EXPECTS_ERROR, RAY_CLUSTER, RAY_JOB  # Empty until then. `support/environment.py` says why.
 
 # Where a process that starts looks for a sign that breakpoints stand for its job: RAYDBG_HOME/armed/SLURM_JOB_ID.
-# The folder beside it says that an editor is attached, whose breakpoints stand for every new job.
+# The folder beside it says that an editor is attached, whose breakpoints stand for its project's new jobs.
 SIGNS, NO_SLURM_JOB, FOR_EDITORS = "armed", "no-slurm", "editors"
 
 # How a scout on Linux wakes a process. docs/architecture.md has the reasons.
 WAKE_SIGNAL = 23  # SIGURG, to the main thread. A process with no handler ignores it.
 OUR_SIGNAL = 57  # A real-time one, to the waiting thread. It is also caught for as long as SIGURG's handler is ours.
 WAITING_THREAD = "raydbg#"  # That thread's name, as the system shows it. The rank follows, if there is one.
+WATCHES_SIGNALS = "watches signals"  # In `done` while the job's own wake-up descriptor would hear of our signals.
 
 # Each follows "RAYDBG_". `src/_raydbg_start.py` repeats those that do not turn the hook on.
-SETTINGS = "ADDRESS BREAK HANG HOME MAX_PAUSES NAN PEER_GRACE POST_MORTEM PTRACE RANKS SNAPSHOTS".split()  # noqa: SIM905
-SETTINGS += ["TIMEOUT", "UPLINK", "WATCH"]
-OUR_VARIABLES = "DRIVER_HOOKED EDITORS EXPECTS_ERROR RAYCLUSTER RAYJOB TERMINAL_OWNER UNDER_RUN WARNED".split()  # noqa: SIM905
+SETTINGS = "ADDRESS BREAK HANG HOME MAX_PAUSES NAN PEER_GRACE POST_MORTEM PTRACE RANKS".split()  # noqa: SIM905
+SETTINGS += ["SNAPSHOT_QUOTA", "SNAPSHOTS", "TIMEOUT", "UPLINK", "WATCH"]
+OUR_VARIABLES = "DRIVER_HOOKED DRIVER_SAVES EDITORS EXPECTS_ERROR RAYCLUSTER RAYJOB TERMINAL_OWNER".split()  # noqa: SIM905
+OUR_VARIABLES += ["UNDER_RUN", "WARNED"]
 
 # What has happened once in this process, or before its fork. With "breakpoints" in it, breakpoint() is ours.
 done: "dict[str, None]" = {}

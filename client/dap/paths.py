@@ -9,11 +9,12 @@ import tokenize
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from ...protocol import dap, line_match
+from ...protocol import dap, line_match, projects
 from ...protocol.dap import Json
 
 _LARGEST_FILE = 5_000_000
 _MOST_FOLDERS = 5000
+_MOST_SCRIPTS = 40
 _SKIPPED = {"node_modules", "site-packages", "__pycache__"}
 
 
@@ -28,6 +29,7 @@ class Paths:
         roots = [configuration.get(key) for key in ("workspaceFolder", "cwd")] + [local for local, _ in pairs]
         self._roots = [Path(each) for each in dict.fromkeys(roots) if isinstance(each, str)] or [Path.cwd()]
         self._by_name: dict[str, list[Path]] | None = None
+        self._scripts: list[str] | None = None
 
     def to_editor(self, source: Json) -> Json:
         """The user's own file where there is one; otherwise the job's copy, by reference."""
@@ -52,6 +54,20 @@ class Paths:
         if not with_marks or (lines := lines_of(path)) is None:
             return wanted
         return {**wanted, "digest": dap.digest(lines), "marks": line_match.marks(lines)}
+
+    def describe_project(self, with_breakpoints: list[str]) -> list[str]:
+        """For processes that start later. See `protocol/projects.py`."""
+        roots = [root for root in self._roots if root.name]
+        remote = [root for _, root in self._mappings if root.startswith("/") and root.strip("/")]
+        lines = [f"{projects.FOLDER}\t{folder}" for folder in (*roots, *remote)]
+        for path in map(Path, with_breakpoints):
+            relative = next((path.relative_to(root).as_posix() for root in roots if path.is_relative_to(root)), None)
+            lines += _lines_for(projects.FILE, relative or path.name, path)
+        if self._scripts is None:
+            found = (path for root in roots for pattern in ("*.py", "*/*.py") for path in root.glob(pattern))
+            described = (line for path in found for line in _lines_for(projects.SCRIPT, path.name, path))
+            self._scripts = list(itertools.islice(described, _MOST_SCRIPTS))
+        return lines + self._scripts
 
     def _pairs(self) -> list[tuple[Path, PurePosixPath]]:
         return [
@@ -87,6 +103,14 @@ def lines_of(file: str | Path) -> list[str] | None:
             return source.readlines()
     except (OSError, SyntaxError, ValueError):
         return None
+
+
+def _lines_for(kind: str, name: str, file: Path) -> list[str]:
+    text = "".join(lines_of(file) or ())
+    is_script = kind == projects.SCRIPT
+    if not text.strip() or (is_script and file.parent.name in _SKIPPED) or (is_script and name == "__init__.py"):
+        return []
+    return [projects.line_for_file(kind, name, text.encode("utf-8", "replace"))]
 
 
 def _digest(file: Path) -> str | None:

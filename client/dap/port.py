@@ -47,7 +47,7 @@ def serve(client: Client, listener: socket.socket) -> None:
         except OSError:  # Out of descriptors, or the editor gave up.
             time.sleep(0.5)
             continue
-        if sys.platform == "linux" and _owner(peer, listener.getsockname()) != os.geteuid():
+        if not _is_this_users(peer, listener.getsockname()):
             print("raydbg: refused a connection to the editors' port that is not this user's", file=sys.stderr)
             sock.close()
         elif room.acquire(blocking=False):
@@ -63,6 +63,25 @@ def serve_stdio(client: Client) -> None:
         sys.stdout.buffer.flush()
 
     Connection(client, Editor(partial(os.read, 0, 1 << 16), write)).run()
+
+
+def _is_this_users(peer: tuple[str, int], ours: tuple[str, int]) -> bool:
+    return _owner(peer, ours) == os.geteuid() if sys.platform == "linux" else is_of_own_process(peer, ours)
+
+
+def is_of_own_process(peer: tuple[str, int], ours: tuple[str, int]) -> bool:
+    """Whether one of this user's processes has the other end. macOS and Windows tell that of one's own processes."""
+    import psutil
+
+    user = psutil.Process().username()
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            list_connections = getattr(process, "net_connections", None) or process.connections  # Before psutil 6.
+            for connection in list_connections("tcp") if process.username() == user else ():
+                ends = [(end[0].removeprefix("::ffff:"), end[1]) for end in (connection.laddr, connection.raddr) if end]
+                if ends == [peer, ours] and connection.status == psutil.CONN_ESTABLISHED:
+                    return True
+    return False
 
 
 def _owner(peer: tuple[str, int], ours: tuple[str, int]) -> int | None:

@@ -1,7 +1,7 @@
 """Carries an editor's sheet to the jobs that it is for, as one point that stands for as long as the editor is there.
 
-Those are the jobs that have a pause open in the editor, that its `task` names, and that start while it is attached.
-The last kind find the point by themselves. The others are woken for it.
+Those are the jobs that have a pause open in the editor, that its `task` names, and those of its project that start
+while it is attached. The last kind find the point by themselves. The others are woken for it.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ import threading
 import time
 from typing import Callable
 
-from ...protocol import dap, points, scouting
+from ...protocol import dap, points, projects, scouting
 from ...protocol.dap import Json
 from ...protocol.errors import RaydbgError, Unreachable
 from ...protocol.ls_entry import Entry
@@ -28,6 +28,7 @@ from ..brokers.view import View
 from ..points import requests
 from ..routes.finder import BrokerHandle
 from ..scouting import job_list, running
+from ..scouting.census import Census
 from ..scouting.expedition import Expedition
 from .editor import Editor
 from .sheet import Sheet
@@ -42,6 +43,7 @@ class Reach:
         self._client, self._editor, self._sheet, self._selector, self._view = client, editor, sheet, selector, view
         self._since = time.monotonic()
         self._jobs: dict[str, bool] = {}  # By key: whether it has been woken.
+        self._prepared: set[str] = set()  # The jobs whose ranks have been asked to wait longer for each other.
         self._streams: dict[str, Stream] = {}  # By broker.
         self._feeds: list[Stream] = []  # Those, and the ones that they have replaced, until all their lines are read.
         self._sent: dict[str, object] = {}  # By broker: the state of the point that it was last given.
@@ -91,14 +93,30 @@ class Reach:
 
     def _work(self) -> None:
         while (action := self._errands.get()) is not None:
+            if not self._sheet.has_breakpoints:
+                self._prepared.clear()  # The ranks go back to their own time-outs.
+            self._try(self._find_named, self._prepare_ranks)
             self._publish()
-            if self._sheet.has_breakpoints and not self._closed.is_set():
-                for step in (self._find_named, self._start_broker, self._wake):
-                    try:
-                        step()
-                    except RaydbgError as error:
-                        self._editor.say(f"the breakpoints may not reach all that they should: {error}")
+            self._try(self._start_broker, self._wake)
             action()
+
+    def _try(self, *steps: Callable[[], None]) -> None:
+        for step in steps if self._sheet.has_breakpoints and not self._closed.is_set() else ():
+            try:
+                step()
+            except RaydbgError as error:
+                self._editor.say(f"the breakpoints may not reach all that they should: {error}")
+
+    def _prepare_ranks(self) -> None:
+        """For the jobs that were woken earlier, and have had no breakpoint since. `_wake` sees to the rest."""
+        ranked = {each.job for each in self._view.entries() if (each.world or 1) > 1}
+        if jobs := [job for job, is_woken in list(self._jobs.items()) if is_woken and job in ranked - self._prepared]:
+            with self._client.census(f"job={','.join(jobs)}", _DEADLINE_SECONDS) as census:
+                self._prepare(census, jobs)
+
+    def _prepare(self, census: Census, jobs: list[str]) -> None:
+        self._prepared.update(jobs)
+        running.prepare_ranks(census, jobs, lambda gap: self._editor.say(f"left out: {gap}"))
 
     def _find_named(self) -> None:
         if self._has_named:
@@ -131,6 +149,7 @@ class Reach:
         self._jobs.update(dict.fromkeys(jobs, True))
         self._publish()
         with self._client.census(f"job={','.join(jobs)}", _DEADLINE_SECONDS) as census:
+            self._prepare(census, jobs)
             ours = [each for each in census.entries if each.job in jobs]
             ours = [each for each in ours if each.labels.get(scouting.ROLE) != scouting.LAUNCHER]
             ids, errors = census.link([each for each in ours if not census.is_linked(each)])
@@ -171,6 +190,10 @@ class Reach:
     def _give_to(self, broker: BrokerHandle) -> None:
         point = Point(self._sheet.editor, self._sheet.summary, sorted(self._jobs), self._selector.text)
         point.requests, point.age, point.who = self._sheet.requests, time.monotonic() - self._since, self._client.who
+        if named := self._selector.only("job"):
+            point.project = [f"{projects.JOB}\t{name.strip()}" for name in named.text.partition("=")[2].split(",")]
+        else:
+            point.project = self._sheet.describe_project()
         try:
             ((stream, _),) = requests.ask(self._client, SetPoint(point=point), [broker])
         except Unreachable:

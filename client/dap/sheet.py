@@ -44,6 +44,10 @@ class Sheet:
             words += [f"{each} exceptions" for each in arguments.get("filters", ())]
         return clip(", ".join(words), 200) or "no line so far"
 
+    def describe_project(self) -> list[str]:
+        marked = [each["arguments"] for each in self.requests.values() if each["arguments"]["breakpoints"]]
+        return self._paths.describe_project([each["source"]["path"] for each in marked if "source" in each])
+
     def update(self, request: Json, *, is_repeat: bool) -> tuple[Json, list[Json]]:
         """Gives the request as jobs take it, and what can be said of each breakpoint from here.
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import itertools
+import math
 import os
 import traceback
 from collections.abc import Iterable
@@ -15,16 +16,19 @@ from ...protocol.errors import RaydbgError
 from ...protocol.snapshots import Frame, Stack
 from ...protocol.text import one_line
 from ..api import Client
-from ..snapshots import about, arrays, library, summary
-from ..snapshots.containers import Cut
+from ..snapshots import about, arrays, library
+from ..snapshots.containers import SavedItems
 from ..snapshots.contents import said_by
-from ..snapshots.nodes import NotSaved
-from ..snapshots.stand_ins import brief
+from ..snapshots.stand_ins import NotSaved, brief, is_a
+from ..snapshots.summary import Summary
+from ..snapshots.tensors import is_dtensor
+from ..snapshots.values import Values
 from .editor import Editor
 
 T = TypeVar("T")
 Parts = Iterable[tuple[str, Any, str]]  # Each with its name, and the expression that gives it.
 _MOST_PARTS, _VALUE_CHARS, _ANSWER_CHARS = 500, 300, 100_000
+_MOST_IN_A_LINE = 8  # Elements. A larger array shows its statistics.
 _NOT_LIVE = "this is a snapshot, which can be looked at but not run or changed"
 
 
@@ -40,7 +44,7 @@ class SnapshotDebugger:
         causes = [Stack(f"earlier: {one_line(said_by(it))[:80]}", it.frames) for it in contents.state.exceptions[:-1]]
         self._stacks = [each for each in contents.state.threads + causes if each.frames]
         self._frames = [frame for stack in self._stacks for frame in stack.frames]
-        self._expandable: list[Callable[[], Parts]] = []
+        self._expandable: list[tuple[Callable[[], Parts], Values]] = []
         editor.send(dap.event("initialized"))
 
     def close(self) -> None:
@@ -101,50 +105,57 @@ class SnapshotDebugger:
         return {"content": source.text, "mimeType": "text/x-python"}
 
     def _scopes(self, arguments: Json) -> Json:
-        frame, contents = self._frame(arguments), self._contents
+        frame, contents, values = self._frame(arguments), self._contents, self._contents.values
 
         def scope(title: str, number: int | None) -> Json:
             names = contents.scope(number).names
-            reference = self._refer(lambda: ((name, contents.values(names[name]), name) for name in sorted(names)))
+            reference = self._refer(lambda: ((name, values(names[name]), name) for name in sorted(names)), values)
             return {"name": title, "variablesReference": reference, "expensive": False}
 
         return {"scopes": [scope("Locals", frame.variables), scope("Globals", frame.globals)]}
 
-    def _refer(self, parts: Callable[[], Parts]) -> int:
-        self._expandable.append(parts)
+    def _refer(self, parts: Callable[[], Parts], values: Values) -> int:
+        self._expandable.append((parts, values))
         return len(self._expandable)
 
     def _variables(self, arguments: Json) -> Json:
-        shown = []
+        shown, (parts, values) = [], _numbered(self._expandable, arguments["variablesReference"])
+        summary = Summary(values)
         try:
-            parts = _numbered(self._expandable, arguments["variablesReference"])()
-            for name, value, path in itertools.islice(parts, 10 * _MOST_PARTS):
-                text = (
-                    arrays.describe(value) if arrays.is_array(value) and value.size > 8 else brief(value, _VALUE_CHARS)
+            for name, value, path in itertools.islice(parts(), 10 * _MOST_PARTS):
+                is_large = summary.is_tensor_or_array(value) and math.prod(_shape_of(value, values)) > _MOST_IN_A_LINE
+                text = summary.line_of(value) if is_large else brief(value, _VALUE_CHARS)
+                shown.append(
+                    {"name": name, "value": text, "evaluateName": path, **self._handle_for(value, path, values)}
                 )
-                shown.append({"name": name, "value": text, "evaluateName": path, **self._handle_for(value, path)})
         except NotSaved as error:
             shown.append({"name": "...", "value": str(error), "variablesReference": 0})
         return {"variables": shown}
 
-    def _handle_for(self, value: Any, path: str) -> Json:
-        node = summary.node_of(value)
-        has_parts = arrays.is_array(value) or (node and node.attributes) or next(summary.items_of(value), None)
-        reference = self._refer(lambda: _parts_of(value, path)) if has_parts else 0
+    def _handle_for(self, value: Any, path: str, values: Values) -> Json:
+        summary = Summary(values)
+        has_items = next(summary.items_of(value), None) is not None
+        has_parts = has_items or summary.is_tensor_or_array(value) or values.attribute_names(value)
+        reference = self._refer(lambda: _parts_of(value, path, values), values) if has_parts else 0
         return {"type": summary.type_of(value).rpartition(".")[2], "variablesReference": reference}
 
     def _evaluate(self, arguments: Json) -> Json:
+        def answer(value: Any, values: Values) -> Json:
+            is_silent = value is None and arguments.get("context") == "repl"
+            text = "" if is_silent else brief(value, _ANSWER_CHARS, "exactly")
+            text += "".join(f"\n({note})" for note in self._contents.take_notes())
+            return {"result": text, **self._handle_for(value, arguments["expression"], values)}
+
         printed, error = io.StringIO(), next(reversed(self._contents.state.exceptions), None)
         try:
-            value = self._contents.evaluate(self._frame(arguments), arguments["expression"], printed, error)
-            text = "" if value is None and arguments.get("context") == "repl" else brief(value, _ANSWER_CHARS)
+            return self._contents.evaluate(self._frame(arguments), arguments["expression"], answer, printed, error)
+        except NotSaved as raised:
+            raise RaydbgError(f"Not saved: {raised}") from None
         except (Exception, SystemExit) as raised:
-            said = traceback.format_exception_only(type(raised), raised)[-1].strip()
-            raise RaydbgError(f"Not saved: {raised}" if isinstance(raised, NotSaved) else said) from None
+            raise RaydbgError(traceback.format_exception_only(type(raised), raised)[-1].strip()) from None
         finally:
             if printed.tell():
                 self._editor.send(dap.event("output", category="stdout", output=printed.getvalue()[:_ANSWER_CHARS]))
-        return {"result": text, **self._handle_for(value, arguments["expression"])}
 
     def _completions(self, arguments: Json) -> Json:
         typed = arguments["text"].split("\n")[(arguments.get("line") or 1) - 1][: arguments["column"] - 1]
@@ -183,16 +194,21 @@ def _numbered(items: list[T], number: int) -> T:
     return items[number - 1]
 
 
-def _parts_of(value: Any, path: str) -> Parts:
-    yield from ((name, each, f"{path}.{name}") for name, each in summary.attributes_of(value))
-    if arrays.is_array(value):
-        yield "shape", value.shape, f"{path}.shape"
-        items: Iterable[tuple[Any, Any]] = ((place, value[place]) for place in range(len(value) if value.ndim else 0))
-    else:
-        items = summary.items_of(value)
-    for count, (key, each) in enumerate(items):
+def _shape_of(array: Any, values: Values) -> tuple[int, ...]:
+    return tuple((values.node_for(array) or array).shape)
+
+
+def _parts_of(value: Any, path: str, values: Values) -> Parts:
+    yield from ((name, part, f"{path}.{name}") for name, part in values.attributes_of(value).items())
+    items: Iterable[tuple[Any, Any]] = Summary(values).items_of(value)
+    if is_dtensor(value):
+        yield "this rank's shard", value._local_tensor, f"{path}.to_local()"
+    elif arrays.is_array(value):
+        yield "shape", _shape_of(value, values), f"{path}.shape"
+        items = ((place, value[place]) for place in range([*_shape_of(value, values), 0][0]))
+    for count, (key, item) in enumerate(items):
         if count == _MOST_PARTS:
             raise NotSaved(f"{_MOST_PARTS} are shown here; ask for others in the console")
-        yield brief(key, 60), each, f"{path}[{brief(key, 200)}]"
-    if isinstance(value, Cut) and not value._saved_is_all:
+        yield brief(key, 60), item, f"{path}[{brief(key, 200)}]"
+    if is_a(value, SavedItems) and not value._saved_is_all:
         value._saved_refuse()

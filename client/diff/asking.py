@@ -95,5 +95,5 @@ class Asker:
 
 def _agree(answers: Answers[Summary]) -> bool:
     summaries = [each for each, _ in answers.given]
-    shards = {(each.shards, each.of_shards) for each in summaries}
+    shards = {pair for each in summaries for pair in each.shards.items()}
     return len({each.whole for each in summaries}) == 1 and len(shards) == len(dict(shards))

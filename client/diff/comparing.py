@@ -66,7 +66,8 @@ def _sort(given: list[tuple[Summary, list[Entry]]]) -> tuple[list[_Alike], list[
     by_shards: dict[str, dict[str, list[Entry]]] = {}
     for summary, members in given:
         by_whole.setdefault(summary.whole, []).extend(members)
-        by_shards.setdefault(summary.shards, {}).setdefault(summary.of_shards, []).extend(members)
+        for key, digest in summary.shards.items():
+            by_shards.setdefault(key, {}).setdefault(digest, []).extend(members)
 
     def ranked(groups: Iterable[list[Entry]], shards: str) -> list[_Alike]:
         return sorted((_Alike(_in_order(each), shards) for each in groups), key=_most_and_lowest)
@@ -80,7 +81,7 @@ def _differences(rivals: list[_Alike], leaves: dict[str, dict[str, Leaf]]) -> It
     for name in dict.fromkeys(name for known, _ in listed for name in known):
         held = [(known.get(name), members) for known, members in listed]
         shard = next(leaf.shard for leaf, _ in held if leaf)
-        if shard == fingerprints.UNKNOWN_SHARD or bool(shard) != bool(rivals[0].shards):
+        if shard == fingerprints.UNKNOWN_SHARD or shard != rivals[0].shards.rpartition("|")[0]:
             continue
         variants: dict[object, _Variant] = {}
         for leaf, members in (each for each in held if not (each[0] and each[0].why_unread and each[0].kind)):
@@ -104,11 +105,13 @@ def _measured(asker: Asker, found: list[tuple[_Variant, _Variant, str]]) -> list
 
 
 def _count_the_rest(result: Comparison, leaves: dict[str, Leaf], given: list[tuple[Summary, list[Entry]]]) -> None:
-    holders = Counter(summary.shards for summary, members in given for _ in members)
-    has_twins = all(number > 1 for number in holders.values())
+    holders = Counter(key for summary, members in given for key in summary.shards for _ in members)
+    # By the digest of their names: tensors of which some shard has only one holder.
+    lone = {key.rpartition("|")[2] for key, number in holders.items() if number == 1}
+    lone_shards = {key.rpartition("|")[0] for key in holders if key.rpartition("|")[2] in lone}
     differing = {each.name for each in result.differences}
     rest = [each for each in leaves.values() if each.name not in differing]
-    is_alone = {it.name for it in rest if it.shard == fingerprints.UNKNOWN_SHARD or (it.shard and not has_twins)}
+    is_alone = {it.name for it in rest if it.shard == fingerprints.UNKNOWN_SHARD or it.shard in lone_shards}
     result.sharded = len(is_alone)
     unread: dict[str, list[str]] = {}
     for each in rest:

@@ -33,9 +33,9 @@ def render(groups: list[list[Listed]], width: int) -> str:
 
 
 def _cause_of(listed: Listed) -> str:
-    if listed.entry.reason == "nan":
-        return "the NaN check found one"
-    return listed.entry.exception or _CAUSES.get(listed.header.cause, listed.header.cause)
+    cause = listed.entry.exception or _CAUSES.get(listed.header.cause, listed.header.cause)
+    cause = "the NaN check found one" if listed.entry.reason == "nan" else cause
+    return f"({listed.header.restart}) {cause}" if listed.header.restart else cause
 
 
 def _cells(listed: Listed, first: Listed) -> list[str]:

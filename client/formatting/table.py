@@ -113,6 +113,8 @@ def _details(part: list[Entry]) -> list[str]:
         details.append(f"trial {', '.join(trials)}")
     if part[0].stopped and part[0].warning:
         details.append(part[0].warning)
+    for busy in dict.fromkeys(entry.busy for entry in part if entry.busy):
+        details.append(f"{', '.join(entry.id for entry in part if entry.busy == busy)[:40]} busy with: {busy}")
     if part[0].state == PAUSING:
         details.append("not back in your code yet; `raydbg continue` takes the request back")
     if len(part) > 1 and part[0].stopped and (held := _held(part)):

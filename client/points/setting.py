@@ -66,6 +66,8 @@ def place(brokers: BrokerSet, census: Census, point: Point) -> Placed:
     point.jobs = point.jobs or sorted({each.job for each in listed.values()})
     point.job_name = result.job = point.job_name or ", ".join(job_list.by_job(chosen))[:200]
     point.lines_per_second, point.who = limits.JOB_LOG_LINES_PER_SECOND / len(listed), brokers.who
+    if point.kind != points.LOGPOINT:
+        running.prepare_ranks(census, point.jobs, brokers.on_gap)
     streams = []
     try:
         streams = [stream for stream, _ in requests.ask(brokers, SetPoint(point=point), brokers.topmost())]

@@ -12,7 +12,7 @@ import threading
 import time
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
-from typing import Callable
+from typing import TYPE_CHECKING, Callable
 
 from ...protocol import jobs, scouting
 from ...protocol.codec import encode, to_json
@@ -23,6 +23,9 @@ from ...protocol.spelling import count
 from ...transport import home, records
 from ...transport import slurm as squeue
 from . import slurm
+
+if TYPE_CHECKING:
+    from .step_keys import StepKeys
 
 _MOST_JOBS = 16  # Each costs the site's controller a step.
 _BROKER_SECONDS = 30.0
@@ -35,8 +38,10 @@ Deliver = Callable[[bytes], None]  # Takes packed findings, on any thread.
 
 
 class _Party:
-    def __init__(self, name: str, command: list[str], environment: dict[str, str], deliver: Deliver) -> None:
-        self._name, self._deliver = name, deliver
+    def __init__(
+        self, name: str, command: list[str], environment: dict[str, str], deliver: Deliver, keys: StepKeys | None
+    ) -> None:
+        self._name, self._deliver, self._keys = name, deliver, keys
         self._said: deque[str] = deque(maxlen=3)
         self._is_dismissed = False
         self._writer = ThreadPoolExecutor(1)  # srun reads nothing while a node is missing.
@@ -53,9 +58,13 @@ class _Party:
         threading.Thread(target=self._read, daemon=True).start()
 
     def ask(self, inquiry: Inquiry) -> None:
+        self._write(self._keys.for_inquiries.encrypt(encode(inquiry)) if self._keys else encode(inquiry))
+
+    def _write(self, line: bytes) -> None:
         assert self._process.stdin is not None
-        self._writer.submit(self._process.stdin.write, encode(inquiry) + b"\n")
-        self._writer.submit(self._process.stdin.flush)
+        with contextlib.suppress(RuntimeError):  # It has been dismissed just now.
+            self._writer.submit(self._process.stdin.write, line + b"\n")
+            self._writer.submit(self._process.stdin.flush)
 
     def dismiss(self) -> None:
         """Scouts end when their input does."""
@@ -78,7 +87,13 @@ class _Party:
         listener = threading.Thread(target=self._said.extend, args=(complaints,), daemon=True)
         listener.start()
         reader = scouting.LineReader()
-        for packed in filter(None, map(reader.feed, self._process.stdout)):
+        for sender, data in filter(None, map(reader.feed, self._process.stdout)):
+            try:
+                packed, key_line = self._keys.decrypt(sender, data) if self._keys else (data, b"")
+            except ValueError:  # That node then counts as silent.
+                continue
+            if key_line:
+                self._write(key_line)
             self._deliver(packed)
         listener.join(1)
         if not self._is_dismissed:
@@ -152,14 +167,16 @@ class Dispatcher:
     def _start_step(self, name: str) -> None:
         job = self._jobs[name]
         if job.nodes:
-            numbers = [each.number for each in self._jobs.values() if each.whole == job.whole]
-            command = _in_job(job, job.nodes, "raydbg.scout", to_json(Orders(name, numbers)))
-            self._start(name, command, squeue.environment())
+            from .step_keys import StepKeys
 
-    def _start(self, name: str, command: list[str], environment: dict[str, str]) -> None:
+            numbers, keys = [each.number for each in self._jobs.values() if each.whole == job.whole], StepKeys()
+            command = _in_job(job, job.nodes, "raydbg.scout", to_json(Orders(name, numbers, public_key=keys.public)))
+            self._start(name, command, squeue.environment(), keys)
+
+    def _start(self, name: str, command: list[str], environment: dict[str, str], keys: StepKeys | None = None) -> None:
         try:
             if not self._is_closed:
-                self._parties[name] = _Party(name, command, environment, self._deliver)
+                self._parties[name] = _Party(name, command, environment, self._deliver, keys)
         except OSError as error:
             self._deliver(scouting.pack(Findings(name, "", failure=f"cannot run {command[0]} ({error.strerror})")))
 

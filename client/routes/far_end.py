@@ -27,7 +27,7 @@ _PING_SECONDS = 30.0
 _PATIENCE = 3
 
 
-def serve(to: Endpoint | None) -> None:
+def serve(to: Endpoint | None, *, encrypt: bool = False) -> None:
     if slurm.is_spare_task():
         return
     if os.isatty(0):
@@ -35,14 +35,14 @@ def serve(to: Endpoint | None) -> None:
 
         tty.setraw(0)
     if to is None:
-        _Hub().serve()
+        _Hub().serve(_own_stdio(encrypt=encrypt or "SLURM_STEP_ID" in os.environ))
     else:
         _copy(to)
 
 
-def _own_stdio() -> socket.socket:
+def _own_stdio(*, encrypt: bool = False) -> socket.socket:
     # Not sys.stdin: the interpreter could not shut down while a thread holds that buffer's lock.
-    return stdio.bridge(open(0, "rb", closefd=False), open(1, "wb", closefd=False))
+    return stdio.bridge(open(0, "rb", closefd=False), open(1, "wb", closefd=False), offers_key=encrypt)
 
 
 def _copy(to: Endpoint) -> None:
@@ -73,11 +73,11 @@ class _Hub:
         self._scanning = threading.Lock()
         self._errands = ThreadPoolExecutor(1)  # Calls to scouts, in order, and without the reactor's lock.
 
-    def serve(self) -> None:
+    def serve(self, near: socket.socket) -> None:
         mux = Mux(dialler=False)
         mux.on_request = self._on_request
         with self._reactor:
-            link = Link(self._reactor, BufferedSocket(_own_stdio()), mux, _PING_SECONDS, _PATIENCE)
+            link = Link(self._reactor, BufferedSocket(near), mux, _PING_SECONDS, _PATIENCE)
             self._reactor.wait(lambda: link.closed)
         self._finder.close()
         self._errands.shutdown()

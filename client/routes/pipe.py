@@ -63,7 +63,7 @@ class PipeFinder:
 
     def _open(self) -> Mux:
         self.close()
-        command = Command(self._route.command("pipe"))
+        command = Command(self._route.command("pipe", *["--encrypt"] * ("srun" in self._route.via)))
         if not command.answers(_LOGIN_SECONDS):
             error = self._explain(command)
             command.stop()

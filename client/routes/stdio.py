@@ -2,6 +2,9 @@
 
 Bytes travel as lines of base64 behind a marker. Banners are then easy to skip, and nothing is lost to
 srun, which passes on whole lines only, or to a terminal that rewrites line ends.
+
+srun does not encrypt them. So a far end inside a Slurm step puts a public key in its first line, the near end answers
+with its own, and all later lines are encrypted.
 """
 
 from __future__ import annotations
@@ -12,40 +15,67 @@ import socket
 import subprocess
 import threading
 from collections import deque
-from typing import IO, Callable
+from typing import IO, TYPE_CHECKING, Callable
 
 from ...protocol.errors import Unreachable
 from ...protocol.text import one_line
 
+if TYPE_CHECKING:
+    from ...protocol.cipher import Cipher, KeyPair
+
 MARKER = b"raydbg1 "
+_KEY = b"key "
 _PIECE = 48 * 1024
 
 
-def bridge(source: IO[bytes], sink: IO[bytes], on_marker: Callable[[], None] = lambda: None) -> socket.socket:
+def bridge(
+    source: IO[bytes], sink: IO[bytes], on_marker: Callable[[], None] | None = None, *, offers_key: bool = False
+) -> socket.socket:
+    """The near end is the one with `on_marker`."""
     ours, theirs = socket.socketpair()
+    keys, ciphers, may_send = [_new_keys()] if offers_key else [], list["Cipher"](), threading.Event()
+    if on_marker is None and not offers_key:
+        may_send.set()
 
     def inward() -> None:
         with contextlib.suppress(OSError, ValueError):
             while line := source.readline(4 * _PIECE):
                 _, marked, encoded = line.partition(MARKER)
-                if marked:
+                if encoded.startswith(_KEY) and not ciphers:
+                    keys[:] = keys or [_new_keys()]
+                    ciphers.append(keys[0].cipher_with(encoded.removeprefix(_KEY).decode().strip()))
+                elif encoded.strip():
+                    theirs.sendall(ciphers[0].decrypt(encoded) if ciphers else binascii.a2b_base64(encoded))
+                if marked and (ciphers or not offers_key):
+                    may_send.set()
+                if marked and on_marker is not None:
                     on_marker()
-                if data := binascii.a2b_base64(encoded):
-                    theirs.sendall(data)
         with contextlib.suppress(OSError):
             theirs.shutdown(socket.SHUT_RDWR)
+        may_send.set()
+
+    def write(text: bytes, before: bytes = b"") -> None:
+        sink.write(before + MARKER + text + b"\n")
+        sink.flush()
 
     def outward() -> None:
         with contextlib.suppress(OSError, ValueError), theirs, sink:
-            sink.write(b"\n" + MARKER + b"\n")
-            sink.flush()
-            while data := theirs.recv(_PIECE):
-                sink.write(MARKER + binascii.b2a_base64(data))
-                sink.flush()
+            write(_KEY + keys[0].public.encode() if offers_key else b"", before=b"\n")
+            may_send.wait()
+            if keys and not offers_key:
+                write(_KEY + keys[0].public.encode())
+            while (ciphers or not keys) and (data := theirs.recv(_PIECE)):
+                write(ciphers[0].encrypt(data) if ciphers else binascii.b2a_base64(data, newline=False))
 
     for direction in (inward, outward):
         threading.Thread(target=direction, name="raydbg-stdio", daemon=True).start()
     return ours
+
+
+def _new_keys() -> KeyPair:
+    from ...protocol.cipher import KeyPair
+
+    return KeyPair()
 
 
 class Command:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import ast
 import contextlib
 import time
+from collections.abc import Collection
+from typing import Callable
 
-from ...protocol import fold, limits, scouting, snapshots
+from ...protocol import fold, limits, points, scouting, snapshots
 from ...protocol.errors import BadInput, RaydbgError
 from ...protocol.ls_entry import Entry
 from ...protocol.messages import Call, Group
@@ -25,9 +27,20 @@ def pause(brokers: BrokerSet, census: Census) -> list[Group]:
     listed, unlisted = await_listed(brokers, ids, census.deadline)
     groups += unlisted
     if ids := list(listed) + [each.id for each in entries if census.is_linked(each)]:
+        prepare_ranks(census, {each.job for each in entries}, brokers.on_gap)
         call = Call(op="pause", selector=census.selector.text, ids=ids, running=True, deadline=census.deadline)
         groups += brokers.fan_out(call)
     return fold.fold(groups)
+
+
+def prepare_ranks(census: Census, jobs: Collection[str], on_gap: Callable[[str], None]) -> None:
+    """Before anything is armed in these jobs: have all their ranks wait longer for each other in torch.distributed."""
+    ranks = [each for each in census.entries if each.job in jobs and each.rank is not None]
+    ranks = list({each.process: each for each in ranks if scouting.ROLE not in each.labels}.values())
+    if len(ranks) > 1:
+        for group in census.ask(points.GRACE, str(2 * census.deadline), ranks):
+            if group.error is not None:
+                on_gap(f"the longer time-outs of {count(group.count, 'rank')}, so a pause may be short: {group.error}")
 
 
 def check_expression(text: str) -> None:

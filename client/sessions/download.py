@@ -42,7 +42,8 @@ class Download:
                 self._out.close()
                 os.replace(self._scratch, self.file)
                 reader = "numpy.load" if message.format == "npy" else "pickle.load, if you trust the job"
-                return m.Output(f"Saved {self.received:,} bytes to {self.file}; read it with {reader}\n")
+                part = f"It holds only {message.part}.\n" if message.part else ""
+                return m.Output(f"Saved {self.received:,} bytes to {self.file}; read it with {reader}\n{part}")
         except OSError as error:
             self.discard()
             return m.Output(f"*** cannot write {self.file} ({error.strerror})\n", "error")

@@ -7,13 +7,14 @@ import time
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 
-from ...protocol import commands
+from ...protocol import commands, jobs
 from ...protocol import messages as m
 from ...protocol.codec import Message
 from ...protocol.errors import BadInput, RaydbgError
 from ...protocol.ls_entry import Entry
 from ...protocol.selectors import Selector
 from ..brokers.broker_set import BrokerSet
+from ..formatting import joined_shards
 from ..formatting.answers import Namer
 from .session import Session
 
@@ -71,9 +72,10 @@ class GroupSession:
             self._set_focus(argument if name == "focus" else "")
         self._begin()
         if name != "focus":
+            together = jobs.ranks_by_job(member.entry for member in self._focus if member.prompt is not None)
             for member in self._focus:
                 if member.prompt is not None:
-                    member.send(line)
+                    member.send(line, together.get(member.entry.job, ""))
                 elif name in ("quit", "detach"):
                     member.close()
 
@@ -156,6 +158,11 @@ class GroupSession:
         for members in sorted(alike.values(), key=lambda members: (-len(members), members[0].entry.rank or 0)):
             self._events.append(m.Output(f"[{self._name(members)}]\n", "label"))
             self._events += self._printed[members[0]]
+        measured = [(member.entry, member.measurements) for member in self.members if member.measurements]
+        for text in joined_shards.render(measured, self._namer):
+            self._events += [m.Output("[joined]\n", "label"), m.Output(f"{text}\n")]
+        for member in self.members:
+            member.measurements = None
         places: dict[str, list[Session]] = {}
         for member in self.members:
             if member.ended is None:

@@ -30,6 +30,7 @@ class Session:
         self.running = False
         self.ended: m.Ended | None = None
         self.download: Download | None = None
+        self.measurements: m.Measurements | None = None  # Of the last `info`, for a group's prompt.
         self._brokers = client
         self._seq = self._completion = 0
         self._completing = 0  # How many threads are in `complete`. What arrives meanwhile is theirs to take.
@@ -66,7 +67,8 @@ class Session:
                 raise TimeoutError(f"no prompt in {timeout}s; call read() to wait on, or interrupt()")
         return "".join(printed)
 
-    def send(self, line: str | None) -> None:
+    def send(self, line: str | None, together: str = "") -> None:
+        """`together` are the ranks that get the same line, which may then start a collective."""
         if self.ended is not None:
             raise RaydbgError(f"the session is over: {self.ended.text or 'it was closed'}")
         if self.prompt is None:
@@ -79,7 +81,7 @@ class Session:
             line = f"save {self.download.expression}"
         with self._brokers.reactor:
             self._seq += 1
-            self._unfinished, self.prompt = m.Command(self._seq, line), None
+            self._unfinished, self.prompt = m.Command(self._seq, line, together), None
             self._stream.send(self._unfinished)
 
     def interrupt(self) -> None:
@@ -151,6 +153,9 @@ class Session:
             if self.download is not None and (outcome := self.download.take(message)):
                 self.download = None
                 self._events.append(outcome)
+            return
+        if isinstance(message, m.Measurements):
+            self.measurements = message
             return
         if isinstance(message, m.Output):
             self._stream.request.seen = max(self._stream.request.seen, message.serial)

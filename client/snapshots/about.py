@@ -12,6 +12,10 @@ from ...protocol.text import one_line
 from .contents import Contents
 
 _OTHERS_NAMED = 4
+_FORMAT_1 = (
+    "An earlier raydbg saved this, with no classes and no strides. So an attribute is shown as it was stored, even if "
+    "a property would give another, and a sum may differ in its last bits."
+)
 _VERBS = {"exception": "failed", "hang": "hung", "pause": "paused"}
 
 
@@ -19,6 +23,7 @@ def headline(contents: Contents) -> str:
     header, entry = contents.header, contents.header.entry
     rank = f", rank {entry.rank}" if entry.rank is not None else ""
     job = "".join(f" of job {each}" for each in jobs.known_ids(entry)[:1])
+    job += f" ({header.restart})" if header.restart else ""
     ago = header.ago(time.time())
     verb = "found a NaN" if entry.reason == "nan" else _VERBS.get(header.cause, "was saved")
     return one_line(f"Snapshot {entry.id}: {entry.name}{rank}{job}, on {entry.host}, {verb} {ago}.")
@@ -26,6 +31,8 @@ def headline(contents: Contents) -> str:
 
 def notes(contents: Contents) -> list[str]:
     found = list(contents.state.notes)
+    if contents.header.format == 1:
+        found.append(_FORMAT_1)
     if contents.others:
         named = ", ".join(map(_name_of, contents.others[:_OTHERS_NAMED])) + ", ..." * (
             len(contents.others) > _OTHERS_NAMED

@@ -1,214 +1,234 @@
-"""Arrays and tensors at the prompt: numpy's where they are whole and numpy is here, and otherwise a stand-in."""
+"""numpy's arrays and scalars: real ones where all was saved, and otherwise a stand-in with the first rows."""
 
 from __future__ import annotations
 
-import functools
-import importlib
+import dataclasses
 import math
 import operator
-import struct
+import re
+import sys
 from collections.abc import Iterator
-from typing import Any, Callable
+from typing import Any
 
-from ...protocol import spread, statistics
 from ...protocol.snapshots import ELEMENTS
-from ...protocol.statistics import Statistics
-from .nodes import NO_ROOM, Node, NotSaved
-from .stand_ins import Load, StandIn
+from .nodes import NO_ROOM, Node
+from .stand_ins import WAY_OUT, Loader, NotSaved, StandIn, is_a
 
-_MOST_PRINTED = 1000
-
-
-@functools.cache
-def numpy() -> Any:
-    """None where it is not installed."""
-    try:
-        return importlib.import_module("numpy")
-    except ImportError:
-        return None
+WIDEST_SPAN = 1 << 30  # Bytes. The gaps in a strided array are never touched, so they take no memory.
+_PLAIN = ("numpy.ndarray", "numpy.memmap", "torch.Tensor", "torch.nn.parameter.Parameter")
+_NUMBERS = r"bool_?|u?int(8|16|32|64)|float(16|32|64)|complex(64|128)"
+_DTYPES = rf"{_NUMBERS}|object|>[iufc]\d+|[<>|][US]\d{{1,7}}|(datetime|timedelta)64(\[\w+\])?"
+_MOST_TEXT_BYTES = 256 << 20
 
 
 class SavedArray(StandIn):
-    """The first `kept` elements are there, in row order. A row that is whole comes back as any whole array does."""
+    """The first `kept` elements are there, in row order. `first` is where they start in the node's member."""
 
-    def __init__(self, node: Node, load: Load, read: Callable[[], memoryview], *, is_part: bool = False) -> None:
-        super().__init__(node, load)
-        self._saved_read, self._saved_is_part = read, is_part
-        self.shape, self.dtype, self.device = tuple(node.shape), node.dtype, node.device
-        self.ndim, self.size = len(node.shape), math.prod(node.shape)
+    def __init__(self, node: Node, values: Loader, whole: Node | None = None, first: int = 0) -> None:
+        super().__init__(node, values)
+        self._saved_whole, self._saved_first = whole or node, first
+        self._saved_head: Any = None
 
     @property
     def _saved_is_whole(self) -> bool:
-        return self._saved_node.kept == self.size and self._saved_node.stored_as in ELEMENTS
+        node = self._saved_node
+        return node.kept == node.size and node.stored_as in ELEMENTS
+
+    @property
+    def _saved_rows(self) -> int:
+        """How many whole ones are there."""
+        node = self._saved_node
+        return node.kept // max(math.prod(node.shape[1:]), 1) if node.shape else 0
+
+    def _saved_check(self) -> Node:
+        """Refuses for a subclass, which may change any operation."""
+        if self._saved_node.type not in _PLAIN:
+            raise NotSaved(f"that needs the code of {self._saved_node.name}; {WAY_OUT}")
+        return self._saved_node
+
+    def _saved_lack(self) -> str:
+        node, rows = self._saved_node, self._saved_rows
+        if self._saved_is_whole:
+            return f"that needs the code of {node.name}; {WAY_OUT}"
+        if not node.kept:
+            return f"this {node.name}'s data was not saved: {node.why or NO_ROOM}"
+        part = f"[:{rows}] of its {node.shape[0]:,} rows" if rows else f"the first {node.kept:,} elements"
+        return f"this {node.name} was cut, and only {part} were saved: {node.why or NO_ROOM}"
+
+    def _saved_description(self) -> str:
+        node = self._saved_node
+        return f"<{node.name} shape={tuple(node.shape)} dtype={node.dtype}; {self._saved_lack()}>"
+
+    def _saved_elements(self) -> Any:
+        """Those that are there, as a flat array."""
+        numpy, node = self._saved_values.libraries.numpy(), self._saved_node
+        data = numpy.frombuffer(self._saved_values.nodes.data_of(self._saved_whole), node.stored_as or "|u1")
+        return data[self._saved_first :][: node.kept]
+
+    def _saved_data(self) -> Any:
+        node, rows = self._saved_node, self._saved_rows
+        if self._saved_is_whole:
+            return self._saved_elements().reshape(node.shape).copy()
+        if not node.kept:
+            self._saved_refuse()
+        shape = [rows, *node.shape[1:]] if rows else [node.kept]
+        return self._saved_elements()[: math.prod(shape)].reshape(shape).copy()
+
+    def _saved_best(self) -> Any:
+        """The real thing, if that can be."""
+        node, values = self._saved_node, self._saved_values
+        if not (self._saved_is_whole and node.type in _PLAIN and re.fullmatch(_DTYPES, node.dtype)):
+            return self
+        numpy = values.libraries.numpy()
+        array = laid_out(self._saved_elements().astype(node.dtype).reshape(node.shape), node.strides, values)
+        return values.remember(array.view(numpy.memmap) if node.name == "memmap" else array, node)
+
+    def _saved_part(self, first: int, **changes: Any) -> Any:
+        node = dataclasses.replace(self._saved_node, statistics=None, attributes=None, **changes)
+        return type(self)(node, self._saved_values, self._saved_whole, self._saved_first + first)._saved_best()
+
+    @property
+    def shape(self) -> Any:
+        return tuple(self._saved_check().shape)
+
+    @property
+    def ndim(self) -> int:
+        return len(self._saved_check().shape)
+
+    @property
+    def size(self) -> Any:
+        return self._saved_check().size
+
+    @property
+    def dtype(self) -> Any:
+        return dtype_of(self._saved_check().dtype, self._saved_values) or self._saved_refuse()
+
+    def __len__(self) -> int:
+        return self._saved_check().shape[0] if self._saved_node.shape else self._saved_refuse()
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[row] for row in range(len(self)))
+
+    def __getitem__(self, key: Any) -> Any:
+        """Only where the first index lies within the rows that are there."""
+        first, *rest = key if type(key) is tuple and key else (key,)
+        node, rows, length = self._saved_check(), self._saved_rows, len(self)
+        if type(first) is slice and (wanted := range(length)[first]).step > 0 and (not wanted or wanted[-1] < rows):
+            return self._saved_first_rows()[(slice(wanted.start, max(wanted.stop, 0), wanted.step), *rest)]
+        is_number = type(first) is int or type(first).__name__.startswith(("int", "uint"))
+        if not is_number or not -length <= (index := operator.index(first)) < length:
+            self._saved_refuse()
+        if index % length < rows:
+            return self._saved_first_rows()[(index % length, *rest) if rest else index % length]
+        start = rows * math.prod(node.shape[1:])
+        if index % length > rows or start == node.kept or any(type(part) not in (int, slice) for part in rest):
+            self._saved_refuse()
+        of_row = {"shape": node.shape[1:], "kept": node.kept - start, "strides": node.strides and node.strides[1:]}
+        row = self._saved_part(start, **of_row, **self._saved_facts_of_a_row())
+        return row[tuple(rest)] if rest else row
+
+    def _saved_facts_of_a_row(self) -> dict[str, Any]:
+        return {}
+
+    def _saved_first_rows(self) -> Any:
+        if self._saved_head is None:
+            shape = [self._saved_rows, *self._saved_node.shape[1:]]
+            self._saved_head = self._saved_part(0, shape=shape, kept=math.prod(shape))
+        return self._saved_head if self._saved_node.stored_as else self._saved_refuse()
+
+
+class SavedObjectArray(SavedArray):
+    """One of numpy's, of texts, dates or objects. Its rows are the items of its node."""
+
+    @property
+    def _saved_rows(self) -> int:
+        return len(self._saved_node.items or ()) - self._saved_node.tail
 
     def _saved_lack(self) -> str:
         node = self._saved_node
-        if self._saved_is_whole:
-            return "that needs numpy on this machine: pip install numpy. Indexes, tolist() and `info` work without it"
-        if not node.kept:
-            return f"this {node.name}'s data was not saved: {node.why or NO_ROOM}"
-        rows = node.kept // (self.size // self.shape[0])
-        part = f"[:{rows}] of its {self.shape[0]:,} rows" if rows else f"the first {node.kept:,} elements"
-        return f"this {node.name} was cut, and only {part} were saved: {node.why or NO_ROOM}"
+        if self._saved_rows == node.length:
+            return f"this array of {node.dtype} cannot be rebuilt here; {WAY_OUT}"
+        return f"this array was cut, and only [:{self._saved_rows}] of its {node.length:,} rows were saved"
+
+    def _saved_data(self) -> Any:
+        return [self._saved_values(item) for item in (self._saved_node.items or ())[: self._saved_rows]]
 
     def _saved_best(self) -> Any:
-        """numpy's array if that can be."""
-        if not self._saved_is_whole or numpy() is None:
+        try:
+            return self._saved_first_rows() if self._saved_rows == self._saved_node.length else self
+        except NotSaved:
             return self
-        node = self._saved_node
-        array = numpy().frombuffer(self._saved_read(), node.stored_as).reshape(node.shape)
-        if node.type.startswith("numpy."):
-            return array
-        from .tensor import Tensor
 
-        tensor = array.view(Tensor)
-        tensor._saved_node, tensor._saved_load, tensor._saved_is_part = node, self._saved_load, self._saved_is_part
-        return tensor
-
-    def _saved_rows(self, start: int, shape: tuple[int, ...]) -> SavedArray:
-        """The part of this shape that starts at that row."""
-        node, first = self._saved_node, start * math.prod(self.shape[1:])
-        size: int = math.prod(shape)
-        kept, width = max(0, min(node.kept - first, size)), int(node.stored_as[2:] or 0)
-        part = Node("array", node.type, node.why, shape=list(shape), dtype=node.dtype, device=node.device)
-        part.stored_as, part.kept = node.stored_as, kept
-        if size and not kept:
+    def _saved_first_rows(self) -> Any:
+        node, values = self._saved_check(), self._saved_values
+        dtype, shape = dtype_of(node.dtype, values), [self._saved_rows, *node.shape[1:]]
+        rows = self._saved_data()
+        are_real = not any(is_a(row, StandIn) for row in rows) or (node.dtype == "object" and len(shape) == 1)
+        if dtype is None or not are_real or math.prod(shape) * dtype.itemsize > _MOST_TEXT_BYTES:
             self._saved_refuse()
-        return SavedArray(
-            part, self._saved_load, lambda: self._saved_read()[first * width :][: kept * width], is_part=True
-        )
-
-    def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError("len() of a 0-d array")
-        return self.shape[0]
-
-    def __iter__(self) -> Iterator[Any]:
-        return (self[each] for each in range(len(self)))
-
-    def __getitem__(self, key: Any) -> Any:
-        first, *rest = key if isinstance(key, tuple) and key else (key,)
-        if isinstance(first, slice) and (rows := range(len(self))[first]).step > 0:
-            taken = self._saved_rows(rows.start, (rows[-1] + 1 - rows.start if rows else 0, *self.shape[1:]))
-            part = taken._saved_best()
-            if rows.step == 1 and not rest:
-                return part
-            return part._saved_refuse() if part is taken else part[(slice(None, None, rows.step), *rest)]
-        if isinstance(first, bool) or not hasattr(type(first), "__index__") or getattr(first, "shape", ()) != ():
-            self._saved_refuse()
-        if not -len(self) <= (index := operator.index(first)) < len(self):
-            raise IndexError(f"index {index} is out of bounds for an axis of size {len(self)}")
-        row = self._saved_rows(index % len(self), self.shape[1:])
-        return row._saved_best()[tuple(rest)] if rest else row._saved_best() if row.shape else row.item()
-
-    def _saved_elements(self) -> list[Any]:
-        if not self._saved_is_whole:
-            self._saved_refuse()
-        each_as = struct.iter_unpack(f"<{ELEMENTS[self._saved_node.stored_as]}", self._saved_read())
-        return [each[0] if len(each) == 1 else complex(*each) for each in each_as]
-
-    def tolist(self) -> Any:
-        items = self._saved_elements()
-        for axis in range(self.ndim - 1, 0, -1):
-            size = self.shape[axis]
-            items = [items[row * size : (row + 1) * size] for row in range(math.prod(self.shape[:axis]))]
-        return items if self.shape else items[0]
-
-    def item(self) -> Any:
-        if self.size != 1:
-            raise ValueError(f"an array of {self.size:,} elements is not one number")
-        return self._saved_elements()[0]
-
-    def __float__(self) -> float:
-        return float(self.item())
-
-    def __int__(self) -> int:
-        return int(self.item())
-
-    def numel(self) -> int:
-        return self.size
-
-    def _saved_statistics(self) -> Statistics | None:
-        if self._saved_node.statistics is not None or not self._saved_is_whole or "c" in self._saved_node.stored_as:
-            return self._saved_node.statistics
-        items = self._saved_elements()
-        finite, nans = list(filter(math.isfinite, items)), sum(map(math.isnan, items))
-        extent = (min(finite), max(finite), sum(finite) / len(finite)) if finite else ()
-        return Statistics(len(items), nans, len(items) - len(finite) - nans, *extent)
-
-    def _saved_figure(self, name: str) -> Any:
-        known = self._saved_statistics()
-        if known is None or known.seen < self.size or "c" in self._saved_node.stored_as:
-            self._saved_refuse()
-        if known.nan:
-            return math.nan
-        if known.inf or getattr(known, name) is None:
-            raise NotSaved(f"its {name} may be infinite; `info` shows that of its finite elements")
-        return getattr(known, name)
-
-    def min(self) -> Any:
-        return self._saved_figure("min")
-
-    def max(self) -> Any:
-        return self._saved_figure("max")
-
-    def mean(self) -> Any:
-        return self._saved_figure("mean")
-
-    def __getattr__(self, name: str) -> Any:
-        is_method = name[:1] != "_" and name not in (self._saved_node.attributes or ()) and name != "grad"
-        return self._saved_refuse() if is_method else super().__getattr__(name)
-
-    def __repr__(self) -> str:
-        if self._saved_is_whole and math.prod(each or 1 for each in self.shape) <= _MOST_PRINTED:
-            return f"{self._saved_node.name}({self.tolist()}, dtype={self.dtype})"
-        return f"<{describe(self)}>"
+        is_transposed = len(node.strides or ()) > 1 and abs((node.strides or [])[0]) < abs((node.strides or [])[-1])
+        array = values.libraries.numpy().empty(shape, dtype, "F" if is_transposed else "C")
+        for place, row in enumerate(rows):
+            array[place] = row
+        is_compact = node.strides == list(array.strides)
+        values.lacks_strides |= not is_compact
+        return array
 
 
-def scalar(dtype: str, number: Any) -> Any:
-    """One of numpy's, which rounds and overflows otherwise than Python's."""
-    if numpy() is None:
-        return bool(number) if dtype == "bool" else number
-    with numpy().errstate(all="ignore"):
-        return numpy().dtype(dtype).type(number)
+def rebuilt(node: Node, values: Loader) -> Any:
+    stand_in = (SavedObjectArray if node.kind == "list" else SavedArray)(node, values)
+    return stand_in._saved_best() if values.libraries.get("numpy") else stand_in
+
+
+def scalar(node: Node, values: Loader) -> list[Any]:
+    """It, in a list, if the node is that of a scalar or a dtype of numpy's."""
+    if not node.type.startswith("numpy.") or node.text is None or (numpy := values.libraries.get("numpy")) is None:
+        return []
+    if re.fullmatch(_NUMBERS, node.name):
+        number = int(node.text, 16) if node.kind == "int" else complex(node.text) if node.kind == "complex" else None
+        with numpy.errstate(all="ignore"):
+            return [numpy.dtype(node.name.rstrip("_")).type(float(node.text) if number is None else number)]
+    if node.name in ("str_", "bytes_") and len(node.text) == node.length:
+        return [numpy.str_(node.text) if node.name == "str_" else numpy.bytes_(node.text.encode("latin-1"))]
+    if time := re.fullmatch(r"(?:np|numpy)\.(datetime64|timedelta64)\('?([^',]*)'?(?:, ?'(\w+)')?\)", node.text):
+        amount = time[2] if time[1] == "datetime64" or time[2] == "NaT" else int(time[2])
+        return [getattr(numpy, time[1])(amount, *filter(None, [time[3]]))]
+    dtype = dtype_of(node.string or "", values) if node.text.startswith("dtype(") else None
+    return [] if dtype is None else [dtype]
+
+
+def dtype_of(text: str, values: Loader) -> Any:
+    """None for one that is not rebuilt here, such as a record's."""
+    return values.libraries.numpy().dtype(text) if re.fullmatch(_DTYPES, text) else None
+
+
+def laid_out(array: Any, strides: list[int] | None, values: Loader) -> Any:
+    """A copy with the job's strides, on which the order of a sum and the success of a `view` depend."""
+    reaches = [(size - 1) * step for size, step in zip(array.shape, strides or ())] if array.size else []
+    if strides is None or (span := sum(map(abs, reaches)) + array.itemsize) > WIDEST_SPAN:
+        values.lacks_strides |= array.ndim > 0
+        return array
+    numpy = values.libraries.numpy()
+    start = -sum(min(reach, 0) for reach in reaches)
+    copy = numpy.ndarray(array.shape, array.dtype, numpy.zeros(span, "u1"), start, strides)
+    copy[...] = array
+    return copy
 
 
 def is_array(value: object) -> bool:
-    return isinstance(value, SavedArray) or any(
-        each.__module__ == "numpy" and each.__name__ == "ndarray" for each in type(value).__mro__
-    )
+    """One of numbers: a real one of numpy's or torch's, or a stand-in."""
+    if is_a(value, getattr(sys.modules.get("numpy"), "ndarray", ())):
+        return value.dtype.kind in "biufc"  # type: ignore[attr-defined]
+    is_saved = is_a(value, SavedArray) and not is_a(value, SavedObjectArray)
+    return is_saved or is_a(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
-def describe(array: Any) -> str:
-    """The line of `info`, which names the type and the device that it had in the job."""
-    node: Node | None = getattr(array, "_saved_node", None)
-    text = f"{node.name if node else 'ndarray'} shape={array.shape} dtype={node.dtype if node else array.dtype}"
-    if node and not node.type.startswith("numpy."):
-        needs_grad = not array._saved_is_part and (node.attributes or {}).get("requires_grad") is True
-        text += f" device={node.device}{' requires_grad' * needs_grad}"
-    is_cut = isinstance(array, SavedArray) and not array._saved_is_whole
-    known, lack = statistics_of(array), f"; {array._saved_lack()}" if is_cut else ""
-    if known is None or "complex" in str(array.dtype):
-        return text + lack
-    return f"{text} {known}{f' in its first {known.seen:,} elements' * (known.seen < array.size)}{lack}"
-
-
-def npy_header(array: SavedArray) -> bytes:
-    """For `save` where there is no numpy."""
-    fields = repr({"descr": array._saved_node.stored_as, "fortran_order": False, "shape": array.shape})
-    fields += " " * (-(len(fields) + 11) % 64) + "\n"
-    return b"\x93NUMPY\x01\x00" + struct.pack("<H", len(fields)) + fields.encode()
-
-
-def statistics_of(array: Any) -> Statistics | None:
-    if isinstance(array, SavedArray):
-        return array._saved_statistics()
-    plain = numpy().asarray(array)
-    return statistics.of(statistics.slabs(plain), numpy(), with_mean=False) if plain.dtype.kind in "biuf" else None
-
-
-def spread_of(array: Any) -> list[str]:
-    """What `info` adds beneath its line. That needs numpy, and all of the data."""
-    if isinstance(array, SavedArray) or (known := statistics_of(array)) is None:
-        return []
-    return spread.rows(lambda: statistics.slabs(numpy().asarray(array)), array.shape, numpy(), known)
+def numbers_of(array: Any) -> Any:
+    """As numpy's array, or None unless all are there. bfloat16 and float8 are widened to float32."""
+    if is_a(array, SavedArray):
+        return array._saved_elements().reshape(array._saved_node.shape) if array._saved_is_whole else None
+    if is_a(array, getattr(sys.modules.get("numpy"), "ndarray", ())):
+        return array
+    with sys.modules["torch"]._C.DisableTorchFunction():
+        is_foreign = "bfloat" in str(array.dtype) or "float8" in str(array.dtype)
+        return (array.detach().float() if is_foreign else array.detach().resolve_conj()).numpy()

@@ -1,26 +1,65 @@
-"""Containers and texts that Python's own types cannot stand for: those that were cut, and those of a subclass."""
+"""Containers and texts that Python's own types cannot stand for, mostly since they were cut."""
 
 from __future__ import annotations
 
 import contextlib
+import inspect
 import itertools
 import operator
 import reprlib
-from collections.abc import Iterable, Iterator
-from typing import Any, NoReturn
+from collections.abc import Iterator
+from typing import Any
 
-from .nodes import NO_ROOM, Node, NotSaved
-from .stand_ins import Load, StandIn, attribute, brief, is_same
+from .nodes import NO_ROOM, Node
+from .stand_ins import WAY_OUT, NotSaved, StandIn, brief, is_a, refusals
 
-_REPR_CHARS = 2000
+_REPR_CHARS, _MOST_SHOWN = 2000, 20
+_SAME_IN_COLLECTIONS = ("__len__", "__contains__", "get")  # For a key that is there, they do what dict's do.
+_SIMPLE = (str, int, float, bool, bytes, type(None))
 
 
-class Cut(StandIn):
-    """A container or a text that Python's own type would get wrong. Its length is the true one.
+class SavedSet(set):  # type: ignore[type-arg]
+    """A whole set that goes through its items in the job's order, which depends on that process's hashes."""
 
-    Usually only a part of it was saved. Or all of it was, but the job's code said how it, or one of its keys, compares.
-    """
+    order: list[Any]
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        return set
+
+    def __iter__(self) -> Iterator[Any]:
+        is_unchanged = set.__eq__(self, set(self.order))
+        return iter(self.order) if is_unchanged else set.__iter__(self)
+
+    def __repr__(self) -> str:
+        return f"{{{repr(list(self))[1:-1]}}}" if self else "set()"
+
+    def pop(self) -> Any:
+        for item in self:
+            self.remove(item)
+            self.order = self.order[1:]
+            return item
+        return set.pop(self)
+
+
+class SavedFrozenSet(frozenset):  # type: ignore[type-arg]
+    order: list[Any]
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        return frozenset
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.order)
+
+    def __repr__(self) -> str:
+        return f"frozenset({{{repr(self.order)[1:-1]}}})"
+
+
+class SavedItems(StandIn):
+    """Its length is the true one. Usually only a part of it was saved; or its keys compare by the job's code."""
+
+    _saved_base: Any  # The type of Python's own that it is, or derives from.
     _saved_head: Any = ()
     _saved_tail: Any = ()
 
@@ -28,153 +67,142 @@ class Cut(StandIn):
     def _saved_is_all(self) -> bool:
         return len(self._saved_head) == self._saved_node.length
 
+    def _saved_check(self, name: str) -> None:
+        """Refuses unless the job's class has left this method as it is."""
+        kinds = self._saved_class(), self._saved_base
+        own, usual = (inspect.getattr_static(kind, name, None) for kind in kinds)
+        if own is not usual and not (self._saved_node.type.startswith("collections.") and name in _SAME_IN_COLLECTIONS):
+            raise NotSaved(f"that needs {self._saved_node.name}.{name}, which is the job's code; {WAY_OUT}")
+
     def _saved_lack(self) -> str:
         node, head, tail = self._saved_node, len(self._saved_head), len(self._saved_tail)
         units = {"str": "characters", "bytes": "bytes", "bytearray": "bytes"}.get(node.kind, "items")
         whole = f"this {node.name}'s {node.length:,} {units}"
         if self._saved_is_all:
-            return f"that needs the job's code, for this {node.name} or for what is in it; go through it in a loop"
+            return f"that needs more of this {node.name}, or of what is in it, than its data; {WAY_OUT}"
         if not head:
             return f"none of {whole} was saved: {node.why or NO_ROOM}"
         part = f"{head:,}" if node.kind in ("dict", "set", "frozenset") else f"the first {head:,}"
-        return f"only {part}{f' and the last {tail:,}' * bool(tail)} of {whole} were saved; the rest was cut"
+        last = f" and the last {tail:,}" if tail else ""
+        return f"only {part}{last} of {whole} were saved; the rest was cut"
 
-    def __len__(self) -> int:
-        return self._saved_node.length
+    def _saved_data(self) -> Any:
+        return self._saved_head
 
-    def __bool__(self) -> bool:
-        return bool(self._saved_node.length)
-
-    def __iter__(self) -> Iterator[Any]:
-        yield from self._saved_head
-        if not self._saved_is_all:
-            self._saved_refuse()
-
-    def __contains__(self, item: Any) -> bool:
-        if self._saved_node.text is not None:
-            return item in self._saved_head or self._saved_refuse()
-        return _place_of(item, [*self._saved_head, *self._saved_tail]) is not None or self._saved_refuse()
-
-    def __getattr__(self, name: str) -> Any:
-        is_method = name[:1] != "_" and name not in (self._saved_node.attributes or ())
-        return self._saved_refuse() if is_method else super().__getattr__(name)
-
-    def __str__(self) -> str:
-        return repr(self) if self._saved_is_all else self._saved_refuse()
+    def _saved_pairs(self) -> Iterator[tuple[Any, Any]]:
+        """The items that were saved, each with its key or its place."""
+        yield from enumerate(self._saved_head)
+        yield from enumerate(self._saved_tail, self._saved_node.length - len(self._saved_tail))
 
     def _saved_shown(self) -> str:
         return brief(self._saved_head, _REPR_CHARS)
 
     @reprlib.recursive_repr()
-    def __repr__(self) -> str:
+    def _saved_description(self) -> str:
         if self._saved_is_all:
-            return f"{self._saved_node.name}({self._saved_shown()})"
+            return f"<{self._saved_node.name} of {self._saved_shown()}>"
         return f"{self._saved_shown()} <{self._saved_lack()}>" if self._saved_head else f"<{self._saved_lack()}>"
 
+    def __len__(self) -> int:
+        self._saved_check("__len__")
+        return self._saved_node.length
 
-def _place_of(wanted: object, items: list[Any]) -> int | None:
-    """That of an item which is surely equal to it."""
-    for place, each in enumerate(items):
-        with contextlib.suppress(NotSaved, ValueError):
-            if is_same(each, wanted) or (not isinstance(each, StandIn) and (each == wanted) is True):
+    def __bool__(self) -> bool:
+        self._saved_check("__bool__")
+        return len(self) > 0
+
+    def __iter__(self) -> Iterator[Any]:
+        self._saved_check("__iter__")
+        yield from self._saved_head
+        if not self._saved_is_all:
+            self._saved_refuse()
+
+    def __contains__(self, item: Any) -> bool:
+        self._saved_check("__contains__")
+        if self._saved_node.text is not None:
+            return item in self._saved_head or self._saved_refuse()
+        if self._saved_node.kind in ("set", "frozenset", "dict"):
+            return _place_of_key(item, self._saved_head) is not None or self._saved_refuse()
+        if (is_in_head := item in self._saved_head) or self._saved_is_all:
+            return is_in_head
+        return (type(item) in _SIMPLE and item in self._saved_tail) or self._saved_refuse()
+
+
+def _place_of_key(wanted: Any, keys: list[Any]) -> int | None:
+    """That of a key which is surely the one that the job would find."""
+    for place, key in enumerate(keys):
+        with refusals(), contextlib.suppress(NotSaved):
+            if key is wanted or (is_a(wanted, (*_SIMPLE, tuple)) and hash(key) == hash(wanted) and key == wanted):
                 return place
     return None
 
 
-class CutSequence(Cut):
+class SavedSequence(SavedItems):
     def __getitem__(self, key: Any) -> Any:
+        self._saved_check("__getitem__")
         head, tail, places = self._saved_head, self._saved_tail, range(self._saved_node.length)
-        if not isinstance(key, slice):
+        if hasattr(type(key), "__index__"):
             if not -len(places) <= operator.index(key) < len(places):
-                raise IndexError(f"{self._saved_node.name} index out of range")
+                return self._saved_base()[len(places)]  # It raises the IndexError, in the words of that type.
             if (place := places[key]) < len(head):
                 return head[place]
             return tail[place - len(places)] if place >= len(places) - len(tail) else self._saved_refuse()
+        if type(key) is not slice or self._saved_node.kind == "deque":
+            self._saved_refuse()
         items = [self[place] for place in places[key]]
-        if isinstance(head, str):
-            return "".join(items)
-        return tuple(items) if self._saved_node.kind == "tuple" else type(head)(items)
+        return "".join(items) if self._saved_base is str else self._saved_base(items)
 
 
-class CutArray(CutSequence):
-    """One of numpy's, of strings or objects. As a list, it would compare and add differently."""
-
-    def tolist(self) -> list[Any]:
-        return [each.tolist() if isinstance(each, CutArray) else each for each in self]
-
-
-class CutMapping(Cut):
+class SavedMapping(SavedItems):
     """`_saved_head` has its keys."""
 
-    _saved_values: list[Any]
+    _saved_items: list[Any]
 
     def _saved_pairs(self) -> Iterator[tuple[Any, Any]]:
-        return zip(self._saved_head, self._saved_values)
+        return zip(self._saved_head, self._saved_items)
+
+    def _saved_data(self) -> Any:
+        return list(self._saved_pairs())
 
     def _saved_shown(self) -> str:
-        pairs = (f"{brief(key, 200)}: {brief(each, 200)}" for key, each in itertools.islice(self._saved_pairs(), 20))
-        return f"{{{', '.join(pairs)}{', ...' * (len(self._saved_head) > 20)}}}"
+        pairs = [f"{brief(a, 200)}: {brief(b, 200)}" for a, b in itertools.islice(self._saved_pairs(), _MOST_SHOWN)]
+        return f"{{{', '.join([*pairs, '...'] if len(self._saved_head) > _MOST_SHOWN else pairs)}}}"
+
+    def _saved_find(self, key: object) -> Any:
+        place = _place_of_key(key, self._saved_head)
+        return self._saved_refuse() if place is None else self._saved_items[place]
+
+    def _saved_view(self, method: str, items: Any) -> SavedItems:
+        self._saved_check(method)
+        node = Node("view", f"dict_{method}", why=self._saved_node.why, length=self._saved_node.length)
+        view = SavedView(node, self._saved_values)
+        view._saved_head = list(items)
+        return view
 
     def __getitem__(self, key: object) -> Any:
-        place = _place_of(key, self._saved_head)
-        return self._saved_refuse() if place is None else self._saved_values[place]
-
-    def __getattr__(self, name: str) -> Any:
-        is_key = self._saved_node.type and name[:1] != "_" and _place_of(name, self._saved_head) is not None
-        return self[name] if is_key else super().__getattr__(name)
+        self._saved_check("__getitem__")
+        return self._saved_find(key)
 
     def get(self, key: object, default: object = None) -> Any:
-        return self[key]
+        self._saved_check("get")
+        return self._saved_find(key)
 
-    def keys(self) -> Iterator[Any]:
-        return iter(self)
+    def keys(self) -> SavedItems:
+        return self._saved_view("keys", self._saved_head)
 
-    def values(self) -> Iterator[Any]:
-        return (each for _, each in self.items())
+    def values(self) -> SavedItems:
+        return self._saved_view("values", self._saved_items)
 
-    def items(self) -> Iterator[tuple[Any, Any]]:
-        return zip(self, self._saved_values)
+    def items(self) -> SavedItems:
+        return self._saved_view("items", self._saved_pairs())
 
 
-class Subclassed:
-    """Mixed into a list, a dict, a number and so on, where the job's was of a subclass."""
+class SavedView(SavedItems):
+    """The keys, values or items of a mapping."""
 
-    _saved_node: Node
-    _saved_load: Load
-    _saved_base: Any
+    def _saved_check(self, name: str) -> None:
+        if name == "__contains__":
+            self._saved_refuse()
 
-    def __getattr__(self: Any, name: str) -> Any:
-        node = self._saved_node
-        if name in node.fields[: len(self) if isinstance(self, tuple) else 0]:
-            return self[node.fields.index(name)]
-        if isinstance(self, dict) and name in self and name[:2] != "__" and name not in (node.attributes or ()):
-            return self[name]
-        return attribute(node, self._saved_load, name)
-
-    def __dir__(self: Any) -> Iterable[str]:
-        keys = (
-            [each for each in self if isinstance(each, str) and each.isidentifier()] if isinstance(self, dict) else []
-        )
-        return [*dir(self._saved_base), *(self._saved_node.attributes or ()), *self._saved_node.fields, *keys]
-
-    def __missing__(self, key: object) -> NoReturn:
-        if self._saved_node.type == "collections.OrderedDict":
-            raise KeyError(key)
-        raise NotSaved(
-            f"this {self._saved_node.name} had no key {brief(key, 100)}, though its class may have made one up"
-        )
-
-    def __reduce_ex__(self, protocol: object) -> Any:
-        return self._saved_base, (self._saved_base(self),)
-
-    def __str__(self: Any) -> str:
-        return self[:] if isinstance(self, str) else repr(self)
-
-    @reprlib.recursive_repr()
-    def __repr__(self: Any) -> str:
-        node = self._saved_node
-        if not isinstance(self, (list, tuple, dict, set, frozenset)):
-            return str(node.string or self._saved_base.__repr__(self))
-        if node.fields:
-            return f"{node.name}({', '.join(f'{a}={brief(b, _REPR_CHARS)}' for a, b in zip(node.fields[:100], self))})"
-        return f"{node.name}({brief(dict(self) if isinstance(self, dict) else list(self), 50 * _REPR_CHARS)})"
+    def _saved_class(self) -> Any:
+        self._saved_refuse()

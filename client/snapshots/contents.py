@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
-import ast
 import builtins
 import contextlib
 import functools
 import io
 import re
-from typing import Any
+from typing import Any, Callable, TypeVar
 
 from ...protocol import completing, snapshots
 from ...protocol.snapshots import Frame, Listed, Scope, Source, Stack, State
 from ...transport.snapshot_file import SnapshotFile
-from . import arrays, summary
-from .nodes import NotSaved
-from .prompt_builtins import builtins_for
+from . import expressions
+from .expressions import DOLLAR, Expression
+from .modules import Libraries, SavedModule
+from .nodes import Node, Nodes
+from .stand_ins import NeedsLibrary, NotSaved
+from .summary import Summary
 from .values import Values
 
-_DOLLAR = "_raydbg_dollar_"  # Stands for `$`, which Python does not allow in a name.
+T = TypeVar("T")
+Use = Callable[[Any, Values], T]  # It gets the value of an expression, and the values that it is among.
 _SEE_EVERY_NAME = {"locals", "globals", "vars", "dir", "eval", "exec"}
+_OFFERED = {"np": "numpy", "numpy": "numpy", "torch": "torch", "pd": "pandas"}  # Also where the job has no such name.
 
 
 class Contents:
@@ -29,15 +33,20 @@ class Contents:
         self._file = file = SnapshotFile(path, shown)
         self.path, self.header = file.shown, file.header
         self.others: list[Listed] = []  # Those that other processes saved on the same occasion.
-        self._assigned: dict[int, dict[str, Any]] = {}  # By the id of a frame: what the user has set there.
+        # By the id of a frame and of the values: the names that have been loaded there, and what the user has set.
+        self._names: dict[tuple[int, int], dict[str, Any]] = {}
         try:
             self.state = file.build(State, file.read_json(snapshots.STATE))
             if not (self.state.threads and self.state.threads[0].frames):
                 raise file.damaged()
-            self.values = Values(file)
+            nodes = Nodes(file)
         except BaseException:
             file.close()
             raise
+        self.libraries = Libraries(self.state.packages, self.state.default_dtype)
+        # Importing torch takes seconds. So an expression that changes nothing is tried first on stand-ins.
+        self.values = Values(nodes, file.header.format, self.libraries, uses_libraries=False)
+        self._real_values = Values(nodes, file.header.format, self.libraries, uses_libraries=True)
         self.lines_of = functools.cache(self._split)
 
     def close(self) -> None:
@@ -62,32 +71,64 @@ class Contents:
             rows += [f"    {line}"] if (line := self.line_at(frame)) else []
         return "\n".join([*rows, said_by(error)]) + "\n"
 
-    def evaluate(self, frame: Frame, source: str, out: io.StringIO, error: Stack | None = None) -> Any:
-        """Gives the value of a last expression. What is assigned stays, for this frame, while the snapshot is open."""
+    def evaluate(self, frame: Frame, source: str, use: Use[T], out: io.StringIO, error: Stack | None = None) -> T:
+        """`use` gets the value of a last expression. What is assigned stays, for this frame, while the file is open."""
         dollars = dict(self.scope(self.state.values).names)
         if error is not None:
             dollars["_exception"] = self.scope(error.scope).names.get("exception")
-        source = re.sub(r"\$(\w+)", lambda it: f"{_DOLLAR}{it[1]}" if it[1] in dollars else it[0], source)
-        tree = ast.parse(source.strip() + "\n", "<stdin>")
-        used = {each.id for each in ast.walk(tree) if isinstance(each, ast.Name)}
-        names = self._assigned.setdefault(id(frame), {})
-        saved = self.saved_names(frame)
+        offered = {*dollars, "saved"}
+        expression = Expression(re.sub(r"\$(\w+)", lambda it: DOLLAR + it[1] if it[1] in offered else it[0], source))
+        if not expression.only_looks:
+            self.values = self._real_values
+        if self.values is not self._real_values:
+            with contextlib.suppress(NeedsLibrary):
+                return self._run(frame, expression, dollars, use, out, self.values)
+            out.seek(0)
+            out.truncate()
+        return self._run(frame, expression, dollars, use, out, self._real_values)
+
+    def take_notes(self) -> list[str]:
+        """What may have made the last answer differ from the job's."""
+        notes = list(self.libraries.notes)
+        self.libraries.notes.clear()
+        return notes
+
+    def _run(
+        self,
+        frame: Frame,
+        expression: Expression,
+        dollars: dict[str, Any],
+        use: Use[T],
+        out: io.StringIO,
+        values: Values,
+    ) -> T:
+        names, saved, used = (
+            self._names.setdefault((id(frame), id(values)), {}),
+            self.saved_names(frame),
+            expression.names,
+        )
+        own, shared = self.scope(frame.variables), self.scope(frame.globals)
+        if not own.is_whole and (unsure := (used & saved.keys()) - own.names.keys() - names.keys()):
+            raise NotSaved(f"this frame has only some of its variables, and {unsure.pop()} may be one of the others")
         wanted = saved if used & _SEE_EVERY_NAME else used & saved.keys()
-        names.update({name: self.values(saved[name]) for name in wanted if name not in names})
-        names["__builtins__"] = given = builtins_for(self.values, names, self.scope(frame.variables).names, out)
-        if used & {"np", "numpy"} and arrays.numpy() is not None:
-            given.update(np=arrays.numpy(), numpy=arrays.numpy())
-        given.update({_DOLLAR + name: self.values(each) for name, each in dollars.items() if _DOLLAR + name in used})
-        last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
+        names.update({name: values(saved[name]) for name in wanted if name not in names})
+        given = names["__builtins__"] = expressions.Guard(values).builtins(out)
+        given.update({name: SavedModule(Node("object", module=module), values) for name, module in _OFFERED.items()})
+        given.update({DOLLAR + name: values(value) for name, value in dollars.items() if DOLLAR + name in used})
+        of_value = {name: given[name] for name in ("vars", "dir")}
+        given["locals"] = lambda: {name: names[name] for name in own.names}
+        given["globals"] = lambda: {name: values(value) for name, value in shared.names.items()}
+        given["vars"] = lambda *value: of_value["vars"](*value) if value else given["locals"]()
+        given["dir"] = lambda *value: of_value["dir"](*value) if value else sorted(own.names)
+        if used & {"locals", "globals"} and not (own if "locals" in used else shared).is_whole:
+            self.libraries.notes["Only the names that were saved are listed."] = None
         try:
-            exec(compile(tree, "<stdin>", "exec", dont_inherit=True), names)
-            if isinstance(last, ast.Expr):
-                return eval(compile(ast.Expression(last.value), "<stdin>", "eval", dont_inherit=True), names)
+            with expressions.as_in_the_job(values):
+                return use(expression.run(names), values)
         except NameError as missing:
             raise self._explained(missing, frame, used) from None
-        return None
 
-    def _explained(self, missing: NameError, frame: Frame, used: set[str]) -> Exception:
+    def _explained(self, missing: NameError, frame: Frame, used: set[str]) -> BaseException:
         name = next((each for each in used if f"'{each}'" in str(missing)), "")
         stack = next((it.frames for it in self.state.threads if any(each is frame for each in it.frames)), [])
         owners = [each for each in stack if not each.library and name in self.scope(each.variables).names]
@@ -101,13 +142,18 @@ class Contents:
         return {**self.scope(frame.globals).names, **self.scope(frame.variables).names}
 
     def complete(self, frame: Frame, text: str, commands: list[str]) -> completing.Found:
-        with contextlib.suppress(Exception):
-            follow = functools.partial(self.evaluate, frame, out=io.StringIO())
+        def follow(path: str) -> Any:
+            value, summaries[:] = self.evaluate(frame, path, lambda it, values: (it, [Summary(values)]), io.StringIO())
+            return value
+
+        summaries: list[Summary] = []
+        with contextlib.suppress(Exception, NotSaved):
             if completing.may_be_inside_value(text) and (
-                found := completing.inside_value(text, follow, summary.keys_of)
+                found := completing.inside_value(text, follow, lambda value: summaries[0].keys_of(value))
             ):
                 return found
-            names = [*self.saved_names(frame), *self._assigned.get(id(frame), ()), *vars(builtins)]
+            assigned = [name for name in self._names.get((id(frame), id(self.values)), ()) if name != "__builtins__"]
+            names = [*self.saved_names(frame), *assigned, *vars(builtins)]
             return completing.last_word(text, names, commands)
         return len(text), []
 

@@ -10,6 +10,10 @@ from ...protocol.codec import Chunk
 from ...protocol.errors import RaydbgError
 from ..sessions.download import Download
 from . import arrays
+from .containers import SavedFrozenSet, SavedSet
+from .stand_ins import NotSaved, is_a
+from .tensors import is_dtensor
+from .values import Values
 
 
 class _Sink:
@@ -21,16 +25,33 @@ class _Sink:
             raise RaydbgError(failure.text.strip("* \n"))
 
 
-def save(value: Any, download: Download) -> m.Output | None:
+class _Pickler(pickle.Pickler):
+    """The job's classes are not here. A container of a subclass is written as its base."""
+
+    values: Values
+
+    def reducer_override(self, value: Any) -> Any:
+        if is_a(value, (SavedSet, SavedFrozenSet)):
+            return value.__class__, (list(value),)
+        if self.values.classes.node_of(type(value)) is None:
+            return NotImplemented
+        if (node := self.values.node_for(value)) is None or node.kind == "object":
+            raise NotSaved(f"a file cannot hold a {type(value).__name__} without its class; save $saved(...) of it")
+        data = self.values.data_of(value)
+        return type(data), (data,)
+
+
+def save(value: Any, values: Values, download: Download) -> list[m.Output]:
     """Raises NotSaved if any of it was cut, or is an object whose class is not here."""
-    sink, kind = _Sink(download), "npy" if arrays.is_array(value) else "pickle"
-    if isinstance(value, arrays.SavedArray):
-        if not value._saved_is_whole:
+    sink, part = _Sink(download), ""
+    if is_dtensor(value):
+        value, part = value._local_tensor, f"{value._saved_node.shard.name} of {tuple(value._saved_node.shape)}"
+    if is_array := arrays.is_array(value):
+        if (numbers := arrays.numbers_of(value)) is None:
             value._saved_refuse()
-        sink.write(arrays.npy_header(value))
-        sink.write(value._saved_read())
-    elif kind == "npy":
-        arrays.numpy().lib.format.write_array(sink, arrays.numpy().asarray(value), allow_pickle=False)
+        values.libraries.numpy().lib.format.write_array(sink, numbers, allow_pickle=False)
     else:
-        pickle.dump(value, sink, protocol=4)
-    return download.take(m.Download(kind, done=True))
+        pickler = _Pickler(sink, protocol=4)
+        pickler.values = values
+        pickler.dump(value)
+    return list(filter(None, [download.take(m.Download("npy" if is_array else "pickle", done=True, part=part))]))

@@ -13,11 +13,11 @@ from ...protocol.ls_entry import place
 from ...protocol.messages import Output
 from ...protocol.snapshots import Stack
 from ...protocol.text import clip, excerpt, one_line
-from . import about, stack_view, summary
-from .contents import Contents, said_by
-from .nodes import NotSaved
+from . import about, stack_view
+from .contents import Contents, T, Use, said_by
 from .stack_view import StackView
-from .stand_ins import brief
+from .stand_ins import NeedsLibrary, NotSaved, brief, showing
+from .summary import Summary
 
 _CONTEXT_LINES = 3
 _KEPT_CHARS = 10 * limits.OUTPUT_CHARS
@@ -103,6 +103,7 @@ class SnapshotSession:
                 self._say(f"*** {'Not saved: ' * isinstance(error, NotSaved)}{error}", "error")
             except (Exception, KeyboardInterrupt) as error:
                 self._say(f"*** {traceback.format_exception_only(type(error), error)[-1].strip()[:10_000]}", "error")
+            self._outputs += [Output(f"({one_line(note)})\n", "note") for note in self._contents.take_notes()]
         return self._outputs
 
     def _dispatch(self, line: str) -> None:
@@ -131,17 +132,17 @@ class SnapshotSession:
         self._outputs += [Output(shown, style), Output(_CUT, "note")] if rest else [Output(shown + ending, style)]
         self._unshown = rest or self._unshown
 
-    def _value_of(self, source: str) -> Any:
+    def _evaluate(self, source: str, use: Use[T]) -> T:
         printed = io.StringIO()
         try:
-            return self._contents.evaluate(self._view.frame, source, printed, self._error)
+            return self._contents.evaluate(self._view.frame, source, use, printed, self._error)
         finally:
             if printed.tell():
                 self._say(printed.getvalue(), ending="")
 
     def _python(self, source: str) -> None:
-        if (value := self._value_of(source)) is not None:
-            self._say(brief(value, _KEPT_CHARS))
+        if (text := self._evaluate(source, lambda value, _: None if value is None else _shown(value))) is not None:
+            self._say(text)
 
     def _select(self, stack: Stack) -> None:
         self._view = StackView(self._contents, stack, interactive=self._interactive)
@@ -158,18 +159,19 @@ class SnapshotSession:
     _do_quit = _do_detach = _leave
 
     def _do_p(self, argument: str) -> None:
-        self._say(brief(self._value_of(argument), _KEPT_CHARS))
+        self._say(self._evaluate(argument, lambda value, _: _shown(value)))
 
     def _do_pp(self, argument: str) -> None:
-        value = self._value_of(argument)
-        text, is_all = bounded_repr.joined(value, _KEPT_CHARS)
-        self._say(pprint.pformat(value) if is_all and "<left out" not in text else text)
+        self._say(self._evaluate(argument, lambda value, _: _pretty(value)))
 
     def _do_whatis(self, argument: str) -> None:
-        self._say(f"<class '{summary.type_of(self._value_of(argument))}'>")
+        self._say(f"<class '{self._evaluate(argument, lambda value, values: Summary(values).type_of(value))}'>")
 
     def _do_info(self, argument: str) -> None:
-        self._say(summary.describe(self._value_of(argument)) if argument else about.in_full(self._contents))
+        if argument:
+            self._say(self._evaluate(argument, lambda value, values: Summary(values).describe(value)))
+        else:
+            self._say(about.in_full(self._contents))
 
     def _do_args(self, argument: str) -> None:
         saved = self._contents.scope(self._view.frame.variables).names
@@ -181,11 +183,16 @@ class SnapshotSession:
         from ..sessions.download import Download
         from . import export
 
-        download = Download(argument)
-        try:
-            self._outputs += filter(None, [export.save(self._value_of(download.expression), download)])
-        finally:
-            download.discard()
+        def save(value: Any, values: Any) -> list[Output]:
+            download = Download(argument)
+            try:
+                return export.save(value, values, download)
+            finally:
+                download.discard()
+
+        trial = Download(argument)  # It checks the file's name before anything is worked out.
+        trial.discard()
+        self._outputs += self._evaluate(trial.expression, save)
 
     def _do_more(self, argument: str) -> None:
         rest, self._unshown = self._unshown, ""
@@ -218,7 +225,7 @@ class SnapshotSession:
         self._say(self._view.whole_function(), "source")
 
     def _do_source(self, argument: str) -> None:
-        node = summary.node_of(self._value_of(argument))
+        node = self._evaluate(argument, lambda value, values: values.node_for(value))
         files = [each.file for each in self._contents.state.sources]
         if node is None or node.file not in files:
             raise RaydbgError("A snapshot has the source of functions only, in the files that its stacks run through")
@@ -257,3 +264,18 @@ class SnapshotSession:
                 "No thread has that number or name; `tasks` lists them, and `raydbg open` opens another process"
             )
         self._select(found[0])
+
+
+def _shown(value: object) -> str:
+    return brief(value, _KEPT_CHARS, "exactly")
+
+
+def _pretty(value: object) -> str:
+    with showing():
+        text, is_all = bounded_repr.joined(value, _KEPT_CHARS)
+        try:
+            return pprint.pformat(value) if is_all else text
+        except NeedsLibrary:
+            raise
+        except NotSaved:  # pprint asks what each value is an instance of, and sorts keys.
+            return text

@@ -1,196 +1,161 @@
-"""What stands at the prompt for a value that cannot be rebuilt whole. Whatever one does not know raises NotSaved."""
+"""What stands at the prompt for a value that cannot be rebuilt. Whatever one does not know, it refuses.
+
+Each such class has a name that starts with "Saved", by which an error of Python's about one is known for a refusal.
+"""
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 from collections.abc import Iterable, Iterator
-from typing import Any, Callable, NoReturn
+from typing import Any, NoReturn, Protocol
 
 from ...protocol import bounded_repr
-from .nodes import NO_ROOM, Node, NotSaved
+from .nodes import Node, Nodes
 
-Load = Callable[[Any], Any]  # From a value as the file has it, to what it is at the prompt.
-_ATTRIBUTE_CHARS, _MOST_SHOWN = 60, 20
-_BINARY = ("add", "sub", "mul", "matmul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor")
-_OPERATIONS = (
-    *(*_BINARY, *(f"r{each}" for each in _BINARY), "lt", "le", "gt", "ge", "neg", "abs", "invert", "round"),
-    *("bool", "int", "float", "index", "len", "iter", "contains", "getitem", "call", "array", "reduce_ex", "fspath"),
-)
+WAY_OUT = "$saved(...) gives what the snapshot holds of it"
+_BINARY = "add sub mul matmul truediv floordiv mod divmod pow and or xor lshift rshift".split()  # noqa: SIM905
+_OTHERS = """
+    eq ne lt le gt ge neg pos abs invert round trunc floor ceil bool int float complex index hash len iter next reversed
+    contains getitem setitem delitem call enter exit str format bytes array fspath reduce_ex
+"""
+OPERATORS = [f"__{name}__" for name in (*_BINARY, *(f"r{name}" for name in _BINARY), *_OTHERS.split())]
+
+# While a value is being shown, a stand-in describes itself in angle brackets. In an expression, that text would be a
+# wrong answer. "exactly" lets a tensor ask for torch first.
+_showing = contextvars.ContextVar("showing", default="")
+_refusals = contextvars.ContextVar[list["NotSaved"]]("refusals")
+
+
+class NotSaved(BaseException):
+    """The answer needs something that the snapshot does not hold. No library's `except Exception` may swallow it."""
+
+    def __init__(self, why: str) -> None:
+        super().__init__(why)
+        _refusals.get([]).append(self)
+
+
+class NeedsLibrary(NotSaved):
+    """torch or pandas might give the answer."""
+
+
+@contextlib.contextmanager
+def refusals() -> Iterator[list[NotSaved]]:
+    """Lists those that are raised inside it, and hides them from an outer one. numpy's C code swallows any error."""
+    raised: list[NotSaved] = []
+    token = _refusals.set(raised)
+    try:
+        yield raised
+    finally:
+        _refusals.reset(token)
+
+
+@contextlib.contextmanager
+def showing(how: str = "exactly") -> Iterator[None]:
+    token = _showing.set(how)
+    try:
+        yield
+    finally:
+        _showing.reset(token)
+
+
+def is_showing(how: str = "") -> bool:
+    return _showing.get() == how if how else bool(_showing.get())
+
+
+def brief(value: object, limit: int, how: str = "roughly") -> str:
+    with showing(how):
+        text, is_all = bounded_repr.joined(value, limit)
+    return text if is_all else f"{text}..."
+
+
+def is_a(value: object, kinds: Any) -> bool:
+    """`isinstance` asks for `__class__`, which a stand-in refuses."""
+    return issubclass(type(value), kinds)
+
+
+class Loader(Protocol):
+    """What a stand-in may ask of the values that it is among. `values.py` describes each."""
+
+    nodes: Nodes
+    format: int
+    libraries: Any
+    classes: Any
+    uses_libraries: bool
+    lacks_strides: bool
+
+    def __call__(self, saved: Any) -> Any: ...
+    def library(self, name: str) -> Any: ...
+    def need(self, name: str, otherwise: str = "") -> Any: ...
+    def remember(self, value: Any, node: Node) -> Any: ...
+    def node_for(self, value: Any) -> Node | None: ...
+    def class_of(self, node: Node) -> Any: ...
+    def attribute_names(self, value: Any) -> list[str]: ...
+    def attributes_of(self, value: Any) -> dict[str, Any]: ...
+    def data_of(self, value: Any) -> Any: ...
 
 
 class StandIn:
     """Its own names start with `_saved`, so that they hide none of the job's."""
 
-    def __init__(self, node: Node, load: Load) -> None:
-        self._saved_node, self._saved_load = node, load
+    def __init__(self, node: Node, values: Loader) -> None:
+        self._saved_node, self._saved_values = node, values
 
     def _saved_refuse(self, *_: object, **__: object) -> NoReturn:
         raise NotSaved(self._saved_lack())
 
     def _saved_lack(self) -> str:
-        return f"that needs the code of {self._saved_node.type or self._saved_node.kind}; a snapshot has only its data"
+        return f"that needs more of this {self._saved_node.name} than a snapshot has"
 
-    def __eq__(self, other: object) -> bool:
-        return self is other or self._saved_refuse()
+    def _saved_description(self) -> str:
+        return f"<{self._saved_lack()}>"
 
-    def __hash__(self) -> int:
+    def _saved_data(self) -> Any:
+        """What `$saved` gives."""
         self._saved_refuse()
 
+    def _saved_class(self) -> Any:
+        """That which it had in the job."""
+        return self._saved_values.class_of(self._saved_node)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """A library's `isinstance` asks for it. A no would be wrong, and after a yes torch's C++ would crash."""
+        self._saved_refuse()
+
+    def __repr__(self) -> str:
+        return self._saved_description() if is_showing() else self._saved_refuse()
+
+    def __str__(self) -> str:
+        return repr(self)
+
     def __getattr__(self, name: str) -> Any:
-        return attribute(self._saved_node, self._saved_load, name)
+        """A special name never comes from the file: numpy would take `__array_interface__` for an address."""
+        if name.startswith("_saved") or (name.startswith("__") and name.endswith("__")):
+            raise AttributeError(name)
+        attributes = self._saved_node.attributes or {}
+        return self._saved_values(attributes[name]) if name in attributes else self._saved_refuse()
 
     def __dir__(self) -> Iterable[str]:
-        return [*(self._saved_node.attributes or ()), *(each for each in dir(type(self)) if each[:1] != "_")]
+        return [*(self._saved_node.attributes or ()), *(name for name in dir(type(self)) if name[:1] != "_")]
 
 
-for _name in _OPERATIONS:
-    setattr(StandIn, f"__{_name}__", StandIn._saved_refuse)
+def _refuse(self: StandIn, *_: object, **__: object) -> NoReturn:
+    self._saved_refuse()
 
 
-def attribute(node: Node, load: Load, name: str) -> Any:
-    """A special name never comes from the file: numpy would take `__array_interface__` for an address in memory."""
-    if name == "__name__" and node.text and node.text.startswith(("<class '", "<function ")):
-        return node.text.rstrip("'>").replace("'", " ").split()[-1].rpartition(".")[2]
-    if name.startswith(("__", "_saved")) and (name.endswith("__") or name[:2] != "__"):
-        raise AttributeError(name)
-    if node.attributes is not None and name in node.attributes:
-        return load(node.attributes[name])
-    if node.module:
-        hint = "; tensors come back as numpy's arrays, so use np" * (node.module.partition(".")[0] == "torch")
-        raise NotSaved(f"a snapshot does not have {node.module}.{name}{hint}")
-    if node.attributes is None and node.kind == "object":
-        raise NotSaved(f"the attributes of this {node.name} were not saved: {node.why or NO_ROOM}")
-    hint = f", but it has _{name}" * (f"_{name}" in (node.attributes or ()))
-    raise NotSaved(f"this {node.name} has no saved attribute {name!r}; properties and methods are not saved{hint}")
+for _name in set(OPERATORS) - {"__str__"}:
+    setattr(StandIn, _name, _refuse)
 
 
-def is_same(one: object, other: object) -> bool:
-    """Whether they were surely equal in the job: one object, or two such as paths, whose text says all about them."""
-    if one is other:
-        return True
-    if not (isinstance(one, StandIn) and not vars(one).get("_saved_is_part") and hasattr(other, "_saved_node")):
-        return False
-    ours, theirs = one._saved_node, other._saved_node
-    if ours is theirs:
-        return not vars(other).get("_saved_is_part")
-    return theirs is not None and ours.string is not None and (ours.type, ours.text) == (theirs.type, theirs.text)
+class SavedNothing(StandIn):
+    """A value that was left out."""
 
-
-class Missing(StandIn):
     def _saved_lack(self) -> str:
         return f"this value was left out: {self._saved_node.why}"
 
-    def __getattr__(self, name: str) -> Any:
-        return super().__getattr__(name) if name.startswith(("__", "_saved")) else self._saved_refuse()
-
-    def __repr__(self) -> str:
+    def _saved_description(self) -> str:
         return f"<left out: {self._saved_node.why}>"
 
-
-class Instance(StandIn):
-    """An object of any other class, with its attributes."""
-
-    def __hash__(self) -> int:
-        return id(self) if self._saved_node.plain else self._saved_refuse()
-
-    def __eq__(self, other: object) -> bool:
-        return is_same(self, other) or (False if self._saved_node.plain or other is None else self._saved_refuse())
-
-    def __bool__(self) -> bool:
-        return self._saved_node.plain or self._saved_refuse()
-
-    def __len__(self) -> int:
-        return self._saved_refuse() if self._saved_node.rows is None else self._saved_node.rows
-
-    def __getitem__(self, key: object) -> Any:
-        entries = self._saved_load(self._saved_node.entries)
-        return self._saved_refuse() if entries is None else entries[key]
-
-    def __str__(self) -> str:
-        return repr(self) if self._saved_node.string is None else self._saved_node.string
-
-    def __repr__(self) -> str:
-        node = self._saved_node
-        if node.text is not None:
-            return node.text
-        if node.attributes is None:
-            return f"<{node.name}; its attributes were not saved>"
-        names = [each for each in node.attributes if each[:1] != "_"] or list(node.attributes)
-        parts = [f"{each}={glance(self._saved_load, node.attributes[each])}" for each in names[:_MOST_SHOWN]]
-        return f"{node.name}({', '.join(parts + ['...'] * (len(names) > _MOST_SHOWN))})" if names else f"<{node.type}>"
-
-
-class Module(Instance):
-    """One of torch's."""
-
-    def _saved_members(self, *roles: str) -> dict[str, Any]:
-        names = [name for role in roles for name in (self._saved_node.roles or {}).get(role, ())]
-        return {name: attribute(self._saved_node, self._saved_load, name) for name in names}
-
-    def _saved_held(self) -> dict[str, Any]:
-        """What a Sequential, a ModuleDict or a ParameterList holds."""
-        return self._saved_members("modules") or self._saved_members("parameters")
-
-    def __len__(self) -> int:
-        return len(self._saved_held())
-
-    def __iter__(self) -> Iterator[Any]:
-        held = self._saved_held()
-        return iter(held if self._saved_node.name.endswith("Dict") else held.values())
-
-    def __getitem__(self, key: Any) -> Any:
-        return self._saved_held()[key] if isinstance(key, str) else list(self._saved_held().values())[key]
-
-    def named_children(self) -> Iterator[tuple[str, Any]]:
-        return iter(self._saved_members("modules").items())
-
-    def named_modules(self) -> Iterator[tuple[str, Any]]:
-        waiting: list[tuple[str, Any]] = [("", self)]
-        seen: set[int] = set()
-        while waiting:
-            path, module = waiting.pop()
-            if not isinstance(module, Module):
-                raise NotSaved(f"the module {path} was not saved: {NO_ROOM}")
-            if id(module) not in seen:
-                seen.add(id(module))
-                yield path, module
-                waiting += [(f"{path}.{name}".lstrip("."), each) for name, each in module.named_children()][::-1]
-
-    def _saved_tensors(self, *roles: str) -> Iterator[tuple[str, Any]]:
-        for path, module in self.named_modules():
-            yield from ((f"{path}.{name}".lstrip("."), each) for name, each in module._saved_members(*roles).items())
-
-    def named_parameters(self) -> Iterator[tuple[str, Any]]:
-        """As in torch, one that is shared comes once."""
-        seen: set[int] = set()
-        for name, each in self._saved_tensors("parameters"):
-            if id(each) not in seen:
-                seen.add(id(each))
-                yield name, each
-
-    def parameters(self) -> Iterator[Any]:
-        return (each for _, each in self.named_parameters())
-
-    def named_buffers(self) -> Iterator[tuple[str, Any]]:
-        return self._saved_tensors("buffers")
-
-    def state_dict(self) -> dict[str, Any]:
-        transient = dict(self._saved_tensors("transient"))
-        return {name: each for name, each in self._saved_tensors("parameters", "buffers") if name not in transient}
-
-
-def brief(value: object, limit: int) -> str:
-    text, is_all = bounded_repr.joined(value, limit)
-    return text if is_all else f"{text}..."
-
-
-def glance(load: Any, saved: Any) -> str:
-    """A few words on a value, for which no array is read and no other object is gone into."""
-    node = load.node_of(saved)
-    if node is None or node.kind in ("int", "float", "complex", "str", "bytes", "missing") or node.text:
-        return brief(load(saved), _ATTRIBUTE_CHARS)
-    if node.kind == "array":
-        return f"<{node.name} {tuple(node.shape)}>"
-    if node.kind == "object":
-        return f"{node.name}(...)"
-    is_flat = not any(isinstance(each, list) for each in (*(node.items or [[]]), *(node.keys or ())))
-    return brief(load(saved), _ATTRIBUTE_CHARS) if is_flat or not node.length else f"<{node.name} of {node.length:,}>"
+    def _saved_class(self) -> Any:
+        self._saved_refuse()

@@ -2,209 +2,268 @@
 
 from __future__ import annotations
 
+import collections
 import functools
-import math
-import re
-import sys
-from collections import deque
+import inspect
+import types
 from typing import Any, Callable
 
-from ...protocol import snapshots
-from ...protocol.codec import build
-from ...protocol.errors import ProtocolError
-from ...transport.snapshot_file import SnapshotFile
-from . import arrays
-from .containers import Cut, CutArray, CutMapping, CutSequence, Subclassed
-from .nodes import Node, NotSaved
-from .stand_ins import Instance, Missing, Module
+from . import arrays, modules, standard_types, tables, tensors
+from .classes import Classes
+from .containers import SavedFrozenSet, SavedItems, SavedMapping, SavedSequence, SavedSet
+from .nodes import DAMAGED, NO_ROOM, Node, Nodes
+from .stand_ins import NeedsLibrary, NotSaved, SavedNothing, StandIn, is_a, refusals
+from .standard_types import BASES
 
 _NUMBERS: dict[str, Callable[[str], Any]] = {"int": functools.partial(int, base=16), "float": float, "complex": complex}
-_TEXTS: dict[str, Any] = {"str": str, "bytes": bytes, "bytearray": bytearray}
-_NUMPYS_NUMBER = re.compile(r"numpy\.(bool_?|u?int(8|16|32|64)|float(16|32|64)|complex(64|128))")
 _DEEPEST = 100  # Of tuples and keys, which cannot be made first and filled later.
 _HEAVIEST_KEY = 10_000  # Tuples that share their parts could take for ever to hash.
-_MOST_AXES, _LONGEST_NUMBER = 64, 4000
-_DAMAGED = Node("missing", why="it is damaged in the file")
+_LONGEST_NUMBER = 4000
+_C_ATTRIBUTES = (types.MemberDescriptorType, types.GetSetDescriptorType)
 
 
 class Values:
-    """Call it with a value as the file has it."""
+    """Call it with a value as the file has it. Without `uses_libraries`, it imports neither torch nor pandas."""
 
-    def __init__(self, file: SnapshotFile) -> None:
-        self._file, self._raw = file, file.read_json(snapshots.VALUES)
-        if not isinstance(self._raw, list):
-            raise file.damaged()
-        self._nodes: dict[int, Node] = {}
+    def __init__(self, nodes: Nodes, format: int, libraries: modules.Libraries, *, uses_libraries: bool) -> None:
+        self.nodes, self.format, self.libraries, self.uses_libraries = nodes, format, libraries, uses_libraries
+        self.classes = Classes(self)
+        self.lacks_strides = False  # Some array here may not be laid out as the job's was.
         self._built: dict[int, Any] = {}
-        self._classes: dict[str, Instance] = {}
+        self._origins: dict[int, tuple[Any, Node]] = {}  # By the id of a value that does not know its own node.
+        self._contents: dict[int, Any] = {}  # By the id of an object that only wraps a container.
         self._weights: dict[int, int] = {}
-        self._unfilled: deque[Callable[[], object]] = deque()
-        self._read = functools.cache(lambda member: memoryview(file.read(member, snapshots.DATA_BYTES)))
+        self._unfilled: collections.deque[Callable[[], object]] = collections.deque()
+        self._is_building = False
 
     def __call__(self, saved: Any) -> Any:
-        value = self._value(saved, 0)
-        while self._unfilled:  # One stays listed until it is done, so that Ctrl-C leaves no container half filled.
-            self._unfilled[0]()
-            self._unfilled.popleft()
+        """A call from inside another, as for a table's column, fills just the containers that it has made."""
+        was_building, earlier = self._is_building, self._unfilled
+        self._is_building, self._unfilled = True, collections.deque() if was_building else earlier
+        try:
+            with refusals():
+                value = self._value(saved, 0)
+                while self._unfilled:  # One stays listed until it is done, so Ctrl-C leaves no container half filled.
+                    self._unfilled[0]()
+                    self._unfilled.popleft()
+            return value
+        finally:
+            if was_building:
+                earlier.extend(self._unfilled)
+            self._is_building, self._unfilled = was_building, earlier
+
+    def library(self, name: str) -> Any:
+        """torch or pandas. None if this machine lacks it, or if an answer is first tried without."""
+        return self.libraries.get(name) if self.uses_libraries else None
+
+    def need(self, name: str, otherwise: str = "") -> Any:
+        if (library := self.library(name)) is None:
+            raise NeedsLibrary(f"that needs {name} on this machine: pip install {name}{otherwise and f'. {otherwise}'}")
+        return library
+
+    def remember(self, value: Any, node: Node) -> Any:
+        self._origins[id(value)] = value, node
         return value
 
-    def node_of(self, saved: Any) -> Node | None:
-        """None for a value that JSON holds as it is."""
-        if not isinstance(saved, (list, dict)):
-            return None
-        if not (
-            isinstance(saved, list) and len(saved) == 1 and type(saved[0]) is int and 0 <= saved[0] < len(self._raw)
-        ):
-            return _DAMAGED
-        if saved[0] not in self._nodes:
-            try:
-                self._nodes[saved[0]] = _checked(build(Node, self._raw[saved[0]]))
-            except (ProtocolError, ValueError):
-                self._nodes[saved[0]] = _DAMAGED
-        return self._nodes[saved[0]]
+    def node_for(self, value: Any) -> Node | None:
+        return value._saved_node if is_a(value, StandIn) else self._origins.get(id(value), (None, None))[1]
+
+    def class_of(self, node: Node) -> Any:
+        if node.of_class is None and node.kind in BASES:
+            return BASES[node.kind]
+        if (real := modules.real_class(node.type, self)) is not None:
+            return real
+        if is_a(kind := self([node.of_class]), StandIn):
+            raise NotSaved(f"the class of this {node.name} was not saved")
+        return kind
+
+    def attribute_names(self, value: Any) -> list[str]:
+        return list(((node := self.node_for(value)) and node.attributes) or ())
+
+    def attributes_of(self, value: Any) -> dict[str, Any]:
+        saved = ((node := self.node_for(value)) and node.attributes) or {}
+        return {name: self(part) for name, part in saved.items() if not (name.startswith("__") and name.endswith("__"))}
+
+    def data_of(self, value: Any) -> Any:
+        """What it holds, as plain Python or numpy, past its class's code."""
+        node = self.node_for(value)
+        if id(value) in self._contents:
+            return self._contents[id(value)]
+        if is_a(value, StandIn):
+            return value._saved_data()
+        if arrays.is_array(value):
+            return arrays.numbers_of(value)
+        if node is None or node.kind not in BASES:
+            return value if node is None or node.string is not None else self.attributes_of(value)
+        base = collections.OrderedDict if is_a(value, collections.OrderedDict) else BASES[node.kind]
+        if node.kind == "dict":
+            return dict(base.items(value))
+        if node.kind in _NUMBERS:
+            return _NUMBERS[node.kind](node.text or "")
+        return base.__getitem__(value, slice(None)) if node.text is not None else base(base.__iter__(value))
 
     def _value(self, saved: Any, depth: int) -> Any:
-        if (node := self.node_of(saved)) is None:
+        if (node := self.nodes.of(saved)) is None:
             return saved
-        if node is _DAMAGED or (depth > _DEEPEST and saved[0] not in self._built):
-            return Missing(node if node is _DAMAGED else Node("missing", why="it is nested too deep"), self)
+        if node is DAMAGED or (depth > _DEEPEST and saved[0] not in self._built):
+            return SavedNothing(node, self) if node is DAMAGED else self._nothing("it is nested too deep")
         if saved[0] not in self._built:
-            self._built[saved[0]] = Missing(Node("missing", why="it is a tuple or a key that holds itself"), self)
+            self._built[saved[0]] = self._nothing("it is a tuple or a key that holds itself")
             try:
                 self._built[saved[0]] = self._make(node, saved[0], depth + 1)
-            except (ValueError, OverflowError, TypeError):
-                self._built[saved[0]] = Missing(_DAMAGED, self)
+            except (ValueError, ArithmeticError, TypeError, RuntimeError, AttributeError, NotSaved):
+                self._built[saved[0]] = self._nothing(f"this {node.name} cannot be rebuilt from what was saved")
             except BaseException:
                 del self._built[saved[0]]
                 raise
         return self._built[saved[0]]
 
+    def _nothing(self, why: str) -> SavedNothing:
+        return SavedNothing(Node("missing", why=why), self)
+
     def _make(self, node: Node, number: int, depth: int) -> Any:
+        if found := arrays.scalar(node, self) or tensors.simple_value(node, self):
+            return found[0]
         if node.kind in _NUMBERS:
-            parsed = _NUMBERS[node.kind]((node.text or "")[:_LONGEST_NUMBER])
-            if _NUMPYS_NUMBER.fullmatch(node.type):
-                return arrays.scalar(node.name.rstrip("_"), parsed)
-            return self._as_its_class(node, parsed)
-        if node.kind in _TEXTS:
-            text = node.text or ""
-            head = text if node.kind == "str" else _TEXTS[node.kind](text, "latin-1")
-            return self._as_its_class(node, head) if len(head) == node.length else self._cut(CutSequence, node, head)
+            return self._as_its_class(node, _NUMBERS[node.kind]((node.text or "")[:_LONGEST_NUMBER]))
+        if node.kind in ("str", "bytes", "bytearray"):
+            head = (node.text or "") if node.kind == "str" else BASES[node.kind](node.text or "", "latin-1")
+            return self._as_its_class(node, head) if len(head) == node.length else self._cut(SavedSequence, node, head)
+        if node.kind == "array" or (node.kind == "list" and node.dtype):
+            return (arrays if node.requires_grad is None and "torch" not in node.dtype else tensors).rebuilt(node, self)
         if node.kind in ("list", "tuple", "deque"):
             return self._sequence(node, number, depth)
         if node.kind in ("dict", "set", "frozenset"):
             return self._hashed(node, number, depth)
-        if node.kind == "array":
-            return self._array(node)._saved_best()
+        if node.kind == "sharded":
+            return tensors.SavedDTensor(node, self)
+        if node.kind == "table":
+            return tables.rebuilt(node, self)
+        if node.kind == "class":
+            real = modules.real_class(node.type, self)
+            return self.classes.at(number) if real is None else real
         if node.kind == "object":
-            library = arrays.numpy() if node.module == "numpy" else math if node.module == "math" else None
-            return library or _subclass(node.name, Instance if node.roles is None else Module)(node, self)
-        return Missing(node if node.kind == "missing" else Node("missing", why="a newer raydbg is needed for it"), self)
+            return self._object(node)
+        return SavedNothing(node, self) if node.kind == "missing" else self._nothing("a newer raydbg is needed for it")
+
+    def _object(self, node: Node) -> Any:
+        if found := standard_types.from_text(node) or modules.module(node, self) or tables.scalar(node, self):
+            return found[0]
+        kind = self.classes.at(node.of_class)
+        if kind is slice and node.attributes:
+            return slice(*(self(node.attributes.get(name)) for name in ("start", "stop", "step")))
+        if standard_types.needs_text(kind):
+            return self._nothing(f"{node.text or node.name} cannot be rebuilt here")
+        if self.classes.node_of(kind) is None and node.attributes is None:
+            return self._nothing(f"the attributes of this {node.name} were not saved: {NO_ROOM}")
+        return self._with_attributes(self._real_base(kind).__new__(kind), node)
 
     def _sequence(self, node: Node, number: int, depth: int) -> Any:
         saved = node.items or []
-        if len(saved) == node.length and node.kind == "tuple":
-            made = tuple(self._value(each, depth) for each in saved)
+        # torch crashes on a real list or tuple that refuses to be gone through.
+        is_whole = len(saved) == node.length and not self._has_own_iteration(node)
+        if is_whole and node.kind == "tuple":
+            made = tuple(self._value(item, depth) for item in saved)
             self._weights[number] = 1 + sum(map(self._weight, saved))
             return self._as_its_class(node, made)
-        is_array = node.type.startswith("numpy.")
-        if len(saved) == node.length and not is_array:
-            return self._filled(self._as_its_class(node, []), saved)
+        if is_whole and (node.kind == "list" or "maxlen" in (node.attributes or ())):
+            items = self._filled([], saved)
+            return self._as_its_class(node, items) if node.type else items
         split = len(saved) - node.tail
-        return self._cut(
-            CutArray if is_array else CutSequence,
-            node,
-            self._filled([], saved[:split]),
-            self._filled([], saved[split:]),
-        )
+        return self._cut(SavedSequence, node, self._filled([], saved[:split]), self._filled([], saved[split:]))
+
+    def _has_own_iteration(self, node: Node) -> bool:
+        kind, base = self.classes.at(node.of_class) if node.type else list, BASES[node.kind]
+        found = [inspect.getattr_static(kind, name) for name in ("__iter__", "__len__") if issubclass(kind, base)]
+        return any(type(method) is types.FunctionType for method in found)
 
     def _filled(self, items: list[Any], saved: list[Any]) -> list[Any]:
-        self._unfilled.append(lambda: items.__setitem__(slice(None), [self._value(each, 0) for each in saved]))
+        self._unfilled.append(lambda: items.__setitem__(slice(None), [self._value(item, 0) for item in saved]))
         return items
 
     def _hashed(self, node: Node, number: int, depth: int) -> Any:
         """It is Python's own only if all its keys are there, and compare as they did."""
-        saved_keys = (node.keys if node.kind == "dict" else node.items) or []
-        saved_keys, saved = saved_keys[: len(node.items or ())], (node.items or [])[: len(saved_keys)]
-        keys = [self._key(each, depth) for each in saved_keys]
+        saved_keys = ((node.keys if node.kind == "dict" else node.items) or [])[: len(node.items or ())]
+        saved, keys = (node.items or [])[: len(saved_keys)], [self._value(key, depth) for key in saved_keys]
         self._weights[number] = 1 + sum(map(self._weight, saved_keys))
+        is_whole = not node.lacks_order and all(self._weight(key) <= _HEAVIEST_KEY for key in saved_keys)
         try:
-            is_whole = all(self._weight(each) <= _HEAVIEST_KEY for each in saved_keys) and len(set(keys)) == node.length
+            is_whole = is_whole and len(set(keys)) == node.length
         except (TypeError, NotSaved):
             is_whole = False
         if node.kind != "dict":
-            kind = set if node.kind == "set" else frozenset
-            return self._as_its_class(node, kind(keys)) if is_whole else self._cut(Cut, node, keys)
+            return self._set(node, keys) if is_whole else self._cut(SavedItems, node, keys)
         if not is_whole:
-            mapping = CutMapping(node, self)
-            mapping._saved_head, mapping._saved_values = keys, self._filled([], saved)
+            mapping = self._cut(SavedMapping, node, keys)
+            mapping._saved_items = self._filled([], saved)
             return mapping
-        pairs = self._as_its_class(node, {})
-        self._unfilled.append(lambda: pairs.update(zip(keys, [self._value(each, 0) for each in saved])))
-        return pairs
+        pairs: dict[Any, Any] = {}
+        self._unfilled.append(lambda: pairs.update(zip(keys, [self._value(item, 0) for item in saved])))
+        return self._as_its_class(node, pairs)
 
-    def _key(self, saved: Any, depth: int) -> Any:
-        """An optimizer's state has tensors for keys, whose data need not be read."""
-        node = self.node_of(saved)
-        return self._array(node) if node and node.kind == "array" else self._value(saved, depth)
-
-    def class_named(self, name: str) -> Any:
-        """What stands for the job's class of this name: the one that its variables hold, if they do."""
-        wanted = f"<class '{name}'>"
-        held = (
-            number for number, each in enumerate(self._raw) if isinstance(each, dict) and each.get("text") == wanted
-        )
-        if (number := next(held, None)) is not None:
-            return self([number])
-        return self._classes.setdefault(name, Instance(Node("object", "type", text=wanted, plain=True), self))
+    def _set(self, node: Node, items: list[Any]) -> Any:
+        made = BASES[node.kind](items)
+        if all(ours is theirs for ours, theirs in zip(made, items)) and not (node.type and len(items) > 1):
+            return self._as_its_class(node, made)
+        if node.type:
+            return self._cut(SavedItems, node, items)
+        made = (SavedSet if node.kind == "set" else SavedFrozenSet)(items)
+        made.order = items
+        return made
 
     def _weight(self, saved: Any) -> int:
-        node = self.node_of(saved)
-        return 1 if node is None or node is _DAMAGED else self._weights.get(saved[0], 1)
+        node = self.nodes.of(saved)
+        return 1 if node is None or node is DAMAGED else self._weights.get(saved[0], 1)
 
-    def _array(self, node: Node) -> arrays.SavedArray:
-        def read() -> memoryview:
-            data = self._read(node.data) if node.kept else memoryview(b"")
-            if len(data) != node.kept * int(node.stored_as[2:]):
-                raise self._file.damaged()
-            return data
-
-        return arrays.SavedArray(node, self, read)
-
-    def _cut(self, kind: type[Cut], node: Node, head: Any, tail: Any = ()) -> Cut:
+    def _cut(self, kind: type[SavedItems], node: Node, head: Any, tail: Any = ()) -> Any:
         made = kind(node, self)
-        made._saved_head, made._saved_tail = head, tail
+        made._saved_base, made._saved_head, made._saved_tail = BASES[node.kind], head, tail
         return made
 
-    def _as_its_class(self, node: Node, value: Any) -> Any:
-        if not node.type and node.kind != "deque":
-            return value
-        base: Any = type(value)
-        made = _subclass(node.name, Subclassed, base)(value)
-        made._saved_node, made._saved_load, made._saved_base = node, self, base
-        return made
+    def _as_its_class(self, node: Node, plain: Any) -> Any:
+        """A list or a dict in `plain` is filled later, and so is what is made from it."""
+        if not node.type:
+            return plain
+        kind, base = self.classes.at(node.of_class), BASES[node.kind]
+        if not issubclass(kind, base):  # It only wraps a container, or its class is not known.
+            made = self._real_base(kind).__new__(kind)
+            self._contents[id(made)] = plain
+            if issubclass(kind, (collections.UserDict, collections.UserList)):
+                object.__getattribute__(made, "__dict__")["data"] = plain
+        elif node.kind in ("list", "deque", "dict", "set", "bytearray"):
+            made = self._real_base(kind).__new__(kind)
+            self._unfilled.append(lambda: self._fill(made, plain, node))
+        else:
+            made = base.__new__(kind, plain)
+        return self._with_attributes(made, node)
 
+    def _fill(self, made: Any, plain: Any, node: Node) -> None:
+        if node.kind == "dict":
+            base: Any = collections.OrderedDict if is_a(made, collections.OrderedDict) else dict
+            for key, value in plain.items():
+                base.__setitem__(made, key, value)
+        elif node.kind == "deque":
+            limit = (node.attributes or {})["maxlen"]
+            collections.deque.__init__(made, plain, limit if type(limit) is int and 0 <= limit < 2**63 else None)
+        else:
+            BASES[node.kind].__init__(made, plain)
 
-@functools.lru_cache(maxsize=1024)
-def _subclass(name: str, *bases: Any) -> Any:
-    return type(re.sub(r"\W", "", name, flags=re.ASCII)[:100], bases, {})
+    def _with_attributes(self, made: Any, node: Node) -> Any:
+        """An instance of a class that was rebuilt loads its own, except those that live in the C part of it."""
+        kind, saved = type(made), node.attributes or {}
+        has_c_attributes = issubclass(kind, (BaseException, collections.defaultdict))
+        if has_c_attributes and node.attributes is None:
+            raise ValueError
+        for name in [name for name in saved if not name.startswith("__")]:
+            descriptor: Any = inspect.getattr_static(kind, name, None) if has_c_attributes else None
+            if type(descriptor) in _C_ATTRIBUTES:
+                if saved[name] is not None:  # An OSError prints otherwise once its file has been set, even to None.
+                    descriptor.__set__(made, self._value(saved[name], _DEEPEST // 2))
+            elif self.classes.node_of(kind) is None and hasattr(made, "__dict__"):
+                self._unfilled.append(lambda name=name: vars(made).update({name: self._value(saved[name], 0)}))  # type: ignore[misc]
+        return self.remember(made, node)
 
-
-def _checked(node: Node) -> Node:
-    """Raises ValueError if its numbers contradict each other."""
-    sizes = [node.length, node.rows or 0, node.kept, *node.shape]
-    known, items = node.statistics, len(node.items or ())
-    figures = () if known is None else (known.min, known.max, known.mean)
-    is_sound = (
-        len(node.shape) <= _MOST_AXES
-        and all(0 <= each < 2**63 for each in sizes)
-        and 0 <= node.tail <= items <= node.length
-        and node.kept <= math.prod(node.shape) < 2**63
-        and (node.stored_as in snapshots.ELEMENTS or not (node.stored_as or node.kept))
-        and all(
-            each is None or (isinstance(each, (int, float)) and abs(each) <= sys.float_info.max) for each in figures
-        )
-        and (known is None or (known.min is None) == (known.max is None))
-    )
-    if not is_sound:
-        raise ValueError
-    return node
+    def _real_base(self, kind: type) -> Any:
+        """The nearest class whose `__new__` makes its instances."""
+        ancestors = type.__dict__["__mro__"].__get__(kind)
+        return next(base for base in ancestors if self.classes.node_of(base) is None and "__new__" in vars(base))

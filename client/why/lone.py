@@ -51,6 +51,7 @@ def _describe(entry: Entry, process: Seen) -> str:
             else f"it resumes in {format_duration(entry.resumes_at - now)}"
         )
         rest = f"nobody is attached, and {ends}"
+    rest += f". It is busy with: {entry.busy}" * bool(entry.busy)
     why = f" after {entry.exception}" if entry.exception else ""
     return f"{process.subject} has been paused at {entry.where}{why} for {how_long}; {rest}."
 

@@ -34,6 +34,7 @@ _MODULES = {
     "RaydbgError": "protocol.errors",
     "Unreachable": "protocol.errors",
     "follow_settings": "worker_hook.hooks.boot",  # Only for _raydbg_start.py.
+    "follow_environment": "worker_hook.hooks.boot",  # Only for _raydbg_ipython.py.
     "catch_nan": "worker_hook.hooks.boot",
     "install": "worker_hook.hooks.boot",
     "post_mortem": "worker_hook.hooks.boot",

@@ -66,7 +66,8 @@ ON_RAY = """
 
 
 @pytest.mark.ray
-@pytest.mark.parametrize(("head", "other"), [RELEASES, pytest.param(*RELEASES[::-1], marks=pytest.mark.exhaustive)])
+@pytest.mark.exhaustive
+@pytest.mark.parametrize(("head", "other"), [RELEASES, RELEASES[::-1]])
 def test_a_ray_cluster_whose_nodes_differ(tmp_path, under, head, other):
     """The task that starts the broker has another release than the head, the driver and the actor that it calls."""
     with contextlib.closing(World(tmp_path)) as world:

@@ -21,6 +21,7 @@ INJECTED = """
         return value + 1
     def in_child(profile, after=lambda: None):
         if (pid := os.fork()) == 0:
+            os.setsid()  # A job of its own, or it would skip the breakpoint at which another has timed out.
             start = threads.start
             threads.start = lambda work: start(lambda: sys.setprofile(profile) or work())
             sys.setprofile(profile)

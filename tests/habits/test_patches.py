@@ -1,12 +1,10 @@
 """raydbg never calls what a job has replaced, and its time-outs hold whatever the job does to the clocks."""
 
-import importlib.util
 import sys
 
 import pytest
 
 from tests.support.editor import Gateway
-from tests.support.world import need
 
 MODULES = (
     "_signal _socket _ssl _thread ast atexit base64 bdb builtins collections contextlib ctypes dataclasses dis fcntl "
@@ -139,7 +137,6 @@ def test_green_threads_that_were_there_before_raydbg(world, broker, library):
 @pytest.mark.torch
 @pytest.mark.parametrize("call", ["breakpoint()", "pdb.set_trace()"])
 def test_the_prompt_inside_a_compiled_function(visit, call):
-    need(importlib.util.find_spec("torch"), "PyTorch")
     job = visit(
         f"""
         import pdb, torch

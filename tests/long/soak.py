@@ -123,6 +123,7 @@ def test_soak(world):
     for entry in entries:  # So that every process has loaded all that a session needs.
         with watcher.attach(entry) as session:
             session.run("n")
+        assert watcher.snapshot(entry.id)[0].value  # A pause saves one by itself, once it has been alone for a minute.
     for number in range(FAULTS):
         if number == WARM_UP:
             early = usage()

@@ -9,7 +9,6 @@ from tests.support import hangs, loops, models
 
 
 def ranks_in(world, source, size, **variables):
-    hangs.need_torch()
     parts = models.PRELUDE, models.RANKS, source, f"launch(work, {size})"
     return loops.start(world, *parts, ups=size, GLOO_SOCKET_IFNAME="lo", **models.ON_DEVICE, **variables)
 

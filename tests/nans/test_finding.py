@@ -35,11 +35,6 @@ SAYS = {
 }
 
 
-@pytest.fixture(autouse=True)
-def _torch():
-    hangs.need_torch()
-
-
 def start(world, *parts, **variables):
     return loops.start(world, models.PRELUDE, *parts, **models.ON_DEVICE, **variables)
 

@@ -27,7 +27,6 @@ def test_a_histogram_and_where_the_nans_and_infs_are(world, broker):
 
 @pytest.mark.torch
 def test_a_modules_suspicious_parameters_come_first_live_and_in_a_snapshot(world, broker):
-    hangs.need_torch()
     source = """
         import raydbg
         model = nn.Sequential(*(nn.Linear(4, 4) for _ in range(20))).to(DEVICE)

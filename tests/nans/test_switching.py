@@ -4,6 +4,7 @@ import importlib.util
 import json
 import re
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -42,6 +43,23 @@ def test_numpy_stops_at_an_invalid_operation_and_still_warns(world, broker):
     assert "[nan] False" in output
     assert re.search(r"job.py:4: RuntimeWarning: overflow encountered in exp", output)
     assert re.search(r"job.py:5: RuntimeWarning: invalid value encountered in (true_)?divide", output)
+
+
+@pytest.mark.parametrize("folder", ["vendor", "build/lib", "modules/py-numpy/python"])
+def test_it_is_on_wherever_the_library_lies_and_whatever_the_jobs_functions_are_called(world, folder):
+    (world.folder / folder).mkdir(parents=True)
+    (world.folder / folder / "numpy").symlink_to(Path(importlib.util.find_spec("numpy").origin).parent)
+    source = """
+        import numpy
+        print(numpy.__file__)
+        def interaction():
+            numpy.zeros(1) / 0
+        def trace_dispatch():
+            numpy.log([-1.0])
+        interaction(), trace_dispatch()
+    """
+    output = world.job(source, RAYDBG_NAN="1", RAYDBG_TIMEOUT="1s", PYTHONPATH=str(world.folder / folder)).finish()
+    assert (f"{folder}/numpy" in output, re.findall(r"paused at (\S+)", output)) == (True, ["job.py:4", "job.py:6"])
 
 
 def test_a_callback_of_the_jobs_takes_the_place_of_the_check(world):
@@ -144,7 +162,6 @@ def test_a_lone_script_gets_pdb_on_the_line_and_a_block_checks_only_itself(world
 
 @pytest.mark.torch
 def test_with_nobody_there_it_leaves_a_snapshot_and_the_job_goes_on(world):
-    hangs.need_torch()
     job = loops.start(
         world,
         models.PRELUDE,
@@ -170,7 +187,6 @@ def test_with_nobody_there_it_leaves_a_snapshot_and_the_job_goes_on(world):
 
 @pytest.mark.torch
 def test_on_and_off_at_any_moment_changes_nothing_and_compiled_code_comes_back(world):
-    hangs.need_torch()
     source = """
         from torch.utils.flop_counter import FlopCounterMode
         runs = []
@@ -261,7 +277,6 @@ def test_under_lightning_it_stops_on_the_users_line_and_an_editor_shows_the_valu
 @pytest.mark.ray
 @pytest.mark.torch
 def test_under_ray_train_the_guilty_worker_stops_and_diff_reads_the_others(on_ray):
-    hangs.need_torch()
     source = """
         import ray, ray.train, ray.train.torch, torch
         folder = os.getcwd()

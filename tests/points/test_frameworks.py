@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.support import hangs, loops
+from tests.support import loops
 from tests.support.loops import at
 from tests.support.world import HOOK
 
@@ -53,7 +53,6 @@ def test_functions_pickled_from_main_in_busy_idle_and_new_workers_and_no_other_j
 
 @pytest.mark.torch
 def test_a_line_that_torch_has_compiled_is_named_and_is_not_compiled_again(world):
-    hangs.need_torch()
     source = """
         import torch
         graphs = []

@@ -55,7 +55,6 @@ def logged(laptop, *arguments):
 
 
 def test_the_example_on_two_nodes_of_slurm(site):
-    hangs.need_torch()
     example = ROOT / "examples/loss_spike.py"
     log, stop = (shlex.split(each, comments=True)[1:] for each in re.findall("raydbg [lb].*", example.read_text()))
     assert log[1] == f"loss_spike.py:{line_of(example, 'optimizer.step()')}"
@@ -81,8 +80,8 @@ def test_the_example_on_two_nodes_of_slurm(site):
 
 
 @pytest.mark.ray
+@pytest.mark.exhaustive
 def test_a_ray_train_job_on_two_nodes(two_hosts):
-    hangs.need_torch()
     login, laptop = two_hosts.login, two_hosts.laptop
     job = login.start(sys.executable, hangs.write(login, TRAIN), env={**HOOK, "RAY_TRAIN_V2_ENABLED": "1"})
     hangs.is_up(hangs.Log(login.folder / "said"), times=2)

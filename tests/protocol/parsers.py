@@ -106,6 +106,17 @@ _SMALL_SNAPSHOT = [
     b'"attributes":{"w":[1]},"roles":{"parameters":["w"]}},{"kind":"list","length":9,"items":[1,2],"tail":1},'
     b'{"kind":"int","text":"0x1f"}]',
 ]
+_OF_FORMAT_2 = [
+    _SMALL_SNAPSHOT[0].replace(b'"format":1', b'"format":2'),
+    _SMALL_SNAPSHOT[1],
+    b'[{"kind":"dict","type":"c.D","of_class":2,"length":2,"keys":["x","y"],"items":[[4],[5]],"attributes":{"k":[2]}},'
+    b'{"kind":"class","type":"dict"},{"kind":"class","type":"c.D","module":"c","bases":[1],"methods":["get"],'
+    b'"properties":["p"],"others":["n"],"attributes":{"n":1}},{"kind":"array","type":"numpy.ndarray","shape":[3,2],'
+    b'"dtype":"float32","strides":[4,12],"stored_as":"<f4","kept":6,"data":"data/0"},{"kind":"sharded","shape":[6,2],'
+    b'"type":"t.DTensor","local":[3],"shard":{"shape":[3,2],"offset":[3,0],"placements":["Shard(dim=0)"],"mesh":[2]}},'
+    b'{"kind":"table","type":"pandas.Series","shape":[3],"length":1,"index":[6],"items":[[6]]},'
+    b'{"kind":"column","dtype":"range","attributes":{"start":0,"stop":3,"step":1,"name":null}}]',
+]
 
 
 def _zipped(members):
@@ -114,7 +125,7 @@ def _zipped(members):
 
 SEEDS = {
     snapshot_file: [_zipped({**dict(zip(_JSON_MEMBERS, _SMALL_SNAPSHOT)), "data/0": bytes(24)})],
-    snapshot_json: [b"\0".join(_SMALL_SNAPSHOT)],
+    snapshot_json: [b"\0".join(_SMALL_SNAPSHOT), b"\0".join(_OF_FORMAT_2)],
     message: [
         b'{"type":"announce","entries":[{"id":"k3x9","rank":1,"labels":{"a":"b"}}],"now":1.5}',
         b'{"type":"set_rule","rule":{"job":"7","file":"a","line":1}}',

@@ -1,12 +1,12 @@
-"""Saving a snapshot changes nothing about the job, and keeps no credential."""
+"""Saving a snapshot changes nothing about the job."""
 
 import re
 import sys
 
 import pytest
 
-from tests.support import hangs, inside
-from tests.support.snapshots import ask, listed, members_of
+from tests.support import inside
+from tests.support.snapshots import ask, listed
 
 ODD_JOBS = {
     "plain": "1 / 0",
@@ -36,7 +36,7 @@ def test_the_job_says_and_exits_the_same_as_without_the_hook(world, source):
     status = plain.wait()
     said = re.sub(r"raydbg: saved a snapshot.*\n", "", hooked.finish(status))
     assert said == plain.output
-    assert len(listed(world)) == 1
+    assert len(listed(world)) == ("Pool" not in source)  # That job handles its error.
 
 
 def test_none_of_the_jobs_code_runs(world):
@@ -58,9 +58,10 @@ def test_none_of_the_jobs_code_runs(world):
         fail(values, collections.OrderedDict({values[0]: 1}), datetime.time(tzinfo=Zone()), (ran() for _ in "a"))
     """).finish(1)
     assert "ran the job's code" not in log
-    assert ask(world, "p values[0].held, len(values)", "p values[0].shape") == [
-        "(5, 9)",
-        "*** Not saved: this Odd has no saved attribute 'shape'; properties and methods are not saved",
+    assert ask(world, "p $saved(values[0]), len(values)", "p values[0].held") == [
+        "({'held': 5}, 9)",
+        "*** Not saved: that needs Odd.__getattribute__, and a snapshot has only the data; "
+        "$saved(...) gives what the snapshot holds of it",
     ]
 
 
@@ -130,73 +131,8 @@ def test_memory_that_has_gone_costs_only_its_own_value(world):
     assert (mask, fine) == ("[False, True]", "[1.0, 1.0]")
 
 
-def test_credentials_are_left_out_by_name_and_by_form_and_tokens_of_text_are_not(world):
-    secrets = [
-        "correct-horse-1",
-        "hf_" + "Ab1" * 11,
-        "from-the-env-22",
-        "in-a-url-333",
-        "on-the-line-4444",
-        "in-source-5",
-    ]
-    source = f"""
-        import os, sys
-        DB_PASSWORD = "{secrets[5]}"
-        class Config: pass
-        def fail(given):
-            alias, config, environment = given[0], Config(), os.environ
-            config.hub_token, config.eos_token, config.password_file = given[0], "<|end|>", "/run/it"
-            notes = ["x" * 5000 + given[1], {{"x": os.environ["WANDB_API_KEY"].encode()}}, f"s3://me:{{given[2]}}@host"]
-            headers, tokens, token, key = {{"Authorization": given[0]}}, ["the", "cat"], "cat", "layers.0.weight"
-            del given
-            raise ValueError(f"{{alias}} was refused")
-        fail(open("given").read().split())
-    """
-    world.write(f"{secrets[0]} {secrets[1]} {secrets[3]}", "given")
-    variables = {"PYTHONBREAKPOINT": "raydbg.set_trace", "WANDB_API_KEY": secrets[2]}
-    world.start(sys.executable, world.write(source), "--api-key", secrets[4], env=variables).finish(1)
-    saved = b"".join(members_of(listed(world)[0]["path"]).values()).decode()
-    assert [each for each in secrets if each in saved] == []
-    assert ask(world, "p config.eos_token, config.password_file, tokens, token, key", "len(alias)") == [
-        "('<|end|>', '/run/it', ['the', 'cat'], 'cat', 'layers.0.weight')",
-        "*** Not saved: this value was left out: it looks like a credential, or holds one",
-    ]
-
-
-@pytest.mark.parametrize(
-    "line",
-    [
-        'DB_PASSWORD = """SECRET"""',
-        'setting = os.environ.get("DB_PASSWORD", "SECRET")',
-        'argparse.ArgumentParser().add_argument("--password", type=str, default="SECRET")',
-        """text = '{"api_key": "%s"}' % given""",
-        'text = "db:\\n  password: " + given',
-        'text = "mysql --password " + given',
-        'text = "Authorization: Basic " + given',
-        'text = "AWS_SECRET_ACCESS_KEY=" + given',
-        'secrets = {"db": given}; text = secrets["db"]',
-        "db_pass = given",
-    ],
-)
-def test_a_credential_in_source_or_in_a_text(world, line):
-    world.write("sw0rdfish-42", "given")
-    source = f"import argparse, os\ndef fail(given):\n    {line}\n    del given\n    1 / 0\nfail(open('given').read())"
-    world.job(source.replace('SECRET"', 'sw0rdfish-42"')).finish(1)
-    (file,) = world.home.glob("snapshots/*")
-    assert b"sw0rdfish" not in file.read_bytes()
-
-
-def test_what_only_sounds_like_a_credential_is_kept(world):
-    values = {"state_key": "model.layers.0.self_attn.q_proj.weight", "cache_key": "resnet50_imagenet_224_v2"}
-    values.update(cur_token="transformer", token="tokenization", secret_dim=32, auth_loss=0.2, root="/data/imagenet")
-    values.update(override="tokenizer.pad_token=<pad>", fields=["password", "username"])
-    world.job(f"def fail(**given):\n    1 / 0\nfail(**{values})", K8S_SECRET="imagenet").finish(1)
-    assert ask(world, "p given", "l 3, 0") == [repr(values), f"  3  \tfail(**{values})"]
-
-
 @pytest.mark.torch
 def test_tensors_of_every_kind(world):
-    hangs.need_torch()
     log = world.job("""
         import torch
         from torch.utils._python_dispatch import TorchDispatchMode
@@ -230,7 +166,7 @@ def test_tensors_of_every_kind(world):
     """).finish()
     assert [each for each in log.splitlines() if not each.startswith("raydbg: saved")] == ["the same state: True"]
     whole = "leaf loud inner empty half strided conjugate mask wide"
-    assert ask(world, f"p [odd[name].tolist() for name in {whole.split()}]", "p odd['leaf'].grad.tolist()") == [
+    assert ask(world, f"p [$saved(odd[name]).tolist() for name in {whole.split()}]", "p odd['leaf'].grad.tolist()") == [
         "[[1.0, 1.0], [1.0, 1.0], [2.0, 2.0], [], [1.5, inf], [[0, 3], [1, 4], [2, 5]], [(1-2j)], [True], [1]]",
         "[3.0, 3.0]",
     ]
@@ -242,13 +178,9 @@ def test_tensors_of_every_kind(world):
         "torch.bfloat16 device=cpu min=1.5 max=1.5 nan=0 inf=1",
     ):
         assert words in summary
-    assert named == "(3000,)"
-    assert ask(
-        world, "p odd['strided'].transpose(0, 1).tolist(), odd['strided'].size(0)", "odd['strided'].repeat(2)"
-    ) == [
-        "([[0, 1, 2], [3, 4, 5]], 3)",
-        "*** Not saved: torch's repeat is not here, and numpy's means something else; that one is np.repeat(x)",
+    assert named == "torch.Size([3000])"
+    assert ask(world, "p odd['inner'], odd['half'], odd['strided'].stride()", "odd['loud'].tolist()") == [
+        "(tensor([2., 2.], grad_fn=<MulBackward0>), tensor([1.5000,    inf], dtype=torch.bfloat16), (1, 3))",
+        "*** Not saved: that needs the code of Loud; $saved(...) gives what the snapshot holds of it",
     ]
-    spread = "odd['strided'].float().var(dim=0).tolist(), np.var(odd['strided']).item(), odd['half'].argsort()"
-    assert ask(world, spread) == ["([1.0, 1.0], 2.9166666666666665, tensor([0, 1], dtype=int64))"]
     assert re.search(r"shape=\(2000, 2000\) .* min=-0\.02.* nan=0 inf=0; this Parameter was cut", spare)

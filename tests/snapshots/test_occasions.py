@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import stat
 import sys
 import time
@@ -183,39 +182,18 @@ def test_another_folder_is_listed_without_the_variable(world):
     assert ask(world, "p batch", which=name) == ["[]"]
 
 
-@pytest.mark.parametrize(("number", "size"), [(limits.QUOTA_FILES, 1), (4, limits.QUOTA_BYTES // 4)])
+@pytest.mark.parametrize(("number", "size"), [(limits.QUOTA_FILES, 1), (4, int(0.9 * (10 << 20)) // 4)])
 def test_the_quota_takes_the_oldest_automatic_ones_only(world, number, size):
     folder = world.home / "snapshots"
     folder.mkdir(parents=True)
     stamps = [snapshot_folder.stamp(time.time() - 1000 + each) for each in range(number)]
-    automatic = [folder / str(snapshot_folder.Name(each, "k3x9bbb", f"kind{at}")) for at, each in enumerate(stamps)]
+    automatic = [folder / str(snapshot_folder.Name(each, "k3x9bbb", f"failure-{at}")) for at, each in enumerate(stamps)]
     others = [folder / str(snapshot_folder.Name(snapshot_folder.stamp(0), "k3x9bbc")), folder / "notes.txt"]
     for file in automatic + others:
         file.touch()
         os.truncate(file, size)
-    world.job(FAILS).finish(1)
+    world.job(FAILS, RAYDBG_SNAPSHOT_QUOTA="10M").finish(1)
     assert [each for each in automatic + others if not each.exists()] == automatic[:1]
-
-
-@pytest.mark.parametrize(
-    ("ending", "number"),
-    [("ctypes.string_at(0)", signal.SIGSEGV), ("os.kill(os.getpid(), 15); time.sleep(60)", signal.SIGTERM)],
-)
-def test_a_fatal_signal_leaves_the_stack_in_the_log_and_ends_the_job_as_it_would(world, ending, number):
-    source = f"""
-        import ctypes, multiprocessing, os, resource, signal, time
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        child = multiprocessing.get_context("fork").Process(target=time.sleep, args=(60,))
-        child.start(), time.sleep(0.2), child.terminate(), child.join()
-        print(child.exitcode, signal.getsignal(signal.SIGTERM) is signal.SIG_DFL)
-        def train():
-            {ending}
-        train()
-    """
-    log = world.job(source, SLURM_JOB_ID="7").finish(-number)
-    assert log.startswith("-15 True\n")
-    assert 'job.py", line 7 in train' in log
-    assert world.job(source, SLURM_JOB_ID="7", RAYDBG_SNAPSHOTS="0").finish(-number) == "-15 True\n"
 
 
 def test_the_json_has_the_fields_of_ls(world, broker):

@@ -34,7 +34,6 @@ def submit(site, source, srun="srun"):
 
 @pytest.mark.torch
 def test_one_rank_of_a_slurm_job_on_two_nodes(site):
-    hangs.need_torch()
     job = submit(site, TRAINS)
     assert len(named_in(job.finish("FAILED"))) == 2
     laptop = without(site.laptop, "torch")
@@ -46,7 +45,7 @@ def test_one_rank_of_a_slurm_job_on_two_nodes(site):
     assert ("[1.0, 1.0, inf, 1.0]" in said, said.splitlines()[-1]) == (True, "3")
 
 
-def test_a_job_that_slurm_ends_leaves_each_ranks_stack_in_its_log(site):
+def test_a_job_that_slurm_ends_leaves_no_word_of_ours_and_no_snapshot(site):
     source = "import time\ndef train():\n    print('up')\n    time.sleep(600)\ntrain()"
     job = submit(site, source, "srun --output=rank-%t.out")  # srun may be gone before it has passed their output on.
     logs = [hangs.Log(site.login.folder / f"rank-{rank}.out") for rank in range(2)]
@@ -54,7 +53,8 @@ def test_a_job_that_slurm_ends_leaves_each_ranks_stack_in_its_log(site):
         hangs.is_up(log)
     site.login.run("scancel", job.id)
     job.finish("CANCELLED")
-    assert ['job.py", line 4 in train' in log.output for log in logs] == [True, True]
+    assert ["job.py" in log.output or "raydbg:" in log.output for log in logs] == [False, False]
+    assert listed(site.login, f"job={job.id}") == []
 
 
 @pytest.mark.ray

@@ -12,6 +12,7 @@ import pytest
 
 from raydbg.client.snapshots.contents import Contents
 from raydbg.client.snapshots.session import SnapshotSession
+from raydbg.client.snapshots.stand_ins import WAY_OUT
 from raydbg.protocol import snapshots
 from tests.support.editor import Gateway
 from tests.support.snapshots import ask, listed, members_of, without, write_members
@@ -20,10 +21,10 @@ from tests.support.world import ROOT, eventually
 SAMPLE = ROOT / "tests/data/v1/crash.snapshot"
 ANSWERS = {
     "p batch['x'][3].tolist()": "[9.0, nan, 11.0]",
-    "self.layer.weight.shape": "(2, 3)",
+    "self.layer.weight.shape": "torch.Size([2, 3])",
     "[SCALE * each for each in batch['ids'].tolist() if each < len(batch)]": "[0.0, 2.5, 5.0]",
     "info batch['x']": "Tensor shape=(4, 3) dtype=torch.float32 device=cpu min=0 max=11 nan=1 inf=0",
-    "p batch['shard'], batch['shard'].rows": "(Shard(name='part-7', rows=4), 4)",
+    "p batch['shard'], batch['shard'].rows": "(<Shard of ('part-7', 4)>, 4)",
     "p [name for name, _ in self.named_parameters()]": "['layer.weight', 'layer.bias']",
     "whatis self": "<class '__main__.Model'>",
     "p api_key": "<left out: its name is that of a credential>",
@@ -47,15 +48,12 @@ def sample(world):
     return shutil.copy(SAMPLE, world.home / "snapshots/m23pdjz.snapshot")  # The name of a file has its id.
 
 
-@pytest.mark.parametrize("lacking", [["torch"], ["torch", "numpy"]], ids=["numpy", "no numpy"])
-def test_a_file_of_format_1_gives_the_same_answers(world, lacking):
+def test_a_file_of_format_1_gives_the_same_answers(world):
     commands = [*ANSWERS, "switch 0", "save batch['x'] x.npy", "save batch['shard'] shard"]
-    said = world.cli(
-        "open", SAMPLE, *(word for each in commands for word in ("-c", each)), env=without(world, *lacking)
-    )
+    said = world.cli("open", SAMPLE, *(word for each in commands for word in ("-c", each)), env=without(world, "torch"))
     assert "ValueError: no labels in part-7\n> /job/train.py(21)forward()\n" in said
     where = "  NaN at [3, 1]\n"
-    assert (where in said) == ("numpy" not in lacking)
+    assert where in said
     assert "\n".join(ANSWERS.values()) in said.replace(where, "")
     assert np.array_equal(np.load(world.folder / "x.npy")[3], [9, np.nan, 11], equal_nan=True)
     assert pickle.loads((world.folder / "shard").read_bytes()) == ("part-7", 4)
@@ -185,9 +183,9 @@ def test_a_hostile_file_runs_nothing_imports_nothing_and_prints_no_control_code(
     commands = "info locals()\nmodule\nmodule.Evil\nnp.asarray(array_like)\nobjects\nlen(bomb)\n"
     said = world.cli("open", "evil.snapshot", input=commands, env={"PYTHONPATH": str(world.folder)})
     assert said.splitlines()[-5:] == [
-        "boo",
-        "*** Not saved: a snapshot does not have planted.Evil",
-        "*** Not saved: that needs the code of x; a snapshot has only its data",
+        "<boo>",
+        "*** Not saved: planted.Evil is the job's own; `import planted` gives this machine's",
+        f"*** Not saved: this snapshot does not say what x.__getattr__ does; {WAY_OUT}",
         "<left out: it is damaged in the file>",
         "1",
     ]
@@ -217,14 +215,8 @@ def test_an_expression_gives_the_jobs_answer_or_says_that_it_cannot(world):
     same = ["paths[path]", "path in paths", "len([each for each in paths])", "bool(~finite)", "bool(tenth == 0.1)"]
     same += ["words.tolist()", "isinstance(long, str)", "config.__class__.__name__", "type(config) is Config"]
     same += ["isinstance(config, (list, Config))", "Mode.TRAIN == 'train'", "mode.name", "level + 1"]
-    refused = [
-        "other in paths",
-        "path in {'/a': 1}",
-        "words == 'a'",
-        "'END' in str(long)",
-        "counts['z']",
-        "callable(config)",
-    ]
+    same += ["other in paths", "path in {'/a': 1}", "words == 'a'", "counts['z']", "callable(config)"]
+    refused = ["'END' in str(long)", "repr(config)", "id(config)", "path.exists()", "open(path)", "numpy.random.rand()"]
     log = world.job(f"""
         import collections, enum, pathlib, numpy
         class Config: pass

@@ -10,14 +10,13 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays_of
 
-from raydbg.client.snapshots import arrays
-from raydbg.client.snapshots.containers import Cut
-from raydbg.client.snapshots.nodes import NotSaved
-from raydbg.client.snapshots.stand_ins import Missing
+from raydbg.client.snapshots.containers import SavedItems
+from raydbg.client.snapshots.stand_ins import NotSaved, SavedNothing, is_a
+from raydbg.client.snapshots.summary import Summary
 from raydbg.protocol import statistics
 from raydbg.worker_hook.saving import arrays as saving_arrays
-from raydbg.worker_hook.saving import credentials, state, values
-from tests.support.snapshots import round_trip
+from raydbg.worker_hook.saving import credential_rules, surroundings, values
+from tests.support.snapshots import opened, round_trip
 
 quickly = settings(
     phases=[Phase.generate],
@@ -48,16 +47,16 @@ numbers = arrays_of.arrays(
 
 @pytest.fixture
 def file(tmp_path, monkeypatch):
-    monkeypatch.setattr(state, "_packages", dict)  # They take longer to list than all the rest.
+    monkeypatch.setattr(surroundings, "_packages", dict)  # They take longer to list than all the rest.
     monkeypatch.setattr(
-        credentials, "_sign_in", lambda name: ""
+        credential_rules, "meaning_of", lambda name: ""
     )  # Hypothesis takes words such as "secret" from source.
     return tmp_path / "one.snapshot"
 
 
 def cuts_in(read, saved):
     """Fails on any difference that the reading does not own up to. Gives the number of those that it does."""
-    if isinstance(read, Missing):
+    if is_a(read, SavedNothing):
         with pytest.raises(NotSaved):
             assert read == saved
         return 1
@@ -65,19 +64,19 @@ def cuts_in(read, saved):
         assert (type(read), repr(read)) == (type(saved), repr(saved))
         return 0
     assert len(read) == len(saved)
-    if isinstance(read, Cut):
+    if is_a(read, SavedItems):
         with contextlib.suppress(NotSaved):
             assert len(list(read)) == len(saved)
         with pytest.raises(NotSaved):
             assert read == saved
     elif isinstance(saved, (str, bytes, set, frozenset)):
-        assert (type(read), read) == (type(saved), saved)
+        assert (read.__class__, read) == (type(saved), saved)
     else:
         assert type(read).__name__ == type(saved).__name__
         assert not isinstance(saved, dict) or list(read) == list(saved)
-    cuts = isinstance(read, Cut)
+    cuts = is_a(read, SavedItems)
     for key in saved if isinstance(saved, (dict, set, frozenset)) else range(-len(saved), len(saved)):
-        with contextlib.suppress(NotSaved) if isinstance(read, Cut) else contextlib.nullcontext():
+        with contextlib.suppress(NotSaved) if is_a(read, SavedItems) else contextlib.nullcontext():
             if isinstance(saved, (set, frozenset)):
                 assert key in read
             elif isinstance(saved, (str, bytes)):
@@ -106,19 +105,20 @@ def test_under_any_budget_a_nest_is_right_or_says_that_it_was_cut(file, monkeypa
     assert cuts or not (isinstance(value, list) and len(value) > 2 * items)
 
 
-@pytest.mark.parametrize("has_numpy", [True, False])
 @quickly
 @given(value=numbers, budget=st.integers(0, 400), is_transposed=st.booleans())
-def test_an_array_is_right_or_says_that_it_was_cut(file, monkeypatch, has_numpy, value, budget, is_transposed):
+def test_an_array_is_right_or_says_that_it_was_cut(file, monkeypatch, value, budget, is_transposed):
     monkeypatch.setattr(statistics, "SLAB", 7)
     monkeypatch.setattr(saving_arrays, "_TINY_BYTES", 8)
-    monkeypatch.setattr(arrays, "numpy", lambda: np if has_numpy else None)
+    monkeypatch.setattr(saving_arrays, "_SLAB_BYTES", 56)
     value = value.T if is_transposed else value
-    with round_trip(file, value, budget) as read:
+    with opened(file, value, budget) as (contents, read):
         assert read.shape == value.shape
         finite = value[np.isfinite(value)]
         extent = f"min={finite.min().item():.6g} max={finite.max().item():.6g} " if finite.size else ""
-        assert f" {extent}nan={np.isnan(value).sum()} inf={np.isinf(value).sum()}" in arrays.describe(read)
+        assert f" {extent}nan={np.isnan(value).sum()} inf={np.isinf(value).sum()}" in Summary(contents.values).line_of(
+            read
+        )
         with contextlib.nullcontext() if value.nbytes <= budget else pytest.raises(NotSaved):
             assert repr(read.tolist()) == repr(value.tolist())
         for key in [*np.ndindex(value.shape), *np.ndindex(value.shape[:1]), slice(1, 3)] if value.ndim else ():

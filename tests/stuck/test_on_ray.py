@@ -143,7 +143,6 @@ def test_tasks_and_actors_that_wait_with_only_the_hook_on(site):
 @pytest.mark.torch
 @pytest.mark.exhaustive
 def test_ranks_in_actors_with_only_the_hook_on(site):
-    hangs.need_torch()
     cases = list(hangs.VERDICTS)
     hangs.hold(site.login, *cases)
     job, said = submit(site, hangs.RANKS, ON_RAY, RANKS, arguments=cases, env=HOOK)

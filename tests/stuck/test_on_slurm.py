@@ -10,7 +10,6 @@ import sys
 import pytest
 
 from tests.support import hangs
-from tests.support.cluster import need_ray
 from tests.support.site import ADDRESSES, DEPLOY, built_site, site  # noqa: F401
 from tests.support.world import HOOK, eventually
 
@@ -40,7 +39,6 @@ def play(site, job, cases):
 
 
 def ranks(site, cases, env=None):
-    hangs.need_torch()
     hangs.hold(site.login, *cases)
     job = submit(site, hangs.write(site.login, hangs.RANKS, hangs.FORKED), *cases, env=env)
     return job, play(site, job, cases)
@@ -137,7 +135,6 @@ def test_an_array_and_a_heterogeneous_job_go_by_the_ids_that_squeue_shows(site):
 @pytest.mark.ray
 @pytest.mark.exhaustive
 def test_ray_inside_a_slurm_job(site):
-    need_ray()
     source = """
         import ray
         class Holder:

@@ -1,4 +1,4 @@
-"""With only the hook on, a hang in gloo reports itself once, and fails at the job's own time-out."""
+"""In a job that has a grace, a hang in gloo reports itself once, and still fails at the job's own time-out."""
 
 import re
 import sys
@@ -98,7 +98,8 @@ for case, port in PORTS.items():
             for number in (1, 2):
                 os.dup2(os.open(f"{case}.log", os.O_WRONLY | os.O_APPEND | os.O_CREAT), number)
             os.environ.update(RANK=str(rank), WORLD_SIZE="3", MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port))
-            dist.init_process_group("gloo", timeout=timedelta(seconds=90))
+            # gloo's recv keeps the time-out with which its group was made.
+            dist.init_process_group("gloo", timeout=LIMIT if case == "recv" else timedelta(seconds=90))
             dist.barrier()
             dist.distributed_c10d._set_pg_timeout(LIMIT)
             began = time.monotonic()
@@ -136,12 +137,14 @@ class Log(hangs.Log):
         hangs.is_up(self, ending, times)
         eventually(lambda: "raised" not in self.output or "To see what" in self.output, lambda: self.output)
         return "".join(
-            re.findall(r"(?m)^raydbg: (?!.* paused at |.*timed out|.*runs on|.*raydbg open)(.*\n)", self.output)
+            re.findall(
+                r"(?m)^raydbg: (?!.* paused at |.*waits 1h longer|.*timed out|.*runs on|.*raydbg open)(.*\n)",
+                self.output,
+            )
         )
 
 
 def test_hangs_are_reported_once_and_fail_in_time_and_pauses_are_waited_for(world, broker):
-    hangs.need_torch()
     source = CASES.replace("PORTS", repr({name: free_port() for name in NAMES}))
     source = source.replace("PRELOAD", f"{inside.PRELOAD}; {inside.module('raydbg.worker_hook.hooks.hang_report')}")
     file = hangs.write(world, source)

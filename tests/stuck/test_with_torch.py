@@ -42,7 +42,6 @@ sys.exit(7)
 
 
 def test_ranks_that_only_torch_knows_of_and_an_exit_during_an_expression(world):
-    hangs.need_torch()
     hangs.hold(world, "overlap", "recv", "exit")
     job = world.start(sys.executable, hangs.write(world, JOB), free_port(), env={**HOOK, "GLOO_SOCKET_IFNAME": "lo"})
     hangs.is_up(job, "up overlap", 3)
@@ -59,7 +58,6 @@ def test_ranks_that_only_torch_knows_of_and_an_exit_during_an_expression(world):
 
 
 def test_spawned_ranks_with_no_hook_and_no_variable_for_their_rank(world):
-    hangs.need_torch()
     source = """
         import torch, torch.distributed as dist
         def run(rank):

@@ -1,13 +1,12 @@
 """Real Ray clusters. Starting one takes seconds, so a module shares one."""
 
 import contextlib
-import importlib.util
 import os
 import shutil
 import sys
 import tempfile
 
-from .world import World, free_port, need
+from .world import World, free_port
 
 # While Ray is kept to loopback, `ray start` refuses to add a node. This is how its own test cluster does it.
 _NODE = """
@@ -24,10 +23,6 @@ signal.pause()
 """
 
 
-def need_ray():
-    need(importlib.util.find_spec("ray"), "Ray: pip install '.[test-ray]'")
-
-
 def scratch_for_ray(world):
     """Ray puts sockets in its folder, and a socket's path must be short."""
     folder = tempfile.mkdtemp(prefix="ray", dir="/tmp")
@@ -40,7 +35,6 @@ def scratch_for_ray(world):
 
 class Cluster:
     def __init__(self, world, *options, env=None):
-        need_ray()
         scratch_for_ray(world)
         self.world = world
         self.client_port = free_port()

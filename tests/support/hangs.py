@@ -1,11 +1,10 @@
 """Jobs that are stuck, or only look it, until a test lets them go. Then each prints its result."""
 
-import importlib.util
 import json
 import os
 import textwrap
 
-from .world import eventually, need
+from .world import eventually
 
 # Every job begins with this. `up` says that a process is about to reach its place.
 _PRELUDE = """
@@ -173,10 +172,6 @@ class Log:
     @property
     def output(self):
         return self._file.read_text() if self._file.exists() else ""
-
-
-def need_torch():
-    need(importlib.util.find_spec("torch"), "PyTorch: pip install torch")
 
 
 def write(world, *parts, name="job.py"):

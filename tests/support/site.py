@@ -18,7 +18,6 @@ from pathlib import Path
 import psutil
 import pytest
 
-from .cluster import need_ray
 from .world import BIN, Process, World, eventually, need
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -160,6 +159,14 @@ class Host(World):
                 if process.name() == name and os.readlink(f"/proc/{process.pid}/ns/net") == net:
                     found.append(process)
         return found
+
+    def kill(self, name):
+        """Kills this host's processes of that name. One may end meanwhile, as srun's helper does with srun."""
+        victims = self.running(name)
+        assert victims
+        for victim in victims:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                victim.kill()
 
     def firewall(self, *rules):
         """Replace the nftables rules for new connections to this host. What no rule drops gets in."""
@@ -327,7 +334,6 @@ def site(built_site):
 @pytest.fixture(scope="module")
 def two_hosts(built_site):
     """A Ray cluster on the login node and n1, which Slurm knows nothing of."""
-    need_ray()
     common = ["--block", "--num-cpus=1", "--object-store-memory=100000000"]
     variables = {"GLOO_SOCKET_IFNAME": "lan", "RAY_AUTH_TOKEN": "0" * 64}
     for host in built_site.hosts:

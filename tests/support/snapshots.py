@@ -31,18 +31,25 @@ def without(world, *modules):
     """Variables under which these cannot be imported."""
     for name in modules:
         world.write(f"raise ImportError('this laptop has no {name}')", f"absent/{name}.py")
-    return {"PYTHONPATH": str(world.folder / "absent")}
+    return {"PYTHONPATH": str(world.folder / "absent")} if modules else {}
 
 
 @contextlib.contextmanager
-def round_trip(path, value, data_bytes=snapshots.DATA_BYTES):
+def round_trip(path, value):
     """Gives what stands for `value` at the prompt."""
+    with opened(path, value) as (_, read):
+        yield read
+
+
+@contextlib.contextmanager
+def opened(path, value, data_bytes=snapshots.DATA_BYTES):
     frame = eval("lambda value: frame()", {"frame": sys._getframe})(value)
     header = snapshots.Header(snapshots.FORMAT, Entry("k3x9bbb"), snapshots.REQUEST, 0.0)
     path.write_bytes(b"")
-    writer.write(str(path), header, Subject([("main", [(frame, 1)])]), data_bytes, writer.Work())
+    saving = writer.Work()
+    writer.write(str(path), header, writer.read(Subject([("main", [(frame, 1)])]), saving), data_bytes, saving)
     with contextlib.closing(Contents(str(path))) as contents:
-        yield contents.values(contents.saved_names(contents.state.threads[0].frames[0])["value"])
+        yield contents, contents.values(contents.saved_names(contents.state.threads[0].frames[0])["value"])
 
 
 def members_of(path):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from functools import partial
+from functools import partial, wraps
 from typing import Any, Callable
 
 from ..inspection import looking, reprs, time_limit
@@ -27,6 +27,23 @@ def patch() -> None:
     vars(_pydev_completer).update(eval=looking.follow, dir2=list_names)
     for module in (pydevd_resolver, pydevd_safe_repr, pydevd_utils, _pydev_imports_tipper):
         vars(module)["hasattr"] = vars(module)["hasattr_checked"] = looking.is_defined
+    vars(pydevd_resolver)["enumerate"] = lambda value: enumerate(looking.without_own_iterator(value))
+    for owner, name in [
+        (pydevd_resolver.DictResolver, "get_contents_debug_adapter_protocol"),
+        *((pydevd_safe_repr.SafeRepr, name) for name in ("_repr_iter", "_repr_dict", "_is_long_iter")),
+    ]:
+        original = vars(owner)[name]
+        setattr(owner, name, _on_what_is_stored(getattr(original, "__wrapped__", original)))
+
+
+def _on_what_is_stored(method: Callable[..., Any]) -> Callable[..., Any]:
+    """For a method that goes through its first argument."""
+
+    @wraps(method)
+    def on_what_is_stored(self: object, value: object, *arguments: Any, **options: Any) -> Any:
+        return method(self, looking.without_own_iterator(value), *arguments, **options)
+
+    return on_what_is_stored
 
 
 def begin_stop() -> None:
@@ -51,7 +68,7 @@ def _in_time(key: object, work: Callable[[], Any]) -> Any:
 
 def _repr(value: Any) -> str:
     try:
-        return repr(value) if reprs.is_prompt(value) else str(_in_time(type(value), partial(repr, value)))
+        return reprs.of(value) if reprs.is_prompt(value) else str(_in_time(type(value), partial(reprs.of, value)))
     except time_limit.TooSlow as error:
         return f"<{type(value).__name__}: {error}>"
 

@@ -14,7 +14,7 @@ import os
 import re
 import threading
 from collections.abc import Iterator
-from types import FrameType, ModuleType
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from ...protocol.dap import Json
@@ -123,6 +123,23 @@ def _watch_evaluation() -> None:
 
     vars(watched)["raydbg_original"] = evaluate_expression  # A forked child loads again.
     pydevd_vars.evaluate_expression = watched
+    pydevd_vars._EvalAwaitInNewEventLoop = _Await
+
+
+class _Await:
+    """Stands for the thread on which pydevd would run an `await`. It runs on the paused one, as at the prompt."""
+
+    def __init__(self, debugger: object, code: CodeType, outer: dict[str, Any], inner: dict[str, Any] | None) -> None:
+        self._coroutine = eval(code, outer, inner)
+        self.evaluated_value, self.exc = None, None
+
+    def start(self) -> None:
+        from ..inspection import awaiting
+
+        self.evaluated_value = awaiting.run(self._coroutine)
+
+    def join(self) -> None:
+        """`start` has done it all."""
 
 
 def _clear_our_frames(errors: list[BaseException]) -> None:

@@ -67,7 +67,7 @@ class Stopped:
             self._refuse_change(arguments)
         outer = capture.start(pause.ident, capture.Route(write, lambda: ""))
         try:
-            replies = pause.interruptibly(partial(self._shown.answer, request))
+            replies = pause.interruptibly(partial(self._shown.answer, request), str(arguments.get("expression", "")))
             reply = next((each for each in replies if each["type"] == "response"), None)
             body = (reply or {}).get("body") or {}
             if body.get("scopes") and arguments["frameId"] == self.top_frame:

@@ -1,96 +1,119 @@
-"""The libraries that catch a program's error themselves, so that it reaches Python's hooks late or never."""
+"""The libraries that catch a program's error themselves, so that it reaches Python's hooks late or never.
+
+Each function gives rows for the table of patches. None wraps the user's function, which would show in its traceback.
+"""
 
 from __future__ import annotations
 
 import sys
+
+from .. import CAPTURE
+from ..support import job, on_import
+from ..support.patching import Call, Patch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    OnError = Callable[[BaseException], None]
+    OnError = Callable[[BaseException], None]  # It is called while the error is being handled.
+    Capture = Callable[[BaseException], "bytes | None"]  # Gives the variables that are to travel with a task's error.
 
-# By module: the class in which a worker wraps an error for its parent.
-_ERROR_CARRIERS = {
-    "concurrent.futures.process": "_ExceptionWithTraceback",
-    "joblib.externals.loky.process_executor": "_ExceptionWithTraceback",
-    "multiprocessing.pool": "ExceptionWithTraceback",
-    "torch._utils": "ExceptionWrapper",
+# By module: the class in which a pool's worker wraps an error for its parent, and what runs before any worker starts.
+_POOLS = {
+    "concurrent.futures.process": ("_ExceptionWithTraceback", "ProcessPoolExecutor.__init__"),
+    "joblib.externals.loky.process_executor": ("_ExceptionWithTraceback", "ProcessPoolExecutor.__init__"),
+    "multiprocessing.pool": ("ExceptionWithTraceback", "Pool.Process"),
 }
-OF_CHILDREN = ("multiprocessing.process", *_ERROR_CARRIERS)
 
 
-def patch(module: Any, on_error: OnError) -> None:
-    """`on_error` is called while the error is being handled, before the library has acted on it."""
-    by_library = {"hydra": _patch_hydra, "submitit": _patch_submitit, "torch": _patch_spawn}
-    by_library[module.__name__.partition(".")[0]](module, on_error)
+def when_given_the_error(on_error: OnError) -> Callable[[Call], None]:
+    """A callback for a method that a library calls with the error that it is handling."""
 
-
-def patch_for_children(module: Any, on_error: OnError) -> None:
-    """The same for an error that leaves a child process, or a task of a pool or a data loader."""
-    if module.__name__ in _ERROR_CARRIERS:
-        before(getattr(module, _ERROR_CARRIERS[module.__name__]), "__init__", on_error)
-    else:
-        _patch_process(module, on_error)
-
-
-def before(owner: Any, name: str, on_error: OnError) -> None:
-    """For a method that a library calls with the error. Wrapping the user's function would show in its traceback."""
-    method = getattr(owner, name)
-
-    def patched(self: Any, *arguments: Any, **options: Any) -> Any:
+    def before(call: Call) -> None:
         error = sys.exc_info()[1]
-        if error is not None and (not arguments or any(each is error for each in arguments)):
+        if error is not None and any(value is error for value in (*call.arguments, *call.options.values())):
             on_error(error)
-        return method(self, *arguments, **options)
 
-    setattr(owner, name, patched)
-
-
-def _patch_hydra(utils: Any, on_error: OnError) -> None:
-    """Hydra keeps the error as the run's result."""
-    result = utils.JobReturn.return_value
-
-    def keep(self: Any, value: Any) -> None:
-        if isinstance(value, BaseException) and value is sys.exc_info()[1]:
-            on_error(value)
-        result.fset(self, value)
-
-    utils.JobReturn.return_value = result.setter(keep)
+    return before
 
 
-def _patch_submitit(utils: Any, on_error: OnError) -> None:
-    """Once submitit has written the error to a file, the submitter takes the job for ended."""
-    save_path = utils.temporary_save_path
-
-    def temporary_save_path(*arguments: Any, **options: Any) -> Any:
-        if sys._getframe(1).f_code.co_name == "process_job" and (error := sys.exc_info()[1]) is not None:
-            on_error(error)
-        return save_path(*arguments, **options)
-
-    utils.temporary_save_path = temporary_save_path
-
-
-def _patch_process(process: Any, on_error: OnError) -> None:
-    """A child reads its own name in order to print its traceback. Any other way would add a frame to its stack."""
-    name = process.BaseProcess.name
-
-    def get_name(self: Any) -> Any:
+def _when_called_by(function: str, on_error: OnError) -> Callable[[Call], None]:
+    def before(call: Call) -> None:
         error = sys.exc_info()[1]
-        if error is not None and error.__traceback__ and error.__traceback__.tb_frame.f_code.co_name == "_bootstrap":
+        if error is not None and call.caller is not None and call.caller.f_code.co_name == function:
             on_error(error)
-        return name.fget(self)
 
-    process.BaseProcess.name = name.getter(get_name)
+    return before
 
 
-def _patch_spawn(spawn: Any, on_error: OnError) -> None:
-    """A rank opens a file for its traceback, and exits."""
+def _keep_capture(capture: Capture) -> Callable[[Call], None]:
+    """For the `__init__` of the object in which a worker sends an error on. That may drop the error's traceback."""
 
-    def open_file(*arguments: Any, **options: Any) -> Any:
-        if sys._getframe(1).f_code.co_name == "_wrap" and (error := sys.exc_info()[1]) is not None:
-            on_error(error)
+    def before(call: Call) -> None:
+        error = sys.exc_info()[1]
+        if error is not None and (captured := capture(error)) is not None:
+            setattr(call.arguments[0], CAPTURE, captured)
+
+    return before
+
+
+def of_pool(module: str, capture: Capture, before_workers: Callable[[], None]) -> list[Patch]:
+    def send_capture(call: Call) -> None:
+        """The sixth item of a reduction is a function that pickle calls with the rebuilt error and the third."""
+        captured = getattr(call.arguments[0], CAPTURE, None)
+        if captured is not None and call.has_returned and len(call.result) == 2:
+            attach = job.peek("raydbg.worker_hook.hooks.boot", "attach_capture")
+            call.result = (*call.result, captured, None, None, attach) if attach else call.result
+
+    carrier, starter = _POOLS[module]
+
+    def in_spawned_worker(_: object) -> None:
+        if getattr(job.peek("multiprocessing.process", "_current_process"), "_inheriting", False):
+            before_workers()
+
+    on_import.call(module, in_spawned_worker)
+    return [
+        Patch(module, starter, before=lambda call: before_workers()),
+        Patch(module, f"{carrier}.__init__", before=_keep_capture(capture)),
+        Patch(module, f"{carrier}.__reduce__", after=send_capture),
+    ]
+
+
+def of_child(on_error: OnError) -> list[Patch]:
+    """A child of multiprocessing reads its own name in order to print its traceback."""
+    return [Patch("multiprocessing.process", "BaseProcess.name", before=_when_called_by("_bootstrap", on_error))]
+
+
+def of_torch(on_error: OnError, capture: Capture, before_workers: Callable[[], None]) -> list[Patch]:
+    """A rank of `spawn` opens a file for its traceback, and exits. A DataLoader's worker sends its error on."""
+
+    def open(*arguments: Any, **options: Any) -> Any:
         return sys.modules["builtins"].open(*arguments, **options)
 
-    spawn.open = open_file
+    return [
+        Patch("torch.multiprocessing.spawn", "open", before=_when_called_by("_wrap", on_error), default=open),
+        Patch("torch._utils", "ExceptionWrapper.__init__", before=_keep_capture(capture)),
+        Patch(
+            "torch.utils.data.dataloader",
+            "_MultiProcessingDataLoaderIter.__init__",
+            before=lambda call: before_workers(),
+        ),
+    ]
+
+
+def of_hydra(on_error_in_sweep: OnError, on_error: OnError) -> list[Patch]:
+    """Hydra keeps the error as the run's result. In a sweep, the same process then goes on to the next run."""
+
+    def before(call: Call) -> None:
+        caller = call.caller
+        while caller is not None and caller.f_code.co_name != "multirun":
+            caller = caller.f_back
+        when_given_the_error(on_error if caller is None else on_error_in_sweep)(call)
+
+    return [Patch("hydra.core.utils", "JobReturn.return_value", before=before, of_setter=True)]
+
+
+def of_submitit(on_error: OnError) -> list[Patch]:
+    """Once submitit has written the error to a file, the submitter takes the job for ended."""
+    return [Patch("submitit.core.utils", "temporary_save_path", before=_when_called_by("process_job", on_error))]

@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
+from ..support.patching import Call, Patch
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from types import CodeType
-    from typing import Any
 
 
-def on_pickled_function(module: Any, note: Callable[[CodeType], None]) -> None:
+def on_pickled_function(module: str, note: Callable[[CodeType], None]) -> Patch:
     """`note` gets the code of each function that is pickled by value, as those of `__main__` are."""
-    get_state = vars(module).get("_function_getstate")
-    if get_state is None:  # Before release 3, it was in the other of two modules.
-        return
 
-    def patched(function: Any) -> Any:
-        note(function.__code__)
-        return get_state(function)
+    def before(call: Call) -> None:
+        note(call.get("func").__code__)
 
-    module._function_getstate = patched
+    return Patch(module, "_function_getstate", before=before, optional=True)  # Release 3 moved it to another module.

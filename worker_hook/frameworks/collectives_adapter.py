@@ -7,19 +7,23 @@ from __future__ import annotations
 
 import contextlib
 import json
+import math
 import time
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...protocol.spelling import format_ranks
-from ..support import job, live_frames, threads
+from ..support import job, live_frames
+from . import cuda_adapter, timeouts_adapter
+from .timeouts_adapter import C10D
+from .timeouts_adapter import process_groups as groups
 
 if TYPE_CHECKING:
     from types import FrameType
 
     from ...protocol.samples import Collective
 
-C10D = "torch.distributed.distributed_c10d"
 _RECORDERS = ("_dump_fr_trace_json", "_dump_nccl_trace_json")
+PAIR_CALLS = ("send", "recv")  # How the names of those functions start.
 _REPEATS = 3  # A gap counts as usual once there have been so many as long.
 _RECENT = 500
 
@@ -28,11 +32,17 @@ class Unfinished(NamedTuple):
     collective: Collective
     time_out: float | None  # As torch has it, in seconds.
 
+    @property
+    def own_time_out(self) -> float:
+        """What the job has asked for. It is shorter if the call has a grace."""
+        group = timeouts_adapter.of_group(self.collective.group)
+        if self.time_out is None or group is None:
+            return self.time_out or math.inf
+        return group.own_for(self.time_out)
 
-def groups() -> dict[str, Any]:
-    """By their names, which are the same in every rank."""
-    names = {} if threads.is_exiting() else getattr(job.peek(C10D, "_world"), "pg_names", {})
-    return {name: group for group, name in list(names.items()) if type(group) is job.peek(C10D, "ProcessGroup")}
+    @property
+    def has_grace(self) -> bool:
+        return self.time_out is not None and self.own_time_out < self.time_out
 
 
 def members_of(group: Any) -> str:
@@ -105,6 +115,8 @@ def _usual_gap(records: list[dict[str, Any]]) -> float:
 
 
 def _dumps(**options: bool) -> list[dict[str, Any]]:
+    if not options:  # Reading the records queries their events.
+        cuda_adapter.spare_graph_captures()
     recorders = (job.peek("torch._C._distributed_c10d", name) for name in _RECORDERS)
     return [json.loads(dump(**options)) for dump in recorders if dump is not None and groups()]
 
@@ -120,7 +132,8 @@ def unrecorded(function: str, variables: dict[str, Any]) -> Unfinished:
 
     default, known = job.peek(C10D, "_world").default_pg, groups()
     name = next((name for name, each in known.items() if each is (variables.get("group") or default)), None)
-    call, time_out = Collective("", "", op=function, is_done=False), variables.get("timeout")
+    call, given = Collective(timeouts_adapter.SET_UP, "", op=function, is_done=False), variables.get("timeout")
+    time_out = given.total_seconds() if isinstance(given, job.peek(C10D, "timedelta")) else None
     if name is not None and "group" in variables:
         peer = next((variables[each] for each in ("src", "dst") if type(variables.get(each)) is int), None)
         is_pair = function in ("send", "recv") and peer is not None
@@ -128,5 +141,9 @@ def unrecorded(function: str, variables: dict[str, Any]) -> Unfinished:
         with contextlib.suppress(RuntimeError, AttributeError):
             back_end = known[name]._get_backend(job.peek("torch", "device")("cpu"))
             call.back_end = "" if getattr(variables.get("tensor"), "is_cuda", False) else back_end.name()
-            time_out = time_out or back_end.options._timeout
-    return Unfinished(call, time_out.total_seconds() if time_out else None)
+        if (group := timeouts_adapter.of_group(name)) is not None:
+            # Only rank 0 counts the time-out of a monitored barrier. The others wait for it in a `recv`.
+            is_receiving = function == "monitored_barrier" and known[name].rank() != 0
+            is_gloos_pair = call.back_end == "gloo" and (is_receiving or function.startswith(PAIR_CALLS))
+            time_out = group.at_creation if is_gloos_pair else time_out or group.given
+    return Unfinished(call, time_out)

@@ -14,8 +14,9 @@ from functools import cache
 from types import FrameType, MethodType, ModuleType
 from typing import Any, Callable
 
-from ..support import job, live_frames, on_import
+from ..support import job, libraries, live_frames, on_import
 from ..support.entry_points import entry_point
+from ..support.patching import Call, Patch
 from .operators_adapter import Operator
 
 _REARRANGE_MODES = ("torch._dynamo", "torch._inductor", "torch._functorch", "torch._subclasses", "torch.export")
@@ -137,7 +138,8 @@ def is_in_torchs_own_formula(frame: FrameType | None) -> bool:
 def masks_its_nans(frame: FrameType, line: str) -> bool:
     """`frame` has called an operator, from that line of the user's."""
     is_its_module = str(frame.f_globals.get("__name__")).startswith(_MASKING_MODULES)
-    return is_its_module or bool(_MASKING_FUNCTIONS.search(f"{frame.f_code.co_name}( {line}"))
+    function = frame.f_code.co_name if libraries.is_library(frame.f_code.co_filename) else ""
+    return is_its_module or bool(_MASKING_FUNCTIONS.search(f"{function}( {line}"))
 
 
 def scales_a_loss(frame: FrameType) -> bool:
@@ -146,15 +148,11 @@ def scales_a_loss(frame: FrameType) -> bool:
 
 @cache
 def _mode_class() -> Any:
-    core = sys.modules["torch"]._C
-    leave = core._InferenceMode.__exit__
-
-    def leave_and_mend(*arguments: Any) -> None:
-        leave(*arguments)
+    def mend(call: Call) -> None:
         if (interception := getattr(_of_this_thread, "interception", None)) is not None:
             interception.mend()
 
-    core._InferenceMode.__exit__ = leave_and_mend
+    Patch("torch._C", "_InferenceMode.__exit__", after=mend).register()
     on_import.call("torch._dynamo.eval_frame", _run_compiled_code_as_written)
     members = {
         "supports_higher_order_operators": True,

@@ -12,6 +12,7 @@ from types import CodeType
 from typing import Any
 
 from ..support import entry_points, job
+from ..support.patching import Call, Patch
 
 NOTE = (
     "This function is compiled: variables that it does not use from here on may be missing or out of date, "
@@ -22,7 +23,7 @@ _TEMPORARY = re.compile(r"tmp_\d+|graph_out_\d+|___stack\d+|__nested_\w+")
 _compiled: deque[list[CodeType]] = deque(maxlen=256)  # One list for each of the latest compilations.
 
 
-def patch(eval_frame: Any) -> None:
+def exempt_entry_points(eval_frame: Any) -> None:
     """Have Dynamo neither inline our entry points nor look at the frames beneath them."""
 
     def exempt(function: Any) -> None:
@@ -32,19 +33,15 @@ def patch(eval_frame: Any) -> None:
             eval_frame.set_code_exec_strategy(function.__code__, eval_frame.FrameExecStrategy(skip, skip))
 
     entry_points.for_each(exempt)
-    if (context := job.peek("torch._guards", "TracingContext")) is not None:
-        _note_compiled_code(context)
 
 
-def _note_compiled_code(context: Any) -> None:
+def rows() -> list[Patch]:
     """Dynamo lists the functions that it inlines, but only for as long as it compiles."""
-    set_up = context.__init__
 
-    def patched(self: Any, *arguments: Any, **options: Any) -> None:
-        set_up(self, *arguments, **options)
-        _compiled.append(vars(self).get("traced_code", []))
+    def note_compiled_code(call: Call) -> None:
+        _compiled.append(vars(call.arguments[0]).get("traced_code", []))
 
-    context.__init__ = patched
+    return [Patch("torch._guards", "TracingContext.__init__", after=note_compiled_code, optional=True)]
 
 
 def compiled_code() -> list[CodeType]:

@@ -16,6 +16,18 @@ _LAUNCHERS = {
     "torch.distributed.run": "torchrun",
     "torch.multiprocessing.spawn": "torch.multiprocessing",
 }
+_REPORTS_OF_A_JOB = ("ChildFailedError", "SignalException", "ProcessExitedException", "UncompletedJobError")
+
+
+def has_raised(error: BaseException) -> bool:
+    """Whether it only repeats a rank's error, or says that the job was cancelled."""
+    kind, traceback = type(error), error.__traceback__
+    if str(kind.__module__).startswith(("torch.", "submitit.")) and kind.__name__ in _REPORTS_OF_A_JOB:
+        return True
+    while traceback is not None and traceback.tb_next is not None:
+        traceback = traceback.tb_next
+    module = str(getattr(traceback.tb_frame.f_globals.get("__spec__"), "name", "")) if traceback else ""
+    return module.startswith(tuple(_LAUNCHERS))
 
 
 def name_of(innermost: FrameType) -> str | None:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from ..support import job, on_import
+from ..support import job
+from ..support.patching import Call, Patch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,23 +15,18 @@ _STREAMS = ("in_", "out", "err")
 _managers: list[Any] = []  # That of the first run in this process.
 
 
-def replace_set_trace(debugging: Any, set_trace: Callable[..., None]) -> None:
+def replace_set_trace(set_trace: Callable[..., None]) -> Patch:
     """pytest puts this method in the place of `pdb.set_trace`, and offers it as `pytest.set_trace`."""
-    debugging.pytestPDB.set_trace = staticmethod(set_trace)
+    return Patch("_pytest.debugging", "pytestPDB.set_trace", replace=staticmethod(set_trace))
 
 
-def on_start(note: Callable[[], None]) -> None:
-    def patch(capture: Any) -> None:
-        start = capture.CaptureManager.start_global_capturing
-
-        def patched(self: Any) -> None:
-            start(self)
-            _managers[:] = _managers or [self]
+def on_start(note: Callable[[], None]) -> Patch:
+    def after(call: Call) -> None:
+        if call.has_returned:
+            _managers[:] = _managers or call.arguments[:1]
             note()
 
-        capture.CaptureManager.start_global_capturing = patched
-
-    on_import.call("_pytest.capture", patch)
+    return Patch("_pytest.capture", "CaptureManager.start_global_capturing", after=after)
 
 
 def real_descriptor(number: int) -> int:
@@ -54,63 +50,33 @@ def resume_capture(debugger: Any) -> None:
         manager.resume()
 
 
-def on_failure(note: Callable[[BaseException], None]) -> None:
+def on_failure(note: Callable[[BaseException], None]) -> Patch:
     """Where --pdb would stop, unless it will: not at a skip or an expected failure, and before any teardown."""
 
-    def patch(runner: Any) -> None:
-        is_failure = runner.check_interactive_exception
+    def after(call: Call) -> None:
+        config = getattr(job.peek("_pytest.debugging", "pytestPDB"), "_config", None)
+        if call.result and not (config and config.option.usepdb):
+            note(call.get("call").excinfo.value)
 
-        def patched(call: Any, report: Any) -> Any:
-            config = getattr(job.peek("_pytest.debugging", "pytestPDB"), "_config", None)
-            if (failed := is_failure(call, report)) and not (config and config.option.usepdb):
-                note(call.excinfo.value)
-            return failed
-
-        runner.check_interactive_exception = patched
-
-    on_import.call("_pytest.runner", patch)
+    return Patch("_pytest.runner", "check_interactive_exception", after=after)
 
 
-def around_raises(count: Callable[[int], None]) -> None:
-    """`count` gets 1 as a `with pytest.raises` begins, and -1 as it ends."""
-
-    def patch_class(manager: Any) -> None:
-        enter, leave = manager.__enter__, manager.__exit__
-
-        def __enter__(self: Any) -> Any:
-            count(1)
-            return enter(self)
-
-        def __exit__(self: Any, *arguments: Any) -> Any:
-            __tracebackhide__ = True
-            count(-1)
-            return leave(self, *arguments)
-
-        manager.__enter__, manager.__exit__ = __enter__, __exit__
-
-    def patch(module: Any) -> None:
-        for name in _RAISES[module.__name__]:
-            if name in vars(module):
-                patch_class(vars(module)[name])
-
-    for module_name in _RAISES:
-        on_import.call(module_name, patch)
+def around_raises(on_enter: Callable[[], None], on_exit: Callable[[], None]) -> list[Patch]:
+    """For each `with pytest.raises`."""
+    rows = []
+    for module, classes in _RAISES.items():
+        for name in classes:
+            rows.append(Patch(module, f"{name}.__enter__", before=lambda call: on_enter(), optional=True))
+            rows.append(Patch(module, f"{name}.__exit__", before=lambda call: on_exit(), optional=True))
+    return rows
 
 
-def excuse_time_outs(was_held_within: Callable[[float], bool]) -> None:
+def excuse_time_outs(was_held_within: Callable[[float], bool]) -> list[Patch]:
     """As under pdb, a test that has been held has no time limit any more."""
 
-    def excusing(expire: Callable[..., None]) -> Callable[..., None]:
-        def patched(item: Any, settings: Any) -> None:
-            __tracebackhide__ = True
-            if not was_held_within(getattr(settings, "timeout", settings)):  # A plain number before release 2.2.
-                expire(item, settings)
+    def before(call: Call) -> None:
+        settings = call.get("settings") or call.get("timeout")  # A plain number before release 2.2.
+        if was_held_within(getattr(settings, "timeout", settings)):
+            call.skip()
 
-        return patched
-
-    def patch(module: Any) -> None:
-        for name in ("timeout_sigalrm", "timeout_timer"):
-            if getattr(module, name).__module__ != __name__:  # A program may run pytest more than once.
-                setattr(module, name, excusing(getattr(module, name)))
-
-    on_import.call("pytest_timeout", patch)
+    return [Patch("pytest_timeout", name, before=before) for name in ("timeout_sigalrm", "timeout_timer")]

@@ -14,12 +14,14 @@ from _blake2 import blake2b
 from types import CodeType
 from typing import NamedTuple
 
-from ..support import guard, job
+from ..support import guard, job, settings
 
 NO_FILE = "<dynamic-code>"
 _LARGEST_TEXT = 2_000_000
 _MOST_FUNCTIONS = 2000
 _KEPT_SECONDS = 30 * 86400
+_BYTES_FOR_LINKS = 16_384  # What each text is counted as taking beyond its own size.
+_SUFFIX = ".source"  # Earlier releases wrote ".txt". Those still open, and the quota neither counts nor removes them.
 
 
 class Sent(NamedTuple):
@@ -75,14 +77,15 @@ def find(code: CodeType) -> Sent | None:
 def _save(code: CodeType, data: bytes) -> None:
     from ...transport import home
 
-    name, scratch = f"{blake2b(data, digest_size=16).hexdigest()}.txt", _path(f"{os.urandom(8).hex()}.tmp")
+    name, scratch = f"{blake2b(data, digest_size=16).hexdigest()}{_SUFFIX}", _path(f"{os.urandom(8).hex()}.tmp")
     if os.path.exists(_path(name)):
         os.utime(_path(name))
-    else:
+    elif _make_room(len(data)):
         with open(scratch, "xb", opener=home.open_private) as out:
             out.write(data)
         os.replace(scratch, _path(name))
-        _remove_old()
+    else:
+        return
     codes = [code]
     for each in codes:
         codes += [inner for inner in each.co_consts if isinstance(inner, CodeType)]
@@ -90,16 +93,33 @@ def _save(code: CodeType, data: bytes) -> None:
         os.replace(scratch, _path(_key(each)))  # Two files may have the same function. The latest sender wins.
 
 
-def _remove_old() -> None:
-    """At most once a day, since listing a folder is slow on a shared file system."""
-    stamp, now = _path("cleared"), time.time()
-    if os.path.exists(stamp) and os.stat(stamp).st_mtime > now - 86400:
-        return
-    os.close(os.open(stamp, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600))
+def _make_room(size: int) -> bool:
+    """Remove the oldest texts, and the links to them. False if a text of this size cannot fit."""
+    from ...transport import home, quota
+
+    if size > settings.snapshot_quota() * quota.FOR_SOURCE:
+        return False
+    home.make_folder(_path())
+    texts = []
     for name in os.listdir(_path()):
-        with contextlib.suppress(OSError):  # Another process may be at it too.
-            if os.lstat(_path(name)).st_mtime < now - _KEPT_SECONDS:
+        if name.endswith(_SUFFIX):
+            with contextlib.suppress(OSError):  # Another process may be at it too.
+                status = os.stat(_path(name))
+                texts.append((status.st_mtime, status.st_size + _BYTES_FOR_LINKS, name))
+    used, needed = sum(text[1] for text in texts), size + _BYTES_FOR_LINKS
+    if needed > (room := quota.room(_path(), settings.snapshot_quota(), used, quota.FOR_SOURCE)):
+        return False
+    removed = set()
+    for used_at, taken, name in sorted(texts):
+        if used + needed > room or used_at < time.time() - _KEPT_SECONDS:
+            home.remove(_path(name))
+            removed.add(name)
+            used -= taken
+    for name in os.listdir(_path()) if removed else ():
+        with contextlib.suppress(OSError):  # It is no link.
+            if os.readlink(_path(name)) in removed:
                 os.unlink(_path(name))
+    return True
 
 
 def _key(code: CodeType) -> str:

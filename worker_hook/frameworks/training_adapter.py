@@ -9,7 +9,8 @@ from functools import cache
 from types import FrameType
 from typing import Any, Callable
 
-from ..support import job, on_import
+from ..support import job
+from ..support.patching import Call, Patch
 
 _MODULES, _OPTIMIZERS = "torch.nn.modules.module", "torch.optim.optimizer"
 _WRAPPERS = {"DistributedDataParallel": "module", "DataParallel": "module", "OptimizedModule": "_orig_mod"}
@@ -44,19 +45,15 @@ def after_each_module(hook: Callable[..., None]) -> Callable[[], None]:
 def _hide_from_export() -> None:
     """A strict `torch.export` fails if any hook is on all modules."""
 
-    def patch(trace: Any) -> None:
-        export, hooks = trace._export_to_torch_ir, job.peek(_MODULES, "_global_forward_hooks")
+    hooks = job.peek(_MODULES, "_global_forward_hooks")
 
-        def without_ours(*arguments: Any, **options: Any) -> Any:
-            hidden = {key: hooks.pop(key) for key in list(_our_module_hooks) if key in hooks}
-            try:
-                return export(*arguments, **options)
-            finally:
-                hooks.update({key: each for key, each in hidden.items() if key in _our_module_hooks})
+    def hide(call: Call) -> None:
+        call.state = {key: hooks.pop(key) for key in list(_our_module_hooks) if key in hooks}
 
-        trace._export_to_torch_ir = without_ours
+    def put_back(call: Call) -> None:
+        hooks.update({key: hook for key, hook in call.state.items() if key in _our_module_hooks})
 
-    on_import.call("torch.export._trace", patch)
+    Patch("torch.export._trace", "_export_to_torch_ir", before=hide, after=put_back).register()
 
 
 def before_each_step(hook: Callable[..., Any]) -> None:

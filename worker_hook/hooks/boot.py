@@ -1,4 +1,4 @@
-"""The hook's public functions. It is loaded in every process of a job, so it imports nothing else of ours.
+"""The hook's public functions. It is loaded in every process of a job, so it imports next to nothing.
 
 The rest is loaded at the first breakpoint, or when the job imports a library that needs a patch. It is loaded apart
 from the job's modules: an import inside any function below goes through `isolation/importer.py`.
@@ -10,20 +10,24 @@ import sys
 from .. import (
     AT_START,
     CANNOT_SAVE,
+    CAPTURE,
     FOR_EDITORS,
     HOOK,
     IS_POSIX,
     NO_SLURM_JOB,
     OUR_SIGNAL,
     OUR_VARIABLES,
+    SET_LATER,
     SETTINGS,
     SIGNS,
     TERMINAL_OWNER,
     UNDER_RUN,
     WAKE_SIGNAL,
+    WATCHES_SIGNALS,
     done,
     skipped_calls,
 )
+from ..wrapping import Call, wrap
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,13 +39,21 @@ if TYPE_CHECKING:
 _OUR_BUILTINS = {"__import__": lambda *arguments: _import_apart(*arguments), "__raydbg__": True}
 globals()["__builtins__"] = {**AT_START["builtins"], **_OUR_BUILTINS}
 
+# The keys of the table in `patches.py`.
 _PATCHED_LIBRARIES = ["_pytest", "cloudpickle", "hydra", "ipdb", "joblib", "pdb", "ray", "submitit", "torch"]
 _PATCHED_LIBRARIES += ["concurrent.futures.process", "multiprocessing"]
 _TURN_THE_HOOK_ON = ("RAYDBG_BREAK", "RAYDBG_NAN", "RAYDBG_POST_MORTEM", "RAYDBG_WATCH")
 _RAYS_HOOKS = "ray.util.rpdb."  # Ray writes these into PYTHONBREAKPOINT, so they are not the user's choice.
+# These scripts of Ray's run none of the job's code, so the patches would only cost them time and memory.
+_RAYS_SERVICES = (
+    "/ray/_private/log_monitor.py",
+    "/ray/_private/runtime_env/agent/main.py",
+    "/ray/_private/workers/setup_worker.py",
+    "/ray/autoscaler/_private/monitor.py",
+    "/ray/dashboard/dashboard.py",
+)
 _FRAMES_FOR_LOADING = 200
-_OFF = ("0", "f", "false", "n", "no", "none", "off")
-_NOWHERE = 1 << 30  # A descriptor that no process has.
+_EVENT_LOOPS = ("asyncio.", "trio.")  # These pass over a signal that they have no handler for.
 _PACKAGES = {name: sys.modules[name] for name in ("raydbg", "raydbg.worker_hook")}
 _PATH_FINDER = sys.modules["_frozen_importlib_external"].PathFinder
 _SYS, _POSIX, _SIGNAL = AT_START["sys"], AT_START.get("posix", {}), AT_START.get("_signal", {})
@@ -127,7 +139,7 @@ def install() -> None:
 
 
 def follow_settings(changed: "str | None" = None) -> None:
-    """`_raydbg_start.py` calls this as Python starts, and when the program has `changed` one of our variables."""
+    """Called as Python starts, and when the program has `changed` one of our variables."""
     try:
         # That script of Ray's only sets a worker's variables, and then starts another Python.
         if changed and (changed[7:] in OUR_VARIABLES or "".join(sys.argv[:1]).endswith("setup_worker.py")):
@@ -151,6 +163,20 @@ def follow_settings(changed: "str | None" = None) -> None:
         _warn("cannot install the hook", error)
 
 
+def follow_environment() -> None:
+    """From now on, obey our variables as the program sets them."""
+
+    def after_setting(call: Call) -> None:
+        name = call.get("key")
+        if call.has_returned and call.get("self") is os.environ and name.startswith(("RAYDBG_", "PYTHONBREAKPOINT")):
+            follow_settings(name)
+
+    if _first_time("environment"):
+        kind: Any = type(os.environ)
+        if kind is os._Environ:  # Not a dict that the job has put in its place.
+            kind.__setitem__ = wrap(kind.__setitem__, None, after_setting, _contain)  # type: ignore[method-assign]
+
+
 def _is_turned_on_by_a_setting() -> bool:
     if "points" not in done and not any(os.environ.get(name, "0") != "0" for name in _TURN_THE_HOOK_ON):
         return False
@@ -163,21 +189,23 @@ def _is_turned_on_by_a_setting() -> bool:
 
 def _turn_on() -> None:
     try:
-        if any(name in sys.modules for name in _PATCHED_LIBRARIES):
-            _register_patches()
-        elif "on" not in done:
+        if _first_time("on"):
+            for name in SET_LATER:
+                os.environ.setdefault(name, "")
             sys.meta_path.insert(0, _FirstImport())
-        done["on"] = None
+            follow_environment()
+        for library in _PATCHED_LIBRARIES:
+            if library in sys.modules:
+                _register_patches(library)
         if not IS_POSIX:
             return
         session = f"{_POSIX['getsid'](0)}:"
         if not os.environ.get(TERMINAL_OWNER, "").startswith(session):
             os.environ[TERMINAL_OWNER] = f"{session}{_POSIX['getpid']()}"
         if sys.platform == "linux" and _SIGNAL and _first_time("signal"):  # A subinterpreter has no signals.
-            _listen_for_scouts()
-        if os.environ.get("RAYDBG_SNAPSHOTS", "").strip(" '\"").lower() not in _OFF and _first_time("last words"):
+            _follow_wakeup_descriptor()
+        if _first_time("last words"):
             _await_uncaught_error()
-            _await_fatal_signal(owns_session=os.environ[TERMINAL_OWNER] == f"{session}{_POSIX['getpid']()}")
         if any(name in os.environ for name in (UNDER_RUN, "RAYDBG_PTRACE", *_TURN_THE_HOOK_ON)):
             from . import startup
 
@@ -227,25 +255,13 @@ def _save_uncaught_error(error: "BaseException | None", began: float) -> None:
         pass
 
 
-def _await_fatal_signal(*, owns_session: bool) -> None:
-    """No Python code can run then. faulthandler prints one stack to the job's log, and lets the signal do its work."""
-    if not (_SIGNAL and _POSIX["access"]("/dev/fd/2", 0)):
-        return
-    faulthandler = _jobs_import("faulthandler")
-    if not faulthandler.is_enabled():
-        faulthandler.enable(2, all_threads=False)
-    number = _SIGNAL["SIGTERM"]
-    if owns_session and "SLURM_JOB_ID" in os.environ and _SIGNAL["getsignal"](number) == _SIGNAL["SIG_DFL"]:
-        faulthandler.register(number, 2, all_threads=False, chain=True)
-        # Pools end their workers with this signal. Unregistering would also remove a handler that the job has set.
-        _POSIX["register_at_fork"](after_in_child=lambda: faulthandler.register(number, _NOWHERE, False, True))
-
-
 def _may_have_a_sign() -> bool:
     """A sign says that breakpoints or logpoints stand for a job."""
     home = os.path.expanduser(os.environ.get("RAYDBG_HOME", "").strip(" '\"") or "~/.raydbg")
     folders = os.environ.get("SLURM_JOB_ID", NO_SLURM_JOB), FOR_EDITORS
-    return any(_POSIX["access"](f"{home}/{SIGNS}/{folder}", 0) for folder in folders)
+    if not any(_POSIX["access"](f"{home}/{SIGNS}/{folder}", 0) for folder in folders):
+        return False
+    return bool(_jobs_import("raydbg.worker_hook.signs").worker_hook.signs.is_any_meant(f"{home}/{SIGNS}"))
 
 
 def _may_be_a_fork_server() -> bool:
@@ -270,6 +286,14 @@ set_trace.__module__ = post_mortem.__module__ = install.__module__ = "raydbg"
 snapshot.__module__ = catch_nan.__module__ = "raydbg"
 
 
+def attach_capture(error: BaseException, capture: bytes) -> None:
+    """A pool's worker names this function in the pickle of a task's error. See `saving/task_errors.py`."""
+    try:  # noqa: SIM105 (contextlib is too heavy for start-up)
+        setattr(error.__cause__, CAPTURE, capture)  # That is the pool's own object, which holds the traceback's text.
+    except Exception:
+        pass
+
+
 def trap_in_actor(actor: object, label: str, method: str) -> None:
     from . import ray_stepping
 
@@ -282,7 +306,7 @@ class _FirstImport:
     def find_spec(
         self, name: str, path: "Sequence[str] | None" = None, target: "ModuleType | None" = None
     ) -> "ModuleSpec | None":
-        if name not in _PATCHED_LIBRARIES or not _register_patches():
+        if name not in _PATCHED_LIBRARIES or not _register_patches(name):
             return None
         from ..support import on_import
 
@@ -296,6 +320,10 @@ class _Waker(int):
     """
 
     def __call__(self, number: int, frame: "FrameType | None") -> None:
+        if number == OUR_SIGNAL:  # It is caught only as a sign for scouts. Let it end the process, as it would have.
+            _SIGNAL["signal"](number, _SIGNAL["SIG_DFL"])
+            _POSIX["kill"](_POSIX["getpid"](), number)
+            return
         is_loading = _importer and _importer["first"][2]()  # A scout tries again.
         if not is_loading and _load_guard():
             from . import ways_in
@@ -314,6 +342,49 @@ class _Waker(int):
             pass
 
 
+def _follow_wakeup_descriptor() -> None:
+    """Python tells the job's wake-up descriptor of every signal that has a handler. So ours goes while there is one."""
+
+    def before_setting(call: Call) -> None:
+        if call.arguments and call.arguments[0] != -1 and not _is_event_loop(call.caller):
+            done[WATCHES_SIGNALS] = None
+            if type(_SIGNAL["getsignal"](WAKE_SIGNAL)) is _Waker:
+                _SIGNAL["signal"](WAKE_SIGNAL, _SIGNAL["SIG_DFL"])
+
+    def after_setting(call: Call) -> None:
+        if call.has_returned and call.arguments == [-1] and WATCHES_SIGNALS in done:
+            del done[WATCHES_SIGNALS]
+            _listen_for_scouts()
+
+    original = _SIGNAL["set_wakeup_fd"]
+    # Off the main thread both fail, and the original has its own error for that.
+    wrapper = wrap(original, before_setting, after_setting, lambda it: type(it) is ValueError or _contain(it))
+    for module in (sys.modules.get("_signal"), sys.modules.get("signal")):
+        if getattr(module, "set_wakeup_fd", None) is original:
+            vars(module)["set_wakeup_fd"] = wrapper
+    if "signal" in sys.modules and _has_wakeup_descriptor() and "asyncio" not in sys.modules:
+        done[WATCHES_SIGNALS] = None  # The hook was turned on late.
+    else:
+        _listen_for_scouts()
+
+
+def _has_wakeup_descriptor() -> bool:
+    """Python tells only as it is replaced."""
+    try:
+        descriptor: int = _SIGNAL["set_wakeup_fd"](-1)
+        _SIGNAL["set_wakeup_fd"](descriptor, warn_on_full_buffer=False)
+    except (ValueError, OSError):  # Only the main thread may.
+        return False
+    return descriptor != -1
+
+
+def _is_event_loop(caller: "FrameType | None") -> bool:
+    """uvloop is compiled, so its caller is a frame that does not name the function."""
+    if caller is not None and "set_wakeup_fd" in caller.f_code.co_names:
+        return str(caller.f_globals.get("__name__")).startswith(_EVENT_LOOPS)
+    return "uvloop" in sys.modules
+
+
 def _listen_for_scouts() -> None:
     if all(_SIGNAL["getsignal"](number) == _SIGNAL["SIG_DFL"] for number in (WAKE_SIGNAL, OUR_SIGNAL)):
         try:
@@ -329,19 +400,19 @@ def _print_errors_once() -> None:
     uncaught.print_errors_once()
 
 
-def _register_patches() -> bool:
-    if not _load_guard():
+def _register_patches(library: str) -> bool:
+    if str([*getattr(sys, "argv", ()), ""][0]).endswith(_RAYS_SERVICES) or not _load_guard():
         return False
-    from ..support import guard
+    from ..support import entry_points, guard
 
     with guard.Contained("cannot patch the job's libraries"):
         from . import patches
 
-        if _first_time("patches"):
+        if _first_time("entry points"):
             called_by_the_job = set_trace, post_mortem, snapshot, catch_nan.__enter__, catch_nan.__exit__
-            patches.register(*called_by_the_job, _FirstImport.find_spec, _Waker.__call__)
-        if "breakpoints" in done and _first_time("patches for breakpoints"):
-            patches.register_for_breakpoints(set_trace)
+            for function in (*called_by_the_job, _FirstImport.find_spec, _Waker.__call__):
+                entry_points.entry_point(function)
+        patches.register(library, set_trace if "breakpoints" in done else None)
         return True
     return False
 
@@ -395,6 +466,14 @@ def _came_from_the_job(error: Exception) -> bool:
         if "__raydbg__" not in frame.f_builtins and not str(frame.f_globals.get("__name__")).startswith("raydbg."):
             return True
     return False
+
+
+def _contain(fault: Exception) -> bool:
+    """For the wrappers that are put in place before the guard is loaded."""
+    if _came_from_the_job(fault):
+        return False
+    _warn("cannot follow the job's settings", fault)
+    return True
 
 
 def _warn(what: str, error: Exception) -> None:

@@ -1,6 +1,5 @@
-"""What a rank does about a collective that does not end: report it, and at the job's own time-out let it fail.
-
-Neither happens while anything in the job is paused.
+"""What a rank does about a collective that does not end: report it, and if the call has a grace, let it fail at
+the job's own time-out. Neither happens while anything in the job is paused.
 """
 
 from __future__ import annotations
@@ -16,14 +15,15 @@ from ...protocol.ls_entry import Entry, place
 from ...protocol.samples import Collective
 from ...protocol.spelling import format_duration
 from ...protocol.text import one_line
-from ..frameworks import collectives_adapter, describe, gloo_adapter, torch_adapter
+from ..frameworks import collectives_adapter, describe, gloo_adapter, timeouts_adapter
 from ..frameworks.collectives_adapter import Unfinished
+from ..frameworks.peers import peers
 from ..inspection import frames, variables
 from ..process import discovery
-from ..support import guard, settings, stderr, threads
+from ..support import guard, settings, threads
 from .shared_notes import SharedNotes
 
-_PAUSES, _REPORT, _END = "raydbg/pauses", "raydbg/report", "raydbg/end"
+_PAUSES, _REPORT, _END, _FAILS_AT = "raydbg/pauses", "raydbg/report", "raydbg/end", "raydbg/fails_at"
 _NO_STORE = "the ranks' store does not say whether one is paused"
 _TICKS_TO_GATHER = 2
 _SECONDS_TO_GATHER = 5.0  # Unless the ticks take longer, or the time-out comes sooner.
@@ -34,6 +34,13 @@ _SOONEST_END = 10.0  # A rank that has just paused needs a moment to say so.
 def note_pause() -> None:
     if (store := collectives_adapter.store()) is not None:
         store.add(_PAUSES, 1)
+        fails_at, written_at = _times_in(SharedNotes(store).read(_FAILS_AT))
+        peers.value.hear_of_failure(fails_at - time.time(), time.time() - written_at)
+
+
+def _times_in(note: str) -> tuple[float, float]:
+    fails_at, _, written_at = note.partition(" ")
+    return float(fails_at or math.inf), float(written_at or 0)
 
 
 def save_if_reported(still_seconds: float) -> bool:
@@ -92,7 +99,8 @@ class Hang:
     def on_silent_store(self) -> None:
         """From the waiting thread, while `step` has not come back."""
         waits, is_silent = self._waits, time.monotonic() - self._last_step > _SILENT_STORE_SECONDS
-        if is_silent and waits and not self._is_over and self._quiet_for() > _own_time_out(waits[0]):
+        is_overdue = waits and waits[0].has_grace and self._quiet_for() > waits[0].own_time_out
+        if is_silent and is_overdue and not self._is_over:
             self._is_over = True
             self._say_it_waits_on(waits[0], _NO_STORE)
 
@@ -100,18 +108,19 @@ class Hang:
         notes, label = self._notes, f"{wait.collective.group}#{wait.collective.number}@{time.time():.0f}"
         if self._is_new:
             notes.read(_END)
-        self._heed_paused_ranks()
+        if self._heed_paused_ranks() and wait.time_out is not None and not wait.has_grace:
+            self._say_when_it_fails(wait.time_out)
         if notes.has_changed(_REPORT) and (not self._is_new or self._is_of_this_hang(notes.read(_REPORT), label)):
             self._is_reported = True
             notes.append(f"{_REPORT}/{notes.read(_REPORT)}", self._own_account())
             _save_snapshot()
-        own = _own_time_out(wait)
+        own = wait.own_time_out
         if not self._is_reported and self._is_quiet_for(settings.hang(own)) and self._still_waits(wait):
             if notes.claim(_REPORT, label):
                 self._is_reported = True
                 self._report(own)
             self._is_reported |= notes.store is None  # Otherwise the winner's note is still to be answered.
-        elif own != wait.time_out and self._is_quiet_for(max(own, _SOONEST_END)) and self._still_waits(wait):
+        elif wait.has_grace and self._is_quiet_for(max(own, _SOONEST_END)) and self._still_waits(wait):
             self._end(wait, own, label)
 
     def _is_of_this_hang(self, note: str, label: str) -> bool:
@@ -128,9 +137,18 @@ class Hang:
             self._waits = []
         return bool(self._waits)
 
-    def _heed_paused_ranks(self) -> None:
-        if self._notes.has_changed(_PAUSES):
+    def _heed_paused_ranks(self) -> bool:
+        if is_paused := self._notes.has_changed(_PAUSES):
             self._quiet_since = time.monotonic()
+        return is_paused
+
+    def _say_when_it_fails(self, time_out: float) -> None:
+        """For the rank that is paused. The earliest of the ranks that wait keeps the note fresh."""
+        now = time.time()
+        ours = now + time_out - (time.monotonic() - self.since) - self._tick_seconds
+        noted, written_at = _times_in(self._notes.read(_FAILS_AT))
+        if ours < noted + 0.1 or now - written_at > 2 * self._tick_seconds:
+            self._notes.write(_FAILS_AT, f"{ours} {now}")
 
     def _quiet_for(self) -> float:
         return time.monotonic() - self._quiet_since
@@ -166,12 +184,13 @@ class Hang:
             lines.append(f"{collectives.ranks_that(standoff.absent, 'has', 'have')} not arrived.")
         limit = f"The time-out is {format_duration(own_time_out)}. " if own_time_out < math.inf else ""
         lines.append(f"{limit}To see what each rank is doing, run: raydbg why job={_name_of(describe.process(''))}")
-        stderr.write("".join(f"raydbg: {one_line(line)}\n" for line in lines))
+        guard.say("\nraydbg: ".join(map(one_line, lines)))
         _save_snapshot()
 
     def _end(self, wait: Unfinished, own: float, label: str) -> None:
         is_gloo = wait.collective.back_end == "gloo"
-        group_threads = torch_adapter.threads_of(wait.collective.group) if is_gloo else set()
+        group = timeouts_adapter.of_group(wait.collective.group)
+        group_threads = group.threads if is_gloo and group else set()
         quiet = gloo_adapter.quiet_seconds(group_threads)
         if quiet is not None and quiet < own:  # gloo's own clock starts again with each piece.
             return
@@ -190,13 +209,9 @@ class Hang:
     def _say_it_waits_on(self, wait: Unfinished, why: str) -> None:
         left = format_duration((wait.time_out or 0) - (time.monotonic() - self.since))
         guard.say(
-            f"{wait.collective.op} has waited its time-out of {format_duration(_own_time_out(wait))}, but {why}. "
+            f"{wait.collective.op} has waited its time-out of {format_duration(wait.own_time_out)}, but {why}. "
             f"torch ends it in {left}; cancel the job to free its nodes sooner, or next time set RAYDBG_PEER_GRACE=0"
         )
-
-
-def _own_time_out(wait: Unfinished) -> float:
-    return math.inf if wait.time_out is None else torch_adapter.own_time_out(wait.time_out)
 
 
 def _unrecorded() -> list[Unfinished]:

@@ -1,115 +1,124 @@
-"""Says which patch each library gets. A patch is applied once the job has imported its library."""
+"""The table of patches: for each library, the functions of its that raydbg wraps or replaces.
+
+A library's rows are loaded as the job begins to import it, and each is applied once its module has been imported. The
+rows stand in the adapters, beside the other private names of that library. Here they meet the code that they call.
+"""
 
 from __future__ import annotations
 
-from .. import IS_POSIX
+from .. import IS_POSIX, done
 from ..frameworks import catchers_adapter
 from ..support import on_import
-from ..support.entry_points import entry_point
 from . import ways_in
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from types import ModuleType
+
+    from ..support.patching import Patch
+
+    SetTrace = Callable[..., None]
 
 
-def register(*entry_points: Callable[..., object]) -> None:
-    """Those that apply however the hook was turned on."""
-    for function in entry_points:
-        entry_point(function)
-    on_import.call("ray._private.worker", _patch_ray)
-    if not IS_POSIX:  # There, the hook only hands its settings to a Ray cluster.
+def register(library: str, set_trace: SetTrace | None) -> None:
+    """With `set_trace`, raydbg handles `breakpoint()`, and so takes the place of the library's own debugger too."""
+    if not IS_POSIX and library != "ray":  # There, the hook only hands its settings to a Ray cluster.
         return
-    on_import.call("torch.distributed.distributed_c10d", _patch_torch)
-    on_import.call("torch._dynamo.eval_frame", _patch_dynamo)
-    on_import.call("_pytest", _patch_pytest)
-    for name in ("cloudpickle.cloudpickle", "cloudpickle.cloudpickle_fast", "joblib.externals.cloudpickle.cloudpickle"):
-        on_import.call(name, _patch_cloudpickle)
-    for name in ("hydra.core.utils", "submitit.core.utils", "torch.multiprocessing.spawn"):
-        on_import.call(name, _patch_catcher)
-    for name in catchers_adapter.OF_CHILDREN:
-        on_import.call(name, _patch_for_children)
+    if library in ALWAYS and f"patches of {library}" not in done:
+        done[f"patches of {library}"] = None
+        for patch in ALWAYS[library]():
+            patch.register()
+    if set_trace is not None and library in FOR_BREAKPOINTS and f"debugger of {library}" not in done:
+        done[f"debugger of {library}"] = None
+        for patch in FOR_BREAKPOINTS[library](set_trace):
+            patch.register()
 
 
-def register_for_breakpoints(set_trace: Callable[..., None]) -> None:
-    """Those that apply only if `breakpoint()` is ours."""
-
-    def patch_pdb(pdb: ModuleType) -> None:
-        from . import pdb_patches
-
-        pdb_patches.patch_pdb(pdb, set_trace)
-
-    def patch_pytest(debugging: ModuleType) -> None:
-        from ..frameworks import pytest_adapter
-
-        pytest_adapter.replace_set_trace(debugging, set_trace)
-
-    on_import.call("ray._private.worker", _patch_rays_breakpoint)
-    if IS_POSIX:
-        on_import.call("pdb", patch_pdb)
-        on_import.call("ipdb", _patch_ipdb)
-        on_import.call("_pytest.debugging", patch_pytest)
-        on_import.call("torch.distributed", _patch_torchs_breakpoint)
-
-
-def _patch_ipdb(ipdb: ModuleType) -> None:
-    from . import pdb_patches
-
-    pdb_patches.patch_ipdb(ipdb)
-
-
-def _patch_ray(worker: ModuleType) -> None:
+def _ray() -> list[Patch]:
     from . import ray_patches
 
-    ray_patches.apply()
+    on_import.call("ray._private.worker", lambda worker: ray_patches.catch_up())
+    return ray_patches.rows()
 
 
-def _patch_rays_breakpoint(worker: ModuleType) -> None:
-    from . import ray_patches
-
-    ray_patches.take_breakpoints()
-
-
-def _patch_torch(c10d: ModuleType) -> None:
-    from ..frameworks import torch_adapter
-
-    def on_set_up(change: int) -> None:
-        from . import watchdog
-
-        watchdog.on_set_up(change)
-
-    torch_adapter.extend_time_outs(c10d, on_set_up)
-
-
-def _patch_torchs_breakpoint(distributed: ModuleType) -> None:
-    from ..frameworks import torch_adapter
-
-    torch_adapter.replace_breakpoint(distributed, ways_in.pause_at)
-
-
-def _patch_dynamo(eval_frame: ModuleType) -> None:
+def _torch() -> list[Patch]:
     from ..frameworks import dynamo_adapter
+    from . import torch_patches
 
-    dynamo_adapter.patch(eval_frame)
+    on_import.call("torch._dynamo.eval_frame", dynamo_adapter.exempt_entry_points)
+    catchers = catchers_adapter.of_torch(
+        ways_in.on_last_failure, ways_in.capture_task_error, ways_in.prepare_for_task_errors
+    )
+    return [*torch_patches.rows(), *dynamo_adapter.rows(), *catchers]
 
 
-def _patch_pytest(package: ModuleType) -> None:
+def _pytest() -> list[Patch]:
     from . import pytest_patches
 
-    pytest_patches.apply()
+    return pytest_patches.rows()
 
 
-def _patch_cloudpickle(module: ModuleType) -> None:
+def _cloudpickle(*modules: str) -> list[Patch]:
     from ..frameworks import cloudpickle_adapter, sent_code
 
-    cloudpickle_adapter.on_pickled_function(module, sent_code.save_source)
+    return [cloudpickle_adapter.on_pickled_function(module, sent_code.save_source) for module in modules]
 
 
-def _patch_catcher(module: ModuleType) -> None:
-    catchers_adapter.patch(module, ways_in.on_failure)
+def _pool(module: str) -> list[Patch]:
+    return catchers_adapter.of_pool(module, ways_in.capture_task_error, ways_in.prepare_for_task_errors)
 
 
-def _patch_for_children(module: ModuleType) -> None:
-    """These never pause: a parent may be waiting with a time-out. For a whole child, `uncaught.py` does that."""
-    catchers_adapter.patch_for_children(module, ways_in.save_failure)
+def _rays_debugger(set_trace: SetTrace) -> list[Patch]:
+    from . import ray_patches
+
+    return ray_patches.debugger_rows()
+
+
+def _pdb(set_trace: SetTrace) -> list[Patch]:
+    from . import pdb_patches
+
+    return pdb_patches.pdb_rows(set_trace)
+
+
+def _ipdb(set_trace: SetTrace) -> list[Patch]:
+    from . import pdb_patches
+
+    return pdb_patches.ipdb_rows()
+
+
+def _pytests_debugger(set_trace: SetTrace) -> list[Patch]:
+    from ..frameworks import pytest_adapter
+
+    return [pytest_adapter.replace_set_trace(set_trace)]
+
+
+def _torchs_debugger(set_trace: SetTrace) -> list[Patch]:
+    from ..frameworks import torch_adapter
+
+    return [torch_adapter.replace_breakpoint(ways_in.pause_at)]
+
+
+# However the hook was turned on. `boot.py` repeats the keys of both tables.
+ALWAYS: dict[str, Callable[[], list[Patch]]] = {
+    "_pytest": _pytest,
+    "cloudpickle": lambda: _cloudpickle("cloudpickle.cloudpickle", "cloudpickle.cloudpickle_fast"),
+    "concurrent.futures.process": lambda: _pool("concurrent.futures.process"),
+    "hydra": lambda: catchers_adapter.of_hydra(ways_in.on_failure, ways_in.on_last_failure),
+    "joblib": lambda: [
+        *_cloudpickle("joblib.externals.cloudpickle.cloudpickle"),
+        *_pool("joblib.externals.loky.process_executor"),
+    ],
+    # A child only saves here: its parent may be waiting with a time-out. For a post-mortem, see `uncaught.py`.
+    "multiprocessing": lambda: [*_pool("multiprocessing.pool"), *catchers_adapter.of_child(ways_in.save_failure)],
+    "ray": _ray,
+    "submitit": lambda: catchers_adapter.of_submitit(ways_in.on_last_failure),
+    "torch": _torch,
+}
+# Only if raydbg handles `breakpoint()`.
+FOR_BREAKPOINTS: dict[str, Callable[[SetTrace], list[Patch]]] = {
+    "_pytest": _pytests_debugger,
+    "ipdb": _ipdb,
+    "pdb": _pdb,
+    "ray": _rays_debugger,
+    "torch": _torchs_debugger,
+}

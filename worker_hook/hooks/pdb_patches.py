@@ -9,82 +9,81 @@ import sys
 
 from ..frameworks import pytest_adapter
 from ..support import job
-from ..support.entry_points import entry_point
+from ..support.patching import Call, Patch
 from . import uncaught, ways_in
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from types import FrameType, ModuleType
+    from types import FrameType
     from typing import Any
 
 
-def patch_pdb(pdb: Any, set_trace: Callable[..., None]) -> None:
-    debugger = pdb.Pdb
-    own = {name: getattr(debugger, name) for name in ("set_trace", "interaction", "run", "runeval", "runcall")}
-
-    @entry_point
-    def trace_from(self: Any, frame: FrameType | None = None, **options: Any) -> None:
-        frame = frame or sys._getframe(1)
-        if _has_own_console(self):
-            return own["set_trace"](self, frame, **options)  # type: ignore[no-any-return]
-        pytest_adapter.resume_capture(self)
-        ways_in.pause_at(frame, commands=options.get("commands"))
-
-    def interaction(self: Any, frame: FrameType | None, error: Any) -> None:
-        if frame is not None or error is None or _has_own_console(self) or _in_ipython():
-            return own["interaction"](self, frame, error)  # type: ignore[no-any-return]
-        pytest_adapter.resume_capture(self)
-        ways_in.post_mortem(error, uncaught.print_errors_once)
-
-    def stepping_into(name: str, run: Callable[..., Any]) -> Callable[..., Any]:
-        def method(self: Any, /, *arguments: Any, **options: Any) -> Any:
-            if _has_own_console(self) or _in_ipython() or sys._getframe(1).f_code.co_name == "do_debug":
-                return own[name](self, *arguments, **options)
-            pytest_adapter.resume_capture(self)
-            return run(*arguments, **options)
-
-        return method
-
-    debugger.set_trace, debugger.interaction = trace_from, interaction
-    debugger.run, debugger.runeval = stepping_into("run", _run), stepping_into("runeval", _evaluate)
-    debugger.runcall = stepping_into("runcall", ways_in.step_into)
-    pdb.set_trace = set_trace
-    if hasattr(pdb, "set_trace_async"):
-        _patch_async(pdb)
+def pdb_rows(set_trace: Callable[..., None]) -> list[Patch]:
+    return [
+        Patch("pdb", "set_trace", replace=set_trace),
+        Patch("pdb", "Pdb.set_trace", before=_on_set_trace),
+        Patch("pdb", "Pdb.interaction", before=_on_interaction),
+        Patch("pdb", "Pdb.run", before=_stepping_into(_run)),
+        Patch("pdb", "Pdb.runeval", before=_stepping_into(_evaluate)),
+        Patch("pdb", "Pdb.runcall", before=_stepping_into(ways_in.step_into)),
+        Patch("pdb", "set_trace_async", before=_on_set_trace_async, optional=True),
+        Patch("pdb", "Pdb.set_trace_async", before=_on_set_trace_async, optional=True),
+    ]
 
 
-def _patch_async(pdb: Any) -> None:
-    own = pdb.Pdb.set_trace_async
+def ipdb_rows() -> list[Patch]:
+    def on_set_trace(call: Call) -> None:
+        if call.get("cond", True):
+            call.run_instead(ways_in.pause_at, call.get("frame") or call.caller)
 
-    async def trace_from(self: Any, frame: FrameType | None = None, **options: Any) -> None:
-        frame = frame or sys._getframe(1)
-        if _has_own_console(self):
-            return await own(self, frame, **options)  # type: ignore[no-any-return]
-        ways_in.pause_at(frame, commands=options.get("commands"))
+    def on_post_mortem(call: Call) -> None:
+        call.run_instead(ways_in.post_mortem, call.get("tb") or sys.exc_info()[1], uncaught.print_errors_once)
 
-    async def set_trace_async(*, header: str | None = None, commands: list[str] | None = None) -> None:
-        ways_in.pause_at(sys._getframe(1), header, commands)
-
-    set_trace_async.__module__, set_trace_async.__qualname__ = "pdb", "set_trace_async"  # So that a job can pickle it.
-    pdb.Pdb.set_trace_async, pdb.set_trace_async = trace_from, set_trace_async
+    return [
+        Patch("ipdb.__main__", "set_trace", before=on_set_trace),
+        Patch("ipdb.__main__", "post_mortem", before=on_post_mortem),
+        Patch("ipdb.stdout", "sset_trace", before=on_set_trace, optional=True),
+        Patch("ipdb.stdout", "spost_mortem", before=on_post_mortem, optional=True),
+    ]
 
 
-def patch_ipdb(ipdb: ModuleType) -> None:
-    @entry_point
-    def set_trace(frame: FrameType | None = None, context: object = None, cond: bool = True) -> None:
-        if cond:
-            ways_in.pause_at(frame or sys._getframe(1))
+def _on_set_trace(call: Call) -> None:
+    debugger, frame = call.arguments[0], call.get("frame") or call.caller
+    if _has_own_console(debugger):
+        call.set("frame", frame)  # Otherwise it would stop in the wrapper.
+    else:
+        pytest_adapter.resume_capture(debugger)
+        call.run_instead(ways_in.pause_at, frame, commands=call.get("commands"))
 
-    def post_mortem(tb: Any = None) -> None:
-        ways_in.post_mortem(tb or sys.exc_info()[1], uncaught.print_errors_once)
 
-    for function in (set_trace, post_mortem):
-        function.__module__, function.__qualname__ = "ipdb", function.__name__  # So that a job can pickle it.
-    for module in (ipdb, sys.modules["ipdb.__main__"]):  # The rest of ipdb looks them up in the second.
-        vars(module).update(
-            set_trace=set_trace, sset_trace=set_trace, post_mortem=post_mortem, spost_mortem=post_mortem
-        )
+def _on_set_trace_async(call: Call) -> None:
+    debugger, frame = call.get("self"), call.get("frame") or call.caller
+    if debugger is None or not _has_own_console(debugger):
+        call.run_instead(_pause_when_awaited, frame, call.get("header"), call.get("commands"))
+
+
+async def _pause_when_awaited(frame: FrameType, header: str | None, commands: list[str] | None) -> None:
+    ways_in.pause_at(frame, header, commands)
+
+
+def _on_interaction(call: Call) -> None:
+    """With an error and no frame, it is a post-mortem. The error's parameter has had several names."""
+    debugger, error = call.arguments[0], [*call.arguments, *call.options.values()][-1]
+    if call.get("frame") is None and error is not None and not (_has_own_console(debugger) or _in_ipython()):
+        pytest_adapter.resume_capture(debugger)
+        call.run_instead(ways_in.post_mortem, error, uncaught.print_errors_once)
+
+
+def _stepping_into(run: Callable[..., Any]) -> Callable[[Call], None]:
+    def before(call: Call) -> None:
+        debugger, *arguments = call.arguments
+        is_nested = call.caller is not None and call.caller.f_code.co_name == "do_debug"
+        if not (_has_own_console(debugger) or _in_ipython() or is_nested):
+            pytest_adapter.resume_capture(debugger)
+            call.run_instead(run, *arguments, **call.options)
+
+    return before
 
 
 def _has_own_console(debugger: Any) -> bool:
@@ -99,11 +98,11 @@ def _in_ipython() -> bool:
     return bool(job.peek("builtins", "__IPYTHON__"))
 
 
-def _run(cmd: Any, globals: dict[str, Any] | None = None, locals: Any = None) -> None:
+def _run(cmd: Any, globals: dict[str, Any] | None = None, locals: Any = None, *_: object, **__: object) -> None:
     ways_in.step_into(exec, cmd, _scope(globals), locals)
 
 
-def _evaluate(expr: Any, globals: dict[str, Any] | None = None, locals: Any = None) -> Any:
+def _evaluate(expr: Any, globals: dict[str, Any] | None = None, locals: Any = None, *_: object, **__: object) -> Any:
     return ways_in.step_into(eval, expr, _scope(globals), locals)
 
 

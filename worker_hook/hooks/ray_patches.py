@@ -4,34 +4,54 @@ from __future__ import annotations
 
 import os
 import sys
+from types import CodeType
 from typing import Any
 
 from .. import EDITORS, HOOK, IS_POSIX
 from ..frameworks import cloudpickle_adapter
 from ..frameworks.ray import adapter, armed_key, broker, libraries_adapter, sources, stepping, under_pytest
 from ..process import current
-from ..support import guard, on_import, settings
-from ..support.entry_points import entry_point
-from . import job_points, ray_stepping, startup, waking, ways_in
+from ..support import environment, guard, post_mortem, settings
+from ..support.patching import Patch
+from . import intent, job_points, ray_stepping, startup, waking, ways_in
+
+_DRIVER_SAVES = "RAYDBG_DRIVER_SAVES"  # Set for the workers by a driver that saves a task's error if it dies of one.
 
 
-def apply() -> None:
-    adapter.around_connect(_share_settings, _after_connect)
-    adapter.around_tasks(_on_task_start, _on_task_end, first=_before_first_task)
-    adapter.replace_post_mortem(lambda rays_setting: ways_in.on_failure(sys.exc_info()[1], may_pause=rays_setting))
-    on_import.call(
-        "ray.cloudpickle.cloudpickle", lambda it: cloudpickle_adapter.on_pickled_function(it, sources.publish)
-    )
-    libraries_adapter.on_training_error(ways_in.on_failure)
-    libraries_adapter.excuse_serve_replica(_is_paused)
-    if adapter.is_connected():  # Turned on late, as by worker_process_setup_hook.
+def rows() -> list[Patch]:
+    return [
+        *adapter.around_connect(_share_settings, _after_connect),
+        *adapter.around_tasks(_on_task_start, _on_task_end, first=_before_first_task),
+        *adapter.on_task_error(_on_task_error),
+        *adapter.replace_post_mortem(post_mortem.is_wanted, lambda: ways_in.report_failure(sys.exc_info()[1])),
+        cloudpickle_adapter.on_pickled_function("ray.cloudpickle.cloudpickle", _on_pickled_function),
+        *libraries_adapter.on_training_error(ways_in.on_last_failure),
+        libraries_adapter.excuse_serve_replica(_is_paused),
+    ]
+
+
+def debugger_rows() -> list[Patch]:
+    return adapter.replace_set_trace(ways_in.pause_at, _step_into_task, ray_stepping.on_get)
+
+
+def catch_up() -> None:
+    """For a hook that was turned on late, as by worker_process_setup_hook."""
+    if adapter.is_connected():
         _after_connect()
         if not adapter.is_worker():
             guard.warn("Ray's workers lack the hook, since it came after ray.init(); ray.shutdown(), and init again")
 
 
-def take_breakpoints() -> None:
-    adapter.replace_set_trace(_set_trace, ray_stepping.on_get)
+def _on_task_error(error: BaseException) -> bytes | None:
+    if adapter.task_name().endswith(".__init__"):  # The actor dies of it, so it is no routine error.
+        ways_in.save_failure(error)
+        return None
+    return ways_in.capture_task_error(error, saves_here=_DRIVER_SAVES not in os.environ)
+
+
+def _on_pickled_function(code: CodeType) -> None:
+    sources.publish(code)
+    intent.tell_ray_workers(code)
 
 
 def _share_settings(job_config: Any, on_cluster: bool) -> None:
@@ -47,8 +67,11 @@ def _share_settings(job_config: Any, on_cluster: bool) -> None:
         else:
             chosen = os.environ.get("PYTHONBREAKPOINT", "")  # If it were empty or Ray's, workers would take it.
             ours["PYTHONBREAKPOINT"] = chosen if chosen and not chosen.startswith("ray.") else "0"
+        if IS_POSIX:
+            ours[_DRIVER_SAVES] = "1"
         if on_cluster and IS_POSIX and (editors := job_points.editors_of_new_ray_job()):
-            ours[EDITORS] = os.environ[EDITORS] = " ".join(editors)
+            ours[EDITORS] = " ".join(editors)
+            environment.replace(EDITORS, ours[EDITORS])
         runtime_env = dict(job_config.runtime_env or {})
         runtime_env["env_vars"] = {**ours, **(runtime_env.get("env_vars") or {})}
         job_config.set_runtime_env(runtime_env)
@@ -64,7 +87,7 @@ def _for_any_folder(snapshots: str) -> str:
 
 def _after_connect() -> None:
     if settings.takes_breakpoints():
-        os.environ["PYTHONBREAKPOINT"] = HOOK  # Ray has overwritten it, and spawned children inherit it.
+        environment.replace("PYTHONBREAKPOINT", HOOK)  # Ray has overwritten it, and spawned children inherit it.
     with guard.Contained("cannot tell Ray's workers where the broker is"):
         broker.after_connect()
         under_pytest.tell_workers()
@@ -73,6 +96,8 @@ def _after_connect() -> None:
     if (agent := current.existing_agent()) is not None and agent.holder is not None:
         with guard.Contained("cannot tell Ray's workers of the job's breakpoints"):
             agent.holder.settle()
+    if adapter.is_worker():
+        ways_in.prepare_for_task_errors()
     if adapter.is_worker() and settings.watch():
         startup.watch()
 
@@ -107,11 +132,6 @@ def _on_task_end(task_id: Any) -> None:
                 agent.on_task_end(task_id.hex())
 
 
-@entry_point
-def _set_trace(breakpoint_uuid: bytes | None = None) -> None:
-    """The job calls this as `ray.util.pdb.set_trace()`. Ray calls it, with a label, before a task to step into."""
-    if not breakpoint_uuid:
-        ways_in.pause_at(sys._getframe(1))
-        return
+def _step_into_task(label: str) -> None:
     with guard.Contained("cannot step into the task"):
-        ray_stepping.set_trap(breakpoint_uuid.decode(), None)
+        ray_stepping.set_trap(label, None)

@@ -30,6 +30,10 @@ class SharedNotes:
         """Since the last reading."""
         return self._seen.get(key, "") != self.read(key)
 
+    def write(self, key: str, text: str) -> None:
+        if self._is_usable():
+            self.store.set(key, text)
+
     def append(self, key: str, text: str) -> None:
         if self._is_usable():
             self.store.append(key, text)

@@ -11,6 +11,7 @@ from _thread import _excepthook as default_thread_hook  # type: ignore[attr-defi
 from .. import done
 from ..support import guard, job, on_import, post_mortem
 from ..support.error_set import printed
+from ..support.patching import Call, Patch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ def print_errors_once() -> None:
         done["error hooks"] = None
         _patch_sys()
         on_import.call("threading", _patch_threading)
-        on_import.call("multiprocessing.process", _patch_multiprocessing)
+        Patch("multiprocessing.process", "BaseProcess._bootstrap", before=_before_child_starts).register()
 
 
 def _handle(error: BaseException | None, show: Callable[[], object], *, is_default: bool, may_pause: bool) -> None:
@@ -67,26 +68,21 @@ def _patch_threading(threading: Any) -> None:
     threading.excepthook = in_thread
 
 
-def _patch_multiprocessing(process: Any) -> None:
+def _before_child_starts(call: Call) -> None:
     """A child process prints its own traceback once it has cleaned up, and never calls sys.excepthook."""
-    bootstrap = process.BaseProcess._bootstrap
+    process = call.arguments[0]
+    attributes, jobs_run = vars(process), process.run
+    own = {"run": jobs_run} if "run" in attributes else {}
 
-    def with_hook(self: Any, *arguments: Any, **options: Any) -> Any:
-        attributes, jobs_run = vars(self), self.run
-        own = {"run": jobs_run} if "run" in attributes else {}
+    def run(*arguments: Any, **options: Any) -> None:
+        del attributes["run"]  # The job's code never sees it there.
+        attributes.update(own)
+        try:
+            jobs_run(*arguments, **options)
+        except Exception as error:
+            _leave_child(process.name, error, sys._getframe(1))
 
-        def run() -> None:
-            del attributes["run"]  # The job's code never sees it there.
-            attributes.update(own)
-            try:
-                jobs_run()
-            except Exception as error:
-                _leave_child(self.name, error, sys._getframe(1))
-
-        attributes["run"] = run
-        return bootstrap(self, *arguments, **options)
-
-    process.BaseProcess._bootstrap = with_hook
+    attributes["run"] = run
 
 
 def _leave_child(name: str, error: Exception, bootstrap: FrameType) -> None:

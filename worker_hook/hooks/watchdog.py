@@ -10,7 +10,8 @@ import math
 import time
 from typing import TYPE_CHECKING, Callable
 
-from ..frameworks import collectives_adapter, torch_adapter
+from ..frameworks import collectives_adapter, timeouts_adapter, torch_adapter
+from ..frameworks.peers import peers
 from ..process import current
 from ..support import live_frames, settings, threads
 from ..support.fork import PerProcess
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 _TICKS = 12  # In the time that a collective may wait before it is reported.
 _SHORTEST_TICK, _LONGEST_TICK = 0.1, 5.0
+_LONGEST_TICK_WITH_GRACE = 2.0
 _LONGEST_UNSUSPECTED = 60.0  # A rank that has waited less than this is not yet counted among those that wait.
 _OTHER_DEBUGGERS = ("trace_dispatch", "do_wait_suspend")  # Where pdb and debugpy hold a thread.
 
@@ -35,19 +37,24 @@ class _Watchdog:
         self._since: dict[object, float] = {}  # When each mark of no progress was first seen.
         self._cleared: set[object] = set()  # The marks behind which nothing was waiting.
         self._hang: Hang | None = None
-        self._is_busy = False
+        self._is_busy = self._is_updating = False
         self._counters: object = None
         self._still_since = math.inf  # When they last moved.
 
     def tick(self) -> float | None:
-        if not (self.open_set_ups or collectives_adapter.groups()):
+        if not (self.open_set_ups or timeouts_adapter.process_groups()):
             return None
-        shortest = torch_adapter.shortest_time_out()
+        shortest = timeouts_adapter.shortest()
         soonest = min(settings.hang(shortest), shortest)
         seconds = min(max(soonest / _TICKS, _SHORTEST_TICK), _LONGEST_TICK)
-        stacks = [frame for _, frame in threads.of_the_job()]
-        since = self._stalled_since(is_in_call=any(map(collectives_adapter.calls_of, stacks)))
-        if self._is_paused():
+        # No frame is kept in a variable: it would keep the job's values alive after its function has returned.
+        is_in_call = any(collectives_adapter.calls_of(frame) for _, frame in threads.of_the_job())
+        since = self._stalled_since(is_in_call=is_in_call)
+        is_paused = self._is_paused()
+        if not self.open_set_ups and (is_armed() or peers.value.needs_updates):
+            seconds = min(seconds, _LONGEST_TICK_WITH_GRACE)
+            self._update_peers(is_paused=is_paused)
+        if is_paused:
             self._aside(self._note_pause)
         elif time.monotonic() - since > min(soonest / 4, _LONGEST_UNSUSPECTED):
             self._aside(lambda: self._follow(since, seconds))
@@ -95,6 +102,20 @@ class _Watchdog:
         except RuntimeError:
             self._is_busy = False
 
+    def _update_peers(self, *, is_paused: bool) -> None:
+        def run() -> None:
+            try:
+                peers.value.update(is_armed=is_armed(), is_paused=is_paused)
+            finally:
+                self._is_updating = False
+
+        if not self._is_updating:
+            self._is_updating = True
+            try:
+                threads.start(run)
+            except RuntimeError:
+                self._is_updating = False
+
     def _note_pause(self) -> None:
         from . import hang_report
 
@@ -123,9 +144,15 @@ class _Watchdog:
 _watchdog = PerProcess(_Watchdog)
 
 
+def is_armed() -> bool:
+    """Whether a thread of this process is paused, or something stands that may pause one of the job's."""
+    agent = current.existing_agent()
+    return agent is not None and bool(agent.pauses() or (agent.holder and agent.holder.may_pause))
+
+
 def on_set_up(change: int) -> None:
     watchdog = _watchdog.value
     watchdog.set_ups += 1
     watchdog.open_set_ups += change
-    if watchdog.open_set_ups or collectives_adapter.groups():
+    if watchdog.open_set_ups or timeouts_adapter.process_groups():
         waking.keep_thread((torch_adapter.rank_and_world() or [None])[0], watchdog.tick)

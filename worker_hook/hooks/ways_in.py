@@ -61,24 +61,65 @@ def report_failure(error: BaseException | None) -> None:
     guard.enter(trigger)
 
 
-def on_failure(error: BaseException | None, *, may_pause: bool = False) -> None:
+def on_failure(error: BaseException | None, *, ends_process: bool = False) -> None:
     """A library is about to swallow `error`, which has ended the user's function."""
-    if may_pause or is_wanted():
-        report_failure(error)
     if IS_POSIX:
-        save_failure(error)
+        save_failure(error, ends_process=ends_process)
+    if is_wanted():
+        report_failure(error)
 
 
-def save_failure(error: BaseException | None, began: float | None = None, *, is_programs: bool = False) -> None:
+def on_last_failure(error: BaseException | None) -> None:
+    """The same, where the process has no more work after that."""
+    on_failure(error, ends_process=True)
+
+
+def save_failure(
+    error: BaseException | None, began: float | None = None, *, is_programs: bool = False, ends_process: bool = True
+) -> None:
     """`began` is when we first heard of it, by `time.perf_counter`."""
     heard_at = time.perf_counter() if began is None else began
 
     def trigger(jobs_tracer: TraceFunction) -> None:
         from ..saving import occasions
 
-        occasions.at_failure(error, time.perf_counter() - heard_at, is_programs=is_programs)
+        seconds_ago = time.perf_counter() - heard_at
+        occasions.at_failure(error, seconds_ago, is_programs=is_programs, ends_process=ends_process)
 
     guard.enter(trigger, CANNOT_SAVE)
+
+
+def capture_task_error(error: BaseException, *, saves_here: bool = False) -> bytes | None:
+    """`error` has ended a task, whose caller may well handle it. Gives what is to travel to that caller with it.
+
+    `saves_here` is for a job whose driver has no hook, and so would save nothing if it died of the error.
+    """
+    captured: list[bytes | None] = [None]
+
+    def save(first_on_its_line: bytes) -> None:
+        from ..saving import occasions
+
+        occasions.at_task_error(first_on_its_line)
+
+    def trigger(jobs_tracer: TraceFunction) -> None:
+        from ..saving import task_errors
+
+        captured[0] = task_errors.capture(error, save if saves_here else None)
+
+    if IS_POSIX:
+        guard.enter(trigger, CANNOT_SAVE)
+    return captured[0]
+
+
+def prepare_for_task_errors() -> None:
+    """In a worker, or before workers are forked, so that a task's first error costs little."""
+    with guard.Contained(CANNOT_SAVE):
+        from ..support import settings
+
+        if IS_POSIX and settings.saves_snapshots():
+            from ..saving import task_errors
+
+            task_errors.prepare()
 
 
 def save_at(frame: FrameType, path: str | None) -> str | None:

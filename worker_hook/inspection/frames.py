@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import dis
 import os
 import sys
 from functools import lru_cache
 from types import CodeType, FrameType, TracebackType
 
 from ...protocol import code_paths
-from ...protocol.ls_entry import Entry
 from ...protocol.text import clip
 from ..frameworks import dynamo_adapter, sent_code
-from ..frameworks.ray import sources
-from ..support import live_frames
+from ..support import libraries, live_frames
 
-_STDLIB = os.path.dirname(os.__file__) + os.sep
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ...protocol.ls_entry import Entry
+
 _TEST_RUNNERS = ("_pytest.", "pluggy.", "unittest.case", "pytest_timeout")
 _VARARGS, _VARKEYWORDS = 0x04, 0x08
 SUSPENDABLE = 0x20 | 0x80 | 0x200  # Generator, coroutine, async generator.
@@ -37,7 +37,7 @@ def is_ours(frame: FrameType) -> bool:
 
 @lru_cache(maxsize=4096)
 def is_library(file: str) -> bool:
-    return code_paths.is_library(file, _STDLIB)
+    return libraries.is_library(file)
 
 
 def is_users(frame: FrameType) -> bool:
@@ -50,11 +50,11 @@ def is_written_by_user(frame: FrameType) -> bool:
 
 def is_users_file(file: str) -> bool:
     """Not a library's, and not generated, as a dataclass's `__init__` is."""
-    return not is_library(file) and (not file.startswith("<") or sources.is_cell(file))
+    return not is_library(file) and (not file.startswith("<") or code_paths.is_cell(file))
 
 
 def is_plumbing(frame: FrameType) -> bool:
-    return code_paths.is_plumbing(frame.f_code.co_filename, _STDLIB) or is_ours(frame)
+    return code_paths.is_plumbing(frame.f_code.co_filename, libraries.STANDARD_LIBRARY) or is_ours(frame)
 
 
 def trimmed(stack: list[tuple[FrameType, int]]) -> list[tuple[FrameType, int]]:
@@ -91,6 +91,8 @@ def name_of(frame: FrameType) -> str:
 
 def line_of(frame: FrameType) -> int:
     if sys.version_info < (3, 10):  # There, f_lineno goes stale while f_trace is set.
+        import dis
+
         starts = [line for offset, line in dis.findlinestarts(frame.f_code) if offset <= frame.f_lasti]
         return starts[-1] if starts else frame.f_code.co_firstlineno
     return frame.f_lineno or frame.f_code.co_firstlineno
@@ -106,6 +108,8 @@ def arguments_of(code: CodeType) -> tuple[str, ...]:
 
 
 def lines_of(code: CodeType) -> set[int]:
+    import dis
+
     return {code.co_firstlineno, *(line for _, line in dis.findlinestarts(code) if line)}
 
 
@@ -117,6 +121,8 @@ def is_suspending(frame: FrameType) -> bool:
     """At a return event: whether the frame only yields or awaits."""
     if not can_suspend(frame):
         return False
+    import dis
+
     code, offset = frame.f_code.co_code, frame.f_lasti
     following = dis.opname[code[offset + 2]] if offset + 2 < len(code) else ""
     return dis.opname[code[offset]] in ("YIELD_VALUE", "RESUME") or following == "YIELD_FROM"
@@ -124,6 +130,8 @@ def is_suspending(frame: FrameType) -> bool:
 
 def is_unwinding(frame: FrameType) -> bool:
     """At a return event: whether an exception leaves the frame."""
+    import dis
+
     return not (is_suspending(frame) or dis.opname[frame.f_code.co_code[frame.f_lasti]].startswith("RETURN_"))
 
 

@@ -7,6 +7,7 @@ import signal
 import threading
 from typing import Callable, TypeVar
 
+from .. import WATCHES_SIGNALS, done
 from ..support import threads
 
 T = TypeVar("T")
@@ -29,12 +30,16 @@ class Interrupter:
         self._armed = False
         self._signal = False
 
+    @property
+    def is_armed(self) -> bool:
+        return self._armed
+
     def run(self, function: Callable[[], T]) -> T:
         outer = self._armed
         # In the main thread, a signal also ends a sleep or a read. SIGURG is free if the job has no handler for it.
         before = _signal.getsignal(signal.SIGURG)  # `signal` would hide the hook's own, which equals SIG_DFL.
         reachable = threads.is_main() and signal.SIGURG not in signal.pthread_sigmask(signal.SIG_BLOCK, ())
-        borrow = reachable and before == signal.SIG_DFL
+        borrow = reachable and before == signal.SIG_DFL and WATCHES_SIGNALS not in done
         if borrow:
             signal.signal(signal.SIGURG, _let_it_land)
         self._signal = reachable and signal.getsignal(signal.SIGURG) is _let_it_land

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import ast
+import collections
 import dis
 import inspect
+import itertools
 from collections.abc import Mapping
 from types import CodeType, FunctionType
 from typing import Any
@@ -15,6 +17,8 @@ _CHANGING_CALLS = {
     *("get_nowait", "next", "put", "read", "readline", "recv", "send", "setattr", "setdefault", "update", "write"),
 }
 _METHODS = (FunctionType, classmethod, staticmethod, type(str.join), type(str.__add__), type(vars(dict)["fromkeys"]))
+_CONTAINERS = (list, tuple, dict, set, frozenset, collections.deque)
+_ITERATING = ("__iter__", "__next__", "items", "keys", "values")
 _ABSENT = object()
 
 
@@ -52,6 +56,22 @@ def item(container: Any, key: Any) -> Any:
     elif not issubclass(type(container), (list, tuple, str)) and not hasattr(type(container), "__array__"):
         raise WouldChange  # A dataset, say, whose items draw random numbers.
     return container[key]
+
+
+def without_own_iterator(value: Any) -> Any:
+    """For a subclass of a container with its own code for going through it, which might use it up: a plain copy."""
+    kind = type(value)
+    base: Any = next((base for base in _CONTAINERS if issubclass(kind, base)), kind)
+    if base is kind or not any(type(inspect.getattr_static(kind, name, None)) is FunctionType for name in _ITERATING):
+        return value
+    return dict(dict.items(value)) if base is dict else base(base.__iter__(value))
+
+
+def pairs_of(mapping: Any, most: int) -> list[tuple[Any, Any]]:
+    """One that is no dict has only its own code to ask. That is not run if it is its own iterator."""
+    if is_defined(type(mapping), "__next__") and not issubclass(type(mapping), dict):
+        raise WouldChange
+    return list(itertools.islice(without_own_iterator(mapping).items(), most))
 
 
 def follow(path: str, scope: Mapping[str, Any]) -> Any:

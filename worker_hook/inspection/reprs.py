@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 from ...protocol import bounded_repr
@@ -9,6 +10,7 @@ from ...protocol.text import clip
 from ..support import guard, job
 from . import time_limit
 
+NOT_READ = ", not read: "
 _SCALARS = set(map(id, (bool, int, float, complex, str, bytes, bytearray, range, type(None))))
 
 
@@ -22,7 +24,7 @@ def bounded(value: object, limit: int) -> tuple[str, bool]:
         return bounded_repr.joined(value, limit, _prompt_repr)
     except _MayBlock:
         pass
-    return time_limit.run(lambda: bounded_repr.joined(value, limit, repr))
+    return time_limit.run(lambda: bounded_repr.joined(value, limit, of))
 
 
 def is_prompt(value: Any) -> bool:
@@ -35,6 +37,16 @@ def is_prompt(value: Any) -> bool:
 def _prompt_repr(value: object) -> str:
     if not is_prompt(value):
         raise _MayBlock
+    return of(value)
+
+
+def of(value: Any) -> str:
+    """Its `repr`, unless it is an array whose memory cannot be read."""
+    if id(type(value)) not in _SCALARS and ("numpy" in sys.modules or "torch" in sys.modules):
+        from ..frameworks import arrays_adapter
+
+        if (why := arrays_adapter.why_unreadable(value)) is not None:
+            return f"<{type(value).__name__} shape={tuple(value.shape)} dtype={value.dtype}{NOT_READ}{why}>"
     return repr(value)
 
 

@@ -12,6 +12,7 @@ from typing import Any, Callable, cast
 
 from ...protocol import limits
 from ...protocol.errors import RaydbgError
+from ..frameworks import cuda_adapter, lone_collectives
 from ..frameworks.ray import adapter
 from ..support import live_frames, threads
 from . import evaluate, frames, reprs
@@ -53,9 +54,11 @@ def within(seconds: float, work: Callable[[], str]) -> str:
     def run() -> str:
         if threads.is_exiting():
             raise Interrupted
+        cuda_adapter.spare_graph_captures()
+        cuda_adapter.use_jobs_device()
         return work()
 
-    with running, _ended_before_exit(interrupter):
+    with running, _ended_before_exit(interrupter), lone_collectives.refused():
         with contextlib.suppress(RuntimeError):
             threads.start(cut_short)
         try:

@@ -11,6 +11,7 @@ from functools import lru_cache
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
+from ...protocol import code_paths
 from ...protocol.text import excerpt
 from ..frameworks import dynamo_adapter, sent_code
 from ..frameworks.ray import sources
@@ -62,7 +63,7 @@ def _of_sent(code: CodeType) -> Source:
     lines = [line if line.endswith("\n") else f"{line}\n" for line in sent.lines]
     for name in (sent_code.NO_FILE, sent.file):
         linecache.cache[name] = (0, None, lines, name)
-    is_same = sources.is_cell(sent.file) or _fingerprint(code) in _compiled("".join(lines), sent.file)
+    is_same = code_paths.is_cell(sent.file) or _fingerprint(code) in _compiled("".join(lines), sent.file)
     source = Source(lines, "" if is_same else f"{sent.file} had changed when this was sent; the lines may be wrong")
     _known.setdefault(sent.file, (set(), [], source))
     return source
@@ -89,7 +90,7 @@ def as_loaded(
     texts = [sent.lines if sent else [], sources.fetch(file) if ask_ray else [], _on_disk(file)]
     texts = list(filter(None, [*texts, cached[2] if len(cached) == 4 else [], shown, list(earlier)]))
     # IPython and pytest rewrite code, and keep its lines.
-    wanted = {_fingerprint(each) for each in codes if not (sources.is_cell(file) or "@pytest_ar" in each.co_names)}
+    wanted = {_fingerprint(each) for each in codes if not (code_paths.is_cell(file) or "@pytest_ar" in each.co_names)}
     fitting = (lines for lines in texts if not wanted or wanted <= _compiled("".join(lines), file))
     return next(((lines, True) for lines in fitting), (texts[0] if texts else [], False))
 
@@ -112,7 +113,7 @@ def _find(code: CodeType, known: list[str], module_globals: dict[str, Any] | Non
     if not doubtful:
         return Source([], "" if file.startswith("<") else f"{file} is not on this node, or was deleted")
     # IPython, pytest and Dynamo rewrite code.
-    if sources.is_cell(file) or "@py_builtins" in (module_globals or ()) or dynamo_adapter.is_continuation(code):
+    if code_paths.is_cell(file) or "@py_builtins" in (module_globals or ()) or dynamo_adapter.is_continuation(code):
         return Source(doubtful)
     return Source(doubtful, f"{file} has changed since the job loaded it; these lines may not be what runs")
 

@@ -5,7 +5,7 @@ This runs on the link thread, so it runs none of the job's code: a `__repr__` co
 
 from __future__ import annotations
 
-from types import FrameType, ModuleType
+from types import BuiltinFunctionType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from ...protocol.spelling import count
@@ -21,7 +21,8 @@ _MOST_LOCALS = 20
 _VALUE_CHARS = 80
 _PRINTED = set(map(id, (bool, float, complex, type(None), range)))
 _SIZED = set(map(id, (list, tuple, dict, set, frozenset, bytes, bytearray)))
-_ARRAYS = (("numpy", "ndarray"), ("torch", "Tensor"))
+_ARRAYS = (("numpy", "ndarray"), ("torch", "Tensor"), ("torch.nn", "Parameter"))
+_CODE = (type, ModuleType, FunctionType, BuiltinFunctionType, MethodType)  # Such variables are not listed.
 _NAME_OF_TYPE = vars(type)["__name__"].__get__  # Past any property of a metaclass.
 Stopped = dict[int, list[tuple[FrameType, int]]]  # The stack of each paused thread.
 
@@ -63,7 +64,7 @@ def _describe(frame: FrameType, line: int, with_locals: bool) -> Frame:
     described = Frame(frames.file_of(frame), line, frames.name_of(frame), not frames.is_users(frame))
     if with_locals and not described.library:
         shown = [(name, value) for name, value in _variables(frame) if not name.startswith("__")]
-        values = [(name, value) for name, value in shown if not callable(value) and type(value) is not ModuleType]
+        values = [(name, value) for name, value in shown if not issubclass(type(value), _CODE)]
         described.locals = {name: _glance(value) for name, value in values[:_MOST_LOCALS]}
         if len(values) > _MOST_LOCALS:
             described.locals["..."] = f"{len(values) - _MOST_LOCALS} more"
@@ -89,4 +90,9 @@ def _glance(value: Any) -> str:
         return f"<{name} of {len(value)}>"
     if any(kind is job.peek(module, array) for module, array in _ARRAYS):
         return f"<{name} {tuple(value.shape)} {value.dtype}>"
+    if name == "DTensor":
+        from ..frameworks import shards_adapter
+
+        if shards_adapter.is_dtensor(value):
+            return f"<{name} {shards_adapter.glance(value)}>"
     return f"<{name}>"

@@ -7,7 +7,6 @@ those versions this module reads the frame's own slots, and clears up after what
 
 from __future__ import annotations
 
-import inspect
 import sys
 from collections.abc import Iterable
 from functools import cache
@@ -20,17 +19,23 @@ from ..frameworks import dynamo_adapter
 _DICT_SLOT = {9: 7, 10: 7, 11: 3, 12: 5}.get(sys.version_info.minor, 0)
 _FIRST_SLOT = 9 if sys.version_info >= (3, 11) else FrameType.__basicsize__ // 8 - 1
 _POINTER_TO_SLOTS = 24
+_IS_A_FUNCTION = 0x01  # CO_OPTIMIZED, without the slow import of `inspect`.
 
 
 def read(frame: FrameType) -> Any:
     """A function's variables, as a new dict; or the namespace itself of a module or of a class's body."""
-    if not frame.f_code.co_flags & inspect.CO_OPTIMIZED:
+    if not frame.f_code.co_flags & _IS_A_FUNCTION:
         return frame.f_locals
     found = dict(frame.f_locals) if _slots(frame) is None else _read_slots(frame)
     if dynamo_adapter.original_of(frame.f_code) is None:
         return found
     earlier = read(frame.f_back) if dynamo_adapter.is_continuation(frame.f_code) and frame.f_back else {}
     return {name: value for name, value in {**earlier, **found}.items() if not dynamo_adapter.is_temporary(name)}
+
+
+def prepare() -> None:
+    """Load what `read` needs, for a caller that must not wait for a file later."""
+    _ctypes()
 
 
 def first_argument(frame: FrameType) -> Any:
@@ -125,7 +130,7 @@ def take_copy_away(frame: FrameType) -> bool:
     False if the job has a use for that dict.
     """
     code, slot = frame.f_code, id(frame) // 8 + _DICT_SLOT
-    if not code.co_flags & inspect.CO_OPTIMIZED or (memory := _memory()) is None:
+    if not code.co_flags & _IS_A_FUNCTION or (memory := _memory()) is None:
         return False
     words, objects, let_go = memory
     if not (address := words[slot]) or type(copy := objects[slot]) is not dict:
@@ -182,7 +187,7 @@ def _dict_of(frame: FrameType) -> dict[str, Any] | None:
 def _slots(frame: FrameType) -> Any:
     """Indexing the result is one step in C, so it is safe while the frame's thread runs on, and after it returns."""
     ctypes = _ctypes()
-    if ctypes is None or not frame.f_code.co_flags & inspect.CO_OPTIMIZED:
+    if ctypes is None or not frame.f_code.co_flags & _IS_A_FUNCTION:
         return None
     kind = ctypes.POINTER(ctypes.py_object)
     if sys.version_info < (3, 11):

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 # These run the job's code for the user: at a prompt, in a breakpoint's condition, for a snapshot.
 _OUR_CALLERS = tuple(f"raydbg.worker_hook.{it}." for it in ("pausing", "tracing", "inspection", "saving", "process"))
+_DEBUGGERS = ("pdb", "pdbpp", "IPython.core.debugger", "IPython.terminal.debugger", "pudb.debugger")
 
 
 class Finding(NamedTuple):
@@ -61,7 +62,8 @@ claims = Claims()
 
 def is_for_the_user() -> bool:
     """Whether a debugger, ours or pdb, is running the calling code. What that computes is not the job's."""
+    callers = [(str(it.f_globals.get("__name__")), it.f_code.co_name) for it in live_frames.outward(sys._getframe())]
     return any(
-        each.f_code.co_name == "interaction" or str(each.f_globals.get("__name__")).startswith(_OUR_CALLERS)
-        for each in live_frames.outward(sys._getframe())
+        module.startswith(_OUR_CALLERS) or (function == "interaction" and module in _DEBUGGERS)
+        for module, function in callers
     )

@@ -49,11 +49,11 @@ def describe(value: Any) -> str:
             tensor.check({tensor.device: False})
         except arrays_adapter.Unreadable:
             return head
-        found = statistics.of(tensor.real_slabs(), tensor.library, with_mean=False)
+        found = statistics.of(map(tensor.real, tensor.slabs(on_host=False)), tensor.library)
         if not (tensor.shape and (found.nan or found.inf)):
             return f"{head} {found}"
         test = tensor.library.isnan if found.nan else tensor.library.isinf
-        first = spread.locate(tensor.real_slabs(), tensor.shape, tensor.library, test).first
+        first = spread.locate(map(tensor.real, tensor.slabs(on_host=False)), tensor.shape, tensor.library, test).first
         return f"{head} {found}; the first {'NaN' if found.nan else 'Inf'} is at {first}"
 
 

@@ -20,6 +20,7 @@ from ..tracing.stop import Stop
 from . import local_pdb
 
 _SLOW_SEARCH_SECONDS = 10.0
+_SKIPPED_FROM_NOW = ", and this process skips that breakpoint from now on, as do the job's later ones"
 _MOST_FRAMES = 1000
 _TEST_RUNNERS = ("-packages/_pytest/", "-packages/pluggy/")
 
@@ -92,7 +93,12 @@ def capped(entry: Entry) -> None:
 
 def timed_out(entry: Entry, *, skipping: bool) -> None:
     text = f"nobody attached to {entry.name} at {entry.where} in {format_duration(settings.timeout())}; it runs on"
-    guard.say(one_line(text + ", and this process skips that breakpoint from now on" * skipping))
+    guard.say(one_line(text + _SKIPPED_FROM_NOW * skipping))
+
+
+def peers_cannot_wait(entry: Entry) -> str:
+    why = "since the other ranks would soon time out in torch.distributed"
+    return one_line(f"{entry.name} runs on from {entry.where}, {why}; for longer, set RAYDBG_PEER_GRACE in the job")
 
 
 def request_expired(entry: Entry) -> None:

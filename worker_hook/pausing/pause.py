@@ -12,9 +12,12 @@ from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, Callable, TypeVar
 
 from ...protocol.ls_entry import PAUSING, Entry
+from ...protocol.messages import REFUSED, Fault
+from ...protocol.points import POINT_LABEL
 from ...protocol.states import Event, State, advance
+from ...protocol.text import clip, one_line
 from .. import CANNOT_SAVE
-from ..frameworks import describe
+from ..frameworks import describe, lone_collectives
 from ..frameworks.ray.paused_flag import PausedFlag
 from ..inspection import capture, frames, variables
 from ..inspection.interrupts import Interrupter
@@ -26,8 +29,9 @@ from ..tracing.breakpoints import Owner
 from ..tracing.motion import Go, Motion
 from ..tracing.stop import Cause, Stop
 from ..tracing.tracer import Tracer
-from . import local_pdb, notices
+from . import local_pdb, notices, timed_out
 from .errands import Errand, Errands
+from .peer_limit import PeerLimit
 from .roles import Host, Listener, Session
 from .skips import skips
 
@@ -37,6 +41,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 _REQUEST_SECONDS = 60.0
 _ALONE_SECONDS = 60.0  # With nobody attached for this long, a pause saves a snapshot.
+_BUSY_SECONDS = 1.0
 _MOST_FAULTS = 20
 _AFTER_A_FAULT_SECONDS = 0.05
 
@@ -62,8 +67,11 @@ class Pause:
         self._interrupter = Interrupter(self._ident)
         self._deadline = self._save_at = math.inf
         self._left_stop_at = -math.inf
+        self._peer_limit = PeerLimit()
+        self._expression = "", math.inf  # The one that is running, and since when.
+        self._clock_warning: str | None = None
         self._verdict: str | None = None  # The broker's answer for this stop; None until it has come.
-        self._is_awaited = False
+        self._is_awaited = self._was_attended = False
         self._is_arriving = False  # The thread has called the hook, and is about to stop.
         self._interrupted = False
         self._ray_flag = PausedFlag()
@@ -126,7 +134,18 @@ class Pause:
 
     @property
     def has_timed_out(self) -> bool:
-        return time.monotonic() >= self._deadline
+        return time.monotonic() >= self._deadline or (self._stop is not None and self._peer_limit.is_reached)
+
+    @property
+    def busy_with(self) -> str | None:
+        """The expression that the stopped thread has been running for a while."""
+        source, since = self._expression
+        is_busy = source and self._interrupter.is_armed and time.monotonic() > since + _BUSY_SECONDS
+        return clip(one_line(source), 200) if is_busy else None
+
+    @property
+    def peer_limit(self) -> PeerLimit:
+        return self._peer_limit
 
     # For front ends, under the lock, on any thread.
 
@@ -134,7 +153,7 @@ class Pause:
         self._listeners.append(listener)
 
     def take(self, session: Session[Pause]) -> None:
-        self._session, self._is_awaited = session, False
+        self._session, self._is_awaited, self._was_attended = session, False, True
         self._advance(Event.ATTACH)
 
     def let_go(self, session: Session[Pause], *, lost: bool) -> None:
@@ -209,6 +228,28 @@ class Pause:
         if self._stop is not None or self._verdict == "listed" or self.is_requested:
             self._host.announce(self._entry, new=self._verdict is None and self._state is State.PAUSED)
 
+    def tick(self) -> None:
+        self._show_busy()
+        self._heed_peers()
+
+    def _show_busy(self) -> None:
+        if (busy := self.busy_with) != self._entry.busy:
+            self._entry.busy = busy
+            self.announce()
+
+    def _heed_peers(self) -> None:
+        """At their limit, it frees the thread from its client and from any expression."""
+        if self._stop is None:
+            return
+        if self._peer_limit.refresh():
+            self._show_time_left()
+            self.announce()
+        if self._peer_limit.is_reached:
+            if self._session is not None:
+                self._session.give_up(self, Fault(REFUSED, notices.peers_cannot_wait(self._entry)))
+            self.interrupt_expression()
+            self._host.reactor.notify()
+
     def hear_verdict(self, outcome: str) -> None:
         if self._verdict is None:
             self._verdict = outcome if self._session is None else "listed"
@@ -246,9 +287,17 @@ class Pause:
         """Block until `done()`, which runs under the lock."""
         return self._host.wait(done, timeout)
 
-    def interruptibly(self, function: Callable[[], T]) -> T:
-        """Run the user's code, which `interrupt_expression` may cut short."""
-        return self._interrupter.run(function)
+    def interruptibly(self, function: Callable[[], T], source: str = "", together: str = "") -> T:
+        """Run the user's code, which `interrupt_expression` may cut short. `together` are the ranks that run it too."""
+        outer, self._expression = self._expression, (source, time.monotonic())
+        try:
+            with lone_collectives.refused(together):
+                return self._interrupter.run(function)
+        finally:
+            self._expression = outer
+            if self._entry.busy is not None:
+                with self._host.reactor:
+                    self._show_busy()
 
     def shielded(self, function: Callable[[], T]) -> T:
         """Inside `interruptibly`, run something that must not be cut short, such as anything that takes the lock."""
@@ -338,14 +387,15 @@ class Pause:
         entry = self._entry
         self._ray_flag.set()
         exception = None if stop.failure is None else describe_error(stop.failure)  # This runs the job's __str__.
-        warning = describe.running_clock()
+        self._clock_warning, peer_limit = describe.running_clock(), PeerLimit()
+        peer_limit.begin()
         with self._host.reactor:
             if self._state is State.ENDED or (stop.cause is Cause.INTERRUPT and not self._interrupted):
                 return False
             if self._interrupted:
                 stop.breakpoints = []  # Their commands might run on, and the user wants a prompt.
             frames.set_place(self._entry, *stop.stack[-1])
-            entry.reason, entry.exception, entry.warning = stop.cause.reason, exception, warning
+            entry.reason, entry.exception, self._peer_limit = stop.cause.reason, exception, peer_limit
             entry.name = entry.name or entry.function
             entry.paused_at = time.time()
             entry.cap = settings.max_pauses(entry.rank) if stop.is_unasked or stop.cause is Cause.FAILURE else 0
@@ -377,7 +427,10 @@ class Pause:
             listed = verdict is not None or self._session is not None
             if log.prefers_local_pdb(self._entry, listed, problem):
                 return None
-            log.update(self._entry, listed, problem, self._deadline - time.monotonic())
+            deadline = min(self._deadline, self._peer_limit.deadline)
+            log.update(self._entry, listed, problem, deadline - time.monotonic())
+            if self._peer_limit.is_reached:
+                return self._give_way_to_peers(stop)
             if self.has_errands:
                 if (motion := self._errands.run_next()) is not None:
                     return motion
@@ -390,7 +443,7 @@ class Pause:
             elif self._session is None and log.was_answered_with_enter():
                 return None
             else:
-                wait = min(min(self._deadline, self._save_at) - time.monotonic(), log.poll_seconds)
+                wait = min(min(deadline, self._save_at) - time.monotonic(), log.poll_seconds)
                 self.wait(partial(self._has_news, verdict, problem), wait)
 
     def _save(self, stop: Stop) -> None:
@@ -400,7 +453,9 @@ class Pause:
             with guard.Contained(CANNOT_SAVE):
                 from ..saving import occasions
 
-                occasions.at_unattended_pause(self._entry, stop.stack, stop.finding, stop.values)
+                limit = self._peer_limit
+                seconds = limit.deadline + limit.seconds_to_save - time.monotonic()
+                occasions.at_unattended_pause(self._entry, stop.stack, stop.finding, stop.values, seconds)
 
     def _has_news(self, verdict: str | None, problem: str | None) -> bool:
         return self.has_errands or (self._verdict, self._host.link_problem) != (verdict, problem)
@@ -416,13 +471,31 @@ class Pause:
         return Motion(Go.CONTINUE)
 
     def _time_out(self, stop: Stop) -> Motion:
+        self._skip_from_now_on(stop)
+        notices.timed_out(self._entry, skipping=stop.is_unasked)
+        return self._run_on_alone()
+
+    def _give_way_to_peers(self, stop: Stop) -> Motion:
         with self._host.reactor:
-            if stop.cause in (Cause.HOOK, Cause.NAN):
+            self._heed_peers()
+        self._save(stop)
+        if not self._was_attended:
+            self._skip_from_now_on(stop)
+        guard.say(notices.peers_cannot_wait(self._entry))
+        return self._run_on_alone()
+
+    def _skip_from_now_on(self, stop: Stop) -> None:
+        with self._host.reactor:
+            if is_written := stop.cause in (Cause.HOOK, Cause.NAN):
                 skips.value.mute(self._entry.site, "timed out")
             stop.call_off("timed out")
+        if what := self._entry.site if is_written else self._entry.labels.get(POINT_LABEL) if stop.is_unasked else None:
+            timed_out.note(self._entry.job, what)
+
+    def _run_on_alone(self) -> Motion:
+        with self._host.reactor:
             self._is_awaited = False
             self.heed_nobody()
-        notices.timed_out(self._entry, skipping=stop.is_unasked)
         return Motion(Go.CONTINUE)
 
     def _depart(self, motion: Motion, outer: Stop | None) -> None:
@@ -466,18 +539,26 @@ class Pause:
 
     def _show_state(self) -> None:
         self._restart_clock()
-        left = self._deadline - time.monotonic()
+        self._show_time_left()
         self._entry.state = PAUSING if self.is_requested else self._state.shown
-        self._entry.resumes_at = time.time() + left if left < math.inf else None
         self._entry.holder = self._session.who if self._session else None
         self.announce()
         self._host.reactor.notify()
+
+    def _show_time_left(self) -> None:
+        """A client that is attached has no time-out. It hears of the peers' limit only if that is near."""
+        limit = self._peer_limit if self._stop else PeerLimit()
+        is_shown = limit.warning is not None or self._deadline < math.inf
+        left = min(self._deadline, limit.deadline if is_shown else math.inf) - time.monotonic()
+        self._entry.resumes_at = time.time() + left if left < math.inf else None
+        self._entry.warning = (limit.warning if limit.deadline < self._deadline else None) or self._clock_warning
 
     def _restart_clock(self) -> None:
         is_unattended = self._state is State.ATTACHED and self._session is not None and self._session.is_unattended
         timeout = settings.timeout() if self._state is State.PAUSED or is_unattended else math.inf
         self._deadline = time.monotonic() + (request_seconds() if self.is_requested else timeout)
         is_alone = self._state is State.PAUSED
+        timeout = min(timeout, self._peer_limit.deadline - time.monotonic())
         self._save_at = time.monotonic() + min(_ALONE_SECONDS, timeout / 2) if is_alone else math.inf
 
     def _end_if_idle(self) -> None:

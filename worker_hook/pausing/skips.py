@@ -13,6 +13,7 @@ from ...protocol.spelling import count
 from .. import skipped_calls
 from ..support import guard
 from ..support.fork import PerProcess
+from . import timed_out
 
 _MOST_FAST_CALLS = 1000
 
@@ -43,6 +44,12 @@ class Skips:
         if site in self._rules:
             self.mute(site, "muted")
         return self._reasons.get(site)
+
+    def reason_in_job(self, site: Site) -> str | None:
+        """The same, but it also heeds a time-out in another of the job's processes. It reads files, and may ask Ray."""
+        if self.reason(site) is None and timed_out.is_noted(site[0], site):
+            self.mute(site, "timed out")
+        return self.reason(site)
 
     def note_rule(self, site: Site) -> None:
         self._rules.add(site)

@@ -6,6 +6,7 @@ import math
 import os
 import time
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any, Callable
 
 from ...protocol import limits
@@ -17,7 +18,7 @@ from ...protocol.mux import Stream, refuse
 from ...protocol.points import Points
 from ...transport.reactor import Reactor
 from ..frameworks import describe
-from ..pausing import notices
+from ..pausing import notices, timed_out
 from ..pausing.pause import Pause
 from ..pausing.skips import skips
 from ..support import descriptors, guard, headroom, identity, threads
@@ -207,6 +208,7 @@ class Agent:
                 skips.value.note_rule(site)
             else:
                 skips.value.unmute(site)
+                self.run_aside(partial(timed_out.forget, message.job, site))
 
     def on_request(self, stream: Stream, request: m.Request) -> None:
         with guard.Contained("cannot serve a client"):
@@ -252,6 +254,7 @@ class Agent:
             elif pause.is_requested and pause.has_timed_out:
                 notices.request_expired(pause.entry)
                 pause.cancel_request()
+            pause.tick()
         # Only at the second tick, so that a breakpoint in a loop does not dial anew at each turn.
         if self._was_unneeded and not self.wants_link() and self.link.hang_up():
             skips.value.forget_rules()

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from .. import EDITORS
 from ..frameworks import describe
+from ..support import environment
 from . import current
 from .points import signpost
 
@@ -15,6 +17,8 @@ def follow_sign() -> str | None:
 
     agent = current.agent()
     arrival.fetch(agent, agent.points())
+    if editors := agent.points().editor_ids:  # For children, which may run in another folder.
+        environment.replace(EDITORS, " ".join(editors))
     return agent.id if agent.points().holds_any else None
 
 

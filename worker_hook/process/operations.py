@@ -9,6 +9,7 @@ from typing import Callable
 from ...protocol import fold, limits, points
 from ...protocol import messages as m
 from ...protocol.codec import to_json
+from ...protocol.errors import RaydbgError
 from ...protocol.ls_entry import Entry
 from ...protocol.mux import Stream, refuse
 from ...protocol.spelling import format_duration
@@ -75,7 +76,9 @@ class _Reply:
         for pause in list(self.evaluating):
             pause.interrupt_expression()
         for entry in list(self._unanswered.values()):
-            self.answer(entry, error="no answer before the deadline")
+            asked = self.agent.find(entry.id)
+            busy = asked.busy_with if asked is not None and asked not in self.evaluating else None
+            self.answer(entry, error=f"it is still busy with: {busy}" if busy else "no answer before the deadline")
 
 
 # The operations start under the lock. `pause` is None for the entry of a watched process.
@@ -111,11 +114,14 @@ def _continue(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
 def _eval(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
     def errand(pause: Pause) -> None:
         assert pause.stop is not None
-        frame, dollars = pause.stop.frame, dict(pause.stop.values)
+        frame, dollars, source = pause.stop.frame, dict(pause.stop.values), reply.call.argument
         value = error = None
         reply.evaluating.add(pause)
         try:
-            value = pause.interruptibly(lambda: evaluate.show(frame, reply.call.argument, limits.ANSWER_CHARS, dollars))
+            show = partial(evaluate.show, frame, source, limits.ANSWER_CHARS, dollars)
+            value = pause.interruptibly(show, source, reply.call.together.get(entry.job, ""))
+        except RaydbgError as refusal:
+            error = str(refusal)
         except BaseException as raised:
             if evaluate.must_propagate(raised):
                 raise
@@ -229,6 +235,7 @@ def _await_stop(reply: _Reply, entry: Entry, pause: Pause, seconds_left: float) 
 
 _OPERATIONS: dict[str, Callable[[_Reply, Entry, Pause | None], None]] = {
     **dict.fromkeys((points.ARM, points.REPORT, points.DISARM), _points),
+    points.GRACE: _ask_aside,
     "continue": _continue,
     "eval": _eval,
     "eval_running": _ask_aside,

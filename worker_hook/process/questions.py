@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
+import sys
 from functools import partial
 from typing import TYPE_CHECKING, Callable
 
 from ...protocol.errors import RaydbgError
 from ...protocol.messages import Call
+from ...protocol.points import GRACE
 from ..inspection import stacks
 from ..support import guard
 
@@ -76,7 +78,17 @@ def _fingerprint(call: Call, pauses: Pauses) -> str:
     return answers.answer(call.argument, call.deadline, next(iter(stopped), None))
 
 
+def _take_grace(call: Call, pauses: Pauses) -> str:
+    if "torch.distributed" in sys.modules:
+        from ..frameworks.peers import peers
+
+        if not peers.value.on_request(float(call.argument)):
+            raise RaydbgError("its torch cannot change a group's time-out; gloo needs torch 2.9")
+    return ""
+
+
 _QUESTIONS: dict[str, Callable[[Call, Pauses], str]] = {
+    GRACE: _take_grace,
     "eval_running": _evaluate,
     "fingerprint": _fingerprint,
     "sample": _sample,

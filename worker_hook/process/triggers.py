@@ -17,7 +17,7 @@ from ...protocol.ls_entry import Entry, place
 from ...protocol.points import FAST, FULL
 from ...protocol.text import clip, one_line
 from .. import CANNOT_SAVE
-from ..frameworks import describe, dynamo_adapter
+from ..frameworks import describe, dynamo_adapter, launchers
 from ..frameworks.ray import failures, under_pytest
 from ..inspection import frames
 from ..pausing import notices
@@ -40,11 +40,15 @@ def at_breakpoint(
         return None
     entry = describe.this_thread()
     site = (entry.job, clip(frames.file_of(frame), 1000), frames.line_of(frame))
-    why = skips.value.reason(site) or (None if settings.allows_rank(entry.rank) else "rank")
+    why = skips.value.reason_in_job(site) or (None if settings.allows_rank(entry.rank) else "rank")
     if why is not None:
         skips.value.count_hit(site, why, frame)
         if why == "rank":
             guard.warn(one_line(f"rank {entry.rank} passes {place(*site[1:])}, since RAYDBG_RANKS leaves it out"))
+        return None
+    if _never_waits():
+        _save_in_passing(entry, frame)
+        skips.value.mute(site, "timed out")
         return None
     text = "" if header is None else clip(str(header), 10_000)
     pause = _pause_for(entry, jobs_tracer)
@@ -95,6 +99,8 @@ def at_exception(
         from ..saving import occasions
 
         occasions.at_post_mortem(error)
+    if _never_waits():
+        return None
     stack = frames.trimmed(frames.traceback_entries(error.__traceback__))
     stop = Stop(Cause.FAILURE, frames.without_test_runner(stack) if in_test else stack, error=error)
     on_fiber = all(map(frames.is_ours, live_frames.outward(sys._getframe())))
@@ -122,7 +128,7 @@ def at_failure(error: BaseException | None, jobs_tracer: TraceFunction) -> GoOn 
     stack = frames.traceback_entries(error.__traceback__)
     if all(frames.is_plumbing(frame) for frame, _ in stack):
         return None
-    if _is_known(error):
+    if _is_known(error) or launchers.has_raised(error):
         return None
     paused.add(error)
     if under_pytest.expects_error() or failures.is_retry(
@@ -166,6 +172,23 @@ def enter_nan_block(*, fast: bool) -> None:
     from .points import nan_stop
 
     switch.enter_block(Claim(FAST if fast else FULL, lambda *found: nan_stop.pause(current.agent(), *found)))
+
+
+def _never_waits() -> bool:
+    """With RAYDBG_TIMEOUT=0 no broker is looked for or started, unless a client follows this thread already."""
+    agent = current.existing_agent()
+    return not settings.timeout() and not (agent and agent.pause_of(get_ident()))
+
+
+def _save_in_passing(entry: Entry, frame: FrameType) -> None:
+    stack = frames.stack_of(frame)
+    frames.set_place(entry, *stack[-1])
+    entry.name, entry.reason = entry.name or entry.function, Cause.HOOK.reason
+    with guard.Contained(CANNOT_SAVE):
+        from ..saving import occasions
+
+        occasions.at_unattended_pause(entry, stack, "", {})
+    notices.timed_out(entry, skipping=True)
 
 
 def _is_stopped() -> bool:

@@ -1,65 +1,199 @@
-"""Gives each array its statistics, and shares the budget for data among them."""
+"""Shares the budget for data among the arrays, writes that, and gives statistics to those that did not fit."""
 
 from __future__ import annotations
 
-import itertools
+import _thread
 import math
 import time
-from collections.abc import Iterable, Iterator
-from typing import Any, Callable, NamedTuple
 
-from ...protocol import limits, statistics
-from ...protocol.snapshots import Node
-from ..frameworks.arrays_adapter import NumpyArray, TorchTensor, Unreadable
-from ..support import guard
+from ...protocol import limits
+from ..frameworks import cuda_adapter
+from ..support import guard, threads
+from ..support.memory import Unreadable
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Iterator
+    from typing import Any
+
+    from ...protocol.snapshots import Node
+    from ..frameworks.arrays_adapter import NumpyArray, TorchTensor
 
 _TINY_BYTES, _FOR_THE_TINY = 16 * limits.KIB, 2 * limits.MIB
 _MOST_WITH_DATA = 2000
-_EXACT_SECONDS = 2.0  # After this, statistics are those of an array's first slab.
-_SECONDS = 5.0  # After this, no array is read.
-Write = Callable[[str, Iterable[bytes]], None]
+_SLAB_BYTES = limits.MIB
+_SMALL_SLAB = 1 << 14  # Elements. torch starts no threads for so few, and a forked child could hang in those.
+_DEVICE_SECONDS, _STUCK_SECONDS, _MOST_STUCK = 4.0, 2.0, 3
+_DEVICE_STATISTICS_SECONDS = 2.0
+_DEVICE_LEFT_ALONE = "a GPU is read only when you ask, with `raydbg snapshot`, or when the process is ending"
+_TOO_MANY = f"a snapshot has the data of at most {_MOST_WITH_DATA:,} arrays"
+NOT_REACHED = "the process ended, or ran out of time, before its arrays were written"
 
 
-class Found(NamedTuple):
-    distance: int
-    node: Node
-    source: NumpyArray | TorchTensor
+class Found:
+    def __init__(self, distance: int, node: Node, source: NumpyArray | TorchTensor) -> None:
+        self.distance, self.node, self.source = distance, node, source
+        self.elements: int = math.prod(node["shape"])
+        self.width = int(source.stored_as[2:] or 0)
+        self.is_borrowed = False  # Its memory may be a file's, so a read may never come back.
+        self.is_stuck = False
+        node["why"] = NOT_REACHED
 
     @property
-    def elements(self) -> int:
-        return math.prod(self.node["shape"])
-
-    @property
-    def width(self) -> int:
-        return int(self.source.stored_as[2:] or 0)
+    def is_on_host(self) -> bool:
+        return self.source.device in ("cpu", "meta")
 
 
-def save(arrays: list[Found], budget: int, write: Write, check: Callable[[], None]) -> None:
-    """`write` makes a member of the file. `check` raises once the snapshot has been given up."""
-    began, busy_devices = time.monotonic(), dict[str, bool]()
-    arrays = sorted(arrays, key=lambda each: (each.distance, each.elements * each.width))
-    readable = [each for each in arrays if _attempt(each, lambda it: it.source.check(busy_devices))]
-    shares = _share_out(readable, budget)
-    for number, each in enumerate(readable):
-        check()
-        if time.monotonic() > began + _SECONDS:
-            each.node["why"] = f"the {_SECONDS:g}s for reading arrays were spent"
-        elif _attempt(each, lambda it: _measure(it, began + _EXACT_SECONDS)):
-            _keep(each, f"data/{number}", shares[number], write)
-            if shares[number] < each.elements:
-                each.node.setdefault("why", f"all arrays share {budget / limits.MIB:.3g} MiB")
+class Saver:
+    """`write` makes a member of the file. With `is_brief`, no thread is started."""
 
+    def __init__(
+        self, write: Callable[[str, Iterable[bytes]], None], seconds: float, *, reads_devices: bool, is_brief: bool
+    ) -> None:
+        self._write, self._seconds = write, seconds
+        self._reads_devices, self._is_brief = reads_devices, is_brief
+        self._clock = time.thread_time if is_brief else time.monotonic  # A busy node is to keep no less.
+        self._deadline = self._clock() + seconds
+        self._busy_devices: dict[str, bool] = {}
+        self._stuck = 0
 
-def _attempt(array: Found, work: Callable[[Found], None]) -> bool:
-    try:
-        with array.source.reading():
-            work(array)
+    def save(self, arrays: list[Found], budget: int, check: Callable[[], None]) -> list[Found]:
+        """`check` raises once the snapshot has been given up. Gives those that can be read, but did not fit."""
+        for array in arrays:
+            del array.node["why"]
+        arrays = sorted(arrays, key=lambda array: (array.distance, array.elements * array.width))
+        readable = [array for array in arrays if self._is_readable(array, is_checked=not self._is_brief)]
+        shares = dict(zip(map(id, readable), _share_out(readable, budget)))
+        cut, is_crowded = [], sum(map(bool, shares.values())) == _MOST_WITH_DATA
+        # A device that blocks must not use up the time for the rest.
+        for number, array in enumerate(sorted(readable, key=lambda array: not array.is_on_host)):
+            check()
+            if self._has_time_for(array) and self._is_readable(array, is_checked=self._is_brief):
+                self._keep(array, f"data/{number}", shares[id(array)])
+                if shares[id(array)] < array.elements and "why" not in array.node:
+                    is_one_too_many = is_crowded and not shares[id(array)]
+                    array.node["why"] = (
+                        _TOO_MANY if is_one_too_many else f"all arrays share {budget / limits.MIB:.3g} MiB"
+                    )
+                    cut.append(array)
+        return cut
+
+    def measure(self, arrays: list[Found], seconds: float, check: Callable[[], None]) -> None:
+        """Each gets the statistics of its first elements, and then of all, as far as the time goes."""
+        began = self._clock()
+        for array in arrays:
+            check()
+            if self._clock() < began + seconds / 2:
+                self._measure(array, _SMALL_SLAB, -math.inf)
+        for array in arrays:
+            check()
+            deadline = began + (seconds if array.is_on_host else max(seconds, _DEVICE_STATISTICS_SECONDS))
+            if self._clock() < deadline and array.node.get("statistics", {}).get("seen") != array.elements:
+                self._measure(array, _SLAB_BYTES // array.width, deadline)
+
+    def _has_time_for(self, array: Found) -> bool:
+        if is_late := self._clock() > self._deadline:
+            array.node["why"] = f"the {self._seconds:g}s for reading arrays were spent"
+        return not is_late
+
+    def _is_readable(self, array: Found, *, is_checked: bool) -> bool:
+        if not self._reads_devices and array.source.device.startswith(("cuda", "mps", "xpu")):
+            array.node["why"] = _DEVICE_LEFT_ALONE
+            return False
+        if is_checked and (problem := self._attempt(array, lambda: array.source.check(self._busy_devices))):
+            array.node["why"] = problem
+            return False
         return True
-    except Unreadable as error:
-        array.node["why"] = str(error)
-    except Exception as error:
-        array.node["why"] = f"reading it raised {guard.describe_fault(error)}"
-    return False
+
+    def _attempt(self, array: Found, work: Callable[[], None]) -> str:
+        """Gives why it failed, if it did. Where a read may block, it runs on a thread that can be left behind."""
+        device = array.source.device
+        if array.is_stuck or (self._busy_devices.get(device) and not array.is_on_host):
+            return f"{device} did not answer, or stayed busy, as in a collective that hangs"
+        if array.is_borrowed and self._stuck >= _MOST_STUCK:
+            return "other arrays in mapped memory did not answer"
+        problems: list[str] = []
+        running = _thread.allocate_lock()
+
+        def run() -> None:
+            try:
+                with array.source.reading():
+                    work()
+            except Unreadable as error:
+                problems.append(str(error))
+            except Exception as error:
+                if guard.is_the_jobs(error):
+                    raise
+                problems.append(f"reading it raised {guard.describe_fault(error)}")
+
+        def run_aside() -> None:
+            try:
+                cuda_adapter.spare_graph_captures()
+                run()
+            finally:
+                running.release()
+
+        if self._is_brief or (array.is_on_host and not array.is_borrowed):
+            run()
+            return "".join(problems)
+        running.acquire()
+        try:
+            threads.start(run_aside)
+        except RuntimeError:  # As when Python is ending.
+            run_aside()
+        seconds = _STUCK_SECONDS if array.is_on_host else _DEVICE_SECONDS
+        if running.acquire(timeout=seconds):
+            return "".join(problems)
+        array.is_stuck, self._busy_devices[device] = True, not array.is_on_host
+        self._stuck, self._deadline = self._stuck + array.is_on_host, self._deadline + seconds * array.is_on_host
+        return f"{'its memory' if array.is_on_host else device} did not answer within {seconds:g}s"
+
+    def _slabs(self, array: Found, size: int, convert: Callable[[Any], Any], problems: list[str]) -> Iterator[Any]:
+        """They end early if one cannot be read."""
+        slabs, read = array.source.slabs(size), []
+
+        def read_next() -> None:
+            if (slab := next(slabs, None)) is not None:
+                read.append(convert(slab))
+
+        while not (problem := self._attempt(array, read_next)) and read:
+            yield read.pop()
+        if problem:
+            problems.append(problem)
+
+    def _measure(self, array: Found, size: int, deadline: float) -> None:
+        from ...protocol import statistics
+
+        def in_time() -> Iterator[Any]:
+            for slab in self._slabs(array, size, array.source.real, []):
+                yield slab
+                if self._clock() > deadline:
+                    return
+
+        with array.source.reading():
+            found = statistics.of(in_time(), array.source.library)
+        if found.seen > array.node.get("statistics", {}).get("seen", 0):
+            array.node["statistics"] = vars(found)
+
+    def _keep(self, array: Found, member: str, share: int) -> None:
+        source, node = array.source, array.node
+        node.update(stored_as=source.stored_as, kept=0)
+        problems: list[str] = []
+
+        def pieces() -> Iterator[bytes]:
+            # Of a mapped file, only the first pages may be in memory.
+            size = _SMALL_SLAB if self._is_brief or array.is_borrowed else _SLAB_BYTES // array.width
+            for data in self._slabs(array, size, lambda slab: source.bytes_of(slab[: share - node["kept"]]), problems):
+                node["kept"] += len(data) // array.width
+                yield data
+                if node["kept"] == share or not (self._is_brief or self._has_time_for(array)):
+                    return
+
+        if share:
+            node["data"] = member
+            self._write(member, pieces())
+        if problems:
+            node["why"] = problems[0]
 
 
 def _share_out(arrays: list[Found], budget: int) -> list[int]:
@@ -78,34 +212,3 @@ def _share_out(arrays: list[Found], budget: int) -> list[int]:
             shares[number] = size // each.width
             budget, members = budget - size, members + bool(size)
     return shares
-
-
-def _measure(array: Found, deadline: float) -> None:
-    """A mapped file may be far larger than the node's memory, and on another host."""
-
-    def in_time(slabs: Iterator[Any]) -> Iterator[Any]:
-        for slab in slabs:
-            yield slab
-            if array.source.is_of_a_file or time.monotonic() > deadline:
-                return
-
-    array.node["statistics"] = vars(statistics.of(in_time(array.source.real_slabs()), array.source.library))
-
-
-def _keep(array: Found, member: str, share: int, write: Write) -> None:
-    slabs, source, node = statistics.slabs(array.source.array), array.source, array.node
-    node.update(stored_as=source.stored_as, kept=0)
-
-    def pieces() -> Iterator[bytes]:
-        read: list[bytes] = []
-
-        def read_next(_: Found) -> None:
-            read.extend(source.bytes_of(each[: share - node["kept"]]) for each in itertools.islice(slabs, 1))
-
-        while node["kept"] < share and _attempt(array, read_next) and read:
-            node["kept"] += len(read[0]) // array.width
-            yield read.pop()
-
-    if share:
-        node["data"] = member
-        write(member, pieces())

@@ -11,8 +11,10 @@ from types import (
     GeneratorType,
     GetSetDescriptorType,
     MemberDescriptorType,
+    MethodDescriptorType,
     MethodType,
     ModuleType,
+    WrapperDescriptorType,
 )
 from typing import Any
 
@@ -22,12 +24,14 @@ from ..support import job
 
 _MRO, _NAMES = vars(type)["__mro__"].__get__, vars(type)["__dict__"].__get__
 _MODULE, _QUALNAME = vars(type)["__module__"].__get__, vars(type)["__qualname__"].__get__
+_BASES_OF = vars(type)["__bases__"].__get__
 _BASES = (int, float, complex, str, bytes, bytearray, list, tuple, dict, set, frozenset, collections.deque)
-_PLAIN = {id(each) for each in (*_BASES, bool, type(None))}
+_PLAIN = {id(kind) for kind in (*_BASES, bool, type(None))}
+_METHODS = set(map(id, (FunctionType, MethodDescriptorType, WrapperDescriptorType, classmethod, staticmethod)))
 # The repr of each shows no other object, so it cannot lead into the job's code.
 _SELF_CONTAINED = {
     *("builtins.range", "builtins.ellipsis", "builtins.NotImplementedType", "builtins.code", "re.Pattern"),
-    *("_thread.lock", "_thread.RLock", "decimal.Decimal", "fractions.Fraction", "uuid.UUID"),
+    *("_thread.lock", "_thread.RLock", "decimal.Decimal", "uuid.UUID"),
     *("datetime.date", "datetime.datetime", "datetime.time", "datetime.timedelta"),
     *("pathlib.PurePath", "pathlib._local.PurePath", *values_adapter.SELF_CONTAINED),
 }
@@ -35,8 +39,10 @@ _OTHERS = {
     BaseException: ("args",),
     slice: ("start", "stop", "step"),
     range: ("start", "stop", "step"),
+    collections.deque: ("maxlen",),
 }
-_MOST_ATTRIBUTES = 10_000
+_PLAIN_LOOKUP = ("builtins", "collections", "types")  # Their classes' `__getattribute__` is the usual one.
+_MOST_ATTRIBUTES, _MOST_NAMES, _LONGEST_TEXT = 10_000, 2000, 1000
 
 
 class Class:
@@ -48,25 +54,29 @@ class Class:
         self.name = name_of(kind)
         self.lineage = {f"{_module_of(each)}.{_QUALNAME(each)}": each for each in ancestors}
         self.base: Any = next((each for each in _BASES if issubclass(kind, each)), None)
-        self.is_builtin = kind is self.base
+        self.is_array = "numpy.ndarray" in self.lineage or "torch.Tensor" in self.lineage
+        self.is_builtin = kind is self.base and kind is not collections.deque
         self.defined: dict[str, Any] = {}
         for each in reversed(ancestors[:-1]):
             self.defined.update(_names_in(_NAMES(each)))
         self._dict = self.defined.get("__dict__")
         self._slots = [each for each in self.defined.items() if type(each[1]) is MemberDescriptorType]
         self._slots += [(name, vars(it)[name]) for it in _OTHERS if issubclass(kind, it) for name in _OTHERS[it]]
-        self._shared = {
-            name: value for each in reversed(ancestors) if _is_users(each) for name, value in _data_of(each)
-        }
         shown_by = (name for name, each in self.lineage.items() if "__repr__" in _NAMES(each))
         self._has_safe_repr = next(shown_by, "") in _SELF_CONTAINED
-        # Whether `==` and `bool` need none of its code.
-        self.is_plain = not any(name in self.defined for name in ("__eq__", "__bool__", "__len__"))
+        lookup = self.defined.get("__getattribute__")
+        has_c_lookup = type(lookup) is WrapperDescriptorType and _module_of(lookup.__objclass__) not in _PLAIN_LOOKUP
+        is_code = issubclass(kind, (ModuleType, FunctionType, BuiltinFunctionType, MethodType))
+        has_hidden_dict = self._dict is not None and not self._has_plain_dict
+        # Whether `attributes` gives all that an instance has of its own.
+        self.shows_all = not (has_c_lookup or is_code or has_hidden_dict or "enum.Enum" in self.lineage)
+
+    @property
+    def _has_plain_dict(self) -> bool:
+        return issubclass(type(self._dict), (GetSetDescriptorType, MemberDescriptorType))
 
     def own_attributes(self, value: object) -> dict[str, Any]:
-        found: dict[str, Any] = {}
-        if issubclass(type(self._dict), (GetSetDescriptorType, MemberDescriptorType)):
-            found = _names_in(self._dict.__get__(value))  # type: ignore[union-attr]
+        found = _names_in(self._dict.__get__(value)) if self._has_plain_dict else {}  # type: ignore[union-attr]
         for name, slot in self._slots:
             try:  # noqa: SIM105
                 found[name] = slot.__get__(value)
@@ -75,25 +85,23 @@ class Class:
         return {name: each for name, each in found.items() if not is_special(name)}
 
     def attributes(self, value: Any) -> dict[str, Any]:
-        """Those worth keeping, with the plain data of the user's classes."""
+        """Those worth keeping."""
         kind = type(value)
-        if issubclass(kind, type):
-            return {name: it for each in reversed(_MRO(value)) if _is_users(each) for name, it in _data_of(each)}
         if issubclass(kind, ModuleType):
             file = job.peek(_module_name(value), "__file__")
-            return self.own_attributes(value) if type(file) is str and frames.is_users_file(file) else {}
+            is_users = type(file) is str and frames.is_users_file(file)
+            is_ours = _module_name(value).partition(".")[0] == "raydbg"  # One of them holds the environment.
+            return self.own_attributes(value) if is_users and not is_ours else {}
         if kind is FunctionType or kind is BuiltinFunctionType:
             return {}
         own = self.own_attributes(value)
         if "enum.Enum" in self.lineage:
-            return {"name": own.get("_name_"), "value": own.get("_value_")}
-        return {**own, **{name: each for name, each in self._shared.items() if name not in own}}
+            return {"_name_": own.get("_name_"), "_value_": own.get("_value_")}
+        return own
 
     def describe(self, value: Any) -> dict[str, Any]:
         """The fields of its node that say what it is, where its attributes would not."""
         kind = type(value)
-        if issubclass(kind, type):
-            return {"text": f"<class '{name_of(value)}'>"}
         if issubclass(kind, ModuleType):
             return {"text": f"<module '{_module_name(value)}'>", "module": _module_name(value)}
         if kind is MethodType and type(value.__func__) is FunctionType:
@@ -104,20 +112,80 @@ class Class:
             return {"text": f"<built-in function {value.__name__}>"}
         if kind is GeneratorType or kind is CoroutineType:
             return {"text": f"<{kind.__name__} object {value.__qualname__}>"}
-        if "enum.Enum" in self.lineage and type(name := self.own_attributes(value).get("_name_")) is str:
-            return {"text": f"{_QUALNAME(kind)}.{name}"}
         if (file := self.lineage.get("_io.TextIOWrapper")) and type(name := vars(file)["name"].__get__(value)) is str:
-            return {"text": f"<{self.name} name={name!r}>"}
-        is_safe = self._has_safe_repr and not self._has_foreign_zone(value) and not _is_users(kind)
-        return {"text": repr(value), "string": str(value)} if is_safe else {}
+            return {"text": f"<{self.name} name={name[:_LONGEST_TEXT]!r}>"}
+        is_huge = "decimal.Decimal" in self.lineage and self.lineage["decimal.Decimal"].__sizeof__(value) > 1000
+        if not self._has_safe_repr or is_huge or self._has_foreign_zone(value) or _is_users(kind):
+            return {}
+        text = repr(value)
+        return {"text": text, "string": str(value)} if len(text) <= _LONGEST_TEXT else {}
 
     def _has_foreign_zone(self, value: Any) -> bool:
         zone = value.tzinfo if "tzinfo" in self.defined and not _is_users(type(value)) else None
         return name_of(type(zone)) not in ("NoneType", "datetime.timezone", "zoneinfo.ZoneInfo")
 
 
+def outline_of(kind: type) -> dict[str, Any]:
+    """The fields of a class's node: which names it defines, so that a reader knows what needs its code."""
+    node: dict[str, Any] = {"kind": "class", "type": name_of(kind), "module": _module_of(kind)}
+    names = _names_in(_NAMES(kind))
+    if id(kind) in _PLAIN or node["type"] in values_adapter.REBUILT_CLASSES or len(names) > _MOST_NAMES:
+        return node
+    node.update(methods=[], properties=[], others=[], slots=[])
+    fields = names.get("_fields")
+    is_named_tuple = "_make" in names and type(fields) is tuple and all(type(field) is str for field in fields)
+    if is_named_tuple:
+        node["fields"] = list(fields or ())
+    for name, value in names.items():
+        if not (is_named_tuple and _is_of_namedtuple(name, value)) and (group := _group_of(name, value)):
+            node[group].append(name[:200])
+    return node
+
+
+def parents_of(kind: type) -> tuple[type, ...]:
+    return _BASES_OF(kind)  # type: ignore[no-any-return]
+
+
+def data_of(kind: type) -> list[tuple[str, Any]]:
+    """The members of an enum, or the plain data of a class of the user's."""
+    names = _names_in(_NAMES(kind))
+    if type(members := names.get("_member_map_")) is dict:
+        return list(_names_in(members).items())
+    if not _is_users(kind):
+        return []
+    return [
+        (name, it) for name, it in names.items() if name[:1] != "_" and (id(type(it)) in _PLAIN or type(it) is kind)
+    ]
+
+
 def name_of(kind: type) -> str:
     return f"{_module_of(kind)}.{_QUALNAME(kind)}".removeprefix("builtins.")[-200:]
+
+
+def is_special(name: str) -> bool:
+    return name.startswith("__") and name.endswith("__")
+
+
+def _group_of(name: str, value: object) -> str:
+    kind = type(value)
+    if name == "__getattribute__":
+        return "" if kind is WrapperDescriptorType else "methods"
+    if id(kind) in _METHODS:
+        return "methods"
+    if kind is MemberDescriptorType:
+        return "slots"
+    if id(kind) in _PLAIN:
+        return "others"
+    hides_an_attribute = any("__set__" in _NAMES(ancestor) for ancestor in _MRO(kind))
+    return "properties" if hides_an_attribute else "methods" if is_special(name) and callable(value) else "others"
+
+
+def _is_of_namedtuple(name: str, value: Any) -> bool:
+    """Whether `collections.namedtuple` has put this in the class."""
+    function = value.__func__ if type(value) is classmethod else value
+    if type(function) is FunctionType:
+        return function.__code__.co_filename.endswith("/collections/__init__.py")
+    return name == "_fields" or _QUALNAME(type(value)) == "_tuplegetter"
 
 
 def _module_of(kind: type) -> str:
@@ -142,19 +210,10 @@ def _is_users(kind: type) -> bool:
     return type(file) is str and frames.is_users_file(file)
 
 
-def _data_of(kind: type) -> list[tuple[str, Any]]:
-    names = _names_in(_NAMES(kind)).items()
-    return [(name, it) for name, it in names if name[:1] != "_" and (id(type(it)) in _PLAIN or type(it) is kind)]
-
-
 def _names_in(table: Any) -> dict[str, Any]:
     """A copy, made in one step, since another thread may be changing it."""
     items = dict.items(table) if issubclass(type(table), dict) else table.items()
     return {name: each for name, each in list(itertools.islice(items, _MOST_ATTRIBUTES)) if type(name) is str}
-
-
-def is_special(name: str) -> bool:
-    return name.startswith("__") and name.endswith("__")
 
 
 def _place_of(function: FunctionType) -> dict[str, Any]:

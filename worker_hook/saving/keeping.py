@@ -2,32 +2,44 @@
 
 from __future__ import annotations
 
+import math
 import os
 import shlex
+from typing import Callable
 
 from ...protocol import snapshots
 from ...protocol.errors import RaydbgError
 from ...protocol.snapshots import Header
 from ...protocol.text import one_line
 from ...transport import home, snapshot_folder
-from ...transport.snapshot_folder import PART, Name
-from ..frameworks.ray import adapter, to_head
-from ..support import guard
+from ...transport.snapshot_folder import FAILURE, MINOR, PART, Name
+from ..frameworks.ray import adapter, children, to_head
+from ..support import guard, settings
 from . import writer
 from .queueing import FolderQueue, RayQueue
-from .state import Subject
 
 _SECONDS = writer.SECONDS + to_head.SECONDS
+_LEAST_SECONDS = 0.1
+Read = Callable[[writer.Work], writer.Contents]
 
 
-def keep_unasked(header: Header, subject: Subject, error_type: str) -> None:
-    """Unless enough of its kind are there. Raises RaydbgError."""
+def keep_unasked(
+    header: Header,
+    read: Read,
+    error_type: str,
+    *,
+    is_minor: bool,
+    seconds: float = math.inf,
+    on_written: Callable[[], None] | None = None,
+) -> None:
+    """Unless enough of its kind are there. `on_written` is called before the file is sent on. Raises RaydbgError."""
     entry, saving = header.entry, writer.Work()
     kind = snapshot_folder.short_hash(repr((header.run, header.cause, entry.file, entry.line, error_type)))
-    name = Name(snapshot_folder.stamp(header.happened_at), entry.id, kind)
+    name = Name(snapshot_folder.stamp(header.happened_at), entry.id, f"{MINOR if is_minor else FAILURE}-{kind}")
     since = snapshot_folder.stamp(header.run_began_at)
     if (folder := snapshot_folder.chosen()) is None:
         return
+    stages = _Stages(saving)
     queue = (RayQueue if adapter.gcs_address() else FolderQueue)(folder, name, since)
 
     def take_turn(path: str) -> bool:
@@ -36,9 +48,17 @@ def keep_unasked(header: Header, subject: Subject, error_type: str) -> None:
                 queue.join()
                 if queue.is_full():
                     return False
-                writer.write(part.path, header, subject, snapshots.DATA_BYTES, saving)
-                part.finish()
-                snapshot_folder.prune(folder, name, since)
+                contents, quota = read(saving), settings.snapshot_quota()
+                least = writer.least_bytes(contents)
+                wanted = least + min(contents.data_bytes, snapshots.DATA_BYTES)
+                if not (room := snapshot_folder.reserve(folder, name, least, wanted, quota)):
+                    raise RaydbgError(f"RAYDBG_SNAPSHOT_QUOTA, or 5% of the free space, leaves no room in {folder}")
+                data_bytes = snapshots.DATA_BYTES if room == wanted else room - least
+                scratch = os.path.join(folder, str(name._replace(id=f"{name.id}_")))
+                stages.write(part, _Part(scratch), header, contents, data_bytes)
+                if on_written is not None:
+                    on_written()
+                snapshot_folder.prune(folder, name, since, quota)
                 if is_kept := os.path.exists(path):
                     _announce(entry.id, path, folder)
                 return is_kept
@@ -54,13 +74,16 @@ def keep_unasked(header: Header, subject: Subject, error_type: str) -> None:
                 )
             queue.wait_for(earliest, saving.check)
 
-    saving.run(work, _limit())
+    try:
+        saving.run(work, min(_limit(), max(seconds, _LEAST_SECONDS)))
+    except RaydbgError as error:
+        stages.settle_for_first(error)
 
 
-def keep_asked(header: Header, subject: Subject, wanted: str | None, data_bytes: int) -> str:
+def keep_asked(header: Header, read: Read, wanted: str | None, data_bytes: int) -> str:
     """`wanted` is a file or a folder. Gives the file's path, or raises RaydbgError."""
     saving, name = writer.Work(), Name(snapshot_folder.stamp(header.happened_at), header.entry.id)
-    folder = snapshot_folder.chosen()
+    folder, stages = snapshot_folder.chosen(), _Stages(saving)
     if wanted is None and folder is None:
         raise RaydbgError("RAYDBG_SNAPSHOTS turns them off in this job")
 
@@ -71,34 +94,58 @@ def keep_asked(header: Header, subject: Subject, wanted: str | None, data_bytes:
         elif os.path.lexists(path):
             _check_replaceable(path)
         with _Part(path, unique=header.entry.id) as part:
-            writer.write(part.path, header, subject, data_bytes, saving)
-            part.finish()
+            stages.write(part, _Part(path, unique=f"{header.entry.id}_"), header, read(saving), data_bytes)
         _announce(header.entry.id, path, folder if wanted is None else None)
         return path
 
-    return saving.run(work, _limit())
+    try:
+        return saving.run(work, _limit())
+    except RaydbgError as error:
+        return stages.settle_for_first(error)
+
+
+class _Stages:
+    """The stacks and variables are a whole file first. One that also has the arrays then takes its place."""
+
+    def __init__(self, saving: writer.Work) -> None:
+        self._saving, self._path, self._has_arrays = saving, "", False
+
+    def write(self, part: _Part, scratch: _Part, header: Header, contents: writer.Contents, data_bytes: int) -> None:
+        if contents.may_block:
+            with scratch:
+                writer.write(scratch.path, header, contents.without_arrays(), 0, self._saving)
+                os.replace(scratch.path, part.final)
+            self._path = part.final
+        writer.write(part.path, header, contents, data_bytes, self._saving)
+        os.replace(part.path, part.final)
+        self._path, self._has_arrays = part.final, True
+
+    def settle_for_first(self, error: RaydbgError) -> str:
+        """Gives the path of what was saved before this error. If nothing was, it raises the error."""
+        if not self._path:
+            raise error
+        lack = "" if self._has_arrays else " without the data of its arrays"
+        guard.say(one_line(f"saved a snapshot{lack} ({error}). Open it with: raydbg open {shlex.quote(self._path)}"))
+        return self._path
 
 
 class _Part:
-    """An empty private file beside `final`, which becomes that or is removed."""
+    """An empty private file beside `final`, which is removed unless it has been renamed."""
 
     def __init__(self, final: str, unique: str = "") -> None:
-        self._final, self.path = final, f"{final}{f'.{unique}' * bool(unique)}{PART}"
+        self.final, self.path = final, f"{final}{f'.{unique}' * bool(unique)}{PART}"
 
     def __enter__(self) -> _Part:
         os.close(home.open_private(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL))
         os.chmod(self.path, 0o600)  # Whatever the job's umask.
         return self
 
-    def finish(self) -> None:
-        os.replace(self.path, self._final)
-
     def __exit__(self, *_: object) -> None:
         home.remove(self.path)
 
 
 def _limit() -> float:
-    return _SECONDS if to_head.is_on_ray() else writer.SECONDS
+    return _SECONDS if children.knows_cluster() else writer.SECONDS
 
 
 def _check_replaceable(path: str) -> None:

@@ -3,31 +3,40 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 import os
 import sys
 import time
-from _thread import get_ident
+from _blake2 import blake2b
+from _thread import allocate_lock, get_ident
+from collections.abc import Iterable
+from functools import partial
 from types import FrameType
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, Callable, NamedTuple
 
 from ...protocol import jobs, snapshots
 from ...protocol.errors import RaydbgError
-from ...protocol.ls_entry import Entry
+from ...protocol.ls_entry import Entry, id_from
 from ...protocol.snapshots import Header
 from ...protocol.text import one_line
-from ...transport import snapshot_folder
-from ..frameworks import describe
+from ..frameworks import describe, launchers
 from ..frameworks.ray import adapter, failures
 from ..inspection import frames, stacks
-from ..support import guard, identity, live_frames, threads
+from ..support import guard, identity, job, live_frames, output_reader, settings, threads
 from ..support.error_set import saved
 from ..support.fork import PerProcess
+from . import credentials, keeping, redaction, surroundings, task_errors, writer
+from .state import Subject
 
 if TYPE_CHECKING:
-    from .state import Entries, Subject
+    from .state import Entries
 
 _MOST_UNASKED = 20  # In one process.
+_A_MOMENT = 0.001  # Seconds. It only puts two snapshots in order.
+_LONGEST_WAIT_IN_A_TASK = 2.0  # Seconds.
+_RESTART_COUNTS = {"slurm.restart_count": "SLURM_RESTART_COUNT", "torchrun.restart_count": "TORCHELASTIC_RESTART_COUNT"}
 _RAN_ON = "The process ran on while it was saved, so its values may be of slightly different moments."
+_NO_CAPTURE = "The task's own variables did not come with its error; RAYDBG_POST_MORTEM=1 saves those of every error."
 _places: PerProcess[set[object]] = PerProcess(set)  # Where this process has had its turn.
 _has_failed: list[None] = []
 
@@ -43,58 +52,77 @@ class Paused(NamedTuple):
     values: dict[str, object]
 
 
-def at_failure(error: BaseException | None, seconds_ago: float = 0.0, *, is_programs: bool = False) -> None:
-    """`error` is leaving a task, a training function or a program, on this thread."""
+def at_failure(error: BaseException | None, seconds_ago: float, *, is_programs: bool, ends_process: bool) -> None:
+    """`error` is leaving a training function or a program, on this thread."""
     error = failures.unwrap(error)
-    if not isinstance(error, Exception) or guard.is_abort(error) or error in saved:
+    if not isinstance(error, Exception) or guard.is_abort(error) or error in saved or launchers.has_raised(error):
         return
     stack = frames.traceback_entries(error.__traceback__)
-    if all(frames.is_plumbing(frame) for frame, _ in stack):
+    is_end_of_trial = isinstance(error, StopIteration) and not is_programs  # That is how Tune ends one.
+    if all(frames.is_plumbing(frame) for frame, _ in stack) or is_end_of_trial:
         return
-    if failures.was_raised_elsewhere(error) or (not is_programs and failures.came_from_elsewhere(error)):
+    happened_at, captured = time.time() - seconds_ago, task_errors.brought_by(error)
+    has_tasks = captured == task_errors.ALREADY_SAVED or _keep_tasks(captured, happened_at - _A_MOMENT)
+    if failures.was_raised_elsewhere(error, has_tasks_snapshot=has_tasks):
         return
-    if not (isinstance(error, StopIteration) and not is_programs):  # That is how Tune ends a trial.
-        at_post_mortem(error, seconds_ago)
+    if is_programs or not failures.came_from_elsewhere(error):
+        _keep_own(error, happened_at, is_ending=ends_process, is_echo=captured == task_errors.ALREADY_SAVED)
+    if captured is None and (earlier := frames.cause_of(error)) is not None:  # It came while that was being handled.
+        _keep_tasks(task_errors.brought_by(earlier), happened_at + _A_MOMENT)
 
 
-def at_post_mortem(error: BaseException, seconds_ago: float = 0.0) -> None:
-    if error in saved or error.__traceback__ is None:
-        return
-    saved.add(error)
-    happened_at = time.time() - seconds_ago
-    stack = frames.trimmed(frames.callers_of(error.__traceback__) + frames.traceback_entries(error.__traceback__))
-    if _is_new(snapshots.EXCEPTION, stack, type(error)):
-        header = _header(describe.this_thread(), snapshots.EXCEPTION, stack, happened_at)
-        if _is_a_drivers_own(header.entry, error):
-            header.run += ":driver"
-        _keep_unasked(header, _subject(header, stack, get_ident(), error), type(error).__name__)
+def at_task_error(captured: bytes) -> None:
+    """On the thread of a task whose error no driver will save. It waits for the file, unless it runs an event loop."""
+    writing = allocate_lock()
+
+    def on_written() -> None:
+        if writing.locked():
+            writing.release()
+
+    def save() -> None:
+        try:
+            _keep_tasks(captured, time.time(), on_written)
+        finally:
+            on_written()
+
+    writing.acquire()
+    threads.start(save)
+    running_loop = job.peek("asyncio.events", "_get_running_loop")
+    if running_loop is None or running_loop() is None:
+        writing.acquire(timeout=_LONGEST_WAIT_IN_A_TASK)
 
 
-def at_unattended_pause(entry: Entry, stack: Entries, finding: str, values: dict[str, object]) -> None:
-    """On the paused thread. The last two are those of a stop for a NaN."""
-    if _is_new(snapshots.PAUSE, stack):
-        header = _header(entry, snapshots.PAUSE, stack, entry.paused_at or time.time())
+def at_post_mortem(error: BaseException) -> None:
+    _keep_own(error, time.time(), is_ending=False, is_echo=False)
+
+
+def at_unattended_pause(
+    entry: Entry, stack: Entries, finding: str, named: dict[str, object], seconds: float = math.inf
+) -> None:
+    """On the paused thread, which can wait for so many seconds. `finding` and `named` are those of a stop for a NaN."""
+    if _is_new(snapshots.PAUSE, _place_of(stack)):
+        header = _header(entry, snapshots.PAUSE, _place_of(stack), entry.paused_at or time.time())
         subject = _subject(header, stack, get_ident())
-        subject.finding, subject.values = finding, values
-        _keep_unasked(header, subject)
+        subject.finding, subject.values = finding, named
+        _keep_unasked(header, partial(writer.read, subject), seconds=seconds)
 
 
 def at_hang() -> None:
     """On a side thread."""
-    entry, stack, ident = _busiest()
-    if _is_new(snapshots.HANG, stack):
-        header = _header(dataclasses.replace(entry, reason="hang"), snapshots.HANG, stack, time.time())
-        _keep_unasked(header, _subject(header, stack, ident))
+    entry, ident = _busiest()
+    if _is_new(snapshots.HANG, place := _place_of(frames.stack_of(live_frames.of_each_thread()[ident]))):
+        header = _header(dataclasses.replace(entry, reason="hang"), snapshots.HANG, place, time.time())
+        _keep_unasked(header, partial(writer.read, _subject(header, None, ident)))
 
 
 def at_call(frame: FrameType, path: str | None) -> str | None:
     """`raydbg.snapshot()`. Gives the file's path, or None after a warning."""
-    from . import keeping
-
     stack = frames.stack_of(frame)
-    header = _header(describe.this_thread(), snapshots.REQUEST, stack, time.time())
+    header = _header(describe.this_thread(), snapshots.REQUEST, _place_of(stack), time.time())
     try:
-        return keeping.keep_asked(header, _subject(header, stack, get_ident()), path, snapshots.DATA_BYTES)
+        return keeping.keep_asked(
+            header, partial(writer.read, _subject(header, stack, get_ident())), path, snapshots.DATA_BYTES
+        )
     except RaydbgError as error:
         guard.warn(one_line(f"no snapshot was saved: {error}"))
         return None
@@ -102,77 +130,158 @@ def at_call(frame: FrameType, path: str | None) -> str | None:
 
 def at_request(data_bytes: int, paused: Paused | None) -> str:
     """`raydbg snapshot`, on a side thread. Gives the snapshot's id, or raises RaydbgError."""
-    from . import keeping
-
-    entry, stack, ident, error, finding, values = paused or Paused(*_busiest(), None, "", {})
-    header = _header(entry, snapshots.REQUEST, stack, time.time())
-    subject = _subject(header, stack, ident, error)
-    subject.finding, subject.values = finding, values
-    if paused is None:
+    entry, ident = (paused.entry, paused.ident) if paused else _busiest()
+    header = _header(entry, snapshots.REQUEST, ("", 0), time.time())
+    subject = _subject(header, paused.stack if paused else None, ident)
+    if paused is not None:
+        subject.error, subject.finding, subject.values = paused.error, paused.finding, paused.values
+    else:
         subject.notes.append(_RAN_ON)
         if "ray" in sys.modules and (actor := adapter.actor()) is not None:
             subject.extra["self"] = actor
-    keeping.keep_asked(header, subject, None, min(data_bytes, snapshots.DATA_BYTES))
+    keeping.keep_asked(header, partial(writer.read, subject), None, min(data_bytes, snapshots.DATA_BYTES))
     return header.entry.id
 
 
-def _is_new(cause: str, stack: Entries, error_type: type | None = None) -> bool:
-    """A worker that fails a million tasks on one line pays for the first only."""
-    place, places = (cause, frames.file_of(stack[-1][0]), stack[-1][1], id(error_type)), _places.value
-    if place in places or _has_failed or len(places) > _MOST_UNASKED or snapshot_folder.chosen() is None:
+def _keep_own(error: BaseException, happened_at: float, *, is_ending: bool, is_echo: bool) -> None:
+    if error in saved or error.__traceback__ is None:
+        return
+    saved.add(error)
+    stack = frames.trimmed(frames.callers_of(error.__traceback__) + frames.traceback_entries(error.__traceback__))
+    if not _is_new(snapshots.EXCEPTION, _place_of(stack), id(type(error))):
+        return
+    header = _header(describe.this_thread(), snapshots.EXCEPTION, _place_of(stack), happened_at)
+    # A failure is not grouped with one that the job has lived through.
+    if is_child := _is_a_jobs_child():
+        header.run += ":child"
+    elif _is_a_driver(header.entry) and not (is_echo or failures.repeats_a_snapshot(error)):
+        header.run += ":driver"
+    subject = _subject(header, stack, get_ident())
+    subject.error, subject.is_ending, subject.began_at = error, is_ending, happened_at
+    subject.notes += [_NO_CAPTURE] * failures.is_a_tasks(error)
+    _keep_unasked(header, partial(writer.read, subject), type(error).__name__, is_child=is_child)
+
+
+def _keep_tasks(captured: bytes | None, happened_at: float, on_written: Callable[[], None] | None = None) -> bool:
+    """Save what has come with the error that ends this process. False if nothing has.
+
+    With `on_written`, this is the task's own process, and the error may yet be handled.
+    """
+    if not captured or (parts := task_errors.unpack(captured)) is None:
         return False
-    places.add(place)
+    state, own, fields = parts["state"], describe.this_thread(), parts["entry"]
+    innermost, error_type = state["threads"][0]["frames"][-1], state["exceptions"][-1]["name"]
+    if _is_new(snapshots.EXCEPTION, place := (innermost["file"], innermost["line"]), error_type):
+        entry = dataclasses.replace(own, **{**fields, "labels": {**own.labels, **fields["labels"]}})
+        entry.thread = state["threads"][0]["name"]
+        header = _header(entry, snapshots.EXCEPTION, place, happened_at)
+        header.entry.process = id_from(blake2b(f"{entry.host} {entry.pid} task".encode()).digest())
+        is_child = on_written is not None or _is_a_jobs_child()
+        header.run += ":child" if is_child else ":driver" * _is_a_driver(own)
+        _keep_unasked(header, lambda _: _contents_of(parts), error_type, is_child=is_child, on_written=on_written)
+    return True
+
+
+def _contents_of(parts: dict[str, Any]) -> writer.Contents:
+    state, nodes, data, secrets = parts["state"], parts["nodes"], parts["data"], credentials.Credentials()
+    surroundings.add_sources(state, partial(surroundings.tasks_source, parts["codes"]), secrets)
+    for source in state["sources"]:
+        secrets.note_literals_in(source["text"], parts["known"])
+    redaction.drop_credentials(secrets, state["scopes"], nodes)
+    for error in state["exceptions"]:
+        error["message"] = secrets.masked(error["message"])
+    surroundings.finish(state, secrets)
+
+    def save_arrays(add: Callable[[str, Iterable[bytes]], None], budget: int) -> None:
+        for node in nodes:
+            if (member := node.get("data")) is not None and (budget := budget - len(data[member])) >= 0:
+                add(member, [data[member]])
+            elif member is not None:
+                node.update(kept=0, why="the quota had no room for it")
+                del node["data"]
+
+    return writer.Contents(state, nodes, sum(map(len, data.values())), save_arrays, may_block=False)
+
+
+def _is_new(cause: str, place: tuple[str, int], error_type: object = None) -> bool:
+    """A worker that fails a million times on one line pays for the first only."""
+    key, places = (cause, place, error_type), _places.value
+    if key in places or _has_failed or len(places) > _MOST_UNASKED or not settings.saves_snapshots():
+        return False
+    places.add(key)
     if len(places) > _MOST_UNASKED:
         guard.say(f"this process has saved {_MOST_UNASKED} snapshots unasked, and saves no more")
     return len(places) <= _MOST_UNASKED
 
 
-def _is_a_drivers_own(entry: Entry, error: BaseException) -> bool:
-    """Such a failure is not to be grouped with that of a task, which the driver has lived through."""
-    cause = error.__cause__ if error.__cause__ is not None else error.__context__
-    is_echo = any(each is not None and failures.came_from_elsewhere(each) for each in (error, cause))
-    return "ray.node_id" in entry.labels and not adapter.is_worker() and not is_echo
+def _is_a_driver(entry: Entry) -> bool:
+    return "ray.node_id" in entry.labels and not adapter.is_worker()
 
 
-def _keep_unasked(header: Header, subject: Subject, error_type: str = "") -> None:
-    from . import keeping
+def _is_a_jobs_child() -> bool:
+    """Whether the job has started this process itself, and may well handle its failure. A rank is no such child."""
+    names = {(it.f_globals.get("__name__"), it.f_code.co_name) for it in live_frames.outward(sys._getframe())}
+    if ("torch.multiprocessing.spawn", "_wrap") in names:
+        return False
+    return ("multiprocessing.process", "_bootstrap") in names or output_reader.is_the_job()
 
+
+def _keep_unasked(
+    header: Header,
+    read: keeping.Read,
+    error_type: str = "",
+    *,
+    is_child: bool = False,
+    seconds: float = math.inf,
+    on_written: Callable[[], None] | None = None,
+) -> None:
+    is_minor = is_child or not header.is_failure
     try:
-        keeping.keep_unasked(header, subject, error_type)
+        keeping.keep_unasked(header, read, error_type, is_minor=is_minor, seconds=seconds, on_written=on_written)
     except RaydbgError as error:
-        _has_failed.append(None)
-        guard.say(one_line(f"no snapshot was saved: {error}"))
+        if header.is_failure:
+            _has_failed.append(None)
+        guard.warn(one_line(f"no snapshot was saved: {error}"))
     except BaseException as error:
         guard.say(f"a snapshot was cut short by {type(error).__name__}")
         raise
 
 
-def _busiest() -> tuple[Entry, Entries, int]:
+def _busiest() -> tuple[Entry, int]:
     thread = stacks.busiest_thread()
-    entry = dataclasses.replace(describe.process(""), thread=thread.name)
-    return entry, frames.stack_of(live_frames.of_each_thread()[thread.ident]), thread.ident
+    return dataclasses.replace(describe.process(""), thread=thread.name), thread.ident
 
 
-def _subject(header: Header, stack: Entries, ident: int, error: BaseException | None = None) -> Subject:
-    from .state import Subject
-
-    others = [(each.name, frames.stack_of(frame)) for each, frame in threads.of_the_job() if each.ident != ident]
-    return Subject([(header.entry.thread, stack), *others], error)
+def _place_of(stack: Entries) -> tuple[str, int]:
+    return frames.file_of(stack[-1][0]), stack[-1][1] or 0
 
 
-def _header(entry: Entry, cause: str, stack: Entries, happened_at: float) -> Header:
-    from .state import began_at
+def _subject(header: Header, stack: Entries | None, ident: int) -> Subject:
+    """With no `stack`, that thread runs on."""
 
-    (frame, line), labels = stack[-1], entry.labels
+    def running_threads() -> list[tuple[str, Entries]]:
+        found = sorted(threads.of_the_job(), key=lambda each: each[0].ident != ident)
+        return [(thread.name, frames.stack_of(frame)) for thread, frame in found if not stack or thread.ident != ident]
+
+    subject = Subject([(header.entry.thread, stack)] if stack else [])
+    subject.running_threads, subject.is_asked_for = running_threads, header.cause == snapshots.REQUEST
+    return subject
+
+
+def _header(entry: Entry, cause: str, place: tuple[str, int], happened_at: float) -> Header:
+    labels = entry.labels
     entry = dataclasses.replace(entry, id=describe.new_id(), state="saved", paused_at=happened_at)
-    frames.set_place(entry, frame, line or 0)
+    entry.file, entry.line = place
     entry.name, entry.process = entry.name or describe.program_name(), identity.process_id(entry.pid)
     entry.reason = "exception" if cause == snapshots.EXCEPTION else entry.reason
-    entry.resumes_at = entry.holder = entry.warning = None
+    entry.resumes_at = entry.holder = entry.warning = entry.busy = None
+    restarts = {label: os.environ[name] for label, name in _RESTART_COUNTS.items() if name in os.environ}
+    entry.labels = {**labels, **restarts}
     if "ray.job_id" in labels:
         return Header(snapshots.FORMAT, entry, cause, happened_at, run=entry.job)
-    attempt = [os.environ.get(each, "") for each in ("SLURM_RESTART_COUNT", "TORCHELASTIC_RESTART_COUNT")]
+    attempt = [restarts.get(label, "") for label in _RESTART_COUNTS]
     run = ":".join([labels.get("slurm.array_job_id", entry.job), labels.get("slurm.step_id", ""), *attempt])
     # Anywhere else, one shell or one step may run the job again and again.
     runs_once = "slurm.array_job_id" in labels or (jobs.number_in(os.environ, "SLURM_STEP_NUM_TASKS") or 0) > 1
-    return Header(snapshots.FORMAT, entry, cause, happened_at, run=run, run_began_at=0.0 if runs_once else began_at())
+    began_at = 0.0 if runs_once else surroundings.began_at()
+    return Header(snapshots.FORMAT, entry, cause, happened_at, run=run, run_began_at=began_at)

@@ -9,29 +9,39 @@ import collections
 import heapq
 import itertools
 import time
-from collections.abc import Iterable
-from typing import Any
 
-from ...protocol.snapshots import Node, Value
-from ..frameworks import values_adapter
-from ..frameworks.arrays_adapter import NumpyArray, TorchTensor
+from ..frameworks import pandas_adapter, values_adapter
 from ..support import guard
-from . import arrays, credentials
+from . import classes, credential_rules, credentials
 from .classes import Class
 
-_MOST_NODES, _MOST_ITEMS, _MOST_CHARS, _SECONDS = 20_000, 200_000, 2_000_000, 2.0
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+    from typing import Any
+
+    from ...protocol.snapshots import Node, Value
+    from ..frameworks.arrays_adapter import NumpyArray, TorchTensor
+    from ..support.pages import Pages
+    from .arrays import Found
+
+_MOST_NODES, _MOST_ITEMS, _MOST_CHARS = 20_000, 200_000, 2_000_000
 _INLINE_CHARS, _LONGEST_TEXT, _WIDEST_INT = 200, 100_000, 12_000
 _NAMED_STEP, _STEP = 1, 3
 _NEAR = 12  # A container that is further than this keeps a tenth as many items.
-_SCALARS_KEPT, _OTHERS_KEPT = 10_000, 2000
+_SCALARS_KEPT, _OTHERS_KEPT, _LEAST_KEPT = 10_000, 2000, 20
+_TEXTS = ("str", "bytes", "bytearray")
 _SCALARS = set(map(id, (bool, int, float, str, type(None))))
-_NAMED_AS_SECRET, _SHAPED_AS_SECRET = "its name is that of a credential", "it looks like a credential, or holds one"
+_MOST_COLUMNS, _MOST_CONVERTED_BYTES = 1000, 400_000  # The latter, of an array's texts that become Python's at once.
+_SPARE_BYTES = 24 << 20  # Of pages that this process has not read yet, though the node has them in memory.
+_NAMED_AS_SECRET = "its name is that of a credential"
 
 
 class Values:
-    """`named` has the words on the lines at which the innermost frames stand."""
+    """`named` has the words on the lines at which the innermost frames stand. `share` scales each budget."""
 
-    def __init__(self, secrets: credentials.Credentials, named: set[str]) -> None:
+    def __init__(self, secrets: credentials.Credentials, named: set[str], share: float = 1.0) -> None:
+        self._share = share
         self.nodes: list[Node] = []
         self._secrets, self._named = secrets, named
         self._classes: dict[int, Class] = {}
@@ -39,37 +49,41 @@ class Values:
         self._distances: dict[int, int] = {}  # Of the nodes whose parts have not been read.
         self._queue: list[tuple[int, int]] = []
         self._parts_of: dict[int, tuple[Any, Any]] = {}  # For those: the value, and what holds its items.
-        self._arrays: dict[int, arrays.Found] = {}
-        self._holders: list[Any] = []  # Every list and dict of the file that may have a string in it.
-        self._texts: list[tuple[Node, Any]] = []
+        self._arrays: dict[int, Found] = {}
+        self.after_the_cut: dict[int, str] = {}  # By its node: how a text goes on. A credential may span the cut.
+        self._pages: Pages | None = None
         self._items = self._chars = 0
 
     def by_name(self, pairs: Iterable[tuple[str, object]], distance: int) -> dict[str, Value]:
         found: dict[str, Value] = {}
         self.add_to(found, pairs, distance)
         self._items, self._chars = self._items + len(found), self._chars + sum(map(len, found))
-        self._holders.append(found)
         return found
 
     def add_to(self, names: dict[str, Value], pairs: Iterable[tuple[str, object]], distance: int) -> None:
         """`names` is what `by_name` gave."""
         names.update({name: self._add(each, distance + self._step(name), name) for name, each in pairs})
 
-    def finish(self) -> list[arrays.Found]:
-        """Read the parts of what has been added. Gives the arrays, whose data is still to be read."""
-        deadline = time.monotonic() + _SECONDS
-        while self._queue and self._has_room() and time.monotonic() < deadline:
+    def read_parts(self, deadline: float, clock: Callable[[], float] = time.monotonic) -> list[Found]:
+        """Those of what has been added. Gives the arrays, whose data is still to be read, and holds nothing else."""
+        while self._queue and self._has_room() and clock() < deadline:
             distance, number = heapq.heappop(self._queue)
             if self._distances.pop(number, None) is not None:
                 try:
-                    self._read_parts(self.nodes[number], *self._parts_of.pop(number), distance)
+                    self._read_parts(number, *self._parts_of.pop(number), distance)
                 except Exception as error:
-                    self.nodes[number]["why"] = f"reading it raised {guard.describe_fault(error)}"
-        self._drop_credentials()
+                    self.nodes[number]["why"] = _why(error)
+        self._seen, self._parts_of = {}, {}
+        for array in self._arrays.values():
+            array.is_borrowed = array.source.let_go()
         return list(self._arrays.values())
 
     def _has_room(self) -> bool:
-        return len(self.nodes) < _MOST_NODES and self._items < _MOST_ITEMS and self._chars < _MOST_CHARS
+        used = len(self.nodes) / _MOST_NODES, self._items / _MOST_ITEMS, self._chars / _MOST_CHARS
+        return max(used) < self._share
+
+    def _allowance(self, most: int, distance: int) -> int:
+        return max(int(most * self._share * (1 if distance <= _NEAR else 0.1)), min(most, _LEAST_KEPT))
 
     def _step(self, name: str) -> int:
         return _NAMED_STEP if name in self._named else _STEP
@@ -86,6 +100,8 @@ class Values:
         if value is None or kind is bool:
             return value
         try:
+            if issubclass(kind, type):
+                return [self._class_node(value, distance)]
             if id(kind) not in _SCALARS and (inner := self._wrapped_in(value)) and not _is_container(inner[0]):
                 return self._add(inner[0], distance, name)
             if name and self._secrets.is_named_as_one(name, value):
@@ -98,7 +114,7 @@ class Values:
             if id(value) not in self._seen:
                 self._seen[id(value)] = self._start(value, distance), value
         except Exception as error:
-            return self._missing(f"reading it raised {guard.describe_fault(error)}")
+            return self._missing(_why(error))
         found = self._seen[id(value)][0]
         if type(found) is list:
             self._come_closer(found[0], distance)
@@ -109,7 +125,7 @@ class Values:
             self._distances[number] = distance
             heapq.heappush(self._queue, (distance, number))
         if number in self._arrays and distance < self._arrays[number].distance:
-            self._arrays[number] = self._arrays[number]._replace(distance=distance)
+            self._arrays[number].distance = distance
 
     def _class_of(self, value: object) -> Class:
         kind = type(value)
@@ -123,152 +139,219 @@ class Values:
         name = None if kind.base else values_adapter.contents_attribute(kind.lineage)
         return [own[name]] if name and name in (own := kind.own_attributes(value)) else []
 
+    def _class_node(self, kind: type, distance: int) -> int:
+        """Gives its place. Its bases and its metaclass come before it."""
+        if id(kind) not in self._seen:
+            node = classes.outline_of(kind)
+            node["bases"] = [self._class_node(parent, distance) for parent in classes.parents_of(kind)]
+            if type(kind) is not type and not issubclass(kind, type):
+                node["of_class"] = self._class_node(type(kind), distance)
+            self._seen[id(kind)] = self._new(node), kind
+            self._queue_parts(len(self.nodes) - 1, kind, None, distance + _STEP)
+        number: int = self._seen[id(kind)][0][0]
+        self._come_closer(number, distance + _STEP)
+        return number
+
+    def _queue_parts(self, number: int, value: Any, holder: Any, distance: int) -> None:
+        self._distances[number], self._parts_of[number] = distance, (value, holder)
+        heapq.heappush(self._queue, (distance, number))
+
     def _start(self, value: Any, distance: int) -> Value:
         """Make its node, with all that needs no other value."""
-        kind = self._class_of(value)
+        kind, holder = self._class_of(value), value
         if "os._Environ" in kind.lineage:
             return self._missing("the environment often holds credentials")
         node: Node = {} if kind.is_builtin else {"type": kind.name}
-        holder: Any = None
-        if "enum.Enum" in kind.lineage and kind.base:
-            node["string"] = kind.describe(value).get("text")
-        if "numpy.generic" in kind.lineage and kind.base is None and _is_numpys_number(kind, value):
+        if "numpy.generic" in kind.lineage and kind.name.startswith("numpy.") and _is_numpys_number(kind, value):
             number = kind.lineage["numpy.generic"].item(value)
             return self._new({**node, **_number(number, int if type(number) is bool else type(number))})
-        if kind.base in (int, float, complex):
+        if type(value) is pandas_adapter.Strings:
+            node = {"kind": "list", "length": value.length}
+        elif type(value) is pandas_adapter.Column:
+            node = {"kind": "column"}
+        elif pandas_adapter.is_table(value) or pandas_adapter.is_index(value):
+            node.update(kind="table", shape=list(value.shape))
+        elif kind.base in (int, float, complex):
             node.update(_number(value, kind.base))
-            if kind.is_builtin or "numpy.generic" in kind.lineage:
+            if kind.is_builtin or node["kind"] == "missing":
                 return self._new(node)
-        elif "numpy.ndarray" in kind.lineage or "torch.Tensor" in kind.lineage:
-            holder = _start_array(node, value, kind)
+        elif kind.is_array:
+            holder = self._start_array(node, value, kind, distance)
         elif kind.base in (str, bytes, bytearray):
-            node.update(kind=kind.base.__name__, length=kind.base.__len__(value), text=_text(value, _INLINE_CHARS))
-            self._texts.append((node, value))
+            node.update(kind=kind.base.__name__, length=kind.base.__len__(value))
         elif _is_container(holder := next(iter(self._wrapped_in(value)), value)):
             base = self._class_of(holder).base
             node.update(kind=base.__name__, length=base.__len__(holder))
         else:
-            node.update(kind="object", type=kind.name, plain=kind.is_plain)
-            node.update({key: it[:1000] if type(it) is str else it for key, it in kind.describe(value).items()})
-            self._texts.append((node, None))
+            node.update(kind="object", **(pandas_adapter.describe_time(value) or kind.describe(value)))
+        if "type" in node:
+            node["of_class"] = self._class_node(type(value), distance)
         found = self._new(node)
+        if node["kind"] in _TEXTS:
+            self._read_text(found[0], value, _INLINE_CHARS)
         if node["kind"] == "array":
-            self._arrays[found[0]] = arrays.Found(distance, node, holder)
+            from .arrays import Found
+
+            self._arrays[found[0]] = Found(distance, node, holder)
         if kind.is_builtin and not node["length"]:
             node["items"] = node["keys"] = []
         else:
-            self._distances[found[0]], self._parts_of[found[0]] = distance, (value, holder)
-            heapq.heappush(self._queue, (distance, found[0]))
+            self._queue_parts(found[0], value, holder, distance)
         return found
 
-    def _read_parts(self, node: Node, value: Any, holder: Any, distance: int) -> None:
+    def _start_array(self, node: Node, value: Any, kind: Class, distance: int) -> NumpyArray | TorchTensor:
+        from ..frameworks import shards_adapter
+        from ..frameworks.arrays_adapter import NumpyArray, TorchTensor
+        from ..support.pages import Pages
+
+        source = NumpyArray(value) if "numpy.ndarray" in kind.lineage else TorchTensor(value)
+        source.pages = self._pages = self._pages or Pages(_SPARE_BYTES)
+        if source.shape is None or (isinstance(source, NumpyArray) and not (source.has_numbers or source.shape)):
+            node["kind"] = "object"
+            return source
+        node.update(kind="array", shape=list(source.shape), dtype=source.dtype, device=source.device, **source.facts)
+        if isinstance(source, NumpyArray) and not source.has_numbers:
+            source.check({})
+            node.update(kind="list", length=source.length)
+        elif shards_adapter.is_dtensor(value):
+            node.update(kind="sharded", shard=vars(shards_adapter.describe(value)))
+            node["local"] = self._add(value._local_tensor, distance)
+        return source
+
+    def _read_parts(self, number: int, value: Any, holder: Any, distance: int) -> None:
+        node = self.nodes[number]
+        if node["kind"] == "class":
+            node["attributes"] = self.by_name(classes.data_of(value)[:_OTHERS_KEPT], distance)
+        elif node["kind"] == "table":
+            self._read_table(node, value, distance)
+        elif node["kind"] == "column":
+            node["dtype"], parts = value.parts()
+            node["attributes"] = self.by_name(parts.items(), distance - _STEP)
+        else:
+            if node["kind"] in _TEXTS:
+                self._read_text(number, value, max(self._allowance(_LONGEST_TEXT, distance), _INLINE_CHARS))
+            elif node["kind"] == "dict":
+                self._read_pairs(node, holder, distance)
+            elif "length" in node:
+                self._read_items(node, holder, distance)
+            if "type" in node:
+                self._read_attributes(node, value, holder, distance)
+
+    def _read_text(self, number: int, value: Any, most: int) -> None:
+        text = _text(value, most + _INLINE_CHARS)
+        self.nodes[number]["text"], self.after_the_cut[number] = text[:most], text[most:]
+        self._chars += len(text)
+
+    def _read_attributes(self, node: Node, value: Any, holder: Any, distance: int) -> None:
         kind = self._class_of(value)
-        if node["kind"] in ("str", "bytes", "bytearray"):
-            node["text"] = _text(value, _LONGEST_TEXT if distance <= _NEAR else _LONGEST_TEXT // 10)
-            self._chars += len(node["text"])
-        elif node["kind"] == "dict":
-            self._read_pairs(node, holder, distance)
-        elif "length" in node:
-            self._read_items(node, holder, distance)
-        if kind.is_builtin:
-            return
-        attributes = kind.attributes(value)
-        if issubclass(type(holder), (NumpyArray, TorchTensor)):
+        attributes, is_whole = kind.attributes(value), kind.shows_all
+        if node["kind"] == "sharded":
+            self._add(attributes.pop("_local_tensor", None), distance)
+            attributes, is_whole = {**holder.attributes, "_is_param": attributes.get("_is_param", False)}, False
+        elif kind.is_array:
             attributes = {**holder.attributes, **attributes}
-        elif holder is not value and holder is not None:
+        elif holder is not value and node["kind"] != "object":
             attributes = {name: each for name, each in attributes.items() if name[:1] != "_" and each is not holder}
         elif values_adapter.MODULE in kind.lineage:
             attributes, node["roles"] = values_adapter.flatten_module(attributes)
-        elif table := values_adapter.table_parts(value):
-            attributes, node["rows"] = table[0], len(value)
-            node["entries"] = self._add(table[1], distance)
-        if type(fields := kind.defined.get("_fields")) is tuple and all(type(each) is str for each in fields):
-            node["fields"] = list(fields[:_OTHERS_KEPT])
-        kept = [each for each in attributes.items() if len(each[0]) <= _INLINE_CHARS][:_OTHERS_KEPT]
+        kept = [each for each in attributes.items() if len(each[0]) <= _INLINE_CHARS]
+        del kept[max(self._allowance(_OTHERS_KEPT, 0), 5 * _LEAST_KEPT) :]
         node["attributes"] = self.by_name(kept, distance)
+        node["is_whole"] = is_whole and len(kept) == len(attributes)
+        if type(label := attributes.get("name")) is str and "value" in node["attributes"]:
+            node["attributes"]["value"] = self._add(attributes["value"], distance + _STEP, label)
+
+    def _read_table(self, node: Node, table: Any, distance: int) -> None:
+        if pandas_adapter.is_index(table):
+            node["index"] = self._add(pandas_adapter.column_of(table), distance)
+            return
+        node["index"] = self._add(pandas_adapter.column_of(table.index), distance)
+        if len(node["shape"]) == 2:
+            node["labels"] = self._add(pandas_adapter.column_of(table.columns), distance)
+        for label, text in pandas_adapter.labelled_texts(table, _INLINE_CHARS):
+            self._secrets.is_named_as_one(label if type(label) is str else "", text)
+        node["items"] = []
+        for place, (label, column) in enumerate(pandas_adapter.columns_of(table, self._allowance(_MOST_COLUMNS, 0))):
+            name = label if type(label) is str else ""
+            if credential_rules.meaning_of(name[-100:]) in (credential_rules.ANY_VALUE, credential_rules.ANY_TEXT):
+                node["items"].append(self._missing(_NAMED_AS_SECRET))
+            else:
+                step = _NAMED_STEP if name in self._named else _step_to(place)
+                node["items"].append(self._add(column, distance + step))
+        node["length"] = node["shape"][1] if len(node["shape"]) == 2 else 1
 
     def _read_items(self, node: Node, holder: Any, distance: int) -> None:
         """Of a long sequence, the last ones too."""
-        head = _take(holder, 0, _allowance(_SCALARS_KEPT, distance))
+        head = _take(holder, 0, self._allowance(_SCALARS_KEPT, distance))
         if not _are_scalars(head):
-            del head[_allowance(_OTHERS_KEPT, distance) :]
+            del head[self._allowance(_OTHERS_KEPT, distance) :]
         rest = node["length"] - len(head) if node["kind"] in ("list", "tuple", "deque") else 0
-        tail = _take(holder, node["length"] - min(rest, len(head) // 10), len(head) // 10) if rest > 0 else []
-        taken = head + tail
-        names = _names_among(taken, is_pair=node["kind"] == "tuple" and len(taken) == 2)
+        wanted = max(0, min(rest, len(head) // 10))
+        tail = _take(holder, node["length"] - wanted, wanted) if wanted else []
+        taken = head + (tail := tail if len(tail) == wanted else [])
+        if not _is_container(holder):  # These were made just now, and stay until their turn comes.
+            self._chars += sum(len(item) for item in taken if type(item) in (str, bytes) and len(item) > _INLINE_CHARS)
+        names = _names_among(taken, is_tuple=node["kind"] == "tuple")
         items = [self._add(each, distance + _step_to(place), names.get(place, "")) for place, each in enumerate(taken)]
         if not rest > len(tail) and node["kind"] in ("list", "tuple", "deque"):
             node["length"], tail = len(items), []  # Another thread may have changed it meanwhile.
         node.update(items=items, tail=len(tail))
-        self._hold(items)
+        self._items += len(items)
 
     def _read_pairs(self, node: Node, holder: Any, distance: int) -> None:
-        most = _allowance(_SCALARS_KEPT, distance)
+        most = self._allowance(_SCALARS_KEPT, distance)
         pairs = list(itertools.islice(dict.items(holder), most))
-        if (
-            issubclass(type(holder), collections.OrderedDict)
-            and len(pairs) < most
-            and _are_scalars(it[0] for it in pairs)
-        ):
-            pairs = list(collections.OrderedDict.items(holder))  # It has an order of its own, and hashes its keys.
+        if issubclass(type(holder), collections.OrderedDict):
+            pairs = self._in_own_order(node, holder, pairs)
         if len(pairs) < most:
             node["length"] = len(pairs)
         if not _are_scalars(itertools.chain.from_iterable(pairs)):
-            del pairs[_allowance(_OTHERS_KEPT, distance) :]
+            del pairs[self._allowance(_OTHERS_KEPT, distance) :]
+        names = [key if type(key) is str else (credentials.text_of(key) or "")[:_INLINE_CHARS] for key, _ in pairs]
+        # As in a Kubernetes manifest: {"name": "DB_PASSWORD", "value": ...}.
+        labels = [value for name, (_, value) in zip(names[:10], pairs) if name in ("name", "key", "Name", "Key")]
+        # It has "password" among its words. Settings with a number for a password would have some text too.
+        is_vocabulary = len(pairs) > 200 or (len(pairs) > 1 and all(type(value) is int for _, value in pairs))
         keys, items = [], []
-        for place, (key, each) in enumerate(pairs):
-            name = key if type(key) is str else key.decode("latin-1") if type(key) is bytes else ""
+        for place, (name, (key, value)) in enumerate(zip(names, pairs)):
             step = _NAMED_STEP if name in self._named else _step_to(place)
+            if type(value) is int and is_vocabulary:
+                name = ""
+            elif labels and name in ("value", "Value"):
+                name = credentials.text_of(labels[0]) or ""
             keys.append(self._add(key, distance + step))
-            is_word = type(each) is int and len(pairs) > 200  # A vocabulary has "password" among its words.
-            items.append(self._add(each, distance + step, "" if is_word else name))
+            items.append(self._add(value, distance + step, name))
         node.update(keys=keys, items=items)
-        self._hold(keys)
-        self._hold(items)
+        self._items += 2 * len(items)
 
-    def _hold(self, items: list[Value]) -> None:
-        self._items += len(items)
-        self._holders.append(items)
-
-    def _drop_credentials(self) -> None:
-        """Last of all, since one may have been met under a harmless name before it was under a telling one."""
-        secrets = self._secrets
-        for holder in self._holders:
-            places = holder.items() if type(holder) is dict else enumerate(holder)
-            texts = [(place, each) for place, each in places if type(each) is str]
-            if texts and secrets.are_in("\0".join(each for _, each in texts)):
-                for place, each in texts:
-                    if secrets.are_in(each):
-                        holder[place] = self._missing(_SHAPED_AS_SECRET)
-        for node, value in self._texts:
-            text = node.get("text", "") if value is None else _text(value, len(node["text"]) + _INLINE_CHARS)
-            if text and secrets.are_in(text):
-                node.clear()
-                node.update(kind="missing", why=_SHAPED_AS_SECRET)
+    def _in_own_order(self, node: Node, holder: Any, pairs: list[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
+        """An OrderedDict hashes each key as it is gone through, which must run none of the job's code."""
+        keys = dict.keys(holder) if dict.__len__(holder) <= _MOST_ITEMS else [[]]
+        if all(map(_is_plain_key, keys)):
+            return list(itertools.islice(collections.OrderedDict.items(holder), len(pairs)))
+        node["lacks_order"] = True
+        return pairs
 
 
-def _start_array(node: Node, value: Any, kind: Class) -> NumpyArray | TorchTensor:
-    source = NumpyArray(value) if "numpy.ndarray" in kind.lineage else TorchTensor(value)
-    if isinstance(source, NumpyArray) and kind.name not in ("numpy.ndarray", "numpy.memmap"):
-        node["kind"] = "object"  # Its numbers alone would mislead, as those of a masked array do.
-        source.attributes.update(shape=source.shape, dtype=source.dtype, data=source.array)
-    elif isinstance(source, NumpyArray) and not source.has_numbers:
-        source.check({})
-        source.attributes.update(shape=source.shape, dtype=source.dtype)
-        node.update({"kind": "list", "length": source.shape[0]} if source.shape else {"kind": "object"})
-    elif source.shape is None:
-        node["kind"] = "object"
-        source.attributes.update(dtype=source.dtype, device=source.device)
-    else:
-        node.update(kind="array", shape=list(source.shape), dtype=source.dtype, device=source.device)
-    return source
+def _why(error: Exception) -> str:
+    """A brief capture runs on the job's own thread, where one of its signal handlers may raise."""
+    if guard.raised_by_handler(error.__traceback__):
+        raise error
+    return f"reading it raised {guard.describe_fault(error)}"
 
 
-def _names_among(items: list[Any], *, is_pair: bool) -> dict[int, str]:
-    """By place: the name of each item that follows one, as in a command line or a header's pair."""
-    words = [(place + 1, each) for place, each in enumerate(items[:_INLINE_CHARS]) if type(each) is str]
-    is_header = is_pair and type(items[1]) is str
-    return {place: each for place, each in words if is_header or credentials.is_option_for_one(each)}
+def _names_among(items: list[Any], *, is_tuple: bool) -> dict[int, str]:
+    """By place: the name of each item that follows one, as in a header's pair or after an option."""
+    name, value = map(credentials.text_of, items) if len(items) == 2 else (None, None)
+    # ["password", "username"] is more likely a list of fields, and ("secret", "NOUN") a word with its tag.
+    is_word = bool(value) and len(value or "") < 16 and (value or "").replace("_", "").isalpha()
+    if name and value and (not is_word or (is_tuple and "passw" in name.lower() and not value.isupper())):
+        return {1: name}
+    return {
+        place + 1: word
+        for place, word in enumerate(items[:_INLINE_CHARS])
+        if type(word) is str and word.startswith("--") and "=" not in word
+    }
 
 
 def _is_container(value: object) -> bool:
@@ -284,8 +367,10 @@ def _are_scalars(values: Iterable[object]) -> bool:
     return _SCALARS.issuperset(map(id, map(type, values)))
 
 
-def _allowance(most: int, distance: int) -> int:
-    return most if distance <= _NEAR else most // 10
+def _is_plain_key(key: Any, depth: int = 0) -> bool:
+    if type(key) is tuple and depth < 5 and len(key) < 100:
+        return all(_is_plain_key(part, depth + 1) for part in key)
+    return id(type(key)) in _SCALARS or type(key) is bytes
 
 
 def _step_to(place: int) -> int:
@@ -309,9 +394,8 @@ def _text(value: Any, most: int) -> str:
 
 def _take(holder: Any, start: int, most: int) -> list[Any]:
     """In one step, since another thread may be changing it."""
-    if type(holder) is NumpyArray:
-        part = holder.array[start : start + min(most, _MOST_CHARS // max(holder.array.itemsize, 1))]
-        return list(part) if part.ndim > 1 or part.dtype.kind in "mM" else list(part.tolist())
+    if not _is_container(holder):  # It stands for an array of numpy's, or a column of pandas'.
+        return holder.items(start, most, _MOST_CONVERTED_BYTES)  # type: ignore[no-any-return]
     base: Any = next(it for it in (list, tuple, set, frozenset, collections.deque) if issubclass(type(holder), it))
     if base in (list, tuple):
         return list(base.__getitem__(holder, slice(start, start + most)))

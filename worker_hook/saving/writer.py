@@ -1,4 +1,4 @@
-"""Writes one snapshot's file, on a thread of ours, while the thread that wants it waits for a bounded time.
+"""Reads a process and writes its snapshot, on a thread of ours, while the thread that wants it waits for a time.
 
 On that thread, none of the job's torch modes or signal handlers apply, and a disk that hangs cannot hold the job.
 """
@@ -6,26 +6,41 @@ On that thread, none of the job's torch modes or signal handlers apply, and a di
 from __future__ import annotations
 
 import _thread
+import contextlib
+import itertools
 import json
 import os
 import time
 import zipfile
-from collections.abc import Iterable
-from typing import Callable, TypeVar
+from collections.abc import Iterable, Iterator
+from functools import partial
+from types import CodeType
+from typing import Any, Callable, NamedTuple, TypeVar
 
 from ...protocol import snapshots
 from ...protocol.errors import RaydbgError
 from ...protocol.snapshots import Header
 from ...protocol.text import clip
 from ...transport.snapshot_folder import PART
+from ..frameworks import arrays_adapter as arrays_adapter  # Loading these while values are read would let threads run.
+from ..frameworks import shards_adapter as shards_adapter
+from ..inspection import frames, time_limit
 from ..support import guard, threads
-from . import arrays
+from ..support import pages as pages
+from ..support.undisturbed import Undisturbed
+from . import arrays, credentials, surroundings
 from .state import Describer, Subject
 
 T = TypeVar("T")
 SECONDS = 20.0
 _WIND_UP_SECONDS = 3.0
+_VALUES_SECONDS, _ARRAYS_SECONDS = 2.0, 5.0
+# Statistics get what is left of the time that saving should take, unless the user has asked for the snapshot.
+_USUAL_SECONDS, _LEAST_FOR_STATISTICS, _FOR_STATISTICS_IF_ASKED = 0.42, 0.02, 2.0
+_NODES_AT_ONCE = 50  # Their JSON is one string, which takes four bytes for each character if one of those does.
+_UNDISTURBED_SECONDS = 1.0  # The longest that the job's other threads are held up.
 _SHARE_OF_FREE_SPACE = 0.1  # The job needs the disk too.
+_BYTES_FOR_AN_ARRAY = 400  # Its statistics, and its entries in the zip file.
 _to_json = json.JSONEncoder(default=vars, separators=(",", ":"), check_circular=False, ensure_ascii=False).encode
 
 
@@ -91,7 +106,7 @@ class _Output:
     def __init__(self, descriptor: int, saving: Work) -> None:
         self._descriptor, self._saving = descriptor, saving
         self._status = os.fstat(descriptor)
-        self.has_failed = False
+        self.has_failed, self.size = False, 0
 
     def write(self, data: bytes) -> int:
         rest = memoryview(data)
@@ -101,6 +116,7 @@ class _Output:
             if not self._is_ours():
                 raise RaydbgError("the job closed its file")
             rest, self.has_failed = rest[os.write(self._descriptor, rest) :], False
+        self.size += len(data)
         return len(data)
 
     def flush(self) -> None:
@@ -118,15 +134,58 @@ class _Output:
             return False
 
 
-def write(path: str, header: Header, subject: Subject, data_bytes: int, saving: Work) -> None:
-    """Fill the empty file at `path`."""
-    describer = Describer(subject)
-    describer.add_stacks()
-    found = describer.values.finish()
-    describer.finish()
-    for last in describer.state.exceptions[-1:]:
-        header.entry.exception = clip(f"{last.name.rpartition('.')[2]}: {last.message}".removesuffix(": "), 300)
-    header.saved_at = time.time()
+class Contents(NamedTuple):
+    state: dict[str, Any]
+    nodes: list[snapshots.Node]
+    data_bytes: int  # What its arrays would take, if there were room.
+    # It gets a function that makes a member of the file, and the budget.
+    save_arrays: Callable[[Callable[[str, Iterable[bytes]], None], int], None]
+    may_block: bool  # Whether `save_arrays` has the job's memory still to read.
+
+    def without_arrays(self) -> Contents:
+        return self._replace(save_arrays=lambda add, budget: None)
+
+
+def read(subject: Subject, saving: Work) -> Contents:
+    secrets = credentials.Credentials()
+    describer = Describer(subject, surroundings.words_at(_innermost_places(subject)), secrets)
+    describer.read_messages(_Messages().text_of)
+    # A thread that ran on while we hold its values could find that it cannot close a buffer.
+    is_alone = subject.is_ending or not subject.running_threads()
+    with contextlib.nullcontext() if is_alone else Undisturbed(_UNDISTURBED_SECONDS):
+        deadline = time.monotonic() + (_VALUES_SECONDS if is_alone else 0.8 * _UNDISTURBED_SECONDS)
+        describer.read_stacks()
+        found = describer.values.read_parts(deadline)
+    surroundings.add_sources(describer.state, partial(surroundings.own_source, describer.codes), secrets)
+    describer.hide_credentials()
+    surroundings.finish(describer.state, secrets)
+
+    def save_arrays(add: Callable[[str, Iterable[bytes]], None], budget: int) -> None:
+        reads_devices = subject.is_ending or subject.is_asked_for
+        saver = arrays.Saver(add, _ARRAYS_SECONDS, reads_devices=reads_devices, is_brief=False)
+        cut = saver.save(found, budget, saving.check)
+        left = max(subject.began_at + _USUAL_SECONDS - time.time(), _LEAST_FOR_STATISTICS)
+        saver.measure(cut, _FOR_STATISTICS_IF_ASKED if subject.is_asked_for else left, saving.check)
+
+    data_bytes = sum(array.elements * array.width for array in found)
+    return Contents(describer.state, describer.values.nodes, data_bytes, save_arrays, may_block=bool(found))
+
+
+def least_bytes(contents: Contents) -> int:
+    """What its file takes with no data of arrays, or a little more."""
+    number = sum(node["kind"] == "array" for node in contents.nodes)
+    pieces = itertools.chain(_state_as_json(contents.state), _list_as_json(contents.nodes, _NODES_AT_ONCE))
+    return sum(map(len, pieces)) + (number + 10) * _BYTES_FOR_AN_ARRAY
+
+
+def write(path: str, header: Header, contents: Contents, data_bytes: int, saving: Work) -> None:
+    """Fill the file at `path`, which exists."""
+    for last in contents.state["exceptions"][-1:]:
+        header.entry.exception = clip(f"{last['name'].rpartition('.')[2]}: {last['message']}".removesuffix(": "), 300)
+    entry, innermost = header.entry, contents.state["threads"][0]["frames"][-1]
+    entry.file, entry.function = clip(innermost["file"], 1000), clip(innermost["function"], 200)
+    entry.thread = contents.state["threads"][0]["name"]
+    entry.line, header.saved_at = innermost["line"], time.time()
     disk = os.statvfs(path)
     data_bytes = min(data_bytes, int(disk.f_bavail * disk.f_frsize * _SHARE_OF_FREE_SPACE) or data_bytes)
     output = _Output(os.open(path, os.O_WRONLY | os.O_NOFOLLOW), saving)
@@ -139,15 +198,45 @@ def write(path: str, header: Header, subject: Subject, data_bytes: int, saving: 
                         out.write(piece)
 
             add(snapshots.HEADER, [_encoded(header)])
-            arrays.save(found, data_bytes, add, saving.check)
-            add(snapshots.STATE, [_encoded(describer.state)])
-            add(snapshots.VALUES, [_encoded(describer.values.nodes)])
+            contents.save_arrays(add, data_bytes)
+            add(snapshots.STATE, _state_as_json(contents.state))
+            add(snapshots.VALUES, _list_as_json(contents.nodes, _NODES_AT_ONCE))
+        os.truncate(path, output.size)  # Room may have been reserved.
     finally:
         output.close()
 
 
+class _Messages:
+    def __init__(self) -> None:
+        self._has_slow_one = False
+
+    def text_of(self, error: BaseException) -> str:
+        try:
+            if not self._has_slow_one:
+                return time_limit.run(lambda: str(error))
+        except BaseException as failure:
+            self._has_slow_one = isinstance(failure, time_limit.TooSlow)
+        return "(its __str__ failed, or took too long)"
+
+
+def _innermost_places(subject: Subject) -> list[tuple[str, CodeType, int]]:
+    entries = (subject.threads or subject.running_threads())[0][1]
+    entries = [each for each in entries if frames.is_users(each[0])][-3:] or entries[-1:]
+    return [(frames.file_of(frame), frame.f_code, line) for frame, line in entries]
+
+
+def _state_as_json(state: dict[str, Any]) -> Iterator[bytes]:
+    yield b'{"sources":'
+    yield from _list_as_json(state["sources"], 1)
+    yield b"," + _encoded({name: value for name, value in state.items() if name != "sources"})[1:]
+
+
+def _list_as_json(items: list[Any], at_once: int) -> Iterator[bytes]:
+    yield b"["
+    for start in range(0, len(items), at_once):
+        yield (b"," if start else b"") + _encoded(items[start : start + at_once])[1:-1]
+    yield b"]"
+
+
 def _encoded(value: object) -> bytes:
-    data = _to_json(value).encode("utf-8", "surrogatepass")
-    if len(data) > snapshots.JSON_BYTES:
-        raise RaydbgError("its variables' names alone are too large")
-    return data
+    return _to_json(value).encode("utf-8", "surrogatepass")

@@ -3,6 +3,8 @@
 Whatever rewrites the code that a thread runs, as torch's Dynamo does, is told to leave these and their callees alone.
 """
 
+from _weakref import ref
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -10,12 +12,12 @@ if TYPE_CHECKING:
 
     F = TypeVar("F", bound=Callable[..., Any])
 
-_functions: "list[Any]" = []
+_functions: "set[Any]" = set()  # Weak references, since some wrappers last only for one expression.
 _listeners: "list[Callable[[Any], None]]" = []
 
 
 def entry_point(function: "F") -> "F":
-    _functions.append(function)
+    _functions.add(ref(function, _functions.discard))
     for listener in _listeners:
         listener(function)
     return function
@@ -24,5 +26,5 @@ def entry_point(function: "F") -> "F":
 def for_each(listener: "Callable[[Any], None]") -> None:
     """Call `listener` with every entry point, and with those of modules that are loaded later."""
     _listeners.append(listener)
-    for function in list(_functions):
+    for function in filter(None, [reference() for reference in list(_functions)]):
         listener(function)

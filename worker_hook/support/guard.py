@@ -3,7 +3,7 @@
 import _signal  # type: ignore[import-not-found,unused-ignore]
 import sys
 
-from . import stderr
+from . import output_reader, stderr
 from .entry_points import entry_point
 from .headroom import Headroom
 
@@ -24,7 +24,9 @@ _warned: "set[str]" = set()
 
 
 def say(text: str) -> None:
-    stderr.write(f"raydbg: {text}\n")
+    """In the job's log, but never in output that the job itself reads."""
+    if not output_reader.is_the_job():
+        stderr.write(f"raydbg: {text}\n")
 
 
 def warn(text: str) -> None:
@@ -72,6 +74,17 @@ def describe_fault(error: BaseException) -> str:
     return f"{type(error).__name__}: {' '.join(words)}"
 
 
+def contain(error: BaseException, what: str) -> bool:
+    """Turn a fault of ours into one warning. False if the error is the job's own, and must reach it."""
+    try:
+        if is_the_jobs(error):
+            return False
+        warn(f"{what} ({describe_fault(error)}); the job goes on")
+    except Exception:  # Not even a warning can be given.
+        pass
+    return True
+
+
 class Contained:
     """Turns an error inside the block into one warning. `fault` then says what it was."""
 
@@ -87,13 +100,10 @@ class Contained:
             return False
         self.fault = self._what
         try:
-            if is_the_jobs(error):
-                return False
             self.fault = describe_fault(error)
-            warn(f"{self._what} ({self.fault}); the job goes on")
-        except Exception:  # Not even a warning can be given.
-            pass
-        return True
+            return contain(error, self._what)
+        except Exception:  # No stack or memory is left.
+            return True
 
 
 def is_entered(frame: "FrameType | None") -> bool:

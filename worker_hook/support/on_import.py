@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     Patch = Callable[[ModuleType], object]
 
 _STANDARD_LIBRARY = AT_START["os"]["__file__"].rpartition("/")[0]
+_OF_THE_STANDARD_LIBRARY = ("pdb", "threading")  # Among the top-level modules that we wait for.
 _waiting: "dict[str, list[Patch]]" = {}
+_listeners: "list[Callable[[str, Any], None]]" = []
 
 
 def call(name: str, patch: "Patch") -> None:
@@ -24,10 +26,21 @@ def call(name: str, patch: "Patch") -> None:
     module = sys.modules.get(name)
     if module is None:
         _waiting.setdefault(name, []).append(patch)
-        if FINDER not in sys.meta_path:
-            sys.meta_path.insert(0, FINDER)
+        _install_finder()
     else:
         _apply(module, patch)
+
+
+def before_each(listener: "Callable[[str, Any], None]") -> None:
+    """Call `listener` as each later import begins, with the module's name and its package's path."""
+    if listener not in _listeners:
+        _listeners.append(listener)
+        _install_finder()
+
+
+def _install_finder() -> None:
+    if FINDER not in sys.meta_path:
+        sys.meta_path.insert(0, FINDER)
 
 
 def is_whole_library(module: "ModuleType") -> bool:
@@ -43,9 +56,11 @@ def _apply(module: "ModuleType", patch: "Patch") -> None:
 
 
 def _is_a_namesake(module: "ModuleType") -> bool:
-    """A project's own pdb.py, say, which is about proteins."""
-    file = str(getattr(module, "__file__", ""))
-    return "." not in module.__name__ and "-packages/" not in file and not file.startswith(_STANDARD_LIBRARY)
+    """A project's own pdb.py, say, which is about proteins. A library's package counts wherever it is installed."""
+    name, file = module.__name__, str(getattr(module, "__file__", ""))
+    if name in _OF_THE_STANDARD_LIBRARY:
+        return not file.startswith(_STANDARD_LIBRARY)
+    return "." not in name and not hasattr(module, "__path__") and "-packages/" not in file
 
 
 class _Finder:
@@ -54,6 +69,9 @@ class _Finder:
 
     @entry_point
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "ModuleSpec | None":
+        for listener in _listeners:
+            with Contained("cannot look at an import"):
+                listener(name, path)
         if name not in _waiting or name in self._asking:
             return None
         self._asking.add(name)

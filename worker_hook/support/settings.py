@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from ...protocol import spelling
+from ...protocol import limits, spelling
 from .. import OUR_VARIABLES, SETTINGS, done
 from .guard import warn
 
@@ -31,6 +31,7 @@ SHARED = (
     "RAYDBG_PEER_GRACE",
     "RAYDBG_HANG",
     "RAYDBG_PTRACE",
+    "RAYDBG_SNAPSHOT_QUOTA",
     "RAYDBG_WARNED",
 )
 
@@ -77,7 +78,9 @@ def timeout() -> float:
 
 
 def peer_grace() -> float:
-    """How much longer torch.distributed waits for a rank, since that rank may be paused."""
+    """How much longer torch.distributed waits for a rank that may be paused, in a job that has a grace."""
+    if not timeout():
+        return 0.0
     return min(_read("RAYDBG_PEER_GRACE", spelling.parse_duration, max(timeout(), 3600.0)), 7 * 86400.0)
 
 
@@ -101,6 +104,15 @@ def nan() -> str:
     from ...protocol import points
 
     return _read("RAYDBG_NAN", points.parse_nan_level, "")
+
+
+def saves_snapshots() -> bool:
+    """Unasked."""
+    return spelling.switch_or_folder(os.environ.get("RAYDBG_SNAPSHOTS", "")) is not False and snapshot_quota() > 0
+
+
+def snapshot_quota() -> int:
+    return _read("RAYDBG_SNAPSHOT_QUOTA", spelling.parse_size, limits.QUOTA_BYTES)
 
 
 def ptrace() -> bool:

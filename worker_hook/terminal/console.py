@@ -72,6 +72,7 @@ class Console:
         self._prompt: m.Prompt | None = None  # The one that is waiting for a line.
         self._follow: m.Follow | None = None
         self._busy: str | None = None  # The command that is running.
+        self._together = ""  # The ranks that have got the last command too.
         self._asking = self._flushing = False
         self._is_newcomer = False  # The client has not had a prompt yet.
         self._wants_prompt = False  # Ctrl-C has come since the last one.
@@ -100,8 +101,8 @@ class Console:
         elif self._prompt is not None:
             stream.send(self._prompt)
         elif not returning or not (self._busy or self._lines or self.pause.has_errands):
-            if self._busy and not self._asking:
-                stream.send(m.Output(f"Still running: {self._busy[:200]} (Ctrl-C interrupts it)\n", "note"))
+            if (busy := self._busy or self.pause.busy_with) and not self._asking:
+                stream.send(m.Output(f"Still running: {busy[:200]} (Ctrl-C interrupts it)\n", "note"))
             self.pause.post(self._greet)
 
     def observe(self, stream: Stream, request: m.Attach) -> None:
@@ -112,6 +113,7 @@ class Console:
         if isinstance(message, m.Command) and message.seq > self._accepted:
             self._accepted, self._prompt, self._is_newcomer = message.seq, None, False
             self._lines.append(message.line)
+            self._together = message.together
         elif isinstance(message, m.Complete):
             self._completion = message
         else:
@@ -125,7 +127,7 @@ class Console:
         self._keep_flushing()
 
     def on_leave(self, session: TerminalSession, *, lost: bool) -> None:
-        self.session, self._lost = None, lost
+        self.session, self._lost, self._together = None, lost, ""
         if not lost:
             self._client = None
         self.pause.let_go(session, lost=lost)
@@ -289,7 +291,7 @@ class Console:
             route = capture.Route(self.transcript.write, self._read_stdin)
             outer = capture.start(self.pause.ident, route)
             try:
-                motion = debugger.execute("q" if line is None else line)
+                motion = debugger.execute("q" if line is None else line, self._together)
             finally:
                 self._busy = None
                 capture.stop(self.pause.ident, route if debugger.nested else outer)

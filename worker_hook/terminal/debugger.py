@@ -8,7 +8,6 @@ from types import FrameType
 
 from ...protocol import commands, limits
 from ...protocol.errors import RaydbgError
-from ..frameworks import torch_adapter
 from ..inspection import evaluate, frames, source
 from ..inspection.reprs import describe_error
 from ..pausing.pause import Pause
@@ -88,7 +87,7 @@ class Debugger(InspectingCommands, StackCommands, BreakpointCommands):
         self.show_displays()
         if self.pause.entry.warning and stop.cause.reason != "step" and context:
             self.note(f"Note: {self.pause.entry.warning}.")
-        if context and (deadline := torch_adapter.deadline_note(self.pause.entry)):
+        if context and stop.cause.reason != "step" and (deadline := self.pause.peer_limit.note()):
             self.note(deadline)
 
     def _let_go_of_stop(self) -> None:
@@ -119,10 +118,10 @@ class Debugger(InspectingCommands, StackCommands, BreakpointCommands):
             if frames.cause_of(stop.error) is not None:
                 self.note("Another exception led to this one; `exceptions` lists them.")
 
-    def execute(self, line: str) -> Motion | None:
+    def execute(self, line: str, together: str = "") -> Motion | None:
         self._motion = None
         try:
-            self.pause.interruptibly(partial(self._dispatch, line))
+            self.pause.interruptibly(partial(self._dispatch, line), line, together)
         except RaydbgError as error:
             self.error(error)
         except BaseException as error:

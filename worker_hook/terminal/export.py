@@ -8,7 +8,9 @@ from typing import Any, Callable
 
 from ...protocol import limits
 from ...protocol.codec import Chunk, Message
+from ...protocol.errors import RaydbgError
 from ...protocol.messages import Download
+from ..frameworks import arrays_adapter, shards_adapter
 from .summary import is_instance
 
 _PIECE = limits.PIECE_BYTES - 1  # With its marker, a chunk fills one frame.
@@ -26,6 +28,11 @@ class _Sink:
 
 
 def send(value: Any, send: Callable[[Message], None]) -> None:
+    part = ""
+    if shards_adapter.is_dtensor(value):  # Gathering it would be a collective.
+        value, part = value._local_tensor, f"{shards_adapter.describe(value).name} of {tuple(value.shape)}"
+    if (why := arrays_adapter.why_unreadable(value)) is not None:
+        raise RaydbgError(f"it cannot be read: {why}")
     if is_instance(value, "torch", "Tensor") and "numpy" in sys.modules:
         value = value.detach().cpu()
         value = (value.float() if "bfloat" in str(value.dtype) or "float8" in str(value.dtype) else value).numpy()
@@ -41,4 +48,4 @@ def send(value: Any, send: Callable[[Message], None]) -> None:
         kind = "pickle"
         send(Download(kind))
         pickle.dump(value, _Sink(send), protocol=5)
-    send(Download(kind, done=True))
+    send(Download(kind, done=True, part=part))

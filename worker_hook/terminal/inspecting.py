@@ -35,7 +35,7 @@ class InspectingCommands(EmbeddedPdb):
     def do_pp(self, arg: str) -> None:
         value = self.value_of(arg)
         text, whole = reprs.bounded(value, 2 * KEPT_CHARS)
-        self.message(time_limit.run(lambda: _pretty(value)) if whole else text)
+        self.message(time_limit.run(lambda: _pretty(value)) if whole and reprs.NOT_READ not in text else text)
 
     def do_args(self, arg: str) -> None:
         values = self.curframe_locals
@@ -47,7 +47,10 @@ class InspectingCommands(EmbeddedPdb):
     def do_info(self, arg: str) -> None:
         from . import summary
 
-        self.message(summary.describe(self.value_of(arg)))
+        text, measurements = summary.describe(self.value_of(arg))
+        self.message(text)
+        if measurements.tensors:
+            self.front.send(measurements)
 
     def do_save(self, arg: str) -> None:
         """The client has taken FILE off the line."""

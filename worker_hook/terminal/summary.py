@@ -14,21 +14,34 @@ from functools import partial
 from typing import Any
 
 from ...protocol import nests, parameter_table, spread, statistics
+from ...protocol.messages import Measurements
 from ...protocol.parameter_table import Parameter
+from ...protocol.shards import Measured, Shard
 from ...protocol.statistics import Statistics
 from ..frameworks import arrays_adapter, shards_adapter
-from ..inspection import reprs
+from ..inspection import looking, reprs
 from ..support import job
 
+_MOST_ITEMS = 100  # More than are shown.
 
-def describe(value: object) -> str:
+
+def describe(value: object) -> tuple[str, Measurements]:
+    """The text, and what a group's prompt needs to join the shards of all ranks."""
     if is_instance(value, "torch.nn", "Module"):
         return _table_of(value)
     if (numbers := _numbers_of(value)) is None or (known := _measure(*numbers)) is None:
-        return nests.describe(value, _look)
+        return nests.describe(value, _look), Measurements("", [])
     array, library = numbers
-    rows = spread.rows(partial(_slabs, array, library), array.shape, library, known)
-    return "\n".join([f"{_head_of(value)} {known}", *rows])
+    slabs, shard, whole = partial(_slabs, array, library), _shard_of(value), getattr(value, "shape", ())
+    text = "\n".join([f"{_head_of(value)} {known}", *spread.rows(slabs, array.shape, library, known, shard, whole)])
+    if shard is None or not shard.placements:
+        return text, Measurements("", [])
+    measured = Measured("", list(whole), known, shard)
+    if known.nan:
+        measured.first_nan = spread.locate(slabs(), array.shape, library, library.isnan, shard).first
+    if known.inf:
+        measured.first_inf = spread.locate(slabs(), array.shape, library, library.isinf, shard).first
+    return text, Measurements("", [measured])
 
 
 def is_instance(value: object, module: str, name: str) -> bool:
@@ -40,17 +53,24 @@ def _look(value: Any) -> tuple[str, Iterable[tuple[str, Any]]]:
     kind = type(value).__name__
     if head := _head_of(value):
         known = (numbers := _numbers_of(value)) and _measure(*numbers)
-        missing = f" missing={value.isna().sum()}" if is_instance(value, "pandas", "Series") else ""
-        return f"{head} {known}" if known else head + missing, ()
+        is_column = is_instance(value, "pandas", "Series") and numbers is None
+        missing = f" missing={value.isna().sum()}" if is_column else ""
+        why = None if known else arrays_adapter.why_unreadable(value)
+        return f"{head} {known}" if known else f"{head} (not read: {why})" if why else head + missing, ()
     if is_instance(value, "pandas", "DataFrame"):
         return f"{kind} shape={value.shape}", ((repr(name), column) for name, column in value.items())
     if is_instance(value, "torch.nn", "Module"):
         return kind, value.named_parameters()
     if is_instance(value, "_collections_abc", "Mapping"):
-        return f"{kind} of {len(value)}", ((reprs.bounded(key, 60)[0], item) for key, item in value.items())
+        try:
+            pairs = looking.pairs_of(value, _MOST_ITEMS)
+        except looking.WouldChange:
+            return f"{kind}, which is not listed, since that would use it up", ()
+        return f"{kind} of {len(value)}", ((reprs.bounded(key, 60)[0], item) for key, item in pairs)
     if isinstance(value, (list, tuple)):
         names = getattr(value, "_fields", None) or (f"[{index}]" for index in itertools.count())
-        return f"{kind} of {len(value)}", zip(names, value)
+        items = looking.without_own_iterator(value)
+        return f"{kind} of {len(items)}", zip(names, items)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return kind, ((field.name, getattr(value, field.name, None)) for field in dataclasses.fields(value))
     text, whole = reprs.bounded(value, 100)
@@ -66,8 +86,17 @@ def _head_of(value: Any) -> str:
     head = f"{type(value).__name__} shape={tuple(value.shape)} dtype={value.dtype}"
     head += f" device={value.device}" if has_device else ""
     head += f" layout={value.layout}" if is_tensor and "strided" not in str(value.layout) else ""
-    is_part = is_tensor and shards_adapter.split(value)[0]
-    return head + " requires_grad" * (is_tensor and value.requires_grad) + " (this rank's shard:)" * bool(is_part)
+    head += " requires_grad" if is_tensor and value.requires_grad else ""
+    if (shard := _shard_of(value)) is None:
+        return head
+    return f"{head} {shard.layout}, {shard.name}:" if shard.placements else f"{head} ({shard.name}:)"
+
+
+def _shard_of(value: Any) -> Shard | None:
+    if shards_adapter.is_dtensor(value):
+        return shards_adapter.describe(value)
+    name, local = shards_adapter.split(value)
+    return Shard(list(getattr(local, "shape", ()))) if name else None
 
 
 def _numbers_of(value: Any) -> tuple[Any, Any] | None:
@@ -75,6 +104,8 @@ def _numbers_of(value: Any) -> tuple[Any, Any] | None:
     if is_instance(value, "torch", "Tensor"):
         return shards_adapter.split(value)[1], sys.modules["torch"]
     if is_instance(value, "pandas", "Series") and getattr(value.dtype, "kind", "O") in "fiu":
+        if is_instance(value.dtype, "numpy", "dtype"):  # That is a view.
+            return value.to_numpy(), sys.modules["numpy"]
         return value.to_numpy("float64", na_value=math.nan), sys.modules["numpy"]
     if is_instance(value, "numpy", "ndarray") and value.dtype.kind in "fiub":
         return value, sys.modules["numpy"]
@@ -82,33 +113,43 @@ def _numbers_of(value: Any) -> tuple[Any, Any] | None:
 
 
 def _slabs(array: Any, library: Any) -> Iterator[Any]:
-    if library is not sys.modules.get("torch"):
+    if (source := arrays_adapter.array_of(array)) is None or is_instance(array, "numpy.ma", "MaskedArray"):
+        if source is not None:
+            source.check({})
         return statistics.slabs(array)
-    tensor = arrays_adapter.TorchTensor(array)
-    with tensor.reading():
-        tensor.check({tensor.device: False})  # At a prompt it may take its time.
-    return tensor.real_slabs()
+    with source.reading():
+        source.check({source.device: False})  # At a prompt it may take its time.
+    return map(source.real, source.slabs(on_host=False))
 
 
 def _measure(array: Any, library: Any) -> Statistics | None:
     try:
         if array is None or "complex" in str(array.dtype):
             return None
-        return statistics.of(_slabs(array, library), library, with_mean=False)
+        return statistics.of(_slabs(array, library), library)
     except (arrays_adapter.Unreadable, RuntimeError, TypeError):  # Meta, sparse, quantised or freed.
         return None
 
 
-def _table_of(module: Any) -> str:
+def _table_of(module: Any) -> tuple[str, Measurements]:
     def measure(tensor: Any) -> Statistics | None:
         return (numbers := _numbers_of(tensor)) and _measure(*numbers)
 
-    parameters = [
-        Parameter(name, _shape_of(it), it.requires_grad, measure(it), it.grad is not None, measure(it.grad))
-        for name, it in module.named_parameters()
-    ]
+    parameters, shared = [], Measurements(type(module).__name__, [])
+    for name, tensor in module.named_parameters():
+        shape, gradient = _shape_of(tensor), tensor.grad
+        shard = shards_adapter.describe(tensor) if shards_adapter.is_dtensor(tensor) else None
+        row = Parameter(
+            name, shape, tensor.requires_grad, measure(tensor), gradient is not None, measure(gradient), shard
+        )
+        parameters.append(row)
+        if shard is not None:
+            shared.tensors.append(Measured(name, list(shape), row.values, shard, is_trained=row.is_trained))
+        if shard is not None and shards_adapter.is_dtensor(gradient):
+            of_gradient = shards_adapter.describe(gradient)
+            shared.tensors.append(Measured(name, list(shape), row.gradient, of_gradient, is_gradient=True))
     buffers = ((name, measure(each)) for name, each in module.named_buffers())
-    return parameter_table.render(type(module).__name__, parameters, buffers)
+    return parameter_table.render(shared.module, parameters, buffers), shared
 
 
 def _shape_of(parameter: Any) -> tuple[int, ...]:

@@ -15,6 +15,7 @@ from typing import Any, Callable
 from ..isolation.at_once import run_at_once
 from ..support import live_frames
 from ..support.entry_points import entry_point
+from ..support.undisturbed import Undisturbed
 
 _UNDISTURBED_SECONDS = 0.2
 _FRAMES_FOR_TRACING = 60
@@ -129,21 +130,14 @@ class Interception:
         self._wants_back, self._then = on_event, then
 
     def start(self, ident: int) -> bool:
-        # A thread that ended while we walk the thread states would leave us a dangling pointer, so no other thread
-        # may run meanwhile. Threads ask for the GIL only after the switch interval, so lengthen that, and sleep until
-        # the waits that began under the old interval have run out.
-        interval = sys.getswitchinterval()
-        sys.setswitchinterval(_UNDISTURBED_SECONDS)
-        try:
-            time.sleep(2 * interval)
+        # A thread that ended while we walk the thread states would leave us a dangling pointer.
+        with Undisturbed(_UNDISTURBED_SECONDS):
             if (state := _state_of(ident)) is None:
                 return False
             function, argument = _tracer_of(state)
             if function != self._address:
                 self._replaced[state] = function
             return _set_tracer(state, self._address, argument)
-        finally:
-            sys.setswitchinterval(interval)
 
     @entry_point
     def _on_event(self, argument: int | None, frame: FrameType, event: int, detail: int | None) -> int:

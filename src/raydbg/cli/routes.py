@@ -59,7 +59,8 @@ def disconnect() -> None:
 
 @click.command("pipe", hidden=True)
 @click.option("--to", metavar="HOST:PORT", help="Only copy bytes to and from this port.")
-def pipe(to: str | None) -> None:
+@click.option("--encrypt", is_flag=True, help="Encrypt, even if this does not look like a Slurm step.")
+def pipe(to: str | None, encrypt: bool) -> None:
     """The far end of --ssh and --via; raydbg starts it itself.
 
     \b
@@ -68,7 +69,7 @@ def pipe(to: str | None) -> None:
     """
     from ..client.routes import far_end
 
-    far_end.serve(parse_endpoint(to) if to else None)
+    far_end.serve(parse_endpoint(to) if to else None, encrypt=encrypt)
 
 
 @click.command("doctor")

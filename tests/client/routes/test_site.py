@@ -10,7 +10,6 @@ import time
 
 import pytest
 
-from tests.support.cluster import need_ray
 from tests.support.editor import Editor
 from tests.support.site import ADDRESSES, DEPLOY, GATE, built_site, need_program, site  # noqa: F401
 from tests.support.world import BIN, eventually
@@ -66,7 +65,6 @@ def test_the_laptop_has_no_way_in_but_a_shell(site):
 
 @pytest.mark.ray
 def test_a_task_on_the_second_node_of_a_ray_cluster(site):
-    need_ray()
     driver = """
         import ray
 
@@ -89,7 +87,6 @@ def test_a_task_on_the_second_node_of_a_ray_cluster(site):
 
 @pytest.mark.ray
 def test_the_ray_script_gives_its_nodes_back_when_ray_cannot_start(site):
-    need_ray()
     job = site.sbatch(DEPLOY / "slurm/ray.sbatch", "echo", "the driver ran", env={"RAY_START_OPTIONS": "--no-such"})
     said = job.finish("FAILED")
     assert ("Ray did not come up" in said, "the driver ran" in said) == (True, False)
@@ -119,7 +116,6 @@ def test_four_plain_ranks(site, closed):
 @pytest.mark.ray
 @pytest.mark.exhaustive
 def test_a_ray_head_that_accepts_no_connection_uses_one_outwards(site):
-    need_ray()
     site.login.broker()
     site.n1.firewall("drop")
     driver = """
@@ -164,10 +160,7 @@ def test_killing_ssh_or_srun_comes_back_to_the_same_frame(site):
     terminal.enter("up")
     for times, (host, program) in enumerate([(site.laptop, "ssh"), (site.login, "srun")], 1):
         terminal.prompts()
-        victims = host.running(program)
-        assert victims
-        for victim in victims:
-            victim.kill()
+        host.kill(program)
         terminal.shows("reconnected", times)
         terminal.enter(f"p 'total' in dir(), {times} * 111")
         terminal.shows(f"(False, {times * 111})")
@@ -297,8 +290,7 @@ def test_records_of_ended_jobs_neither_slow_nor_break_ls(site):
     ended = one_rank(site)
     ended.says("Attach with")
     ((file, record),) = records(site).items()
-    for process in site.n1.running("raydbg"):  # As when a node fails: the record stays.
-        process.kill()
+    site.n1.kill("raydbg")  # As when a node fails: the record stays.
     site.login.run("scancel", ended.id)
     ended.finish("CANCELLED")
     assert file.exists()
@@ -318,8 +310,7 @@ def test_records_of_ended_jobs_neither_slow_nor_break_ls(site):
 def test_waiting_for_a_dead_broker_does_not_start_step_after_step(site):
     job = one_rank(site)
     job.says("Attach with")
-    for process in site.n1.running("raydbg"):
-        process.kill()
+    site.n1.kill("raydbg")
     assert "srun" in site.login.error("ls", "--wait", 1, "--timeout", 4, status=3)
     assert site.login.run("srun", f"--jobid={job.id}", "--overlap", "printenv", "SLURM_STEP_ID").stdout == "2\n"
 

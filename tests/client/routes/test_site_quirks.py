@@ -8,7 +8,6 @@ import re
 import pytest
 
 from tests.client.routes.test_site import RANK, SMALL_RAY, SSH, one_rank, paused_on_login, ranks, records
-from tests.support.cluster import need_ray
 from tests.support.site import ADDRESSES, DEPLOY, GATE, built_site, site  # noqa: F401
 from tests.support.world import BIN
 
@@ -129,7 +128,6 @@ def test_a_short_job_shows_its_own_end(site):
 @pytest.mark.ray
 @pytest.mark.exhaustive
 def test_ray_on_a_job_with_gpus_has_them_all_and_one_key_for_the_job(site):
-    need_ray()
     driver = """
         import os, ray
         os.environ["RAY_ADDRESS"] = "n1:" + os.environ["RAY_ADDRESS"].partition(":")[2]

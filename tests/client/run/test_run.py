@@ -221,7 +221,7 @@ SILENT_STDIN = {"closed": "exec raydbg run python job.py <&-", "silent": "exec r
 def test_with_no_commands_coming_the_pause_times_out(world, stdin):
     world.write("import sys\nbreakpoint()\nprint('stdin', sys.stdin is not None)")
     job = world.start("sh", "-c", SILENT_STDIN[stdin], env={"RAYDBG_TIMEOUT": "1"}, stdin=subprocess.PIPE)
-    assert job.finish().endswith(f"from now on\nstdin {stdin == 'silent'}\n")
+    assert job.finish().endswith(f"the job's later ones\nstdin {stdin == 'silent'}\n")
 
 
 @pytest.mark.parametrize("stdin", SILENT_STDIN)

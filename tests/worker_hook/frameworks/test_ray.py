@@ -158,9 +158,10 @@ def test_pdb_in_a_tune_trainable_under_raydbg_run(on_ray):
     assert "best 7" in terminal.finish()
 
 
-def test_many_tasks_that_fail_on_one_line_leave_a_few_snapshots_and_the_first_among_them(on_ray):
+def test_many_tasks_that_fail_on_one_line_leave_a_few_snapshots_if_the_driver_lacks_the_hook(on_ray):
     source = """
         import ray
+        ray.init(runtime_env={"env_vars": {"PYTHONBREAKPOINT": "raydbg.set_trace"}})
         @ray.remote(num_cpus=2)
         def fails(number):
             raise ValueError(number)
@@ -172,9 +173,9 @@ def test_many_tasks_that_fail_on_one_line_leave_a_few_snapshots_and_the_first_am
         print("job", ray.get_runtime_context().get_job_id())
         raise RuntimeError("the driver's own")
     """
-    job = re.search(r"(?m)^job (\w+)", on_ray.job(source).finish(1))[1]
+    job = re.search(r"(?m)^job (\w+)", on_ray.start(sys.executable, on_ray.write(source)).finish(1))[1]
     rows = snapshots.listed(on_ray, f"job={job}")
-    assert [each["name"] for each in rows] in [["job.py"] + ["fails"] * kept for kept in (1, 2, 3)]
+    assert [each["name"] for each in rows] in [["fails"] * kept for kept in (1, 2, 3)]
     assert snapshots.ask(on_ray, "p number", which=f"fails,job={job}") == ["0"]
 
 

@@ -67,8 +67,8 @@ def test_a_broker_that_an_earlier_job_left_stuck_is_replaced(on_ray, no_broker):
     change_and_finish(on_ray, on_ray.job(JOB.format(before="", options="")))
 
 
-def test_the_variable_is_set_just_before_init(on_ray):
-    before = "os.environ['PYTHONBREAKPOINT'] = 'raydbg.set_trace'"
+def test_the_variable_is_set_and_the_hook_installed_just_before_init(on_ray):
+    before = "os.environ['PYTHONBREAKPOINT'] = 'raydbg.set_trace'; __import__('raydbg').install()"
     change_and_finish(on_ray, on_ray.start(sys.executable, on_ray.write(JOB.format(before=before, options=""))))
 
 

@@ -7,7 +7,8 @@ import sys
 import psutil
 import pytest
 
-from tests.support.cluster import Cluster, need_ray, scratch_for_ray
+from raydbg.protocol.address import parse_address
+from tests.support.cluster import Cluster, scratch_for_ray
 from tests.support.world import HOOK, ROOT, World, eventually, free_port, has_ended
 
 pytestmark = pytest.mark.ray
@@ -124,7 +125,6 @@ def test_raydbg_run_reaches_other_nodes_and_shows_ray_no_token(on_ray):
 
 
 def test_the_demo_starts_a_cluster_of_its_own(world):
-    need_ray()
     scratch_for_ray(world)
     demo = ROOT / "examples" / "demo.py"
     terminal = world.terminal("raydbg", "run", sys.executable, demo)
@@ -143,22 +143,33 @@ def test_doctor_probes_every_node(on_ray):
 
 
 def test_a_broker_that_starts_by_itself_dials_the_drivers_uplink(on_ray):
-    on_ray.cli("broker", "stop", "--all")
+    if json.loads(on_ray.cli("broker", "list", "--json")):
+        on_ray.cli("broker", "stop", "--all")
     laptop = {"RAYDBG_HOME": str(on_ray.folder / "laptop")}
     on_ray.broker(env=laptop)
     uplink = on_ray.cli("broker", "address", "--role", "uplink", env=laptop).strip()
     job = on_ray.job(JOB.format(init="", task=FAR), RAYDBG_UPLINK=uplink)
     on_ray.cli("attach", "-c", "value = 42", "-c", "c", env=laptop)
     assert "result (42, None)" in job.finish()
+    source = """
+        import ray
+        from ray.experimental import internal_kv as kv
+        ray.init()
+        for key in kv._internal_kv_list(b"", namespace=b"raydbg"):
+            print(key, kv._internal_kv_get(key, namespace=b"raydbg"))
+    """
+    stored = on_ray.start(sys.executable, on_ray.write(source, "stored.py")).finish()
+    assert ("uplink:" in stored, parse_address(uplink).token in stored) == (True, False)
 
 
 def test_a_snapshot_reaches_the_head_from_a_node_with_another_home(on_ray, cluster):
     source = """
         import ray
         @ray.remote(resources={"hooked": 1})
-        def divide(by):
-            return 1 / by
-        ray.get(divide.remote(0))
+        class Divider:
+            def __init__(self, by):
+                1 / by
+        ray.get(Divider.remote(0).__ray_ready__.remote())
     """
     on_ray.start(sys.executable, on_ray.write(source)).finish(1)
     (there,) = (cluster.world.folder / "hooked/snapshots").iterdir()

@@ -1,22 +1,16 @@
 """torch.distributed with gloo, under torchrun and Ray Train."""
 
-import importlib.util
 import json
 import re
 
 import pytest
 
 from tests.support import inside
-from tests.support.world import HOOK, ROOT, eventually, free_port, line_of, need
+from tests.support.world import HOOK, ROOT, eventually, free_port, line_of
 
 pytestmark = pytest.mark.torch
 EXAMPLES = ROOT / "examples"
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
-
-
-@pytest.fixture(autouse=True)
-def torch_is_there():
-    need(importlib.util.find_spec("torch"), "PyTorch: pip install torch")
 
 
 def torchrun(world, ranks, file, **variables):
@@ -113,7 +107,7 @@ CLOCKS = """
     import os, time, warnings, torch, torch.distributed as dist
     from datetime import timedelta
     limit, c10d = timedelta(seconds=2), dist.distributed_c10d
-    ADAPTER._listeners.pop()  # The watchdog, which takes the extra time away again while nobody is paused.
+    WATCHDOG.on_set_up = lambda change: None  # It takes the extra time away again while nobody is paused.
     def run(rank, case, port):
         def be_late(*cases):
             if rank == 1 and case in cases:
@@ -159,7 +153,7 @@ CASES = [
 @pytest.mark.parametrize("grace", ["1h", "0"])
 def test_every_kind_of_wait_for_a_late_rank_gets_the_extra_time(world, grace):
     source = CLOCKS.replace("CASES", repr(CASES)).replace("PORTS", repr([free_port() for _ in CASES]))
-    source = source.replace("ADAPTER", inside.module("raydbg.worker_hook.frameworks.torch_adapter"))
+    source = source.replace("WATCHDOG", inside.module("raydbg.worker_hook.hooks.watchdog"))
     job = world.job(source, RAYDBG_PEER_GRACE=grace, **LOOPBACK)
     assert f"failed: {sorted(CASES) if grace == '0' else []}" in job.finish()
 

@@ -42,9 +42,11 @@ def test_watch_alone(world, broker):
     job.finish()
 
 
-@pytest.mark.parametrize("at_start", [{}, HOOK], ids=["no hook", "hook"])
-def test_a_setting_that_the_program_makes_itself(world, broker, at_start):
-    job = python(world, "import os\nos.environ['RAYDBG_POST_MORTEM'] = '1'\n1 / 0", **at_start)
+@pytest.mark.parametrize(
+    ("at_start", "then"), [({}, "; import raydbg; raydbg.install()"), (HOOK, "")], ids=["no hook", "hook"]
+)
+def test_a_setting_that_the_program_makes_itself(world, broker, at_start, then):
+    job = python(world, f"import os\nos.environ['RAYDBG_POST_MORTEM'] = '1'{then}\n1 / 0", **at_start)
     assert world.ls(wait=1)[0]["line"] == 3
     world.cli("continue", "all")
     job.finish(1)
@@ -73,7 +75,7 @@ def test_a_mistyped_name_gets_one_warning_in_a_whole_tree_of_processes(world, ot
     """
     assert python(world, source, RAYDBG_POSTMORTEM="1", **others).finish().splitlines() == [
         "raydbg: RAYDBG_POSTMORTEM is ignored, since it is not a setting; did you mean RAYDBG_POST_MORTEM?",
-        "raydbg: RAYDBG_ZZZ is ignored, since it is not a setting; docs/reference.md lists them",
+        *["raydbg: RAYDBG_ZZZ is ignored, since it is not a setting; docs/reference.md lists them"] * bool(others),
     ]
 
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 import os
 import sys
 
-from ...support import guard, on_import
+from ... import CAPTURE
+from ...support import guard
 from ...support.fork import PerProcess
+from ...support.patching import Call, Patch
 from . import libraries_adapter
 
 TYPE_CHECKING = False
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
     from ....protocol.ls_entry import Entry
 
 _NAMESPACE = b"raydbg"
+_WORKER, _DEBUGGER = "ray._private.worker", "ray.util.rpdb"
+_MOST_CAPTURE_BYTES = 8 << 20  # Ray stores a copy of a task's error for each of the task's results.
 
 
 class _Process:
@@ -154,119 +158,150 @@ def paused_flag() -> AbstractContextManager[None] | None:
     return _worker().task_paused_by_debugger() if in_task else None
 
 
-def around_connect(before: Callable[[Any, bool], None], after: Callable[[], None]) -> None:
+def task_name() -> str:
+    """Of the task that this thread is running. Ray still knows it while it wraps that task's error."""
+    return str(_worker().current_task_name or "")
+
+
+def around_connect(before: Callable[[Any, bool], None], after: Callable[[], None]) -> list[Patch]:
     """`before` gets a driver's JobConfig, and whether it runs on the cluster.
 
     Changing the runtime_env any earlier, in ray.init, fails under `ray job submit`.
     """
 
-    def patch_worker(module: Any) -> None:
-        connect = module.connect
+    def before_connect(call: Call) -> None:
+        if call.get("mode") == sys.modules[_WORKER].SCRIPT_MODE and call.get("job_config") is not None:
+            before(call.get("job_config"), True)
 
-        def patched(*arguments: Any, **options: Any) -> Any:
-            if options.get("mode") == module.SCRIPT_MODE and options.get("job_config") is not None:
-                before(options["job_config"], True)
-            return finish(connect(*arguments, **options))
+    def before_client(call: Call) -> None:
+        before(call.arguments[0]._job_config, False)
 
-        module.connect = patched
+    def after_connect(call: Call) -> None:
+        if call.has_returned:
+            _process.value.is_fork = False
+            after()
 
-    def patch_client(module: Any) -> None:
-        connect = module.ClientBuilder.connect
-
-        def patched(self: Any) -> Any:
-            before(self._job_config, False)
-            return finish(connect(self))
-
-        module.ClientBuilder.connect = patched
-
-    def finish(result: Any) -> Any:
-        _process.value.is_fork = False
-        after()
-        return result
-
-    on_import.call("ray._private.worker", patch_worker)
-    on_import.call("ray.client_builder", patch_client)
+    return [
+        Patch(_WORKER, "connect", before=before_connect, after=after_connect),
+        Patch("ray.client_builder", "ClientBuilder.connect", before=before_client, after=after_connect),
+    ]
 
 
-def around_tasks(start: Callable[[], None], end: Callable[[Any], None], *, first: Callable[[], None]) -> None:
+def around_tasks(start: Callable[[], None], end: Callable[[Any], None], *, first: Callable[[], None]) -> list[Patch]:
     """All but `first` run for every task of a worker, so they must cost next to nothing."""
 
-    def patch(module: Any) -> None:
-        log_start, log_end = module.Worker.record_task_log_start, module.Worker.record_task_log_end
+    def on_start(call: Call) -> None:
+        if not _process.value.has_had_task:
+            _process.value.has_had_task = True
+            first()
+        with guard.Contained("cannot tell which Ray task this is"):
+            _process.value.task.update(name=call.arguments[0].current_task_name, id=call.get("task_id").hex())
+        start()
 
-        def on_start(self: Any, task_id: Any, *arguments: Any) -> Any:
-            if not _process.value.has_had_task:
-                _process.value.has_had_task = True
-                first()
-            with guard.Contained("cannot tell which Ray task this is"):
-                _process.value.task.update(name=self.current_task_name, id=task_id.hex())
-            start()
-            return log_start(self, task_id, *arguments)
+    def on_end(call: Call) -> None:
+        _process.value.task.clear()
+        end(call.get("task_id"))
 
-        def on_end(self: Any, task_id: Any, *arguments: Any) -> Any:
-            _process.value.task.clear()
-            end(task_id)
-            return log_end(self, task_id, *arguments)
-
-        module.Worker.record_task_log_start, module.Worker.record_task_log_end = on_start, on_end
-
-    on_import.call("ray._private.worker", patch)
+    return [
+        Patch(_WORKER, "Worker.record_task_log_start", before=on_start),
+        Patch(_WORKER, "Worker.record_task_log_end", before=on_end),
+    ]
 
 
-def replace_set_trace(set_trace: Callable[..., None], on_get: Callable[[str, Any], None]) -> None:
+def on_task_error(capture: Callable[[BaseException], bytes | None]) -> list[Patch]:
+    """What `capture` gives travels with the task's error, as an attribute of the object that Ray wraps it in."""
+
+    def after_wrapping(call: Call) -> None:
+        is_unpickled = call.caller is not None and call.caller.f_code.co_name == "from_ray_exception"
+        if is_unpickled or not call.has_returned or not is_worker():
+            return
+        # For an error that has come from another task, Ray wraps that task's cause again.
+        captured = getattr(sys.exc_info()[1], "__dict__", {}).get(CAPTURE)
+        if captured is None and isinstance(cause := call.get("cause"), BaseException):
+            captured = capture(cause)
+        if captured is not None:
+            setattr(call.arguments[0], CAPTURE, captured)
+
+    def after_storing(call: Call) -> None:
+        attributes = vars(call.arguments[0])
+        if CAPTURE in attributes:
+            stored = attributes[f"{CAPTURE}_stored"] = attributes.get(f"{CAPTURE}_stored", 0) + len(attributes[CAPTURE])
+            if stored > _MOST_CAPTURE_BYTES:
+                del attributes[CAPTURE]
+
+    def after_converting(call: Call) -> None:
+        if call.has_returned and (captured := vars(call.arguments[0]).get(CAPTURE)) is not None:
+            vars(call.result)[CAPTURE] = captured
+
+    return [
+        Patch("ray.exceptions", "RayTaskError.__init__", after=after_wrapping),
+        Patch("ray.exceptions", "RayTaskError.to_bytes", after=after_storing),
+        Patch("ray.exceptions", "RayTaskError.as_instanceof_cause", after=after_converting),
+    ]
+
+
+def replace_set_trace(
+    pause_at: Callable[..., None], on_step: Callable[[str], None], on_get: Callable[[str, Any], None]
+) -> list[Patch]:
+    """The job calls `ray.util.pdb.set_trace()`. Ray calls it too, with a label, before a task to step into."""
+
     class Caller:
-        def __init__(self, breakpoint_uuid: str = "", **_: object) -> None:
-            self._label = breakpoint_uuid
+        def __init__(self, label: str) -> None:
+            self._label = label
 
-        def set_trace(self, frame: Any) -> None:
-            on_get(self._label, frame)
+        def set_trace(self, frame: Any = None, *_: object, **__: object) -> None:
+            on_get(self._label, frame or sys._getframe(1))
 
-    def patch(rpdb: Any) -> None:
-        # A job may pickle it. Under Ray's own name it loads on any node, whichever raydbg that has.
-        set_trace.__module__, set_trace.__qualname__ = rpdb.__name__, "set_trace"
-        rpdb.set_trace = rpdb._driver_set_trace = set_trace
-        rpdb._connect_ray_pdb = Caller
+    def before_set_trace(call: Call) -> None:
+        if label := call.get("breakpoint_uuid"):
+            on_step(label.decode())
+            call.skip()
+        else:
+            call.run_instead(pause_at, call.caller)
 
-    on_import.call("ray.util.rpdb", patch)
+    def before_connect(call: Call) -> None:
+        call.run_instead(Caller, call.get("breakpoint_uuid", ""))
+
+    return [
+        Patch(_DEBUGGER, "set_trace", before=before_set_trace),
+        Patch(_DEBUGGER, "_driver_set_trace", before=before_set_trace),
+        Patch(_DEBUGGER, "_connect_ray_pdb", before=before_connect),
+    ]
 
 
-def replace_post_mortem(on_failure: Callable[[bool], None]) -> None:
-    """`on_failure` is called for every task that fails, with whether Ray's own setting asks for a pause."""
+def replace_post_mortem(is_wanted: Callable[[], bool], on_failure: Callable[[], None]) -> list[Patch]:
+    """`on_failure` is called for a task that fails, if `is_wanted` or Ray's own setting asks for a pause."""
 
-    def patch(rpdb: Any) -> None:
-        enabled = rpdb._is_ray_debugger_post_mortem_enabled
+    def after_asking(call: Call) -> None:
+        # Ray Data asks too, and would then raise another type of error than it does without us.
+        asked_by_data = call.caller is not None and str(call.caller.f_globals.get("__name__")).startswith("ray.data")
+        if not asked_by_data and is_wanted():
+            call.result = True
 
-        def is_enabled() -> bool:
-            # Ray Data asks too, and would then raise another type of error than it does without us.
-            caller = sys._getframe().f_back  # None in an async actor, where Cython asks on a fiber.
-            asked_by_data = caller is not None and str(caller.f_globals.get("__name__")).startswith("ray.data")
-            return bool(enabled() or not asked_by_data)
-
-        rpdb._post_mortem = lambda: on_failure(bool(enabled()))
-        rpdb._is_ray_debugger_post_mortem_enabled = is_enabled
-
-    on_import.call("ray.util.rpdb", patch)
+    return [
+        Patch(_DEBUGGER, "_is_ray_debugger_post_mortem_enabled", after=after_asking),
+        Patch(_DEBUGGER, "_post_mortem", before=lambda call: call.run_instead(on_failure)),
+    ]
 
 
 def flag_next_call(label: str, on_actor_call: Callable[[Any, str], None]) -> Callable[[], None]:
     """Have the next remote call stop. Ray does that for tasks; actor calls ignore its flag. Returns the undo."""
     worker, handle = _worker(), sys.modules["ray.actor"].ActorHandle
-    call = handle._actor_method_call
+    original = handle._actor_method_call
     flag = worker.debugger_breakpoint = label.encode()
 
     def undo() -> None:
-        handle._actor_method_call = call
+        handle._actor_method_call = original
         if worker.debugger_breakpoint == flag:
             worker.debugger_breakpoint = b""
 
-    def patched(self: Any, method_name: str, *arguments: Any, **options: Any) -> Any:
+    def before(call: Call) -> None:
         unused = worker.debugger_breakpoint == flag
         undo()
         if unused:
-            on_actor_call(self, method_name)
-        return call(self, method_name, *arguments, **options)
+            on_actor_call(call.arguments[0], call.get("method_name"))
 
-    handle._actor_method_call = patched
+    Patch("ray.actor", "ActorHandle._actor_method_call", before=before).register()
     return undo
 
 

@@ -11,7 +11,8 @@ import os
 import time
 from functools import partial
 
-from ...support import guard
+from ... import RAY_CLUSTER, RAY_JOB
+from ...support import environment, guard
 from . import adapter, children, pickled
 
 TYPE_CHECKING = False
@@ -33,18 +34,29 @@ def after_connect() -> None:
     tell_children()
     if adapter.is_worker():
         return
-    for name, role in (("RAYDBG_ADDRESS", "worker"), ("RAYDBG_UPLINK", "uplink")):
-        if value := os.environ.get(name, "").strip():
-            from ....transport import home
+    if given := os.environ.get("RAYDBG_ADDRESS", "").strip():
+        from ....transport import home
 
-            adapter.kv_put(f"{role}:{adapter.job_id()}", home.load_address(value).for_role(role).reveal())
+        adapter.kv_put(f"worker:{adapter.job_id()}", home.load_address(given).for_role("worker").reveal())
+    if file := _uplink_on_head():
+        adapter.kv_put(f"uplink:{adapter.job_id()}", file)
+
+
+def _uplink_on_head() -> str:
+    """The file there that holds this process's RAYDBG_UPLINK, if it has one."""
+    if not (given := os.environ.get("RAYDBG_UPLINK", "").strip()):
+        return ""
+    from ....broker import ray_actor
+    from ....transport import home
+
+    return ray_actor.keep_uplink(home.load_address(given).for_role("uplink").reveal())
 
 
 def tell_children() -> None:
     with guard.Contained("cannot tell this process's children their Ray job"):
         if gcs := adapter.gcs_address():
-            os.environ[children.CLUSTER] = f"{adapter.job_id()}@{gcs}"
-            os.environ[children.JOB] = f"{adapter.job_key()} {adapter.submission_id()}"
+            environment.replace(RAY_CLUSTER, f"{adapter.job_id()}@{gcs}")
+            environment.replace(RAY_JOB, f"{adapter.job_key()} {adapter.submission_id()}")
 
 
 def published() -> Iterator[Address]:
@@ -65,7 +77,7 @@ def started(problems: list[str], *, ask_ray: bool) -> Iterator[Address]:
     try:
         if ask_ray and adapter.is_connected():
             texts = [start(adapter.job_id())]
-        elif children.CLUSTER in os.environ:
+        elif children.knows_cluster():
             texts = [_start_from_helper()]
         else:
             texts = []
@@ -112,7 +124,7 @@ def _start_from_here(job: str) -> str:
     from ....broker import ray_actor
 
     before = adapter.kv_get(_BROKER_KEY)
-    actor = ray_actor.start(pickled.PUBLISH, adapter.kv_get(f"uplink:{job}") or os.environ.get("RAYDBG_UPLINK", ""))
+    actor = ray_actor.start(pickled.PUBLISH, adapter.kv_get(f"uplink:{job}") or _uplink_on_head())
     adapter.kv_put(_STARTING_KEY, adapter.id_of(actor))
     return _await_address(actor, before, _START_SECONDS)
 

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import os
 
+from ... import RAY_CLUSTER, RAY_JOB
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ....protocol.ls_entry import Entry
 
-CLUSTER = "RAYDBG_RAYCLUSTER"  # JOB@GCS, where GCS is the address by which this node reaches the cluster.
-JOB = "RAYDBG_RAYJOB"  # The job's key, a space, and its submission id if it has one.
+
+def knows_cluster() -> bool:
+    return bool(os.environ.get(RAY_CLUSTER))
 
 
 def describe(entry: Entry) -> None:
-    key, _, submission = os.environ.get(JOB, "").partition(" ")
+    key, _, submission = os.environ.get(RAY_JOB, "").partition(" ")
     if key:
         entry.job, entry.labels["ray.job_id"] = key, key.partition("@")[0]
     if submission:

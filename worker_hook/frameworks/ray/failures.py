@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import sys
 
-from ....protocol.ls_entry import Entry
 from ...support import guard
-from . import adapter
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ....protocol.ls_entry import Entry
 
 # Each brings another process's exception: from Ray, torch.multiprocessing and submitit.
 _CARRIERS = {"RayTaskError", "ProcessRaisedException", "FailedJobError"}
@@ -25,9 +27,19 @@ def came_from_elsewhere(error: BaseException) -> bool:
     return _carries_one(error) or any(kind.__name__ in _ECHOES for kind in type(error).__mro__)
 
 
-def was_raised_elsewhere(error: BaseException) -> bool:
-    """Whether the process that had the fault has shown it better. torchrun's error only says which rank that was."""
-    return _carries_one(error) or type(error).__name__ == "ChildFailedError"
+def is_a_tasks(error: BaseException) -> bool:
+    return any(kind.__name__ == "RayTaskError" for kind in type(error).__mro__)
+
+
+def was_raised_elsewhere(error: BaseException, *, has_tasks_snapshot: bool) -> bool:
+    """Whether there is a snapshot of the process that had the fault, which shows it better."""
+    return has_tasks_snapshot if is_a_tasks(error) else _carries_one(error)
+
+
+def repeats_a_snapshot(error: BaseException) -> bool:
+    """Whether it, or its cause, tells of an actor or a trial that has died, and has saved its own."""
+    causes = [error] if error.__cause__ is None else [error, error.__cause__]
+    return any(came_from_elsewhere(cause) and not is_a_tasks(cause) for cause in causes)
 
 
 def _carries_one(error: BaseException) -> bool:
@@ -41,6 +53,8 @@ def is_retry(entry: Entry, error: str) -> bool:
     attempt_of = labels.get("tune.trial_id") or labels.get("train.run") or labels.get("ray.task_id")
     if attempt_of and "ray" in sys.modules:
         with guard.Contained("cannot tell a retry from a first failure"):
+            from . import adapter
+
             key = f"failed:{adapter.job_id()}:{attempt_of}:{entry.rank}:{error}"
             return adapter.kv_put(key, "1", overwrite=False)
     return False

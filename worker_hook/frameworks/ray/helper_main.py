@@ -9,13 +9,14 @@ import sys
 
 import ray
 
-from . import adapter, broker, children, tables_adapter, to_head
+from ... import RAY_CLUSTER
+from . import adapter, broker, tables_adapter, to_head
 from .helper import ANSWER_MARK, Question
 
 
 def main(question: str) -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, ())  # The thread that started this process blocks them all.
-    job, _, gcs = os.environ[children.CLUSTER].partition("@")
+    job, _, gcs = os.environ[RAY_CLUSTER].partition("@")
     ray.init(address=gcs, log_to_driver=False, logging_level="ERROR")
     if Question(question) is Question.BROKER:
         answer = adapter.kv_get(f"worker:{job}") or broker.start(job, in_helper=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from ...support import on_import
+from ...support.patching import Call, Patch
 from .. import catchers_adapter
 
 TYPE_CHECKING = False
@@ -31,29 +31,21 @@ def describe_training(entry: Entry, actor: Any) -> None:
         entry.rank, entry.world = v1.world_rank, v1.world_size  # type: ignore[union-attr]
 
 
-def on_training_error(on_error: Callable[[BaseException], None]) -> None:
+def on_training_error(on_error: Callable[[BaseException], None]) -> list[Patch]:
     """Train and Tune run the user's function on a thread that swallows its errors."""
-    on_import.call(
-        "ray.air._internal.util", lambda it: catchers_adapter.before(it.RunnerThread, "_propagate_exception", on_error)
-    )
-    on_import.call(
-        "ray.train.v2._internal.exceptions",
-        lambda it: catchers_adapter.before(it.UserExceptionWithTraceback, "__init__", on_error),
-    )
+    before = catchers_adapter.when_given_the_error(on_error)
+    return [
+        Patch("ray.air._internal.util", "RunnerThread._propagate_exception", before=before),
+        Patch("ray.train.v2._internal.exceptions", "UserExceptionWithTraceback.__init__", before=before),
+    ]
 
 
-def excuse_serve_replica(is_paused: Callable[[], bool]) -> None:
+def excuse_serve_replica(is_paused: Callable[[], bool]) -> Patch:
     """A paused handler blocks the loop that health checks run on. Pass them until the pause is over."""
 
-    def patch(module: Any) -> None:
-        check = module.UserCallableWrapper.call_user_health_check
+    def before(call: Call) -> None:
+        if is_paused():
+            call.arguments[0]._user_loop_probe_consecutive_fail_count = 0
+            call.skip()
 
-        def patched(self: Any) -> Any:
-            if not is_paused():
-                return check(self)
-            self._user_loop_probe_consecutive_fail_count = 0
-            return None
-
-        module.UserCallableWrapper.call_user_health_check = patched
-
-    on_import.call("ray.serve._private.replica", patch)
+    return Patch("ray.serve._private.replica", "UserCallableWrapper.call_user_health_check", before=before)

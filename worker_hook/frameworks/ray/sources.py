@@ -45,9 +45,5 @@ def published() -> list[str]:
     return []
 
 
-def is_cell(file: str) -> bool:
-    return "ipykernel_" in file or file.startswith("<ipython-input")
-
-
 def _key(file: str) -> str:
     return f"source:{adapter.job_id()}:{file!a}"

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import json
-import os
 import sys
 from typing import Any
 
+from ...support import settings
 from . import adapter, children, helper
 
 SECONDS = 30.0
@@ -14,13 +14,9 @@ _HEAD = "node:__internal_head__"
 _WHERE_THEY_GO = ("RAYDBG_HOME", "RAYDBG_SNAPSHOTS")
 
 
-def is_on_ray() -> bool:
-    return children.CLUSTER in os.environ
-
-
 def deliver(path: str) -> str:
     """Gives why it could not be sent, if so. A helper sends it, so that the job gets no task and no object of ours."""
-    if not is_on_ray():
+    if not children.knows_cluster():
         return ""
     try:
         given: dict[str, str] = {}
@@ -51,4 +47,4 @@ def send(argument: str) -> None:
 
     if not on_head(snapshot_folder.has, path):
         with open(path, "rb") as file:
-            on_head(snapshot_folder.receive, path, file.read())
+            on_head(snapshot_folder.receive, path, file.read(), settings.snapshot_quota())

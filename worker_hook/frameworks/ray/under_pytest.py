@@ -1,4 +1,4 @@
-"""What a driver that is pytest and its workers tell each other, through Ray's key-value store."""
+"""Whether pytest expects an error, and what it and its Ray workers tell each other through Ray's key-value store."""
 
 from __future__ import annotations
 
@@ -6,27 +6,48 @@ import os
 import time
 
 from ... import EXPECTS_ERROR
+from ...support import environment
 from . import adapter
 
 # A task can fail before the test has got from its `.remote()` to its `pytest.raises`.
 _GRACE_SECONDS = 2.0
 _EXPECTING, _TESTING = "expecting", "testing"
 _begun: list[None] = []
+_open_raises: list[None] = []
 
 
 def begin() -> None:
     _begun.append(None)
 
 
+def enter_raises() -> None:
+    """Meanwhile no error pauses: in a thread, in a child process that starts, or in one of the job's Ray tasks."""
+    _open_raises.append(None)
+    environment.replace(EXPECTS_ERROR, "1")
+    tell_workers()
+
+
+def leave_raises() -> None:
+    _open_raises.pop()
+    if not _open_raises:
+        environment.replace(EXPECTS_ERROR, "")
+    tell_workers()
+
+
+def _is_inside_raises() -> bool:
+    """In this process, or in its parent as it started."""
+    return bool(_open_raises or os.environ.get(EXPECTS_ERROR))
+
+
 def tell_workers() -> None:
     if _begun and adapter.is_connected() and not adapter.is_worker():
-        adapter.kv_put(_key(), _EXPECTING if EXPECTS_ERROR in os.environ else _TESTING)
+        adapter.kv_put(_key(), _EXPECTING if _is_inside_raises() else _TESTING)
 
 
 def expects_error() -> bool:
     """A worker's own variable means nothing: it is that of the moment at which the cluster started."""
     if not adapter.is_worker():
-        return EXPECTS_ERROR in os.environ
+        return _is_inside_raises()
     deadline = time.monotonic() + _GRACE_SECONDS
     while (state := adapter.kv_get(_key())) == _TESTING and time.monotonic() < deadline:
         time.sleep(0.05)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from functools import partial
 from types import FrameType
 from typing import Any, Callable, TypeVar
@@ -9,13 +10,15 @@ from typing import Any, Callable, TypeVar
 from ....protocol import codec, fingerprints
 from ....protocol.errors import RaydbgError
 from ....protocol.fingerprints import Closeup, Leaf, Listing, Moment, Question, Summary
-from ...frameworks.arrays_adapter import Unreadable
+from ...frameworks.arrays_adapter import Unreadable, held_lightly
 from ...inspection import running
 from ...support.fork import PerProcess
+from ...support.undisturbed import Undisturbed
 from . import leaves, moments
 from .reading import Reader, digest
 
 T = TypeVar("T")
+_UNDISTURBED_SECONDS = 0.1
 _last: PerProcess[dict[str, list[Leaf]]] = PerProcess(dict)  # By the question's token. It holds no tensor.
 
 
@@ -30,12 +33,13 @@ def answer(argument: str, seconds: float, paused_in: FrameType | None) -> str:
 
 
 def _measure(question: Question, seconds: float, paused_in: FrameType | None) -> str:
-    value, frame = running.find(question.expression, paused_in)
-    parts, reader = leaves.of(value, question.expression), Reader()
+    with Undisturbed(_UNDISTURBED_SECONDS) if paused_in is None else contextlib.nullcontext():
+        parts, moment_now = _find(question.expression, paused_in)
+    reader = Reader()
 
     def at_the_moment(read: Callable[[], T]) -> tuple[Moment, T]:
         if question.updates is None:
-            return moments.read_now(list(parts.values()), frame, read)
+            return moments.read_now(list(parts.values()), moment_now, read)
         return moments.read_after_step(list(parts.values()), question.updates, 0.9 * seconds, read)
 
     if question.asks_for == fingerprints.CLOSEUP:
@@ -47,6 +51,14 @@ def _measure(question: Question, seconds: float, paused_in: FrameType | None) ->
     return codec.to_json(_summary(moment, listed))
 
 
+def _find(expression: str, paused_in: FrameType | None) -> tuple[dict[str, Any], Moment]:
+    """Once this has returned, no frame is held, and no buffer that the job may want to close."""
+    value, frame = running.find(expression, paused_in)
+    is_the_jobs = not set(expression) & set("(:") and not expression.endswith((".data", ".T"))
+    parts = leaves.of(value, expression).items()
+    return {name: held_lightly(part, is_the_jobs=is_the_jobs) for name, part in parts}, moments.where(frame)
+
+
 def _sums(reader: Reader, parts: dict[str, Any], question: Question) -> list[fingerprints.Sums]:
     try:
         return [reader.sums(parts.get(each.name), each) for each in question.stretches]
@@ -56,9 +68,11 @@ def _sums(reader: Reader, parts: dict[str, Any], question: Question) -> list[fin
 
 def _summary(moment: Moment, listed: list[Leaf]) -> Summary:
     whole = [(it.name,) if it.shard else (it.name, it.kind, it.digest) for it in listed]
-    shards = sorted((it for it in listed if it.shard not in ("", fingerprints.UNKNOWN_SHARD)), key=lambda it: it.name)
-    summary = Summary(moment, digest(sorted(whole)))
-    if shards:
-        summary.shards = digest([(it.name, it.shard) for it in shards])
-        summary.of_shards = digest([(it.kind, it.digest) for it in shards])
+    summary, by_shard = Summary(moment, digest(sorted(whole))), dict[str, list[Leaf]]()
+    for leaf in sorted(listed, key=lambda leaf: leaf.name):
+        if leaf.shard not in ("", fingerprints.UNKNOWN_SHARD):
+            by_shard.setdefault(leaf.shard, []).append(leaf)
+    for shard, alike in by_shard.items():
+        key = f"{shard}|{digest([leaf.name for leaf in alike])}"
+        summary.shards[key] = digest([(leaf.kind, leaf.digest) for leaf in alike])
     return summary

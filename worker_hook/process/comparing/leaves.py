@@ -10,7 +10,7 @@ from typing import Any
 from ....protocol.errors import RaydbgError
 from ....protocol.fingerprints import MOST_LEAVES
 from ...frameworks import training_adapter
-from ...inspection import reprs
+from ...inspection import looking, reprs
 from ...support import job
 
 _DEEPEST = 20
@@ -46,11 +46,14 @@ def _parts_of(value: Any) -> Iterable[tuple[str, Any]] | None:
     if training_adapter.is_optimizer(value):
         return value.state_dict().items()  # type: ignore[no-any-return]
     if isinstance(value, job.peek("_collections_abc", "Mapping")):
-        pairs = islice(value.items(), MOST_LEAVES + 1)
+        try:
+            pairs = looking.pairs_of(value, MOST_LEAVES + 1)
+        except looking.WouldChange:
+            return None
         return [(key[:300] if type(key) is str else f"[{reprs.bounded(key, 60)[0]}]", each) for key, each in pairs]
     if isinstance(value, (list, tuple)):
-        names = getattr(value, "_fields", None) or map("[{}]".format, range(len(value)))
-        return zip(names, value)
+        items = looking.without_own_iterator(value)
+        return zip(getattr(value, "_fields", None) or map("[{}]".format, range(len(items))), items)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return [(field.name, getattr(value, field.name, None)) for field in dataclasses.fields(value)]
     return None

@@ -27,10 +27,15 @@ _NO_STEP = "it took no optimizer's step in time"
 _after_step: PerProcess[list[Callable[[], None]]] = PerProcess(list)
 
 
-def read_now(values: list[Any], frame: FrameType, read: Callable[[], T]) -> tuple[Moment, T]:
-    """`frame` is the innermost of the thread that has these values."""
-    shown, before = frames.innermost_users(frame), training_adapter.changes_to(values)
-    moment = Moment(place(frames.file_of(shown), frames.line_of(shown)), _step_at(shown), _typical(before))
+def where(innermost: FrameType) -> Moment:
+    shown = frames.innermost_users(innermost)
+    return Moment(place(frames.file_of(shown), frames.line_of(shown)), _step_at(shown))
+
+
+def read_now(values: list[Any], moment: Moment, read: Callable[[], T]) -> tuple[Moment, T]:
+    """`moment` says where the thread is that has these values."""
+    before = training_adapter.changes_to(values)
+    moment.updates = _typical(before)
     was_stepping, result = _is_stepping(), read()
     moment.is_torn = was_stepping or before != training_adapter.changes_to(values)
     return moment, result

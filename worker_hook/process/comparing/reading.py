@@ -42,7 +42,7 @@ class Reader:
             with array.reading():
                 self._check(array)
                 leaf.size, leaf.digest = math.prod(array.shape or ()), self._digest_of(array)
-                leaf.text = repr(array.array.item()) if leaf.size == 1 else ""
+                leaf.text = repr(next(array.slabs()).item()) if leaf.size == 1 else ""
         except Unreadable as error:
             leaf.why_unread = str(error)
         return leaf
@@ -54,7 +54,7 @@ class Reader:
         library, block, sums, position = array.library, stretch.block, [0.0] * MOST_BLOCKS, -stretch.start
         with array.reading():
             self._check(array)
-            for slab in array.real_slabs():
+            for slab in map(array.real, array.slabs(on_host=False)):
                 begin, end = max(0, -position), min(len(slab), block * MOST_BLOCKS - position)
                 if begin < end:
                     piece = library.nan_to_num(
@@ -66,7 +66,7 @@ class Reader:
                         piece = piece * (1 + places * _GOLDEN % 1)
                     _add_blocks(sums, piece, position + begin, block)
                 position += len(slab)
-            known = statistics.of(array.real_slabs(), library, with_mean=False)
+            known = statistics.of(map(array.real, array.slabs(on_host=False)), library)
         return Sums(known, [each if math.isfinite(each) else 0.0 for each in sums[: math.ceil(position / block)]])
 
     def _check(self, array: NumpyArray | TorchTensor) -> None:
@@ -76,10 +76,10 @@ class Reader:
 
     def _digest_of(self, array: NumpyArray | TorchTensor) -> str:
         if isinstance(array, NumpyArray):
-            return digest([zlib.crc32(array.bytes_of(each)) for each in statistics.slabs(array.array)])
+            return digest([zlib.crc32(array.bytes_of(each)) for each in array.slabs()])
         torch, totals = array.library, []
-        for slab in statistics.slabs(array.array):
-            slab = slab.resolve_conj().resolve_neg().contiguous().as_strided(slab.shape, (1,))
+        for slab in array.slabs(on_host=False):
+            slab = slab.contiguous().as_strided(slab.shape, (1,))
             bits = slab.view({1: torch.uint8, 2: torch.int16}.get(slab.element_size(), torch.int32)).long()
             totals.append(bits.mul_(self._weights_on(array, len(bits))).sum())  # It wraps around, on any device alike.
         return digest(torch.stack(totals).tolist() if totals else [])

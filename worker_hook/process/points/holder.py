@@ -68,6 +68,12 @@ class Holder:
         return bool(self._held or self.editors or self.nan_checks)
 
     @property
+    def may_pause(self) -> bool:
+        """Whether a point of the job's would stop a thread, in this process or in another."""
+        stopping = [each for each in self._held if isinstance(each, Stopping) and not (each.why_off or each.is_done)]
+        return bool(stopping or self.nan_checks or self.editors.dots)
+
+    @property
     def editor_ids(self) -> list[str]:
         return [each.point.id for each in self._heard if self.editors.has(each.point)]
 

@@ -23,7 +23,7 @@ def pause(host: Host, finding: Finding, jobs_tracer: TraceFunction, *, on_any_ra
     """Inside `guard.enter`."""
     frame, entry = finding.frame, describe.this_thread()
     site = (entry.job, clip(frames.file_of(frame), 1000), frames.line_of(frame))
-    why = skips.value.reason(site) or (None if on_any_rank or settings.allows_rank(entry.rank) else "rank")
+    why = skips.value.reason_in_job(site) or (None if on_any_rank or settings.allows_rank(entry.rank) else "rank")
     if why is not None:
         skips.value.count_hit(site, why, None)
         if why == "rank":

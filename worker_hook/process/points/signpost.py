@@ -9,15 +9,14 @@ from __future__ import annotations
 import contextlib
 import os
 import time
-from _blake2 import blake2b
 
 from ....protocol.points import EDITORS_SIGN
 from ....transport import home
-from ... import NO_SLURM_JOB, SIGNS
+from ... import NO_SLURM_JOB, SIGNS, signs
 from ...frameworks.ray import armed_key
 from ...support import guard
 
-_SHORT_SECONDS = 600.0  # Outside Slurm, the folder slows the start of other jobs, so a sign must not linger.
+_SHORT_SECONDS = 600.0  # Outside Slurm, the next run may have the same key, so a sign must not linger.
 _CHECK_SECONDS = 30.0
 
 
@@ -47,9 +46,9 @@ def is_up(job: str) -> bool:
 
 
 def is_up_for_editors() -> bool:
-    """A broker puts that one up, for every job."""
+    """A broker puts one up for each editor, with a description of its project."""
     _remove_old(home.path(*EDITORS_SIGN))
-    return os.path.exists(home.path(*EDITORS_SIGN))
+    return signs.is_meant_by_an_editor(home.path(SIGNS))
 
 
 def take_down(job: str) -> None:
@@ -88,4 +87,4 @@ def _folder() -> str:
 
 
 def _file(job: str) -> str:
-    return os.path.join(_folder(), blake2b(ascii(job).encode(), digest_size=8).hexdigest())
+    return signs.file_of(home.path(SIGNS), job)

@@ -11,6 +11,7 @@ from ....protocol.points import Point, Report
 from ....protocol.text import clip, one_line
 from ...frameworks import describe
 from ...inspection import frames
+from ...pausing import timed_out
 from ...pausing.skips import skips
 from ...support import guard, settings
 from ...tracing.stop import Stop
@@ -20,8 +21,6 @@ from .standing import Standing
 
 if TYPE_CHECKING:
     from ...support.guard import GoOn
-
-LABEL = "raydbg.breakpoint"
 
 
 class Stopping(Standing):
@@ -55,6 +54,9 @@ class Stopping(Standing):
         if why is not None:
             skips.value.count_hit(site, why, None)
             return False
+        if timed_out.is_noted(self._host.job, self.point.id):  # In another of the job's processes.
+            self._take_back("timed out")
+            return False
         self._stops.append(None)
         if 0 < self.point.hits < self.count:  # Another thread was quicker.
             self._stops.pop()
@@ -63,7 +65,7 @@ class Stopping(Standing):
 
     def _pause(self, stop: Stop) -> GoOn:
         entry = describe.this_thread()
-        entry.process, entry.labels[LABEL] = self._host.id, self.point.id
+        entry.process, entry.labels[points.POINT_LABEL] = self._host.id, self.point.id
         pause = self._host.pause_of_this_thread(entry)
         pause.note_jobs_tracer(sys.gettrace())
         return pause.hold(stop)

@@ -1,0 +1,24 @@
+"""Two ranks train a small model under torchrun."""
+
+import hashlib
+
+import torch
+import torch.distributed as dist
+
+dist.init_process_group("gloo")
+torch.manual_seed(dist.get_rank())
+layers = [torch.nn.Linear(256, 512), torch.nn.ReLU(), torch.nn.Linear(512, 1)]
+model = torch.nn.parallel.DistributedDataParallel(torch.nn.Sequential(*layers))
+optimizer = torch.optim.Adam(model.parameters())
+for _ in range(300):
+    batch = torch.randn(128, 256)
+    loss = (model(batch) - batch.sum(1, keepdim=True)).square().mean()
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+dist.barrier()
+if dist.get_rank() == 0:
+    print(
+        "result", hashlib.sha256(b"".join(each.detach().numpy().tobytes() for each in model.parameters())).hexdigest()
+    )
+dist.destroy_process_group()

@@ -1,0 +1,61 @@
+"""What `info` says at a group's prompt of a tensor or a module whose shards lie on several ranks."""
+
+from __future__ import annotations
+
+import math
+
+from ...protocol import parameter_table, shards
+from ...protocol.ls_entry import Entry
+from ...protocol.messages import Measurements
+from ...protocol.parameter_table import Parameter
+from ...protocol.shards import Measured
+from .answers import Namer
+
+Held = list[tuple[Entry, Measured]]  # One tensor, as each rank has it.
+
+
+def render(answers: list[tuple[Entry, Measurements]], namer: Namer) -> list[str]:
+    """One text for each job of which several ranks have answered."""
+    by_job: dict[tuple[str, str], list[tuple[Entry, Measurements]]] = {}
+    for entry, answer in answers:
+        by_job.setdefault((entry.job, answer.module), []).append((entry, answer))
+    return [_of_job(module, of_job, namer) for (_, module), of_job in by_job.items() if len(of_job) > 1]
+
+
+def _of_job(module: str, answers: list[tuple[Entry, Measurements]], namer: Namer) -> str:
+    tensors: dict[tuple[str, bool], Held] = {}
+    for entry, answer in answers:
+        for tensor in answer.tensors:
+            tensors.setdefault((tensor.name, tensor.is_gradient), []).append((entry, tensor))
+    ranks = namer([entry for entry, _ in answers])
+    if not module:
+        return _of_tensor(next(iter(tensors.values())), ranks, namer)
+    parameters = []
+    for (name, is_gradient), held in tensors.items():
+        if not is_gradient:
+            first, gradient = held[0][1], [part for _, part in tensors.get((name, True), ())]
+            known = shards.join([part for _, part in held]), bool(gradient), shards.join(gradient) if gradient else None
+            parameters.append(Parameter(name, tuple(first.shape), first.is_trained, *known))
+    head, _, rows = parameter_table.render(module, parameters, []).partition("\n")
+    text = f"{head}, from the shards of {ranks}\n{rows}"
+    if any(parameter.values is None for parameter in parameters):
+        text += (
+            "\n  Shards that are unreduced, or whose replicas differ, are not read as one; `diff` compares replicas."
+        )
+    return text
+
+
+def _of_tensor(held: Held, ranks: str, namer: Namer) -> str:
+    shape, known = held[0][1].shape, shards.join([part for _, part in held])
+    if known is None:
+        return "These shards cannot be joined: they are unreduced or unplaced, or replicas differ, which `diff` shows."
+    size = math.prod(shape)
+    extent = "The whole tensor" if known.seen == size else f"{known.seen:,} of its {size:,} elements"
+    lines = [f"{extent}, from {ranks}: shape={tuple(shape)} {known}"]
+    nans = [(part.first_nan, entry) for entry, part in held if part.first_nan is not None]
+    infs = [(part.first_inf, entry) for entry, part in held if part.first_inf is not None]
+    for name, found in (("NaN", nans), ("Inf", infs)):
+        if found:
+            first, holders = min(place for place, _ in found), namer([entry for _, entry in found])
+            lines.append(f"  First {name} at {first}; {name}s are on {holders}")
+    return "\n".join(lines)

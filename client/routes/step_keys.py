@@ -1,0 +1,22 @@
+"""The dispatcher's keys for the scouts of one Slurm step. srun gives every scout the same input."""
+
+from __future__ import annotations
+
+from ...protocol import scouting
+from ...protocol.cipher import Cipher, KeyPair
+
+
+class StepKeys:
+    def __init__(self) -> None:
+        self._keys = KeyPair()
+        self.public = self._keys.public
+        self.for_inquiries = Cipher()
+        self._of_scouts: dict[str, Cipher] = {}  # By each one's public key.
+
+    def decrypt(self, sender: str, data: bytes) -> tuple[bytes, bytes]:
+        """Its findings, and for a new scout the line that gives it the key to the inquiries. Raises ValueError."""
+        if (cipher := self._of_scouts.get(sender)) is not None:
+            return cipher.decrypt(data), b""
+        cipher = self._of_scouts[sender] = self._keys.cipher_with(sender)
+        key = cipher.encrypt(self.for_inquiries.key)
+        return cipher.decrypt(data), scouting.KEY_FOR + sender.encode() + b" " + key

@@ -1,0 +1,77 @@
+"""What it takes to look at a GPU without harming the job that uses it. Nothing here sets CUDA up."""
+
+from __future__ import annotations
+
+import os
+import time
+from functools import cache
+
+from ..support import job
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_THREAD_LOCAL_CAPTURE = 1  # CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
+_IS_MAPPED = 13  # CU_POINTER_ATTRIBUTE_MAPPED
+
+
+def spare_graph_captures() -> None:
+    """On a thread of ours. By default, even a query from any thread breaks a graph that the job is capturing."""
+    if _is_set_up() and (driver := _driver()) is not None:
+        import ctypes
+
+        driver.cuThreadExchangeStreamCaptureMode(ctypes.byref(ctypes.c_int(_THREAD_LOCAL_CAPTURE)))
+
+
+def use_jobs_device() -> None:
+    """On a thread of ours, whose device would be the first. Where the job uses several, that stays so."""
+    if _is_set_up():
+        cuda, has_context = job.load("torch").cuda, job.peek("torch._C", "_cuda_hasPrimaryContext")
+        with_context = [index for index in range(cuda.device_count()) if has_context(index)]
+        used = [index for index in with_context if cuda.memory_reserved(index)] or with_context
+        if len(used) == 1:
+            cuda.set_device(used[0])
+
+
+def is_mapped(first: int, last: int) -> bool:
+    """At both addresses. vLLM's sleep mode unmaps live tensors, and one bad read ruins all later work on the GPU."""
+    if (driver := _driver()) is None:  # As with ROCm.
+        return True
+    import ctypes
+
+    for address in (first, last):
+        mapped = ctypes.c_int(0)
+        if driver.cuPointerGetAttribute(ctypes.byref(mapped), _IS_MAPPED, ctypes.c_uint64(address)) or not mapped.value:
+            return False
+    return True
+
+
+def stays_busy(device: str, seconds: float) -> bool:
+    """Whether what it has been given so far is still not done after so long. One that trains is never idle."""
+    kind = device.partition(":")[0]
+    if kind not in ("cuda", "xpu"):
+        return False
+    back_end = getattr(job.load("torch"), kind)
+    if kind == "cuda" and back_end.is_current_stream_capturing():  # An event would become part of the job's graph.
+        return True
+    so_far, deadline = back_end.current_stream(device).record_event(), time.monotonic() + seconds
+    while not so_far.query():
+        if time.monotonic() > deadline:
+            return True
+        time.sleep(0.01)
+    return False
+
+
+def _is_set_up() -> bool:
+    return job.peek("torch.cuda", "_initialized") is True
+
+
+@cache
+def _driver() -> Any:
+    import ctypes
+
+    try:
+        return ctypes.CDLL("libcuda.so.1", os.RTLD_NOLOAD)
+    except OSError:
+        return None

@@ -1,0 +1,66 @@
+"""Fits the hook into the set-up of torch.distributed's groups: it decides on a grace there, and starts the watchdog."""
+
+from __future__ import annotations
+
+from ...protocol.spelling import format_duration
+from ..frameworks import timeouts_adapter, torch_adapter
+from ..support import guard, on_import, settings
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from ..support.patching import Patch
+
+_unsaid: list[str] = []  # Why the job has a grace, until its log has been told.
+_had_world = [False]
+
+
+def rows() -> list[Patch]:
+    return timeouts_adapter.rows(_on_set_up)
+
+
+def _on_set_up(change: int) -> None:
+    from ..frameworks.peers import peers
+    from . import intent, watchdog
+
+    has_world = torch_adapter.rank_and_world() is not None
+    if change == 1:
+        _had_world[0] = has_world
+        with guard.Contained("cannot tell whether the job means to pause"):
+            if settings.peer_grace() and not peers.value.is_for_good and not has_world:
+                _give_grace(intent.find())
+            if watchdog.is_armed():
+                peers.value.take_grace()
+    elif change == -1 and has_world and not _had_world[0]:
+        _had_world[0] = True
+        peers.value.on_new_world()
+        _say_why()
+        if settings.peer_grace() and settings.takes_breakpoints() and not peers.value.is_for_good:
+            on_import.before_each(_before_import)
+    watchdog.on_set_up(change)
+
+
+def _before_import(name: str, path: Any) -> None:
+    from ..frameworks.peers import peers
+    from . import intent
+
+    if not peers.value.is_for_good and peers.value.is_rank:
+        _give_grace(intent.find_in_import(name, path))
+        _say_why()
+
+
+def _give_grace(reason: str) -> None:
+    from ..frameworks.peers import peers
+
+    if reason:
+        peers.value.is_for_good, _unsaid[:] = True, [reason]
+        peers.value.take_grace()
+
+
+def _say_why() -> None:
+    while _unsaid:
+        reason = _unsaid.pop()
+        if (torch_adapter.rank_and_world() or [None])[0] == 0:
+            grace = format_duration(settings.peer_grace())
+            guard.say(f"torch.distributed waits {grace} longer for a rank, which may pause, since {reason}")

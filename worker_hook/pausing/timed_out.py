@@ -1,0 +1,59 @@
+"""Lets a job's later processes know that nobody came to a breakpoint, so that the job waits there only once.
+
+The note is an empty file in RAYDBG_HOME. On Ray, whose nodes may share no home, it is a key too.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from _blake2 import blake2b
+
+from ...transport import home
+from ..frameworks.ray import adapter
+from ..inspection import runs
+from ..support import guard
+
+_FOLDER = "timed-out"
+_KEPT_SECONDS = 30 * 86400.0
+
+
+def note(job: str, what: object) -> None:
+    """`what` tells the breakpoint from the job's others."""
+    name = _name(job, what)
+    with contextlib.suppress(OSError):
+        os.close(home.open_private(home.path(_FOLDER, name), os.O_WRONLY | os.O_CREAT))
+        for file in list(os.scandir(home.path(_FOLDER))):
+            if file.stat().st_mtime < time.time() - _KEPT_SECONDS:
+                home.remove(file.path)
+    _tell_ray(name, "1")
+
+
+def is_noted(job: str, what: object) -> bool:
+    if os.path.exists(home.path(_FOLDER, name := _name(job, what))):
+        return True
+    with guard.Contained("cannot ask Ray which breakpoints have timed out"):
+        return bool(adapter.job_key() and adapter.kv_get(f"{_FOLDER}:{name}") == "1")
+    return False
+
+
+def forget(job: str, what: object) -> None:
+    home.remove(home.path(_FOLDER, name := _name(job, what)))
+    _tell_ray(name, "0")
+
+
+def _tell_ray(name: str, value: str) -> None:
+    with guard.Contained("cannot tell Ray's workers which breakpoints have timed out"):
+        if adapter.job_key():
+            adapter.kv_put(f"{_FOLDER}:{name}", value)
+
+
+def _name(job: str, what: object) -> str:
+    """Only a Ray job and a batch job are one run. From a shell, in an allocation or not, the next has the same key."""
+    is_batch = os.environ.get("ENVIRONMENT") == "BATCH" and "SLURM_JOB_ID" in os.environ
+    if "@" in job or is_batch:
+        run: object = os.environ.get("SLURM_CLUSTER_NAME"), os.environ.get("SLURM_JOB_START_TIME")
+    else:
+        run = os.uname().nodename, runs.first_process()
+    return blake2b(ascii((job, run, what)).encode(), digest_size=12).hexdigest()
