@@ -6,6 +6,7 @@ import psutil
 import pytest
 
 from tests.support.cluster import Cluster
+from tests.support.scripted_pause import ScriptedPause
 from tests.support.world import World, eventually, need
 
 # A shell starts background jobs with SIGINT ignored, and children inherit that. Ctrl-C and ray.cancel need it.
@@ -36,6 +37,13 @@ def world(tmp_path, monkeypatch):
 @pytest.fixture
 def broker(world):
     return world.broker()
+
+
+@pytest.fixture
+def pause():
+    scripted = ScriptedPause()
+    with scripted.client:
+        yield scripted
 
 
 @pytest.fixture(scope="module")

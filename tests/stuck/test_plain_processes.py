@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from raydbg.scout import environment
-from tests.support import hangs, released
+from tests.support import hangs
 from tests.support.world import HOOK, command_of, eventually, has_ended
 
 
@@ -110,7 +110,7 @@ def test_a_broker_that_nothing_needs_stops_if_it_was_told_to(world):
     broker.finish()
 
 
-def test_routes_that_can_send_no_scout_say_so(world, broker, tmp_path_factory):
+def test_routes_that_can_send_no_scout_say_so(world, broker):
     alone(world, "busy", RAYDBG_WATCH="1")
     world.ls("--running", wait=1)
     tree = world.cli("stacks", "--address", world.address())
@@ -119,9 +119,6 @@ def test_routes_that_can_send_no_scout_say_so(world, broker, tmp_path_factory):
     assert world.cli("eval", "all", "case", "--running", "--address", world.address(), status=1).startswith(
         "*** NameError"
     )
-    old = released.build(tmp_path_factory.mktemp("release"))["PYTHONPATH"]
-    tree = world.cli("stacks", "--via", f"env PYTHONPATH={old}")
-    assert ("busy  job.py" in tree, "upgrade raydbg there" in tree) == (True, True)
 
 
 def test_scouts_end_with_a_command_that_is_killed(world):

@@ -1,4 +1,4 @@
-"""Names our functions to another node, by the module paths that every release keeps in `ray_glue/`."""
+"""Names our functions to another node, by their paths. Our isolated modules cannot be pickled by reference."""
 
 from __future__ import annotations
 
@@ -16,5 +16,5 @@ class ByPath(NamedTuple):
         return job.load("pkgutil").resolve_name, (self.path,)
 
 
-PUBLISH = ByPath("raydbg.worker_hook.ray_glue.locate:_publish")
-TRAP_IN_ACTOR = ByPath("raydbg.worker_hook.ray_glue.stepping:_trap_in_actor")
+PUBLISH = ByPath("raydbg.worker_hook.frameworks.ray.broker:publish")
+TRAP_IN_ACTOR = ByPath("raydbg.worker_hook.hooks.boot:trap_in_actor")
