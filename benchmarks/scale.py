@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from raydbg.worker_hook.process import link
+from raydbg.worker_hook.core.link import broker_link
 from tests.support import inside
 from tests.support.world import free_port
 
@@ -69,8 +69,13 @@ def idle(broker, who):
     """Each link pings once after it has spoken. One that passes a proxy would go on doing so."""
     for state in ("every link pings", "direct links rest"):
         before = cpu_seconds(broker)
-        time.sleep(link.PING_SECONDS)
-        record(f"Idle top broker's CPU, {state}", who, [(cpu_seconds(broker) - before) / link.PING_SECONDS * 100], "%")
+        time.sleep(broker_link.PING_SECONDS)
+        record(
+            f"Idle top broker's CPU, {state}",
+            who,
+            [(cpu_seconds(broker) - before) / broker_link.PING_SECONDS * 100],
+            "%",
+        )
 
 
 def responsiveness(world, client, who):

@@ -10,15 +10,15 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from raydbg.protocol import fold, points
+from raydbg.common.errors import Unreachable
+from raydbg.protocol import armed, fold
 from raydbg.protocol import messages as m
 from raydbg.protocol.codec import to_json
-from raydbg.protocol.errors import Unreachable
 from raydbg.protocol.ls_entry import Entry
-from raydbg.transport import home
+from raydbg.storage import home
 from raydbg.transport.dial import backoff, dial
-from raydbg.worker_hook.frameworks import describe
-from raydbg.worker_hook.process import link
+from raydbg.worker_hook.core.link import broker_link
+from raydbg.worker_hook.integrations import describe
 
 DIALLERS = ThreadPoolExecutor(8)  # One process cannot dial for all at once; `storm.py` measures that.
 
@@ -36,9 +36,9 @@ async def worker(address, rank, is_running):
 
     def answer(stream, call):
         value = "nan" if rank == 19 else "0.5"
-        if call.op in (points.ARM, points.REPORT, points.DISARM):
+        if call.op in (armed.ARM, armed.REPORT, armed.DISARM):
             place = {"file": entry.file, "line": entry.line, "text": "loss.backward()", "digest": "0" * 16}
-            value = to_json([points.Report(each, points.SET, **place) for each in call.argument.split()])
+            value = to_json([armed.Report(each, armed.SET, **place) for each in call.argument.split()])
         stream.send(m.Answers([fold.answer([entry], value)]))
         stream.close()
 
@@ -64,12 +64,12 @@ async def worker(address, rank, is_running):
             failures, broken, mux.on_request = 1, loop.create_future(), answer
             loop.add_reader(connection.sock.fileno(), pump, True)
             mux.send(m.Announce([entry], time.time()))
-            while pump(False) or not (await asyncio.wait([broken], timeout=link.PING_SECONDS))[0]:
+            while pump(False) or not (await asyncio.wait([broken], timeout=broker_link.PING_SECONDS))[0]:
                 if not (dialled.direct and mux.settled):
                     mux.ping()
             loop.remove_reader(connection.sock.fileno())
             connection.close()
-        await asyncio.sleep(backoff(failures, link.LONGEST_WAIT))
+        await asyncio.sleep(backoff(failures, broker_link.LONGEST_WAIT))
 
 
 async def main(first, count, is_running):

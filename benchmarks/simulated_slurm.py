@@ -11,7 +11,7 @@ program, nodes = sys.argv[1], [f"n{number}" for number in range(int(sys.argv[2])
 
 
 def scouts():
-    from raydbg.protocol import codec, fold, scouting
+    from raydbg.protocol import codec, fold, node_agent
     from raydbg.protocol.cipher import Cipher, KeyPair
     from raydbg.protocol.ls_entry import Entry, id_from
     from raydbg.protocol.stacks import Frame, Thread
@@ -30,14 +30,14 @@ def scouts():
 
     def send(findings):
         sender, cipher = keys[findings.node]
-        sys.stdout.buffer.writelines(scouting.to_lines(sender, cipher.encrypt(scouting.pack(findings))))
+        sys.stdout.buffer.writelines(node_agent.to_lines(sender, cipher.encrypt(node_agent.pack(findings))))
 
     def inquiries():
-        start, shared, waiting = scouting.KEY_FOR + keys[nodes[0]][0].encode() + b" ", None, []
+        start, shared, waiting = node_agent.KEY_FOR + keys[nodes[0]][0].encode() + b" ", None, []
         for line in sys.stdin.buffer:
             if line.startswith(start):
                 shared = Cipher(keys[nodes[0]][1].decrypt(line.removeprefix(start)))
-            elif not line.startswith(scouting.KEY_FOR):
+            elif not line.startswith(node_agent.KEY_FOR):
                 waiting.append(line)
             while shared and waiting:
                 yield codec.decode(shared.decrypt(waiting.pop(0)))
@@ -46,13 +46,13 @@ def scouts():
     keys = {node: (pair.public, pair.cipher_with(dispatchers_key)) for node, pair in ((it, KeyPair()) for it in nodes)}
     entries = {node: [entry(node, 8 * index + each) for each in range(8)] for index, node in enumerate(nodes)}
     for node, own in entries.items():
-        send(scouting.Findings("job 7", node, entries=own))
+        send(node_agent.Findings("job 7", node, entries=own))
     sys.stdout.flush()
     usual, odd = stack(128), stack(90)
     for inquiry in inquiries():
         for node, own in entries.items():
             groups = fold.fold(fold.answer([each], odd if each.rank == 19 else usual) for each in own)
-            send(scouting.Findings("job 7", node, inquiry.round, groups=groups))
+            send(node_agent.Findings("job 7", node, inquiry.round, groups=groups))
         sys.stdout.flush()
 
 

@@ -8,7 +8,7 @@ import time
 
 from raydbg.transport import tls_connect
 from raydbg.transport.dial import TIMEOUT_SECONDS, backoff
-from raydbg.worker_hook.process import link
+from raydbg.worker_hook.core.link import broker_link
 from tests.support.world import free_port
 
 from .measure import cpu_seconds, new_world, record
@@ -39,7 +39,7 @@ async def until_answered(port, hello):
         with socket.socket() as sock, contextlib.suppress(OSError, asyncio.TimeoutError):
             if await answered(sock):
                 return True
-        await asyncio.sleep(backoff(failures, link.LONGEST_WAIT))
+        await asyncio.sleep(backoff(failures, broker_link.LONGEST_WAIT))
     return False
 
 

@@ -2,7 +2,7 @@
 
 import logging
 
-from ..protocol.text import clip, one_line
+from ..common.text import clip, one_line
 
 _log = logging.getLogger("raydbg.broker")
 

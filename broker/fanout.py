@@ -7,9 +7,9 @@ import dataclasses
 from collections import defaultdict
 from functools import partial
 
+from ..common.errors import RaydbgError
 from ..protocol import fold, jobs
 from ..protocol.codec import Message
-from ..protocol.errors import RaydbgError
 from ..protocol.ls_entry import Entry
 from ..protocol.messages import REFUSED, Answers, Call, Fault
 from ..protocol.mux import Stream

@@ -17,7 +17,7 @@ import ssl
 import tempfile
 
 from ..protocol.address import ROLES, token_for
-from ..transport import home
+from ..storage import home
 
 log = logging.getLogger("raydbg.broker")
 

@@ -15,9 +15,9 @@ from typing import Any, Callable
 
 import ifaddr
 
-from ..protocol import limits
+from ..common import limits
+from ..common.errors import RaydbgError
 from ..protocol.address import Endpoint
-from ..protocol.errors import RaydbgError
 from ..transport.tls_connect import tune
 
 log = logging.getLogger("raydbg.broker")

@@ -6,7 +6,7 @@ import dataclasses
 from collections import Counter
 from collections.abc import Iterable
 
-from ..protocol import limits
+from ..common import limits
 from ..protocol.ls_entry import Entry, Site
 from ..protocol.messages import Rule, Skip
 from .registry import Peer

@@ -20,7 +20,7 @@ class BrokerActor:
 
         import ray
 
-        from ..transport import home
+        from ..storage import home
         from .server import BrokerThread, Options, log, log_to
 
         try:
@@ -88,7 +88,7 @@ def _is_on_head() -> bool:
 def _write_uplink(join_string: str) -> str:
     import hashlib
 
-    from ..transport import home
+    from ..storage import home
 
     file = home.path("uplinks", hashlib.sha256(join_string.encode()).hexdigest()[:16])
     with open(scratch := f"{file}.{os.getpid()}", "w", opener=home.open_private) as out:

@@ -9,17 +9,18 @@ from collections import Counter
 from functools import partial
 from typing import Callable
 
-from ..protocol import limits, points
+from ..common import limits
+from ..common.errors import ProtocolError, RaydbgError
+from ..protocol import armed
 from ..protocol import messages as m
 from ..protocol.codec import Message, Unknown
-from ..protocol.errors import ProtocolError, RaydbgError
 from ..protocol.ls_entry import Entry
 from ..protocol.mux import Stream, refuse
+from .armed.requests import PointDesk
 from .audit import audit
 from .fanout import FanOut
 from .listing import Lister
 from .mutes import Mutes
-from .point_desk import PointDesk
 from .registry import Peer, Registry
 
 
@@ -46,7 +47,7 @@ class Switchboard:
         welcome.has_points = peer.role != "client" and bool(self.points.book)
         peer.mux.send(welcome)
         if welcome.has_points:
-            peer.mux.send(points.Points(self.points.book.all()))
+            peer.mux.send(armed.Points(self.points.book.all()))
         if peer.role != "client":
             for rule in self.mutes.rules.values():
                 peer.mux.send(rule)
@@ -104,7 +105,7 @@ class Switchboard:
                 audit(f"{origin} {'mutes' if rule.muted else 'unmutes'} {rule.file}:{rule.line}")
                 self.set_rule(rule)
                 stream.close()
-            elif isinstance(request, (points.SetPoint, points.ListPoints, points.ClearPoints)):
+            elif isinstance(request, (armed.SetPoint, armed.ListPoints, armed.ClearPoints)):
                 self.points.serve(origin, stream, request)
             else:
                 refuse(stream, request)
@@ -148,7 +149,7 @@ class Switchboard:
         elif peer.role != "client" and isinstance(message, m.Skips):
             peer.skips = message.skips[: limits.SKIPS_PER_LINK]
             self.on_skips()
-        elif peer.role != "client" and isinstance(message, points.Logged):
+        elif peer.role != "client" and isinstance(message, armed.Logged):
             self.points.take_lines(message)
         else:
             raise ProtocolError(f"a {peer.role} token may not send {type(message).__name__}")

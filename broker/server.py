@@ -19,14 +19,15 @@ from typing import Callable
 
 from aiohttp import web
 
+from ..common.errors import RaydbgError
 from ..protocol import jobs
 from ..protocol.address import Address, Endpoint, token_for
-from ..protocol.errors import RaydbgError
 from ..protocol.messages import Rekey, Welcome
 from ..protocol.version import __version__
-from ..transport import records, slurm
+from ..storage import records
+from ..transport import slurm
 from . import identity, listener
-from .switchboard import Switchboard
+from .router import Switchboard
 from .uplink import Uplink
 from .web import Routes
 

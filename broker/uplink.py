@@ -9,15 +9,15 @@ import secrets
 import time
 from functools import partial
 
-from ..protocol import limits
+from ..common import limits
+from ..common.errors import ProtocolError, RaydbgError
 from ..protocol import messages as m
 from ..protocol.address import Address
+from ..protocol.armed import Logged, Points
 from ..protocol.codec import Message
-from ..protocol.errors import ProtocolError, RaydbgError
-from ..protocol.points import Logged, Points
-from ..transport import home
+from ..storage import home
 from ..transport.dial import Dialled, backoff, dial
-from .switchboard import Switchboard
+from .router import Switchboard
 
 log = logging.getLogger("raydbg.broker")
 

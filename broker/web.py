@@ -9,9 +9,9 @@ from typing import Callable, Protocol
 
 from aiohttp import WSMsgType, web
 
-from ..protocol import limits
+from ..common import limits
+from ..common.errors import ProtocolError
 from ..protocol.address import ROLES
-from ..protocol.errors import ProtocolError
 from ..protocol.messages import SUBPROTOCOL
 from ..protocol.mux import Mux
 from ..transport.tls_connect import spell_peer
@@ -19,7 +19,7 @@ from .identity import Identity
 from .link_output import Writer, Writers
 from .listener import Listener, widen_buffer
 from .registry import Peer
-from .switchboard import Switchboard
+from .router import Switchboard
 
 log = logging.getLogger("raydbg.broker")
 

@@ -7,26 +7,26 @@ import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from ..protocol import limits
+from ..common import limits
+from ..common.errors import BadInput, RaydbgError
 from ..protocol import messages as m
-from ..protocol.errors import BadInput, RaydbgError
 from ..protocol.ls_entry import Entry
 from ..protocol.selectors import Selector
-from .brokers.broker_set import BrokerSet
-from .brokers.view import View, load_view
-from .formatting import candidates
-from .routes.route import Route, resolve
+from .core.brokers.broker_set import BrokerSet
+from .core.brokers.view import View, load_view
+from .core.formatting import candidates
+from .core.routes.route import Route, resolve
 
 if TYPE_CHECKING:
-    from ..protocol.snapshots import Listed
-    from .diff.comparison import Comparison
-    from .points.armed import Armed
-    from .points.log_stream import LogStream
-    from .scouting.census import Census
-    from .scouting.job_list import Job
-    from .sessions.session import Session
-    from .snapshots.session import SnapshotSession
-    from .why.verdict import Verdict
+    from ..protocol.features.snapshots import Listed
+    from .core.armed.status import Armed
+    from .core.processes.job_list import Job
+    from .core.processes.process_list import Census
+    from .core.sessions.session import Session
+    from .features.breakpoints.log_stream import LogStream
+    from .features.diff.comparison import Comparison
+    from .features.snapshots.session import SnapshotSession
+    from .features.stuck.verdict import Verdict
 
 
 class Client(BrokerSet):
@@ -79,7 +79,7 @@ class Client(BrokerSet):
 
     def attach(self, selector: str | Entry | None = None, *, observe: bool = False, steal: bool = False) -> Session:
         """Open a prompt on the one pause that matches. With no selector, wait for one."""
-        from .sessions.session import Session
+        from .core.sessions.session import Session
 
         entry = selector if isinstance(selector, Entry) else self.only(selector, wait=selector is None)
         session = Session(self, entry, m.Attach(mode="observe" if observe else "terminal", steal=steal))
@@ -114,7 +114,7 @@ class Client(BrokerSet):
             raise BadInput(f"an expression has at most {limits.OUTPUT_CHARS:,} characters; import the code instead")
         if not running:
             return self.call("eval", selector, expression, deadline=deadline, brief=brief)
-        from .scouting import running as commands
+        from .core.processes import running as commands
 
         commands.check_expression(expression)
         with self._reporting_gaps(selector, deadline) as census:
@@ -122,7 +122,7 @@ class Client(BrokerSet):
 
     def pause(self, selector: str, *, deadline: float = 10.0) -> list[m.Group]:
         """Stop running processes at their next line of the user's code."""
-        from .scouting import running
+        from .core.processes import running
 
         parsed = Selector(selector)
         if parsed.may_be_id and self.scan() and any(each.id == parsed.text for each in self.ls(selector, running=True)):
@@ -143,22 +143,21 @@ class Client(BrokerSet):
 
         With `sample`, they are looked at for so many seconds, and a thread is given once for each place that it was in.
         """
-        from .scouting import stacks
+        from .features.stuck import stacks
 
         with self._reporting_gaps(selector, deadline) as census:
             return stacks.take(census, with_locals=locals, native=native, seconds=sample)
 
     def jobs(self, *, deadline: float = 5.0) -> list[Job]:
         """The user's running jobs, whether or not they have the hook on."""
-        from .scouting import job_list
+        from .core.processes import job_list
 
         with self._reporting_gaps(None, deadline) as census:
             return job_list.of(census)
 
     def why(self, selector: str | None = None, *, sample: float = 3.0, deadline: float = 5.0) -> Verdict:
         """Watch one job for `sample` seconds, and say why it is stuck or slow."""
-        from .scouting import stacks
-        from .why import diagnosis
+        from .features.stuck import diagnosis, stacks
 
         stacks.check_sample(sample)
         with self.census(selector, deadline) as census:
@@ -175,7 +174,7 @@ class Client(BrokerSet):
         deadline: float = 10.0,
     ) -> Armed:
         """Stop a running job's processes at FILE:LINE or a function: each `hits` times, or with 0 every time."""
-        from .points import setting
+        from .core.armed import setting
 
         point = setting.new_point(location, on, condition, hits, seconds=duration)
         with self._reporting_gaps(on, deadline) as census:
@@ -195,8 +194,8 @@ class Client(BrokerSet):
 
         Iterate over the result for the lines. The logpoint stands until that ends, or the result is closed.
         """
-        from .points import setting
-        from .points.log_stream import LogStream
+        from .core.armed import setting
+        from .features.breakpoints.log_stream import LogStream
 
         point = setting.new_point(location, on, condition, hits, message=message)
         with self._reporting_gaps(on, deadline) as census:
@@ -206,7 +205,7 @@ class Client(BrokerSet):
         self, on: str | None = None, *, fast: bool = False, duration: float = 3600.0, deadline: float = 10.0
     ) -> Armed:
         """Turn the NaN check on in a running job, until it is cleared or expires."""
-        from .points import setting
+        from .core.armed import setting
 
         point = setting.new_nan_check(on, duration, fast=fast)
         with self._reporting_gaps(on, deadline) as census:
@@ -214,21 +213,21 @@ class Client(BrokerSet):
 
     def breakpoints(self, *, deadline: float = 5.0) -> list[Armed]:
         """All that is armed: breakpoints, logpoints, and requests to pause that still wait."""
-        from .points import inventory
+        from .core.armed import inventory
 
         return inventory.all_armed(self, deadline)
 
     def clear(self, which: str, *, deadline: float = 5.0) -> list[Armed]:
         """Remove what has this id, or with "all" everything. Gives what was removed."""
-        from .points import inventory
+        from .core.armed import inventory
 
         return inventory.clear(self, which, deadline)
 
     def diff(self, selector: str, expression: str, *, deadline: float = 30.0) -> Comparison:
         """Which tensors of a module, a state dict or any nest differ between these processes, paused or running."""
-        from ..protocol import locations
-        from .diff import comparing
-        from .scouting import running
+        from ..common import locations
+        from .core.processes import running
+        from .features.diff import comparing
 
         locations.check_expression(expression, "the expression")
         with self._reporting_gaps(selector, min(deadline, 10.0)) as census:
@@ -237,7 +236,7 @@ class Client(BrokerSet):
 
     def snapshot(self, selector: str, *, deadline: float = 60.0) -> list[m.Group]:
         """Save paused or running processes, which stay as they are. Each group's value is a snapshot's id."""
-        from .scouting import running
+        from .core.processes import running
 
         with self._reporting_gaps(selector, min(deadline, 10.0)) as census:
             census.deadline = deadline  # Saving takes longer than listing.
@@ -245,19 +244,19 @@ class Client(BrokerSet):
 
     def snapshots(self, selector: str | None = None) -> list[Listed]:
         """The newest failure comes first, and within one failure the process that failed first."""
-        from .snapshots import library
+        from .features.snapshots import library
 
         return [each for group in library.by_occasion(self, selector) for each in group]
 
     def open(self, which: str | os.PathLike[str] | None = None) -> SnapshotSession:
         """The prompt on a snapshot, given its file, its id or any selector. By default, on the newest failure."""
-        from .snapshots import library
-        from .snapshots.session import SnapshotSession
+        from .features.snapshots import library
+        from .features.snapshots.session import SnapshotSession
 
         return SnapshotSession(library.load(self, None if which is None else os.fspath(which)))
 
     def census(self, selector: str | None, deadline: float) -> Census:
-        from .scouting.census import Census
+        from .core.processes.process_list import Census
 
         return Census(self, selector, deadline)
 

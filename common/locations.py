@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from . import limits
 from .errors import BadInput
-from .spelling import unwrap
+from .formats import unwrap
 from .text import clip
 
 _HOW = "write FILE:LINE, such as train.py:88, or a function, such as model.Block.forward"

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from .formats import count
 from .shards import Shard
-from .spelling import count
 from .statistics import Statistics
 
 _MOST_ROWS = 30

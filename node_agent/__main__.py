@@ -1,4 +1,4 @@
-"""`python -m raydbg.scout ORDERS`. It reads inquiries as lines of JSON, writes findings, and ends with its input."""
+"""`python -m raydbg.node_agent ORDERS`. It reads inquiries as lines of JSON, writes findings, and ends with its input."""
 
 from __future__ import annotations
 
@@ -6,12 +6,12 @@ import json
 import sys
 
 from ..protocol.codec import build
-from ..protocol.scouting import Orders
+from ..protocol.node_agent import Orders
 from . import conversation
 
 orders = build(Orders, json.loads(sys.argv[1]))
 if orders.ray_address:
-    from .ray_party import RayParty
+    from .ray_driver import RayParty
 
     conversation.hold(orders, RayParty(orders))
 else:

@@ -8,13 +8,13 @@ import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+from ..common.errors import RaydbgError
 from ..protocol import fold
-from ..protocol.errors import RaydbgError
+from ..protocol.armed import GRACE
 from ..protocol.ls_entry import Entry
 from ..protocol.messages import Call, Group
-from ..protocol.points import GRACE
-from ..protocol.scouting import Inquiry
-from ..worker_hook.inspection import kernel
+from ..protocol.node_agent import Inquiry
+from ..worker_hook.core.inspection import kernel
 from . import outside, waking
 from .processes import Process
 

@@ -10,9 +10,9 @@ import threading
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Protocol
 
-from ..protocol import scouting
+from ..protocol import node_agent
 from ..protocol.codec import decode
-from ..protocol.scouting import Findings, Inquiry, Orders
+from ..protocol.node_agent import Findings, Inquiry, Orders
 
 if TYPE_CHECKING:
     from ..protocol.cipher import Cipher
@@ -39,11 +39,11 @@ class _Channel:
         from ..protocol.cipher import Cipher
 
         assert self.own is not None
-        start, shared, waiting = scouting.KEY_FOR + self.sender.encode() + b" ", None, []
+        start, shared, waiting = node_agent.KEY_FOR + self.sender.encode() + b" ", None, []
         for line in lines:
             if line.startswith(start):
                 shared = Cipher(self.own.decrypt(line.removeprefix(start)))
-            elif not line.startswith(scouting.KEY_FOR):
+            elif not line.startswith(node_agent.KEY_FOR):
                 waiting.append(line)
             while shared is not None and waiting:
                 yield shared.decrypt(waiting.pop(0))
@@ -60,9 +60,9 @@ class Scout(Protocol):
 
 
 def send(findings: Findings) -> None:
-    data = scouting.pack(findings)
+    data = node_agent.pack(findings)
     with _writing:
-        for line in scouting.to_lines(_channel.sender, _channel.own.encrypt(data) if _channel.own else data):
+        for line in node_agent.to_lines(_channel.sender, _channel.own.encrypt(data) if _channel.own else data):
             os.write(1, line)  # Each line in one piece, since a child may write to the same pipe.
 
 

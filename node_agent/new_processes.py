@@ -5,10 +5,10 @@ from __future__ import annotations
 import dataclasses
 import json
 
-from ..protocol import scouting
+from ..protocol import node_agent
 from ..protocol.ls_entry import Entry
 from ..protocol.messages import Group
-from ..protocol.scouting import Inquiry, Orders
+from ..protocol.node_agent import Inquiry, Orders
 from ..worker_hook import RAY_JOB
 from . import answers, processes
 from .processes import Process
@@ -24,7 +24,7 @@ def wake(orders: Orders, inquiry: Inquiry) -> list[Group]:
 
 def _may_be_of(jobs: list[str], process: Process, entry: Entry) -> bool:
     """Where a Ray worker's variables cannot be read, only the worker knows its job."""
-    if scouting.HOOK not in entry.labels or entry.labels.get(scouting.ROLE) == scouting.LAUNCHER:
+    if node_agent.HOOK not in entry.labels or entry.labels.get(node_agent.ROLE) == node_agent.LAUNCHER:
         return False
     if ray_job := process.variables.get(RAY_JOB, "").partition(" ")[0]:
         return ray_job in jobs

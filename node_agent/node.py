@@ -9,10 +9,10 @@ import subprocess
 import sys
 import threading
 
+from ..protocol.armed import LATECOMERS
 from ..protocol.codec import encode, to_json
-from ..protocol.points import LATECOMERS
-from ..protocol.scouting import TABLES, Findings, Inquiry, Orders
-from . import answers, conversation, latecomers, processes
+from ..protocol.node_agent import TABLES, Findings, Inquiry, Orders
+from . import answers, conversation, new_processes, processes
 from .processes import Process
 
 
@@ -47,7 +47,9 @@ class NodeScout:
 
     def answers(self, found: processes.Found, inquiry: Inquiry) -> Findings | None:
         if inquiry.op == LATECOMERS:
-            return Findings(self._orders.party, self.node, inquiry.round, groups=latecomers.wake(self._orders, inquiry))
+            return Findings(
+                self._orders.party, self.node, inquiry.round, groups=new_processes.wake(self._orders, inquiry)
+            )
         ids = list(found.entries) if inquiry.ids is None else list(filter(found.entries.__contains__, inquiry.ids))
         groups = answers.gather(inquiry, [(found.processes[each], found.entries[each]) for each in ids])
         return Findings(self._orders.party, self.node, inquiry.round, groups=groups) if ids else None

@@ -11,13 +11,14 @@ import subprocess
 import sysconfig
 from typing import Any
 
-from ..protocol import code_paths
-from ..protocol.errors import RaydbgError
-from ..protocol.samples import Sample
-from ..protocol.spelling import count
+from ..common import code_paths
+from ..common.errors import RaydbgError
+from ..common.formats import count
+from ..common.text import clip
+from ..protocol.features.stuck.samples import Sample
 from ..protocol.stacks import Frame, Thread
-from ..protocol.text import clip
-from ..worker_hook.inspection import kernel, sampling
+from ..worker_hook.core.inspection import kernel
+from ..worker_hook.features.stuck import sampling
 
 _TRIES = 5  # Without stopping the process, a read can catch it between two states.
 _LOOKS = 15
@@ -75,9 +76,9 @@ def _look(pid: int, *, with_locals: bool = False, native: bool = False) -> list[
     for index, each in enumerate(dumped):
         frames = each["frames"][::-1]
         python = [frame for frame in frames if not _is_native(frame)]
-        if python and not python[0]["filename"].endswith("worker_hook/support/threads.py"):
+        if python and not python[0]["filename"].endswith("worker_hook/runtime/threads.py"):
             name = each["thread_name"] or ("Thread" if index else "MainThread")
-            paused = any(frame["filename"].endswith("worker_hook/pausing/pause.py") for frame in python)
+            paused = any(frame["filename"].endswith("worker_hook/core/pausing/pause.py") for frame in python)
             thread = Thread(name, paused, _described(frames), holds_gil=each["owns_gil"] and not paused)
             found.append(sampling.Sighting(each["thread_id"], each["os_thread_id"] or (None if index else pid), thread))
     return found
@@ -120,7 +121,7 @@ def _is_native(frame: dict[str, Any]) -> bool:
 def _described(dumped: list[dict[str, Any]]) -> list[Frame]:
     """Without the frames that only start the job's code, and without ours."""
     ours = [index for index, each in enumerate(dumped) if "/worker_hook/" in each["filename"]]
-    if any(dumped[index]["filename"].endswith("pausing/pause.py") for index in ours):
+    if any(dumped[index]["filename"].endswith("core/pausing/pause.py") for index in ours):
         callers = [index for index in range(ours[-1]) if not _is_library(dumped[index]) and index not in ours]
         dumped = dumped[: callers[-1] + 1] if callers else dumped
     kept = [each for each in dumped if "/worker_hook/" not in each["filename"]] or dumped

@@ -10,15 +10,16 @@ from functools import cached_property
 
 import psutil
 
-from ..protocol import code_paths, jobs, scouting
+from ..common import code_paths
+from ..common.formats import count, unwrap
+from ..common.text import clip
+from ..protocol import jobs, node_agent
 from ..protocol.ls_entry import Entry
-from ..protocol.scouting import Orders
+from ..protocol.node_agent import Orders
 from ..protocol.selectors import Selector
-from ..protocol.spelling import count, unwrap
-from ..protocol.text import clip
 from ..worker_hook import OUR_SIGNAL, WAITING_THREAD
-from ..worker_hook.inspection import kernel
-from ..worker_hook.support import identity
+from ..worker_hook.core.inspection import kernel
+from ..worker_hook.runtime import identity
 from . import environment
 
 _RAY_TITLE = "ray::"
@@ -169,7 +170,9 @@ def _is_plumbing(process: Process) -> bool:
 
 def _looks_like_a_job(process: Process, entry: Entry) -> bool:
     has_framework = "/libtorch" in process.maps or "/_raylet." in process.maps
-    return has_framework or entry.rank is not None or scouting.HOOK in entry.labels or bool(jobs.slurm_id(entry.labels))
+    return (
+        has_framework or entry.rank is not None or node_agent.HOOK in entry.labels or bool(jobs.slurm_id(entry.labels))
+    )
 
 
 def _describe(process: Process) -> tuple[Entry, str]:
@@ -188,9 +191,9 @@ def _describe(process: Process) -> tuple[Entry, str]:
     entry.job = clip(jobs.key_of(variables, host, session), 100)
     marks = {
         "local_rank": variables.get("LOCAL_RANK"),
-        scouting.HOOK: "on" if threads or process.has_our_handler() or _asks_for_hook(variables) else "",
-        scouting.MEETING: jobs.launch_key(variables, host),
-        scouting.RAY_WORKER: "yes" if process.is_ray_worker and not process.is_forked else "",
+        node_agent.HOOK: "on" if threads or process.has_our_handler() or _asks_for_hook(variables) else "",
+        node_agent.MEETING: jobs.launch_key(variables, host),
+        node_agent.RAY_WORKER: "yes" if process.is_ray_worker and not process.is_forked else "",
     }
     entry.labels.update({label: clip(value, 200) for label, value in marks.items() if value})
     return entry, source
@@ -213,20 +216,20 @@ def _relate(found: Found, mine: dict[int, Process], sources: dict[str, str]) -> 
     for key, process in found.processes.items():
         ancestors = (each.id for each in _line_of_descent(process, mine)[1:] if each.id in entries)
         if parent := next(ancestors, None):
-            parents[key] = entries[key].labels[scouting.PARENT] = parent
+            parents[key] = entries[key].labels[node_agent.PARENT] = parent
         elif sources[key] not in ("", "torch") and process.is_forked and not process.waiting_threads():
-            entries[key].labels[scouting.ROLE] = scouting.CHILD  # Its parent, the rank, has died.
+            entries[key].labels[node_agent.ROLE] = node_agent.CHILD  # Its parent, the rank, has died.
     ranks = {key: (entry.rank, sources[key]) for key, entry in entries.items()}
     for key, parent in parents.items():
         child = entries[key]
-        if child.rank is None or scouting.RAY_WORKER in child.labels:
+        if child.rank is None or node_agent.RAY_WORKER in child.labels:
             continue
         if ranks[key] == ranks[parent] or (sources[parent] == "torch" and sources[key] != "torch"):
-            child.rank, child.labels[scouting.ROLE] = ranks[parent][0], scouting.CHILD
+            child.rank, child.labels[node_agent.ROLE] = ranks[parent][0], node_agent.CHILD
         elif sources[parent] not in ("RANK", "torch"):
             ancestor: str | None = parent
-            while ancestor is not None and scouting.RAY_WORKER not in entries[ancestor].labels:
+            while ancestor is not None and node_agent.RAY_WORKER not in entries[ancestor].labels:
                 launcher = entries[ancestor]
                 launcher.rank, launcher.world, launcher.job = None, None, child.job
-                launcher.labels[scouting.ROLE] = scouting.LAUNCHER
+                launcher.labels[node_agent.ROLE] = node_agent.LAUNCHER
                 ancestor = parents.get(ancestor)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import socket
 from typing import Any
 
-from ..protocol import scouting
+from ..protocol import node_agent
+from ..protocol.armed import LATECOMERS
 from ..protocol.codec import build, decode, encode, load_object, to_json
-from ..protocol.points import LATECOMERS
-from ..protocol.scouting import TABLES, Findings, Inquiry, Orders
+from ..protocol.node_agent import TABLES, Findings, Inquiry, Orders
 from . import conversation
 
 
@@ -44,7 +44,7 @@ class RayParty:
                 self._send_task(host, encode(inquiry))
 
     def _tables(self, round: int) -> Findings:
-        from ..worker_hook.frameworks.ray import tables_adapter
+        from ..worker_hook.integrations.ray import tables_adapter
 
         return Findings(self._orders.party, TABLES, round, ray=tables_adapter.read())
 
@@ -62,7 +62,7 @@ class RayParty:
             hint = "; is this raydbg installed there?" if "raydbg" in said else ""
             conversation.send(Findings(self._orders.party, host, failure=said + hint))
             return
-        findings = scouting.unpack(done.result())
+        findings = node_agent.unpack(done.result())
         findings.node = host
         if findings.round == 0:
             self._listed[host] = {entry.id for entry in findings.entries}
@@ -77,7 +77,7 @@ def on_node(orders: str, inquiry: bytes | None) -> bytes:
     parsed = build(Orders, load_object(orders.encode()))
     scout, found = NodeScout(parsed), processes.find(parsed)
     if inquiry is None:
-        return scouting.pack(scout.listing(found))
+        return node_agent.pack(scout.listing(found))
     asked = decode(inquiry)
     assert isinstance(asked, Inquiry)
-    return scouting.pack(scout.answers(found, asked) or Findings(parsed.party, scout.node, asked.round))
+    return node_agent.pack(scout.answers(found, asked) or Findings(parsed.party, scout.node, asked.round))

@@ -10,9 +10,9 @@ import os
 import re
 import struct
 
-from ..protocol.errors import RaydbgError
+from ..common.errors import RaydbgError
 from ..worker_hook import WAKE_SIGNAL
-from ..worker_hook.inspection import kernel
+from ..worker_hook.core.inspection import kernel
 from . import outside
 from .processes import Process
 

@@ -1,4 +1,4 @@
-"""Wakes a process that has the hook on, and asks it one thing. `worker_hook/process/woken.py` is the other end."""
+"""Wakes a process that has the hook on, and asks it one thing. `worker_hook/core/process/woken.py` is the other end."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ import os
 import socket
 import time
 
+from ..common.errors import RaydbgError
 from ..protocol import codec
-from ..protocol.errors import RaydbgError
 from ..protocol.messages import Call, Group
 from ..worker_hook import OUR_SIGNAL, WAKE_SIGNAL
-from ..worker_hook.inspection import kernel
-from ..worker_hook.process import scout_socket
+from ..worker_hook.core.inspection import kernel
+from ..worker_hook.core.process import wake_socket
 from . import signal_safety
 from .processes import Process
 
@@ -40,7 +40,7 @@ def ask(process: Process, call: Call, patience: float) -> Group:
             with _await_process(listener, process, gives_up) as connection:
                 connection.settimeout(call.deadline + patience)
                 connection.sendall(codec.to_json(call).encode() + b"\n")
-                line = scout_socket.read_line(connection)
+                line = wake_socket.read_line(connection)
     except socket.timeout:
         raise Silent from None
     except OSError as error:
@@ -56,7 +56,7 @@ def _listen(listener: socket.socket, pid: int, gives_up: float) -> None:
     own_pid = int(kernel.status(pid, pid).get("NSpid", str(pid)).split()[-1])
     while True:
         try:
-            listener.bind(scout_socket.name(f"/proc/{pid}", own_pid))
+            listener.bind(wake_socket.name(f"/proc/{pid}", own_pid))
             return listener.listen()
         except OSError as error:  # Another scout may be at it.
             if error.errno != errno.EADDRINUSE or time.monotonic() > gives_up:
@@ -70,7 +70,7 @@ def _await_process(listener: socket.socket, process: Process, gives_up: float) -
         listener.settimeout(min(left, _RESEND_SECONDS))
         with contextlib.suppress(socket.timeout):
             connection, _ = listener.accept()
-            if scout_socket.peer_of(connection) == (process.pid, os.geteuid()):
+            if wake_socket.peer_of(connection) == (process.pid, os.geteuid()):
                 listener.close()  # So that another scout need not wait for the answer.
                 return connection
             connection.close()

@@ -7,8 +7,8 @@ import hmac
 import re
 from typing import NamedTuple
 
-from .errors import BadInput
-from .spelling import unwrap
+from ..common.errors import BadInput
+from ..common.formats import unwrap
 
 SCHEME = "raydbg://"
 ROLES = ("client", "worker", "uplink")

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any, Optional
 
-from . import limits, locations, spelling
+from ..common import formats, limits, locations
+from ..common.errors import BadInput
 from .codec import Message, message, to_json
-from .errors import BadInput
 from .messages import Request
 from .selectors import Selector
 
@@ -105,10 +105,10 @@ def nan_check(point_id: str, level: str) -> Point:
 
 def parse_nan_level(text: str) -> str:
     """The value of RAYDBG_NAN."""
-    if (word := spelling.unwrap(text).lower()) in (FULL, FAST):
+    if (word := formats.unwrap(text).lower()) in (FULL, FAST):
         return word
     try:
-        return FULL if spelling.parse_switch(text) else ""
+        return FULL if formats.parse_switch(text) else ""
     except ValueError:
         raise BadInput(f"{text[:50]!r} is not a level of the check; write 1, fast or 0") from None
 

@@ -10,8 +10,8 @@ import typing
 from functools import cache
 from typing import TYPE_CHECKING, Any, Callable, TypeVar
 
-from . import limits
-from .errors import ProtocolError
+from ..common import limits
+from ..common.errors import ProtocolError
 
 if TYPE_CHECKING:
     from typing_extensions import dataclass_transform

@@ -8,9 +8,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from . import limits
+from ..common import limits
+from ..common.errors import ProtocolError
 from .codec import check_nesting, load_object
-from .errors import ProtocolError
 
 Json = dict[str, Any]
 LARGEST_REQUEST = limits.MIB

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from ..common.formats import format_ranges, format_ranks, parse_ranks
 from . import jobs
 from .ls_entry import Entry
 from .messages import Group, JobShare
-from .spelling import format_ranges, format_ranks, parse_ranks
 
 
 def answer(entries: list[Entry], value: str | None = None, error: str | None = None) -> Group:

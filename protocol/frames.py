@@ -5,8 +5,8 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator
 
-from . import limits
-from .errors import ProtocolError
+from ..common import limits
+from ..common.errors import ProtocolError
 
 OPEN, PART, DATA, CREDIT, CLOSE, PING, PONG = range(1, 8)
 _HEADER = struct.Struct("!BII")

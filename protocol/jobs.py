@@ -8,16 +8,16 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from . import limits
+from ..common import limits
+from ..common.formats import format_ranks
 from .job_keys import SLURM_LABELS as SLURM_LABELS
 from .job_keys import key_of as key_of
 from .job_keys import launch_key as launch_key
 from .job_keys import slurm_id as slurm_id
 from .job_keys import slurm_labels as slurm_labels
 from .ls_entry import Entry
-from .spelling import format_ranks
 
-# Beside PYTHONBREAKPOINT. A process of our own gets each as "0". `worker_hook/hooks/boot.py` repeats them.
+# Beside PYTHONBREAKPOINT. A process of our own gets each as "0". `worker_hook/startup/boot.py` repeats them.
 TURN_THE_HOOK_ON = ("RAYDBG_BREAK", "RAYDBG_NAN", "RAYDBG_POST_MORTEM", "RAYDBG_WATCH")
 # The innermost launcher comes first: torchrun sets RANK inside an srun step that has a rank of its own.
 _RANKS = (

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any, Optional
 
+from ..common.shards import Measured
 from .codec import Message, message
 from .ls_entry import Entry
-from .shards import Measured
 
 SUBPROTOCOL = "raydbg.v1"
 

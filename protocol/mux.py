@@ -9,9 +9,10 @@ from __future__ import annotations
 from collections import deque
 from typing import Callable
 
-from . import frames, limits
+from ..common import limits
+from ..common.errors import ProtocolError
+from . import frames
 from .codec import Message, Unknown, decode, encode
-from .errors import ProtocolError
 from .messages import REFUSED, UNSUPPORTED, Fault, Request
 
 

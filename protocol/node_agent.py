@@ -5,9 +5,9 @@ import zlib
 from dataclasses import dataclass, field
 from typing import Optional
 
-from . import limits
+from ..common import limits
+from ..common.errors import ProtocolError
 from .codec import Message, build, load_object, message, to_json
-from .errors import ProtocolError
 from .ls_entry import Entry
 from .messages import Group, Request
 from .stacks import RayDemand

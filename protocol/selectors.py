@@ -7,10 +7,11 @@ import re
 from collections.abc import Iterable
 from typing import Callable
 
-from . import jobs, limits
-from .errors import BadInput
+from ..common import limits
+from ..common.errors import BadInput
+from ..common.formats import parse_ranks, unwrap
+from . import jobs
 from .ls_entry import ID_ALPHABET, ID_LENGTH, Entry
-from .spelling import parse_ranks, unwrap
 
 # How well a selector fits an entry. Only the best fit that occurs counts, so an id beats a name, and a
 # name beats the start of an id.

@@ -8,9 +8,9 @@ import os
 import shlex
 from typing import Any
 
+from ..common.errors import BadInput, RaydbgError
+from ..common.formats import unwrap
 from ..protocol.address import Address, parse_address
-from ..protocol.errors import BadInput, RaydbgError
-from ..protocol.spelling import unwrap
 
 FORMAT = 1
 _LARGEST_FILE = 1 << 16

@@ -10,8 +10,8 @@ import os
 import socket
 import time
 
+from ..common.errors import BadInput
 from ..protocol.address import Address, Endpoint, parse_address, parse_endpoint
-from ..protocol.errors import BadInput
 from . import home
 
 TOUCH_SECONDS = 30.0

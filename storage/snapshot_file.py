@@ -10,10 +10,11 @@ import struct
 import zipfile
 from typing import Any, TypeVar
 
-from ..protocol import limits, snapshots
+from ..common import limits
+from ..common.errors import ProtocolError, RaydbgError
 from ..protocol.codec import build
-from ..protocol.errors import ProtocolError, RaydbgError
-from ..protocol.snapshots import Header
+from ..protocol.features import snapshots
+from ..protocol.features.snapshots import Header
 
 T = TypeVar("T")
 _DAMAGE = (zipfile.BadZipFile, struct.error, KeyError, ValueError, EOFError, RuntimeError, OverflowError, OSError)

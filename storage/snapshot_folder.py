@@ -9,9 +9,10 @@ import time
 from _blake2 import blake2b
 from typing import NamedTuple
 
-from ..protocol import limits, snapshots
-from ..protocol.snapshots import Listed, Snapshots
-from ..protocol.spelling import switch_or_folder
+from ..common import limits
+from ..common.formats import switch_or_folder
+from ..protocol.features import snapshots
+from ..protocol.features.snapshots import Listed, Snapshots
 from . import home, quota
 
 PART = ".part"  # Ends the name of a file that is being written.

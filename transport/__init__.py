@@ -1,1 +1,1 @@
-"""I/O that more than one part needs: the files in RAYDBG_HOME, dialling, and links on plain sockets."""
+"""Connections: dialling a broker, TLS, links on plain sockets, and questions to Slurm."""

@@ -14,10 +14,10 @@ from websockets.client import ClientProtocol
 from websockets.typing import Subprotocol
 from websockets.uri import WebSocketURI
 
-from ..protocol import limits
+from ..common import limits
+from ..common.errors import ProtocolError, Unreachable
 from ..protocol.address import Address, Endpoint
 from ..protocol.codec import Message
-from ..protocol.errors import ProtocolError, Unreachable
 from ..protocol.messages import SUBPROTOCOL, Hello, Welcome
 from ..protocol.mux import Mux
 from ..protocol.version import __version__

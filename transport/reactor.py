@@ -17,7 +17,7 @@ import threading
 import time
 from typing import Callable
 
-from ..protocol.errors import ProtocolError, RaydbgError
+from ..common.errors import ProtocolError, RaydbgError
 from ..protocol.messages import LINK_LOST, Fault
 from ..protocol.mux import Mux
 from .sockets import BufferedSocket

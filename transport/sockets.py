@@ -10,7 +10,7 @@ from websockets.frames import Frame, Opcode
 from websockets.http11 import Response
 from websockets.protocol import State
 
-from ..protocol import limits
+from ..common import limits
 from .tls import Tls
 
 _WOULD_BLOCK = (BlockingIOError, InterruptedError)

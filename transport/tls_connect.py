@@ -20,8 +20,8 @@ from functools import cache
 from typing import Any, Callable, TypeVar
 from urllib.parse import unquote, urlsplit
 
+from ..common.errors import Unreachable
 from ..protocol.address import CA, Address, Endpoint
-from ..protocol.errors import Unreachable
 from .tls import Tls
 
 T = TypeVar("T")

@@ -1,6 +1,6 @@
 """What runs inside a job. docs/architecture.md describes its layers, its threads and its locks.
 
-The names below are shared between `hooks/boot.py`, which the job imports, and the layers beneath it, which are
+The names below are shared between `startup/boot.py`, which the job imports, and the layers beneath it, which are
 loaded apart from the job's modules (see `isolation/`). They stand here because every module that `boot` imported
 would add to the start of each Python process.
 """
@@ -22,7 +22,7 @@ RAY_JOB = "RAYDBG_RAYJOB"  # For a Ray process's children: the job's key, a spac
 CANNOT_SAVE = "cannot save a snapshot"  # How the warning for a fault of ours in that starts.
 CAPTURE = "_raydbg_capture"  # The attribute under which a task's variables travel with its error.
 EXPECTS_ERROR = "RAYDBG_EXPECTS_ERROR"  # "1" inside `with pytest.raises`.
-SET_LATER = EDITORS, EXPECTS_ERROR, RAY_CLUSTER, RAY_JOB  # Empty until then. `support/environment.py` says why.
+SET_LATER = EDITORS, EXPECTS_ERROR, RAY_CLUSTER, RAY_JOB  # Empty until then. `runtime/environment.py` says why.
 
 # Where a process that starts looks for a sign that breakpoints stand for its job: RAYDBG_HOME/armed/SLURM_JOB_ID.
 # The folder beside it says that an editor is attached, whose breakpoints stand for its project's new jobs.
@@ -44,7 +44,7 @@ OUR_VARIABLES += ["UNDER_RUN", "WARNED"]
 done: "dict[str, None]" = {}
 
 # The calls of breakpoint() that this process skips: id of the code -> offset of the call -> hits not yet reported.
-# `pausing/skips.py` fills it, so that a muted breakpoint in a hot loop costs two look-ups.
+# `core/pausing/skips.py` fills it, so that a muted breakpoint in a hot loop costs two look-ups.
 skipped_calls: "dict[int, dict[int, int]]" = {}
 
 # What the interpreter's own modules held before the job could patch them.

@@ -1,7 +1,7 @@
 """The one wrapper that raydbg puts around a function of the job's, or of its libraries.
 
-It passes any arguments on, and keeps a fault in our callbacks from the job. `support/patching.py` applies it to
-libraries. `hooks/boot.py` needs it as Python starts, so it imports nothing.
+It passes any arguments on, and keeps a fault in our callbacks from the job. `runtime/patching.py` applies it to
+libraries. `startup/boot.py` needs it as Python starts, so it imports nothing.
 """
 
 from . import AT_START

@@ -8,8 +8,8 @@ import logging
 import os
 import time
 
-from ..protocol.points import EDITORS_SIGN, Point
-from ..transport import home
+from ...protocol.armed import EDITORS_SIGN, Point
+from ...storage import home
 
 log = logging.getLogger("raydbg.broker")
 _RENEW_SECONDS = 30.0

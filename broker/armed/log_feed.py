@@ -6,10 +6,10 @@ import asyncio
 import dataclasses
 from typing import Callable
 
-from ..protocol import limits
-from ..protocol.messages import GONE, Fault
-from ..protocol.mux import Stream
-from ..protocol.points import Logged, Points
+from ...common import limits
+from ...protocol.armed import Logged, Points
+from ...protocol.messages import GONE, Fault
+from ...protocol.mux import Stream
 
 _PING_SECONDS = 5.0
 _PATIENCE = 6

@@ -6,16 +6,16 @@ import asyncio
 import time
 from typing import Callable
 
-from ..protocol.errors import RaydbgError
-from ..protocol.messages import REFUSED, Fault
-from ..protocol.mux import Stream
-from ..protocol.points import CLEARED, EDITOR, ClearPoints, ListPoints, Logged, Point, Points, SetPoint
-from ..transport import slurm
-from .audit import audit
-from .editors_sign import EditorsSigns
+from ...common.errors import RaydbgError
+from ...protocol.armed import CLEARED, EDITOR, ClearPoints, ListPoints, Logged, Point, Points, SetPoint
+from ...protocol.messages import REFUSED, Fault
+from ...protocol.mux import Stream
+from ...transport import slurm
+from ..audit import audit
+from ..registry import Peer
+from .editor_marker import EditorsSigns
 from .log_feed import LogFeed
-from .point_book import PointBook
-from .registry import Peer
+from .store import PointBook
 
 
 class PointDesk:

@@ -13,10 +13,11 @@ import os
 import time
 from typing import Callable, NamedTuple
 
-from ..protocol import codec, limits
-from ..protocol.errors import RaydbgError
-from ..protocol.points import Point
-from ..transport import home
+from ...common import limits
+from ...common.errors import RaydbgError
+from ...protocol import codec
+from ...protocol.armed import Point
+from ...storage import home
 
 log = logging.getLogger("raydbg.broker")
 _FOLDER = "breakpoints"

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 
-from ..protocol.errors import RaydbgError, Unreachable
-from ..protocol.messages import Control
-from ..transport import records
-from ..transport.records import Record
-from .api import Client
-from .routes.finder import BrokerHandle
+from ...common.errors import RaydbgError, Unreachable
+from ...protocol.messages import Control
+from ...storage import records
+from ...storage.records import Record
+from ..api import Client
+from ..core.routes.finder import BrokerHandle
 
 _STOP_SECONDS = 10.0
 

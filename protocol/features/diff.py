@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Optional
 
-from .statistics import Statistics
+from ...common.statistics import Statistics
 
 OP = "fingerprint"  # Its argument is a Question, and its answer a Summary, a Listing or a Closeup.
 SUMMARY, LISTING, CLOSEUP = "summary", "listing", "closeup"

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any, Optional
 
-from . import limits
-from .codec import Message, message
-from .ls_entry import Entry, iso_time
-from .messages import Request
-from .spelling import format_duration
+from ...common import limits
+from ...common.formats import format_duration
+from ..codec import Message, message
+from ..ls_entry import Entry, iso_time
+from ..messages import Request
 
 FORMAT = 2
 SUFFIX = ".snapshot"

@@ -20,26 +20,26 @@ __all__ = [
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .client.api import Client
-    from .client.sessions.session import Session
-    from .protocol.errors import RaydbgError, Unreachable
+    from .client.core.sessions.session import Session
+    from .common.errors import RaydbgError, Unreachable
     from .protocol.ls_entry import Entry
     from .protocol.version import __version__ as __version__
-    from .worker_hook.hooks.boot import catch_nan, install, post_mortem, set_trace, snapshot
+    from .worker_hook.startup.boot import catch_nan, install, post_mortem, set_trace, snapshot
 
 _MODULES = {
     "__version__": "protocol.version",
     "Client": "client.api",
-    "Session": "client.sessions.session",
+    "Session": "client.core.sessions.session",
     "Entry": "protocol.ls_entry",
-    "RaydbgError": "protocol.errors",
-    "Unreachable": "protocol.errors",
-    "follow_settings": "worker_hook.hooks.boot",  # Only for _raydbg_start.py.
-    "follow_environment": "worker_hook.hooks.boot",  # Only for _raydbg_ipython.py.
-    "catch_nan": "worker_hook.hooks.boot",
-    "install": "worker_hook.hooks.boot",
-    "post_mortem": "worker_hook.hooks.boot",
-    "set_trace": "worker_hook.hooks.boot",
-    "snapshot": "worker_hook.hooks.boot",
+    "RaydbgError": "common.errors",
+    "Unreachable": "common.errors",
+    "follow_settings": "worker_hook.startup.boot",  # Only for _raydbg_start.py.
+    "follow_environment": "worker_hook.startup.boot",  # Only for _raydbg_ipython.py.
+    "catch_nan": "worker_hook.startup.boot",
+    "install": "worker_hook.startup.boot",
+    "post_mortem": "worker_hook.startup.boot",
+    "set_trace": "worker_hook.startup.boot",
+    "snapshot": "worker_hook.startup.boot",
 }
 
 

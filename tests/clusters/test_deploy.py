@@ -1,4 +1,4 @@
-"""The examples in deploy/. tests/client/routes/test_site.py runs the sbatch scripts."""
+"""The examples in deploy/. tests/clusters/test_site.py runs the sbatch scripts."""
 
 # ruff: noqa: F811
 

@@ -7,7 +7,7 @@ import re
 
 import pytest
 
-from tests.client.routes.test_site import RANK, SMALL_RAY, SSH, one_rank, paused_on_login, ranks, records
+from tests.clusters.test_site import RANK, SMALL_RAY, SSH, one_rank, paused_on_login, ranks, records
 from tests.support.site import ADDRESSES, DEPLOY, GATE, built_site, site  # noqa: F401
 from tests.support.world import BIN
 

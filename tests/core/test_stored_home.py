@@ -2,7 +2,7 @@
 
 import shutil
 
-from raydbg.transport import records
+from raydbg.storage import records
 from tests.support.world import ROOT
 
 V1 = ROOT / "tests" / "data" / "v1"

@@ -7,7 +7,7 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["raydbg"]):
-    from tests.protocol.parsers import SEEDS
+    from tests.unit.protocol.parsers import SEEDS
 
 CHECKS = list(SEEDS)
 

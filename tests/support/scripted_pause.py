@@ -3,9 +3,9 @@
 import socket
 
 from raydbg.client.api import Client
-from raydbg.client.routes.finder import BrokerHandle
+from raydbg.client.core.routes.finder import BrokerHandle
+from raydbg.common.errors import Unreachable
 from raydbg.protocol import messages as m
-from raydbg.protocol.errors import Unreachable
 from raydbg.protocol.ls_entry import Entry
 from raydbg.protocol.mux import Mux
 from raydbg.transport.reactor import Link

@@ -6,11 +6,11 @@ import re
 import sys
 import zipfile
 
-from raydbg.client.snapshots.contents import Contents
-from raydbg.protocol import snapshots
+from raydbg.client.features.snapshots.contents import Contents
+from raydbg.protocol.features import snapshots
 from raydbg.protocol.ls_entry import Entry
-from raydbg.worker_hook.saving import writer
-from raydbg.worker_hook.saving.state import Subject
+from raydbg.worker_hook.features.snapshots import writer
+from raydbg.worker_hook.features.snapshots.state import Subject
 
 
 def listed(world, *arguments, **options):

@@ -7,12 +7,13 @@ from functools import partial
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, Callable
 
-from ..inspection import frames, variables
-from ..support import live_frames
-from ..support.entry_points import entry_point
+from ..core.inspection import frames
+from ..runtime import live_frames
+from ..runtime.entry_point_registry import entry_point
+from . import variables
 
 if TYPE_CHECKING:
-    from ..support.guard import TraceFunction
+    from ..runtime.guard import TraceFunction
 
 OnEvent = Callable[[FrameType, str, Any], Any]
 COPIES_BACK = sys.version_info < (3, 11)  # See `result_for`.

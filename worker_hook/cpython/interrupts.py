@@ -8,7 +8,7 @@ import threading
 from typing import Callable, TypeVar
 
 from .. import WATCHES_SIGNALS, done
-from ..support import threads
+from ..runtime import threads
 
 T = TypeVar("T")
 

@@ -8,9 +8,9 @@ from collections.abc import Iterable
 from types import CodeType, FrameType
 from typing import Any, Protocol
 
-from ..support import guard
-from ..support.entry_points import entry_point
-from ..support.fork import PerProcess
+from ..runtime import guard
+from ..runtime.entry_point_registry import entry_point
+from ..runtime.fork import PerProcess
 
 _api: Any = getattr(sys, "monitoring", None)
 _UNASSIGNED_TOOLS = (4, 3)  # The debugger's own id stays free for pdb and debugpy.

@@ -12,11 +12,11 @@ from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType
 
-from ...protocol import outline
-from ...protocol.outline import Outline, Statement
-from ..frameworks import dynamo_adapter
-from ..support import job_warnings
-from . import frames
+from ...common import outline
+from ...common.outline import Outline, Statement
+from ..core.inspection import frames
+from ..integrations.torch import dynamo_adapter
+from ..runtime import job_warnings
 
 _ALWAYS_JUMP = ("JUMP_ABSOLUTE", "JUMP_BACKWARD", "JUMP_FORWARD")
 _NO_WAY_ON = (*_ALWAYS_JUMP, "RAISE_VARARGS", "RERAISE", "RETURN_CONST", "RETURN_VALUE")

@@ -12,10 +12,10 @@ from itertools import chain, compress, repeat, takewhile
 from types import FrameType
 from typing import Any, Callable
 
-from ..isolation.at_once import run_at_once
-from ..support import live_frames
-from ..support.entry_points import entry_point
-from ..support.undisturbed import Undisturbed
+from ..runtime import live_frames
+from ..runtime.entry_point_registry import entry_point
+from ..runtime.isolation.at_once import run_at_once
+from ..runtime.undisturbed import Undisturbed
 
 _UNDISTURBED_SECONDS = 0.2
 _FRAMES_FOR_TRACING = 60

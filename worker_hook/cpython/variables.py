@@ -13,7 +13,7 @@ from functools import cache
 from types import CellType, CodeType, FrameType
 from typing import Any, Callable
 
-from ..frameworks import dynamo_adapter
+from ..integrations.torch import dynamo_adapter
 
 # In words, from the start of the frame object, or from Python 3.11 on, of the interpreter's frame that it points to.
 _DICT_SLOT = {9: 7, 10: 7, 11: 3, 12: 5}.get(sys.version_info.minor, 0)

@@ -11,10 +11,10 @@ from functools import cache
 from types import FrameType
 from typing import Callable
 
-from ..inspection import frames
-from ..support import guard, live_frames
-from ..support.entry_points import entry_point
-from ..support.fork import PerProcess
+from ..core.inspection import frames
+from ..runtime import guard, live_frames
+from ..runtime.entry_point_registry import entry_point
+from ..runtime.fork import PerProcess
 from .monitor import monitor
 from .thread_state import Interception
 

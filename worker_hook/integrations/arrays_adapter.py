@@ -10,16 +10,16 @@ import contextlib
 import ctypes
 import weakref
 
-from ..support import job, memory
-from ..support.memory import Unreadable as Unreadable
-from . import cuda_adapter
+from ..runtime import job, memory
+from ..runtime.memory import Unreadable as Unreadable
+from .torch import cuda_adapter
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
     from typing import Any
 
-    from ..support.pages import Pages
+    from ..runtime.pages import Pages
 
 SLAB = 1 << 20  # Elements.
 _READABLE_DEVICES = ("cpu", "cuda", "mps", "xpu")  # On a lazy one, such as XLA's, a read would compile and run.

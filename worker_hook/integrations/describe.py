@@ -6,13 +6,13 @@ import os
 import socket
 import sys
 
+from ...common.text import clip, clip_start
 from ...protocol import jobs
 from ...protocol.ls_entry import ID_LENGTH, Entry, id_from
-from ...protocol.text import clip, clip_start
-from ..support import guard
-from ..support.threads import JobThread
-from . import torch_adapter
+from ..runtime import guard
+from ..runtime.threads import JobThread
 from .ray import children
+from .torch import torch_adapter
 
 
 def new_id() -> str:

@@ -8,8 +8,8 @@ from __future__ import annotations
 import sys
 
 from .. import CAPTURE
-from ..support import job, on_import
-from ..support.patching import Call, Patch
+from ..runtime import job, on_import
+from ..runtime.patching import Call, Patch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def of_pool(module: str, capture: Capture, before_workers: Callable[[], None]) -
         """The sixth item of a reduction is a function that pickle calls with the rebuilt error and the third."""
         captured = getattr(call.arguments[0], CAPTURE, None)
         if captured is not None and call.has_returned and len(call.result) == 2:
-            attach = job.peek("raydbg.worker_hook.hooks.boot", "attach_capture")
+            attach = job.peek("raydbg.worker_hook.startup.boot", "attach_capture")
             call.result = (*call.result, captured, None, None, attach) if attach else call.result
 
     carrier, starter = _POOLS[module]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from types import FrameType
 
-from ..support import live_frames
+from ..runtime import live_frames
 
 # By the start of a module's name.
 _LAUNCHERS = {

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..support import job
+from ..runtime import job
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ..support import job
-from ..support.patching import Call, Patch
+from ..runtime import job
+from ..runtime.patching import Call, Patch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

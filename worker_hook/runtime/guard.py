@@ -4,7 +4,7 @@ import _signal  # type: ignore[import-not-found,unused-ignore]
 import sys
 
 from . import output_reader, stderr
-from .entry_points import entry_point
+from .entry_point_registry import entry_point
 from .headroom import Headroom
 
 TYPE_CHECKING = False

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from ...protocol import code_paths
+from ...common import code_paths
 
 STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _KNOWN_ANYWHERE = ("numpy", "ray", "torch")  # As after `pip install --target`, or from a site's module.

@@ -13,7 +13,7 @@ from itertools import starmap, takewhile
 from operator import attrgetter
 from types import FrameType
 
-from ..isolation.at_once import run_at_once
+from .isolation.at_once import run_at_once
 
 _MAY_COLLECT = sys.version_info[:2] == (3, 11)
 _caller_of = attrgetter("f_back")

@@ -3,7 +3,7 @@
 import sys
 
 from .. import AT_START
-from .entry_points import entry_point
+from .entry_point_registry import entry_point
 from .guard import Contained
 
 TYPE_CHECKING = False

@@ -1,4 +1,4 @@
-"""Applies a row of the table in `hooks/patches.py`. Every change that raydbg makes to a library goes through here."""
+"""Applies a row of the table in `startup/patches.py`. Every change that raydbg makes to a library goes through here."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import sys
 from ..wrapping import Call as Call
 from ..wrapping import wrap
 from . import guard, on_import
-from .entry_points import entry_point
+from .entry_point_registry import entry_point
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

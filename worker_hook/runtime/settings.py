@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from ...protocol import limits, spelling
+from ...common import formats, limits
 from .. import OUR_VARIABLES, SETTINGS, done
 from .guard import warn
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import TypeVar
 
-    from ...protocol.locations import Location
+    from ...common.locations import Location
 
     T = TypeVar("T")
 
@@ -74,25 +74,25 @@ def address() -> str:
 
 
 def timeout() -> float:
-    return _read("RAYDBG_TIMEOUT", spelling.parse_duration, 3600.0)
+    return _read("RAYDBG_TIMEOUT", formats.parse_duration, 3600.0)
 
 
 def peer_grace() -> float:
     """How much longer torch.distributed waits for a rank that may be paused, in a job that has a grace."""
     if not timeout():
         return 0.0
-    return min(_read("RAYDBG_PEER_GRACE", spelling.parse_duration, max(timeout(), 3600.0)), 7 * 86400.0)
+    return min(_read("RAYDBG_PEER_GRACE", formats.parse_duration, max(timeout(), 3600.0)), 7 * 86400.0)
 
 
 def hang(time_out: float) -> float:
     """After how long a collective with this time-out is reported. Infinite for never."""
-    return _read("RAYDBG_HANG", spelling.parse_duration, 0.8 * time_out) or float("inf")
+    return _read("RAYDBG_HANG", formats.parse_duration, 0.8 * time_out) or float("inf")
 
 
 def breakpoints() -> list[Location]:
     if os.environ.get("RAYDBG_BREAK", "0") == "0":
         return []
-    from ...protocol import locations
+    from ...common import locations
 
     return _read("RAYDBG_BREAK", locations.parse_list, [])
 
@@ -101,38 +101,38 @@ def nan() -> str:
     """The level of the NaN check, or "" for none."""
     if os.environ.get("RAYDBG_NAN", "0") == "0":
         return ""
-    from ...protocol import points
+    from ...protocol import armed
 
-    return _read("RAYDBG_NAN", points.parse_nan_level, "")
+    return _read("RAYDBG_NAN", armed.parse_nan_level, "")
 
 
 def saves_snapshots() -> bool:
     """Unasked."""
-    return spelling.switch_or_folder(os.environ.get("RAYDBG_SNAPSHOTS", "")) is not False and snapshot_quota() > 0
+    return formats.switch_or_folder(os.environ.get("RAYDBG_SNAPSHOTS", "")) is not False and snapshot_quota() > 0
 
 
 def snapshot_quota() -> int:
-    return _read("RAYDBG_SNAPSHOT_QUOTA", spelling.parse_size, limits.QUOTA_BYTES)
+    return _read("RAYDBG_SNAPSHOT_QUOTA", formats.parse_size, limits.QUOTA_BYTES)
 
 
 def ptrace() -> bool:
-    return _read("RAYDBG_PTRACE", spelling.parse_switch, False)
+    return _read("RAYDBG_PTRACE", formats.parse_switch, False)
 
 
 def post_mortem() -> bool:
-    return _read("RAYDBG_POST_MORTEM", spelling.parse_switch, False)
+    return _read("RAYDBG_POST_MORTEM", formats.parse_switch, False)
 
 
 def watch() -> bool:
-    return _read("RAYDBG_WATCH", spelling.parse_switch, False)
+    return _read("RAYDBG_WATCH", formats.parse_switch, False)
 
 
 def allows_rank(rank: int | None) -> bool:
     """A process with no rank, such as a driver, is not held back."""
-    ranges = _read("RAYDBG_RANKS", spelling.parse_ranks, None)
+    ranges = _read("RAYDBG_RANKS", formats.parse_ranks, None)
     return ranges is None or rank is None or any(rank in each for each in ranges)
 
 
 def max_pauses(rank: int | None) -> int:
     """0 is no cap. Ranks have none by default, since a rank that passed a breakpoint would only wait for the rest."""
-    return _read("RAYDBG_MAX_PAUSES", spelling.parse_count, DEFAULT_MAX_PAUSES if rank is None else 0)
+    return _read("RAYDBG_MAX_PAUSES", formats.parse_count, DEFAULT_MAX_PAUSES if rank is None else 0)

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 from ...protocol import messages as m
 from ...protocol.mux import Stream, refuse
-from ..frameworks.ray import stepping
-from ..pausing.pause import Pause
-from ..support import guard
-from .agent import Agent
+from ..core.pausing.pause import Pause
+from ..core.process.process_debugger import Agent
+from ..integrations.ray import stepping
+from ..runtime import guard
 
 if TYPE_CHECKING:
-    from ..terminal.console import Console
+    from ..frontends.terminal.console import Console
 
 
 def serve(agent: Agent, stream: Stream, request: m.Attach) -> None:
@@ -48,7 +48,7 @@ def _open(agent: Agent, pause: Pause, stream: Stream, request: m.Attach) -> None
         _console(agent, pause).attach(stream, request)
         return
     with guard.Contained("cannot serve an editor"):
-        from ..editor.requests import AnsweringSession
+        from ..frontends.editor.requests import AnsweringSession
 
         AnsweringSession(agent, agent.points().editors, pause, stream, request)
         return
@@ -57,7 +57,7 @@ def _open(agent: Agent, pause: Pause, stream: Stream, request: m.Attach) -> None
 
 def _console(agent: Agent, pause: Pause) -> Console:
     """A pause keeps its console, as a listener, from one session to the next."""
-    from ..terminal.console import Console
+    from ..frontends.terminal.console import Console
 
     console = next((each for each in pause.listeners if isinstance(each, Console)), None)
     if console is None:

@@ -1,7 +1,7 @@
 """The hook's public functions. It is loaded in every process of a job, so it imports next to nothing.
 
 The rest is loaded at the first breakpoint, or when the job imports a library that needs a patch. It is loaded apart
-from the job's modules: an import inside any function below goes through `isolation/importer.py`.
+from the job's modules: an import inside any function below goes through `runtime/isolation/importer.py`.
 """
 
 import os
@@ -80,18 +80,18 @@ def set_trace(*_: object, header: "str | None" = None, commands: "Sequence[str] 
     except KeyError:
         pass
     if _load_guard():
-        from . import ways_in
+        from . import entry_points
 
-        ways_in.pause_at(frame, header, commands)
+        entry_points.pause_at(frame, header, commands)
 
 
 def post_mortem(exc: "BaseException | TracebackType | None" = None) -> None:
     """Pause where `exc` was raised. By default that is the exception being handled."""
     error = _SYS["exc_info"]()[1] if exc is None else exc
     if _load_guard():
-        from . import ways_in
+        from . import entry_points
 
-        ways_in.post_mortem(error, _print_errors_once)
+        entry_points.post_mortem(error, _print_errors_once)
 
 
 def snapshot(path: "str | os.PathLike[str] | None" = None) -> "str | None":
@@ -102,9 +102,9 @@ def snapshot(path: "str | os.PathLike[str] | None" = None) -> "str | None":
     frame, wanted = _getframe(1), None if path is None else os.fsdecode(path)
     if not _load_guard(CANNOT_SAVE):
         return None
-    from . import ways_in
+    from . import entry_points
 
-    return ways_in.save_at(frame, wanted)
+    return entry_points.save_at(frame, wanted)
 
 
 class catch_nan:
@@ -118,15 +118,15 @@ class catch_nan:
 
     def __enter__(self) -> None:
         if _load_guard("cannot turn the NaN check on"):
-            from . import ways_in
+            from . import entry_points
 
-            ways_in.enter_nan_block(fast=self.fast)
+            entry_points.enter_nan_block(fast=self.fast)
 
     def __exit__(self, *_: object) -> None:
         if "guard" in done:
-            from . import ways_in
+            from . import entry_points
 
-            ways_in.leave_nan_block()
+            entry_points.leave_nan_block()
 
 
 def install() -> None:
@@ -146,7 +146,7 @@ def follow_settings(changed: "str | None" = None) -> None:
             return
         names = [changed] if changed else os.environ
         if any(name[:7] == "RAYDBG_" and name[7:] not in SETTINGS + OUR_VARIABLES for name in names):
-            from ..support import settings
+            from ..runtime import settings
 
             settings.warn_of_unknown_names()
         chosen = os.environ.get("PYTHONBREAKPOINT", "")
@@ -180,7 +180,7 @@ def follow_environment() -> None:
 def _is_turned_on_by_a_setting() -> bool:
     if "points" not in done and not any(os.environ.get(name, "0") != "0" for name in _TURN_THE_HOOK_ON):
         return False
-    from ..support import settings
+    from ..runtime import settings
 
     return (
         settings.post_mortem() or settings.watch() or bool(settings.breakpoints() or settings.nan()) or "points" in done
@@ -207,13 +207,13 @@ def _turn_on() -> None:
         if _first_time("last words"):
             _await_uncaught_error()
         if any(name in os.environ for name in (UNDER_RUN, "RAYDBG_PTRACE", *_TURN_THE_HOOK_ON)):
-            from . import startup
+            from . import from_settings
 
-            startup.apply_settings()
+            from_settings.apply_settings()
         if _may_have_a_sign() and _first_time("sign"):
-            from . import startup
+            from . import from_settings
 
-            startup.follow_sign()
+            from_settings.follow_sign()
         if _may_be_a_fork_server() and _first_time("fork server"):
             _POSIX["register_at_fork"](before=_before_serving_a_fork)
     except Exception as error:
@@ -248,9 +248,9 @@ def _save_uncaught_error(error: "BaseException | None", began: float) -> None:
         oldest = traceback.tb_frame
         is_programs = oldest.f_back is None and oldest.f_code.co_name in ("<module>", "_run_module_as_main")
         if is_programs and _first_time("uncaught error") and _load_guard(CANNOT_SAVE):
-            from . import startup
+            from . import from_settings
 
-            startup.save_programs_failure(error, began)
+            from_settings.save_programs_failure(error, began)
     except BaseException:  # As from Ctrl-C. The program is ending, and must do so as it would have.
         pass
 
@@ -261,7 +261,7 @@ def _may_have_a_sign() -> bool:
     folders = os.environ.get("SLURM_JOB_ID", NO_SLURM_JOB), FOR_EDITORS
     if not any(_POSIX["access"](f"{home}/{SIGNS}/{folder}", 0) for folder in folders):
         return False
-    return bool(_jobs_import("raydbg.worker_hook.signs").worker_hook.signs.is_any_meant(f"{home}/{SIGNS}"))
+    return bool(_jobs_import("raydbg.worker_hook.markers").worker_hook.markers.is_any_meant(f"{home}/{SIGNS}"))
 
 
 def _may_be_a_fork_server() -> bool:
@@ -274,9 +274,9 @@ def _before_serving_a_fork() -> None:
     """No client wakes the fork server of `multiprocessing`, so its children have no points to inherit."""
     try:
         if _may_have_a_sign() and _first_time("sign for children"):
-            from . import startup
+            from . import from_settings
 
-            startup.follow_sign_in_children()
+            from_settings.follow_sign_in_children()
     except Exception as error:
         _warn("cannot give a child the job's breakpoints", error)
 
@@ -287,7 +287,7 @@ snapshot.__module__ = catch_nan.__module__ = "raydbg"
 
 
 def attach_capture(error: BaseException, capture: bytes) -> None:
-    """A pool's worker names this function in the pickle of a task's error. See `saving/task_errors.py`."""
+    """A pool's worker names this function in the pickle of a task's error. See `features/snapshots/task_errors.py`."""
     try:  # noqa: SIM105 (contextlib is too heavy for start-up)
         setattr(error.__cause__, CAPTURE, capture)  # That is the pool's own object, which holds the traceback's text.
     except Exception:
@@ -308,7 +308,7 @@ class _FirstImport:
     ) -> "ModuleSpec | None":
         if name not in _PATCHED_LIBRARIES or not _register_patches(name):
             return None
-        from ..support import on_import
+        from ..runtime import on_import
 
         return on_import.FINDER.find_spec(name, path, target)  # It has come too late to be asked for this import.
 
@@ -326,9 +326,9 @@ class _Waker(int):
             return
         is_loading = _importer and _importer["first"][2]()  # A scout tries again.
         if not is_loading and _load_guard():
-            from . import ways_in
+            from . import entry_points
 
-            ways_in.wake()
+            entry_points.wake()
 
     def __del__(self) -> None:
         """Take down the sign that tells scouts that SIGURG is ours."""
@@ -403,7 +403,7 @@ def _print_errors_once() -> None:
 def _register_patches(library: str) -> bool:
     if str([*getattr(sys, "argv", ()), ""][0]).endswith(_RAYS_SERVICES) or not _load_guard():
         return False
-    from ..support import entry_points, guard
+    from ..runtime import entry_point_registry, guard
 
     with guard.Contained("cannot patch the job's libraries"):
         from . import patches
@@ -411,7 +411,7 @@ def _register_patches(library: str) -> bool:
         if _first_time("entry points"):
             called_by_the_job = set_trace, post_mortem, snapshot, catch_nan.__enter__, catch_nan.__exit__
             for function in (*called_by_the_job, _FirstImport.find_spec, _Waker.__call__):
-                entry_points.entry_point(function)
+                entry_point_registry.entry_point(function)
         patches.register(library, set_trace if "breakpoints" in done else None)
         return True
     return False
@@ -421,8 +421,8 @@ def _import_apart(*arguments: "Any") -> "Any":
     if not IS_POSIX:  # There the hook only hands its settings to a Ray cluster, which needs no copies.
         return AT_START["builtins"]["__import__"](*arguments)
     if not _importer:
-        name = "raydbg.worker_hook.isolation.importer"
-        folder = f"{_PACKAGES['raydbg.worker_hook'].__path__[0]}/isolation"
+        name = "raydbg.worker_hook.runtime.isolation.importer"
+        folder = f"{_PACKAGES['raydbg.worker_hook'].__path__[0]}/runtime/isolation"
         names: dict[str, Any] = {"__name__": name, "__builtins__": AT_START["builtins"]}
         exec(_PATH_FINDER.find_spec(name, [folder]).loader.get_code(name), names)
         made = names["Importer"](AT_START, _PACKAGES, _release_import_lock.__self__)
@@ -442,7 +442,7 @@ def _load_guard(what: str = "cannot pause here") -> bool:
     try:
         if loading:  # The job may be close to its limit.
             _SYS["setrecursionlimit"](limit + _FRAMES_FOR_LOADING)
-        from . import ways_in  # noqa: F401
+        from . import entry_points  # noqa: F401
     except Exception as error:
         if not isinstance(error, (OSError, ImportError, RecursionError, MemoryError)) and _came_from_the_job(error):
             raise

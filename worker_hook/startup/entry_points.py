@@ -9,9 +9,9 @@ import sys
 import time
 
 from .. import CANNOT_SAVE, IS_POSIX
-from ..support import guard, job
-from ..support.entry_points import entry_point
-from ..support.post_mortem import installers, is_wanted
+from ..runtime import guard, job
+from ..runtime.entry_point_registry import entry_point
+from ..runtime.post_mortem import installers, is_wanted
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from types import FrameType, TracebackType
     from typing import Any
 
-    from ..support.guard import GoOn, TraceFunction
-    from ..tracing.stop import Cause
+    from ..core.tracing.stop import Cause
+    from ..runtime.guard import GoOn, TraceFunction
 
 
 @entry_point
@@ -31,7 +31,7 @@ def pause_at(frame: FrameType, header: str | None = None, commands: Sequence[str
         return
 
     def trigger(jobs_tracer: TraceFunction) -> GoOn | None:
-        from ..process import triggers
+        from ..core.process import triggers
 
         return triggers.at_breakpoint(frame, header, commands, jobs_tracer)
 
@@ -42,7 +42,7 @@ def post_mortem(error: BaseException | TracebackType | None, prepare: Callable[[
     """The job asks to pause where `error` was raised."""
 
     def trigger(jobs_tracer: TraceFunction) -> GoOn | None:
-        from ..process import triggers
+        from ..core.process import triggers
 
         prepare()
         return triggers.at_exception(error, jobs_tracer)
@@ -54,7 +54,7 @@ def report_failure(error: BaseException | None) -> None:
     """`error` is leaving a task, thread or program. It pauses, unless it has done so before."""
 
     def trigger(jobs_tracer: TraceFunction) -> GoOn | None:
-        from ..process import triggers
+        from ..core.process import triggers
 
         return triggers.at_failure(error, jobs_tracer)
 
@@ -81,7 +81,7 @@ def save_failure(
     heard_at = time.perf_counter() if began is None else began
 
     def trigger(jobs_tracer: TraceFunction) -> None:
-        from ..saving import occasions
+        from ..features.snapshots import triggers as occasions
 
         seconds_ago = time.perf_counter() - heard_at
         occasions.at_failure(error, seconds_ago, is_programs=is_programs, ends_process=ends_process)
@@ -97,12 +97,12 @@ def capture_task_error(error: BaseException, *, saves_here: bool = False) -> byt
     captured: list[bytes | None] = [None]
 
     def save(first_on_its_line: bytes) -> None:
-        from ..saving import occasions
+        from ..features.snapshots import triggers as occasions
 
         occasions.at_task_error(first_on_its_line)
 
     def trigger(jobs_tracer: TraceFunction) -> None:
-        from ..saving import task_errors
+        from ..features.snapshots import task_errors
 
         captured[0] = task_errors.capture(error, save if saves_here else None)
 
@@ -114,10 +114,10 @@ def capture_task_error(error: BaseException, *, saves_here: bool = False) -> byt
 def prepare_for_task_errors() -> None:
     """In a worker, or before workers are forked, so that a task's first error costs little."""
     with guard.Contained(CANNOT_SAVE):
-        from ..support import settings
+        from ..runtime import settings
 
         if IS_POSIX and settings.saves_snapshots():
-            from ..saving import task_errors
+            from ..features.snapshots import task_errors
 
             task_errors.prepare()
 
@@ -126,7 +126,7 @@ def save_at(frame: FrameType, path: str | None) -> str | None:
     saved: list[str | None] = [None]
 
     def trigger(jobs_tracer: TraceFunction) -> None:
-        from ..saving import occasions
+        from ..features.snapshots import triggers as occasions
 
         saved[0] = occasions.at_call(frame, path)
 
@@ -136,7 +136,7 @@ def save_at(frame: FrameType, path: str | None) -> str | None:
 
 def report_failed_test(error: BaseException) -> None:
     def trigger(jobs_tracer: TraceFunction) -> GoOn | None:
-        from ..process import triggers
+        from ..core.process import triggers
 
         return triggers.at_failed_test(error, jobs_tracer)
 
@@ -148,12 +148,12 @@ def step_into(function: Callable[..., Any], /, *arguments: Any, **options: Any) 
     caller = sys._getframe()
 
     def trigger(jobs_tracer: TraceFunction) -> GoOn | None:
-        from ..process import triggers
+        from ..core.process import triggers
 
         return triggers.at_call_from(caller, jobs_tracer)
 
     def finish(jobs_tracer: TraceFunction) -> None:
-        from ..process import triggers
+        from ..core.process import triggers
 
         triggers.after_call_from(caller, jobs_tracer)
 
@@ -168,7 +168,7 @@ def arrive(frame: FrameType, label: str, cause: Cause) -> None:
     """A step that began in another process ends in `frame`."""
 
     def trigger(jobs_tracer: TraceFunction) -> GoOn | None:
-        from ..process import triggers
+        from ..core.process import triggers
 
         return triggers.at_arrival(frame, label, cause, jobs_tracer)
 
@@ -178,7 +178,7 @@ def arrive(frame: FrameType, label: str, cause: Cause) -> None:
 def enter_nan_block(*, fast: bool) -> None:
     with guard.Contained("cannot turn the NaN check on"):
         if IS_POSIX:
-            from ..process import triggers
+            from ..core.process import triggers
 
             triggers.enter_nan_block(fast=fast)
 
@@ -186,7 +186,7 @@ def enter_nan_block(*, fast: bool) -> None:
 def leave_nan_block() -> None:
     with guard.Contained("cannot turn the NaN check off"):
         if IS_POSIX:
-            from ..nans import switch
+            from ..features.nan import switch
 
             switch.leave_block()
 
@@ -194,7 +194,7 @@ def leave_nan_block() -> None:
 def wake() -> None:
     """From the signal handler."""
     with guard.Contained("cannot wake up"):
-        from . import waking
+        from ..core.process import waking
 
         waking.answer_scout()
 

@@ -6,7 +6,7 @@ import os
 import sys
 
 from .. import NO_HOOK_YET, PROJECT_RUNNERS, UNDER_RUN, done
-from ..support import guard
+from ..runtime import guard
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,22 +28,22 @@ def apply_settings() -> None:
         done["ptrace"] = None
         _admit_readers()
     if ("RAYDBG_BREAK" in os.environ or "RAYDBG_NAN" in os.environ) and _runs_the_jobs_code():
-        from . import job_points
+        from . import job_breakpoints
 
-        job_points.follow_setting()
+        job_breakpoints.follow_setting()
     if "RAYDBG_POST_MORTEM" not in os.environ and "RAYDBG_WATCH" not in os.environ:
         return
-    from ...protocol import code_paths
-    from ..support import settings
+    from ...common import code_paths
+    from ..runtime import settings
 
     if not (settings.post_mortem() or settings.watch()):
         return
     if not _runs_the_jobs_code():
         return
     if settings.post_mortem():
-        from . import ways_in
+        from . import entry_points
 
-        ways_in.pause_on_errors()
+        entry_points.pause_on_errors()
     if settings.watch() and "watch" not in done:
         done["watch"] = None
         _watch_only_children() if code_paths.is_fork_server(_command()) else watch()
@@ -52,30 +52,30 @@ def apply_settings() -> None:
 def follow_sign() -> None:
     """Breakpoints or logpoints may stand for this process's job."""
     if _runs_the_jobs_code():
-        from . import job_points
+        from . import job_breakpoints
 
-        job_points.follow_sign()
+        job_breakpoints.follow_sign()
 
 
 def follow_sign_in_children() -> None:
-    from ...protocol import code_paths
+    from ...common import code_paths
 
     if code_paths.is_fork_server(_command()):
-        from . import job_points
+        from . import job_breakpoints
 
-        job_points.follow_sign_in_children()
+        job_breakpoints.follow_sign_in_children()
 
 
 def save_programs_failure(error: BaseException | None, began: float) -> None:
-    from . import ways_in
+    from . import entry_points
 
     if _runs_the_jobs_code():
-        ways_in.save_failure(error, began, is_programs=True)
+        entry_points.save_failure(error, began, is_programs=True)
 
 
 def _runs_the_jobs_code() -> bool:
     """False in a Ray worker too, which is set up later, when it connects."""
-    from ...protocol import code_paths
+    from ...common import code_paths
 
     command = _command()
     return not code_paths.is_helper_program(command) or code_paths.is_fork_server(command)
@@ -84,9 +84,11 @@ def _runs_the_jobs_code() -> bool:
 def watch() -> None:
     """Link this process to the broker, and each child that it forks too."""
     with guard.Contained("cannot watch this process"):
-        from ..process import current
-        from ..support import threads
-        from . import ways_in as ways_in  # It says how the hooks for an editor's "uncaught" filter are put in place.
+        from ..core.process import current
+        from ..runtime import threads
+        from . import (
+            entry_points as entry_points,  # It says how the hooks for an editor's "uncaught" filter are put in place.
+        )
 
         if threads.in_main_interpreter():
             current.agent().watch(delay=0.0)
@@ -96,21 +98,21 @@ def watch() -> None:
 
 
 def _watch_only_children() -> None:
-    from ..process import current as current  # First, so that in a child our state is replaced before it is used.
+    from ..core.process import current as current  # First, so that in a child our state is replaced before it is used.
 
     os.register_at_fork(after_in_child=_watch_child)
 
 
 def _watch_child() -> None:
     with guard.Contained("cannot watch this process"):
-        from ..process import current
+        from ..core.process import current
 
         current.agent().watch(delay=_SETTLE_SECONDS)
 
 
 def _admit_readers() -> None:
     """Have Yama let the user's other processes read this one. A child does not inherit that."""
-    from ..support import settings
+    from ..runtime import settings
 
     if settings.ptrace() and sys.platform == "linux":
         import ctypes

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...protocol import messages as m
 from ...protocol.mux import Stream
-from .agent import Agent, Handlers
+from ..core.process.process_debugger import Agent, Handlers
 
 
 def _attach(agent: Agent, stream: Stream, request: m.Attach) -> None:
@@ -14,7 +14,7 @@ def _attach(agent: Agent, stream: Stream, request: m.Attach) -> None:
 
 
 def _call(agent: Agent, stream: Stream, request: m.Call) -> None:
-    from . import operations
+    from ..core.process import operations
 
     operations.serve(agent, stream, request)
 

@@ -6,9 +6,9 @@ import os
 import sys
 
 from .. import UNDER_RUN
-from ..frameworks import sent_code
-from ..frameworks.ray import adapter
-from ..support import guard, job, libraries, live_frames, settings
+from ..integrations.cloudpickle import sent_code
+from ..integrations.ray import adapter
+from ..runtime import guard, job, libraries, live_frames, settings
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

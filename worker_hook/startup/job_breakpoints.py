@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 
 from .. import TERMINAL_OWNER, done
-from ..process import current
-from ..support import guard, settings, threads
-from . import ways_in as ways_in  # It says how the hooks for an editor's "uncaught" filter are put in place.
+from ..core.process import current
+from ..runtime import guard, settings, threads
+from . import entry_points as entry_points  # It says how the hooks for an editor's "uncaught" filter are put in place.
 
 _SETTLE_SECONDS = 0.25
 
@@ -15,16 +15,16 @@ _SETTLE_SECONDS = 0.25
 def follow_sign() -> None:
     with guard.Contained("cannot take up the job's breakpoints"):
         if threads.in_main_interpreter():
-            from ..process import latecomer
+            from ..core.process import new_process
 
-            latecomer.follow_sign()
+            new_process.follow_sign()
 
 
 def editors_of_new_ray_job() -> list[str]:
     with guard.Contained("cannot take up an editor's breakpoints"):
-        from ..process import latecomer
+        from ..core.process import new_process
 
-        return latecomer.editors_of_new_ray_job()
+        return new_process.editors_of_new_ray_job()
     return []
 
 
@@ -36,7 +36,7 @@ def follow_sign_in_children() -> None:
         if os.getppid() == server and not (agent and agent.holder and agent.holder.holds_any):
             follow_sign()
 
-    from ..process import latecomer as latecomer  # Once here, and not in each child.
+    from ..core.process import new_process as new_process  # Once here, and not in each child.
 
     os.register_at_fork(after_in_child=in_child)  # Last, so that our state has been replaced by then.
 
@@ -46,7 +46,7 @@ def follow_setting(*, in_ray_worker: bool = False) -> None:
         places, nan_level = settings.breakpoints(), settings.nan()
         if not threads.in_main_interpreter() or not (places or nan_level or "points" in done):
             return
-        from ..process.points import arrival
+        from ..core.armed import arrival
 
         agent = current.agent()
         holder = agent.points()

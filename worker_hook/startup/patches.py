@@ -7,15 +7,15 @@ rows stand in the adapters, beside the other private names of that library. Here
 from __future__ import annotations
 
 from .. import IS_POSIX, done
-from ..frameworks import catchers_adapter
-from ..support import on_import
-from . import ways_in
+from ..integrations import error_handlers_adapter
+from ..runtime import on_import
+from . import entry_points
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from ..support.patching import Patch
+    from ..runtime.patching import Patch
 
     SetTrace = Callable[..., None]
 
@@ -42,12 +42,12 @@ def _ray() -> list[Patch]:
 
 
 def _torch() -> list[Patch]:
-    from ..frameworks import dynamo_adapter
+    from ..integrations.torch import dynamo_adapter
     from . import torch_patches
 
     on_import.call("torch._dynamo.eval_frame", dynamo_adapter.exempt_entry_points)
-    catchers = catchers_adapter.of_torch(
-        ways_in.on_last_failure, ways_in.capture_task_error, ways_in.prepare_for_task_errors
+    catchers = error_handlers_adapter.of_torch(
+        entry_points.on_last_failure, entry_points.capture_task_error, entry_points.prepare_for_task_errors
     )
     return [*torch_patches.rows(), *dynamo_adapter.rows(), *catchers]
 
@@ -59,13 +59,13 @@ def _pytest() -> list[Patch]:
 
 
 def _cloudpickle(*modules: str) -> list[Patch]:
-    from ..frameworks import cloudpickle_adapter, sent_code
+    from ..integrations.cloudpickle import cloudpickle_adapter, sent_code
 
     return [cloudpickle_adapter.on_pickled_function(module, sent_code.save_source) for module in modules]
 
 
 def _pool(module: str) -> list[Patch]:
-    return catchers_adapter.of_pool(module, ways_in.capture_task_error, ways_in.prepare_for_task_errors)
+    return error_handlers_adapter.of_pool(module, entry_points.capture_task_error, entry_points.prepare_for_task_errors)
 
 
 def _rays_debugger(set_trace: SetTrace) -> list[Patch]:
@@ -87,15 +87,15 @@ def _ipdb(set_trace: SetTrace) -> list[Patch]:
 
 
 def _pytests_debugger(set_trace: SetTrace) -> list[Patch]:
-    from ..frameworks import pytest_adapter
+    from ..integrations import pytest_adapter
 
     return [pytest_adapter.replace_set_trace(set_trace)]
 
 
 def _torchs_debugger(set_trace: SetTrace) -> list[Patch]:
-    from ..frameworks import torch_adapter
+    from ..integrations.torch import torch_adapter
 
-    return [torch_adapter.replace_breakpoint(ways_in.pause_at)]
+    return [torch_adapter.replace_breakpoint(entry_points.pause_at)]
 
 
 # However the hook was turned on. `boot.py` repeats the keys of both tables.
@@ -103,15 +103,18 @@ ALWAYS: dict[str, Callable[[], list[Patch]]] = {
     "_pytest": _pytest,
     "cloudpickle": lambda: _cloudpickle("cloudpickle.cloudpickle", "cloudpickle.cloudpickle_fast"),
     "concurrent.futures.process": lambda: _pool("concurrent.futures.process"),
-    "hydra": lambda: catchers_adapter.of_hydra(ways_in.on_failure, ways_in.on_last_failure),
+    "hydra": lambda: error_handlers_adapter.of_hydra(entry_points.on_failure, entry_points.on_last_failure),
     "joblib": lambda: [
         *_cloudpickle("joblib.externals.cloudpickle.cloudpickle"),
         *_pool("joblib.externals.loky.process_executor"),
     ],
     # A child only saves here: its parent may be waiting with a time-out. For a post-mortem, see `uncaught.py`.
-    "multiprocessing": lambda: [*_pool("multiprocessing.pool"), *catchers_adapter.of_child(ways_in.save_failure)],
+    "multiprocessing": lambda: [
+        *_pool("multiprocessing.pool"),
+        *error_handlers_adapter.of_child(entry_points.save_failure),
+    ],
     "ray": _ray,
-    "submitit": lambda: catchers_adapter.of_submitit(ways_in.on_last_failure),
+    "submitit": lambda: error_handlers_adapter.of_submitit(entry_points.on_last_failure),
     "torch": _torch,
 }
 # Only if raydbg handles `breakpoint()`.

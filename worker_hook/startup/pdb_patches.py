@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import sys
 
-from ..frameworks import pytest_adapter
-from ..support import job
-from ..support.patching import Call, Patch
-from . import uncaught, ways_in
+from ..integrations import pytest_adapter
+from ..runtime import job
+from ..runtime.patching import Call, Patch
+from . import entry_points, uncaught
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ def pdb_rows(set_trace: Callable[..., None]) -> list[Patch]:
         Patch("pdb", "Pdb.interaction", before=_on_interaction),
         Patch("pdb", "Pdb.run", before=_stepping_into(_run)),
         Patch("pdb", "Pdb.runeval", before=_stepping_into(_evaluate)),
-        Patch("pdb", "Pdb.runcall", before=_stepping_into(ways_in.step_into)),
+        Patch("pdb", "Pdb.runcall", before=_stepping_into(entry_points.step_into)),
         Patch("pdb", "set_trace_async", before=_on_set_trace_async, optional=True),
         Patch("pdb", "Pdb.set_trace_async", before=_on_set_trace_async, optional=True),
     ]
@@ -35,10 +35,10 @@ def pdb_rows(set_trace: Callable[..., None]) -> list[Patch]:
 def ipdb_rows() -> list[Patch]:
     def on_set_trace(call: Call) -> None:
         if call.get("cond", True):
-            call.run_instead(ways_in.pause_at, call.get("frame") or call.caller)
+            call.run_instead(entry_points.pause_at, call.get("frame") or call.caller)
 
     def on_post_mortem(call: Call) -> None:
-        call.run_instead(ways_in.post_mortem, call.get("tb") or sys.exc_info()[1], uncaught.print_errors_once)
+        call.run_instead(entry_points.post_mortem, call.get("tb") or sys.exc_info()[1], uncaught.print_errors_once)
 
     return [
         Patch("ipdb.__main__", "set_trace", before=on_set_trace),
@@ -54,7 +54,7 @@ def _on_set_trace(call: Call) -> None:
         call.set("frame", frame)  # Otherwise it would stop in the wrapper.
     else:
         pytest_adapter.resume_capture(debugger)
-        call.run_instead(ways_in.pause_at, frame, commands=call.get("commands"))
+        call.run_instead(entry_points.pause_at, frame, commands=call.get("commands"))
 
 
 def _on_set_trace_async(call: Call) -> None:
@@ -64,7 +64,7 @@ def _on_set_trace_async(call: Call) -> None:
 
 
 async def _pause_when_awaited(frame: FrameType, header: str | None, commands: list[str] | None) -> None:
-    ways_in.pause_at(frame, header, commands)
+    entry_points.pause_at(frame, header, commands)
 
 
 def _on_interaction(call: Call) -> None:
@@ -72,7 +72,7 @@ def _on_interaction(call: Call) -> None:
     debugger, error = call.arguments[0], [*call.arguments, *call.options.values()][-1]
     if call.get("frame") is None and error is not None and not (_has_own_console(debugger) or _in_ipython()):
         pytest_adapter.resume_capture(debugger)
-        call.run_instead(ways_in.post_mortem, error, uncaught.print_errors_once)
+        call.run_instead(entry_points.post_mortem, error, uncaught.print_errors_once)
 
 
 def _stepping_into(run: Callable[..., Any]) -> Callable[[Call], None]:
@@ -99,11 +99,11 @@ def _in_ipython() -> bool:
 
 
 def _run(cmd: Any, globals: dict[str, Any] | None = None, locals: Any = None, *_: object, **__: object) -> None:
-    ways_in.step_into(exec, cmd, _scope(globals), locals)
+    entry_points.step_into(exec, cmd, _scope(globals), locals)
 
 
 def _evaluate(expr: Any, globals: dict[str, Any] | None = None, locals: Any = None, *_: object, **__: object) -> Any:
-    return ways_in.step_into(eval, expr, _scope(globals), locals)
+    return entry_points.step_into(eval, expr, _scope(globals), locals)
 
 
 def _scope(given: dict[str, Any] | None) -> dict[str, Any]:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from .. import done
-from ..frameworks import pytest_adapter
-from ..frameworks.ray import under_pytest
-from ..process import current
-from ..support import settings, stderr
-from ..support.patching import Patch
-from . import ways_in
+from ..core.process import current
+from ..integrations import pytest_adapter
+from ..integrations.ray import under_pytest
+from ..runtime import settings, stderr
+from ..runtime.patching import Patch
+from . import entry_points
 
 
 def rows() -> list[Patch]:
@@ -31,7 +31,7 @@ def _on_start() -> None:
 
 def _on_failure(error: BaseException) -> None:
     if settings.post_mortem():
-        ways_in.report_failed_test(error)
+        entry_points.report_failed_test(error)
 
 
 def _was_held_within(seconds: float) -> bool:

@@ -8,12 +8,12 @@ from types import CodeType
 from typing import Any
 
 from .. import EDITORS, HOOK, IS_POSIX
-from ..frameworks import cloudpickle_adapter
-from ..frameworks.ray import adapter, armed_key, broker, libraries_adapter, sources, stepping, under_pytest
-from ..process import current
-from ..support import environment, guard, post_mortem, settings
-from ..support.patching import Patch
-from . import intent, job_points, ray_stepping, startup, waking, ways_in
+from ..core.process import current, waking
+from ..integrations.cloudpickle import cloudpickle_adapter
+from ..integrations.ray import adapter, armed_key, broker, libraries_adapter, sources, stepping, under_pytest
+from ..runtime import environment, guard, post_mortem, settings
+from ..runtime.patching import Patch
+from . import entry_points, from_settings, intent, job_breakpoints, ray_stepping
 
 _DRIVER_SAVES = "RAYDBG_DRIVER_SAVES"  # Set for the workers by a driver that saves a task's error if it dies of one.
 
@@ -23,15 +23,15 @@ def rows() -> list[Patch]:
         *adapter.around_connect(_share_settings, _after_connect),
         *adapter.around_tasks(_on_task_start, _on_task_end, first=_before_first_task),
         *adapter.on_task_error(_on_task_error),
-        *adapter.replace_post_mortem(post_mortem.is_wanted, lambda: ways_in.report_failure(sys.exc_info()[1])),
+        *adapter.replace_post_mortem(post_mortem.is_wanted, lambda: entry_points.report_failure(sys.exc_info()[1])),
         cloudpickle_adapter.on_pickled_function("ray.cloudpickle.cloudpickle", _on_pickled_function),
-        *libraries_adapter.on_training_error(ways_in.on_last_failure),
+        *libraries_adapter.on_training_error(entry_points.on_last_failure),
         libraries_adapter.excuse_serve_replica(_is_paused),
     ]
 
 
 def debugger_rows() -> list[Patch]:
-    return adapter.replace_set_trace(ways_in.pause_at, _step_into_task, ray_stepping.on_get)
+    return adapter.replace_set_trace(entry_points.pause_at, _step_into_task, ray_stepping.on_get)
 
 
 def catch_up() -> None:
@@ -44,9 +44,9 @@ def catch_up() -> None:
 
 def _on_task_error(error: BaseException) -> bytes | None:
     if adapter.task_name().endswith(".__init__"):  # The actor dies of it, so it is no routine error.
-        ways_in.save_failure(error)
+        entry_points.save_failure(error)
         return None
-    return ways_in.capture_task_error(error, saves_here=_DRIVER_SAVES not in os.environ)
+    return entry_points.capture_task_error(error, saves_here=_DRIVER_SAVES not in os.environ)
 
 
 def _on_pickled_function(code: CodeType) -> None:
@@ -69,7 +69,7 @@ def _share_settings(job_config: Any, on_cluster: bool) -> None:
             ours["PYTHONBREAKPOINT"] = chosen if chosen and not chosen.startswith("ray.") else "0"
         if IS_POSIX:
             ours[_DRIVER_SAVES] = "1"
-        if on_cluster and IS_POSIX and (editors := job_points.editors_of_new_ray_job()):
+        if on_cluster and IS_POSIX and (editors := job_breakpoints.editors_of_new_ray_job()):
             ours[EDITORS] = " ".join(editors)
             environment.replace(EDITORS, ours[EDITORS])
         runtime_env = dict(job_config.runtime_env or {})
@@ -79,7 +79,7 @@ def _share_settings(job_config: Any, on_cluster: bool) -> None:
 
 def _for_any_folder(snapshots: str) -> str:
     """A worker has another working folder."""
-    from ...transport import snapshot_folder
+    from ...storage import snapshot_folder
 
     chosen = snapshot_folder.chosen()
     return snapshots if chosen in (None, snapshot_folder.default()) else str(chosen)
@@ -97,18 +97,18 @@ def _after_connect() -> None:
         with guard.Contained("cannot tell Ray's workers of the job's breakpoints"):
             agent.holder.settle()
     if adapter.is_worker():
-        ways_in.prepare_for_task_errors()
+        entry_points.prepare_for_task_errors()
     if adapter.is_worker() and settings.watch():
-        startup.watch()
+        from_settings.watch()
 
 
 def _before_first_task() -> None:
     """Only now is the worker sure of its job."""
     broker.tell_children()
     if "RAYDBG_BREAK" in os.environ or "RAYDBG_NAN" in os.environ:
-        job_points.follow_setting(in_ray_worker=True)
+        job_breakpoints.follow_setting(in_ray_worker=True)
     if armed_key.is_set():
-        job_points.follow_sign()
+        job_breakpoints.follow_sign()
 
 
 def _is_paused() -> bool:

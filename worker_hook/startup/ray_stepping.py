@@ -1,6 +1,6 @@
 """The far end of `remote` and `get`: the process in which such a step ends.
 
-`frameworks/ray/stepping.py` begins the step and gives it a label. The stop here carries that label, and the
+`integrations/ray/stepping.py` begins the step and gives it a label. The stop here carries that label, and the
 client waits for an entry that has it.
 """
 
@@ -11,13 +11,13 @@ from collections import deque
 from types import FrameType
 from typing import Any, NamedTuple
 
-from ..frameworks.ray import adapter
-from ..inspection import frames
-from ..support import guard, live_frames
-from ..support.entry_points import entry_point
-from ..support.fork import PerProcess
-from ..tracing.stop import Cause
-from . import ways_in
+from ..core.inspection import frames
+from ..core.tracing.stop import Cause
+from ..integrations.ray import adapter
+from ..runtime import guard, live_frames
+from ..runtime.entry_point_registry import entry_point
+from ..runtime.fork import PerProcess
+from . import entry_points
 
 
 class _Trap(NamedTuple):
@@ -42,7 +42,7 @@ def on_get(label: str, frame: FrameType) -> None:
             _arrivals.value.used_labels.append(label)
             caller = next((each for each in live_frames.outward(frame) if not frames.is_plumbing(each)), frame)
     if caller is not None:
-        ways_in.arrive(caller, label, Cause.ARRIVAL)
+        entry_points.arrive(caller, label, Cause.ARRIVAL)
 
 
 def set_trap(label: str, method: str | None) -> None:
@@ -52,7 +52,7 @@ def set_trap(label: str, method: str | None) -> None:
 
 
 def trap_in_actor(label: str, method: str) -> None:
-    from ..tracing import visits
+    from ..cpython import visits
 
     set_trap(label, method)
     # An async actor runs this function on a fiber, but its own methods on its event loops' threads.
@@ -62,7 +62,7 @@ def trap_in_actor(label: str, method: str) -> None:
 
 def on_task_start() -> None:
     if _arrivals.value.trap is not None:
-        from ..tracing.tracer import Tracer
+        from ..core.tracing.tracer import Tracer
 
         # The tracer of a job-wide breakpoint comes back as the step arrives.
         if sys.gettrace() is None or ((tracer := Tracer.behind(sys.gettrace())) and tracer.is_idle):
@@ -86,13 +86,13 @@ def _on_call(frame: FrameType, event: str, argument: Any) -> Any:
         return None
     _arrivals.value.trap = None
 
-    from ..tracing import frame_tracing
+    from ..cpython import frame_tracing
 
     def on_line(frame: FrameType, event: str, argument: Any) -> Any:
         if event == "line":
             frame.f_trace = None
             sys.settrace(None)
-            ways_in.arrive(frame, trap.label, Cause.LINE)
+            entry_points.arrive(frame, trap.label, Cause.LINE)
         return frame_tracing.result_for(frame)
 
     return on_line

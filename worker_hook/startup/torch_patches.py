@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from ...protocol.spelling import format_duration
-from ..frameworks import timeouts_adapter, torch_adapter
-from ..support import guard, on_import, settings
+from ...common.formats import format_duration
+from ..integrations.torch import timeouts_adapter, torch_adapter
+from ..runtime import guard, on_import, settings
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from ..support.patching import Patch
+    from ..runtime.patching import Patch
 
 _unsaid: list[str] = []  # Why the job has a grace, until its log has been told.
 _had_world = [False]
@@ -21,8 +21,9 @@ def rows() -> list[Patch]:
 
 
 def _on_set_up(change: int) -> None:
-    from ..frameworks.peers import peers
-    from . import intent, watchdog
+    from ..features.stuck import watchdog
+    from ..integrations.torch.peers import peers
+    from . import intent
 
     has_world = torch_adapter.rank_and_world() is not None
     if change == 1:
@@ -42,7 +43,7 @@ def _on_set_up(change: int) -> None:
 
 
 def _before_import(name: str, path: Any) -> None:
-    from ..frameworks.peers import peers
+    from ..integrations.torch.peers import peers
     from . import intent
 
     if not peers.value.is_for_good and peers.value.is_rank:
@@ -51,7 +52,7 @@ def _before_import(name: str, path: Any) -> None:
 
 
 def _give_grace(reason: str) -> None:
-    from ..frameworks.peers import peers
+    from ..integrations.torch.peers import peers
 
     if reason:
         peers.value.is_for_good, _unsaid[:] = True, [reason]

@@ -9,9 +9,9 @@ import sys
 from _thread import _excepthook as default_thread_hook  # type: ignore[attr-defined,unused-ignore]
 
 from .. import done
-from ..support import guard, job, on_import, post_mortem
-from ..support.error_set import printed
-from ..support.patching import Call, Patch
+from ..runtime import guard, job, on_import, post_mortem
+from ..runtime.error_set import printed
+from ..runtime.patching import Call, Patch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

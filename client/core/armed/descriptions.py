@@ -7,15 +7,17 @@ import os
 import time
 import tokenize
 
-from ...protocol import fold, locations, points
-from ...protocol.errors import BadInput
-from ...protocol.ls_entry import place
-from ...protocol.messages import Group
-from ...protocol.points import Report
-from ...protocol.spelling import count, format_duration, name_ranks
-from ...protocol.text import one_line
+from ....common import locations
+from ....common.errors import BadInput
+from ....common.formats import count, format_duration, name_ranks
+from ....common.text import one_line
+from ....protocol import armed as points
+from ....protocol import fold
+from ....protocol.armed import Report
+from ....protocol.ls_entry import place
+from ....protocol.messages import Group
 from ..formatting import answers
-from .armed import OLD_JOB, Armed
+from .status import OLD_JOB, Armed
 
 _NAMES = {
     points.EDITOR: "Breakpoints of the editor",

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from ...protocol import jobs, points
-from ...protocol.errors import RaydbgError, Unreachable
-from ...protocol.messages import Call, Group, Request
-from ...protocol.points import ClearPoints, ListPoints, Point, Points
-from ...protocol.spelling import unwrap
+from ....common.errors import RaydbgError, Unreachable
+from ....common.formats import unwrap
+from ....protocol import armed as points
+from ....protocol import jobs
+from ....protocol.armed import ClearPoints, ListPoints, Point, Points
+from ....protocol.messages import Call, Group, Request
 from ..brokers.broker_set import BrokerSet
-from . import armed, requests
-from .armed import Armed
+from . import requests, status
+from .status import Armed
 
 _WITH_NO_BROKER = "A breakpoint stands until it expires, with no broker too; one that starts then lists and clears it."
 
@@ -52,11 +53,11 @@ def _points(brokers: BrokerSet, request: Request) -> list[Point]:
 def _gather(brokers: BrokerSet, request: Request, call: Call) -> list[Armed]:
     standing = _points(brokers, request)
     groups = brokers.fan_out(call)
-    by_id, found = armed.statuses_by_id(groups), []
+    by_id, found = status.statuses_by_id(groups), []
     for point in sorted(standing, key=lambda point: -point.age):
         found.append(Armed.of(point))
         of_its_job = [group for group in groups if any(share.key in point.jobs for share in group.jobs)]
-        found[-1].statuses = by_id.pop(point.id, []) + armed.failures(of_its_job)
+        found[-1].statuses = by_id.pop(point.id, []) + status.failures(of_its_job)
     for key, statuses in by_id.items():
         report = statuses[0].report
         assert report is not None

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 
-from ...protocol.codec import Message
-from ...protocol.errors import RaydbgError
-from ...protocol.messages import UNSUPPORTED, Request
-from ...protocol.mux import Stream
+from ....common.errors import RaydbgError
+from ....protocol.codec import Message
+from ....protocol.messages import UNSUPPORTED, Request
+from ....protocol.mux import Stream
 from ..brokers.broker_set import BrokerSet
 from ..routes.finder import BrokerHandle
 

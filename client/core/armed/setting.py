@@ -6,20 +6,22 @@ import contextlib
 import os
 from typing import NamedTuple
 
-from ...protocol import limits, locations, points
-from ...protocol.errors import BadInput, RaydbgError
-from ...protocol.ls_entry import ID_LENGTH, Entry, id_from
-from ...protocol.messages import Call, Group
-from ...protocol.mux import Stream
-from ...protocol.points import ClearPoints, Point, SetPoint
-from ...protocol.scouting import LAUNCHER, ROLE
-from ...protocol.selectors import Selector
-from ...protocol.spelling import count
+from ....common import limits, locations
+from ....common.errors import BadInput, RaydbgError
+from ....common.formats import count
+from ....protocol import armed as points
+from ....protocol.armed import ClearPoints, Point, SetPoint
+from ....protocol.ls_entry import ID_LENGTH, Entry, id_from
+from ....protocol.messages import Call, Group
+from ....protocol.mux import Stream
+from ....protocol.node_agent import LAUNCHER, ROLE
+from ....protocol.selectors import Selector
 from ..brokers.broker_set import BrokerSet
-from ..scouting import job_list, running
-from ..scouting.census import Census
-from . import armed, requests, wording
-from .armed import Armed
+from ..processes import job_list, running
+from ..processes.process_list import Census
+from . import descriptions, requests
+from . import status as armed
+from .status import Armed
 
 _MAY_FIRE = (points.SET, points.WAITING, points.DONE, points.MUTED)
 
@@ -62,7 +64,7 @@ def place(brokers: BrokerSet, census: Census, point: Point) -> Placed:
     result = Armed.of(point)
     result.statuses = armed.failures(errors + unlisted)
     if not listed:
-        raise RaydbgError(f"no process can take the {point.noun}:\n{wording.statuses(result).rstrip()}")
+        raise RaydbgError(f"no process can take the {point.noun}:\n{descriptions.statuses(result).rstrip()}")
     point.jobs = point.jobs or sorted({each.job for each in listed.values()})
     point.job_name = result.job = point.job_name or ", ".join(job_list.by_job(chosen))[:200]
     point.lines_per_second, point.who = limits.JOB_LOG_LINES_PER_SECOND / len(listed), brokers.who
@@ -78,7 +80,7 @@ def place(brokers: BrokerSet, census: Census, point: Point) -> Placed:
             *armed.unheard(groups),
         ]
         if not any(_may_fire(each.report) for each in result.statuses if each.report):
-            raise RaydbgError(f"no {point.noun} is set at {point.location}:\n{wording.statuses(result).rstrip()}")
+            raise RaydbgError(f"no {point.noun} is set at {point.location}:\n{descriptions.statuses(result).rstrip()}")
     except BaseException:
         with contextlib.suppress(RaydbgError):
             requests.ask(brokers, ClearPoints(ids=[point.id]), brokers.brokers())

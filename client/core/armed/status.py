@@ -6,12 +6,12 @@ import dataclasses
 import time
 from typing import Any, NamedTuple
 
-from ...protocol import fold, points
-from ...protocol.codec import to_json
-from ...protocol.ls_entry import iso_time
-from ...protocol.messages import Group
-from ...protocol.points import Point, Report
-from ..scouting import values
+from ....protocol import armed, fold
+from ....protocol.armed import Point, Report
+from ....protocol.codec import to_json
+from ....protocol.ls_entry import iso_time
+from ....protocol.messages import Group
+from ..processes import values
 
 OLD_JOB = "its raydbg is a release with no such breakpoints; upgrade raydbg in the job"
 _OLD_BROKER = "its broker is a release with no such breakpoints; upgrade raydbg there"
@@ -49,7 +49,7 @@ class Armed:
     def state(self) -> str:
         """That of the processes in which it has got furthest. `unknown` if none has answered."""
         states = {each.report.state for each in self.statuses if each.report}
-        return next((each for each in points.STATES if each in states), "unknown")
+        return next((each for each in armed.STATES if each in states), "unknown")
 
     def to_json(self) -> dict[str, Any]:
         statuses = [

@@ -8,18 +8,18 @@ import threading
 import time
 from typing import TYPE_CHECKING, Callable
 
-from ...protocol import fold
-from ...protocol import messages as m
-from ...protocol.codec import Message
-from ...protocol.errors import RaydbgError, Unreachable
-from ...protocol.mux import Stream
-from ...transport.dial import whoami
-from ...transport.reactor import Reactor
+from ....common.errors import RaydbgError, Unreachable
+from ....protocol import fold
+from ....protocol import messages as m
+from ....protocol.codec import Message
+from ....protocol.mux import Stream
+from ....transport.dial import whoami
+from ....transport.reactor import Reactor
 from ..routes.finder import BrokerHandle, Finder, Scouts
 from ..routes.route import Route
 
 if TYPE_CHECKING:
-    from ...protocol.scouting import Survey
+    from ....protocol.node_agent import Survey
 
 # Trying again cannot mend a failure at these hops, and repeated logins count as intrusion at some sites.
 FINAL_HOPS = ("token", "version", "login", "remote")

@@ -7,12 +7,12 @@ import threading
 import time
 from functools import partial
 
-from ...protocol import messages as m
-from ...protocol.errors import RaydbgError, Unreachable
-from ...protocol.ls_entry import Entry, oldest_first
-from ...protocol.mux import Stream
-from ...protocol.selectors import Selector
-from ...transport.dial import backoff
+from ....common.errors import RaydbgError, Unreachable
+from ....protocol import messages as m
+from ....protocol.ls_entry import Entry, oldest_first
+from ....protocol.mux import Stream
+from ....protocol.selectors import Selector
+from ....transport.dial import backoff
 from ..routes.finder import BrokerHandle
 from .broker_set import FINAL_HOPS, BrokerSet
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from ...protocol import fold, jobs
-from ...protocol.fold import ranks_of
-from ...protocol.ls_entry import Entry
-from ...protocol.messages import Group, JobShare
-from ...protocol.spelling import count, name_ranks
-from ...protocol.text import one_line, plain
+from ....common.formats import count, name_ranks
+from ....common.text import one_line, plain
+from ....protocol import fold, jobs
+from ....protocol.fold import ranks_of
+from ....protocol.ls_entry import Entry
+from ....protocol.messages import Group, JobShare
 
 _IDS_SHOWN = 4
 _JOBS_SHOWN = 8

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ...protocol import jobs
-from ...protocol.errors import RaydbgError
-from ...protocol.ls_entry import Entry
-from ...protocol.text import one_line
+from ....common.errors import RaydbgError
+from ....common.text import one_line
+from ....protocol import jobs
+from ....protocol.ls_entry import Entry
 
 _CANDIDATES_SHOWN = 20
 

@@ -6,8 +6,8 @@ import os
 import re
 import sys
 
-from ...protocol.messages import Output
-from ...protocol.text import plain
+from ....common.text import plain
+from ....protocol.messages import Output
 
 _CODES = {"error": "31", "note": "33", "link": "33", "label": "1;36"}
 _SOURCE_ROW = re.compile(r"( *\d+ [ B]?(?:->|>>)?\s)(.*)")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...protocol.stacks import RayDemand
+from ....protocol.stacks import RayDemand
 
 
 def holders(demands: list[RayDemand], waiting: list[RayDemand]) -> list[RayDemand]:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 
-from ...protocol import parameter_table, shards
-from ...protocol.ls_entry import Entry
-from ...protocol.messages import Measurements
-from ...protocol.parameter_table import Parameter
-from ...protocol.shards import Measured
+from ....common import parameter_table, shards
+from ....common.parameter_table import Parameter
+from ....common.shards import Measured
+from ....protocol.ls_entry import Entry
+from ....protocol.messages import Measurements
 from .answers import Namer
 
 Held = list[tuple[Entry, Measured]]  # One tensor, as each rank has it.

@@ -8,11 +8,11 @@ from collections.abc import Collection, Iterable, Sequence
 
 from rich.cells import cell_len, set_cell_size
 
-from ...protocol import jobs
-from ...protocol.ls_entry import PAUSING, Entry, place
-from ...protocol.messages import Skip
-from ...protocol.spelling import count, format_duration, format_ranges, format_ranks, name_ranks
-from ...protocol.text import one_line
+from ....common.formats import count, format_duration, format_ranges, format_ranks, name_ranks
+from ....common.text import one_line
+from ....protocol import jobs
+from ....protocol.ls_entry import PAUSING, Entry, place
+from ....protocol.messages import Skip
 
 FOLD_ABOVE = 8
 _NARROWEST, _WIDEST = 4, 200  # Of a column that must shrink, and of any.

@@ -6,14 +6,14 @@ import dataclasses
 from collections import Counter
 from collections.abc import Iterable
 
-from ...protocol import jobs, scouting
-from ...protocol.errors import RaydbgError
-from ...protocol.ls_entry import Entry
-from ...protocol.scouting import SlurmJob
-from ...protocol.selectors import Selector
-from ...protocol.spelling import count
-from ...protocol.text import one_line
-from .census import Census
+from ....common.errors import RaydbgError
+from ....common.formats import count
+from ....common.text import one_line
+from ....protocol import jobs, node_agent
+from ....protocol.ls_entry import Entry
+from ....protocol.node_agent import SlurmJob
+from ....protocol.selectors import Selector
+from .process_list import Census
 
 _JOBS_SHOWN = 20
 
@@ -54,7 +54,7 @@ def of(census: Census) -> list[Job]:
     found, seen = [], set()
     for name, members in by_job(census.entries).items():
         allocation = allocations.get(jobs.slurm_id(members[0].labels))
-        hook = any(scouting.HOOK in each.labels or census.is_linked(each) for each in members)
+        hook = any(node_agent.HOOK in each.labels or census.is_linked(each) for each in members)
         job = Job(name, _program(members), sorted({each.host for each in members}), hook)
         job.pauses, job.processes = sum(each.stopped for each in members), len({each.process for each in members})
         job.slurm_job = jobs.slurm_id(members[0].labels) or None
@@ -69,7 +69,7 @@ def of(census: Census) -> list[Job]:
 
 def _program(members: list[Entry]) -> str:
     """The script of a Ray job's driver, or of most ranks. One that multiprocessing has spawned has none."""
-    own = [each for each in members if scouting.ROLE not in each.labels and scouting.RAY_WORKER not in each.labels]
+    own = [each for each in members if node_agent.ROLE not in each.labels and node_agent.RAY_WORKER not in each.labels]
     named = [[each.name for each in some if not each.name.startswith("python")] for some in (own, members)]
     return Counter(named[0] or named[1] or [members[0].name]).most_common(1)[0][0]
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import queue
 import time
 
-from ...protocol import fold, scouting
-from ...protocol.errors import RaydbgError, Unreachable
-from ...protocol.ls_entry import Entry
-from ...protocol.messages import Group
-from ...protocol.scouting import DISPATCHER, LOCAL, TABLES, Findings, Inquiry, RayTables, SlurmJob, Survey
-from ...protocol.spelling import count
+from ....common.errors import RaydbgError, Unreachable
+from ....common.formats import count
+from ....protocol import fold, node_agent
+from ....protocol.ls_entry import Entry
+from ....protocol.messages import Group
+from ....protocol.node_agent import DISPATCHER, LOCAL, TABLES, Findings, Inquiry, RayTables, SlurmJob, Survey
 from ..brokers.broker_set import BrokerSet
 
 # For a step or a Ray worker to start. Once one node of a party has answered, the others have only the deadline.
@@ -93,7 +93,7 @@ class Expedition:
         return earlier
 
     def start_broker(self, party: str) -> None:
-        self._begin_round(Inquiry(0, scouting.START_BROKER, party), {(DISPATCHER, DISPATCHER)}, 2 * _START_SECONDS)
+        self._begin_round(Inquiry(0, node_agent.START_BROKER, party), {(DISPATCHER, DISPATCHER)}, 2 * _START_SECONDS)
         self._await("Starting a broker")
 
     def _begin_round(self, inquiry: Inquiry, sources: set[Source], seconds: float) -> None:
@@ -114,7 +114,7 @@ class Expedition:
         shown_at = 0.0
         while self._due:
             try:
-                findings = scouting.unpack(self._arrivals.get(timeout=0.1))
+                findings = node_agent.unpack(self._arrivals.get(timeout=0.1))
                 self._take(findings)
                 if deadline and findings.node not in ("", TABLES) and findings.party not in hurried:
                     hurried.add(findings.party)

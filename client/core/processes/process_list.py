@@ -5,19 +5,19 @@ from __future__ import annotations
 import dataclasses
 import json
 
-from ...protocol import fold, scouting
-from ...protocol.errors import RaydbgError, Unreachable
-from ...protocol.ls_entry import Entry
-from ...protocol.messages import Call, Group
-from ...protocol.points import LATECOMERS
-from ...protocol.scouting import Inquiry
-from ...protocol.selectors import Selector
-from ...protocol.spelling import count
+from ....common.errors import RaydbgError, Unreachable
+from ....common.formats import count
+from ....protocol import fold, node_agent
+from ....protocol.armed import LATECOMERS
+from ....protocol.ls_entry import Entry
+from ....protocol.messages import Call, Group
+from ....protocol.node_agent import Inquiry
+from ....protocol.selectors import Selector
 from ..brokers.broker_set import BrokerSet
 from ..brokers.view import load_view
 from ..formatting import candidates
 from . import ray_facts
-from .expedition import Expedition
+from .node_agents import Expedition
 
 _SLACK_SECONDS = 10.0  # A scout may wake a process, give up on it, and then read it from outside.
 _NO_BROKER = "it reached no broker"
@@ -107,7 +107,7 @@ class Census:
         Gives their ids at the broker.
         """
         listed = self.expedition.entries.values()
-        passed = {it.id for it in listed if scouting.RAY_WORKER not in it.labels or "ray.actor_id" in it.labels}
+        passed = {it.id for it in listed if node_agent.RAY_WORKER not in it.labels or "ray.actor_id" in it.labels}
         passed.update(self._scouts_id[each.id] for each in woken if self.is_scouted(each))
         inquiry = Inquiry(0, LATECOMERS, json.dumps(jobs), sorted(passed), self.deadline)
         groups = self.expedition.ask_every_node(inquiry, 2 * self.deadline + _SLACK_SECONDS)
@@ -130,7 +130,7 @@ class Census:
             if (twin := by_place.get((entry.host, entry.pid))) is not None:
                 self._scouts_id[entry.id] = twin.id
                 entry.labels = {**twin.labels, **entry.labels}
-                if twin.labels.get(scouting.ROLE) == scouting.LAUNCHER and not entry.listed:
+                if twin.labels.get(node_agent.ROLE) == node_agent.LAUNCHER and not entry.listed:
                     entry.rank, entry.job = None, twin.job
         twins = set(self._scouts_id.values())
         resting = [each for each in scouted if each.id not in twins]

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ...protocol import scouting
-from ...protocol.ls_entry import Entry
-from ...protocol.scouting import RayTables
+from ....protocol import node_agent
+from ....protocol.ls_entry import Entry
+from ....protocol.node_agent import RayTables
 
 _INHERITED = ("ray.job_id", "ray.submission_id")
 
@@ -20,7 +20,7 @@ def apply(entries: dict[str, Entry], clusters: Iterable[RayTables]) -> list[Entr
             if (entry := by_place.get((process.host, process.pid))) is not None:
                 entry.job, entry.name = f"{process.job_id}@{tables.cluster}", process.name or entry.name
                 entry.labels.update({**process.labels, "ray.job_id": process.job_id})
-                entry.labels.pop(scouting.ROLE, None)
+                entry.labels.pop(node_agent.ROLE, None)
                 if submission := tables.submissions.get(process.job_id):
                     entry.labels["ray.submission_id"] = submission
                 if "ray.task_id" not in entry.labels and "ray.actor_id" not in entry.labels:
@@ -34,10 +34,10 @@ def apply(entries: dict[str, Entry], clusters: Iterable[RayTables]) -> list[Entr
             entry.labels.update({key: parent.labels[key] for key in _INHERITED if key in parent.labels})
     # A worker that the tables do not have has only just begun or ended a task.
     is_known = {entry.id for entry in entries.values() if "ray.job_id" in entry.labels}
-    strays = {each.id for each in entries.values() if is_known and scouting.RAY_WORKER in each.labels} - is_known
+    strays = {each.id for each in entries.values() if is_known and node_agent.RAY_WORKER in each.labels} - is_known
     return [entry for entry in entries.values() if entry.id not in rays_own and entry.id not in strays]
 
 
 def _nearest_in_ray(entry: Entry, entries: dict[str, Entry]) -> Entry | None:
-    parent = entries.get(entry.labels.get(scouting.PARENT, ""))
+    parent = entries.get(entry.labels.get(node_agent.PARENT, ""))
     return parent if parent is None or "ray.job_id" in parent.labels else _nearest_in_ray(parent, entries)

@@ -8,15 +8,17 @@ import time
 from collections.abc import Collection
 from typing import Callable
 
-from ...protocol import fold, limits, points, scouting, snapshots
-from ...protocol.errors import BadInput, RaydbgError
-from ...protocol.ls_entry import Entry
-from ...protocol.messages import Call, Group
-from ...protocol.spelling import count
+from ....common import limits
+from ....common.errors import BadInput, RaydbgError
+from ....common.formats import count
+from ....protocol import armed, fold, node_agent
+from ....protocol.features import snapshots
+from ....protocol.ls_entry import Entry
+from ....protocol.messages import Call, Group
 from ..brokers.broker_set import BrokerSet
 from ..brokers.view import load_view
 from . import job_list
-from .census import Census
+from .process_list import Census
 
 _DATA_BYTES_IN_ALL = 512 * limits.MIB
 
@@ -36,9 +38,9 @@ def pause(brokers: BrokerSet, census: Census) -> list[Group]:
 def prepare_ranks(census: Census, jobs: Collection[str], on_gap: Callable[[str], None]) -> None:
     """Before anything is armed in these jobs: have all their ranks wait longer for each other in torch.distributed."""
     ranks = [each for each in census.entries if each.job in jobs and each.rank is not None]
-    ranks = list({each.process: each for each in ranks if scouting.ROLE not in each.labels}.values())
+    ranks = list({each.process: each for each in ranks if node_agent.ROLE not in each.labels}.values())
     if len(ranks) > 1:
-        for group in census.ask(points.GRACE, str(2 * census.deadline), ranks):
+        for group in census.ask(armed.GRACE, str(2 * census.deadline), ranks):
             if group.error is not None:
                 on_gap(f"the longer time-outs of {count(group.count, 'rank')}, so a pause may be short: {group.error}")
 
@@ -73,7 +75,7 @@ def save_snapshots(brokers: BrokerSet, census: Census) -> list[Group]:
 def one_of_each_process(brokers: BrokerSet, census: Census, verb: str) -> list[Entry]:
     """Where there are ranks, only they count: not a driver, or a launcher that has a link."""
     entries = list({each.process: each for each in _meant(brokers, census, verb)}.values())
-    ranks = [each for each in entries if each.rank is not None and scouting.ROLE not in each.labels]
+    ranks = [each for each in entries if each.rank is not None and node_agent.ROLE not in each.labels]
     if len(ranks) < 2 or len(ranks) == len(entries):
         return entries
     example = next(each for each in entries if each not in ranks)
@@ -98,11 +100,11 @@ def _meant(brokers: BrokerSet, census: Census, verb: str) -> list[Entry]:
         if resting:
             brokers.on_gap(f"{count(len(resting), 'process')} with no link, since several jobs match; add job=")
         resting = []
-    helpers = [each for each in resting if scouting.ROLE in each.labels]
+    helpers = [each for each in resting if node_agent.ROLE in each.labels]
     if helpers and len(helpers) < len(chosen) and not census.selector.only("pid"):
         example = f"{helpers[0].name} (pid={helpers[0].pid})"
         brokers.on_gap(f"launchers, and the children of ranks: {count(len(helpers), 'process')}, such as {example}")
-        resting = [each for each in resting if scouting.ROLE not in each.labels]
+        resting = [each for each in resting if node_agent.ROLE not in each.labels]
     return linked + resting
 
 

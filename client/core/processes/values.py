@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from typing import TypeVar
 
-from ...protocol.codec import build
-from ...protocol.errors import ProtocolError
+from ....common.errors import ProtocolError
+from ....protocol.codec import build
 
 T = TypeVar("T")
 

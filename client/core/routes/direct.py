@@ -8,17 +8,17 @@ import threading
 import time
 from typing import TYPE_CHECKING, Callable
 
-from ...protocol.codec import Message
-from ...protocol.errors import RaydbgError, Unreachable
-from ...protocol.messages import Goodbye, Problem, Welcome
-from ...transport import home, records
-from ...transport.dial import TIMEOUT_SECONDS, Dialled, dial
-from ...transport.reactor import Link, Reactor
-from ...transport.records import Record
+from ....common.errors import RaydbgError, Unreachable
+from ....protocol.codec import Message
+from ....protocol.messages import Goodbye, Problem, Welcome
+from ....storage import home, records
+from ....storage.records import Record
+from ....transport.dial import TIMEOUT_SECONDS, Dialled, dial
+from ....transport.reactor import Link, Reactor
 from .finder import PATIENCE, PING_SECONDS, BrokerHandle, Scouts
 
 if TYPE_CHECKING:
-    from ...protocol.scouting import Survey
+    from ....protocol.node_agent import Survey
 
 _RECORD_SECONDS = 3.0
 _SLURM_AFTER_SECONDS = 0.3

@@ -14,14 +14,14 @@ from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Callable
 
-from ...protocol import jobs, scouting
-from ...protocol.codec import encode, to_json
-from ...protocol.ls_entry import Entry
-from ...protocol.scouting import DISPATCHER, LOCAL, START_BROKER, Findings, Inquiry, Orders, SlurmJob
-from ...protocol.selectors import Selector
-from ...protocol.spelling import count
-from ...transport import home, records
-from ...transport import slurm as squeue
+from ....common.formats import count
+from ....protocol import jobs, node_agent
+from ....protocol.codec import encode, to_json
+from ....protocol.ls_entry import Entry
+from ....protocol.node_agent import DISPATCHER, LOCAL, START_BROKER, Findings, Inquiry, Orders, SlurmJob
+from ....protocol.selectors import Selector
+from ....storage import home, records
+from ....transport import slurm as squeue
 from . import slurm
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ class _Party:
         complaints = (line.decode(errors="replace").strip()[:300] for line in self._process.stderr)
         listener = threading.Thread(target=self._said.extend, args=(complaints,), daemon=True)
         listener.start()
-        reader = scouting.LineReader()
+        reader = node_agent.LineReader()
         for sender, data in filter(None, map(reader.feed, self._process.stdout)):
             try:
                 packed, key_line = self._keys.decrypt(sender, data) if self._keys else (data, b"")
@@ -97,11 +97,11 @@ class _Party:
             self._deliver(packed)
         listener.join(1)
         if not self._is_dismissed:
-            self._deliver(scouting.pack(Findings(self._name, "", failure="; ".join(self._said) or "it ended")))
+            self._deliver(node_agent.pack(Findings(self._name, "", failure="; ".join(self._said) or "it ended")))
 
 
 class Dispatcher:
-    def __init__(self, survey: scouting.Survey, deliver: Deliver) -> None:
+    def __init__(self, survey: node_agent.Survey, deliver: Deliver) -> None:
         self._deliver = deliver
         self._jobs: dict[str, SlurmJob] = {}  # These two are by party.
         self._parties: dict[str, _Party] = {}
@@ -141,7 +141,7 @@ class Dispatcher:
         if sys.platform != "linux":
             first.notes.append(f"processes with no link, since {socket.gethostname()} does not run Linux")
         if first.notes or not with_scouts:
-            self._deliver(scouting.pack(first))
+            self._deliver(node_agent.pack(first))
             return
         running = _running_jobs(first.notes)
         named = _named_by(selector, running)
@@ -155,14 +155,14 @@ class Dispatcher:
             self._jobs[f"job {job.id}"] = dataclasses.replace(job, nodes=nodes)
         first.expect = {name: job.nodes for name, job in self._jobs.items()}
         first.expect.update({} if named else {LOCAL: [socket.gethostname()]})
-        self._deliver(scouting.pack(first))
+        self._deliver(node_agent.pack(first))
         with self._lock:
             for name in self._jobs:
                 self._start_step(name)
             if not named:
                 pids = selector.only("pid")
                 orders = Orders(LOCAL, [], [each.number for each in running], pids.text if pids else "")
-                self._start(LOCAL, [sys.executable, "-m", "raydbg.scout", to_json(orders)], dict(os.environ))
+                self._start(LOCAL, [sys.executable, "-m", "raydbg.node_agent", to_json(orders)], dict(os.environ))
 
     def _start_step(self, name: str) -> None:
         job = self._jobs[name]
@@ -170,7 +170,9 @@ class Dispatcher:
             from .step_keys import StepKeys
 
             numbers, keys = [each.number for each in self._jobs.values() if each.whole == job.whole], StepKeys()
-            command = _in_job(job, job.nodes, "raydbg.scout", to_json(Orders(name, numbers, public_key=keys.public)))
+            command = _in_job(
+                job, job.nodes, "raydbg.node_agent", to_json(Orders(name, numbers, public_key=keys.public))
+            )
             self._start(name, command, squeue.environment(), keys)
 
     def _start(self, name: str, command: list[str], environment: dict[str, str], keys: StepKeys | None = None) -> None:
@@ -178,7 +180,7 @@ class Dispatcher:
             if not self._is_closed:
                 self._parties[name] = _Party(name, command, environment, self._deliver, keys)
         except OSError as error:
-            self._deliver(scouting.pack(Findings(name, "", failure=f"cannot run {command[0]} ({error.strerror})")))
+            self._deliver(node_agent.pack(Findings(name, "", failure=f"cannot run {command[0]} ({error.strerror})")))
 
     def _start_broker(self, inquiry: Inquiry) -> None:
         """Inside a Slurm job, where all its nodes can dial it. It outlives this command, since the pauses do."""
@@ -198,7 +200,7 @@ class Dispatcher:
                 if any(each.id not in known for each in records.load()[0]):
                     answer.notes = []
             threading.Thread(target=broker.wait, daemon=True).start()
-        self._deliver(scouting.pack(answer))
+        self._deliver(node_agent.pack(answer))
 
 
 def _running_jobs(notes: list[str]) -> list[SlurmJob]:

@@ -8,17 +8,18 @@ import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from ...protocol import messages as m
-from ...protocol import points as points  # Only a request that is known here can be passed on.
-from ...protocol.address import Endpoint
-from ...protocol.codec import Chunk
-from ...protocol.errors import RaydbgError, Unreachable
-from ...protocol.mux import Mux, Stream
-from ...protocol.scouting import Inquiry, Survey
-from ...protocol.snapshots import FetchSnapshot, ListSnapshots
-from ...transport.reactor import Link, Reactor
-from ...transport.sockets import BufferedSocket
-from . import far_snapshots, slurm, stdio
+from ....common.errors import RaydbgError, Unreachable
+from ....protocol import armed as armed  # Only a request that is known here can be passed on.
+from ....protocol import messages as m
+from ....protocol.address import Endpoint
+from ....protocol.codec import Chunk
+from ....protocol.features.snapshots import FetchSnapshot, ListSnapshots
+from ....protocol.mux import Mux, Stream
+from ....protocol.node_agent import Inquiry, Survey
+from ....transport.reactor import Link, Reactor
+from ....transport.sockets import BufferedSocket
+from ...features.snapshots import far_snapshots
+from . import slurm, stdio
 from .direct import DirectFinder
 from .finder import BrokerHandle
 

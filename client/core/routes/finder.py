@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Callable, NamedTuple, Protocol
 
-from ...protocol.messages import Problem, Request, Welcome
-from ...protocol.mux import Mux, Stream
+from ....protocol.messages import Problem, Request, Welcome
+from ....protocol.mux import Mux, Stream
 
 if TYPE_CHECKING:
-    from ...protocol.scouting import Inquiry, Survey
+    from ....protocol.node_agent import Inquiry, Survey
 
 # A client notices a silent link within 20 seconds.
 PING_SECONDS = 5.0

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Callable
 
-from ...protocol.codec import Chunk
-from ...protocol.errors import Unreachable
-from ...protocol.messages import UNSUPPORTED, Brokers, Problem, Request, Scan
-from ...protocol.mux import Mux, Stream
-from ...transport.reactor import Link, Reactor
-from ...transport.sockets import BufferedSocket
+from ....common.errors import Unreachable
+from ....protocol.codec import Chunk
+from ....protocol.messages import UNSUPPORTED, Brokers, Problem, Request, Scan
+from ....protocol.mux import Mux, Stream
+from ....transport.reactor import Link, Reactor
+from ....transport.sockets import BufferedSocket
 from .finder import PATIENCE, PING_SECONDS, BrokerHandle, Scouts
 from .route import Route
 from .stdio import Command
 
 if TYPE_CHECKING:
-    from ...protocol.scouting import Inquiry, Survey
+    from ....protocol.node_agent import Inquiry, Survey
 
 _LOGIN_SECONDS = 180.0
 _NOT_FOUND = ("not found", "no such file", "unknown command")
@@ -102,11 +102,11 @@ class _FarScouts:
             self._stream.close()
 
     def _take(self) -> None:
-        from ...protocol import scouting
+        from ....protocol import node_agent
 
         while (message := self._stream.receive()) is not None:
             if isinstance(message, Chunk):
                 self._deliver(bytes(message.data))
         if (fault := self._stream.fault) is not None:
             why = "the route's far end has no scouts; upgrade raydbg there" if fault.code == UNSUPPORTED else fault.text
-            self._deliver(scouting.pack(scouting.Findings("", "", failure=why)))
+            self._deliver(node_agent.pack(node_agent.Findings("", "", failure=why)))

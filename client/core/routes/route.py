@@ -8,8 +8,8 @@ import os
 import shlex
 import socket
 
-from ...protocol.errors import BadInput
-from ...transport import home
+from ....common.errors import BadInput
+from ....storage import home
 
 _LOGIN_KEPT = "4h"
 _LONGEST_SOCKET_FOLDER = 40  # A socket's path has about 100 bytes, and ssh adds 58.

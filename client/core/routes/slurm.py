@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import sys
 
-from ...protocol.errors import Unreachable
-from ...transport import slurm
-from ...transport.records import Record
+from ....common.errors import Unreachable
+from ....storage.records import Record
+from ....transport import slurm
 from .stdio import Command
 
 _STEP_SECONDS = 20.0

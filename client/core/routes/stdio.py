@@ -17,11 +17,11 @@ import threading
 from collections import deque
 from typing import IO, TYPE_CHECKING, Callable
 
-from ...protocol.errors import Unreachable
-from ...protocol.text import one_line
+from ....common.errors import Unreachable
+from ....common.text import one_line
 
 if TYPE_CHECKING:
-    from ...protocol.cipher import Cipher, KeyPair
+    from ....protocol.cipher import Cipher, KeyPair
 
 MARKER = b"raydbg1 "
 _KEY = b"key "
@@ -73,7 +73,7 @@ def bridge(
 
 
 def _new_keys() -> KeyPair:
-    from ...protocol.cipher import KeyPair
+    from ....protocol.cipher import KeyPair
 
     return KeyPair()
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ...protocol import scouting
-from ...protocol.cipher import Cipher, KeyPair
+from ....protocol import node_agent
+from ....protocol.cipher import Cipher, KeyPair
 
 
 class StepKeys:
@@ -19,4 +19,4 @@ class StepKeys:
             return cipher.decrypt(data), b""
         cipher = self._of_scouts[sender] = self._keys.cipher_with(sender)
         key = cipher.encrypt(self.for_inquiries.key)
-        return cipher.decrypt(data), scouting.KEY_FOR + sender.encode() + b" " + key
+        return cipher.decrypt(data), node_agent.KEY_FOR + sender.encode() + b" " + key

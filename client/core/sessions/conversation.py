@@ -8,11 +8,11 @@ import time
 from collections import deque
 from typing import TYPE_CHECKING, Callable
 
-from ...protocol import commands
-from ...protocol import messages as m
-from ...protocol.codec import Message
-from ...protocol.errors import RaydbgError
-from ...protocol.ls_entry import Entry
+from ....common import commands
+from ....common.errors import RaydbgError
+from ....protocol import messages as m
+from ....protocol.codec import Message
+from ....protocol.ls_entry import Entry
 from ..brokers.broker_set import BrokerSet
 from ..brokers.view import View, load_view
 from ..formatting.candidates import no_single_match

@@ -6,10 +6,10 @@ import os
 import re
 from typing import IO
 
-from ...protocol import messages as m
-from ...protocol.codec import Chunk
-from ...protocol.errors import BadInput
-from ...transport import home
+from ....common.errors import BadInput
+from ....protocol import messages as m
+from ....protocol.codec import Chunk
+from ....storage import home
 
 
 class Download:

@@ -7,12 +7,13 @@ import time
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 
-from ...protocol import commands, jobs
-from ...protocol import messages as m
-from ...protocol.codec import Message
-from ...protocol.errors import BadInput, RaydbgError
-from ...protocol.ls_entry import Entry
-from ...protocol.selectors import Selector
+from ....common import commands
+from ....common.errors import BadInput, RaydbgError
+from ....protocol import jobs
+from ....protocol import messages as m
+from ....protocol.codec import Message
+from ....protocol.ls_entry import Entry
+from ....protocol.selectors import Selector
 from ..brokers.broker_set import BrokerSet
 from ..formatting import joined_shards
 from ..formatting.answers import Namer

@@ -11,11 +11,11 @@ import os
 import time
 from typing import Callable
 
-from ...protocol import messages as m
-from ...protocol.codec import Message
-from ...protocol.errors import RaydbgError
-from ...protocol.mux import Stream
-from ...transport.dial import backoff
+from ....common.errors import RaydbgError
+from ....protocol import messages as m
+from ....protocol.codec import Message
+from ....protocol.mux import Stream
+from ....transport.dial import backoff
 from ..brokers.broker_set import BrokerSet
 from ..routes.finder import BrokerHandle
 

@@ -6,11 +6,11 @@ import math
 import time
 from collections import deque
 
-from ...protocol import commands, limits
-from ...protocol import messages as m
-from ...protocol.codec import Chunk, Message
-from ...protocol.errors import BadInput, RaydbgError
-from ...protocol.ls_entry import Entry
+from ....common import commands, limits
+from ....common.errors import BadInput, RaydbgError
+from ....protocol import messages as m
+from ....protocol.codec import Chunk, Message
+from ....protocol.ls_entry import Entry
 from ..brokers.broker_set import BrokerSet
 from .download import Download
 from .reconnect import ReconnectingStream

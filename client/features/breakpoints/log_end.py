@@ -5,9 +5,9 @@ from __future__ import annotations
 import time
 from collections.abc import Container
 
-from ...protocol import points
-from ...protocol.points import Logged
-from .armed import Armed
+from ....protocol import armed as points
+from ....protocol.armed import Logged
+from ...core.armed.status import Armed
 
 # How long a process that has not come to the line is waited for, once those that have are done. A driver may never.
 _RANK_SECONDS = 30.0

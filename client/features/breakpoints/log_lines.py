@@ -7,9 +7,9 @@ import time
 from collections import deque
 from typing import Any
 
-from ...protocol.points import Logged
-from ...protocol.spelling import count, format_ranks, name_ranks
-from ...protocol.text import one_line
+from ....common.formats import count, format_ranks, name_ranks
+from ....common.text import one_line
+from ....protocol.armed import Logged
 
 _WAIT_SECONDS = 0.4  # For the same line from the other processes.
 

@@ -7,15 +7,15 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 
-from ...protocol import points
-from ...protocol.errors import RaydbgError
-from ...protocol.points import Logged, Point
-from ...protocol.spelling import count
-from ...transport.dial import backoff
-from ..brokers.broker_set import BrokerSet
-from ..brokers.view import View, load_view
-from ..scouting.census import Census
-from . import requests, setting
+from ....common.errors import RaydbgError
+from ....common.formats import count
+from ....protocol import armed
+from ....protocol.armed import Logged, Point
+from ....transport.dial import backoff
+from ...core.armed import requests, setting
+from ...core.brokers.broker_set import BrokerSet
+from ...core.brokers.view import View, load_view
+from ...core.processes.process_list import Census
 from .log_end import Progress
 from .log_lines import Folder, LogLine
 
@@ -97,7 +97,7 @@ class LogStream:
             self.dropped += logged.dropped
             self._drops[logged.process] += logged.dropped
             self._droppers[logged.process] = sender
-        if logged.state == points.OFF:
+        if logged.state == armed.OFF:
             self._folder.add(sender, f"turned off: {logged.detail}", is_note=True)
 
     def _note_drops(self) -> list[LogLine]:
@@ -131,7 +131,7 @@ class LogStream:
 
     def _come_back(self) -> str | None:
         """Set it again. Gives how it has ended, if it has."""
-        if any(each.fault and each.fault.text == points.CLEARED for each in self._streams):
+        if any(each.fault and each.fault.text == armed.CLEARED for each in self._streams):
             return "the logpoint was cleared"
         self.close()
         self._view, self._seen_at, failures = None, time.monotonic(), 0

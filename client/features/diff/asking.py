@@ -6,12 +6,13 @@ import dataclasses
 import os
 from typing import Generic, NamedTuple, TypeVar
 
-from ...protocol import codec, fingerprints
-from ...protocol.fingerprints import Closeup, Listing, Question, Stretch, Summary
-from ...protocol.ls_entry import Entry
-from ...protocol.messages import Group
-from ..scouting import values
-from ..scouting.census import Census
+from ....protocol import codec
+from ....protocol.features import diff
+from ....protocol.features.diff import Closeup, Listing, Question, Stretch, Summary
+from ....protocol.ls_entry import Entry
+from ....protocol.messages import Group
+from ...core.processes import values
+from ...core.processes.process_list import Census
 
 T = TypeVar("T", Summary, Listing, Closeup)
 _TRIES = 4
@@ -38,25 +39,25 @@ class Asker:
 
     def summaries(self, entries: list[Entry]) -> tuple[Answers[Summary], str]:
         """With the token under which the listings behind them are kept."""
-        question = self._question(fingerprints.SUMMARY)
+        question = self._question(diff.SUMMARY)
         first = self._ask(Summary, question, entries)
         moments, heard = [each.moment for each, _ in first.given], [it for _, each in first.given for it in each]
         is_mixed = len({each.updates for each in moments}) > 1 or any(each.is_torn for each in moments)
         if not is_mixed or _agree(first) or any(each.stopped for each in heard):
             return first, question.token
         self._clock = _Clock(max(each.updates for each in moments), _FIRST_LEAD)
-        question = self._question(fingerprints.SUMMARY)
+        question = self._question(diff.SUMMARY)
         if (in_step := self._ask_in_step(Summary, question, heard)) is not None:
             return Answers(in_step.given, first.failures), question.token
         self._clock = None
         return self._ask(Summary, question, entries), question.token
 
     def listings(self, token: str, entries: list[Entry]) -> Answers[Listing]:
-        return self._ask(Listing, Question(fingerprints.LISTING, self._expression, token), entries)
+        return self._ask(Listing, Question(diff.LISTING, self._expression, token), entries)
 
     def closeups(self, stretches: list[Stretch], pair: list[Entry]) -> list[Closeup]:
         """One of each process, in their order. None at all if they cannot be compared."""
-        question = dataclasses.replace(self._question(fingerprints.CLOSEUP), stretches=stretches)
+        question = dataclasses.replace(self._question(diff.CLOSEUP), stretches=stretches)
         answers = self._ask_in_step(Closeup, question, pair) if self._clock else self._ask(Closeup, question, pair)
         by_id = {entry.id: each for each, entries in (answers.given if answers else ()) for entry in entries}
         found = [by_id[each.id] for each in pair if each.id in by_id]
@@ -75,7 +76,7 @@ class Asker:
             if not answers.failures:
                 self._clock = _Clock(target, clock.lead)
                 return answers
-            passed = [(each.error or "").removeprefix(f"{fingerprints.TOO_LATE}: ") for each in answers.failures]
+            passed = [(each.error or "").removeprefix(f"{diff.TOO_LATE}: ") for each in answers.failures]
             if not all(map(str.isdecimal, passed)):
                 break
             now = max(map(int, passed))
@@ -84,7 +85,7 @@ class Asker:
 
     def _ask(self, kind: type[T], question: Question, entries: list[Entry]) -> Answers[T]:
         known, answers = {each.id: each for each in entries}, Answers[T]([], [])
-        for group in self._census.ask(fingerprints.OP, codec.to_json(question), entries):
+        for group in self._census.ask(diff.OP, codec.to_json(question), entries):
             if (answer := values.one(kind, group.value)) is not None:
                 answers.given.append((answer, [known[each] for each in group.ids]))
             else:

@@ -6,11 +6,11 @@ import dataclasses
 import re
 from typing import Any, NamedTuple
 
-from ...protocol.fingerprints import Leaf
-from ...protocol.ls_entry import Entry
-from ...protocol.messages import Group
-from ...protocol.text import one_line
-from ..formatting import answers
+from ....common.text import one_line
+from ....protocol.features.diff import Leaf
+from ....protocol.ls_entry import Entry
+from ....protocol.messages import Group
+from ...core.formatting import answers
 from .sizing import Size
 
 _MOST_ROWS = 20

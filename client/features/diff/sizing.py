@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ...protocol.fingerprints import MOST_BLOCKS, Leaf, Stretch
-from ...protocol.ls_entry import Entry
-from ...protocol.statistics import Statistics
+from ....common.statistics import Statistics
+from ....protocol.features.diff import MOST_BLOCKS, Leaf, Stretch
+from ....protocol.ls_entry import Entry
 from .asking import Asker
 
 

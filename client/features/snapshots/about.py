@@ -5,10 +5,10 @@ from __future__ import annotations
 import textwrap
 import time
 
-from ...protocol import jobs
-from ...protocol.ls_entry import iso_time
-from ...protocol.snapshots import Listed
-from ...protocol.text import one_line
+from ....common.text import one_line
+from ....protocol import jobs
+from ....protocol.features.snapshots import Listed
+from ....protocol.ls_entry import iso_time
 from .contents import Contents
 
 _OTHERS_NAMED = 4

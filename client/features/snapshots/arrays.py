@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from ...protocol.snapshots import ELEMENTS
+from ....protocol.features.snapshots import ELEMENTS
 from .nodes import NO_ROOM, Node
 from .stand_ins import WAY_OUT, Loader, NotSaved, StandIn, is_a
 

@@ -9,9 +9,10 @@ import io
 import re
 from typing import Any, Callable, TypeVar
 
-from ...protocol import completing, snapshots
-from ...protocol.snapshots import Frame, Listed, Scope, Source, Stack, State
-from ...transport.snapshot_file import SnapshotFile
+from ....common import completion
+from ....protocol.features import snapshots
+from ....protocol.features.snapshots import Frame, Listed, Scope, Source, Stack, State
+from ....storage.snapshot_file import SnapshotFile
 from . import expressions
 from .expressions import DOLLAR, Expression
 from .modules import Libraries, SavedModule
@@ -141,20 +142,20 @@ class Contents:
     def saved_names(self, frame: Frame) -> dict[str, Any]:
         return {**self.scope(frame.globals).names, **self.scope(frame.variables).names}
 
-    def complete(self, frame: Frame, text: str, commands: list[str]) -> completing.Found:
+    def complete(self, frame: Frame, text: str, commands: list[str]) -> completion.Found:
         def follow(path: str) -> Any:
             value, summaries[:] = self.evaluate(frame, path, lambda it, values: (it, [Summary(values)]), io.StringIO())
             return value
 
         summaries: list[Summary] = []
         with contextlib.suppress(Exception, NotSaved):
-            if completing.may_be_inside_value(text) and (
-                found := completing.inside_value(text, follow, lambda value: summaries[0].keys_of(value))
+            if completion.may_be_inside_value(text) and (
+                found := completion.inside_value(text, follow, lambda value: summaries[0].keys_of(value))
             ):
                 return found
             assigned = [name for name in self._names.get((id(frame), id(self.values)), ()) if name != "__builtins__"]
             names = [*self.saved_names(frame), *assigned, *vars(builtins)]
-            return completing.last_word(text, names, commands)
+            return completion.last_word(text, names, commands)
         return len(text), []
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import pickle
 from typing import Any
 
-from ...protocol import messages as m
-from ...protocol.codec import Chunk
-from ...protocol.errors import RaydbgError
-from ..sessions.download import Download
+from ....common.errors import RaydbgError
+from ....protocol import messages as m
+from ....protocol.codec import Chunk
+from ...core.sessions.download import Download
 from . import arrays
 from .containers import SavedFrozenSet, SavedSet
 from .stand_ins import NotSaved, is_a

@@ -6,19 +6,19 @@ import contextlib
 import os
 import socket
 
-from ...protocol import limits
-from ...protocol import messages as m
-from ...protocol.codec import Chunk, Message
-from ...protocol.errors import RaydbgError
-from ...protocol.mux import Stream
-from ...protocol.snapshots import FetchSnapshot, ListSnapshots
-from ...transport import snapshot_folder
-from ...transport.reactor import Reactor
+from ....common import limits
+from ....common.errors import RaydbgError
+from ....protocol import messages as m
+from ....protocol.codec import Chunk, Message
+from ....protocol.features.snapshots import FetchSnapshot, ListSnapshots
+from ....protocol.mux import Stream
+from ....storage import snapshot_folder
+from ....transport.reactor import Reactor
 
 
 def serve(reactor: Reactor, stream: Stream, request: ListSnapshots | FetchSnapshot) -> None:
     """On a thread of its own."""
-    from ...transport.snapshot_file import SnapshotFile
+    from ....storage.snapshot_file import SnapshotFile
 
     def send(message: Message) -> None:
         with reactor:

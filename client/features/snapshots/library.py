@@ -7,16 +7,16 @@ import os
 import time
 from typing import TYPE_CHECKING
 
-from ...protocol import messages as m
-from ...protocol import snapshots
-from ...protocol.codec import Chunk
-from ...protocol.errors import BadInput, RaydbgError, Unreachable
-from ...protocol.selectors import Selector
-from ...protocol.snapshots import FetchSnapshot, Listed, ListSnapshots, Snapshots
-from ...protocol.spelling import count, unwrap
-from ...protocol.text import one_line
-from ...transport import home, snapshot_folder
-from ..brokers.broker_set import BrokerSet
+from ....common.errors import BadInput, RaydbgError, Unreachable
+from ....common.formats import count, unwrap
+from ....common.text import one_line
+from ....protocol import messages as m
+from ....protocol.codec import Chunk
+from ....protocol.features import snapshots
+from ....protocol.features.snapshots import FetchSnapshot, Listed, ListSnapshots, Snapshots
+from ....protocol.selectors import Selector
+from ....storage import home, snapshot_folder
+from ...core.brokers.broker_set import BrokerSet
 
 if TYPE_CHECKING:
     from .contents import Contents

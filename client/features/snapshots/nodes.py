@@ -5,12 +5,12 @@ import sys
 from dataclasses import dataclass, field
 from typing import Any, Optional
 
-from ...protocol import snapshots
-from ...protocol.codec import build
-from ...protocol.errors import ProtocolError
-from ...protocol.shards import Shard
-from ...protocol.statistics import Statistics
-from ...transport.snapshot_file import SnapshotFile
+from ....common.errors import ProtocolError
+from ....common.shards import Shard
+from ....common.statistics import Statistics
+from ....protocol.codec import build
+from ....protocol.features import snapshots
+from ....storage.snapshot_file import SnapshotFile
 from . import format_1
 
 NO_ROOM = "the snapshot had no room for it"

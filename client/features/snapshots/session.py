@@ -7,12 +7,12 @@ import pprint
 import traceback
 from typing import Any
 
-from ...protocol import bounded_repr, commands, limits
-from ...protocol.errors import RaydbgError
-from ...protocol.ls_entry import place
-from ...protocol.messages import Output
-from ...protocol.snapshots import Stack
-from ...protocol.text import clip, excerpt, one_line
+from ....common import bounded_repr, commands, limits
+from ....common.errors import RaydbgError
+from ....common.text import clip, excerpt, one_line
+from ....protocol.features.snapshots import Stack
+from ....protocol.ls_entry import place
+from ....protocol.messages import Output
 from . import about, stack_view
 from .contents import Contents, T, Use, said_by
 from .stack_view import StackView
@@ -180,7 +180,7 @@ class SnapshotSession:
             self._say(f"{name} = {shown}")
 
     def _do_save(self, argument: str) -> None:
-        from ..sessions.download import Download
+        from ...core.sessions.download import Download
         from . import export
 
         def save(value: Any, values: Any) -> list[Output]:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import time
 
-from ...protocol import jobs
-from ...protocol.snapshots import Listed
-from ...protocol.text import one_line
-from .table import column_widths, fit
+from ....common.text import one_line
+from ....protocol import jobs
+from ....protocol.features.snapshots import Listed
+from ...core.formatting.table import column_widths, fit
 
 _COLUMNS = ("ID", "WHEN", "JOB", "TASK", "RANK", "NODE", "WHERE", "SIZE")
 _MAY_SHRINK = (2, 3, 5, 6)

@@ -7,10 +7,10 @@ import inspect
 import itertools
 import tokenize
 
-from ...protocol import stack_moves
-from ...protocol.errors import RaydbgError
-from ...protocol.snapshots import Frame, Stack
-from ...protocol.spelling import count
+from ....common import stack_moves
+from ....common.errors import RaydbgError
+from ....common.formats import count
+from ....protocol.features.snapshots import Frame, Stack
 from .contents import Contents
 
 _LISTED = 11

@@ -10,7 +10,7 @@ import contextvars
 from collections.abc import Iterable, Iterator
 from typing import Any, NoReturn, Protocol
 
-from ...protocol import bounded_repr
+from ....common import bounded_repr
 from .nodes import Node, Nodes
 
 WAY_OUT = "$saved(...) gives what the snapshot holds of it"

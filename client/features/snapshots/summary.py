@@ -10,10 +10,10 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ...protocol import nests, parameter_table, spread, statistics
-from ...protocol.parameter_table import Parameter
-from ...protocol.shards import Shard
-from ...protocol.statistics import Statistics
+from ....common import histogram, nested, parameter_table, statistics
+from ....common.parameter_table import Parameter
+from ....common.shards import Shard
+from ....common.statistics import Statistics
 from . import arrays, tables
 from .containers import SavedItems
 from .known_methods import Modules
@@ -34,7 +34,7 @@ class Summary:
         try:
             if self._node(value).roles is not None:
                 return self._table_of(value)
-            return "\n".join([nests.describe(value, self._look), *self._spread_of(value)])
+            return "\n".join([nested.describe(value, self._look), *self._spread_of(value)])
         except NotSaved as error:
             return f"{self.type_of(value)}: {error}"
 
@@ -105,7 +105,7 @@ class Summary:
         if (known := self._statistics_of(value)) is None or (numbers := arrays.numbers_of(local)) is None:
             return []
         slabs, whole = functools.partial(statistics.slabs, numbers), self._node(value).shape
-        return spread.rows(slabs, numbers.shape, self._values.libraries.numpy(), known, shard, whole)
+        return histogram.rows(slabs, numbers.shape, self._values.libraries.numpy(), known, shard, whole)
 
     def _table_of(self, module: Any) -> str:
         modules = Modules(self._values)

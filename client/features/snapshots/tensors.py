@@ -8,7 +8,7 @@ import operator
 import re
 from typing import Any, Callable, NoReturn
 
-from ...protocol.snapshots import ELEMENTS
+from ....protocol.features.snapshots import ELEMENTS
 from .arrays import SavedArray
 from .nodes import Node
 from .stand_ins import Loader, NeedsLibrary, NotSaved, StandIn, is_a, is_showing

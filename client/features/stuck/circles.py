@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 from typing import TypeVar
 
-from ...protocol.scouting import RayTables, RayTask
+from ....protocol.node_agent import RayTables, RayTask
 from . import seen
 from .seen import Seen
 from .verdict import Finding

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import shlex
 
-from ...protocol import scouting
-from ...protocol.errors import RaydbgError
-from ...protocol.ls_entry import Entry
-from ...protocol.samples import Sample
-from ...protocol.spelling import format_ranks
-from ...protocol.text import one_line
-from ..scouting import job_list, values
-from ..scouting.census import Census
-from . import circles, lone, ranks, resources
+from ....common.errors import RaydbgError
+from ....common.formats import format_ranks
+from ....common.text import one_line
+from ....protocol import node_agent
+from ....protocol.features.stuck.samples import Sample
+from ....protocol.ls_entry import Entry
+from ...core.processes import job_list, values
+from ...core.processes.process_list import Census
+from . import circles, ranks, resources, single_process
 from .seen import Seen
 from .verdict import Finding, Verdict, sentences_on
 
@@ -60,21 +60,21 @@ def _examine(census: Census, entries: list[Entry], seconds: float) -> tuple[Find
     before, after = list(earlier.values()), [census.expedition.ray[party] for party in earlier]
     has_progress = resources.do_tasks_end(processes, before, after)
     finding = (
-        lone.paused(processes, pauses)
+        single_process.paused(processes, pauses)
         or circles.of_threads(processes)
         or circles.of_actors(processes, before, after)
         or ranks.stuck(processes, all_nodes_answered=census.expedition.is_complete)
         or resources.shortage(processes, before, after, seconds)
         or ranks.slow(processes)
-        or lone.blocked(processes, seconds, has_progress=has_progress)
+        or single_process.blocked(processes, seconds, has_progress=has_progress)
     )
-    if finding is None and not any(each.main for each in processes if each.role != scouting.LAUNCHER):
+    if finding is None and not any(each.main for each in processes if each.role != node_agent.LAUNCHER):
         raise RaydbgError("\n".join(["no process of this job could be seen.", *sentences_on(processes)]))
-    return finding or lone.healthy(processes, seconds, has_progress=has_progress), processes
+    return finding or single_process.healthy(processes, seconds, has_progress=has_progress), processes
 
 
 def _are_ranks(entries: list[Entry]) -> bool:
-    return all(each.rank is not None and scouting.ROLE not in each.labels for each in entries)
+    return all(each.rank is not None and node_agent.ROLE not in each.labels for each in entries)
 
 
 def _name_all(suspects: list[Seen]) -> str:

@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from ...protocol import collectives, scouting
-from ...protocol.collectives import DEFAULT_GROUP, ranks_that
-from ...protocol.samples import Collective
-from ...protocol.spelling import format_duration, format_ranks
+from ....common.formats import format_duration, format_ranks
+from ....protocol import node_agent
+from ....protocol.features.stuck import collectives
+from ....protocol.features.stuck.collectives import DEFAULT_GROUP, ranks_that
+from ....protocol.features.stuck.samples import Collective
 from . import seen
 from .seen import Seen
 from .verdict import Finding, sentences_on
 
-_SAME_WORLD = ("slurm.step_id", "tune.trial_id", scouting.MEETING)
+_SAME_WORLD = ("slurm.step_id", "tune.trial_id", node_agent.MEETING)
 _PAIRWISE = ("send", "recv", "send_object_list", "recv_object_list")
 _WAITS_MUCH, _WAITS_LITTLE = 0.6, 0.25  # Of the time, in collectives.
 World = dict[int, Seen]  # The ranks that meet each other.
@@ -136,7 +137,7 @@ def _on_other_lines(world: World, lines: dict[int, str]) -> list[Seen]:
 
 def _children_of(ranks: list[Seen], processes: list[Seen]) -> list[Seen]:
     places = {(each.entry.job, each.entry.rank) for each in ranks}
-    return [each for each in processes if each.role == scouting.CHILD and (each.entry.job, each.entry.rank) in places]
+    return [each for each in processes if each.role == node_agent.CHILD and (each.entry.job, each.entry.rank) in places]
 
 
 def _is_waiting_for_work(process: Seen) -> bool:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ...protocol.scouting import RayTables
-from ...protocol.stacks import RayDemand
-from ..formatting import demands
+from ....protocol.node_agent import RayTables
+from ....protocol.stacks import RayDemand
+from ...core.formatting import demands
 from .seen import Seen
 from .verdict import Finding, sentences_on, unchanged
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import cached_property
 
-from ...protocol import scouting
-from ...protocol.ls_entry import Entry, place
-from ...protocol.samples import Place, Sample, SampledThread
-from ...protocol.stacks import Frame
+from ....protocol import node_agent
+from ....protocol.features.stuck.samples import Place, Sample, SampledThread
+from ....protocol.ls_entry import Entry, place
+from ....protocol.stacks import Frame
 
 _COLLECTIVES = ("torch/distributed/distributed_c10d.py", "torch/distributed/_functional_collectives.py")
 _RAY_WAITS = ("get", "wait", "get_objects", "result")
@@ -75,7 +75,7 @@ class Seen:
         self.sample = sample or Sample([])
         self.threads = [each for each in self.sample.threads if each.places and each.places[0].frames]
         self.users_threads = list(filter(has_users_code, self.threads))
-        self.role = entry.labels.get(scouting.ROLE, "")
+        self.role = entry.labels.get(node_agent.ROLE, "")
 
     @cached_property
     def main(self) -> SampledThread | None:
@@ -108,7 +108,9 @@ class Seen:
         entry = self.entry
         if entry.rank is not None:
             return (
-                f"rank {entry.rank}" if self.role != scouting.CHILD else f"rank {entry.rank}'s child (pid {entry.pid})"
+                f"rank {entry.rank}"
+                if self.role != node_agent.CHILD
+                else f"rank {entry.rank}'s child (pid {entry.pid})"
             )
         return f"{entry.name} (pid {entry.pid} on {entry.host})"
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import time
 
-from ...protocol import scouting
-from ...protocol.ls_entry import Entry
-from ...protocol.spelling import count, format_duration
+from ....common.formats import count, format_duration
+from ....protocol import node_agent
+from ....protocol.ls_entry import Entry
 from . import seen
 from .seen import Seen
 from .verdict import Finding, sentences_on, unchanged
@@ -58,7 +58,7 @@ def _describe(entry: Entry, process: Seen) -> str:
 
 def blocked(processes: list[Seen], seconds: float, *, has_progress: bool) -> Finding | None:
     """Waiting is a fault only where it is unusual, or where nothing else in the job moves."""
-    own = [each for each in processes if each.role != scouting.LAUNCHER]
+    own = [each for each in processes if each.role != node_agent.LAUNCHER]
     suspects = list(filter(_is_blocked, own))
     still = [each for each in own if (each.users_threads or each.awaits) and not each.moves]
     if not suspects and not (has_progress or any(each.moves for each in own)):

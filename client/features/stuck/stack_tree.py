@@ -7,16 +7,17 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any, Callable
 
-from ...protocol import fold, scouting
-from ...protocol.ls_entry import Entry, place
-from ...protocol.spelling import count, format_duration
-from ...protocol.stacks import Frame, RayDemand, Thread
-from ...protocol.text import clip, one_line
-from ..api import Client
-from ..formatting import demands
-from ..formatting.answers import Namer, jobs_json
-from ..scouting import stacks, values
-from ..scouting.census import Census
+from ....common.formats import count, format_duration
+from ....common.text import clip, one_line
+from ....protocol import fold, node_agent
+from ....protocol.ls_entry import Entry, place
+from ....protocol.stacks import Frame, RayDemand, Thread
+from ...api import Client
+from ...core.formatting import demands
+from ...core.formatting.answers import Namer, jobs_json
+from ...core.processes import values
+from ...core.processes.process_list import Census
+from . import stacks
 
 _VALUES_SHOWN = 4
 _DEMANDS_SHOWN = 20
@@ -58,7 +59,7 @@ class Report:
             if members:
                 self.groups.append((members, threads, error or (None if threads else "its answer was unreadable")))
         self.gaps, self._seconds = census.gaps(), seconds
-        self._namer = Namer(each for each in processes.values() if scouting.ROLE not in each.labels)
+        self._namer = Namer(each for each in processes.values() if node_agent.ROLE not in each.labels)
         clusters = {each.job.partition("@")[2] for each in processes.values() if "ray.job_id" in each.labels}
         read = {tables.cluster: tables for tables in census.expedition.ray.values()}
         self.demands: list[RayDemand] = [it for key in clusters & read.keys() for it in read[key].demands]
@@ -107,8 +108,8 @@ class Report:
         """Launchers, and the children of ranks, would spoil the ranks' short names, so they are named apart."""
         by_role: dict[str, list[Entry]] = {}
         for entry in members:
-            by_role.setdefault(entry.labels.get(scouting.ROLE, ""), []).append(entry)
-        own, children, launchers = (by_role.get(role, []) for role in ("", scouting.CHILD, scouting.LAUNCHER))
+            by_role.setdefault(entry.labels.get(node_agent.ROLE, ""), []).append(entry)
+        own, children, launchers = (by_role.get(role, []) for role in ("", node_agent.CHILD, node_agent.LAUNCHER))
         names = [self._namer(own)] if own else []
         if children:
             parents = self._namer({(each.job, each.rank): each for each in children}.values())

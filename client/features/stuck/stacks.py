@@ -5,13 +5,13 @@ from __future__ import annotations
 import dataclasses
 import json
 
-from ...protocol import fold
-from ...protocol.errors import BadInput
-from ...protocol.messages import Group
-from ...protocol.samples import Sample
-from ...protocol.stacks import Thread
-from . import values
-from .census import Census
+from ....common.errors import BadInput
+from ....protocol import fold
+from ....protocol.features.stuck.samples import Sample
+from ....protocol.messages import Group
+from ....protocol.stacks import Thread
+from ...core.processes import values
+from ...core.processes.process_list import Census
 
 _SHORTEST_SAMPLE, _LONGEST_SAMPLE = 0.1, 300.0
 

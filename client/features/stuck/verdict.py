@@ -5,9 +5,9 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-from ...protocol import scouting
-from ...protocol.ls_entry import Entry
-from ...protocol.spelling import count, format_duration, format_ranks
+from ....common.formats import count, format_duration, format_ranks
+from ....protocol import node_agent
+from ....protocol.ls_entry import Entry
 from .seen import Seen
 
 _SENTENCES = 5
@@ -37,7 +37,7 @@ def sentences_on(processes: list[Seen]) -> list[str]:
     """What each does. Ranks that do the same share a sentence."""
     alike: dict[tuple[str, bool], list[Seen]] = {}
     for each in processes:
-        alike.setdefault((each.doing, each.entry.rank is not None and each.role != scouting.CHILD), []).append(each)
+        alike.setdefault((each.doing, each.entry.rank is not None and each.role != node_agent.CHILD), []).append(each)
     sentences = []
     for (doing, are_ranks), members in list(alike.items())[:_SENTENCES]:
         ranks = {each.entry.rank or 0 for each in members}

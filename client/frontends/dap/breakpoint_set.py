@@ -10,9 +10,10 @@ import time
 import warnings
 import zlib
 
-from ...protocol import dap, outline
-from ...protocol.dap import Json
-from ...protocol.text import clip
+from ....common import outline
+from ....common.text import clip
+from ....protocol import dap
+from ....protocol.dap import Json
 from .paths import Paths, lines_of
 
 

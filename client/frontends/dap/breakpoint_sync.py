@@ -12,26 +12,26 @@ import threading
 import time
 from typing import Callable
 
-from ...protocol import dap, points, projects, scouting
-from ...protocol.dap import Json
-from ...protocol.errors import RaydbgError, Unreachable
-from ...protocol.ls_entry import Entry
-from ...protocol.messages import Call
-from ...protocol.mux import Stream
-from ...protocol.points import Logged, Point, SetPoint
-from ...protocol.selectors import Selector
-from ...protocol.spelling import count
-from ...protocol.text import one_line, plain
-from ..api import Client
-from ..brokers.broker_set import topmost_of
-from ..brokers.view import View
-from ..points import requests
-from ..routes.finder import BrokerHandle
-from ..scouting import job_list, running
-from ..scouting.census import Census
-from ..scouting.expedition import Expedition
+from ....common.errors import RaydbgError, Unreachable
+from ....common.formats import count
+from ....common.text import one_line, plain
+from ....protocol import armed, dap, node_agent, projects
+from ....protocol.armed import Logged, Point, SetPoint
+from ....protocol.dap import Json
+from ....protocol.ls_entry import Entry
+from ....protocol.messages import Call
+from ....protocol.mux import Stream
+from ....protocol.selectors import Selector
+from ...api import Client
+from ...core.armed import requests
+from ...core.brokers.broker_set import topmost_of
+from ...core.brokers.view import View
+from ...core.processes import job_list, running
+from ...core.processes.node_agents import Expedition
+from ...core.processes.process_list import Census
+from ...core.routes.finder import BrokerHandle
+from .breakpoint_set import Sheet
 from .editor import Editor
-from .sheet import Sheet
 
 _DEADLINE_SECONDS = 5.0
 _LONGEST_WAIT_SECONDS = 30.0
@@ -139,7 +139,7 @@ class Reach:
             if not self._view.connected:
                 with contextlib.closing(Expedition(self._client, "all", with_scouts=False)) as expedition:
                     expedition.await_listing(_DEADLINE_SECONDS)
-                    expedition.start_broker(scouting.LOCAL)
+                    expedition.start_broker(node_agent.LOCAL)
                 self._view.refresh()
             self._publish()
 
@@ -151,7 +151,7 @@ class Reach:
         with self._client.census(f"job={','.join(jobs)}", _DEADLINE_SECONDS) as census:
             self._prepare(census, jobs)
             ours = [each for each in census.entries if each.job in jobs]
-            ours = [each for each in ours if each.labels.get(scouting.ROLE) != scouting.LAUNCHER]
+            ours = [each for each in ours if each.labels.get(node_agent.ROLE) != node_agent.LAUNCHER]
             ids, errors = census.link([each for each in ours if not census.is_linked(each)])
             listed, unlisted = running.await_listed(self._client, ids, census.deadline)
             self._view.refresh()
@@ -160,7 +160,7 @@ class Reach:
             ids = [*listed, *{each.process for each in ours if census.is_linked(each)}]
             if ids and self._problem is None:
                 self._client.fan_out(
-                    Call(op=points.ARM, argument=self._sheet.editor, ids=ids, deadline=census.deadline, by_process=True)
+                    Call(op=armed.ARM, argument=self._sheet.editor, ids=ids, deadline=census.deadline, by_process=True)
                 )
                 census.wake_latecomers(jobs, ours)
             for group in errors + unlisted:
@@ -232,4 +232,4 @@ class Reach:
 
 
 def _was_cleared(stream: Stream) -> bool:
-    return stream.fault is not None and stream.fault.text == points.CLEARED
+    return stream.fault is not None and stream.fault.text == armed.CLEARED

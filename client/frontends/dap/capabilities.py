@@ -1,6 +1,6 @@
 """What the gateway tells an editor that raydbg can do."""
 
-from ...protocol import dap
+from ....protocol import dap
 
 CAPABILITIES = {
     "supportsConfigurationDoneRequest": True,

@@ -6,16 +6,16 @@ import threading
 import time
 import weakref
 
-from ...protocol import dap
-from ...protocol.dap import Json
-from ...protocol.ls_entry import Entry
-from ...protocol.selectors import Selector
-from ...protocol.text import one_line
-from ..brokers.view import View
+from ....common.text import one_line
+from ....protocol import dap
+from ....protocol.dap import Json
+from ....protocol.ls_entry import Entry
+from ....protocol.selectors import Selector
+from ...core.brokers.view import View
+from .breakpoint_set import Sheet
+from .breakpoint_sync import Reach
 from .editor import Editor
-from .reach import Reach
 from .relay import OURS, Relay
-from .sheet import Sheet
 
 MOST_SESSIONS = 16
 CHILD = "raydbgChild"

@@ -11,20 +11,20 @@ import sys
 import threading
 from typing import TYPE_CHECKING, Callable
 
-from ...protocol import dap
-from ...protocol import messages as m
-from ...protocol.dap import Json
-from ...protocol.errors import ProtocolError, RaydbgError
-from ...protocol.ls_entry import ID_LENGTH, Entry, id_from
-from ...protocol.selectors import Selector
-from ..api import Client
-from ..brokers.view import View
+from ....common.errors import ProtocolError, RaydbgError
+from ....protocol import dap
+from ....protocol import messages as m
+from ....protocol.dap import Json
+from ....protocol.ls_entry import ID_LENGTH, Entry, id_from
+from ....protocol.selectors import Selector
+from ...api import Client
+from ...core.brokers.view import View
+from .breakpoint_set import Sheet
+from .breakpoint_sync import Reach
 from .capabilities import CAPABILITIES
 from .children import CHILD, PARENT, Children, label, parent_of
 from .editor import Editor
-from .reach import Reach
 from .relay import OURS, Relay
-from .sheet import Sheet
 
 if TYPE_CHECKING:
     from .snapshot import SnapshotDebugger

@@ -8,10 +8,10 @@ import threading
 from collections.abc import Iterator
 from typing import Any, Callable
 
-from ...protocol import dap
-from ...protocol.dap import Json
-from ...protocol.errors import ProtocolError
-from ...protocol.text import plain
+from ....common.errors import ProtocolError
+from ....common.text import plain
+from ....protocol import dap
+from ....protocol.dap import Json
 
 _COUNTED = {"linesStartAt1": ("line", "endLine"), "columnsStartAt1": ("column", "endColumn")}
 

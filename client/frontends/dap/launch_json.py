@@ -14,7 +14,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from ...protocol.errors import RaydbgError
+from ....common.errors import RaydbgError
 
 NAME = "raydbg"
 _STRING = r'"(?:\\.|[^"\\\n])*"'

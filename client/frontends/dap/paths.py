@@ -9,8 +9,9 @@ import tokenize
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from ...protocol import dap, line_match, projects
-from ...protocol.dap import Json
+from ....common import line_match
+from ....protocol import dap, projects
+from ....protocol.dap import Json
 
 _LARGEST_FILE = 5_000_000
 _MOST_FOLDERS = 5000

@@ -11,8 +11,8 @@ import threading
 import time
 from functools import partial
 
-from ...protocol.errors import RaydbgError
-from ..api import Client
+from ....common.errors import RaydbgError
+from ...api import Client
 from .connection import Connection
 from .editor import Editor
 

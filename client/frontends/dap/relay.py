@@ -6,13 +6,13 @@ import math
 import threading
 from typing import Callable
 
-from ...protocol import dap
-from ...protocol import messages as m
-from ...protocol.dap import Json
-from ...protocol.ls_entry import Entry
-from ...protocol.text import plain
-from ..api import Client
-from ..sessions.reconnect import ReconnectingStream
+from ....common.text import plain
+from ....protocol import dap
+from ....protocol import messages as m
+from ....protocol.dap import Json
+from ....protocol.ls_entry import Entry
+from ...api import Client
+from ...core.sessions.reconnect import ReconnectingStream
 from .editor import Editor
 from .paths import Paths
 

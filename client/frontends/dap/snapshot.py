@@ -10,19 +10,19 @@ import traceback
 from collections.abc import Iterable
 from typing import Any, Callable, TypeVar
 
-from ...protocol import dap
-from ...protocol.dap import Json
-from ...protocol.errors import RaydbgError
-from ...protocol.snapshots import Frame, Stack
-from ...protocol.text import one_line
-from ..api import Client
-from ..snapshots import about, arrays, library
-from ..snapshots.containers import SavedItems
-from ..snapshots.contents import said_by
-from ..snapshots.stand_ins import NotSaved, brief, is_a
-from ..snapshots.summary import Summary
-from ..snapshots.tensors import is_dtensor
-from ..snapshots.values import Values
+from ....common.errors import RaydbgError
+from ....common.text import one_line
+from ....protocol import dap
+from ....protocol.dap import Json
+from ....protocol.features.snapshots import Frame, Stack
+from ...api import Client
+from ...features.snapshots import about, arrays, library
+from ...features.snapshots.containers import SavedItems
+from ...features.snapshots.contents import said_by
+from ...features.snapshots.stand_ins import NotSaved, brief, is_a
+from ...features.snapshots.summary import Summary
+from ...features.snapshots.tensors import is_dtensor
+from ...features.snapshots.values import Values
 from .editor import Editor
 
 T = TypeVar("T")

@@ -6,16 +6,16 @@ import json
 import subprocess
 import time
 
-from ...protocol.address import CA, Address
-from ...protocol.codec import build
-from ...protocol.errors import ProtocolError, RaydbgError, Unreachable
-from ...protocol.messages import Problem, Welcome
-from ...protocol.spelling import count
-from ...protocol.version import __version__
-from ...transport import home, records
-from ...transport.dial import dial
-from ..api import Client
-from ..routes import route as routes
+from ....common.errors import ProtocolError, RaydbgError, Unreachable
+from ....common.formats import count
+from ....protocol.address import CA, Address
+from ....protocol.codec import build
+from ....protocol.messages import Problem, Welcome
+from ....protocol.version import __version__
+from ....storage import home, records
+from ....transport.dial import dial
+from ...api import Client
+from ...core.routes import route as routes
 from . import host, ray_nodes
 from .findings import BROKEN, NOTE, OK, Finding
 from .host import here

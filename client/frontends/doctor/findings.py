@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ...protocol.text import one_line
+from ....common.text import one_line
 
 OK, NOTE, BROKEN = "ok", "note", "broken"
 

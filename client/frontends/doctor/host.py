@@ -9,8 +9,8 @@ import subprocess
 import sys
 import threading
 
-from ...protocol import jobs
-from ...protocol.version import __version__
+from ....protocol import jobs
+from ....protocol.version import __version__
 from .findings import BROKEN, NOTE, OK, Finding
 
 _HOOK = "raydbg.set_trace"

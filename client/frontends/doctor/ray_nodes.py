@@ -10,7 +10,7 @@ import subprocess
 import sys
 from typing import Any
 
-from ...protocol.address import Address
+from ....protocol.address import Address
 from .findings import BROKEN, NOTE, OK, Finding
 from .host import here
 
@@ -61,8 +61,8 @@ def main() -> None:
         import time
 
         try:
+            from raydbg.common.errors import Unreachable
             from raydbg.protocol.address import parse_address
-            from raydbg.protocol.errors import Unreachable
             from raydbg.transport.dial import dial
         except ImportError:
             return {"error": "raydbg is not installed"}

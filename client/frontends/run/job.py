@@ -12,7 +12,7 @@ import os
 import signal
 import subprocess
 
-from ...protocol.errors import RaydbgError
+from ....common.errors import RaydbgError
 from .pseudo_terminal import PseudoTerminal, in_foreground
 
 _FORWARDED = (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)

@@ -8,13 +8,13 @@ import stat
 import sys
 import time
 
-from ...protocol import messages as m
-from ...protocol.errors import RaydbgError
-from ...protocol.ls_entry import Entry
-from ...protocol.text import one_line
-from ..api import Client
-from ..brokers.view import View
-from ..sessions.conversation import Conversation
+from ....common.errors import RaydbgError
+from ....common.text import one_line
+from ....protocol import messages as m
+from ....protocol.ls_entry import Entry
+from ...api import Client
+from ...core.brokers.view import View
+from ...core.sessions.conversation import Conversation
 from ..terminal import attaching, script
 from .job import Job, is_in_background
 from .pseudo_terminal import PseudoTerminal

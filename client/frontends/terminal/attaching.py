@@ -7,13 +7,13 @@ import sys
 from collections.abc import Sequence
 from functools import partial
 
-from ...protocol import messages as m
-from ...protocol.ls_entry import Entry
-from ...protocol.text import one_line
-from ..api import Client
-from ..formatting import colour
-from ..sessions.conversation import Conversation
-from ..sessions.session import Session
+from ....common.text import one_line
+from ....protocol import messages as m
+from ....protocol.ls_entry import Entry
+from ...api import Client
+from ...core.formatting import colour
+from ...core.sessions.conversation import Conversation
+from ...core.sessions.session import Session
 from . import early_prompt, job_break, script
 
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import sys
 
-from ...protocol import jobs
-from ...protocol.errors import RaydbgError
-from ...protocol.ls_entry import Entry
-from ...protocol.selectors import Selector
-from ..api import Client
-from ..formatting.candidates import to_attach_to
+from ....common.errors import RaydbgError
+from ....protocol import jobs
+from ....protocol.ls_entry import Entry
+from ....protocol.selectors import Selector
+from ...api import Client
+from ...core.formatting.candidates import to_attach_to
 
 _MOST_CHOICES = 30
 
@@ -33,7 +33,7 @@ def find(client: Client, selector: str | None, *, group: bool, interactive: bool
 
 
 def _ask(entries: list[Entry]) -> Entry:
-    from ..formatting import table
+    from ...core.formatting import table
 
     shown = [entry for group in table.by_line(entries) for entry in sorted(group, key=lambda each: each.rank or 0)]
     names = jobs.names_among(shown[:_MOST_CHOICES])

@@ -14,11 +14,11 @@ import threading
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...protocol import messages as m
-from ...protocol.codec import Message
-from ...protocol.text import one_line
-from ..formatting import colour
-from ..sessions.conversation import Conversation
+from ....common.text import one_line
+from ....protocol import messages as m
+from ....protocol.codec import Message
+from ...core.formatting import colour
+from ...core.sessions.conversation import Conversation
 from .script import needs_more
 
 _POLL_SECONDS = 0.005

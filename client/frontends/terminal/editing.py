@@ -31,8 +31,8 @@ from prompt_toolkit.lexers import Lexer, PygmentsLexer
 from prompt_toolkit.output import ColorDepth
 from prompt_toolkit.widgets import SearchToolbar
 
-from ...protocol.text import one_line
-from ..formatting import colour
+from ....common.text import one_line
+from ...core.formatting import colour
 from . import history
 from .script import needs_more
 

@@ -7,7 +7,7 @@ import os
 
 from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 
-from ...transport import home
+from ....storage import home
 
 
 class _PrivateHistory(FileHistory):

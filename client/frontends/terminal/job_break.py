@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from ...protocol import commands
-from ...protocol.errors import BadInput
-from ...protocol.ls_entry import Entry
-from ..api import Client
+from ....common import commands
+from ....common.errors import BadInput
+from ....protocol.ls_entry import Entry
+from ...api import Client
 
 
 def run(client: Client, entry: Entry, argument: str) -> str:
-    from ..points import wording
+    from ...core.armed import descriptions
 
     location, _, condition = (each.strip() for each in argument.partition(","))
     if not location or " if " in location or " --" in location:
@@ -17,4 +17,4 @@ def run(client: Client, entry: Entry, argument: str) -> str:
     if location.isdecimal():
         location = f"{entry.file}:{location}"
     armed = client.set_breakpoint(location, on=f"job={entry.job}", condition=condition or None)
-    return f"{wording.describe(armed)}It outlasts this session. Remove it with: raydbg clear {armed.id}\n"
+    return f"{descriptions.describe(armed)}It outlasts this session. Remove it with: raydbg clear {armed.id}\n"

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ...protocol.spelling import count
-from ...protocol.text import clip, one_line
-from ..scouting.job_list import Job
+from ....common.formats import count
+from ....common.text import clip, one_line
+from ...core.processes.job_list import Job
 
 _COLUMNS = ["ID", "NAME", "NODES", "PROCESSES", "HOOK", "PAUSES"]
 _NODES_NAMED = 2

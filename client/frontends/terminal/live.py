@@ -11,16 +11,16 @@ from prompt_toolkit.formatted_text import ANSI, StyleAndTextTuples
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.layout import FormattedTextControl, HSplit, Layout, Window
 
-from ...protocol import jobs
-from ...protocol.errors import RaydbgError
-from ...protocol.ls_entry import Entry
-from ...protocol.messages import Output
-from ...protocol.selectors import Selector
-from ...protocol.spelling import count, format_ranks, name_ranks
-from ...protocol.text import one_line
-from ..api import Client
-from ..brokers.view import View
-from ..formatting import colour, table
+from ....common.errors import RaydbgError
+from ....common.formats import count, format_ranks, name_ranks
+from ....common.text import one_line
+from ....protocol import jobs
+from ....protocol.ls_entry import Entry
+from ....protocol.messages import Output
+from ....protocol.selectors import Selector
+from ...api import Client
+from ...core.brokers.view import View
+from ...core.formatting import colour, table
 from . import attaching
 
 _POLL_SECONDS = 0.1

@@ -5,11 +5,11 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable, Sequence
 
-from ...protocol.messages import Output
-from ...protocol.text import plain
-from ..formatting import colour
-from ..snapshots.contents import Contents
-from ..snapshots.session import SnapshotSession
+from ....common.text import plain
+from ....protocol.messages import Output
+from ...core.formatting import colour
+from ...features.snapshots.contents import Contents
+from ...features.snapshots.session import SnapshotSession
 from . import script
 
 

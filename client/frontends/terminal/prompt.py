@@ -19,12 +19,12 @@ from prompt_toolkit.input.vt100_parser import Vt100Parser
 from prompt_toolkit.key_binding import KeyPress
 from prompt_toolkit.keys import Keys
 
-from ...protocol import messages as m
-from ...protocol.codec import Message
-from ...protocol.text import one_line
-from ..brokers.view import View
-from ..formatting import colour
-from ..sessions.conversation import Conversation, may_take_long_to_send
+from ....common.text import one_line
+from ....protocol import messages as m
+from ....protocol.codec import Message
+from ...core.brokers.view import View
+from ...core.formatting import colour
+from ...core.sessions.conversation import Conversation, may_take_long_to_send
 from .early_prompt import Handover
 from .editing import Editor
 

@@ -12,11 +12,11 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Callable
 
-from ...protocol import commands
-from ...protocol import messages as m
-from ...protocol.errors import RaydbgError
-from ...protocol.text import one_line, plain
-from ..sessions.conversation import Conversation
+from ....common import commands
+from ....common.errors import RaydbgError
+from ....common.text import one_line, plain
+from ....protocol import messages as m
+from ...core.sessions.conversation import Conversation
 
 # After a last `c`, wait this long for a stop or the task's end, but not for a job that runs for hours.
 _LINGER_SECONDS = 1.0

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from ....common.formats import format_duration, format_ranks, name_ranks, parse_ranks
 from .samples import Collective
-from .spelling import format_duration, format_ranks, name_ranks, parse_ranks
 
 DEFAULT_GROUP = "0"
 # In the others, ranks may well give tensors of different shapes.

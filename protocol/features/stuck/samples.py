@@ -6,7 +6,7 @@ It holds no ids, and its numbers are rounded, so that processes which wait at th
 from dataclasses import dataclass, field
 from typing import Optional
 
-from .stacks import Frame
+from ...stacks import Frame
 
 
 @dataclass

@@ -9,8 +9,8 @@ import sys
 
 import click
 
-from ..protocol.errors import RaydbgError
-from ..protocol.text import plain
+from ..common.errors import RaydbgError
+from ..common.text import plain
 from ..protocol.version import __version__
 from . import quick_start
 
@@ -24,8 +24,8 @@ _BY_SITUATION = {
     },
     "My job is stuck": {**dict.fromkeys(("why", "stacks", "jobs"), "stuck"), "pause": "control"},
     "It crashed overnight": dict.fromkeys(("open", "snapshots", "snapshot"), "snapshots"),
-    "My loss is NaN": dict.fromkeys(("catch", "diff"), "numbers"),
-    "I cannot restart it": dict.fromkeys(("log", "break", "breakpoints", "clear"), "points"),
+    "My loss is NaN": dict.fromkeys(("catch", "diff"), "diff"),
+    "I cannot restart it": dict.fromkeys(("log", "break", "breakpoints", "clear"), "breakpoints"),
     "I use VS Code or another editor": dict.fromkeys(("vscode", "dap"), "editors"),
     "Reaching a cluster": {**dict.fromkeys(("connect", "disconnect", "doctor", "pipe"), "routes"), "broker": "broker"},
 }

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ..protocol.errors import BadInput
+from ..common.errors import BadInput
 from .options import selector_argument, with_client
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def attach(
     Example:
       raydbg attach train_step -c 'p loss' -c 'lr = 0.01' -c continue
     """
-    from ..client.terminal import attaching, choose
+    from ..client.frontends.terminal import attaching, choose
 
     if observe and (commands or group or steal):
         raise BadInput("--observe only watches one pause; leave out -c, --group and --steal")

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ..protocol.spelling import parse_count
+from ..common.formats import parse_count
 from .options import Duration, Handler, deadline_option, print_json, with_client
 
 if TYPE_CHECKING:
     from ..client.api import Client
-    from ..client.points.log_lines import LogLine
+    from ..client.features.breakpoints.log_lines import LogLine
 
 
 def _where_and_when(handler: Handler) -> Handler:
@@ -49,7 +49,7 @@ def set_breakpoint(
       raydbg break train.py:88
       raydbg break model.Block.forward --on rank=3 --if 'x.isnan().any()'
     """
-    from ..client.points import wording
+    from ..client.core.armed import descriptions
 
     armed = client.set_breakpoint(
         location, on=on, condition=condition, hits=parse_count(hits), duration=duration, deadline=deadline
@@ -57,7 +57,7 @@ def set_breakpoint(
     if as_json:
         print_json(armed.to_json())
     else:
-        print(wording.describe(armed), end="")
+        print(descriptions.describe(armed), end="")
         print(f"Wait for it with `raydbg attach`, or remove it with `raydbg clear {armed.id}`.")
 
 
@@ -87,7 +87,7 @@ def log(
     Example:
       raydbg log train.py:88 'step {step} loss {loss.item():.3f}' --if 'step % 100 == 0'
     """
-    from ..client.points import wording
+    from ..client.core.armed import descriptions
 
     def show(line: LogLine) -> None:
         if line.is_note:
@@ -99,7 +99,7 @@ def log(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with client.log(location, message, on=on, condition=condition, hits=parse_count(hits), deadline=deadline) as lines:
         try:
-            click.echo(wording.describe(lines.armed), err=True, nl=False)
+            click.echo(descriptions.describe(lines.armed), err=True, nl=False)
             for line in lines:
                 show(line)
         except KeyboardInterrupt:  # That is how it is meant to end.
@@ -118,13 +118,13 @@ def breakpoints(client: Client, as_json: bool, deadline: float) -> None:
     Example:
       raydbg breakpoints
     """
-    from ..client.points import wording
+    from ..client.core.armed import descriptions
 
     found = client.breakpoints(deadline=deadline)
     if as_json:
         print_json([each.to_json() for each in found])
     else:
-        print("".join(map(wording.describe, found)) or "Nothing is armed.\n", end="")
+        print("".join(map(descriptions.describe, found)) or "Nothing is armed.\n", end="")
 
 
 @click.command("clear")
@@ -140,6 +140,6 @@ def clear(client: Client, which: str, deadline: float) -> None:
     Example:
       raydbg clear all
     """
-    from ..client.points import wording
+    from ..client.core.armed import descriptions
 
-    print("".join(map(wording.cleared, client.clear(which, deadline=deadline))) or "Nothing is armed.\n", end="")
+    print("".join(map(descriptions.cleared, client.clear(which, deadline=deadline))) or "Nothing is armed.\n", end="")

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 
 import click
 
+from ..common.errors import BadInput, RaydbgError
+from ..common.formats import format_duration
+from ..common.text import one_line
 from ..protocol.address import CA, ROLES, parse_endpoint, parse_prefix
-from ..protocol.errors import BadInput, RaydbgError
-from ..protocol.spelling import format_duration
-from ..protocol.text import one_line
 from .options import Duration, print_json
 
 if TYPE_CHECKING:
-    from ..client.own_brokers import OwnBrokers
+    from ..client.frontends.own_brokers import OwnBrokers
 
 
 @click.group("broker")
@@ -145,6 +145,6 @@ def rotate() -> None:
 
 
 def _own_brokers() -> OwnBrokers:
-    from ..client.own_brokers import OwnBrokers
+    from ..client.frontends.own_brokers import OwnBrokers
 
     return OwnBrokers()

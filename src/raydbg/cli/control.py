@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ..protocol.errors import RaydbgError
+from ..common.errors import RaydbgError
 from ..protocol.ls_entry import Entry
 from ..protocol.messages import Group, Rule
 from ..protocol.selectors import Selector
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def _show(groups: list[Group]) -> int:
-    from ..client.formatting import answers
+    from ..client.core.formatting import answers
 
     print(answers.render(groups), end="")
     return 1 if any(group.error is not None for group in groups) else 0
@@ -55,7 +55,7 @@ def evaluate(client: Client, selector: str, expression: str, as_json: bool, runn
       raydbg eval all 'loss.item()'
       raydbg eval rank=3 step --running
     """
-    from ..client.formatting import answers
+    from ..client.core.formatting import answers
 
     try:
         groups = client.eval(selector, expression, deadline=deadline, brief=not as_json, running=running)
@@ -95,7 +95,7 @@ def mutes(client: Client, as_json: bool) -> None:
     Example:
       raydbg mutes
     """
-    from ..client.formatting import table
+    from ..client.core.formatting import table
 
     with client.view("id=-") as view:
         skips = view.skips()
@@ -115,7 +115,7 @@ def unmute(client: Client, place: str) -> None:
     Example:
       raydbg unmute train.py:128
     """
-    from ..protocol.text import one_line
+    from ..common.text import one_line
 
     with client.view("id=-") as view:
         muted = [skip for skip in view.skips() if skip.why in ("muted", "timed out")]

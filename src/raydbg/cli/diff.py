@@ -31,13 +31,13 @@ def catch(
     Example:
       raydbg catch nan --on job=4711
     """
-    from ..client.points import wording
+    from ..client.core.armed import descriptions
 
     armed = client.catch_nan(on, fast=fast, duration=duration, deadline=deadline)
     if as_json:
         print_json(armed.to_json())
     else:
-        print(wording.describe(armed), end="")
+        print(descriptions.describe(armed), end="")
         print(f"Wait for a NaN with `raydbg attach`, or turn the check off with `raydbg clear {armed.id}`.")
 
 

@@ -28,7 +28,7 @@ def dap(client: Client, port: int, stdio: bool) -> None:
     Example:
       raydbg vscode && raydbg dap --ssh login    # then press F5
     """
-    from ..client.dap import port as editors
+    from ..client.frontends.dap import port as editors
 
     if stdio:
         editors.serve_stdio(client)
@@ -50,7 +50,7 @@ def vscode(folder: Path, port: int) -> None:
     Example:
       raydbg vscode ~/project
     """
-    from ..client.dap import launch_json
+    from ..client.frontends.dap import launch_json
 
     file = folder / ".vscode" / "launch.json"
     changed = launch_json.add(file, port)

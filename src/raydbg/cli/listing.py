@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ..protocol.errors import BadInput, Unreachable
+from ..common.errors import BadInput, Unreachable
 from .options import Duration, print_json, selector_argument, warn_of_unreached, with_client
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def ls(
     if watch:
         if as_json or not (sys.stdin.isatty() and sys.stdout.isatty()):
             raise BadInput("--watch needs a terminal; in a script, use: raydbg ls --json --wait N")
-        from ..client.terminal import live
+        from ..client.frontends.terminal import live
 
         live.watch(client, selector, running=running)
         return
@@ -58,7 +58,7 @@ def ls(
     if as_json:
         print_json([entry.to_json() for entry in entries])
         return
-    from ..client.formatting import table
+    from ..client.core.formatting import table
 
     width = shutil.get_terminal_size().columns
     if entries:
@@ -73,6 +73,6 @@ def ls(
 
 
 def _recent_snapshots(client: Client) -> str:
-    from ..client.snapshots import library
+    from ..client.features.snapshots import library
 
     return library.mention_recent(client)

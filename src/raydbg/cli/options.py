@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, Callable
 
 import click
 
-from ..protocol.errors import RaydbgError
-from ..protocol.spelling import parse_duration
-from ..protocol.text import one_line
+from ..common.errors import RaydbgError
+from ..common.formats import parse_duration
+from ..common.text import one_line
 from .progress import Progress
 
 if TYPE_CHECKING:

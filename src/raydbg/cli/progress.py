@@ -6,7 +6,7 @@ import shutil
 import sys
 import time
 
-from ..protocol.text import clip, one_line
+from ..common.text import clip, one_line
 
 _QUIET_SECONDS = 1.0
 _LOG_SECONDS = 10.0  # Between two lines, where stderr is no terminal.

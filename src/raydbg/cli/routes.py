@@ -7,9 +7,9 @@ import os
 
 import click
 
+from ..common.errors import BadInput
+from ..common.formats import count
 from ..protocol.address import parse_endpoint
-from ..protocol.errors import BadInput
-from ..protocol.spelling import count
 from .options import print_json, route_options
 
 
@@ -46,7 +46,7 @@ def disconnect() -> None:
     Example:
       raydbg disconnect
     """
-    from ..client.routes import route
+    from ..client.core.routes import route
 
     try:
         saved = route.saved()
@@ -67,7 +67,7 @@ def pipe(to: str | None, encrypt: bool) -> None:
     Example:
       ssh login raydbg pipe
     """
-    from ..client.routes import far_end
+    from ..client.core.routes import far_end
 
     far_end.serve(parse_endpoint(to) if to else None, encrypt=encrypt)
 
@@ -84,8 +84,8 @@ def doctor(as_json: bool, address: str | None, ssh: str | None, via: str | None,
     Example:
       raydbg doctor --ssh login
     """
-    from ..client.doctor import checks, findings
-    from ..client.routes.route import Route
+    from ..client.core.routes.route import Route
+    from ..client.frontends.doctor import checks, findings
 
     found = checks.examine(Route(address or "", ssh or "", via or "", remote_command or ""))
     if as_json:

@@ -7,7 +7,7 @@ import signal
 
 import click
 
-from ..protocol.errors import RaydbgError
+from ..common.errors import RaydbgError
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
@@ -33,9 +33,9 @@ def run(post_mortem: bool, places: tuple[str, ...], nan: bool, job_stdin: bool, 
 
     from ..broker.server import BrokerThread, Options, log_to
     from ..client.api import Client
-    from ..client.run import hook_check, loop
-    from ..client.run.job import Inherited, Job
-    from ..protocol import locations
+    from ..client.frontends.run import hook_check, loop
+    from ..client.frontends.run.job import Inherited, Job
+    from ..common import locations
     from ..worker_hook import HOOK, NO_HOOK_YET, PROJECT_RUNNERS, UNDER_RUN
 
     breakpoints = ",".join(map(str, locations.parse_list(",".join(places))))

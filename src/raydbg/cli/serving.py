@@ -12,8 +12,8 @@ import threading
 from typing import Callable
 
 from ..broker.server import Broker, Options, log_to
-from ..protocol.errors import RaydbgError
-from ..transport import home, records
+from ..common.errors import RaydbgError
+from ..storage import home, records
 
 _UPLINK_SECONDS = 10.0
 _SCRIPT_POLL_SECONDS = 0.5
@@ -28,7 +28,7 @@ def serve(options: Options, dap_port: int | None, *, detach: bool) -> None:
 async def _serve(options: Options, dap_port: int | None, ready: Callable[[], None]) -> None:
     editors = None
     if dap_port is not None:
-        from ..client.dap import port
+        from ..client.frontends.dap import port
 
         editors = port.listen(dap_port)
     broker = Broker(options)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ..protocol.text import one_line
+from ..common.text import one_line
 from .options import deadline_option, print_json, selector_argument, with_client
 
 if TYPE_CHECKING:
@@ -28,13 +28,13 @@ def snapshots(client: Client, selector: str | None, as_json: bool) -> None:
     Example:
       raydbg snapshots --ssh login
     """
-    from ..client.snapshots import library
+    from ..client.features.snapshots import library
 
     groups = library.by_occasion(client, selector)
     if as_json:
         print_json([each.to_json() for group in groups for each in group])
     elif groups:
-        from ..client.formatting import snapshot_table
+        from ..client.features.snapshots import snapshot_table
 
         print(snapshot_table.render(groups, shutil.get_terminal_size().columns), end="")
     elif selector:
@@ -57,8 +57,8 @@ def open_snapshot(client: Client, which: str | None, commands: tuple[str, ...]) 
     Example:
       raydbg open --ssh login -c where -c 'info batch'
     """
-    from ..client.snapshots import library
-    from ..client.terminal import opening
+    from ..client.features.snapshots import library
+    from ..client.frontends.terminal import opening
 
     contents = library.load(client, which)
     client.close()  # The file is here now.
@@ -79,7 +79,7 @@ def snapshot(client: Client, selector: str, deadline: float) -> int:
     Example:
       raydbg snapshot job=4711,rank=3
     """
-    from ..client.formatting import answers
+    from ..client.core.formatting import answers
 
     groups = client.snapshot(selector, deadline=deadline)
     names = answers.job_names(groups)

@@ -23,7 +23,7 @@ def jobs(client: Client, as_json: bool, deadline: float) -> None:
     Example:
       raydbg jobs --ssh login
     """
-    from ..client.terminal import job_table
+    from ..client.frontends.terminal import job_table
 
     found = client.jobs(deadline=deadline)
     if as_json:
@@ -57,7 +57,7 @@ def stacks(
     Example:
       raydbg stacks job=4711 --locals
     """
-    from ..client.terminal import stack_tree
+    from ..client.features.stuck import stack_tree
 
     with client.census(selector, deadline) as census:
         report = stack_tree.Report(client, census, with_locals=with_locals, native=native, seconds=sample or 0)

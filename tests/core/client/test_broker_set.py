@@ -3,7 +3,7 @@
 import pytest
 
 from raydbg import RaydbgError
-from raydbg.client.brokers.view import View
+from raydbg.client.core.brokers.view import View
 from tests.support.scripted_pause import ENTRY
 
 

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from raydbg import RaydbgError
-from raydbg.client.sessions import reconnect
-from raydbg.client.sessions.conversation import Conversation
+from raydbg.client.core.sessions import reconnect
+from raydbg.client.core.sessions.conversation import Conversation
 from raydbg.protocol import messages as m
 from tests.support.scripted_pause import ENTRY
 

@@ -12,7 +12,7 @@ from tests.support.world import PATIENCE, ROOT
 
 # Records which of our locks are made, which is taken inside which, and where the job's code and Ray's run.
 SPY = """
-    import json, sys, threading, raydbg.worker_hook.hooks.boot
+    import json, sys, threading, raydbg.worker_hook.startup.boot
     held, made, nested, ran = threading.local(), set(), set(), set()
 
     def holding():
@@ -68,7 +68,7 @@ SPY = """
     def report(file):
         json.dump({"made": sorted(made), "nested": sorted(nested), "ran": sorted(ran)}, open(file, "w"))
 """.replace("OUR_THREADING", inside.module("threading"))
-LINK_THREAD, AGENTS_LOCK, POINTS_LOCK = "link", "transport/reactor.py", "points/holder.py"
+LINK_THREAD, AGENTS_LOCK, POINTS_LOCK = "link", "transport/reactor.py", "core/armed/armed_items.py"
 
 
 def misplaced(seen):

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from raydbg.protocol import locations
-from raydbg.protocol.errors import BadInput, RaydbgError
-from raydbg.protocol.locations import Location
+from raydbg.common import locations
+from raydbg.common.errors import BadInput, RaydbgError
+from raydbg.common.locations import Location
 from tests.support import hangs, loops
 from tests.support.loops import ONE_LOOP, at
 

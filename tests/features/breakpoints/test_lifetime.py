@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
-from raydbg.broker.switchboard import Switchboard
+from raydbg.broker.router import Switchboard
+from raydbg.common.errors import ProtocolError
+from raydbg.protocol import armed
 from raydbg.protocol import messages as m
-from raydbg.protocol import points
-from raydbg.protocol.errors import ProtocolError
 from tests.support import hangs, loops
 from tests.support.dialler import Dialler
 from tests.support.loops import COUNTING, ONE_LOOP, at
@@ -122,8 +122,8 @@ def test_a_request_to_pause_that_still_waits_is_listed_and_cleared(world, broker
 def test_only_a_client_token_sets_one(world, role, way):
     async def attempt():
         board = Switchboard(m.Welcome("broker", "host", "0", ["broker"]))
-        peer, point = Dialler(board, role), points.Point("one", "train.py:1", ["job"], seconds_left=60)
-        peer.mux.send(points.Points([point])) if way == "list" else peer.mux.open(points.SetPoint(point=point))
+        peer, point = Dialler(board, role), armed.Point("one", "train.py:1", ["job"], seconds_left=60)
+        peer.mux.send(armed.Points([point])) if way == "list" else peer.mux.open(armed.SetPoint(point=point))
         with pytest.raises(ProtocolError, match=f"{role} token (may not|can only)"):
             peer.pump()
         return board.points.book.all()

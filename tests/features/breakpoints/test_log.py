@@ -5,8 +5,8 @@ import signal
 
 import pytest
 
-from raydbg.protocol import limits
-from raydbg.protocol.errors import RaydbgError
+from raydbg.common import limits
+from raydbg.common.errors import RaydbgError
 from tests.support import hangs, loops
 from tests.support.loops import COUNTING, ONE_LOOP, at
 from tests.support.world import eventually

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from raydbg.protocol import snapshots
+from raydbg.protocol.features import snapshots
 from tests.support.snapshots import ask, listed, members_of, without, write_members
 
 REFUSED = "*** Not saved: "

@@ -58,7 +58,7 @@ def test_what_another_process_has_written_is_read_up_to_a_limit(world):
 # The kernel's copy of one array never comes back, as on a disk that hangs.
 STUCK = f"""
     import mmap, time, numpy as np
-    memory = {inside.module("raydbg.worker_hook.support.memory")}
+    memory = {inside.module("raydbg.worker_hook.runtime.memory")}
     stuck, before, after = np.frombuffer(mmap.mmap(-1, 80), "f8"), np.ones(2), np.ones(20)
     stuck[:], address, copy = 1, stuck.ctypes.data, memory.copy_runs
     def copy_runs(starts, length):
@@ -80,7 +80,9 @@ def test_a_stuck_array_costs_only_that_array(world):
 
 def test_a_job_that_is_killed_while_its_arrays_are_read_leaves_its_stacks_and_variables(world):
     job = world.job(
-        STUCK.replace("1 / 0", f"{inside.module('raydbg.worker_hook.saving.arrays')}._STUCK_SECONDS = 600; 1 / 0")
+        STUCK.replace(
+            "1 / 0", f"{inside.module('raydbg.worker_hook.features.snapshots.arrays')}._STUCK_SECONDS = 600; 1 / 0"
+        )
     )
     eventually(lambda: "stuck" in job.output)
     job.kill()

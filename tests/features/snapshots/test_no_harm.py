@@ -103,7 +103,7 @@ def test_a_disk_that_takes_nothing_costs_one_warning(world, prepare, cause):
 def test_a_disk_that_hangs_holds_the_job_for_a_bounded_time(world):
     log = world.job(f"""
         import time
-        writer = {inside.module("raydbg.worker_hook.saving.writer")}
+        writer = {inside.module("raydbg.worker_hook.features.snapshots.writer")}
         writer.SECONDS = writer._WIND_UP_SECONDS = 0.2
         writer.os.statvfs = lambda path: time.sleep(600)
         1 / 0

@@ -10,10 +10,10 @@ import zipfile
 import numpy as np
 import pytest
 
-from raydbg.client.snapshots.contents import Contents
-from raydbg.client.snapshots.session import SnapshotSession
-from raydbg.client.snapshots.stand_ins import WAY_OUT
-from raydbg.protocol import snapshots
+from raydbg.client.features.snapshots.contents import Contents
+from raydbg.client.features.snapshots.session import SnapshotSession
+from raydbg.client.features.snapshots.stand_ins import WAY_OUT
+from raydbg.protocol.features import snapshots
 from tests.support.editor import Gateway
 from tests.support.snapshots import ask, listed, members_of, without, write_members
 from tests.support.world import ROOT, eventually

@@ -10,12 +10,12 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays_of
 
-from raydbg.client.snapshots.containers import SavedItems
-from raydbg.client.snapshots.stand_ins import NotSaved, SavedNothing, is_a
-from raydbg.client.snapshots.summary import Summary
-from raydbg.protocol import statistics
-from raydbg.worker_hook.saving import arrays as saving_arrays
-from raydbg.worker_hook.saving import credential_rules, surroundings, values
+from raydbg.client.features.snapshots.containers import SavedItems
+from raydbg.client.features.snapshots.stand_ins import NotSaved, SavedNothing, is_a
+from raydbg.client.features.snapshots.summary import Summary
+from raydbg.common import statistics
+from raydbg.worker_hook.features.snapshots import arrays as saving_arrays
+from raydbg.worker_hook.features.snapshots import credential_rules, surroundings, values
 from tests.support.snapshots import opened, round_trip
 
 quickly = settings(

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from tests.snapshots import generated
+from tests.features.snapshots import generated
 from tests.support.snapshots import without
 from tests.support.world import ROOT
 
@@ -21,7 +21,7 @@ READER = """
     if "torch" not in sys.argv:
         __import__("torch").set_num_threads(1)
     with raydbg.Client() as client, client.open(sys.argv[1]) as first, client.open(sys.argv[1]) as second:
-        from raydbg.client.snapshots.expressions import Expression
+        from raydbg.client.features.snapshots.expressions import Expression
         def answer(text):
             return (first if Expression(text).only_looks else second).run(f"p repr({text})").strip()
         json.dump({text: answer(text) for text in json.load(open(sys.argv[2]))}, open("read.json", "w"))

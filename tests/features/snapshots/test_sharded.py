@@ -7,9 +7,9 @@ import re
 import numpy as np
 import pytest
 
-from raydbg.protocol import shards
-from raydbg.protocol.shards import Measured, Shard
-from raydbg.protocol.statistics import Statistics
+from raydbg.common import shards
+from raydbg.common.shards import Measured, Shard
+from raydbg.common.statistics import Statistics
 from tests.support.snapshots import ask, listed, without
 from tests.support.world import free_port
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from raydbg.scout import environment
+from raydbg.node_agent import environment
 from tests.support import hangs
 from tests.support.world import HOOK, command_of, eventually, has_ended
 
@@ -125,7 +125,7 @@ def test_scouts_end_with_a_command_that_is_killed(world):
     alone(world, "busy")
     command = world.start("raydbg", "why", "--sample", "60")
     (scout,) = eventually(
-        lambda: [each for each in psutil.Process(command.pid).children() if "raydbg.scout" in command_of(each)]
+        lambda: [each for each in psutil.Process(command.pid).children() if "raydbg.node_agent" in command_of(each)]
     )
     command.kill()
     eventually(lambda: has_ended(scout), "the scout to end")

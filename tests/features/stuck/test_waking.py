@@ -10,8 +10,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from raydbg.scout import outside, signal_safety
-from raydbg.worker_hook.process import scout_socket
+from raydbg.node_agent import outside, signal_safety
+from raydbg.worker_hook.core.process import wake_socket
 from tests.support import hangs
 from tests.support.world import HOOK, eventually
 
@@ -130,7 +130,7 @@ def test_an_address_that_is_only_left_on_the_stack_is_not_taken_for_a_wait_in_c(
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to be another user")
 def test_it_does_not_answer_another_user(world):
     job = start(world, "say('up')\nwait_for_go()")
-    name = scout_socket.name(f"/proc/{job.pid}", job.pid)
+    name = wake_socket.name(f"/proc/{job.pid}", job.pid)
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(name)
         os.seteuid(65534)

@@ -146,7 +146,9 @@ class Log(hangs.Log):
 
 def test_hangs_are_reported_once_and_fail_in_time_and_pauses_are_waited_for(world, broker):
     source = CASES.replace("PORTS", repr({name: free_port() for name in NAMES}))
-    source = source.replace("PRELOAD", f"{inside.PRELOAD}; {inside.module('raydbg.worker_hook.hooks.hang_report')}")
+    source = source.replace(
+        "PRELOAD", f"{inside.PRELOAD}; {inside.module('raydbg.worker_hook.features.stuck.hang_report')}"
+    )
     file = hangs.write(world, source)
     variables = {**HOOK, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "RAYDBG_TIMEOUT": "22", "RAYDBG_HANG": "6"}
     job = world.start(sys.executable, file, env=variables)

@@ -4,7 +4,7 @@ import re
 import time
 
 from raydbg import Entry
-from raydbg.client.formatting import table
+from raydbg.client.core.formatting import table
 from raydbg.protocol import jobs
 from raydbg.protocol.selectors import Selector
 

@@ -6,7 +6,7 @@ import numpy
 import psutil
 import pytest
 
-from raydbg.protocol import commands
+from raydbg.common import commands
 
 JOB = """
     import sys, threading

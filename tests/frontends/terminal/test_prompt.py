@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from raydbg.protocol import commands
+from raydbg.common import commands
 from tests.support.world import ROOT, eventually
 
 JOB = """

@@ -153,7 +153,7 @@ CASES = [
 @pytest.mark.parametrize("grace", ["1h", "0"])
 def test_every_kind_of_wait_for_a_late_rank_gets_the_extra_time(world, grace):
     source = CLOCKS.replace("CASES", repr(CASES)).replace("PORTS", repr([free_port() for _ in CASES]))
-    source = source.replace("WATCHDOG", inside.module("raydbg.worker_hook.hooks.watchdog"))
+    source = source.replace("WATCHDOG", inside.module("raydbg.worker_hook.features.stuck.watchdog"))
     job = world.job(source, RAYDBG_PEER_GRACE=grace, **LOOPBACK)
     assert f"failed: {sorted(CASES) if grace == '0' else []}" in job.finish()
 

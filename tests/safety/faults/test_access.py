@@ -12,7 +12,8 @@ import psutil
 import pytest
 
 from raydbg.broker import identity
-from raydbg.protocol import frames, limits
+from raydbg.common import limits
+from raydbg.protocol import frames
 from raydbg.protocol.address import parse_address
 from raydbg.protocol.messages import SUBPROTOCOL
 from raydbg.transport.dial import dial

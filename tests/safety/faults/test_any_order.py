@@ -7,14 +7,14 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from raydbg.broker.switchboard import Switchboard
+from raydbg.broker.router import Switchboard
 from raydbg.protocol import messages as m
 from raydbg.protocol.ls_entry import Entry
-from raydbg.worker_hook.pausing.pause import Pause
-from raydbg.worker_hook.process.agent import Agent
-from raydbg.worker_hook.process.handlers import HANDLERS
-from raydbg.worker_hook.support.threads import JobThread
-from raydbg.worker_hook.tracing.stop import Cause, Stop
+from raydbg.worker_hook.core.pausing.pause import Pause
+from raydbg.worker_hook.core.process.process_debugger import Agent
+from raydbg.worker_hook.core.tracing.stop import Cause, Stop
+from raydbg.worker_hook.runtime.threads import JobThread
+from raydbg.worker_hook.startup.handlers import HANDLERS
 from tests.support.dialler import Dialler
 
 IDS, USERS = ("first", "second"), ("ada", "bob", "eve")

@@ -8,10 +8,10 @@ import threading
 
 import pytest
 
-from raydbg.protocol import limits
+from raydbg.common import limits
+from raydbg.common.errors import Unreachable
 from raydbg.protocol import messages as m
 from raydbg.protocol.address import parse_address
-from raydbg.protocol.errors import Unreachable
 from raydbg.protocol.ls_entry import Entry
 from raydbg.transport.dial import dial
 from raydbg.transport.reactor import Link, Reactor

@@ -57,7 +57,8 @@ INJECTED = """
 
 
 SAVING = "; ".join(
-    inside.module(f"raydbg.worker_hook.{it}") for it in ("hooks.ways_in", "saving.occasions", "saving.keeping")
+    inside.module(f"raydbg.worker_hook.{it}")
+    for it in ("startup.entry_points", "features.snapshots.triggers", "features.snapshots.keeping")
 )
 
 
@@ -72,7 +73,7 @@ SAVING = "; ".join(
 )
 def test_an_exception_at_any_step_of_the_hook_gives_one_warning_and_the_job_goes_on(world, broker, call, preload):
     source = INJECTED.replace("PRELOAD", preload).replace("breakpoint()", call)
-    source = source.replace("THREADS", inside.module("raydbg.worker_hook.support.threads"))
+    source = source.replace("THREADS", inside.module("raydbg.worker_hook.runtime.threads"))
     said = world.job(source, RAYDBG_TIMEOUT="0.7", RAYDBG_SNAPSHOTS="0").finish()
     results = json.loads((world.folder / "results").read_text())
     assert len(results) > 50

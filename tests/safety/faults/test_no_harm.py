@@ -133,6 +133,6 @@ def test_a_job_with_no_descriptors_left_gets_one_warning(world, broker):
 
 def test_a_damaged_install_gets_one_warning(world):
     copy = shutil.copytree(Path(raydbg.__file__).parent, world.folder / "installed/raydbg")
-    (copy / "worker_hook/support/guard.py").write_text("cut (short")
+    (copy / "worker_hook/runtime/guard.py").write_text("cut (short")
     said = world.job("breakpoint()\nprint('went on')", PYTHONPATH=str(copy.parent)).finish()
     assert (said.startswith("raydbg: cannot pause here (SyntaxError"), said.endswith("\nwent on\n")) == (True, True)

@@ -44,8 +44,8 @@ def test_a_fork_does_not_wait_for_a_lock_of_our_libraries(world):
 def test_threads_of_ours_that_come_and_go_cause_no_warning_of_a_fork(world):
     job = world.job(f"""
         import os, time, warnings
-        threads = {inside.module("raydbg.worker_hook.support.threads")}
-        {inside.module("raydbg.worker_hook.support.job_warnings")}
+        threads = {inside.module("raydbg.worker_hook.runtime.threads")}
+        {inside.module("raydbg.worker_hook.runtime.job_warnings")}
         warnings.simplefilter("always")
         for _ in range(300):
             threads.start(lambda: threads.start(lambda: time.sleep(0.001)))

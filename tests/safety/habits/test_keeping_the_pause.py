@@ -125,7 +125,7 @@ def test_a_pause_close_to_the_recursion_limit(visit):
 
 def test_a_fault_of_ours_is_called_ours_and_keeps_the_pause(world, broker):
     job, session = world.session("value = 1\nbreakpoint()\nprint('value', value)")
-    capture = inside.module("raydbg.worker_hook.inspection.capture")
+    capture = inside.module("raydbg.worker_hook.core.inspection.capture")
     session.run(f"ours = {capture}; start = ours.start")
     session.run("ours.start = lambda *_: [setattr(ours, 'start', start), {}['a bug']]")
     assert session.run("p value") == "*** raydbg failed inside the job (KeyError: a bug); the task stays paused\n"
@@ -135,7 +135,7 @@ def test_a_fault_of_ours_is_called_ours_and_keeps_the_pause(world, broker):
 
 def test_a_fault_that_does_lose_the_pause_is_called_ours_too(world, broker):
     job, session = world.session("breakpoint()\nprint('on')")
-    session.run(f"{inside.module('raydbg.worker_hook.pausing.pause')}.Pause._depart = lambda *_: {{}}['a bug']")
+    session.run(f"{inside.module('raydbg.worker_hook.core.pausing.pause')}.Pause._depart = lambda *_: {{}}['a bug']")
     session.run("n")
     assert session.ended.text == "raydbg failed inside the job (KeyError: a bug), and <module> runs on"
     assert job.finish().endswith("on\n")
@@ -148,7 +148,7 @@ def test_an_error_that_cannot_be_put_into_words(world, broker, failure):
         class Odd(Exception):
             def __str__(self):
                 {failure}
-        with {inside.module("raydbg.worker_hook.support.guard")}.Contained("testing"):
+        with {inside.module("raydbg.worker_hook.runtime.guard")}.Contained("testing"):
             raise Odd
         try:
             raise Odd

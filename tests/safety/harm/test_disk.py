@@ -6,10 +6,10 @@ import types
 
 import pytest
 
-from raydbg.protocol import spelling
-from raydbg.protocol.errors import BadInput
-from raydbg.transport import quota, snapshot_folder
-from raydbg.transport.snapshot_folder import Name
+from raydbg.common import formats
+from raydbg.common.errors import BadInput
+from raydbg.storage import quota, snapshot_folder
+from raydbg.storage.snapshot_folder import Name
 from tests.support.snapshots import ask, listed
 
 FAILS = "import os, numpy as np\nrun, data = os.environ['RUN'], np.ones(1_000_000)\nraise ValueError"
@@ -38,19 +38,19 @@ def stored(world, kind, size, minutes_ago):
     ("text", "size"), [("200M", 200 << 20), (" 1.5 GiB", 3 << 29), ("'64kb'", 65536), ("0", 0), ("1000", 1000)]
 )
 def test_sizes_as_people_write_them(text, size):
-    assert spelling.parse_size(text) == size
+    assert formats.parse_size(text) == size
 
 
 @pytest.mark.parametrize("text", ["much", "-1M", "5%", "1,5G", "M"])
 def test_what_is_no_size(text):
     with pytest.raises(BadInput, match="write 500M"):
-        spelling.parse_size(text)
+        formats.parse_size(text)
 
 
 def test_a_word_for_on_or_off_is_no_folder():
     off, on = ["never", "Disabled", "NONE", "off", '"no"', "0"], ["", "always", "enabled", "1", "default"]
     folders = ["./never", "snapshots", "~/x y"]
-    assert list(map(spelling.switch_or_folder, off + on + folders)) == [False] * 6 + [True] * 5 + folders
+    assert list(map(formats.switch_or_folder, off + on + folders)) == [False] * 6 + [True] * 5 + folders
 
 
 def test_the_room_is_at_most_a_twentieth_of_what_stays_free(monkeypatch):

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import zlib
 
-from raydbg.client.dap import port
+from raydbg.client.frontends.dap import port
 from tests.support.world import BIN, need
 
 # Stands for srun: it runs the rest of its command line, and keeps a copy of all that passes through.

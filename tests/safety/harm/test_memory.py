@@ -11,11 +11,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from raydbg.worker_hook.frameworks import cuda_adapter
-from raydbg.worker_hook.frameworks.arrays_adapter import NumpyArray, Unreadable
-from raydbg.worker_hook.saving import arrays
-from raydbg.worker_hook.support import memory
-from raydbg.worker_hook.support.undisturbed import Undisturbed
+from raydbg.worker_hook.features.snapshots import arrays
+from raydbg.worker_hook.integrations.arrays_adapter import NumpyArray, Unreadable
+from raydbg.worker_hook.integrations.torch import cuda_adapter
+from raydbg.worker_hook.runtime import memory
+from raydbg.worker_hook.runtime.undisturbed import Undisturbed
 from tests.support.snapshots import ask
 from tests.support.world import eventually
 

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from raydbg.protocol import projects
-from raydbg.worker_hook import signs
+from raydbg.worker_hook import markers
 from tests.support.editor import Gateway
 from tests.support.world import HOOK, eventually
 
@@ -37,7 +37,7 @@ def test_which_processes_are_of_a_project(world, monkeypatch, description, folde
     monkeypatch.chdir(script.parent)
     monkeypatch.setattr(sys, "argv", ["train.py"])
     monkeypatch.setenv("SLURM_JOB_ID", "4711")
-    assert signs.is_of_project([description.replace("ROOT", str(world.folder))]) == is_meant
+    assert markers.is_of_project([description.replace("ROOT", str(world.folder))]) == is_meant
 
 
 def test_an_editor_stops_its_projects_failure_and_no_other_job_loads_the_debugger(world, broker):

@@ -6,8 +6,8 @@ import types
 
 import pytest
 
-from raydbg.worker_hook.hooks import boot, patches
-from raydbg.worker_hook.support.patching import Patch
+from raydbg.worker_hook.runtime.patching import Patch
+from raydbg.worker_hook.startup import boot, patches
 from tests.support import inside
 
 
@@ -18,7 +18,7 @@ def test_the_start_up_code_knows_every_library_of_the_table():
 def test_every_wrapper_passes_on_arguments_that_it_has_never_heard_of(world):
     """In a job, since the rows have effects. What takes a debugger's place is left out, as that would pause."""
     log = world.job(f"""
-        table = {inside.module("raydbg.worker_hook.hooks.patches")}
+        table = {inside.module("raydbg.worker_hook.startup.patches")}
         rows = [row for make in table.ALWAYS.values() for row in make() if row.name != "_post_mortem"]
         for row in rows:
             wrapper = row.wrap(lambda *arguments, **options: (arguments, options))

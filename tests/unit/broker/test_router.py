@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from raydbg.broker.switchboard import Switchboard
+from raydbg.broker.router import Switchboard
+from raydbg.common.errors import ProtocolError
 from raydbg.protocol import messages as m
-from raydbg.protocol.errors import ProtocolError
 from raydbg.protocol.ls_entry import Entry
 from tests.support.dialler import Dialler
 

@@ -6,18 +6,20 @@ import re
 import tempfile
 from pathlib import Path
 
-from raydbg.client.formatting import snapshot_table
-from raydbg.client.snapshots.contents import Contents
-from raydbg.client.snapshots.session import SnapshotSession
-from raydbg.protocol import dap, snapshots, spelling
+from raydbg.client.features.snapshots import snapshot_table
+from raydbg.client.features.snapshots.contents import Contents
+from raydbg.client.features.snapshots.session import SnapshotSession
+from raydbg.common import formats
+from raydbg.common.errors import BadInput, ProtocolError, RaydbgError
+from raydbg.common.text import plain
+from raydbg.protocol import dap
 from raydbg.protocol.address import parse_address
 from raydbg.protocol.codec import Unknown, decode, encode
-from raydbg.protocol.errors import BadInput, ProtocolError, RaydbgError
+from raydbg.protocol.features import snapshots
+from raydbg.protocol.features.snapshots import Listed
 from raydbg.protocol.ls_entry import Entry
 from raydbg.protocol.mux import Mux
 from raydbg.protocol.selectors import Selector
-from raydbg.protocol.snapshots import Listed
-from raydbg.protocol.text import plain
 from tests.support.snapshots import write_members
 
 ENTRY = Entry("k3x9bbb", "work", rank=3, file="/a/job.py", line=4, labels={"ray.task_id": "abc"})
@@ -65,10 +67,10 @@ def words(data):
     with contextlib.suppress(BadInput):
         assert parse_address((address := parse_address(text)).reveal()) == address
     with contextlib.suppress(BadInput):
-        assert spelling.parse_duration(text) >= 0
+        assert formats.parse_duration(text) >= 0
     with contextlib.suppress(BadInput):
-        ranks = spelling.format_ranges(spelling.parse_ranks(text))
-        assert spelling.format_ranges(spelling.parse_ranks(ranks)) == ranks
+        ranks = formats.format_ranges(formats.parse_ranks(text))
+        assert formats.format_ranges(formats.parse_ranks(ranks)) == ranks
     assert not set("\x1b\r\x9b") & set(plain(text))
 
 

@@ -2,10 +2,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from raydbg.protocol import frames, limits
+from raydbg.common import limits
+from raydbg.common.errors import ProtocolError
+from raydbg.protocol import frames
 from raydbg.protocol import messages as m
 from raydbg.protocol.codec import Chunk, Unknown, decode, encode
-from raydbg.protocol.errors import ProtocolError
 from raydbg.protocol.ls_entry import Entry
 from raydbg.protocol.mux import Mux
 

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from raydbg.protocol import code_paths, spelling, states
+from raydbg.common import code_paths, formats
+from raydbg.common.errors import BadInput
+from raydbg.protocol import states
 from raydbg.protocol.address import Address, Endpoint, parse_address
-from raydbg.protocol.errors import BadInput
 from raydbg.protocol.ls_entry import Entry
 from raydbg.protocol.selectors import Selector
 
@@ -82,22 +83,22 @@ def test_a_join_string_narrows_but_never_widens():
     ],
 )
 def test_durations(text, seconds):
-    assert spelling.parse_duration(text) == seconds
+    assert formats.parse_duration(text) == seconds
 
 
 @pytest.mark.parametrize("text", ["-1", "nan", "1,5h", "10:30", "5 parsecs"])
 def test_unclear_durations_are_refused(text):
     with pytest.raises(BadInput, match="not a duration"):
-        spelling.parse_duration(text)
+        formats.parse_duration(text)
 
 
 @pytest.mark.parametrize("text", ["0,4-7", "[0, 4 - 7]", "4..7 0", "7,6,5,4,0,"])
 def test_rank_lists(text):
-    assert spelling.format_ranges(spelling.parse_ranks(text)) == "0,4-7"
+    assert formats.format_ranges(formats.parse_ranks(text)) == "0,4-7"
 
 
 def test_the_documented_states_are_those_of_the_table():
-    text = (Path(__file__).parents[2] / "docs" / "protocol.md").read_text()
+    text = (Path(__file__).parents[3] / "docs" / "protocol.md").read_text()
     table = {(a.value, b.value, c.value) for (a, b), c in states.TRANSITIONS.items() if b is not states.Event.END}
     assert set(re.findall(r"^\| `(\w+)` \| (\w+) \| `(\w+)` \|$", text, re.MULTILINE)) == table
 

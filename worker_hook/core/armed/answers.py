@@ -4,28 +4,28 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ....protocol import points
+from ....protocol import armed
+from ....protocol.armed import Report
 from ....protocol.messages import Call
-from ....protocol.points import Report
-from ...pausing.pause import Pause
+from ..pausing.pause import Pause
 from .host import Host
 
 if TYPE_CHECKING:
-    from .holder import Holder
+    from .armed_items import Holder
 
 
 def answer(host: Host, holder: Holder | None, call: Call) -> list[Report]:
     """On a side thread."""
     ids, reports = call.argument.split(), []
     if holder is not None:
-        if call.op == points.ARM:
+        if call.op == armed.ARM:
             holder.choose(ids)
-        reports = holder.clear_from_setting(ids) if call.op == points.DISARM else holder.reports(ids)
+        reports = holder.clear_from_setting(ids) if call.op == armed.DISARM else holder.reports(ids)
     with host.reactor:
         for pause in host.pauses():
             if (report := _report_on(pause)) is not None and (not ids or report.id in ids):
                 reports.append(report)
-                if call.op == points.DISARM:
+                if call.op == armed.DISARM:
                     pause.heed_nobody()
                     pause.cancel_request()
     return reports
@@ -36,7 +36,7 @@ def _report_on(pause: Pause) -> Report | None:
     if pause.stop is not None or pause.session is not None:
         return None
     if pause.is_requested:
-        return Report(pause.entry.id, points.SET, points.PAUSE_REQUEST, pause.entry.where)
+        return Report(pause.entry.id, armed.SET, armed.PAUSE_REQUEST, pause.entry.where)
     if pause.has_breakpoints or pause.is_stepping:
-        return Report(pause.entry.id, points.SET, points.LOST_SESSION, pause.entry.where)
+        return Report(pause.entry.id, armed.SET, armed.LOST_SESSION, pause.entry.where)
     return None

@@ -10,25 +10,25 @@ import time
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ....protocol import limits, locations
-from ....protocol.locations import Location
+from ....common import limits, locations
+from ....common.locations import Location
+from ....protocol.armed import EDITOR, NAN, Point, Report
 from ....protocol.ls_entry import ID_LENGTH, Entry, id_from
-from ....protocol.points import EDITOR, NAN, Point, Report
 from ....protocol.selectors import Selector
-from ...frameworks import describe
-from ...support import guard, threads
-from ...tracing import every_thread
-from ...tracing.breakpoints import EVERY_THREAD, table
+from ...features.breakpoints.job_breakpoint import Standing
+from ...features.breakpoints.logpoint import LoggingPoint
+from ...features.breakpoints.resolved_location import Site
+from ...features.breakpoints.stopping import Stopping
+from ...features.nan.armed_checks import NanChecks
+from ...frontends.editor.armed_editors import Editors
+from ...integrations import describe
+from ...runtime import guard, threads
+from ..tracing import every_thread
+from ..tracing.breakpoints import EVERY_THREAD, table
 from . import membership
-from .editors import Editors
 from .host import Host
 from .log_sender import LogSender
-from .logging_point import LoggingPoint
-from .nan_checks import NanChecks
-from .signpost import Signpost
-from .site import Site
-from .standing import Standing
-from .stopping import Stopping
+from .marker_writer import Signpost
 
 _UNLINKED_SECONDS = 10.0  # A logpoint ends once its lines have had nowhere to go for this long.
 _FORK_SECONDS = 0.25  # By then, most forked children have ended or called exec.

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from ....protocol import points
-from ....protocol.text import one_line
-from ...support import guard
-from . import signpost
-from .holder import Holder
+from ....common.text import one_line
+from ....protocol import armed
+from ...runtime import guard
+from . import marker_writer
+from .armed_items import Holder
 from .host import Host
 
 _WAIT_SECONDS = 3.0
@@ -20,7 +20,7 @@ def fetch(host: Host, holder: Holder) -> None:
     if host.link.wait(lambda: holder.has_heard or host.link.problem, _WAIT_SECONDS) and holder.has_heard:
         holder.settle()
         if not (holder.holds_any or holder.has_heard_of(host.job)):
-            signpost.take_down(host.job)
+            marker_writer.take_down(host.job)
         with host.reactor:
             host.rest()
 
@@ -31,10 +31,10 @@ def warn_of_bad_locations(holder: Holder) -> None:
         each.site.search()
         finding = each.site.finding
         trouble = {
-            points.MISSING: finding.detail,
-            points.AMBIGUOUS: f"it may mean {finding.detail}; give more of the name",
-            points.NO_CODE: f"no code is on that line or after it; {finding.detail}",
-            points.COMPILED: finding.detail,
+            armed.MISSING: finding.detail,
+            armed.AMBIGUOUS: f"it may mean {finding.detail}; give more of the name",
+            armed.NO_CODE: f"no code is on that line or after it; {finding.detail}",
+            armed.COMPILED: finding.detail,
         }
         if finding.state in trouble:
             guard.warn(one_line(f"the breakpoint at {each.point.location} was never set: {trouble[finding.state]}"))

@@ -6,8 +6,8 @@ from typing import Callable, Protocol
 
 from ....protocol.ls_entry import Entry
 from ....transport.reactor import Reactor
-from ...pausing.pause import Pause
-from ..link import BrokerLink
+from ..link.broker_link import BrokerLink
+from ..pausing.pause import Pause
 
 
 class Host(Protocol):

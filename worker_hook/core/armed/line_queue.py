@@ -6,9 +6,9 @@ import itertools
 import time
 from collections import deque
 
-from ....protocol import limits
-from ....protocol.points import Line, Logged
-from ....protocol.text import clip
+from ....common import limits
+from ....common.text import clip
+from ....protocol.armed import Line, Logged
 
 _BURST_SECONDS = 10.0
 _MOST_QUEUED = 1000

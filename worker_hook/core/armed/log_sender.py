@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import time
 
-from ....protocol import limits
-from ...support import guard, job
+from ....common import limits
+from ...features.breakpoints.logpoint import LoggingPoint
+from ...runtime import guard, job
 from .host import Host
 from .line_queue import LineQueue
-from .logging_point import LoggingPoint
 
 _EVERY_SECONDS = 0.05
 _AT_EXIT_SECONDS = 1.0

@@ -1,7 +1,7 @@
 """Tells a process that starts later that points stand for its job, so that it dials the broker to get them.
 
 A sign holds no point, and is good for nothing else. It is an empty file, RAYDBG_HOME/armed/SLURM_JOB/JOB, whose time
-says until when it holds; `hooks/boot.py` looks for its folder. On Ray, whose nodes may share no home, it is a key too.
+says until when it holds; `startup/boot.py` looks for its folder. On Ray, whose nodes may share no home, it is a key too.
 """
 
 from __future__ import annotations
@@ -10,11 +10,11 @@ import contextlib
 import os
 import time
 
-from ....protocol.points import EDITORS_SIGN
-from ....transport import home
-from ... import NO_SLURM_JOB, SIGNS, signs
-from ...frameworks.ray import armed_key
-from ...support import guard
+from ....protocol.armed import EDITORS_SIGN
+from ....storage import home
+from ... import NO_SLURM_JOB, SIGNS, markers
+from ...integrations.ray import armed_key
+from ...runtime import guard
 
 _SHORT_SECONDS = 600.0  # Outside Slurm, the next run may have the same key, so a sign must not linger.
 _CHECK_SECONDS = 30.0
@@ -48,7 +48,7 @@ def is_up(job: str) -> bool:
 def is_up_for_editors() -> bool:
     """A broker puts one up for each editor, with a description of its project."""
     _remove_old(home.path(*EDITORS_SIGN))
-    return signs.is_meant_by_an_editor(home.path(SIGNS))
+    return markers.is_meant_by_an_editor(home.path(SIGNS))
 
 
 def take_down(job: str) -> None:
@@ -87,4 +87,4 @@ def _folder() -> str:
 
 
 def _file(job: str) -> str:
-    return signs.file_of(home.path(SIGNS), job)
+    return markers.file_of(home.path(SIGNS), job)

@@ -7,10 +7,10 @@ import sys
 import time
 
 from ....protocol import jobs
+from ....protocol.armed import Point
 from ....protocol.ls_entry import Entry
-from ....protocol.points import Point
-from ... import EDITORS, signs
-from ...inspection import runs
+from ... import EDITORS, markers
+from ..inspection import runs
 
 _CLOCK_BOOTTIME = 7  # Some builds of Python have no name for it.
 _SLACK_SECONDS = 0.03  # The kernel rounds the start of a process down to a hundredth of a second.
@@ -35,7 +35,7 @@ def began_under(point: Point, age: float, process: Entry, *, starts_ray_job: boo
     """
     if (is_inherited := point.id in os.environ.get(EDITORS, "").split()) or "ray.job_id" in process.labels:
         return is_inherited
-    if not signs.is_of_project(point.project):
+    if not markers.is_of_project(point.project):
         return False
     batch_job = process.labels.get("slurm.job_id") if os.environ.get("ENVIRONMENT") == "BATCH" else None
     if batch_job and not starts_ray_job and (point.earlier_jobs is None or batch_job in point.earlier_jobs):

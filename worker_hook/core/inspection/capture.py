@@ -10,9 +10,9 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Any, Callable, NamedTuple
 
-from ..support import guard, live_frames
-from ..support.entry_points import entry_point
-from ..support.fork import PerProcess
+from ...runtime import guard, live_frames
+from ...runtime.entry_point_registry import entry_point
+from ...runtime.fork import PerProcess
 
 
 class Route(NamedTuple):

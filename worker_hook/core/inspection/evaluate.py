@@ -12,9 +12,10 @@ import typing
 from types import CodeType, FrameType
 from typing import Any
 
-from ..support import guard
-from . import reprs, variables
-from .interrupts import Interrupted
+from ...cpython import variables
+from ...cpython.interrupts import Interrupted
+from ...runtime import guard
+from . import reprs
 
 FILE = "<stdin>"
 _NESTED = (ast.Lambda, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.GeneratorExp)

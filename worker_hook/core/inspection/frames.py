@@ -7,14 +7,15 @@ import sys
 from functools import lru_cache
 from types import CodeType, FrameType, TracebackType
 
-from ...protocol import code_paths
-from ...protocol.text import clip
-from ..frameworks import dynamo_adapter, sent_code
-from ..support import libraries, live_frames
+from ....common import code_paths
+from ....common.text import clip
+from ...integrations.cloudpickle import sent_code
+from ...integrations.torch import dynamo_adapter
+from ...runtime import libraries, live_frames
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ...protocol.ls_entry import Entry
+    from ....protocol.ls_entry import Entry
 
 _TEST_RUNNERS = ("_pytest.", "pluggy.", "unittest.case", "pytest_timeout")
 _VARARGS, _VARKEYWORDS = 0x04, 0x08

@@ -10,9 +10,10 @@ from _thread import get_ident
 from types import CodeType, FrameType
 from typing import Any, Callable
 
-from .. import WAKE_SIGNAL
-from . import evaluate, variables
-from .interrupts import Interrupted, raise_in
+from ... import WAKE_SIGNAL
+from ...cpython import variables
+from ...cpython.interrupts import Interrupted, raise_in
+from . import evaluate
 
 LONGEST_SECONDS = 2.0
 _NOTICED_SECONDS = 0.01  # Quicker evaluations cost nothing from the allowance.

@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from ..frameworks import dynamo_adapter, sent_code
-from ..support import job, live_frames, threads
+from ...integrations.cloudpickle import sent_code
+from ...integrations.torch import dynamo_adapter
+from ...runtime import job, live_frames, threads
 from . import frames
 
 _MOST_ENTRIES = 3000  # Of the folders that are searched. A project's folder may hold a data set too.

@@ -7,14 +7,16 @@ from collections.abc import Iterator, Sequence
 from types import BuiltinFunctionType, CodeType, MethodDescriptorType
 from typing import NamedTuple
 
-from ...protocol import locations, outline, points
-from ...protocol.locations import Location
-from ...protocol.outline import Statement
-from ...protocol.spelling import count
-from ...protocol.text import clip
-from ..frameworks import sent_code
-from ..frameworks.ray import sources
-from . import frames, job_files, source, statements
+from ....common import locations, outline
+from ....common.formats import count
+from ....common.locations import Location
+from ....common.outline import Statement
+from ....common.text import clip
+from ....protocol import armed
+from ...cpython import statements
+from ...integrations.cloudpickle import sent_code
+from ...integrations.ray import sources
+from . import frames, job_files, source
 
 _MOST_NAMED = 5
 _RAYDBG = __file__.rpartition("/worker_hook/")[0] + "/"
@@ -71,7 +73,7 @@ class _File:
     def at_line(self, state: str, line: int) -> Finding:
         if (statement := self.outline.at_or_after(line)) is not None:
             return self.finding(state, statement)
-        return Finding(points.NO_CODE, self.name, detail=self._doubt or f"it has {count(len(self._lines), 'line')}")
+        return Finding(armed.NO_CODE, self.name, detail=self._doubt or f"it has {count(len(self._lines), 'line')}")
 
 
 class Search:
@@ -97,14 +99,14 @@ class Search:
     def _places(self) -> Iterator[tuple[str, list[str]]]:
         """The user's files come before libraries', and loaded ones before others."""
         location = self._location
-        yield points.SET, [each for each in self._loaded if not frames.is_library(each)]
+        yield armed.SET, [each for each in self._loaded if not frames.is_library(each)]
         unloaded = [each for each in job_files.importable() if each not in self._loaded]
-        yield points.WAITING, [each for each in unloaded if location.file or _is_named(location, each)]
-        yield points.SET, [each for each in self._loaded if frames.is_library(each)]
+        yield armed.WAITING, [each for each in unloaded if location.file or _is_named(location, each)]
+        yield armed.SET, [each for each in self._loaded if frames.is_library(each)]
         modules = ["/".join(self._parts[:end]) for end in range(1, len(self._parts))]
         paths = [location.file] if location.file else [it + end for it in modules for end in (".py", "/__init__.py")]
         unloaded = [file for path in paths for file in job_files.on_import_path(path) if file not in self._loaded]
-        yield points.WAITING, unloaded
+        yield armed.WAITING, unloaded
 
     def _open(self, name: str) -> _File:
         return _File(name, self._arriving, ask_ray=name in self._published)
@@ -130,14 +132,14 @@ class Search:
         """For a method that is inherited, or a name that a package hands on, as torch.nn.Linear is."""
         value = None if self._location.file else job_files.named(self._parts)
         if type(value) in (BuiltinFunctionType, MethodDescriptorType):
-            return Finding(points.COMPILED, detail="it is not written in Python")
+            return Finding(armed.COMPILED, detail="it is not written in Python")
         if issubclass(type(value), type):
-            return Finding(points.MISSING, detail=f"that is a class; name a method, such as {self._location}.__init__")
+            return Finding(armed.MISSING, detail=f"that is a class; name a method, such as {self._location}.__init__")
         if (code := job_files.code_of(value)) is not None:
             file = _File(sent_code.file_of(code), [code], ask_ray=True)
             for function in file.outline.functions:
                 if (function.name[-1], function.line) == (code.co_name, code.co_firstlineno):
-                    return file.finding(points.SET, function.entry)
+                    return file.finding(armed.SET, function.entry)
         return None
 
     def _functions_in(self, files: list[str]) -> list[str]:
@@ -159,7 +161,7 @@ def _only_one(found: list[Finding]) -> Finding:
         return found[0]
     names = sorted(f"{each.file}:{each.statement.line}" if each.statement else each.file for each in found)
     more = [f"{len(names) - _MOST_NAMED} more"] * (len(names) > _MOST_NAMED)
-    return Finding(points.AMBIGUOUS, detail=", ".join(names[:_MOST_NAMED] + more))
+    return Finding(armed.AMBIGUOUS, detail=", ".join(names[:_MOST_NAMED] + more))
 
 
 def _missing(what: str, wanted: str, known: list[str]) -> Finding:
@@ -170,4 +172,4 @@ def _missing(what: str, wanted: str, known: list[str]) -> Finding:
 
     ends = difflib.get_close_matches(end_of(wanted), set(map(end_of, known)), _MOST_NAMED)
     near = list(dict.fromkeys(name for end in ends for name in known if end_of(name) == end))[:_MOST_NAMED]
-    return Finding(points.MISSING, detail=f"no such {what}" + f"; did you mean {' or '.join(near)}?" * bool(near))
+    return Finding(armed.MISSING, detail=f"no such {what}" + f"; did you mean {' or '.join(near)}?" * bool(near))

@@ -13,8 +13,9 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
-from ..support import job, job_warnings, live_frames, threads
-from . import frames, source, variables
+from ...cpython import variables
+from ...runtime import job, job_warnings, live_frames, threads
+from . import frames, source
 
 _UNKNOWN = object()
 

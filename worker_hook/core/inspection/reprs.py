@@ -5,9 +5,9 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from ...protocol import bounded_repr
-from ...protocol.text import clip
-from ..support import guard, job
+from ....common import bounded_repr
+from ....common.text import clip
+from ...runtime import guard, job
 from . import time_limit
 
 NOT_READ = ", not read: "
@@ -43,7 +43,7 @@ def _prompt_repr(value: object) -> str:
 def of(value: Any) -> str:
     """Its `repr`, unless it is an array whose memory cannot be read."""
     if id(type(value)) not in _SCALARS and ("numpy" in sys.modules or "torch" in sys.modules):
-        from ..frameworks import arrays_adapter
+        from ...integrations import arrays_adapter
 
         if (why := arrays_adapter.why_unreadable(value)) is not None:
             return f"<{type(value).__name__} shape={tuple(value.shape)} dtype={value.dtype}{NOT_READ}{why}>"

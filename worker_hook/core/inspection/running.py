@@ -10,13 +10,13 @@ from collections.abc import Iterator
 from types import FrameType, FunctionType
 from typing import Any, Callable, cast
 
-from ...protocol import limits
-from ...protocol.errors import RaydbgError
-from ..frameworks import cuda_adapter, lone_collectives
-from ..frameworks.ray import adapter
-from ..support import live_frames, threads
+from ....common import limits
+from ....common.errors import RaydbgError
+from ...cpython.interrupts import Interrupted, Interrupter
+from ...integrations.ray import adapter
+from ...integrations.torch import cuda_adapter, partial_collectives
+from ...runtime import live_frames, threads
 from . import evaluate, frames, reprs
-from .interrupts import Interrupted, Interrupter
 
 _EXIT_SECONDS = 10.0
 
@@ -58,7 +58,7 @@ def within(seconds: float, work: Callable[[], str]) -> str:
         cuda_adapter.use_jobs_device()
         return work()
 
-    with running, _ended_before_exit(interrupter), lone_collectives.refused():
+    with running, _ended_before_exit(interrupter), partial_collectives.refused():
         with contextlib.suppress(RuntimeError):
             threads.start(cut_short)
         try:

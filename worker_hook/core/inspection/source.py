@@ -11,11 +11,12 @@ from functools import lru_cache
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
-from ...protocol import code_paths
-from ...protocol.text import excerpt
-from ..frameworks import dynamo_adapter, sent_code
-from ..frameworks.ray import sources
-from ..support import job, job_warnings
+from ....common import code_paths
+from ....common.text import excerpt
+from ...integrations.cloudpickle import sent_code
+from ...integrations.ray import sources
+from ...integrations.torch import dynamo_adapter
+from ...runtime import job, job_warnings
 
 
 class Source(NamedTuple):

@@ -8,12 +8,13 @@ from __future__ import annotations
 from types import BuiltinFunctionType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from ...protocol.spelling import count
-from ...protocol.stacks import Frame, Thread
-from ...protocol.text import clip
-from ..support import job, live_frames, threads
-from ..support.threads import JobThread
-from . import frames, variables
+from ....common.formats import count
+from ....common.text import clip
+from ....protocol.stacks import Frame, Thread
+from ...cpython import variables
+from ...runtime import job, live_frames, threads
+from ...runtime.threads import JobThread
+from . import frames
 
 _MOST_THREADS = 200
 _MOST_FRAMES = 100
@@ -91,7 +92,7 @@ def _glance(value: Any) -> str:
     if any(kind is job.peek(module, array) for module, array in _ARRAYS):
         return f"<{name} {tuple(value.shape)} {value.dtype}>"
     if name == "DTensor":
-        from ..frameworks import shards_adapter
+        from ...integrations.torch import shards_adapter
 
         if shards_adapter.is_dtensor(value):
             return f"<{name} {shards_adapter.glance(value)}>"

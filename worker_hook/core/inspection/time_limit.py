@@ -7,8 +7,8 @@ import contextvars
 import time
 from typing import Any, Callable, TypeVar
 
-from ..support import threads
-from .interrupts import Interrupted, Interrupter
+from ...cpython.interrupts import Interrupted, Interrupter
+from ...runtime import threads
 
 T = TypeVar("T")
 SECONDS = 5.0

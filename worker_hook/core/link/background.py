@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from typing import Callable
 
-from ..support import guard, threads
+from ...runtime import guard, threads
 
 
 class SideThreads:

@@ -9,18 +9,18 @@ import time
 from functools import partial
 from typing import Callable, Protocol
 
-from ...protocol import messages as m
-from ...protocol.address import Address
-from ...protocol.codec import Message
-from ...protocol.errors import Unreachable
-from ...protocol.mux import Stream
-from ...protocol.points import Points
-from ...transport.dial import TIMEOUT_SECONDS, Dialled, backoff, dial
-from ...transport.reactor import Link, Reactor
-from ..frameworks import describe
-from ..support import descriptors, guard, threads
+from ....common.errors import Unreachable
+from ....protocol import messages as m
+from ....protocol.address import Address
+from ....protocol.armed import Points
+from ....protocol.codec import Message
+from ....protocol.mux import Stream
+from ....transport.dial import TIMEOUT_SECONDS, Dialled, backoff, dial
+from ....transport.reactor import Link, Reactor
+from ...integrations import describe
+from ...runtime import descriptors, guard, threads
 from . import discovery
-from .side_threads import SideThreads
+from .background import SideThreads
 
 # Often enough for an ingress that cuts a link after a silent minute.
 PING_SECONDS = 40.0

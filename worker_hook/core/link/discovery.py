@@ -6,12 +6,12 @@ import contextlib
 import math
 from collections.abc import Iterator
 
-from ...protocol.address import Address
-from ...protocol.errors import RaydbgError, Unreachable
-from ...transport import home, records
-from ...transport.dial import dial
-from ..frameworks.ray import broker as ray_broker
-from ..support import descriptors, settings
+from ....common.errors import RaydbgError, Unreachable
+from ....protocol.address import Address
+from ....storage import home, records
+from ....transport.dial import dial
+from ...integrations.ray import broker as ray_broker
+from ...runtime import descriptors, settings
 
 # A record may name a host that is gone, and the next one is tried only after this one has failed.
 RECORD_SECONDS = 2.0

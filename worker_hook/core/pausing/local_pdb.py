@@ -8,10 +8,10 @@ import select
 import sys
 from typing import Any
 
-from ...protocol.ls_entry import Entry
-from .. import TERMINAL_OWNER, UNDER_RUN
-from ..frameworks.pytest_adapter import new_debugger, real_descriptor
-from ..support import guard, job, settings, threads
+from ....protocol.ls_entry import Entry
+from ... import TERMINAL_OWNER, UNDER_RUN
+from ...integrations.pytest_adapter import new_debugger, real_descriptor
+from ...runtime import guard, job, settings, threads
 from ..tracing.stop import Cause, Stop
 
 

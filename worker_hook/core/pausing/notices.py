@@ -8,14 +8,14 @@ import os
 import time
 import traceback
 
-from ...protocol.ls_entry import Entry
-from ...protocol.spelling import format_duration
-from ...protocol.text import one_line, plain
-from .. import UNDER_RUN
-from ..frameworks import sent_code
+from ....common.formats import format_duration
+from ....common.text import one_line, plain
+from ....protocol.ls_entry import Entry
+from ... import UNDER_RUN
+from ...integrations.cloudpickle import sent_code
+from ...runtime import guard, settings, stderr
+from ...runtime.error_set import printed
 from ..inspection import frames, time_limit
-from ..support import guard, settings, stderr
-from ..support.error_set import printed
 from ..tracing.stop import Stop
 from . import local_pdb
 

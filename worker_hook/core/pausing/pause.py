@@ -11,32 +11,33 @@ from functools import partial
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, Callable, TypeVar
 
-from ...protocol.ls_entry import PAUSING, Entry
-from ...protocol.messages import REFUSED, Fault
-from ...protocol.points import POINT_LABEL
-from ...protocol.states import Event, State, advance
-from ...protocol.text import clip, one_line
-from .. import CANNOT_SAVE
-from ..frameworks import describe, lone_collectives
-from ..frameworks.ray.paused_flag import PausedFlag
-from ..inspection import capture, frames, variables
-from ..inspection.interrupts import Interrupter
+from ....common.text import clip, one_line
+from ....protocol.armed import POINT_LABEL
+from ....protocol.ls_entry import PAUSING, Entry
+from ....protocol.messages import REFUSED, Fault
+from ....protocol.states import Event, State, advance
+from ... import CANNOT_SAVE
+from ...cpython import variables, visits
+from ...cpython.interrupts import Interrupter
+from ...integrations import describe
+from ...integrations.ray.paused_flag import PausedFlag
+from ...integrations.torch import partial_collectives
+from ...runtime import guard, job, live_frames, settings
+from ...runtime.threads import JobThread
+from ..inspection import capture, frames
 from ..inspection.reprs import describe_error
-from ..support import guard, job, live_frames, settings
-from ..support.threads import JobThread
-from ..tracing import visits
 from ..tracing.breakpoints import Owner
-from ..tracing.motion import Go, Motion
+from ..tracing.step_plan import Go, Motion
 from ..tracing.stop import Cause, Stop
 from ..tracing.tracer import Tracer
 from . import local_pdb, notices, timed_out
-from .errands import Errand, Errands
 from .peer_limit import PeerLimit
 from .roles import Host, Listener, Session
 from .skips import skips
+from .work_queue import Errand, Errands
 
 if TYPE_CHECKING:
-    from ..support.guard import GoOn, TraceFunction
+    from ...runtime.guard import GoOn, TraceFunction
 
 T = TypeVar("T")
 _REQUEST_SECONDS = 60.0
@@ -291,7 +292,7 @@ class Pause:
         """Run the user's code, which `interrupt_expression` may cut short. `together` are the ranks that run it too."""
         outer, self._expression = self._expression, (source, time.monotonic())
         try:
-            with lone_collectives.refused(together):
+            with partial_collectives.refused(together):
                 return self._interrupter.run(function)
         finally:
             self._expression = outer
@@ -451,11 +452,11 @@ class Pause:
         self._save_at = math.inf
         if stop.cause is not Cause.FAILURE:
             with guard.Contained(CANNOT_SAVE):
-                from ..saving import occasions
+                from ...features.snapshots import triggers
 
                 limit = self._peer_limit
                 seconds = limit.deadline + limit.seconds_to_save - time.monotonic()
-                occasions.at_unattended_pause(self._entry, stop.stack, stop.finding, stop.values, seconds)
+                triggers.at_unattended_pause(self._entry, stop.stack, stop.finding, stop.values, seconds)
 
     def _has_news(self, verdict: str | None, problem: str | None) -> bool:
         return self.has_errands or (self._verdict, self._host.link_problem) != (verdict, problem)

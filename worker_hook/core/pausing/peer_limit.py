@@ -6,8 +6,8 @@ import math
 import sys
 import time
 
-from ...protocol.spelling import format_duration
-from ..support import guard
+from ....common.formats import format_duration
+from ...runtime import guard
 
 _FOR_LONGER = "for longer, start the job with RAYDBG_PEER_GRACE=1h"
 
@@ -29,7 +29,7 @@ class PeerLimit:
         """On the stopping thread, without the lock."""
         if "torch.distributed" in sys.modules:
             with guard.Contained("cannot tell how long the other ranks will wait"):
-                from ..frameworks.peers import peers
+                from ...integrations.torch.peers import peers
 
                 peers.value.on_stop()
                 self._is_watched = True
@@ -39,7 +39,7 @@ class PeerLimit:
         """True if it has changed."""
         if not self._is_watched or self.is_reached:
             return False
-        from ..frameworks.peers import peers
+        from ...integrations.torch.peers import peers
 
         before, self.deadline = self.deadline, peers.value.deadline()
         self.seconds_to_save, self.warning = peers.value.margin() / 2, None

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Callable, Protocol, TypeVar
 
-from ...protocol.ls_entry import Entry
-from ...protocol.messages import Fault
-from ...transport.reactor import Reactor
+from ....protocol.ls_entry import Entry
+from ....protocol.messages import Fault
+from ....transport.reactor import Reactor
 
 P = TypeVar("P", contravariant=True)
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import Callable
 
-from ...protocol import messages as m
-from ...protocol.codec import Message
-from ...protocol.mux import Stream
-from ...protocol.text import clip
-from ...transport.reactor import Reactor
+from ....common.text import clip
+from ....protocol import messages as m
+from ....protocol.codec import Message
+from ....protocol.mux import Stream
+from ....transport.reactor import Reactor
 
 _PING_SECONDS = 15.0
 _PATIENCE = 4

@@ -7,12 +7,12 @@ from collections import Counter
 from types import CodeType, FrameType
 from typing import NamedTuple
 
-from ...protocol.ls_entry import Site, place
-from ...protocol.messages import Skip
-from ...protocol.spelling import count
-from .. import skipped_calls
-from ..support import guard
-from ..support.fork import PerProcess
+from ....common.formats import count
+from ....protocol.ls_entry import Site, place
+from ....protocol.messages import Skip
+from ... import skipped_calls
+from ...runtime import guard
+from ...runtime.fork import PerProcess
 from . import timed_out
 
 _MOST_FAST_CALLS = 1000

@@ -10,10 +10,10 @@ import os
 import time
 from _blake2 import blake2b
 
-from ...transport import home
-from ..frameworks.ray import adapter
+from ....storage import home
+from ...integrations.ray import adapter
+from ...runtime import guard
 from ..inspection import runs
-from ..support import guard
 
 _FOLDER = "timed-out"
 _KEPT_SECONDS = 30 * 86400.0

@@ -6,9 +6,9 @@ import os
 from collections import deque
 from typing import Callable, Optional
 
-from ..inspection.interrupts import Interrupted
-from ..support import guard
-from ..tracing.motion import Motion
+from ...cpython.interrupts import Interrupted
+from ...runtime import guard
+from ..tracing.step_plan import Motion
 
 # An errand that returns a motion sets the thread going.
 Errand = Callable[[], Optional[Motion]]

@@ -9,14 +9,14 @@ import os
 import threading
 from typing import TYPE_CHECKING
 
-from .. import IS_POSIX
-from ..support import guard, threads
-from ..support.fork import PerProcess
+from ... import IS_POSIX
+from ...runtime import guard, threads
+from ...runtime.fork import PerProcess
 
 if TYPE_CHECKING:
-    from ...protocol.address import Address
-    from .agent import Agent
-    from .points.holder import Holder
+    from ....protocol.address import Address
+    from ..armed.armed_items import Holder
+    from .process_debugger import Agent
 
 
 class _Slot:
@@ -40,8 +40,8 @@ def existing_agent() -> Agent | None:
 
 
 def agent() -> Agent:
-    from .agent import Agent
-    from .handlers import HANDLERS
+    from ...startup.handlers import HANDLERS
+    from .process_debugger import Agent
 
     slot = _slot.value
     with slot.lock:

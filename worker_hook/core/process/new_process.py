@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from .. import EDITORS
-from ..frameworks import describe
-from ..support import environment
+from ... import EDITORS
+from ...integrations import describe
+from ...runtime import environment
+from ..armed import marker_writer
 from . import current
-from .points import signpost
 
 
 def follow_sign() -> str | None:
     """Gives the id under which the broker lists this process, if it holds a point now."""
-    if not (signpost.is_up(describe.process("").job) or signpost.is_up_for_editors()):
+    if not (marker_writer.is_up(describe.process("").job) or marker_writer.is_up_for_editors()):
         return None
-    from .points import arrival
+    from ..armed import arrival
 
     agent = current.agent()
     arrival.fetch(agent, agent.points())
@@ -24,9 +24,9 @@ def follow_sign() -> str | None:
 
 def editors_of_new_ray_job() -> list[str]:
     """As a driver connects: those that were attached before it began. Its Ray job is theirs from the start."""
-    if not signpost.is_up_for_editors():
+    if not marker_writer.is_up_for_editors():
         return []
-    from .points import arrival
+    from ..armed import arrival
 
     holder = current.agent().points()
     holder.starts_ray_job = True

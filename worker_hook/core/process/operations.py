@@ -6,22 +6,23 @@ import dataclasses
 from functools import partial
 from typing import Callable
 
-from ...protocol import fold, limits, points
-from ...protocol import messages as m
-from ...protocol.codec import to_json
-from ...protocol.errors import RaydbgError
-from ...protocol.ls_entry import Entry
-from ...protocol.mux import Stream, refuse
-from ...protocol.spelling import format_duration
-from ...protocol.text import clip
-from ..frameworks import describe, launchers
+from ....common import limits
+from ....common.errors import RaydbgError
+from ....common.formats import format_duration
+from ....common.text import clip
+from ....protocol import armed, fold
+from ....protocol import messages as m
+from ....protocol.codec import to_json
+from ....protocol.ls_entry import Entry
+from ....protocol.mux import Stream, refuse
+from ...integrations import describe, launchers
+from ...runtime import live_frames, threads
 from ..inspection import evaluate, frames, source, stacks
 from ..inspection.reprs import describe_error
 from ..pausing.pause import Pause, request_seconds
-from ..support import live_frames, threads
-from ..tracing.motion import Motion
+from ..tracing.step_plan import Motion
 from . import questions
-from .agent import Agent
+from .process_debugger import Agent
 
 _PREVIEW_LINES = 6
 _STOP_SECONDS = 3.0
@@ -171,7 +172,7 @@ def _snapshot(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
 
 def _resources(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
     def ask_ray() -> None:
-        from ..frameworks.ray import helper
+        from ...integrations.ray import helper
 
         try:
             reply.answer(entry, helper.ask(helper.Question.DEMANDS, reply.call.deadline))
@@ -183,11 +184,11 @@ def _resources(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
 
 def _points(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
     def work() -> None:
-        from .points import answers
+        from ..armed import answers
 
         agent, call = reply.agent, reply.call
         reports = answers.answer(agent, agent.holder, call)
-        if call.op == points.ARM:
+        if call.op == armed.ARM:
             with agent.reactor:
                 agent.rest()
         reply.answer(entry, to_json(reports))
@@ -234,8 +235,8 @@ def _await_stop(reply: _Reply, entry: Entry, pause: Pause, seconds_left: float) 
 
 
 _OPERATIONS: dict[str, Callable[[_Reply, Entry, Pause | None], None]] = {
-    **dict.fromkeys((points.ARM, points.REPORT, points.DISARM), _points),
-    points.GRACE: _ask_aside,
+    **dict.fromkeys((armed.ARM, armed.REPORT, armed.DISARM), _points),
+    armed.GRACE: _ask_aside,
     "continue": _continue,
     "eval": _eval,
     "eval_running": _ask_aside,

@@ -9,25 +9,25 @@ from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, Callable
 
-from ...protocol import limits
-from ...protocol import messages as m
-from ...protocol.address import Address
-from ...protocol.codec import Message
-from ...protocol.ls_entry import Entry
-from ...protocol.mux import Stream, refuse
-from ...protocol.points import Points
-from ...transport.reactor import Reactor
-from ..frameworks import describe
+from ....common import limits
+from ....protocol import messages as m
+from ....protocol.address import Address
+from ....protocol.armed import Points
+from ....protocol.codec import Message
+from ....protocol.ls_entry import Entry
+from ....protocol.mux import Stream, refuse
+from ....transport.reactor import Reactor
+from ...integrations import describe
+from ...runtime import descriptors, guard, headroom, identity, threads
+from ...runtime.threads import JobThread
+from ..link.background import SideThreads
+from ..link.broker_link import BrokerLink
 from ..pausing import notices, timed_out
 from ..pausing.pause import Pause
 from ..pausing.skips import skips
-from ..support import descriptors, guard, headroom, identity, threads
-from ..support.threads import JobThread
-from .link import BrokerLink
-from .side_threads import SideThreads
 
 if TYPE_CHECKING:
-    from .points.holder import Holder
+    from ..armed.armed_items import Holder
 
 # By the type of the request. They are called under the lock.
 Handlers = Mapping[type[m.Request], Callable[["Agent", Stream, Any], None]]
@@ -58,7 +58,7 @@ class Agent:
         return self.watched.job if self.watched else ""
 
     def points(self) -> Holder:
-        from .points.holder import Holder
+        from ..armed.armed_items import Holder
 
         with self.reactor:
             self.holder = self.holder or Holder(self)

@@ -7,11 +7,11 @@ import sys
 from functools import partial
 from typing import TYPE_CHECKING, Callable
 
-from ...protocol.errors import RaydbgError
-from ...protocol.messages import Call
-from ...protocol.points import GRACE
+from ....common.errors import RaydbgError
+from ....protocol.armed import GRACE
+from ....protocol.messages import Call
+from ...runtime import guard
 from ..inspection import stacks
-from ..support import guard
 
 if TYPE_CHECKING:
     from ..pausing.pause import Pause
@@ -49,7 +49,7 @@ def _stopped(pauses: Pauses) -> stacks.Stopped:
 
 
 def _sample(call: Call, pauses: Pauses) -> str:
-    from ..inspection import own_sample
+    from ...features.stuck import own_sample
 
     return json.dumps(own_sample.take(float(call.argument), partial(_stopped, pauses)), default=vars)
 
@@ -62,17 +62,17 @@ def _evaluate(call: Call, pauses: Pauses) -> str:
 
 def _save(call: Call, pause: Pause | None) -> str:
     """The argument is how many bytes of arrays it may hold, and the answer the snapshot's id."""
-    from ..saving import occasions
+    from ...features.snapshots import triggers
 
     stop = pause.stop if pause else None
     paused = None
     if pause and stop:
-        paused = occasions.Paused(pause.entry, stop.stack, pause.ident, stop.error, stop.finding, stop.values)
-    return occasions.at_request(int(call.argument), paused)
+        paused = triggers.Paused(pause.entry, stop.stack, pause.ident, stop.error, stop.finding, stop.values)
+    return triggers.at_request(int(call.argument), paused)
 
 
 def _fingerprint(call: Call, pauses: Pauses) -> str:
-    from .comparing import answers
+    from ...features.diff import answers
 
     stopped = [stack[-1][0] for stack in _stopped(pauses).values()]
     return answers.answer(call.argument, call.deadline, next(iter(stopped), None))
@@ -80,7 +80,7 @@ def _fingerprint(call: Call, pauses: Pauses) -> str:
 
 def _take_grace(call: Call, pauses: Pauses) -> str:
     if "torch.distributed" in sys.modules:
-        from ..frameworks.peers import peers
+        from ...integrations.torch.peers import peers
 
         if not peers.value.on_request(float(call.argument)):
             raise RaydbgError("its torch cannot change a group's time-out; gloo needs torch 2.9")

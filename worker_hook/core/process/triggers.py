@@ -12,25 +12,26 @@ from collections.abc import Sequence
 from types import FrameType, TracebackType
 from typing import TYPE_CHECKING
 
-from ...protocol import dap
-from ...protocol.ls_entry import Entry, place
-from ...protocol.points import FAST, FULL
-from ...protocol.text import clip, one_line
-from .. import CANNOT_SAVE
-from ..frameworks import describe, dynamo_adapter, launchers
-from ..frameworks.ray import failures, under_pytest
+from ....common.text import clip, one_line
+from ....protocol import dap
+from ....protocol.armed import FAST, FULL
+from ....protocol.ls_entry import Entry, place
+from ... import CANNOT_SAVE
+from ...integrations import describe, launchers
+from ...integrations.ray import failures, under_pytest
+from ...integrations.torch import dynamo_adapter
+from ...runtime import guard, live_frames, post_mortem, settings, threads
+from ...runtime.error_set import paused
 from ..inspection import frames
 from ..pausing import notices
 from ..pausing.pause import Pause
 from ..pausing.skips import skips
-from ..support import guard, live_frames, post_mortem, settings, threads
-from ..support.error_set import paused
-from ..tracing.motion import Go, Motion
+from ..tracing.step_plan import Go, Motion
 from ..tracing.stop import Cause, Stop
 from . import current
 
 if TYPE_CHECKING:
-    from ..support.guard import GoOn, TraceFunction
+    from ...runtime.guard import GoOn, TraceFunction
 
 
 def at_breakpoint(
@@ -96,9 +97,9 @@ def at_exception(
     else:  # The editor shows the traceback, and the job has not asked for one in its log.
         entry.labels[dap.EDITOR_LABEL] = editor
     with guard.Contained(CANNOT_SAVE):
-        from ..saving import occasions
+        from ...features.snapshots import triggers
 
-        occasions.at_post_mortem(error)
+        triggers.at_post_mortem(error)
     if _never_waits():
         return None
     stack = frames.trimmed(frames.traceback_entries(error.__traceback__))
@@ -167,11 +168,10 @@ def at_arrival(frame: FrameType, label: str, cause: Cause, jobs_tracer: TraceFun
 
 
 def enter_nan_block(*, fast: bool) -> None:
-    from ..nans import switch
-    from ..nans.claims import Claim
-    from .points import nan_stop
+    from ...features.nan import stopping, switch
+    from ...features.nan.subscribers import Claim
 
-    switch.enter_block(Claim(FAST if fast else FULL, lambda *found: nan_stop.pause(current.agent(), *found)))
+    switch.enter_block(Claim(FAST if fast else FULL, lambda *found: stopping.pause(current.agent(), *found)))
 
 
 def _never_waits() -> bool:
@@ -185,9 +185,9 @@ def _save_in_passing(entry: Entry, frame: FrameType) -> None:
     frames.set_place(entry, *stack[-1])
     entry.name, entry.reason = entry.name or entry.function, Cause.HOOK.reason
     with guard.Contained(CANNOT_SAVE):
-        from ..saving import occasions
+        from ...features.snapshots import triggers
 
-        occasions.at_unattended_pause(entry, stack, "", {})
+        triggers.at_unattended_pause(entry, stack, "", {})
     notices.timed_out(entry, skipping=True)
 
 

@@ -12,10 +12,10 @@ import os
 import sys
 from typing import Callable
 
-from .. import IS_POSIX, OUR_SIGNAL, WAITING_THREAD
-from ..support import guard, threads
-from ..support import job_warnings as job_warnings  # It holds back Python's warning about a fork beside our thread.
-from ..support.fork import PerProcess
+from ... import IS_POSIX, OUR_SIGNAL, WAITING_THREAD
+from ...runtime import guard, threads
+from ...runtime import job_warnings as job_warnings  # It holds back Python's warning about a fork beside our thread.
+from ...runtime.fork import PerProcess
 
 _LONGEST_WAIT = 3600.0
 
@@ -88,7 +88,7 @@ def answer_scout() -> None:
     """If there is none, the signal was a stray one, and nothing happens."""
 
     def answer() -> None:
-        from ..process import woken
+        from . import woken
 
         woken.serve()
 

@@ -7,8 +7,8 @@ import os
 import socket
 from typing import TYPE_CHECKING
 
-from ..support import descriptors
-from . import current, scout_socket
+from ...runtime import descriptors
+from . import current, wake_socket
 
 if TYPE_CHECKING:
     from ..pausing.pause import Pause
@@ -20,23 +20,23 @@ _LINKED_SECONDS = 60.0  # Once it has linked up for a client, that client's own 
 def serve() -> None:
     with contextlib.suppress(OSError), descriptors.new_socket(socket.AF_UNIX) as scout:
         scout.settimeout(_SECONDS)
-        is_connected = not scout.connect_ex(scout_socket.name("/proc/self", os.getpid()))
+        is_connected = not scout.connect_ex(wake_socket.name("/proc/self", os.getpid()))
         # Anyone on the node can listen under that name.
-        if is_connected and scout_socket.peer_of(scout)[1] == os.geteuid() and (line := scout_socket.read_line(scout)):
+        if is_connected and wake_socket.peer_of(scout)[1] == os.geteuid() and (line := wake_socket.read_line(scout)):
             scout.sendall(_answer(line) + b"\n")
 
 
 def _answer(line: bytes) -> bytes:
-    from ...protocol import codec
-    from ...protocol.messages import Call, Group
-    from ...protocol.points import LATECOMERS
+    from ....protocol import codec
+    from ....protocol.armed import LATECOMERS
+    from ....protocol.messages import Call, Group
     from . import questions
 
     call = codec.build(Call, codec.load_object(line))
     if call.op == LATECOMERS:
-        from . import latecomer
+        from . import new_process
 
-        value, error = latecomer.follow_sign(), None
+        value, error = new_process.follow_sign(), None
     else:
         value, error = _link(call.deadline) if call.op == "link" else questions.answer(call, _pauses)
     return codec.to_json(Group(value, error)).encode()

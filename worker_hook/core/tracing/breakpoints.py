@@ -13,13 +13,13 @@ from functools import lru_cache, partial
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, Callable
 
-from ..frameworks import sent_code
+from ...integrations.cloudpickle import sent_code
+from ...runtime import guard
+from ...runtime.fork import PerProcess
 from ..inspection import evaluate, frames
-from ..support import guard
-from ..support.fork import PerProcess
 
 if TYPE_CHECKING:
-    from ..support.guard import GoOn
+    from ...runtime.guard import GoOn
 
 Owner = Hashable
 Check = Callable[[FrameType], Sequence["Breakpoint"]]  # Does what `Table.check` does, for one line.

@@ -11,19 +11,19 @@ from collections.abc import Container
 from types import CodeType, FrameType, ModuleType
 from typing import TYPE_CHECKING, Any
 
-from ..support import guard, live_frames, on_import, threads
-from ..support.entry_points import entry_point
-from ..support.fork import PerProcess
-from ..support.headroom import Headroom
-from . import thread_state, visits
+from ...cpython import thread_state, visits
+from ...cpython.monitor import monitor
+from ...runtime import guard, live_frames, on_import, threads
+from ...runtime.entry_point_registry import entry_point
+from ...runtime.fork import PerProcess
+from ...runtime.headroom import Headroom
 from .breakpoints import EVERY_THREAD, RAISED, table
-from .monitor import monitor
-from .motion import Go, Motion
+from .step_plan import Go, Motion
 from .stop import Stop
 from .tracer import Tracer
 
 if TYPE_CHECKING:
-    from ..support.guard import TraceFunction
+    from ...runtime.guard import TraceFunction
 
 _OWNERS = (EVERY_THREAD,)
 _visited: PerProcess[set[int]] = PerProcess(set)  # The threads with a tracer of the job's that we have asked to share.

@@ -7,9 +7,9 @@ import sys
 from types import FrameType
 from typing import Any
 
+from ...runtime import error_set, guard
 from ..inspection import frames
-from ..support import error_set, guard
-from .motion import Go, Motion
+from .step_plan import Go, Motion
 from .stop import Cause, Stop
 
 _MOST_RESULTS = 20

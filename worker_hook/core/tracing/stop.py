@@ -8,8 +8,8 @@ from enum import Enum
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
+from ...runtime import job_warnings
 from ..inspection import frames
-from ..support import job_warnings
 
 if TYPE_CHECKING:
     from .breakpoints import Breakpoint

@@ -15,20 +15,20 @@ from collections.abc import Sequence
 from types import CodeType, FrameType, MethodType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, Callable
 
-from ..frameworks import dynamo_adapter
+from ...cpython import frame_tracing, thread_state, visits
+from ...cpython.monitor import monitor
+from ...integrations.torch import dynamo_adapter
+from ...runtime import guard, live_frames
+from ...runtime.entry_point_registry import entry_point
+from ...runtime.headroom import Headroom
 from ..inspection import frames
-from ..support import guard, live_frames
-from ..support.entry_points import entry_point
-from ..support.headroom import Headroom
-from . import frame_tracing, thread_state, visits
 from .breakpoints import EVERY_THREAD, MOST_CODE_OBJECTS, RAISED, Breakpoint, Owner, table
 from .exits import Exits
-from .monitor import monitor
-from .motion import Go, Motion
+from .step_plan import Go, Motion
 from .stop import Cause, Stop
 
 if TYPE_CHECKING:
-    from ..support.guard import GoOn, TraceFunction
+    from ...runtime.guard import GoOn, TraceFunction
 
 _JOB = (EVERY_THREAD,)
 _CONTINUE = Go.CONTINUE  # Looking it up in an enum would cost each line a tenth more.

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable
 from types import CodeType, FrameType
 
-from ....protocol import points
-from ....protocol.points import Point, Report
-from ....protocol.text import clip, one_line
-from ...inspection import evaluate, frames, locating, reprs
-from ...inspection.hot_expression import LONGEST_SECONDS, HotExpression, TooSlow
-from ...support import guard, threads
-from ...tracing.breakpoints import MOST_CODE_OBJECTS, Breakpoint, Check
-from .site import Site
+from ....common.text import clip, one_line
+from ....protocol import armed
+from ....protocol.armed import Point, Report
+from ...core.inspection import evaluate, frames, locating, reprs
+from ...core.inspection.hot_expression import LONGEST_SECONDS, HotExpression, TooSlow
+from ...core.tracing.breakpoints import MOST_CODE_OBJECTS, Breakpoint, Check
+from ...runtime import guard, threads
+from .resolved_location import Site
 
-_CAN_FIRE = (points.SET, points.WAITING, points.MISSING)
+_CAN_FIRE = (armed.SET, armed.WAITING, armed.MISSING)
 
 
 class Standing(Breakpoint):
@@ -48,11 +48,11 @@ class Standing(Breakpoint):
         report.line = finding.statement.line if finding.statement else 0
         report.text, report.digest, report.detail = finding.text, finding.digest, finding.detail
         if self.why_off:
-            report.state, report.detail = points.OFF, self.why_off
+            report.state, report.detail = armed.OFF, self.why_off
         elif self.is_done:
-            report.state = points.DONE
+            report.state = armed.DONE
         elif not self._was_reached and self.site.is_in_a_graph():
-            report.state = points.COMPILED
+            report.state = armed.COMPILED
             report.detail = "torch.compile has taken it; TORCHDYNAMO_DISABLE=1 in the job turns that off"
         return report
 

@@ -6,12 +6,13 @@ import itertools
 import time
 from types import FrameType
 
-from ....protocol import locations, points
-from ....protocol.errors import BadInput
-from ....protocol.points import Logged, Point
-from .line_queue import LineQueue
-from .site import Site
-from .standing import Standing
+from ....common import locations
+from ....common.errors import BadInput
+from ....protocol import armed
+from ....protocol.armed import Logged, Point
+from ...core.armed.line_queue import LineQueue
+from .job_breakpoint import Standing
+from .resolved_location import Site
 
 
 class LoggingPoint(Standing):
@@ -35,7 +36,7 @@ class LoggingPoint(Standing):
 
     def take_news(self, process: str) -> Logged | None:
         """On one thread at a time. None if there is nothing new."""
-        end = points.OFF if self.why_off else points.DONE if self.is_done else ""
+        end = armed.OFF if self.why_off else armed.DONE if self.is_done else ""
         news = self._lines.take_news(process)
         if end and not (self.has_lines or self._has_said_end):
             news = news or Logged(self.point.id, process)

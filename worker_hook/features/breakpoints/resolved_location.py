@@ -6,24 +6,27 @@ import os
 from collections.abc import Sequence
 from types import CodeType
 
-from ....protocol import locations, points
-from ....protocol.locations import Location
-from ....protocol.outline import Statement
-from ...frameworks import dynamo_adapter, sent_code
-from ...inspection import locating, statements
-from ...inspection.locating import Finding
+from ....common import locations
+from ....common.locations import Location
+from ....common.outline import Statement
+from ....protocol import armed
+from ...core.inspection import locating
+from ...core.inspection.locating import Finding
+from ...cpython import statements
+from ...integrations.cloudpickle import sent_code
+from ...integrations.torch import dynamo_adapter
 
 
 class Site:
     def __init__(self, location: Location) -> None:
         self.location = location
-        self.finding = Finding(points.MISSING)
+        self.finding = Finding(armed.MISSING)
         self._in_file: dict[str, Statement | None] = {}
 
     @property
     def is_open(self) -> bool:
         """Whether code that comes later may change the finding."""
-        return self.finding.state in (points.MISSING, points.WAITING)
+        return self.finding.state in (armed.MISSING, armed.WAITING)
 
     def search(self, arriving: Sequence[CodeType] = ()) -> bool:
         """True if that has found the statement."""
@@ -32,7 +35,7 @@ class Site:
         finding = locating.Search(self.location, arriving).run()
         if self.is_open:  # Another thread may have found it meanwhile.
             self.finding, self._in_file = finding, {}
-        return finding.state == points.SET
+        return finding.state == armed.SET
 
     def beginnings_in(self, code: CodeType) -> dict[int, int]:
         """The offsets of its hits in this code, each with its line."""
@@ -54,7 +57,7 @@ class Site:
     def _is_taken(self, file: str, code: CodeType) -> bool:
         """A copy of the file that was taken counts too."""
         finding = self.finding
-        if finding.state != points.SET or os.path.basename(file) != os.path.basename(finding.file):
+        if finding.state != armed.SET or os.path.basename(file) != os.path.basename(finding.file):
             return False
         is_same = os.path.realpath(file) == os.path.realpath(finding.file)
         return is_same or locations.digest(locating.text_of(code)) == finding.digest

@@ -6,21 +6,21 @@ import sys
 from types import FrameType
 from typing import TYPE_CHECKING
 
-from ....protocol import points
-from ....protocol.points import Point, Report
-from ....protocol.text import clip, one_line
-from ...frameworks import describe
-from ...inspection import frames
-from ...pausing import timed_out
-from ...pausing.skips import skips
-from ...support import guard, settings
-from ...tracing.stop import Stop
-from .host import Host
-from .site import Site
-from .standing import Standing
+from ....common.text import clip, one_line
+from ....protocol import armed
+from ....protocol.armed import Point, Report
+from ...core.armed.host import Host
+from ...core.inspection import frames
+from ...core.pausing import timed_out
+from ...core.pausing.skips import skips
+from ...core.tracing.stop import Stop
+from ...integrations import describe
+from ...runtime import guard, settings
+from .job_breakpoint import Standing
+from .resolved_location import Site
 
 if TYPE_CHECKING:
-    from ...support.guard import GoOn
+    from ...runtime.guard import GoOn
 
 
 class Stopping(Standing):
@@ -38,9 +38,9 @@ class Stopping(Standing):
     def report(self) -> Report:
         report = super().report()
         report.hits = self.count
-        report.kind = points.FROM_SETTING if self.is_from_setting else report.kind
-        if report.state == points.SET and skips.value.reason((self._host.job, report.file, report.line)) == "muted":
-            report.state = points.MUTED
+        report.kind = armed.FROM_SETTING if self.is_from_setting else report.kind
+        if report.state == armed.SET and skips.value.reason((self._host.job, report.file, report.line)) == "muted":
+            report.state = armed.MUTED
         return report
 
     def _on_hit(self, frame: FrameType) -> bool:
@@ -65,7 +65,7 @@ class Stopping(Standing):
 
     def _pause(self, stop: Stop) -> GoOn:
         entry = describe.this_thread()
-        entry.process, entry.labels[points.POINT_LABEL] = self._host.id, self.point.id
+        entry.process, entry.labels[armed.POINT_LABEL] = self._host.id, self.point.id
         pause = self._host.pause_of_this_thread(entry)
         pause.note_jobs_tracer(sys.gettrace())
         return pause.hold(stop)

@@ -7,14 +7,15 @@ from functools import partial
 from types import FrameType
 from typing import Any, Callable, TypeVar
 
-from ....protocol import codec, fingerprints
-from ....protocol.errors import RaydbgError
-from ....protocol.fingerprints import Closeup, Leaf, Listing, Moment, Question, Summary
-from ...frameworks.arrays_adapter import Unreadable, held_lightly
-from ...inspection import running
-from ...support.fork import PerProcess
-from ...support.undisturbed import Undisturbed
-from . import leaves, moments
+from ....common.errors import RaydbgError
+from ....protocol import codec
+from ....protocol.features import diff
+from ....protocol.features.diff import Closeup, Leaf, Listing, Moment, Question, Summary
+from ...core.inspection import running
+from ...integrations.arrays_adapter import Unreadable, held_lightly
+from ...runtime.fork import PerProcess
+from ...runtime.undisturbed import Undisturbed
+from . import leaves, training_steps
 from .reading import Reader, digest
 
 T = TypeVar("T")
@@ -25,7 +26,7 @@ _last: PerProcess[dict[str, list[Leaf]]] = PerProcess(dict)  # By the question's
 def answer(argument: str, seconds: float, paused_in: FrameType | None) -> str:
     """Raises RaydbgError."""
     question = codec.build(Question, codec.load_object(argument.encode()))
-    if question.asks_for == fingerprints.LISTING:
+    if question.asks_for == diff.LISTING:
         if question.token not in _last.value:
             raise RaydbgError("another `raydbg diff` has come between; run it again")
         return codec.to_json(Listing(_last.value[question.token]))
@@ -39,10 +40,10 @@ def _measure(question: Question, seconds: float, paused_in: FrameType | None) ->
 
     def at_the_moment(read: Callable[[], T]) -> tuple[Moment, T]:
         if question.updates is None:
-            return moments.read_now(list(parts.values()), moment_now, read)
-        return moments.read_after_step(list(parts.values()), question.updates, 0.9 * seconds, read)
+            return training_steps.read_now(list(parts.values()), moment_now, read)
+        return training_steps.read_after_step(list(parts.values()), question.updates, 0.9 * seconds, read)
 
-    if question.asks_for == fingerprints.CLOSEUP:
+    if question.asks_for == diff.CLOSEUP:
         return codec.to_json(Closeup(*at_the_moment(partial(_sums, reader, parts, question))))
     moment, listed = at_the_moment(lambda: [reader.leaf(*each) for each in parts.items()])
     if listed and all(each.why_unread for each in listed):
@@ -56,10 +57,10 @@ def _find(expression: str, paused_in: FrameType | None) -> tuple[dict[str, Any],
     value, frame = running.find(expression, paused_in)
     is_the_jobs = not set(expression) & set("(:") and not expression.endswith((".data", ".T"))
     parts = leaves.of(value, expression).items()
-    return {name: held_lightly(part, is_the_jobs=is_the_jobs) for name, part in parts}, moments.where(frame)
+    return {name: held_lightly(part, is_the_jobs=is_the_jobs) for name, part in parts}, training_steps.where(frame)
 
 
-def _sums(reader: Reader, parts: dict[str, Any], question: Question) -> list[fingerprints.Sums]:
+def _sums(reader: Reader, parts: dict[str, Any], question: Question) -> list[diff.Sums]:
     try:
         return [reader.sums(parts.get(each.name), each) for each in question.stretches]
     except Unreadable:
@@ -70,7 +71,7 @@ def _summary(moment: Moment, listed: list[Leaf]) -> Summary:
     whole = [(it.name,) if it.shard else (it.name, it.kind, it.digest) for it in listed]
     summary, by_shard = Summary(moment, digest(sorted(whole))), dict[str, list[Leaf]]()
     for leaf in sorted(listed, key=lambda leaf: leaf.name):
-        if leaf.shard not in ("", fingerprints.UNKNOWN_SHARD):
+        if leaf.shard not in ("", diff.UNKNOWN_SHARD):
             by_shard.setdefault(leaf.shard, []).append(leaf)
     for shard, alike in by_shard.items():
         key = f"{shard}|{digest([leaf.name for leaf in alike])}"

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
-from ....protocol.errors import RaydbgError
-from ....protocol.fingerprints import MOST_LEAVES
-from ...frameworks import training_adapter
-from ...inspection import looking, reprs
-from ...support import job
+from ....common.errors import RaydbgError
+from ....protocol.features.diff import MOST_LEAVES
+from ...core.inspection import looking, reprs
+from ...integrations.torch import training_adapter
+from ...runtime import job
 
 _DEEPEST = 20
 

@@ -7,12 +7,12 @@ import zlib
 from _blake2 import blake2b
 from typing import Any
 
-from ....protocol import statistics
-from ....protocol.fingerprints import MOST_BLOCKS, Leaf, Stretch, Sums
-from ....protocol.text import clip
-from ...frameworks import shards_adapter
-from ...frameworks.arrays_adapter import NumpyArray, TorchTensor, Unreadable, array_of
-from ...support import job
+from ....common import statistics
+from ....common.text import clip
+from ....protocol.features.diff import MOST_BLOCKS, Leaf, Stretch, Sums
+from ...integrations.arrays_adapter import NumpyArray, TorchTensor, Unreadable, array_of
+from ...integrations.torch import shards_adapter
+from ...runtime import job
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes)
 _GOLDEN = 0.6180339887498949

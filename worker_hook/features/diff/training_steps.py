@@ -11,14 +11,15 @@ from functools import cache
 from types import FrameType
 from typing import Any, Callable, TypeVar
 
-from ....protocol.errors import RaydbgError
-from ....protocol.fingerprints import TOO_LATE, Moment
+from ....common.errors import RaydbgError
+from ....protocol.features.diff import TOO_LATE, Moment
 from ....protocol.ls_entry import place
-from ...frameworks import training_adapter
-from ...inspection import frames, variables
-from ...support import guard, live_frames, threads
-from ...support.entry_points import entry_point
-from ...support.fork import PerProcess
+from ...core.inspection import frames
+from ...cpython import variables
+from ...integrations.torch import training_adapter
+from ...runtime import guard, live_frames, threads
+from ...runtime.entry_point_registry import entry_point
+from ...runtime.fork import PerProcess
 
 T = TypeVar("T")
 _STEP_NAMES = ("global_step", "step", "iteration", "iter_num", "batch_idx", "it", "epoch")

@@ -1,1 +1,1 @@
-"""The NaN check. `switch.py` turns it on and off, and `claims.py` says who hears of what it finds."""
+"""The NaN check. `switch.py` turns it on and off, and `subscribers.py` says who hears of what it finds."""

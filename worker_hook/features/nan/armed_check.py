@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ....protocol import points
-from ....protocol.points import Point, Report
-from ...nans import switch
-from ...nans.claims import Claim, Finding
-from . import nan_stop
-from .host import Host
+from ....protocol import armed
+from ....protocol.armed import Point, Report
+from ...core.armed.host import Host
+from . import stopping, switch
+from .subscribers import Claim, Finding
 
 if TYPE_CHECKING:
-    from ...support.guard import GoOn, TraceFunction
+    from ...runtime.guard import GoOn, TraceFunction
 
 
 class NanCheck:
@@ -24,15 +23,15 @@ class NanCheck:
         self._stops = 0
 
     def report(self) -> Report:
-        libraries = sorted(switch.imported() - ({"numpy"} if self.point.nan == points.FAST else set()), reverse=True)
-        state = points.OFF if self.fault else points.SET if libraries else points.WAITING
-        kind = points.NAN_FROM_SETTING if self.is_from_setting else points.NAN
-        awaited = "torch" if self.point.nan == points.FAST else " or ".join(switch.LIBRARIES)
+        libraries = sorted(switch.imported() - ({"numpy"} if self.point.nan == armed.FAST else set()), reverse=True)
+        state = armed.OFF if self.fault else armed.SET if libraries else armed.WAITING
+        kind = armed.NAN_FROM_SETTING if self.is_from_setting else armed.NAN
+        awaited = "torch" if self.point.nan == armed.FAST else " or ".join(switch.LIBRARIES)
         detail = self.fault or " and ".join(libraries) or awaited
         return Report(self.point.id, state, kind, self.point.location, detail=detail, hits=self._stops)
 
     def _stop(self, finding: Finding, jobs_tracer: TraceFunction) -> GoOn | None:
         self._stops += 1
-        go_on = nan_stop.pause(self._host, finding, jobs_tracer, on_any_rank=not self.is_from_setting)
+        go_on = stopping.pause(self._host, finding, jobs_tracer, on_any_rank=not self.is_from_setting)
         self._stops -= go_on is None
         return go_on

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ....protocol import points
-from ....protocol.points import Point, Report
-from ...support import guard
-from .host import Host
+from ....protocol import armed
+from ....protocol.armed import Point, Report
+from ...core.armed.host import Host
+from ...runtime import guard
 
 if TYPE_CHECKING:
-    from .nan_check import NanCheck
+    from .armed_check import NanCheck
 
 _SETTINGS_ID = "nan"
 
@@ -31,7 +31,7 @@ class NanChecks:
         return any(each.on != "all" for each in self._of_the_job)
 
     def follow_setting(self, level: str) -> None:
-        self._setting = points.nan_check(_SETTINGS_ID, level) if level else None
+        self._setting = armed.nan_check(_SETTINGS_ID, level) if level else None
 
     def take(self, of_the_job: list[Point], meant: list[Point]) -> None:
         self._of_the_job = of_the_job
@@ -56,19 +56,19 @@ class NanChecks:
 
     def include_this_thread(self) -> None:
         if self._is_on:
-            from ...nans import switch
+            from . import switch
 
             switch.include_this_thread()
 
     def _switch(self, wanted: list[Point]) -> None:
         """Of several, the full check wins."""
-        from ...nans import switch
-        from .nan_check import NanCheck
+        from . import switch
+        from .armed_check import NanCheck
 
         known = {key: each for key, each in self._checks.items() if not each.is_from_setting or each.point in wanted}
         self._checks = {
             it.id: known.get(it.id) or NanCheck(it, self._host, is_from_setting=it is self._setting) for it in wanted
         }
-        claims = sorted((each.claim for each in self._checks.values()), key=lambda claim: claim.level != points.FULL)
+        claims = sorted((each.claim for each in self._checks.values()), key=lambda claim: claim.level != armed.FULL)
         self._is_on = bool(claims)
         switch.claim_process(next(iter(claims), None))

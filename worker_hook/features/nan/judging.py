@@ -9,15 +9,15 @@ from collections.abc import Sequence
 from types import FrameType
 from typing import Any, Callable, NamedTuple
 
-from ..frameworks import dispatch_adapter, training_adapter
-from ..frameworks.operators_adapter import Kind, Operator
-from ..support import guard
-from ..support.entry_points import entry_point
-from . import marks, places, wording
-from .claims import Finding, claims
+from ...integrations.torch import dispatch_adapter, training_adapter
+from ...integrations.torch.operators_adapter import Kind, Operator
+from ...runtime import guard
+from ...runtime.entry_point_registry import entry_point
+from . import marks, messages, places
 from .marks import FollowedMark, Mark
+from .messages import LastInf, Overwritten
 from .numbers import FINITE, INF, NAN, Reader
-from .wording import LastInf, Overwritten
+from .subscribers import Finding, claims
 
 FAULT = "the NaN check could not look at an operation"
 # GradScaler halves its scale at each overflow. By the time that it is this small, the scale is not their cause.
@@ -94,10 +94,10 @@ class Judge:
 
     def _came_from_outside(self, call: Call, output: Any, carriers: list[Any]) -> Finding:
         inputs, place = self._shown_inputs(call), places.of(call.frame)
-        headline = f"A NaN is first used by {call.operator.name}{wording.inside(place)}."
+        headline = f"A NaN is first used by {call.operator.name}{messages.inside(place)}."
 
         def describe() -> str:
-            return wording.text(f"{headline} {wording.FROM_OUTSIDE}", wording.rows_for(inputs, output))
+            return messages.text(f"{headline} {messages.FROM_OUTSIDE}", messages.rows_for(inputs, output))
 
         Mark.any_nan_was_seen = True
         marks.put([*carriers, output], marks.KNOWN)
@@ -111,10 +111,10 @@ class Judge:
         forward = [] if node is None else [self._forward.of_node(dispatch_adapter.number_of(node))]
 
         def describe() -> str:
-            headline = f"A NaN is made by {name}{wording.inside(place)}, from inputs that have none."
-            rows = [*wording.rows_for(inputs, result), *map(wording.forward_line, forward)]
-            rows += [wording.earlier_line(place)] * (is_suspect and node is None)
-            return wording.text(headline, rows + wording.last_inf(last_inf))
+            headline = f"A NaN is made by {name}{messages.inside(place)}, from inputs that have none."
+            rows = [*messages.rows_for(inputs, result), *map(messages.forward_line, forward)]
+            rows += [messages.earlier_line(place)] * (is_suspect and node is None)
+            return messages.text(headline, rows + messages.last_inf(last_inf))
 
         values: dict[str, object] = {"inputs": inputs, "result": result}
         if not is_suspect:

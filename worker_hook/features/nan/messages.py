@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from ...protocol import spread, statistics
-from ..frameworks import arrays_adapter, training_adapter
+from ....common import histogram, statistics
+from ...integrations import arrays_adapter
+from ...integrations.torch import training_adapter
 from .places import Place
 
 _MOST_INPUTS = 8
@@ -53,7 +54,9 @@ def describe(value: Any) -> str:
         if not (tensor.shape and (found.nan or found.inf)):
             return f"{head} {found}"
         test = tensor.library.isnan if found.nan else tensor.library.isinf
-        first = spread.locate(map(tensor.real, tensor.slabs(on_host=False)), tensor.shape, tensor.library, test).first
+        first = histogram.locate(
+            map(tensor.real, tensor.slabs(on_host=False)), tensor.shape, tensor.library, test
+        ).first
         return f"{head} {found}; the first {'NaN' if found.nan else 'Inf'} is at {first}"
 
 

@@ -7,15 +7,15 @@ import weakref
 from collections.abc import Iterator
 from typing import Any, Callable
 
-from ...protocol.points import FAST
-from ...protocol.spelling import count
-from ..frameworks import training_adapter
-from ..inspection import variables
-from ..support import guard, live_frames
-from ..support.entry_points import entry_point
-from . import places, wording
-from .claims import Finding, claims, is_for_the_user
+from ....common.formats import count
+from ....protocol.armed import FAST
+from ...cpython import variables
+from ...integrations.torch import training_adapter
+from ...runtime import guard, live_frames
+from ...runtime.entry_point_registry import entry_point
+from . import messages, places
 from .numbers import NAN, Reader
+from .subscribers import Finding, claims, is_for_the_user
 
 _FAULT = "the NaN check could not look at a module or at its gradients"
 _DEEPEST = 3  # In a nest of outputs.
@@ -103,7 +103,7 @@ class ModuleCheck:
                 cause = "so does its input, which came with the data, or from code that is no module's output"
             weights = f"Its parameter {bad[0]} is not finite." if bad else "Its weights are finite."
             headline = f"The output of {place.module_path() or type(module).__name__} holds a NaN; {cause}. {weights}"
-            return wording.text(headline, [*wording.rows_for(given, result), _FULL_CHECK])
+            return messages.text(headline, [*messages.rows_for(given, result), _FULL_CHECK])
 
         return Finding(places.shown_frame(sys._getframe()), describe, {"inputs": given, "result": result})
 
@@ -123,10 +123,10 @@ class ModuleCheck:
         def describe() -> str:
             names, shown = _names_of_parameters(), bad[::-1][:_MOST_NAMED]
             headline = f"{len(bad)} of {count(len(pairs), 'gradient')} not finite, and the optimizer has yet to step."
-            rows = [f"{names.get(id(it), 'a parameter')}: {wording.describe(grad)}" for it, grad in shown]
+            rows = [f"{names.get(id(it), 'a parameter')}: {messages.describe(grad)}" for it, grad in shown]
             rows += ["..."] * (len(bad) > len(shown))
             rows += ["$inputs has their parameters, and $result the first gradient above.", _FULL_CHECK]
-            return wording.text(headline.replace(" not", " is not" if len(bad) == 1 else " are not"), rows)
+            return messages.text(headline.replace(" not", " is not" if len(bad) == 1 else " are not"), rows)
 
         values = {"inputs": [each for each, _ in reversed(bad)], "result": bad[-1][1]}
         return Finding(places.shown_frame(sys._getframe()), describe, values)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import sys
 from functools import cache, wraps
 
-from ...protocol.points import FULL
-from .. import AT_START
-from ..support import guard
-from ..support.entry_points import entry_point
-from . import places, wording
-from .claims import Finding, claims, is_for_the_user
-from .wording import LastInf
+from ....protocol.armed import FULL
+from ... import AT_START
+from ...runtime import guard
+from ...runtime.entry_point_registry import entry_point
+from . import messages, places
+from .messages import LastInf
+from .subscribers import Finding, claims, is_for_the_user
 
 _KINDS = ("invalid", "divide", "over")  # The first makes a NaN, and the others an Inf.
 
@@ -33,13 +33,13 @@ class _Log:
 
     def _judge(self, message: str) -> Finding | None:
         kind, _, operation = message.partition(" encountered in ")
-        name, place, rows = f"numpy's {operation}", places.of(sys._getframe()), wording.last_inf(self.last_inf)
+        name, place, rows = f"numpy's {operation}", places.of(sys._getframe()), messages.last_inf(self.last_inf)
         if kind != "invalid value":
             self.last_inf = LastInf(name, place)
             return None
         what = "A NaN or an Inf is cast to a whole number" if operation == "cast" else f"A NaN is made by {name}"
-        headline = f"{what}{wording.inside(place)}: numpy reports an invalid value."
-        return Finding(places.shown_frame(sys._getframe()), lambda: wording.text(headline, rows), {})
+        headline = f"{what}{messages.inside(place)}: numpy reports an invalid value."
+        return Finding(places.shown_frame(sys._getframe()), lambda: messages.text(headline, rows), {})
 
 
 _LOG = _Log()

@@ -8,17 +8,17 @@ import time
 from collections.abc import Sequence
 from typing import Any, Callable
 
-from ...protocol.points import FULL
-from ..frameworks import dispatch_adapter
-from ..frameworks.operators_adapter import Kind, Operator
-from ..support import guard
-from ..support.entry_points import entry_point
+from ....protocol.armed import FULL
+from ...integrations.torch import dispatch_adapter
+from ...integrations.torch.operators_adapter import Kind, Operator
+from ...runtime import guard
+from ...runtime.entry_point_registry import entry_point
 from . import marks
-from .claims import Finding, claims, is_for_the_user
 from .judging import FAULT, Call, Judge, is_accounted_for
 from .marks import Mark
+from .messages import Overwritten
 from .numbers import Reader
-from .wording import Overwritten
+from .subscribers import Finding, claims, is_for_the_user
 
 _COPIED_BYTES = 4 << 20  # Of the inputs that one operator writes over. Of larger ones, only the range is kept.
 _REMINDER_SECONDS = 0.1

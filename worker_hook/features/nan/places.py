@@ -9,9 +9,11 @@ from collections import deque
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
-from ..frameworks import sent_code, training_adapter
-from ..inspection import frames, source, variables
-from ..tracing.breakpoints import MOST_CODE_OBJECTS
+from ...core.inspection import frames, source
+from ...core.tracing.breakpoints import MOST_CODE_OBJECTS
+from ...cpython import variables
+from ...integrations.cloudpickle import sent_code
+from ...integrations.torch import training_adapter
 
 _REMEMBERED_NODES = 50_000
 

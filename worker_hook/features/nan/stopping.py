@@ -5,18 +5,18 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING
 
+from ....common.text import clip, one_line
 from ....protocol.ls_entry import place
-from ....protocol.text import clip, one_line
-from ...frameworks import describe
-from ...inspection import frames
-from ...pausing.skips import skips
-from ...support import guard, settings
-from ...tracing.stop import Cause, Stop
-from .host import Host
+from ...core.armed.host import Host
+from ...core.inspection import frames
+from ...core.pausing.skips import skips
+from ...core.tracing.stop import Cause, Stop
+from ...integrations import describe
+from ...runtime import guard, settings
 
 if TYPE_CHECKING:
-    from ...nans.claims import Finding
-    from ...support.guard import GoOn, TraceFunction
+    from ...runtime.guard import GoOn, TraceFunction
+    from .subscribers import Finding
 
 
 def pause(host: Host, finding: Finding, jobs_tracer: TraceFunction, *, on_any_rank: bool = False) -> GoOn | None:

@@ -7,13 +7,14 @@ import sys
 from types import FrameType
 from typing import TYPE_CHECKING, Callable, NamedTuple
 
-from ..support import guard, live_frames
+from ...runtime import guard, live_frames
 
 if TYPE_CHECKING:
-    from ..support.guard import GoOn, TraceFunction
+    from ...runtime.guard import GoOn, TraceFunction
 
 # These run the job's code for the user: at a prompt, in a breakpoint's condition, for a snapshot.
-_OUR_CALLERS = tuple(f"raydbg.worker_hook.{it}." for it in ("pausing", "tracing", "inspection", "saving", "process"))
+_FOLDERS = ("core", "cpython", "features.breakpoints", "features.diff", "features.snapshots", "features.stuck")
+_OUR_CALLERS = tuple(f"raydbg.worker_hook.{folder}." for folder in _FOLDERS)
 _DEBUGGERS = ("pdb", "pdbpp", "IPython.core.debugger", "IPython.terminal.debugger", "pudb.debugger")
 
 

@@ -9,16 +9,16 @@ from functools import partial
 from types import FrameType, ModuleType
 from typing import Any
 
-from ...protocol.points import FAST, FULL
-from ..frameworks import dispatch_adapter
-from ..support import guard, live_frames, on_import, threads
-from ..support.entry_points import entry_point
-from ..support.fork import PerProcess
-from ..tracing import visits
+from ....protocol.armed import FAST, FULL
+from ...cpython import visits
+from ...integrations.torch import dispatch_adapter
+from ...runtime import guard, live_frames, on_import, threads
+from ...runtime.entry_point_registry import entry_point
+from ...runtime.fork import PerProcess
 from . import numpy_errors
-from .claims import Claim, claims
 from .modules import ModuleCheck
 from .operations import OperationCheck
+from .subscribers import Claim, claims
 
 LIBRARIES = ("torch", "numpy")
 FAULT = "cannot turn the NaN check on or off"

@@ -6,18 +6,18 @@ import _thread
 import math
 import time
 
-from ...protocol import limits
-from ..frameworks import cuda_adapter
-from ..support import guard, threads
-from ..support.memory import Unreadable
+from ....common import limits
+from ...integrations.torch import cuda_adapter
+from ...runtime import guard, threads
+from ...runtime.memory import Unreadable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator
     from typing import Any
 
-    from ...protocol.snapshots import Node
-    from ..frameworks.arrays_adapter import NumpyArray, TorchTensor
+    from ....protocol.features.snapshots import Node
+    from ...integrations.arrays_adapter import NumpyArray, TorchTensor
 
 _TINY_BYTES, _FOR_THE_TINY = 16 * limits.KIB, 2 * limits.MIB
 _MOST_WITH_DATA = 2000
@@ -162,7 +162,7 @@ class Saver:
             problems.append(problem)
 
     def _measure(self, array: Found, size: int, deadline: float) -> None:
-        from ...protocol import statistics
+        from ....common import statistics
 
         def in_time() -> Iterator[Any]:
             for slab in self._slabs(array, size, array.source.real, []):

@@ -18,9 +18,9 @@ from types import (
 )
 from typing import Any
 
-from ..frameworks import values_adapter
-from ..inspection import frames
-from ..support import job
+from ...core.inspection import frames
+from ...integrations import values_adapter
+from ...runtime import job
 
 _MRO, _NAMES = vars(type)["__mro__"].__get__, vars(type)["__dict__"].__get__
 _MODULE, _QUALNAME = vars(type)["__module__"].__get__, vars(type)["__qualname__"].__get__

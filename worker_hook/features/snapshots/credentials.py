@@ -9,7 +9,7 @@ import re
 import sys
 from _blake2 import blake2b
 
-from ..support import job
+from ...runtime import job
 from . import credential_rules as rules
 
 TYPE_CHECKING = False

@@ -7,15 +7,15 @@ import os
 import shlex
 from typing import Callable
 
-from ...protocol import snapshots
-from ...protocol.errors import RaydbgError
-from ...protocol.snapshots import Header
-from ...protocol.text import one_line
-from ...transport import home, snapshot_folder
-from ...transport.snapshot_folder import FAILURE, MINOR, PART, Name
-from ..frameworks.ray import adapter, children, to_head
-from ..support import guard, settings
-from . import writer
+from ....common.errors import RaydbgError
+from ....common.text import one_line
+from ....protocol.features import snapshots
+from ....protocol.features.snapshots import Header
+from ....storage import home, snapshot_folder
+from ....storage.snapshot_folder import FAILURE, MINOR, PART, Name
+from ...integrations.ray import adapter, children
+from ...runtime import guard, settings
+from . import to_head, writer
 from .queueing import FolderQueue, RayQueue
 
 _SECONDS = writer.SECONDS + to_head.SECONDS
@@ -149,7 +149,7 @@ def _limit() -> float:
 
 
 def _check_replaceable(path: str) -> None:
-    from ...transport.snapshot_file import SnapshotFile, Unusable
+    from ....storage.snapshot_file import SnapshotFile, Unusable
 
     try:
         SnapshotFile(path).close()

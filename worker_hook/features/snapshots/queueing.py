@@ -10,10 +10,10 @@ import os
 import time
 from typing import Callable
 
-from ...protocol import snapshots
-from ...transport import snapshot_folder
-from ...transport.snapshot_folder import PART, Name
-from ..frameworks.ray import adapter
+from ....protocol.features import snapshots
+from ....storage import snapshot_folder
+from ....storage.snapshot_folder import PART, Name
+from ...integrations.ray import adapter
 
 _WAIT_SECONDS = 10.0
 _WRITING, _FINISHED = "writing", "finished"

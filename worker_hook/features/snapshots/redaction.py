@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
     from typing import Any
 
-    from ...protocol.snapshots import Node
+    from ....protocol.features.snapshots import Node
     from .credentials import Credentials
 
 _WHY = "it looks like a credential, or holds one"

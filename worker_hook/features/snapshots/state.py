@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import time
 
-from ...protocol.text import clip
-from ..frameworks import dynamo_adapter
-from ..inspection import frames, variables
-from ..support import guard, job
+from ....common.text import clip
+from ...core.inspection import frames
+from ...cpython import variables
+from ...integrations.torch import dynamo_adapter
+from ...runtime import guard, job
 from . import classes, credentials, redaction
 from .values import Values
 
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     Entries = list[tuple[FrameType, int]]  # Each frame with its line, the oldest first.
-    Json = dict[str, Any]  # The fields of one of the classes in `protocol/snapshots.py`.
+    Json = dict[str, Any]  # The fields of one of the classes in `protocol/features/snapshots.py`.
 
 _MOST_THREADS, _MOST_EXCEPTIONS = 100, 20
 _MOST_FRAMES, _MOST_FRAMES_ELSEWHERE = 2000, 100

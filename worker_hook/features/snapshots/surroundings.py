@@ -10,12 +10,12 @@ from collections.abc import Mapping
 from types import CodeType
 from typing import Any, Callable
 
-from ...protocol import limits, outline
-from ...protocol.text import clip
-from ...protocol.version import __version__
-from .. import STARTED_AT_NS
-from ..inspection import frames, source
-from ..support import guard, job, job_warnings
+from ....common import limits, outline
+from ....common.text import clip
+from ....protocol.version import __version__
+from ... import STARTED_AT_NS
+from ...core.inspection import frames, source
+from ...runtime import guard, job, job_warnings
 from . import credential_rules, credentials, task_errors
 
 _LARGEST_SOURCE, _SOURCE_CHARS = limits.MIB, 4 * limits.MIB

@@ -13,13 +13,14 @@ import time
 from _blake2 import blake2b
 from types import CodeType, SimpleNamespace
 
-from ...protocol import code_paths
-from .. import CAPTURE
-from ..frameworks.ray import failures
-from ..inspection import frames, variables
-from ..support import guard, settings, threads
-from ..support.error_set import saved
-from ..support.fork import PerProcess
+from ....common import code_paths
+from ... import CAPTURE
+from ...core.inspection import frames
+from ...cpython import variables
+from ...integrations.ray import failures
+from ...runtime import guard, settings, threads
+from ...runtime.error_set import saved
+from ...runtime.fork import PerProcess
 from . import credentials
 from .state import Describer, Subject
 
@@ -165,12 +166,12 @@ def _entry() -> dict[str, Any]:
     entry: Any = SimpleNamespace(host=os.uname().nodename, pid=os.getpid(), labels={})
     if "ray" not in sys.modules:
         return dict(vars(entry))
-    from ..frameworks.ray import adapter
+    from ...integrations.ray import adapter
 
     if adapter.is_worker():
         entry.name, entry.rank, entry.world = "", None, None
         if "torch.distributed" in sys.modules:
-            from ..frameworks import torch_adapter
+            from ...integrations.torch import torch_adapter
 
             entry.rank, entry.world = torch_adapter.rank_and_world() or (None, None)
         with guard.Contained("cannot tell which Ray task this is"):

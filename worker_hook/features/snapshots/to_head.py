@@ -6,8 +6,8 @@ import json
 import sys
 from typing import Any
 
-from ...support import settings
-from . import adapter, children, helper
+from ...integrations.ray import adapter, children, helper
+from ...runtime import settings
 
 SECONDS = 30.0
 _HEAD = "node:__internal_head__"
@@ -37,7 +37,7 @@ def send(argument: str) -> None:
     """In the helper. The job's own settings say where snapshots go on the head, and otherwise the head's do."""
     import ray
 
-    from ....transport import snapshot_folder
+    from ....storage import snapshot_folder
 
     path, variables = json.loads(argument)
 

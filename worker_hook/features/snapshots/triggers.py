@@ -14,17 +14,18 @@ from functools import partial
 from types import FrameType
 from typing import TYPE_CHECKING, Any, Callable, NamedTuple
 
-from ...protocol import jobs, snapshots
-from ...protocol.errors import RaydbgError
-from ...protocol.ls_entry import Entry, id_from
-from ...protocol.snapshots import Header
-from ...protocol.text import one_line
-from ..frameworks import describe, launchers
-from ..frameworks.ray import adapter, failures
-from ..inspection import frames, stacks
-from ..support import guard, identity, job, live_frames, output_reader, settings, threads
-from ..support.error_set import saved
-from ..support.fork import PerProcess
+from ....common.errors import RaydbgError
+from ....common.text import one_line
+from ....protocol import jobs
+from ....protocol.features import snapshots
+from ....protocol.features.snapshots import Header
+from ....protocol.ls_entry import Entry, id_from
+from ...core.inspection import frames, stacks
+from ...integrations import describe, launchers
+from ...integrations.ray import adapter, failures
+from ...runtime import guard, identity, job, live_frames, output_reader, settings, threads
+from ...runtime.error_set import saved
+from ...runtime.fork import PerProcess
 from . import credentials, keeping, redaction, surroundings, task_errors, writer
 from .state import Subject
 

@@ -10,8 +10,8 @@ import heapq
 import itertools
 import time
 
-from ..frameworks import pandas_adapter, values_adapter
-from ..support import guard
+from ...integrations import pandas_adapter, values_adapter
+from ...runtime import guard
 from . import classes, credential_rules, credentials
 from .classes import Class
 
@@ -20,9 +20,9 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
     from typing import Any
 
-    from ...protocol.snapshots import Node, Value
-    from ..frameworks.arrays_adapter import NumpyArray, TorchTensor
-    from ..support.pages import Pages
+    from ....protocol.features.snapshots import Node, Value
+    from ...integrations.arrays_adapter import NumpyArray, TorchTensor
+    from ...runtime.pages import Pages
     from .arrays import Found
 
 _MOST_NODES, _MOST_ITEMS, _MOST_CHARS = 20_000, 200_000, 2_000_000
@@ -200,9 +200,9 @@ class Values:
         return found
 
     def _start_array(self, node: Node, value: Any, kind: Class, distance: int) -> NumpyArray | TorchTensor:
-        from ..frameworks import shards_adapter
-        from ..frameworks.arrays_adapter import NumpyArray, TorchTensor
-        from ..support.pages import Pages
+        from ...integrations.arrays_adapter import NumpyArray, TorchTensor
+        from ...integrations.torch import shards_adapter
+        from ...runtime.pages import Pages
 
         source = NumpyArray(value) if "numpy.ndarray" in kind.lineage else TorchTensor(value)
         source.pages = self._pages = self._pages or Pages(_SPARE_BYTES)

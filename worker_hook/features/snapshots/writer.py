@@ -17,17 +17,19 @@ from functools import partial
 from types import CodeType
 from typing import Any, Callable, NamedTuple, TypeVar
 
-from ...protocol import snapshots
-from ...protocol.errors import RaydbgError
-from ...protocol.snapshots import Header
-from ...protocol.text import clip
-from ...transport.snapshot_folder import PART
-from ..frameworks import arrays_adapter as arrays_adapter  # Loading these while values are read would let threads run.
-from ..frameworks import shards_adapter as shards_adapter
-from ..inspection import frames, time_limit
-from ..support import guard, threads
-from ..support import pages as pages
-from ..support.undisturbed import Undisturbed
+from ....common.errors import RaydbgError
+from ....common.text import clip
+from ....protocol.features import snapshots
+from ....protocol.features.snapshots import Header
+from ....storage.snapshot_folder import PART
+from ...core.inspection import frames, time_limit
+from ...integrations import (
+    arrays_adapter as arrays_adapter,  # Loading these while values are read would let threads run.
+)
+from ...integrations.torch import shards_adapter as shards_adapter
+from ...runtime import guard, threads
+from ...runtime import pages as pages
+from ...runtime.undisturbed import Undisturbed
 from . import arrays, credentials, surroundings
 from .state import Describer, Subject
 

@@ -9,18 +9,21 @@ import json
 import math
 import time
 
-from ...protocol import collectives, jobs
-from ...protocol.codec import build, to_json
-from ...protocol.ls_entry import Entry, place
-from ...protocol.samples import Collective
-from ...protocol.spelling import format_duration
-from ...protocol.text import one_line
-from ..frameworks import collectives_adapter, describe, gloo_adapter, timeouts_adapter
-from ..frameworks.collectives_adapter import Unfinished
-from ..frameworks.peers import peers
-from ..inspection import frames, variables
-from ..process import discovery
-from ..support import guard, settings, threads
+from ....common.formats import format_duration
+from ....common.text import one_line
+from ....protocol import jobs
+from ....protocol.codec import build, to_json
+from ....protocol.features.stuck import collectives
+from ....protocol.features.stuck.samples import Collective
+from ....protocol.ls_entry import Entry, place
+from ...core.inspection import frames
+from ...core.link import discovery
+from ...cpython import variables
+from ...integrations import describe
+from ...integrations.torch import collectives_adapter, gloo_adapter, timeouts_adapter
+from ...integrations.torch.collectives_adapter import Unfinished
+from ...integrations.torch.peers import peers
+from ...runtime import guard, settings, threads
 from .shared_notes import SharedNotes
 
 _PAUSES, _REPORT, _END, _FAILS_AT = "raydbg/pauses", "raydbg/report", "raydbg/end", "raydbg/fails_at"
@@ -60,9 +63,9 @@ def _save_snapshot() -> None:
     """On a thread of its own, so that the ranks' notes are not kept waiting."""
 
     def save() -> None:
-        from ..saving import occasions
+        from ..snapshots import triggers
 
-        occasions.at_hang()
+        triggers.at_hang()
 
     with contextlib.suppress(RuntimeError):
         threads.start(save)

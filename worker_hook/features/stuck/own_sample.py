@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 from typing import Callable
 
-from ...protocol.samples import Collective, Sample
-from ...protocol.stacks import Thread
-from ..frameworks import collectives_adapter
-from ..support import guard, threads
-from . import frames, locks, sampling, stacks
+from ....protocol.features.stuck.samples import Collective, Sample
+from ....protocol.stacks import Thread
+from ...core.inspection import frames, locks, stacks
+from ...integrations.torch import collectives_adapter
+from ...runtime import guard, threads
+from . import sampling
 
 _LOOKS = 40
 

@@ -10,9 +10,9 @@ import time
 from collections import Counter
 from typing import Callable, NamedTuple
 
-from ...protocol.samples import Place, SampledThread
-from ...protocol.stacks import Frame, Thread
-from . import kernel
+from ....protocol.features.stuck.samples import Place, SampledThread
+from ....protocol.stacks import Frame, Thread
+from ...core.inspection import kernel
 
 _MOST_THREADS = 64
 _MOST_PLACES = 12

@@ -9,8 +9,8 @@ import os
 import socket
 from typing import Any
 
-from ..frameworks import describe
-from ..support import descriptors, threads
+from ...integrations import describe
+from ...runtime import descriptors, threads
 
 
 class SharedNotes:

@@ -10,12 +10,11 @@ import math
 import time
 from typing import TYPE_CHECKING, Callable
 
-from ..frameworks import collectives_adapter, timeouts_adapter, torch_adapter
-from ..frameworks.peers import peers
-from ..process import current
-from ..support import live_frames, settings, threads
-from ..support.fork import PerProcess
-from . import waking
+from ...core.process import current, waking
+from ...integrations.torch import collectives_adapter, timeouts_adapter, torch_adapter
+from ...integrations.torch.peers import peers
+from ...runtime import live_frames, settings, threads
+from ...runtime.fork import PerProcess
 
 if TYPE_CHECKING:
     from .hang_report import Hang

@@ -6,16 +6,17 @@ import time
 from contextlib import AbstractContextManager
 from typing import Callable
 
-from ....protocol import limits, points
+from ....common import limits
+from ....protocol import armed
+from ....protocol.armed import Point, Report
 from ....protocol.ls_entry import Entry
-from ....protocol.points import Point, Report
 from ....protocol.selectors import Selector
-from ...editor.dots import Dot
-from ...editor.gutter import Gutter, Say
-from ...frameworks import describe
-from ...support import guard, post_mortem
-from .host import Host
-from .line_queue import LineQueue
+from ...core.armed.host import Host
+from ...core.armed.line_queue import LineQueue
+from ...integrations import describe
+from ...runtime import guard, post_mortem
+from .breakpoint_kinds import Dot
+from .editor_breakpoints import Gutter, Say
 
 
 class _Kept:
@@ -54,7 +55,7 @@ class Editors:
 
     def reports(self, point_ids: list[str]) -> list[Report]:
         meant = [each.point for each in self._all() if each.point and each.is_meant]
-        return [Report(it.id, points.SET, it.kind, it.location) for it in meant if it.id in point_ids or not point_ids]
+        return [Report(it.id, armed.SET, it.kind, it.location) for it in meant if it.id in point_ids or not point_ids]
 
     # For sessions.
 

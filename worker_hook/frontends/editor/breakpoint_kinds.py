@@ -9,22 +9,24 @@ from collections.abc import Iterable, Iterator
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Protocol
 
-from ...protocol import limits, outline
-from ...protocol.dap import Json
-from ...protocol.outline import Statement
-from ...protocol.text import clip
-from ..frameworks import dynamo_adapter, sent_code
-from ..inspection import frames, job_files, statements
-from ..inspection.hot_expression import HotExpression
-from ..inspection.reprs import describe_error
-from ..pausing.skips import skips
-from ..support import guard, threads
-from ..tracing.breakpoints import MOST_CODE_OBJECTS, RAISED, Breakpoint
-from ..tracing.stop import Stop
+from ....common import limits, outline
+from ....common.outline import Statement
+from ....common.text import clip
+from ....protocol.dap import Json
+from ...core.inspection import frames, job_files
+from ...core.inspection.hot_expression import HotExpression
+from ...core.inspection.reprs import describe_error
+from ...core.pausing.skips import skips
+from ...core.tracing.breakpoints import MOST_CODE_OBJECTS, RAISED, Breakpoint
+from ...core.tracing.stop import Stop
+from ...cpython import statements
+from ...integrations.cloudpickle import sent_code
+from ...integrations.torch import dynamo_adapter
+from ...runtime import guard, threads
 from . import files
 
 if TYPE_CHECKING:
-    from ..support.guard import GoOn
+    from ...runtime.guard import GoOn
 
 _COMPARE = {
     "": operator.eq,

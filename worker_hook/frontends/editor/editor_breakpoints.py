@@ -10,18 +10,18 @@ import sys
 import weakref
 from typing import TYPE_CHECKING, Callable, NamedTuple, Protocol
 
-from ...protocol import dap
-from ...protocol.dap import Json
-from ...protocol.ls_entry import Entry
-from ..frameworks import describe
-from ..pausing.pause import Pause
-from ..tracing.motion import Go, Motion
-from ..tracing.stop import Stop
-from .dots import Dot, FunctionDot, LineDot, RaisedDot
+from ....protocol import dap
+from ....protocol.dap import Json
+from ....protocol.ls_entry import Entry
+from ...core.pausing.pause import Pause
+from ...core.tracing.step_plan import Go, Motion
+from ...core.tracing.stop import Stop
+from ...integrations import describe
+from .breakpoint_kinds import Dot, FunctionDot, LineDot, RaisedDot
 from .files import EditorsFile
 
 if TYPE_CHECKING:
-    from ..support.guard import GoOn
+    from ...runtime.guard import GoOn
 
 Say = Callable[[str], None]
 

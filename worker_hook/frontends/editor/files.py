@@ -10,14 +10,16 @@ import os
 from collections.abc import Hashable, Sequence
 from types import CodeType
 
-from ...protocol import dap, line_match, outline
-from ...protocol.dap import Json
-from ...protocol.line_match import Match
-from ...protocol.outline import Statement
-from ..frameworks import sent_code
-from ..frameworks.ray import sources
-from ..inspection import job_files, source, statements
-from ..support import job_warnings
+from ....common import line_match, outline
+from ....common.line_match import Match
+from ....common.outline import Statement
+from ....protocol import dap
+from ....protocol.dap import Json
+from ...core.inspection import job_files, source
+from ...cpython import statements
+from ...integrations.cloudpickle import sent_code
+from ...integrations.ray import sources
+from ...runtime import job_warnings
 
 _ALIKE = 0.5  # With less in common, two files of one name are different files.
 _JUMPS = frozenset((*dis.hasjrel, *dis.hasjabs))

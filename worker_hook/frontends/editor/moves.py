@@ -9,11 +9,12 @@ import sys
 from types import FrameType
 from typing import NamedTuple
 
-from ...protocol import outline
-from ...protocol.text import clip, one_line
-from ..inspection import frames, source, statements
-from ..support import job_warnings
-from ..tracing.motion import Go, Motion
+from ....common import outline
+from ....common.text import clip, one_line
+from ...core.inspection import frames, source
+from ...core.tracing.step_plan import Go, Motion
+from ...cpython import statements
+from ...runtime import job_warnings
 
 MOVES = {"continue": Go.CONTINUE, "next": Go.NEXT, "stepIn": Go.STEP, "stepOut": Go.OUT}
 _OWN_CODE = (ast.Lambda, ast.GeneratorExp, ast.ListComp, ast.SetComp, ast.DictComp)

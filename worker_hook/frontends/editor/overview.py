@@ -7,11 +7,11 @@ import sys
 import zlib
 from types import FrameType
 
-from ...protocol import dap
-from ...protocol.dap import Json
-from ..inspection import frames, source
-from ..support import job, threads
-from ..support.threads import JobThread
+from ....protocol import dap
+from ....protocol.dap import Json
+from ...core.inspection import frames, source
+from ...runtime import job, threads
+from ...runtime.threads import JobThread
 
 _RUNNING_FRAMES = 1 << 30  # The ids of a running thread's frames start here, far above pydevd's.
 

@@ -6,8 +6,8 @@ import threading
 from functools import partial, wraps
 from typing import Any, Callable
 
-from ..inspection import looking, reprs, time_limit
-from ..support import job_warnings
+from ...core.inspection import looking, reprs, time_limit
+from ...runtime import job_warnings
 
 _NOT_RUN = "<not evaluated, since that may change the object; add it to Watch>"
 _ABSENT: Any = object()

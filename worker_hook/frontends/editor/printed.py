@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import deque
 from typing import Callable
 
-from ...protocol import dap, limits
-from ...protocol.dap import Json
-from ...transport.reactor import Reactor
+from ....common import limits
+from ....protocol import dap
+from ....protocol.dap import Json
+from ....transport.reactor import Reactor
 
 _FLUSH_SECONDS = 0.05
 

@@ -17,11 +17,11 @@ from collections.abc import Iterator
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
-from ...protocol.dap import Json
-from ...protocol.errors import RaydbgError
-from ..inspection import evaluate, frames
-from ..support import live_frames
-from ..support.fork import PerProcess
+from ....common.errors import RaydbgError
+from ....protocol.dap import Json
+from ...core.inspection import evaluate, frames
+from ...runtime import live_frames
+from ...runtime.fork import PerProcess
 from . import panes_adapter
 
 OLDEST = (1, 8, 6)  # .ci/install tests this one.
@@ -134,7 +134,7 @@ class _Await:
         self.evaluated_value, self.exc = None, None
 
     def start(self) -> None:
-        from ..inspection import awaiting
+        from ...core.inspection import awaiting
 
         self.evaluated_value = awaiting.run(self._coroutine)
 

@@ -7,18 +7,18 @@ import sys
 from functools import partial
 from typing import Callable
 
-from ...protocol import dap
-from ...protocol import messages as m
-from ...protocol.codec import Message
-from ...protocol.dap import Json
-from ...protocol.errors import RaydbgError
-from ..frameworks.ray import stepping
-from ..inspection import evaluate, frames
-from ..inspection.reprs import describe_error
-from ..pausing.pause import Pause
-from ..support import guard, threads
-from ..tracing.motion import Go, Motion
-from ..tracing.stop import Cause
+from ....common.errors import RaydbgError
+from ....protocol import dap
+from ....protocol import messages as m
+from ....protocol.codec import Message
+from ....protocol.dap import Json
+from ...core.inspection import evaluate, frames
+from ...core.inspection.reprs import describe_error
+from ...core.pausing.pause import Pause
+from ...core.tracing.step_plan import Go, Motion
+from ...core.tracing.stop import Cause
+from ...integrations.ray import stepping
+from ...runtime import guard, threads
 from . import moves, overview, pydevd_adapter
 from .files import EditorsFile
 from .session import EditorSession

@@ -6,21 +6,22 @@ import dataclasses
 from functools import partial
 from typing import Callable, Protocol
 
-from ...protocol import dap, limits
-from ...protocol import messages as m
-from ...protocol.dap import Json
-from ...protocol.errors import RaydbgError
-from ...protocol.mux import Stream
-from ..frameworks import describe
-from ..frameworks.ray import stepping
-from ..inspection import capture
-from ..pausing.pause import Pause
-from ..pausing.roles import Host
-from ..pausing.session_stream import SessionStream
-from ..support import guard
-from ..support.threads import JobThread
+from ....common import limits
+from ....common.errors import RaydbgError
+from ....protocol import dap
+from ....protocol import messages as m
+from ....protocol.dap import Json
+from ....protocol.mux import Stream
+from ...core.inspection import capture
+from ...core.pausing.pause import Pause
+from ...core.pausing.roles import Host
+from ...core.pausing.session_stream import SessionStream
+from ...integrations import describe
+from ...integrations.ray import stepping
+from ...runtime import guard
+from ...runtime.threads import JobThread
 from . import overview, pydevd_adapter
-from .gutter import Gutter, Say
+from .editor_breakpoints import Gutter, Say
 from .printed import Printed
 from .stopped import Stopped
 

@@ -6,15 +6,16 @@ import traceback
 from functools import partial
 from typing import Callable
 
-from ...protocol import dap, limits
-from ...protocol.dap import Json
-from ...protocol.errors import RaydbgError
-from ..inspection import capture, evaluate, frames, looking, time_limit
-from ..inspection.reprs import describe_error
-from ..pausing.pause import Pause
-from ..tracing.stop import Cause, Stop
+from ....common import limits
+from ....common.errors import RaydbgError
+from ....protocol import dap
+from ....protocol.dap import Json
+from ...core.inspection import capture, evaluate, frames, looking, time_limit
+from ...core.inspection.reprs import describe_error
+from ...core.pausing.pause import Pause
+from ...core.tracing.stop import Cause, Stop
 from . import overview, pydevd_adapter
-from .dots import Dot
+from .breakpoint_kinds import Dot
 
 _LONGEST_CHAIN = 10
 

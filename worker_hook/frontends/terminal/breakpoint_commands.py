@@ -12,11 +12,11 @@ import pdb
 import re
 from typing import Any, Callable
 
-from ...protocol import commands
-from ...protocol.errors import RaydbgError
-from ..support.fork import PerProcess
-from ..tracing.breakpoints import Breakpoint, table
-from ..tracing.stop import Stop
+from ....common import commands
+from ....common.errors import RaydbgError
+from ...core.tracing.breakpoints import Breakpoint, table
+from ...core.tracing.stop import Stop
+from ...runtime.fork import PerProcess
 from .embedded_pdb import EmbeddedPdb
 from .front import PROMPTS
 

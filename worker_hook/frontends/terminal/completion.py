@@ -6,10 +6,10 @@ from collections import ChainMap
 from collections.abc import Iterable
 from typing import Any
 
-from ...protocol import commands, completing
-from ..inspection import looking, time_limit
-from ..inspection.evaluate import Scope
-from ..support import guard
+from ....common import commands, completion
+from ...core.inspection import looking, time_limit
+from ...core.inspection.evaluate import Scope
+from ...runtime import guard
 
 
 def complete(text: str, scope: Scope, aliases: list[str]) -> tuple[int, list[str]]:
@@ -17,17 +17,17 @@ def complete(text: str, scope: Scope, aliases: list[str]) -> tuple[int, list[str
 
     def inside_value() -> tuple[int, list[str]] | None:
         names = ChainMap(scope, scope.builtins)
-        return completing.inside_value(text, lambda path: looking.follow(path, names), _keys_of)
+        return completion.inside_value(text, lambda path: looking.follow(path, names), _keys_of)
 
     try:
-        if completing.may_be_inside_value(text) and (found := time_limit.run(inside_value)):
+        if completion.may_be_inside_value(text) and (found := time_limit.run(inside_value)):
             return found
     except Exception as error:
         if guard.is_the_jobs(error):
             raise
         return len(text), []
     words = [spec.name for spec in commands.COMMANDS] + aliases
-    return completing.last_word(text, [*scope, *scope.globals, *scope.builtins], words)
+    return completion.last_word(text, [*scope, *scope.globals, *scope.builtins], words)
 
 
 def _keys_of(container: Any) -> Iterable[object]:

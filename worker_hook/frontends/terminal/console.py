@@ -7,16 +7,16 @@ from collections import deque
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ...protocol import messages as m
-from ...protocol.codec import Message
-from ...protocol.mux import Stream
-from ...transport.reactor import Reactor
-from .. import UNDER_RUN
-from ..inspection import capture, frames
-from ..pausing.pause import Pause
-from ..pausing.session_stream import SessionStream
-from ..support import guard, live_frames
-from ..tracing.motion import Motion
+from ....protocol import messages as m
+from ....protocol.codec import Message
+from ....protocol.mux import Stream
+from ....transport.reactor import Reactor
+from ... import UNDER_RUN
+from ...core.inspection import capture, frames
+from ...core.pausing.pause import Pause
+from ...core.pausing.session_stream import SessionStream
+from ...core.tracing.step_plan import Motion
+from ...runtime import guard, live_frames
 from .front import PROMPTS, RemoteSteps
 from .observers import Observers
 from .transcript import Transcript

@@ -6,13 +6,13 @@ import sys
 from functools import partial
 from types import FrameType
 
-from ...protocol import commands, limits
-from ...protocol.errors import RaydbgError
-from ..inspection import evaluate, frames, source
-from ..inspection.reprs import describe_error
-from ..pausing.pause import Pause
-from ..tracing.motion import Go, Motion
-from ..tracing.stop import Cause, Stop
+from ....common import commands, limits
+from ....common.errors import RaydbgError
+from ...core.inspection import evaluate, frames, source
+from ...core.inspection.reprs import describe_error
+from ...core.pausing.pause import Pause
+from ...core.tracing.step_plan import Go, Motion
+from ...core.tracing.stop import Cause, Stop
 from . import completion
 from .breakpoint_commands import BreakpointCommands
 from .embedded_pdb import format_traceback

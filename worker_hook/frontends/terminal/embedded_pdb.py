@@ -13,10 +13,11 @@ import traceback
 from types import FrameType
 from typing import Any
 
-from ..frameworks import sent_code
-from ..inspection import evaluate, frames, reprs, source, time_limit, variables
-from ..pausing.pause import Pause
-from ..tracing.stop import Cause
+from ...core.inspection import evaluate, frames, reprs, source, time_limit
+from ...core.pausing.pause import Pause
+from ...core.tracing.stop import Cause
+from ...cpython import variables
+from ...integrations.cloudpickle import sent_code
 from .front import Prompt
 from .transcript import KEPT_CHARS
 

@@ -6,11 +6,12 @@ import pickle
 import sys
 from typing import Any, Callable
 
-from ...protocol import limits
-from ...protocol.codec import Chunk, Message
-from ...protocol.errors import RaydbgError
-from ...protocol.messages import Download
-from ..frameworks import arrays_adapter, shards_adapter
+from ....common import limits
+from ....common.errors import RaydbgError
+from ....protocol.codec import Chunk, Message
+from ....protocol.messages import Download
+from ...integrations import arrays_adapter
+from ...integrations.torch import shards_adapter
 from .summary import is_instance
 
 _PIECE = limits.PIECE_BYTES - 1  # With its marker, a chunk fills one frame.

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Protocol
 
-from ...protocol.codec import Message
-from ...protocol.ls_entry import Entry
+from ....protocol.codec import Message
+from ....protocol.ls_entry import Entry
 from .transcript import Transcript
 
 PROMPTS = "prompts"  # The owner of breakpoints. As in pdb, all the prompts of a process share theirs, and the numbers.

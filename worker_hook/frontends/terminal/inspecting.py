@@ -7,10 +7,10 @@ import pprint
 from types import CodeType
 from typing import Any
 
-from ...protocol import commands
-from ...protocol.errors import RaydbgError
-from ..inspection import evaluate, frames, reprs, source, time_limit
-from ..support import job
+from ....common import commands
+from ....common.errors import RaydbgError
+from ...core.inspection import evaluate, frames, reprs, source, time_limit
+from ...runtime import job
 from .embedded_pdb import EmbeddedPdb
 from .transcript import KEPT_CHARS
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ...protocol import limits
-from ...protocol import messages as m
-from ...protocol.codec import Message
-from ...protocol.mux import Stream
+from ....common import limits
+from ....protocol import messages as m
+from ....protocol.codec import Message
+from ....protocol.mux import Stream
 
 
 class Observers:

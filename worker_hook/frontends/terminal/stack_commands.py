@@ -5,9 +5,9 @@ from __future__ import annotations
 import itertools
 from types import FrameType
 
-from ...protocol import stack_moves
-from ...protocol.spelling import count
-from ..inspection import frames, source
+from ....common import stack_moves
+from ....common.formats import count
+from ...core.inspection import frames, source
 from .embedded_pdb import EmbeddedPdb
 
 

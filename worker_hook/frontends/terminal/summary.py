@@ -13,14 +13,15 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
-from ...protocol import nests, parameter_table, spread, statistics
-from ...protocol.messages import Measurements
-from ...protocol.parameter_table import Parameter
-from ...protocol.shards import Measured, Shard
-from ...protocol.statistics import Statistics
-from ..frameworks import arrays_adapter, shards_adapter
-from ..inspection import looking, reprs
-from ..support import job
+from ....common import histogram, nested, parameter_table, statistics
+from ....common.parameter_table import Parameter
+from ....common.shards import Measured, Shard
+from ....common.statistics import Statistics
+from ....protocol.messages import Measurements
+from ...core.inspection import looking, reprs
+from ...integrations import arrays_adapter
+from ...integrations.torch import shards_adapter
+from ...runtime import job
 
 _MOST_ITEMS = 100  # More than are shown.
 
@@ -30,17 +31,17 @@ def describe(value: object) -> tuple[str, Measurements]:
     if is_instance(value, "torch.nn", "Module"):
         return _table_of(value)
     if (numbers := _numbers_of(value)) is None or (known := _measure(*numbers)) is None:
-        return nests.describe(value, _look), Measurements("", [])
+        return nested.describe(value, _look), Measurements("", [])
     array, library = numbers
     slabs, shard, whole = partial(_slabs, array, library), _shard_of(value), getattr(value, "shape", ())
-    text = "\n".join([f"{_head_of(value)} {known}", *spread.rows(slabs, array.shape, library, known, shard, whole)])
+    text = "\n".join([f"{_head_of(value)} {known}", *histogram.rows(slabs, array.shape, library, known, shard, whole)])
     if shard is None or not shard.placements:
         return text, Measurements("", [])
     measured = Measured("", list(whole), known, shard)
     if known.nan:
-        measured.first_nan = spread.locate(slabs(), array.shape, library, library.isnan, shard).first
+        measured.first_nan = histogram.locate(slabs(), array.shape, library, library.isnan, shard).first
     if known.inf:
-        measured.first_inf = spread.locate(slabs(), array.shape, library, library.isinf, shard).first
+        measured.first_inf = histogram.locate(slabs(), array.shape, library, library.isinf, shard).first
     return text, Measurements("", [measured])
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import itertools
 from collections import deque
 
-from ...protocol import limits
-from ...protocol.messages import Output
+from ....common import limits
+from ....protocol.messages import Output
 
 KEPT_CHARS = 10 * limits.OUTPUT_CHARS
 _CUT = (

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..support.patching import Call, Patch
+from ...runtime.patching import Call, Patch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from _blake2 import blake2b
 from types import CodeType
 from typing import NamedTuple
 
-from ..support import guard, job, settings
+from ...runtime import guard, job, settings
 
 NO_FILE = "<dynamic-code>"
 _LARGEST_TEXT = 2_000_000
@@ -75,7 +75,7 @@ def find(code: CodeType) -> Sent | None:
 
 
 def _save(code: CodeType, data: bytes) -> None:
-    from ...transport import home
+    from ....storage import home
 
     name, scratch = f"{blake2b(data, digest_size=16).hexdigest()}{_SUFFIX}", _path(f"{os.urandom(8).hex()}.tmp")
     if os.path.exists(_path(name)):
@@ -95,7 +95,7 @@ def _save(code: CodeType, data: bytes) -> None:
 
 def _make_room(size: int) -> bool:
     """Remove the oldest texts, and the links to them. False if a text of this size cannot fit."""
-    from ...transport import home, quota
+    from ....storage import home, quota
 
     if size > settings.snapshot_quota() * quota.FOR_SOURCE:
         return False
@@ -133,6 +133,6 @@ def _key(code: CodeType) -> str:
 
 
 def _path(*name: str) -> str:
-    from ...transport import home
+    from ....storage import home
 
     return home.path("sources", *name)

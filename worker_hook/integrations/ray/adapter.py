@@ -6,9 +6,9 @@ import os
 import sys
 
 from ... import CAPTURE
-from ...support import guard
-from ...support.fork import PerProcess
-from ...support.patching import Call, Patch
+from ...runtime import guard
+from ...runtime.fork import PerProcess
+from ...runtime.patching import Call, Patch
 from . import libraries_adapter
 
 TYPE_CHECKING = False
@@ -310,6 +310,6 @@ def flag_result(label: str) -> None:
 
 
 def event_loop_threads() -> list[int]:
-    from ...support import threads
+    from ...runtime import threads
 
     return [thread.ident for thread, _ in threads.of_the_job() if thread.name.startswith("AsyncIO Thread")]

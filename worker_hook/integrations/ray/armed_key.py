@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from ...support import guard
+from ...runtime import guard
 from . import adapter
 
 

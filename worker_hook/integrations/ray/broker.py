@@ -12,7 +12,7 @@ import time
 from functools import partial
 
 from ... import RAY_CLUSTER, RAY_JOB
-from ...support import environment, guard
+from ...runtime import environment, guard
 from . import adapter, children, pickled
 
 TYPE_CHECKING = False
@@ -35,7 +35,7 @@ def after_connect() -> None:
     if adapter.is_worker():
         return
     if given := os.environ.get("RAYDBG_ADDRESS", "").strip():
-        from ....transport import home
+        from ....storage import home
 
         adapter.kv_put(f"worker:{adapter.job_id()}", home.load_address(given).for_role("worker").reveal())
     if file := _uplink_on_head():
@@ -47,7 +47,7 @@ def _uplink_on_head() -> str:
     if not (given := os.environ.get("RAYDBG_UPLINK", "").strip()):
         return ""
     from ....broker import ray_actor
-    from ....transport import home
+    from ....storage import home
 
     return ray_actor.keep_uplink(home.load_address(given).for_role("uplink").reveal())
 

@@ -6,8 +6,8 @@ import sys
 from types import FrameType
 from typing import Any
 
-from ....protocol.spelling import format_duration
-from ...support import job
+from ....common.formats import format_duration
+from ...runtime import job
 from . import adapter
 
 

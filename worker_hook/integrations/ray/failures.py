@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from ...support import guard
+from ...runtime import guard
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

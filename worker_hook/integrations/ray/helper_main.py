@@ -10,7 +10,8 @@ import sys
 import ray
 
 from ... import RAY_CLUSTER
-from . import adapter, broker, tables_adapter, to_head
+from ...features.snapshots import to_head
+from . import adapter, broker, tables_adapter
 from .helper import ANSWER_MARK, Question
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import sys
 
-from ...support.patching import Call, Patch
-from .. import catchers_adapter
+from ...runtime.patching import Call, Patch
+from .. import error_handlers_adapter
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def describe_training(entry: Entry, actor: Any) -> None:
 
 def on_training_error(on_error: Callable[[BaseException], None]) -> list[Patch]:
     """Train and Tune run the user's function on a thread that swallows its errors."""
-    before = catchers_adapter.when_given_the_error(on_error)
+    before = error_handlers_adapter.when_given_the_error(on_error)
     return [
         Patch("ray.air._internal.util", "RunnerThread._propagate_exception", before=before),
         Patch("ray.train.v2._internal.exceptions", "UserExceptionWithTraceback.__init__", before=before),

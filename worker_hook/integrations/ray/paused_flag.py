@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import sys
 
-from ...support import guard
+from ...runtime import guard
 from . import adapter, under_pytest
 
 

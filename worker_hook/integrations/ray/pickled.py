@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from ...support import job
+from ...runtime import job
 
 
 class ByPath(NamedTuple):
@@ -16,5 +16,5 @@ class ByPath(NamedTuple):
         return job.load("pkgutil").resolve_name, (self.path,)
 
 
-PUBLISH = ByPath("raydbg.worker_hook.frameworks.ray.broker:publish")
-TRAP_IN_ACTOR = ByPath("raydbg.worker_hook.hooks.boot:trap_in_actor")
+PUBLISH = ByPath("raydbg.worker_hook.integrations.ray.broker:publish")
+TRAP_IN_ACTOR = ByPath("raydbg.worker_hook.startup.boot:trap_in_actor")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import sys
 
-from ...support import guard
-from .. import sent_code
+from ...runtime import guard
+from ..cloudpickle import sent_code
 from . import adapter
 
 TYPE_CHECKING = False

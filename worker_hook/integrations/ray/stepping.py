@@ -1,4 +1,4 @@
-"""The near end of `remote` and `get`: asks Ray to stop another process, where `hooks/ray_stepping.py` takes over."""
+"""The near end of `remote` and `get`: asks Ray to stop another process, where `startup/ray_stepping.py` takes over."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ import sys
 from _thread import get_ident
 from typing import TYPE_CHECKING, Any, Callable
 
+from ....common.errors import RaydbgError
 from ....protocol.dap import STEP_LABEL
-from ....protocol.errors import RaydbgError
-from ...support import guard, settings
-from ...support.fork import PerProcess
+from ...runtime import guard, settings
+from ...runtime.fork import PerProcess
 from . import adapter, pickled
 
 if TYPE_CHECKING:

@@ -16,7 +16,7 @@ import ray
 from ray._private.state import state
 from ray.core.generated import common_pb2, gcs_pb2
 
-from ....protocol.scouting import RayProcess, RayTables, RayTask
+from ....protocol.node_agent import RayProcess, RayTables, RayTask
 from ....protocol.stacks import RayDemand
 
 _MOST_TASKS = 20_000

@@ -6,7 +6,7 @@ import os
 import time
 
 from ... import EXPECTS_ERROR
-from ...support import environment
+from ...runtime import environment
 from . import adapter
 
 # A task can fail before the test has got from its `.remote()` to its `pytest.raises`.

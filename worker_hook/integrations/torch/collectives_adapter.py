@@ -11,8 +11,8 @@ import math
 import time
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ...protocol.spelling import format_ranks
-from ..support import job, live_frames
+from ....common.formats import format_ranks
+from ...runtime import job, live_frames
 from . import cuda_adapter, timeouts_adapter
 from .timeouts_adapter import C10D
 from .timeouts_adapter import process_groups as groups
@@ -20,7 +20,7 @@ from .timeouts_adapter import process_groups as groups
 if TYPE_CHECKING:
     from types import FrameType
 
-    from ...protocol.samples import Collective
+    from ....protocol.features.stuck.samples import Collective
 
 _RECORDERS = ("_dump_fr_trace_json", "_dump_nccl_trace_json")
 PAIR_CALLS = ("send", "recv")  # How the names of those functions start.
@@ -51,7 +51,7 @@ def members_of(group: Any) -> str:
 
 def store() -> Any:
     """The one that all ranks share. None if the rank that kept it has ended: torch would log that at length."""
-    from ..support import job_sockets
+    from ...runtime import job_sockets
 
     world = job.peek(C10D, "_world")
     shared: Any = world.pg_map[world.default_pg][1] if groups() and world.default_pg in world.pg_map else None
@@ -87,7 +87,7 @@ def unfinished() -> list[Unfinished]:
 
 
 def _standings() -> list[Unfinished]:
-    from ...protocol.samples import Collective
+    from ....protocol.features.stuck.samples import Collective
 
     by_group: dict[str, list[dict[str, Any]]] = {name: [] for name in groups()}
     for dump in _dumps():
@@ -128,7 +128,7 @@ def calls_of(innermost: FrameType) -> list[FrameType]:
 
 def unrecorded(function: str, variables: dict[str, Any]) -> Unfinished:
     """A call of that function, with those variables. The recorder has none of gloo's send and recv, for one."""
-    from ...protocol.samples import Collective
+    from ....protocol.features.stuck.samples import Collective
 
     default, known = job.peek(C10D, "_world").default_pg, groups()
     name = next((name for name, each in known.items() if each is (variables.get("group") or default)), None)

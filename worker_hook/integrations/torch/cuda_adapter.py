@@ -6,7 +6,7 @@ import os
 import time
 from functools import cache
 
-from ..support import job
+from ...runtime import job
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

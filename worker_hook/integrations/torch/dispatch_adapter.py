@@ -14,9 +14,9 @@ from functools import cache
 from types import FrameType, MethodType, ModuleType
 from typing import Any, Callable
 
-from ..support import job, libraries, live_frames, on_import
-from ..support.entry_points import entry_point
-from ..support.patching import Call, Patch
+from ...runtime import job, libraries, live_frames, on_import
+from ...runtime.entry_point_registry import entry_point
+from ...runtime.patching import Call, Patch
 from .operators_adapter import Operator
 
 _REARRANGE_MODES = ("torch._dynamo", "torch._inductor", "torch._functorch", "torch._subclasses", "torch.export")

@@ -11,8 +11,8 @@ from collections import deque
 from types import CodeType
 from typing import Any
 
-from ..support import entry_points, job
-from ..support.patching import Call, Patch
+from ...runtime import entry_point_registry, job
+from ...runtime.patching import Call, Patch
 
 NOTE = (
     "This function is compiled: variables that it does not use from here on may be missing or out of date, "
@@ -32,7 +32,7 @@ def exempt_entry_points(eval_frame: Any) -> None:
             skip = eval_frame.FrameAction.SKIP
             eval_frame.set_code_exec_strategy(function.__code__, eval_frame.FrameExecStrategy(skip, skip))
 
-    entry_points.for_each(exempt)
+    entry_point_registry.for_each(exempt)
 
 
 def rows() -> list[Patch]:

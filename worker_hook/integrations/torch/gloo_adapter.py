@@ -13,7 +13,7 @@ import os
 import socket
 from collections.abc import Iterator
 
-from ..support import job_sockets
+from ...runtime import job_sockets
 
 _POLLING_THREAD = "gloo_tcp_loop\n"
 

@@ -12,11 +12,11 @@ import sys
 from collections.abc import Iterator
 from typing import Any, Callable
 
-from ...protocol.errors import RaydbgError
-from ...protocol.spelling import format_ranks, name_ranks, parse_ranks
-from ..support import guard, job
-from ..support.fork import PerProcess
-from ..support.patching import Call, Patch
+from ....common.errors import RaydbgError
+from ....common.formats import format_ranks, name_ranks, parse_ranks
+from ...runtime import guard, job
+from ...runtime.fork import PerProcess
+from ...runtime.patching import Call, Patch
 from . import timeouts_adapter, torch_adapter
 from .timeouts_adapter import C10D
 

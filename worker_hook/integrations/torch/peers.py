@@ -17,8 +17,8 @@ import time
 from types import FrameType
 from typing import Any
 
-from ..support import settings, threads
-from ..support.fork import PerProcess
+from ...runtime import settings, threads
+from ...runtime.fork import PerProcess
 from . import collectives_adapter, timeouts_adapter, torch_adapter
 
 _LONGEST_MARGIN, _USUAL_MARGIN, _SHORTEST_MARGIN = 60.0, 0.25, 4.0  # Seconds, a share of the time-out, and seconds.

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ...protocol import shards
-from ...protocol.fingerprints import UNKNOWN_SHARD
-from ...protocol.shards import Shard
-from ..support import job
+from ....common import shards
+from ....common.shards import Shard
+from ....protocol.features.diff import UNKNOWN_SHARD
+from ...runtime import job
 
 # FSDP 1, DeepSpeed's ZeRO 3 and Megatron set these on a parameter that they have cut up.
 _MARKS_OF_A_SHARD = ("_is_flat_param", "_fsdp_flattened", "ds_shape", "tensor_model_parallel")

@@ -10,8 +10,8 @@ import math
 import os
 import sys
 
-from ..support import job, threads
-from ..support.patching import Call, Patch
+from ...runtime import job, threads
+from ...runtime.patching import Call, Patch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import sys
 
-from ..support import job, settings
-from ..support.entry_points import entry_point
-from ..support.patching import Call, Patch
+from ...runtime import job, settings
+from ...runtime.entry_point_registry import entry_point
+from ...runtime.patching import Call, Patch
 from . import timeouts_adapter
 from .timeouts_adapter import C10D
 

@@ -9,8 +9,8 @@ from functools import cache
 from types import FrameType
 from typing import Any, Callable
 
-from ..support import job
-from ..support.patching import Call, Patch
+from ...runtime import job
+from ...runtime.patching import Call, Patch
 
 _MODULES, _OPTIMIZERS = "torch.nn.modules.module", "torch.optim.optimizer"
 _WRAPPERS = {"DistributedDataParallel": "module", "DataParallel": "module", "OptimizedModule": "_orig_mod"}

@@ -102,7 +102,7 @@ def _adjust_json(json: "Any", importer: "Importer") -> None:
 
 
 def _adjust_posix(posix: "Any", importer: "Importer") -> None:
-    from .. import ENVIRONMENT_AT_START
+    from ... import ENVIRONMENT_AT_START
 
     posix.environ = _Environment(posix.environ, ENVIRONMENT_AT_START)
     register = posix.register_at_fork

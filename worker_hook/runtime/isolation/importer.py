@@ -1,6 +1,6 @@
 """A second instance of Python's import system, with a module table and a path of its own.
 
-`hooks/boot.py` runs this file by hand, since any import before it would go through the job's import system. Every
+`startup/boot.py` runs this file by hand, since any import before it would go through the job's import system. Every
 module that is loaded from here inherits builtins whose `__import__` leads back here.
 """
 
@@ -78,7 +78,7 @@ class Importer:
         """Once it is certain that this importer is the process's one."""
         with self._lock:
             if self._partial is None:
-                self.load("raydbg.worker_hook.isolation.copies").install(self)
+                self.load("raydbg.worker_hook.runtime.isolation.copies").install(self)
                 self._partial = self.load("_functools").partial
                 self._sys.path_hooks.insert(0, self.load("zipimport").zipimporter)
 

@@ -4,9 +4,9 @@ import signal
 
 import pytest
 
-from raydbg.worker_hook.inspection import evaluate
-from raydbg.worker_hook.inspection.interrupts import Interrupted
-from raydbg.worker_hook.support import guard
+from raydbg.worker_hook.core.inspection import evaluate
+from raydbg.worker_hook.cpython.interrupts import Interrupted
+from raydbg.worker_hook.runtime import guard
 
 SOURCE = """\
 scale = 10

@@ -3,7 +3,7 @@
 import os
 import re
 
-from raydbg.worker_hook.support.fork import PerProcess
+from raydbg.worker_hook.runtime.fork import PerProcess
 from tests.support.world import PATIENCE, ROOT
 
 

@@ -6,7 +6,7 @@ from tests.support import inside
 def test_a_collection_that_waits_for_a_thread_to_end_cannot_deadlock_the_reading(world):
     source = f"""
         import gc, threading
-        live_frames = {inside.module("raydbg.worker_hook.support.live_frames")}
+        live_frames = {inside.module("raydbg.worker_hook.runtime.live_frames")}
         gate = threading.Lock()
         gate.acquire()
         for _ in range(20):
@@ -28,7 +28,7 @@ def test_a_collection_that_waits_for_a_thread_to_end_cannot_deadlock_the_reading
 def test_reading_the_stacks_keeps_no_frame_alive(world):
     source = f"""
         import gc, weakref
-        threads = {inside.module("raydbg.worker_hook.support.threads")}
+        threads = {inside.module("raydbg.worker_hook.runtime.threads")}
         gc.disable()
         class Tensor: pass
         def step():

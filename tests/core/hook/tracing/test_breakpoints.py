@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from raydbg.worker_hook.tracing.breakpoints import Breakpoint, Table
+from raydbg.worker_hook.core.tracing.breakpoints import Breakpoint, Table
 
 SOURCE = """\
 def double(number):

@@ -6,11 +6,11 @@ from functools import partial
 
 import pytest
 
-from raydbg.worker_hook.tracing import visits
-from raydbg.worker_hook.tracing.breakpoints import Breakpoint, table
-from raydbg.worker_hook.tracing.motion import Go, Motion
-from raydbg.worker_hook.tracing.stop import Cause
-from raydbg.worker_hook.tracing.tracer import Tracer
+from raydbg.worker_hook.core.tracing.breakpoints import Breakpoint, table
+from raydbg.worker_hook.core.tracing.step_plan import Go, Motion
+from raydbg.worker_hook.core.tracing.stop import Cause
+from raydbg.worker_hook.core.tracing.tracer import Tracer
+from raydbg.worker_hook.cpython import visits
 from tests.support.world import PATIENCE, eventually
 
 SOURCE = """\

@@ -1,0 +1,1 @@
+"""One folder for each feature's part in the client. No feature imports another."""

@@ -1,0 +1,1 @@
+"""`raydbg log`: reads a logpoint's lines as they arrive from a job."""

@@ -1,0 +1,1 @@
+"""What `raydbg why` and the hang watchdog exchange, and the wording that they share."""

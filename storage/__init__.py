@@ -1,0 +1,1 @@
+"""The files that raydbg keeps on disk: those in RAYDBG_HOME, and snapshots."""

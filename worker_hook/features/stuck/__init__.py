@@ -1,0 +1,1 @@
+"""A process's part in `raydbg why`, and the watchdog that reports a hang in torch.distributed."""
