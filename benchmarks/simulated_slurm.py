@@ -10,7 +10,7 @@ import sys
 program, nodes = sys.argv[1], [f"n{number}" for number in range(int(sys.argv[2]) // 8)]
 
 
-def scouts():
+def agents():
     from raydbg.protocol import codec, fold, node_agent
     from raydbg.protocol.cipher import Cipher, KeyPair
     from raydbg.protocol.ls_entry import Entry, id_from
@@ -28,11 +28,11 @@ def scouts():
         frames += [Frame(f"/env/site-packages/torch/module{each}.py", each, "call", True) for each in range(30)]
         return json.dumps([Thread("MainThread", False, frames)], default=vars)
 
-    def send(findings):
-        sender, cipher = keys[findings.node]
-        sys.stdout.buffer.writelines(node_agent.to_lines(sender, cipher.encrypt(node_agent.pack(findings))))
+    def send(report):
+        sender, cipher = keys[report.node]
+        sys.stdout.buffer.writelines(node_agent.to_lines(sender, cipher.encrypt(node_agent.pack(report))))
 
-    def inquiries():
+    def node_requests():
         start, shared, waiting = node_agent.KEY_FOR + keys[nodes[0]][0].encode() + b" ", None, []
         for line in sys.stdin.buffer:
             if line.startswith(start):
@@ -46,13 +46,13 @@ def scouts():
     keys = {node: (pair.public, pair.cipher_with(dispatchers_key)) for node, pair in ((it, KeyPair()) for it in nodes)}
     entries = {node: [entry(node, 8 * index + each) for each in range(8)] for index, node in enumerate(nodes)}
     for node, own in entries.items():
-        send(node_agent.Findings("job 7", node, entries=own))
+        send(node_agent.NodeReport("job 7", node, entries=own))
     sys.stdout.flush()
     usual, odd = stack(128), stack(90)
-    for inquiry in inquiries():
+    for node_request in node_requests():
         for node, own in entries.items():
             groups = fold.fold(fold.answer([each], odd if each.rank == 19 else usual) for each in own)
-            send(node_agent.Findings("job 7", node, inquiry.round, groups=groups))
+            send(node_agent.NodeReport("job 7", node, node_request.round, groups=groups))
         sys.stdout.flush()
 
 
@@ -61,4 +61,4 @@ if program == "squeue":
 elif program == "scontrol":
     print(*nodes, sep="\n")
 else:
-    scouts()
+    agents()

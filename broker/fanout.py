@@ -35,7 +35,7 @@ class FanOut:
             is_renamed = call.by_process and entry.id != entry.process
             asked = dataclasses.replace(entry, id=entry.process) if is_renamed else entry
             self._waiting.setdefault(registry.owners[entry.id], []).append(asked)
-        self._unasked = list(self._waiting)
+        self._unrequested = list(self._waiting)
         self._loop = asyncio.get_running_loop()
         self._timer = self._loop.call_later(call.deadline, self._finish)
         stream.on_change = lambda: self._finish() if stream.closed else None
@@ -43,8 +43,8 @@ class FanOut:
 
     def _ask_some(self) -> None:
         call = dataclasses.replace(self._call, deadline=self._call.deadline * _DEADLINE_SHARE, brief=False)
-        for _ in range(min(_LINKS_PER_TURN, len(self._unasked))):
-            peer = self._unasked.pop()
+        for _ in range(min(_LINKS_PER_TURN, len(self._unrequested))):
+            peer = self._unrequested.pop()
             call.ids = [entry.id for entry in self._waiting[peer]]
             call.together = {it.job: self._together[it.job] for it in self._waiting[peer] if it.job in self._together}
             onward = self._onward[peer] = peer.mux.open(call)
@@ -52,7 +52,7 @@ class FanOut:
             onward.on_change = partial(self._collect, peer)
             if onward.closed:
                 self._collect(peer)
-        if self._unasked:
+        if self._unrequested:
             self._loop.call_soon(self._ask_some)
         elif not self._waiting:
             self._finish()
@@ -87,7 +87,7 @@ class FanOut:
         if silent := [entry for entries in self._waiting.values() for entry in entries]:
             self._answered[None, "no answer: the process may hold the GIL, or be cut off"] += silent
         self._waiting.clear()
-        self._unasked.clear()
+        self._unrequested.clear()
         groups = fold.fold(fold.answer_by_job(entries, *answer) for answer, entries in self._answered.items())
         if self._call.brief:
             groups = [dataclasses.replace(group, ids=group.ids[:_BRIEF_IDS]) for group in groups]

@@ -16,7 +16,7 @@ from ..protocol import messages as m
 from ..protocol.codec import Message, Unknown
 from ..protocol.ls_entry import Entry
 from ..protocol.mux import Stream, refuse
-from .armed.requests import PointDesk
+from .armed.requests import ArmedRequests
 from .audit import audit
 from .fanout import FanOut
 from .listing import Lister
@@ -24,14 +24,14 @@ from .mutes import Mutes
 from .registry import Peer, Registry
 
 
-class Switchboard:
+class Router:
     def __init__(self, welcome: m.Welcome) -> None:
         self.welcome = welcome
         self.job_ends: dict[str, float] = {}  # Of the Slurm job that this broker runs in, on the monotonic clock.
         self.registry = Registry()
         self.mutes = Mutes()
         self.peers: set[Peer] = set()
-        self.points = PointDesk(self.peers)
+        self.armed_requests = ArmedRequests(self.peers)
         self.requests: Counter[str] = Counter()
         self.on_skips: Callable[[], None] = lambda: None
         self.on_control: Callable[[str], None] = lambda action: None
@@ -44,10 +44,10 @@ class Switchboard:
         left = {job: end - time.monotonic() for job, end in self.job_ends.items()}
         paused_ago = dict(itertools.islice(self.registry.paused_ago().items(), limits.JOBS_IN_A_WELCOME))
         welcome = dataclasses.replace(self.welcome, seen_as=seen_as, seconds_left=left, paused_ago=paused_ago)
-        welcome.has_points = peer.role != "client" and bool(self.points.book)
+        welcome.has_armed_items = peer.role != "client" and bool(self.armed_requests.store)
         peer.mux.send(welcome)
-        if welcome.has_points:
-            peer.mux.send(armed.Points(self.points.book.all()))
+        if welcome.has_armed_items:
+            peer.mux.send(armed.ArmedList(self.armed_requests.store.all()))
         if peer.role != "client":
             for rule in self.mutes.rules.values():
                 peer.mux.send(rule)
@@ -105,8 +105,8 @@ class Switchboard:
                 audit(f"{origin} {'mutes' if rule.muted else 'unmutes'} {rule.file}:{rule.line}")
                 self.set_rule(rule)
                 stream.close()
-            elif isinstance(request, (armed.SetPoint, armed.ListPoints, armed.ClearPoints)):
-                self.points.serve(origin, stream, request)
+            elif isinstance(request, (armed.SetItem, armed.ListItems, armed.ClearItems)):
+                self.armed_requests.serve(origin, stream, request)
             else:
                 refuse(stream, request)
         except RaydbgError as error:
@@ -150,7 +150,7 @@ class Switchboard:
             peer.skips = message.skips[: limits.SKIPS_PER_LINK]
             self.on_skips()
         elif peer.role != "client" and isinstance(message, armed.Logged):
-            self.points.take_lines(message)
+            self.armed_requests.take_lines(message)
         else:
             raise ProtocolError(f"a {peer.role} token may not send {type(message).__name__}")
 
@@ -178,7 +178,7 @@ class Switchboard:
             else:
                 outcome = "listed" if self.registry.put(peer, entry.shifted(announce.now, now)) else "taken"
             if announce.new or outcome == "taken":
-                peer.mux.send(m.Verdict(entry.id, outcome))
+                peer.mux.send(m.Admission(entry.id, outcome))
 
 
 def _check(entry: Entry) -> None:

@@ -27,7 +27,7 @@ from ..protocol.version import __version__
 from ..storage import records
 from ..transport import slurm
 from . import identity, listener
-from .router import Switchboard
+from .router import Router
 from .uplink import Uplink
 from .web import Routes
 
@@ -52,9 +52,9 @@ class Broker:
         # At 10,000 links, the default has each fan-out walk every link's objects several times.
         gc.set_threshold(50_000)
         name, host = secrets.token_hex(4), socket.gethostname()
-        self.board = Switchboard(Welcome(name, host, __version__, [name]))
-        self.board.points.book.load()
-        self.uplink = Uplink(self.board, options.uplink) if options.uplink else None
+        self.router = Router(Welcome(name, host, __version__, [name]))
+        self.router.armed_requests.store.load()
+        self.uplink = Uplink(self.router, options.uplink) if options.uplink else None
         self.identity = identity.load_or_create()
         self.on_new_address: Callable[[], None] = lambda: None
         self._stopping = asyncio.Event()
@@ -79,7 +79,7 @@ class Broker:
         self._learn_job_end()
         self.recorded = True
         self._save_record()
-        self.board.on_control = self._control
+        self.router.on_control = self._control
 
     async def serve(self) -> None:
         log.info("broker %s listens on %s", self.record.id, ", ".join(map(str, self.record.address.endpoints)))
@@ -92,14 +92,14 @@ class Broker:
             await self._stopping.wait()
         finally:
             self.record.remove()
-            self.board.points.close()
+            self.router.armed_requests.close()
             self.listener.close()
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
             # Clients first: they must not take a worker that is dismissed for one that has died.
-            for peer in sorted(self.board.peers, key=lambda peer: peer.role != "client"):
-                self.board.dismiss(peer, "the broker is stopping")
+            for peer in sorted(self.router.peers, key=lambda peer: peer.role != "client"):
+                self.router.dismiss(peer, "the broker is stopping")
             await self._http.shutdown(1.5)
             log.info("broker %s has stopped", self.record.id)
 
@@ -128,9 +128,9 @@ class Broker:
         self._save_record()
         self.on_new_address()
         log.info("the tokens were rotated")
-        for peer in self.board.peers:
+        for peer in self.router.peers:
             if peer.role == "client":
-                asyncio.get_running_loop().call_soon(self.board.dismiss, peer, "the token was rotated")
+                asyncio.get_running_loop().call_soon(self.router.dismiss, peer, "the token was rotated")
             else:
                 peer.mux.send(Rekey(token_for(peer.role, token)))
 
@@ -147,7 +147,7 @@ class Broker:
         """Before Slurm 23.02 a job's environment does not say when it ends, and later it misses an extension."""
         if job := self.record.slurm_job:
             left = slurm.seconds_left(job)
-            self.board.job_ends = {} if left is None else {job: time.monotonic() + left}
+            self.router.job_ends = {} if left is None else {job: time.monotonic() + left}
 
     async def _follow_job_end(self) -> None:
         while True:
@@ -158,7 +158,7 @@ class Broker:
         last_needed = time.monotonic()
         while time.monotonic() - last_needed < self._idle_seconds:
             await asyncio.sleep(min(1.0, self._idle_seconds / 4))
-            if self.board.points.book or any(peer.role != "client" for peer in self.board.peers):
+            if self.router.armed_requests.store or any(peer.role != "client" for peer in self.router.peers):
                 last_needed = time.monotonic()
         self.stop()
 

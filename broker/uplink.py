@@ -13,11 +13,11 @@ from ..common import limits
 from ..common.errors import ProtocolError, RaydbgError
 from ..protocol import messages as m
 from ..protocol.address import Address
-from ..protocol.armed import Logged, Points
+from ..protocol.armed import ArmedList, Logged
 from ..protocol.codec import Message
 from ..storage import home
 from ..transport.dial import Dialled, backoff, dial
-from .router import Switchboard
+from .router import Router
 
 log = logging.getLogger("raydbg.broker")
 
@@ -28,9 +28,9 @@ _BATCH = 20  # Even the largest entries then fit one frame.
 
 
 class Uplink:
-    def __init__(self, board: Switchboard, target: str) -> None:
+    def __init__(self, router: Router, target: str) -> None:
         self.tried = asyncio.Event()
-        self._board = board
+        self._router = router
         self._target = target
         self._key = secrets.token_hex(16)
         self._tokens: dict[str, str] = {}  # What the upper broker has replaced each token with.
@@ -44,17 +44,17 @@ class Uplink:
                 given, address = self._address()
                 dialled = await asyncio.to_thread(dial, address, self._key)
                 try:
-                    connection = _Connection(self._board, dialled, partial(self._tokens.__setitem__, given))
+                    connection = _Connection(self._router, dialled, partial(self._tokens.__setitem__, given))
                     log.info("uplink to %s is up", address)
-                    self._board.welcome.uplink_problem = ""
+                    self._router.welcome.uplink_problem = ""
                     self.tried.set()
                     await connection.run()
                 finally:
                     dialled.connection.close()
             except (RaydbgError, OSError) as error:
-                if self._board.welcome.uplink_problem != str(error):
+                if self._router.welcome.uplink_problem != str(error):
                     log.warning("uplink is down: %s; trying again", error)
-                self._board.welcome.uplink_problem = str(error)
+                self._router.welcome.uplink_problem = str(error)
             self.tried.set()
             failures = 0 if time.monotonic() - began > _LONGEST_WAIT else failures + 1
             await asyncio.sleep(backoff(failures, _LONGEST_WAIT))
@@ -66,29 +66,29 @@ class Uplink:
 
 
 class _Connection:
-    def __init__(self, board: Switchboard, dialled: Dialled, on_rekey: partial[None]) -> None:
-        self._board = board
+    def __init__(self, router: Router, dialled: Dialled, on_rekey: partial[None]) -> None:
+        self._router = router
         self._connection, self._mux, welcome, early = dialled
         self._on_rekey = on_rekey
         self._loop = asyncio.get_running_loop()
         self._broken: asyncio.Future[None] = self._loop.create_future()
-        self._due = set(board.registry.entries)
+        self._due = set(router.registry.entries)
         self._skips_due = True
         self._scheduled = False
         self._mux.on_output = self._schedule
         self._mux.on_message = self._on_message
-        self._mux.on_request = partial(board.serve, f"through {welcome.host}")
-        if not welcome.has_points:
-            board.points.book.take_from_above([])
+        self._mux.on_request = partial(router.serve, f"through {welcome.host}")
+        if not welcome.has_armed_items:
+            router.armed_requests.store.take_from_above([])
         for message in (welcome, *early):
             self._on_message(message)
 
     async def run(self) -> None:
         """Ends only by raising."""
         fd = self._connection.sock.fileno()
-        self._board.registry.watchers.add(self._note)
-        self._board.on_skips = self._note_skips
-        self._board.points.pass_up = self._pass_up
+        self._router.registry.watchers.add(self._note)
+        self._router.on_skips = self._note_skips
+        self._router.armed_requests.pass_up = self._pass_up
         self._loop.add_reader(fd, self._pump, True)
         self._schedule()
         try:
@@ -102,20 +102,20 @@ class _Connection:
             self._broken.cancel()
             self._loop.remove_reader(fd)
             self._loop.remove_writer(fd)
-            self._board.registry.watchers.discard(self._note)
-            self._board.set_chain([])
-            self._board.points.book.lose_uplink()
+            self._router.registry.watchers.discard(self._note)
+            self._router.set_chain([])
+            self._router.armed_requests.store.lose_uplink()
             self._mux.abort(m.Fault(m.LINK_LOST, "the uplink broke"))
 
     def _on_message(self, message: Message) -> None:
         if isinstance(message, m.Welcome):
-            if self._board.welcome.broker in message.chain:
+            if self._router.welcome.broker in message.chain:
                 raise ProtocolError("it would make a loop of brokers; point --uplink at one outside this chain")
-            self._board.set_chain(message.chain)
+            self._router.set_chain(message.chain)
         elif isinstance(message, m.Rule):
-            self._board.set_rule(message)
-        elif isinstance(message, Points):
-            self._board.points.book.take_from_above(message.points)
+            self._router.set_rule(message)
+        elif isinstance(message, ArmedList):
+            self._router.armed_requests.store.take_from_above(message.items)
         elif isinstance(message, m.Rekey):
             self._on_rekey(message.token)
         elif isinstance(message, m.Goodbye):
@@ -162,7 +162,7 @@ class _Connection:
             self._loop.remove_writer(self._connection.sock.fileno())
 
     def _report(self) -> None:
-        entries = self._board.registry.entries
+        entries = self._router.registry.entries
         ids = [self._due.pop() for _ in range(min(_BATCH, len(self._due)))]
         if present := [entries[each] for each in ids if each in entries]:
             self._mux.send(m.Announce(present, time.time()))
@@ -170,4 +170,4 @@ class _Connection:
             self._mux.send(m.Withdraw(gone))
         if self._skips_due:
             self._skips_due = False
-            self._mux.send(m.Skips(self._board.skips()))
+            self._mux.send(m.Skips(self._router.skips()))

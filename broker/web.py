@@ -19,7 +19,7 @@ from .identity import Identity
 from .link_output import Writer, Writers
 from .listener import Listener, widen_buffer
 from .registry import Peer
-from .router import Switchboard
+from .router import Router
 
 log = logging.getLogger("raydbg.broker")
 
@@ -27,7 +27,7 @@ log = logging.getLogger("raydbg.broker")
 class BrokerParts(Protocol):
     """Read anew for each request, since rotating the token replaces the identity."""
 
-    board: Switchboard
+    router: Router
     identity: Identity
     listener: Listener
 
@@ -60,13 +60,13 @@ class Routes:
         return await self._routes[route](request, role)
 
     async def _link(self, request: web.BaseRequest, role: str) -> web.StreamResponse:
-        board = self._broker.board
+        router = self._broker.router
         socket = web.WebSocketResponse(
             protocols=[SUBPROTOCOL], compress=False, max_msg_size=2 * limits.FRAME_BYTES, timeout=1
         )
         if SUBPROTOCOL not in request.headers.get("Sec-WebSocket-Protocol", "").replace(",", " ").split():
             return _plain(426, f"this broker speaks the websocket subprotocol {SUBPROTOCOL}")
-        if role != "client" and len(board.peers) >= limits.LINKS:
+        if role != "client" and len(router.peers) >= limits.LINKS:
             return _plain(503, f"this broker holds its limit of {limits.LINKS} links")
         await socket.prepare(request)
         if (transport := request.transport) is None:
@@ -74,7 +74,7 @@ class Routes:
         mux = Mux(dialler=False)
         writer = Writer(self._writers, mux, transport)
         peer = Peer(role, request.remote or "?", mux, writer.hang_up)
-        board.join(peer, spell_peer(transport.get_extra_info("peername")))
+        router.join(peer, spell_peer(transport.get_extra_info("peername")))
         try:
             async for message in socket:
                 if message.type is not WSMsgType.BINARY:
@@ -87,22 +87,22 @@ class Routes:
                     raise ProtocolError("the link sends requests but reads no answers")
         except ProtocolError as error:
             log.warning("dropped a %s link from %s: %s", role, peer.origin, error)
-            board.dismiss(peer, str(error))
+            router.dismiss(peer, str(error))
         finally:
-            board.leave(peer, closed_by_peer=not isinstance(socket.exception(), TimeoutError))
+            router.leave(peer, closed_by_peer=not isinstance(socket.exception(), TimeoutError))
         return socket
 
     async def _metrics(self, request: web.BaseRequest, role: str) -> web.StreamResponse:
         if role != "client":
             return _plain(403, "metrics need a client token")
-        board = self._broker.board
-        links = Counter(peer.role for peer in board.peers)
-        states = Counter(entry.state for entry in board.registry.entries.values())
+        router = self._broker.router
+        links = Counter(peer.role for peer in router.peers)
+        states = Counter(entry.state for entry in router.registry.entries.values())
         refusals = {"token": self._refused, "handshake": self._broker.listener.turned_away}
         families = [
             ("links", "gauge", "Open links", "role", {each: links[each] for each in ROLES}),
             ("entries", "gauge", "Listed entries", "state", {each: states[each] for each in _STATES}),
-            ("requests_total", "counter", "Requests served", "type", board.requests),
+            ("requests_total", "counter", "Requests served", "type", router.requests),
             ("refused_total", "counter", "Connections refused", "reason", refusals),
         ]
         lines = []

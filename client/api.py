@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from ..protocol.features.snapshots import Listed
     from .core.armed.status import Armed
     from .core.processes.job_list import Job
-    from .core.processes.process_list import Census
+    from .core.processes.process_list import ProcessList
     from .core.sessions.session import Session
     from .features.breakpoints.log_stream import LogStream
     from .features.diff.comparison import Comparison
@@ -117,8 +117,8 @@ class Client(BrokerSet):
         from .core.processes import running as commands
 
         commands.check_expression(expression)
-        with self._reporting_gaps(selector, deadline) as census:
-            return commands.evaluate(self, census, expression)
+        with self._reporting_left_out(selector, deadline) as process_list:
+            return commands.evaluate(self, process_list, expression)
 
     def pause(self, selector: str, *, deadline: float = 10.0) -> list[m.Group]:
         """Stop running processes at their next line of the user's code."""
@@ -127,8 +127,8 @@ class Client(BrokerSet):
         parsed = Selector(selector)
         if parsed.may_be_id and self.scan() and any(each.id == parsed.text for each in self.ls(selector, running=True)):
             return self.call("pause", selector, running=True, deadline=deadline)  # It needs no scout.
-        with self._reporting_gaps(selector, deadline) as census:
-            return running.pause(self, census)
+        with self._reporting_left_out(selector, deadline) as process_list:
+            return running.pause(self, process_list)
 
     def stacks(
         self,
@@ -145,23 +145,23 @@ class Client(BrokerSet):
         """
         from .features.stuck import stacks
 
-        with self._reporting_gaps(selector, deadline) as census:
-            return stacks.take(census, with_locals=locals, native=native, seconds=sample)
+        with self._reporting_left_out(selector, deadline) as process_list:
+            return stacks.take(process_list, with_locals=locals, native=native, seconds=sample)
 
     def jobs(self, *, deadline: float = 5.0) -> list[Job]:
         """The user's running jobs, whether or not they have the hook on."""
         from .core.processes import job_list
 
-        with self._reporting_gaps(None, deadline) as census:
-            return job_list.of(census)
+        with self._reporting_left_out(None, deadline) as process_list:
+            return job_list.of(process_list)
 
     def why(self, selector: str | None = None, *, sample: float = 3.0, deadline: float = 5.0) -> Verdict:
         """Watch one job for `sample` seconds, and say why it is stuck or slow."""
         from .features.stuck import diagnosis, stacks
 
         stacks.check_sample(sample)
-        with self.census(selector, deadline) as census:
-            return diagnosis.diagnose(census, sample, self._given_route.options())
+        with self.process_list(selector, deadline) as process_list:
+            return diagnosis.diagnose(process_list, sample, self._given_route.options())
 
     def set_breakpoint(
         self,
@@ -176,9 +176,9 @@ class Client(BrokerSet):
         """Stop a running job's processes at FILE:LINE or a function: each `hits` times, or with 0 every time."""
         from .core.armed import setting
 
-        point = setting.new_point(location, on, condition, hits, seconds=duration)
-        with self._reporting_gaps(on, deadline) as census:
-            return setting.place(self, census, point).armed
+        item = setting.new_item(location, on, condition, hits, seconds=duration)
+        with self._reporting_left_out(on, deadline) as process_list:
+            return setting.place(self, process_list, item).armed
 
     def log(
         self,
@@ -197,9 +197,9 @@ class Client(BrokerSet):
         from .core.armed import setting
         from .features.breakpoints.log_stream import LogStream
 
-        point = setting.new_point(location, on, condition, hits, message=message)
-        with self._reporting_gaps(on, deadline) as census:
-            return LogStream(self, census, point)
+        item = setting.new_item(location, on, condition, hits, message=message)
+        with self._reporting_left_out(on, deadline) as process_list:
+            return LogStream(self, process_list, item)
 
     def catch_nan(
         self, on: str | None = None, *, fast: bool = False, duration: float = 3600.0, deadline: float = 10.0
@@ -207,9 +207,9 @@ class Client(BrokerSet):
         """Turn the NaN check on in a running job, until it is cleared or expires."""
         from .core.armed import setting
 
-        point = setting.new_nan_check(on, duration, fast=fast)
-        with self._reporting_gaps(on, deadline) as census:
-            return setting.place(self, census, point).armed
+        item = setting.new_nan_check(on, duration, fast=fast)
+        with self._reporting_left_out(on, deadline) as process_list:
+            return setting.place(self, process_list, item).armed
 
     def breakpoints(self, *, deadline: float = 5.0) -> list[Armed]:
         """All that is armed: breakpoints, logpoints, and requests to pause that still wait."""
@@ -230,23 +230,25 @@ class Client(BrokerSet):
         from .features.diff import comparing
 
         locations.check_expression(expression, "the expression")
-        with self._reporting_gaps(selector, min(deadline, 10.0)) as census:
-            census.deadline = deadline
-            return comparing.compare(census, running.one_of_each_process(self, census, "compare"), expression.strip())
+        with self._reporting_left_out(selector, min(deadline, 10.0)) as process_list:
+            process_list.deadline = deadline
+            return comparing.compare(
+                process_list, running.one_of_each_process(self, process_list, "compare"), expression.strip()
+            )
 
     def snapshot(self, selector: str, *, deadline: float = 60.0) -> list[m.Group]:
         """Save paused or running processes, which stay as they are. Each group's value is a snapshot's id."""
         from .core.processes import running
 
-        with self._reporting_gaps(selector, min(deadline, 10.0)) as census:
-            census.deadline = deadline  # Saving takes longer than listing.
-            return running.save_snapshots(self, census)
+        with self._reporting_left_out(selector, min(deadline, 10.0)) as process_list:
+            process_list.deadline = deadline  # Saving takes longer than listing.
+            return running.save_snapshots(self, process_list)
 
     def snapshots(self, selector: str | None = None) -> list[Listed]:
         """The newest failure comes first, and within one failure the process that failed first."""
         from .features.snapshots import library
 
-        return [each for group in library.by_occasion(self, selector) for each in group]
+        return [each for group in library.by_trigger(self, selector) for each in group]
 
     def open(self, which: str | os.PathLike[str] | None = None) -> SnapshotSession:
         """The prompt on a snapshot, given its file, its id or any selector. By default, on the newest failure."""
@@ -255,16 +257,16 @@ class Client(BrokerSet):
 
         return SnapshotSession(library.load(self, None if which is None else os.fspath(which)))
 
-    def census(self, selector: str | None, deadline: float) -> Census:
-        from .core.processes.process_list import Census
+    def process_list(self, selector: str | None, deadline: float) -> ProcessList:
+        from .core.processes.process_list import ProcessList
 
-        return Census(self, selector, deadline)
+        return ProcessList(self, selector, deadline)
 
     @contextlib.contextmanager
-    def _reporting_gaps(self, selector: str | None, deadline: float) -> Iterator[Census]:
-        with self.census(selector, deadline) as census:
-            yield census
-            for gap in census.gaps():
+    def _reporting_left_out(self, selector: str | None, deadline: float) -> Iterator[ProcessList]:
+        with self.process_list(selector, deadline) as process_list:
+            yield process_list
+            for gap in process_list.gaps():
                 self.on_gap(gap)
 
     def set_rule(self, rule: m.Rule) -> None:

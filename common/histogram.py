@@ -15,7 +15,7 @@ _BINS, _WIDTH = 8, 30
 _FEWEST_ELEMENTS = 16  # Fewer are best printed.
 
 
-class Whereabouts(NamedTuple):
+class NanPositions(NamedTuple):
     first: list[int]
     lowest: list[int]  # On each axis.
     highest: list[int]
@@ -41,10 +41,10 @@ def rows(
 
 def locate(
     pieces: Iterable[Any], shape: Sequence[int], library: Any, test: Callable[[Any], Any], shard: Shard | None = None
-) -> Whereabouts:
+) -> NanPositions:
     """Of the elements that pass the test. There must be one."""
     steps = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-    found, start = Whereabouts([], list(shape), [0] * len(shape)), 0
+    found, start = NanPositions([], list(shape), [0] * len(shape)), 0
     for piece in pieces:
         places = library.where(test(piece))[-1] + start
         start += math.prod(piece.shape)
@@ -54,7 +54,7 @@ def locate(
             found.lowest[axis] = min(found.lowest[axis], int(along.min()))
             found.highest[axis] = max(found.highest[axis], int(along.max()))
     offset = (shard and shard.offset) or [0] * len(shape)
-    return Whereabouts(*([place + start for place, start in zip(places, offset)] for places in found))
+    return NanPositions(*([place + start for place, start in zip(places, offset)] for places in found))
 
 
 def _span(lowest: int, highest: int, size: int) -> str:

@@ -28,8 +28,8 @@ class Location(NamedTuple):
 
 def parse(text: str) -> Location:
     word = unwrap(text)
-    if len(word) > limits.POINT_CHARS:
-        raise BadInput(f"a location has at most {limits.POINT_CHARS:,} characters; {_HOW}")
+    if len(word) > limits.ARMED_TEXT_CHARS:
+        raise BadInput(f"a location has at most {limits.ARMED_TEXT_CHARS:,} characters; {_HOW}")
     if found := _FILE_AND_LINE.fullmatch(word):
         if line := int(found[2] or found[4]):
             return Location(_path(found[1] or found[3]), line)
@@ -45,8 +45,8 @@ def parse(text: str) -> Location:
 def parse_list(text: str) -> list[Location]:
     """The value of RAYDBG_BREAK."""
     found = list(dict.fromkeys(parse(part) for part in re.split(r"[,;\n]", unwrap(text)) if part.strip()))
-    if len(found) > limits.POINTS:
-        raise BadInput(f"it names more than {limits.POINTS} locations")
+    if len(found) > limits.ARMED_ITEMS:
+        raise BadInput(f"it names more than {limits.ARMED_ITEMS} locations")
     return found
 
 
@@ -80,8 +80,10 @@ def digest(text: str) -> str:
 
 
 def _checked(source: str, typed: str, what: str, hint: str) -> str:
-    if len(typed) > limits.POINT_CHARS:
-        raise BadInput(f"{what} has more than {limits.POINT_CHARS:,} characters; call a function of the job instead")
+    if len(typed) > limits.ARMED_TEXT_CHARS:
+        raise BadInput(
+            f"{what} has more than {limits.ARMED_TEXT_CHARS:,} characters; call a function of the job instead"
+        )
     try:
         compile(ast.parse(source, mode="eval"), "<stdin>", "eval", dont_inherit=True)
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:

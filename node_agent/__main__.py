@@ -1,4 +1,4 @@
-"""`python -m raydbg.node_agent ORDERS`. It reads inquiries as lines of JSON, writes findings, and ends with its input."""
+"""`python -m raydbg.node_agent OPTIONS`: reads requests as lines of JSON, writes reports, and ends with its input."""
 
 from __future__ import annotations
 
@@ -6,15 +6,15 @@ import json
 import sys
 
 from ..protocol.codec import build
-from ..protocol.node_agent import Orders
+from ..protocol.node_agent import AgentOptions
 from . import conversation
 
-orders = build(Orders, json.loads(sys.argv[1]))
-if orders.ray_address:
-    from .ray_driver import RayParty
+agent_options = build(AgentOptions, json.loads(sys.argv[1]))
+if agent_options.ray_address:
+    from .ray_driver import RayDriver
 
-    conversation.hold(orders, RayParty(orders))
+    conversation.hold(agent_options, RayDriver(agent_options))
 else:
-    from .node import NodeScout
+    from .node import NodeAgent
 
-    conversation.hold(orders, NodeScout(orders))
+    conversation.hold(agent_options, NodeAgent(agent_options))

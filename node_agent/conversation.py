@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from ..protocol import node_agent
 from ..protocol.codec import decode
-from ..protocol.node_agent import Findings, Inquiry, Orders
+from ..protocol.node_agent import AgentOptions, NodeReport, NodeRequest
 
 if TYPE_CHECKING:
     from ..protocol.cipher import Cipher
@@ -52,46 +52,48 @@ class _Channel:
 _channel = _Channel()
 
 
-class Scout(Protocol):
+class Agent(Protocol):
     node: str
 
     def begin(self) -> None: ...
-    def answer(self, inquiry: Inquiry) -> None: ...
+    def answer(self, node_request: NodeRequest) -> None: ...
 
 
-def send(findings: Findings) -> None:
-    data = node_agent.pack(findings)
+def send(report: NodeReport) -> None:
+    data = node_agent.pack(report)
     with _writing:
         for line in node_agent.to_lines(_channel.sender, _channel.own.encrypt(data) if _channel.own else data):
             os.write(1, line)  # Each line in one piece, since a child may write to the same pipe.
 
 
-def node_name(orders: Orders) -> str:
-    return (os.environ.get("SLURMD_NODENAME") if orders.slurm_jobs else None) or socket.gethostname()
+def node_name(agent_options: AgentOptions) -> str:
+    return (os.environ.get("SLURMD_NODENAME") if agent_options.slurm_jobs else None) or socket.gethostname()
 
 
-def hold(orders: Orders, scout: Scout) -> None:
-    inquiries: queue.SimpleQueue[Inquiry] = queue.SimpleQueue()
-    if orders.public_key:
-        _channel.encrypt_for(orders.public_key)
+def hold(agent_options: AgentOptions, agent: Agent) -> None:
+    node_requests: queue.SimpleQueue[NodeRequest] = queue.SimpleQueue()
+    if agent_options.public_key:
+        _channel.encrypt_for(agent_options.public_key)
 
     def listen() -> None:
-        is_encrypted = orders.public_key and not orders.ray_address  # That party hears from the scout beside it.
+        is_encrypted = (
+            agent_options.public_key and not agent_options.ray_address
+        )  # That party hears from the scout beside it.
         try:
             for line in _channel.decrypted(sys.stdin.buffer) if is_encrypted else sys.stdin.buffer:
-                if isinstance(inquiry := decode(line), Inquiry):
-                    inquiries.put(inquiry)
+                if isinstance(node_request := decode(line), NodeRequest):
+                    node_requests.put(node_request)
         finally:
             os._exit(0)  # Whatever it is in the middle of.
 
     threading.Thread(target=listen, daemon=True).start()
     try:
-        scout.begin()
+        agent.begin()
         while True:
-            scout.answer(inquiries.get(timeout=_IDLE_SECONDS))
+            agent.answer(node_requests.get(timeout=_IDLE_SECONDS))
     except (queue.Empty, BrokenPipeError):
         pass
     except Exception as error:
         said = str(error).strip().partition("\n")[0][:300]
-        send(Findings(orders.party, scout.node, failure=f"{type(error).__name__}: {said}"))
+        send(NodeReport(agent_options.agent_group, agent.node, failure=f"{type(error).__name__}: {said}"))
     os._exit(0)

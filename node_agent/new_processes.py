@@ -8,18 +8,18 @@ import json
 from ..protocol import node_agent
 from ..protocol.ls_entry import Entry
 from ..protocol.messages import Group
-from ..protocol.node_agent import Inquiry, Orders
+from ..protocol.node_agent import AgentOptions, NodeRequest
 from ..worker_hook import RAY_JOB
 from . import answers, processes
 from .processes import Process
 
 
-def wake(orders: Orders, inquiry: Inquiry) -> list[Group]:
+def wake(agent_options: AgentOptions, node_request: NodeRequest) -> list[Group]:
     """The inquiry's argument has the jobs' keys, and its ids are of the processes to leave alone."""
-    jobs, passed = json.loads(inquiry.argument), set(inquiry.ids or ())
-    found = processes.find(dataclasses.replace(orders, pids=""), with_idle_workers=True)
+    jobs, passed = json.loads(node_request.argument), set(node_request.ids or ())
+    found = processes.find(dataclasses.replace(agent_options, pids=""), with_idle_workers=True)
     asked = [(found.processes[key], entry) for key, entry in found.entries.items() if key not in passed]
-    return answers.gather(inquiry, [each for each in asked if _may_be_of(jobs, *each)])
+    return answers.gather(node_request, [each for each in asked if _may_be_of(jobs, *each)])
 
 
 def _may_be_of(jobs: list[str], process: Process, entry: Entry) -> bool:

@@ -15,7 +15,7 @@ from ..common.formats import count, unwrap
 from ..common.text import clip
 from ..protocol import jobs, node_agent
 from ..protocol.ls_entry import Entry
-from ..protocol.node_agent import Orders
+from ..protocol.node_agent import AgentOptions
 from ..protocol.selectors import Selector
 from ..worker_hook import OUR_SIGNAL, WAITING_THREAD
 from ..worker_hook.core.inspection import kernel
@@ -94,18 +94,18 @@ class Found:
     has_ray_head: bool
 
 
-def find(orders: Orders, *, with_idle_workers: bool = False) -> Found:
+def find(agent_options: AgentOptions, *, with_idle_workers: bool = False) -> Found:
     mine = _of_this_user()
-    in_scope = [each for each in mine.values() if _is_in_scope(each, mine, orders)]
+    in_scope = [each for each in mine.values() if _is_in_scope(each, mine, agent_options)]
     raylets = [each for each in in_scope if each.program == "raylet"]
     found = Found({}, {}, [], raylets, any(each.program == "gcs_server" for each in in_scope))
-    named = Selector(orders.pids).choose(Entry("", pid=pid) for pid in mine) if orders.pids else []
+    named = Selector(agent_options.pids).choose(Entry("", pid=pid) for pid in mine) if agent_options.pids else []
     named_processes = [mine[each.pid] for each in named]
     plain, sources = [], {}
     for process in {each.pid: each for each in (*in_scope, *named_processes)}.values():
         if process.is_python and (not _is_plumbing(process) or (with_idle_workers and process.is_idle_worker)):
             entry, sources[process.id] = _describe(process)
-            if orders.slurm_jobs or process in named_processes or _looks_like_a_job(process, entry):
+            if agent_options.slurm_jobs or process in named_processes or _looks_like_a_job(process, entry):
                 found.processes[process.id], found.entries[process.id] = process, entry
             else:
                 plain.append(entry)
@@ -133,16 +133,16 @@ def _line_of_descent(process: Process, mine: dict[int, Process]) -> list[Process
     return line
 
 
-def _is_in_scope(process: Process, mine: dict[int, Process], orders: Orders) -> bool:
+def _is_in_scope(process: Process, mine: dict[int, Process], agent_options: AgentOptions) -> bool:
     """A process that has wiped its variables goes by those of its parent."""
     told = next((each.variables for each in _line_of_descent(process, mine) if "HOME" in each.variables), {})
     in_slurm = next(
         (each.variables for each in _line_of_descent(process, mine) if "SLURMD_NODENAME" in each.variables), {}
     )
-    if orders.slurm_jobs:
+    if agent_options.slurm_jobs:
         is_here = in_slurm.get("SLURMD_NODENAME") == os.environ.get("SLURMD_NODENAME")
-        return is_here and in_slurm.get("SLURM_JOB_ID") in orders.slurm_jobs
-    if in_slurm.get("SLURM_JOB_ID") in orders.other_slurm_jobs or _is_on_another_host(process):
+        return is_here and in_slurm.get("SLURM_JOB_ID") in agent_options.slurm_jobs
+    if in_slurm.get("SLURM_JOB_ID") in agent_options.other_slurm_jobs or _is_on_another_host(process):
         return False
     # People who share an account are told apart by their homes.
     ours = os.environ

@@ -16,7 +16,7 @@ DISARM = "disarm"  # It answers with reports on what it has taken back: whatever
 # Give torch.distributed's time-outs their grace. The argument is within how many seconds something will be armed.
 GRACE = "grace"
 # An op for scouts: wake whoever of these jobs has no link yet, so that it looks for the sign that points stand.
-LATECOMERS = "latecomers"
+NEW_PROCESSES = "latecomers"
 
 # The states of a point in one process.
 SET = "set"
@@ -30,8 +30,8 @@ DONE = "done"  # It has had all its hits.
 OFF = "off"  # An expression failed or was too slow, or nobody came to a stop.
 STATES = (SET, DONE, MUTED, OFF, COMPILED, WAITING, AMBIGUOUS, NO_CODE, MISSING)  # The furthest along comes first.
 
-EDITORS_SIGN = "armed", "editors"  # In RAYDBG_HOME: the folder that says to new processes that an editor is attached.
-POINT_LABEL = "raydbg.breakpoint"  # In the entry of a pause at a point: that point's id.
+EDITOR_MARKERS = "armed", "editors"  # In RAYDBG_HOME: the folder that says to new processes that an editor is attached.
+ITEM_LABEL = "raydbg.breakpoint"  # In the entry of a pause at a point: that point's id.
 CLEARED = "it was cleared"  # The text of the fault that ends a logpoint's stream for good.
 
 # The kinds of what can be armed.
@@ -48,7 +48,7 @@ FULL, FAST = "full", "fast"  # The levels of the NaN check.
 
 
 @dataclass
-class Point:
+class ArmedItem:
     id: str
     location: str
     jobs: list[str]  # Their keys.
@@ -90,17 +90,17 @@ class Point:
             raise BadInput("this release does not know that level of the NaN check; upgrade raydbg")
         if self.kind not in (EDITOR, NAN):
             locations.parse(self.location)
-        if self.kind != EDITOR and len(to_json(self)) > limits.FRAME_BYTES // (limits.POINTS + 1):
+        if self.kind != EDITOR and len(to_json(self)) > limits.FRAME_BYTES // (limits.ARMED_ITEMS + 1):
             raise BadInput(f"the {self.kind} is too large; shorten its expressions, or name fewer jobs")
         if not (self.id.isascii() and self.id.isalnum() and len(self.id) <= 32):
             raise BadInput("a breakpoint's id is not a short word")
-        if not self.needs_client and not 0 < (self.seconds_left or 0) <= limits.POINT_SECONDS:
-            days = limits.POINT_SECONDS // 86400
+        if not self.needs_client and not 0 < (self.seconds_left or 0) <= limits.ARMED_SECONDS:
+            days = limits.ARMED_SECONDS // 86400
             raise BadInput(f"a {self.noun} lasts more than 0s and at most {days}d; change --for")
 
 
-def nan_check(point_id: str, level: str) -> Point:
-    return Point(point_id, "every operation" if level == FULL else "modules and gradients", [], nan=level)
+def nan_check(item_id: str, level: str) -> ArmedItem:
+    return ArmedItem(item_id, "every operation" if level == FULL else "modules and gradients", [], nan=level)
 
 
 def parse_nan_level(text: str) -> str:
@@ -130,24 +130,24 @@ class Report:
 
 
 @message
-class Points(Message):
+class ArmedList(Message):
     """All that stand. Any other has ended."""
 
-    points: list[Point]
+    items: list[ArmedItem]
 
 
 @message
-class SetPoint(Request):
-    point: Optional[Point] = None
+class SetItem(Request):
+    item: Optional[ArmedItem] = None
 
 
 @message
-class ListPoints(Request):
+class ListItems(Request):
     pass
 
 
 @message
-class ClearPoints(Request):
+class ClearItems(Request):
     ids: list[str] = field(default_factory=list)
 
 

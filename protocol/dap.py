@@ -99,7 +99,7 @@ def filters_of(request: Json) -> list[str]:
     return list(request["arguments"].get("filters") or ())
 
 
-def verdict(breakpoint: Json, why_not: str | None) -> Json:
+def breakpoint_status(breakpoint: Json, why_not: str | None) -> Json:
     """What the response to a `set...` request says of one of its breakpoints."""
     known: Json = {key: breakpoint[key] for key in ("id", "line") if key in breakpoint}
     return {**known, "verified": True} if why_not is None else {**known, "verified": False, "message": why_not}

@@ -45,7 +45,7 @@ class Welcome(Message):
     seen_as: str = ""  # The dialler's host and port, as the broker sees them.
     seconds_left: dict[str, float] = field(default_factory=dict)  # Until Slurm ends a job, by the job's id.
     paused_ago: dict[str, float] = field(default_factory=dict)  # Seconds since a job last had a pause, by its key.
-    has_points: bool = False  # A process then hears of them next.
+    has_armed_items: bool = False  # A process then hears of them next.
 
 
 @message
@@ -66,7 +66,7 @@ class Withdraw(Message):
 
 
 @message
-class Verdict(Message):
+class Admission(Message):
     id: str
     outcome: str  # listed, capped, muted or taken
 

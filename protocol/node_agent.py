@@ -35,14 +35,14 @@ class Survey(Request):
     """Send scouts. The selector only spares the jobs that cannot match."""
 
     selector: str = "all"
-    with_scouts: bool = True  # Without them, all that can be asked for is a broker.
+    with_agents: bool = True  # Without them, all that can be asked for is a broker.
 
 
 @dataclass
-class Orders:
+class AgentOptions:
     """What a scout is started with. They show in `ps`."""
 
-    party: str
+    agent_group: str
     slurm_jobs: list[str] = field(default_factory=list)  # Look only at these: one job, or all its components.
     other_slurm_jobs: list[str] = field(default_factory=list)  # These have scouts of their own.
     pids: str = ""  # A selector for processes that are to be listed even if they look like no job.
@@ -51,7 +51,7 @@ class Orders:
 
 
 @message
-class Inquiry(Message):
+class NodeRequest(Message):
     round: int
     op: str
     argument: str = ""
@@ -108,10 +108,10 @@ class RayTables:
 
 
 @dataclass
-class Findings:
+class NodeReport:
     """One node's answer in one round. Round 0 is the list of processes, which nobody has to ask for."""
 
-    party: str  # The scouts that one command starts: LOCAL, "job 4711" or "Ray at HOST:PORT".
+    agent_group: str  # The scouts that one command starts: LOCAL, "job 4711" or "Ray at HOST:PORT".
     node: str
     round: int = 0
     entries: list[Entry] = field(default_factory=list)
@@ -123,13 +123,13 @@ class Findings:
     failure: str = ""  # Why this node says no more. With no node, the whole party; with no party either, all.
 
 
-def pack(findings: Findings) -> bytes:
-    return zlib.compress(to_json(findings).encode())
+def pack(report: NodeReport) -> bytes:
+    return zlib.compress(to_json(report).encode())
 
 
-def unpack(data: bytes) -> Findings:
+def unpack(data: bytes) -> NodeReport:
     try:
-        return build(Findings, load_object(zlib.decompressobj().decompress(data, 16 * limits.MESSAGE_BYTES)))
+        return build(NodeReport, load_object(zlib.decompressobj().decompress(data, 16 * limits.MESSAGE_BYTES)))
     except zlib.error as error:
         raise ProtocolError(f"a scout's answer is damaged ({error})") from None
 

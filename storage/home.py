@@ -101,7 +101,7 @@ def _read_private(file: str) -> bytes:
     return data
 
 
-def put_up_sign(file: str, until: float, text: str = "") -> None:
+def write_marker(file: str, until: float, text: str = "") -> None:
     """A file whose time says until when it holds. Anyone may remove it after that, and its folder if empty."""
     scratch = os.path.join(os.path.dirname(os.path.dirname(file)), f"{os.urandom(6).hex()}.tmp")
     try:

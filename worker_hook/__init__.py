@@ -26,7 +26,7 @@ SET_LATER = EDITORS, EXPECTS_ERROR, RAY_CLUSTER, RAY_JOB  # Empty until then. `r
 
 # Where a process that starts looks for a sign that breakpoints stand for its job: RAYDBG_HOME/armed/SLURM_JOB_ID.
 # The folder beside it says that an editor is attached, whose breakpoints stand for its project's new jobs.
-SIGNS, NO_SLURM_JOB, FOR_EDITORS = "armed", "no-slurm", "editors"
+MARKERS, NO_SLURM_JOB, FOR_EDITORS = "armed", "no-slurm", "editors"
 
 # How a scout on Linux wakes a process. docs/architecture.md has the reasons.
 WAKE_SIGNAL = 23  # SIGURG, to the main thread. A process with no handler ignores it.

@@ -12,13 +12,13 @@ if TYPE_CHECKING:
     from types import FrameType
     from typing import Any, Optional
 
-    Callback = Optional[Callable[["Call"], object]]
+    Callback = Optional[Callable[["WrappedCall"], object]]
 
 globals()["__builtins__"] = {**AT_START["builtins"], "__raydbg__": True}  # The job may mock its own.
 _this_frame: "Callable[[], FrameType]" = AT_START["sys"]["_getframe"]
 
 
-class Call:
+class WrappedCall:
     """One call of a wrapped function, as the callbacks see it.
 
     `before` may change the function and its arguments. `after` runs however the call ends, and may change `result`.
@@ -68,7 +68,7 @@ def wrap(
 ) -> "Callable[..., Any]":
     """`contain` gets each error of a callback, and gives False for one that must reach the job all the same."""
 
-    def succeeds(callback: "Callable[[Call], object]", call: Call) -> bool:
+    def succeeds(callback: "Callable[[WrappedCall], object]", call: WrappedCall) -> bool:
         try:
             callback(call)
         except Exception as fault:
@@ -79,7 +79,7 @@ def wrap(
 
     def wrapper(*arguments: "Any", **options: "Any") -> "Any":
         __tracebackhide__ = True  # For pytest.
-        call = Call(original, arguments, options, _this_frame().f_back)
+        call = WrappedCall(original, arguments, options, _this_frame().f_back)
         if before is not None and not succeeds(before, call):
             call.run_instead(original, *arguments, **options)
         try:

@@ -8,7 +8,7 @@ import logging
 import os
 import time
 
-from ...protocol.armed import EDITORS_SIGN, Point
+from ...protocol.armed import EDITOR_MARKERS, ArmedItem
 from ...storage import home
 
 log = logging.getLogger("raydbg.broker")
@@ -23,14 +23,14 @@ class EditorsSigns:
         self._shown: dict[str, str] = {}  # The text of each, by its file.
         self._renewal: asyncio.TimerHandle | None = None
 
-    def show(self, editors: list[Point]) -> None:
-        wanted = {home.path(*EDITORS_SIGN, f"{point.id}-{self._ending}"): "\n".join(point.project) for point in editors}
+    def show(self, editors: list[ArmedItem]) -> None:
+        wanted = {home.path(*EDITOR_MARKERS, f"{item.id}-{self._ending}"): "\n".join(item.project) for item in editors}
         if wanted == self._shown:
             return
         for file in self._shown.keys() - wanted.keys():
             home.remove(file)
         with contextlib.suppress(OSError):
-            os.rmdir(home.path(*EDITORS_SIGN))
+            os.rmdir(home.path(*EDITOR_MARKERS))
         self._shown = wanted
         self._put_up()
 
@@ -40,6 +40,6 @@ class EditorsSigns:
         self._renewal = asyncio.get_running_loop().call_later(_RENEW_SECONDS, self._put_up) if self._shown else None
         try:
             for file, text in self._shown.items():
-                home.put_up_sign(file, time.time() + 4 * _RENEW_SECONDS, text)
+                home.write_marker(file, time.time() + 4 * _RENEW_SECONDS, text)
         except OSError as error:
             log.warning("jobs that start now will miss an editor's breakpoints: %s", error)

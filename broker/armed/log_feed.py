@@ -7,7 +7,7 @@ import dataclasses
 from typing import Callable
 
 from ...common import limits
-from ...protocol.armed import Logged, Points
+from ...protocol.armed import ArmedList, Logged
 from ...protocol.messages import GONE, Fault
 from ...protocol.mux import Stream
 
@@ -24,7 +24,7 @@ class LogFeed:
         self._held: dict[str, Logged] = {}  # By process: what the client must still hear, without the lines.
         self._timer = asyncio.get_running_loop().call_later(_PING_SECONDS, self._ping)
         stream.on_change = self._on_change
-        stream.send(Points([]))  # It stands.
+        stream.send(ArmedList([]))  # It stands.
 
     def take(self, logged: Logged) -> None:
         if self._stream.backlog > limits.WINDOW_BYTES or logged.process in self._held:

@@ -7,7 +7,7 @@ import time
 from typing import Callable
 
 from ...common.errors import RaydbgError
-from ...protocol.armed import CLEARED, EDITOR, ClearPoints, ListPoints, Logged, Point, Points, SetPoint
+from ...protocol.armed import CLEARED, EDITOR, ArmedItem, ArmedList, ClearItems, ListItems, Logged, SetItem
 from ...protocol.messages import REFUSED, Fault
 from ...protocol.mux import Stream
 from ...transport import slurm
@@ -15,30 +15,30 @@ from ..audit import audit
 from ..registry import Peer
 from .editor_marker import EditorsSigns
 from .log_feed import LogFeed
-from .store import PointBook
+from .store import ArmedStore
 
 
-class PointDesk:
+class ArmedRequests:
     def __init__(self, peers: set[Peer]) -> None:
-        self.book = PointBook(self._publish)
+        self.store = ArmedStore(self._publish)
         self.pass_up: Callable[[Logged], None] = lambda logged: None  # For a logpoint of the broker above.
         self._peers = peers
         self._feeds: dict[str, LogFeed] = {}
-        self._signs = EditorsSigns()
+        self._markers = EditorsSigns()
 
-    def serve(self, origin: str, stream: Stream, request: SetPoint | ListPoints | ClearPoints) -> None:
-        if isinstance(request, SetPoint):
-            if request.point is None:
+    def serve(self, origin: str, stream: Stream, request: SetItem | ListItems | ClearItems) -> None:
+        if isinstance(request, SetItem):
+            if request.item is None:
                 raise RaydbgError("the request names no breakpoint")
-            if request.point.kind == EDITOR:
-                self._set_for_editor(origin, stream, request.point)
+            if request.item.kind == EDITOR:
+                self._set_for_editor(origin, stream, request.item)
             else:
-                self._set(origin, stream, request.point)
+                self._set(origin, stream, request.item)
             return
-        answer = self.book.all() if isinstance(request, ListPoints) else self.book.remove(request.ids)
-        for point in answer if isinstance(request, ClearPoints) else ():
-            audit(f"{origin} clears {point.kind} {point.id} at {point.location}")
-        stream.send(Points(answer))
+        answer = self.store.all() if isinstance(request, ListItems) else self.store.remove(request.ids)
+        for item in answer if isinstance(request, ClearItems) else ():
+            audit(f"{origin} clears {item.kind} {item.id} at {item.location}")
+        stream.send(ArmedList(answer))
         stream.close()
 
     def take_lines(self, logged: Logged) -> None:
@@ -46,48 +46,48 @@ class PointDesk:
         self.pass_up(logged) if feed is None else feed.take(logged)
 
     def close(self) -> None:
-        self._signs.show([])
+        self._markers.show([])
 
-    def _set_for_editor(self, origin: str, stream: Stream, point: Point) -> None:
+    def _set_for_editor(self, origin: str, stream: Stream, item: ArmedItem) -> None:
         """An editor sets its point anew at each change. Slurm is asked only the first time."""
 
         def finish(earlier: list[str] | None) -> None:
-            point.earlier_jobs, point.age = earlier, point.age + time.monotonic() - began
+            item.earlier_jobs, item.age = earlier, item.age + time.monotonic() - began
             try:
                 if not stream.closed:
-                    self._set(origin, stream, point)
+                    self._set(origin, stream, item)
             except RaydbgError as error:
                 stream.close(Fault(REFUSED, str(error)))
 
         began = time.monotonic()
-        if known := next((each for each in self.book.all() if each.id == point.id), None):
+        if known := next((each for each in self.store.all() if each.id == item.id), None):
             finish(known.earlier_jobs)
         else:
             asking = asyncio.get_running_loop().run_in_executor(None, _running_jobs)
             asking.add_done_callback(lambda done: None if done.cancelled() else finish(done.result()))
 
-    def _set(self, origin: str, stream: Stream, point: Point) -> None:
-        self.book.add(point)
-        what = f"{point.kind} {point.id} at {point.location} in job {', '.join(point.jobs) or 'none yet'} on {point.on}"
-        extras = f" if {point.condition}" * bool(point.condition) + f": {point.message}" * (point.message is not None)
-        audit(f"{point.who} ({origin}) sets {what}{extras}")
-        if not point.needs_client:
+    def _set(self, origin: str, stream: Stream, item: ArmedItem) -> None:
+        self.store.add(item)
+        what = f"{item.kind} {item.id} at {item.location} in job {', '.join(item.jobs) or 'none yet'} on {item.on}"
+        extras = f" if {item.condition}" * bool(item.condition) + f": {item.message}" * (item.message is not None)
+        audit(f"{item.who} ({origin}) sets {what}{extras}")
+        if not item.needs_client:
             stream.close()
             return
 
         def end() -> None:
-            audit(f"{point.kind} {point.id} ends with its command")
-            self.book.remove([point.id])
+            audit(f"{item.kind} {item.id} ends with its command")
+            self.store.remove([item.id])
 
-        if point.id in self._feeds:  # Its client has come back before it was missed.
-            self._feeds[point.id].end("it was set again")
-        self._feeds[point.id] = LogFeed(stream, end)
+        if item.id in self._feeds:  # Its client has come back before it was missed.
+            self._feeds[item.id].end("it was set again")
+        self._feeds[item.id] = LogFeed(stream, end)
 
     def _publish(self) -> None:
-        standing = Points(self.book.all())
-        self._signs.show([point for point in standing.points if point.kind == EDITOR])
-        for point_id in self._feeds.keys() - {point.id for point in standing.points}:
-            self._feeds.pop(point_id).end(CLEARED)
+        standing = ArmedList(self.store.all())
+        self._markers.show([item for item in standing.items if item.kind == EDITOR])
+        for item_id in self._feeds.keys() - {item.id for item in standing.items}:
+            self._feeds.pop(item_id).end(CLEARED)
         for peer in self._peers:
             if peer.role != "client":
                 peer.mux.send(standing)

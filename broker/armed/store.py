@@ -16,7 +16,7 @@ from typing import Callable, NamedTuple
 from ...common import limits
 from ...common.errors import RaydbgError
 from ...protocol import codec
-from ...protocol.armed import Point
+from ...protocol.armed import ArmedItem
 from ...storage import home
 
 log = logging.getLogger("raydbg.broker")
@@ -24,17 +24,17 @@ _FOLDER = "breakpoints"
 
 
 class _Kept(NamedTuple):
-    point: Point
+    item: ArmedItem
     since: float  # When its `age` and `seconds_left` were true.
     is_ours: bool  # Otherwise it is of the broker above.
 
-    def now(self) -> Point:
-        passed, left = max(0.0, time.time() - self.since), self.point.seconds_left
+    def now(self) -> ArmedItem:
+        passed, left = max(0.0, time.time() - self.since), self.item.seconds_left
         left = None if left is None else left - passed
-        return dataclasses.replace(self.point, age=self.point.age + passed, seconds_left=left)
+        return dataclasses.replace(self.item, age=self.item.age + passed, seconds_left=left)
 
 
-class PointBook:
+class ArmedStore:
     def __init__(self, on_change: Callable[[], None]) -> None:
         self._on_change = on_change
         self._kept: dict[str, _Kept] = {}
@@ -43,7 +43,7 @@ class PointBook:
     def __bool__(self) -> bool:
         return bool(self._kept)
 
-    def all(self) -> list[Point]:
+    def all(self) -> list[ArmedItem]:
         return [each.now() for each in self._kept.values()]
 
     def load(self) -> None:
@@ -54,61 +54,61 @@ class PointBook:
                     self._load(home.path(_FOLDER, name))
         self._changed()
 
-    def add(self, point: Point) -> None:
-        point.check()
-        if point.id not in self._kept and len(self._kept) >= limits.POINTS:
-            raise RaydbgError(f"{limits.POINTS} breakpoints and logpoints stand already; see: raydbg breakpoints")
-        together = codec.to_json([point, *(each for each in self.all() if each.id != point.id)])
+    def add(self, item: ArmedItem) -> None:
+        item.check()
+        if item.id not in self._kept and len(self._kept) >= limits.ARMED_ITEMS:
+            raise RaydbgError(f"{limits.ARMED_ITEMS} breakpoints and logpoints stand already; see: raydbg breakpoints")
+        together = codec.to_json([item, *(each for each in self.all() if each.id != item.id)])
         if len(together) > limits.FRAME_BYTES - limits.KIB * 8:  # All that stand must fit one frame.
             raise RaydbgError("the breakpoints that stand would be too large; remove those in very long files")
-        kept = self._kept[point.id] = _Kept(point, time.time(), True)
-        if not point.needs_client:
+        kept = self._kept[item.id] = _Kept(item, time.time(), True)
+        if not item.needs_client:
             try:
-                home.write(_file(point), {"point": vars(point), "since": kept.since})
+                home.write(_file(item), {"point": vars(item), "since": kept.since})
             except OSError as error:
-                log.warning("breakpoint %s will not outlive this broker: %s", point.id, error)
+                log.warning("breakpoint %s will not outlive this broker: %s", item.id, error)
         self._changed()
 
-    def remove(self, ids: list[str]) -> list[Point]:
+    def remove(self, ids: list[str]) -> list[ArmedItem]:
         """Gives those that there were."""
         removed = [self._drop(each) for each in set(ids) if each in self._kept]
         if removed:
             self._changed()
         return removed
 
-    def take_from_above(self, points: list[Point]) -> None:
-        theirs = {point.id: _Kept(point, time.time(), False) for point in points}
+    def take_from_above(self, points: list[ArmedItem]) -> None:
+        theirs = {item.id: _Kept(item, time.time(), False) for item in points}
         if theirs or not all(each.is_ours for each in self._kept.values()):
             self._kept = {**theirs, **{key: each for key, each in self._kept.items() if each.is_ours}}
             self._changed()
 
     def lose_uplink(self) -> None:
-        self.take_from_above([it.now() for it in self._kept.values() if not (it.is_ours or it.point.needs_client)])
+        self.take_from_above([it.now() for it in self._kept.values() if not (it.is_ours or it.item.needs_client)])
 
     def _load(self, file: str) -> None:
         try:
             fields = home.read(file)
-            point = codec.build(Point, fields["point"])
-            point.check()
-            self._kept[point.id] = _Kept(point, float(fields["since"]), True)
+            item = codec.build(ArmedItem, fields["point"])
+            item.check()
+            self._kept[item.id] = _Kept(item, float(fields["since"]), True)
         except (RaydbgError, OSError, KeyError, TypeError, ValueError) as error:
             log.warning("the breakpoint in %s is left out: %s", file, error)
 
-    def _drop(self, point_id: str) -> Point:
-        point = self._kept.pop(point_id).now()
-        home.remove(_file(point))
-        return point
+    def _drop(self, item_id: str) -> ArmedItem:
+        item = self._kept.pop(item_id).now()
+        home.remove(_file(item))
+        return item
 
     def _changed(self) -> None:
-        lefts = {point.id: point.seconds_left for point in self.all() if point.seconds_left is not None}
-        for point_id in [each for each, left in lefts.items() if left <= 0]:
-            log.info("breakpoint %s has expired", self._drop(point_id).id)
-            del lefts[point_id]
+        lefts = {item.id: item.seconds_left for item in self.all() if item.seconds_left is not None}
+        for item_id in [each for each, left in lefts.items() if left <= 0]:
+            log.info("breakpoint %s has expired", self._drop(item_id).id)
+            del lefts[item_id]
         if self._expiry is not None:
             self._expiry.cancel()
         self._expiry = asyncio.get_running_loop().call_later(min(lefts.values()), self._changed) if lefts else None
         self._on_change()
 
 
-def _file(point: Point) -> str:
-    return home.path(_FOLDER, f"{point.id}.json")
+def _file(item: ArmedItem) -> str:
+    return home.path(_FOLDER, f"{item.id}.json")

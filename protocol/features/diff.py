@@ -6,7 +6,7 @@ from typing import Optional
 from ...common.statistics import Statistics
 
 OP = "fingerprint"  # Its argument is a Question, and its answer a Summary, a Listing or a Closeup.
-SUMMARY, LISTING, CLOSEUP = "summary", "listing", "closeup"
+SUMMARY, LISTING, BLOCK_SUMS = "summary", "listing", "block_sums"
 
 MOST_LEAVES = 50_000
 MOST_BLOCKS = 4096  # A close-up cuts a stretch of a tensor into no more than so many.
@@ -15,7 +15,7 @@ TOO_LATE = "it had passed that step already"
 
 
 @dataclass
-class Stretch:
+class ElementRange:
     """Some of a tensor's elements, counted as if it were flat."""
 
     name: str
@@ -29,11 +29,11 @@ class Question:
     expression: str
     token: str  # A process keeps the listing behind its last summary under this.
     updates: Optional[int] = None  # Read the tensors right after the optimizer's step that takes them to this count.
-    stretches: list[Stretch] = field(default_factory=list)
+    ranges: list[ElementRange] = field(default_factory=list)
 
 
 @dataclass
-class Moment:
+class TrainingStep:
     """When a process has read its tensors."""
 
     place: str = ""
@@ -46,7 +46,7 @@ class Moment:
 class Summary:
     """Ranks that agree give the same text, which the brokers fold."""
 
-    moment: Moment
+    moment: TrainingStep
     whole: str  # A digest of all that is not sharded.
     # A digest of each set of tensors that are sharded alike, under their `shard`, "|" and a digest of their names.
     shards: dict[str, str] = field(default_factory=dict)
@@ -75,6 +75,6 @@ class Sums:
 
 
 @dataclass
-class Closeup:
-    moment: Moment
+class BlockSums:
+    moment: TrainingStep
     parts: list[Sums]  # One for each stretch.

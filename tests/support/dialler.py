@@ -6,11 +6,11 @@ from raydbg.protocol.mux import Mux
 
 
 class Dialler:
-    def __init__(self, board, role, key=""):
+    def __init__(self, router, role, key=""):
         self.mux, self.heard = Mux(dialler=True), []
         self.mux.on_message = self.heard.append
         self.peer = Peer(role, "test", Mux(dialler=False), lambda: None)
-        board.join(self.peer)
+        router.join(self.peer)
         self.send(m.Hello(key))
 
     def pump(self):

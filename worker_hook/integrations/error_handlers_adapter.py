@@ -9,7 +9,7 @@ import sys
 
 from .. import CAPTURE
 from ..runtime import job, on_import
-from ..runtime.patching import Call, Patch
+from ..runtime.patching import Patch, WrappedCall
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,10 +27,10 @@ _POOLS = {
 }
 
 
-def when_given_the_error(on_error: OnError) -> Callable[[Call], None]:
+def when_given_the_error(on_error: OnError) -> Callable[[WrappedCall], None]:
     """A callback for a method that a library calls with the error that it is handling."""
 
-    def before(call: Call) -> None:
+    def before(call: WrappedCall) -> None:
         error = sys.exc_info()[1]
         if error is not None and any(value is error for value in (*call.arguments, *call.options.values())):
             on_error(error)
@@ -38,8 +38,8 @@ def when_given_the_error(on_error: OnError) -> Callable[[Call], None]:
     return before
 
 
-def _when_called_by(function: str, on_error: OnError) -> Callable[[Call], None]:
-    def before(call: Call) -> None:
+def _when_called_by(function: str, on_error: OnError) -> Callable[[WrappedCall], None]:
+    def before(call: WrappedCall) -> None:
         error = sys.exc_info()[1]
         if error is not None and call.caller is not None and call.caller.f_code.co_name == function:
             on_error(error)
@@ -47,10 +47,10 @@ def _when_called_by(function: str, on_error: OnError) -> Callable[[Call], None]:
     return before
 
 
-def _keep_capture(capture: Capture) -> Callable[[Call], None]:
+def _keep_capture(capture: Capture) -> Callable[[WrappedCall], None]:
     """For the `__init__` of the object in which a worker sends an error on. That may drop the error's traceback."""
 
-    def before(call: Call) -> None:
+    def before(call: WrappedCall) -> None:
         error = sys.exc_info()[1]
         if error is not None and (captured := capture(error)) is not None:
             setattr(call.arguments[0], CAPTURE, captured)
@@ -59,7 +59,7 @@ def _keep_capture(capture: Capture) -> Callable[[Call], None]:
 
 
 def of_pool(module: str, capture: Capture, before_workers: Callable[[], None]) -> list[Patch]:
-    def send_capture(call: Call) -> None:
+    def send_capture(call: WrappedCall) -> None:
         """The sixth item of a reduction is a function that pickle calls with the rebuilt error and the third."""
         captured = getattr(call.arguments[0], CAPTURE, None)
         if captured is not None and call.has_returned and len(call.result) == 2:
@@ -105,7 +105,7 @@ def of_torch(on_error: OnError, capture: Capture, before_workers: Callable[[], N
 def of_hydra(on_error_in_sweep: OnError, on_error: OnError) -> list[Patch]:
     """Hydra keeps the error as the run's result. In a sweep, the same process then goes on to the next run."""
 
-    def before(call: Call) -> None:
+    def before(call: WrappedCall) -> None:
         caller = call.caller
         while caller is not None and caller.f_code.co_name != "multirun":
             caller = caller.f_back

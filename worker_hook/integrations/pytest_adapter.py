@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..runtime import job
-from ..runtime.patching import Call, Patch
+from ..runtime.patching import Patch, WrappedCall
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ def replace_set_trace(set_trace: Callable[..., None]) -> Patch:
 
 
 def on_start(note: Callable[[], None]) -> Patch:
-    def after(call: Call) -> None:
+    def after(call: WrappedCall) -> None:
         if call.has_returned:
             _managers[:] = _managers or call.arguments[:1]
             note()
@@ -53,7 +53,7 @@ def resume_capture(debugger: Any) -> None:
 def on_failure(note: Callable[[BaseException], None]) -> Patch:
     """Where --pdb would stop, unless it will: not at a skip or an expected failure, and before any teardown."""
 
-    def after(call: Call) -> None:
+    def after(call: WrappedCall) -> None:
         config = getattr(job.peek("_pytest.debugging", "pytestPDB"), "_config", None)
         if call.result and not (config and config.option.usepdb):
             note(call.get("call").excinfo.value)
@@ -71,10 +71,10 @@ def around_raises(on_enter: Callable[[], None], on_exit: Callable[[], None]) -> 
     return rows
 
 
-def excuse_time_outs(was_held_within: Callable[[float], bool]) -> list[Patch]:
+def exempt_from_time_outs(was_held_within: Callable[[float], bool]) -> list[Patch]:
     """As under pdb, a test that has been held has no time limit any more."""
 
-    def before(call: Call) -> None:
+    def before(call: WrappedCall) -> None:
         settings = call.get("settings") or call.get("timeout")  # A plain number before release 2.2.
         if was_held_within(getattr(settings, "timeout", settings)):
             call.skip()

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     TraceFunction = Optional[Callable[..., Any]]
     # What a thread calls, outside the guard, as it leaves a pause. It gives the trace function to go on with.
-    GoOn = Callable[[], TraceFunction]
+    Resume = Callable[[], TraceFunction]
 
 ABORTED = "aborted from the raydbg prompt"  # The text of the one error that we raise in a job.
 
@@ -114,7 +114,7 @@ def is_entered(frame: "FrameType | None") -> bool:
 
 
 @entry_point
-def enter(trigger: "Callable[[TraceFunction], GoOn | None]", on_fault: str = "cannot pause here") -> None:
+def enter(trigger: "Callable[[TraceFunction], Resume | None]", on_fault: str = "cannot pause here") -> None:
     """Call `trigger` with tracing off, and give it the trace function that the thread had.
 
     Only `abort`, or the job's own signal handlers, can make this raise. Tracing goes off and on in this one frame,
@@ -123,11 +123,11 @@ def enter(trigger: "Callable[[TraceFunction], GoOn | None]", on_fault: str = "ca
     tracer = sys.gettrace()
     sys.settrace(None)
     try:
-        go_on = None
+        resume = None
         with Contained(on_fault), Headroom():
             note_handlers()
-            go_on = trigger(tracer)
-        if go_on is not None:
-            tracer = go_on()
+            resume = trigger(tracer)
+        if resume is not None:
+            tracer = resume()
     finally:
         sys.settrace(tracer)

@@ -45,17 +45,17 @@ def _install_finder() -> None:
 
 def is_whole_library(module: "ModuleType") -> bool:
     """False while some thread is still importing it."""
-    return not (getattr(module.__spec__, "_initializing", False) or _is_a_namesake(module))
+    return not (getattr(module.__spec__, "_initializing", False) or _only_shares_the_name(module))
 
 
 def _apply(module: "ModuleType", patch: "Patch") -> None:
-    if _is_a_namesake(module):
+    if _only_shares_the_name(module):
         return
     with Contained(f"a feature is off, since this version of {module.__name__} is not one that raydbg knows"):
         patch(module)
 
 
-def _is_a_namesake(module: "ModuleType") -> bool:
+def _only_shares_the_name(module: "ModuleType") -> bool:
     """A project's own pdb.py, say, which is about proteins. A library's package counts wherever it is installed."""
     name, file = module.__name__, str(getattr(module, "__file__", ""))
     if name in _OF_THE_STANDARD_LIBRARY:

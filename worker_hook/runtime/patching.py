@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from ..wrapping import Call as Call
+from ..wrapping import WrappedCall as WrappedCall
 from ..wrapping import wrap
 from . import guard, on_import
 from .entry_point_registry import entry_point
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 class Patch:
     """`name` is a function's, as "connect" or "Worker.start". For a property, it means the getter.
 
-    - `before` and `after` each get the `Call`. A fault in them costs one warning, and the call goes on unchanged.
+    - `before` and `after` each get the `WrappedCall`. A fault in them costs one warning, and the call goes on.
     - `replace` takes the place of the original altogether. It must take any arguments.
     - `of_setter` wraps a property's setter.
     - `default` is wrapped where the module has no such name, as for a builtin that it uses.

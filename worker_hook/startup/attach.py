@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from ...protocol import messages as m
 from ...protocol.mux import Stream, refuse
 from ..core.pausing.pause import Pause
-from ..core.process.process_debugger import Agent
+from ..core.process.process_debugger import ProcessDebugger
 from ..integrations.ray import stepping
 from ..runtime import guard
 
@@ -15,21 +15,21 @@ if TYPE_CHECKING:
     from ..frontends.terminal.console import Console
 
 
-def serve(agent: Agent, stream: Stream, request: m.Attach) -> None:
-    pause = agent.find(request.id)
+def serve(debugger: ProcessDebugger, stream: Stream, request: m.Attach) -> None:
+    pause = debugger.find(request.id)
     if pause is None:
-        running = request.id == agent.id
-        mend = f"it is running; stop it first with: raydbg pause {agent.id}"
+        running = request.id == debugger.id
+        mend = f"it is running; stop it first with: raydbg pause {debugger.id}"
         stream.close(m.Fault(m.REFUSED, mend) if running else m.Fault(m.GONE, "the pause is gone"))
     elif request.mode == "observe":
-        _console(agent, pause).observe(stream, request)
+        _console(debugger, pause).observe(stream, request)
     elif request.mode not in ("terminal", "editor"):
         refuse(stream, request)
     elif pause.session is None:
-        _open(agent, pause, stream, request)
+        _open(debugger, pause, stream, request)
     elif request.steal or (request.client and request.client == pause.session.client):
         pause.session.give_up(pause, m.Fault(m.STOLEN, f"{request.who} took this pause over"))
-        serve(agent, stream, request)
+        serve(debugger, stream, request)
     else:
         who = pause.session.who
 
@@ -38,29 +38,29 @@ def serve(agent: Agent, stream: Stream, request: m.Attach) -> None:
                 text = f"{who} is attached to {request.id}; watch with --observe, or take over with --steal"
                 stream.close(m.Fault(m.HELD, text))
             elif not stream.closed:
-                agent.on_request(stream, request)
+                debugger.on_request(stream, request)
 
         pause.session.check_presence(decide)
 
 
-def _open(agent: Agent, pause: Pause, stream: Stream, request: m.Attach) -> None:
+def _open(debugger: ProcessDebugger, pause: Pause, stream: Stream, request: m.Attach) -> None:
     if request.mode == "terminal":
-        _console(agent, pause).attach(stream, request)
+        _console(debugger, pause).attach(stream, request)
         return
     with guard.Contained("cannot serve an editor"):
         from ..frontends.editor.requests import AnsweringSession
 
-        AnsweringSession(agent, agent.points().editors, pause, stream, request)
+        AnsweringSession(debugger, debugger.armed().editors, pause, stream, request)
         return
     stream.close(m.Fault(m.REFUSED, "the editor back end failed in the job; use: raydbg attach"))
 
 
-def _console(agent: Agent, pause: Pause) -> Console:
+def _console(debugger: ProcessDebugger, pause: Pause) -> Console:
     """A pause keeps its console, as a listener, from one session to the next."""
     from ..frontends.terminal.console import Console
 
     console = next((each for each in pause.listeners if isinstance(each, Console)), None)
     if console is None:
-        console = Console(pause, agent.reactor, stepping)
+        console = Console(pause, debugger.reactor, stepping)
         pause.listen(console)
     return console

@@ -14,12 +14,12 @@ from .. import (
     FOR_EDITORS,
     HOOK,
     IS_POSIX,
+    MARKERS,
     NO_SLURM_JOB,
     OUR_SIGNAL,
     OUR_VARIABLES,
     SET_LATER,
     SETTINGS,
-    SIGNS,
     TERMINAL_OWNER,
     UNDER_RUN,
     WAKE_SIGNAL,
@@ -27,7 +27,7 @@ from .. import (
     done,
     skipped_calls,
 )
-from ..wrapping import Call, wrap
+from ..wrapping import WrappedCall, wrap
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -166,7 +166,7 @@ def follow_settings(changed: "str | None" = None) -> None:
 def follow_environment() -> None:
     """From now on, obey our variables as the program sets them."""
 
-    def after_setting(call: Call) -> None:
+    def after_setting(call: WrappedCall) -> None:
         name = call.get("key")
         if call.has_returned and call.get("self") is os.environ and name.startswith(("RAYDBG_", "PYTHONBREAKPOINT")):
             follow_settings(name)
@@ -178,12 +178,15 @@ def follow_environment() -> None:
 
 
 def _is_turned_on_by_a_setting() -> bool:
-    if "points" not in done and not any(os.environ.get(name, "0") != "0" for name in _TURN_THE_HOOK_ON):
+    if "armed settings" not in done and not any(os.environ.get(name, "0") != "0" for name in _TURN_THE_HOOK_ON):
         return False
     from ..runtime import settings
 
     return (
-        settings.post_mortem() or settings.watch() or bool(settings.breakpoints() or settings.nan()) or "points" in done
+        settings.post_mortem()
+        or settings.watch()
+        or bool(settings.breakpoints() or settings.nan())
+        or "armed settings" in done
     )
 
 
@@ -210,10 +213,10 @@ def _turn_on() -> None:
             from . import from_settings
 
             from_settings.apply_settings()
-        if _may_have_a_sign() and _first_time("sign"):
+        if _may_have_a_marker() and _first_time("sign"):
             from . import from_settings
 
-            from_settings.follow_sign()
+            from_settings.follow_marker()
         if _may_be_a_fork_server() and _first_time("fork server"):
             _POSIX["register_at_fork"](before=_before_serving_a_fork)
     except Exception as error:
@@ -255,13 +258,13 @@ def _save_uncaught_error(error: "BaseException | None", began: float) -> None:
         pass
 
 
-def _may_have_a_sign() -> bool:
+def _may_have_a_marker() -> bool:
     """A sign says that breakpoints or logpoints stand for a job."""
     home = os.path.expanduser(os.environ.get("RAYDBG_HOME", "").strip(" '\"") or "~/.raydbg")
     folders = os.environ.get("SLURM_JOB_ID", NO_SLURM_JOB), FOR_EDITORS
-    if not any(_POSIX["access"](f"{home}/{SIGNS}/{folder}", 0) for folder in folders):
+    if not any(_POSIX["access"](f"{home}/{MARKERS}/{folder}", 0) for folder in folders):
         return False
-    return bool(_jobs_import("raydbg.worker_hook.markers").worker_hook.markers.is_any_meant(f"{home}/{SIGNS}"))
+    return bool(_jobs_import("raydbg.worker_hook.markers").worker_hook.markers.is_any_meant(f"{home}/{MARKERS}"))
 
 
 def _may_be_a_fork_server() -> bool:
@@ -273,10 +276,10 @@ def _may_be_a_fork_server() -> bool:
 def _before_serving_a_fork() -> None:
     """No client wakes the fork server of `multiprocessing`, so its children have no points to inherit."""
     try:
-        if _may_have_a_sign() and _first_time("sign for children"):
+        if _may_have_a_marker() and _first_time("sign for children"):
             from . import from_settings
 
-            from_settings.follow_sign_in_children()
+            from_settings.follow_marker_in_children()
     except Exception as error:
         _warn("cannot give a child the job's breakpoints", error)
 
@@ -345,16 +348,16 @@ class _Waker(int):
 def _follow_wakeup_descriptor() -> None:
     """Python tells the job's wake-up descriptor of every signal that has a handler. So ours goes while there is one."""
 
-    def before_setting(call: Call) -> None:
+    def before_setting(call: WrappedCall) -> None:
         if call.arguments and call.arguments[0] != -1 and not _is_event_loop(call.caller):
             done[WATCHES_SIGNALS] = None
             if type(_SIGNAL["getsignal"](WAKE_SIGNAL)) is _Waker:
                 _SIGNAL["signal"](WAKE_SIGNAL, _SIGNAL["SIG_DFL"])
 
-    def after_setting(call: Call) -> None:
+    def after_setting(call: WrappedCall) -> None:
         if call.has_returned and call.arguments == [-1] and WATCHES_SIGNALS in done:
             del done[WATCHES_SIGNALS]
-            _listen_for_scouts()
+            _listen_for_node_agents()
 
     original = _SIGNAL["set_wakeup_fd"]
     # Off the main thread both fail, and the original has its own error for that.
@@ -365,7 +368,7 @@ def _follow_wakeup_descriptor() -> None:
     if "signal" in sys.modules and _has_wakeup_descriptor() and "asyncio" not in sys.modules:
         done[WATCHES_SIGNALS] = None  # The hook was turned on late.
     else:
-        _listen_for_scouts()
+        _listen_for_node_agents()
 
 
 def _has_wakeup_descriptor() -> bool:
@@ -385,7 +388,7 @@ def _is_event_loop(caller: "FrameType | None") -> bool:
     return "uvloop" in sys.modules
 
 
-def _listen_for_scouts() -> None:
+def _listen_for_node_agents() -> None:
     if all(_SIGNAL["getsignal"](number) == _SIGNAL["SIG_DFL"] for number in (WAKE_SIGNAL, OUR_SIGNAL)):
         try:
             _SIGNAL["signal"](WAKE_SIGNAL, _Waker())

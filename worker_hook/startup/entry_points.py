@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from ..core.tracing.stop import Cause
-    from ..runtime.guard import GoOn, TraceFunction
+    from ..runtime.guard import Resume, TraceFunction
 
 
 @entry_point
@@ -30,7 +30,7 @@ def pause_at(frame: FrameType, header: str | None = None, commands: Sequence[str
         job.load("pdb").Pdb(skip=["raydbg.*"]).set_trace(frame)
         return
 
-    def trigger(jobs_tracer: TraceFunction) -> GoOn | None:
+    def trigger(jobs_tracer: TraceFunction) -> Resume | None:
         from ..core.process import triggers
 
         return triggers.at_breakpoint(frame, header, commands, jobs_tracer)
@@ -41,7 +41,7 @@ def pause_at(frame: FrameType, header: str | None = None, commands: Sequence[str
 def post_mortem(error: BaseException | TracebackType | None, prepare: Callable[[], None]) -> None:
     """The job asks to pause where `error` was raised."""
 
-    def trigger(jobs_tracer: TraceFunction) -> GoOn | None:
+    def trigger(jobs_tracer: TraceFunction) -> Resume | None:
         from ..core.process import triggers
 
         prepare()
@@ -53,7 +53,7 @@ def post_mortem(error: BaseException | TracebackType | None, prepare: Callable[[
 def report_failure(error: BaseException | None) -> None:
     """`error` is leaving a task, thread or program. It pauses, unless it has done so before."""
 
-    def trigger(jobs_tracer: TraceFunction) -> GoOn | None:
+    def trigger(jobs_tracer: TraceFunction) -> Resume | None:
         from ..core.process import triggers
 
         return triggers.at_failure(error, jobs_tracer)
@@ -135,7 +135,7 @@ def save_at(frame: FrameType, path: str | None) -> str | None:
 
 
 def report_failed_test(error: BaseException) -> None:
-    def trigger(jobs_tracer: TraceFunction) -> GoOn | None:
+    def trigger(jobs_tracer: TraceFunction) -> Resume | None:
         from ..core.process import triggers
 
         return triggers.at_failed_test(error, jobs_tracer)
@@ -147,7 +147,7 @@ def step_into(function: Callable[..., Any], /, *arguments: Any, **options: Any) 
     """Call it, and pause on its first line, as `pdb.runcall` does."""
     caller = sys._getframe()
 
-    def trigger(jobs_tracer: TraceFunction) -> GoOn | None:
+    def trigger(jobs_tracer: TraceFunction) -> Resume | None:
         from ..core.process import triggers
 
         return triggers.at_call_from(caller, jobs_tracer)
@@ -167,7 +167,7 @@ def step_into(function: Callable[..., Any], /, *arguments: Any, **options: Any) 
 def arrive(frame: FrameType, label: str, cause: Cause) -> None:
     """A step that began in another process ends in `frame`."""
 
-    def trigger(jobs_tracer: TraceFunction) -> GoOn | None:
+    def trigger(jobs_tracer: TraceFunction) -> Resume | None:
         from ..core.process import triggers
 
         return triggers.at_arrival(frame, label, cause, jobs_tracer)
@@ -196,7 +196,7 @@ def wake() -> None:
     with guard.Contained("cannot wake up"):
         from ..core.process import waking
 
-        waking.answer_scout()
+        waking.answer_node_agent()
 
 
 def pause_on_errors() -> None:

@@ -49,21 +49,21 @@ def apply_settings() -> None:
         _watch_only_children() if code_paths.is_fork_server(_command()) else watch()
 
 
-def follow_sign() -> None:
+def follow_marker() -> None:
     """Breakpoints or logpoints may stand for this process's job."""
     if _runs_the_jobs_code():
         from . import job_breakpoints
 
-        job_breakpoints.follow_sign()
+        job_breakpoints.follow_marker()
 
 
-def follow_sign_in_children() -> None:
+def follow_marker_in_children() -> None:
     from ...common import code_paths
 
     if code_paths.is_fork_server(_command()):
         from . import job_breakpoints
 
-        job_breakpoints.follow_sign_in_children()
+        job_breakpoints.follow_marker_in_children()
 
 
 def save_programs_failure(error: BaseException | None, began: float) -> None:
@@ -91,10 +91,10 @@ def watch() -> None:
         )
 
         if threads.in_main_interpreter():
-            current.agent().watch(delay=0.0)
+            current.debugger().watch(delay=0.0)
             # Registered last, so that in a child it runs once our own state has been replaced.
             os.register_at_fork(after_in_child=_watch_child)
-            current.agent().await_first_dial(_SETTLE_SECONDS)
+            current.debugger().await_first_dial(_SETTLE_SECONDS)
 
 
 def _watch_only_children() -> None:
@@ -107,7 +107,7 @@ def _watch_child() -> None:
     with guard.Contained("cannot watch this process"):
         from ..core.process import current
 
-        current.agent().watch(delay=_SETTLE_SECONDS)
+        current.debugger().watch(delay=_SETTLE_SECONDS)
 
 
 def _admit_readers() -> None:

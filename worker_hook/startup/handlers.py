@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from ...protocol import messages as m
 from ...protocol.mux import Stream
-from ..core.process.process_debugger import Agent, Handlers
+from ..core.process.process_debugger import Handlers, ProcessDebugger
 
 
-def _attach(agent: Agent, stream: Stream, request: m.Attach) -> None:
+def _attach(debugger: ProcessDebugger, stream: Stream, request: m.Attach) -> None:
     from . import attach
 
-    attach.serve(agent, stream, request)
+    attach.serve(debugger, stream, request)
 
 
-def _call(agent: Agent, stream: Stream, request: m.Call) -> None:
+def _call(debugger: ProcessDebugger, stream: Stream, request: m.Call) -> None:
     from ..core.process import operations
 
-    operations.serve(agent, stream, request)
+    operations.serve(debugger, stream, request)
 
 
 HANDLERS: Handlers = {m.Attach: _attach, m.Call: _call}

@@ -12,12 +12,12 @@ from . import entry_points as entry_points  # It says how the hooks for an edito
 _SETTLE_SECONDS = 0.25
 
 
-def follow_sign() -> None:
+def follow_marker() -> None:
     with guard.Contained("cannot take up the job's breakpoints"):
         if threads.in_main_interpreter():
             from ..core.process import new_process
 
-            new_process.follow_sign()
+            new_process.follow_marker()
 
 
 def editors_of_new_ray_job() -> list[str]:
@@ -28,13 +28,13 @@ def editors_of_new_ray_job() -> list[str]:
     return []
 
 
-def follow_sign_in_children() -> None:
+def follow_marker_in_children() -> None:
     server = os.getpid()
 
     def in_child() -> None:
-        agent = current.existing_agent()
-        if os.getppid() == server and not (agent and agent.holder and agent.holder.holds_any):
-            follow_sign()
+        debugger = current.existing_debugger()
+        if os.getppid() == server and not (debugger and debugger.armed_items and debugger.armed_items.holds_any):
+            follow_marker()
 
     from ..core.process import new_process as new_process  # Once here, and not in each child.
 
@@ -44,15 +44,19 @@ def follow_sign_in_children() -> None:
 def follow_setting(*, in_ray_worker: bool = False) -> None:
     with guard.Contained("cannot set what RAYDBG_BREAK or RAYDBG_NAN asks for"):
         places, nan_level = settings.breakpoints(), settings.nan()
-        if not threads.in_main_interpreter() or not (places or nan_level or "points" in done):
+        if not threads.in_main_interpreter() or not (places or nan_level or "armed settings" in done):
             return
         from ..core.armed import arrival
 
-        agent = current.agent()
-        holder = agent.points()
-        holder.add_from_setting(places, nan_level)
+        debugger = current.debugger()
+        armed_items = debugger.armed()
+        armed_items.add_from_setting(places, nan_level)
         pid = os.getpid()
-        if "points" not in done and os.environ.get(TERMINAL_OWNER, "").endswith(f":{pid}") and not in_ray_worker:
-            threads.at_exit(lambda: arrival.warn_of_bad_locations(holder))
-        done["points"] = None
-        agent.await_first_dial(_SETTLE_SECONDS)
+        if (
+            "armed settings" not in done
+            and os.environ.get(TERMINAL_OWNER, "").endswith(f":{pid}")
+            and not in_ray_worker
+        ):
+            threads.at_exit(lambda: arrival.warn_of_bad_locations(armed_items))
+        done["armed settings"] = None
+        debugger.await_first_dial(_SETTLE_SECONDS)

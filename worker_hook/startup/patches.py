@@ -46,10 +46,10 @@ def _torch() -> list[Patch]:
     from . import torch_patches
 
     on_import.call("torch._dynamo.eval_frame", dynamo_adapter.exempt_entry_points)
-    catchers = error_handlers_adapter.of_torch(
+    error_handlers = error_handlers_adapter.of_torch(
         entry_points.on_last_failure, entry_points.capture_task_error, entry_points.prepare_for_task_errors
     )
-    return [*torch_patches.rows(), *dynamo_adapter.rows(), *catchers]
+    return [*torch_patches.rows(), *dynamo_adapter.rows(), *error_handlers]
 
 
 def _pytest() -> list[Patch]:

@@ -9,7 +9,7 @@ import sys
 
 from ..integrations import pytest_adapter
 from ..runtime import job
-from ..runtime.patching import Call, Patch
+from ..runtime.patching import Patch, WrappedCall
 from . import entry_points, uncaught
 
 TYPE_CHECKING = False
@@ -33,11 +33,11 @@ def pdb_rows(set_trace: Callable[..., None]) -> list[Patch]:
 
 
 def ipdb_rows() -> list[Patch]:
-    def on_set_trace(call: Call) -> None:
+    def on_set_trace(call: WrappedCall) -> None:
         if call.get("cond", True):
             call.run_instead(entry_points.pause_at, call.get("frame") or call.caller)
 
-    def on_post_mortem(call: Call) -> None:
+    def on_post_mortem(call: WrappedCall) -> None:
         call.run_instead(entry_points.post_mortem, call.get("tb") or sys.exc_info()[1], uncaught.print_errors_once)
 
     return [
@@ -48,7 +48,7 @@ def ipdb_rows() -> list[Patch]:
     ]
 
 
-def _on_set_trace(call: Call) -> None:
+def _on_set_trace(call: WrappedCall) -> None:
     debugger, frame = call.arguments[0], call.get("frame") or call.caller
     if _has_own_console(debugger):
         call.set("frame", frame)  # Otherwise it would stop in the wrapper.
@@ -57,7 +57,7 @@ def _on_set_trace(call: Call) -> None:
         call.run_instead(entry_points.pause_at, frame, commands=call.get("commands"))
 
 
-def _on_set_trace_async(call: Call) -> None:
+def _on_set_trace_async(call: WrappedCall) -> None:
     debugger, frame = call.get("self"), call.get("frame") or call.caller
     if debugger is None or not _has_own_console(debugger):
         call.run_instead(_pause_when_awaited, frame, call.get("header"), call.get("commands"))
@@ -67,7 +67,7 @@ async def _pause_when_awaited(frame: FrameType, header: str | None, commands: li
     entry_points.pause_at(frame, header, commands)
 
 
-def _on_interaction(call: Call) -> None:
+def _on_interaction(call: WrappedCall) -> None:
     """With an error and no frame, it is a post-mortem. The error's parameter has had several names."""
     debugger, error = call.arguments[0], [*call.arguments, *call.options.values()][-1]
     if call.get("frame") is None and error is not None and not (_has_own_console(debugger) or _in_ipython()):
@@ -75,8 +75,8 @@ def _on_interaction(call: Call) -> None:
         call.run_instead(entry_points.post_mortem, error, uncaught.print_errors_once)
 
 
-def _stepping_into(run: Callable[..., Any]) -> Callable[[Call], None]:
-    def before(call: Call) -> None:
+def _stepping_into(run: Callable[..., Any]) -> Callable[[WrappedCall], None]:
+    def before(call: WrappedCall) -> None:
         debugger, *arguments = call.arguments
         is_nested = call.caller is not None and call.caller.f_code.co_name == "do_debug"
         if not (_has_own_console(debugger) or _in_ipython() or is_nested):

@@ -25,7 +25,7 @@ def _on_start() -> None:
     # Only now that it is loaded, since pytest imports its plugins past our import hook. A program may run pytest again.
     if "pytest's time-outs" not in done:
         done["pytest's time-outs"] = None
-        for patch in pytest_adapter.excuse_time_outs(_was_held_within):
+        for patch in pytest_adapter.exempt_from_time_outs(_was_held_within):
             patch.register()
 
 
@@ -35,5 +35,5 @@ def _on_failure(error: BaseException) -> None:
 
 
 def _was_held_within(seconds: float) -> bool:
-    agent = current.existing_agent()
-    return (agent is not None and agent.has_paused_within(seconds)) or under_pytest.worker_paused_within(seconds)
+    debugger = current.existing_debugger()
+    return (debugger is not None and debugger.has_paused_within(seconds)) or under_pytest.worker_paused_within(seconds)

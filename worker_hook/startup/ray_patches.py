@@ -26,7 +26,7 @@ def rows() -> list[Patch]:
         *adapter.replace_post_mortem(post_mortem.is_wanted, lambda: entry_points.report_failure(sys.exc_info()[1])),
         cloudpickle_adapter.on_pickled_function("ray.cloudpickle.cloudpickle", _on_pickled_function),
         *libraries_adapter.on_training_error(entry_points.on_last_failure),
-        libraries_adapter.excuse_serve_replica(_is_paused),
+        libraries_adapter.exempt_serve_replica(_is_paused),
     ]
 
 
@@ -93,9 +93,9 @@ def _after_connect() -> None:
         under_pytest.tell_workers()
     with guard.Contained("cannot wait for scouts"):
         waking.keep_thread()
-    if (agent := current.existing_agent()) is not None and agent.holder is not None:
+    if (debugger := current.existing_debugger()) is not None and debugger.armed_items is not None:
         with guard.Contained("cannot tell Ray's workers of the job's breakpoints"):
-            agent.holder.settle()
+            debugger.armed_items.settle()
     if adapter.is_worker():
         entry_points.prepare_for_task_errors()
     if adapter.is_worker() and settings.watch():
@@ -108,28 +108,28 @@ def _before_first_task() -> None:
     if "RAYDBG_BREAK" in os.environ or "RAYDBG_NAN" in os.environ:
         job_breakpoints.follow_setting(in_ray_worker=True)
     if armed_key.is_set():
-        job_breakpoints.follow_sign()
+        job_breakpoints.follow_marker()
 
 
 def _is_paused() -> bool:
-    agent = current.existing_agent()
-    return agent is not None and agent.has_stopped_thread()
+    debugger = current.existing_debugger()
+    return debugger is not None and debugger.has_stopped_thread()
 
 
 def _on_task_start() -> None:
     with guard.Contained("cannot step into the task"):
         ray_stepping.on_task_start()
-        if (agent := current.existing_agent()) is not None and agent.holder is not None:
-            agent.holder.on_task_start()
+        if (debugger := current.existing_debugger()) is not None and debugger.armed_items is not None:
+            debugger.armed_items.on_task_start()
 
 
 def _on_task_end(task_id: Any) -> None:
     with guard.Contained("cannot end the task's pause"):
         ray_stepping.on_task_end()
-        if (agent := current.existing_agent()) is not None:
+        if (debugger := current.existing_debugger()) is not None:
             stepping.cancel()
-            if agent.pauses():
-                agent.on_task_end(task_id.hex())
+            if debugger.pauses():
+                debugger.on_task_end(task_id.hex())
 
 
 def _step_into_task(label: str) -> None:

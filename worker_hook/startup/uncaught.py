@@ -11,7 +11,7 @@ from _thread import _excepthook as default_thread_hook  # type: ignore[attr-defi
 from .. import done
 from ..runtime import guard, job, on_import, post_mortem
 from ..runtime.error_set import printed
-from ..runtime.patching import Call, Patch
+from ..runtime.patching import Patch, WrappedCall
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ def _patch_threading(threading: Any) -> None:
     threading.excepthook = in_thread
 
 
-def _before_child_starts(call: Call) -> None:
+def _before_child_starts(call: WrappedCall) -> None:
     """A child process prints its own traceback once it has cleaned up, and never calls sys.excepthook."""
     process = call.arguments[0]
     attributes, jobs_run = vars(process), process.run

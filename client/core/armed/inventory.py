@@ -6,7 +6,7 @@ from ....common.errors import RaydbgError, Unreachable
 from ....common.formats import unwrap
 from ....protocol import armed as points
 from ....protocol import jobs
-from ....protocol.armed import ClearPoints, ListPoints, Point, Points
+from ....protocol.armed import ArmedItem, ArmedList, ClearItems, ListItems
 from ....protocol.messages import Call, Group, Request
 from ..brokers.broker_set import BrokerSet
 from . import requests, status
@@ -16,14 +16,14 @@ _WITH_NO_BROKER = "A breakpoint stands until it expires, with no broker too; one
 
 
 def all_armed(brokers: BrokerSet, deadline: float) -> list[Armed]:
-    return _gather(brokers, ListPoints(), Call(op=points.REPORT, deadline=deadline, by_process=True))
+    return _gather(brokers, ListItems(), Call(op=points.REPORT, deadline=deadline, by_process=True))
 
 
 def clear(brokers: BrokerSet, which: str, deadline: float) -> list[Armed]:
     """`which` is an id, a location as it was given, nan, or all."""
     word = unwrap(which)
     is_all = word.lower() == "all"
-    known = [Armed.of(each) for each in _points(brokers, ListPoints())]
+    known = [Armed.of(each) for each in _points(brokers, ListItems())]
     if not is_all and not any(each.id == word.lower() for each in known):
         known = all_armed(brokers, deadline)
     ids = [
@@ -38,26 +38,26 @@ def clear(brokers: BrokerSet, which: str, deadline: float) -> list[Armed]:
         raise RaydbgError(f"nothing that is armed has the id {word!r}; list what is with: raydbg breakpoints")
     # A process answers this call only once it has taken in the broker's new list.
     call = Call(op=points.DISARM, argument="" if is_all else " ".join(ids), deadline=deadline, by_process=True)
-    return _gather(brokers, ClearPoints(ids=ids), call)
+    return _gather(brokers, ClearItems(ids=ids), call)
 
 
-def _points(brokers: BrokerSet, request: Request) -> list[Point]:
+def _points(brokers: BrokerSet, request: Request) -> list[ArmedItem]:
     try:
         handles = brokers.brokers()
     except Unreachable as error:
         raise Unreachable(f"{error}\n{_WITH_NO_BROKER}", error.hop) from None
-    answers = [each for _, each in requests.ask(brokers, request, handles) if isinstance(each, Points)]
-    return list({point.id: point for each in answers for point in each.points}.values())
+    answers = [each for _, each in requests.ask(brokers, request, handles) if isinstance(each, ArmedList)]
+    return list({item.id: item for each in answers for item in each.items}.values())
 
 
 def _gather(brokers: BrokerSet, request: Request, call: Call) -> list[Armed]:
     standing = _points(brokers, request)
     groups = brokers.fan_out(call)
     by_id, found = status.statuses_by_id(groups), []
-    for point in sorted(standing, key=lambda point: -point.age):
-        found.append(Armed.of(point))
-        of_its_job = [group for group in groups if any(share.key in point.jobs for share in group.jobs)]
-        found[-1].statuses = by_id.pop(point.id, []) + status.failures(of_its_job)
+    for item in sorted(standing, key=lambda item: -item.age):
+        found.append(Armed.of(item))
+        of_its_job = [group for group in groups if any(share.key in item.jobs for share in group.jobs)]
+        found[-1].statuses = by_id.pop(item.id, []) + status.failures(of_its_job)
     for key, statuses in by_id.items():
         report = statuses[0].report
         assert report is not None

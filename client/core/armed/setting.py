@@ -10,7 +10,7 @@ from ....common import limits, locations
 from ....common.errors import BadInput, RaydbgError
 from ....common.formats import count
 from ....protocol import armed as points
-from ....protocol.armed import ClearPoints, Point, SetPoint
+from ....protocol.armed import ArmedItem, ClearItems, SetItem
 from ....protocol.ls_entry import ID_LENGTH, Entry, id_from
 from ....protocol.messages import Call, Group
 from ....protocol.mux import Stream
@@ -18,7 +18,7 @@ from ....protocol.node_agent import LAUNCHER, ROLE
 from ....protocol.selectors import Selector
 from ..brokers.broker_set import BrokerSet
 from ..processes import job_list, running
-from ..processes.process_list import Census
+from ..processes.process_list import ProcessList
 from . import descriptions, requests
 from . import status as armed
 from .status import Armed
@@ -31,89 +31,91 @@ class Placed(NamedTuple):
     streams: list[Stream]  # A logpoint's lines come on these. It ends when they close.
 
 
-def new_point(
+def new_item(
     location: str, on: str | None, condition: str | None, hits: int, *, message: str | None = None, seconds: float = 0
-) -> Point:
+) -> ArmedItem:
     """Raises BadInput for whatever can be seen to be wrong from here."""
-    point = Point(id_from(os.urandom(ID_LENGTH)), str(locations.parse(location)), [], Selector(on).text, hits=hits)
-    point.condition = "" if condition is None else locations.condition_source(condition)
+    item = ArmedItem(id_from(os.urandom(ID_LENGTH)), str(locations.parse(location)), [], Selector(on).text, hits=hits)
+    item.condition = "" if condition is None else locations.condition_source(condition)
     if not 0 <= hits < 10**9:
         raise BadInput(f"{hits} is not a number of hits; give 1 or more, or 0 for no limit")
     if message is None:
-        point.seconds_left = min(seconds, 2.0 * limits.POINT_SECONDS)
+        item.seconds_left = min(seconds, 2.0 * limits.ARMED_SECONDS)
     else:
         locations.message_source(message)
-        point.message = message
-    point.check()
-    return point
+        item.message = message
+    item.check()
+    return item
 
 
-def new_nan_check(on: str | None, seconds: float, *, fast: bool) -> Point:
-    point = points.nan_check(id_from(os.urandom(ID_LENGTH)), points.FAST if fast else points.FULL)
-    point.on, point.seconds_left = Selector(on).text, min(seconds, 2.0 * limits.POINT_SECONDS)
-    point.check()
-    return point
+def new_nan_check(on: str | None, seconds: float, *, fast: bool) -> ArmedItem:
+    item = points.nan_check(id_from(os.urandom(ID_LENGTH)), points.FAST if fast else points.FULL)
+    item.on, item.seconds_left = Selector(on).text, min(seconds, 2.0 * limits.ARMED_SECONDS)
+    item.check()
+    return item
 
 
-def place(brokers: BrokerSet, census: Census, point: Point) -> Placed:
+def place(brokers: BrokerSet, process_list: ProcessList, item: ArmedItem) -> Placed:
     """It fills in the point's jobs. If it has some already, no other job is touched."""
-    chosen = _chosen(brokers, census, point)
-    ids, errors = census.link([each for each in chosen if not census.is_linked(each)])
-    listed, unlisted = running.await_listed(brokers, ids, census.deadline)
-    listed.update({each.process: each for each in chosen if census.is_linked(each)})
-    result = Armed.of(point)
+    chosen = _chosen(brokers, process_list, item)
+    ids, errors = process_list.link([each for each in chosen if not process_list.is_linked(each)])
+    listed, unlisted = running.await_listed(brokers, ids, process_list.deadline)
+    listed.update({each.process: each for each in chosen if process_list.is_linked(each)})
+    result = Armed.of(item)
     result.statuses = armed.failures(errors + unlisted)
     if not listed:
-        raise RaydbgError(f"no process can take the {point.noun}:\n{descriptions.statuses(result).rstrip()}")
-    point.jobs = point.jobs or sorted({each.job for each in listed.values()})
-    point.job_name = result.job = point.job_name or ", ".join(job_list.by_job(chosen))[:200]
-    point.lines_per_second, point.who = limits.JOB_LOG_LINES_PER_SECOND / len(listed), brokers.who
-    if point.kind != points.LOGPOINT:
-        running.prepare_ranks(census, point.jobs, brokers.on_gap)
+        raise RaydbgError(f"no process can take the {item.noun}:\n{descriptions.statuses(result).rstrip()}")
+    item.jobs = item.jobs or sorted({each.job for each in listed.values()})
+    item.job_name = result.job = item.job_name or ", ".join(job_list.by_job(chosen))[:200]
+    item.lines_per_second, item.who = limits.JOB_LOG_LINES_PER_SECOND / len(listed), brokers.who
+    if item.kind != points.LOGPOINT:
+        running.prepare_ranks(process_list, item.jobs, brokers.on_gap)
     streams = []
     try:
-        streams = [stream for stream, _ in requests.ask(brokers, SetPoint(point=point), brokers.topmost())]
-        groups = _ask_processes(brokers, census, point, chosen, list(listed))
+        streams = [stream for stream, _ in requests.ask(brokers, SetItem(item=item), brokers.topmost())]
+        groups = _ask_processes(brokers, process_list, item, chosen, list(listed))
         result.statuses[:0] = [
-            *armed.statuses_by_id(groups).get(point.id, ()),
+            *armed.statuses_by_id(groups).get(item.id, ()),
             *armed.failures(groups),
             *armed.unheard(groups),
         ]
         if not any(_may_fire(each.report) for each in result.statuses if each.report):
-            raise RaydbgError(f"no {point.noun} is set at {point.location}:\n{descriptions.statuses(result).rstrip()}")
+            raise RaydbgError(f"no {item.noun} is set at {item.location}:\n{descriptions.statuses(result).rstrip()}")
     except BaseException:
         with contextlib.suppress(RaydbgError):
-            requests.ask(brokers, ClearPoints(ids=[point.id]), brokers.brokers())
+            requests.ask(brokers, ClearItems(ids=[item.id]), brokers.brokers())
         raise
     return Placed(result, streams)
 
 
-def _chosen(brokers: BrokerSet, census: Census, point: Point) -> list[Entry]:
-    chosen = [each for each in census.chosen() if each.job in point.jobs or not point.jobs]
-    if (error := job_list.only_one(census.selector, chosen, f"set the {point.noun} in, with --on")) is not None:
+def _chosen(brokers: BrokerSet, process_list: ProcessList, item: ArmedItem) -> list[Entry]:
+    chosen = [each for each in process_list.chosen() if each.job in item.jobs or not item.jobs]
+    if (error := job_list.only_one(process_list.selector, chosen, f"set the {item.noun} in, with --on")) is not None:
         raise error
     launchers = [each for each in chosen if each.labels.get(ROLE) == LAUNCHER]
-    if not launchers or len(launchers) == len(chosen) or census.selector.only("pid"):
+    if not launchers or len(launchers) == len(chosen) or process_list.selector.only("pid"):
         return chosen
     brokers.on_gap(f"{count(len(launchers), 'launcher')}, such as {launchers[0].name} (pid={launchers[0].pid})")
     return [each for each in chosen if each.labels.get(ROLE) != LAUNCHER]
 
 
 def _ask_processes(
-    brokers: BrokerSet, census: Census, point: Point, chosen: list[Entry], ids: list[str]
+    brokers: BrokerSet, process_list: ProcessList, item: ArmedItem, chosen: list[Entry], ids: list[str]
 ) -> list[Group]:
     def ask(op: str, processes: list[str]) -> list[Group]:
-        call = Call(op=op, argument=point.id, ids=processes, deadline=census.deadline, by_process=True)
+        call = Call(op=op, argument=item.id, ids=processes, deadline=process_list.deadline, by_process=True)
         return brokers.fan_out(call) if processes else []
 
     groups = ask(points.ARM, ids)
     # One whose last point has just been cleared may have hung up since it was listed.
     if gone := set(ids).difference(*(group.ids for group in groups)):
-        again, errors = census.link([each for each in chosen if each.process in gone and census.is_scouted(each)])
-        groups += errors + ask(points.ARM, list(running.await_listed(brokers, again, census.deadline)[0]))
+        again, errors = process_list.link(
+            [each for each in chosen if each.process in gone and process_list.has_node_agent(each)]
+        )
+        groups += errors + ask(points.ARM, list(running.await_listed(brokers, again, process_list.deadline)[0]))
     # By now the sign is up, which a process looks for as it starts.
-    late = sorted(set(census.wake_latecomers(point.jobs, chosen)).difference(ids))
-    answers = ask(points.REPORT, list(running.await_listed(brokers, late, census.deadline)[0]))
+    late = sorted(set(process_list.wake_new_processes(item.jobs, chosen)).difference(ids))
+    answers = ask(points.REPORT, list(running.await_listed(brokers, late, process_list.deadline)[0]))
     return groups + [each for each in answers if each.value != "[]"]
 
 

@@ -7,7 +7,7 @@ import time
 from typing import Any, NamedTuple
 
 from ....protocol import armed, fold
-from ....protocol.armed import Point, Report
+from ....protocol.armed import ArmedItem, Report
 from ....protocol.codec import to_json
 from ....protocol.ls_entry import iso_time
 from ....protocol.messages import Group
@@ -40,10 +40,10 @@ class Armed:
     statuses: list[Status] = dataclasses.field(default_factory=list)
 
     @classmethod
-    def of(cls, point: Point) -> Armed:
-        expires_at = None if point.seconds_left is None else time.time() + point.seconds_left
-        fields = (point.location, point.job_name, point.on, point.condition, point.message, point.hits)
-        return cls(point.id, point.kind, *fields, expires_at, point.who)
+    def of(cls, item: ArmedItem) -> Armed:
+        expires_at = None if item.seconds_left is None else time.time() + item.seconds_left
+        fields = (item.location, item.job_name, item.on, item.condition, item.message, item.hits)
+        return cls(item.id, item.kind, *fields, expires_at, item.who)
 
     @property
     def state(self) -> str:

@@ -80,9 +80,9 @@ class BrokerSet:
         answers = self.ask(dataclasses.replace(call, who=self.who), self.topmost())
         return fold.fold(group for each in answers if isinstance(each, m.Answers) for group in each.groups)
 
-    def send_scouts(self, survey: Survey, deliver: Callable[[bytes], None]) -> Scouts:
+    def start_node_agents(self, survey: Survey, deliver: Callable[[bytes], None]) -> Scouts:
         with self._scanning:
-            return self._finder.send_scouts(survey, deliver)
+            return self._finder.start_node_agents(survey, deliver)
 
     def ask_far_end(self, request: m.Request) -> Stream:
         """For what the far end of a pipe answers itself, with no broker."""

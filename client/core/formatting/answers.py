@@ -30,7 +30,7 @@ def job_names(groups: list[Group]) -> JobNames:
     return names if len(places) > len({rank for _, rank in places}) else {}
 
 
-class Namer:
+class RankLabels:
     """Names some of these entries, as `eval` would."""
 
     def __init__(self, everyone: Iterable[Entry]) -> None:

@@ -9,12 +9,12 @@ from ....common.parameter_table import Parameter
 from ....common.shards import Measured
 from ....protocol.ls_entry import Entry
 from ....protocol.messages import Measurements
-from .answers import Namer
+from .answers import RankLabels
 
 Held = list[tuple[Entry, Measured]]  # One tensor, as each rank has it.
 
 
-def render(answers: list[tuple[Entry, Measurements]], namer: Namer) -> list[str]:
+def render(answers: list[tuple[Entry, Measurements]], namer: RankLabels) -> list[str]:
     """One text for each job of which several ranks have answered."""
     by_job: dict[tuple[str, str], list[tuple[Entry, Measurements]]] = {}
     for entry, answer in answers:
@@ -22,7 +22,7 @@ def render(answers: list[tuple[Entry, Measurements]], namer: Namer) -> list[str]
     return [_of_job(module, of_job, namer) for (_, module), of_job in by_job.items() if len(of_job) > 1]
 
 
-def _of_job(module: str, answers: list[tuple[Entry, Measurements]], namer: Namer) -> str:
+def _of_job(module: str, answers: list[tuple[Entry, Measurements]], namer: RankLabels) -> str:
     tensors: dict[tuple[str, bool], Held] = {}
     for entry, answer in answers:
         for tensor in answer.tensors:
@@ -45,7 +45,7 @@ def _of_job(module: str, answers: list[tuple[Entry, Measurements]], namer: Namer
     return text
 
 
-def _of_tensor(held: Held, ranks: str, namer: Namer) -> str:
+def _of_tensor(held: Held, ranks: str, namer: RankLabels) -> str:
     shape, known = held[0][1].shape, shards.join([part for _, part in held])
     if known is None:
         return "These shards cannot be joined: they are unreduced or unplaced, or replicas differ, which `diff` shows."

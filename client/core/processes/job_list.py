@@ -13,7 +13,7 @@ from ....protocol import jobs, node_agent
 from ....protocol.ls_entry import Entry
 from ....protocol.node_agent import SlurmJob
 from ....protocol.selectors import Selector
-from .process_list import Census
+from .process_list import ProcessList
 
 _JOBS_SHOWN = 20
 
@@ -46,15 +46,15 @@ def by_job(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
     return {names[key]: members[key] for key in sorted(members, key=lambda key: jobs.in_order(names[key]))}
 
 
-def of(census: Census) -> list[Job]:
+def of(process_list: ProcessList) -> list[Job]:
     allocations: dict[str, SlurmJob] = {}
-    for part in census.expedition.slurm_jobs:
+    for part in process_list.node_agents.slurm_jobs:
         whole = allocations.setdefault(part.whole, SlurmJob(part.whole, part.name, []))
         whole.nodes = list(dict.fromkeys(whole.nodes + part.nodes))
     found, seen = [], set()
-    for name, members in by_job(census.entries).items():
+    for name, members in by_job(process_list.entries).items():
         allocation = allocations.get(jobs.slurm_id(members[0].labels))
-        hook = any(node_agent.HOOK in each.labels or census.is_linked(each) for each in members)
+        hook = any(node_agent.HOOK in each.labels or process_list.is_linked(each) for each in members)
         job = Job(name, _program(members), sorted({each.host for each in members}), hook)
         job.pauses, job.processes = sum(each.stopped for each in members), len({each.process for each in members})
         job.slurm_job = jobs.slurm_id(members[0].labels) or None

@@ -10,7 +10,7 @@ from ....common.formats import count
 from ....protocol import fold, node_agent
 from ....protocol.ls_entry import Entry
 from ....protocol.messages import Group
-from ....protocol.node_agent import DISPATCHER, LOCAL, TABLES, Findings, Inquiry, RayTables, SlurmJob, Survey
+from ....protocol.node_agent import DISPATCHER, LOCAL, TABLES, NodeReport, NodeRequest, RayTables, SlurmJob, Survey
 from ..brokers.broker_set import BrokerSet
 
 # For a step or a Ray worker to start. Once one node of a party has answered, the others have only the deadline.
@@ -19,8 +19,8 @@ _NODES_NAMED = 8
 Source = tuple[str, str]  # A party, and one of its nodes.
 
 
-class Expedition:
-    def __init__(self, brokers: BrokerSet, selector: str, *, with_scouts: bool = True) -> None:
+class NodeAgents:
+    def __init__(self, brokers: BrokerSet, selector: str, *, with_agents: bool = True) -> None:
         self.entries: dict[str, Entry] = {}
         self.slurm_jobs: list[SlurmJob] = []
         self.ray: dict[str, RayTables] = {}  # By party.
@@ -33,19 +33,21 @@ class Expedition:
         self._heard: set[Source] = set()
         self._due: dict[Source, float] = {(DISPATCHER, DISPATCHER): time.monotonic() + _START_SECONDS}
         self._round, self._asked, self._groups = 0, list[str](), list[Group]()
-        self._scouts = None
+        self._agents = None
         try:
-            self._scouts = brokers.send_scouts(Survey(selector=selector, with_scouts=with_scouts), self._arrivals.put)
+            self._agents = brokers.start_node_agents(
+                Survey(selector=selector, with_agents=with_agents), self._arrivals.put
+            )
         except Unreachable:
             raise
         except RaydbgError as error:
             self._lose(list(self._due), str(error))
 
     def close(self) -> None:
-        if self._scouts is not None:
-            self._scouts.close()
+        if self._agents is not None:
+            self._agents.close()
 
-    def party_of(self, entry_id: str) -> str:
+    def agent_group_of(self, entry_id: str) -> str:
         return self._sources[entry_id][0]
 
     @property
@@ -54,20 +56,20 @@ class Expedition:
 
     def gaps(self, *, with_asides: bool = True) -> list[str]:
         by_cause: dict[tuple[str, str], list[str]] = {}
-        for (party, node), why in self.lost.items():
-            by_cause.setdefault((party, why), []).append(node)
-        failures = [f"{_name(party, nodes)}: {why}" for (party, why), nodes in by_cause.items()]
+        for (agent_group, node), why in self.lost.items():
+            by_cause.setdefault((agent_group, why), []).append(node)
+        failures = [f"{_name(agent_group, nodes)}: {why}" for (agent_group, why), nodes in by_cause.items()]
         return self._notes + self._asides * with_asides + failures
 
     def await_listing(self, deadline: float) -> None:
         self._await("Looking for processes", deadline)
 
-    def send(self, inquiry: Inquiry, seconds: float) -> None:
+    def send(self, node_request: NodeRequest, seconds: float) -> None:
         """The nodes of the processes in `inquiry.ids` then have so many seconds. `collect` gives their answers."""
-        self._asked, self._groups = inquiry.ids or [], []
+        self._asked, self._groups = node_request.ids or [], []
         if len(self._asked) == len(self.entries) and not self.lost:
-            inquiry.ids = None
-        self._begin_round(inquiry, {self._sources[each] for each in self._asked}, seconds)
+            node_request.ids = None
+        self._begin_round(node_request, {self._sources[each] for each in self._asked}, seconds)
 
     def collect(self, what: str) -> list[Group]:
         self._await(what)
@@ -79,78 +81,84 @@ class Expedition:
                 self._groups.append(fold.answer([self.entries[each]], error=error))
         return self._groups
 
-    def ask_every_node(self, inquiry: Inquiry, seconds: float) -> list[Group]:
+    def ask_every_node(self, node_request: NodeRequest, seconds: float) -> list[Group]:
         self._groups = []
-        self._begin_round(inquiry, {each for each in self._heard if each[1] not in (DISPATCHER, TABLES)}, seconds)
+        self._begin_round(node_request, {each for each in self._heard if each[1] not in (DISPATCHER, TABLES)}, seconds)
         self._await("Looking for new processes")
         return self._groups
 
     def read_ray_again(self) -> dict[str, RayTables]:
         """Gives the tables as they were before."""
         earlier = dict(self.ray)
-        self._begin_round(Inquiry(0, TABLES, ids=[]), {(party, TABLES) for party in earlier}, _START_SECONDS)
+        self._begin_round(
+            NodeRequest(0, TABLES, ids=[]), {(agent_group, TABLES) for agent_group in earlier}, _START_SECONDS
+        )
         self._await("Asking Ray")
         return earlier
 
-    def start_broker(self, party: str) -> None:
-        self._begin_round(Inquiry(0, node_agent.START_BROKER, party), {(DISPATCHER, DISPATCHER)}, 2 * _START_SECONDS)
+    def start_broker(self, agent_group: str) -> None:
+        self._begin_round(
+            NodeRequest(0, node_agent.START_BROKER, agent_group), {(DISPATCHER, DISPATCHER)}, 2 * _START_SECONDS
+        )
         self._await("Starting a broker")
 
-    def _begin_round(self, inquiry: Inquiry, sources: set[Source], seconds: float) -> None:
-        self._round = inquiry.round = self._round + 1
-        troubled = {party for party, _ in self.lost}
+    def _begin_round(self, node_request: NodeRequest, sources: set[Source], seconds: float) -> None:
+        self._round = node_request.round = self._round + 1
+        troubled = {agent_group for agent_group, _ in self.lost}
         if troubled:  # Such a party may have to start again.
             working = sorted(self._heard - self.lost.keys())
-            inquiry.answering = {party: [node for its, node in working if its == party] for party in troubled}
+            node_request.answering = {
+                agent_group: [node for its, node in working if its == agent_group] for agent_group in troubled
+            }
         now = time.monotonic()
         self._due = {
             each: now + seconds + _START_SECONDS * (each[0] in troubled) for each in sources - self.lost.keys()
         }
-        if self._due and self._scouts is not None:
-            self._scouts.ask(inquiry)
+        if self._due and self._agents is not None:
+            self._agents.ask(node_request)
 
     def _await(self, what: str, deadline: float = 0.0) -> None:
         hurried: set[str] = set()
         shown_at = 0.0
         while self._due:
             try:
-                findings = node_agent.unpack(self._arrivals.get(timeout=0.1))
-                self._take(findings)
-                if deadline and findings.node not in ("", TABLES) and findings.party not in hurried:
-                    hurried.add(findings.party)
+                report = node_agent.unpack(self._arrivals.get(timeout=0.1))
+                self._take(report)
+                if deadline and report.node not in ("", TABLES) and report.agent_group not in hurried:
+                    hurried.add(report.agent_group)
                     soon = time.monotonic() + deadline
-                    self._due.update({each: soon for each in self._due if each[0] == findings.party})
+                    self._due.update({each: soon for each in self._due if each[0] == report.agent_group})
             except queue.Empty:
                 pass
             if (now := time.monotonic()) > shown_at + 0.1 and self._arrivals.empty():
                 shown_at = now
                 self._lose([each for each, due in self._due.items() if due < now], "no answer in time")
                 if self._due:
-                    party = next(iter(self._due))[0]
-                    nodes = [node for its, node in self._due if its == party]
-                    self._brokers.on_progress(f"{what}: waiting for {_name(party, nodes)}")
+                    agent_group = next(iter(self._due))[0]
+                    nodes = [node for its, node in self._due if its == agent_group]
+                    self._brokers.on_progress(f"{what}: waiting for {_name(agent_group, nodes)}")
         self._brokers.on_progress("")
 
-    def _take(self, findings: Findings) -> None:
-        source = findings.party, findings.node
-        if findings.failure:
-            meant = [each for each in self._due if findings.party in ("", each[0]) and findings.node in ("", each[1])]
-            self._lose(meant, findings.failure)
+    def _take(self, report: NodeReport) -> None:
+        source = report.agent_group, report.node
+        if report.failure:
+            meant = [each for each in self._due if report.agent_group in ("", each[0]) and report.node in ("", each[1])]
+            self._lose(meant, report.failure)
             return
-        if findings.round != self._round or source in self.lost:
+        if report.round != self._round or source in self.lost:
             return
         self._due.pop(source, None)
         self._heard.add(source)
-        for party, nodes in findings.expect.items():
-            expected = [(party, node) for node in nodes if (party, node) not in self._heard]
+        for agent_group, nodes in report.expect.items():
+            expected = [(agent_group, node) for node in nodes if (agent_group, node) not in self._heard]
             self._due.update(dict.fromkeys(expected, time.monotonic() + _START_SECONDS))
-        for entry in findings.entries:
+        for entry in report.entries:
             self.entries[entry.id], self._sources[entry.id] = entry, source
-        self._groups += findings.groups
-        (self._notes if findings.party == DISPATCHER else self._asides).extend(findings.notes)
-        self.slurm_jobs += findings.slurm_jobs
-        if findings.ray is not None:
-            self.ray[findings.party] = findings.ray
+        self._groups += report.groups
+        (self._notes if report.agent_group == DISPATCHER else self._asides).extend(report.notes)
+        self.slurm_jobs += report.slurm_jobs
+        if report.ray is not None:
+            self.ray[report.agent_group] = report.ray
 
     def _lose(self, sources: list[Source], why: str) -> None:
         for source in sources:
@@ -158,10 +166,10 @@ class Expedition:
             self.lost[source] = why
 
 
-def _name(party: str, nodes: list[str]) -> str:
-    if party == DISPATCHER:
+def _name(agent_group: str, nodes: list[str]) -> str:
+    if agent_group == DISPATCHER:
         return "processes with no link"
     if nodes == [TABLES]:
-        return party
+        return agent_group
     more = f" and {count(len(nodes) - _NODES_NAMED, 'more node')}" * (len(nodes) > _NODES_NAMED)
-    return f"{', '.join(nodes[:_NODES_NAMED])}{more}" + f" of {party}" * (party != LOCAL)
+    return f"{', '.join(nodes[:_NODES_NAMED])}{more}" + f" of {agent_group}" * (agent_group != LOCAL)

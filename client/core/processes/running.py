@@ -18,29 +18,31 @@ from ....protocol.messages import Call, Group
 from ..brokers.broker_set import BrokerSet
 from ..brokers.view import load_view
 from . import job_list
-from .process_list import Census
+from .process_list import ProcessList
 
 _DATA_BYTES_IN_ALL = 512 * limits.MIB
 
 
-def pause(brokers: BrokerSet, census: Census) -> list[Group]:
-    entries = _meant(brokers, census, "pause")
-    ids, groups = census.link([each for each in entries if not census.is_linked(each)])
-    listed, unlisted = await_listed(brokers, ids, census.deadline)
+def pause(brokers: BrokerSet, process_list: ProcessList) -> list[Group]:
+    entries = _meant(brokers, process_list, "pause")
+    ids, groups = process_list.link([each for each in entries if not process_list.is_linked(each)])
+    listed, unlisted = await_listed(brokers, ids, process_list.deadline)
     groups += unlisted
-    if ids := list(listed) + [each.id for each in entries if census.is_linked(each)]:
-        prepare_ranks(census, {each.job for each in entries}, brokers.on_gap)
-        call = Call(op="pause", selector=census.selector.text, ids=ids, running=True, deadline=census.deadline)
+    if ids := list(listed) + [each.id for each in entries if process_list.is_linked(each)]:
+        prepare_ranks(process_list, {each.job for each in entries}, brokers.on_gap)
+        call = Call(
+            op="pause", selector=process_list.selector.text, ids=ids, running=True, deadline=process_list.deadline
+        )
         groups += brokers.fan_out(call)
     return fold.fold(groups)
 
 
-def prepare_ranks(census: Census, jobs: Collection[str], on_gap: Callable[[str], None]) -> None:
+def prepare_ranks(process_list: ProcessList, jobs: Collection[str], on_gap: Callable[[str], None]) -> None:
     """Before anything is armed in these jobs: have all their ranks wait longer for each other in torch.distributed."""
-    ranks = [each for each in census.entries if each.job in jobs and each.rank is not None]
+    ranks = [each for each in process_list.entries if each.job in jobs and each.rank is not None]
     ranks = list({each.process: each for each in ranks if node_agent.ROLE not in each.labels}.values())
     if len(ranks) > 1:
-        for group in census.ask(armed.GRACE, str(2 * census.deadline), ranks):
+        for group in process_list.ask(armed.GRACE, str(2 * process_list.deadline), ranks):
             if group.error is not None:
                 on_gap(f"the longer time-outs of {count(group.count, 'rank')}, so a pause may be short: {group.error}")
 
@@ -55,26 +57,26 @@ def check_expression(text: str) -> None:
         raise BadInput("--running takes one expression; to set a variable, stop the process first with: raydbg pause")
 
 
-def evaluate(brokers: BrokerSet, census: Census, expression: str) -> list[Group]:
+def evaluate(brokers: BrokerSet, process_list: ProcessList, expression: str) -> list[Group]:
     """A process that is paused answers from where it is paused."""
-    stopped, running = _stopped_and_running(_meant(brokers, census, "ask"))
-    groups = census.ask("eval_running", expression, running)
+    stopped, running = _stopped_and_running(_meant(brokers, process_list, "ask"))
+    groups = process_list.ask("eval_running", expression, running)
     if stopped:
         ids = [each.id for each in stopped]
-        groups += brokers.fan_out(Call(op="eval", argument=expression, ids=ids, deadline=census.deadline))
+        groups += brokers.fan_out(Call(op="eval", argument=expression, ids=ids, deadline=process_list.deadline))
     return fold.fold(groups)
 
 
-def save_snapshots(brokers: BrokerSet, census: Census) -> list[Group]:
+def save_snapshots(brokers: BrokerSet, process_list: ProcessList) -> list[Group]:
     """Each paused thread is saved, and each process that has none. The more they are, the less data each keeps."""
-    stopped, running = _stopped_and_running(_meant(brokers, census, "save"))
+    stopped, running = _stopped_and_running(_meant(brokers, process_list, "save"))
     chosen = stopped + running
-    return census.ask("snapshot", str(min(snapshots.DATA_BYTES, _DATA_BYTES_IN_ALL // len(chosen))), chosen)
+    return process_list.ask("snapshot", str(min(snapshots.DATA_BYTES, _DATA_BYTES_IN_ALL // len(chosen))), chosen)
 
 
-def one_of_each_process(brokers: BrokerSet, census: Census, verb: str) -> list[Entry]:
+def one_of_each_process(brokers: BrokerSet, process_list: ProcessList, verb: str) -> list[Entry]:
     """Where there are ranks, only they count: not a driver, or a launcher that has a link."""
-    entries = list({each.process: each for each in _meant(brokers, census, verb)}.values())
+    entries = list({each.process: each for each in _meant(brokers, process_list, verb)}.values())
     ranks = [each for each in entries if each.rank is not None and node_agent.ROLE not in each.labels]
     if len(ranks) < 2 or len(ranks) == len(entries):
         return entries
@@ -90,18 +92,21 @@ def _stopped_and_running(entries: list[Entry]) -> tuple[list[Entry], list[Entry]
     return stopped, list({each.process: each for each in entries if each.process not in with_a_pause}.values())
 
 
-def _meant(brokers: BrokerSet, census: Census, verb: str) -> list[Entry]:
+def _meant(brokers: BrokerSet, process_list: ProcessList, verb: str) -> list[Entry]:
     """A process with a link has asked to be reached. One that rests is woken only if it is surely meant."""
-    chosen = census.chosen()
-    linked, resting = list(filter(census.is_linked, chosen)), [each for each in chosen if not census.is_linked(each)]
-    if (error := job_list.only_one(census.selector, chosen, verb)) is not None:
+    chosen = process_list.chosen()
+    linked, resting = (
+        list(filter(process_list.is_linked, chosen)),
+        [each for each in chosen if not process_list.is_linked(each)],
+    )
+    if (error := job_list.only_one(process_list.selector, chosen, verb)) is not None:
         if not linked or verb != "pause":
             raise error
         if resting:
             brokers.on_gap(f"{count(len(resting), 'process')} with no link, since several jobs match; add job=")
         resting = []
     helpers = [each for each in resting if node_agent.ROLE in each.labels]
-    if helpers and len(helpers) < len(chosen) and not census.selector.only("pid"):
+    if helpers and len(helpers) < len(chosen) and not process_list.selector.only("pid"):
         example = f"{helpers[0].name} (pid={helpers[0].pid})"
         brokers.on_gap(f"launchers, and the children of ranks: {count(len(helpers), 'process')}, such as {example}")
         resting = [each for each in resting if node_agent.ROLE not in each.labels]

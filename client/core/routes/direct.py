@@ -44,7 +44,7 @@ class DirectFinder:
         with self._reactor:
             return list(self._linked.values()), problems
 
-    def send_scouts(self, survey: Survey, deliver: Callable[[bytes], None]) -> Scouts:
+    def start_node_agents(self, survey: Survey, deliver: Callable[[bytes], None]) -> Scouts:
         from .dispatcher import Dispatcher
 
         if self._address:

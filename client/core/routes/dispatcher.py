@@ -18,7 +18,7 @@ from ....common.formats import count
 from ....protocol import jobs, node_agent
 from ....protocol.codec import encode, to_json
 from ....protocol.ls_entry import Entry
-from ....protocol.node_agent import DISPATCHER, LOCAL, START_BROKER, Findings, Inquiry, Orders, SlurmJob
+from ....protocol.node_agent import DISPATCHER, LOCAL, START_BROKER, AgentOptions, NodeReport, NodeRequest, SlurmJob
 from ....protocol.selectors import Selector
 from ....storage import home, records
 from ....transport import slurm as squeue
@@ -37,7 +37,7 @@ _ON_A_NODE = 'for python in "$0" python3; do "$python" "$@" && exit; done; exit 
 Deliver = Callable[[bytes], None]  # Takes packed findings, on any thread.
 
 
-class _Party:
+class _AgentGroup:
     def __init__(
         self, name: str, command: list[str], environment: dict[str, str], deliver: Deliver, keys: StepKeys | None
     ) -> None:
@@ -57,8 +57,8 @@ class _Party:
         )
         threading.Thread(target=self._read, daemon=True).start()
 
-    def ask(self, inquiry: Inquiry) -> None:
-        self._write(self._keys.for_inquiries.encrypt(encode(inquiry)) if self._keys else encode(inquiry))
+    def ask(self, node_request: NodeRequest) -> None:
+        self._write(self._keys.for_requests.encrypt(encode(node_request)) if self._keys else encode(node_request))
 
     def _write(self, line: bytes) -> None:
         assert self._process.stdin is not None
@@ -97,50 +97,50 @@ class _Party:
             self._deliver(packed)
         listener.join(1)
         if not self._is_dismissed:
-            self._deliver(node_agent.pack(Findings(self._name, "", failure="; ".join(self._said) or "it ended")))
+            self._deliver(node_agent.pack(NodeReport(self._name, "", failure="; ".join(self._said) or "it ended")))
 
 
 class Dispatcher:
     def __init__(self, survey: node_agent.Survey, deliver: Deliver) -> None:
         self._deliver = deliver
         self._jobs: dict[str, SlurmJob] = {}  # These two are by party.
-        self._parties: dict[str, _Party] = {}
-        self._dismissed: list[_Party] = []
+        self._agent_groups: dict[str, _AgentGroup] = {}
+        self._dismissed: list[_AgentGroup] = []
         self._lock, self._is_closed = threading.Lock(), False
-        threading.Thread(target=self._begin, args=(Selector(survey.selector), survey.with_scouts), daemon=True).start()
+        threading.Thread(target=self._begin, args=(Selector(survey.selector), survey.with_agents), daemon=True).start()
 
-    def ask(self, inquiry: Inquiry) -> None:
-        if inquiry.op == START_BROKER:
-            threading.Thread(target=self._start_broker, args=(inquiry,), daemon=True).start()
+    def ask(self, node_request: NodeRequest) -> None:
+        if node_request.op == START_BROKER:
+            threading.Thread(target=self._start_broker, args=(node_request,), daemon=True).start()
             return
         with self._lock:
-            for name, nodes in (inquiry.answering or {}).items():
+            for name, nodes in (node_request.answering or {}).items():
                 if name in self._jobs and nodes != self._jobs[name].nodes:  # A new step, without the silent nodes.
                     self._jobs[name].nodes = nodes
                     self._dismiss(name)
                     self._start_step(name)
-            for party in self._parties.values():
-                party.ask(inquiry)
+            for agent_group in self._agent_groups.values():
+                agent_group.ask(node_request)
 
     def close(self) -> None:
         with self._lock:
             self._is_closed = True
-            for name in list(self._parties):
+            for name in list(self._agent_groups):
                 self._dismiss(name)
         deadline = time.monotonic() + _LEAVING_SECONDS
-        for party in self._dismissed:
-            party.end_by(deadline)
+        for agent_group in self._dismissed:
+            agent_group.end_by(deadline)
 
     def _dismiss(self, name: str) -> None:
-        if (party := self._parties.pop(name, None)) is not None:
-            party.dismiss()
-            self._dismissed.append(party)
+        if (agent_group := self._agent_groups.pop(name, None)) is not None:
+            agent_group.dismiss()
+            self._dismissed.append(agent_group)
 
-    def _begin(self, selector: Selector, with_scouts: bool) -> None:
-        first = Findings(DISPATCHER, DISPATCHER)
+    def _begin(self, selector: Selector, with_agents: bool) -> None:
+        first = NodeReport(DISPATCHER, DISPATCHER)
         if sys.platform != "linux":
             first.notes.append(f"processes with no link, since {socket.gethostname()} does not run Linux")
-        if first.notes or not with_scouts:
+        if first.notes or not with_agents:
             self._deliver(node_agent.pack(first))
             return
         running = _running_jobs(first.notes)
@@ -161,8 +161,10 @@ class Dispatcher:
                 self._start_step(name)
             if not named:
                 pids = selector.only("pid")
-                orders = Orders(LOCAL, [], [each.number for each in running], pids.text if pids else "")
-                self._start(LOCAL, [sys.executable, "-m", "raydbg.node_agent", to_json(orders)], dict(os.environ))
+                agent_options = AgentOptions(LOCAL, [], [each.number for each in running], pids.text if pids else "")
+                self._start(
+                    LOCAL, [sys.executable, "-m", "raydbg.node_agent", to_json(agent_options)], dict(os.environ)
+                )
 
     def _start_step(self, name: str) -> None:
         job = self._jobs[name]
@@ -171,24 +173,26 @@ class Dispatcher:
 
             numbers, keys = [each.number for each in self._jobs.values() if each.whole == job.whole], StepKeys()
             command = _in_job(
-                job, job.nodes, "raydbg.node_agent", to_json(Orders(name, numbers, public_key=keys.public))
+                job, job.nodes, "raydbg.node_agent", to_json(AgentOptions(name, numbers, public_key=keys.public))
             )
             self._start(name, command, squeue.environment(), keys)
 
     def _start(self, name: str, command: list[str], environment: dict[str, str], keys: StepKeys | None = None) -> None:
         try:
             if not self._is_closed:
-                self._parties[name] = _Party(name, command, environment, self._deliver, keys)
+                self._agent_groups[name] = _AgentGroup(name, command, environment, self._deliver, keys)
         except OSError as error:
-            self._deliver(node_agent.pack(Findings(name, "", failure=f"cannot run {command[0]} ({error.strerror})")))
+            self._deliver(node_agent.pack(NodeReport(name, "", failure=f"cannot run {command[0]} ({error.strerror})")))
 
-    def _start_broker(self, inquiry: Inquiry) -> None:
+    def _start_broker(self, node_request: NodeRequest) -> None:
         """Inside a Slurm job, where all its nodes can dial it. It outlives this command, since the pauses do."""
-        job, words = self._jobs.get(inquiry.argument), ("raydbg", "broker", "start", "--idle", _BROKER_IDLE)
+        job, words = self._jobs.get(node_request.argument), ("raydbg", "broker", "start", "--idle", _BROKER_IDLE)
         command = [sys.executable, "-m", *words] if job is None else _in_job(job, job.nodes[:1], *words)
         environment = {**(os.environ if job is None else squeue.environment()), **_QUIET}
         known, log = {each.id for each in records.load()[0]}, home.path("broker.log")
-        answer = Findings(DISPATCHER, DISPATCHER, inquiry.round, notes=[f"no broker would start; {log} says why"])
+        answer = NodeReport(
+            DISPATCHER, DISPATCHER, node_request.round, notes=[f"no broker would start; {log} says why"]
+        )
         with contextlib.suppress(OSError), open(log, "ab", opener=home.open_private) as out:
             nothing = subprocess.DEVNULL
             broker = subprocess.Popen(

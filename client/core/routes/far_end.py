@@ -15,7 +15,7 @@ from ....protocol.address import Endpoint
 from ....protocol.codec import Chunk
 from ....protocol.features.snapshots import FetchSnapshot, ListSnapshots
 from ....protocol.mux import Mux, Stream
-from ....protocol.node_agent import Inquiry, Survey
+from ....protocol.node_agent import NodeRequest, Survey
 from ....transport.reactor import Link, Reactor
 from ....transport.sockets import BufferedSocket
 from ...features.snapshots import far_snapshots
@@ -72,7 +72,7 @@ class _Hub:
         self._finder = DirectFinder(self._reactor, os.environ.get("RAYDBG_ADDRESS", "").strip())
         self._brokers: dict[str, BrokerHandle] = {}
         self._scanning = threading.Lock()
-        self._errands = ThreadPoolExecutor(1)  # Calls to scouts, in order, and without the reactor's lock.
+        self._work_queue = ThreadPoolExecutor(1)  # Calls to scouts, in order, and without the reactor's lock.
 
     def serve(self, near: socket.socket) -> None:
         mux = Mux(dialler=False)
@@ -81,7 +81,7 @@ class _Hub:
             link = Link(self._reactor, BufferedSocket(near), mux, _PING_SECONDS, _PATIENCE)
             self._reactor.wait(lambda: link.closed)
         self._finder.close()
-        self._errands.shutdown()
+        self._work_queue.shutdown()
 
     def _on_request(self, stream: Stream, request: m.Request) -> None:
         if isinstance(request, m.Scan):
@@ -102,13 +102,13 @@ class _Hub:
 
         def take() -> None:
             while (message := stream.receive()) is not None:
-                if isinstance(message, Inquiry):
-                    self._errands.submit(scouts.ask, message)
+                if isinstance(message, NodeRequest):
+                    self._work_queue.submit(agents.ask, message)
             if stream.closed:
-                self._errands.submit(scouts.close)
+                self._work_queue.submit(agents.close)
 
         try:
-            scouts = self._finder.send_scouts(survey, deliver)
+            agents = self._finder.start_node_agents(survey, deliver)
             stream.on_change = take
         except RaydbgError as error:
             stream.close(m.Fault(m.REFUSED, str(error)))

@@ -8,7 +8,7 @@ from ....protocol.messages import Problem, Request, Welcome
 from ....protocol.mux import Mux, Stream
 
 if TYPE_CHECKING:
-    from ....protocol.node_agent import Inquiry, Survey
+    from ....protocol.node_agent import NodeRequest, Survey
 
 # A client notices a silent link within 20 seconds.
 PING_SECONDS = 5.0
@@ -26,7 +26,7 @@ class BrokerHandle(NamedTuple):
 
 
 class Scouts(Protocol):
-    def ask(self, inquiry: Inquiry) -> None: ...
+    def ask(self, node_request: NodeRequest) -> None: ...
     def close(self) -> None: ...
 
 
@@ -34,7 +34,7 @@ class Finder(Protocol):
     def scan(self) -> tuple[list[BrokerHandle], list[Problem]]:
         """Link up with every broker in reach. Blocks, without the reactor's lock."""
 
-    def send_scouts(self, survey: Survey, deliver: Callable[[bytes], None]) -> Scouts:
+    def start_node_agents(self, survey: Survey, deliver: Callable[[bytes], None]) -> Scouts:
         """`deliver` gets their packed findings, on any thread. Raises RaydbgError where none can be sent."""
 
     def close(self) -> None: ...

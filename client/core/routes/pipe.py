@@ -15,7 +15,7 @@ from .route import Route
 from .stdio import Command
 
 if TYPE_CHECKING:
-    from ....protocol.node_agent import Inquiry, Survey
+    from ....protocol.node_agent import NodeRequest, Survey
 
 _LOGIN_SECONDS = 180.0
 _NOT_FOUND = ("not found", "no such file", "unknown command")
@@ -43,10 +43,10 @@ class PipeFinder:
             return [], [Problem("pipe", f"`{self._route}` broke off")]
         return [BrokerHandle(welcome, mux) for welcome in found.brokers], found.problems
 
-    def send_scouts(self, survey: Survey, deliver: Callable[[bytes], None]) -> Scouts:
+    def start_node_agents(self, survey: Survey, deliver: Callable[[bytes], None]) -> Scouts:
         mux = self._live_mux()
         with self._reactor:
-            return _FarScouts(self._reactor, mux.open(survey), deliver)
+            return _RemoteAgents(self._reactor, mux.open(survey), deliver)
 
     def ask_far_end(self, request: Request) -> Stream:
         mux = self._live_mux()
@@ -85,7 +85,7 @@ class PipeFinder:
         return Unreachable(f"`{route}` {how} ({said}); check that `{route} raydbg --version` works", "pipe")
 
 
-class _FarScouts:
+class _RemoteAgents:
     """The far end's dispatcher, at the other end of a stream."""
 
     def __init__(self, reactor: Reactor, stream: Stream, deliver: Callable[[bytes], None]) -> None:
@@ -93,9 +93,9 @@ class _FarScouts:
         stream.on_change = self._take
         self._take()
 
-    def ask(self, inquiry: Inquiry) -> None:
+    def ask(self, node_request: NodeRequest) -> None:
         with self._reactor:
-            self._stream.send(inquiry)
+            self._stream.send(node_request)
 
     def close(self) -> None:
         with self._reactor:
@@ -109,4 +109,4 @@ class _FarScouts:
                 self._deliver(bytes(message.data))
         if (fault := self._stream.fault) is not None:
             why = "the route's far end has no scouts; upgrade raydbg there" if fault.code == UNSUPPORTED else fault.text
-            self._deliver(node_agent.pack(node_agent.Findings("", "", failure=why)))
+            self._deliver(node_agent.pack(node_agent.NodeReport("", "", failure=why)))

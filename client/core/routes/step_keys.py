@@ -10,13 +10,13 @@ class StepKeys:
     def __init__(self) -> None:
         self._keys = KeyPair()
         self.public = self._keys.public
-        self.for_inquiries = Cipher()
-        self._of_scouts: dict[str, Cipher] = {}  # By each one's public key.
+        self.for_requests = Cipher()
+        self._of_agents: dict[str, Cipher] = {}  # By each one's public key.
 
     def decrypt(self, sender: str, data: bytes) -> tuple[bytes, bytes]:
         """Its findings, and for a new scout the line that gives it the key to the inquiries. Raises ValueError."""
-        if (cipher := self._of_scouts.get(sender)) is not None:
+        if (cipher := self._of_agents.get(sender)) is not None:
             return cipher.decrypt(data), b""
-        cipher = self._of_scouts[sender] = self._keys.cipher_with(sender)
-        key = cipher.encrypt(self.for_inquiries.key)
+        cipher = self._of_agents[sender] = self._keys.cipher_with(sender)
+        key = cipher.encrypt(self.for_requests.key)
         return cipher.decrypt(data), node_agent.KEY_FOR + sender.encode() + b" " + key

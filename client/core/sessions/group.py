@@ -16,7 +16,7 @@ from ....protocol.ls_entry import Entry
 from ....protocol.selectors import Selector
 from ..brokers.broker_set import BrokerSet
 from ..formatting import joined_shards
-from ..formatting.answers import Namer
+from ..formatting.answers import RankLabels
 from .session import Session
 
 _SLOW_SECONDS = 3.0
@@ -45,7 +45,7 @@ class GroupSession:
             raise RaydbgError(str(opening[0].exception()))
         self.members.sort(key=lambda member: member.entry.rank or 0)
         self._focus = list(self.members)
-        self._namer = Namer(each.entry for each in self.members)
+        self._rank_labels = RankLabels(each.entry for each in self.members)
         self._begin()
 
     @property
@@ -160,7 +160,7 @@ class GroupSession:
             self._events.append(m.Output(f"[{self._name(members)}]\n", "label"))
             self._events += self._printed[members[0]]
         measured = [(member.entry, member.measurements) for member in self.members if member.measurements]
-        for text in joined_shards.render(measured, self._namer):
+        for text in joined_shards.render(measured, self._rank_labels):
             self._events += [m.Output("[joined]\n", "label"), m.Output(f"{text}\n")]
         for member in self.members:
             member.measurements = None
@@ -186,4 +186,4 @@ class GroupSession:
         self._focus = [each for each in alive if each.entry.id in ids]
 
     def _name(self, members: list[Session]) -> str:
-        return self._namer(each.entry for each in members)
+        return self._rank_labels(each.entry for each in members)

@@ -10,12 +10,12 @@ from collections.abc import Iterator
 from ....common.errors import RaydbgError
 from ....common.formats import count
 from ....protocol import armed
-from ....protocol.armed import Logged, Point
+from ....protocol.armed import ArmedItem, Logged
 from ....transport.dial import backoff
 from ...core.armed import requests, setting
 from ...core.brokers.broker_set import BrokerSet
 from ...core.brokers.view import View, load_view
-from ...core.processes.process_list import Census
+from ...core.processes.process_list import ProcessList
 from .log_end import Progress
 from .log_lines import Folder, LogLine
 
@@ -28,11 +28,11 @@ _PATIENCE_SECONDS = 120.0
 class LogStream:
     """Iterate over it for the lines. The logpoint ends when that does, or when this is closed."""
 
-    def __init__(self, brokers: BrokerSet, census: Census, point: Point) -> None:
+    def __init__(self, brokers: BrokerSet, process_list: ProcessList, item: ArmedItem) -> None:
         self.dropped = 0
-        self._brokers, self._point, self._deadline = brokers, point, census.deadline
-        self.armed, self._streams = setting.place(brokers, census, point)
-        self._of_the_job = {each.process for each in census.entries if each.job in point.jobs}
+        self._brokers, self._item, self._deadline = brokers, item, process_list.deadline
+        self.armed, self._streams = setting.place(brokers, process_list, item)
+        self._of_the_job = {each.process for each in process_list.entries if each.job in item.jobs}
         self._view: View | None = None
         self._folder, self._progress = Folder(), Progress(self.armed)
         self._drops: Counter[str] = Counter()
@@ -109,7 +109,7 @@ class LogStream:
     def _look(self) -> str | None:
         """How it has ended, if it has."""
         self._view = self._view or load_view(self._brokers, None, running=True, wait=0, timeout=self._deadline)
-        entries = [each for each in self._view.entries() if each.job in self._point.jobs]
+        entries = [each for each in self._view.entries() if each.job in self._item.jobs]
         alive = {each.process for each in entries}
         if self._progress.is_over(alive, {each.process for each in entries if each.rank is not None}):
             silent = self._progress.silent
@@ -118,16 +118,16 @@ class LogStream:
             self._seen_at, self._unseen_checks = time.monotonic(), 0
         elif time.monotonic() > self._seen_at + 2**self._unseen_checks - 0.5:  # Its ranks may be restarting.
             self._unseen_checks += 1
-            with Census(self._brokers, None, self._deadline) as census:
-                return "the job has ended" if self._has_ended(census) else None
+            with ProcessList(self._brokers, None, self._deadline) as process_list:
+                return "the job has ended" if self._has_ended(process_list) else None
         return None
 
-    def _has_ended(self, census: Census) -> bool:
-        if any(each.job in self._point.jobs or each.process in self._of_the_job for each in census.entries):
+    def _has_ended(self, process_list: ProcessList) -> bool:
+        if any(each.job in self._item.jobs or each.process in self._of_the_job for each in process_list.entries):
             return False
-        if any(each.whole in self._point.jobs for each in census.expedition.slurm_jobs):
+        if any(each.whole in self._item.jobs for each in process_list.node_agents.slurm_jobs):
             return False
-        return not census.expedition.lost or time.monotonic() > self._seen_at + _UNSEEN_SECONDS
+        return not process_list.node_agents.lost or time.monotonic() > self._seen_at + _UNSEEN_SECONDS
 
     def _come_back(self) -> str | None:
         """Set it again. Gives how it has ended, if it has."""
@@ -138,10 +138,10 @@ class LogStream:
         while True:
             time.sleep(backoff(failures := failures + 2, 10.0))
             try:
-                with Census(self._brokers, self._point.on, self._deadline) as census:
-                    if self._has_ended(census):
+                with ProcessList(self._brokers, self._item.on, self._deadline) as process_list:
+                    if self._has_ended(process_list):
                         return "the job has ended"
-                    self._streams = setting.place(self._brokers, census, self._point).streams
+                    self._streams = setting.place(self._brokers, process_list, self._item).streams
                     return None
             except RaydbgError as error:
                 if self._brokers.is_final(error) or time.monotonic() > self._seen_at + _PATIENCE_SECONDS:

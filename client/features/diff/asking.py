@@ -8,13 +8,13 @@ from typing import Generic, NamedTuple, TypeVar
 
 from ....protocol import codec
 from ....protocol.features import diff
-from ....protocol.features.diff import Closeup, Listing, Question, Stretch, Summary
+from ....protocol.features.diff import BlockSums, ElementRange, Listing, Question, Summary
 from ....protocol.ls_entry import Entry
 from ....protocol.messages import Group
 from ...core.processes import values
-from ...core.processes.process_list import Census
+from ...core.processes.process_list import ProcessList
 
-T = TypeVar("T", Summary, Listing, Closeup)
+T = TypeVar("T", Summary, Listing, BlockSums)
 _TRIES = 4
 _FIRST_LEAD = 2  # In changes to a tensor, of which a step makes one or two.
 _REFUSAL = "the other side does not know this request"
@@ -33,8 +33,8 @@ class _Clock(NamedTuple):
 
 
 class Asker:
-    def __init__(self, census: Census, expression: str) -> None:
-        self._census, self._expression = census, expression
+    def __init__(self, process_list: ProcessList, expression: str) -> None:
+        self._process_list, self._expression = process_list, expression
         self._clock: _Clock | None = None  # Once the ranks have been read at one step.
 
     def summaries(self, entries: list[Entry]) -> tuple[Answers[Summary], str]:
@@ -55,13 +55,13 @@ class Asker:
     def listings(self, token: str, entries: list[Entry]) -> Answers[Listing]:
         return self._ask(Listing, Question(diff.LISTING, self._expression, token), entries)
 
-    def closeups(self, stretches: list[Stretch], pair: list[Entry]) -> list[Closeup]:
+    def all_block_sums(self, ranges: list[ElementRange], pair: list[Entry]) -> list[BlockSums]:
         """One of each process, in their order. None at all if they cannot be compared."""
-        question = dataclasses.replace(self._question(diff.CLOSEUP), stretches=stretches)
-        answers = self._ask_in_step(Closeup, question, pair) if self._clock else self._ask(Closeup, question, pair)
+        question = dataclasses.replace(self._question(diff.BLOCK_SUMS), ranges=ranges)
+        answers = self._ask_in_step(BlockSums, question, pair) if self._clock else self._ask(BlockSums, question, pair)
         by_id = {entry.id: each for each, entries in (answers.given if answers else ()) for entry in entries}
         found = [by_id[each.id] for each in pair if each.id in by_id]
-        is_sound = len(found) == 2 and all(len(it.parts) == len(stretches) and not it.moment.is_torn for it in found)
+        is_sound = len(found) == 2 and all(len(it.parts) == len(ranges) and not it.moment.is_torn for it in found)
         return found if is_sound else []
 
     def _question(self, asks_for: str) -> Question:
@@ -85,7 +85,7 @@ class Asker:
 
     def _ask(self, kind: type[T], question: Question, entries: list[Entry]) -> Answers[T]:
         known, answers = {each.id: each for each in entries}, Answers[T]([], [])
-        for group in self._census.ask(diff.OP, codec.to_json(question), entries):
+        for group in self._process_list.ask(diff.OP, codec.to_json(question), entries):
             if (answer := values.one(kind, group.value)) is not None:
                 answers.given.append((answer, [known[each] for each in group.ids]))
             else:

@@ -9,10 +9,10 @@ from typing import Callable, NamedTuple
 from ....common.errors import RaydbgError
 from ....common.formats import count
 from ....protocol.features import diff
-from ....protocol.features.diff import Leaf, Moment, Summary
+from ....protocol.features.diff import Leaf, Summary, TrainingStep
 from ....protocol.ls_entry import Entry
 from ...core.formatting import answers
-from ...core.processes.process_list import Census
+from ...core.processes.process_list import ProcessList
 from . import sizing
 from .asking import Asker
 from .comparison import Comparison, Difference
@@ -34,19 +34,19 @@ class _Variant(NamedTuple):
     members: list[Entry]
 
 
-def compare(census: Census, entries: list[Entry], expression: str) -> Comparison:
+def compare(process_list: ProcessList, entries: list[Entry], expression: str) -> Comparison:
     if len(entries) < 2:
-        raise RaydbgError(f"only one process matches {census.selector.text!r}, and `diff` needs two; try: all")
-    asker = Asker(census, expression)
+        raise RaydbgError(f"only one process matches {process_list.selector.text!r}, and `diff` needs two; try: all")
+    asker = Asker(process_list, expression)
     summaries, token = asker.summaries(entries)
     heard = _in_order(it for _, each in summaries.given for it in each)
     if len(heard) < 2:
         raise RaydbgError(f"fewer than two processes gave a value:\n{answers.render(summaries.failures).rstrip()}")
-    result = Comparison(expression, heard, answers.Namer(entries))
+    result = Comparison(expression, heard, answers.RankLabels(entries))
     wholes, sharded = _sort(summaries.given)
     asked = [*wholes, *(each for rivals in sharded for each in rivals)]
-    spokesmen = {each.members[0].id: each.members[0] for each in asked}
-    listings = asker.listings(token, list(spokesmen.values())[:_MOST_LISTINGS])
+    representatives = {each.members[0].id: each.members[0] for each in asked}
+    listings = asker.listings(token, list(representatives.values())[:_MOST_LISTINGS])
     leaves = {it.id: {leaf.name: leaf for leaf in listing.leaves} for listing, each in listings.given for it in each}
     if wholes[0].members[0].id not in leaves:
         raise RaydbgError(f"the tensors could not be listed:\n{answers.render(listings.failures).rstrip()}")
@@ -121,8 +121,8 @@ def _count_the_rest(result: Comparison, leaves: dict[str, Leaf], given: list[tup
     result.notes += [f"Not compared: {count(len(it), 'value')}, such as {it[0]} ({why})." for why, it in unread.items()]
 
 
-def _on_moments(moments: list[tuple[Moment, list[Entry]]], result: Comparison) -> list[str]:
-    def listing(label: Callable[[Moment], str]) -> str:
+def _on_moments(moments: list[tuple[TrainingStep, list[Entry]]], result: Comparison) -> list[str]:
+    def listing(label: Callable[[TrainingStep], str]) -> str:
         groups: dict[str, list[Entry]] = {}
         for moment, members in moments:
             groups.setdefault(label(moment) or "unknown", []).extend(members)

@@ -62,7 +62,7 @@ class Difference(NamedTuple):
 class Comparison:
     expression: str
     entries: list[Entry]  # The processes that were compared.
-    namer: answers.Namer
+    namer: answers.RankLabels
     differences: list[Difference] = dataclasses.field(default_factory=list)
     equal: int = 0  # How many tensors and plain values are the same, bit for bit.
     sharded: int = 0  # How many were not compared, since each rank holds another part of them.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ....common.statistics import Statistics
-from ....protocol.features.diff import MOST_BLOCKS, Leaf, Stretch
+from ....protocol.features.diff import MOST_BLOCKS, ElementRange, Leaf
 from ....protocol.ls_entry import Entry
 from .asking import Asker
 
@@ -21,21 +21,22 @@ def measure(asker: Asker, leaves: list[Leaf], usual: Entry, odd: Entry) -> dict[
     """By the tensors' names. It follows the block that differs most, down to its elements."""
     sizes: dict[str, Size] = {}
     of_complex_numbers = {each.name for each in leaves if each.kind.startswith("complex")}  # Only sizes are compared.
-    stretches = [Stretch(each.name, 0, _first_block(each.size)) for each in leaves]
-    while stretches and (closeups := asker.closeups(stretches, [usual, odd])):
-        looked_at, stretches = stretches, []
-        for stretch, ours, theirs in zip(looked_at, closeups[0].parts, closeups[1].parts):
+    ranges = [ElementRange(each.name, 0, _first_block(each.size)) for each in leaves]
+    while ranges and (all_block_sums := asker.all_block_sums(ranges, [usual, odd])):
+        looked_at, ranges = ranges, []
+        for element_range, ours, theirs in zip(looked_at, all_block_sums[0].parts, all_block_sums[1].parts):
             gaps = [abs(a - b) for a, b in zip(ours.sums, theirs.sums)] or [0.0]
             before = sizes.get(
-                stretch.name, Size(0.0, stretch.name not in of_complex_numbers, ours.statistics, theirs.statistics)
+                element_range.name,
+                Size(0.0, element_range.name not in of_complex_numbers, ours.statistics, theirs.statistics),
             )
-            is_one_place = stretch.block == 1 or sum(map(bool, gaps)) == 1
-            largest = max(before.largest, max(gaps) / (2 * stretch.block - 1))
-            sizes[stretch.name] = before._replace(largest=largest, is_exact=before.is_exact and is_one_place)
-            if stretch.block > 1 and max(gaps):
-                start = stretch.start + gaps.index(max(gaps)) * stretch.block
-                stretches.append(Stretch(stretch.name, start, stretch.block // MOST_BLOCKS))
-    return {**sizes, **{it.name: sizes[it.name]._replace(is_exact=False) for it in stretches if it.name in sizes}}
+            is_one_place = element_range.block == 1 or sum(map(bool, gaps)) == 1
+            largest = max(before.largest, max(gaps) / (2 * element_range.block - 1))
+            sizes[element_range.name] = before._replace(largest=largest, is_exact=before.is_exact and is_one_place)
+            if element_range.block > 1 and max(gaps):
+                start = element_range.start + gaps.index(max(gaps)) * element_range.block
+                ranges.append(ElementRange(element_range.name, start, element_range.block // MOST_BLOCKS))
+    return {**sizes, **{it.name: sizes[it.name]._replace(is_exact=False) for it in ranges if it.name in sizes}}
 
 
 def _first_block(elements: int) -> int:

@@ -84,8 +84,10 @@ class _Guards(ast.NodeTransformer):
             node.func = _call("method", *node.func.args)
         if isinstance(node.func, ast.Name) and node.func.id == "type" and len(node.args) == 1:
             return _call("type_of", node.func, *node.args)
-        orders = [getattr(part, "value", None) for part in (*node.args, *(option.value for option in node.keywords))]
-        if "K" in orders or "A" in orders:  # As in `ravel("K")`, which follows the layout.
+        agent_options = [
+            getattr(part, "value", None) for part in (*node.args, *(option.value for option in node.keywords))
+        ]
+        if "K" in agent_options or "A" in agent_options:  # As in `ravel("K")`, which follows the layout.
             node.func = _call("in_memory_order", node.func)
         return node
 

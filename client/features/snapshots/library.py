@@ -21,13 +21,13 @@ from ...core.brokers.broker_set import BrokerSet
 if TYPE_CHECKING:
     from .contents import Contents
 
-_SAME_OCCASION_SECONDS = 60.0  # Between one snapshot and the next.
+_SAME_TRIGGER_SECONDS = 60.0  # Between one snapshot and the next.
 _RECENT_SECONDS = 3 * 86400.0
 _COPIES_KEPT = 5
 _BAR_WIDTH = 24
 
 
-def by_occasion(brokers: BrokerSet, selector: str | None) -> list[list[Listed]]:
+def by_trigger(brokers: BrokerSet, selector: str | None) -> list[list[Listed]]:
     """The newest occasion comes first, and within it the earliest snapshot."""
     wanted, found = Selector(selector), _listing(brokers)
     for problem in found.unreadable:
@@ -85,7 +85,7 @@ def _listing(brokers: BrokerSet) -> Snapshots:
 
 def _belongs_to(group: list[Listed], later: Listed) -> bool:
     is_again = any(each.entry.process == later.entry.process for each in group)
-    is_soon = later.header.happened_at - group[-1].header.happened_at < _SAME_OCCASION_SECONDS
+    is_soon = later.header.happened_at - group[-1].header.happened_at < _SAME_TRIGGER_SECONDS
     return is_soon and not is_again and later.header.run_began_at <= group[0].header.happened_at
 
 

@@ -11,7 +11,7 @@ from ....protocol import node_agent
 from ....protocol.features.stuck.samples import Sample
 from ....protocol.ls_entry import Entry
 from ...core.processes import job_list, values
-from ...core.processes.process_list import Census
+from ...core.processes.process_list import ProcessList
 from . import circles, ranks, resources, single_process
 from .seen import Seen
 from .verdict import Finding, Verdict, sentences_on
@@ -19,25 +19,27 @@ from .verdict import Finding, Verdict, sentences_on
 _PIDS_NAMED = 8
 
 
-def diagnose(census: Census, seconds: float, route_words: list[str]) -> Verdict:
+def diagnose(process_list: ProcessList, seconds: float, route_words: list[str]) -> Verdict:
     """A rank can be judged only beside its peers, so the selector picks the job, and all of that is looked at."""
-    chosen = census.chosen()
-    if (error := job_list.only_one(census.selector, chosen, "look at")) is not None:
+    chosen = process_list.chosen()
+    if (error := job_list.only_one(process_list.selector, chosen, "look at")) is not None:
         raise error
     meant = {each.id for each in chosen}
     jobs = {
-        name: found for name, found in job_list.by_job(census.entries).items() if any(it.id in meant for it in found)
+        name: found
+        for name, found in job_list.by_job(process_list.entries).items()
+        if any(it.id in meant for it in found)
     }
     entries = [entry for members in jobs.values() for entry in members]
-    finding, processes = _examine(census, entries, seconds)
+    finding, processes = _examine(process_list, entries, seconds)
     if finding.kind == "straggler":  # A rank that has only just stopped looks the same at first.
-        finding, processes = _examine(census, entries, seconds)
+        finding, processes = _examine(process_list, entries, seconds)
     suspected = set(finding.suspects)
     finding.suspects = [each for each in processes if each in suspected]
     unseen = [each for each in processes if each.main is None and each not in suspected]
     names = ",".join(jobs)
     lines = [f"Job {names} {finding.headline}", *finding.sentences, *sentences_on(unseen)]
-    lines += [f"Left out: {gap}." for gap in census.expedition.gaps(with_asides=False)]
+    lines += [f"Left out: {gap}." for gap in process_list.node_agents.gaps(with_asides=False)]
     suspects = [each.entry for each in finding.suspects]
     if suspects:
         lines.append(f"Suspect{'s' * (len(suspects) > 1)}: {_name_all(finding.suspects)}")
@@ -47,23 +49,23 @@ def diagnose(census: Census, seconds: float, route_words: list[str]) -> Verdict:
     return Verdict(finding.kind, suspects, text, command)
 
 
-def _examine(census: Census, entries: list[Entry], seconds: float) -> tuple[Finding, list[Seen]]:
+def _examine(process_list: ProcessList, entries: list[Entry], seconds: float) -> tuple[Finding, list[Seen]]:
     pauses = [each for each in entries if each.stopped]
     one_each = {each.process: each for each in sorted(entries, key=lambda each: each.stopped)}
     by_id = {each.id: each for each in one_each.values()}
     processes = []
-    for group in census.look("sample", str(seconds), list(by_id.values()), native=False, seconds=seconds):
+    for group in process_list.look("sample", str(seconds), list(by_id.values()), native=False, seconds=seconds):
         sample = values.one(Sample, group.value)
         processes += [Seen(by_id[each], sample, group.error) for each in group.ids]
     processes.sort(key=lambda each: (each.entry.rank is None, each.entry.rank or 0, each.entry.pid))
-    earlier = census.expedition.read_ray_again()
-    before, after = list(earlier.values()), [census.expedition.ray[party] for party in earlier]
+    earlier = process_list.node_agents.read_ray_again()
+    before, after = list(earlier.values()), [process_list.node_agents.ray[agent_group] for agent_group in earlier]
     has_progress = resources.do_tasks_end(processes, before, after)
     finding = (
         single_process.paused(processes, pauses)
         or circles.of_threads(processes)
         or circles.of_actors(processes, before, after)
-        or ranks.stuck(processes, all_nodes_answered=census.expedition.is_complete)
+        or ranks.stuck(processes, all_nodes_answered=process_list.node_agents.is_complete)
         or resources.shortage(processes, before, after, seconds)
         or ranks.slow(processes)
         or single_process.blocked(processes, seconds, has_progress=has_progress)

@@ -26,26 +26,26 @@ def stuck(processes: list[Seen], *, all_nodes_answered: bool) -> Finding | None:
         if not waits:
             continue
         lines = {rank: seen.line_of(main.places[0]) for rank in waits if (main := world[rank].main) and not main.ran}
-        standoff = collectives.explain(waits, lines)
-        late = [world[rank] for rank in sorted(standoff.absent) if rank in world]
-        sentences = standoff.sentences
+        collective_wait = collectives.explain(waits, lines)
+        late = [world[rank] for rank in sorted(collective_wait.absent) if rank in world]
+        sentences = collective_wait.sentences
         if late:
-            sentences.append(f"{ranks_that(standoff.absent & world.keys(), 'has', 'have')} not arrived.")
+            sentences.append(f"{ranks_that(collective_wait.absent & world.keys(), 'has', 'have')} not arrived.")
             late += [
                 each for each in _children_of(late, processes) if not each.moves and not _is_waiting_for_work(each)
             ]
             sentences += sentences_on(late)
-        if gone := standoff.absent - world.keys():
+        if gone := collective_wait.absent - world.keys():
             how = "died, or never started" if all_nodes_answered else "no process on the nodes that answered"
             sentences.append(f"{ranks_that(gone, 'has', 'have')} {how}.")
-        odd = [world[rank] for rank in sorted(standoff.odd)]
+        odd = [world[rank] for rank in sorted(collective_wait.odd)]
         if all(each.op in _PAIRWISE for found in waits.values() for each in found):
             odd = [world[rank] for rank in waits]
             sentences += [
                 "No rank has made the matching call.",
                 *sentences_on([world[it] for it in world if it not in waits]),
             ]
-        elif not (odd or standoff.absent):
+        elif not (odd or collective_wait.absent):
             odd = _on_other_lines(world, lines)
             sentences.append("Every rank has arrived, and the call does not end.")
         if not all(world[rank].sample.from_inside for rank in waits):

@@ -14,9 +14,9 @@ from ....protocol.ls_entry import Entry, place
 from ....protocol.stacks import Frame, RayDemand, Thread
 from ...api import Client
 from ...core.formatting import demands
-from ...core.formatting.answers import Namer, jobs_json
+from ...core.formatting.answers import RankLabels, jobs_json
 from ...core.processes import values
-from ...core.processes.process_list import Census
+from ...core.processes.process_list import ProcessList
 from . import stacks
 
 _VALUES_SHOWN = 4
@@ -48,27 +48,29 @@ class _Node:
 
 
 class Report:
-    def __init__(self, client: Client, census: Census, *, with_locals: bool, native: bool, seconds: float) -> None:
-        entries = {entry.id: entry for entry in census.chosen()}
+    def __init__(
+        self, client: Client, process_list: ProcessList, *, with_locals: bool, native: bool, seconds: float
+    ) -> None:
+        entries = {entry.id: entry for entry in process_list.chosen()}
         # One entry stands for each process, however many of its threads are paused.
         processes = {entry.id: entry for entry in {each.process: each for each in entries.values()}.values()}
         self.groups: list[tuple[list[Entry], list[Thread], str | None]] = []
-        for group in stacks.take(census, with_locals=with_locals, native=native, seconds=seconds):
+        for group in stacks.take(process_list, with_locals=with_locals, native=native, seconds=seconds):
             members = [processes[each] for each in group.ids if each in processes]
             threads, error = values.many(Thread, group.value), group.error
             if members:
                 self.groups.append((members, threads, error or (None if threads else "its answer was unreadable")))
-        self.gaps, self._seconds = census.gaps(), seconds
-        self._namer = Namer(each for each in processes.values() if node_agent.ROLE not in each.labels)
+        self.gaps, self._seconds = process_list.gaps(), seconds
+        self._rank_labels = RankLabels(each for each in processes.values() if node_agent.ROLE not in each.labels)
         clusters = {each.job.partition("@")[2] for each in processes.values() if "ray.job_id" in each.labels}
-        read = {tables.cluster: tables for tables in census.expedition.ray.values()}
+        read = {tables.cluster: tables for tables in process_list.node_agents.ray.values()}
         self.demands: list[RayDemand] = [it for key in clusters & read.keys() for it in read[key].demands]
         self.ray_problem: str | None = None
         answering = (entry for members, _, error in self.groups if error is None for entry in members)
         in_ray = {each.job.partition("@")[2]: each for each in answering if "ray.job_id" in each.labels}
         for key, entry in in_ray.items():
-            if key not in read and census.is_linked(entry):  # No scout got there.
-                deadline = max(census.deadline, _RAY_SECONDS)
+            if key not in read and process_list.is_linked(entry):  # No scout got there.
+                deadline = max(process_list.deadline, _RAY_SECONDS)
                 answer = client.call("resources", f"id={entry.id}", running=True, deadline=deadline)[0]
                 self.demands += values.many(RayDemand, answer.value)
                 self.ray_problem = self.ray_problem or answer.error
@@ -85,7 +87,7 @@ class Report:
                 "ranks": sorted({entry.rank for entry in members if entry.rank is not None}),
                 "error": error,
                 "threads": [dataclasses.asdict(thread) for thread in threads],
-                **jobs_json(fold.answer_by_job(members), self._namer.job_names),
+                **jobs_json(fold.answer_by_job(members), self._rank_labels.job_names),
             }
             for members, threads, error in self.groups
         ]
@@ -110,9 +112,9 @@ class Report:
         for entry in members:
             by_role.setdefault(entry.labels.get(node_agent.ROLE, ""), []).append(entry)
         own, children, launchers = (by_role.get(role, []) for role in ("", node_agent.CHILD, node_agent.LAUNCHER))
-        names = [self._namer(own)] if own else []
+        names = [self._rank_labels(own)] if own else []
         if children:
-            parents = self._namer({(each.job, each.rank): each for each in children}.values())
+            parents = self._rank_labels({(each.job, each.rank): each for each in children}.values())
             names.append(f"{len(children):,} {'child' if len(children) == 1 else 'children'} of {parents}")
         return " and ".join(names + [count(len(launchers), "launcher")] * bool(launchers))
 

@@ -11,7 +11,7 @@ from ....protocol.features.stuck.samples import Sample
 from ....protocol.messages import Group
 from ....protocol.stacks import Thread
 from ...core.processes import values
-from ...core.processes.process_list import Census
+from ...core.processes.process_list import ProcessList
 
 _SHORTEST_SAMPLE, _LONGEST_SAMPLE = 0.1, 300.0
 
@@ -21,14 +21,14 @@ def check_sample(seconds: float) -> None:
         raise BadInput(f"--sample takes from {_SHORTEST_SAMPLE:g}s to {_LONGEST_SAMPLE / 60:g}m, such as 5s")
 
 
-def take(census: Census, *, with_locals: bool, native: bool, seconds: float) -> list[Group]:
+def take(process_list: ProcessList, *, with_locals: bool, native: bool, seconds: float) -> list[Group]:
     """Each group's value is a JSON list of threads."""
     if not seconds:
-        return census.look("stacks", "locals" if with_locals else "", census.chosen(), native=native)
+        return process_list.look("stacks", "locals" if with_locals else "", process_list.chosen(), native=native)
     check_sample(seconds)
     if with_locals:
         raise BadInput("--locals shows one moment, and --sample many; give only one of them")
-    groups = census.look("sample", str(seconds), census.chosen(), native=native, seconds=seconds)
+    groups = process_list.look("sample", str(seconds), process_list.chosen(), native=native, seconds=seconds)
     return fold.fold(dataclasses.replace(each, value=each.value and _as_threads(each.value)) for each in groups)
 
 

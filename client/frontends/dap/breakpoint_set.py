@@ -17,7 +17,7 @@ from ....protocol.dap import Json
 from .paths import Paths, lines_of
 
 
-class Sheet:
+class BreakpointSet:
     def __init__(self, editor: str, configuration: Json) -> None:
         self.editor = editor  # Its id.
         self.version = 0  # Goes up with each change.
@@ -78,12 +78,12 @@ class Sheet:
             wrong = "Give a function's name, such as forward or model.Block.forward."
             names = [each["name"].strip().removesuffix("()").split(".") for each in asked]
             troubles = [None if all(map(str.isidentifier, name)) else wrong for name in names]
-            return {"breakpoints": asked}, list(map(dap.verdict, asked, troubles))
+            return {"breakpoints": asked}, list(map(dap.breakpoint_status, asked, troubles))
         source = self._paths.to_job(arguments["source"], with_marks=bool(asked))
         for each in asked:
             each["id"] = _id_of(f"{source['path']}:{int(each['line'])}:{each.get('column')}")
         troubles = [None] * len(asked) if arguments["source"].get("sourceReference") else _move(source["path"], asked)
-        return {"source": source, "breakpoints": asked}, list(map(dap.verdict, asked, troubles))
+        return {"source": source, "breakpoints": asked}, list(map(dap.breakpoint_status, asked, troubles))
 
 
 def _move(path: str, breakpoints: list[Json]) -> list[str | None]:

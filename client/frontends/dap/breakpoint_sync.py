@@ -16,7 +16,7 @@ from ....common.errors import RaydbgError, Unreachable
 from ....common.formats import count
 from ....common.text import one_line, plain
 from ....protocol import armed, dap, node_agent, projects
-from ....protocol.armed import Logged, Point, SetPoint
+from ....protocol.armed import ArmedItem, Logged, SetItem
 from ....protocol.dap import Json
 from ....protocol.ls_entry import Entry
 from ....protocol.messages import Call
@@ -27,10 +27,10 @@ from ...core.armed import requests
 from ...core.brokers.broker_set import topmost_of
 from ...core.brokers.view import View
 from ...core.processes import job_list, running
-from ...core.processes.node_agents import Expedition
-from ...core.processes.process_list import Census
+from ...core.processes.node_agents import NodeAgents
+from ...core.processes.process_list import ProcessList
 from ...core.routes.finder import BrokerHandle
-from .breakpoint_set import Sheet
+from .breakpoint_set import BreakpointSet
 from .editor import Editor
 
 _DEADLINE_SECONDS = 5.0
@@ -38,9 +38,17 @@ _LONGEST_WAIT_SECONDS = 30.0
 _NO_BROKER = "No broker can be reached, so no job can learn of this breakpoint."
 
 
-class Reach:
-    def __init__(self, client: Client, editor: Editor, sheet: Sheet, selector: Selector, view: View) -> None:
-        self._client, self._editor, self._sheet, self._selector, self._view = client, editor, sheet, selector, view
+class BreakpointSync:
+    def __init__(
+        self, client: Client, editor: Editor, breakpoint_set: BreakpointSet, selector: Selector, view: View
+    ) -> None:
+        self._client, self._editor, self._breakpoint_set, self._selector, self._view = (
+            client,
+            editor,
+            breakpoint_set,
+            selector,
+            view,
+        )
         self._since = time.monotonic()
         self._jobs: dict[str, bool] = {}  # By key: whether it has been woken.
         self._prepared: set[str] = set()  # The jobs whose ranks have been asked to wait longer for each other.
@@ -52,7 +60,7 @@ class Reach:
         self._has_named = selector.text.lower() == "all"
         self._has_tried_broker = False
         self._publishing = threading.Lock()
-        self._errands: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._work_queue: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         self._closed = threading.Event()
         for work in (self._work, self._listen):
             threading.Thread(target=work, daemon=True).start()
@@ -63,15 +71,15 @@ class Reach:
 
     def add_job_of(self, entry: Entry) -> None:
         # One that has stopped at this editor's breakpoint, with no waking, has had the point from its start.
-        self._jobs.setdefault(entry.job, entry.labels.get(dap.EDITOR_LABEL) == self._sheet.editor)
+        self._jobs.setdefault(entry.job, entry.labels.get(dap.EDITOR_LABEL) == self._breakpoint_set.editor)
         self.then(lambda: None)
 
     def then(self, action: Callable[[], None]) -> None:
         """Call it, on another thread, once the sheet as it is now has been taken wherever it can be."""
-        action() if self._closed.is_set() else self._errands.put(action)
+        action() if self._closed.is_set() else self._work_queue.put(action)
 
     def wait(self) -> None:
-        if self._sheet.has_breakpoints:
+        if self._breakpoint_set.has_breakpoints:
             done = threading.Event()
             self.then(done.set)
             if not done.wait(1.0):
@@ -84,16 +92,16 @@ class Reach:
             if self._problem is None:
                 return verdicts
             self._unbound.update({each["id"]: each for each in verdicts if each["verified"]})
-            return [dap.verdict(each, each.get("message", self._problem)) for each in verdicts]
+            return [dap.breakpoint_status(each, each.get("message", self._problem)) for each in verdicts]
 
     def close(self) -> None:
         self._closed.set()
-        self._errands.put(None)
+        self._work_queue.put(None)
         requests.close(self._client, list(self._feeds))
 
     def _work(self) -> None:
-        while (action := self._errands.get()) is not None:
-            if not self._sheet.has_breakpoints:
+        while (action := self._work_queue.get()) is not None:
+            if not self._breakpoint_set.has_breakpoints:
                 self._prepared.clear()  # The ranks go back to their own time-outs.
             self._try(self._find_named, self._prepare_ranks)
             self._publish()
@@ -101,7 +109,7 @@ class Reach:
             action()
 
     def _try(self, *steps: Callable[[], None]) -> None:
-        for step in steps if self._sheet.has_breakpoints and not self._closed.is_set() else ():
+        for step in steps if self._breakpoint_set.has_breakpoints and not self._closed.is_set() else ():
             try:
                 step()
             except RaydbgError as error:
@@ -111,12 +119,12 @@ class Reach:
         """For the jobs that were woken earlier, and have had no breakpoint since. `_wake` sees to the rest."""
         ranked = {each.job for each in self._view.entries() if (each.world or 1) > 1}
         if jobs := [job for job, is_woken in list(self._jobs.items()) if is_woken and job in ranked - self._prepared]:
-            with self._client.census(f"job={','.join(jobs)}", _DEADLINE_SECONDS) as census:
-                self._prepare(census, jobs)
+            with self._client.process_list(f"job={','.join(jobs)}", _DEADLINE_SECONDS) as process_list:
+                self._prepare(process_list, jobs)
 
-    def _prepare(self, census: Census, jobs: list[str]) -> None:
+    def _prepare(self, process_list: ProcessList, jobs: list[str]) -> None:
         self._prepared.update(jobs)
-        running.prepare_ranks(census, jobs, lambda gap: self._editor.say(f"left out: {gap}"))
+        running.prepare_ranks(process_list, jobs, lambda gap: self._editor.say(f"left out: {gap}"))
 
     def _find_named(self) -> None:
         if self._has_named:
@@ -124,8 +132,8 @@ class Reach:
         self._has_named = True
         if self._jobs:  # It names a pause.
             return
-        with self._client.census(self._selector.text, _DEADLINE_SECONDS) as census:
-            chosen = self._selector.choose(census.entries)
+        with self._client.process_list(self._selector.text, _DEADLINE_SECONDS) as process_list:
+            chosen = self._selector.choose(process_list.entries)
         if (error := job_list.only_one(self._selector, chosen, 'set breakpoints in, with "task"')) is not None:
             raise error
         for entry in chosen:
@@ -137,9 +145,9 @@ class Reach:
             self._has_tried_broker = True
             self._view.refresh()
             if not self._view.connected:
-                with contextlib.closing(Expedition(self._client, "all", with_scouts=False)) as expedition:
-                    expedition.await_listing(_DEADLINE_SECONDS)
-                    expedition.start_broker(node_agent.LOCAL)
+                with contextlib.closing(NodeAgents(self._client, "all", with_agents=False)) as node_agents:
+                    node_agents.await_listing(_DEADLINE_SECONDS)
+                    node_agents.start_broker(node_agent.LOCAL)
                 self._view.refresh()
             self._publish()
 
@@ -148,30 +156,36 @@ class Reach:
             return
         self._jobs.update(dict.fromkeys(jobs, True))
         self._publish()
-        with self._client.census(f"job={','.join(jobs)}", _DEADLINE_SECONDS) as census:
-            self._prepare(census, jobs)
-            ours = [each for each in census.entries if each.job in jobs]
+        with self._client.process_list(f"job={','.join(jobs)}", _DEADLINE_SECONDS) as process_list:
+            self._prepare(process_list, jobs)
+            ours = [each for each in process_list.entries if each.job in jobs]
             ours = [each for each in ours if each.labels.get(node_agent.ROLE) != node_agent.LAUNCHER]
-            ids, errors = census.link([each for each in ours if not census.is_linked(each)])
-            listed, unlisted = running.await_listed(self._client, ids, census.deadline)
+            ids, errors = process_list.link([each for each in ours if not process_list.is_linked(each)])
+            listed, unlisted = running.await_listed(self._client, ids, process_list.deadline)
             self._view.refresh()
             self._publish()
             # A process answers once it has taken the point up, and put up the sign for those that start later.
-            ids = [*listed, *{each.process for each in ours if census.is_linked(each)}]
+            ids = [*listed, *{each.process for each in ours if process_list.is_linked(each)}]
             if ids and self._problem is None:
                 self._client.fan_out(
-                    Call(op=armed.ARM, argument=self._sheet.editor, ids=ids, deadline=census.deadline, by_process=True)
+                    Call(
+                        op=armed.ARM,
+                        argument=self._breakpoint_set.editor,
+                        ids=ids,
+                        deadline=process_list.deadline,
+                        by_process=True,
+                    )
                 )
-                census.wake_latecomers(jobs, ours)
+                process_list.wake_new_processes(jobs, ours)
             for group in errors + unlisted:
                 self._editor.say(f"the breakpoints do not reach {count(group.count, 'process')}: {group.error}")
-            for gap in census.gaps():
+            for gap in process_list.gaps():
                 self._editor.say(f"the breakpoints may not reach {gap}")
 
     def _publish(self) -> None:
         """To each broker that lacks the point as it is now."""
         with self._publishing:
-            brokers, state = topmost_of(self._view.brokers()), (self._sheet.version, sorted(self._jobs))
+            brokers, state = topmost_of(self._view.brokers()), (self._breakpoint_set.version, sorted(self._jobs))
             for broker in brokers:
                 name, stream = broker.welcome.broker, self._streams.get(broker.welcome.broker)
                 is_lost = stream is not None and stream.closed and not _was_cleared(stream)
@@ -188,20 +202,26 @@ class Reach:
                 self._problem = self._problem or _NO_BROKER
 
     def _give_to(self, broker: BrokerHandle) -> None:
-        point = Point(self._sheet.editor, self._sheet.summary, sorted(self._jobs), self._selector.text)
-        point.requests, point.age, point.who = self._sheet.requests, time.monotonic() - self._since, self._client.who
+        item = ArmedItem(
+            self._breakpoint_set.editor, self._breakpoint_set.summary, sorted(self._jobs), self._selector.text
+        )
+        item.requests, item.age, item.who = (
+            self._breakpoint_set.requests,
+            time.monotonic() - self._since,
+            self._client.who,
+        )
         if named := self._selector.only("job"):
-            point.project = [f"{projects.JOB}\t{name.strip()}" for name in named.text.partition("=")[2].split(",")]
+            item.project = [f"{projects.JOB}\t{name.strip()}" for name in named.text.partition("=")[2].split(",")]
         else:
-            point.project = self._sheet.describe_project()
+            item.project = self._breakpoint_set.describe_project()
         try:
-            ((stream, _),) = requests.ask(self._client, SetPoint(point=point), [broker])
+            ((stream, _),) = requests.ask(self._client, SetItem(item=item), [broker])
         except Unreachable:
             del self._sent[broker.welcome.broker]  # It is tried again once its link is back.
         except RaydbgError as error:
             self._streams.pop(broker.welcome.broker, None)
             self._problem = one_line(str(error))
-            if self._sheet.has_breakpoints:
+            if self._breakpoint_set.has_breakpoints:
                 self._editor.say(f"breakpoints stop only processes that are open here: {error}")
         else:
             with self._client.reactor:

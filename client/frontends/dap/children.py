@@ -12,8 +12,8 @@ from ....protocol.dap import Json
 from ....protocol.ls_entry import Entry
 from ....protocol.selectors import Selector
 from ...core.brokers.view import View
-from .breakpoint_set import Sheet
-from .breakpoint_sync import Reach
+from .breakpoint_set import BreakpointSet
+from .breakpoint_sync import BreakpointSync
 from .editor import Editor
 from .relay import OURS, Relay
 
@@ -38,10 +38,12 @@ def parent_of(configuration: Json) -> Children | None:
 
 
 class Children:
-    def __init__(self, editor: Editor, view: View, configuration: Json, sheet: Sheet, reach: Reach) -> None:
+    def __init__(
+        self, editor: Editor, view: View, configuration: Json, breakpoint_set: BreakpointSet, reach: BreakpointSync
+    ) -> None:
         """`view` must hold running entries too: a process that steps is still open in the editor."""
         self.opened = 0
-        self.sheet, self.reach = sheet, reach
+        self.breakpoint_set, self.reach = breakpoint_set, reach
         self._editor, self._view = editor, view
         self._configuration = {
             key: value for key, value in configuration.items() if not (key.startswith("__") or key in _EDITORS_OWN)
@@ -56,8 +58,8 @@ class Children:
         self._relays: list[Relay] = []
         self._farewell: Json | None = None
         self._lock = threading.Lock()
-        self._configuration[PARENT] = sheet.editor
-        _parents[sheet.editor] = self
+        self._configuration[PARENT] = breakpoint_set.editor
+        _parents[breakpoint_set.editor] = self
 
     def wanted(self, entries: list[Entry]) -> list[Entry]:
         """What `task` selects, and what this editor's own breakpoints and steps have stopped."""
@@ -102,7 +104,7 @@ class Children:
         return entry.id if self.is_narrowed else entry.process
 
     def _is_own_stop(self, entry: Entry) -> bool:
-        labels, editor = entry.labels, self.sheet.editor
+        labels, editor = entry.labels, self.breakpoint_set.editor
         return labels.get(dap.EDITOR_LABEL) == editor or labels.get(dap.STEP_LABEL, "").startswith(editor)
 
     def _offer(self, entries: list[Entry]) -> None:
@@ -117,7 +119,9 @@ class Children:
         left_out = set()
         for entry in sorted(entries, key=lambda each: each.rank or 0):
             key = self._key(entry)
-            is_taken = entry.process in open_processes and entry.labels.get(dap.EDITOR_LABEL) == self.sheet.editor
+            is_taken = (
+                entry.process in open_processes and entry.labels.get(dap.EDITOR_LABEL) == self.breakpoint_set.editor
+            )
             if key in held or key in self._opening or is_taken:  # A session takes what the editor's breakpoints stop.
                 if entry.holder is None or entry.holder.endswith(dap.EDITOR):
                     self._skip(entry)

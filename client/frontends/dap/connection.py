@@ -19,8 +19,8 @@ from ....protocol.ls_entry import ID_LENGTH, Entry, id_from
 from ....protocol.selectors import Selector
 from ...api import Client
 from ...core.brokers.view import View
-from .breakpoint_set import Sheet
-from .breakpoint_sync import Reach
+from .breakpoint_set import BreakpointSet
+from .breakpoint_sync import BreakpointSync
 from .capabilities import CAPABILITIES
 from .children import CHILD, PARENT, Children, label, parent_of
 from .editor import Editor
@@ -38,8 +38,8 @@ class Connection:
         self._client, self._editor = client, editor
         self._opens_children = self._is_initialized = self._is_configured = False
         self._unanswered: Json | None = None  # The `attach` request.
-        self._sheet: Sheet | None = None
-        self._reach: Reach | None = None  # This session's, or its parent's.
+        self._breakpoint_set: BreakpointSet | None = None
+        self._reach: BreakpointSync | None = None  # This session's, or its parent's.
         self._relay: Relay | None = None
         self._children: Children | None = None
         self._snapshot: SnapshotDebugger | None = None
@@ -84,11 +84,11 @@ class Connection:
             # Without this, nvim-dap restarts a session by ending it, which would let its task run on.
             restarts = arguments.get("clientID", arguments.get("clientId")) == "neovim"
             self._editor.send(dap.response(request, **CAPABILITIES, supportsRestartRequest=restarts))
-        elif command == "attach" and self._sheet is None and arguments.get("snapshot") is not None:
+        elif command == "attach" and self._breakpoint_set is None and arguments.get("snapshot") is not None:
             from .snapshot import SnapshotDebugger
 
             self._snapshot = SnapshotDebugger(self._client, self._editor, request)
-        elif command == "attach" and self._sheet is None:
+        elif command == "attach" and self._breakpoint_set is None:
             self._begin(request)
         elif command == "restart":
             raise RaydbgError("a cluster job cannot restart in place; the task stays as it is")
@@ -109,9 +109,9 @@ class Connection:
             raise RaydbgError("no task is stopped in this session; choose one in the call stack")
 
     def _set(self, request: Json, relay: Relay | None) -> None:
-        if self._sheet is None:
+        if self._breakpoint_set is None:
             raise RaydbgError("set breakpoints after `attach`")
-        for_jobs, verdicts = self._sheet.update(request, is_repeat=not self._is_configured)
+        for_jobs, verdicts = self._breakpoint_set.update(request, is_repeat=not self._is_configured)
         if relay is None:
             reach = self._reach
             self._once_armed(lambda: [dap.response(request, breakpoints=reach.bound(verdicts) if reach else verdicts)])
@@ -130,18 +130,18 @@ class Connection:
         configuration = attach["arguments"]
         selector, parent = Selector(configuration.get("task") or None), parent_of(configuration)
         editor_id = str(configuration.get(PARENT) or id_from(os.urandom(ID_LENGTH)))
-        self._sheet = Sheet(editor_id, configuration) if parent is None else parent.sheet
+        self._breakpoint_set = BreakpointSet(editor_id, configuration) if parent is None else parent.breakpoint_set
         self._reach, self._unanswered = None if parent is None else parent.reach, attach
-        threading.Thread(target=self._attach, args=(attach, selector, self._sheet), daemon=True).start()
+        threading.Thread(target=self._attach, args=(attach, selector, self._breakpoint_set), daemon=True).start()
 
-    def _attach(self, attach: Json, selector: Selector, sheet: Sheet) -> None:
+    def _attach(self, attach: Json, selector: Selector, breakpoint_set: BreakpointSet) -> None:
         editor = self._editor
         try:
             if child := attach["arguments"].get(CHILD):
-                self._serve(self._client.only(selector.text), attach, sheet, whole_process=child == "process")
+                self._serve(self._client.only(selector.text), attach, breakpoint_set, whole_process=child == "process")
             else:
                 with View(self._client, Selector(None), running=True, follow=True) as view:
-                    self._lead(view, attach, selector, sheet)
+                    self._lead(view, attach, selector, breakpoint_set)
         except RaydbgError as error:
             with self._lock:
                 unanswered, self._unanswered = self._unanswered, None
@@ -149,7 +149,7 @@ class Connection:
         finally:
             editor.send(dap.event("terminated"))
 
-    def _lead(self, view: View, attach: Json, selector: Selector, sheet: Sheet) -> None:
+    def _lead(self, view: View, attach: Json, selector: Selector, breakpoint_set: BreakpointSet) -> None:
         """As the session that the user has started."""
         configuration, editor = attach["arguments"], self._editor
         view.refresh()
@@ -158,8 +158,10 @@ class Connection:
         if any(entry.holder for entry in view.entries()):  # Perhaps by this very laptop, before it slept.
             with contextlib.suppress(RaydbgError):
                 self._client.call("probe", "all", running=True, deadline=5)
-        with contextlib.closing(Reach(self._client, editor, sheet, selector, view.keep_fresh())) as reach:
-            children = Children(editor, view, configuration, sheet, reach)
+        with contextlib.closing(
+            BreakpointSync(self._client, editor, breakpoint_set, selector, view.keep_fresh())
+        ) as reach:
+            children = Children(editor, view, configuration, breakpoint_set, reach)
             self._reach, self._children = reach, children
             if self._opens_children and not configuration.get("task"):
                 self._say_initialized()
@@ -170,13 +172,13 @@ class Connection:
             steal = configuration.get("steal") is True
 
             def is_over() -> bool:
-                return not (sheet.has_breakpoints and reach.has_running_job)
+                return not (breakpoint_set.has_breakpoints and reach.has_running_job)
 
             entry = self._await_pause(view, children, steal=steal, give_up=bool)
             if entry is not None and self._opens_children:
                 children.expect(entry)
                 threading.Thread(target=children.run, daemon=True).start()
-            while entry is not None and self._serve(entry, attach, sheet, whole_process=False) == "finished":
+            while entry is not None and self._serve(entry, attach, breakpoint_set, whole_process=False) == "finished":
                 if self._opens_children:
                     while not (is_over() or editor.gone.wait(0.2)):
                         pass
@@ -204,10 +206,10 @@ class Connection:
             self._is_initialized = True
             self._editor.send(dap.event("initialized"))
 
-    def _serve(self, entry: Entry, attach: Json, sheet: Sheet, *, whole_process: bool) -> str:
+    def _serve(self, entry: Entry, attach: Json, breakpoint_set: BreakpointSet, *, whole_process: bool) -> str:
         """Gives the reason why the session with that pause has ended."""
         configuration = {**attach["arguments"], dap.OPENS_CHILDREN: self._opens_children}
-        request = m.Attach(mode="editor", whole_process=whole_process, editor=sheet.editor)
+        request = m.Attach(mode="editor", whole_process=whole_process, editor=breakpoint_set.editor)
         request.steal = configuration.get("steal") is True
         relay = Relay(self._client, self._editor, entry, request, configuration, self._say_initialized)
         if self._reach is not None:
@@ -216,7 +218,7 @@ class Connection:
         with self._lock:
             self._relay, unanswered, self._unanswered = relay, self._unanswered, None
             relay.forward({**attach, "arguments": configuration, "seq": attach["seq"] if unanswered else OURS})
-            for each in sheet.requests.values():
+            for each in breakpoint_set.requests.values():
                 relay.forward({**each, "seq": OURS})
             if self._is_configured:
                 relay.forward(dap.request(OURS, "configurationDone"))

@@ -125,6 +125,6 @@ class Relay:
 def _combined(ours: list[Json], response: Json) -> list[Json]:
     """A breakpoint is verified if neither the laptop nor the job objects. A job of release 0.1 refuses some kinds."""
     if not response.get("success"):
-        return [dap.verdict(each, str(response.get("message"))) for each in ours]
+        return [dap.breakpoint_status(each, str(response.get("message"))) for each in ours]
     theirs = (response.get("body") or {}).get("breakpoints") or ()
     return [{**each, **jobs} if each["verified"] else each for each, jobs in zip(ours, theirs)]

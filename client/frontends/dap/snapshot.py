@@ -53,7 +53,7 @@ class SnapshotDebugger:
     def handle(self, request: Json) -> None:
         command, arguments = request["command"], request["arguments"]
         if command in dap.SET_REQUESTS:
-            verdicts = [dap.verdict(each, _NOT_LIVE) for each in arguments.get("breakpoints") or ()]
+            verdicts = [dap.breakpoint_status(each, _NOT_LIVE) for each in arguments.get("breakpoints") or ()]
             self._editor.send(dap.response(request, breakpoints=verdicts))
         elif command == "disconnect":
             self._editor.send(dap.response(request))

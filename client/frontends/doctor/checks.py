@@ -17,7 +17,7 @@ from ....transport.dial import dial
 from ...api import Client
 from ...core.routes import route as routes
 from . import host, ray_nodes
-from .findings import BROKEN, NOTE, OK, Finding
+from .findings import BROKEN, NOTE, OK, CheckResult
 from .host import here
 
 _FAR_SECONDS = 120
@@ -35,7 +35,7 @@ _MENDS = {
 }
 
 
-def examine(given: routes.Route) -> list[Finding]:
+def examine(given: routes.Route) -> list[CheckResult]:
     findings = [host.version()]
     try:
         route = routes.resolve(given)
@@ -48,7 +48,7 @@ def examine(given: routes.Route) -> list[Finding]:
     return findings
 
 
-def _broken(hop: str, message: str, status: str = BROKEN) -> Finding:
+def _broken(hop: str, message: str, status: str = BROKEN) -> CheckResult:
     """Our messages end in their mend, after the last semicolon outside brackets."""
     text, split, mend = message.rpartition("; ")
     if not split or mend.count(")") > mend.count("("):
@@ -56,7 +56,7 @@ def _broken(hop: str, message: str, status: str = BROKEN) -> Finding:
     return here(hop, status, text, mend)
 
 
-def _beyond_pipe(route: routes.Route) -> list[Finding]:
+def _beyond_pipe(route: routes.Route) -> list[CheckResult]:
     began = time.monotonic()
     with Client(ssh=route.ssh, via=route.via, remote_command=route.remote_command) as client:
         client.scan()
@@ -65,7 +65,7 @@ def _beyond_pipe(route: routes.Route) -> list[Finding]:
         command = route.command("doctor", "--json")
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_FAR_SECONDS)
         line = next(line for line in done.stdout.splitlines() if b'[{"host"' in line)
-        far = [build(Finding, each) for each in json.loads(line[line.index(b'[{"host"') :])]
+        far = [build(CheckResult, each) for each in json.loads(line[line.index(b'[{"host"') :])]
     except (StopIteration, ValueError, ProtocolError, subprocess.TimeoutExpired):
         return [*findings, here("remote", BROKEN, "the doctor there gave no report", "run raydbg doctor there")]
     if far and __version__ not in far[0].text.split():
@@ -75,7 +75,7 @@ def _beyond_pipe(route: routes.Route) -> list[Finding]:
     return findings + far
 
 
-def _passed(address: Address, welcome: Welcome | None, failed: str | None = None) -> list[Finding]:
+def _passed(address: Address, welcome: Welcome | None, failed: str | None = None) -> list[CheckResult]:
     """The hops before the one that failed, or all of them."""
     texts = {
         "name": f"{', '.join(each.host for each in address.endpoints)}: at least one resolves",
@@ -96,7 +96,7 @@ def _passed(address: Address, welcome: Welcome | None, failed: str | None = None
     return findings
 
 
-def _at_address(value: str) -> list[Finding]:
+def _at_address(value: str) -> list[CheckResult]:
     address = home.load_address(value)
     findings = [here("address", OK, f"a {address.role}'s join string for {address}")]
     try:
@@ -108,7 +108,7 @@ def _at_address(value: str) -> list[Finding]:
     return findings + _passed(address, dialled.welcome) + probed
 
 
-def _of_records() -> list[Finding]:
+def _of_records() -> list[CheckResult]:
     found, unreadable = records.load()
     with Client(records_only=True) as client:
         welcomes = {each.welcome.broker: each.welcome for each in client.scan()}

@@ -8,7 +8,7 @@ OK, NOTE, BROKEN = "ok", "note", "broken"
 
 
 @dataclass
-class Finding:
+class CheckResult:
     host: str
     hop: str
     status: str
@@ -17,7 +17,7 @@ class Finding:
     rows: list[str] = field(default_factory=list)
 
 
-def render(findings: list[Finding]) -> str:
+def render(findings: list[CheckResult]) -> str:
     lines, host = [], None
     for each in findings:
         if each.host != host:

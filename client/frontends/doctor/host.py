@@ -11,22 +11,22 @@ import threading
 
 from ....protocol import jobs
 from ....protocol.version import __version__
-from .findings import BROKEN, NOTE, OK, Finding
+from .findings import BROKEN, NOTE, OK, CheckResult
 
 _HOOK = "raydbg.set_trace"
 _FEW_FILES = 256
 _FEW_THREADS = 256
 
 
-def here(hop: str, status: str, text: str, mend: str = "") -> Finding:
-    return Finding(socket.gethostname(), hop, status, text, mend)
+def here(hop: str, status: str, text: str, mend: str = "") -> CheckResult:
+    return CheckResult(socket.gethostname(), hop, status, text, mend)
 
 
-def version() -> Finding:
+def version() -> CheckResult:
     return here("version", OK, f"raydbg {__version__} on Python {sys.version.split()[0]}")
 
 
-def hook() -> Finding:
+def hook() -> CheckResult:
     """Outside a job the variable is rightly unset, so that is a fault only inside a Slurm or Ray job."""
     probe = [sys.executable, "-c", "import sys; print(sys.breakpointhook.__module__)"]
     environment = {**os.environ, **dict.fromkeys(jobs.TURN_THE_HOOK_ON, "0"), "PYTHONBREAKPOINT": _HOOK}
@@ -42,7 +42,7 @@ def hook() -> Finding:
     return here("hook", BROKEN if in_job else NOTE, text, f"in the job: export PYTHONBREAKPOINT={_HOOK}")
 
 
-def proxy() -> Finding:
+def proxy() -> CheckResult:
     value = os.environ.get("https_proxy") or os.environ.get("HTTPS_PROXY")
     if not value:
         return here("proxy", OK, "https_proxy is not set")
@@ -50,7 +50,7 @@ def proxy() -> Finding:
     return here("proxy", OK, f"https_proxy is {shown}; it is tried only after a direct link")
 
 
-def limits() -> list[Finding]:
+def limits() -> list[CheckResult]:
     if os.name != "posix":
         return []
     import resource

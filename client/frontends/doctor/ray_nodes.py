@@ -11,14 +11,14 @@ import sys
 from typing import Any
 
 from ....protocol.address import Address
-from .findings import BROKEN, NOTE, OK, Finding
+from .findings import BROKEN, NOTE, OK, CheckResult
 from .host import here
 
 _MARK = "raydbg-nodes "
 _PROBE_SECONDS = 30
 
 
-def examine(addresses: list[Address], *, expected: bool) -> list[Finding]:
+def examine(addresses: list[Address], *, expected: bool) -> list[CheckResult]:
     """`expected`: a broker that Ray hosts has answered, so there is a cluster."""
     roots = (os.environ.get("RAY_TMPDIR"), os.environ.get("TMPDIR"), "/tmp")
     started = any(root and os.path.exists(os.path.join(root, "ray", "ray_current_cluster")) for root in roots)

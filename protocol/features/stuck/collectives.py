@@ -13,7 +13,7 @@ DEFAULT_GROUP = "0"
 _NEED_EQUAL_INPUTS = ("all_reduce", "broadcast", "reduce", "_allgather_base", "all_gather", "reduce_scatter")
 
 
-class Standoff(NamedTuple):
+class CollectiveWait(NamedTuple):
     sentences: list[str]
     waiting: set[int]
     odd: set[int]  # Those that wait in another call than most.
@@ -26,13 +26,13 @@ def ranks_that(ranks: Iterable[int], singular: str, plural: str) -> str:
     return f"{name_ranks(text).capitalize()} {singular if text.isdigit() else plural}"
 
 
-def explain(waits: Mapping[int, list[Collective]], places: Mapping[int, str]) -> Standoff:
+def explain(waits: Mapping[int, list[Collective]], places: Mapping[int, str]) -> CollectiveWait:
     """`waits` has the unfinished collectives of each rank, and `places` the line on which each rank is."""
     by_group: dict[tuple[str, str], dict[int, Collective]] = {}
     for rank, collectives in waits.items():
         for each in collectives:
             by_group.setdefault((each.group, each.members), {})[rank] = each
-    found = Standoff([], {rank for rank in waits if waits[rank]}, set(), set())
+    found = CollectiveWait([], {rank for rank in waits if waits[rank]}, set(), set())
     elsewhere: set[int] = set()
     for (_, members), inside in sorted(by_group.items(), key=lambda item: -len(item[1])):
         calls = _by_call(inside)

@@ -30,7 +30,7 @@ def snapshots(client: Client, selector: str | None, as_json: bool) -> None:
     """
     from ..client.features.snapshots import library
 
-    groups = library.by_occasion(client, selector)
+    groups = library.by_trigger(client, selector)
     if as_json:
         print_json([each.to_json() for group in groups for each in group])
     elif groups:

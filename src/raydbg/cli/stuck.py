@@ -59,8 +59,8 @@ def stacks(
     """
     from ..client.features.stuck import stack_tree
 
-    with client.census(selector, deadline) as census:
-        report = stack_tree.Report(client, census, with_locals=with_locals, native=native, seconds=sample or 0)
+    with client.process_list(selector, deadline) as process_list:
+        report = stack_tree.Report(client, process_list, with_locals=with_locals, native=native, seconds=sample or 0)
         if as_json:
             print_json(report.to_json())
         else:

@@ -53,7 +53,7 @@ SPY = """
         frame, names = sys._getframe(), set()
         while frame := frame.f_back:
             names.add((frame.f_globals["__name__"].rpartition(".")[2], frame.f_code.co_name))
-        is_link, is_side = ("link", "_run_thread") in names, ("side_threads", "_run") in names
+        is_link, is_side = ("link", "_run_thread") in names, ("background_threads", "_run") in names
         ran.add((what, "link" if is_link else "side" if is_side else "other", tuple(holding())))
 
     class Nosy:
@@ -68,7 +68,7 @@ SPY = """
     def report(file):
         json.dump({"made": sorted(made), "nested": sorted(nested), "ran": sorted(ran)}, open(file, "w"))
 """.replace("OUR_THREADING", inside.module("threading"))
-LINK_THREAD, AGENTS_LOCK, POINTS_LOCK = "link", "transport/reactor.py", "core/armed/armed_items.py"
+LINK_THREAD, PROCESS_DEBUGGER_LOCK, ARMED_ITEMS_LOCK = "link", "transport/reactor.py", "core/armed/armed_items.py"
 
 
 def misplaced(seen):
@@ -114,8 +114,8 @@ def test_the_locks_their_order_and_where_the_jobs_code_runs(world, broker, docum
     assert {what for what, _, _ in seen["ran"]} == {"repr", "str", "del", "class"}
     assert misplaced(seen) == []
     assert set(seen["made"]) == documented_locks
-    assert {outer for outer, _ in seen["nested"]} == {AGENTS_LOCK, POINTS_LOCK}
-    assert [AGENTS_LOCK, POINTS_LOCK] not in seen["nested"]
+    assert {outer for outer, _ in seen["nested"]} == {PROCESS_DEBUGGER_LOCK, ARMED_ITEMS_LOCK}
+    assert [PROCESS_DEBUGGER_LOCK, ARMED_ITEMS_LOCK] not in seen["nested"]
 
 
 def test_the_lock_of_the_points_comes_first_and_their_expressions_run_under_none(world, broker):
@@ -133,8 +133,11 @@ def test_the_lock_of_the_points_comes_first_and_their_expressions_run_under_none
     job.finish()
     seen = json.loads((world.folder / "seen").read_text())
     assert (misplaced(seen), {what for what, _, _ in seen["ran"]}) == ([], {"repr", "del"})
-    assert {outer for outer, _ in seen["nested"]} <= {AGENTS_LOCK, POINTS_LOCK}
-    assert ([POINTS_LOCK, AGENTS_LOCK] in seen["nested"], [AGENTS_LOCK, POINTS_LOCK] in seen["nested"]) == (True, False)
+    assert {outer for outer, _ in seen["nested"]} <= {PROCESS_DEBUGGER_LOCK, ARMED_ITEMS_LOCK}
+    assert (
+        [ARMED_ITEMS_LOCK, PROCESS_DEBUGGER_LOCK] in seen["nested"],
+        [PROCESS_DEBUGGER_LOCK, ARMED_ITEMS_LOCK] in seen["nested"],
+    ) == (True, False)
 
 
 def test_an_error_whose_text_blocks_holds_up_no_other_pause(world, broker):
@@ -193,4 +196,4 @@ def test_ray_is_never_called_on_the_link_thread_or_under_a_lock_that_it_takes(on
         "get_runtime_context",
         "_internal_kv_get",
     }
-    assert [each for each in misplaced(seen) if each[1] == LINK_THREAD or set(each[2]) != {POINTS_LOCK}] == []
+    assert [each for each in misplaced(seen) if each[1] == LINK_THREAD or set(each[2]) != {ARMED_ITEMS_LOCK}] == []

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from raydbg.broker.router import Switchboard
+from raydbg.broker.router import Router
 from raydbg.common.errors import ProtocolError
 from raydbg.protocol import armed
 from raydbg.protocol import messages as m
@@ -121,11 +121,11 @@ def test_a_request_to_pause_that_still_waits_is_listed_and_cleared(world, broker
 @pytest.mark.parametrize("way", ["request", "list"])
 def test_only_a_client_token_sets_one(world, role, way):
     async def attempt():
-        board = Switchboard(m.Welcome("broker", "host", "0", ["broker"]))
-        peer, point = Dialler(board, role), armed.Point("one", "train.py:1", ["job"], seconds_left=60)
-        peer.mux.send(armed.Points([point])) if way == "list" else peer.mux.open(armed.SetPoint(point=point))
+        router = Router(m.Welcome("broker", "host", "0", ["broker"]))
+        peer, item = Dialler(router, role), armed.ArmedItem("one", "train.py:1", ["job"], seconds_left=60)
+        peer.mux.send(armed.ArmedList([item])) if way == "list" else peer.mux.open(armed.SetItem(item=item))
         with pytest.raises(ProtocolError, match=f"{role} token (may not|can only)"):
             peer.pump()
-        return board.points.book.all()
+        return router.armed_requests.store.all()
 
     assert asyncio.run(attempt()) == []

@@ -189,7 +189,7 @@ def test_a_hit_is_one_run_of_a_statement(world):
     found = {n: re.search(r"# (\d+)$", line) for n, line in enumerate(STATEMENTS.lstrip().splitlines(), 1)}
     wanted = {number: int(each[1]) for number, each in found.items() if each}
     source = f"""
-        holder = {inside.module("raydbg.worker_hook.core.process.current")}.agent().points()
+        holder = {inside.module("raydbg.worker_hook.core.process.current")}.debugger().armed()
         for each in holder.from_setting:
             each._on_hit = lambda frame, line=each.site.location.line: print(line)
         import statements
@@ -233,7 +233,7 @@ def come_and_go():
             thread.join()
         time.sleep(0.005)
 
-holder = {inside.module("raydbg.worker_hook.core.process.current")}.agent().points()
+holder = {inside.module("raydbg.worker_hook.core.process.current")}.debugger().armed()
 (point,), hits = holder.from_setting, []
 point._on_hit = lambda frame: hits.append(None)
 read()

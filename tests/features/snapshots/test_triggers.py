@@ -107,7 +107,8 @@ def test_a_frozen_clock_does_not_date_it(world):
 def test_many_ranks_on_one_line_leave_a_few_and_the_earliest_is_whole_when_any_has_ended(world):
     job = world.job(f"""
         import multiprocessing, os, signal, sys, time
-        {inside.module("raydbg.worker_hook.features.snapshots.triggers")}, {inside.module("raydbg.worker_hook.features.snapshots.keeping")}
+        {inside.module("raydbg.worker_hook.features.snapshots.triggers")}
+        {inside.module("raydbg.worker_hook.features.snapshots.keeping")}
         def work(rank, go):
             os.environ["RANK"] = str(rank)
             ballast = [[str(each)] for each in range(5000 if rank == 17 else 0)]

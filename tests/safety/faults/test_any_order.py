@@ -7,11 +7,11 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from raydbg.broker.router import Switchboard
+from raydbg.broker.router import Router
 from raydbg.protocol import messages as m
 from raydbg.protocol.ls_entry import Entry
 from raydbg.worker_hook.core.pausing.pause import Pause
-from raydbg.worker_hook.core.process.process_debugger import Agent
+from raydbg.worker_hook.core.process.process_debugger import ProcessDebugger
 from raydbg.worker_hook.core.tracing.stop import Cause, Stop
 from raydbg.worker_hook.runtime.threads import JobThread
 from raydbg.worker_hook.startup.handlers import HANDLERS
@@ -23,20 +23,20 @@ IDS, USERS = ("first", "second"), ("ada", "bob", "eve")
 class Sessions(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
-        self.agent = Agent(HANDLERS)
+        self.debugger = ProcessDebugger(HANDLERS)
         self.holders = dict.fromkeys(IDS)  # The model.
         self.streams = {}
         for number, name in enumerate(IDS):
-            pause = self.agent._pauses[number] = Pause(self.agent, Entry(name), JobThread.current())
+            pause = self.debugger._pauses[number] = Pause(self.debugger, Entry(name), JobThread.current())
             pause._arrive(Stop(Cause.BREAKPOINT, [(sys._getframe(), 1)]))
         self.worker = None
         self.restart_broker()
 
     def teardown(self):
-        self.agent.reactor.abandon()
+        self.debugger.reactor.abandon()
 
     def settle(self):
-        with self.agent.reactor:
+        with self.debugger.reactor:
             for _ in range(10):
                 for each in filter(None, (self.worker, *self.clients.values())):
                     each.pump()
@@ -45,19 +45,19 @@ class Sessions(RuleBasedStateMachine):
     def restart_broker(self):
         if self.worker is not None:
             self.drop_worker()
-        self.board = Switchboard(m.Welcome("broker"))
-        self.clients = {user: Dialler(self.board, "client") for user in USERS}
+        self.router = Router(m.Welcome("broker"))
+        self.clients = {user: Dialler(self.router, "client") for user in USERS}
         self.reconnect_worker()
 
     @precondition(lambda self: self.worker is not None)
     @rule()
     def drop_worker(self):
-        self.board.leave(self.worker.peer)
+        self.router.leave(self.worker.peer)
         self.lose_link()
 
     def lose_link(self):
-        worker, self.worker, self.agent.link._link = self.worker, None, None
-        with self.agent.reactor:
+        worker, self.worker, self.debugger.link._link = self.worker, None, None
+        with self.debugger.reactor:
             worker.mux.abort(m.Fault(m.LINK_LOST))
         self.holders = dict.fromkeys(IDS)
 
@@ -66,10 +66,10 @@ class Sessions(RuleBasedStateMachine):
         """The broker may not have noticed that the old link is gone."""
         if self.worker is not None:
             self.lose_link()
-        self.worker = Dialler(self.board, "worker", "key")
-        self.worker.mux.on_message, self.worker.mux.on_request = self.agent.on_message, self.agent.on_request
-        self.agent.link._link = types.SimpleNamespace(mux=self.worker.mux)
-        self.agent.on_link()
+        self.worker = Dialler(self.router, "worker", "key")
+        self.worker.mux.on_message, self.worker.mux.on_request = self.debugger.on_message, self.debugger.on_request
+        self.debugger.link._link = types.SimpleNamespace(mux=self.worker.mux)
+        self.debugger.on_link()
         self.settle()
 
     @rule(user=st.sampled_from(USERS), name=st.sampled_from(IDS), steal=st.booleans())
@@ -93,8 +93,8 @@ class Sessions(RuleBasedStateMachine):
 
     @rule(user=st.sampled_from(USERS))
     def drop_client(self, user):
-        self.board.leave(self.clients[user].peer)
-        self.clients[user] = Dialler(self.board, "client")
+        self.router.leave(self.clients[user].peer)
+        self.clients[user] = Dialler(self.router, "client")
         self.holders = {name: None if holder == user else holder for name, holder in self.holders.items()}
 
     @invariant()
@@ -107,9 +107,9 @@ class Sessions(RuleBasedStateMachine):
         def seen(entries):
             return {each.id: (each.holder, each.state, each.resumes_at is not None) for each in entries}
 
-        assert seen(pause.entry for pause in self.agent.pauses()) == wanted
-        assert seen(self.board.registry.entries.values()) == (wanted if self.worker else {})
-        assert sum(self.board.registry.stopped_at.values()) == len(self.board.registry.entries)
+        assert seen(pause.entry for pause in self.debugger.pauses()) == wanted
+        assert seen(self.router.registry.entries.values()) == (wanted if self.worker else {})
+        assert sum(self.router.registry.stopped_at.values()) == len(self.router.registry.entries)
 
 
 TestSessions = Sessions.TestCase

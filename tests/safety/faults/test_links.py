@@ -223,7 +223,7 @@ def test_sends_that_would_block_lose_nothing(world):
     world.broker("--port", port)
     with contextlib.closing(Network(port)) as network:
         _, session = world.session(JOB, RAYDBG_ADDRESS=network.through(world.address()))
-        agent = f"{inside.module('raydbg.worker_hook.core.process.current')}.agent()"
+        agent = f"{inside.module('raydbg.worker_hook.core.process.current')}.debugger()"
         shrink = f"{agent}.link._link.connection.sock.setsockopt(1, 7, 1)"
         session.run(f"import pickle, sys; data = os.urandom(3 << 20); {shrink}")  # SOL_SOCKET, SO_SNDBUF
         session.run(f"save data {world.folder}/data")

@@ -8,13 +8,13 @@ def test_loading_the_hook_during_a_fork_says_nothing_and_leaves_no_lock_held(wor
         import os, threading
         def load():
             {inside.module("logging")}.getLogger("any")
-        def load_aside():
+        def load_in_background():
             thread = threading.Thread(target=load)
             thread.start()
             thread.join()
         os.register_at_fork(before=load)
         is_child = not os.fork()
-        load_aside()
+        load_in_background()
         os._exit(0) if is_child else print(os.wait()[1])
     """)
     assert job.finish() == "0\n"

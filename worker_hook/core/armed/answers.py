@@ -11,22 +11,22 @@ from ..pausing.pause import Pause
 from .host import Host
 
 if TYPE_CHECKING:
-    from .armed_items import Holder
+    from .armed_items import ArmedItems
 
 
-def answer(host: Host, holder: Holder | None, call: Call) -> list[Report]:
+def answer(host: Host, armed_items: ArmedItems | None, call: Call) -> list[Report]:
     """On a side thread."""
     ids, reports = call.argument.split(), []
-    if holder is not None:
+    if armed_items is not None:
         if call.op == armed.ARM:
-            holder.choose(ids)
-        reports = holder.clear_from_setting(ids) if call.op == armed.DISARM else holder.reports(ids)
+            armed_items.choose(ids)
+        reports = armed_items.clear_from_setting(ids) if call.op == armed.DISARM else armed_items.reports(ids)
     with host.reactor:
         for pause in host.pauses():
             if (report := _report_on(pause)) is not None and (not ids or report.id in ids):
                 reports.append(report)
                 if call.op == armed.DISARM:
-                    pause.heed_nobody()
+                    pause.obey_no_breakpoints()
                     pause.cancel_request()
     return reports
 

@@ -6,28 +6,28 @@ from ....common.text import one_line
 from ....protocol import armed
 from ...runtime import guard
 from . import marker_writer
-from .armed_items import Holder
+from .armed_items import ArmedItems
 from .host import Host
 
 _WAIT_SECONDS = 3.0
 _TRYING_SECONDS = 60.0  # Its broker may be restarting.
 
 
-def fetch(host: Host, holder: Holder) -> None:
+def fetch(host: Host, armed_items: ArmedItems) -> None:
     """Dial the broker, and take up its points before this thread goes on."""
-    holder.has_heard = holder.has_heard and host.link.up
+    armed_items.has_heard = armed_items.has_heard and host.link.up
     host.watch(0.0, _TRYING_SECONDS)
-    if host.link.wait(lambda: holder.has_heard or host.link.problem, _WAIT_SECONDS) and holder.has_heard:
-        holder.settle()
-        if not (holder.holds_any or holder.has_heard_of(host.job)):
+    if host.link.wait(lambda: armed_items.has_heard or host.link.problem, _WAIT_SECONDS) and armed_items.has_heard:
+        armed_items.settle()
+        if not (armed_items.holds_any or armed_items.has_heard_of(host.job)):
             marker_writer.take_down(host.job)
         with host.reactor:
-            host.rest()
+            host.unlist()
 
 
-def warn_of_bad_locations(holder: Holder) -> None:
+def warn_of_bad_locations(armed_items: ArmedItems) -> None:
     """As the program ends, since nobody has been told that a location of RAYDBG_BREAK was never found."""
-    for each in holder.from_setting:
+    for each in armed_items.from_setting:
         each.site.search()
         finding = each.site.finding
         trouble = {
@@ -37,4 +37,4 @@ def warn_of_bad_locations(holder: Holder) -> None:
             armed.COMPILED: finding.detail,
         }
         if finding.state in trouble:
-            guard.warn(one_line(f"the breakpoint at {each.point.location} was never set: {trouble[finding.state]}"))
+            guard.warn(one_line(f"the breakpoint at {each.item.location} was never set: {trouble[finding.state]}"))

@@ -16,8 +16,8 @@ _LINES_IN_A_MESSAGE = 50  # Even the longest then fit one frame.
 
 
 class LineQueue:
-    def __init__(self, point_id: str, lines_per_second: float) -> None:
-        self._point_id = point_id
+    def __init__(self, item_id: str, lines_per_second: float) -> None:
+        self._item_id = item_id
         self._queue: deque[tuple[str, float]] = deque()
         self._spacing = 1 / min(max(lines_per_second, 1.0), limits.LOG_LINES_PER_SECOND)
         self._next_due = 0.0  # A line may come up to `_BURST_SECONDS` before this.
@@ -41,7 +41,7 @@ class LineQueue:
 
     def take_news(self, process: str) -> Logged | None:
         """On one thread at a time. None if there is nothing new."""
-        now, news = time.monotonic(), Logged(self._point_id, process)
+        now, news = time.monotonic(), Logged(self._item_id, process)
         while self._queue and len(news.lines) < _LINES_IN_A_MESSAGE:
             text, moment = self._queue.popleft()
             news.lines.append(Line(text, max(0.0, now - moment)))

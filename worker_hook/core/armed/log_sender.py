@@ -6,7 +6,7 @@ import os
 import time
 
 from ....common import limits
-from ...features.breakpoints.logpoint import LoggingPoint
+from ...features.breakpoints.logpoint import Logpoint
 from ...runtime import guard, job
 from .host import Host
 from .line_queue import LineQueue
@@ -18,10 +18,10 @@ _AT_EXIT_SECONDS = 1.0
 class LogSender:
     def __init__(self, host: Host) -> None:
         self._host, self._pid = host, os.getpid()
-        self._points: list[LoggingPoint | LineQueue] = []
+        self._points: list[Logpoint | LineQueue] = []
         self._is_timed = self._hears_of_exit = False
 
-    def serve(self, points: list[LoggingPoint | LineQueue]) -> None:
+    def serve(self, points: list[Logpoint | LineQueue]) -> None:
         """These, and no others. Without the lock."""
         with self._host.reactor:
             self._points = points
@@ -36,12 +36,12 @@ class LogSender:
     def send(self) -> None:
         """Under the lock."""
         link, process = self._host.link, self._host.watched
-        for point in self._points:
-            while link.up and link.unsent < limits.PIECE_BYTES and (news := point.take_news(self._host.id)):
+        for item in self._points:
+            while link.up and link.unsent < limits.PIECE_BYTES and (news := item.take_news(self._host.id)):
                 if process is not None:
                     news.host, news.pid, news.rank = process.host, process.pid, process.rank
                 link.send(news)
-                if not point.has_lines:
+                if not item.has_lines:
                     break
 
     def _keep_sending(self) -> None:
@@ -59,7 +59,7 @@ class LogSender:
             if self._pid != os.getpid():  # A forked child has inherited the handler.
                 return
             link, deadline = self._host.link, time.monotonic() + _AT_EXIT_SECONDS
-            if not link.up and any(point.has_lines for point in self._points):
+            if not link.up and any(item.has_lines for item in self._points):
                 with self._host.reactor:
                     link.start()  # A forked child may not have dialled yet.
                 link.wait(lambda: link.up or link.problem, _AT_EXIT_SECONDS)

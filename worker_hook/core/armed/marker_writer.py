@@ -1,7 +1,7 @@
-"""Tells a process that starts later that points stand for its job, so that it dials the broker to get them.
+"""Writes the marker file that tells a new process that something is armed for its job, so that it dials the broker.
 
-A sign holds no point, and is good for nothing else. It is an empty file, RAYDBG_HOME/armed/SLURM_JOB/JOB, whose time
-says until when it holds; `startup/boot.py` looks for its folder. On Ray, whose nodes may share no home, it is a key too.
+A marker is an empty file, RAYDBG_HOME/armed/SLURM_JOB/JOB, whose modification time says until when it holds.
+`startup/boot.py` looks for its folder. On Ray, whose nodes may share no home, it is also a key in Ray's store.
 """
 
 from __future__ import annotations
@@ -10,9 +10,9 @@ import contextlib
 import os
 import time
 
-from ....protocol.armed import EDITORS_SIGN
+from ....protocol.armed import EDITOR_MARKERS
 from ....storage import home
-from ... import NO_SLURM_JOB, SIGNS, markers
+from ... import MARKERS, NO_SLURM_JOB, markers
 from ...integrations.ray import armed_key
 from ...runtime import guard
 
@@ -20,17 +20,17 @@ _SHORT_SECONDS = 600.0  # Outside Slurm, the next run may have the same key, so 
 _CHECK_SECONDS = 30.0
 
 
-class Signpost:
+class MarkerWriter:
     """Each process that holds a point keeps the sign up."""
 
     def __init__(self) -> None:
         self._shown: tuple[str, frozenset[str]] | None = None
         self._check_at = 0.0
 
-    def show(self, job: str, point_ids: frozenset[str], seconds: float) -> None:
+    def show(self, job: str, item_ids: frozenset[str], seconds: float) -> None:
         """The longest-lived of these points lasts so many seconds more."""
-        if self._shown != (job, point_ids) or time.monotonic() > self._check_at:
-            self._shown, self._check_at = (job, point_ids), time.monotonic() + _CHECK_SECONDS
+        if self._shown != (job, item_ids) or time.monotonic() > self._check_at:
+            self._shown, self._check_at = (job, item_ids), time.monotonic() + _CHECK_SECONDS
             is_own_folder = "SLURM_JOB_ID" in os.environ
             _put_up(job, time.time() + (max(seconds, _SHORT_SECONDS) if is_own_folder else _SHORT_SECONDS))
 
@@ -47,8 +47,8 @@ def is_up(job: str) -> bool:
 
 def is_up_for_editors() -> bool:
     """A broker puts one up for each editor, with a description of its project."""
-    _remove_old(home.path(*EDITORS_SIGN))
-    return markers.is_meant_by_an_editor(home.path(SIGNS))
+    _remove_old(home.path(*EDITOR_MARKERS))
+    return markers.is_meant_by_an_editor(home.path(MARKERS))
 
 
 def take_down(job: str) -> None:
@@ -67,9 +67,9 @@ def _put_up(job: str, until: float) -> None:
         if os.stat(_file(job)).st_mtime >= good_enough:
             return
     try:
-        home.put_up_sign(_file(job), until)
-        for name in os.listdir(home.path(SIGNS)):
-            _remove_old(home.path(SIGNS, name))
+        home.write_marker(_file(job), until)
+        for name in os.listdir(home.path(MARKERS)):
+            _remove_old(home.path(MARKERS, name))
     except OSError:
         guard.warn(f"processes that start later will miss the job's breakpoints, since {_folder()} cannot be written")
 
@@ -83,8 +83,8 @@ def _remove_old(folder: str) -> None:
 
 
 def _folder() -> str:
-    return home.path(SIGNS, os.environ.get("SLURM_JOB_ID", NO_SLURM_JOB))
+    return home.path(MARKERS, os.environ.get("SLURM_JOB_ID", NO_SLURM_JOB))
 
 
 def _file(job: str) -> str:
-    return markers.file_of(home.path(SIGNS), job)
+    return markers.file_of(home.path(MARKERS), job)

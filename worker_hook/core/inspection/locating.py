@@ -25,7 +25,7 @@ _NO_TEXT = "the job does not have the file's text"
 _LAMBDA = "calls of the lambda on that line are not hits"
 
 
-class Finding(NamedTuple):
+class SearchResult(NamedTuple):
     state: str
     file: str = ""
     statement: Statement | None = None
@@ -65,15 +65,15 @@ class _File:
         self._doubt = "" if self._text else _CHANGED if lines else _NO_TEXT
         self.outline = (self._text and statements.outline_of_text(self._text)) or outline.of_code(codes)
 
-    def finding(self, state: str, statement: Statement) -> Finding:
+    def finding(self, state: str, statement: Statement) -> SearchResult:
         text = clip("".join(self._lines[statement.line - 1 : statement.line]).strip(), 200)
         detail = _LAMBDA if statement.has_lambda else self._doubt
-        return Finding(state, self.name, statement, text, self._text and locations.digest(self._text), detail)
+        return SearchResult(state, self.name, statement, text, self._text and locations.digest(self._text), detail)
 
-    def at_line(self, state: str, line: int) -> Finding:
+    def at_line(self, state: str, line: int) -> SearchResult:
         if (statement := self.outline.at_or_after(line)) is not None:
             return self.finding(state, statement)
-        return Finding(armed.NO_CODE, self.name, detail=self._doubt or f"it has {count(len(self._lines), 'line')}")
+        return SearchResult(armed.NO_CODE, self.name, detail=self._doubt or f"it has {count(len(self._lines), 'line')}")
 
 
 class Search:
@@ -85,7 +85,7 @@ class Search:
         self._published = sources.published()  # A function of these files may yet come to this process.
         self._loaded = dict.fromkeys([*job_files.loaded(), *map(sent_code.file_of, arriving), *self._published])
 
-    def run(self) -> Finding:
+    def run(self) -> SearchResult:
         for state, files in self._places():
             distinct = {os.path.realpath(each): each for each in files[::-1] if may_be_in(self._location, each)}
             if found := self._look_in(list(distinct.values()), state):
@@ -114,10 +114,10 @@ class Search:
     def _text(self, name: str) -> str:
         return "".join(source.as_loaded(name, (), ask_ray=name in self._published)[0])
 
-    def _look_in(self, files: list[str], state: str) -> list[Finding]:
+    def _look_in(self, files: list[str], state: str) -> list[SearchResult]:
         if not self._location.function:
             if len(files) > _MOST_NAMED:
-                return [Finding(state, each) for each in files]
+                return [SearchResult(state, each) for each in files]
             return [self._open(each).at_line(state, self._location.line) for each in files]
         found = []
         for name in files:
@@ -128,13 +128,15 @@ class Search:
                         found.append(file.finding(state, function.entry))
         return found
 
-    def _through_objects(self) -> Finding | None:
+    def _through_objects(self) -> SearchResult | None:
         """For a method that is inherited, or a name that a package hands on, as torch.nn.Linear is."""
         value = None if self._location.file else job_files.named(self._parts)
         if type(value) in (BuiltinFunctionType, MethodDescriptorType):
-            return Finding(armed.COMPILED, detail="it is not written in Python")
+            return SearchResult(armed.COMPILED, detail="it is not written in Python")
         if issubclass(type(value), type):
-            return Finding(armed.MISSING, detail=f"that is a class; name a method, such as {self._location}.__init__")
+            return SearchResult(
+                armed.MISSING, detail=f"that is a class; name a method, such as {self._location}.__init__"
+            )
         if (code := job_files.code_of(value)) is not None:
             file = _File(sent_code.file_of(code), [code], ask_ray=True)
             for function in file.outline.functions:
@@ -155,16 +157,16 @@ def _is_named(location: Location, file: str) -> bool:
     return job_files.module_name(file)[-1] in location.function.split(".")[:-1]
 
 
-def _only_one(found: list[Finding]) -> Finding:
+def _only_one(found: list[SearchResult]) -> SearchResult:
     """A Ray worker may have two copies of a file: the driver's, and that in its own working_dir."""
     if len(found) == 1 or (found[0].digest and len({(each.digest, each.statement) for each in found}) == 1):
         return found[0]
     names = sorted(f"{each.file}:{each.statement.line}" if each.statement else each.file for each in found)
     more = [f"{len(names) - _MOST_NAMED} more"] * (len(names) > _MOST_NAMED)
-    return Finding(armed.AMBIGUOUS, detail=", ".join(names[:_MOST_NAMED] + more))
+    return SearchResult(armed.AMBIGUOUS, detail=", ".join(names[:_MOST_NAMED] + more))
 
 
-def _missing(what: str, wanted: str, known: list[str]) -> Finding:
+def _missing(what: str, wanted: str, known: list[str]) -> SearchResult:
     import difflib
 
     def end_of(name: str) -> str:
@@ -172,4 +174,4 @@ def _missing(what: str, wanted: str, known: list[str]) -> Finding:
 
     ends = difflib.get_close_matches(end_of(wanted), set(map(end_of, known)), _MOST_NAMED)
     near = list(dict.fromkeys(name for end in ends for name in known if end_of(name) == end))[:_MOST_NAMED]
-    return Finding(armed.MISSING, detail=f"no such {what}" + f"; did you mean {' or '.join(near)}?" * bool(near))
+    return SearchResult(armed.MISSING, detail=f"no such {what}" + f"; did you mean {' or '.join(near)}?" * bool(near))

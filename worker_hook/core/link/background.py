@@ -8,7 +8,7 @@ from typing import Callable
 from ...runtime import guard, threads
 
 
-class SideThreads:
+class BackgroundThreads:
     """Each piece of work gets a thread that ends with it, so one that hangs holds up no other."""
 
     def __init__(self) -> None:

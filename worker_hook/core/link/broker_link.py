@@ -12,7 +12,7 @@ from typing import Callable, Protocol
 from ....common.errors import Unreachable
 from ....protocol import messages as m
 from ....protocol.address import Address
-from ....protocol.armed import Points
+from ....protocol.armed import ArmedList
 from ....protocol.codec import Message
 from ....protocol.mux import Stream
 from ....transport.dial import TIMEOUT_SECONDS, Dialled, backoff, dial
@@ -20,7 +20,7 @@ from ....transport.reactor import Link, Reactor
 from ...integrations import describe
 from ...runtime import descriptors, guard, threads
 from . import discovery
-from .background import SideThreads
+from .background import BackgroundThreads
 
 # Often enough for an ingress that cuts a link after a silent minute.
 PING_SECONDS = 40.0
@@ -31,7 +31,7 @@ _AFTER_A_CUT = 0.5
 _SHORT_WAIT = 0.25
 
 
-class Owner(Protocol):
+class LinkOwner(Protocol):
     def wants_link(self) -> bool: ...
     def has_stopped_thread(self) -> bool: ...
     def on_link(self) -> None: ...
@@ -40,14 +40,16 @@ class Owner(Protocol):
 
 
 class BrokerLink:
-    def __init__(self, reactor: Reactor, owner: Owner, side_threads: SideThreads, last: Address | None) -> None:
+    def __init__(
+        self, reactor: Reactor, owner: LinkOwner, background_threads: BackgroundThreads, last: Address | None
+    ) -> None:
         self.problem: str | None = None  # Why the last try failed.
         self.last = last
         self.links_made = 0
         self.job_ends: dict[str, float] = {}  # When Slurm ends a job, by its id, as the broker has said.
         self._reactor = reactor
         self._owner = owner
-        self._side_threads = side_threads
+        self._background_threads = background_threads
         self._key = os.urandom(16).hex()
         self._link: Link | None = None
         self._has_thread = False
@@ -105,7 +107,7 @@ class BrokerLink:
             alone = not self._has_thread
             if alone:
                 self._connect_if_due()
-            self._side_threads.run_stranded()
+            self._background_threads.run_stranded()
             left = min(_SHORT_WAIT, deadline - time.monotonic())
             if self._reactor.wait(done, left, drive=alone):
                 return True
@@ -147,7 +149,7 @@ class BrokerLink:
                 return
             self._dialling = True
         if describe.may_call_ray():
-            self._side_threads.start(partial(self._connect, ask_ray=True))
+            self._background_threads.start(partial(self._connect, ask_ray=True))
         else:
             self._connect(ask_ray=False)
 
@@ -216,8 +218,8 @@ class BrokerLink:
         link.mux.on_message = on_message
         link.mux.on_request = self._owner.on_request
         self.links_made += 1
-        if not dialled.welcome.has_points:
-            on_message(Points([]))
+        if not dialled.welcome.has_armed_items:
+            on_message(ArmedList([]))
         for message in dialled.early:
             on_message(message)
         self._owner.on_link()

@@ -12,7 +12,7 @@ from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, Callable, TypeVar
 
 from ....common.text import clip, one_line
-from ....protocol.armed import POINT_LABEL
+from ....protocol.armed import ITEM_LABEL
 from ....protocol.ls_entry import PAUSING, Entry
 from ....protocol.messages import REFUSED, Fault
 from ....protocol.states import Event, State, advance
@@ -26,18 +26,18 @@ from ...runtime import guard, job, live_frames, settings
 from ...runtime.threads import JobThread
 from ..inspection import capture, frames
 from ..inspection.reprs import describe_error
-from ..tracing.breakpoints import Owner
-from ..tracing.step_plan import Go, Motion
+from ..tracing.breakpoints import BreakpointOwner
+from ..tracing.step_plan import StepKind, StepPlan
 from ..tracing.stop import Cause, Stop
 from ..tracing.tracer import Tracer
 from . import local_pdb, notices, timed_out
 from .peer_limit import PeerLimit
-from .roles import Host, Listener, Session
+from .roles import Listener, PauseHost, Session
 from .skips import skips
-from .work_queue import Errand, Errands
+from .work_queue import WorkItem, WorkQueue
 
 if TYPE_CHECKING:
-    from ...runtime.guard import GoOn, TraceFunction
+    from ...runtime.guard import Resume, TraceFunction
 
 T = TypeVar("T")
 _REQUEST_SECONDS = 60.0
@@ -53,7 +53,7 @@ class Pause:
     Only its own methods change it. Others read it through the properties, from any thread.
     """
 
-    def __init__(self, host: Host[Pause], entry: Entry, thread: JobThread) -> None:
+    def __init__(self, host: PauseHost[Pause], entry: Entry, thread: JobThread) -> None:
         self._host = host
         self._entry = entry
         self._thread = thread
@@ -62,7 +62,7 @@ class Pause:
         self._stop: Stop | None = None
         self._session: Session[Pause] | None = None
         self._listeners: list[Listener[Pause]] = []
-        self._errands = Errands()
+        self._work_queue = WorkQueue()
         self._after_resume: list[Callable[[], None]] = []
         self._tracer = Tracer(self.hold, None)
         self._interrupter = Interrupter(self._ident)
@@ -71,7 +71,7 @@ class Pause:
         self._peer_limit = PeerLimit()
         self._expression = "", math.inf  # The one that is running, and since when.
         self._clock_warning: str | None = None
-        self._verdict: str | None = None  # The broker's answer for this stop; None until it has come.
+        self._admission: str | None = None  # The broker's answer for this stop; None until it has come.
         self._is_awaited = self._was_attended = False
         self._is_arriving = False  # The thread has called the hook, and is about to stop.
         self._interrupted = False
@@ -104,7 +104,7 @@ class Pause:
 
     @property
     def is_stepping(self) -> bool:
-        return self._tracer.motion.stepping
+        return self._tracer.plan.stepping
 
     @property
     def has_breakpoints(self) -> bool:
@@ -116,8 +116,8 @@ class Pause:
         return self._is_awaited
 
     @property
-    def has_errands(self) -> bool:
-        return bool(self._errands.waiting)
+    def has_work(self) -> bool:
+        return bool(self._work_queue.waiting)
 
     @property
     def is_interrupted(self) -> bool:
@@ -162,28 +162,28 @@ class Pause:
         if self._session is session:
             self._session, self._is_awaited = None, lost
             if not lost:
-                self.heed_nobody()
-                self._call_off()
+                self.obey_no_breakpoints()
+                self._cancel_pending_stop()
             self._advance(Event.DETACH)
             self._end_if_idle()
 
-    def post(self, errand: Errand) -> None:
-        self._errands.waiting.append(errand)
+    def post(self, work: WorkItem) -> None:
+        self._work_queue.waiting.append(work)
         self._host.reactor.notify()
 
-    def withdraw(self, errand: Errand) -> None:
+    def withdraw(self, work: WorkItem) -> None:
         """Take back every waiting copy of this errand."""
         with self._host.reactor:
-            while errand in self._errands.waiting:
-                self._errands.waiting.remove(errand)
+            while work in self._work_queue.waiting:
+                self._work_queue.waiting.remove(work)
 
-    def heed(self, owner: Owner) -> None:
+    def obey(self, owner: BreakpointOwner) -> None:
         """Let this owner's breakpoints stop the thread, from its next resume or `retrace` on."""
         with self._host.reactor:
             if owner not in self._tracer.owners:
                 self._tracer.owners += (owner,)
 
-    def heed_nobody(self) -> None:
+    def obey_no_breakpoints(self) -> None:
         self._tracer.owners = ()
 
     def interrupt(self) -> None:
@@ -199,14 +199,14 @@ class Pause:
         self.retrace()
 
     def cancel_request(self) -> None:
-        self._call_off()
-        self._is_awaited, self._verdict = False, "listed"  # So that the broker hears of the change.
+        self._cancel_pending_stop()
+        self._is_awaited, self._admission = False, "listed"  # So that the broker hears of the change.
         self._show_state()
         self._end_if_idle()
 
-    def _call_off(self) -> None:
+    def _cancel_pending_stop(self) -> None:
         if self._stop is None:
-            self._interrupted, self._tracer.motion = False, Motion(Go.CONTINUE)
+            self._interrupted, self._tracer.plan = False, StepPlan(StepKind.CONTINUE)
             visits.cancel(self._ident)
 
     def interrupt_expression(self) -> bool:
@@ -219,26 +219,26 @@ class Pause:
         def start_tracing(frame: FrameType) -> None:
             if self._state is not State.ENDED and self._stop is None:
                 self._tracer.note_jobs_tracer(sys.gettrace())
-                sys.settrace(self._go(self._tracer.motion, frame, False))
+                sys.settrace(self._go(self._tracer.plan, frame, False))
 
         visits.visit(self._ident, start_tracing)
 
     # For the host, under the lock, on any thread.
 
     def announce(self) -> None:
-        if self._stop is not None or self._verdict == "listed" or self.is_requested:
-            self._host.announce(self._entry, new=self._verdict is None and self._state is State.PAUSED)
+        if self._stop is not None or self._admission == "listed" or self.is_requested:
+            self._host.announce(self._entry, new=self._admission is None and self._state is State.PAUSED)
 
     def tick(self) -> None:
         self._show_busy()
-        self._heed_peers()
+        self._obey_peer_limit()
 
     def _show_busy(self) -> None:
         if (busy := self.busy_with) != self._entry.busy:
             self._entry.busy = busy
             self.announce()
 
-    def _heed_peers(self) -> None:
+    def _obey_peer_limit(self) -> None:
         """At their limit, it frees the thread from its client and from any expression."""
         if self._stop is None:
             return
@@ -251,9 +251,9 @@ class Pause:
             self.interrupt_expression()
             self._host.reactor.notify()
 
-    def hear_verdict(self, outcome: str) -> None:
-        if self._verdict is None:
-            self._verdict = outcome if self._session is None else "listed"
+    def hear_admission(self, outcome: str) -> None:
+        if self._admission is None:
+            self._admission = outcome if self._session is None else "listed"
 
     def change_id(self, entry_id: str) -> None:
         self._entry.id = entry_id
@@ -306,17 +306,17 @@ class Pause:
 
     def before_leaving_stop(self, clean_up: Callable[[], None]) -> None:
         """Have this thread call `clean_up` as the stop ends, however it ends. Freeing a value runs the job's code."""
-        self._errands.clean_ups.append(clean_up)
+        self._work_queue.clean_ups.append(clean_up)
 
-    def run_on(self, *, mute: bool, then: Callable[[], None]) -> Motion:
+    def run_on(self, *, mute: bool, then: Callable[[], None]) -> StepPlan:
         """The motion for `raydbg continue`. `then` runs under the lock, once the entry no longer shows as paused."""
         with self._host.reactor:
             self._is_awaited = False
             if mute:
                 skips.value.mute(self._entry.site, "muted")
-                self.heed_nobody()
+                self.obey_no_breakpoints()
             self._after_resume.append(then)
-        return Motion(Go.CONTINUE)
+        return StepPlan(StepKind.CONTINUE)
 
     def jump(self, line: int) -> str:
         """Make `line` the next to run. Returns why that failed, if it did."""
@@ -341,7 +341,7 @@ class Pause:
     def note_jobs_tracer(self, tracer: TraceFunction) -> None:
         self._tracer.note_jobs_tracer(tracer)
 
-    def hold(self, stop: Stop) -> GoOn:
+    def hold(self, stop: Stop) -> Resume:
         """Stay stopped until something says how to go on. The caller's last act is to call the result."""
         live = None if stop.cause is Cause.FAILURE else stop.frame
         # The frame of a trace event keeps its trace function, without which `jump` is refused.
@@ -352,18 +352,18 @@ class Pause:
         copies = variables.Copies(frame for frame, _ in stop.stack if outer is None)
         try:
             try:
-                motion = self._wait_for_motion(stop) if self._arrive(stop) else Motion(Go.CONTINUE)
+                plan = self._wait_for_plan(stop) if self._arrive(stop) else StepPlan(StepKind.CONTINUE)
             finally:
-                self._errands.clean_up()
+                self._work_queue.clean_up()
             visits.catch_up(sys._getframe())
-            if motion is None:
+            if plan is None:
                 self._abandon("it is being debugged in its own terminal")
                 return partial(local_pdb.debug, stop)
             if live is None:
-                motion = Motion(Go.CONTINUE)
+                plan = StepPlan(StepKind.CONTINUE)
             elif stop.cause is Cause.RETURN:
-                motion = self._tracer.past_return(motion, live)
-            self._depart(motion, outer)
+                plan = self._tracer.past_return(plan, live)
+            self._depart(plan, outer)
             with guard.Contained("cannot clear up after a stop"):
                 copies.drop(stop.frame if stop.in_trace_function else None)
         except BaseException as error:
@@ -371,11 +371,11 @@ class Pause:
             ours = f"raydbg failed inside the job ({guard.describe_fault(error)}), and {self._entry.name} runs on"
             self._abandon(ours if is_ours else f"{self._entry.name} was cancelled, or got a signal")
             raise
-        return partial(self._go, motion, live, stop.cause.is_mid_line)
+        return partial(self._go, plan, live, stop.cause.is_mid_line)
 
-    def run_to(self, motion: Motion) -> GoOn:
+    def run_to(self, plan: StepPlan) -> Resume:
         """In place of a stop here: make it where this motion ends."""
-        return partial(self._go, motion, motion.frame, True)
+        return partial(self._go, plan, plan.frame, True)
 
     def _abandon(self, why: str) -> None:
         with self._host.reactor:
@@ -399,11 +399,11 @@ class Pause:
             entry.reason, entry.exception, self._peer_limit = stop.cause.reason, exception, peer_limit
             entry.name = entry.name or entry.function
             entry.paused_at = time.time()
-            entry.cap = settings.max_pauses(entry.rank) if stop.is_unasked or stop.cause is Cause.FAILURE else 0
+            entry.cap = settings.max_pauses(entry.rank) if stop.is_unrequested or stop.cause is Cause.FAILURE else 0
             nested, self._stop = self._stop is not None, stop
-            self._verdict = None if self._state is State.RUNNING else "listed"
+            self._admission = None if self._state is State.RUNNING else "listed"
             self._interrupted = self._is_arriving = False
-            self._errands.waiting.clear()
+            self._work_queue.waiting.clear()
             self.announce() if nested else self._advance(Event.STOP)
             for listener in self._audience():
                 listener.on_stop(self)
@@ -411,30 +411,30 @@ class Pause:
                 self._host.offer(self)
         return True
 
-    def _wait_for_motion(self, stop: Stop) -> Motion | None:
+    def _wait_for_plan(self, stop: Stop) -> StepPlan | None:
         """None means that the user wants pdb in the process's own terminal."""
         log = notices.WaitingNotice(stop, known=self._session is not None)
         for _ in range(_MOST_FAULTS):
             with guard.Contained("a fault of raydbg's disturbed a pause"):
-                return self._run_errands(stop, log)
+                return self._run_work_items(stop, log)
             time.sleep(_AFTER_A_FAULT_SECONDS)
         raise RuntimeError("the same pause failed again and again")
 
-    def _run_errands(self, stop: Stop, log: notices.WaitingNotice) -> Motion | None:
+    def _run_work_items(self, stop: Stop, log: notices.WaitingNotice) -> StepPlan | None:
         while True:
-            verdict, problem = self._verdict, self._host.link_problem
-            if verdict in ("muted", "capped"):
-                return self._pass_over(stop, verdict)
-            listed = verdict is not None or self._session is not None
+            admission, problem = self._admission, self._host.link_problem
+            if admission in ("muted", "capped"):
+                return self._pass_over(stop, admission)
+            listed = admission is not None or self._session is not None
             if log.prefers_local_pdb(self._entry, listed, problem):
                 return None
             deadline = min(self._deadline, self._peer_limit.deadline)
             log.update(self._entry, listed, problem, deadline - time.monotonic())
             if self._peer_limit.is_reached:
                 return self._give_way_to_peers(stop)
-            if self.has_errands:
-                if (motion := self._errands.run_next()) is not None:
-                    return motion
+            if self.has_work:
+                if (plan := self._work_queue.run_next()) is not None:
+                    return plan
                 if self._session is not None:
                     self._restart_clock()
             elif time.monotonic() >= self._save_at:
@@ -445,7 +445,7 @@ class Pause:
                 return None
             else:
                 wait = min(min(deadline, self._save_at) - time.monotonic(), log.poll_seconds)
-                self.wait(partial(self._has_news, verdict, problem), wait)
+                self.wait(partial(self._has_news, admission, problem), wait)
 
     def _save(self, stop: Stop) -> None:
         """A post-mortem has been saved as it began."""
@@ -458,27 +458,27 @@ class Pause:
                 seconds = limit.deadline + limit.seconds_to_save - time.monotonic()
                 triggers.at_unattended_pause(self._entry, stop.stack, stop.finding, stop.values, seconds)
 
-    def _has_news(self, verdict: str | None, problem: str | None) -> bool:
-        return self.has_errands or (self._verdict, self._host.link_problem) != (verdict, problem)
+    def _has_news(self, admission: str | None, problem: str | None) -> bool:
+        return self.has_work or (self._admission, self._host.link_problem) != (admission, problem)
 
-    def _pass_over(self, stop: Stop, why: str) -> Motion:
+    def _pass_over(self, stop: Stop, why: str) -> StepPlan:
         with self._host.reactor:
-            if stop.is_unasked:
+            if stop.is_unrequested:
                 skips.value.mute(self._entry.site, why)
-            stop.call_off(why)
+            stop.cancel(why)
             skips.value.count_hit(self._entry.site, why, None)
         if why == "capped":
             notices.capped(self._entry)
-        return Motion(Go.CONTINUE)
+        return StepPlan(StepKind.CONTINUE)
 
-    def _time_out(self, stop: Stop) -> Motion:
+    def _time_out(self, stop: Stop) -> StepPlan:
         self._skip_from_now_on(stop)
-        notices.timed_out(self._entry, skipping=stop.is_unasked)
+        notices.timed_out(self._entry, skipping=stop.is_unrequested)
         return self._run_on_alone()
 
-    def _give_way_to_peers(self, stop: Stop) -> Motion:
+    def _give_way_to_peers(self, stop: Stop) -> StepPlan:
         with self._host.reactor:
-            self._heed_peers()
+            self._obey_peer_limit()
         self._save(stop)
         if not self._was_attended:
             self._skip_from_now_on(stop)
@@ -489,20 +489,26 @@ class Pause:
         with self._host.reactor:
             if is_written := stop.cause in (Cause.HOOK, Cause.NAN):
                 skips.value.mute(self._entry.site, "timed out")
-            stop.call_off("timed out")
-        if what := self._entry.site if is_written else self._entry.labels.get(POINT_LABEL) if stop.is_unasked else None:
+            stop.cancel("timed out")
+        if (
+            what := self._entry.site
+            if is_written
+            else self._entry.labels.get(ITEM_LABEL)
+            if stop.is_unrequested
+            else None
+        ):
             timed_out.note(self._entry.job, what)
 
-    def _run_on_alone(self) -> Motion:
+    def _run_on_alone(self) -> StepPlan:
         with self._host.reactor:
             self._is_awaited = False
-            self.heed_nobody()
-        return Motion(Go.CONTINUE)
+            self.obey_no_breakpoints()
+        return StepPlan(StepKind.CONTINUE)
 
-    def _depart(self, motion: Motion, outer: Stop | None) -> None:
+    def _depart(self, plan: StepPlan, outer: Stop | None) -> None:
         with self._host.reactor:
             self._stop, self._left_stop_at = outer, time.monotonic()
-            self._tracer.motion = motion
+            self._tracer.plan = plan
             if outer is None and self._state in (State.PAUSED, State.ATTACHED):
                 self._advance(Event.RESUME)
                 for listener in self._audience():
@@ -510,18 +516,18 @@ class Pause:
             self._end_if_idle()
             while self._after_resume:
                 self._after_resume.pop()()
-        if not motion.stepping and outer is None:
+        if not plan.stepping and outer is None:
             self._ray_flag.clear()
 
-    def _go(self, motion: Motion, frame: FrameType | None, mid_line: bool) -> TraceFunction:
-        if motion.go is Go.ABORT:
-            self._tracer.resume(Motion(Go.CONTINUE), frame)
+    def _go(self, plan: StepPlan, frame: FrameType | None, mid_line: bool) -> TraceFunction:
+        if plan.kind is StepKind.ABORT:
+            self._tracer.resume(StepPlan(StepKind.CONTINUE), frame)
             raise _jobs_quit()(guard.ABORTED)
         with guard.Contained("cannot go on tracing"):
             if self._interrupted:
                 in_users_code = any(frames.is_users(each) for each in live_frames.outward(frame))
-                motion = Motion(Go.USER_LINE if in_users_code else Go.STEP, lines_only=True)
-            return self._tracer.resume(motion, frame, mid_line=mid_line)
+                plan = StepPlan(StepKind.USER_LINE if in_users_code else StepKind.STEP, lines_only=True)
+            return self._tracer.resume(plan, frame, mid_line=mid_line)
         return None
 
     def _show_place(self, stop: Stop) -> None:

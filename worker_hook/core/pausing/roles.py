@@ -11,7 +11,7 @@ from ....transport.reactor import Reactor
 P = TypeVar("P", contravariant=True)
 
 
-class Host(Protocol[P]):
+class PauseHost(Protocol[P]):
     """The process that the pause is in. Every method but `wait` is called under the lock."""
 
     @property

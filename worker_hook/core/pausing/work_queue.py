@@ -8,27 +8,27 @@ from typing import Callable, Optional
 
 from ...cpython.interrupts import Interrupted
 from ...runtime import guard
-from ..tracing.step_plan import Motion
+from ..tracing.step_plan import StepPlan
 
 # An errand that returns a motion sets the thread going.
-Errand = Callable[[], Optional[Motion]]
+WorkItem = Callable[[], Optional[StepPlan]]
 
 
-class Errands:
+class WorkQueue:
     def __init__(self) -> None:
-        self.waiting: deque[Errand] = deque()  # Changed under the lock.
+        self.waiting: deque[WorkItem] = deque()  # Changed under the lock.
         self.clean_ups: list[Callable[[], None]] = []
 
-    def run_next(self) -> Motion | None:
-        pid, errand, motion = os.getpid(), self.waiting.popleft(), None
+    def run_next(self) -> StepPlan | None:
+        pid, work, plan = os.getpid(), self.waiting.popleft(), None
         try:
             with guard.Contained("a command failed inside raydbg"):
-                motion = errand()
+                plan = work()
         except Interrupted:  # It landed just after the expression had ended.
             pass
         if os.getpid() != pid:  # An expression forked. A second copy of the job must not run on.
             os._exit(0)
-        return motion
+        return plan
 
     def clean_up(self) -> None:
         self.waiting.clear()  # They hold frames.

@@ -15,48 +15,50 @@ from ...runtime.fork import PerProcess
 
 if TYPE_CHECKING:
     from ....protocol.address import Address
-    from ..armed.armed_items import Holder
-    from .process_debugger import Agent
+    from ..armed.armed_items import ArmedItems
+    from .process_debugger import ProcessDebugger
 
 
 class _Slot:
     def __init__(self) -> None:
         self.lock = threading.RLock()
-        self.agent: Agent | None = None
+        self.debugger: ProcessDebugger | None = None
         self.parents_broker: Address | None = None
-        self.parents_points: Holder | None = None
+        self.parents_items: ArmedItems | None = None
 
     def hand_down(self, childs: _Slot) -> None:
         """The child shares the parent's socket and has none of its threads, so it keeps only the address and points."""
-        childs.parents_broker = self.parents_broker if self.agent is None else self.agent.abandon()
-        childs.parents_points = None if self.agent is None else self.agent.holder
+        childs.parents_broker = self.parents_broker if self.debugger is None else self.debugger.abandon()
+        childs.parents_items = None if self.debugger is None else self.debugger.armed_items
 
 
 _slot = PerProcess(_Slot, _Slot.hand_down)
 
 
-def existing_agent() -> Agent | None:
-    return _slot.value.agent
+def existing_debugger() -> ProcessDebugger | None:
+    return _slot.value.debugger
 
 
-def agent() -> Agent:
+def debugger() -> ProcessDebugger:
     from ...startup.handlers import HANDLERS
-    from .process_debugger import Agent
+    from .process_debugger import ProcessDebugger
 
     slot = _slot.value
     with slot.lock:
-        if slot.agent is None:
-            slot.agent = Agent(HANDLERS, slot.parents_broker)
-            threads.at_exit(slot.agent.on_exit)
-        return slot.agent
+        if slot.debugger is None:
+            slot.debugger = ProcessDebugger(HANDLERS, slot.parents_broker)
+            threads.at_exit(slot.debugger.on_exit)
+        return slot.debugger
 
 
-def _inherit_points() -> None:
-    parents, _slot.value.parents_points = _slot.value.parents_points, None
+def _inherit_armed_items() -> None:
+    parents, _slot.value.parents_items = _slot.value.parents_items, None
     if parents is not None and parents.holds_any:
         with guard.Contained("cannot keep the job's breakpoints in a child"):
-            agent().points().take_over(parents)
+            debugger().armed().take_over(parents)
 
 
 if IS_POSIX:
-    os.register_at_fork(after_in_child=_inherit_points)  # After the handler that gives each PerProcess its new value.
+    os.register_at_fork(
+        after_in_child=_inherit_armed_items
+    )  # After the handler that gives each PerProcess its new value.

@@ -9,17 +9,17 @@ from ..armed import marker_writer
 from . import current
 
 
-def follow_sign() -> str | None:
+def follow_marker() -> str | None:
     """Gives the id under which the broker lists this process, if it holds a point now."""
     if not (marker_writer.is_up(describe.process("").job) or marker_writer.is_up_for_editors()):
         return None
     from ..armed import arrival
 
-    agent = current.agent()
-    arrival.fetch(agent, agent.points())
-    if editors := agent.points().editor_ids:  # For children, which may run in another folder.
+    debugger = current.debugger()
+    arrival.fetch(debugger, debugger.armed())
+    if editors := debugger.armed().editor_ids:  # For children, which may run in another folder.
         environment.replace(EDITORS, " ".join(editors))
-    return agent.id if agent.points().holds_any else None
+    return debugger.id if debugger.armed().holds_any else None
 
 
 def editors_of_new_ray_job() -> list[str]:
@@ -28,7 +28,7 @@ def editors_of_new_ray_job() -> list[str]:
         return []
     from ..armed import arrival
 
-    holder = current.agent().points()
-    holder.starts_ray_job = True
-    arrival.fetch(current.agent(), holder)
-    return holder.editor_ids
+    armed_items = current.debugger().armed()
+    armed_items.starts_ray_job = True
+    arrival.fetch(current.debugger(), armed_items)
+    return armed_items.editor_ids

@@ -20,26 +20,26 @@ from ...runtime import live_frames, threads
 from ..inspection import evaluate, frames, source, stacks
 from ..inspection.reprs import describe_error
 from ..pausing.pause import Pause, request_seconds
-from ..tracing.step_plan import Motion
+from ..tracing.step_plan import StepPlan
 from . import questions
-from .process_debugger import Agent
+from .process_debugger import ProcessDebugger
 
 _PREVIEW_LINES = 6
 _STOP_SECONDS = 3.0
 _NOT_PAUSED = "it is running, not paused"
 
 
-def serve(agent: Agent, stream: Stream, call: m.Call) -> None:
+def serve(debugger: ProcessDebugger, stream: Stream, call: m.Call) -> None:
     if call.op not in _OPERATIONS:
         refuse(stream, call)
         return
-    pauses = {each: agent.find(each) for each in call.ids or ()}
+    pauses = {each: debugger.find(each) for each in call.ids or ()}
     entries = [pause.entry for pause in pauses.values() if pause is not None]
     if call.by_process:
-        entries, pauses = [Entry(agent.id)], {agent.id: None}
-    elif agent.watched is not None and agent.id in pauses:
-        entries.append(agent.watched)
-    reply = _Reply(agent, stream, call, entries)
+        entries, pauses = [Entry(debugger.id)], {debugger.id: None}
+    elif debugger.watched is not None and debugger.id in pauses:
+        entries.append(debugger.watched)
+    reply = _Reply(debugger, stream, call, entries)
     for entry in entries:
         _OPERATIONS[call.op](reply, entry, pauses[entry.id])
 
@@ -47,13 +47,13 @@ def serve(agent: Agent, stream: Stream, call: m.Call) -> None:
 class _Reply:
     """Gathers one answer for each entry, and sends them all when the last has come, or at the deadline."""
 
-    def __init__(self, agent: Agent, stream: Stream, call: m.Call, entries: list[Entry]) -> None:
-        self.agent, self.call = agent, call
+    def __init__(self, debugger: ProcessDebugger, stream: Stream, call: m.Call, entries: list[Entry]) -> None:
+        self.debugger, self.call = debugger, call
         self.evaluating: set[Pause] = set()  # These are interrupted at the deadline.
         self._stream = stream
         self._groups: list[m.Group] = []
         self._unanswered = {entry.id: entry for entry in entries}
-        self._timer = agent.reactor.call_later(call.deadline, self._give_up)
+        self._timer = debugger.reactor.call_later(call.deadline, self._give_up)
         if not entries:
             self._finish()
 
@@ -62,7 +62,7 @@ class _Reply:
 
     def answer(self, entry: Entry, value: str | None = None, error: str | None = None) -> None:
         """From any thread, with or without the lock. Only an entry's first answer counts."""
-        with self.agent.reactor:
+        with self.debugger.reactor:
             if self._unanswered.pop(entry.id, None) is not None:
                 self._groups.append(fold.answer([entry], value, error))
                 if not self._unanswered:
@@ -77,7 +77,7 @@ class _Reply:
         for pause in list(self.evaluating):
             pause.interrupt_expression()
         for entry in list(self._unanswered.values()):
-            asked = self.agent.find(entry.id)
+            asked = self.debugger.find(entry.id)
             busy = asked.busy_with if asked is not None and asked not in self.evaluating else None
             self.answer(entry, error=f"it is still busy with: {busy}" if busy else "no answer before the deadline")
 
@@ -85,21 +85,21 @@ class _Reply:
 # The operations start under the lock. `pause` is None for the entry of a watched process.
 
 
-def _when_free(reply: _Reply, entry: Entry, pause: Pause | None, errand: Callable[[Pause], Motion | None]) -> None:
+def _when_free(reply: _Reply, entry: Entry, pause: Pause | None, work: Callable[[Pause], StepPlan | None]) -> None:
     """Give the errand to a stopped thread that no client holds. It is dropped if the deadline passes first."""
 
     def decide(there: bool) -> None:
         if there:
             reply.answer(entry, error=f"held by {entry.holder}")
         else:
-            _when_free(reply, entry, pause, errand)
+            _when_free(reply, entry, pause, work)
 
     if pause is None or pause.stop is None:
         reply.answer(entry, error=_NOT_PAUSED)
     elif pause.session is not None:
         pause.session.check_presence(decide)
     else:
-        pause.post(lambda: errand(pause) if reply.awaits(entry) else None)
+        pause.post(lambda: work(pause) if reply.awaits(entry) else None)
 
 
 def _continue(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
@@ -113,7 +113,7 @@ def _continue(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
 
 
 def _eval(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
-    def errand(pause: Pause) -> None:
+    def work(pause: Pause) -> None:
         assert pause.stop is not None
         frame, dollars, source = pause.stop.frame, dict(pause.stop.values), reply.call.argument
         value = error = None
@@ -131,7 +131,7 @@ def _eval(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
             reply.evaluating.discard(pause)
         reply.answer(entry, value, error)
 
-    _when_free(reply, entry, pause, errand)
+    _when_free(reply, entry, pause, work)
 
 
 def _probe(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
@@ -153,21 +153,21 @@ def _preview(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
         text = source.of(code, module_globals).excerpt(line, _PREVIEW_LINES)
         reply.answer(entry, clip(text, limits.ANSWER_CHARS))
 
-    reply.agent.run_aside(read_source)
+    reply.debugger.run_in_background(read_source)
 
 
 def _stacks(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
-    reply.answer(entry, questions.describe_stacks(reply.call, reply.agent.pauses))
+    reply.answer(entry, questions.describe_stacks(reply.call, reply.debugger.pauses))
 
 
-def _ask_aside(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
+def _ask_in_background(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
     call = dataclasses.replace(reply.call, deadline=0.9 * reply.call.deadline)
-    reply.agent.run_aside(lambda: reply.answer(entry, *questions.answer(call, reply.agent.pauses)))
+    reply.debugger.run_in_background(lambda: reply.answer(entry, *questions.answer(call, reply.debugger.pauses)))
 
 
 def _snapshot(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
     """It needs nothing of a stopped thread, so it works whoever holds the pause."""
-    reply.agent.run_aside(lambda: reply.answer(entry, *questions.save_snapshot(reply.call, pause)))
+    reply.debugger.run_in_background(lambda: reply.answer(entry, *questions.save_snapshot(reply.call, pause)))
 
 
 def _resources(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
@@ -179,26 +179,26 @@ def _resources(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
         except RuntimeError as error:
             reply.answer(entry, error=str(error))
 
-    reply.agent.run_aside(ask_ray)
+    reply.debugger.run_in_background(ask_ray)
 
 
 def _points(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
     def work() -> None:
         from ..armed import answers
 
-        agent, call = reply.agent, reply.call
-        reports = answers.answer(agent, agent.holder, call)
+        debugger, call = reply.debugger, reply.call
+        reports = answers.answer(debugger, debugger.armed_items, call)
         if call.op == armed.ARM:
-            with agent.reactor:
-                agent.rest()
+            with debugger.reactor:
+                debugger.unlist()
         reply.answer(entry, to_json(reports))
 
-    reply.agent.run_aside(work)
+    reply.debugger.run_in_background(work)
 
 
 def _pause(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
-    agent = reply.agent
-    agent.rest()
+    debugger = reply.debugger
+    debugger.unlist()
 
     def stop(pause: Pause) -> None:
         if pause.stop is None:
@@ -209,14 +209,14 @@ def _pause(reply: _Reply, entry: Entry, pause: Pause | None) -> None:
         if reply.awaits(entry):
             thread = stacks.busiest_thread()
             fresh = dataclasses.replace(process, id=describe.new_id(), thread=thread.name)
-            stop(agent.pause_of(thread.ident) or agent.add(Pause(agent, fresh, thread)))
+            stop(debugger.pause_of(thread.ident) or debugger.add(Pause(debugger, fresh, thread)))
 
     if pause is not None:
         stop(pause)
     elif reply.call.selector.lower() == "all" and (launcher := launchers.name_of(threads.of_the_job()[0][1])):
         reply.answer(entry, f"left alone, as the launcher ({launcher}); to pause it, give its id")
     else:
-        agent.with_description(stop_busiest_thread)
+        debugger.with_description(stop_busiest_thread)
 
 
 def _await_stop(reply: _Reply, entry: Entry, pause: Pause, seconds_left: float) -> None:
@@ -231,21 +231,21 @@ def _await_stop(reply: _Reply, entry: Entry, pause: Pause, seconds_left: float) 
         until = f"within {format_duration(request_seconds())}, unless you `continue` it"
         reply.answer(entry, error=f"{frames.blocked_in(frame)}; it will pause when that returns, if that is {until}")
     else:
-        reply.agent.reactor.call_later(0.02, partial(_await_stop, reply, entry, pause, seconds_left - 0.02))
+        reply.debugger.reactor.call_later(0.02, partial(_await_stop, reply, entry, pause, seconds_left - 0.02))
 
 
 _OPERATIONS: dict[str, Callable[[_Reply, Entry, Pause | None], None]] = {
     **dict.fromkeys((armed.ARM, armed.REPORT, armed.DISARM), _points),
-    armed.GRACE: _ask_aside,
+    armed.GRACE: _ask_in_background,
     "continue": _continue,
     "eval": _eval,
-    "eval_running": _ask_aside,
-    "fingerprint": _ask_aside,
+    "eval_running": _ask_in_background,
+    "fingerprint": _ask_in_background,
     "pause": _pause,
     "preview": _preview,
     "probe": _probe,
     "resources": _resources,
-    "sample": _ask_aside,
+    "sample": _ask_in_background,
     "snapshot": _snapshot,
     "stacks": _stacks,
 }

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Callable
 from ....common import limits
 from ....protocol import messages as m
 from ....protocol.address import Address
-from ....protocol.armed import Points
+from ....protocol.armed import ArmedList
 from ....protocol.codec import Message
 from ....protocol.ls_entry import Entry
 from ....protocol.mux import Stream, refuse
@@ -20,30 +20,30 @@ from ....transport.reactor import Reactor
 from ...integrations import describe
 from ...runtime import descriptors, guard, headroom, identity, threads
 from ...runtime.threads import JobThread
-from ..link.background import SideThreads
+from ..link.background import BackgroundThreads
 from ..link.broker_link import BrokerLink
 from ..pausing import notices, timed_out
 from ..pausing.pause import Pause
 from ..pausing.skips import skips
 
 if TYPE_CHECKING:
-    from ..armed.armed_items import Holder
+    from ..armed.armed_items import ArmedItems
 
 # By the type of the request. They are called under the lock.
-Handlers = Mapping[type[m.Request], Callable[["Agent", Stream, Any], None]]
+Handlers = Mapping[type[m.Request], Callable[["ProcessDebugger", Stream, Any], None]]
 _TICK_SECONDS = 1.0
 
 
-class Agent:
+class ProcessDebugger:
     def __init__(self, handlers: Handlers, last_broker: Address | None = None) -> None:
         self.reactor = Reactor(descriptors.new_pair)
-        self.side_threads = SideThreads()
-        self.link = BrokerLink(self.reactor, self, self.side_threads, last_broker)
+        self.background_threads = BackgroundThreads()
+        self.link = BrokerLink(self.reactor, self, self.background_threads, last_broker)
         self.id = identity.process_id(os.getpid())
         self.watched: Entry | None = None  # The process's own entry, with RAYDBG_WATCH or once a scout has asked.
         self._watched_until = 0.0
-        self.takers: list[Callable[[Pause], None]] = []  # They are offered each stop that nobody holds.
-        self.holder: Holder | None = None  # Of the job's breakpoints and logpoints, once there have been any.
+        self.pause_listeners: list[Callable[[Pause], None]] = []  # They are offered each stop that nobody holds.
+        self.armed_items: ArmedItems | None = None  # Of the job's breakpoints and logpoints, once there have been any.
         self._handlers = handlers
         self._pauses: dict[int, Pause] = {}  # By thread.
         self._last_held = -math.inf  # Of the pauses that have ended.
@@ -57,12 +57,12 @@ class Agent:
         """Its key. Empty unless the process is listed."""
         return self.watched.job if self.watched else ""
 
-    def points(self) -> Holder:
-        from ..armed.armed_items import Holder
+    def armed(self) -> ArmedItems:
+        from ..armed.armed_items import ArmedItems
 
         with self.reactor:
-            self.holder = self.holder or Holder(self)
-            return self.holder
+            self.armed_items = self.armed_items or ArmedItems(self)
+            return self.armed_items
 
     def pauses(self) -> list[Pause]:
         return list(self._pauses.values())
@@ -139,7 +139,7 @@ class Agent:
         self._show_process()
 
     def offer(self, pause: Pause) -> None:
-        for take in self.takers:
+        for take in self.pause_listeners:
             if pause.session is None:
                 take(pause)
 
@@ -151,16 +151,16 @@ class Agent:
         self._show_process()
         self._report_skips()
 
-    def rest(self) -> None:
+    def unlist(self) -> None:
         """A process that was woken is no longer listed. One with RAYDBG_WATCH stays, and one that holds a point."""
         if self.watched is not None and self._watched_until < math.inf:
             self._watched_until = 0.0
-            if not (self.holder and self.holder.holds_any):
+            if not (self.armed_items and self.armed_items.holds_any):
                 self.watched = None
                 self.link.send(m.Withdraw([self.id]))
 
-    def run_aside(self, work: Callable[[], None]) -> None:
-        self.side_threads.start(work)
+    def run_in_background(self, work: Callable[[], None]) -> None:
+        self.background_threads.start(work)
 
     def with_description(self, then: Callable[[Entry], None]) -> None:
         """Call `then`, under the lock, with a new entry for this process. If Ray must be asked, that is later."""
@@ -174,7 +174,7 @@ class Agent:
                 then(entry)
 
         if describe.may_call_ray():
-            self.run_aside(ask)
+            self.run_in_background(ask)
         else:
             then(describe.process(self.id, ask_ray=False))
 
@@ -194,21 +194,21 @@ class Agent:
         self._report_skips()
 
     def on_message(self, message: Message) -> None:
-        if isinstance(message, m.Verdict) and (pause := self.find(message.id)) is not None:
+        if isinstance(message, m.Admission) and (pause := self.find(message.id)) is not None:
             if message.outcome == "taken":
                 pause.change_id(describe.new_id())
             else:
-                pause.hear_verdict(message.outcome)
-        elif isinstance(message, Points) and (message.points or self.holder):
+                pause.hear_admission(message.outcome)
+        elif isinstance(message, ArmedList) and (message.items or self.armed_items):
             with guard.Contained("cannot take up the job's breakpoints"):
-                self.points().hear(message.points)
+                self.armed().hear(message.items)
         elif isinstance(message, m.Rule):
             site = (message.job, message.file, message.line)
             if message.muted:
                 skips.value.note_rule(site)
             else:
                 skips.value.unmute(site)
-                self.run_aside(partial(timed_out.forget, message.job, site))
+                self.run_in_background(partial(timed_out.forget, message.job, site))
 
     def on_request(self, stream: Stream, request: m.Request) -> None:
         with guard.Contained("cannot serve a client"):
@@ -225,8 +225,8 @@ class Agent:
         self._keep_ticking()
 
     def _wind_up(self) -> None:
-        if self.holder is not None:
-            self.holder.send_last_lines()
+        if self.armed_items is not None:
+            self.armed_items.send_last_lines()
         self.watched, self._is_ending = None, True
         for pause in self.pauses():
             pause.end("its process has ended")
@@ -247,7 +247,7 @@ class Agent:
         if threads.only_ours_are_left():
             self._wind_up()
         if time.monotonic() > self._watched_until:
-            self.rest()
+            self.unlist()
         for pause in self.pauses():
             if not pause.thread.is_alive:
                 pause.end("its thread has ended")
@@ -259,8 +259,8 @@ class Agent:
         if self._was_unneeded and not self.wants_link() and self.link.hang_up():
             skips.value.forget_rules()
         self._was_unneeded = not self.wants_link()
-        if self.holder is not None and not self._is_ending:
-            self.holder.tick()
+        if self.armed_items is not None and not self._is_ending:
+            self.armed_items.tick()
         skips.value.lift_caps()
         self._report_skips()
         if self.watched is not None and not self._describing:

@@ -26,17 +26,17 @@ from ..inspection import frames
 from ..pausing import notices
 from ..pausing.pause import Pause
 from ..pausing.skips import skips
-from ..tracing.step_plan import Go, Motion
+from ..tracing.step_plan import StepKind, StepPlan
 from ..tracing.stop import Cause, Stop
 from . import current
 
 if TYPE_CHECKING:
-    from ...runtime.guard import GoOn, TraceFunction
+    from ...runtime.guard import Resume, TraceFunction
 
 
 def at_breakpoint(
     frame: FrameType, header: object, commands: Sequence[str] | None, jobs_tracer: TraceFunction
-) -> GoOn | None:
+) -> Resume | None:
     if _is_stopped():
         return None
     entry = describe.this_thread()
@@ -54,23 +54,23 @@ def at_breakpoint(
     text = "" if header is None else clip(str(header), 10_000)
     pause = _pause_for(entry, jobs_tracer)
     if dynamo_adapter.original_of(frame.f_code) is not None:
-        return pause.run_to(Motion(Go.CONTINUATION, frame, header=f"{text}\n{dynamo_adapter.NOTE}".strip()))
+        return pause.run_to(StepPlan(StepKind.CONTINUATION, frame, header=f"{text}\n{dynamo_adapter.NOTE}".strip()))
     return pause.hold(Stop(Cause.HOOK, frames.stack_of(frame), text, commands=[*map(str, commands or ())]))
 
 
-def at_call_from(caller: FrameType, jobs_tracer: TraceFunction) -> GoOn | None:
+def at_call_from(caller: FrameType, jobs_tracer: TraceFunction) -> Resume | None:
     """Stop on the first line of what `caller`, a frame of ours, calls next."""
     entry = describe.this_thread()
     if _is_stopped() or not settings.allows_rank(entry.rank):
         return None
-    return _pause_for(entry, jobs_tracer).run_to(Motion(Go.CALLEE, caller))
+    return _pause_for(entry, jobs_tracer).run_to(StepPlan(StepKind.CALLEE, caller))
 
 
 def after_call_from(caller: FrameType, tracer: TraceFunction) -> None:
     """What was called may have had no line to stop on."""
-    agent = current.existing_agent()
-    if agent is not None and (pause := agent.pause_of(get_ident())) and pause.entry.paused_at is None:
-        with agent.reactor:
+    debugger = current.existing_debugger()
+    if debugger is not None and (pause := debugger.pause_of(get_ident())) and pause.entry.paused_at is None:
+        with debugger.reactor:
             pause.end("the call has returned")
     if tracer is None:  # A local pdb leaves this on the oldest frame, whose line Python 3.9 then stops counting.
         for frame in live_frames.outward(caller):
@@ -79,7 +79,7 @@ def after_call_from(caller: FrameType, tracer: TraceFunction) -> None:
 
 def at_exception(
     error: object, jobs_tracer: TraceFunction, *, in_test: bool = False, editor: str | None = None
-) -> GoOn | None:
+) -> Resume | None:
     if isinstance(error, TracebackType):
         handled = sys.exc_info()[1] or getattr(sys, "last_value", None)
         same = handled is not None and handled.__traceback__ is error
@@ -121,7 +121,7 @@ def at_exception(
     return None
 
 
-def at_failure(error: BaseException | None, jobs_tracer: TraceFunction) -> GoOn | None:
+def at_failure(error: BaseException | None, jobs_tracer: TraceFunction) -> Resume | None:
     """For RAYDBG_POST_MORTEM and editors: pause once for each error, where the user's code raised it."""
     error = failures.unwrap(error)
     if not isinstance(error, Exception) or isinstance(error, StopIteration) or guard.is_abort(error):
@@ -139,7 +139,7 @@ def at_failure(error: BaseException | None, jobs_tracer: TraceFunction) -> GoOn 
     return at_exception(error, jobs_tracer, editor=post_mortem.editor())
 
 
-def at_failed_test(error: BaseException, jobs_tracer: TraceFunction) -> GoOn | None:
+def at_failed_test(error: BaseException, jobs_tracer: TraceFunction) -> Resume | None:
     """Whatever pytest counts as a failure, which need not be an Exception."""
     if isinstance(error, KeyboardInterrupt) or guard.is_abort(error) or _is_known(error):
         return None
@@ -158,7 +158,7 @@ def _is_known(error: BaseException) -> bool:
     return False
 
 
-def at_arrival(frame: FrameType, label: str, cause: Cause, jobs_tracer: TraceFunction) -> GoOn | None:
+def at_arrival(frame: FrameType, label: str, cause: Cause, jobs_tracer: TraceFunction) -> Resume | None:
     """The far end of `remote` or `get`: stop in `frame`, under the label that the client is waiting for."""
     entry = describe.this_thread()
     entry.labels[dap.STEP_LABEL] = label
@@ -169,15 +169,15 @@ def at_arrival(frame: FrameType, label: str, cause: Cause, jobs_tracer: TraceFun
 
 def enter_nan_block(*, fast: bool) -> None:
     from ...features.nan import stopping, switch
-    from ...features.nan.subscribers import Claim
+    from ...features.nan.subscribers import Subscriber
 
-    switch.enter_block(Claim(FAST if fast else FULL, lambda *found: stopping.pause(current.agent(), *found)))
+    switch.enter_block(Subscriber(FAST if fast else FULL, lambda *found: stopping.pause(current.debugger(), *found)))
 
 
 def _never_waits() -> bool:
     """With RAYDBG_TIMEOUT=0 no broker is looked for or started, unless a client follows this thread already."""
-    agent = current.existing_agent()
-    return not settings.timeout() and not (agent and agent.pause_of(get_ident()))
+    debugger = current.existing_debugger()
+    return not settings.timeout() and not (debugger and debugger.pause_of(get_ident()))
 
 
 def _save_in_passing(entry: Entry, frame: FrameType) -> None:
@@ -193,14 +193,14 @@ def _save_in_passing(entry: Entry, frame: FrameType) -> None:
 
 def _is_stopped() -> bool:
     """Whether this is code run from the prompt, or on its behalf. As under pdb, its breakpoints do nothing."""
-    agent = current.existing_agent()
-    pause = agent and agent.pause_of(get_ident())
+    debugger = current.existing_debugger()
+    pause = debugger and debugger.pause_of(get_ident())
     return bool(pause and pause.stop) or threads.is_ours(sys._getframe())
 
 
 def _pause_for(entry: Entry, jobs_tracer: TraceFunction) -> Pause:
-    agent = current.agent()
-    entry.process = agent.id
-    pause = agent.pause_of_this_thread(entry)
+    debugger = current.debugger()
+    entry.process = debugger.id
+    pause = debugger.pause_of_this_thread(entry)
     pause.note_jobs_tracer(jobs_tracer)
     return pause

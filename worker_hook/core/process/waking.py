@@ -49,7 +49,7 @@ class _Waiter:
         while (wait := self._do_chore()) is not None:
             sent = _signal.sigtimedwait([OUR_SIGNAL], wait)
             if sent is not None and sent.si_pid != os.getpid():
-                answer_scout()
+                answer_node_agent()
 
     def _do_chore(self) -> float | None:
         """How long to wait now. None if the thread is no longer needed."""
@@ -84,7 +84,7 @@ def keep_thread(rank: int | None = None, chore: Callable[[], float | None] | Non
                 name.write(f"{WAITING_THREAD}{'' if rank is None else rank}".encode())
 
 
-def answer_scout() -> None:
+def answer_node_agent() -> None:
     """If there is none, the signal was a stray one, and nothing happens."""
 
     def answer() -> None:

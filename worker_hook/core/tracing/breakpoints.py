@@ -19,11 +19,11 @@ from ...runtime.fork import PerProcess
 from ..inspection import evaluate, frames
 
 if TYPE_CHECKING:
-    from ...runtime.guard import GoOn
+    from ...runtime.guard import Resume
 
-Owner = Hashable
+BreakpointOwner = Hashable
 Check = Callable[[FrameType], Sequence["Breakpoint"]]  # Does what `Table.check` does, for one line.
-EVERY_THREAD: Owner = "every thread"  # Owns the breakpoints and logpoints that stand for the whole job.
+EVERY_THREAD: BreakpointOwner = "every thread"  # Owns the breakpoints and logpoints that stand for the whole job.
 RAISED = -1  # In place of a line: the breakpoint is reached when an exception is raised in the code, or enters it.
 MOST_CODE_OBJECTS = 20_000  # In any cache of them.
 
@@ -40,7 +40,7 @@ class Breakpoint:
     on_match: Callable[[int], bool] | None = None  # Whether to fire, given the number of this match.
     action: Callable[[FrameType], None] | None = None  # Runs in place of a stop.
     on_error: Callable[[BaseException], None] | None = None  # Told when the condition or a callable raises.
-    on_stop: Callable[[Any], GoOn] | None = None  # Takes the Stop, for a thread that may have no pause yet.
+    on_stop: Callable[[Any], Resume] | None = None  # Takes the Stop, for a thread that may have no pause yet.
     on_no_stop: Callable[[str], None] | None = None  # Told that its stop was muted, capped or timed out.
     temporary: bool = False
     enabled: bool = True
@@ -116,13 +116,15 @@ class Table:
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
-        self._owned: dict[Owner, _Owned] = {}
-        self._checks: dict[tuple[tuple[Owner, ...], int], tuple[dict[int, Check], CodeType]] = {}
+        self._owned: dict[BreakpointOwner, _Owned] = {}
+        self._checks: dict[tuple[tuple[BreakpointOwner, ...], int], tuple[dict[int, Check], CodeType]] = {}
 
-    def of(self, owner: Owner) -> tuple[Breakpoint, ...]:
+    def of(self, owner: BreakpointOwner) -> tuple[Breakpoint, ...]:
         return self._owned.get(owner, _NONE).all
 
-    def change(self, owner: Owner, *, add: Iterable[Breakpoint] = (), remove: Iterable[Breakpoint] = ()) -> None:
+    def change(
+        self, owner: BreakpointOwner, *, add: Iterable[Breakpoint] = (), remove: Iterable[Breakpoint] = ()
+    ) -> None:
         added, removed = list(add), set(remove)
         with self._lock:
             if kept := [each for each in self.of(owner) if each not in removed] + added:
@@ -131,22 +133,22 @@ class Table:
                 self._owned.pop(owner, None)
             self._checks = {}
 
-    def clear(self, owner: Owner) -> None:
+    def clear(self, owner: BreakpointOwner) -> None:
         self.change(owner, remove=self.of(owner))
 
-    def has_any(self, owners: Iterable[Owner]) -> bool:
+    def has_any(self, owners: Iterable[BreakpointOwner]) -> bool:
         return any(owner in self._owned for owner in owners)
 
-    def covers(self, owners: tuple[Owner, ...], code: CodeType) -> bool:
+    def covers(self, owners: tuple[BreakpointOwner, ...], code: CodeType) -> bool:
         """Whether any line of this code has a breakpoint."""
         return self.may_fire(owners, code, None)
 
-    def may_fire(self, owners: tuple[Owner, ...], code: CodeType, line: int | None) -> bool:
+    def may_fire(self, owners: tuple[BreakpointOwner, ...], code: CodeType, line: int | None) -> bool:
         """On that line, or with None on any."""
         checks = self.checks(owners, code)
         return bool(checks) if line is None else line in checks
 
-    def checks(self, owners: tuple[Owner, ...], code: CodeType) -> dict[int, Check]:
+    def checks(self, owners: tuple[BreakpointOwner, ...], code: CodeType) -> dict[int, Check]:
         """By line. This runs at each line of a function that has a breakpoint, so the usual case is one look-up."""
         cache = self._checks  # Taken first, so that what is found just before a change goes with the old one.
         if (known := cache.get((owners, id(code)))) is not None:
@@ -165,7 +167,7 @@ class Table:
             cache[owners, id(code)] = found, code
         return found
 
-    def check(self, owners: Iterable[Owner], frame: FrameType, line: int | None = None) -> list[Breakpoint]:
+    def check(self, owners: Iterable[BreakpointOwner], frame: FrameType, line: int | None = None) -> list[Breakpoint]:
         """Run the breakpoints of the line that is about to run, and return those that stop the thread.
 
         Every owner gets its turn. As in pdb, an owner's turn ends with the first of its breakpoints that stops.
@@ -184,7 +186,7 @@ class Table:
         is_wanted = is_error and self.may_fire((EVERY_THREAD,), frame.f_code, RAISED)
         return self.check((EVERY_THREAD,), frame, RAISED) if is_wanted and not guard.is_abort(error) else []
 
-    def _stops(self, owner: Owner, breakpoint: Breakpoint, frame: FrameType) -> bool:
+    def _stops(self, owner: BreakpointOwner, breakpoint: Breakpoint, frame: FrameType) -> bool:
         try:
             if not breakpoint.fires(frame):
                 return False

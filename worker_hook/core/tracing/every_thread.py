@@ -18,7 +18,7 @@ from ...runtime.entry_point_registry import entry_point
 from ...runtime.fork import PerProcess
 from ...runtime.headroom import Headroom
 from .breakpoints import EVERY_THREAD, RAISED, table
-from .step_plan import Go, Motion
+from .step_plan import StepKind, StepPlan
 from .stop import Stop
 from .tracer import Tracer
 
@@ -81,7 +81,7 @@ def _is_raydbgs(function: object) -> bool:
 def _share_with_the_job(frame: FrameType) -> None:
     _visited.value.discard(get_ident())
     if Tracer.behind(sys.gettrace()) is None:
-        sys.settrace(Tracer(None, sys.gettrace()).resume(Motion(Go.CONTINUE), frame))
+        sys.settrace(Tracer(None, sys.gettrace()).resume(StepPlan(StepKind.CONTINUE), frame))
 
 
 class _NewThreads:
@@ -123,31 +123,31 @@ class _Watcher:
         return table.value.may_fire(_OWNERS, code, line)
 
     def on_line(self, frame: FrameType, line: int) -> bool:
-        go_on = None
+        resume = None
         try:
             if (check := table.value.checks(_OWNERS, frame.f_code).get(line)) is None:
                 return False
             if (hit := check(frame)) and hit[0].on_stop is not None:
                 with Headroom():
-                    go_on = hit[0].on_stop(Stop.at(hit, frame))
+                    resume = hit[0].on_stop(Stop.at(hit, frame))
         except Exception:  # Entering the guard only now saves each hit a tenth of its cost.
             with guard.Contained("a breakpoint failed"):
                 raise
-        if go_on is not None:
-            sys.settrace(go_on())
+        if resume is not None:
+            sys.settrace(resume())
         return True
 
     def wants_exceptions(self) -> bool:
         return any(each.line == RAISED for each in table.value.of(EVERY_THREAD))
 
     def on_exception(self, frame: FrameType, error: BaseException) -> None:
-        go_on = None
+        resume = None
         with guard.Contained("a breakpoint failed"):
             if (hit := table.value.check_raised(frame, error)) and hit[0].on_stop is not None:
                 with Headroom():
-                    go_on = hit[0].on_stop(Stop.at(hit, frame, error))
-        if go_on is not None:
-            sys.settrace(go_on())
+                    resume = hit[0].on_stop(Stop.at(hit, frame, error))
+        if resume is not None:
+            sys.settrace(resume())
 
 
 _WATCHER = _Watcher()

@@ -9,7 +9,7 @@ from typing import Any
 
 from ...runtime import error_set, guard
 from ..inspection import frames
-from .step_plan import Go, Motion
+from .step_plan import StepKind, StepPlan
 from .stop import Cause, Stop
 
 _MOST_RESULTS = 20
@@ -30,26 +30,26 @@ class Exits:
         """Values and errors hold the job's tensors."""
         self._results, self._error = {}, None
 
-    def stop_for(self, motion: Motion, frame: FrameType, event: str, argument: Any) -> Stop | None:
+    def stop_for(self, plan: StepPlan, frame: FrameType, event: str, argument: Any) -> Stop | None:
         """Give it each event of a step."""
         if event == "exception":
             self._error = argument[1]
             if self._error is not None and sys.version_info < (3, 12):  # There it is set only once the error is caught.
                 self._error.__traceback__ = argument[2]
-        elif event == "line" and frame is motion.frame:
+        elif event == "line" and frame is plan.frame:
             self._error = sys.exc_info()[1]
         elif event == "return" and frames.is_unwinding(frame):
-            return self._failure(motion, frame) if frame is motion.frame else None
+            return self._failure(plan, frame) if frame is plan.frame else None
         elif event == "return" and not frames.is_suspending(frame):
-            is_shown = motion.frame in (frame, frame.f_back) and motion.may_stop_in(frame)
-            if motion.keeps_results and is_shown and len(self._results) < _MOST_RESULTS:
+            is_shown = plan.frame in (frame, frame.f_back) and plan.may_stop_in(frame)
+            if plan.keeps_results and is_shown and len(self._results) < _MOST_RESULTS:
                 self._results[getattr(frame.f_code, "co_qualname", frame.f_code.co_name)] = argument
-            callers = frames.stack_of(frame)[:-1] if frame is motion.frame and motion.go is Go.OUT else []
-            if callers and callers[-1][0] is frame.f_back and motion.may_stop_in(callers[-1][0]):
+            callers = frames.stack_of(frame)[:-1] if frame is plan.frame and plan.kind is StepKind.OUT else []
+            if callers and callers[-1][0] is frame.f_back and plan.may_stop_in(callers[-1][0]):
                 return Stop(Cause.RETURNED, callers)
         return None
 
-    def _failure(self, motion: Motion, frame: FrameType) -> Stop | None:
+    def _failure(self, plan: StepPlan, frame: FrameType) -> Stop | None:
         error = self._error
         if not isinstance(error, Exception) or isinstance(error, StopIteration) or guard.is_abort(error):
             return None
@@ -57,7 +57,7 @@ class Exits:
         is_generator = frame.f_code.co_flags & (inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR)
         is_task = bool(callers) and frames.is_plumbing(callers[-1]) and not is_generator  # Such as asyncio's.
         stack = frames.trimmed(frames.traceback_entries(error.__traceback__))
-        if not stack or (any(map(motion.may_stop_in, callers)) and not is_task):
+        if not stack or (any(map(plan.may_stop_in, callers)) and not is_task):
             return None
         error_set.paused.add(error)
         return Stop(Cause.FAILURE, stack, error=error)

@@ -9,7 +9,7 @@ from types import FrameType
 from ..inspection import frames
 
 
-class Go(Enum):
+class StepKind(Enum):
     STEP = auto()
     NEXT = auto()
     RETURN = auto()
@@ -23,8 +23,8 @@ class Go(Enum):
 
 
 @dataclasses.dataclass
-class Motion:
-    go: Go
+class StepPlan:
+    kind: StepKind
     frame: FrameType | None = None  # The frame that NEXT, RETURN, OUT and JUMP apply to.
     line: int = 0  # For NEXT, the lowest line to stop on; for JUMP, the target.
     lines_only: bool = False  # No stop at calls, returns and exceptions.
@@ -39,7 +39,7 @@ class Motion:
 
     @property
     def stepping(self) -> bool:
-        return self.go not in (Go.CONTINUE, Go.ABORT)
+        return self.kind not in (StepKind.CONTINUE, StepKind.ABORT)
 
     def may_stop_in(self, frame: FrameType) -> bool:
         return not self.my_code or frames.is_written_by_user(frame)
@@ -49,5 +49,7 @@ class Motion:
         if not self.may_stop_in(frame):
             return True
         if frame is self.frame:
-            return frame.f_lineno in self.passed_lines or (self.go is Go.NEXT and (frame.f_lineno or 0) < self.line)
+            return frame.f_lineno in self.passed_lines or (
+                self.kind is StepKind.NEXT and (frame.f_lineno or 0) < self.line
+            )
         return self.call is not None and self.frame is not None and self.frame.f_lasti not in self.call

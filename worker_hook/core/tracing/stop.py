@@ -83,7 +83,7 @@ class Stop:
         return self.stack[-1][0]
 
     @property
-    def is_unasked(self) -> bool:
+    def is_unrequested(self) -> bool:
         """No client may be waiting for it: it is at a `breakpoint()`, a NaN, or a breakpoint of the whole job."""
         return self.cause in (Cause.HOOK, Cause.NAN) or (
             bool(self.breakpoints) and self.breakpoints[0].on_stop is not None
@@ -99,7 +99,7 @@ class Stop:
         """What the NaN check says. Unlike other headers, that also goes into the job's log and into a snapshot."""
         return self.header if self.cause is Cause.NAN else ""
 
-    def call_off(self, why: str) -> None:
+    def cancel(self, why: str) -> None:
         """Tell its breakpoints that the thread goes on with nobody having seen it."""
         for each in self.breakpoints:
             if each.on_no_stop is not None:

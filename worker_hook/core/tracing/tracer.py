@@ -22,16 +22,16 @@ from ...runtime import guard, live_frames
 from ...runtime.entry_point_registry import entry_point
 from ...runtime.headroom import Headroom
 from ..inspection import frames
-from .breakpoints import EVERY_THREAD, MOST_CODE_OBJECTS, RAISED, Breakpoint, Owner, table
+from .breakpoints import EVERY_THREAD, MOST_CODE_OBJECTS, RAISED, Breakpoint, BreakpointOwner, table
 from .exits import Exits
-from .step_plan import Go, Motion
+from .step_plan import StepKind, StepPlan
 from .stop import Cause, Stop
 
 if TYPE_CHECKING:
-    from ...runtime.guard import GoOn, TraceFunction
+    from ...runtime.guard import Resume, TraceFunction
 
 _JOB = (EVERY_THREAD,)
-_CONTINUE = Go.CONTINUE  # Looking it up in an enum would cost each line a tenth more.
+_CONTINUE = StepKind.CONTINUE  # Looking it up in an enum would cost each line a tenth more.
 _HAS_MONITOR = sys.version_info >= (3, 12)
 _tracers: weakref.WeakValueDictionary[int, Tracer] = weakref.WeakValueDictionary()
 
@@ -42,9 +42,9 @@ class Tracer:
     A tracer with none serves only the breakpoints of every thread, each of which brings its own.
     """
 
-    def __init__(self, on_stop: Callable[[Stop], GoOn] | None, jobs_tracer: TraceFunction) -> None:
-        self._heeded: tuple[Owner, ...] = _JOB
-        self.motion = Motion(Go.CONTINUE)
+    def __init__(self, on_stop: Callable[[Stop], Resume] | None, jobs_tracer: TraceFunction) -> None:
+        self._obeyed: tuple[BreakpointOwner, ...] = _JOB
+        self.plan = StepPlan(StepKind.CONTINUE)
         self._on_stop = on_stop
         self._jobs_tracer = jobs_tracer  # Such as coverage's. The thread gets it back when we stop tracing.
         self._outermost: FrameType | None = None  # The job's first frame on this thread; no step goes beyond it.
@@ -73,13 +73,13 @@ class Tracer:
                 tracer._quiet = {}
 
     @property
-    def owners(self) -> tuple[Owner, ...]:
+    def owners(self) -> tuple[BreakpointOwner, ...]:
         """Whose breakpoints stop this thread, beside those that stop every thread."""
-        return self._heeded[:-1]
+        return self._obeyed[:-1]
 
     @owners.setter
-    def owners(self, owners: tuple[Owner, ...]) -> None:
-        self._heeded = owners + _JOB
+    def owners(self, owners: tuple[BreakpointOwner, ...]) -> None:
+        self._obeyed = owners + _JOB
 
     @property
     def has_breakpoints(self) -> bool:
@@ -88,7 +88,7 @@ class Tracer:
     @property
     def is_idle(self) -> bool:
         """It does nothing for a pause, or for a tracer of the job's."""
-        return not (self.motion.stepping or self.has_breakpoints or self._jobs_tracer)
+        return not (self.plan.stepping or self.has_breakpoints or self._jobs_tracer)
 
     def note_jobs_tracer(self, current: TraceFunction) -> None:
         """`current` is what the thread has been running with, which may be the job's or one of ours."""
@@ -97,31 +97,31 @@ class Tracer:
         elif not self._ignores_calls:
             self._jobs_tracer = current
 
-    def resume(self, motion: Motion, frame: FrameType | None, *, mid_line: bool = False) -> TraceFunction:
+    def resume(self, plan: StepPlan, frame: FrameType | None, *, mid_line: bool = False) -> TraceFunction:
         """Returns the function to give `sys.settrace`, which sets the calling thread going.
 
         With `mid_line`, it stopped inside a call, not at a trace event.
         """
-        self.motion, self._ignores_calls = motion, False
+        self.plan, self._ignores_calls = plan, False
         self._quiet.clear()
-        if not motion.stepping:
+        if not plan.stepping:
             self._exits.forget()
         tracing = self._is_needed()
         self._mid_line = (id(frame), frames.line_of(frame), frame.f_lasti) if frame and mid_line and tracing else None
         stack = [each for each, _ in frames.stack_of(frame)] if frame else []
-        self._outermost = stack[0] if stack and motion.stepping else None
+        self._outermost = stack[0] if stack and plan.stepping else None
         frame_tracing.stop(frame, self._on_event)
-        if not tracing or (not motion.stepping and monitor.value.watch(self, [each.f_code for each in stack])):
+        if not tracing or (not plan.stepping and monitor.value.watch(self, [each.f_code for each in stack])):
             return self._jobs_tracer
         self._depth, self._too_deep = thread_state.depth_gauge()
         for each in stack:
-            if motion.stepping or self.covers(each.f_code):
+            if plan.stepping or self.covers(each.f_code):
                 frame_tracing.start(each, self._on_event)
         return self.for_calls()
 
     def for_calls(self) -> Callable[[FrameType, str, Any], Any]:
         """The thread's trace function."""
-        is_plain = self._jobs_tracer is None and not self._may_stop_in_callee() and not self.motion.keeps_results
+        is_plain = self._jobs_tracer is None and not self._may_stop_in_callee() and not self.plan.keeps_results
         return self._on_call if is_plain else self._on_any_call
 
     def cover(self, innermost: FrameType) -> None:
@@ -141,7 +141,7 @@ class Tracer:
         """End its steps and its own breakpoints. Called from another thread, tracing ends at the next event."""
         self.owners = ()
         self._outermost = self._mid_line = None
-        self.motion = Motion(Go.CONTINUE)
+        self.plan = StepPlan(StepKind.CONTINUE)
         self._quiet.clear()
         monitor.value.unwatch(ident)
         visits.cancel(ident)
@@ -155,7 +155,7 @@ class Tracer:
         def run() -> None:
             # This tells `_on_any_call` that what this frame calls is wanted.
             frame_tracing.start(sys._getframe(), lambda *_: None)
-            sys.settrace(self.resume(Motion(Go.STEP, lines_only=True), None))
+            sys.settrace(self.resume(StepPlan(StepKind.STEP, lines_only=True), None))
             try:
                 exec(code, scope)
             except Exception as error:
@@ -166,28 +166,28 @@ class Tracer:
 
         sys.call_tracing(run, ())
 
-    def past_return(self, motion: Motion, frame: FrameType) -> Motion:
+    def past_return(self, plan: StepPlan, frame: FrameType) -> StepPlan:
         """What a motion turns into once `frame` has returned. No step outlives the task's first frame."""
-        if not motion.stepping or (motion.frame is not None and motion.frame is not frame):
-            return motion
+        if not plan.stepping or (plan.frame is not None and plan.frame is not frame):
+            return plan
         stack = [each for each, _ in frames.stack_of(frame)]
-        if frames.is_suspending(frame) and (motion.go is not Go.STEP or len(stack) < 2):
-            return dataclasses.replace(motion, go=Go.NEXT, frame=frame)
-        callers = [each for each in stack[:-1] if motion.may_stop_in(each)]
+        if frames.is_suspending(frame) and (plan.kind is not StepKind.STEP or len(stack) < 2):
+            return dataclasses.replace(plan, kind=StepKind.NEXT, frame=frame)
+        callers = [each for each in stack[:-1] if plan.may_stop_in(each)]
         if not callers:
-            return Motion(Go.CONTINUE)
-        if motion.go is Go.STEP and motion.frame is None:
-            return motion
-        go = Go.STEP if motion.go is Go.STEP else Go.NEXT
-        return dataclasses.replace(motion, go=go, frame=callers[-1], line=0, passed_lines=range(0), call=None)
+            return StepPlan(StepKind.CONTINUE)
+        if plan.kind is StepKind.STEP and plan.frame is None:
+            return plan
+        kind = StepKind.STEP if plan.kind is StepKind.STEP else StepKind.NEXT
+        return dataclasses.replace(plan, kind=kind, frame=callers[-1], line=0, passed_lines=range(0), call=None)
 
     # What the monitor calls.
 
     def covers(self, code: CodeType) -> bool:
-        return table.value.covers(self._heeded, code)
+        return table.value.covers(self._obeyed, code)
 
     def wants_line(self, code: CodeType, line: int) -> bool:
-        return table.value.may_fire(self._heeded, code, line)
+        return table.value.may_fire(self._obeyed, code, line)
 
     def on_line(self, frame: FrameType, line: int) -> bool:
         self._take_event(frame, "line", None)
@@ -196,7 +196,7 @@ class Tracer:
     # The trace functions.
 
     def _is_needed(self) -> bool:
-        return self.motion.stepping or table.value.has_any(self.owners if _HAS_MONITOR else self._heeded)
+        return self.plan.stepping or table.value.has_any(self.owners if _HAS_MONITOR else self._obeyed)
 
     def _leave_if_unneeded(self) -> bool:
         """On the thread itself."""
@@ -211,7 +211,7 @@ class Tracer:
         return True
 
     def _may_stop_in_callee(self) -> bool:
-        return self.motion.go in (Go.STEP, Go.USER_LINE, Go.CONTINUATION, Go.CALLEE)
+        return self.plan.kind in (StepKind.STEP, StepKind.USER_LINE, StepKind.CONTINUATION, StepKind.CALLEE)
 
     @entry_point
     def _on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
@@ -230,15 +230,15 @@ class Tracer:
         if self._jobs_tracer is not None:
             self._jobs_tracer = frame_tracing.pass_call_on(self._jobs_tracer, frame)
         if self._depth.value in self._too_deep or not self._may_stop_in_callee():
-            if self.motion.keeps_results and frame.f_back is self.motion.frame and not frames.can_suspend(frame):
+            if self.plan.keeps_results and frame.f_back is self.plan.frame and not frames.can_suspend(frame):
                 frame_tracing.start_without_lines(frame, self._on_event)
             return self._on_call(frame, event, argument)
         with guard.Contained("tracing failed"):
-            if self.motion.go is Go.CALLEE and frame.f_back is self.motion.frame and not frames.is_ours(frame):
-                self.motion = Motion(Go.NEXT, frame, lines_only=True)
+            if self.plan.kind is StepKind.CALLEE and frame.f_back is self.plan.frame and not frames.is_ours(frame):
+                self.plan = StepPlan(StepKind.NEXT, frame, lines_only=True)
                 frame_tracing.start(frame, self._on_event)
                 return frame.f_trace
-            if self.motion.go is Go.CONTINUATION and frame.f_back is not self.motion.frame:
+            if self.plan.kind is StepKind.CONTINUATION and frame.f_back is not self.plan.frame:
                 return frame.f_trace
             for each in live_frames.outward(frame):
                 if frames.is_ours(each) and not frame_tracing.is_on(each):
@@ -274,9 +274,9 @@ class Tracer:
     def _on_event(self, frame: FrameType, event: str, argument: Any) -> Any:
         """Runs at each line of a function that has a breakpoint, so the usual case does little."""
         hit = None
-        if self.motion.go is _CONTINUE and not (self._ignores_calls or self._mid_line):
+        if self.plan.kind is _CONTINUE and not (self._ignores_calls or self._mid_line):
             try:
-                checks = table.value.checks(self._heeded, frame.f_code)
+                checks = table.value.checks(self._obeyed, frame.f_code)
                 check = checks.get(frame.f_lineno) if event == "line" else None
                 is_raised = event == "exception" and RAISED in checks
                 if not is_raised and (check is None or not (_HAS_MONITOR or (hit := check(frame)))):
@@ -294,7 +294,7 @@ class Tracer:
 
     def _take_event(self, frame: FrameType, event: str, argument: Any, hit: Sequence[Breakpoint] | None = None) -> Any:
         """`hit` has the breakpoints that stop the thread, if those of this line have been run already."""
-        go_on = None
+        resume = None
         with guard.Contained("stepping failed"):
             try:
                 if self._ignores_calls and event == "return":
@@ -304,12 +304,12 @@ class Tracer:
                     self.note_jobs_tracer(sys.gettrace())
                     on_stop = (stop.breakpoints and stop.breakpoints[0].on_stop) or self._on_stop
                     with Headroom():
-                        go_on = on_stop and on_stop(stop)
+                        resume = on_stop and on_stop(stop)
             except BaseException:
                 self._give_up(frame)
                 raise
-        if go_on is not None:
-            sys.settrace(go_on())
+        if resume is not None:
+            sys.settrace(resume())
         return frame_tracing.result_for(frame)
 
     def _give_up(self, frame: FrameType) -> None:
@@ -320,25 +320,25 @@ class Tracer:
     def _stop_for(self, frame: FrameType, event: str, argument: Any, hit: Sequence[Breakpoint] | None) -> Stop | None:
         if self._is_rest_of_line(frame, event):
             return None
-        motion = self.motion
-        if motion.shows_exit and (stop := self._exits.stop_for(motion, frame, event, argument)):
+        plan = self.plan
+        if plan.shows_exit and (stop := self._exits.stop_for(plan, frame, event, argument)):
             stop.results = self._exits.take_results()
             return stop
         if event == "exception" and not _HAS_MONITOR and (hit := table.value.check_raised(frame, argument[1])):
             return Stop.at(hit, frame, argument[1].with_traceback(argument[2]))
         if hit is None:
-            hit = table.value.check(self._heeded, frame) if event == "line" and motion.go is not Go.JUMP else ()
+            hit = table.value.check(self._obeyed, frame) if event == "line" and plan.kind is not StepKind.JUMP else ()
         cause = Cause.BREAKPOINT if hit else self._end_of_step(frame, event, argument)
         if cause is None:
             return None
-        stop = Stop(cause, frames.stack_of(frame), motion.header, breakpoints=list(hit), in_trace_function=True)
+        stop = Stop(cause, frames.stack_of(frame), plan.header, breakpoints=list(hit), in_trace_function=True)
         stop.results = self._exits.take_results()
         if cause is Cause.RETURN:
             stop.returned = argument
         elif cause is Cause.EXCEPTION:
             stop.error, stop.is_internal = argument[1], _is_internal(argument)
             stop.raised_in = [each for each in frames.traceback_entries(argument[2])[1:] if not frames.is_ours(each[0])]
-        if motion.go is Go.JUMP and (failure := stop.jump(motion.line)):
+        if plan.kind is StepKind.JUMP and (failure := stop.jump(plan.line)):
             stop.header = f"*** {failure}"
         return stop
 
@@ -350,45 +350,52 @@ class Tracer:
         return event == "line" and frame.f_lineno == line and frame.f_lasti > offset
 
     def _end_of_step(self, frame: FrameType, event: str, argument: Any) -> Cause | None:
-        motion = self.motion
-        if not motion.stepping:
+        plan = self.plan
+        if not plan.stepping:
             return None
         if event == "exception" and guard.raised_by_handler(argument[2]):
-            sys.settrace(self.resume(Motion(Go.CONTINUE), frame))  # The job is shutting down; do not hold that up.
+            sys.settrace(
+                self.resume(StepPlan(StepKind.CONTINUE), frame)
+            )  # The job is shutting down; do not hold that up.
             return None
-        if motion.go is Go.CONTINUATION:
-            ends = frame is motion.frame and event == "return"
+        if plan.kind is StepKind.CONTINUATION:
+            ends = frame is plan.frame and event == "return"
             return Cause.HOOK if ends or (dynamo_adapter.is_continuation(frame.f_code) and event == "call") else None
-        if motion.go is Go.CALLEE:
+        if plan.kind is StepKind.CALLEE:
             return None
-        here = motion.go is Go.STEP or frame is motion.frame
+        here = plan.kind is StepKind.STEP or frame is plan.frame
         if event == "return":
             return self._end_at_return(frame, here)
-        if motion.go is Go.USER_LINE:
+        if plan.kind is StepKind.USER_LINE:
             return Cause.INTERRUPT if event == "line" and frames.is_users(frame) else None
-        if not here or motion.go in (Go.RETURN, Go.OUT) or motion.passes(frame):
+        if not here or plan.kind in (StepKind.RETURN, StepKind.OUT) or plan.passes(frame):
             return None
         if event == "line":
             return Cause.LINE
         finishes_await = event == "exception" and _is_internal(argument) and frames.can_suspend(frame)
-        return None if motion.lines_only or (finishes_await and not motion.after_generator) else Cause(event)
+        return None if plan.lines_only or (finishes_await and not plan.after_generator) else Cause(event)
 
     def _end_at_return(self, frame: FrameType, here: bool) -> Cause | None:
-        motion = self.motion
+        plan = self.plan
         if frames.is_suspending(frame):
-            if motion.go is Go.STEP and frame is self._outermost:  # Do not step into the event loop beneath it.
-                self.motion = dataclasses.replace(motion, go=Go.NEXT, frame=frame)
+            if plan.kind is StepKind.STEP and frame is self._outermost:  # Do not step into the event loop beneath it.
+                self.plan = dataclasses.replace(plan, kind=StepKind.NEXT, frame=frame)
                 return None
-            if motion.go is Go.STEP and frame is motion.frame and frame.f_back is not None:
-                self.motion = dataclasses.replace(motion, frame=frame.f_back, passed_lines=range(0), call=None)
-            return Cause.RETURN if motion.go is Go.STEP and not motion.lines_only else None
-        if here and not motion.lines_only and motion.go is not Go.USER_LINE:
+            if plan.kind is StepKind.STEP and frame is plan.frame and frame.f_back is not None:
+                self.plan = dataclasses.replace(plan, frame=frame.f_back, passed_lines=range(0), call=None)
+            return Cause.RETURN if plan.kind is StepKind.STEP and not plan.lines_only else None
+        if here and not plan.lines_only and plan.kind is not StepKind.USER_LINE:
             caller = frame.f_back
-            if motion.go is Go.STEP or not frames.can_suspend(frame) or caller is None or frames.is_plumbing(caller):
+            if (
+                plan.kind is StepKind.STEP
+                or not frames.can_suspend(frame)
+                or caller is None
+                or frames.is_plumbing(caller)
+            ):
                 return Cause.RETURN
-            motion = dataclasses.replace(motion, after_generator=True)
-        if here or (frame is self._outermost and motion.go is not Go.USER_LINE):
-            sys.settrace(self.resume(self.past_return(motion, frame), frame))
+            plan = dataclasses.replace(plan, after_generator=True)
+        if here or (frame is self._outermost and plan.kind is not StepKind.USER_LINE):
+            sys.settrace(self.resume(self.past_return(plan, frame), frame))
         return None
 
 

@@ -7,27 +7,27 @@ from types import CodeType, FrameType
 
 from ....common.text import clip, one_line
 from ....protocol import armed
-from ....protocol.armed import Point, Report
+from ....protocol.armed import ArmedItem, Report
 from ...core.inspection import evaluate, frames, locating, reprs
 from ...core.inspection.hot_expression import LONGEST_SECONDS, HotExpression, TooSlow
 from ...core.tracing.breakpoints import MOST_CODE_OBJECTS, Breakpoint, Check
 from ...runtime import guard, threads
-from .resolved_location import Site
+from .resolved_location import ResolvedLocation
 
 _CAN_FIRE = (armed.SET, armed.WAITING, armed.MISSING)
 
 
-class Standing(Breakpoint):
-    def __init__(self, point: Point, site: Site) -> None:
+class JobBreakpoint(Breakpoint):
+    def __init__(self, item: ArmedItem, site: ResolvedLocation) -> None:
         super().__init__(self._may_be_in, 0)
-        self.point, self.site = point, site
+        self.item, self.site = item, site
         self.why_off = ""
         self._expressions: list[HotExpression] = []
         self._offsets: dict[int, tuple[dict[int, int], CodeType]] = {}  # By the code's id, which holding it keeps.
         self._was_reached = False
         self._condition = None
-        if point.condition:
-            self._condition = self._expression(f"True if ({point.condition}\n) else False")
+        if item.condition:
+            self._condition = self._expression(f"True if ({item.condition}\n) else False")
 
     @property
     def count(self) -> int:
@@ -36,7 +36,7 @@ class Standing(Breakpoint):
 
     @property
     def is_done(self) -> bool:
-        return 0 < self.point.hits <= self.count
+        return 0 < self.item.hits <= self.count
 
     @property
     def is_live(self) -> bool:
@@ -44,7 +44,7 @@ class Standing(Breakpoint):
 
     def report(self) -> Report:
         finding = self.site.finding
-        report = Report(self.point.id, finding.state, self.point.kind, self.point.location, finding.file)
+        report = Report(self.item.id, finding.state, self.item.kind, self.item.location, finding.file)
         report.line = finding.statement.line if finding.statement else 0
         report.text, report.digest, report.detail = finding.text, finding.digest, finding.detail
         if self.why_off:

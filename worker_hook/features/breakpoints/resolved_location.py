@@ -11,16 +11,16 @@ from ....common.locations import Location
 from ....common.outline import Statement
 from ....protocol import armed
 from ...core.inspection import locating
-from ...core.inspection.locating import Finding
+from ...core.inspection.locating import SearchResult
 from ...cpython import statements
 from ...integrations.cloudpickle import sent_code
 from ...integrations.torch import dynamo_adapter
 
 
-class Site:
+class ResolvedLocation:
     def __init__(self, location: Location) -> None:
         self.location = location
-        self.finding = Finding(armed.MISSING)
+        self.finding = SearchResult(armed.MISSING)
         self._in_file: dict[str, Statement | None] = {}
 
     @property

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ....common.text import clip, one_line
 from ....protocol import armed
-from ....protocol.armed import Point, Report
+from ....protocol.armed import ArmedItem, Report
 from ...core.armed.host import Host
 from ...core.inspection import frames
 from ...core.pausing import timed_out
@@ -16,16 +16,16 @@ from ...core.pausing.skips import skips
 from ...core.tracing.stop import Stop
 from ...integrations import describe
 from ...runtime import guard, settings
-from .job_breakpoint import Standing
-from .resolved_location import Site
+from .job_breakpoint import JobBreakpoint
+from .resolved_location import ResolvedLocation
 
 if TYPE_CHECKING:
-    from ...runtime.guard import GoOn
+    from ...runtime.guard import Resume
 
 
-class Stopping(Standing):
-    def __init__(self, point: Point, site: Site, host: Host, *, is_from_setting: bool = False) -> None:
-        super().__init__(point, site)
+class Stopping(JobBreakpoint):
+    def __init__(self, item: ArmedItem, site: ResolvedLocation, host: Host, *, is_from_setting: bool = False) -> None:
+        super().__init__(item, site)
         self.is_from_setting = is_from_setting
         self.on_stop, self.on_no_stop = self._pause, self._take_back
         self._host = host
@@ -54,18 +54,18 @@ class Stopping(Standing):
         if why is not None:
             skips.value.count_hit(site, why, None)
             return False
-        if timed_out.is_noted(self._host.job, self.point.id):  # In another of the job's processes.
+        if timed_out.is_noted(self._host.job, self.item.id):  # In another of the job's processes.
             self._take_back("timed out")
             return False
         self._stops.append(None)
-        if 0 < self.point.hits < self.count:  # Another thread was quicker.
+        if 0 < self.item.hits < self.count:  # Another thread was quicker.
             self._stops.pop()
             return False
         return True
 
-    def _pause(self, stop: Stop) -> GoOn:
+    def _pause(self, stop: Stop) -> Resume:
         entry = describe.this_thread()
-        entry.process, entry.labels[armed.POINT_LABEL] = self._host.id, self.point.id
+        entry.process, entry.labels[armed.ITEM_LABEL] = self._host.id, self.item.id
         pause = self._host.pause_of_this_thread(entry)
         pause.note_jobs_tracer(sys.gettrace())
         return pause.hold(stop)
@@ -80,4 +80,4 @@ class Stopping(Standing):
         """No command is waiting to hear of it, so the job's log does."""
         super()._fail(frame, why)
         if self.why_off:
-            guard.warn(one_line(f"breakpoint {self.point.id} at {self.point.location} is off in this process: {why}"))
+            guard.warn(one_line(f"breakpoint {self.item.id} at {self.item.location} is off in this process: {why}"))

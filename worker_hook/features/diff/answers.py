@@ -10,7 +10,7 @@ from typing import Any, Callable, TypeVar
 from ....common.errors import RaydbgError
 from ....protocol import codec
 from ....protocol.features import diff
-from ....protocol.features.diff import Closeup, Leaf, Listing, Moment, Question, Summary
+from ....protocol.features.diff import BlockSums, Leaf, Listing, Question, Summary, TrainingStep
 from ...core.inspection import running
 from ...integrations.arrays_adapter import Unreadable, held_lightly
 from ...runtime.fork import PerProcess
@@ -38,13 +38,13 @@ def _measure(question: Question, seconds: float, paused_in: FrameType | None) ->
         parts, moment_now = _find(question.expression, paused_in)
     reader = Reader()
 
-    def at_the_moment(read: Callable[[], T]) -> tuple[Moment, T]:
+    def at_the_moment(read: Callable[[], T]) -> tuple[TrainingStep, T]:
         if question.updates is None:
             return training_steps.read_now(list(parts.values()), moment_now, read)
         return training_steps.read_after_step(list(parts.values()), question.updates, 0.9 * seconds, read)
 
-    if question.asks_for == diff.CLOSEUP:
-        return codec.to_json(Closeup(*at_the_moment(partial(_sums, reader, parts, question))))
+    if question.asks_for == diff.BLOCK_SUMS:
+        return codec.to_json(BlockSums(*at_the_moment(partial(_sums, reader, parts, question))))
     moment, listed = at_the_moment(lambda: [reader.leaf(*each) for each in parts.items()])
     if listed and all(each.why_unread for each in listed):
         raise RaydbgError(f"nothing in it can be compared: {listed[0].name}: {listed[0].why_unread}")
@@ -52,7 +52,7 @@ def _measure(question: Question, seconds: float, paused_in: FrameType | None) ->
     return codec.to_json(_summary(moment, listed))
 
 
-def _find(expression: str, paused_in: FrameType | None) -> tuple[dict[str, Any], Moment]:
+def _find(expression: str, paused_in: FrameType | None) -> tuple[dict[str, Any], TrainingStep]:
     """Once this has returned, no frame is held, and no buffer that the job may want to close."""
     value, frame = running.find(expression, paused_in)
     is_the_jobs = not set(expression) & set("(:") and not expression.endswith((".data", ".T"))
@@ -62,12 +62,12 @@ def _find(expression: str, paused_in: FrameType | None) -> tuple[dict[str, Any],
 
 def _sums(reader: Reader, parts: dict[str, Any], question: Question) -> list[diff.Sums]:
     try:
-        return [reader.sums(parts.get(each.name), each) for each in question.stretches]
+        return [reader.sums(parts.get(each.name), each) for each in question.ranges]
     except Unreadable:
         return []
 
 
-def _summary(moment: Moment, listed: list[Leaf]) -> Summary:
+def _summary(moment: TrainingStep, listed: list[Leaf]) -> Summary:
     whole = [(it.name,) if it.shard else (it.name, it.kind, it.digest) for it in listed]
     summary, by_shard = Summary(moment, digest(sorted(whole))), dict[str, list[Leaf]]()
     for leaf in sorted(listed, key=lambda leaf: leaf.name):

@@ -9,7 +9,7 @@ from typing import Any
 
 from ....common import statistics
 from ....common.text import clip
-from ....protocol.features.diff import MOST_BLOCKS, Leaf, Stretch, Sums
+from ....protocol.features.diff import MOST_BLOCKS, ElementRange, Leaf, Sums
 from ...integrations.arrays_adapter import NumpyArray, TorchTensor, Unreadable, array_of
 from ...integrations.torch import shards_adapter
 from ...runtime import job
@@ -47,11 +47,11 @@ class Reader:
             leaf.why_unread = str(error)
         return leaf
 
-    def sums(self, value: Any, stretch: Stretch) -> Sums:
+    def sums(self, value: Any, element_range: ElementRange) -> Sums:
         """Raises Unreadable."""
         if (array := array_of(shards_adapter.split(value)[1])) is None:
             raise Unreadable("it is no longer a tensor")
-        library, block, sums, position = array.library, stretch.block, [0.0] * MOST_BLOCKS, -stretch.start
+        library, block, sums, position = array.library, element_range.block, [0.0] * MOST_BLOCKS, -element_range.start
         with array.reading():
             self._check(array)
             for slab in map(array.real, array.slabs(on_host=False)):

@@ -12,7 +12,7 @@ from types import FrameType
 from typing import Any, Callable, TypeVar
 
 from ....common.errors import RaydbgError
-from ....protocol.features.diff import TOO_LATE, Moment
+from ....protocol.features.diff import TOO_LATE, TrainingStep
 from ....protocol.ls_entry import place
 from ...core.inspection import frames
 from ...cpython import variables
@@ -28,12 +28,12 @@ _NO_STEP = "it took no optimizer's step in time"
 _after_step: PerProcess[list[Callable[[], None]]] = PerProcess(list)
 
 
-def where(innermost: FrameType) -> Moment:
+def where(innermost: FrameType) -> TrainingStep:
     shown = frames.innermost_users(innermost)
-    return Moment(place(frames.file_of(shown), frames.line_of(shown)), _step_at(shown))
+    return TrainingStep(place(frames.file_of(shown), frames.line_of(shown)), _step_at(shown))
 
 
-def read_now(values: list[Any], moment: Moment, read: Callable[[], T]) -> tuple[Moment, T]:
+def read_now(values: list[Any], moment: TrainingStep, read: Callable[[], T]) -> tuple[TrainingStep, T]:
     """`moment` says where the thread is that has these values."""
     before = training_adapter.changes_to(values)
     moment.updates = _typical(before)
@@ -42,10 +42,10 @@ def read_now(values: list[Any], moment: Moment, read: Callable[[], T]) -> tuple[
     return moment, result
 
 
-def read_after_step(values: list[Any], updates: int, seconds: float, read: Callable[[], T]) -> tuple[Moment, T]:
+def read_after_step(values: list[Any], updates: int, seconds: float, read: Callable[[], T]) -> tuple[TrainingStep, T]:
     """The training thread reads them itself, so that nothing changes meanwhile. Raises RaydbgError."""
     done = _thread.allocate_lock()
-    results: list[tuple[Moment, T]] = []
+    results: list[tuple[TrainingStep, T]] = []
 
     def clock() -> int:
         return _typical(training_adapter.changes_to(values))
@@ -53,7 +53,7 @@ def read_after_step(values: list[Any], updates: int, seconds: float, read: Calla
     def read_if_due() -> None:
         if (now := clock()) >= updates and not results:
             try:
-                results.append((Moment(updates=now), read()))
+                results.append((TrainingStep(updates=now), read()))
             finally:
                 done.release()
 

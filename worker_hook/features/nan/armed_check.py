@@ -5,33 +5,33 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ....protocol import armed
-from ....protocol.armed import Point, Report
+from ....protocol.armed import ArmedItem, Report
 from ...core.armed.host import Host
 from . import stopping, switch
-from .subscribers import Claim, Finding
+from .subscribers import NanReport, Subscriber
 
 if TYPE_CHECKING:
-    from ...runtime.guard import GoOn, TraceFunction
+    from ...runtime.guard import Resume, TraceFunction
 
 
 class NanCheck:
-    def __init__(self, point: Point, host: Host, *, is_from_setting: bool = False) -> None:
-        self.point, self.is_from_setting = point, is_from_setting
-        self.claim = Claim(point.nan, self._stop)
+    def __init__(self, item: ArmedItem, host: Host, *, is_from_setting: bool = False) -> None:
+        self.item, self.is_from_setting = item, is_from_setting
+        self.subscriber = Subscriber(item.nan, self._stop)
         self.fault: str | None = None
         self._host = host
         self._stops = 0
 
     def report(self) -> Report:
-        libraries = sorted(switch.imported() - ({"numpy"} if self.point.nan == armed.FAST else set()), reverse=True)
+        libraries = sorted(switch.imported() - ({"numpy"} if self.item.nan == armed.FAST else set()), reverse=True)
         state = armed.OFF if self.fault else armed.SET if libraries else armed.WAITING
         kind = armed.NAN_FROM_SETTING if self.is_from_setting else armed.NAN
-        awaited = "torch" if self.point.nan == armed.FAST else " or ".join(switch.LIBRARIES)
+        awaited = "torch" if self.item.nan == armed.FAST else " or ".join(switch.LIBRARIES)
         detail = self.fault or " and ".join(libraries) or awaited
-        return Report(self.point.id, state, kind, self.point.location, detail=detail, hits=self._stops)
+        return Report(self.item.id, state, kind, self.item.location, detail=detail, hits=self._stops)
 
-    def _stop(self, finding: Finding, jobs_tracer: TraceFunction) -> GoOn | None:
+    def _stop(self, finding: NanReport, jobs_tracer: TraceFunction) -> Resume | None:
         self._stops += 1
-        go_on = stopping.pause(self._host, finding, jobs_tracer, on_any_rank=not self.is_from_setting)
-        self._stops -= go_on is None
-        return go_on
+        resume = stopping.pause(self._host, finding, jobs_tracer, on_any_rank=not self.is_from_setting)
+        self._stops -= resume is None
+        return resume

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ....protocol import armed
-from ....protocol.armed import Point, Report
+from ....protocol.armed import ArmedItem, Report
 from ...core.armed.host import Host
 from ...runtime import guard
 
@@ -19,8 +19,8 @@ class NanChecks:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._checks: dict[str, NanCheck] = {}  # Those that are meant for this process, by id.
-        self._of_the_job: list[Point] = []
-        self._setting: Point | None = None
+        self._of_the_job: list[ArmedItem] = []
+        self._setting: ArmedItem | None = None
         self._is_on = False
 
     def __bool__(self) -> bool:
@@ -33,7 +33,7 @@ class NanChecks:
     def follow_setting(self, level: str) -> None:
         self._setting = armed.nan_check(_SETTINGS_ID, level) if level else None
 
-    def take(self, of_the_job: list[Point], meant: list[Point]) -> None:
+    def take(self, of_the_job: list[ArmedItem], meant: list[ArmedItem]) -> None:
         self._of_the_job = of_the_job
         if meant or self._setting or self._is_on:
             with guard.Contained("cannot turn the NaN check on or off") as contained:
@@ -43,13 +43,13 @@ class NanChecks:
 
     def take_over(self, parents: NanChecks) -> None:
         self._setting, self._is_on = parents._setting, parents._is_on
-        self.take(parents._of_the_job, [each.point for each in parents._checks.values() if not each.is_from_setting])
+        self.take(parents._of_the_job, [each.item for each in parents._checks.values() if not each.is_from_setting])
 
-    def reports(self, point_ids: list[str]) -> list[Report]:
-        return [each.report() for key, each in self._checks.items() if key in point_ids or not point_ids]
+    def reports(self, item_ids: list[str]) -> list[Report]:
+        return [each.report() for key, each in self._checks.items() if key in item_ids or not item_ids]
 
-    def clear_from_setting(self, point_ids: list[str]) -> list[Report]:
-        if point_ids and _SETTINGS_ID not in point_ids:
+    def clear_from_setting(self, item_ids: list[str]) -> list[Report]:
+        if item_ids and _SETTINGS_ID not in item_ids:
             return []
         self._setting = None
         return self.reports([_SETTINGS_ID])
@@ -60,15 +60,17 @@ class NanChecks:
 
             switch.include_this_thread()
 
-    def _switch(self, wanted: list[Point]) -> None:
+    def _switch(self, wanted: list[ArmedItem]) -> None:
         """Of several, the full check wins."""
         from . import switch
         from .armed_check import NanCheck
 
-        known = {key: each for key, each in self._checks.items() if not each.is_from_setting or each.point in wanted}
+        known = {key: each for key, each in self._checks.items() if not each.is_from_setting or each.item in wanted}
         self._checks = {
             it.id: known.get(it.id) or NanCheck(it, self._host, is_from_setting=it is self._setting) for it in wanted
         }
-        claims = sorted((each.claim for each in self._checks.values()), key=lambda claim: claim.level != armed.FULL)
-        self._is_on = bool(claims)
-        switch.claim_process(next(iter(claims), None))
+        subscribers = sorted(
+            (each.subscriber for each in self._checks.values()), key=lambda subscriber: subscriber.level != armed.FULL
+        )
+        self._is_on = bool(subscribers)
+        switch.subscribe_process(next(iter(subscribers), None))

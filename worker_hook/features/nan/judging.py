@@ -17,7 +17,7 @@ from . import marks, messages, places
 from .marks import FollowedMark, Mark
 from .messages import LastInf, Overwritten
 from .numbers import FINITE, INF, NAN, Reader
-from .subscribers import Finding, claims
+from .subscribers import NanReport, subscribers
 
 FAULT = "the NaN check could not look at an operation"
 # GradScaler halves its scale at each overflow. By the time that it is this small, the scale is not their cause.
@@ -25,7 +25,7 @@ _LEAST_SANE_SCALE = 2**-10
 _MOST_SUSPECTS = 16
 
 
-class Call(NamedTuple):
+class OperatorCall(NamedTuple):
     operator: Operator
     inputs: list[Any]
     before: dict[int, Any]  # By the id of an input that has been overwritten: a copy of it, or an `Overwritten`.
@@ -51,7 +51,7 @@ class Judge:
         self._loss_scale: Any = None  # From GradScaler's `scale` to its `update`.
         self._suspects: deque[_Suspect] = deque(maxlen=_MOST_SUSPECTS)
 
-    def before_operator(self, operator: Operator, arguments: Sequence[Any]) -> Finding | None:
+    def before_operator(self, operator: Operator, arguments: Sequence[Any]) -> NanReport | None:
         """Straight from the handler. Gives an earlier NaN that has turned out to matter."""
         if (number := self._torch.next_node_number()) != self._forward.next_number:
             caller = sys._getframe(1).f_back or sys._getframe(1)
@@ -63,7 +63,7 @@ class Judge:
         is_over = self._suspects and self._suspects[-1].call != self._call_under_way()
         return self._settle_suspects() if is_over else None
 
-    def judge(self, call: Call, output: Any, state: int) -> Finding | None:
+    def judge(self, call: OperatorCall, output: Any, state: int) -> NanReport | None:
         """`output` holds a NaN or an Inf. Mark it, unless it is an Inf that nothing accounts for."""
         tensors = self._numbers.tensors_in(call.inputs)
         earlier = [call.before.get(id(each), each) for each in tensors]
@@ -74,7 +74,7 @@ class Judge:
         has_nan_number = any(type(each) is float and math.isnan(each) for each in call.inputs)
         node = self._torch.backward_node()
         if worst == FINITE and state == INF:
-            self._last_inf = LastInf(*self._whereabouts(call, node))
+            self._last_inf = LastInf(*self._nan_positions(call, node))
         if node is not None and self._loss_scale is not None and float(self._loss_scale) > _LEAST_SANE_SCALE:
             mark: Mark | None = marks.EXCUSED
         elif sources and not unknown:
@@ -92,7 +92,7 @@ class Judge:
         marks.put([output], mark)
         return None
 
-    def _came_from_outside(self, call: Call, output: Any, carriers: list[Any]) -> Finding:
+    def _came_from_outside(self, call: OperatorCall, output: Any, carriers: list[Any]) -> NanReport:
         inputs, place = self._shown_inputs(call), places.of(call.frame)
         headline = f"A NaN is first used by {call.operator.name}{messages.inside(place)}."
 
@@ -101,10 +101,10 @@ class Judge:
 
         Mark.any_nan_was_seen = True
         marks.put([*carriers, output], marks.KNOWN)
-        return Finding(places.shown_frame(call.frame), describe, {"inputs": inputs, "result": output})
+        return NanReport(places.shown_frame(call.frame), describe, {"inputs": inputs, "result": output})
 
-    def _was_made_here(self, call: Call, output: Any, node: Any, last_inf: LastInf | None) -> Finding | None:
-        inputs, (name, place) = self._shown_inputs(call), self._whereabouts(call, node)
+    def _was_made_here(self, call: OperatorCall, output: Any, node: Any, last_inf: LastInf | None) -> NanReport | None:
+        inputs, (name, place) = self._shown_inputs(call), self._nan_positions(call, node)
         in_formula = node is not None and dispatch_adapter.is_in_torchs_own_formula(call.frame)
         is_suspect = in_formula or dispatch_adapter.masks_its_nans(call.frame, place.text())
         result = output.clone() if is_suspect else output
@@ -120,14 +120,14 @@ class Judge:
         if not is_suspect:
             Mark.any_nan_was_seen = True
             marks.put([output], marks.KNOWN)
-            return Finding(places.shown_frame(call.frame), describe, values)
+            return NanReport(places.shown_frame(call.frame), describe, values)
         self._suspects.append(_Suspect(self._call_under_way(), FollowedMark(), describe, values))
         marks.put([output], self._suspects[-1].mark)
         if node is not None:  # No operator may follow, as when `autograd.grad` returns this node's result.
             self._torch.after_backward(self._after_backward)
         return None
 
-    def _whereabouts(self, call: Call, node: Any) -> tuple[str, places.Place]:
+    def _nan_positions(self, call: OperatorCall, node: Any) -> tuple[str, places.Place]:
         """The operation's name and its place. That of one of torch's backward formulas is its forward pass's."""
         if node is None:
             return call.operator.name, places.of(call.frame)
@@ -148,18 +148,18 @@ class Judge:
         with guard.Contained(FAULT), training_adapter.unseen():
             finding = self._settle_suspects()
         if finding is not None:
-            claims.report(finding)
+            subscribers.report(finding)
 
-    def _settle_suspects(self) -> Finding | None:
+    def _settle_suspects(self) -> NanReport | None:
         """Once their call is over, its temporary tensors are gone. A NaN that is still there has got out."""
         suspects, self._suspects = self._suspects, deque(maxlen=_MOST_SUSPECTS)
         guilty = [each for each in suspects if self._numbers.worst(each.mark.let_go_of_bearers()) == NAN]
         if not guilty:
             return None
         Mark.any_nan_was_seen = True
-        return Finding(places.shown_frame(sys._getframe()), guilty[0].describe, guilty[0].values)
+        return NanReport(places.shown_frame(sys._getframe()), guilty[0].describe, guilty[0].values)
 
-    def _shown_inputs(self, call: Call) -> list[Any]:
+    def _shown_inputs(self, call: OperatorCall) -> list[Any]:
         """Its tensors and its numbers, as they were. Whole numbers are mostly axes, unless one is the other operand."""
         flat = [part for each in call.inputs for part in (each if type(each) in (list, tuple) else [each])]
         is_binary = len(flat) == 2

@@ -15,7 +15,7 @@ from ...runtime import guard, live_frames
 from ...runtime.entry_point_registry import entry_point
 from . import messages, places
 from .numbers import NAN, Reader
-from .subscribers import Finding, claims, is_for_the_user
+from .subscribers import NanReport, is_for_the_user, subscribers
 
 _FAULT = "the NaN check could not look at a module or at its gradients"
 _DEEPEST = 3  # In a nest of outputs.
@@ -46,16 +46,16 @@ class ModuleCheck:
     def _after_module(self, module: Any, *inputs_and_output: Any) -> None:
         finding = None
         with guard.Contained(_FAULT):
-            if claims.level() == FAST and not training_adapter.is_being_traced():
+            if subscribers.level() == FAST and not training_adapter.is_being_traced():
                 with training_adapter.unseen():
                     finding = self._look_at_output(module, inputs_and_output[:-1], inputs_and_output[-1])
         if finding is not None:
-            self._has_stopped_for_source = claims.report(finding)
+            self._has_stopped_for_source = subscribers.report(finding)
 
     @entry_point
     def _before_step(self, optimizer: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
         """With a closure, as under Lightning, the step itself computes the gradients."""
-        if claims.level() != FAST:
+        if subscribers.level() != FAST:
             return None
         closure = arguments[1] if len(arguments) > 1 else options.get("closure")
         if not callable(closure):
@@ -77,9 +77,9 @@ class ModuleCheck:
         with guard.Contained(_FAULT), training_adapter.unseen():
             finding = None if training_adapter.skips_overflows(optimizer) else self._look_at_gradients(optimizer)
         if finding is not None:
-            claims.report(finding)
+            subscribers.report(finding)
 
-    def _look_at_output(self, module: Any, inputs: Any, output: Any) -> Finding | None:
+    def _look_at_output(self, module: Any, inputs: Any, output: Any) -> NanReport | None:
         numbers, source = self._numbers, self._source and self._source()
         if source is not None and source is not module:
             return None
@@ -105,9 +105,9 @@ class ModuleCheck:
             headline = f"The output of {place.module_path() or type(module).__name__} holds a NaN; {cause}. {weights}"
             return messages.text(headline, [*messages.rows_for(given, result), _FULL_CHECK])
 
-        return Finding(places.shown_frame(sys._getframe()), describe, {"inputs": given, "result": result})
+        return NanReport(places.shown_frame(sys._getframe()), describe, {"inputs": given, "result": result})
 
-    def _look_at_gradients(self, optimizer: Any) -> Finding | None:
+    def _look_at_gradients(self, optimizer: Any) -> NanReport | None:
         parameters = [each for group in optimizer.param_groups for each in group["params"] if each.grad is not None]
         pairs = [(each, gradient) for each in parameters for gradient in self._tensors_in(each.grad)]
         bad = [pair for pair, state in zip(pairs, self._numbers.states([it for _, it in pairs])) if state]
@@ -129,7 +129,7 @@ class ModuleCheck:
             return messages.text(headline.replace(" not", " is not" if len(bad) == 1 else " are not"), rows)
 
         values = {"inputs": [each for each, _ in reversed(bad)], "result": bad[-1][1]}
-        return Finding(places.shown_frame(sys._getframe()), describe, values)
+        return NanReport(places.shown_frame(sys._getframe()), describe, values)
 
     def _tensors_in(self, value: Any) -> list[Any]:
         """A module may hand on a tensor whose memory has been freed, as FSDP frees it."""

@@ -11,7 +11,7 @@ from ...runtime import guard
 from ...runtime.entry_point_registry import entry_point
 from . import messages, places
 from .messages import LastInf
-from .subscribers import Finding, claims, is_for_the_user
+from .subscribers import NanReport, is_for_the_user, subscribers
 
 _KINDS = ("invalid", "divide", "over")  # The first makes a NaN, and the others an Inf.
 
@@ -25,13 +25,13 @@ class _Log:
     def write(self, line: str) -> None:
         message, finding = line.removeprefix("Warning: ").strip(), None
         with guard.Contained("the NaN check could not look at an operation of numpy's"):
-            if claims.level() == FULL and not is_for_the_user():
+            if subscribers.level() == FULL and not is_for_the_user():
                 finding = self._judge(message)
         if finding is not None:
-            claims.report(finding)
+            subscribers.report(finding)
         AT_START["_warnings"]["warn"](message, RuntimeWarning, 2)
 
-    def _judge(self, message: str) -> Finding | None:
+    def _judge(self, message: str) -> NanReport | None:
         kind, _, operation = message.partition(" encountered in ")
         name, place, rows = f"numpy's {operation}", places.of(sys._getframe()), messages.last_inf(self.last_inf)
         if kind != "invalid value":
@@ -39,7 +39,7 @@ class _Log:
             return None
         what = "A NaN or an Inf is cast to a whole number" if operation == "cast" else f"A NaN is made by {name}"
         headline = f"{what}{messages.inside(place)}: numpy reports an invalid value."
-        return Finding(places.shown_frame(sys._getframe()), lambda: messages.text(headline, rows), {})
+        return NanReport(places.shown_frame(sys._getframe()), lambda: messages.text(headline, rows), {})
 
 
 _LOG = _Log()
@@ -69,7 +69,7 @@ def _give_way_to_the_jobs_callbacks() -> None:
     def seterrcall(func: object) -> object:
         turn(on=False)
         earlier = set_callback(func)
-        if func is _LOG and claims.level() == FULL:
+        if func is _LOG and subscribers.level() == FULL:
             turn(on=True)
         return earlier
 

@@ -14,11 +14,11 @@ from ...integrations.torch.operators_adapter import Kind, Operator
 from ...runtime import guard
 from ...runtime.entry_point_registry import entry_point
 from . import marks
-from .judging import FAULT, Call, Judge, is_accounted_for
+from .judging import FAULT, Judge, OperatorCall, is_accounted_for
 from .marks import Mark
 from .messages import Overwritten
 from .numbers import Reader
-from .subscribers import Finding, claims, is_for_the_user
+from .subscribers import NanReport, is_for_the_user, subscribers
 
 _COPIED_BYTES = 4 << 20  # Of the inputs that one operator writes over. Of larger ones, only the range is kept.
 _REMINDER_SECONDS = 0.1
@@ -42,7 +42,7 @@ class OperationCheck:
         operator = before = finding = None
         try:
             operator = _operators.get(id(given)) or _operators.setdefault(id(given), Operator(given))
-            is_wanted = claims.level() == FULL
+            is_wanted = subscribers.level() == FULL
             if not is_wanted and time.monotonic() > self._ask_at:
                 self._ask_at = time.monotonic() + _REMINDER_SECONDS
                 self._ask_to_be_removed()
@@ -54,7 +54,7 @@ class OperationCheck:
             with guard.Contained(FAULT):
                 raise
         if finding is not None:
-            claims.report(finding)
+            subscribers.report(finding)
         result = given(*arguments, **options) if operator is None else self._torch.run(operator, arguments, options)
         if operator is None or before is None:
             return result
@@ -66,7 +66,7 @@ class OperationCheck:
                 raise
             return result
         if finding is not None:
-            claims.report(finding)
+            subscribers.report(finding)
         return result
 
     def _before(self, operator: Operator, arguments: Sequence[Any]) -> dict[int, Any] | None:
@@ -87,7 +87,7 @@ class OperationCheck:
 
     def _after(
         self, operator: Operator, arguments: Sequence[Any], options: dict[str, Any], result: Any, before: dict[int, Any]
-    ) -> Finding | None:
+    ) -> NanReport | None:
         numbers = self._numbers
         if operator.kind is _EXCHANGES:  # Unless this rank has sent one, a NaN that arrives is another's to report.
             marks.put(numbers.tensors_in([arguments, result]), None if before else marks.EXCUSED)
@@ -103,7 +103,7 @@ class OperationCheck:
         findings = []
         for index, output in ((index, each) for index, each in enumerate(outputs) if states[index]):
             own = _part_for(output, inputs, result) if operator.is_for_lists else inputs
-            findings.append(self._judge.judge(Call(operator, own, before, frame), output, states[index]))
+            findings.append(self._judge.judge(OperatorCall(operator, own, before, frame), output, states[index]))
         return next(filter(None, findings), None)
 
     def _is_worth_a_look(self, arguments: Sequence[Any], output: Any) -> bool:

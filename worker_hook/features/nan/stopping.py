@@ -15,11 +15,11 @@ from ...integrations import describe
 from ...runtime import guard, settings
 
 if TYPE_CHECKING:
-    from ...runtime.guard import GoOn, TraceFunction
-    from .subscribers import Finding
+    from ...runtime.guard import Resume, TraceFunction
+    from .subscribers import NanReport
 
 
-def pause(host: Host, finding: Finding, jobs_tracer: TraceFunction, *, on_any_rank: bool = False) -> GoOn | None:
+def pause(host: Host, finding: NanReport, jobs_tracer: TraceFunction, *, on_any_rank: bool = False) -> Resume | None:
     """Inside `guard.enter`."""
     frame, entry = finding.frame, describe.this_thread()
     site = (entry.job, clip(frames.file_of(frame), 1000), frames.line_of(frame))

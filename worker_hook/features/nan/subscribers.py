@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Callable, NamedTuple
 from ...runtime import guard, live_frames
 
 if TYPE_CHECKING:
-    from ...runtime.guard import GoOn, TraceFunction
+    from ...runtime.guard import Resume, TraceFunction
 
 # These run the job's code for the user: at a prompt, in a breakpoint's condition, for a snapshot.
 _FOLDERS = ("core", "cpython", "features.breakpoints", "features.diff", "features.snapshots", "features.stuck")
@@ -18,47 +18,47 @@ _OUR_CALLERS = tuple(f"raydbg.worker_hook.{folder}." for folder in _FOLDERS)
 _DEBUGGERS = ("pdb", "pdbpp", "IPython.core.debugger", "IPython.terminal.debugger", "pudb.debugger")
 
 
-class Finding(NamedTuple):
+class NanReport(NamedTuple):
     frame: FrameType  # The one to stop in.
     describe: Callable[[], str]  # It reads the tensors, so it is called only for a stop.
     values: dict[str, object]  # For the prompt, which has each under its name with a `$`.
 
 
-class Claim(NamedTuple):
+class Subscriber(NamedTuple):
     level: str
-    stop: Callable[[Finding, TraceFunction], GoOn | None]  # It runs inside the guard, and gives None if it passes.
+    stop: Callable[[NanReport, TraceFunction], Resume | None]  # It runs inside the guard, and gives None if it passes.
 
 
 class _Blocks(_thread._local):
     def __init__(self) -> None:
-        self.claims: list[Claim] = []  # One for each `catch_nan` block that this thread is in.
+        self.subscribers: list[Subscriber] = []  # One for each `catch_nan` block that this thread is in.
 
 
-class Claims:
+class Subscribers:
     def __init__(self) -> None:
-        self.of_the_process: Claim | None = None
+        self.of_the_process: Subscriber | None = None
         self.blocks = _Blocks()
 
-    def of_this_thread(self) -> Claim | None:
-        return self.blocks.claims[-1] if self.blocks.claims else self.of_the_process
+    def of_this_thread(self) -> Subscriber | None:
+        return self.blocks.subscribers[-1] if self.blocks.subscribers else self.of_the_process
 
     def level(self) -> str:
-        claim = self.of_this_thread()
-        return claim.level if claim else ""
+        subscriber = self.of_this_thread()
+        return subscriber.level if subscriber else ""
 
-    def report(self, finding: Finding) -> bool:
+    def report(self, finding: NanReport) -> bool:
         """On the thread that has found it. True if that has stopped."""
-        claim, stops = self.of_this_thread(), []
+        subscriber, stops = self.of_this_thread(), []
 
-        def trigger(jobs_tracer: TraceFunction) -> GoOn | None:
-            stops.append(claim and claim.stop(finding, jobs_tracer))
+        def trigger(jobs_tracer: TraceFunction) -> Resume | None:
+            stops.append(subscriber and subscriber.stop(finding, jobs_tracer))
             return stops[0]
 
         guard.enter(trigger)
         return any(stops)
 
 
-claims = Claims()
+subscribers = Subscribers()
 
 
 def is_for_the_user() -> bool:

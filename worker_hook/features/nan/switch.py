@@ -18,7 +18,7 @@ from ...runtime.fork import PerProcess
 from . import numpy_errors
 from .modules import ModuleCheck
 from .operations import OperationCheck
-from .subscribers import Claim, claims
+from .subscribers import Subscriber, subscribers
 
 LIBRARIES = ("torch", "numpy")
 FAULT = "cannot turn the NaN check on or off"
@@ -33,7 +33,7 @@ class _Threads:
 
     def hand_down(self, childs: _Threads) -> None:
         childs.checked = {ident: it for ident, it in self.checked.items() if ident == _thread.get_ident()}
-        childs.fast_blocks = [None for each in claims.blocks.claims if each.level == FAST]
+        childs.fast_blocks = [None for each in subscribers.blocks.subscribers if each.level == FAST]
 
 
 class _Ending:
@@ -68,22 +68,22 @@ def imported() -> frozenset[str]:
     return frozenset(_imported)
 
 
-def claim_process(claim: Claim | None) -> None:
+def subscribe_process(subscriber: Subscriber | None) -> None:
     """Call it again now and then, for threads that C code has started."""
-    claims.of_the_process = claim
+    subscribers.of_the_process = subscriber
     _refresh()
 
 
-def enter_block(claim: Claim) -> None:
-    claims.blocks.claims.append(claim)
-    _threads.value.fast_blocks += [None] * (claim.level == FAST)
+def enter_block(subscriber: Subscriber) -> None:
+    subscribers.blocks.subscribers.append(subscriber)
+    _threads.value.fast_blocks += [None] * (subscriber.level == FAST)
     _turn_module_check()
     _follow_here(None)
 
 
 def leave_block() -> None:
-    if claims.blocks.claims:
-        if claims.blocks.claims.pop().level == FAST:
+    if subscribers.blocks.subscribers:
+        if subscribers.blocks.subscribers.pop().level == FAST:
             _threads.value.fast_blocks.pop()
         _turn_module_check()
         _follow_here(None)
@@ -100,8 +100,8 @@ def _on_import(module: ModuleType) -> None:
 
 def _refresh() -> None:
     _turn_module_check()
-    claim, state = claims.of_the_process, _threads.value
-    wanted = imported() if claim and claim.level == FULL else frozenset()
+    subscriber, state = subscribers.of_the_process, _threads.value
+    wanted = imported() if subscriber and subscriber.level == FULL else frozenset()
     _NewThreads.follow(on=bool(wanted))
     running = {thread.ident: frame for thread, frame in threads.of_the_job()}
     if running.pop(_thread.get_ident(), None) is not None:
@@ -115,8 +115,8 @@ def _refresh() -> None:
 
 
 def _turn_module_check() -> None:
-    claim = claims.of_the_process
-    is_wanted = bool(_threads.value.fast_blocks or (claim and claim.level == FAST)) and "torch" in imported()
+    subscriber = subscribers.of_the_process
+    is_wanted = bool(_threads.value.fast_blocks or (subscriber and subscriber.level == FAST)) and "torch" in imported()
     if is_wanted and not _module_check:
         _module_check.append(ModuleCheck())
     for each in _module_check:
@@ -125,7 +125,7 @@ def _turn_module_check() -> None:
 
 def _follow_here(frame: FrameType | None, retry_seconds: float = _FIRST_RETRY_SECONDS) -> None:
     """Bring the calling thread in line. With no `frame`, it is at the edge of a block, where that is always safe."""
-    wanted = imported() if claims.level() == FULL else frozenset()
+    wanted = imported() if subscribers.level() == FULL else frozenset()
     checked, ident = _threads.value.checked, _thread.get_ident()
     if not (changed := wanted ^ checked.get(ident, frozenset())):
         return

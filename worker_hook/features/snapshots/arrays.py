@@ -126,7 +126,7 @@ class Saver:
                     raise
                 problems.append(f"reading it raised {guard.describe_fault(error)}")
 
-        def run_aside() -> None:
+        def run_in_background() -> None:
             try:
                 cuda_adapter.spare_graph_captures()
                 run()
@@ -138,9 +138,9 @@ class Saver:
             return "".join(problems)
         running.acquire()
         try:
-            threads.start(run_aside)
+            threads.start(run_in_background)
         except RuntimeError:  # As when Python is ending.
-            run_aside()
+            run_in_background()
         seconds = _STUCK_SECONDS if array.is_on_host else _DEVICE_SECONDS
         if running.acquire(timeout=seconds):
             return "".join(problems)

@@ -23,7 +23,7 @@ _LEAST_SECONDS = 0.1
 Read = Callable[[writer.Work], writer.Contents]
 
 
-def keep_unasked(
+def keep_unrequested(
     header: Header,
     read: Read,
     error_type: str,

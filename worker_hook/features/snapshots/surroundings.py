@@ -79,9 +79,9 @@ def own_source(codes: Mapping[str, Mapping[int, CodeType]], file: str, module: s
 def tasks_source(digests: Mapping[str, list[bytes]], file: str, module: str) -> tuple[str, bool]:
     """`digests` has those of the code that a task ran. Its file may have had another path there than here."""
     here = job.peek(module, "__file__")
-    is_namesake = type(here) is str and os.path.basename(here) == os.path.basename(file)
+    has_same_name = type(here) is str and os.path.basename(here) == os.path.basename(file)
     candidates = [
-        source.as_loaded(name, [], ask_ray=not frames.is_library(name))[0] for name in [file, here][: 1 + is_namesake]
+        source.as_loaded(name, [], ask_ray=not frames.is_library(name))[0] for name in [file, here][: 1 + has_same_name]
     ]
     texts = ["".join(lines) for lines in candidates if lines]
     fitting = [

@@ -32,7 +32,7 @@ from .state import Subject
 if TYPE_CHECKING:
     from .state import Entries
 
-_MOST_UNASKED = 20  # In one process.
+_MOST_UNREQUESTED = 20  # In one process.
 _A_MOMENT = 0.001  # Seconds. It only puts two snapshots in order.
 _LONGEST_WAIT_IN_A_TASK = 2.0  # Seconds.
 _RESTART_COUNTS = {"slurm.restart_count": "SLURM_RESTART_COUNT", "torchrun.restart_count": "TORCHELASTIC_RESTART_COUNT"}
@@ -105,7 +105,7 @@ def at_unattended_pause(
         header = _header(entry, snapshots.PAUSE, _place_of(stack), entry.paused_at or time.time())
         subject = _subject(header, stack, get_ident())
         subject.finding, subject.values = finding, named
-        _keep_unasked(header, partial(writer.read, subject), seconds=seconds)
+        _keep_unrequested(header, partial(writer.read, subject), seconds=seconds)
 
 
 def at_hang() -> None:
@@ -113,7 +113,7 @@ def at_hang() -> None:
     entry, ident = _busiest()
     if _is_new(snapshots.HANG, place := _place_of(frames.stack_of(live_frames.of_each_thread()[ident]))):
         header = _header(dataclasses.replace(entry, reason="hang"), snapshots.HANG, place, time.time())
-        _keep_unasked(header, partial(writer.read, _subject(header, None, ident)))
+        _keep_unrequested(header, partial(writer.read, _subject(header, None, ident)))
 
 
 def at_call(frame: FrameType, path: str | None) -> str | None:
@@ -160,7 +160,7 @@ def _keep_own(error: BaseException, happened_at: float, *, is_ending: bool, is_e
     subject = _subject(header, stack, get_ident())
     subject.error, subject.is_ending, subject.began_at = error, is_ending, happened_at
     subject.notes += [_NO_CAPTURE] * failures.is_a_tasks(error)
-    _keep_unasked(header, partial(writer.read, subject), type(error).__name__, is_child=is_child)
+    _keep_unrequested(header, partial(writer.read, subject), type(error).__name__, is_child=is_child)
 
 
 def _keep_tasks(captured: bytes | None, happened_at: float, on_written: Callable[[], None] | None = None) -> bool:
@@ -179,7 +179,7 @@ def _keep_tasks(captured: bytes | None, happened_at: float, on_written: Callable
         header.entry.process = id_from(blake2b(f"{entry.host} {entry.pid} task".encode()).digest())
         is_child = on_written is not None or _is_a_jobs_child()
         header.run += ":child" if is_child else ":driver" * _is_a_driver(own)
-        _keep_unasked(header, lambda _: _contents_of(parts), error_type, is_child=is_child, on_written=on_written)
+        _keep_unrequested(header, lambda _: _contents_of(parts), error_type, is_child=is_child, on_written=on_written)
     return True
 
 
@@ -207,12 +207,12 @@ def _contents_of(parts: dict[str, Any]) -> writer.Contents:
 def _is_new(cause: str, place: tuple[str, int], error_type: object = None) -> bool:
     """A worker that fails a million times on one line pays for the first only."""
     key, places = (cause, place, error_type), _places.value
-    if key in places or _has_failed or len(places) > _MOST_UNASKED or not settings.saves_snapshots():
+    if key in places or _has_failed or len(places) > _MOST_UNREQUESTED or not settings.saves_snapshots():
         return False
     places.add(key)
-    if len(places) > _MOST_UNASKED:
-        guard.say(f"this process has saved {_MOST_UNASKED} snapshots unasked, and saves no more")
-    return len(places) <= _MOST_UNASKED
+    if len(places) > _MOST_UNREQUESTED:
+        guard.say(f"this process has saved {_MOST_UNREQUESTED} snapshots unasked, and saves no more")
+    return len(places) <= _MOST_UNREQUESTED
 
 
 def _is_a_driver(entry: Entry) -> bool:
@@ -227,7 +227,7 @@ def _is_a_jobs_child() -> bool:
     return ("multiprocessing.process", "_bootstrap") in names or output_reader.is_the_job()
 
 
-def _keep_unasked(
+def _keep_unrequested(
     header: Header,
     read: keeping.Read,
     error_type: str = "",
@@ -238,7 +238,7 @@ def _keep_unasked(
 ) -> None:
     is_minor = is_child or not header.is_failure
     try:
-        keeping.keep_unasked(header, read, error_type, is_minor=is_minor, seconds=seconds, on_written=on_written)
+        keeping.keep_unrequested(header, read, error_type, is_minor=is_minor, seconds=seconds, on_written=on_written)
     except RaydbgError as error:
         if header.is_failure:
             _has_failed.append(None)

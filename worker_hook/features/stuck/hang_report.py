@@ -111,7 +111,7 @@ class Hang:
         notes, label = self._notes, f"{wait.collective.group}#{wait.collective.number}@{time.time():.0f}"
         if self._is_new:
             notes.read(_END)
-        if self._heed_paused_ranks() and wait.time_out is not None and not wait.has_grace:
+        if self._allow_for_paused_ranks() and wait.time_out is not None and not wait.has_grace:
             self._say_when_it_fails(wait.time_out)
         if notes.has_changed(_REPORT) and (not self._is_new or self._is_of_this_hang(notes.read(_REPORT), label)):
             self._is_reported = True
@@ -140,7 +140,7 @@ class Hang:
             self._waits = []
         return bool(self._waits)
 
-    def _heed_paused_ranks(self) -> bool:
+    def _allow_for_paused_ranks(self) -> bool:
         if is_paused := self._notes.has_changed(_PAUSES):
             self._quiet_since = time.monotonic()
         return is_paused
@@ -161,7 +161,7 @@ class Hang:
         if self._quiet_for() >= seconds:
             ago = discovery.paused_ago(describe.process("").job)
             self._quiet_since = max(self._quiet_since, time.monotonic() - ago)
-            self._heed_paused_ranks()
+            self._allow_for_paused_ranks()
         return self._quiet_for() >= seconds
 
     def _own_account(self) -> str:
@@ -173,18 +173,18 @@ class Hang:
     def _report(self, own_time_out: float) -> None:
         left = own_time_out - self._quiet_for() - self._tick_seconds
         time.sleep(max(_TICKS_TO_GATHER * self._tick_seconds, min(_SECONDS_TO_GATHER, left)))
-        self._heed_paused_ranks()
+        self._allow_for_paused_ranks()
         if self._quiet_for() < settings.hang(own_time_out):  # A rank was about to say that it had paused.
             self._is_reported = False
             return
         others = self._notes.read(f"{_REPORT}/{self._notes.read(_REPORT)}")
         accounts = [json.loads(line) for line in (self._own_account() + others).splitlines()]
         waits = {rank: [build(Collective, each) for each in calls] for rank, _, calls in accounts}
-        standoff = collectives.explain(waits, {rank: line for rank, line, _ in accounts})
+        collective_wait = collectives.explain(waits, {rank: line for rank, line, _ in accounts})
         has_heard = self._notes.store is not None
-        lines = [f"this job seems to hang{', and nothing in it is paused' * has_heard}.", *standoff.sentences]
-        if standoff.absent and has_heard:
-            lines.append(f"{collectives.ranks_that(standoff.absent, 'has', 'have')} not arrived.")
+        lines = [f"this job seems to hang{', and nothing in it is paused' * has_heard}.", *collective_wait.sentences]
+        if collective_wait.absent and has_heard:
+            lines.append(f"{collectives.ranks_that(collective_wait.absent, 'has', 'have')} not arrived.")
         limit = f"The time-out is {format_duration(own_time_out)}. " if own_time_out < math.inf else ""
         lines.append(f"{limit}To see what each rank is doing, run: raydbg why job={_name_of(describe.process(''))}")
         guard.say("\nraydbg: ".join(map(one_line, lines)))

@@ -76,8 +76,8 @@ class _Watchdog:
         return min((moment for mark, moment in self._since.items() if mark not in self._cleared), default=math.inf)
 
     def _is_paused(self) -> bool:
-        agent = current.existing_agent()
-        if agent is not None and agent.has_stopped_thread():
+        debugger = current.existing_debugger()
+        if debugger is not None and debugger.has_stopped_thread():
             return True
         running = (each for _, innermost in threads.of_the_job() for each in live_frames.outward(innermost))
         return any(each.f_code.co_name in _OTHER_DEBUGGERS for each in running)
@@ -145,8 +145,8 @@ _watchdog = PerProcess(_Watchdog)
 
 def is_armed() -> bool:
     """Whether a thread of this process is paused, or something stands that may pause one of the job's."""
-    agent = current.existing_agent()
-    return agent is not None and bool(agent.pauses() or (agent.holder and agent.holder.may_pause))
+    debugger = current.existing_debugger()
+    return debugger is not None and bool(debugger.pauses() or (debugger.armed_items and debugger.armed_items.may_pause))
 
 
 def on_set_up(change: int) -> None:

@@ -26,7 +26,7 @@ from ...runtime import guard, threads
 from . import files
 
 if TYPE_CHECKING:
-    from ...runtime.guard import GoOn
+    from ...runtime.guard import Resume
 
 _COMPARE = {
     "": operator.eq,
@@ -44,10 +44,10 @@ class Owner(Protocol):
     @property
     def job(self) -> str: ...
     def say(self, text: str) -> None: ...
-    def hold(self, stop: Stop) -> GoOn: ...
+    def hold(self, stop: Stop) -> Resume: ...
 
 
-class Dot(Breakpoint):
+class EditorBreakpoint(Breakpoint):
     """`asked` is the breakpoint as DAP has it. A hit is one run of a statement, on any thread."""
 
     reason = "breakpoint"  # For the editor's `stopped` event.
@@ -59,7 +59,7 @@ class Dot(Breakpoint):
         self._message = str(asked.get("logMessage") or "")
         self._log_line: HotExpression | None = None
         self._offsets: dict[int, tuple[dict[int, int], CodeType]] = {}  # By the code's id, which holding it keeps.
-        self.on_stop, self.on_no_stop, self.on_match = owner.hold, self._call_off, self._meets_hit_condition
+        self.on_stop, self.on_no_stop, self.on_match = owner.hold, self._cancel_pending_stop, self._meets_hit_condition
         self.action = self._log if self._message else None
         self.on_error = lambda error: owner.say(f"The breakpoint on {place} failed: {describe_error(error)}")
 
@@ -96,7 +96,7 @@ class Dot(Breakpoint):
     def _is_on_our_behalf(self, frame: FrameType) -> bool:
         return frames.is_ours(frame) or guard.is_entered(frame) or threads.is_ours(frame)
 
-    def _call_off(self, why: str) -> None:
+    def _cancel_pending_stop(self, why: str) -> None:
         self.enabled = self.enabled and why != "timed out"
 
     def _meets_hit_condition(self, hits: int) -> bool:
@@ -115,7 +115,7 @@ class Dot(Breakpoint):
         self._owner.say(clip(self._log_line.value_in(frame), limits.OUTPUT_CHARS))
 
 
-class LineDot(Dot):
+class LineBreakpoint(EditorBreakpoint):
     def __init__(self, owner: Owner, asked: Json, file: files.EditorsFile) -> None:
         self._file, self._editors_line = file, int(asked["line"])
         super().__init__(owner, asked, f"line {self._editors_line}")
@@ -127,7 +127,7 @@ class LineDot(Dot):
         return [self._file.statement_in(code, self._editors_line)]
 
 
-class FunctionDot(Dot):
+class FunctionBreakpoint(EditorBreakpoint):
     """It stops in every function whose dotted name ends as this one's does."""
 
     reason = "function breakpoint"
@@ -157,7 +157,7 @@ class FunctionDot(Dot):
         return [it.entry for it in found.functions if (module + it.name)[-len(self._parts) :] == self._parts]
 
 
-class RaisedDot(Dot):
+class RaisedBreakpoint(EditorBreakpoint):
     reason = "exception"
 
     def __init__(self, owner: Owner, *, my_code: bool) -> None:

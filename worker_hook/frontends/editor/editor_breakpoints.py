@@ -14,14 +14,14 @@ from ....protocol import dap
 from ....protocol.dap import Json
 from ....protocol.ls_entry import Entry
 from ...core.pausing.pause import Pause
-from ...core.tracing.step_plan import Go, Motion
+from ...core.tracing.step_plan import StepKind, StepPlan
 from ...core.tracing.stop import Stop
 from ...integrations import describe
-from .breakpoint_kinds import Dot, FunctionDot, LineDot, RaisedDot
+from .breakpoint_kinds import EditorBreakpoint, FunctionBreakpoint, LineBreakpoint, RaisedBreakpoint
 from .files import EditorsFile
 
 if TYPE_CHECKING:
-    from ...runtime.guard import GoOn
+    from ...runtime.guard import Resume
 
 Say = Callable[[str], None]
 
@@ -37,10 +37,10 @@ class Host(Protocol):
 
 class _Part(NamedTuple):
     request: Json
-    dots: list[Dot]
+    breakpoints: list[EditorBreakpoint]
 
 
-class Gutter:
+class EditorBreakpoints:
     def __init__(self, editor: str, host: Host, say_from_afar: Say) -> None:
         self.editor = editor
         self.consoles: list[Say] = []  # Those of the sessions that are open here.
@@ -58,8 +58,8 @@ class Gutter:
         return [each.request for each in list(self._parts.values())]
 
     @property
-    def dots(self) -> list[Dot]:
-        return [] if self.is_dismissed else [dot for each in list(self._parts.values()) for dot in each.dots]
+    def breakpoints(self) -> list[EditorBreakpoint]:
+        return [] if self.is_dismissed else [dot for each in list(self._parts.values()) for dot in each.breakpoints]
 
     @property
     def wants_uncaught(self) -> bool:
@@ -71,7 +71,7 @@ class Gutter:
         key, version = dap.subject_of(request), request["arguments"].get(dap.VERSION)
         known = self._parts.get(key)
         if known is None or version is None or version > known.request["arguments"].get(dap.VERSION, 0):
-            self._parts[key] = _Part(request, self._dots_for(request))
+            self._parts[key] = _Part(request, self._breakpoints_for(request))
 
     def verdicts(self, request: Json) -> list[Json]:
         """The editor's answer. It reads source, so it does not run on the link thread."""
@@ -79,18 +79,20 @@ class Gutter:
         asked = arguments.get("breakpoints") or []
         if request["command"] == dap.SET_FUNCTIONS:
             missing = "This process has no such function in your code, so far."
-            found = [isinstance(dot, FunctionDot) and dot.exists() for dot in self._dots_for(request)]
-            return [dap.verdict(each, None if exists else missing) for each, exists in zip(asked, found)]
+            found = [isinstance(dot, FunctionBreakpoint) and dot.exists() for dot in self._breakpoints_for(request)]
+            return [dap.breakpoint_status(each, None if exists else missing) for each, exists in zip(asked, found)]
         places = EditorsFile(arguments["source"]).locate([each["line"] for each in asked]) if asked else []
         return [
-            dap.verdict(each, place) if isinstance(place, str) else dap.verdict({**each, "line": place}, None)
+            dap.breakpoint_status(each, place)
+            if isinstance(place, str)
+            else dap.breakpoint_status({**each, "line": place}, None)
             for each, place in zip(asked, places)
         ]
 
     def say(self, text: str) -> None:
         next(iter(self.consoles), self._say_from_afar)(text)
 
-    def hold(self, stop: Stop) -> GoOn:
+    def hold(self, stop: Stop) -> Resume:
         entry = describe.this_thread()
         entry.process, entry.labels[dap.EDITOR_LABEL] = self._host.id, self.editor
         pause = self._host.pause_of_this_thread(entry)
@@ -104,14 +106,14 @@ class Gutter:
         """Under the lock, as the editor goes. A thread that it has stopped and never opened would wait for nobody."""
         for pause in filter(self.has_stopped, self._host.pauses()):
             if pause not in self.shown and pause.session is None and not pause.listeners:
-                pause.post(lambda: Motion(Go.CONTINUE))
+                pause.post(lambda: StepPlan(StepKind.CONTINUE))
 
-    def _dots_for(self, request: Json) -> list[Dot]:
+    def _breakpoints_for(self, request: Json) -> list[EditorBreakpoint]:
         arguments = request["arguments"]
         asked, my_code = arguments.get("breakpoints") or [], arguments.get("justMyCode") is not False
         if request["command"] == dap.SET_LINES:
             file = EditorsFile(arguments["source"])
-            return [LineDot(self, each, file) for each in asked]
+            return [LineBreakpoint(self, each, file) for each in asked]
         if request["command"] == dap.SET_FUNCTIONS:
-            return [FunctionDot(self, each, my_code=my_code) for each in asked]
-        return [RaisedDot(self, my_code=my_code)] if dap.RAISED in dap.filters_of(request) else []
+            return [FunctionBreakpoint(self, each, my_code=my_code) for each in asked]
+        return [RaisedBreakpoint(self, my_code=my_code)] if dap.RAISED in dap.filters_of(request) else []

@@ -12,15 +12,15 @@ from typing import NamedTuple
 from ....common import outline
 from ....common.text import clip, one_line
 from ...core.inspection import frames, source
-from ...core.tracing.step_plan import Go, Motion
+from ...core.tracing.step_plan import StepKind, StepPlan
 from ...cpython import statements
 from ...runtime import job_warnings
 
-MOVES = {"continue": Go.CONTINUE, "next": Go.NEXT, "stepIn": Go.STEP, "stepOut": Go.OUT}
+MOVES = {"continue": StepKind.CONTINUE, "next": StepKind.NEXT, "stepIn": StepKind.STEP, "stepOut": StepKind.OUT}
 _OWN_CODE = (ast.Lambda, ast.GeneratorExp, ast.ListComp, ast.SetComp, ast.DictComp)
 
 
-class Call(NamedTuple):
+class StepTarget(NamedTuple):
     label: str
     offsets: range  # Where the frame is while it makes the call.
 
@@ -29,10 +29,10 @@ class Call(NamedTuple):
         return self.label.endswith(".remote")
 
 
-def motion(go: Go, frame: FrameType, *, my_code: bool, keeps_results: bool) -> Motion:
-    if go is Go.CONTINUE:
-        return Motion(go)
-    made = Motion(go, frame, lines_only=True, shows_exit=True, keeps_results=keeps_results)
+def plan(kind: StepKind, frame: FrameType, *, my_code: bool, keeps_results: bool) -> StepPlan:
+    if kind is StepKind.CONTINUE:
+        return StepPlan(kind)
+    made = StepPlan(kind, frame, lines_only=True, shows_exit=True, keeps_results=keeps_results)
     made.my_code = my_code and frames.is_written_by_user(frame)
     # Python 3.12 and later report a comprehension's line for each item.
     if (found := statements.outline_of_text(_text(frame))) is not None:
@@ -41,7 +41,7 @@ def motion(go: Go, frame: FrameType, *, my_code: bool, keeps_results: bool) -> M
     return made
 
 
-def calls_ahead(frame: FrameType) -> list[Call]:
+def calls_ahead(frame: FrameType) -> list[StepTarget]:
     """Those that the frame's present statement has yet to make, in order."""
     try:
         with job_warnings.ignored():
@@ -67,7 +67,7 @@ def calls_ahead(frame: FrameType) -> list[Call]:
     ahead = [(node, offsets) for node, offsets in pairs if node is not None and offsets.start > frame.f_lasti]
     # Python makes a `finally` block, or a loop's condition, more than once.
     first = dict(reversed(ahead))
-    return [Call(one_line(clip(ast.unparse(node.func), 100)), it) for node, it in ahead if first[node] is it]
+    return [StepTarget(one_line(clip(ast.unparse(node.func), 100)), it) for node, it in ahead if first[node] is it]
 
 
 def _calls_in(node: ast.AST) -> list[ast.Call]:

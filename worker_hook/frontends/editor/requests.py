@@ -15,7 +15,7 @@ from ....protocol.dap import Json
 from ...core.inspection import evaluate, frames
 from ...core.inspection.reprs import describe_error
 from ...core.pausing.pause import Pause
-from ...core.tracing.step_plan import Go, Motion
+from ...core.tracing.step_plan import StepKind, StepPlan
 from ...core.tracing.stop import Cause
 from ...integrations.ray import stepping
 from ...runtime import guard, threads
@@ -76,20 +76,24 @@ class AnsweringSession(EditorSession):
 
     def _on_set(self, request: Json, arguments: Json) -> None:
         def answer() -> Json:
-            self._gutters.settle()
-            return {} if request["command"] == dap.SET_FILTERS else {"breakpoints": self._gutter.verdicts(request)}
+            self._editors.settle()
+            return (
+                {}
+                if request["command"] == dap.SET_FILTERS
+                else {"breakpoints": self._editor_breakpoints.verdicts(request)}
+            )
 
-        self._gutter.take(request)
-        self._process.run_aside(partial(self._respond, request, answer))
+        self._editor_breakpoints.take(request)
+        self._process.run_in_background(partial(self._respond, request, answer))
 
     def _on_disconnect(self, request: Json, arguments: Json) -> None:
-        def run_on() -> Motion:
-            self._gutters.settle()
-            return Motion(Go.CONTINUE)
+        def run_on() -> StepPlan:
+            self._editors.settle()
+            return StepPlan(StepKind.CONTINUE)
 
         stays = bool(arguments.get("suspendDebuggee") or arguments.get("restart"))
         stopped = [each for each in self._pauses.values() if each.stop is not None and not stays]
-        self._gutter.is_dismissed = not stays
+        self._editor_breakpoints.is_dismissed = not stays
         self._send(dap.response(request))
         self.leave(m.Ended("detached"))
         for pause in stopped:
@@ -112,7 +116,7 @@ class AnsweringSession(EditorSession):
 
         if (pause := self._pauses.get(arguments["threadId"])) in self._stops:
             return self._stops[pause].stack.answer(arguments)
-        self._process.run_aside(partial(self._respond, request, of_running))
+        self._process.run_in_background(partial(self._respond, request, of_running))
         return None
 
     def _on_source(self, request: Json, arguments: Json) -> Json:
@@ -122,7 +126,7 @@ class AnsweringSession(EditorSession):
         return {"content": next(texts, "# The job has no source for this code.\n"), "mimeType": "text/x-python"}
 
     def _on_modules(self, request: Json, arguments: Json) -> None:
-        self._process.run_aside(partial(self._respond, request, partial(overview.modules, arguments)))
+        self._process.run_in_background(partial(self._respond, request, partial(overview.modules, arguments)))
 
     def _on_exception(self, request: Json, arguments: Json) -> None:
         pause, stopped = self._stopped_thread(arguments)
@@ -149,32 +153,32 @@ class AnsweringSession(EditorSession):
 
     def _on_move(self, request: Json, arguments: Json) -> Json:
         pause, stopped = self._stopped_thread(arguments)
-        go, frame, settings = moves.MOVES[request["command"]], stopped.stop.frame, self._settings
+        kind, frame, settings = moves.MOVES[request["command"]], stopped.stop.frame, self._settings
 
-        def start() -> Motion:
-            self._gutters.settle()
+        def start() -> StepPlan:
+            self._editors.settle()
             my_code = settings.get("justMyCode") is not False
-            motion = moves.motion(go, frame, my_code=my_code, keeps_results=bool(settings.get("showReturnValue")))
-            if go is Go.STEP and pause.stop is not None and pause.stop.failure is None:
-                self._aim(motion, pause, arguments.get("targetId"))
-            return motion
+            plan = moves.plan(kind, frame, my_code=my_code, keeps_results=bool(settings.get("showReturnValue")))
+            if kind is StepKind.STEP and pause.stop is not None and pause.stop.failure is None:
+                self._aim(plan, pause, arguments.get("targetId"))
+            return plan
 
         del self._stops[pause]
         self._evaluating = 0  # What still waits is dropped as the thread goes on.
         pause.post(start)
-        return {"allThreadsContinued": False} if go is Go.CONTINUE else {}
+        return {"allThreadsContinued": False} if kind is StepKind.CONTINUE else {}
 
-    def _aim(self, motion: Motion, pause: Pause, target: int | None) -> None:
+    def _aim(self, plan: StepPlan, pause: Pause, target: int | None) -> None:
         """At the chosen call. A remote one is followed, if the editor can open the task that it starts."""
-        assert motion.frame is not None
+        assert plan.frame is not None
         follows = self._settings.get(dap.OPENS_CHILDREN) and "ray" in sys.modules
-        calls = moves.calls_ahead(motion.frame) if target or follows else []
+        calls = moves.calls_ahead(plan.frame) if target or follows else []
         if target:
             calls = [each for each in calls if each.offsets.start == target]
-            motion.call = calls[0].offsets if calls else range(0)
+            plan.call = calls[0].offsets if calls else range(0)
         if follows and any(each.is_remote for each in calls):
             try:
-                stepping.into_next_call(pause.entry, self._gutter.editor)
+                stepping.into_next_call(pause.entry, self._editor_breakpoints.editor)
             except RaydbgError as error:
                 self._say(f"raydbg: {error}")
 
@@ -193,22 +197,22 @@ class AnsweringSession(EditorSession):
             return {"targets": [{"id": each, "label": f"line {line}", "line": line} for each in found]}
 
         codes = [each.stop.frame.f_code for each in self._stops.values()]
-        self._process.run_aside(partial(self._respond, request, targets))
+        self._process.run_in_background(partial(self._respond, request, targets))
 
     def _on_goto(self, request: Json, arguments: Json) -> None:
-        def jump() -> Motion | None:
+        def jump() -> StepPlan | None:
             stop = stopped.stop
             if stop.cause.is_mid_line and stop.cause is not Cause.ARRIVAL:  # Python allows it only before a line.
-                failure, motion = "", Motion(Go.JUMP, stop.frame, line, lines_only=True)
+                failure, plan = "", StepPlan(StepKind.JUMP, stop.frame, line, lines_only=True)
             else:
-                failure, motion = pause.jump(line), None
+                failure, plan = pause.jump(line), None
             self._send(dap.failure(request, failure) if failure else dap.response(request))
             if not failure:
                 with self._reactor:
                     self._jumping.add(pause)
-                    if motion is None:
+                    if plan is None:
                         self.on_stop(pause)
-            return motion
+            return plan
 
         (pause, stopped), line = self._stopped_thread(arguments), int(arguments["targetId"])
         pause.post(jump)

@@ -14,33 +14,33 @@ from ....protocol.dap import Json
 from ....protocol.mux import Stream
 from ...core.inspection import capture
 from ...core.pausing.pause import Pause
-from ...core.pausing.roles import Host
+from ...core.pausing.roles import PauseHost
 from ...core.pausing.session_stream import SessionStream
 from ...integrations import describe
 from ...integrations.ray import stepping
 from ...runtime import guard
 from ...runtime.threads import JobThread
 from . import overview, pydevd_adapter
-from .editor_breakpoints import Gutter, Say
+from .editor_breakpoints import EditorBreakpoints, Say
 from .printed import Printed
 from .stopped import Stopped
 
 
-class Process(Host[Pause], Protocol):
+class Process(PauseHost[Pause], Protocol):
     """What an editor needs of the process that it is attached to."""
 
-    takers: list[Callable[[Pause], None]]  # They are offered each stop that nobody holds.
+    pause_listeners: list[Callable[[Pause], None]]  # They are offered each stop that nobody holds.
 
     def pauses(self) -> list[Pause]: ...
     def add(self, pause: Pause) -> Pause: ...
-    def run_aside(self, work: Callable[[], None]) -> None: ...
+    def run_in_background(self, work: Callable[[], None]) -> None: ...
 
 
-class Gutters(Protocol):
+class BreakpointsByEditor(Protocol):
     """Keeps the breakpoints of all the editors that reach this process."""
 
-    def join(self, editor: str, console: Say) -> Gutter: ...
-    def leave(self, gutter: Gutter, console: Say) -> None: ...
+    def join(self, editor: str, console: Say) -> EditorBreakpoints: ...
+    def leave(self, editor_breakpoints: EditorBreakpoints, console: Say) -> None: ...
     def settle(self) -> None:
         """Without the lock: put what has changed into effect."""
 
@@ -48,10 +48,12 @@ class Gutters(Protocol):
 class EditorSession(SessionStream):
     """Runs under the lock, except for the errands that it gives to paused threads."""
 
-    def __init__(self, process: Process, gutters: Gutters, pause: Pause, stream: Stream, request: m.Attach) -> None:
+    def __init__(
+        self, process: Process, editors: BreakpointsByEditor, pause: Pause, stream: Stream, request: m.Attach
+    ) -> None:
         super().__init__(process.reactor, stream, request)
         self.who += dap.EDITOR
-        self._process, self._gutters = process, gutters
+        self._process, self._editors = process, editors
         self._pauses: dict[int, Pause] = {}  # By the editor's thread id.
         self._stops: dict[Pause, Stopped] = {}
         self._jumping: set[Pause] = set()
@@ -59,9 +61,9 @@ class EditorSession(SessionStream):
         self._configured = False
         self._evaluating = 0
         self._takes_all = request.whole_process
-        self._gutter = gutters.join(request.editor or describe.new_id(), self._say)
+        self._editor_breakpoints = editors.join(request.editor or describe.new_id(), self._say)
         self._printed = Printed(process.reactor, partial(self._send, droppable=True), self._may_print)
-        process.takers.append(self._consider)
+        process.pause_listeners.append(self._consider)
         self._adopt(pause)
         for each in process.pauses():
             if each.session is None and (each.stop is not None or each.is_awaited):
@@ -84,20 +86,20 @@ class EditorSession(SessionStream):
         self._part_with(pause, fault)
 
     def on_leave(self, *, lost: bool) -> None:
-        self._process.takers.remove(self._consider)
-        self._gutters.leave(self._gutter, self._say)
+        self._process.pause_listeners.remove(self._consider)
+        self._editors.leave(self._editor_breakpoints, self._say)
         for pause in list(self._pauses.values()):
             self._release(pause, lost)
 
     def _consider(self, pause: Pause) -> None:
-        if self._takes_all or self._gutter.has_stopped(pause):
+        if self._takes_all or self._editor_breakpoints.has_stopped(pause):
             self._adopt(pause)
 
     def _adopt(self, pause: Pause) -> None:
         self._pauses[overview.thread_id(pause.ident)] = pause
-        self._gutter.shown.add(pause)
+        self._editor_breakpoints.shown.add(pause)
         pause.take(self)
-        pause.heed_nobody()  # A breakpoint from an earlier prompt would have no dot in the gutter.
+        pause.obey_no_breakpoints()  # A breakpoint from an earlier prompt would have no dot in the gutter.
         if self._configured:
             self._send(dap.event("thread", reason="started", threadId=overview.thread_id(pause.ident)))
             self.on_stop(pause)

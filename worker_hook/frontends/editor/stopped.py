@@ -15,7 +15,7 @@ from ...core.inspection.reprs import describe_error
 from ...core.pausing.pause import Pause
 from ...core.tracing.stop import Cause, Stop
 from . import overview, pydevd_adapter
-from .breakpoint_kinds import Dot
+from .breakpoint_kinds import EditorBreakpoint
 
 _LONGEST_CHAIN = 10
 
@@ -43,10 +43,14 @@ class Stopped:
 
     def events(self, thread_id: int, *, has_jumped: bool) -> list[Json]:
         """What tells the editor of this stop."""
-        stop, dots = self.stop, [each for each in self.stop.breakpoints if isinstance(each, Dot)]
+        stop, breakpoints = self.stop, [each for each in self.stop.breakpoints if isinstance(each, EditorBreakpoint)]
         reason = "pause" if stop.cause is Cause.INTERRUPT else "goto" if has_jumped else stop.cause.reason
-        body = {"reason": dots[0].reason if dots else reason, "threadId": thread_id, "allThreadsStopped": False}
-        if ids := [each.id for each in dots if each.id is not None]:
+        body = {
+            "reason": breakpoints[0].reason if breakpoints else reason,
+            "threadId": thread_id,
+            "allThreadsStopped": False,
+        }
+        if ids := [each.id for each in breakpoints if each.id is not None]:
             body["hitBreakpointIds"] = ids
         said = [dap.output(stop.header)] if stop.header else []
         if stop.cause in (Cause.FAILURE, Cause.RAISED):

@@ -15,7 +15,7 @@ from ... import UNDER_RUN
 from ...core.inspection import capture, frames
 from ...core.pausing.pause import Pause
 from ...core.pausing.session_stream import SessionStream
-from ...core.tracing.step_plan import Motion
+from ...core.tracing.step_plan import StepPlan
 from ...runtime import guard, live_frames
 from .front import PROMPTS, RemoteSteps
 from .observers import Observers
@@ -87,7 +87,7 @@ class Console:
             self._lines.clear()
         session = self.session = TerminalSession(self, self._reactor, stream, request)
         self.pause.take(session)
-        self.pause.heed(PROMPTS)
+        self.pause.obey(PROMPTS)
         self._is_newcomer = not returning and UNDER_RUN not in os.environ
         stream.send(m.Attached(self.pause.entry, self._accepted if returning else None))
         if returning or self._lost or request.interactive:
@@ -100,7 +100,7 @@ class Console:
             stream.send(m.Running(self.pause.is_stepping))
         elif self._prompt is not None:
             stream.send(self._prompt)
-        elif not returning or not (self._busy or self._lines or self.pause.has_errands):
+        elif not returning or not (self._busy or self._lines or self.pause.has_work):
             if (busy := self._busy or self.pause.busy_with) and not self._asking:
                 stream.send(m.Output(f"Still running: {busy[:200]} (Ctrl-C interrupts it)\n", "note"))
             self.pause.post(self._greet)
@@ -207,7 +207,7 @@ class Console:
     def interactive(self) -> bool:
         return (session := self.session) is None or session.request.interactive
 
-    def _show_stop(self) -> Motion | None:
+    def _show_stop(self) -> StepPlan | None:
         with self._reactor:
             self._follow = None
             self._flush()
@@ -250,9 +250,9 @@ class Console:
             while not self._lines:
                 pause.withdraw(self._work)  # This loop does that errand's work.
                 self._complete()
-                if pause.has_errands or self._client != client or pause.has_timed_out:
+                if pause.has_work or self._client != client or pause.has_timed_out:
                     raise EOFError
-                pause.wait(lambda: self._lines or self._completion or pause.has_errands, 0.5)
+                pause.wait(lambda: self._lines or self._completion or pause.has_work, 0.5)
         finally:
             self._asking, self._prompt = False, None
         line = self._take_line(text)
@@ -268,13 +268,13 @@ class Console:
             self.transcript.tell(f"{prompt}{(line or '')[:1000]}\n", "command")
             return line
 
-    def _greet(self) -> Motion | None:
+    def _greet(self) -> StepPlan | None:
         with guard.Contained("cannot show where the task is"):
             is_awaited = not self._is_newcomer if self.session else UNDER_RUN in os.environ
             self.debugger.show_stop(context=self.interactive, run_commands=is_awaited and not self._wants_prompt)
         return self._work()
 
-    def _work(self) -> Motion | None:
+    def _work(self) -> StepPlan | None:
         with guard.Contained("a command failed inside raydbg") as block:
             return self._run_commands()
         self._lines.clear()
@@ -282,7 +282,7 @@ class Console:
         self._show_prompt("(Pdb) ", "command")
         return None
 
-    def _run_commands(self) -> Motion | None:
+    def _run_commands(self) -> StepPlan | None:
         self._complete()
         debugger = self.debugger
         while debugger.cmdqueue or self._lines:
@@ -291,12 +291,12 @@ class Console:
             route = capture.Route(self.transcript.write, self._read_stdin)
             outer = capture.start(self.pause.ident, route)
             try:
-                motion = debugger.execute("q" if line is None else line, self._together)
+                plan = debugger.execute("q" if line is None else line, self._together)
             finally:
                 self._busy = None
                 capture.stop(self.pause.ident, route if debugger.nested else outer)
-            if motion is not None:
-                return motion
+            if plan is not None:
+                return plan
         if self._prompt is None:
             self._show_prompt(debugger.prompt, "command")
         return None

@@ -11,7 +11,7 @@ from ....common.errors import RaydbgError
 from ...core.inspection import evaluate, frames, source
 from ...core.inspection.reprs import describe_error
 from ...core.pausing.pause import Pause
-from ...core.tracing.step_plan import Go, Motion
+from ...core.tracing.step_plan import StepKind, StepPlan
 from ...core.tracing.stop import Cause, Stop
 from . import completion
 from .breakpoint_commands import BreakpointCommands
@@ -38,7 +38,7 @@ class Debugger(InspectingCommands, StackCommands, BreakpointCommands):
         self.tb_lineno: dict[FrameType, int] = {}
         self.nested = 0  # How many `debug` commands are under way.
         self.cmdqueue = [line.strip() for line in self.rcLines if line.strip() and not line.strip().startswith("#")]
-        self._motion: Motion | None = None
+        self._plan: StepPlan | None = None
         self._shown: Stop | None = None
         self._with_context = self._place_is_last = False
         self._hinted: set[str] = set()
@@ -118,8 +118,8 @@ class Debugger(InspectingCommands, StackCommands, BreakpointCommands):
             if frames.cause_of(stop.error) is not None:
                 self.note("Another exception led to this one; `exceptions` lists them.")
 
-    def execute(self, line: str, together: str = "") -> Motion | None:
-        self._motion = None
+    def execute(self, line: str, together: str = "") -> StepPlan | None:
+        self._plan = None
         try:
             self.pause.interruptibly(partial(self._dispatch, line), line, together)
         except RaydbgError as error:
@@ -129,12 +129,12 @@ class Debugger(InspectingCommands, StackCommands, BreakpointCommands):
         if self.fatal is not None:
             fatal, self.fatal = self.fatal, None
             raise fatal
-        motion, self._motion = self._motion, None
-        if motion is not None and _SHOW_PLACE in self.cmdqueue:
+        plan, self._plan = self._plan, None
+        if plan is not None and _SHOW_PLACE in self.cmdqueue:
             self.cmdqueue[:] = [each for each in self.cmdqueue if each != _SHOW_PLACE]
             if not self._place_is_last:
                 self._show_place()
-        return motion
+        return plan
 
     def _dispatch(self, line: str) -> None:
         if len(line) > limits.COMMAND_CHARS:
@@ -170,19 +170,19 @@ class Debugger(InspectingCommands, StackCommands, BreakpointCommands):
             getattr(self, f"do_{spec.name}")(argument)
 
     def do_next(self, arg: str) -> None:
-        self._motion = Motion(Go.NEXT, self.frame)
+        self._plan = StepPlan(StepKind.NEXT, self.frame)
 
     def do_step(self, arg: str) -> None:
-        self._motion = Motion(Go.STEP)
+        self._plan = StepPlan(StepKind.STEP)
 
     def do_return(self, arg: str) -> None:
-        self._motion = Motion(Go.RETURN, self.frame)
+        self._plan = StepPlan(StepKind.RETURN, self.frame)
 
     def do_continue(self, arg: str) -> None:
-        self._motion = Motion(Go.CONTINUE)
+        self._plan = StepPlan(StepKind.CONTINUE)
 
     def do_abort(self, arg: str) -> None:
-        self._motion = Motion(Go.ABORT)
+        self._plan = StepPlan(StepKind.ABORT)
 
     def do_until(self, arg: str) -> None:
         here = self.stack[self.curindex][1]
@@ -191,7 +191,7 @@ class Debugger(InspectingCommands, StackCommands, BreakpointCommands):
         elif arg and int(arg) <= here:
             self.error('"until" line number is smaller than current line number')
         else:
-            self._motion = Motion(Go.NEXT, self.frame, int(arg or here + 1))
+            self._plan = StepPlan(StepKind.NEXT, self.frame, int(arg or here + 1))
 
     def do_jump(self, arg: str) -> None:
         if self.frame is not self.stop.frame:
@@ -202,7 +202,7 @@ class Debugger(InspectingCommands, StackCommands, BreakpointCommands):
             # Python allows a jump only at a trace event, so go to the next one.
             if int(arg) not in frames.lines_of(self.frame.f_code):
                 raise RaydbgError(f"Jump failed: line {arg} has no code in this function")
-            self._motion = Motion(Go.JUMP, self.frame, int(arg))
+            self._plan = StepPlan(StepKind.JUMP, self.frame, int(arg))
         elif failure := self.pause.jump(int(arg)):
             self.error(failure)
         else:
@@ -211,11 +211,11 @@ class Debugger(InspectingCommands, StackCommands, BreakpointCommands):
 
     def do_remote(self, arg: str) -> None:
         self.front.follow(self._remote_steps.into_next_call(self.pause.entry))
-        self._motion = Motion(Go.CONTINUE)
+        self._plan = StepPlan(StepKind.CONTINUE)
 
     def do_get(self, arg: str) -> None:
         self.front.follow(self._remote_steps.out_to_caller(self.pause.entry))
-        self._motion = Motion(Go.CONTINUE)
+        self._plan = StepPlan(StepKind.CONTINUE)
 
     def do_detach(self, arg: str) -> None:
         self.cmdqueue.clear()
@@ -223,7 +223,7 @@ class Debugger(InspectingCommands, StackCommands, BreakpointCommands):
 
     def do_quit(self, arg: str) -> None:
         if self.nested:
-            self._motion = Motion(Go.ABORT)
+            self._plan = StepPlan(StepKind.ABORT)
         else:
             self.cmdqueue.clear()
             self.front.leave("quit")

@@ -8,7 +8,7 @@ import sys
 from ... import CAPTURE
 from ...runtime import guard
 from ...runtime.fork import PerProcess
-from ...runtime.patching import Call, Patch
+from ...runtime.patching import Patch, WrappedCall
 from . import libraries_adapter
 
 TYPE_CHECKING = False
@@ -169,14 +169,14 @@ def around_connect(before: Callable[[Any, bool], None], after: Callable[[], None
     Changing the runtime_env any earlier, in ray.init, fails under `ray job submit`.
     """
 
-    def before_connect(call: Call) -> None:
+    def before_connect(call: WrappedCall) -> None:
         if call.get("mode") == sys.modules[_WORKER].SCRIPT_MODE and call.get("job_config") is not None:
             before(call.get("job_config"), True)
 
-    def before_client(call: Call) -> None:
+    def before_client(call: WrappedCall) -> None:
         before(call.arguments[0]._job_config, False)
 
-    def after_connect(call: Call) -> None:
+    def after_connect(call: WrappedCall) -> None:
         if call.has_returned:
             _process.value.is_fork = False
             after()
@@ -190,7 +190,7 @@ def around_connect(before: Callable[[Any, bool], None], after: Callable[[], None
 def around_tasks(start: Callable[[], None], end: Callable[[Any], None], *, first: Callable[[], None]) -> list[Patch]:
     """All but `first` run for every task of a worker, so they must cost next to nothing."""
 
-    def on_start(call: Call) -> None:
+    def on_start(call: WrappedCall) -> None:
         if not _process.value.has_had_task:
             _process.value.has_had_task = True
             first()
@@ -198,7 +198,7 @@ def around_tasks(start: Callable[[], None], end: Callable[[Any], None], *, first
             _process.value.task.update(name=call.arguments[0].current_task_name, id=call.get("task_id").hex())
         start()
 
-    def on_end(call: Call) -> None:
+    def on_end(call: WrappedCall) -> None:
         _process.value.task.clear()
         end(call.get("task_id"))
 
@@ -211,7 +211,7 @@ def around_tasks(start: Callable[[], None], end: Callable[[Any], None], *, first
 def on_task_error(capture: Callable[[BaseException], bytes | None]) -> list[Patch]:
     """What `capture` gives travels with the task's error, as an attribute of the object that Ray wraps it in."""
 
-    def after_wrapping(call: Call) -> None:
+    def after_wrapping(call: WrappedCall) -> None:
         is_unpickled = call.caller is not None and call.caller.f_code.co_name == "from_ray_exception"
         if is_unpickled or not call.has_returned or not is_worker():
             return
@@ -222,14 +222,14 @@ def on_task_error(capture: Callable[[BaseException], bytes | None]) -> list[Patc
         if captured is not None:
             setattr(call.arguments[0], CAPTURE, captured)
 
-    def after_storing(call: Call) -> None:
+    def after_storing(call: WrappedCall) -> None:
         attributes = vars(call.arguments[0])
         if CAPTURE in attributes:
             stored = attributes[f"{CAPTURE}_stored"] = attributes.get(f"{CAPTURE}_stored", 0) + len(attributes[CAPTURE])
             if stored > _MOST_CAPTURE_BYTES:
                 del attributes[CAPTURE]
 
-    def after_converting(call: Call) -> None:
+    def after_converting(call: WrappedCall) -> None:
         if call.has_returned and (captured := vars(call.arguments[0]).get(CAPTURE)) is not None:
             vars(call.result)[CAPTURE] = captured
 
@@ -252,14 +252,14 @@ def replace_set_trace(
         def set_trace(self, frame: Any = None, *_: object, **__: object) -> None:
             on_get(self._label, frame or sys._getframe(1))
 
-    def before_set_trace(call: Call) -> None:
+    def before_set_trace(call: WrappedCall) -> None:
         if label := call.get("breakpoint_uuid"):
             on_step(label.decode())
             call.skip()
         else:
             call.run_instead(pause_at, call.caller)
 
-    def before_connect(call: Call) -> None:
+    def before_connect(call: WrappedCall) -> None:
         call.run_instead(Caller, call.get("breakpoint_uuid", ""))
 
     return [
@@ -272,7 +272,7 @@ def replace_set_trace(
 def replace_post_mortem(is_wanted: Callable[[], bool], on_failure: Callable[[], None]) -> list[Patch]:
     """`on_failure` is called for a task that fails, if `is_wanted` or Ray's own setting asks for a pause."""
 
-    def after_asking(call: Call) -> None:
+    def after_asking(call: WrappedCall) -> None:
         # Ray Data asks too, and would then raise another type of error than it does without us.
         asked_by_data = call.caller is not None and str(call.caller.f_globals.get("__name__")).startswith("ray.data")
         if not asked_by_data and is_wanted():
@@ -295,7 +295,7 @@ def flag_next_call(label: str, on_actor_call: Callable[[Any, str], None]) -> Cal
         if worker.debugger_breakpoint == flag:
             worker.debugger_breakpoint = b""
 
-    def before(call: Call) -> None:
+    def before(call: WrappedCall) -> None:
         unused = worker.debugger_breakpoint == flag
         undo()
         if unused:

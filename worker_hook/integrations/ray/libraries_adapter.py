@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from ...runtime.patching import Call, Patch
+from ...runtime.patching import Patch, WrappedCall
 from .. import error_handlers_adapter
 
 TYPE_CHECKING = False
@@ -40,10 +40,10 @@ def on_training_error(on_error: Callable[[BaseException], None]) -> list[Patch]:
     ]
 
 
-def excuse_serve_replica(is_paused: Callable[[], bool]) -> Patch:
+def exempt_serve_replica(is_paused: Callable[[], bool]) -> Patch:
     """A paused handler blocks the loop that health checks run on. Pass them until the pause is over."""
 
-    def before(call: Call) -> None:
+    def before(call: WrappedCall) -> None:
         if is_paused():
             call.arguments[0]._user_loop_probe_consecutive_fail_count = 0
             call.skip()

@@ -16,7 +16,7 @@ from typing import Any, Callable
 
 from ...runtime import job, libraries, live_frames, on_import
 from ...runtime.entry_point_registry import entry_point
-from ...runtime.patching import Call, Patch
+from ...runtime.patching import Patch, WrappedCall
 from .operators_adapter import Operator
 
 _REARRANGE_MODES = ("torch._dynamo", "torch._inductor", "torch._functorch", "torch._subclasses", "torch.export")
@@ -148,7 +148,7 @@ def scales_a_loss(frame: FrameType) -> bool:
 
 @cache
 def _mode_class() -> Any:
-    def mend(call: Call) -> None:
+    def mend(call: WrappedCall) -> None:
         if (interception := getattr(_of_this_thread, "interception", None)) is not None:
             interception.mend()
 

@@ -12,7 +12,7 @@ from types import CodeType
 from typing import Any
 
 from ...runtime import entry_point_registry, job
-from ...runtime.patching import Call, Patch
+from ...runtime.patching import Patch, WrappedCall
 
 NOTE = (
     "This function is compiled: variables that it does not use from here on may be missing or out of date, "
@@ -38,7 +38,7 @@ def exempt_entry_points(eval_frame: Any) -> None:
 def rows() -> list[Patch]:
     """Dynamo lists the functions that it inlines, but only for as long as it compiles."""
 
-    def note_compiled_code(call: Call) -> None:
+    def note_compiled_code(call: WrappedCall) -> None:
         _compiled.append(vars(call.arguments[0]).get("traced_code", []))
 
     return [Patch("torch._guards", "TracingContext.__init__", after=note_compiled_code, optional=True)]

@@ -16,7 +16,7 @@ from ....common.errors import RaydbgError
 from ....common.formats import format_ranks, name_ranks, parse_ranks
 from ...runtime import guard, job
 from ...runtime.fork import PerProcess
-from ...runtime.patching import Call, Patch
+from ...runtime.patching import Patch, WrappedCall
 from . import timeouts_adapter, torch_adapter
 from .timeouts_adapter import C10D
 
@@ -69,17 +69,17 @@ def _rows() -> list[Patch]:
     ]
 
 
-def _before_first_is_group(call: Call) -> None:
+def _before_first_is_group(call: WrappedCall) -> None:
     if why := _why_refused(call.arguments[0]):
         call.run_instead(_refuse, why)
 
 
-def _after_resolving(call: Call) -> None:
+def _after_resolving(call: WrappedCall) -> None:
     if call.has_returned and (why := _why_refused(call.result)):
         call.error = RaydbgError(why)
 
 
-def _before_backward(call: Call) -> None:
+def _before_backward(call: WrappedCall) -> None:
     """DDP starts its collectives in C++, as the gradients of its parameters become ready."""
     kind = job.peek("torch.nn.parallel.distributed", "DistributedDataParallel")
     if kind is None or _thread.get_ident() not in _state.value.together:

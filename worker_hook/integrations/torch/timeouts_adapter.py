@@ -11,7 +11,7 @@ import os
 import sys
 
 from ...runtime import job, threads
-from ...runtime.patching import Call, Patch
+from ...runtime.patching import Patch, WrappedCall
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -57,42 +57,42 @@ _longer: dict[tuple[timedelta, float], timedelta] = {}  # torch passes these on 
 def rows(on_set_up: Callable[[int], None]) -> list[Patch]:
     """`on_set_up` gets 1 before a group is made, -1 after that, and 0 when a time-out has changed."""
 
-    def before_set_up(call: Call) -> None:
+    def before_set_up(call: WrappedCall) -> None:
         call.state = True
         on_set_up(1)
         if _is_a_time_out(given := call.get("timeout")):
             call.set("timeout", _for_set_up(given))
             on_set_up(0)
 
-    def after_set_up(call: Call) -> None:
+    def after_set_up(call: WrappedCall) -> None:
         being_made = _groups.pop(SET_UP, None)
         if being_made is not None and (name := getattr(call.result, "group_name", None)):
             _groups.setdefault(name, being_made)  # As after `split_group`.
         if call.state:
             on_set_up(-1)
 
-    def after_default(call: Call) -> None:
+    def after_default(call: WrappedCall) -> None:
         if call.has_returned and call.caller is not None and call.caller.f_code.co_name in _MAKE_A_GROUP:
             call.result = _for_set_up(call.result)
             on_set_up(0)
 
-    def after_setting(call: Call) -> None:
+    def after_setting(call: WrappedCall) -> None:
         if call.has_returned and call.state is not None:
             group, own, given = call.state
             group.own, group.given = own, given
             on_set_up(0)
 
-    def before_barrier(call: Call) -> None:
+    def before_barrier(call: WrappedCall) -> None:
         if (passed := _pass_longer(call)) is not None and passed[1] < passed[0].shortest_call:
             passed[0].shortest_call = passed[1]
             on_set_up(0)
 
-    def before_monitored_barrier(call: Call) -> None:
+    def before_monitored_barrier(call: WrappedCall) -> None:
         if _grace[0] and call.get("timeout") is None:
             call.set("timeout", job.peek(C10D, "default_pg_timeout"))
         before_barrier(call)
 
-    def before_setting(call: Call) -> None:
+    def before_setting(call: WrappedCall) -> None:
         call.state = _pass_longer(call)
 
     # No release of torch has them all.
@@ -185,7 +185,7 @@ def _for_set_up(timeout: timedelta) -> timedelta:
     return longer
 
 
-def _pass_longer(call: Call) -> tuple[Group, float, float] | None:
+def _pass_longer(call: WrappedCall) -> tuple[Group, float, float] | None:
     """Add the grace to the call's time-out. Gives its group, the job's time-out, and the one that torch gets."""
     is_method = bool(call.arguments) and not hasattr(call.function, "__code__")  # It is written in C++.
     timeout = call.arguments[1] if is_method and len(call.arguments) > 1 else call.get("timeout")
@@ -204,14 +204,14 @@ def _pass_longer(call: Call) -> tuple[Group, float, float] | None:
     return group, own, given
 
 
-def _before_back_end(call: Call) -> None:
+def _before_back_end(call: WrappedCall) -> None:
     call.state = _thread_ids()
     timeout, options = call.get("timeout"), call.get("backend_options") or call.get("pg_options")
     if _own_of(timeout) is not timeout and getattr(options, "_timeout", None) == _own_of(timeout):
         options._timeout = timeout  # torch is about to overwrite it, and would warn if it differed.
 
 
-def _after_back_end(call: Call) -> None:
+def _after_back_end(call: WrappedCall) -> None:
     if call.has_returned and (name := getattr(call.result[0], "group_name", None)):
         timeout = call.get("timeout")
         group = _groups[name] = Group(_own_of(timeout).total_seconds(), timeout.total_seconds())

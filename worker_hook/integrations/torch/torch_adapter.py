@@ -6,7 +6,7 @@ import sys
 
 from ...runtime import job, settings
 from ...runtime.entry_point_registry import entry_point
-from ...runtime.patching import Call, Patch
+from ...runtime.patching import Patch, WrappedCall
 from . import timeouts_adapter
 from .timeouts_adapter import C10D
 
@@ -34,7 +34,7 @@ def replace_breakpoint(pause_at: Callable[[FrameType], None]) -> Patch:
             pause_at(frame)
         distributed.barrier()
 
-    def before(call: Call) -> None:
+    def before(call: WrappedCall) -> None:
         assert call.caller is not None
         site = call.caller.f_code.co_filename, call.caller.f_lineno
         hits[site] = hits.get(site, 0) + 1

@@ -10,7 +10,7 @@ from types import FrameType
 from typing import Any, Callable
 
 from ...runtime import job
-from ...runtime.patching import Call, Patch
+from ...runtime.patching import Patch, WrappedCall
 
 _MODULES, _OPTIMIZERS = "torch.nn.modules.module", "torch.optim.optimizer"
 _WRAPPERS = {"DistributedDataParallel": "module", "DataParallel": "module", "OptimizedModule": "_orig_mod"}
@@ -47,10 +47,10 @@ def _hide_from_export() -> None:
 
     hooks = job.peek(_MODULES, "_global_forward_hooks")
 
-    def hide(call: Call) -> None:
+    def hide(call: WrappedCall) -> None:
         call.state = {key: hooks.pop(key) for key in list(_our_module_hooks) if key in hooks}
 
-    def put_back(call: Call) -> None:
+    def put_back(call: WrappedCall) -> None:
         hooks.update({key: hook for key, hook in call.state.items() if key in _our_module_hooks})
 
     Patch("torch.export._trace", "_export_to_torch_ir", before=hide, after=put_back).register()

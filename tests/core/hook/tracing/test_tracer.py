@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 from raydbg.worker_hook.core.tracing.breakpoints import Breakpoint, table
-from raydbg.worker_hook.core.tracing.step_plan import Go, Motion
+from raydbg.worker_hook.core.tracing.step_plan import StepKind, StepPlan
 from raydbg.worker_hook.core.tracing.stop import Cause
 from raydbg.worker_hook.core.tracing.tracer import Tracer
 from raydbg.worker_hook.cpython import visits
@@ -33,7 +33,7 @@ class Run:
     """Runs `main` on a thread of its own. The first motion is for the start; after the last, it continues."""
 
     def __init__(self, *motions, lines=(), jobs_tracer=None):
-        self.stops, self.result, self._motions = [], [], list(motions)
+        self.stops, self.result, self._plans = [], [], list(motions)
         self.tracer = Tracer(self._on_stop, jobs_tracer)
         self.tracer.owners = (self,)
         table.value.change(self, add=[Breakpoint("job.py".__eq__, line) for line in lines])
@@ -41,7 +41,7 @@ class Run:
         exec(compile(SOURCE, "job.py", "exec"), scope)
         # As in the hook, the code that sets the tracer going counts as raydbg's own, so that no step enters it.
         ours = {"__name__": "raydbg.test", "sys": sys, "run": self, "main": scope["main"]}
-        exec("def start(): sys.settrace(run.go_on(sys._getframe(1), mid_line=True)())", ours)
+        exec("def start(): sys.settrace(run.resume(sys._getframe(1), mid_line=True)())", ours)
         exec("def target(): main(start); run.tracer_after = sys.gettrace(); run.release()", ours)
         thread = threading.Thread(target=ours["target"])
         thread.start()
@@ -55,20 +55,20 @@ class Run:
     def release(self):
         self.tracer.release(threading.get_ident())
 
-    def go_on(self, frame, *, mid_line=False, returning=False):
-        go, options = self._motions.pop(0) if self._motions else (Go.CONTINUE, {})
-        motion = Motion(go, None if go is Go.STEP else frame, **options)
+    def resume(self, frame, *, mid_line=False, returning=False):
+        go, options = self._plans.pop(0) if self._plans else (StepKind.CONTINUE, {})
+        plan = StepPlan(go, None if go is StepKind.STEP else frame, **options)
         if returning:
-            motion = self.tracer.past_return(motion, frame)
-        return partial(self.tracer.resume, motion, frame, mid_line=mid_line)
+            plan = self.tracer.past_return(plan, frame)
+        return partial(self.tracer.resume, plan, frame, mid_line=mid_line)
 
     def _on_stop(self, stop):
         self.tracer.suspend(stop.frame.f_back)
         self.stops.append(stop)
-        return self.go_on(stop.frame, returning=stop.cause is Cause.RETURN)
+        return self.resume(stop.frame, returning=stop.cause is Cause.RETURN)
 
 
-STEP, NEXT, RETURN, CONTINUE = ((go, {}) for go in (Go.STEP, Go.NEXT, Go.RETURN, Go.CONTINUE))
+STEP, NEXT, RETURN, CONTINUE = ((go, {}) for go in (StepKind.STEP, StepKind.NEXT, StepKind.RETURN, StepKind.CONTINUE))
 
 
 def test_step_enters_a_call_and_stops_at_its_return():
@@ -84,16 +84,16 @@ def test_next_passes_over_calls_and_stops_where_an_exception_arrives():
 
 
 def test_an_editors_steps_stop_on_lines_only():
-    run = Run(*[(Go.STEP, {"lines_only": True})] * 3)
+    run = Run(*[(StepKind.STEP, {"lines_only": True})] * 3)
     assert run.places == [(Cause.LINE, 7), (Cause.LINE, 2), (Cause.LINE, 8)]
 
 
 def test_until_and_return():
-    assert Run((Go.NEXT, {"line": 11}), RETURN).places == [(Cause.LINE, 11), (Cause.RETURN, 12)]
+    assert Run((StepKind.NEXT, {"line": 11}), RETURN).places == [(Cause.LINE, 11), (Cause.RETURN, 12)]
 
 
 def test_a_jump_from_the_middle_of_a_line_lands_before_its_target():
-    run = Run((Go.JUMP, {"line": 8}), (Go.JUMP, {"line": 7}))
+    run = Run((StepKind.JUMP, {"line": 8}), (StepKind.JUMP, {"line": 7}))
     assert (run.places, run.result) == ([(Cause.LINE, 8), (Cause.LINE, 7)], [102])
 
 
