@@ -1,12 +1,12 @@
 """Notices that a rank has stopped making progress in torch.distributed. `hang_report.py` takes over from there.
 
 It runs on the waiting thread, a few times in each time-out. A healthy job pays for reading some counters and no more.
+`stalls.py` makes the decisions. This module reads the clock and the counters for it, and acts on what it decides.
 """
 
 from __future__ import annotations
 
 import contextlib
-import math
 import time
 from typing import TYPE_CHECKING, Callable
 
@@ -15,65 +15,48 @@ from ...integrations.torch import collectives_adapter, timeouts_adapter, torch_a
 from ...integrations.torch.peers import peers
 from ...runtime import live_frames, settings, threads
 from ...runtime.fork import PerProcess
+from .stalls import Action, Stalls, has_thread_in_call, tick_seconds
 
 if TYPE_CHECKING:
     from .hang_report import Hang
 
-_TICKS = 12  # In the time that a collective may wait before it is reported.
-_SHORTEST_TICK, _LONGEST_TICK = 0.1, 5.0
-_LONGEST_TICK_WITH_GRACE = 2.0
-_LONGEST_UNSUSPECTED = 60.0  # A rank that has waited less than this is not yet counted among those that wait.
 _OTHER_DEBUGGERS = ("trace_dispatch", "do_wait_suspend")  # Where pdb and debugpy hold a thread.
-
-
-class _InCall(str):
-    """The mark of a thread that is in torch.distributed while no counter moves. It spells those counters out."""
 
 
 class _Watchdog:
     def __init__(self) -> None:
         self.set_ups = self.open_set_ups = 0
-        self._since: dict[object, float] = {}  # When each mark of no progress was first seen.
-        self._cleared: set[object] = set()  # The marks behind which nothing was waiting.
+        self._stalls = Stalls()
         self._hang: Hang | None = None
         self._is_busy = self._is_updating = False
-        self._counters: object = None
-        self._still_since = math.inf  # When they last moved.
 
     def tick(self) -> float | None:
         if not (self.open_set_ups or timeouts_adapter.process_groups()):
             return None
-        shortest = timeouts_adapter.shortest()
-        soonest = min(settings.hang(shortest), shortest)
-        seconds = min(max(soonest / _TICKS, _SHORTEST_TICK), _LONGEST_TICK)
+        time_out = timeouts_adapter.shortest()
+        hang_seconds = settings.hang(time_out)
         # No frame is kept in a variable: it would keep the job's values alive after its function has returned.
         is_in_call = any(collectives_adapter.calls_of(frame) for _, frame in threads.of_the_job())
-        since = self._stalled_since(is_in_call=is_in_call)
+        counters, marks = collectives_adapter.progress()
+        self._stalls.look(time.monotonic(), counters, marks, is_in_call=is_in_call, set_ups=self.set_ups)
         is_paused = self._is_paused()
-        if not self.open_set_ups and (is_armed() or peers.value.needs_updates):
-            seconds = min(seconds, _LONGEST_TICK_WITH_GRACE)
+        updates_peers = not self.open_set_ups and (is_armed() or peers.value.needs_updates)
+        if updates_peers:
             self._update_peers(is_paused=is_paused)
-        if is_paused:
+        seconds = tick_seconds(hang_seconds=hang_seconds, time_out=time_out, updates_peers=updates_peers)
+        since = self._stalls.since
+        action = self._stalls.action(
+            time.monotonic(), hang_seconds=hang_seconds, time_out=time_out, is_paused=is_paused
+        )
+        if action is Action.NOTE_PAUSE:
             self._aside(self._note_pause)
-        elif time.monotonic() - since > min(soonest / 4, _LONGEST_UNSUSPECTED):
+        elif action is Action.FOLLOW_WAIT:
             self._aside(lambda: self._follow(since, seconds))
         elif not self._is_busy:
             self._hang = None
-            if time.monotonic() - self._still_since > settings.hang(shortest):
+            if action is Action.SEE_IF_MISSED:
                 self._aside(self._see_if_missed)
         return seconds
-
-    def _stalled_since(self, *, is_in_call: bool) -> float:
-        """Infinite unless a group's oldest call stays the same, or this thread's call with nothing else going on."""
-        state, marks = collectives_adapter.progress()
-        if is_in_call:
-            marks.add(_InCall((state, self.set_ups)))
-        now = time.monotonic()
-        if state != self._counters:
-            self._counters, self._still_since = state, now
-        self._since = {mark: self._since.get(mark, now) for mark in marks}
-        self._cleared &= marks
-        return min((moment for mark, moment in self._since.items() if mark not in self._cleared), default=math.inf)
 
     def _is_paused(self) -> bool:
         debugger = current.existing_debugger()
@@ -127,17 +110,17 @@ class _Watchdog:
         from . import hang_report
 
         with contextlib.suppress(RuntimeError):
-            if not self.open_set_ups and hang_report.save_if_reported(time.monotonic() - self._still_since):
-                self._still_since = math.inf
+            if not self.open_set_ups and hang_report.save_if_reported(self._stalls.still_seconds(time.monotonic())):
+                self._stalls.forget_stillness()
 
-    def _follow(self, since: float, tick_seconds: float) -> None:
+    def _follow(self, since: float, seconds: float) -> None:
         from .hang_report import Hang
 
         if self._hang is None or self._hang.since != since:
-            self._hang = Hang(since, tick_seconds, is_set_up=bool(self.open_set_ups))
-        marks = {mark for mark, moment in self._since.items() if moment == since}
-        if not self._hang.step(is_in_call=any(isinstance(each, _InCall) for each in marks)):
-            self._cleared |= marks
+            self._hang = Hang(since, seconds, is_set_up=bool(self.open_set_ups))
+        marks = self._stalls.marks_from(since)
+        if not self._hang.step(is_in_call=has_thread_in_call(marks)):
+            self._stalls.clear(marks)
 
 
 _watchdog = PerProcess(_Watchdog)
