@@ -11,6 +11,7 @@ from typing import Any
 from ..common.errors import BadInput, RaydbgError
 from ..common.formats import unwrap
 from ..protocol.address import Address, parse_address
+from .atomic import replacing
 
 FORMAT = 1
 _LARGEST_FILE = 1 << 16
@@ -39,17 +40,11 @@ def open_private(file: str, flags: int) -> int:
 
 def write(file: str, fields: dict[str, Any], *, replace: bool = True) -> None:
     """Without `replace`, the first of several racing writers wins."""
-    scratch = f"{file}.{os.urandom(6).hex()}.tmp"
-    try:
-        with open(scratch, "x", encoding="utf-8", opener=open_private) as out:
-            json.dump({"format": FORMAT, **fields}, out, indent=1)
-        if not replace:
-            with contextlib.suppress(OSError):  # It exists by now, or this file system has no hard links.
-                os.link(scratch, file)
-        if replace or not os.path.exists(file):
-            os.replace(scratch, file)
-    finally:
-        remove(scratch)
+    with (
+        replacing(file, overwrite=replace) as temporary,
+        open(temporary, "x", encoding="utf-8", opener=open_private) as out,
+    ):
+        json.dump({"format": FORMAT, **fields}, out, indent=1)
 
 
 def read(file: str) -> dict[str, Any]:
@@ -103,18 +98,16 @@ def _read_private(file: str) -> bytes:
 
 def write_marker(file: str, until: float, text: str = "") -> None:
     """A file whose time says until when it holds. Anyone may remove it after that, and its folder if empty."""
-    scratch = os.path.join(os.path.dirname(os.path.dirname(file)), f"{os.urandom(6).hex()}.tmp")
-    try:
-        with open(scratch, "w", encoding="utf-8", errors="replace", opener=open_private) as out:
-            out.write(text)
-        os.utime(scratch, (until, until))
-        for tries_left in (2, 1, 0):
-            try:
-                make_folder(os.path.dirname(file))
-                os.replace(scratch, file)
-                return
-            except FileNotFoundError:
-                if not tries_left:
-                    raise
-    finally:
-        remove(scratch)
+    folder = os.path.dirname(file)
+    temporary = os.path.join(os.path.dirname(folder), f"{os.urandom(6).hex()}.tmp")
+    for tries_left in (2, 1, 0):
+        try:
+            with replacing(file, temporary):
+                with open(temporary, "w", encoding="utf-8", errors="replace", opener=open_private) as out:
+                    out.write(text)
+                os.utime(temporary, (until, until))
+                make_folder(folder)
+            return
+        except FileNotFoundError:
+            if not tries_left:
+                raise

@@ -14,6 +14,7 @@ from ..common.formats import switch_or_folder
 from ..protocol.features import snapshots
 from ..protocol.features.snapshots import Listed, Snapshots
 from . import home, quota
+from .atomic import replacing
 
 PART = ".part"  # Ends the name of a file that is being written.
 _ABANDONED_SECONDS = 600.0
@@ -171,14 +172,10 @@ def receive(file: str, data: bytes, quota_bytes: int = limits.QUOTA_BYTES) -> No
     """Ray runs this on the head, for a snapshot that was saved on a node with another home. Its path never changes."""
     folder, name = chosen() or default(), Name.of_automatic(os.path.basename(file))
     path = os.path.join(folder, os.path.basename(file))
-    try:
-        with open(path + PART, "wb", opener=home.open_private) as out:
-            if name and not reserve(folder, name, len(data), len(data), quota_bytes):
-                raise OSError(f"RAYDBG_SNAPSHOT_QUOTA leaves no room in {folder}")
-            out.write(data)
-        os.replace(path + PART, path)
-    finally:
-        home.remove(path + PART)
+    with replacing(path, path + PART) as temporary, open(temporary, "wb", opener=home.open_private) as out:
+        if name and not reserve(folder, name, len(data), len(data), quota_bytes):
+            raise OSError(f"RAYDBG_SNAPSHOT_QUOTA leaves no room in {folder}")
+        out.write(data)
     remember(folder)
     if name:
         prune(folder, name, "", quota_bytes)

@@ -16,6 +16,7 @@ from ....protocol.features import snapshots
 from ....protocol.features.snapshots import FetchSnapshot, Listed, ListSnapshots, Snapshots
 from ....protocol.selectors import Selector
 from ....storage import home, snapshot_folder
+from ....storage.atomic import replacing
 from ...core.brokers.broker_set import BrokerSet
 
 if TYPE_CHECKING:
@@ -135,9 +136,9 @@ def _place_for(far_path: str) -> str:
 
 def _fetch(brokers: BrokerSet, far_path: str) -> str:
     copy, stream = _place_for(far_path), brokers.ask_far_end(FetchSnapshot(path=far_path))
-    scratch, size, received = f"{copy}.{os.urandom(4).hex()}.part", 0, 0
+    temporary, size, received = f"{copy}.{os.urandom(4).hex()}.part", 0, 0
     try:
-        with open(scratch, "xb", opener=home.open_private) as out:
+        with replacing(copy, temporary), open(temporary, "xb", opener=home.open_private) as out:
             while not (isinstance(message := brokers.receive(stream), m.Download) and message.done):
                 if isinstance(message, m.Download):
                     size = min(message.size or 0, snapshots.FILE_BYTES)
@@ -146,10 +147,8 @@ def _fetch(brokers: BrokerSet, far_path: str) -> str:
                 done = _BAR_WIDTH * received // max(size, 1)
                 bar = f"[{'#' * done:{_BAR_WIDTH}}]"
                 brokers.on_progress(f"Fetching the snapshot {bar} {received / 1e6:.0f} of {size / 1e6:.0f} MB")
-        os.replace(scratch, copy)
     finally:
         brokers.on_progress("")
-        home.remove(scratch)
         with brokers.reactor:
             stream.close()
     with contextlib.suppress(OSError), os.scandir(os.path.dirname(copy)) as files:

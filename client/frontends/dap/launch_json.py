@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from ....common.errors import RaydbgError
+from ....storage.atomic import replacing
 
 NAME = "raydbg"
 _STRING = r'"(?:\\.|[^"\\\n])*"'
@@ -43,14 +44,10 @@ def add(file: Path, port: int) -> bool:
     if changed == text:
         return False
     file.parent.mkdir(exist_ok=True)
-    scratch = file.with_name(f".{file.name}.{os.getpid()}")
-    try:
-        scratch.write_bytes(bom + changed.encode("utf-8", "surrogateescape"))
+    with replacing(str(file)) as temporary:
+        Path(temporary).write_bytes(bom + changed.encode("utf-8", "surrogateescape"))
         if file.exists():
-            shutil.copymode(file, scratch)
-        os.replace(scratch, file)
-    finally:
-        scratch.unlink(missing_ok=True)
+            shutil.copymode(file, temporary)
     return True
 
 

@@ -75,22 +75,22 @@ def find(code: CodeType) -> Sent | None:
 
 
 def _save(code: CodeType, data: bytes) -> None:
-    from ....storage import home
+    from ....storage import atomic, home
 
-    name, scratch = f"{blake2b(data, digest_size=16).hexdigest()}{_SUFFIX}", _path(f"{os.urandom(8).hex()}.tmp")
+    name = f"{blake2b(data, digest_size=16).hexdigest()}{_SUFFIX}"
     if os.path.exists(_path(name)):
         os.utime(_path(name))
     elif _make_room(len(data)):
-        with open(scratch, "xb", opener=home.open_private) as out:
+        with atomic.replacing(_path(name)) as temporary, open(temporary, "xb", opener=home.open_private) as out:
             out.write(data)
-        os.replace(scratch, _path(name))
     else:
         return
-    codes = [code]
-    for each in codes:
-        codes += [inner for inner in each.co_consts if isinstance(inner, CodeType)]
-        os.symlink(name, scratch)
-        os.replace(scratch, _path(_key(each)))  # Two files may have the same function. The latest sender wins.
+    functions = [code]
+    for function in functions:
+        functions += [inner for inner in function.co_consts if isinstance(inner, CodeType)]
+        # Two files may have the same function. The latest sender wins.
+        with atomic.replacing(_path(_key(function))) as temporary:
+            os.symlink(name, temporary)
 
 
 def _make_room(size: int) -> bool:
