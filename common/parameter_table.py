@@ -10,6 +10,7 @@ from typing import NamedTuple
 from .formats import count
 from .shards import Shard
 from .statistics import Statistics
+from .table import Table
 
 _MOST_ROWS = 30
 _OUTLIER = 1000  # So many times the median of the largest values is suspicious.
@@ -37,9 +38,8 @@ def render(kind: str, parameters: list[Parameter], buffers: Iterable[tuple[str, 
     judged = [(_suspicions(each, *usual, expects_gradient=any_has_gradient), each) for each in parameters]
     judged.sort(key=lambda each: min((rank for rank, _ in each[0]), default=float("inf")))
     suspicious = sum(bool(found) for found, _ in judged)
-    rows = [_HEADINGS, *(_cells(each, [text for _, text in sorted(found)]) for found, each in judged[:_MOST_ROWS])]
-    widths = [max(len(row[column]) for row in rows) for column in range(len(_HEADINGS))]
-    lines = [f"  {'  '.join(map(str.ljust, row, widths))}".rstrip() for row in rows] * bool(parameters)
+    rows = [_cells(parameter, [text for _, text in sorted(found)]) for found, parameter in judged[:_MOST_ROWS]]
+    lines = [f"  {line}" for line in Table(_HEADINGS, rows).lines()] if rows else []
     rest = [f"  ... and {len(judged) - _MOST_ROWS:,} more; ask for a part of it"] * (len(judged) > _MOST_ROWS)
     spoilt = [f"  The buffer {name} holds {known.nan:,} NaN" for name, known in buffers if known and known.nan]
     head = f"{kind} with {count(len(parameters), 'parameter')}" + f", {suspicious:,} suspicious" * bool(suspicious)

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable
 
-from rich.cells import cell_len, set_cell_size
+from rich.cells import cell_len
 
 from ....common.formats import count, format_duration, format_ranges, format_ranks, name_ranks
+from ....common.table import Table, fit
 from ....common.text import one_line
 from ....protocol import jobs
 from ....protocol.ls_entry import PAUSING, Entry, place
 from ....protocol.messages import Skip
 
 FOLD_ABOVE = 8
-_NARROWEST, _WIDEST = 4, 200  # Of a column that must shrink, and of any.
 _COLUMNS = ("ID", "TASK", "JOB", "RANK", "NODE", "WHERE", "STATE", "RESUMES")
 _TASK, _JOB, _RANK, _NODE, _WHERE = _MAY_SHRINK = range(1, 6)
 _WHY = {
@@ -41,14 +41,15 @@ def render(entries: list[Entry], width: int = 80, *, folded: bool = True) -> str
         group.sort(key=lambda entry: entry.rank or 0)
         for part in [group] if folded and len(group) > FOLD_ABOVE else [[entry] for entry in group]:
             rows.append((_cells(part, job_names), _details(part)))
-    widths, lines = column_widths(_COLUMNS, [cells for cells, _ in rows], _MAY_SHRINK, width), []
-    for cells, details in [(_COLUMNS, []), *rows]:
-        fitted = (fit(cells[index], each, keep_end=index in (_TASK, _JOB, _WHERE)) for index, each in widths.items())
-        lines.append("  ".join(fitted).rstrip())
+    table = Table(_COLUMNS, [cells for cells, _ in rows], cell_len)
+    table.shrink_to(width, may_shrink=_MAY_SHRINK, keep_end=(_TASK, _JOB, _WHERE))
+    lines = [table.line(_COLUMNS)]
+    for cells, details in rows:
+        lines.append(table.line(cells))
         for index, spell_out in ((_RANK, name_ranks), (_JOB, "job {}".format)):
-            if cell_len(cells[index]) > widths.get(index, 0) and cells is not _COLUMNS:
+            if cell_len(cells[index]) > table.widths.get(index, 0):
                 details = [spell_out(cells[index]), *details]
-        lines += [fit(f"  {detail}", width).rstrip() for detail in details]
+        lines += [fit(f"  {detail}", width, cell_len).rstrip() for detail in details]
     return "".join(f"{line}\n" for line in lines)
 
 
@@ -74,7 +75,7 @@ def footer(entries: list[Entry], skips: list[Skip], width: int = 80, *, whole: b
             whose = f" ({trial})" if trial else f" (job {job_names[members[0].job]})" if job_names else ""
             lines.append(f"Not arrived: {name_ranks(absent)} of {world}{whose}")
     lines += [describe_skip(skip) for skip in skips if not skip.ended]
-    return "".join(f"{fit(one_line(line), width).rstrip()}\n" for line in lines)
+    return "".join(f"{fit(one_line(line), width, cell_len).rstrip()}\n" for line in lines)
 
 
 def describe_skip(skip: Skip) -> str:
@@ -126,23 +127,3 @@ def _held(entries: list[Entry]) -> str:
     processes = {entry.process or entry.id: entry for entry in entries}.values()
     amounts = {"CPU": sum(entry.cpus for entry in processes), "GPU": sum(entry.gpus for entry in processes)}
     return " and ".join(f"{amount:g} {name}{'s' * (amount != 1)}" for name, amount in amounts.items() if amount)
-
-
-def column_widths(
-    headings: Sequence[str], rows: Sequence[Sequence[str]], may_shrink: Collection[int], width: int
-) -> dict[int, int]:
-    """Of the columns that are not empty, by their places, so that a row fits the terminal."""
-    shown = [index for index in range(len(headings)) if any(row[index] for row in rows)]
-    widths = {index: min(_WIDEST, max(cell_len(row[index]) for row in [headings, *rows])) for index in shown}
-    while sum(widths.values()) + 2 * (len(shown) - 1) > max(width, 60):
-        shrinking = [index for index in shown if index in may_shrink and widths[index] > _NARROWEST]
-        widths[max(shrinking or shown, key=widths.__getitem__)] -= 1
-    return widths
-
-
-def fit(text: str, width: int, *, keep_end: bool = False) -> str:
-    if cell_len(text) <= width:
-        return set_cell_size(text, width)
-    if keep_end:
-        return "~" + set_cell_size(text[::-1], width - 1)[::-1]
-    return set_cell_size(text, width - 1) + "~"

@@ -4,32 +4,33 @@ from __future__ import annotations
 
 import time
 
+from rich.cells import cell_len
+
+from ....common.table import Table, fit
 from ....common.text import one_line
 from ....protocol import jobs
 from ....protocol.features.snapshots import Listed
-from ...core.formatting.table import column_widths, fit
 
 _COLUMNS = ("ID", "WHEN", "JOB", "TASK", "RANK", "NODE", "WHERE", "SIZE")
-_MAY_SHRINK = (2, 3, 5, 6)
+_JOB, _TASK, _NODE, _WHERE = _MAY_SHRINK = (2, 3, 5, 6)
 _CAUSES = {"hang": "a collective hung", "pause": "it was paused, and nobody came", "request": "saved on request"}
 
 
 def render(groups: list[list[Listed]], width: int) -> str:
     """An empty line stands between occasions. Within one, a time counts from the first snapshot's."""
-    rows = [[_cells(each, group[0]) for each in group] for group in groups]
-    widths = column_widths(_COLUMNS, [cells for group in rows for cells in group], _MAY_SHRINK, width)
-
-    def line(cells: list[str]) -> str:
-        return "  ".join(fit(cells[index], each, keep_end=index != 5) for index, each in widths.items()).rstrip()
-
+    rows = [[_cells(listed, group[0]) for listed in group] for group in groups]
+    table = Table(_COLUMNS, [cells for group in rows for cells in group], cell_len)
+    table.shrink_to(width, may_shrink=_MAY_SHRINK, keep_end=set(range(len(_COLUMNS))) - {_NODE})
     blocks = []
     for group, its_rows in zip(groups, rows):
         causes = list(map(_cause_of, group))
         lines = []
         for cells, cause, following in zip(its_rows, causes, [*causes[1:], None]):
-            lines += [line(cells)] + [fit(f"  {one_line(cause)}", width).rstrip()] * (cause != following)
+            lines.append(table.line(cells))
+            if cause != following:
+                lines.append(fit(f"  {one_line(cause)}", width, cell_len).rstrip())
         blocks.append("\n".join(lines))
-    return line(list(_COLUMNS)) + "\n" + "\n\n".join(blocks) + "\n"
+    return table.line(_COLUMNS) + "\n" + "\n\n".join(blocks) + "\n"
 
 
 def _cause_of(listed: Listed) -> str:

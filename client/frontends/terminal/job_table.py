@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ....common.formats import count
+from ....common.table import Table
 from ....common.text import clip, one_line
 from ...core.processes.job_list import Job
 
@@ -13,9 +14,8 @@ _NODES_NAMED = 2
 def render(jobs: list[Job]) -> str:
     if not jobs:
         return "No running job was found. For a cluster elsewhere, add --ssh HOST.\n"
-    rows = [_COLUMNS, *([one_line(cell) for cell in _cells(job)] for job in jobs)]
-    widths = [max(map(len, column)) for column in zip(*rows)]
-    return "".join("  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in rows)
+    rows = [[one_line(cell) for cell in _cells(job)] for job in jobs]
+    return "".join(f"{line}\n" for line in Table(_COLUMNS, rows).lines())
 
 
 def _cells(job: Job) -> list[str]:
