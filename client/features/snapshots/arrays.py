@@ -177,13 +177,15 @@ class SavedObjectArray(SavedArray):
 
 def rebuilt(node: Node, values: Loader) -> Any:
     stand_in = (SavedObjectArray if node.kind == "list" else SavedArray)(node, values)
-    return stand_in._saved_best() if values.libraries.get("numpy") else stand_in
+    values.libraries.numpy()  # Notes a release of numpy that differs from the job's, also for an array that was cut.
+    return stand_in._saved_best()
 
 
 def scalar(node: Node, values: Loader) -> list[Any]:
     """It, in a list, if the node is that of a scalar or a dtype of numpy's."""
-    if not node.type.startswith("numpy.") or node.text is None or (numpy := values.libraries.get("numpy")) is None:
+    if not node.type.startswith("numpy.") or node.text is None:
         return []
+    numpy = values.libraries.numpy()
     if re.fullmatch(_NUMBERS, node.name):
         number = int(node.text, 16) if node.kind == "int" else complex(node.text) if node.kind == "complex" else None
         with numpy.errstate(all="ignore"):
