@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from ....common.text import one_line
@@ -14,22 +16,35 @@ from ...api import Client
 from ...core.formatting import colour
 from ...core.sessions.conversation import Conversation
 from ...core.sessions.session import Session
-from . import early_prompt, job_break, script
+from . import job_break, script
 
 
 def converse(client: Client, entries: list[Entry], request: m.Attach, *, group: bool = False) -> Conversation:
     return Conversation(client, entries, request, group=group, break_job=partial(job_break.run, client))
 
 
+@contextlib.contextmanager
+def importing_prompt_toolkit() -> Iterator[None]:
+    """Import it on a thread while the block waits for the network. It takes as long as the rest of `attach`."""
+
+    def load() -> None:
+        with contextlib.suppress(Exception):  # Python may be exiting. If not, the prompt's own import reports it.
+            importlib.import_module("prompt_toolkit")
+
+    thread = threading.Thread(target=load, daemon=True)
+    thread.start()
+    yield
+    thread.join()
+
+
 def at_prompt(client: Client, entries: list[Entry], *, group: bool = False, steal: bool = False) -> None:
     request = m.Attach(steal=steal, interactive=True)
     with contextlib.closing(converse(client, entries, request, group=group)) as conversation:
-        with early_prompt.serving(conversation) as early, client.view(wait=0).keep_fresh() as others:
-            from .prompt import Prompt
+        from .prompt import Prompt
 
-            prompt = Prompt(conversation, others)
-            prompt.take_over(early)
-            ended = prompt.run()
+        colour.load()  # The job is loading pdb meanwhile.
+        with client.view(wait=0).keep_fresh() as others:
+            ended = Prompt(conversation, others).run()
         entry, running = conversation.session.entry, conversation.session.running
     if ended is None or ended.reason in ("quit", "detached"):
         state = (

@@ -15,17 +15,13 @@ from typing import Any, Callable
 from prompt_toolkit.application import in_terminal
 from prompt_toolkit.document import Document
 from prompt_toolkit.input.typeahead import store_typeahead
-from prompt_toolkit.input.vt100_parser import Vt100Parser
-from prompt_toolkit.key_binding import KeyPress
 from prompt_toolkit.keys import Keys
 
 from ....common.text import one_line
 from ....protocol import messages as m
-from ....protocol.codec import Message
 from ...core.brokers.view import View
 from ...core.formatting import colour
 from ...core.sessions.conversation import Conversation, may_take_long_to_send
-from .early_prompt import Handover
 from .editing import Editor
 
 _POLL_SECONDS = 0.05
@@ -45,18 +41,9 @@ class Prompt:
         self._interrupted_at: float | None = None
         self._mid_line = False
         self._progress: Any = None
-        self._left_over: Message | None = None
         self._editor = Editor(lambda text: conversation.session.complete(text), lambda: self._kind, self._status)
         self._editor.on_enter = self._send_at_once
         self._input = self._editor.app.input
-
-    def take_over(self, early: Handover) -> None:
-        keys: list[KeyPress] = []
-        Vt100Parser(keys.append).feed_and_flush(early.keys)
-        store_typeahead(self._input, keys)
-        for line in filter(None, early.lines):
-            self._editor.buffer.history.append_string(line)
-        self._left_over = early.event
 
     def run(self, *, until_running: bool = False) -> m.Ended | None:
         """Returns why the session ended, or None if the user left it while the task was busy."""
@@ -65,13 +52,13 @@ class Prompt:
             cleanup.callback(self._show_progress, True)
             while True:
                 prompt = conversation.session.prompt
-                if prompt is not None and not (conversation.has_news or self._left_over):
+                if prompt is not None and not conversation.has_news:
                     self._interrupted_at = None
                     self._ask(prompt)
                     continue
                 # Logging in again may ask for a password.
                 with self._input.cooked_mode() if conversation.session.broken else contextlib.nullcontext():
-                    event, self._left_over = self._left_over or conversation.event(_POLL_SECONDS), None
+                    event = conversation.event(_POLL_SECONDS)
                 self._show_progress(False)
                 if isinstance(event, m.Output):
                     self._write(colour.render(event))

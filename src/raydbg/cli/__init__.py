@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import io
 import os
@@ -12,7 +13,6 @@ import click
 from ..common.errors import RaydbgError
 from ..common.text import plain
 from ..protocol.version import __version__
-from . import quick_start
 
 # Each command's module, under the situation in which `--help` lists it. The README's table has the same order.
 _BY_SITUATION = {
@@ -64,7 +64,6 @@ def cli() -> None:
 
 
 def main() -> None:
-    quick_start.begin()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -86,5 +85,5 @@ def main() -> None:
         where = f"{error.filename}: " if error.filename else ""
         print(f"error: {where}{error.strerror or error}. Try: raydbg doctor", file=sys.stderr)
         status = 1
-    quick_start.end()
+    gc.freeze()  # Python's exit then skips its search for garbage, which takes a seventh of a short command's time.
     sys.exit(status or 0)

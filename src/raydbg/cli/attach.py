@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 from typing import TYPE_CHECKING
 
@@ -38,7 +39,8 @@ def attach(
     if observe and (commands or group or steal):
         raise BadInput("--observe only watches one pause; leave out -c, --group and --steal")
     interactive = not commands and sys.stdin.isatty() and sys.stdout.isatty()
-    entries = choose.find(client, selector, group=group, interactive=interactive)
+    with attaching.importing_prompt_toolkit() if interactive and not observe else contextlib.nullcontext():
+        entries = choose.find(client, selector, group=group, interactive=interactive)
     if observe:
         attaching.observe(client, entries[0])
     elif interactive:

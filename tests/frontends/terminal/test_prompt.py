@@ -69,6 +69,22 @@ def test_typing_goes_on_while_a_completion_is_slow(world, broker):
     terminal.prompts("(Pdb) slow.more")
 
 
+def test_keys_typed_before_the_prompt_appears_arrive(world, broker):
+    world.job(IN_MAIN)
+    terminal = world.terminal("raydbg", "attach")
+    terminal.type("p model.width * 111\rp model.width * 222\rp confi")
+    terminal.shows("\n333\n")
+    terminal.shows("\n666\n")
+    terminal.prompts("(Pdb) p confi")
+
+
+def test_ctrl_c_before_the_prompt_appears_gives_no_traceback(world, broker):
+    terminal = world.terminal("raydbg", "attach")
+    terminal.shows("Nothing is paused yet")
+    terminal.type("\x03")
+    assert "Traceback" not in terminal.finish(130)
+
+
 def test_history_is_private_kept_and_searchable(world, broker):
     world.job(IN_MAIN)
     first = attach(world)
