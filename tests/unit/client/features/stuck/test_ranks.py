@@ -1,0 +1,253 @@
+"""What `why` says of ranks that wait for each other, or only seem to."""
+
+import pytest
+
+from raydbg.protocol import node_agent
+from raydbg.protocol.features.stuck.samples import Place, SampledThread
+
+from .inputs import (
+    c10d,
+    check,
+    child_of_rank,
+    code,
+    computing,
+    holding_the_gil,
+    in_collective,
+    joining,
+    library,
+    moving_collective,
+    on_a_lock,
+    polling,
+    process,
+    rank,
+    reading,
+    stepping,
+    unfinished,
+    why,
+)
+
+
+def waiting(numbers, op="all_reduce", *, line=24, **call):
+    """Ranks with the hook on, each in the same collective."""
+    return [rank(number, in_collective(op, line), calls=[unfinished(op, **call)]) for number in numbers]
+
+
+def waiting_with_no_hook(numbers, op="all_reduce"):
+    return [rank(number, in_collective(op), from_inside=False) for number in numbers]
+
+
+def training(shares_waiting, *, from_inside=True):
+    calls = [moving_collective()] if from_inside else []
+    return [
+        rank(number, stepping(share), calls=calls, from_inside=from_inside)
+        for number, share in enumerate(shares_waiting)
+    ]
+
+
+def after_async_calls(calls_by_rank):
+    """Each rank has begun its calls without waiting for them, and has gone on to poll."""
+    return [rank(number, polling(), calls=calls) for number, calls in enumerate(calls_by_rank)]
+
+
+def in_group(group, op, inputs=""):
+    return unfinished(op, group=group, inputs=inputs)
+
+
+def spinning(*lines):
+    """As a thread does that waits for a GPU, if it is on one line."""
+    return SampledThread("MainThread", [Place([code("main", line)], 1 / len(lines)) for line in lines], busy=True)
+
+
+NARROW, WIDE = in_group("2", "broadcast", "Float[4, 8]"), in_group("2", "broadcast", "Float[4, 16]")
+REDUCE, BARRIER = in_group("1", "all_reduce", "Float[2]"), in_group("1", "barrier")
+IN_BACKWARD = on_a_lock(code("main", 31), library("torch/autograd/graph.py", "_engine_run_backward"))
+LOADER_AT_REST = on_a_lock(code("main", 20), library("multiprocessing/queues.py", "get"))
+
+# The processes, the verdict, the suspects, and phrases of the text.
+CASES = {
+    "absent": (
+        [*waiting([0, 1, 3], inputs="Float[2]"), rank(2, polling())],
+        "collective",
+        [2],
+        "Rank 2 has not arrived",
+        "Ranks 0-1,3 have waited 12s in all_reduce of Float[2] at job.py",
+    ),
+    "absent, with no hook": (
+        [*waiting_with_no_hook([0, 1, 3]), rank(2, polling(), from_inside=False)],
+        "collective",
+        [2],
+        "Rank 2 has not arrived",
+        "This was read from outside",
+    ),
+    "gil": (
+        [*waiting([0, 2, 3]), rank(1, holding_the_gil(), from_inside=False)],
+        "collective",
+        [1],
+        "Rank 1 holds the GIL at job.py:12 in hold_the_gil",
+    ),
+    "gil, with no hook": (
+        [*waiting_with_no_hook([0, 2, 3]), rank(1, holding_the_gil(), from_inside=False)],
+        "collective",
+        [1],
+        "Rank 1 holds the GIL at job.py:12 in hold_the_gil",
+    ),
+    "straggler": (training([0.95, 0.95, 0.95, 0.05]), "straggler", [3], "ranks 0-2 spend 95% of the time waiting"),
+    "straggler, with no hook": (
+        training([0.95, 0.95, 0.95, 0.05], from_inside=False),
+        "straggler",
+        [3],
+        "ranks 0-2 spend",
+    ),
+    "healthy": (training([0.05] * 4), "healthy", [], "looks healthy", "Its collectives end"),
+    "all spend their time in collectives": (training([0.9] * 4), "healthy", []),
+    "only one is ahead of the others": (training([0.9, 0.1, 0.1, 0.1]), "healthy", []),
+    "one waits somewhat less than the others": (training([0.7, 0.7, 0.7, 0.5]), "healthy", []),
+    "shapes": (
+        after_async_calls([[], [NARROW], [NARROW], [WIDE]]),
+        "collective",
+        [0, 3],
+        "tensors differ in shape or type",
+    ),
+    "mismatch": (
+        after_async_calls([[REDUCE], [REDUCE], [BARRIER], [REDUCE]]),
+        "collective",
+        [2],
+        "These are different collectives",
+    ),
+    "mismatch, while the shapes still stand": (
+        after_async_calls([[REDUCE], [REDUCE, NARROW], [BARRIER, NARROW], [REDUCE, WIDE]]),
+        "collective",
+        [2, 3],
+        "These are different collectives",
+    ),
+    "mismatch, with no hook": (
+        [*waiting_with_no_hook([0, 1, 3]), *waiting_with_no_hook([2], "barrier")],
+        "collective",
+        [2],
+        "These are different collectives",
+    ),
+    "died": (waiting([0, 1, 3]), "collective", [], "Rank 2 has died, or never started"),
+    "the last rank died, with no hook": (waiting_with_no_hook([0, 1, 2]), "collective", [], "Rank 3 has died"),
+    "overlap": (
+        [*(rank(number, computing(), calls=[unfinished("all_reduce")]) for number in range(3)), rank(3, computing())],
+        "healthy",
+        [],
+    ),
+    "threads that spin on one line wait for their GPUs": (
+        [
+            *(rank(number, spinning(33), calls=[unfinished("all_reduce", back_end="nccl")]) for number in range(3)),
+            rank(3, reading()),
+        ],
+        "collective",
+        [3],
+    ),
+    "threads that move between lines compute beside their GPUs": (
+        [rank(number, spinning(33, 34), calls=[unfinished("all_reduce", back_end="nccl")]) for number in range(4)],
+        "healthy",
+        [],
+    ),
+    "a call that is caught in passing": (
+        [rank(number, stepping(0.3), calls=[unfinished("all_reduce", has_moved=True)]) for number in range(4)],
+        "healthy",
+        [],
+    ),
+    "DDP waits inside backward": (
+        [*(rank(number, IN_BACKWARD, from_inside=False) for number in range(3)), rank(3, reading())],
+        "collective",
+        [3],
+        "Ranks 0-2 wait in backward at job.py:31",
+    ),
+    "all have arrived, one from another line": (
+        [*waiting([0, 1, 2]), *waiting([3], line=77)],
+        "collective",
+        [3],
+        "Every rank has arrived",
+    ),
+    "only the members of a group are missed": (
+        [*waiting([0], group="1", members="0-1"), rank(1, reading()), rank(2, computing()), rank(3, computing())],
+        "collective",
+        [1],
+        "of the group of ranks 0-1",
+    ),
+    "a wait that has ended several times before": (
+        [*waiting([0, 1, 3], waited=50, usual_gap=60), rank(2, computing())],
+        "straggler",
+        [2],
+        "Waits of 1m have ended several times before",
+    ),
+    "a wait far longer than any before": (
+        [*waiting([0, 1, 3], waited=300, usual_gap=60), rank(2, computing())],
+        "collective",
+        [2],
+    ),
+    "a usual wait for a rank that has died": (waiting([0, 1, 3], waited=50, usual_gap=60), "collective", []),
+    "the late rank's loader is stuck, and its other loader rests": (
+        [
+            *waiting([0, 1, 3]),
+            rank(2, LOADER_AT_REST),
+            child_of_rank(2, 201, reading()),
+            child_of_rank(2, 202, LOADER_AT_REST),
+        ],
+        "collective",
+        [2, 2],
+        "Rank 2's child (pid 201) reads the pipe /data/gate",
+    ),
+    "spawned ranks whose numbers only torch knows": (
+        [
+            process(1, joining(), name="parent"),
+            process(2, in_collective("barrier"), from_inside=False),
+            process(3, in_collective("barrier"), from_inside=False),
+            process(4, polling(), from_inside=False),
+        ],
+        "collective",
+        ["job.py"],
+        "waits in barrier",
+        "in wait_for_go",
+        "Suspect: job.py (pid 4 on n1)",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_verdict(case):
+    processes, *expected = CASES[case]
+    check(why(processes), *expected)
+
+
+def test_ranks_in_recv_are_the_suspects_since_a_stack_does_not_name_their_peer():
+    receivers = [rank(number, on_a_lock(code("run", 30), c10d("recv")), world=3) for number in (0, 1)]
+    answer = why([*receivers, rank(2, polling(), world=3)])
+    check(answer, "collective", [0, 1], "No rank has made the matching call")
+    assert "not arrived" not in answer.text
+
+
+def test_a_rank_on_a_silent_node_is_not_called_dead():
+    answer = why(waiting([0, 1]), left_out=["n2 of job 4711: no answer in time"])
+    check(answer, "collective", [], "Ranks 2-3 have no process on the nodes that answered", "Left out: n2 of job 4711")
+    assert "died" not in answer.text
+
+
+def test_ranks_are_judged_beside_those_that_they_meet():
+    first_step = [*waiting([0], members="0-1"), rank(1, reading())]
+    second_step = [process(200 + number, computing(), rank=number) for number in (0, 1)]
+    for member in second_step:
+        member.entry.labels[node_agent.MEETING] = "elsewhere"
+    check(why([*second_step, *first_step]), "collective", [1], "Suspect: rank 1 (pid 101 on n1)")
+
+
+def test_a_straggler_that_has_stopped_by_the_second_sample_is_stuck():
+    stopped = [*waiting([0, 1, 2]), rank(3, reading())]
+    check(why(training([0.95, 0.95, 0.95, 0.05]), then=stopped), "collective", [3], "Rank 3 has not arrived")
+
+
+def test_the_whole_text_of_the_example_in_the_docs():
+    late = SampledThread("MainThread", [Place([code("main", 23), code("wait_for_data", 18)], 1.0, asleep=True)])
+    processes = [*waiting([0, 1, 3], "barrier", waited=52 * 60), process(20417, late, rank=2, host="n2")]
+    assert why(processes).text.splitlines() == [
+        "Job 4711 is stuck in a collective.",
+        "Ranks 0-1,3 have waited 52m in barrier at job.py:24 (collective 1).",
+        "Rank 2 has not arrived.",
+        "Rank 2 runs now and then, and was always at job.py:18 in wait_for_data.",
+        "Suspect: rank 2 (pid 20417 on n2)",
+        "Next: raydbg stacks job=4711,rank=2 --locals",
+    ]
