@@ -70,6 +70,11 @@ CASES = {
         [sharded("left", 1), sharded("right", 2)] * 2,
         "All 2 parts of state are equal on ranks 0-3",
     ),
+    "shards are no difference, even where something else is": (
+        [{**sharded(f"shard {rank}", rank), "lr": lr} for rank, lr in enumerate([0.1, 0.1, 0.2])],
+        "lr differs on rank 2 (0.2, not 0.1)",
+        "Not compared: 2 sharded, since each rank holds a part of its own.",
+    ),
     "a rank that fails is left out": (
         [Rank(error="ZeroDivisionError: division by zero"), 1.0, 1.0],
         "state is equal on ranks 1-2",

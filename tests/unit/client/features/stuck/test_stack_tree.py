@@ -106,6 +106,12 @@ def test_tree(case):
     assert stacks(processes).render().splitlines() == lines
 
 
+def test_the_branch_with_most_ranks_comes_first_although_their_stacks_part_later():
+    scattered = [rank(number, thread(TOP, code("step", number))) for number in (2, 3, 4)]
+    tree = stacks([rank(0, IN_MAIN), rank(1, IN_MAIN), *scattered]).render()
+    assert tree.splitlines()[1] == "|- <module>  job.py:30  <- ranks 2-4"
+
+
 def test_a_silent_node_is_named():
     report = stacks([rank(0, IN_MAIN)], left_out=["n2 of job 4711: no answer in time"])
     assert report.render().endswith("<- rank 0\nLeft out: n2 of job 4711: no answer in time\n")

@@ -27,7 +27,7 @@ class Rank:
     back_end: str = "gloo"
     is_recorded: bool = True  # The flight recorder has neither gloo's `recv` nor the making of a group.
     paused_until: float = 0.0
-    counter_lags: bool = False  # torch's counter shows a call under way, whether or not there is one.
+    counter_lags: bool = False  # In another group, torch's counter shows a call that has long ended.
     step_seconds: float = math.inf  # It ends a collective this often.
 
 
@@ -102,7 +102,10 @@ class Job:
     def _progress(self):
         has_record = self._is_waiting() and self._rank.is_recorded
         counters = (self.now // self._rank.step_seconds, has_record)
-        return counters, {("0", 1)} if has_record or self._rank.counter_lags else set()
+        marks = {"the call"} if has_record else set()
+        if self._rank.counter_lags:
+            marks.add("the lagging counter")
+        return counters, marks
 
     def _calls(self, *, is_recorded):
         rank = self._rank

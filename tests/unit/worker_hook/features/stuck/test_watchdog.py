@@ -109,6 +109,12 @@ def test_what_is_no_hang_is_left_alone(start, case):
     assert (job.log, job.failed_at, job.saved) == ("", {}, [])
 
 
+def test_a_counter_that_lags_hides_no_later_hang(start):
+    waits_later = Rank("all_reduce", begins=30, counter_lags=True)
+    (moment,) = start([waits_later, waits_later, Rank()]).run(90).times_of(REPORT)
+    assert 30 + 6 <= moment <= 30 + TIME_OUT
+
+
 def test_a_healthy_job_puts_nothing_in_its_store(start):
     assert start([Rank(step_seconds=0.2)] * 3).run(60).store.values == {}
 
