@@ -36,10 +36,10 @@ async def worker(address, rank, is_running):
 
     def answer(stream, call):
         value = "nan" if rank == 19 else "0.5"
-        if call.op in (armed.ARM, armed.REPORT, armed.DISARM):
+        if call.op in (armed.ARM.name, armed.REPORT.name, armed.DISARM.name):
             place = {"file": entry.file, "line": entry.line, "text": "loss.backward()", "digest": "0" * 16}
-            value = to_json([armed.Report(each, armed.SET, **place) for each in call.argument.split()])
-        stream.send(m.Answers([fold.answer([entry], value)]))
+            value = to_json([armed.Report(each, armed.SET, **place) for each in armed.ARM.read_argument(call.argument)])
+        stream.send(m.Answers([fold.answer([entry], fold.Outcome(value))]))
         stream.close()
 
     def pump(readable):

@@ -51,7 +51,7 @@ def agents():
     usual, odd = stack(128), stack(90)
     for node_request in node_requests():
         for node, own in entries.items():
-            groups = fold.fold(fold.answer([each], odd if each.rank == 19 else usual) for each in own)
+            groups = fold.fold(fold.answer([each], fold.Outcome(odd if each.rank == 19 else usual)) for each in own)
             send(node_agent.NodeReport("job 7", node, node_request.round, groups=groups))
         sys.stdout.flush()
 

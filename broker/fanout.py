@@ -7,12 +7,13 @@ import dataclasses
 from collections import defaultdict
 from functools import partial
 
-from ..common.errors import RaydbgError
+from ..common.errors import ErrorCode, RaydbgError
 from ..protocol import fold, jobs
 from ..protocol.codec import Message
 from ..protocol.ls_entry import Entry
-from ..protocol.messages import REFUSED, Answers, Call, Fault
+from ..protocol.messages import Answers, Call, Fault
 from ..protocol.mux import Stream
+from ..protocol.operations import EVAL
 from ..protocol.selectors import Selector
 from .registry import Peer, Registry
 
@@ -26,11 +27,11 @@ class FanOut:
     def __init__(self, registry: Registry, stream: Stream, call: Call) -> None:
         self._stream = stream
         self._call = call
-        self._answered: defaultdict[tuple[str | None, str | None], list[Entry]] = defaultdict(list)
+        self._answered: defaultdict[fold.Outcome, list[Entry]] = defaultdict(list)
         self._onward: dict[Peer, Stream] = {}
         self._waiting: dict[Peer, list[Entry]] = {}
         targets = _targets(registry, call)
-        self._together = call.together or (jobs.ranks_by_job(_free(targets)) if call.op == "eval" else {})
+        self._together = call.together or (jobs.ranks_by_job(_free(targets)) if call.op == EVAL.name else {})
         for entry in targets:
             is_renamed = call.by_process and entry.id != entry.process
             asked = dataclasses.replace(entry, id=entry.process) if is_renamed else entry
@@ -73,10 +74,10 @@ class FanOut:
         asked = {entry.id: entry for entry in self._waiting.pop(peer)}
         for group in reply.groups if isinstance(reply, Answers) else ():
             if entries := [asked.pop(each) for each in group.ids if each in asked]:
-                self._answered[group.value, group.error] += entries
+                self._answered[fold.outcome_of(group)] += entries
         if asked:
             why = fault.text if fault else "it is gone"
-            self._answered[None, why] += asked.values()
+            self._answered[fold.failure(why)] += asked.values()
         if not self._waiting:
             self._finish()
 
@@ -85,17 +86,18 @@ class FanOut:
             return
         self._timer.cancel()
         if silent := [entry for entries in self._waiting.values() for entry in entries]:
-            self._answered[None, "no answer: the process may hold the GIL, or be cut off"] += silent
+            why = "no answer: the process may hold the GIL, or be cut off"
+            self._answered[fold.failure(why, ErrorCode.NO_ANSWER)] += silent
         self._waiting.clear()
         self._unrequested.clear()
-        groups = fold.fold(fold.answer_by_job(entries, *answer) for answer, entries in self._answered.items())
+        groups = fold.fold(fold.answer_by_job(entries, outcome) for outcome, entries in self._answered.items())
         if self._call.brief:
             groups = [dataclasses.replace(group, ids=group.ids[:_BRIEF_IDS]) for group in groups]
         try:
             self._stream.send(Answers(groups))
             self._stream.close()
         except RaydbgError as error:
-            self._stream.close(Fault(REFUSED, f"{error}; select fewer pauses, or ask for less"))
+            self._stream.close(Fault(ErrorCode.REFUSED, f"{error}; select fewer pauses, or ask for less"))
         for onward in self._onward.values():
             onward.close()
         self._onward.clear()

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from ..common import limits
 from ..protocol.ls_entry import Entry, Site
-from ..protocol.messages import Rule, Skip
+from ..protocol.messages import Rule, Skip, SkipReason
 from .registry import Peer
 
 
@@ -42,7 +42,7 @@ class Mutes:
         if not (present or self.rules or self._departed):
             return []
         alive = {entry.job for entry in entries} | {skip.job for skips in present for skip in skips if not skip.ended}
-        rules = [Skip(*site, "muted") for site in self.rules]
+        rules = [Skip(*site, SkipReason.MUTED) for site in self.rules]
         reports = [
             [skip for skip in skips if skip.job in alive or (skip.job, skip.file, skip.line) in self.rules]
             for skips in (rules, *present, *self._departed.values())

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Callable
 
-from ..protocol import jobs
+from ..common import setting_names
 
 NAME = "broker"
 NAMESPACE = "raydbg"
@@ -43,8 +43,7 @@ class BrokerActor:
 def start(publish: object, uplink: str) -> object:
     """Start the actor unless it exists. It needs no CPU, so it starts while paused tasks hold them all.
 
-    `publish` must unpickle as the actor's function of that name. The head may have another release of raydbg, and Ray
-    names `BrokerActor` to it by this module's path, so that path and the actor's arguments never change.
+    `publish` must unpickle as the actor's function of that name.
     """
     import ray
 
@@ -59,7 +58,7 @@ def start(publish: object, uplink: str) -> object:
             num_cpus=0,
             resources={_HEAD: 0.001},
             scheduling_strategy="DEFAULT",  # Otherwise a capturing placement group would have to hold it.
-            runtime_env={"env_vars": dict.fromkeys(jobs.TURN_THE_HOOK_ON, "0")},
+            runtime_env={"env_vars": dict.fromkeys(setting_names.TURN_THE_HOOK_ON, "0")},
         )
         .remote(publish, uplink)
     )

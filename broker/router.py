@@ -10,10 +10,10 @@ from functools import partial
 from typing import Callable
 
 from ..common import limits
-from ..common.errors import ProtocolError, RaydbgError
+from ..common.errors import ErrorCode, ProtocolError, RaydbgError
 from ..protocol import armed
 from ..protocol import messages as m
-from ..protocol.codec import Message, Unknown
+from ..protocol.codec import Message
 from ..protocol.ls_entry import Entry
 from ..protocol.mux import Stream, refuse
 from .armed.requests import ArmedRequests
@@ -63,9 +63,9 @@ class Router:
         for entry_id in list(peer.ids):
             self.registry.remove(peer, entry_id)
         if peer.role == "worker" and closed_by_peer:
-            peer.mux.abort(m.Fault(m.WORKER_LOST, "its process has ended"))
+            peer.mux.abort(m.Fault(ErrorCode.WORKER_LOST, "its process has ended"))
         else:
-            peer.mux.abort(m.Fault(m.LINK_LOST, f"the broker lost its link to the {peer.role}"))
+            peer.mux.abort(m.Fault(ErrorCode.LINK_LOST, f"the broker lost its link to the {peer.role}"))
 
     def dismiss(self, peer: Peer, why: str) -> None:
         peer.mux.send(m.Goodbye(why))
@@ -110,12 +110,12 @@ class Router:
             else:
                 refuse(stream, request)
         except RaydbgError as error:
-            stream.close(m.Fault(m.REFUSED, str(error)))
+            stream.close(m.Fault(ErrorCode.REFUSED, str(error)))
 
     def _attach(self, origin: str, stream: Stream, request: m.Attach) -> None:
         entry = self.registry.entries.get(request.id)
         if entry is None:
-            stream.close(m.Fault(m.GONE, "the pause is gone"))
+            stream.close(m.Fault(ErrorCode.GONE, "the pause is gone"))
             return
         what = f"{entry.id} ({entry.name} at {entry.where} on {entry.host}, pid {entry.pid})"
         audit(f"{request.who} ({origin}) attaches to {what} as {request.mode}{', stealing' * request.steal}")
@@ -132,11 +132,9 @@ class Router:
             self.on_control(request.action)
             stream.close()
         except RaydbgError as error:
-            stream.close(m.Fault(m.REFUSED, str(error)))
+            stream.close(m.Fault(ErrorCode.REFUSED, str(error)))
 
     def _on_message(self, peer: Peer, message: Message) -> None:
-        if isinstance(message, Unknown):
-            return
         if peer.key is None and isinstance(message, m.Hello):
             self._hello(peer, message)
         elif peer.key is None:

@@ -112,7 +112,7 @@ class Broker:
         elif action == "rekey":
             self._rekey()
         else:
-            raise RaydbgError("this broker does not know that action; upgrade raydbg there")
+            raise RaydbgError("a broker knows only the actions stop and rekey")
 
     def _rekey(self) -> None:
         """Take up a rotated token. Jobs keep their links and are given it; clients must show it."""

@@ -10,7 +10,7 @@ import time
 from functools import partial
 
 from ..common import limits
-from ..common.errors import ProtocolError, RaydbgError
+from ..common.errors import ErrorCode, ProtocolError, RaydbgError
 from ..protocol import messages as m
 from ..protocol.address import Address
 from ..protocol.armed import ArmedList, Logged
@@ -105,7 +105,7 @@ class _Connection:
             self._router.registry.watchers.discard(self._note)
             self._router.set_chain([])
             self._router.armed_requests.store.lose_uplink()
-            self._mux.abort(m.Fault(m.LINK_LOST, "the uplink broke"))
+            self._mux.abort(m.Fault(ErrorCode.LINK_LOST, "the uplink broke"))
 
     def _on_message(self, message: Message) -> None:
         if isinstance(message, m.Welcome):

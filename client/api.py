@@ -5,12 +5,14 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..common import limits
 from ..common.errors import BadInput, RaydbgError
 from ..protocol import messages as m
+from ..protocol import operations
 from ..protocol.ls_entry import Entry
+from ..protocol.operations import Op
 from ..protocol.selectors import Selector
 from .core.brokers.broker_set import BrokerSet
 from .core.brokers.view import View, load_view
@@ -27,6 +29,8 @@ if TYPE_CHECKING:
     from .features.diff.comparison import Comparison
     from .features.snapshots.session import SnapshotSession
     from .features.stuck.verdict import Verdict
+
+Argument = TypeVar("Argument")
 
 
 class Client(BrokerSet):
@@ -101,7 +105,7 @@ class Client(BrokerSet):
         if job_wide:
             for site in {each.site for each in self.ls(selector)}:
                 self.set_rule(m.Rule(*site))
-        return self.call("continue", selector, "mute" if mute or job_wide else "")
+        return self.call(operations.CONTINUE, operations.ContinueOptions(mute=mute or job_wide), selector)
 
     def eval(
         self, selector: str, expression: str, *, deadline: float = 10.0, brief: bool = False, running: bool = False
@@ -113,7 +117,7 @@ class Client(BrokerSet):
         if len(expression) > limits.OUTPUT_CHARS:
             raise BadInput(f"an expression has at most {limits.OUTPUT_CHARS:,} characters; import the code instead")
         if not running:
-            return self.call("eval", selector, expression, deadline=deadline, brief=brief)
+            return self.call(operations.EVAL, expression, selector, deadline=deadline, brief=brief)
         from .core.processes import running as commands
 
         commands.check_expression(expression)
@@ -126,7 +130,7 @@ class Client(BrokerSet):
 
         parsed = Selector(selector)
         if parsed.may_be_id and self.scan() and any(each.id == parsed.text for each in self.ls(selector, running=True)):
-            return self.call("pause", selector, running=True, deadline=deadline)  # It needs no scout.
+            return self.call(operations.PAUSE, None, selector, running=True, deadline=deadline)  # It has a link.
         with self._reporting_left_out(selector, deadline) as process_list:
             return running.pause(self, process_list)
 
@@ -206,8 +210,9 @@ class Client(BrokerSet):
     ) -> Armed:
         """Turn the NaN check on in a running job, until it is cleared or expires."""
         from .core.armed import setting
+        from .features.nan import check
 
-        item = setting.new_nan_check(on, duration, fast=fast)
+        item = check.new_item(on, duration, fast=fast)
         with self._reporting_left_out(on, deadline) as process_list:
             return setting.place(self, process_list, item).armed
 
@@ -238,11 +243,11 @@ class Client(BrokerSet):
 
     def snapshot(self, selector: str, *, deadline: float = 60.0) -> list[m.Group]:
         """Save paused or running processes, which stay as they are. Each group's value is a snapshot's id."""
-        from .core.processes import running
+        from .features.snapshots import saving
 
         with self._reporting_left_out(selector, min(deadline, 10.0)) as process_list:
             process_list.deadline = deadline  # Saving takes longer than listing.
-            return running.save_snapshots(self, process_list)
+            return saving.save(self, process_list)
 
     def snapshots(self, selector: str | None = None) -> list[Listed]:
         """The newest failure comes first, and within one failure the process that failed first."""
@@ -272,9 +277,10 @@ class Client(BrokerSet):
     def set_rule(self, rule: m.Rule) -> None:
         self.ask(m.SetRule(rule=rule))
 
-    def call(self, op: str, selector: str, argument: str = "", **options: Any) -> list[m.Group]:
+    def call(self, op: Op[Argument, Any], argument: Argument, selector: str, **options: Any) -> list[m.Group]:
+        """Ask the pauses that match, through their brokers. `options` are fields of a `Call`."""
         parsed = Selector(selector)
-        call = m.Call(op=op, argument=argument, selector=parsed.text, **options)
+        call = op.call(argument, selector=parsed.text, **options)
         # Whether it is an id or a name shows only among all brokers' entries together.
         if parsed.may_be_id or len(parsed.parts) > 1:
             entries = self.ls(selector, running=call.running)

@@ -1,25 +1,57 @@
 """Errors that a user sees. Each text says what happened, then what to do."""
 
+from __future__ import annotations
+
+from enum import Enum
+
+
+class ErrorCode(str, Enum):
+    """What kind of failure it is. Code branches on this, and never on an error's text."""
+
+    FAILED = "failed"  # No other code fits.
+    BAD_INPUT = "bad_input"
+    UNREACHABLE = "unreachable"
+    NO_BROKER = "no_broker"  # None is running, or a process has reached none.
+    NO_MATCH = "no_match"  # No pause matches the selector.
+    NO_ANSWER = "no_answer"  # The process is there, and has not answered in time.
+    ENDED = "ended"  # The process, or the broker, has ended.
+    # These close a stream.
+    GONE = "gone"  # No such entry.
+    HELD = "held"  # Someone else is attached.
+    STOLEN = "stolen"  # Someone else took the session over.
+    CLEARED = "cleared"  # The stream's logpoint, or its editor's breakpoints, were cleared for good.
+    WORKER_LOST = "worker_lost"  # The process closed its link, most likely by ending.
+    LINK_LOST = "link_lost"  # A link on the way broke. The pause may well be there still.
+    REFUSED = "refused"
+
 
 class RaydbgError(Exception):
     """The request failed, or nothing matched."""
 
     exit_status = 1
+    code = ErrorCode.FAILED
+
+    def __init__(self, text: str = "", code: ErrorCode | None = None) -> None:
+        super().__init__(text)
+        if code is not None:
+            self.code = code
 
 
 class BadInput(RaydbgError, ValueError):
     """Something that the user typed cannot be understood."""
 
     exit_status = 2
+    code = ErrorCode.BAD_INPUT
 
 
 class Unreachable(RaydbgError):
     """No broker was reached, or it refused. `hop` names the step that failed."""
 
     exit_status = 3
+    code = ErrorCode.UNREACHABLE
 
-    def __init__(self, text: str, hop: str = "record") -> None:
-        super().__init__(text)
+    def __init__(self, text: str, hop: str = "record", code: ErrorCode | None = None) -> None:
+        super().__init__(text, code)
         self.hop = hop
 
 

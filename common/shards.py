@@ -6,6 +6,8 @@ from typing import Optional
 
 from .statistics import Statistics
 
+UNKNOWN_SHARD = "?"  # It is a shard, but nothing says which other ranks hold the same one.
+
 
 @dataclass
 class Shard:

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from ..common.errors import RaydbgError
 from ..protocol import fold
-from ..protocol.armed import GRACE
+from ..protocol.features.stuck.samples import SAMPLE
+from ..protocol.fold import Outcome
 from ..protocol.ls_entry import Entry
 from ..protocol.messages import Call, Group
-from ..protocol.node_agent import NodeRequest
+from ..protocol.node_agent import NodeRequest, Way
+from ..protocol.operations import GRACE, STACKS
 from ..worker_hook.core.inspection import kernel
 from . import outside, waking
 from .processes import Process
@@ -23,55 +24,63 @@ _WAKING_SECONDS = 2.5  # Past this, a process whose stacks are wanted is read fr
 _READS = threading.Semaphore(2 * (os.cpu_count() or 1))  # The job needs the node's cores too.
 
 
-def gather(node_request: NodeRequest, asked: list[tuple[Process, Entry]]) -> list[Group]:
-    def one(process: Process, entry: Entry) -> Group:
+def gather(request: NodeRequest, asked: list[tuple[Process, Entry]]) -> list[Group]:
+    def ask_one(process: Process, entry: Entry) -> Group:
         try:
-            answer = _ask(process, node_request)
+            outcome = _ask(process, request)
         except RaydbgError as error:
-            return fold.answer([entry], error=str(error))
-        return fold.answer([entry], answer.value, answer.error)
+            outcome = fold.failure(str(error), error.code)
+        return fold.answer([entry], outcome)
 
     with ThreadPoolExecutor(_MOST_AT_ONCE) as pool:
-        return fold.fold(pool.map(lambda each: one(*each), asked))
+        return fold.fold(pool.map(lambda pair: ask_one(*pair), asked))
 
 
-def _ask(process: Process, node_request: NodeRequest) -> Group:
-    call = Call(op=node_request.op, argument=node_request.argument, deadline=node_request.deadline)
-    if node_request.op == GRACE and not process.waiting_threads():  # It has no group of torch's.
-        return Group("")
-    if node_request.op not in ("stacks", "sample"):
-        return waking.ask(process, call, node_request.deadline)
+def _ask(process: Process, request: NodeRequest) -> Outcome:
+    call = Call(op=request.op, argument=request.argument, deadline=request.deadline)
+    if call.op == GRACE.name and not process.waiting_threads():  # It has no group of torch's.
+        return Outcome("")
+    if call.op not in _FROM_OUTSIDE:
+        return waking.ask(process, call, call.deadline)
     # A plain look from outside is the gentlest. But only a process that answers can be said not to hold the GIL.
-    needs_inside = node_request.op == "sample" or node_request.argument == "locals" or process.waiting_threads()
-    if node_request.way == "any" and needs_inside:
+    is_plain_look = call.op == STACKS.name and not STACKS.read_argument(call.argument).with_locals
+    if request.way is Way.ANY and (not is_plain_look or process.waiting_threads()):
         with contextlib.suppress(RaydbgError):
             return _wake(process, call)
     try:
-        return Group(json.dumps(_read(process, node_request), default=vars))
+        return Outcome(_FROM_OUTSIDE[call.op](process, request))
     except outside.Forbidden as forbidden:
-        if node_request.way != "any" or not (process.waiting_threads() or process.has_our_handler()):
+        if request.way is not Way.ANY or not (process.waiting_threads() or process.has_our_handler()):
             raise
         try:
-            return waking.ask(process, call, node_request.deadline)
+            return waking.ask(process, call, call.deadline)
         except RaydbgError as error:
-            raise RaydbgError(f"{error}. And {forbidden}") from None
+            raise RaydbgError(f"{error}. And {forbidden}", error.code) from None
 
 
-def _wake(process: Process, call: Call) -> Group:
+def _wake(process: Process, call: Call) -> Outcome:
     """On a crowded node a process is slow to wake. It gets more time, unless it can be seen that it never will."""
     try:
         return waking.ask(process, call, min(call.deadline, _WAKING_SECONDS))
     except waking.Silent:
         if kernel.wait_of(process.pid, process.pid)[0] == "stopped":
             raise
-        if any(each.holds_gil for each in outside.stacks(process.pid)):
+        if any(thread.holds_gil for thread in outside.stacks(process.pid)):
             raise
     return waking.ask(process, call, call.deadline)
 
 
-def _read(process: Process, node_request: NodeRequest) -> object:
-    native = node_request.way == "native"
-    if node_request.op == "sample":
-        return outside.sample(process.pid, float(node_request.argument), native=native)
+def _read_stacks(process: Process, request: NodeRequest) -> str:
+    with_locals = STACKS.read_argument(request.argument).with_locals
     with _READS:
-        return outside.stacks(process.pid, with_locals=node_request.argument == "locals", native=native)
+        threads = outside.stacks(process.pid, with_locals=with_locals, native=request.way is Way.NATIVE)
+    return STACKS.write_result(threads)
+
+
+def _read_sample(process: Process, request: NodeRequest) -> str:
+    seconds = SAMPLE.read_argument(request.argument)
+    return SAMPLE.write_result(outside.sample(process.pid, seconds, native=request.way is Way.NATIVE))
+
+
+# The operations that py-spy can answer for a process that cannot, or need not, be woken.
+_FROM_OUTSIDE = {STACKS.name: _read_stacks, SAMPLE.name: _read_sample}

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
-import json
 
 from ..protocol import node_agent
 from ..protocol.ls_entry import Entry
 from ..protocol.messages import Group
 from ..protocol.node_agent import AgentOptions, NodeRequest
+from ..protocol.operations import NEW_PROCESSES
 from ..worker_hook import RAY_JOB
 from . import answers, processes
 from .processes import Process
@@ -16,7 +16,7 @@ from .processes import Process
 
 def wake(agent_options: AgentOptions, node_request: NodeRequest) -> list[Group]:
     """The inquiry's argument has the jobs' keys, and its ids are of the processes to leave alone."""
-    jobs, passed = json.loads(node_request.argument), set(node_request.ids or ())
+    jobs, passed = NEW_PROCESSES.read_argument(node_request.argument), set(node_request.ids or ())
     found = processes.find(dataclasses.replace(agent_options, pids=""), with_idle_workers=True)
     asked = [(found.processes[key], entry) for key, entry in found.entries.items() if key not in passed]
     return answers.gather(node_request, [each for each in asked if _may_be_of(jobs, *each)])

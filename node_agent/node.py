@@ -9,9 +9,9 @@ import subprocess
 import sys
 import threading
 
-from ..protocol.armed import NEW_PROCESSES
 from ..protocol.codec import encode, to_json
 from ..protocol.node_agent import TABLES, AgentOptions, NodeReport, NodeRequest
+from ..protocol.operations import NEW_PROCESSES
 from . import answers, conversation, new_processes, processes
 from .processes import Process
 
@@ -23,6 +23,7 @@ class NodeAgent:
         self._ray_drivers: list[subprocess.Popen[bytes]] = []
 
     def begin(self) -> None:
+        self._agent_options.check_version()
         found = self._found = processes.find(self._agent_options)
         # In a Slurm job, each node has a scout already, and the one beside Ray's head reads the tables.
         raylets = found.raylets if found.has_ray_head or not self._agent_options.slurm_jobs else []
@@ -48,7 +49,7 @@ class NodeAgent:
         )
 
     def answers(self, found: processes.Found, node_request: NodeRequest) -> NodeReport | None:
-        if node_request.op == NEW_PROCESSES:
+        if node_request.op == NEW_PROCESSES.name:
             return NodeReport(
                 self._agent_options.agent_group,
                 self.node,

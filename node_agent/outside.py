@@ -12,7 +12,7 @@ import sysconfig
 from typing import Any
 
 from ..common import code_paths
-from ..common.errors import RaydbgError
+from ..common.errors import ErrorCode, RaydbgError
 from ..common.formats import count
 from ..common.text import clip
 from ..protocol.features.stuck.samples import Sample
@@ -99,7 +99,7 @@ def _dump(pid: int, options: list[str]) -> list[dict[str, Any]]:
         if any(words in said.lower() for words in _REFUSED):
             raise Forbidden(why_forbidden())
         if not os.path.exists(f"/proc/{pid}/exe"):
-            raise RaydbgError("it has ended")
+            raise RaydbgError("it has ended", ErrorCode.ENDED)
     raise RaydbgError(f"py-spy cannot read it ({clip(said.partition(chr(10))[0], 200)})")
 
 

@@ -6,9 +6,9 @@ import socket
 from typing import Any
 
 from ..protocol import node_agent
-from ..protocol.armed import NEW_PROCESSES
 from ..protocol.codec import build, decode, encode, load_object, to_json
 from ..protocol.node_agent import TABLES, AgentOptions, NodeReport, NodeRequest
+from ..protocol.operations import NEW_PROCESSES
 from . import conversation
 
 
@@ -23,6 +23,7 @@ class RayDriver:
     def begin(self) -> None:
         import ray
 
+        self._agent_options.check_version()
         ray.init(address=self._agent_options.ray_address, log_to_driver=False, logging_level="ERROR")
         if not self._agent_options.slurm_jobs:
             self._nodes = {each["NodeManagerHostname"]: each["NodeID"] for each in ray.nodes() if each["Alive"]}
@@ -40,7 +41,7 @@ class RayDriver:
         wanted = node_request.ids
         for host, listed in list(self._listed.items()):
             node_request.ids = list(listed if wanted is None else listed.intersection(wanted))
-            if node_request.ids or node_request.op == NEW_PROCESSES:
+            if node_request.ids or node_request.op == NEW_PROCESSES.name:
                 self._send_task(host, encode(node_request))
 
     def _tables(self, round: int) -> NodeReport:
@@ -77,6 +78,7 @@ def on_node(agent_options: str, node_request: bytes | None) -> bytes:
     from .node import NodeAgent
 
     parsed = build(AgentOptions, load_object(agent_options.encode()))
+    parsed.check_version()
     agent, found = NodeAgent(parsed), processes.find(parsed)
     if node_request is None:
         return node_agent.pack(agent.listing(found))

@@ -28,7 +28,7 @@ def why_not(process: Process) -> str | None:
     if not process.has_our_handler():
         if "raydbg." not in process.variables.get("PYTHONBREAKPOINT", ""):
             return "its hook is off; next time start the job with PYTHONBREAKPOINT=raydbg.set_trace"
-        causes = "has a use of its own for SIGURG or for signal.set_wakeup_fd, or an older raydbg or none"
+        causes = "has a use of its own for SIGURG or for signal.set_wakeup_fd, or no raydbg"
         return f"it is just starting or ending, or {causes}; {_MEND}"
     if int(kernel.status(pid, pid).get("SigBlk", "0"), 16) >> (WAKE_SIGNAL - 1) & 1:
         return f"it blocks SIGURG, which would wake it; {_MEND}"

@@ -9,9 +9,10 @@ import os
 import socket
 import time
 
-from ..common.errors import RaydbgError
-from ..protocol import codec
-from ..protocol.messages import Call, Group
+from ..common.errors import ErrorCode, RaydbgError
+from ..protocol import wake_messages
+from ..protocol.fold import Outcome
+from ..protocol.messages import Call
 from ..worker_hook import OUR_SIGNAL, WAKE_SIGNAL
 from ..worker_hook.core.inspection import kernel
 from ..worker_hook.core.process import wake_socket
@@ -26,10 +27,10 @@ class Silent(RaydbgError):
     """It could be woken, but no Python code of ours got to run."""
 
     def __init__(self) -> None:
-        super().__init__("no answer: the process may hold the GIL, or be stopped")
+        super().__init__("no answer: the process may hold the GIL, or be stopped", ErrorCode.NO_ANSWER)
 
 
-def ask(process: Process, call: Call, patience: float) -> Group:
+def ask(process: Process, call: Call, patience: float) -> Outcome:
     """`patience` is how long it may take to wake. Raises RaydbgError."""
     if not process.waiting_threads() and (why := signal_safety.why_not(process) or signal_safety.why_not_now(process)):
         raise RaydbgError(why)
@@ -39,17 +40,17 @@ def ask(process: Process, call: Call, patience: float) -> Group:
             _listen(listener, process.pid, gives_up)
             with _await_process(listener, process, gives_up) as connection:
                 connection.settimeout(call.deadline + patience)
-                connection.sendall(codec.to_json(call).encode() + b"\n")
+                connection.sendall(wake_messages.write_call(call))
                 line = wake_socket.read_line(connection)
     except socket.timeout:
         raise Silent from None
     except OSError as error:
-        raise RaydbgError(
-            f"it cannot be woken ({error.strerror})" if process.handle.is_running() else "it has ended"
-        ) from None
+        if not process.handle.is_running():
+            raise RaydbgError("it has ended", ErrorCode.ENDED) from None
+        raise RaydbgError(f"it cannot be woken ({error.strerror})") from None
     if not line:
-        raise RaydbgError("it has ended")
-    return codec.build(Group, codec.load_object(line))
+        raise RaydbgError("it has ended", ErrorCode.ENDED)
+    return wake_messages.read_outcome(line)
 
 
 def _listen(listener: socket.socket, pid: int, gives_up: float) -> None:
@@ -80,7 +81,7 @@ def _await_process(listener: socket.socket, process: Process, gives_up: float) -
 def _signal(process: Process) -> None:
     pid = process.pid
     if not process.handle.is_running():  # That also tells it from a new process with the same pid.
-        raise RaydbgError("it has ended")
+        raise RaydbgError("it has ended", ErrorCode.ENDED)
     if threads := process.waiting_threads():
         for thread in threads:
             if _blocks_signals(pid, thread):

@@ -7,16 +7,8 @@ from ..common import formats, limits, locations
 from ..common.errors import BadInput
 from .codec import Message, message, to_json
 from .messages import Request
+from .operations import Op
 from .selectors import Selector
-
-# The ops of a call. The argument of each is a list of ids, with spaces between them.
-ARM = "arm"  # These points are meant for the process, whatever their selectors say of it. It answers with reports.
-REPORT = "report"  # It answers with reports on these, or on all that is armed.
-DISARM = "disarm"  # It answers with reports on what it has taken back: whatever is armed that no broker holds.
-# Give torch.distributed's time-outs their grace. The argument is within how many seconds something will be armed.
-GRACE = "grace"
-# An op for scouts: wake whoever of these jobs has no link yet, so that it looks for the sign that points stand.
-NEW_PROCESSES = "latecomers"
 
 # The states of a point in one process.
 SET = "set"
@@ -32,7 +24,6 @@ STATES = (SET, DONE, MUTED, OFF, COMPILED, WAITING, AMBIGUOUS, NO_CODE, MISSING)
 
 EDITOR_MARKERS = "armed", "editors"  # In RAYDBG_HOME: the folder that says to new processes that an editor is attached.
 ITEM_LABEL = "raydbg.breakpoint"  # In the entry of a pause at a point: that point's id.
-CLEARED = "it was cleared"  # The text of the fault that ends a logpoint's stream for good.
 
 # The kinds of what can be armed.
 BREAKPOINT = "breakpoint"
@@ -87,7 +78,7 @@ class ArmedItem:
         """Raises BadInput. Expressions are left to the client and the job, whose Pythons may be newer."""
         Selector(self.on)
         if self.nan not in ("", FULL, FAST):
-            raise BadInput("this release does not know that level of the NaN check; upgrade raydbg")
+            raise BadInput("the NaN check has only the levels full and fast")
         if self.kind not in (EDITOR, NAN):
             locations.parse(self.location)
         if self.kind != EDITOR and len(to_json(self)) > limits.FRAME_BYTES // (limits.ARMED_ITEMS + 1):
@@ -127,6 +118,12 @@ class Report:
     digest: str = ""  # Of the file's text, as it runs.
     detail: str = ""
     hits: int = 0
+
+
+# The argument of each of these operations is a list of ids. An empty one means all that is armed in the process.
+ARM = Op("arm", list[str], list[Report])  # These items are for the process, whatever their selectors say of it.
+REPORT = Op("report", list[str], list[Report])
+DISARM = Op("disarm", list[str], list[Report])  # Takes back what no broker holds, and reports on that.
 
 
 @message

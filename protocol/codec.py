@@ -7,6 +7,7 @@ import json
 import math
 import re
 import typing
+from enum import EnumMeta
 from functools import cache
 from typing import TYPE_CHECKING, Any, Callable, TypeVar
 
@@ -57,10 +58,6 @@ class Chunk(Message):
     data: bytes | memoryview
 
 
-class Unknown(Message):
-    """A message of a later version."""
-
-
 def encode(message: Message) -> bytes:
     if isinstance(message, Chunk):
         return b"\0" + message.data
@@ -73,8 +70,8 @@ def decode(data: bytes) -> Message:
     fields = load_object(data)
     name = fields.get("type")
     cls = _CLASSES.get(name) if isinstance(name, str) else None
-    if cls is None or cls is Unknown:
-        return Unknown()
+    if cls is None:
+        raise ProtocolError("a message is of no known type")
     return build(cls, fields)
 
 
@@ -89,10 +86,10 @@ def load_object(data: bytes) -> dict[str, Any]:
 
 
 def build(cls: type[T], fields: Any) -> T:
-    """Make a dataclass from parsed JSON, dropping the fields that it does not have."""
+    """Make a dataclass, or a list or plain value, from parsed JSON. Fields that it does not have are dropped."""
     try:
         return typing.cast(T, _reader(typing.cast(Any, cls))(fields))
-    except (TypeError, OverflowError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise ProtocolError(f"malformed {cls.__name__}: {error}") from None
 
 
@@ -129,6 +126,8 @@ def _reader(kind: Any) -> Reader:
         return lambda value: value
     if kind is float:
         return _number
+    if isinstance(kind, EnumMeta):
+        return lambda value: kind(_exactly(str, value))
     if origin is typing.Union:
         present = _reader(arguments[0])
         return lambda value: None if value is None else present(value)

@@ -3,24 +3,43 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
+from ..common.errors import ErrorCode
 from ..common.formats import format_ranges, format_ranks, parse_ranks
 from . import jobs
 from .ls_entry import Entry
 from .messages import Group, JobShare
 
 
-def answer(entries: list[Entry], value: str | None = None, error: str | None = None) -> Group:
+class Outcome(NamedTuple):
+    """What one process has answered: a value, or else an error."""
+
+    value: str | None = None
+    error: str | None = None
+    code: ErrorCode | None = None
+
+
+def failure(text: str, code: ErrorCode = ErrorCode.FAILED) -> Outcome:
+    return Outcome(None, text, code)
+
+
+def outcome_of(group: Group) -> Outcome:
+    return Outcome(group.value, group.error, group.code)
+
+
+def answer(entries: list[Entry], outcome: Outcome) -> Group:
     ids = [entry.id for entry in entries]
-    return Group(value, error, len(ids), ids, format_ranks(entry.rank for entry in entries))
+    ranks = format_ranks(entry.rank for entry in entries)
+    return Group(outcome.value, outcome.error, len(ids), ids, ranks, code=outcome.code)
 
 
-def answer_by_job(entries: list[Entry], value: str | None = None, error: str | None = None) -> Group:
+def answer_by_job(entries: list[Entry], outcome: Outcome | None = None) -> Group:
     """For a reader, who must be told which job each rank belongs to."""
     by_job: dict[str, list[Entry]] = {}
     for entry in entries:
         by_job.setdefault(entry.job, []).append(entry)
-    group = answer(entries, value, error)
+    group = answer(entries, outcome or Outcome())
     for key, members in by_job.items():
         ranks = group.ranks if len(by_job) == 1 else format_ranks(entry.rank for entry in members)
         group.jobs.append(JobShare(key, jobs.known_ids(members[0]), len(members), ranks, members[0].id))
@@ -29,19 +48,20 @@ def answer_by_job(entries: list[Entry], value: str | None = None, error: str | N
 
 def fold(groups: Iterable[Group]) -> list[Group]:
     """One group for each distinct answer, the largest first."""
-    alike: dict[tuple[str | None, str | None], list[Group]] = {}
+    alike: dict[Outcome, list[Group]] = {}
     for group in groups:
-        alike.setdefault((group.value, group.error), []).append(group)
+        alike.setdefault(outcome_of(group), []).append(group)
     folded = [
         Group(
-            value,
-            error,
+            outcome.value,
+            outcome.error,
             sum(group.count for group in parts),
-            [each for group in parts for each in group.ids],
+            [entry_id for group in parts for entry_id in group.ids],
             _all_ranks(parts),
             _folded_shares(share for group in parts for share in group.jobs),
+            outcome.code,
         )
-        for (value, error), parts in alike.items()
+        for outcome, parts in alike.items()
     ]
     return sorted(folded, key=lambda group: (-group.count, _lowest_rank(group), group.ids[:1]))
 

@@ -17,8 +17,6 @@ from .job_keys import slurm_id as slurm_id
 from .job_keys import slurm_labels as slurm_labels
 from .ls_entry import Entry
 
-# Beside PYTHONBREAKPOINT. A process of our own gets each as "0". `worker_hook/startup/boot.py` repeats them.
-TURN_THE_HOOK_ON = ("RAYDBG_BREAK", "RAYDBG_NAN", "RAYDBG_POST_MORTEM", "RAYDBG_WATCH")
 # The innermost launcher comes first: torchrun sets RANK inside an srun step that has a rank of its own.
 _RANKS = (
     ("RANK", "WORLD_SIZE"),

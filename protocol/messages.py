@@ -1,27 +1,21 @@
-"""Every message of the protocol. A new field needs a default, so that older peers can leave it out."""
+"""The core's messages. `armed.py`, `node_agent.py` and `features/` add their own."""
 
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import Any, Optional
 
+from ..common.errors import ErrorCode
 from ..common.shards import Measured
 from .codec import Message, message
 from .ls_entry import Entry
+from .version import PROTOCOL_VERSION
 
-SUBPROTOCOL = "raydbg.v1"
-
-# Codes of a Fault.
-GONE = "gone"  # No such entry.
-HELD = "held"  # Someone else is attached.
-STOLEN = "stolen"  # Someone else took the session over.
-WORKER_LOST = "worker_lost"  # The process closed its link, most likely by ending.
-LINK_LOST = "link_lost"  # A link on the way broke. The pause may well be there still.
-REFUSED = "refused"
-UNSUPPORTED = "unsupported"
+SUBPROTOCOL = f"raydbg.v{PROTOCOL_VERSION}"
 
 
 @message
 class Fault(Message):
-    code: str
+    code: ErrorCode
     text: str = ""
 
 
@@ -71,12 +65,24 @@ class Admission(Message):
     outcome: str  # listed, capped, muted or taken
 
 
+class SkipReason(str, Enum):
+    """Why a thread has passed a breakpoint without stopping. Users see the values."""
+
+    MUTED = "muted"
+    CAPPED = "capped"  # RAYDBG_MAX_PAUSES threads were paused there already.
+    TIMED_OUT = "timed out"  # Nobody came to an earlier stop there.
+    RANK = "rank"  # RAYDBG_RANKS leaves this rank out.
+
+    def __str__(self) -> str:
+        return self.value
+
+
 @dataclass
 class Skip:
     job: str
     file: str
     line: int
-    why: str  # muted, capped, timed out or rank
+    why: SkipReason
     hits: int = 0
     ended: bool = False  # A job-wide mute that still stands, though none of its job is in sight.
 
@@ -116,6 +122,7 @@ class Scan(Request):
 class Problem:
     hop: str
     text: str
+    code: ErrorCode = ErrorCode.UNREACHABLE
 
 
 @message
@@ -142,8 +149,10 @@ class Listing(Message):
 
 @message
 class Call(Request):
+    """Made by `Op.call`. Brokers pass its argument on unread."""
+
     op: str = ""
-    argument: str = ""
+    argument: str = "null"  # As JSON.
     selector: str = "all"
     ids: Optional[list[str]] = None  # Stands in for the selector.
     running: bool = False
@@ -175,6 +184,7 @@ class Group:
     ids: list[str] = field(default_factory=list)
     ranks: str = ""
     jobs: list[JobShare] = field(default_factory=list)  # Only brokers fill it in.
+    code: Optional[ErrorCode] = None  # The kind of its error.
 
 
 @message

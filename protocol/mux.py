@@ -10,10 +10,10 @@ from collections import deque
 from typing import Callable
 
 from ..common import limits
-from ..common.errors import ProtocolError
+from ..common.errors import ErrorCode, ProtocolError
 from . import frames
-from .codec import Message, Unknown, decode, encode
-from .messages import REFUSED, UNSUPPORTED, Fault, Request
+from .codec import Message, decode, encode
+from .messages import Fault, Request
 
 
 def _nothing(*_: object) -> None:
@@ -63,13 +63,11 @@ class Stream:
                     continue
                 if self._partial:
                     piece, self._partial = bytes(self._partial) + piece, bytearray()
-                message = decode(piece)
+                return decode(piece)
             except ProtocolError as error:
                 self._inbox.clear()
-                self.close(Fault(REFUSED, str(error)))
+                self.close(Fault(ErrorCode.REFUSED, str(error)))
                 return None
-            if not isinstance(message, Unknown):
-                return message
         return None
 
     @property
@@ -188,7 +186,7 @@ class Mux:
         payload = encode(request)
         fault = self.fault or self._too_many()
         if len(payload) > limits.FRAME_BYTES:
-            fault = Fault(REFUSED, f"the request is over the limit of {limits.FRAME_BYTES} bytes")
+            fault = Fault(ErrorCode.REFUSED, f"the request is over the limit of {limits.FRAME_BYTES} bytes")
         if fault:
             stream._finish(fault)
         else:
@@ -241,7 +239,7 @@ class Mux:
     def _too_many(self) -> Fault | None:
         if len(self._streams) < limits.STREAMS_PER_LINK:
             return None
-        return Fault(REFUSED, f"a link carries at most {limits.STREAMS_PER_LINK} streams; close some first")
+        return Fault(ErrorCode.REFUSED, f"a link carries at most {limits.STREAMS_PER_LINK} streams; close some first")
 
     def _accept(self, number: int, request: Message) -> None:
         if number % 2 == self._next % 2 or number in self._streams:
@@ -267,4 +265,4 @@ class Mux:
 
 
 def refuse(stream: Stream, request: Message) -> None:
-    stream.close(Fault(UNSUPPORTED, "the other side does not know this request; upgrade raydbg there"))
+    stream.close(Fault(ErrorCode.REFUSED, f"the other side takes no {type(request).__name__} request"))

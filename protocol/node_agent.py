@@ -3,19 +3,22 @@
 import binascii
 import zlib
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import Optional
 
 from ..common import limits
-from ..common.errors import ProtocolError
+from ..common.errors import ProtocolError, RaydbgError
 from .codec import Message, build, load_object, message, to_json
 from .ls_entry import Entry
 from .messages import Group, Request
+from .operations import Op
 from .stacks import RayDemand
+from .version import PROTOCOL_VERSION, describe_mismatch
 
 LOCAL = "local"  # The party of the host at which a route ends.
 DISPATCHER = "dispatcher"  # Both the party and the node of whoever starts the scouts.
 TABLES = "its tables"  # Stands for a node's name, where a Ray driver answers for the whole cluster. It is an op too.
-START_BROKER = "start_broker"  # An op that the dispatcher itself carries out. Its argument is a party.
+START_BROKER = Op("start_broker", str, type(None))  # The dispatcher starts one beside the agent group of this name.
 # Labels that only a scout gives an entry.
 HOOK = "raydbg.hook"  # There if the hook is on.
 PARENT = "raydbg.parent"  # The id of the listed process that started it.
@@ -48,16 +51,29 @@ class AgentOptions:
     pids: str = ""  # A selector for processes that are to be listed even if they look like no job.
     ray_address: str = ""  # Be the driver that asks this cluster, and sends tasks to its other nodes.
     public_key: str = ""  # The dispatcher's. With one, the conversation is encrypted.
+    version: int = PROTOCOL_VERSION  # The dispatcher's. A node may have another raydbg.
+
+    def check_version(self) -> None:
+        if self.version != PROTOCOL_VERSION:
+            raise RaydbgError(describe_mismatch("the client", self.version))
+
+
+class Way(str, Enum):
+    """How a node agent looks at a process's threads."""
+
+    ANY = "any"  # Whichever disturbs it least.
+    OUTSIDE = "outside"  # With py-spy, since the process does not answer.
+    NATIVE = "native"  # With py-spy, C frames included.
 
 
 @message
 class NodeRequest(Message):
     round: int
     op: str
-    argument: str = ""
+    argument: str = "null"  # As JSON.
     ids: Optional[list[str]] = None  # None for all that were listed.
     deadline: float = 5.0
-    way: str = "any"  # For stacks and samples: any, outside or native.
+    way: Way = Way.ANY  # For stacks and samples.
     answering: Optional[dict[str, list[str]]] = None  # By party: its nodes that answer, if others do not.
 
 

@@ -43,11 +43,6 @@ class Selector:
 
             self._fit = lambda entry: min(fit(entry) for fit in fits) or as_one(entry)
 
-    @property
-    def for_any_broker(self) -> str:
-        """It matches no less. A released broker knows only selectors of one part."""
-        return self.text if len(self.parts) == 1 else "all"
-
     def only(self, key: str) -> Selector | None:
         """Its part with that key, such as job."""
         return next((Selector(part) for part in self.parts if part.partition("=")[0].strip().lower() == key), None)

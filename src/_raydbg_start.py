@@ -1,13 +1,16 @@
-"""`raydbg.pth` runs this as any Python starts. It loads the hook only if a variable asks for that.
+"""Loads the hook as any Python starts, if a variable asks for that.
 
-It stands outside the package, and apart from the .pth file, whose lines Python would compile at every start.
+`raydbg.start` names `start` to Python 3.15 and later, and `raydbg.pth` calls it on earlier ones. It stands outside the
+package, and apart from the .pth file, whose lines Python would compile at every start.
 """
 
 import os
+import sys
 
 # With only these set, there is nothing to do. Any other name that starts with RAYDBG_ is the hook's to check.
 _PASSIVE = (
     "ADDRESS",
+    "DEBUG",
     "HANG",
     "HOME",
     "MAX_PAUSES",
@@ -27,10 +30,7 @@ def _concerns_the_hook(name: str) -> bool:
     return name.startswith("RAYDBG_") and name[7:] not in _PASSIVE
 
 
-if any(map(_concerns_the_hook, os.environ)):
-    raydbg = __import__("raydbg")
-    # The path may lead to another release than this file's, as when a job ships its own.
-    if hasattr(raydbg, "follow_settings"):
-        raydbg.follow_settings(None)
-    elif "raydbg." in os.environ.get("PYTHONBREAKPOINT", ""):
-        raydbg.install()
+def start() -> None:
+    sys.modules.pop(__name__, None)  # With the hook off, the job has no module of ours.
+    if any(map(_concerns_the_hook, os.environ)):
+        __import__("raydbg").follow_settings(None)

@@ -25,9 +25,19 @@ def pytest_runtest_setup(item):
             need(importlib.util.find_spec(library), how_to_get_it)
 
 
+@contextlib.contextmanager
+def without_faults(request, world):
+    """A fault of ours that the hook has contained fails the test, unless the test is marked as provoking one."""
+    if not request.node.get_closest_marker("provokes_faults"):
+        world.env["RAYDBG_DEBUG"] = "1"
+    yield
+    if not request.node.get_closest_marker("provokes_faults"):
+        assert not world.fault_tracebacks(), world.fault_tracebacks()[0]
+
+
 @pytest.fixture
-def world(tmp_path, monkeypatch):
-    with contextlib.closing(World(tmp_path)) as made:
+def world(request, tmp_path, monkeypatch):
+    with contextlib.closing(World(tmp_path)) as made, without_faults(request, made):
         monkeypatch.setenv("RAYDBG_HOME", str(made.home))
         monkeypatch.setenv("HOME", made.env["HOME"])  # Scouts leave the processes of other homes alone.
         monkeypatch.delenv("RAYDBG_ADDRESS", raising=False)
@@ -54,8 +64,8 @@ def cluster(tmp_path_factory):
 
 
 @pytest.fixture
-def on_ray(cluster, tmp_path, monkeypatch):
-    with cluster.user(tmp_path) as world:
+def on_ray(request, cluster, tmp_path, monkeypatch):
+    with cluster.user(tmp_path) as world, without_faults(request, world):
         monkeypatch.setenv("RAYDBG_HOME", str(cluster.world.home))
         monkeypatch.setenv("HOME", world.env["HOME"])
         monkeypatch.delenv("RAYDBG_ADDRESS", raising=False)

@@ -5,9 +5,11 @@ from __future__ import annotations
 import getpass
 import logging
 import random
+import re
 import selectors
 import socket
 import time
+from http import HTTPStatus
 from typing import NamedTuple
 
 from websockets.client import ClientProtocol
@@ -20,14 +22,13 @@ from ..protocol.address import Address, Endpoint
 from ..protocol.codec import Message
 from ..protocol.messages import SUBPROTOCOL, Hello, Welcome
 from ..protocol.mux import Mux
-from ..protocol.version import __version__
+from ..protocol.version import __version__, describe_mismatch
 from . import tls_connect
 from .sockets import WebSocket
 
 TIMEOUT_SECONDS = 8.0
 _REFUSALS = {
     401: ("token", "refused the token; get a fresh join string with: raydbg broker address"),
-    426: ("version", f"does not speak {SUBPROTOCOL}; install the same raydbg on both sides"),
     503: ("broker", "is full or is stopping; try again, or start another broker"),
 }
 # Outside the logging tree: a job that logs at DEBUG would otherwise print the token with the headers.
@@ -39,11 +40,6 @@ class Dialled(NamedTuple):
     mux: Mux
     welcome: Welcome
     early: list[Message]  # What arrived together with the welcome.
-
-    @property
-    def carrier(self) -> WebSocket:
-        """`raydbg doctor` runs code on Ray's nodes that uses this name, whichever release they have."""
-        return self.connection
 
     @property
     def direct(self) -> bool:
@@ -106,6 +102,14 @@ def _request(address: Address, endpoint: Endpoint) -> ClientProtocol:
     return core
 
 
+def _explain_refusal(broker: str, status: int, body: bytes) -> Unreachable:
+    if status == HTTPStatus.UPGRADE_REQUIRED and (theirs := re.search(rb"raydbg\.v([0-9]{1,9})", body)):
+        return Unreachable(describe_mismatch(broker, int(theirs[1])), "version")
+    unknown = ("ingress", f"answered HTTP {status}; check the ingress and the path prefix")
+    hop, text = _REFUSALS.get(status, unknown)
+    return Unreachable(f"{broker} {text}", hop)
+
+
 def _greet(connection: WebSocket, endpoint: Endpoint, key: str, timeout: float) -> Dialled:
     deadline = time.monotonic() + timeout
     mux = Mux(dialler=True)
@@ -120,9 +124,7 @@ def _greet(connection: WebSocket, endpoint: Endpoint, key: str, timeout: float) 
             for data in connection.read():
                 mux.receive(data)
             if connection.response is not None and (status := connection.response.status_code) != 101:
-                unknown = ("ingress", f"answered HTTP {status}; check the ingress and the path prefix")
-                hop, text = _REFUSALS.get(status, unknown)
-                raise Unreachable(f"the broker at {endpoint} {text}", hop)
+                raise _explain_refusal(f"the broker at {endpoint}", status, bytes(connection.response.body or b""))
             if connection.core.handshake_exc is not None:
                 raise ProtocolError("it is no websocket server")
         if not isinstance(arrived[0], Welcome):

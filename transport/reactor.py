@@ -17,8 +17,8 @@ import threading
 import time
 from typing import Callable
 
-from ..common.errors import ProtocolError, RaydbgError
-from ..protocol.messages import LINK_LOST, Fault
+from ..common.errors import ErrorCode, ProtocolError, RaydbgError
+from ..protocol.messages import Fault
 from ..protocol.mux import Mux
 from .sockets import BufferedSocket
 from .tls_connect import Selector
@@ -119,7 +119,7 @@ class Link(Channel):
     def _closed(self, why: str) -> None:
         self._beat.cancel()
         self.on_close(why)
-        self.mux.abort(Fault(LINK_LOST, f"the link to the broker broke ({why})"))
+        self.mux.abort(Fault(ErrorCode.LINK_LOST, f"the link to the broker broke ({why})"))
 
 
 class Reactor:

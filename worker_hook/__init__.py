@@ -20,6 +20,7 @@ EDITORS = "RAYDBG_EDITORS"  # The ids of the editors that were attached when thi
 RAY_CLUSTER = "RAYDBG_RAYCLUSTER"  # For a Ray process's children: JOB@GCS, with the GCS's address from this node.
 RAY_JOB = "RAYDBG_RAYJOB"  # For a Ray process's children: the job's key, a space, and any submission id.
 CANNOT_SAVE = "cannot save a snapshot"  # How the warning for a fault of ours in that starts.
+FAULT_HEADING = "raydbg: RAYDBG_DEBUG is set, so here is the traceback of that fault:\n"
 CAPTURE = "_raydbg_capture"  # The attribute under which a task's variables travel with its error.
 EXPECTS_ERROR = "RAYDBG_EXPECTS_ERROR"  # "1" inside `with pytest.raises`.
 SET_LATER = EDITORS, EXPECTS_ERROR, RAY_CLUSTER, RAY_JOB  # Empty until then. `runtime/environment.py` says why.
@@ -34,8 +35,9 @@ OUR_SIGNAL = 57  # A real-time one, to the waiting thread. It is also caught for
 WAITING_THREAD = "raydbg#"  # That thread's name, as the system shows it. The rank follows, if there is one.
 WATCHES_SIGNALS = "watches signals"  # In `done` while the job's own wake-up descriptor would hear of our signals.
 
-# Each follows "RAYDBG_". `src/_raydbg_start.py` repeats those that do not turn the hook on.
-SETTINGS = "ADDRESS BREAK HANG HOME MAX_PAUSES NAN PEER_GRACE POST_MORTEM PTRACE RANKS".split()  # noqa: SIM905
+# Copies of what `common/setting_names.py` has, which start-up cannot afford to import. Most follow "RAYDBG_".
+TURN_THE_HOOK_ON = ("RAYDBG_BREAK", "RAYDBG_NAN", "RAYDBG_POST_MORTEM", "RAYDBG_WATCH")
+SETTINGS = "ADDRESS BREAK DEBUG HANG HOME MAX_PAUSES NAN PEER_GRACE POST_MORTEM PTRACE RANKS".split()  # noqa: SIM905
 SETTINGS += ["SNAPSHOT_QUOTA", "SNAPSHOTS", "TIMEOUT", "UPLINK", "WATCH"]
 OUR_VARIABLES = "DRIVER_HOOKED DRIVER_SAVES EDITORS EXPECTS_ERROR RAYCLUSTER RAYJOB TERMINAL_OWNER".split()  # noqa: SIM905
 OUR_VARIABLES += ["UNDER_RUN", "WARNED"]

@@ -7,8 +7,9 @@ import dataclasses
 from typing import Callable
 
 from ...common import limits
+from ...common.errors import ErrorCode
 from ...protocol.armed import ArmedList, Logged
-from ...protocol.messages import GONE, Fault
+from ...protocol.messages import Fault
 from ...protocol.mux import Stream
 
 _PING_SECONDS = 5.0
@@ -35,9 +36,9 @@ class LogFeed:
         else:
             self._stream.send(logged)
 
-    def end(self, why: str) -> None:
+    def end(self, fault: Fault) -> None:
         self._timer.cancel()
-        self._stream.close(Fault(GONE, why))
+        self._stream.close(fault)
 
     def _on_change(self) -> None:
         if self._stream.closed and not self._timer.cancelled():
@@ -48,7 +49,7 @@ class LogFeed:
 
     def _ping(self) -> None:
         if self._stream.unanswered >= _PATIENCE:
-            self._stream.close(Fault(GONE, "this command did not answer the broker"))
+            self._stream.close(Fault(ErrorCode.GONE, "this command did not answer the broker"))
             self._on_change()
         else:
             self._stream.ping()

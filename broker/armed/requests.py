@@ -6,9 +6,9 @@ import asyncio
 import time
 from typing import Callable
 
-from ...common.errors import RaydbgError
-from ...protocol.armed import CLEARED, EDITOR, ArmedItem, ArmedList, ClearItems, ListItems, Logged, SetItem
-from ...protocol.messages import REFUSED, Fault
+from ...common.errors import ErrorCode, RaydbgError
+from ...protocol.armed import EDITOR, ArmedItem, ArmedList, ClearItems, ListItems, Logged, SetItem
+from ...protocol.messages import Fault
 from ...protocol.mux import Stream
 from ...transport import slurm
 from ..audit import audit
@@ -57,7 +57,7 @@ class ArmedRequests:
                 if not stream.closed:
                     self._set(origin, stream, item)
             except RaydbgError as error:
-                stream.close(Fault(REFUSED, str(error)))
+                stream.close(Fault(ErrorCode.REFUSED, str(error)))
 
         began = time.monotonic()
         if known := next((each for each in self.store.all() if each.id == item.id), None):
@@ -80,14 +80,14 @@ class ArmedRequests:
             self.store.remove([item.id])
 
         if item.id in self._feeds:  # Its client has come back before it was missed.
-            self._feeds[item.id].end("it was set again")
+            self._feeds[item.id].end(Fault(ErrorCode.GONE, "it was set again"))
         self._feeds[item.id] = LogFeed(stream, end)
 
     def _publish(self) -> None:
         standing = ArmedList(self.store.all())
         self._markers.show([item for item in standing.items if item.kind == EDITOR])
         for item_id in self._feeds.keys() - {item.id for item in standing.items}:
-            self._feeds.pop(item_id).end(CLEARED)
+            self._feeds.pop(item_id).end(Fault(ErrorCode.CLEARED, "it was cleared"))
         for peer in self._peers:
             if peer.role != "client":
                 peer.mux.send(standing)

@@ -5,23 +5,25 @@ from __future__ import annotations
 import contextlib
 import os
 import socket
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from ....common.errors import RaydbgError, Unreachable
-from ....protocol import armed as armed  # Only a request that is known here can be passed on.
-from ....protocol import messages as m
-from ....protocol.address import Endpoint
-from ....protocol.codec import Chunk
-from ....protocol.features.snapshots import FetchSnapshot, ListSnapshots
-from ....protocol.mux import Mux, Stream
-from ....protocol.node_agent import NodeRequest, Survey
-from ....transport.reactor import Link, Reactor
-from ....transport.sockets import BufferedSocket
-from ...features.snapshots import far_snapshots
-from . import slurm, stdio
-from .direct import DirectFinder
-from .finder import BrokerHandle
+from ...common.errors import ErrorCode, RaydbgError, Unreachable
+from ...protocol import armed as armed  # Only a request that is known here can be passed on.
+from ...protocol import messages as m
+from ...protocol.address import Endpoint
+from ...protocol.codec import Chunk
+from ...protocol.features.snapshots import FetchSnapshot, ListSnapshots
+from ...protocol.mux import Mux, Stream
+from ...protocol.node_agent import NodeRequest, Survey
+from ...protocol.version import describe_mismatch
+from ...transport.reactor import Link, Reactor
+from ...transport.sockets import BufferedSocket
+from ..core.routes import slurm, stdio
+from ..core.routes.direct import DirectFinder
+from ..core.routes.finder import BrokerHandle
+from ..features.snapshots import far_snapshots
 
 # A near end that is asleep gets two minutes; then this process leaves the login node.
 _PING_SECONDS = 30.0
@@ -43,7 +45,12 @@ def serve(to: Endpoint | None, *, encrypt: bool = False) -> None:
 
 def _own_stdio(*, encrypt: bool = False) -> socket.socket:
     # Not sys.stdin: the interpreter could not shut down while a thread holds that buffer's lock.
-    return stdio.bridge(open(0, "rb", closefd=False), open(1, "wb", closefd=False), offers_key=encrypt)
+    source, sink = open(0, "rb", closefd=False), open(1, "wb", closefd=False)  # noqa: SIM115
+    return stdio.bridge(source, sink, on_other_version=_refuse_version, offers_key=encrypt)
+
+
+def _refuse_version(version: int) -> None:
+    print(describe_mismatch("the client", version), file=sys.stderr, flush=True)
 
 
 def _copy(to: Endpoint) -> None:
@@ -93,7 +100,7 @@ class _Hub:
         elif request.broker in self._brokers:
             self._brokers[request.broker].mux.relay(stream, request)
         else:
-            stream.close(m.Fault(m.LINK_LOST, "the link to the broker broke"))
+            stream.close(m.Fault(ErrorCode.LINK_LOST, "the link to the broker broke"))
 
     def _survey(self, stream: Stream, survey: Survey) -> None:
         def deliver(packed: bytes) -> None:
@@ -111,7 +118,7 @@ class _Hub:
             agents = self._finder.start_node_agents(survey, deliver)
             stream.on_change = take
         except RaydbgError as error:
-            stream.close(m.Fault(m.REFUSED, str(error)))
+            stream.close(m.Fault(ErrorCode.REFUSED, str(error)))
 
     def _scan(self, stream: Stream) -> None:
         with self._scanning:

@@ -4,14 +4,10 @@ from dataclasses import dataclass, field
 from typing import Optional
 
 from ...common.statistics import Statistics
-
-OP = "fingerprint"  # Its argument is a Question, and its answer a Summary, a Listing or a Closeup.
-SUMMARY, LISTING, BLOCK_SUMS = "summary", "listing", "block_sums"
+from ..operations import Op
 
 MOST_LEAVES = 50_000
 MOST_BLOCKS = 4096  # A close-up cuts a stretch of a tensor into no more than so many.
-UNKNOWN_SHARD = "?"  # It is a shard, but nothing says which other ranks hold the same one.
-TOO_LATE = "it had passed that step already"
 
 
 @dataclass
@@ -25,7 +21,6 @@ class ElementRange:
 
 @dataclass
 class Question:
-    asks_for: str
     expression: str
     token: str  # A process keeps the listing behind its last summary under this.
     updates: Optional[int] = None  # Read the tensors right after the optimizer's step that takes them to this count.
@@ -40,6 +35,7 @@ class TrainingStep:
     step: str = ""  # Such as "step=41", from a variable of the job's.
     updates: int = 0  # How often the typical tensor had been changed in place.
     is_torn: bool = False  # They were changing meanwhile.
+    was_too_late: bool = False  # It had passed the step that was asked for, and so has read nothing.
 
 
 @dataclass
@@ -78,3 +74,8 @@ class Sums:
 class BlockSums:
     moment: TrainingStep
     parts: list[Sums]  # One for each stretch.
+
+
+SUMMARY = Op("diff.summary", Question, Summary)
+LISTING = Op("diff.listing", Question, Listing)
+BLOCK_SUMS = Op("diff.block_sums", Question, BlockSums)

@@ -8,6 +8,7 @@ from ...common.formats import format_duration
 from ..codec import Message, message
 from ..ls_entry import Entry, iso_time
 from ..messages import Request
+from ..operations import Op
 
 FORMAT = 2
 SUFFIX = ".snapshot"
@@ -159,3 +160,6 @@ class FetchSnapshot(Request):
     """Answered by a Download with the size, Chunks, and a Download that is done."""
 
     path: str = ""
+
+
+SAVE = Op("snapshots.save", int, str)  # Its argument is how many bytes of arrays it may hold, and its result the id.

@@ -15,6 +15,7 @@ import psutil
 import pytest
 
 import raydbg
+from raydbg.worker_hook import FAULT_HEADING
 
 # Seconds. Every wait in the tests is for a condition, and gives up after this long.
 PATIENCE = int(os.environ.get("TEST_PATIENCE", "90"))
@@ -125,6 +126,11 @@ class World:
         (folder / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
         self.cleanup = contextlib.ExitStack()
         self.processes = []
+
+    def fault_tracebacks(self):
+        """What RAYDBG_DEBUG has had any process print."""
+        outputs = [process.output for process in self.processes]
+        return [output[output.index(FAULT_HEADING) :] for output in outputs if FAULT_HEADING in output]
 
     def close(self):
         self.cleanup.close()

@@ -7,10 +7,9 @@ from functools import partial
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, Callable
 
-from ..core.inspection import frames
 from ..runtime import live_frames
 from ..runtime.entry_point_registry import entry_point
-from . import variables
+from . import code_objects, variables
 
 if TYPE_CHECKING:
     from ..runtime.guard import TraceFunction
@@ -81,7 +80,7 @@ def pass_call_on(theirs: Callable[..., Any], frame: FrameType) -> TraceFunction:
 
 def needs_result(code: CodeType) -> bool:
     """Whether even a call's event must end in `result_for`, since the frame may share cells with other threads."""
-    is_resumed_with_cells = code.co_cellvars and code.co_flags & frames.SUSPENDABLE
+    is_resumed_with_cells = code.co_cellvars and code.co_flags & code_objects.SUSPENDABLE
     return COPIES_BACK and bool(is_resumed_with_cells or code.co_freevars not in ((), ("__class__",)))
 
 

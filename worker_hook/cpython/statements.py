@@ -14,9 +14,9 @@ from types import CodeType
 
 from ...common import outline
 from ...common.outline import Outline, Statement
-from ..core.inspection import frames
 from ..integrations.torch import dynamo_adapter
 from ..runtime import job_warnings
+from . import code_objects
 
 _ALWAYS_JUMP = ("JUMP_ABSOLUTE", "JUMP_BACKWARD", "JUMP_FORWARD")
 _NO_WAY_ON = (*_ALWAYS_JUMP, "RAISE_VARARGS", "RERAISE", "RETURN_CONST", "RETURN_VALUE")
@@ -32,7 +32,7 @@ def outline_of_text(text: str) -> Outline | None:
 def beginnings(statement: Statement, code: CodeType) -> dict[int, int]:
     """The offsets at which the statement begins in this code, each with its line."""
     span = range(statement.line, statement.last_line + 1)
-    if frames.lines_of(code).isdisjoint(span) or not _may_hold(code, statement):
+    if code_objects.lines_of(code).isdisjoint(span) or not _may_hold(code, statement):
         return {}
     instructions = list(outline.instructions(code))
     inside = {each.offset: line for each, line in instructions if line is not None and line in span}

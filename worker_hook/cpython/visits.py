@@ -11,10 +11,10 @@ from functools import cache
 from types import FrameType
 from typing import Callable
 
-from ..core.inspection import frames
 from ..runtime import guard, live_frames
 from ..runtime.entry_point_registry import entry_point
 from ..runtime.fork import PerProcess
+from . import code_objects
 from .monitor import monitor
 from .thread_state import Interception
 
@@ -35,7 +35,7 @@ class _Visits:
     def arrive(self, frame: FrameType) -> bool:
         """Run the calling thread's actions, unless it is inside raydbg. True if any was urgent."""
         ident = threading.get_ident()
-        if (ident not in self.pending and ident not in self.patient) or frames.is_ours(frame):
+        if (ident not in self.pending and ident not in self.patient) or code_objects.is_ours(frame):
             return False
         catch_up(frame)
         actions = self.take(ident)
@@ -70,7 +70,7 @@ def visit_patiently(ident: int, action: Action) -> None:
     _visits.value.patient[ident] = action
     if sys.version_info >= (3, 12):
         running = live_frames.outward(live_frames.of_each_thread().get(ident))
-        monitor.value.admit(_visits.value, [each.f_code for each in running if not frames.is_ours(each)])
+        monitor.value.admit(_visits.value, [each.f_code for each in running if not code_objects.is_ours(each)])
     else:
         _interception().start(ident)
 
@@ -95,7 +95,7 @@ def _interception() -> Interception:
 
 @entry_point
 def _is_outside_raydbg(frame: FrameType) -> bool:
-    return not frames.is_ours(frame)
+    return not code_objects.is_ours(frame)
 
 
 @entry_point

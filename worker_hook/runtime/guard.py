@@ -1,8 +1,10 @@
 """Keeps raydbg's own faults away from the job."""
 
 import _signal  # type: ignore[import-not-found,unused-ignore]
+import os
 import sys
 
+from .. import FAULT_HEADING
 from . import output_reader, stderr
 from .entry_point_registry import entry_point
 from .headroom import Headroom
@@ -79,10 +81,22 @@ def contain(error: BaseException, what: str) -> bool:
     try:
         if is_the_jobs(error):
             return False
-        warn(f"{what} ({describe_fault(error)}); the job goes on")
+        text = f"{what} ({describe_fault(error)}); the job goes on"
+        is_new = text not in _warned
+        warn(text)
+        if is_new and text in _warned and os.environ.get("RAYDBG_DEBUG", "") not in ("", "0"):
+            _print_traceback(error)
     except Exception:  # Not even a warning can be given.
         pass
     return True
+
+
+def _print_traceback(error: BaseException) -> None:
+    """Only its frames, since the error's `__str__` may be the job's."""
+    import traceback
+
+    if not output_reader.is_the_job():
+        stderr.write(FAULT_HEADING + "".join(traceback.format_tb(error.__traceback__)))
 
 
 class Contained:

@@ -19,21 +19,6 @@ if TYPE_CHECKING:
 
 DEFAULT_MAX_PAUSES = 64
 _OF_A_KUBERNETES_SERVICE = r"_SERVICE_(HOST|PORT)|_PORT($|_\d)"  # Each pod gets these for a service named raydbg.
-# What a driver hands to its Ray workers. Addresses hold tokens, so they travel another way.
-SHARED = (
-    "RAYDBG_TIMEOUT",
-    "RAYDBG_BREAK",
-    "RAYDBG_NAN",
-    "RAYDBG_POST_MORTEM",
-    "RAYDBG_RANKS",
-    "RAYDBG_WATCH",
-    "RAYDBG_MAX_PAUSES",
-    "RAYDBG_PEER_GRACE",
-    "RAYDBG_HANG",
-    "RAYDBG_PTRACE",
-    "RAYDBG_SNAPSHOT_QUOTA",
-    "RAYDBG_WARNED",
-)
 
 
 def _read(name: str, parse: Callable[[str], T], default: T) -> T:

@@ -12,6 +12,7 @@ from .. import CANNOT_SAVE, IS_POSIX
 from ..runtime import guard, job
 from ..runtime.entry_point_registry import entry_point
 from ..runtime.post_mortem import installers, is_wanted
+from . import features as features  # It tells the core of the features, before anything can need one.
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -81,10 +82,9 @@ def save_failure(
     heard_at = time.perf_counter() if began is None else began
 
     def trigger(jobs_tracer: TraceFunction) -> None:
-        from ..features.snapshots import triggers as occasions
+        from ..core import events
 
-        seconds_ago = time.perf_counter() - heard_at
-        occasions.at_failure(error, seconds_ago, is_programs=is_programs, ends_process=ends_process)
+        events.error_escaped(error, time.perf_counter() - heard_at, is_programs, ends_process)
 
     guard.enter(trigger, CANNOT_SAVE)
 
@@ -97,9 +97,9 @@ def capture_task_error(error: BaseException, *, saves_here: bool = False) -> byt
     captured: list[bytes | None] = [None]
 
     def save(first_on_its_line: bytes) -> None:
-        from ..features.snapshots import triggers as occasions
+        from ..features.snapshots import triggers
 
-        occasions.at_task_error(first_on_its_line)
+        triggers.at_task_error(first_on_its_line)
 
     def trigger(jobs_tracer: TraceFunction) -> None:
         from ..features.snapshots import task_errors
@@ -126,9 +126,9 @@ def save_at(frame: FrameType, path: str | None) -> str | None:
     saved: list[str | None] = [None]
 
     def trigger(jobs_tracer: TraceFunction) -> None:
-        from ..features.snapshots import triggers as occasions
+        from ..features.snapshots import triggers
 
-        saved[0] = occasions.at_call(frame, path)
+        saved[0] = triggers.at_call(frame, path)
 
     guard.enter(trigger, CANNOT_SAVE)
     return saved[0]
@@ -178,9 +178,11 @@ def arrive(frame: FrameType, label: str, cause: Cause) -> None:
 def enter_nan_block(*, fast: bool) -> None:
     with guard.Contained("cannot turn the NaN check on"):
         if IS_POSIX:
-            from ..core.process import triggers
+            from ...protocol.armed import FAST, FULL
+            from ..features.nan import stopping, switch
+            from ..features.nan.subscribers import Subscriber
 
-            triggers.enter_nan_block(fast=fast)
+            switch.enter_block(Subscriber(FAST if fast else FULL, stopping.pause))
 
 
 def leave_nan_block() -> None:

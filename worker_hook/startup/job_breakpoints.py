@@ -46,17 +46,15 @@ def follow_setting(*, in_ray_worker: bool = False) -> None:
         places, nan_level = settings.breakpoints(), settings.nan()
         if not threads.in_main_interpreter() or not (places or nan_level or "armed settings" in done):
             return
-        from ..core.armed import arrival
-
         debugger = current.debugger()
         armed_items = debugger.armed()
-        armed_items.add_from_setting(places, nan_level)
+        armed_items.follow_settings()
         pid = os.getpid()
         if (
             "armed settings" not in done
             and os.environ.get(TERMINAL_OWNER, "").endswith(f":{pid}")
             and not in_ray_worker
         ):
-            threads.at_exit(lambda: arrival.warn_of_bad_locations(armed_items))
+            threads.at_exit(armed_items.warn_at_exit)
         done["armed settings"] = None
         debugger.await_first_dial(_SETTLE_SECONDS)

@@ -7,6 +7,7 @@ import sys
 from types import CodeType
 from typing import Any
 
+from ...common import setting_names
 from .. import EDITORS, HOOK, IS_POSIX
 from ..core.process import current, waking
 from ..integrations.cloudpickle import cloudpickle_adapter
@@ -57,7 +58,11 @@ def _on_pickled_function(code: CodeType) -> None:
 def _share_settings(job_config: Any, on_cluster: bool) -> None:
     """Hand the driver's settings to its workers. The user's own runtime_env wins over them."""
     with guard.Contained("cannot pass the hook on to Ray's workers"):
-        ours = {name: os.environ[name] for name in settings.SHARED if name in os.environ}
+        ours = {
+            name: os.environ[name]
+            for name in (*setting_names.SHARED_WITH_RAY_WORKERS, "RAYDBG_WARNED")
+            if name in os.environ
+        }
         if on_cluster and os.environ.get("RAYDBG_HOME"):  # Under ray:// it would be a path of the laptop.
             ours["RAYDBG_HOME"] = os.path.abspath(os.path.expanduser(os.environ["RAYDBG_HOME"]))
         if snapshots := os.environ.get("RAYDBG_SNAPSHOTS"):

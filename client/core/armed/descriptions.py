@@ -11,25 +11,25 @@ from ....common import locations
 from ....common.errors import BadInput
 from ....common.formats import count, format_duration, name_ranks
 from ....common.text import one_line
-from ....protocol import armed as points
+from ....protocol import armed as armed_protocol
 from ....protocol import fold
 from ....protocol.armed import Report
 from ....protocol.ls_entry import place
 from ....protocol.messages import Group
 from ..formatting import answers
-from .status import OLD_JOB, Armed
+from .status import Armed
 
 _NAMES = {
-    points.EDITOR: "Breakpoints of the editor",
-    points.BREAKPOINT: "Breakpoint",
-    points.LOGPOINT: "Logpoint",
-    points.FROM_SETTING: "RAYDBG_BREAK's breakpoint",
-    points.NAN: "NaN check",
-    points.NAN_FROM_SETTING: "RAYDBG_NAN's check",
-    points.PAUSE_REQUEST: "Request to pause",
-    points.LOST_SESSION: "Breakpoints of the lost session",
+    armed_protocol.EDITOR: "Breakpoints of the editor",
+    armed_protocol.BREAKPOINT: "Breakpoint",
+    armed_protocol.LOGPOINT: "Logpoint",
+    armed_protocol.FROM_SETTING: "RAYDBG_BREAK's breakpoint",
+    armed_protocol.NAN: "NaN check",
+    armed_protocol.NAN_FROM_SETTING: "RAYDBG_NAN's check",
+    armed_protocol.PAUSE_REQUEST: "Request to pause",
+    armed_protocol.LOST_SESSION: "Breakpoints of the lost session",
 }
-_NAN_CHECKS = (points.NAN, points.NAN_FROM_SETTING)
+_NAN_CHECKS = (armed_protocol.NAN, armed_protocol.NAN_FROM_SETTING)
 
 
 def describe(armed: Armed) -> str:
@@ -41,9 +41,9 @@ def cleared(armed: Armed) -> str:
     rows += [
         f"  {_members(group, {})} will hear of that later: {group.error}"
         for report, group in armed.statuses
-        if report is None and group.error != OLD_JOB
+        if report is None
     ]
-    if armed.kind in (points.FROM_SETTING, points.NAN_FROM_SETTING):
+    if armed.kind in (armed_protocol.FROM_SETTING, armed_protocol.NAN_FROM_SETTING):
         rows.append(f"  A process that starts from now on still finds it in {armed.kind}.")
     return "".join(f"{one_line(row)}\n" for row in rows)
 
@@ -61,7 +61,10 @@ def _headline(armed: Armed) -> str:
         stops = {0: "every time", 1: "once"}.get(armed.hits, f"{armed.hits:,} times")
         left = armed.expires_at - time.time()
         left = left if left < 300 else round(left / 60) * 60
-        parts += [f"; each process stops {stops}" * (armed.kind != points.NAN), f"; expires in {format_duration(left)}"]
+        parts += [
+            f"; each process stops {stops}" * (armed.kind != armed_protocol.NAN),
+            f"; expires in {format_duration(left)}",
+        ]
     return one_line("".join(parts))
 
 
@@ -88,25 +91,25 @@ def _members(group: Group, names: answers.JobNames) -> str:
 
 def _state(report: Report) -> str:
     where, detail = place(report.file, report.line), f"; {report.detail}" * bool(report.detail)
-    if report.kind in (points.PAUSE_REQUEST, points.LOST_SESSION):
+    if report.kind in (armed_protocol.PAUSE_REQUEST, armed_protocol.LOST_SESSION):
         return "running"
     stops = f", stopped {count(report.hits, 'time')}" * bool(report.hits)
-    if report.kind in _NAN_CHECKS and report.state != points.OFF:
+    if report.kind in _NAN_CHECKS and report.state != armed_protocol.OFF:
         return (
             f"on for {report.detail}{stops}"
-            if report.state == points.SET
+            if report.state == armed_protocol.SET
             else f"waiting for the import of {report.detail}"
         )
     return {
-        points.SET: f"set at {report.file}:{report.line}{_move(report)}{stops}{detail}",
-        points.WAITING: f"waiting for the import of {report.file}{_move(report)}",
-        points.COMPILED: f"inside compiled code, where it cannot fire{detail}",
-        points.MISSING: report.detail,
-        points.AMBIGUOUS: f"ambiguous; give enough to tell these apart: {report.detail}",
-        points.NO_CODE: f"no code on that line of {report.file}, or after it{detail}",
-        points.MUTED: f"set, but muted; undo that with: raydbg unmute {where}",
-        points.DONE: f"set at {report.file}:{report.line}{_move(report)}{stops}, and done{detail}",
-        points.OFF: f"turned off: {report.detail}",
+        armed_protocol.SET: f"set at {report.file}:{report.line}{_move(report)}{stops}{detail}",
+        armed_protocol.WAITING: f"waiting for the import of {report.file}{_move(report)}",
+        armed_protocol.COMPILED: f"inside compiled code, where it cannot fire{detail}",
+        armed_protocol.MISSING: report.detail,
+        armed_protocol.AMBIGUOUS: f"ambiguous; give enough to tell these apart: {report.detail}",
+        armed_protocol.NO_CODE: f"no code on that line of {report.file}, or after it{detail}",
+        armed_protocol.MUTED: f"set, but muted; undo that with: raydbg unmute {where}",
+        armed_protocol.DONE: f"set at {report.file}:{report.line}{_move(report)}{stops}, and done{detail}",
+        armed_protocol.OFF: f"turned off: {report.detail}",
     }.get(report.state, report.state)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ....common.errors import RaydbgError, Unreachable
 from ....common.formats import unwrap
-from ....protocol import armed as points
+from ....protocol import armed as armed_protocol
 from ....protocol import jobs
 from ....protocol.armed import ArmedItem, ArmedList, ClearItems, ListItems
 from ....protocol.messages import Call, Group, Request
@@ -16,7 +16,7 @@ _WITH_NO_BROKER = "A breakpoint stands until it expires, with no broker too; one
 
 
 def all_armed(brokers: BrokerSet, deadline: float) -> list[Armed]:
-    return _gather(brokers, ListItems(), Call(op=points.REPORT, deadline=deadline, by_process=True))
+    return _gather(brokers, ListItems(), armed_protocol.REPORT.call([], deadline=deadline, by_process=True))
 
 
 def clear(brokers: BrokerSet, which: str, deadline: float) -> list[Armed]:
@@ -32,12 +32,12 @@ def clear(brokers: BrokerSet, which: str, deadline: float) -> list[Armed]:
         if is_all
         or word.lower() == each.id
         or word == each.location
-        or (word.lower() == points.NAN and each.kind == points.NAN)
+        or (word.lower() == armed_protocol.NAN and each.kind == armed_protocol.NAN)
     ]
     if not (ids or is_all):
         raise RaydbgError(f"nothing that is armed has the id {word!r}; list what is with: raydbg breakpoints")
     # A process answers this call only once it has taken in the broker's new list.
-    call = Call(op=points.DISARM, argument="" if is_all else " ".join(ids), deadline=deadline, by_process=True)
+    call = armed_protocol.DISARM.call([] if is_all else ids, deadline=deadline, by_process=True)
     return _gather(brokers, ClearItems(ids=ids), call)
 
 

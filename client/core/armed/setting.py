@@ -9,21 +9,21 @@ from typing import NamedTuple
 from ....common import limits, locations
 from ....common.errors import BadInput, RaydbgError
 from ....common.formats import count
-from ....protocol import armed as points
+from ....protocol import armed as armed_protocol
 from ....protocol.armed import ArmedItem, ClearItems, SetItem
 from ....protocol.ls_entry import ID_LENGTH, Entry, id_from
-from ....protocol.messages import Call, Group
+from ....protocol.messages import Group
 from ....protocol.mux import Stream
 from ....protocol.node_agent import LAUNCHER, ROLE
+from ....protocol.operations import Op
 from ....protocol.selectors import Selector
 from ..brokers.broker_set import BrokerSet
 from ..processes import job_list, running
 from ..processes.process_list import ProcessList
-from . import descriptions, requests
-from . import status as armed
+from . import descriptions, requests, status
 from .status import Armed
 
-_MAY_FIRE = (points.SET, points.WAITING, points.DONE, points.MUTED)
+_MAY_FIRE = (armed_protocol.SET, armed_protocol.WAITING, armed_protocol.DONE, armed_protocol.MUTED)
 
 
 class Placed(NamedTuple):
@@ -48,13 +48,6 @@ def new_item(
     return item
 
 
-def new_nan_check(on: str | None, seconds: float, *, fast: bool) -> ArmedItem:
-    item = points.nan_check(id_from(os.urandom(ID_LENGTH)), points.FAST if fast else points.FULL)
-    item.on, item.seconds_left = Selector(on).text, min(seconds, 2.0 * limits.ARMED_SECONDS)
-    item.check()
-    return item
-
-
 def place(brokers: BrokerSet, process_list: ProcessList, item: ArmedItem) -> Placed:
     """It fills in the point's jobs. If it has some already, no other job is touched."""
     chosen = _chosen(brokers, process_list, item)
@@ -62,22 +55,22 @@ def place(brokers: BrokerSet, process_list: ProcessList, item: ArmedItem) -> Pla
     listed, unlisted = running.await_listed(brokers, ids, process_list.deadline)
     listed.update({each.process: each for each in chosen if process_list.is_linked(each)})
     result = Armed.of(item)
-    result.statuses = armed.failures(errors + unlisted)
+    result.statuses = status.failures(errors + unlisted)
     if not listed:
         raise RaydbgError(f"no process can take the {item.noun}:\n{descriptions.statuses(result).rstrip()}")
     item.jobs = item.jobs or sorted({each.job for each in listed.values()})
     item.job_name = result.job = item.job_name or ", ".join(job_list.by_job(chosen))[:200]
     item.lines_per_second, item.who = limits.JOB_LOG_LINES_PER_SECOND / len(listed), brokers.who
-    if item.kind != points.LOGPOINT:
+    if item.kind != armed_protocol.LOGPOINT:
         running.prepare_ranks(process_list, item.jobs, brokers.on_gap)
     streams = []
     try:
         streams = [stream for stream, _ in requests.ask(brokers, SetItem(item=item), brokers.topmost())]
         groups = _ask_processes(brokers, process_list, item, chosen, list(listed))
         result.statuses[:0] = [
-            *armed.statuses_by_id(groups).get(item.id, ()),
-            *armed.failures(groups),
-            *armed.unheard(groups),
+            *status.statuses_by_id(groups).get(item.id, ()),
+            *status.failures(groups),
+            *status.unheard(groups),
         ]
         if not any(_may_fire(each.report) for each in result.statuses if each.report):
             raise RaydbgError(f"no {item.noun} is set at {item.location}:\n{descriptions.statuses(result).rstrip()}")
@@ -102,23 +95,23 @@ def _chosen(brokers: BrokerSet, process_list: ProcessList, item: ArmedItem) -> l
 def _ask_processes(
     brokers: BrokerSet, process_list: ProcessList, item: ArmedItem, chosen: list[Entry], ids: list[str]
 ) -> list[Group]:
-    def ask(op: str, processes: list[str]) -> list[Group]:
-        call = Call(op=op, argument=item.id, ids=processes, deadline=process_list.deadline, by_process=True)
+    def ask(op: Op[list[str], list[armed_protocol.Report]], processes: list[str]) -> list[Group]:
+        call = op.call([item.id], ids=processes, deadline=process_list.deadline, by_process=True)
         return brokers.fan_out(call) if processes else []
 
-    groups = ask(points.ARM, ids)
+    groups = ask(armed_protocol.ARM, ids)
     # One whose last point has just been cleared may have hung up since it was listed.
     if gone := set(ids).difference(*(group.ids for group in groups)):
         again, errors = process_list.link(
             [each for each in chosen if each.process in gone and process_list.has_node_agent(each)]
         )
-        groups += errors + ask(points.ARM, list(running.await_listed(brokers, again, process_list.deadline)[0]))
+        groups += errors + ask(armed_protocol.ARM, list(running.await_listed(brokers, again, process_list.deadline)[0]))
     # By now the sign is up, which a process looks for as it starts.
     late = sorted(set(process_list.wake_new_processes(item.jobs, chosen)).difference(ids))
-    answers = ask(points.REPORT, list(running.await_listed(brokers, late, process_list.deadline)[0]))
-    return groups + [each for each in answers if each.value != "[]"]
+    answers = ask(armed_protocol.REPORT, list(running.await_listed(brokers, late, process_list.deadline)[0]))
+    return groups + [group for group in answers if armed_protocol.REPORT.result_of(group) != []]
 
 
-def _may_fire(report: points.Report) -> bool:
+def _may_fire(report: armed_protocol.Report) -> bool:
     """What torch.compile has taken may still be run as it is written."""
-    return report.state in _MAY_FIRE or (report.state == points.COMPILED and bool(report.line))
+    return report.state in _MAY_FIRE or (report.state == armed_protocol.COMPILED and bool(report.line))

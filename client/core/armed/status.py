@@ -11,11 +11,6 @@ from ....protocol.armed import ArmedItem, Report
 from ....protocol.codec import to_json
 from ....protocol.ls_entry import iso_time
 from ....protocol.messages import Group
-from ..processes import values
-
-OLD_JOB = "its raydbg is a release with no such breakpoints; upgrade raydbg in the job"
-_OLD_BROKER = "its broker is a release with no such breakpoints; upgrade raydbg there"
-_REFUSAL = "the other side does not know this request"
 
 
 class Status(NamedTuple):
@@ -67,19 +62,25 @@ class Armed:
 
 def statuses_by_id(groups: list[Group]) -> dict[str, list[Status]]:
     """From processes' answers, each of which is a list of reports."""
+    reports: dict[str | None, Report] = {}  # By their JSON, under which equal ones are folded.
     parts: dict[str, list[Group]] = {}
     for group in groups:
-        for report in values.many(Report, group.value):
-            parts.setdefault(report.id, []).append(dataclasses.replace(group, value=to_json(report)))
-    return {key: [Status(values.one(Report, it.value), it) for it in fold.fold(each)] for key, each in parts.items()}
+        for report in armed.REPORT.result_of(group) or ():
+            text = to_json(report)
+            reports[text] = report
+            parts.setdefault(report.id, []).append(dataclasses.replace(group, value=text))
+    return {
+        item_id: [Status(reports[group.value], group) for group in fold.fold(of_item)]
+        for item_id, of_item in parts.items()
+    }
 
 
 def failures(groups: list[Group]) -> list[Status]:
-    errors = [dataclasses.replace(it, error=OLD_JOB) if _REFUSAL in (it.error or "") else it for it in groups]
-    return [Status(None, group) for group in fold.fold(each for each in errors if each.error is not None)]
+    return [Status(None, group) for group in fold.fold(groups) if group.error is not None]
 
 
 def unheard(groups: list[Group]) -> list[Status]:
-    """Those that know nothing of a point that was just set. A broker on the way has not passed it on."""
-    silent = [dataclasses.replace(each, value=None, error=_OLD_BROKER) for each in groups if each.value == "[]"]
-    return [Status(None, group) for group in fold.fold(silent)]
+    """The processes that know nothing of an item that was just set for them."""
+    why = "it has not been told of this; try again"
+    silent = [group for group in groups if armed.REPORT.result_of(group) == []]
+    return failures([dataclasses.replace(group, value=None, error=why) for group in silent])

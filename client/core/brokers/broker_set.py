@@ -8,7 +8,7 @@ import threading
 import time
 from typing import TYPE_CHECKING, Callable
 
-from ....common.errors import RaydbgError, Unreachable
+from ....common.errors import ErrorCode, RaydbgError, Unreachable
 from ....protocol import fold
 from ....protocol import messages as m
 from ....protocol.codec import Message
@@ -98,7 +98,8 @@ class BrokerSet:
             while (message := stream.receive()) is None and not stream.closed:
                 self.wait(lambda: stream.readable)
         if message is None and stream.fault is not None:
-            raise (Unreachable if stream.fault.code == m.LINK_LOST else RaydbgError)(stream.fault.text)
+            kind = Unreachable if stream.fault.code is ErrorCode.LINK_LOST else RaydbgError
+            raise kind(stream.fault.text, code=stream.fault.code)
         return message
 
     def wait(self, done: Callable[[], object], timeout: float = math.inf) -> bool:
@@ -132,10 +133,12 @@ class BrokerSet:
                 self.problems[0].hop,
             )
         if self.route.is_pipe:
-            return Unreachable(f"no broker is running beyond `{self.route}`. Try: raydbg doctor")
+            text = f"no broker is running beyond `{self.route}`. Try: raydbg doctor"
+            return Unreachable(text, code=ErrorCode.NO_BROKER)
         return Unreachable(
             "no broker is running here (Ray's lasts from the first pause to the cluster's end); "
-            "for a job elsewhere add --ssh HOST, or without Ray run: raydbg broker start"
+            "for a job elsewhere add --ssh HOST, or without Ray run: raydbg broker start",
+            code=ErrorCode.NO_BROKER,
         )
 
     def is_final(self, error: RaydbgError) -> bool:

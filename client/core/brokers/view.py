@@ -90,7 +90,7 @@ class View:
             for broker in brokers:
                 known = self._parts.get(broker.welcome.broker)
                 if not self._closed.is_set() and (known is None or known.stream.closed):
-                    request = m.List(selector=self._selector.for_any_broker, running=self._running, follow=self._follow)
+                    request = m.List(selector=self._selector.text, running=self._running, follow=self._follow)
                     part = self._parts[broker.welcome.broker] = _Part(broker, broker.open(request))
                     part.stream.on_change = partial(self._take, part)
             self._brokers.wait(lambda: all(each.complete or each.stream.closed for each in self._parts.values()))

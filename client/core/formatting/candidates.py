@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ....common.errors import RaydbgError
+from ....common.errors import ErrorCode, RaydbgError
 from ....common.text import one_line
 from ....protocol import jobs
 from ....protocol.ls_entry import Entry
@@ -13,7 +13,8 @@ _CANDIDATES_SHOWN = 20
 def no_single_match(selector: str | None, entries: list[Entry]) -> RaydbgError:
     if not entries:
         what = f"no pause matches {selector!r}" if selector not in (None, "all") else "nothing is paused"
-        return RaydbgError(f"{what}; see what there is with `raydbg ls`, or wait with `raydbg ls --wait 1`")
+        text = f"{what}; see what there is with `raydbg ls`, or wait with `raydbg ls --wait 1`"
+        return RaydbgError(text, ErrorCode.NO_MATCH)
     job_names = {key: f"  job {name}" for key, name in jobs.names_among(entries).items()}
     rows = [
         one_line(f"  {each.id}  {each.name}  {each.where}  {each.host}{job_names.get(each.job, '')}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import queue
 import time
 
-from ....common.errors import RaydbgError, Unreachable
+from ....common.errors import ErrorCode, RaydbgError, Unreachable
 from ....common.formats import count
 from ....protocol import fold, node_agent
 from ....protocol.ls_entry import Entry
@@ -77,8 +77,11 @@ class NodeAgents:
         for each in self._asked:
             if each not in answered:
                 why = self.lost.get(self._sources[each])
-                error = "it has ended" if why is None else f"its node's scout failed: {why}"
-                self._groups.append(fold.answer([self.entries[each]], error=error))
+                if why is None:
+                    outcome = fold.failure("it has ended", ErrorCode.ENDED)
+                else:
+                    outcome = fold.failure(f"its node's scout failed: {why}")
+                self._groups.append(fold.answer([self.entries[each]], outcome))
         return self._groups
 
     def ask_every_node(self, node_request: NodeRequest, seconds: float) -> list[Group]:
@@ -97,9 +100,8 @@ class NodeAgents:
         return earlier
 
     def start_broker(self, agent_group: str) -> None:
-        self._begin_round(
-            NodeRequest(0, node_agent.START_BROKER, agent_group), {(DISPATCHER, DISPATCHER)}, 2 * _START_SECONDS
-        )
+        call = node_agent.START_BROKER.call(agent_group)
+        self._begin_round(NodeRequest(0, call.op, call.argument), {(DISPATCHER, DISPATCHER)}, 2 * _START_SECONDS)
         self._await("Starting a broker")
 
     def _begin_round(self, node_request: NodeRequest, sources: set[Source], seconds: float) -> None:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
-import json
+from typing import Any, TypeVar
 
-from ....common.errors import RaydbgError, Unreachable
+from ....common.errors import ErrorCode, RaydbgError, Unreachable
 from ....common.formats import count
 from ....protocol import fold, node_agent
-from ....protocol.armed import NEW_PROCESSES
 from ....protocol.ls_entry import Entry
 from ....protocol.messages import Call, Group
-from ....protocol.node_agent import NodeRequest
+from ....protocol.node_agent import NodeRequest, Way
+from ....protocol.operations import LINK, NEW_PROCESSES, Op
 from ....protocol.selectors import Selector
 from ..brokers.broker_set import BrokerSet
 from ..brokers.view import load_view
@@ -20,7 +20,8 @@ from . import ray_facts
 from .node_agents import NodeAgents
 
 _SLACK_SECONDS = 10.0  # A scout may wake a process, give up on it, and then read it from outside.
-_NO_BROKER = "it reached no broker"
+
+Argument = TypeVar("Argument")
 
 
 class ProcessList:
@@ -69,52 +70,60 @@ class ProcessList:
             raise Unreachable(f"{what}, and {self._no_broker}{gaps}", self._no_broker.hop)
         raise RaydbgError(f"{what}; see what there is with: raydbg jobs{gaps}")
 
-    def look(self, op: str, argument: str, entries: list[Entry], *, native: bool, seconds: float = 0) -> list[Group]:
-        """For `stacks` and `sample`, which takes `seconds`. What does not answer its broker is read from outside."""
+    def look(
+        self, op: Op[Argument, Any], argument: Argument, entries: list[Entry], *, native: bool, seconds: float = 0
+    ) -> list[Group]:
+        """For stacks, or a sample that takes `seconds`. A process that does not answer is read from outside."""
         through_broker = [
-            each for each in entries if self.is_linked(each) and not (native and self.has_node_agent(each))
+            entry for entry in entries if self.is_linked(entry) and not (native and self.has_node_agent(entry))
         ]
-        groups = self._ask(
-            NodeRequest(0, op, argument, way="native" if native else "any"), entries, through_broker, seconds
-        )
-        answered = {each for group in groups if group.error is None for each in group.ids}
-        if again := [each for each in through_broker if each.id not in answered and self.has_node_agent(each)]:
-            is_silent = all(group.error.startswith("no answer") for group in groups if group.error)
-            retried = {each.id for each in again}
-            groups = [dataclasses.replace(it, ids=[each for each in it.ids if each not in retried]) for it in groups]
-            groups += self._ask(NodeRequest(0, op, argument, way="outside" if is_silent else "any"), again, [], seconds)
+        call = op.call(argument)
+        groups = self._ask(call, entries, through_broker, seconds, Way.NATIVE if native else Way.ANY)
+        answered = {entry_id for group in groups if group.error is None for entry_id in group.ids}
+        if again := [entry for entry in through_broker if entry.id not in answered and self.has_node_agent(entry)]:
+            is_silent = all(group.code is ErrorCode.NO_ANSWER for group in groups if group.error)
+            retried = {entry.id for entry in again}
+            for group in groups:
+                group.ids = [entry_id for entry_id in group.ids if entry_id not in retried]
+            groups += self._ask(call, again, [], seconds, Way.OUTSIDE if is_silent else Way.ANY)
         return self._folded(groups)
 
-    def ask(self, op: str, argument: str, entries: list[Entry]) -> list[Group]:
-        """For what only the process itself can answer."""
+    def ask(self, op: Op[Argument, Any], argument: Argument, entries: list[Entry]) -> list[Group]:
+        """For what only the process itself can answer. `op.result_of` reads each group's answer."""
         linked = list(filter(self.is_linked, entries))
-        return self._folded(self._ask(NodeRequest(0, op, argument), entries, linked, 0))
+        return self._folded(self._ask(op.call(argument), entries, linked))
 
     def link(self, entries: list[Entry]) -> tuple[list[str], list[Group]]:
         """Wake them, and have them dial a broker. Gives the ids that they have there, and the errors of the rest."""
         # On Ray, the first of them starts the broker.
-        seconds = 60.0 if any("ray.job_id" in each.labels for each in entries) else 0.0
-        groups = self._ask(NodeRequest(0, "link"), entries, [], seconds)
-        stranded = {each for group in groups if (group.error or "").startswith(_NO_BROKER) for each in group.ids}
+        seconds = 60.0 if any("ray.job_id" in entry.labels for entry in entries) else 0.0
+        groups = self._ask(LINK.call(None), entries, [], seconds)
+        stranded = {entry_id for group in groups if group.code is ErrorCode.NO_BROKER for entry_id in group.ids}
         if stranded:
-            for agent_group in {self.node_agents.agent_group_of(each) for each in stranded}:
+            for agent_group in {self.node_agents.agent_group_of(entry_id) for entry_id in stranded}:
                 self.node_agents.start_broker(agent_group)
             groups = [group for group in groups if stranded.isdisjoint(group.ids)]
-            groups += self._ask(NodeRequest(0, "link"), [each for each in entries if each.id in stranded], [], 0)
-        return [group.value for group in groups if group.value], self._folded([each for each in groups if each.error])
+            groups += self._ask(LINK.call(None), [entry for entry in entries if entry.id in stranded], [])
+        failures = [group for group in groups if group.error]
+        return [group.value for group in groups if group.value], self._folded(failures)
 
     def wake_new_processes(self, jobs: list[str], woken: list[Entry]) -> list[str]:
-        """Have the other processes of these jobs fetch their points, if they were not listed or are Ray's to reuse.
+        """Have the other processes of these jobs fetch what is armed, if they were not listed or are Ray's to reuse.
 
         Gives their ids at the broker.
         """
-        listed = self.node_agents.entries.values()
-        passed = {it.id for it in listed if node_agent.RAY_WORKER not in it.labels or "ray.actor_id" in it.labels}
-        passed.update(self._node_agents_id[each.id] for each in woken if self.has_node_agent(each))
-        node_request = NodeRequest(0, NEW_PROCESSES, json.dumps(jobs), sorted(passed), self.deadline)
-        groups = self.node_agents.ask_every_node(node_request, 2 * self.deadline + _SLACK_SECONDS)
-        for group in fold.fold(each for each in groups if each.error not in (None, "it has ended")):
-            self._brokers.on_gap(f"{count(group.count, 'process')}, new or idle: {group.error}")
+        passed = {
+            entry.id
+            for entry in self.node_agents.entries.values()
+            if node_agent.RAY_WORKER not in entry.labels or "ray.actor_id" in entry.labels
+        }
+        passed.update(self._node_agents_id[entry.id] for entry in woken if self.has_node_agent(entry))
+        call = NEW_PROCESSES.call(jobs)
+        request = NodeRequest(0, call.op, call.argument, sorted(passed), self.deadline)
+        groups = self.node_agents.ask_every_node(request, 2 * self.deadline + _SLACK_SECONDS)
+        for group in fold.fold(groups):
+            if group.error is not None and group.code is not ErrorCode.ENDED:
+                self._brokers.on_gap(f"{count(group.count, 'process')}, new or idle: {group.error}")
         return [group.value for group in groups if group.value]
 
     def _list_linked(self) -> list[Entry]:
@@ -140,32 +149,30 @@ class ProcessList:
         return [*self._linked.values(), *resting]
 
     def _ask(
-        self, node_request: NodeRequest, entries: list[Entry], through_broker: list[Entry], seconds: float
+        self, call: Call, entries: list[Entry], through_broker: list[Entry], seconds: float = 0, way: Way = Way.ANY
     ) -> list[Group]:
         """The groups' ids are right. Their other fields are not filled in."""
-        linked = {each.id for each in through_broker}
-        ours: dict[str, list[str]] = {}
+        linked = {entry.id for entry in through_broker}
+        our_ids: dict[str, list[str]] = {}  # By the id under which a node agent knows the process.
         for entry in entries:
             if entry.id not in linked:
-                ours.setdefault(self._node_agents_id[entry.id], []).append(entry.id)
-        node_request.ids, node_request.deadline = list(ours), self.deadline + seconds
-        self.node_agents.send(node_request, 2 * node_request.deadline + _SLACK_SECONDS)
+                our_ids.setdefault(self._node_agents_id[entry.id], []).append(entry.id)
+        request = NodeRequest(0, call.op, call.argument, list(our_ids), self.deadline + seconds, way)
+        self.node_agents.send(request, 2 * request.deadline + _SLACK_SECONDS)
         groups = []
         if linked:
-            call = Call(op=node_request.op, argument=node_request.argument, ids=list(linked), running=True)
-            call.deadline = self.deadline + seconds / 0.8  # Each broker on the way keeps a share.
-            groups = self._brokers.fan_out(call)
-            groups.append(Group(None, "its link has gone", ids=sorted(linked.difference(*(it.ids for it in groups)))))
-            groups = [each for each in groups if each.ids]
+            deadline = self.deadline + seconds / 0.8  # Each broker on the way keeps a share.
+            groups = self._brokers.fan_out(dataclasses.replace(call, ids=list(linked), running=True, deadline=deadline))
+            if missing := linked.difference(*(group.ids for group in groups)):
+                groups.append(Group(None, "its link has gone", ids=sorted(missing), code=ErrorCode.LINK_LOST))
         for group in self.node_agents.collect("Asking the processes"):
-            groups.append(
-                dataclasses.replace(group, ids=[each for theirs in group.ids for each in ours.get(theirs, ())])
-            )
+            ids = [entry_id for agents_id in group.ids for entry_id in our_ids.get(agents_id, ())]
+            groups.append(dataclasses.replace(group, ids=ids))
         return groups
 
     def _folded(self, groups: list[Group]) -> list[Group]:
         known = {entry.id: entry for entry in self.entries}
-        alike: dict[tuple[str | None, str | None], list[Entry]] = {}
+        alike: dict[fold.Outcome, list[Entry]] = {}
         for group in groups:
-            alike.setdefault((group.value, group.error), []).extend(known[each] for each in group.ids)
-        return fold.fold(fold.answer_by_job(members, *answer) for answer, members in alike.items() if members)
+            alike.setdefault(fold.outcome_of(group), []).extend(known[entry_id] for entry_id in group.ids)
+        return fold.fold(fold.answer_by_job(members, outcome) for outcome, members in alike.items() if members)

@@ -1,4 +1,4 @@
-"""`pause`, `snapshot`, `diff` and `eval --running`: the commands that act on processes which may have no link yet."""
+"""`pause`, `eval --running`, and which processes such a command acts on. They may have no link yet."""
 
 from __future__ import annotations
 
@@ -8,19 +8,15 @@ import time
 from collections.abc import Collection
 from typing import Callable
 
-from ....common import limits
 from ....common.errors import BadInput, RaydbgError
 from ....common.formats import count
-from ....protocol import armed, fold, node_agent
-from ....protocol.features import snapshots
+from ....protocol import fold, node_agent, operations
 from ....protocol.ls_entry import Entry
-from ....protocol.messages import Call, Group
+from ....protocol.messages import Group
 from ..brokers.broker_set import BrokerSet
 from ..brokers.view import load_view
 from . import job_list
 from .process_list import ProcessList
-
-_DATA_BYTES_IN_ALL = 512 * limits.MIB
 
 
 def pause(brokers: BrokerSet, process_list: ProcessList) -> list[Group]:
@@ -30,9 +26,8 @@ def pause(brokers: BrokerSet, process_list: ProcessList) -> list[Group]:
     groups += unlisted
     if ids := list(listed) + [each.id for each in entries if process_list.is_linked(each)]:
         prepare_ranks(process_list, {each.job for each in entries}, brokers.on_gap)
-        call = Call(
-            op="pause", selector=process_list.selector.text, ids=ids, running=True, deadline=process_list.deadline
-        )
+        selector, deadline = process_list.selector.text, process_list.deadline
+        call = operations.PAUSE.call(None, selector=selector, ids=ids, running=True, deadline=deadline)
         groups += brokers.fan_out(call)
     return fold.fold(groups)
 
@@ -42,7 +37,7 @@ def prepare_ranks(process_list: ProcessList, jobs: Collection[str], on_gap: Call
     ranks = [each for each in process_list.entries if each.job in jobs and each.rank is not None]
     ranks = list({each.process: each for each in ranks if node_agent.ROLE not in each.labels}.values())
     if len(ranks) > 1:
-        for group in process_list.ask(armed.GRACE, str(2 * process_list.deadline), ranks):
+        for group in process_list.ask(operations.GRACE, 2 * process_list.deadline, ranks):
             if group.error is not None:
                 on_gap(f"the longer time-outs of {count(group.count, 'rank')}, so a pause may be short: {group.error}")
 
@@ -59,19 +54,12 @@ def check_expression(text: str) -> None:
 
 def evaluate(brokers: BrokerSet, process_list: ProcessList, expression: str) -> list[Group]:
     """A process that is paused answers from where it is paused."""
-    stopped, running = _stopped_and_running(_meant(brokers, process_list, "ask"))
-    groups = process_list.ask("eval_running", expression, running)
+    stopped, running = stopped_and_running(brokers, process_list, "ask")
+    groups = process_list.ask(operations.EVAL_RUNNING, expression, running)
     if stopped:
         ids = [each.id for each in stopped]
-        groups += brokers.fan_out(Call(op="eval", argument=expression, ids=ids, deadline=process_list.deadline))
+        groups += brokers.fan_out(operations.EVAL.call(expression, ids=ids, deadline=process_list.deadline))
     return fold.fold(groups)
-
-
-def save_snapshots(brokers: BrokerSet, process_list: ProcessList) -> list[Group]:
-    """Each paused thread is saved, and each process that has none. The more they are, the less data each keeps."""
-    stopped, running = _stopped_and_running(_meant(brokers, process_list, "save"))
-    chosen = stopped + running
-    return process_list.ask("snapshot", str(min(snapshots.DATA_BYTES, _DATA_BYTES_IN_ALL // len(chosen))), chosen)
 
 
 def one_of_each_process(brokers: BrokerSet, process_list: ProcessList, verb: str) -> list[Entry]:
@@ -85,8 +73,9 @@ def one_of_each_process(brokers: BrokerSet, process_list: ProcessList, verb: str
     return ranks
 
 
-def _stopped_and_running(entries: list[Entry]) -> tuple[list[Entry], list[Entry]]:
+def stopped_and_running(brokers: BrokerSet, process_list: ProcessList, verb: str) -> tuple[list[Entry], list[Entry]]:
     """Each pause, and one entry of each process that has none."""
+    entries = _meant(brokers, process_list, verb)
     stopped = [each for each in entries if each.stopped]
     with_a_pause = {each.process for each in stopped}
     return stopped, list({each.process: each for each in entries if each.process not in with_a_pause}.values())

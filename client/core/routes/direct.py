@@ -8,7 +8,7 @@ import threading
 import time
 from typing import TYPE_CHECKING, Callable
 
-from ....common.errors import RaydbgError, Unreachable
+from ....common.errors import ErrorCode, RaydbgError, Unreachable
 from ....protocol.codec import Message
 from ....protocol.messages import Goodbye, Problem, Welcome
 from ....storage import home, records
@@ -60,7 +60,7 @@ class DirectFinder:
             try:
                 self._adopt("", dial(home.load_address(self._address).for_role("client"), timeout=TIMEOUT_SECONDS))
             except Unreachable as error:
-                return [Problem(error.hop, str(error))]
+                return [Problem(error.hop, str(error), error.code)]
         return []
 
     def _scan_records(self) -> list[Problem]:
@@ -93,7 +93,7 @@ class DirectFinder:
         except Unreachable as error:
             with self._reactor:
                 delay = _SRUN_RETRY_SECONDS if error.hop == "srun" else _RETRY_SECONDS
-                self._failed[record.id] = time.monotonic() + delay, Problem(error.hop, str(error))
+                self._failed[record.id] = time.monotonic() + delay, Problem(error.hop, str(error), error.code)
             record.remove_if_forgotten()
         finally:
             with self._reactor:
@@ -104,11 +104,14 @@ class DirectFinder:
         try:
             self._adopt(record.id, dial(record.dialled, timeout=_RECORD_SECONDS))
         except Unreachable as error:
+            if error.hop == "version":
+                raise Unreachable(f"{error}, and end that broker {_how_to_end(record)}", error.hop) from None
             if error.hop != "tcp" or not record.local or _is_alive(record.pid):
                 raise
             record.remove()
             mend = "on Ray the next pause starts one, and without Ray: raydbg broker start"
-            raise Unreachable(f"no broker answers at {record.listens_on} (it has ended); {mend}", "tcp") from None
+            text = f"no broker answers at {record.listens_on} (it has ended); {mend}"
+            raise Unreachable(text, "tcp", ErrorCode.ENDED) from None
 
     def _reach_in_slurm(self, record: Record) -> None:
         """A firewall drops packets in silence, so ask Slurm while the direct try is still waiting."""
@@ -131,7 +134,8 @@ class DirectFinder:
         runs = slurm.job_runs(record)
         if runs is False:
             record.remove()
-            raise Unreachable(f"no broker answers at {record.address} (its Slurm job {record.slurm_id} has ended)")
+            text = f"no broker answers at {record.address} (its Slurm job {record.slurm_id} has ended)"
+            raise Unreachable(text, code=ErrorCode.ENDED)
         if runs and record.id not in self._linked:
             try:
                 hop = slurm.open_hop(record)
@@ -163,6 +167,14 @@ class DirectFinder:
             link = Link(self._reactor, dialled.connection, dialled.mux, PING_SECONDS, PATIENCE)
             link.mux.on_message = on_message
             self._linked[key and dialled.welcome.broker] = BrokerHandle(dialled.welcome, link.mux)
+
+
+def _how_to_end(record: Record) -> str:
+    """A broker of another version takes no request to stop. Ray would restart one that is only killed."""
+    if record.kind == "ray":
+        program = "import ray; ray.init('auto'); ray.kill(ray.get_actor('broker', namespace='raydbg'))"
+        return f'on {record.host} with: python -c "{program}"'
+    return f"on {record.host} with: kill {record.pid}"
 
 
 def _is_alive(pid: int) -> bool:

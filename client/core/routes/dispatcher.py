@@ -14,8 +14,9 @@ from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Callable
 
+from ....common import setting_names
 from ....common.formats import count
-from ....protocol import jobs, node_agent
+from ....protocol import node_agent
 from ....protocol.codec import encode, to_json
 from ....protocol.ls_entry import Entry
 from ....protocol.node_agent import DISPATCHER, LOCAL, START_BROKER, AgentOptions, NodeReport, NodeRequest, SlurmJob
@@ -31,7 +32,7 @@ _MOST_JOBS = 16  # Each costs the site's controller a step.
 _BROKER_SECONDS = 30.0
 _BROKER_IDLE = "2m"
 _LEAVING_SECONDS = 2.0
-_QUIET = dict.fromkeys(("PYTHONBREAKPOINT", "RAYDBG_PTRACE", *jobs.TURN_THE_HOOK_ON), "0")
+_QUIET = dict.fromkeys(("PYTHONBREAKPOINT", "RAYDBG_PTRACE", *setting_names.TURN_THE_HOOK_ON), "0")
 # This host's Python may be one that the nodes do not have. The arguments follow it.
 _ON_A_NODE = 'for python in "$0" python3; do "$python" "$@" && exit; done; exit 1'
 Deliver = Callable[[bytes], None]  # Takes packed findings, on any thread.
@@ -110,7 +111,7 @@ class Dispatcher:
         threading.Thread(target=self._begin, args=(Selector(survey.selector), survey.with_agents), daemon=True).start()
 
     def ask(self, node_request: NodeRequest) -> None:
-        if node_request.op == START_BROKER:
+        if node_request.op == START_BROKER.name:
             threading.Thread(target=self._start_broker, args=(node_request,), daemon=True).start()
             return
         with self._lock:
@@ -186,7 +187,8 @@ class Dispatcher:
 
     def _start_broker(self, node_request: NodeRequest) -> None:
         """Inside a Slurm job, where all its nodes can dial it. It outlives this command, since the pauses do."""
-        job, words = self._jobs.get(node_request.argument), ("raydbg", "broker", "start", "--idle", _BROKER_IDLE)
+        job = self._jobs.get(START_BROKER.read_argument(node_request.argument))
+        words = ("raydbg", "broker", "start", "--idle", _BROKER_IDLE)
         command = [sys.executable, "-m", *words] if job is None else _in_job(job, job.nodes[:1], *words)
         environment = {**(os.environ if job is None else squeue.environment()), **_QUIET}
         known, log = {each.id for each in records.load()[0]}, home.path("broker.log")

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Callable
 
 from ....common.errors import Unreachable
 from ....protocol.codec import Chunk
-from ....protocol.messages import UNSUPPORTED, Brokers, Problem, Request, Scan
+from ....protocol.messages import Brokers, Problem, Request, Scan
 from ....protocol.mux import Mux, Stream
+from ....protocol.version import describe_mismatch
 from ....transport.reactor import Link, Reactor
 from ....transport.sockets import BufferedSocket
 from .finder import PATIENCE, PING_SECONDS, BrokerHandle, Scouts
@@ -76,6 +77,8 @@ class PipeFinder:
     def _explain(self, command: Command) -> Unreachable:
         route, said = self._route, command.last_words
         program = (route.remote_command or "raydbg").split()[0].rpartition("/")[2]
+        if command.other_version is not None:
+            return Unreachable(describe_mismatch(f"raydbg beyond `{route}`", command.other_version), "version")
         if command.status == 127 or (program in said and any(each in said.lower() for each in _NOT_FOUND)):
             mend = "give its path there with --remote-command '~/venv/bin/raydbg'"
             return Unreachable(f"`{route}` does not find {route.remote_command or 'raydbg'} ({said}); {mend}", "remote")
@@ -108,5 +111,4 @@ class _RemoteAgents:
             if isinstance(message, Chunk):
                 self._deliver(bytes(message.data))
         if (fault := self._stream.fault) is not None:
-            why = "the route's far end has no scouts; upgrade raydbg there" if fault.code == UNSUPPORTED else fault.text
-            self._deliver(node_agent.pack(node_agent.NodeReport("", "", failure=why)))
+            self._deliver(node_agent.pack(node_agent.NodeReport("", "", failure=fault.text)))

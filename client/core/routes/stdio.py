@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import binascii
 import contextlib
+import re
 import socket
 import subprocess
 import threading
@@ -19,19 +20,26 @@ from typing import IO, TYPE_CHECKING, Callable
 
 from ....common.errors import Unreachable
 from ....common.text import one_line
+from ....protocol.version import PROTOCOL_VERSION, describe_mismatch
 
 if TYPE_CHECKING:
     from ....protocol.cipher import Cipher, KeyPair
 
-MARKER = b"raydbg1 "
+MARKER = b"raydbg%d " % PROTOCOL_VERSION
+_FIRST_LINE = re.compile(rb"raydbg([0-9]{1,9}) (key \S+)?\s*$")  # Of any version.
 _KEY = b"key "
 _PIECE = 48 * 1024
 
 
 def bridge(
-    source: IO[bytes], sink: IO[bytes], on_marker: Callable[[], None] | None = None, *, offers_key: bool = False
+    source: IO[bytes],
+    sink: IO[bytes],
+    on_marker: Callable[[], None] | None = None,
+    *,
+    on_other_version: Callable[[int], None],
+    offers_key: bool = False,
 ) -> socket.socket:
-    """The near end is the one with `on_marker`."""
+    """The near end is the one with `on_marker`. The socket closes once `on_other_version` has been called."""
     ours, theirs = socket.socketpair()
     keys, ciphers, may_send = [_new_keys()] if offers_key else [], list["Cipher"](), threading.Event()
     if on_marker is None and not offers_key:
@@ -41,6 +49,9 @@ def bridge(
         with contextlib.suppress(OSError, ValueError):
             while line := source.readline(4 * _PIECE):
                 _, marked, encoded = line.partition(MARKER)
+                if not marked and (first_line := _FIRST_LINE.search(line)):
+                    on_other_version(int(first_line[1]))
+                    break
                 if encoded.startswith(_KEY) and not ciphers:
                     keys[:] = keys or [_new_keys()]
                     ciphers.append(keys[0].cipher_with(encoded.removeprefix(_KEY).decode().strip()))
@@ -94,7 +105,10 @@ class Command:
         self._answered = threading.Event()
         self._stderr = threading.Thread(target=self._read_stderr, name="raydbg-stdio", daemon=True)
         self._stderr.start()
-        self.sock = bridge(self._process.stdout, self._process.stdin, self._answered.set)
+        self.other_version: int | None = None  # The far end's version of the protocol, if it is not ours.
+        self.sock = bridge(
+            self._process.stdout, self._process.stdin, self._answered.set, on_other_version=self._note_other_version
+        )
 
     def answers(self, timeout: float) -> bool:
         """Whether the far end has started. The wait may include a password or MFA prompt."""
@@ -102,6 +116,8 @@ class Command:
             for _ in range(int(timeout / 0.05)):
                 if self._answered.wait(0.05):
                     return True
+                if self.other_version is not None:
+                    break
                 if self._process.poll() is not None:
                     self._stderr.join(1)
                     break
@@ -130,6 +146,10 @@ class Command:
         except subprocess.TimeoutExpired:
             self._process.terminate()
             threading.Thread(target=self._process.wait, daemon=True).start()
+
+    def _note_other_version(self, version: int) -> None:
+        self.other_version = version
+        self._said.append(describe_mismatch("the far end", version))
 
     def _read_stderr(self) -> None:
         assert self._process.stderr

@@ -11,7 +11,7 @@ import os
 import time
 from typing import Callable
 
-from ....common.errors import RaydbgError
+from ....common.errors import ErrorCode, RaydbgError
 from ....protocol import messages as m
 from ....protocol.codec import Message
 from ....protocol.mux import Stream
@@ -22,7 +22,7 @@ from ..routes.finder import BrokerHandle
 # The faults that are worth another try, and how long a broker that answers may then lack the pause before it
 # counts as gone. A live process whose link was closed dials again at once. After a broker's restart, it may
 # be waiting between two tries, or behind thousands of others.
-_GRACE_SECONDS = {m.WORKER_LOST: 3.0, m.LINK_LOST: 60.0}
+_GRACE_SECONDS = {ErrorCode.WORKER_LOST: 3.0, ErrorCode.LINK_LOST: 60.0}
 PATIENCE_SECONDS = 120.0
 
 
@@ -84,7 +84,7 @@ class ReconnectingStream:
                 return message
         if self._outage is not None:
             return self._try_again(self._outage)
-        fault = self.current.fault or m.Fault(m.GONE, "the session was closed")
+        fault = self.current.fault or m.Fault(ErrorCode.GONE, "the session was closed")
         self._on_break(fault)
         if fault.code not in _GRACE_SECONDS:
             return fault
@@ -101,7 +101,7 @@ class ReconnectingStream:
             handles = self._brokers.scan()
         except RaydbgError as error:
             if self._brokers.is_final(error):
-                return m.Fault(m.REFUSED, str(error))
+                return m.Fault(ErrorCode.REFUSED, str(error))
             handles, longest_wait = [], 15.0
         opened = self._attach(handles)
         if not isinstance(opened, m.Fault):
@@ -109,20 +109,20 @@ class ReconnectingStream:
                 (self.current, self.attached), self._outage = opened, None
                 self._on_reconnect(self.attached)
             return self.attached
-        if opened.code not in (m.GONE, *_GRACE_SECONDS):
+        if opened.code not in (ErrorCode.GONE, *_GRACE_SECONDS):
             return opened
         now = time.monotonic()
-        worker_lost = outage.fault.code == m.WORKER_LOST
+        worker_lost = outage.fault.code == ErrorCode.WORKER_LOST
         outage.missing_since = min(outage.missing_since, now) if handles or worker_lost else math.inf
         if now - outage.missing_since >= _GRACE_SECONDS[outage.fault.code]:
-            return outage.fault if worker_lost else m.Fault(m.GONE, "the pause has not come back")
+            return outage.fault if worker_lost else m.Fault(ErrorCode.GONE, "the pause has not come back")
         if now - outage.began > self.patience:
-            return m.Fault(m.LINK_LOST, f"no broker has answered for {self.patience:.0f}s")
+            return m.Fault(ErrorCode.LINK_LOST, f"no broker has answered for {self.patience:.0f}s")
         outage.next_try = now + backoff(outage.tries, longest_wait)
         return None
 
     def _attach(self, handles: list[BrokerHandle]) -> tuple[Stream, m.Attached] | m.Fault:
-        fault = m.Fault(m.GONE, f"the pause {self.request.id} is gone; see what there is with: raydbg ls")
+        fault = m.Fault(ErrorCode.GONE, f"the pause {self.request.id} is gone; see what there is with: raydbg ls")
         for handle in handles:
             with self._brokers.reactor:
                 stream = handle.open(self.request)
@@ -137,6 +137,6 @@ class ReconnectingStream:
                     raise
             if isinstance(reply, m.Attached):
                 return stream, reply
-            if stream.fault is not None and stream.fault.code != m.GONE:
+            if stream.fault is not None and stream.fault.code != ErrorCode.GONE:
                 fault = stream.fault
         return fault

@@ -7,7 +7,7 @@ import time
 from collections import deque
 
 from ....common import commands, limits
-from ....common.errors import BadInput, RaydbgError
+from ....common.errors import BadInput, ErrorCode, RaydbgError
 from ....protocol import messages as m
 from ....protocol.codec import Chunk, Message
 from ....protocol.ls_entry import Entry
@@ -109,11 +109,6 @@ class Session:
         cut = max(0, len(text) - limits.ANSWER_CHARS)
         return (cut + answers[0].start, answers[0].matches) if answers else (len(text), [])
 
-    @property
-    def tether(self) -> ReconnectingStream:
-        """Its `patience` is how long this session tries to reconnect. Released scripts know it by this name."""
-        return self._stream
-
     def never_give_up(self) -> None:
         """Keep trying to reconnect for as long as no broker answers, as a person at a prompt expects."""
         self._stream.patience = math.inf
@@ -185,12 +180,12 @@ class Session:
         return f"; it is unknown whether `{line[:60]}` ran" if line else ""
 
     def _ending(self, fault: m.Fault) -> m.Ended:
-        if self.running and fault.code in (m.WORKER_LOST, m.GONE):
+        if self.running and fault.code in (ErrorCode.WORKER_LOST, ErrorCode.GONE):
             return m.Ended("finished", fault.text)
         return m.Ended("lost", f"{self.entry.name} ({self.entry.id}): {fault.text}{self._unknown()}")
 
     def _on_break(self, fault: m.Fault) -> None:
-        if fault.code == m.LINK_LOST:
+        if fault.code == ErrorCode.LINK_LOST:
             self._said_reconnecting = True
             self._events.append(m.Output(f"raydbg: {fault.text}; reconnecting...\n", "link"))
 

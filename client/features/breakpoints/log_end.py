@@ -5,14 +5,14 @@ from __future__ import annotations
 import time
 from collections.abc import Container
 
-from ....protocol import armed as points
+from ....protocol import armed as armed_protocol
 from ....protocol.armed import Logged
 from ...core.armed.status import Armed
 
 # How long a process that has not come to the line is waited for, once those that have are done. A driver may never.
 _RANK_SECONDS = 30.0
 _OTHER_SECONDS = 2.0
-_MAY_LOG = (points.SET, points.WAITING, points.DONE)
+_MAY_LOG = (armed_protocol.SET, armed_protocol.WAITING, armed_protocol.DONE)
 
 
 class Progress:
@@ -26,7 +26,7 @@ class Progress:
 
     @property
     def has_failed(self) -> bool:
-        return set(self._states.values()) == {points.OFF}
+        return set(self._states.values()) == {armed_protocol.OFF}
 
     @property
     def senders(self) -> int:

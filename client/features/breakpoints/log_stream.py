@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 
-from ....common.errors import RaydbgError
+from ....common.errors import ErrorCode, RaydbgError
 from ....common.formats import count
 from ....protocol import armed
 from ....protocol.armed import ArmedItem, Logged
@@ -131,7 +131,7 @@ class LogStream:
 
     def _come_back(self) -> str | None:
         """Set it again. Gives how it has ended, if it has."""
-        if any(each.fault and each.fault.text == armed.CLEARED for each in self._streams):
+        if any(each.fault and each.fault.code is ErrorCode.CLEARED for each in self._streams):
             return "the logpoint was cleared"
         self.close()
         self._view, self._seen_at, failures = None, time.monotonic(), 0

@@ -8,7 +8,7 @@ from typing import Callable, NamedTuple
 
 from ....common.errors import RaydbgError
 from ....common.formats import count
-from ....protocol.features import diff
+from ....common.shards import UNKNOWN_SHARD
 from ....protocol.features.diff import Leaf, Summary, TrainingStep
 from ....protocol.ls_entry import Entry
 from ...core.formatting import answers
@@ -81,7 +81,7 @@ def _differences(rivals: list[_Alike], leaves: dict[str, dict[str, Leaf]]) -> It
     for name in dict.fromkeys(name for known, _ in listed for name in known):
         held = [(known.get(name), members) for known, members in listed]
         shard = next(leaf.shard for leaf, _ in held if leaf)
-        if shard == diff.UNKNOWN_SHARD or shard != rivals[0].shards.rpartition("|")[0]:
+        if shard == UNKNOWN_SHARD or shard != rivals[0].shards.rpartition("|")[0]:
             continue
         variants: dict[object, _Variant] = {}
         for leaf, members in (each for each in held if not (each[0] and each[0].why_unread and each[0].kind)):
@@ -111,7 +111,7 @@ def _count_the_rest(result: Comparison, leaves: dict[str, Leaf], given: list[tup
     lone_shards = {key.rpartition("|")[0] for key in holders if key.rpartition("|")[2] in lone}
     differing = {each.name for each in result.differences}
     rest = [each for each in leaves.values() if each.name not in differing]
-    is_alone = {it.name for it in rest if it.shard == diff.UNKNOWN_SHARD or it.shard in lone_shards}
+    is_alone = {it.name for it in rest if it.shard == UNKNOWN_SHARD or it.shard in lone_shards}
     result.sharded = len(is_alone)
     unread: dict[str, list[str]] = {}
     for each in rest:

@@ -7,7 +7,7 @@ import os
 import socket
 
 from ....common import limits
-from ....common.errors import RaydbgError
+from ....common.errors import ErrorCode, RaydbgError
 from ....protocol import messages as m
 from ....protocol.codec import Chunk, Message
 from ....protocol.features.snapshots import FetchSnapshot, ListSnapshots
@@ -37,6 +37,6 @@ def serve(reactor: Reactor, stream: Stream, request: ListSnapshots | FetchSnapsh
                     send(Chunk(piece))
             send(m.Download("snapshot", done=True))
     except (RaydbgError, OSError) as error:
-        fault = m.Fault(m.REFUSED, f"on {socket.gethostname()}, {error}")
+        fault = m.Fault(ErrorCode.REFUSED, f"on {socket.gethostname()}, {error}")
     with reactor:
         stream.close(fault)

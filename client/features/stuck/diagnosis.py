@@ -8,9 +8,9 @@ from ....common.errors import RaydbgError
 from ....common.formats import format_ranks
 from ....common.text import one_line
 from ....protocol import node_agent
-from ....protocol.features.stuck.samples import Sample
+from ....protocol.features.stuck.samples import SAMPLE
 from ....protocol.ls_entry import Entry
-from ...core.processes import job_list, values
+from ...core.processes import job_list
 from ...core.processes.process_list import ProcessList
 from . import circles, ranks, resources, single_process
 from .seen import Seen
@@ -54,9 +54,9 @@ def _examine(process_list: ProcessList, entries: list[Entry], seconds: float) ->
     one_each = {each.process: each for each in sorted(entries, key=lambda each: each.stopped)}
     by_id = {each.id: each for each in one_each.values()}
     processes = []
-    for group in process_list.look("sample", str(seconds), list(by_id.values()), native=False, seconds=seconds):
-        sample = values.one(Sample, group.value)
-        processes += [Seen(by_id[each], sample, group.error) for each in group.ids]
+    for group in process_list.look(SAMPLE, seconds, list(by_id.values()), native=False, seconds=seconds):
+        sample = SAMPLE.result_of(group)
+        processes += [Seen(by_id[each], sample, group.error, group.code) for each in group.ids]
     processes.sort(key=lambda each: (each.entry.rank is None, each.entry.rank or 0, each.entry.pid))
     earlier = process_list.node_agents.read_ray_again()
     before, after = list(earlier.values()), [process_list.node_agents.ray[agent_group] for agent_group in earlier]

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from ....common.formats import format_duration, format_ranks
 from ....protocol import node_agent
+from ....protocol.collective import Collective
 from ....protocol.features.stuck import collectives
 from ....protocol.features.stuck.collectives import DEFAULT_GROUP, ranks_that
-from ....protocol.features.stuck.samples import Collective
 from . import seen
 from .seen import Seen
 from .verdict import Finding, sentences_on

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import cached_property
 
+from ....common.errors import ErrorCode
 from ....protocol import node_agent
 from ....protocol.features.stuck.samples import Place, Sample, SampledThread
 from ....protocol.ls_entry import Entry, place
@@ -70,8 +71,10 @@ def holds_gil(thread: SampledThread) -> bool:
 
 
 class Seen:
-    def __init__(self, entry: Entry, sample: Sample | None, error: str | None) -> None:
-        self.entry, self.error = entry, error
+    def __init__(
+        self, entry: Entry, sample: Sample | None, error: str | None, error_code: ErrorCode | None = None
+    ) -> None:
+        self.entry, self.error, self.error_code = entry, error, error_code
         self.sample = sample or Sample([])
         self.threads = [each for each in self.sample.threads if each.places and each.places[0].frames]
         self.users_threads = list(filter(has_users_code, self.threads))

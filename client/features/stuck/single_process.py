@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 
+from ....common.errors import ErrorCode
 from ....common.formats import count, format_duration
 from ....protocol import node_agent
 from ....protocol.ls_entry import Entry
@@ -81,7 +82,7 @@ def _is_blocked(process: Seen) -> bool:
     if any(seen.holds_gil(each) or each.waits_on == "stopped" for each in process.threads):
         return True
     if (main := process.main) is None:
-        return (process.error or "").startswith("no answer")
+        return process.error_code is ErrorCode.NO_ANSWER
     if main.ran or not process.users_threads or process.is_busy or _waits_for_others(process):
         return False
     is_worker = process.entry.rank is not None or "ray.task_id" in process.entry.labels

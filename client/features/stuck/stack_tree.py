@@ -10,12 +10,13 @@ from typing import Any, Callable
 from ....common.formats import count, format_duration
 from ....common.text import clip, one_line
 from ....protocol import fold, node_agent
+from ....protocol.features.stuck.samples import RESOURCES
 from ....protocol.ls_entry import Entry, place
+from ....protocol.operations import STACKS
 from ....protocol.stacks import Frame, RayDemand, Thread
-from ...api import Client
+from ...core.brokers.broker_set import BrokerSet
 from ...core.formatting import demands
 from ...core.formatting.answers import RankLabels, jobs_json
-from ...core.processes import values
 from ...core.processes.process_list import ProcessList
 from . import stacks
 
@@ -49,7 +50,7 @@ class _Node:
 
 class Report:
     def __init__(
-        self, client: Client, process_list: ProcessList, *, with_locals: bool, native: bool, seconds: float
+        self, brokers: BrokerSet, process_list: ProcessList, *, with_locals: bool, native: bool, seconds: float
     ) -> None:
         entries = {entry.id: entry for entry in process_list.chosen()}
         # One entry stands for each process, however many of its threads are paused.
@@ -57,7 +58,7 @@ class Report:
         self.groups: list[tuple[list[Entry], list[Thread], str | None]] = []
         for group in stacks.take(process_list, with_locals=with_locals, native=native, seconds=seconds):
             members = [processes[each] for each in group.ids if each in processes]
-            threads, error = values.many(Thread, group.value), group.error
+            threads, error = STACKS.result_of(group) or [], group.error
             if members:
                 self.groups.append((members, threads, error or (None if threads else "its answer was unreadable")))
         self.gaps, self._seconds = process_list.gaps(), seconds
@@ -71,9 +72,9 @@ class Report:
         for key, entry in in_ray.items():
             if key not in read and process_list.is_linked(entry):  # No scout got there.
                 deadline = max(process_list.deadline, _RAY_SECONDS)
-                answer = client.call("resources", f"id={entry.id}", running=True, deadline=deadline)[0]
-                self.demands += values.many(RayDemand, answer.value)
-                self.ray_problem = self.ray_problem or answer.error
+                for answer in brokers.fan_out(RESOURCES.call(None, ids=[entry.id], running=True, deadline=deadline)):
+                    self.demands += RESOURCES.result_of(answer) or []
+                    self.ray_problem = self.ray_problem or answer.error
         actors = {entry.labels["ray.actor_id"]: entry for entry in entries.values() if "ray.actor_id" in entry.labels}
         for demand in self.demands:
             if entry_of_actor := actors.get(demand.actor_id):

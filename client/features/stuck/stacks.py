@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-import json
 
 from ....common.errors import BadInput
 from ....protocol import fold
-from ....protocol.features.stuck.samples import Sample
+from ....protocol.features.stuck.samples import SAMPLE, Sample
 from ....protocol.messages import Group
+from ....protocol.operations import STACKS, StacksOptions
 from ....protocol.stacks import Thread
-from ...core.processes import values
 from ...core.processes.process_list import ProcessList
 
 _SHORTEST_SAMPLE, _LONGEST_SAMPLE = 0.1, 300.0
@@ -24,19 +23,19 @@ def check_sample(seconds: float) -> None:
 def take(process_list: ProcessList, *, with_locals: bool, native: bool, seconds: float) -> list[Group]:
     """Each group's value is a JSON list of threads."""
     if not seconds:
-        return process_list.look("stacks", "locals" if with_locals else "", process_list.chosen(), native=native)
+        return process_list.look(STACKS, StacksOptions(with_locals), process_list.chosen(), native=native)
     check_sample(seconds)
     if with_locals:
         raise BadInput("--locals shows one moment, and --sample many; give only one of them")
-    groups = process_list.look("sample", str(seconds), process_list.chosen(), native=native, seconds=seconds)
-    return fold.fold(dataclasses.replace(each, value=each.value and _as_threads(each.value)) for each in groups)
+    groups = process_list.look(SAMPLE, seconds, process_list.chosen(), native=native, seconds=seconds)
+    return fold.fold(dataclasses.replace(group, value=group.value and _as_threads(group)) for group in groups)
 
 
-def _as_threads(value: str) -> str:
-    sample = values.one(Sample, value) or Sample([])
+def _as_threads(group: Group) -> str:
+    sample = SAMPLE.result_of(group) or Sample([])
     threads = [
         Thread(each.name, each.paused, place.frames, holds_gil=place.holds_gil, share=place.share, ran=each.ran)
         for each in sample.threads
         for place in each.places
     ]
-    return json.dumps(threads, default=vars)
+    return STACKS.write_result(threads)

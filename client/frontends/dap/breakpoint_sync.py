@@ -12,14 +12,13 @@ import threading
 import time
 from typing import Callable
 
-from ....common.errors import RaydbgError, Unreachable
+from ....common.errors import ErrorCode, RaydbgError, Unreachable
 from ....common.formats import count
 from ....common.text import one_line, plain
 from ....protocol import armed, dap, node_agent, projects
 from ....protocol.armed import ArmedItem, Logged, SetItem
 from ....protocol.dap import Json
 from ....protocol.ls_entry import Entry
-from ....protocol.messages import Call
 from ....protocol.mux import Stream
 from ....protocol.selectors import Selector
 from ...api import Client
@@ -167,15 +166,8 @@ class BreakpointSync:
             # A process answers once it has taken the point up, and put up the sign for those that start later.
             ids = [*listed, *{each.process for each in ours if process_list.is_linked(each)}]
             if ids and self._problem is None:
-                self._client.fan_out(
-                    Call(
-                        op=armed.ARM,
-                        argument=self._breakpoint_set.editor,
-                        ids=ids,
-                        deadline=process_list.deadline,
-                        by_process=True,
-                    )
-                )
+                editor, deadline = self._breakpoint_set.editor, process_list.deadline
+                self._client.fan_out(armed.ARM.call([editor], ids=ids, deadline=deadline, by_process=True))
                 process_list.wake_new_processes(jobs, ours)
             for group in errors + unlisted:
                 self._editor.say(f"the breakpoints do not reach {count(group.count, 'process')}: {group.error}")
@@ -252,4 +244,4 @@ class BreakpointSync:
 
 
 def _was_cleared(stream: Stream) -> bool:
-    return stream.fault is not None and stream.fault.text == armed.CLEARED
+    return stream.fault is not None and stream.fault.code is ErrorCode.CLEARED

@@ -12,7 +12,7 @@ import threading
 from typing import TYPE_CHECKING, Callable
 
 from ....common.errors import ProtocolError, RaydbgError
-from ....protocol import dap
+from ....protocol import dap, operations
 from ....protocol import messages as m
 from ....protocol.dap import Json
 from ....protocol.ls_entry import ID_LENGTH, Entry, id_from
@@ -157,7 +157,7 @@ class Connection:
             editor.say(f"waiting for a broker: {self._client.unreachable()}")
         if any(entry.holder for entry in view.entries()):  # Perhaps by this very laptop, before it slept.
             with contextlib.suppress(RaydbgError):
-                self._client.call("probe", "all", running=True, deadline=5)
+                self._client.call(operations.PROBE, None, "all", running=True, deadline=5)
         with contextlib.closing(
             BreakpointSync(self._client, editor, breakpoint_set, selector, view.keep_fresh())
         ) as reach:

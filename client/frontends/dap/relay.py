@@ -6,6 +6,7 @@ import math
 import threading
 from typing import Callable
 
+from ....common.errors import ErrorCode
 from ....common.text import plain
 from ....protocol import dap
 from ....protocol import messages as m
@@ -114,7 +115,7 @@ class Relay:
 
     def _on_break(self, fault: m.Fault) -> None:
         self._fail_pending(f"{fault.text}, so it is unknown whether this ran")
-        if fault.code == m.LINK_LOST:
+        if fault.code == ErrorCode.LINK_LOST:
             self._editor.say(f"{fault.text}; reconnecting...")
 
     def _on_reconnect(self, attached: m.Attached) -> None:
@@ -123,7 +124,7 @@ class Relay:
 
 
 def _combined(ours: list[Json], response: Json) -> list[Json]:
-    """A breakpoint is verified if neither the laptop nor the job objects. A job of release 0.1 refuses some kinds."""
+    """A breakpoint is verified if neither the laptop nor the job objects."""
     if not response.get("success"):
         return [dap.breakpoint_status(each, str(response.get("message"))) for each in ours]
     theirs = (response.get("body") or {}).get("breakpoints") or ()

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 
-from ....protocol import jobs
+from ....common import setting_names
 from ....protocol.version import __version__
 from .findings import BROKEN, NOTE, OK, CheckResult
 
@@ -29,7 +29,7 @@ def version() -> CheckResult:
 def hook() -> CheckResult:
     """Outside a job the variable is rightly unset, so that is a fault only inside a Slurm or Ray job."""
     probe = [sys.executable, "-c", "import sys; print(sys.breakpointhook.__module__)"]
-    environment = {**os.environ, **dict.fromkeys(jobs.TURN_THE_HOOK_ON, "0"), "PYTHONBREAKPOINT": _HOOK}
+    environment = {**os.environ, **dict.fromkeys(setting_names.TURN_THE_HOOK_ON, "0"), "PYTHONBREAKPOINT": _HOOK}
     answer = subprocess.run(probe, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     if "raydbg" not in answer.stdout:
         mend = "install raydbg with pip into the job's environment, or call raydbg.install() first in the job"

@@ -57,7 +57,6 @@ def main() -> None:
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
     def probe(texts: list[str]) -> dict[str, Any]:  # Nested, so that it is sent whole to a node that lacks raydbg.
-        # The node may have another release of raydbg, so every release keeps the names that are used here.
         import time
 
         try:
@@ -70,7 +69,7 @@ def main() -> None:
         for text in texts:
             began = time.monotonic()
             try:
-                dial(parse_address(text), timeout=3).carrier.close()
+                dial(parse_address(text), timeout=3).connection.close()
                 return {"error": "", "seconds": time.monotonic() - began}
             except Unreachable as error:
                 errors.append(str(error))

@@ -14,7 +14,7 @@ from prompt_toolkit.layout import FormattedTextControl, HSplit, Layout, Window
 from ....common.errors import RaydbgError
 from ....common.formats import count, format_ranks, name_ranks
 from ....common.text import one_line
-from ....protocol import jobs
+from ....protocol import jobs, operations
 from ....protocol.ls_entry import Entry
 from ....protocol.messages import Output
 from ....protocol.selectors import Selector
@@ -107,7 +107,9 @@ class _Screen:
                 text = ""
                 with contextlib.suppress(RaydbgError):
                     if entry is not None:
-                        groups = await asyncio.to_thread(self._client.call, "preview", f"id={entry.id}", deadline=2)
+                        groups = await asyncio.to_thread(
+                            self._client.call, operations.PREVIEW, None, f"id={entry.id}", deadline=2
+                        )
                         text = colour.render(Output(groups[0].value or groups[0].error or "", "source"))
                 self._preview = key, text
                 app.invalidate()

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from ....common.formats import format_duration, format_ranks, name_ranks, parse_ranks
-from .samples import Collective
+from ...collective import Collective
 
 DEFAULT_GROUP = "0"
 # In the others, ranks may well give tensors of different shapes.

@@ -6,7 +6,9 @@ It holds no ids, and its numbers are rounded, so that processes which wait at th
 from dataclasses import dataclass, field
 from typing import Optional
 
-from ...stacks import Frame
+from ...collective import Collective
+from ...operations import Op
+from ...stacks import Frame, RayDemand
 
 
 @dataclass
@@ -31,23 +33,11 @@ class SampledThread:
 
 
 @dataclass
-class Collective:
-    """Where a rank stands in one process group: its oldest unfinished collective, or else its last one."""
-
-    group: str
-    members: str  # Such as 0-3.
-    number: int = 0  # They count from 1 in each group.
-    op: str = ""
-    inputs: str = ""  # Such as "Float[4, 8]".
-    back_end: str = ""
-    is_done: bool = True
-    waited: float = 0.0
-    usual_gap: float = 0.0  # A time between two collectives that this rank has seen again and again.
-    has_moved: bool = False  # Others began or ended during the sample.
-
-
-@dataclass
 class Sample:
     threads: list[SampledThread]
     from_inside: bool = True
     collectives: list[Collective] = field(default_factory=list)
+
+
+SAMPLE = Op("stuck.sample", float, Sample)  # Its argument is for how many seconds.
+RESOURCES = Op("stuck.resources", type(None), list[RayDemand])  # Of the Ray cluster that the process is in.

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ..common.errors import RaydbgError
+from ..common.errors import ErrorCode, RaydbgError
 from ..protocol.ls_entry import Entry
-from ..protocol.messages import Group, Rule
+from ..protocol.messages import Group, Rule, SkipReason
 from ..protocol.selectors import Selector
 from .options import deadline_option, print_json, selector_argument, with_client
 
@@ -60,7 +60,7 @@ def evaluate(client: Client, selector: str, expression: str, as_json: bool, runn
     try:
         groups = client.eval(selector, expression, deadline=deadline, brief=not as_json, running=running)
     except RaydbgError as error:
-        if not running and str(error).startswith(("no broker is running", "no pause matches", "nothing is paused")):
+        if not running and error.code in (ErrorCode.NO_BROKER, ErrorCode.NO_MATCH):
             error.args = (f"{error}\nFor a process that is not paused, add --running.",)
         raise
     if as_json:
@@ -118,7 +118,7 @@ def unmute(client: Client, place: str) -> None:
     from ..common.text import one_line
 
     with client.view("id=-") as view:
-        muted = [skip for skip in view.skips() if skip.why in ("muted", "timed out")]
+        muted = [skip for skip in view.skips() if skip.why in (SkipReason.MUTED, SkipReason.TIMED_OUT)]
     chosen = Selector(place).choose(Entry("", job=skip.job, file=skip.file, line=skip.line) for skip in muted)
     if not chosen:
         raise RaydbgError(f"no muted breakpoint matches {place!r}; list them with: raydbg mutes")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Callable
 
 import click
 
-from ..common.errors import RaydbgError
+from ..common.errors import ErrorCode, RaydbgError
 from ..common.formats import parse_duration
 from ..common.text import one_line
 from .progress import Progress
@@ -77,7 +77,7 @@ def print_json(value: object) -> None:
 def warn_of_unreached(client: Client) -> None:
     """Some brokers answered. Say which live ones did not, since their pauses are missing."""
     for problem in client.problems:
-        if problem.hop != "tcp" and "has ended" not in problem.text:
+        if problem.hop != "tcp" and problem.code is not ErrorCode.ENDED:
             click.echo(one_line(f"warning: {problem.text}"), err=True)
 
 

@@ -67,7 +67,7 @@ def pipe(to: str | None, encrypt: bool) -> None:
     Example:
       ssh login raydbg pipe
     """
-    from ..client.core.routes import far_end
+    from ..client.frontends import far_end
 
     far_end.serve(parse_endpoint(to) if to else None, encrypt=encrypt)
 

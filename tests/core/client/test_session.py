@@ -8,6 +8,7 @@ import pytest
 from raydbg import RaydbgError
 from raydbg.client.core.sessions import reconnect
 from raydbg.client.core.sessions.conversation import Conversation
+from raydbg.common.errors import ErrorCode
 from raydbg.protocol import messages as m
 from tests.support.scripted_pause import ENTRY
 
@@ -53,28 +54,28 @@ def test_a_command_is_reported_as_unknown_if_someone_else_has_had_the_pause(paus
 
 
 def test_a_pause_that_someone_holds_by_now_ends_the_session(pause, session):
-    pause.cut_at, pause.refusal = "arrival", m.Fault(m.HELD, "ada is attached")
+    pause.cut_at, pause.refusal = "arrival", m.Fault(ErrorCode.HELD, "ada is attached")
     with pytest.raises(RaydbgError, match="ada is attached; it is unknown whether `step` ran"):
         session.run("step")
 
 
 def test_a_stolen_session_does_not_reconnect(pause, session):
     with pause.client.reactor:
-        pause.stream.close(m.Fault(m.STOLEN, "ada took this pause over"))
+        pause.stream.close(m.Fault(ErrorCode.STOLEN, "ada took this pause over"))
     with pytest.raises(RaydbgError, match="took this pause over"):
         session.run("step")
     assert len(pause.attaches) == 1
 
 
 def test_a_pause_that_does_not_come_back_is_given_up(pause, session, monkeypatch):
-    monkeypatch.setitem(reconnect._GRACE_SECONDS, m.LINK_LOST, 0.1)
-    pause.cut_at, pause.refusal = "arrival", m.Fault(m.GONE)
+    monkeypatch.setitem(reconnect._GRACE_SECONDS, ErrorCode.LINK_LOST, 0.1)
+    pause.cut_at, pause.refusal = "arrival", m.Fault(ErrorCode.GONE)
     with pytest.raises(RaydbgError, match="has not come back"):
         session.run("step")
 
 
 def test_a_script_gives_up_when_no_broker_answers(pause, session):
-    session.tether.patience = 0.1
+    session._stream.patience = 0.1
     pause.cut_at, pause.route_problem = "arrival", "tcp"
     with pytest.raises(RaydbgError, match="no broker has answered"):
         session.run("step")
@@ -88,11 +89,11 @@ def test_a_refused_login_is_not_tried_again(pause, session):
 
 
 def test_a_task_that_ends_while_it_runs_has_finished_and_is_not_lost(pause, session, monkeypatch):
-    monkeypatch.setitem(reconnect._GRACE_SECONDS, m.WORKER_LOST, 0.0)
-    pause.refusal = m.Fault(m.GONE)
+    monkeypatch.setitem(reconnect._GRACE_SECONDS, ErrorCode.WORKER_LOST, 0.0)
+    pause.refusal = m.Fault(ErrorCode.GONE)
     with pause.client.reactor:
         pause.stream.send(m.Running())
-        pause.stream.close(m.Fault(m.WORKER_LOST, "its process has ended"))
+        pause.stream.close(m.Fault(ErrorCode.WORKER_LOST, "its process has ended"))
     while session.ended is None:
         session.event()
     assert session.ended == m.Ended("finished", "its process has ended")
@@ -109,6 +110,6 @@ def test_an_answer_to_tab_is_no_news_that_would_redraw_the_prompt(world, broker)
 
 def test_a_group_prompt_never_gives_up_and_steals_only_at_first(pause):
     conversation = Conversation(pause.client, [ENTRY], m.Attach(steal=True, interactive=True), group=True)
-    assert [each.tether.patience for each in conversation.session.members] == [math.inf]
+    assert [each._stream.patience for each in conversation.session.members] == [math.inf]
     conversation._move_to(ENTRY)  # As `switch` does.
     assert [each.steal for each in pause.attaches] == [True, False]

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from raydbg.protocol import operations
 from tests.support import inside
 from tests.support.editor import Gateway
 from tests.support.world import PATIENCE, ROOT
@@ -185,7 +186,7 @@ def test_ray_is_never_called_on_the_link_thread_or_under_a_lock_that_it_takes(on
     client.ls(f"pid={job.pid}", running=True, wait=1, timeout=PATIENCE)
     client.pause(f"pid={job.pid}")
     client.ls(wait=1, timeout=PATIENCE)
-    assert "was deleted" in client.call("preview", "all")[0].value
+    assert "was deleted" in client.call(operations.PREVIEW, None, "all")[0].value
     editor = Gateway(on_ray).editor().attach(breakpoints={on_ray.write("other = 1", "laptop/job.py"): [{"line": 1}]})
     editor.stop()
     editor.value("going = False", "repl")

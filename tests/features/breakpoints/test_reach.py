@@ -10,6 +10,8 @@ from tests.support import hangs, inside, loops
 from tests.support.loops import COUNTING, ONE_LOOP, at
 from tests.support.world import HOOK, eventually
 
+JOB_BREAKPOINTS = inside.module("raydbg.worker_hook.features.breakpoints.armed_breakpoints") + ".ArmedBreakpoints"
+
 
 def test_running_loops_of_the_main_and_a_side_thread_log_and_then_stop(world):
     source = """
@@ -190,8 +192,8 @@ def test_a_hit_is_one_run_of_a_statement(world):
     wanted = {number: int(each[1]) for number, each in found.items() if each}
     source = f"""
         holder = {inside.module("raydbg.worker_hook.core.process.current")}.debugger().armed()
-        for each in holder.from_setting:
-            each._on_hit = lambda frame, line=each.site.location.line: print(line)
+        for each in holder.kind({JOB_BREAKPOINTS}).from_setting:
+            each.may_stop = lambda frame, line=each.site.location.line: print(line)
         import statements
     """
     job = world.job(source, RAYDBG_BREAK=",".join(f"statements.py:{number}" for number in wanted))
@@ -234,8 +236,9 @@ def come_and_go():
         time.sleep(0.005)
 
 holder = {inside.module("raydbg.worker_hook.core.process.current")}.debugger().armed()
-(point,), hits = holder.from_setting, []
-point._on_hit = lambda frame: hits.append(None)
+from_setting = holder.kind({JOB_BREAKPOINTS}).from_setting
+(point,), hits = from_setting, []
+point.may_stop = lambda frame: hits.append(None)
 read()
 hits.clear()
 starters = [threading.Thread(target=come_and_go) for _ in range(2)]
@@ -246,7 +249,7 @@ gc.set_threshold(5)
 def rounds():
     for points in [[point], []] * int(sys.argv[1]):
         Litter()
-        holder.from_setting[:] = points
+        from_setting[:] = points
         holder.settle()
     ended.append(None)
 {inside.module("raydbg.worker_hook.runtime.threads")}.start(rounds)  # Where a client's commands run.

@@ -8,13 +8,15 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from raydbg.broker.router import Router
+from raydbg.common.errors import ErrorCode
 from raydbg.protocol import messages as m
 from raydbg.protocol.ls_entry import Entry
 from raydbg.worker_hook.core.pausing.pause import Pause
 from raydbg.worker_hook.core.process.process_debugger import ProcessDebugger
+from raydbg.worker_hook.core.process.requests import HANDLERS
 from raydbg.worker_hook.core.tracing.stop import Cause, Stop
 from raydbg.worker_hook.runtime.threads import JobThread
-from raydbg.worker_hook.startup.handlers import HANDLERS
+from raydbg.worker_hook.startup import features as features  # It tells the core how to open a session.
 from tests.support.dialler import Dialler
 
 IDS, USERS = ("first", "second"), ("ada", "bob", "eve")
@@ -58,7 +60,7 @@ class Sessions(RuleBasedStateMachine):
     def lose_link(self):
         worker, self.worker, self.debugger.link._link = self.worker, None, None
         with self.debugger.reactor:
-            worker.mux.abort(m.Fault(m.LINK_LOST))
+            worker.mux.abort(m.Fault(ErrorCode.LINK_LOST))
         self.holders = dict.fromkeys(IDS)
 
     @rule()
@@ -77,13 +79,13 @@ class Sessions(RuleBasedStateMachine):
         stream = self.clients[user].mux.open(m.Attach(id=name, who=user, client=user, steal=steal))
         self.settle()
         if self.worker is None:
-            assert stream.fault.code == m.GONE
+            assert stream.fault.code == ErrorCode.GONE
         elif self.holders[name] in (None, user) or steal:
             assert isinstance(stream.receive(), m.Attached)
             assert name not in self.streams or self.streams[name].closed or self.holders[name] is None
             self.holders[name], self.streams[name] = user, stream
         else:
-            assert (stream.fault.code, self.holders[name] in stream.fault.text) == (m.HELD, True)
+            assert (stream.fault.code, self.holders[name] in stream.fault.text) == (ErrorCode.HELD, True)
 
     @rule(name=st.sampled_from(IDS))
     def detach(self, name):

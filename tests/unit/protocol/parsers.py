@@ -14,7 +14,7 @@ from raydbg.common.errors import BadInput, ProtocolError, RaydbgError
 from raydbg.common.text import plain
 from raydbg.protocol import dap
 from raydbg.protocol.address import parse_address
-from raydbg.protocol.codec import Unknown, decode, encode
+from raydbg.protocol.codec import decode, encode
 from raydbg.protocol.features import snapshots
 from raydbg.protocol.features.snapshots import Listed
 from raydbg.protocol.ls_entry import Entry
@@ -27,8 +27,8 @@ ENTRY = Entry("k3x9bbb", "work", rank=3, file="/a/job.py", line=4, labels={"ray.
 
 def message(data):
     with contextlib.suppress(ProtocolError):
-        if not isinstance(parsed := decode(data), Unknown):
-            assert encode(decode(encode(parsed))) == encode(parsed)
+        parsed = decode(data)
+        assert encode(decode(encode(parsed))) == encode(parsed)
 
 
 def split_anywhere(data, feed):

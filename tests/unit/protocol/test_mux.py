@@ -3,10 +3,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from raydbg.common import limits
-from raydbg.common.errors import ProtocolError
+from raydbg.common.errors import ErrorCode, ProtocolError
 from raydbg.protocol import frames
 from raydbg.protocol import messages as m
-from raydbg.protocol.codec import Chunk, Unknown, decode, encode
+from raydbg.protocol.codec import Chunk, decode, encode
 from raydbg.protocol.ls_entry import Entry
 from raydbg.protocol.mux import Mux
 
@@ -74,9 +74,9 @@ def test_a_relay_carries_windows_pings_and_faults_from_end_to_end():
     while first.pump() | second.pump():
         pass
     assert (near.backlog, near.unanswered) == (limits.WINDOW_BYTES + 1, 0)
-    second.near.abort(m.Fault(m.WORKER_LOST, "gone"))
+    second.near.abort(m.Fault(ErrorCode.WORKER_LOST, "gone"))
     first.pump()
-    assert near.fault == m.Fault(m.WORKER_LOST, "gone")
+    assert near.fault == m.Fault(ErrorCode.WORKER_LOST, "gone")
 
 
 def test_a_sender_that_overruns_the_window_breaks_the_link():
@@ -93,18 +93,22 @@ def test_streams_past_the_limit_are_refused():
     assert str(limits.STREAMS_PER_LINK) in streams[-1].fault.text
 
 
-def test_what_a_later_version_adds_is_ignored():
+def test_a_field_that_is_not_known_is_dropped():
     assert decode(b'{"type": "output", "text": "a", "colour": [1]}') == m.Output("a")
-    assert isinstance(decode(b'{"type": "hologram"}'), Unknown)
+
+
+def test_a_stream_that_opens_with_no_request_is_refused():
     wire = Wire()
-    wire.far.receive(frame(99, 0) + frame(frames.OPEN, 1, b'{"type": "hologram"}'))
-    assert b"unsupported" in wire.far.drain()[0]
+    wire.far.receive(frame(99, 0) + frame(frames.OPEN, 1, encode(m.Output("a"))))
+    assert b"refused" in wire.far.drain()[0]
 
 
 @pytest.mark.parametrize(
     "data",
     [
         b"[]",
+        b'{"type": "hologram"}',
+        b'{"type": "fault", "code": "hologram"}',
         b"\xff",
         b'{"type": "output"}',
         b'{"type": "output", "text": 1}',

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from ....protocol import armed
 from ....protocol.armed import Report
-from ....protocol.messages import Call
 from ..pausing.pause import Pause
 from .host import Host
 
@@ -14,21 +13,34 @@ if TYPE_CHECKING:
     from .armed_items import ArmedItems
 
 
-def answer(host: Host, armed_items: ArmedItems | None, call: Call) -> list[Report]:
-    """On a side thread."""
-    ids, reports = call.argument.split(), []
+def arm(host: Host, armed_items: ArmedItems | None, item_ids: list[str]) -> list[Report]:
     if armed_items is not None:
-        if call.op == armed.ARM:
-            armed_items.choose(ids)
-        reports = armed_items.clear_from_setting(ids) if call.op == armed.DISARM else armed_items.reports(ids)
+        armed_items.choose(item_ids)
+    reports = report(host, armed_items, item_ids)
     with host.reactor:
-        for pause in host.pauses():
-            if (report := _report_on(pause)) is not None and (not ids or report.id in ids):
-                reports.append(report)
-                if call.op == armed.DISARM:
-                    pause.obey_no_breakpoints()
-                    pause.cancel_request()
+        host.unlist()
     return reports
+
+
+def report(host: Host, armed_items: ArmedItems | None, item_ids: list[str]) -> list[Report]:
+    reports = [] if armed_items is None else armed_items.reports(item_ids)
+    with host.reactor:
+        return reports + list(_reports_on_pauses(host, item_ids).values())
+
+
+def disarm(host: Host, armed_items: ArmedItems | None, item_ids: list[str]) -> list[Report]:
+    reports = [] if armed_items is None else armed_items.clear_from_settings(item_ids)
+    with host.reactor:
+        on_pauses = _reports_on_pauses(host, item_ids)
+        for pause in on_pauses:
+            pause.obey_no_breakpoints()
+            pause.cancel_request()
+    return reports + list(on_pauses.values())
+
+
+def _reports_on_pauses(host: Host, item_ids: list[str]) -> dict[Pause, Report]:
+    asked = [pause for pause in host.pauses() if not item_ids or pause.entry.id in item_ids]
+    return {pause: found for pause in asked if (found := _report_on(pause)) is not None}
 
 
 def _report_on(pause: Pause) -> Report | None:

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from ....common.text import one_line
-from ....protocol import armed
-from ...runtime import guard
 from . import marker_writer
 from .armed_items import ArmedItems
 from .host import Host
@@ -23,18 +20,3 @@ def fetch(host: Host, armed_items: ArmedItems) -> None:
             marker_writer.take_down(host.job)
         with host.reactor:
             host.unlist()
-
-
-def warn_of_bad_locations(armed_items: ArmedItems) -> None:
-    """As the program ends, since nobody has been told that a location of RAYDBG_BREAK was never found."""
-    for each in armed_items.from_setting:
-        each.site.search()
-        finding = each.site.finding
-        trouble = {
-            armed.MISSING: finding.detail,
-            armed.AMBIGUOUS: f"it may mean {finding.detail}; give more of the name",
-            armed.NO_CODE: f"no code is on that line or after it; {finding.detail}",
-            armed.COMPILED: finding.detail,
-        }
-        if finding.state in trouble:
-            guard.warn(one_line(f"the breakpoint at {each.item.location} was never set: {trouble[finding.state]}"))

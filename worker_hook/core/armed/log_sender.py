@@ -6,10 +6,9 @@ import os
 import time
 
 from ....common import limits
-from ...features.breakpoints.logpoint import Logpoint
 from ...runtime import guard, job
 from .host import Host
-from .line_queue import LineQueue
+from .kind import LineSource
 
 _EVERY_SECONDS = 0.05
 _AT_EXIT_SECONDS = 1.0
@@ -18,10 +17,10 @@ _AT_EXIT_SECONDS = 1.0
 class LogSender:
     def __init__(self, host: Host) -> None:
         self._host, self._pid = host, os.getpid()
-        self._points: list[Logpoint | LineQueue] = []
+        self._points: list[LineSource] = []
         self._is_timed = self._hears_of_exit = False
 
-    def serve(self, points: list[Logpoint | LineQueue]) -> None:
+    def serve(self, points: list[LineSource]) -> None:
         """These, and no others. Without the lock."""
         with self._host.reactor:
             self._points = points

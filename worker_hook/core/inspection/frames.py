@@ -9,6 +9,8 @@ from types import CodeType, FrameType, TracebackType
 
 from ....common import code_paths
 from ....common.text import clip
+from ...cpython.code_objects import SUSPENDABLE
+from ...cpython.code_objects import is_ours as is_ours
 from ...integrations.cloudpickle import sent_code
 from ...integrations.torch import dynamo_adapter
 from ...runtime import libraries, live_frames
@@ -19,7 +21,6 @@ if TYPE_CHECKING:
 
 _TEST_RUNNERS = ("_pytest.", "pluggy.", "unittest.case", "pytest_timeout")
 _VARARGS, _VARKEYWORDS = 0x04, 0x08
-SUSPENDABLE = 0x20 | 0x80 | 0x200  # Generator, coroutine, async generator.
 
 
 def traceback_entries(traceback: TracebackType | None) -> list[tuple[FrameType, int]]:
@@ -28,12 +29,6 @@ def traceback_entries(traceback: TracebackType | None) -> list[tuple[FrameType, 
         entries.append((traceback.tb_frame, traceback.tb_lineno))
         traceback = traceback.tb_next
     return entries
-
-
-def is_ours(frame: FrameType) -> bool:
-    """Our own modules, and our copies of other modules."""
-    name = frame.f_globals.get("__name__")
-    return "__raydbg__" in frame.f_builtins or (type(name) is str and name.startswith("raydbg."))
 
 
 @lru_cache(maxsize=4096)
@@ -106,12 +101,6 @@ def set_place(entry: Entry, frame: FrameType, line: int) -> None:
 def arguments_of(code: CodeType) -> tuple[str, ...]:
     starred = bool(code.co_flags & _VARARGS) + bool(code.co_flags & _VARKEYWORDS)
     return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + starred]
-
-
-def lines_of(code: CodeType) -> set[int]:
-    import dis
-
-    return {code.co_firstlineno, *(line for _, line in dis.findlinestarts(code) if line)}
 
 
 def can_suspend(frame: FrameType) -> bool:

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
-from ...cpython import variables
+from ...cpython import code_objects, variables
 from ...runtime import job, job_warnings, live_frames, threads
 from . import frames, source
 
@@ -78,7 +78,7 @@ class _Reader:
 
     def _nodes(self, frame: FrameType) -> list[ast.AST]:
         """The `with` blocks and calls that begin on lines of the frame's own code, in order."""
-        file, lines = frames.file_of(frame), frames.lines_of(frame.f_code)
+        file, lines = frames.file_of(frame), code_objects.lines_of(frame.f_code)
         if file not in self._trees:
             self._trees[file], text = [], source.of_frame(frame)
             with contextlib.suppress(SyntaxError, ValueError, RecursionError), job_warnings.ignored():

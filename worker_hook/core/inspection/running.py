@@ -8,15 +8,17 @@ import sys
 import time
 from collections.abc import Iterator
 from types import FrameType, FunctionType
-from typing import Any, Callable, cast
+from typing import Any, Callable, TypeVar, cast
 
 from ....common import limits
-from ....common.errors import RaydbgError
+from ....common.errors import ErrorCode, RaydbgError
 from ...cpython.interrupts import Interrupted, Interrupter
 from ...integrations.ray import adapter
 from ...integrations.torch import cuda_adapter, partial_collectives
 from ...runtime import live_frames, threads
 from . import evaluate, frames, reprs
+
+T = TypeVar("T")
 
 _EXIT_SECONDS = 10.0
 
@@ -43,7 +45,7 @@ def find(source: str, paused_in: FrameType | None) -> tuple[Any, FrameType]:
     raise RaydbgError(errors[0])
 
 
-def within(seconds: float, work: Callable[[], str]) -> str:
+def within(seconds: float, work: Callable[[], T]) -> T:
     """Run the user's code on this thread, but not past the deadline or the process's end. Raises RaydbgError."""
     interrupter, running = Interrupter(_thread.get_ident()), _thread.allocate_lock()
 
@@ -51,7 +53,7 @@ def within(seconds: float, work: Callable[[], str]) -> str:
         if not running.acquire(timeout=seconds):
             interrupter.fire()
 
-    def run() -> str:
+    def run() -> T:
         if threads.is_exiting():
             raise Interrupted
         cuda_adapter.spare_graph_captures()
@@ -64,7 +66,9 @@ def within(seconds: float, work: Callable[[], str]) -> str:
         try:
             return interrupter.run(run)
         except Interrupted:
-            raise RaydbgError("it is ending" if threads.is_exiting() else "no answer before the deadline") from None
+            if threads.is_exiting():
+                raise RaydbgError("it is ending") from None
+            raise RaydbgError("no answer before the deadline", ErrorCode.NO_ANSWER) from None
         except RaydbgError:
             raise
         except BaseException as error:

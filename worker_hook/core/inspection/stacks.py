@@ -28,7 +28,7 @@ _NAME_OF_TYPE = vars(type)["__name__"].__get__  # Past any property of a metacla
 Stopped = dict[int, list[tuple[FrameType, int]]]  # The stack of each paused thread.
 
 
-def snapshot(stopped: Stopped, *, with_locals: bool) -> list[Thread]:
+def capture(stopped: Stopped, *, with_locals: bool) -> list[Thread]:
     """Processes that are at the same place give equal results, so that brokers can fold them."""
     stacks = [(thread, stopped.get(thread.ident) or frames.stack_of(frame)) for thread, frame in threads.of_the_job()]
     places: set[object] = set()

@@ -58,7 +58,7 @@ def debug(stop: Stop) -> Any:
     if stop.failure is not None:
         debugger.reset()
         debugger.interaction(None, stop.failure.__traceback__)
-    elif stop.cause is Cause.NAN:
+    elif stop.cause is Cause.CHECK:
         return _debug_mid_call(debugger, stop)
     else:
         debugger.set_trace(stop.frame)

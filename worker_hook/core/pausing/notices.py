@@ -33,7 +33,7 @@ class WaitingNotice:
     """
 
     def __init__(self, stop: Stop, *, known: bool) -> None:
-        self._finding = "" if UNDER_RUN in os.environ else stop.finding
+        self._note = "" if UNDER_RUN in os.environ else stop.note
         self._said_listed = known
         self._said_lost = False
         self._began = time.monotonic()
@@ -78,9 +78,9 @@ class WaitingNotice:
             until = f"Slurm ends the job in {format_duration(to_end)}"
         what = f"raised {entry.exception}" if entry.exception else "paused"
         text = f"{entry.name} {what} at {entry.where} on {entry.host} ({until}){ending}"
-        if self._finding:
-            guard.say(plain(self._finding))
-            self._finding = ""
+        if self._note:
+            guard.say(plain(self._note))
+            self._note = ""
         guard.say(one_line(text) + (" (or press Enter to debug here)" if self._keyboard.offered else ""))
         if entry.warning:
             guard.warn(one_line(entry.warning))

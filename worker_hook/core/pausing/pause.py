@@ -1,4 +1,4 @@
-"""One thread under raydbg: where it is stopped, who holds it, and the loop that it waits in."""
+"""One thread under raydbg: whether it is stopped, who holds it, and each change of that."""
 
 from __future__ import annotations
 
@@ -9,19 +9,16 @@ import time
 import typing
 from functools import partial
 from types import CodeType, FrameType
-from typing import TYPE_CHECKING, Any, Callable, TypeVar
+from typing import TYPE_CHECKING, Any, Callable
 
-from ....common.text import clip, one_line
-from ....protocol.armed import ITEM_LABEL
+from ....common.errors import ErrorCode
 from ....protocol.ls_entry import PAUSING, Entry
-from ....protocol.messages import REFUSED, Fault
+from ....protocol.messages import Fault, SkipReason
 from ....protocol.states import Event, State, advance
-from ... import CANNOT_SAVE
+from ....transport.reactor import Reactor
 from ...cpython import variables, visits
-from ...cpython.interrupts import Interrupter
 from ...integrations import describe
 from ...integrations.ray.paused_flag import PausedFlag
-from ...integrations.torch import partial_collectives
 from ...runtime import guard, job, live_frames, settings
 from ...runtime.threads import JobThread
 from ..inspection import capture, frames
@@ -30,21 +27,17 @@ from ..tracing.breakpoints import BreakpointOwner
 from ..tracing.step_plan import StepKind, StepPlan
 from ..tracing.stop import Cause, Stop
 from ..tracing.tracer import Tracer
-from . import local_pdb, notices, timed_out
+from . import local_pdb, notices
+from .deadlines import Deadlines, request_seconds
+from .expressions import Expressions
 from .peer_limit import PeerLimit
 from .roles import Listener, PauseHost, Session
 from .skips import skips
+from .waiting import Waiting
 from .work_queue import WorkItem, WorkQueue
 
 if TYPE_CHECKING:
     from ...runtime.guard import Resume, TraceFunction
-
-T = TypeVar("T")
-_REQUEST_SECONDS = 60.0
-_ALONE_SECONDS = 60.0  # With nobody attached for this long, a pause saves a snapshot.
-_BUSY_SECONDS = 1.0
-_MOST_FAULTS = 20
-_AFTER_A_FAULT_SECONDS = 0.05
 
 
 class Pause:
@@ -62,17 +55,14 @@ class Pause:
         self._stop: Stop | None = None
         self._session: Session[Pause] | None = None
         self._listeners: list[Listener[Pause]] = []
-        self._work_queue = WorkQueue()
+        self.work_queue = WorkQueue()
         self._after_resume: list[Callable[[], None]] = []
         self._tracer = Tracer(self.hold, None)
-        self._interrupter = Interrupter(self._ident)
-        self._deadline = self._save_at = math.inf
+        self.expressions = Expressions(self._ident, self._after_expression)
+        self.deadlines = Deadlines()
         self._left_stop_at = -math.inf
-        self._peer_limit = PeerLimit()
-        self._expression = "", math.inf  # The one that is running, and since when.
-        self._clock_warning: str | None = None
-        self._admission: str | None = None  # The broker's answer for this stop; None until it has come.
-        self._is_awaited = self._was_attended = False
+        self._admission: str | None = None
+        self._is_awaited = self.was_attended = False
         self._is_arriving = False  # The thread has called the hook, and is about to stop.
         self._interrupted = False
         self._ray_flag = PausedFlag()
@@ -117,7 +107,7 @@ class Pause:
 
     @property
     def has_work(self) -> bool:
-        return bool(self._work_queue.waiting)
+        return bool(self.work_queue.waiting)
 
     @property
     def is_interrupted(self) -> bool:
@@ -135,18 +125,20 @@ class Pause:
 
     @property
     def has_timed_out(self) -> bool:
-        return time.monotonic() >= self._deadline or (self._stop is not None and self._peer_limit.is_reached)
+        return time.monotonic() >= (self.deadlines.resume_at if self._stop else self.deadlines.timeout_at)
 
     @property
-    def busy_with(self) -> str | None:
-        """The expression that the stopped thread has been running for a while."""
-        source, since = self._expression
-        is_busy = source and self._interrupter.is_armed and time.monotonic() > since + _BUSY_SECONDS
-        return clip(one_line(source), 200) if is_busy else None
+    def admission(self) -> str | None:
+        """The broker's answer for this stop. None until it has come."""
+        return self._admission
 
     @property
-    def peer_limit(self) -> PeerLimit:
-        return self._peer_limit
+    def link_problem(self) -> str | None:
+        return self._host.link_problem
+
+    @property
+    def reactor(self) -> Reactor:
+        return self._host.reactor
 
     # For front ends, under the lock, on any thread.
 
@@ -154,7 +146,7 @@ class Pause:
         self._listeners.append(listener)
 
     def take(self, session: Session[Pause]) -> None:
-        self._session, self._is_awaited, self._was_attended = session, False, True
+        self._session, self._is_awaited, self.was_attended = session, False, True
         self._advance(Event.ATTACH)
 
     def let_go(self, session: Session[Pause], *, lost: bool) -> None:
@@ -168,14 +160,14 @@ class Pause:
             self._end_if_idle()
 
     def post(self, work: WorkItem) -> None:
-        self._work_queue.waiting.append(work)
+        self.work_queue.waiting.append(work)
         self._host.reactor.notify()
 
     def withdraw(self, work: WorkItem) -> None:
         """Take back every waiting copy of this errand."""
         with self._host.reactor:
-            while work in self._work_queue.waiting:
-                self._work_queue.waiting.remove(work)
+            while work in self.work_queue.waiting:
+                self.work_queue.waiting.remove(work)
 
     def obey(self, owner: BreakpointOwner) -> None:
         """Let this owner's breakpoints stop the thread, from its next resume or `retrace` on."""
@@ -209,10 +201,6 @@ class Pause:
             self._interrupted, self._tracer.plan = False, StepPlan(StepKind.CONTINUE)
             visits.cancel(self._ident)
 
-    def interrupt_expression(self) -> bool:
-        """Raise KeyboardInterrupt in what the thread is running through `interruptibly`. False if there is nothing."""
-        return self._interrupter.fire()
-
     def retrace(self) -> None:
         """Have the running thread take up an interrupt, or new breakpoints."""
 
@@ -231,24 +219,24 @@ class Pause:
 
     def tick(self) -> None:
         self._show_busy()
-        self._obey_peer_limit()
+        self.obey_peer_limit()
 
     def _show_busy(self) -> None:
-        if (busy := self.busy_with) != self._entry.busy:
+        if (busy := self.expressions.busy_with) != self._entry.busy:
             self._entry.busy = busy
             self.announce()
 
-    def _obey_peer_limit(self) -> None:
+    def obey_peer_limit(self) -> None:
         """At their limit, it frees the thread from its client and from any expression."""
         if self._stop is None:
             return
-        if self._peer_limit.refresh():
+        if self.deadlines.peer_limit.refresh():
             self._show_time_left()
             self.announce()
-        if self._peer_limit.is_reached:
+        if self.deadlines.peer_limit.is_reached:
             if self._session is not None:
-                self._session.give_up(self, Fault(REFUSED, notices.peers_cannot_wait(self._entry)))
-            self.interrupt_expression()
+                self._session.give_up(self, Fault(ErrorCode.REFUSED, notices.peers_cannot_wait(self._entry)))
+            self.expressions.interrupt()
             self._host.reactor.notify()
 
     def hear_admission(self, outcome: str) -> None:
@@ -288,32 +276,40 @@ class Pause:
         """Block until `done()`, which runs under the lock."""
         return self._host.wait(done, timeout)
 
-    def interruptibly(self, function: Callable[[], T], source: str = "", together: str = "") -> T:
-        """Run the user's code, which `interrupt_expression` may cut short. `together` are the ranks that run it too."""
-        outer, self._expression = self._expression, (source, time.monotonic())
-        try:
-            with partial_collectives.refused(together):
-                return self._interrupter.run(function)
-        finally:
-            self._expression = outer
-            if self._entry.busy is not None:
-                with self._host.reactor:
-                    self._show_busy()
-
-    def shielded(self, function: Callable[[], T]) -> T:
-        """Inside `interruptibly`, run something that must not be cut short, such as anything that takes the lock."""
-        return self._interrupter.shielded(function)
-
     def before_leaving_stop(self, clean_up: Callable[[], None]) -> None:
         """Have this thread call `clean_up` as the stop ends, however it ends. Freeing a value runs the job's code."""
-        self._work_queue.clean_ups.append(clean_up)
+        self.work_queue.clean_ups.append(clean_up)
+
+    def restart_clock(self) -> None:
+        """A client that is attached has no time-out, unless its commands come from a pipe."""
+        is_alone = self._state is State.PAUSED
+        is_scripted = self._state is State.ATTACHED and self._session is not None and self._session.is_unattended
+        if self.is_requested:
+            timeout = request_seconds()
+        elif is_alone or is_scripted:
+            timeout = settings.timeout()
+        else:
+            timeout = math.inf
+        self.deadlines.restart(timeout, is_alone=is_alone)
+
+    def _after_expression(self) -> None:
+        if self._entry.busy is not None:
+            with self._host.reactor:
+                self._show_busy()
+
+    def run_on_alone(self) -> StepPlan:
+        """The plan for a stop that has timed out."""
+        with self._host.reactor:
+            self._is_awaited = False
+            self.obey_no_breakpoints()
+        return StepPlan(StepKind.CONTINUE)
 
     def run_on(self, *, mute: bool, then: Callable[[], None]) -> StepPlan:
         """The motion for `raydbg continue`. `then` runs under the lock, once the entry no longer shows as paused."""
         with self._host.reactor:
             self._is_awaited = False
             if mute:
-                skips.value.mute(self._entry.site, "muted")
+                skips.value.mute(self._entry.site, SkipReason.MUTED)
                 self.obey_no_breakpoints()
             self._after_resume.append(then)
         return StepPlan(StepKind.CONTINUE)
@@ -323,7 +319,7 @@ class Pause:
         assert self._stop is not None
         failure = self._stop.jump(line)
         if not failure:
-            self.shielded(partial(self._show_place, self._stop))
+            self.expressions.shielded(partial(self._show_place, self._stop))
         return failure
 
     def step_through(self, code: CodeType, scope: dict[str, Any]) -> None:
@@ -331,10 +327,10 @@ class Pause:
         assert self._stop is not None
         outer, self._tracer = self._tracer, Tracer(self.hold, None)
         try:
-            self.shielded(partial(self._tracer.step_through, code, scope))
+            self.expressions.shielded(partial(self._tracer.step_through, code, scope))
         finally:
             self._tracer = outer
-            self.shielded(partial(self._show_place, self._stop))
+            self.expressions.shielded(partial(self._show_place, self._stop))
 
     # The stop itself: on the pause's own thread, without the lock.
 
@@ -352,9 +348,11 @@ class Pause:
         copies = variables.Copies(frame for frame, _ in stop.stack if outer is None)
         try:
             try:
-                plan = self._wait_for_plan(stop) if self._arrive(stop) else StepPlan(StepKind.CONTINUE)
+                plan: StepPlan | None = StepPlan(StepKind.CONTINUE)
+                if self._arrive(stop):
+                    plan = Waiting(self, stop).until_told_to_go_on()
             finally:
-                self._work_queue.clean_up()
+                self.work_queue.clean_up()
             visits.catch_up(sys._getframe())
             if plan is None:
                 self._abandon("it is being debugged in its own terminal")
@@ -388,7 +386,7 @@ class Pause:
         entry = self._entry
         self._ray_flag.set()
         exception = None if stop.failure is None else describe_error(stop.failure)  # This runs the job's __str__.
-        self._clock_warning, peer_limit = describe.running_clock(), PeerLimit()
+        self.deadlines.clock_warning, peer_limit = describe.running_clock(), PeerLimit()
         peer_limit.begin()
         with self._host.reactor:
             if self._state is State.ENDED or (stop.cause is Cause.INTERRUPT and not self._interrupted):
@@ -396,114 +394,24 @@ class Pause:
             if self._interrupted:
                 stop.breakpoints = []  # Their commands might run on, and the user wants a prompt.
             frames.set_place(self._entry, *stop.stack[-1])
-            entry.reason, entry.exception, self._peer_limit = stop.cause.reason, exception, peer_limit
+            entry.reason, entry.exception = stop.reason, exception
+            self.deadlines.peer_limit = peer_limit
             entry.name = entry.name or entry.function
             entry.paused_at = time.time()
             entry.cap = settings.max_pauses(entry.rank) if stop.is_unrequested or stop.cause is Cause.FAILURE else 0
             nested, self._stop = self._stop is not None, stop
             self._admission = None if self._state is State.RUNNING else "listed"
             self._interrupted = self._is_arriving = False
-            self._work_queue.waiting.clear()
-            self.announce() if nested else self._advance(Event.STOP)
+            self.work_queue.waiting.clear()
+            if nested:
+                self.announce()
+            else:
+                self._advance(Event.STOP)
             for listener in self._audience():
                 listener.on_stop(self)
             if self._session is None:
                 self._host.offer(self)
         return True
-
-    def _wait_for_plan(self, stop: Stop) -> StepPlan | None:
-        """None means that the user wants pdb in the process's own terminal."""
-        log = notices.WaitingNotice(stop, known=self._session is not None)
-        for _ in range(_MOST_FAULTS):
-            with guard.Contained("a fault of raydbg's disturbed a pause"):
-                return self._run_work_items(stop, log)
-            time.sleep(_AFTER_A_FAULT_SECONDS)
-        raise RuntimeError("the same pause failed again and again")
-
-    def _run_work_items(self, stop: Stop, log: notices.WaitingNotice) -> StepPlan | None:
-        while True:
-            admission, problem = self._admission, self._host.link_problem
-            if admission in ("muted", "capped"):
-                return self._pass_over(stop, admission)
-            listed = admission is not None or self._session is not None
-            if log.prefers_local_pdb(self._entry, listed, problem):
-                return None
-            deadline = min(self._deadline, self._peer_limit.deadline)
-            log.update(self._entry, listed, problem, deadline - time.monotonic())
-            if self._peer_limit.is_reached:
-                return self._give_way_to_peers(stop)
-            if self.has_work:
-                if (plan := self._work_queue.run_next()) is not None:
-                    return plan
-                if self._session is not None:
-                    self._restart_clock()
-            elif time.monotonic() >= self._save_at:
-                self._save(stop)
-            elif self.has_timed_out:
-                return self._time_out(stop)
-            elif self._session is None and log.was_answered_with_enter():
-                return None
-            else:
-                wait = min(min(deadline, self._save_at) - time.monotonic(), log.poll_seconds)
-                self.wait(partial(self._has_news, admission, problem), wait)
-
-    def _save(self, stop: Stop) -> None:
-        """A post-mortem has been saved as it began."""
-        self._save_at = math.inf
-        if stop.cause is not Cause.FAILURE:
-            with guard.Contained(CANNOT_SAVE):
-                from ...features.snapshots import triggers
-
-                limit = self._peer_limit
-                seconds = limit.deadline + limit.seconds_to_save - time.monotonic()
-                triggers.at_unattended_pause(self._entry, stop.stack, stop.finding, stop.values, seconds)
-
-    def _has_news(self, admission: str | None, problem: str | None) -> bool:
-        return self.has_work or (self._admission, self._host.link_problem) != (admission, problem)
-
-    def _pass_over(self, stop: Stop, why: str) -> StepPlan:
-        with self._host.reactor:
-            if stop.is_unrequested:
-                skips.value.mute(self._entry.site, why)
-            stop.cancel(why)
-            skips.value.count_hit(self._entry.site, why, None)
-        if why == "capped":
-            notices.capped(self._entry)
-        return StepPlan(StepKind.CONTINUE)
-
-    def _time_out(self, stop: Stop) -> StepPlan:
-        self._skip_from_now_on(stop)
-        notices.timed_out(self._entry, skipping=stop.is_unrequested)
-        return self._run_on_alone()
-
-    def _give_way_to_peers(self, stop: Stop) -> StepPlan:
-        with self._host.reactor:
-            self._obey_peer_limit()
-        self._save(stop)
-        if not self._was_attended:
-            self._skip_from_now_on(stop)
-        guard.say(notices.peers_cannot_wait(self._entry))
-        return self._run_on_alone()
-
-    def _skip_from_now_on(self, stop: Stop) -> None:
-        with self._host.reactor:
-            if is_written := stop.cause in (Cause.HOOK, Cause.NAN):
-                skips.value.mute(self._entry.site, "timed out")
-            stop.cancel("timed out")
-        if (
-            what := self._entry.site
-            if is_written
-            else self._entry.labels.get(ITEM_LABEL)
-            if stop.is_unrequested
-            else None
-        ):
-            timed_out.note(self._entry.job, what)
-
-    def _run_on_alone(self) -> StepPlan:
-        with self._host.reactor:
-            self._is_awaited = False
-            self.obey_no_breakpoints()
-        return StepPlan(StepKind.CONTINUE)
 
     def _depart(self, plan: StepPlan, outer: Stop | None) -> None:
         with self._host.reactor:
@@ -545,7 +453,7 @@ class Pause:
         self._show_state()
 
     def _show_state(self) -> None:
-        self._restart_clock()
+        self.restart_clock()
         self._show_time_left()
         self._entry.state = PAUSING if self.is_requested else self._state.shown
         self._entry.holder = self._session.who if self._session else None
@@ -553,30 +461,12 @@ class Pause:
         self._host.reactor.notify()
 
     def _show_time_left(self) -> None:
-        """A client that is attached has no time-out. It hears of the peers' limit only if that is near."""
-        limit = self._peer_limit if self._stop else PeerLimit()
-        is_shown = limit.warning is not None or self._deadline < math.inf
-        left = min(self._deadline, limit.deadline if is_shown else math.inf) - time.monotonic()
-        self._entry.resumes_at = time.time() + left if left < math.inf else None
-        self._entry.warning = (limit.warning if limit.deadline < self._deadline else None) or self._clock_warning
-
-    def _restart_clock(self) -> None:
-        is_unattended = self._state is State.ATTACHED and self._session is not None and self._session.is_unattended
-        timeout = settings.timeout() if self._state is State.PAUSED or is_unattended else math.inf
-        self._deadline = time.monotonic() + (request_seconds() if self.is_requested else timeout)
-        is_alone = self._state is State.PAUSED
-        timeout = min(timeout, self._peer_limit.deadline - time.monotonic())
-        self._save_at = time.monotonic() + min(_ALONE_SECONDS, timeout / 2) if is_alone else math.inf
+        self.deadlines.show_in(self._entry, is_stopped=self._stop is not None)
 
     def _end_if_idle(self) -> None:
         is_armed = self._interrupted or self._tracer.has_breakpoints or self.is_stepping
         if self._state is State.RUNNING and not (is_armed or self._is_awaited or self._is_arriving):
             self.end("it runs on")
-
-
-def request_seconds() -> float:
-    """How long a request to pause stands."""
-    return min(settings.timeout(), _REQUEST_SECONDS)
 
 
 def _jobs_quit() -> type[Exception]:

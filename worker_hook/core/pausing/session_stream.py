@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import Callable
 
+from ....common.errors import ErrorCode
 from ....common.text import clip
 from ....protocol import messages as m
 from ....protocol.codec import Message
@@ -62,7 +63,7 @@ class SessionStream(ABC):
                 outcome(there)
 
     def _drop(self) -> None:
-        self.leave(m.Fault(m.LINK_LOST, "the client stopped answering"))
+        self.leave(m.Fault(ErrorCode.LINK_LOST, "the client stopped answering"))
 
     def _ping(self) -> None:
         if self.stream.unanswered >= _PATIENCE:

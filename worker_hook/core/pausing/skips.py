@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 from ....common.formats import count
 from ....protocol.ls_entry import Site, place
-from ....protocol.messages import Skip
+from ....protocol.messages import Skip, SkipReason
 from ... import skipped_calls
 from ...runtime import guard
 from ...runtime.fork import PerProcess
-from . import timed_out
 
 _MOST_FAST_CALLS = 1000
 
@@ -25,13 +24,13 @@ class _FastCall(NamedTuple):
     offset: int
     hits_by_offset: dict[int, int]
     site: Site
-    why: str
+    why: SkipReason
 
 
 class Skips:
     def __init__(self) -> None:
-        self._reasons: dict[Site, str] = {}
-        self._hits: Counter[tuple[Site, str]] = Counter()
+        self._reasons: dict[Site, SkipReason] = {}
+        self._hits: Counter[tuple[Site, SkipReason]] = Counter()
         self._fast: list[_FastCall] = []
         self._rules: set[Site] = set()  # The broker's mutes, of any job, that this process has not run into.
 
@@ -40,16 +39,10 @@ class Skips:
         """`raydbg unmute` must be able to reach a process that skips a breakpoint."""
         return bool(self._reasons)
 
-    def reason(self, site: Site) -> str | None:
+    def reason(self, site: Site) -> SkipReason | None:
         if site in self._rules:
-            self.mute(site, "muted")
+            self.mute(site, SkipReason.MUTED)
         return self._reasons.get(site)
-
-    def reason_in_job(self, site: Site) -> str | None:
-        """The same, but it also heeds a time-out in another of the job's processes. It reads files, and may ask Ray."""
-        if self.reason(site) is None and timed_out.is_noted(site[0], site):
-            self.mute(site, "timed out")
-        return self.reason(site)
 
     def note_rule(self, site: Site) -> None:
         self._rules.add(site)
@@ -58,7 +51,7 @@ class Skips:
         """With no link, an unmute would go unheard. The broker sends them again on the next."""
         self._rules.clear()
 
-    def mute(self, site: Site, why: str) -> None:
+    def mute(self, site: Site, why: SkipReason) -> None:
         self._reasons[site] = why
 
     def unmute(self, site: Site) -> None:
@@ -70,13 +63,13 @@ class Skips:
 
     def lift_caps(self) -> None:
         """A cap holds for a moment only; then the next hit asks the broker again."""
-        capped = [site for site, why in list(self._reasons.items()) if why == "capped"]
+        capped = [site for site, why in list(self._reasons.items()) if why is SkipReason.CAPPED]
         if capped:
             self._forget_fast_calls()
         for site in capped:
             self._reasons.pop(site, None)
 
-    def count_hit(self, site: Site, why: str, frame: FrameType | None) -> None:
+    def count_hit(self, site: Site, why: SkipReason, frame: FrameType | None) -> None:
         """With a `frame`, later hits of the call that it is making take the fast path in `boot.set_trace`."""
         self._hits[site, why] += 1
         if frame is not None and frame.f_lasti not in skipped_calls.get(id(frame.f_code), ()):

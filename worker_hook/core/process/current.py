@@ -40,8 +40,8 @@ def existing_debugger() -> ProcessDebugger | None:
 
 
 def debugger() -> ProcessDebugger:
-    from ...startup.handlers import HANDLERS
     from .process_debugger import ProcessDebugger
+    from .requests import HANDLERS
 
     slot = _slot.value
     with slot.lock:

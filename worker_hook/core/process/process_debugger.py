@@ -10,6 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Callable
 
 from ....common import limits
+from ....common.errors import ErrorCode
 from ....protocol import messages as m
 from ....protocol.address import Address
 from ....protocol.armed import ArmedList
@@ -217,7 +218,7 @@ class ProcessDebugger:
             else:
                 refuse(stream, request)
             return
-        stream.close(m.Fault(m.REFUSED, "raydbg failed inside the job; its log has the cause"))
+        stream.close(m.Fault(ErrorCode.REFUSED, "raydbg failed inside the job; its log has the cause"))
 
     def _start(self, delay: float = 0.0) -> None:
         self._was_unneeded = False

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ...protocol import messages as m
-from ...protocol.mux import Stream
-from ..core.process.process_debugger import Handlers, ProcessDebugger
+from ....protocol import messages as m
+from ....protocol.mux import Stream
+from .process_debugger import Handlers, ProcessDebugger
 
 
 def _attach(debugger: ProcessDebugger, stream: Stream, request: m.Attach) -> None:
@@ -14,7 +14,7 @@ def _attach(debugger: ProcessDebugger, stream: Stream, request: m.Attach) -> Non
 
 
 def _call(debugger: ProcessDebugger, stream: Stream, request: m.Call) -> None:
-    from ..core.process import operations
+    from . import operations
 
     operations.serve(debugger, stream, request)
 

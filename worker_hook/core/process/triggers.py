@@ -5,6 +5,7 @@ Each returns what the job's thread must call as it goes on, or None if it did no
 
 from __future__ import annotations
 
+import math
 import sys
 import threading
 from _thread import get_ident
@@ -12,23 +13,22 @@ from collections.abc import Sequence
 from types import FrameType, TracebackType
 from typing import TYPE_CHECKING
 
-from ....common.text import clip, one_line
+from ....common.text import clip
 from ....protocol import dap
-from ....protocol.armed import FAST, FULL
-from ....protocol.ls_entry import Entry, place
-from ... import CANNOT_SAVE
+from ....protocol.ls_entry import Entry
+from ....protocol.messages import SkipReason
 from ...integrations import describe, launchers
 from ...integrations.ray import failures, under_pytest
 from ...integrations.torch import dynamo_adapter
 from ...runtime import guard, live_frames, post_mortem, settings, threads
 from ...runtime.error_set import paused
+from .. import events
 from ..inspection import frames
 from ..pausing import notices
-from ..pausing.pause import Pause
 from ..pausing.skips import skips
 from ..tracing.step_plan import StepKind, StepPlan
 from ..tracing.stop import Cause, Stop
-from . import current
+from . import current, stopping
 
 if TYPE_CHECKING:
     from ...runtime.guard import Resume, TraceFunction
@@ -40,19 +40,13 @@ def at_breakpoint(
     if _is_stopped():
         return None
     entry = describe.this_thread()
-    site = (entry.job, clip(frames.file_of(frame), 1000), frames.line_of(frame))
-    why = skips.value.reason_in_job(site) or (None if settings.allows_rank(entry.rank) else "rank")
-    if why is not None:
-        skips.value.count_hit(site, why, frame)
-        if why == "rank":
-            guard.warn(one_line(f"rank {entry.rank} passes {place(*site[1:])}, since RAYDBG_RANKS leaves it out"))
+    if stopping.passes(entry, frame, obeys_ranks=True):
         return None
     if _never_waits():
-        _save_in_passing(entry, frame)
-        skips.value.mute(site, "timed out")
+        _pass_unattended(entry, frame)
         return None
     text = "" if header is None else clip(str(header), 10_000)
-    pause = _pause_for(entry, jobs_tracer)
+    pause = stopping.pause_of_this_thread(entry, jobs_tracer)
     if dynamo_adapter.original_of(frame.f_code) is not None:
         return pause.run_to(StepPlan(StepKind.CONTINUATION, frame, header=f"{text}\n{dynamo_adapter.NOTE}".strip()))
     return pause.hold(Stop(Cause.HOOK, frames.stack_of(frame), text, commands=[*map(str, commands or ())]))
@@ -61,9 +55,9 @@ def at_breakpoint(
 def at_call_from(caller: FrameType, jobs_tracer: TraceFunction) -> Resume | None:
     """Stop on the first line of what `caller`, a frame of ours, calls next."""
     entry = describe.this_thread()
-    if _is_stopped() or not settings.allows_rank(entry.rank):
+    if _is_stopped() or stopping.is_left_out_by_rank():
         return None
-    return _pause_for(entry, jobs_tracer).run_to(StepPlan(StepKind.CALLEE, caller))
+    return stopping.pause_of_this_thread(entry, jobs_tracer).run_to(StepPlan(StepKind.CALLEE, caller))
 
 
 def after_call_from(caller: FrameType, tracer: TraceFunction) -> None:
@@ -89,29 +83,26 @@ def at_exception(
         guard.say("post_mortem() needs an exception that was raised; pass one, or call it in an except block")
         return None
     entry = describe.this_thread()
-    if _is_stopped() or not settings.allows_rank(entry.rank):
+    if _is_stopped() or stopping.is_left_out_by_rank():
         return None
     paused.add(error)
     if editor is None:
         notices.traceback_of(error)
     else:  # The editor shows the traceback, and the job has not asked for one in its log.
         entry.labels[dap.EDITOR_LABEL] = editor
-    with guard.Contained(CANNOT_SAVE):
-        from ...features.snapshots import triggers
-
-        triggers.at_post_mortem(error)
+    events.post_mortem_started(error)
     if _never_waits():
         return None
     stack = frames.trimmed(frames.traceback_entries(error.__traceback__))
     stop = Stop(Cause.FAILURE, frames.without_test_runner(stack) if in_test else stack, error=error)
     on_fiber = all(map(frames.is_ours, live_frames.outward(sys._getframe())))
     if not on_fiber or threads.is_main():
-        return _pause_for(entry, jobs_tracer).hold(stop)
+        return stopping.pause_of_this_thread(entry, jobs_tracer).hold(stop)
 
     # An async actor's errors arrive on a fiber, whose small stack an expression at the prompt could overflow.
     def hold() -> None:
         try:
-            _pause_for(entry, None).hold(stop)()
+            stopping.pause_of_this_thread(entry, None).hold(stop)()
         finally:
             ended.set()
 
@@ -160,18 +151,8 @@ def _is_known(error: BaseException) -> bool:
 
 def at_arrival(frame: FrameType, label: str, cause: Cause, jobs_tracer: TraceFunction) -> Resume | None:
     """The far end of `remote` or `get`: stop in `frame`, under the label that the client is waiting for."""
-    entry = describe.this_thread()
-    entry.labels[dap.STEP_LABEL] = label
-    return _pause_for(entry, jobs_tracer).hold(
-        Stop(cause, frames.stack_of(frame), in_trace_function=cause is Cause.LINE)
-    )
-
-
-def enter_nan_block(*, fast: bool) -> None:
-    from ...features.nan import stopping, switch
-    from ...features.nan.subscribers import Subscriber
-
-    switch.enter_block(Subscriber(FAST if fast else FULL, lambda *found: stopping.pause(current.debugger(), *found)))
+    stop = Stop(cause, frames.stack_of(frame), in_trace_function=cause is Cause.LINE)
+    return stopping.stop_here(stop, jobs_tracer, {dap.STEP_LABEL: label})
 
 
 def _never_waits() -> bool:
@@ -180,14 +161,13 @@ def _never_waits() -> bool:
     return not settings.timeout() and not (debugger and debugger.pause_of(get_ident()))
 
 
-def _save_in_passing(entry: Entry, frame: FrameType) -> None:
-    stack = frames.stack_of(frame)
-    frames.set_place(entry, *stack[-1])
-    entry.name, entry.reason = entry.name or entry.function, Cause.HOOK.reason
-    with guard.Contained(CANNOT_SAVE):
-        from ...features.snapshots import triggers
-
-        triggers.at_unattended_pause(entry, stack, "", {})
+def _pass_unattended(entry: Entry, frame: FrameType) -> None:
+    """Do what a pause here would do as it timed out."""
+    stop = Stop(Cause.HOOK, frames.stack_of(frame))
+    frames.set_place(entry, *stop.stack[-1])
+    entry.name, entry.reason = entry.name or entry.function, stop.reason
+    events.pause_unattended(entry, stop, math.inf)
+    skips.value.mute(stopping.site_of(entry.job, frame), SkipReason.TIMED_OUT)
     notices.timed_out(entry, skipping=True)
 
 
@@ -196,11 +176,3 @@ def _is_stopped() -> bool:
     debugger = current.existing_debugger()
     pause = debugger and debugger.pause_of(get_ident())
     return bool(pause and pause.stop) or threads.is_ours(sys._getframe())
-
-
-def _pause_for(entry: Entry, jobs_tracer: TraceFunction) -> Pause:
-    debugger = current.debugger()
-    entry.process = debugger.id
-    pause = debugger.pause_of_this_thread(entry)
-    pause.note_jobs_tracer(jobs_tracer)
-    return pause

@@ -5,13 +5,14 @@ from __future__ import annotations
 import contextlib
 import os
 import socket
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ...runtime import descriptors
 from . import current, wake_socket
 
 if TYPE_CHECKING:
     from ..pausing.pause import Pause
+    from .handler import Context
 
 _SECONDS = 10.0
 _LINKED_SECONDS = 60.0  # Once it has linked up for a client, that client's own request has this long to arrive.
@@ -23,23 +24,27 @@ def serve() -> None:
         is_connected = not agent.connect_ex(wake_socket.name("/proc/self", os.getpid()))
         # Anyone on the node can listen under that name.
         if is_connected and wake_socket.peer_of(agent)[1] == os.geteuid() and (line := wake_socket.read_line(agent)):
-            agent.sendall(_answer(line) + b"\n")
+            agent.sendall(_answer(line))
 
 
 def _answer(line: bytes) -> bytes:
-    from ....protocol import codec
-    from ....protocol.armed import NEW_PROCESSES
-    from ....protocol.messages import Call, Group
-    from . import questions
+    """A stray signal never gets here, and so loads none of this."""
+    from ....common.errors import RaydbgError
+    from ....protocol import fold, operations, wake_messages
+    from . import handlers
+    from .handler import Context, Handler
 
-    call = codec.build(Call, codec.load_object(line))
-    if call.op == NEW_PROCESSES:
-        from . import new_process
-
-        value, error = new_process.follow_marker(), None
-    else:
-        value, error = _link(call.deadline) if call.op == "link" else questions.answer(call, _pauses)
-    return codec.to_json(Group(value, error)).encode()
+    try:
+        call = wake_messages.read_call(line)
+        own: list[Handler[Any, Any]] = [
+            Handler(operations.LINK, _link),
+            Handler(operations.NEW_PROCESSES, _follow_marker),
+        ]
+        handler = handlers.find(call.op, own)
+    except RaydbgError as error:
+        return wake_messages.write_outcome(fold.failure(str(error), error.code))
+    stopped = next((pause for pause in _pauses() if pause.stop), None)
+    return wake_messages.write_outcome(handler.answer(call, Context(call.deadline, stopped, _pauses)))
 
 
 def _pauses() -> list[Pause]:
@@ -47,13 +52,20 @@ def _pauses() -> list[Pause]:
     return [] if debugger is None else debugger.pauses()
 
 
-def _link(seconds: float) -> tuple[str | None, str | None]:
-    """The value is the id under which the broker lists this process."""
+def _link(_: None, context: Context) -> str:
+    from ....common.errors import ErrorCode, RaydbgError
+
     debugger = current.debugger()
-    debugger.watch(delay=0.0, seconds=seconds + _LINKED_SECONDS)
-    debugger.await_first_dial(seconds)
+    debugger.watch(delay=0.0, seconds=context.seconds + _LINKED_SECONDS)
+    debugger.await_first_dial(context.seconds)
     if debugger.link.up:
-        return debugger.id, None
+        return debugger.id
     with debugger.reactor:
         debugger.unlist()
-    return None, f"it reached no broker: {debugger.link_problem or 'none answered in time'}"
+    raise RaydbgError(f"it reached no broker: {debugger.link_problem or 'none answered in time'}", ErrorCode.NO_BROKER)
+
+
+def _follow_marker(jobs: list[str], context: Context) -> str:
+    from . import new_process
+
+    return new_process.follow_marker() or ""

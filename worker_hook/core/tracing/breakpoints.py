@@ -1,86 +1,26 @@
-"""The process's one table of breakpoints, and the rules by which one fires.
+"""The process's one table of breakpoints.
 
-Each breakpoint has an owner, such as the prompts or one editor, and a line can have any number of them. A thread
-heeds those of the owners that its tracer names, and those of EVERY_THREAD.
+Each has an owner, and a line can have any number of them. The prompts of a process are one owner, which a thread obeys
+if its pause says so. EVERY_THREAD is the other: it has those that are armed for the whole job, editors' included.
 """
 
 from __future__ import annotations
 
-import dataclasses
 import threading
 from collections.abc import Hashable, Iterable, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from types import CodeType, FrameType
-from typing import TYPE_CHECKING, Any, Callable
+from typing import Callable
 
 from ...integrations.cloudpickle import sent_code
 from ...runtime import guard
 from ...runtime.fork import PerProcess
-from ..inspection import evaluate, frames
-
-if TYPE_CHECKING:
-    from ...runtime.guard import Resume
+from .breakpoint import Breakpoint
+from .places import MOST_CODE_OBJECTS, RAISED, Function, Statements
 
 BreakpointOwner = Hashable
-Check = Callable[[FrameType], Sequence["Breakpoint"]]  # Does what `Table.check` does, for one line.
+Check = Callable[[FrameType], Sequence[Breakpoint]]  # Does what `Table.check` does, for one line.
 EVERY_THREAD: BreakpointOwner = "every thread"  # Owns the breakpoints and logpoints that stand for the whole job.
-RAISED = -1  # In place of a line: the breakpoint is reached when an exception is raised in the code, or enters it.
-MOST_CODE_OBJECTS = 20_000  # In any cache of them.
-
-
-@dataclasses.dataclass(eq=False)
-class Breakpoint:
-    """The callables run on the job's thread that has reached the line, with no lock held."""
-
-    is_in: Callable[[str], bool]  # Whether a code object's file is the one that is meant. The answer is cached.
-    line: int
-    function: str | None = None  # With this, `line` is where the function starts, and its first line stops.
-    condition: str | None = None
-    ignore: int = 0  # How many more matches to pass over.
-    on_match: Callable[[int], bool] | None = None  # Whether to fire, given the number of this match.
-    action: Callable[[FrameType], None] | None = None  # Runs in place of a stop.
-    on_error: Callable[[BaseException], None] | None = None  # Told when the condition or a callable raises.
-    on_stop: Callable[[Any], Resume] | None = None  # Takes the Stop, for a thread that may have no pause yet.
-    on_no_stop: Callable[[str], None] | None = None  # Told that its stop was muted, capped or timed out.
-    temporary: bool = False
-    enabled: bool = True
-    hits: int = 0  # How often its line was reached.
-    matches: int = 0  # How often its condition held there.
-    _first_line: int | None = None  # Of the function; known from its first call.
-
-    def lines_in(self, code: CodeType) -> Iterable[int]:
-        """Those at which it may be reached, in code of its file."""
-        lines = frames.lines_of(code)
-        is_meant = self.function == code.co_name and code.co_firstlineno <= self.line <= max(lines)
-        return lines if is_meant else lines & {self.line}
-
-    def is_reached(self, frame: FrameType) -> bool:
-        if not self.function:
-            return frame.f_lineno == self.line
-        if frame.f_code.co_name != self.function:  # Only its `def` statement runs.
-            return False
-        self._first_line = self._first_line or frame.f_lineno
-        return frame.f_lineno == self._first_line
-
-    def quick_check(self, code: CodeType) -> Check | None:
-        """For a line of this code that has no other breakpoint."""
-        return None
-
-    def fires(self, frame: FrameType) -> bool:
-        """Count a hit, and say whether it is one to act on."""
-        self.hits += 1
-        if self.condition and not _compiled(self.condition).run(frame):
-            return False
-        self.matches += 1
-        if self.ignore > 0:
-            self.ignore -= 1
-            return False
-        return self.on_match is None or self.on_match(self.matches)
-
-
-@lru_cache(maxsize=256)
-def _compiled(condition: str) -> evaluate.Snippet:
-    return evaluate.Snippet(condition, expression=True)
 
 
 class _Owned:
@@ -95,11 +35,11 @@ class _Owned:
         if (known := self._by_code.get(id(code))) is not None:
             return known[0]
         if (file := sent_code.file_of(code)) not in self._by_file:
-            in_file = [each for each in self.all if each.is_in(file)]
-            self._by_file[file] = sorted(in_file, key=lambda each: bool(each.function))
+            in_file = [each for each in self.all if each.spec.where.is_in(file)]
+            self._by_file[file] = sorted(in_file, key=lambda each: isinstance(each.spec.where, Function))
         found: dict[int, list[Breakpoint]] = {}
         for each in self._by_file[file]:
-            for line in each.lines_in(code):
+            for line in each.spec.where.lines_in(code):
                 found.setdefault(line, []).append(each)
         if self._by_file[file]:
             if len(self._by_code) >= MOST_CODE_OBJECTS:
@@ -158,7 +98,7 @@ class Table:
             for line, breakpoints in owned.by_line(code).items():
                 by_line.setdefault(line, []).extend(breakpoints)
         found = {
-            line: (None if others else first.quick_check(code)) or partial(self.check, owners)
+            line: (None if others else _quick_check(first, code)) or partial(self.check, owners)
             for line, (first, *others) in by_line.items()
         }
         if found:
@@ -174,9 +114,11 @@ class Table:
         """
         stopping = []
         for owner in owners:
-            for each in self._owned.get(owner, _NONE).by_line(frame.f_code).get(line or frame.f_lineno, ()):
-                if each.enabled and each.is_reached(frame) and self._stops(owner, each, frame):
-                    stopping.append(each)
+            for breakpoint in self._owned.get(owner, _NONE).by_line(frame.f_code).get(line or frame.f_lineno, ()):
+                if breakpoint.enabled and breakpoint.spec.where.is_reached(frame) and breakpoint.on_hit(frame):
+                    stopping.append(breakpoint)
+                    if breakpoint.is_used_up:
+                        self.change(owner, remove=[breakpoint])
                     break
         return stopping
 
@@ -186,20 +128,13 @@ class Table:
         is_wanted = is_error and self.may_fire((EVERY_THREAD,), frame.f_code, RAISED)
         return self.check((EVERY_THREAD,), frame, RAISED) if is_wanted and not guard.is_abort(error) else []
 
-    def _stops(self, owner: BreakpointOwner, breakpoint: Breakpoint, frame: FrameType) -> bool:
-        try:
-            if not breakpoint.fires(frame):
-                return False
-            if breakpoint.temporary:
-                self.change(owner, remove=[breakpoint])
-            if breakpoint.action is not None:
-                breakpoint.action(frame)
-        except BaseException as error:  # A condition that fails stops the thread, so that the user finds out.
-            if evaluate.must_propagate(error):
-                raise
-            if breakpoint.on_error is not None:
-                breakpoint.on_error(error)
-        return breakpoint.action is None
+
+def _quick_check(breakpoint: Breakpoint, code: CodeType) -> Check | None:
+    """For a line that has no other breakpoint. It runs at each hit of a running job, so it looks nothing up."""
+    if not isinstance(breakpoint.spec.where, Statements):
+        return None
+    offsets, on_hit, stopping = breakpoint.spec.where.offsets_in(code), breakpoint.on_hit, (breakpoint,)
+    return lambda frame: stopping if breakpoint.enabled and frame.f_lasti in offsets and on_hit(frame) else ()
 
 
 table = PerProcess(Table)

@@ -17,7 +17,8 @@ from ...runtime import guard, live_frames, on_import, threads
 from ...runtime.entry_point_registry import entry_point
 from ...runtime.fork import PerProcess
 from ...runtime.headroom import Headroom
-from .breakpoints import EVERY_THREAD, RAISED, table
+from .breakpoints import EVERY_THREAD, table
+from .places import Raised
 from .step_plan import StepKind, StepPlan
 from .stop import Stop
 from .tracer import Tracer
@@ -127,9 +128,9 @@ class _Watcher:
         try:
             if (check := table.value.checks(_OWNERS, frame.f_code).get(line)) is None:
                 return False
-            if (hit := check(frame)) and hit[0].on_stop is not None:
+            if (hit := check(frame)) and hit[0].listener is not None:
                 with Headroom():
-                    resume = hit[0].on_stop(Stop.at(hit, frame))
+                    resume = hit[0].listener.hold(Stop.at(hit, frame))
         except Exception:  # Entering the guard only now saves each hit a tenth of its cost.
             with guard.Contained("a breakpoint failed"):
                 raise
@@ -138,14 +139,14 @@ class _Watcher:
         return True
 
     def wants_exceptions(self) -> bool:
-        return any(each.line == RAISED for each in table.value.of(EVERY_THREAD))
+        return any(isinstance(breakpoint.spec.where, Raised) for breakpoint in table.value.of(EVERY_THREAD))
 
     def on_exception(self, frame: FrameType, error: BaseException) -> None:
         resume = None
         with guard.Contained("a breakpoint failed"):
-            if (hit := table.value.check_raised(frame, error)) and hit[0].on_stop is not None:
+            if (hit := table.value.check_raised(frame, error)) and hit[0].listener is not None:
                 with Headroom():
-                    resume = hit[0].on_stop(Stop.at(hit, frame, error))
+                    resume = hit[0].listener.hold(Stop.at(hit, frame, error))
         if resume is not None:
             sys.settrace(resume())
 

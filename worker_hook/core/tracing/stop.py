@@ -8,18 +8,19 @@ from enum import Enum
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
+from ....protocol.messages import SkipReason
 from ...runtime import job_warnings
 from ..inspection import frames
 
 if TYPE_CHECKING:
-    from .breakpoints import Breakpoint
+    from .breakpoint import Breakpoint, Listener
 
 
 class Cause(Enum):
     # The thread is in the middle of a line.
     HOOK = "hook"  # breakpoint(), or one of its relatives.
     ARRIVAL = "arrival"  # `get` has reached the caller's ray.get.
-    NAN = "nan"  # The NaN check has found one, in a call that the line is making.
+    CHECK = "check"  # A feature's check, such as that for NaNs, has found something in a call that the line is making.
     RETURNED = "returned"  # A call that the line has made is over.
     # An exception has unwound the frames, so they can be looked at but not stepped.
     FAILURE = "failure"
@@ -40,7 +41,7 @@ class Cause(Enum):
 
     @property
     def is_mid_line(self) -> bool:
-        return self in (Cause.HOOK, Cause.ARRIVAL, Cause.NAN, Cause.RETURNED)
+        return self in (Cause.HOOK, Cause.ARRIVAL, Cause.CHECK, Cause.RETURNED)
 
     @property
     def is_before_line(self) -> bool:
@@ -51,7 +52,6 @@ _REASONS = {
     Cause.HOOK: "breakpoint",
     Cause.BREAKPOINT: "breakpoint",
     Cause.INTERRUPT: "interrupt",
-    Cause.NAN: "nan",
     Cause.FAILURE: "exception",
     Cause.RAISED: "exception",
 }
@@ -71,6 +71,11 @@ class Stop:
     results: dict[str, Any] = dataclasses.field(default_factory=dict)  # Of the calls that a step has passed, by name.
     values: dict[str, Any] = dataclasses.field(default_factory=dict)  # The prompt has each under its name with a `$`.
     in_trace_function: bool = False
+    reason: str = ""  # For the pause's entry. By default it is that of the cause.
+    note: str = ""  # What a CHECK has found. Unlike a header, it also goes into the job's log and into a snapshot.
+
+    def __post_init__(self) -> None:
+        self.reason = self.reason or self.cause.reason
 
     @classmethod
     def at(cls, hit: Sequence[Breakpoint], frame: FrameType, error: BaseException | None = None) -> Stop:
@@ -83,27 +88,24 @@ class Stop:
         return self.stack[-1][0]
 
     @property
+    def listener(self) -> Listener | None:
+        """That of the breakpoint that has caused it, unless that is a prompt's."""
+        return self.breakpoints[0].listener if self.breakpoints else None
+
+    @property
     def is_unrequested(self) -> bool:
-        """No client may be waiting for it: it is at a `breakpoint()`, a NaN, or a breakpoint of the whole job."""
-        return self.cause in (Cause.HOOK, Cause.NAN) or (
-            bool(self.breakpoints) and self.breakpoints[0].on_stop is not None
-        )
+        """No client may be waiting for it: it is at a `breakpoint()`, a check, or a breakpoint of the whole job."""
+        return self.cause in (Cause.HOOK, Cause.CHECK) or self.listener is not None
 
     @property
     def failure(self) -> BaseException | None:
         """The exception of a post-mortem."""
         return self.error if self.cause is Cause.FAILURE else None
 
-    @property
-    def finding(self) -> str:
-        """What the NaN check says. Unlike other headers, that also goes into the job's log and into a snapshot."""
-        return self.header if self.cause is Cause.NAN else ""
-
-    def cancel(self, why: str) -> None:
+    def cancel(self, reason: SkipReason) -> None:
         """Tell its breakpoints that the thread goes on with nobody having seen it."""
-        for each in self.breakpoints:
-            if each.on_no_stop is not None:
-                each.on_no_stop(why)
+        for breakpoint in self.breakpoints:
+            breakpoint.cancel_stop(reason)
 
     def jump(self, line: int) -> str:
         """Make `line` the next to run. Returns why that failed, if it did."""

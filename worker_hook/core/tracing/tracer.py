@@ -22,8 +22,10 @@ from ...runtime import guard, live_frames
 from ...runtime.entry_point_registry import entry_point
 from ...runtime.headroom import Headroom
 from ..inspection import frames
-from .breakpoints import EVERY_THREAD, MOST_CODE_OBJECTS, RAISED, Breakpoint, BreakpointOwner, table
+from .breakpoint import Breakpoint
+from .breakpoints import EVERY_THREAD, BreakpointOwner, table
 from .exits import Exits
+from .places import MOST_CODE_OBJECTS, RAISED
 from .step_plan import StepKind, StepPlan
 from .stop import Cause, Stop
 
@@ -302,7 +304,7 @@ class Tracer:
                     sys.settrace(self.for_calls())
                 if (stop := self._stop_for(frame, event, argument, hit)) is not None:
                     self.note_jobs_tracer(sys.gettrace())
-                    on_stop = (stop.breakpoints and stop.breakpoints[0].on_stop) or self._on_stop
+                    on_stop = self._on_stop if stop.listener is None else stop.listener.hold
                     with Headroom():
                         resume = on_stop and on_stop(stop)
             except BaseException:

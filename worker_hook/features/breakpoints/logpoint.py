@@ -1,34 +1,28 @@
-"""A logpoint. The job's thread only queues a line, which the link thread sends."""
+"""One logpoint of `raydbg log`, in one process. The job's thread only queues a line, which the link thread sends."""
 
 from __future__ import annotations
 
-import itertools
 import time
-from types import FrameType
 
 from ....common import locations
 from ....common.errors import BadInput
 from ....protocol import armed
 from ....protocol.armed import ArmedItem, Logged
+from ...core.armed.host import Host
 from ...core.armed.line_queue import LineQueue
 from .job_breakpoint import JobBreakpoint
 from .resolved_location import ResolvedLocation
 
 
 class Logpoint(JobBreakpoint):
-    def __init__(self, item: ArmedItem, site: ResolvedLocation) -> None:
-        super().__init__(item, site)
+    def __init__(self, item: ArmedItem, site: ResolvedLocation, host: Host) -> None:
         try:
-            self._message = self._expression(locations.message_source(item.message or ""))
+            super().__init__(item, site, host, log=locations.message_source(item.message or ""))
         except BadInput as error:
-            self.turn_off(f"the job's Python cannot read it: {error}")
+            super().__init__(item, site, host, log="''")
+            self.breakpoint.turn_off(f"the job's Python cannot read it: {error}")
         self._lines = LineQueue(item.id, item.lines_per_second)
-        self._begun, self._finished = itertools.count(1), itertools.count(1)  # Taking a number is atomic.
-        self._count, self._has_said_end = 0, False
-
-    @property
-    def count(self) -> int:
-        return self._count
+        self._has_said_end = False
 
     @property
     def has_lines(self) -> bool:
@@ -36,19 +30,19 @@ class Logpoint(JobBreakpoint):
 
     def take_news(self, process: str) -> Logged | None:
         """On one thread at a time. None if there is nothing new."""
-        end = armed.OFF if self.why_off else armed.DONE if self.is_done else ""
+        has_ended, why_off = self.has_ended, self.breakpoint.why_off  # Read first, so that no line comes after the end.
         news = self._lines.take_news(process)
-        if end and not (self.has_lines or self._has_said_end):
+        if has_ended and not (self.has_lines or self._has_said_end):
             news = news or Logged(self.item.id, process)
-            news.state, news.detail, self._has_said_end = end, self.why_off, True
+            news.state, news.detail = armed.OFF if why_off else armed.DONE, why_off
+            self._has_said_end = True
         return news
 
-    def _on_hit(self, frame: FrameType) -> bool:
-        now = time.monotonic()
-        if self._lines.has_room(now) and self._message is not None and not self._is_on_our_behalf(frame):
-            if 0 < self.item.hits < next(self._begun):
-                return False
-            self._lines.put(self._message.value_in(frame), now)
-            if (finished := next(self._finished)) == self.item.hits:
-                self._count, self.enabled = finished, False
-        return False
+    def has_room_for_line(self) -> bool:
+        return self._lines.has_room(time.monotonic())
+
+    def write_line(self, text: str) -> None:
+        self._lines.put(text, time.monotonic())
+
+    def on_failure(self, why: str) -> None:
+        """The command that reads the lines hears of it, with the last of them."""

@@ -37,10 +37,11 @@ class ResolvedLocation:
             self.finding, self._in_file = finding, {}
         return finding.state == armed.SET
 
+    def may_be_in(self, file: str) -> bool:
+        return file == self.finding.file or locating.may_be_in(self.location, file)
+
     def beginnings_in(self, code: CodeType) -> dict[int, int]:
         """The offsets of its hits in this code, each with its line."""
-        if dynamo_adapter.original_of(code) is not None:  # What is left of the line there does not have its variables.
-            return {}
         if (file := sent_code.file_of(code)) not in self._in_file:
             if self.is_open and locating.may_be_near(self.location, code):
                 self.search([code])

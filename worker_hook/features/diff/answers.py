@@ -8,10 +8,11 @@ from types import FrameType
 from typing import Any, Callable, TypeVar
 
 from ....common.errors import RaydbgError
-from ....protocol import codec
+from ....common.shards import UNKNOWN_SHARD
 from ....protocol.features import diff
 from ....protocol.features.diff import BlockSums, Leaf, Listing, Question, Summary, TrainingStep
 from ...core.inspection import running
+from ...core.process.handler import Context, Handler
 from ...integrations.arrays_adapter import Unreadable, held_lightly
 from ...runtime.fork import PerProcess
 from ...runtime.undisturbed import Undisturbed
@@ -23,33 +24,45 @@ _UNDISTURBED_SECONDS = 0.1
 _last: PerProcess[dict[str, list[Leaf]]] = PerProcess(dict)  # By the question's token. It holds no tensor.
 
 
-def answer(argument: str, seconds: float, paused_in: FrameType | None) -> str:
-    """Raises RaydbgError."""
-    question = codec.build(Question, codec.load_object(argument.encode()))
-    if question.asks_for == diff.LISTING:
-        if question.token not in _last.value:
-            raise RaydbgError("another `raydbg diff` has come between; run it again")
-        return codec.to_json(Listing(_last.value[question.token]))
-    return running.within(seconds, partial(_measure, question, seconds, paused_in))
+def _summarize(question: Question, context: Context) -> Summary:
+    def read(reader: Reader, parts: dict[str, Any]) -> list[Leaf]:
+        return [reader.leaf(name, part) for name, part in parts.items()]
 
-
-def _measure(question: Question, seconds: float, paused_in: FrameType | None) -> str:
-    with Undisturbed(_UNDISTURBED_SECONDS) if paused_in is None else contextlib.nullcontext():
-        parts, moment_now = _find(question.expression, paused_in)
-    reader = Reader()
-
-    def at_the_moment(read: Callable[[], T]) -> tuple[TrainingStep, T]:
-        if question.updates is None:
-            return training_steps.read_now(list(parts.values()), moment_now, read)
-        return training_steps.read_after_step(list(parts.values()), question.updates, 0.9 * seconds, read)
-
-    if question.asks_for == diff.BLOCK_SUMS:
-        return codec.to_json(BlockSums(*at_the_moment(partial(_sums, reader, parts, question))))
-    moment, listed = at_the_moment(lambda: [reader.leaf(*each) for each in parts.items()])
-    if listed and all(each.why_unread for each in listed):
+    step, listed = _measure(question, context, read)
+    if listed is None:
+        return Summary(step, "")
+    if listed and all(leaf.why_unread for leaf in listed):
         raise RaydbgError(f"nothing in it can be compared: {listed[0].name}: {listed[0].why_unread}")
     _last.value = {question.token: listed}
-    return codec.to_json(_summary(moment, listed))
+    return _summary(step, listed)
+
+
+def _list(question: Question, context: Context) -> Listing:
+    if question.token not in _last.value:
+        raise RaydbgError("another `raydbg diff` has come between; run it again")
+    return Listing(_last.value[question.token])
+
+
+def _sum_blocks(question: Question, context: Context) -> BlockSums:
+    step, sums = _measure(question, context, lambda reader, parts: _sums(reader, parts, question))
+    return BlockSums(step, sums or [])
+
+
+def _measure(
+    question: Question, context: Context, read: Callable[[Reader, dict[str, Any]], T]
+) -> tuple[TrainingStep, T | None]:
+    """Find the expression's tensors, and read them at the step that is asked for. None if that has passed."""
+    paused_in = next((stack[-1][0] for stack in context.stopped_stacks().values()), None)
+
+    def measure() -> tuple[TrainingStep, T | None]:
+        with Undisturbed(_UNDISTURBED_SECONDS) if paused_in is None else contextlib.nullcontext():
+            parts, step_now = _find(question.expression, paused_in)
+        tensors, read_parts = list(parts.values()), partial(read, Reader(), parts)
+        if question.updates is None:
+            return training_steps.read_now(tensors, step_now, read_parts)
+        return training_steps.read_after_step(tensors, question.updates, 0.9 * context.seconds, read_parts)
+
+    return running.within(context.seconds, measure)
 
 
 def _find(expression: str, paused_in: FrameType | None) -> tuple[dict[str, Any], TrainingStep]:
@@ -71,9 +84,12 @@ def _summary(moment: TrainingStep, listed: list[Leaf]) -> Summary:
     whole = [(it.name,) if it.shard else (it.name, it.kind, it.digest) for it in listed]
     summary, by_shard = Summary(moment, digest(sorted(whole))), dict[str, list[Leaf]]()
     for leaf in sorted(listed, key=lambda leaf: leaf.name):
-        if leaf.shard not in ("", diff.UNKNOWN_SHARD):
+        if leaf.shard not in ("", UNKNOWN_SHARD):
             by_shard.setdefault(leaf.shard, []).append(leaf)
     for shard, alike in by_shard.items():
         key = f"{shard}|{digest([leaf.name for leaf in alike])}"
         summary.shards[key] = digest([(leaf.kind, leaf.digest) for leaf in alike])
     return summary
+
+
+HANDLERS = [Handler(diff.BLOCK_SUMS, _sum_blocks), Handler(diff.LISTING, _list), Handler(diff.SUMMARY, _summarize)]

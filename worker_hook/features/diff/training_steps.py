@@ -12,7 +12,7 @@ from types import FrameType
 from typing import Any, Callable, TypeVar
 
 from ....common.errors import RaydbgError
-from ....protocol.features.diff import TOO_LATE, TrainingStep
+from ....protocol.features.diff import TrainingStep
 from ....protocol.ls_entry import place
 from ...core.inspection import frames
 from ...cpython import variables
@@ -42,8 +42,10 @@ def read_now(values: list[Any], moment: TrainingStep, read: Callable[[], T]) -> 
     return moment, result
 
 
-def read_after_step(values: list[Any], updates: int, seconds: float, read: Callable[[], T]) -> tuple[TrainingStep, T]:
-    """The training thread reads them itself, so that nothing changes meanwhile. Raises RaydbgError."""
+def read_after_step(
+    values: list[Any], updates: int, seconds: float, read: Callable[[], T]
+) -> tuple[TrainingStep, T | None]:
+    """The training thread reads them itself, so that nothing changes meanwhile. None if the step has passed."""
     done = _thread.allocate_lock()
     results: list[tuple[TrainingStep, T]] = []
 
@@ -62,7 +64,7 @@ def read_after_step(values: list[Any], updates: int, seconds: float, read: Calla
     _after_step.value.append(read_if_due)
     try:
         if (last := clock()) >= updates:
-            raise RaydbgError(f"{TOO_LATE}: {last}")
+            return TrainingStep(updates=last, was_too_late=True), None
         deadline = time.monotonic() + seconds
         while not done.acquire(timeout=_STILL_SECONDS):
             last, earlier = clock(), last

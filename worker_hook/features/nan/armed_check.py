@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from ....protocol import armed
 from ....protocol.armed import ArmedItem, Report
-from ...core.armed.host import Host
 from . import stopping, switch
 from .subscribers import NanReport, Subscriber
 
@@ -15,11 +14,10 @@ if TYPE_CHECKING:
 
 
 class NanCheck:
-    def __init__(self, item: ArmedItem, host: Host, *, is_from_setting: bool = False) -> None:
+    def __init__(self, item: ArmedItem, *, is_from_setting: bool = False) -> None:
         self.item, self.is_from_setting = item, is_from_setting
         self.subscriber = Subscriber(item.nan, self._stop)
         self.fault: str | None = None
-        self._host = host
         self._stops = 0
 
     def report(self) -> Report:
@@ -32,6 +30,6 @@ class NanCheck:
 
     def _stop(self, finding: NanReport, jobs_tracer: TraceFunction) -> Resume | None:
         self._stops += 1
-        resume = stopping.pause(self._host, finding, jobs_tracer, on_any_rank=not self.is_from_setting)
+        resume = stopping.pause(finding, jobs_tracer, obeys_ranks=self.is_from_setting)
         self._stops -= resume is None
         return resume

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING
 
 from ....protocol import armed
 from ....protocol.armed import ArmedItem, Report
+from ....protocol.ls_entry import Entry
 from ...core.armed.host import Host
-from ...runtime import guard
+from ...core.armed.kind import ArmedKind, Owner
+from ...runtime import guard, settings
 
 if TYPE_CHECKING:
     from .armed_check import NanCheck
@@ -15,50 +17,62 @@ if TYPE_CHECKING:
 _SETTINGS_ID = "nan"
 
 
-class NanChecks:
-    def __init__(self, host: Host) -> None:
-        self._host = host
+class ArmedChecks(ArmedKind):
+    item_kinds = (armed.NAN,)
+
+    def __init__(self, host: Host, owner: Owner) -> None:
+        super().__init__(host, owner)
         self._checks: dict[str, NanCheck] = {}  # Those that are meant for this process, by id.
         self._of_the_job: list[ArmedItem] = []
         self._setting: ArmedItem | None = None
         self._is_on = False
 
-    def __bool__(self) -> bool:
+    @property
+    def holds_any(self) -> bool:
         return bool(self._of_the_job or self._setting)
 
     @property
-    def is_narrowed(self) -> bool:
-        return any(each.on != "all" for each in self._of_the_job)
+    def may_pause(self) -> bool:
+        return self.holds_any
 
-    def follow_setting(self, level: str) -> None:
+    @property
+    def is_narrowed(self) -> bool:
+        return any(item.on != "all" for item in self._of_the_job)
+
+    def follow_settings(self) -> None:
+        level = settings.nan()
         self._setting = armed.nan_check(_SETTINGS_ID, level) if level else None
 
-    def take(self, of_the_job: list[ArmedItem], meant: list[ArmedItem]) -> None:
-        self._of_the_job = of_the_job
-        if meant or self._setting or self._is_on:
-            with guard.Contained("cannot turn the NaN check on or off") as contained:
-                self._switch([*meant, *filter(None, [self._setting])])
-            for each in self._checks.values():
-                each.fault = each.fault or contained.fault
+    def take(self, items: list[ArmedItem], process: Entry) -> None:
+        self._take(items, [item for item in items if self.owner.is_meant(item, process)])
 
-    def take_over(self, parents: NanChecks) -> None:
+    def take_over(self, parents: ArmedChecks) -> None:
         self._setting, self._is_on = parents._setting, parents._is_on
-        self.take(parents._of_the_job, [each.item for each in parents._checks.values() if not each.is_from_setting])
+        meant = [check.item for check in parents._checks.values() if not check.is_from_setting]
+        self._take(parents._of_the_job, meant)
 
     def reports(self, item_ids: list[str]) -> list[Report]:
-        return [each.report() for key, each in self._checks.items() if key in item_ids or not item_ids]
+        return [check.report() for item_id, check in self._checks.items() if item_id in item_ids or not item_ids]
 
-    def clear_from_setting(self, item_ids: list[str]) -> list[Report]:
+    def clear_from_settings(self, item_ids: list[str]) -> list[Report]:
         if item_ids and _SETTINGS_ID not in item_ids:
             return []
         self._setting = None
         return self.reports([_SETTINGS_ID])
 
-    def include_this_thread(self) -> None:
+    def on_task_start(self) -> None:
         if self._is_on:
             from . import switch
 
             switch.include_this_thread()
+
+    def _take(self, of_the_job: list[ArmedItem], meant: list[ArmedItem]) -> None:
+        self._of_the_job = of_the_job
+        if meant or self._setting or self._is_on:
+            with guard.Contained("cannot turn the NaN check on or off") as contained:
+                self._switch([*meant, *filter(None, [self._setting])])
+            for check in self._checks.values():
+                check.fault = check.fault or contained.fault
 
     def _switch(self, wanted: list[ArmedItem]) -> None:
         """Of several, the full check wins."""
@@ -66,9 +80,7 @@ class NanChecks:
         from .armed_check import NanCheck
 
         known = {key: each for key, each in self._checks.items() if not each.is_from_setting or each.item in wanted}
-        self._checks = {
-            it.id: known.get(it.id) or NanCheck(it, self._host, is_from_setting=it is self._setting) for it in wanted
-        }
+        self._checks = {it.id: known.get(it.id) or NanCheck(it, is_from_setting=it is self._setting) for it in wanted}
         subscribers = sorted(
             (each.subscriber for each in self._checks.values()), key=lambda subscriber: subscriber.level != armed.FULL
         )

@@ -10,7 +10,7 @@ from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 from ...core.inspection import frames, source
-from ...core.tracing.breakpoints import MOST_CODE_OBJECTS
+from ...core.tracing.places import MOST_CODE_OBJECTS
 from ...cpython import variables
 from ...integrations.cloudpickle import sent_code
 from ...integrations.torch import training_adapter

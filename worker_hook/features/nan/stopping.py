@@ -5,36 +5,26 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING
 
-from ....common.text import clip, one_line
-from ....protocol.ls_entry import place
-from ...core.armed.host import Host
+from ....common.text import clip
 from ...core.inspection import frames
-from ...core.pausing.skips import skips
+from ...core.process import stopping
 from ...core.tracing.stop import Cause, Stop
 from ...integrations import describe
-from ...runtime import guard, settings
+from ...runtime import guard
 
 if TYPE_CHECKING:
     from ...runtime.guard import Resume, TraceFunction
     from .subscribers import NanReport
 
 
-def pause(host: Host, finding: NanReport, jobs_tracer: TraceFunction, *, on_any_rank: bool = False) -> Resume | None:
+def pause(report: NanReport, jobs_tracer: TraceFunction, *, obeys_ranks: bool = True) -> Resume | None:
     """Inside `guard.enter`."""
-    frame, entry = finding.frame, describe.this_thread()
-    site = (entry.job, clip(frames.file_of(frame), 1000), frames.line_of(frame))
-    why = skips.value.reason_in_job(site) or (None if on_any_rank or settings.allows_rank(entry.rank) else "rank")
-    if why is not None:
-        skips.value.count_hit(site, why, None)
-        if why == "rank":
-            guard.warn(one_line(f"rank {entry.rank} passes a NaN at {place(*site[1:])}: RAYDBG_RANKS leaves it out"))
+    if stopping.passes(describe.this_thread(), report.frame, obeys_ranks=obeys_ranks, what="a NaN at "):
         return None
-    header = "A NaN was found here."
+    note = "A NaN was found here."
     with guard.Contained("cannot describe the NaN"):
-        header = clip(finding.describe(), 10_000)
-    entry.process = host.id
-    held = host.pause_of_this_thread(entry)
-    held.note_jobs_tracer(jobs_tracer)
-    stack = frames.stack_of(frame)
+        note = clip(report.describe(), 10_000)
+    stack = frames.stack_of(report.frame)
     beneath = frames.stack_of(sys._getframe())[len(stack) :]
-    return held.hold(Stop(Cause.NAN, stack, header, raised_in=beneath, values=finding.values))
+    stop = Stop(Cause.CHECK, stack, note, raised_in=beneath, values=report.values, reason="nan", note=note)
+    return stopping.stop_here(stop, jobs_tracer)

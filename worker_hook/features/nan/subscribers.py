@@ -13,8 +13,7 @@ if TYPE_CHECKING:
     from ...runtime.guard import Resume, TraceFunction
 
 # These run the job's code for the user: at a prompt, in a breakpoint's condition, for a snapshot.
-_FOLDERS = ("core", "cpython", "features.breakpoints", "features.diff", "features.snapshots", "features.stuck")
-_OUR_CALLERS = tuple(f"raydbg.worker_hook.{folder}." for folder in _FOLDERS)
+_OUR_CALLERS = tuple(f"raydbg.worker_hook.{folder}." for folder in ("core", "cpython", "features"))
 _DEBUGGERS = ("pdb", "pdbpp", "IPython.core.debugger", "IPython.terminal.debugger", "pudb.debugger")
 
 
@@ -65,6 +64,13 @@ def is_for_the_user() -> bool:
     """Whether a debugger, ours or pdb, is running the calling code. What that computes is not the job's."""
     callers = [(str(it.f_globals.get("__name__")), it.f_code.co_name) for it in live_frames.outward(sys._getframe())]
     return any(
-        module.startswith(_OUR_CALLERS) or (function == "interaction" and module in _DEBUGGERS)
+        _runs_code_for_the_user(module) or (function == "interaction" and module in _DEBUGGERS)
         for module, function in callers
     )
+
+
+def _runs_code_for_the_user(module: str) -> bool:
+    """The check's own modules do so only while they describe what has been found."""
+    if module.startswith(f"{__package__}."):
+        return module == f"{__package__}.stopping"
+    return module.startswith(_OUR_CALLERS)

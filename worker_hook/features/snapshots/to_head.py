@@ -27,13 +27,13 @@ def deliver(path: str) -> str:
                 return ""
             given = ray.get_runtime_context().runtime_env.get("env_vars") or {}
         variables = {name: given[name] for name in _WHERE_THEY_GO if name in given}
-        helper.ask(helper.Question.DELIVER, SECONDS, json.dumps([path, variables]))
+        helper.ask(f"{__name__}:send", SECONDS, json.dumps([path, variables]))
     except RuntimeError as error:
         return str(error)
     return ""
 
 
-def send(argument: str) -> None:
+def send(argument: str) -> str:
     """In the helper. The job's own settings say where snapshots go on the head, and otherwise the head's do."""
     import ray
 
@@ -48,3 +48,4 @@ def send(argument: str) -> None:
     if not on_head(snapshot_folder.has, path):
         with open(path, "rb") as file:
             on_head(snapshot_folder.receive, path, file.read(), settings.snapshot_quota())
+    return "done"

@@ -30,6 +30,7 @@ from . import credentials, keeping, redaction, surroundings, task_errors, writer
 from .state import Subject
 
 if TYPE_CHECKING:
+    from ...core.tracing.stop import Stop
     from .state import Entries
 
 _MOST_UNREQUESTED = 20  # In one process.
@@ -43,17 +44,14 @@ _has_failed: list[None] = []
 
 
 class Paused(NamedTuple):
-    """A stop, as this layer needs it."""
+    """A thread that is stopped."""
 
     entry: Entry
-    stack: Entries
     ident: int
-    error: BaseException | None
-    finding: str
-    values: dict[str, object]
+    stop: Stop
 
 
-def at_failure(error: BaseException | None, seconds_ago: float, *, is_programs: bool, ends_process: bool) -> None:
+def at_failure(error: BaseException | None, seconds_ago: float, is_programs: bool, ends_process: bool) -> None:
     """`error` is leaving a training function or a program, on this thread."""
     error = failures.unwrap(error)
     if not isinstance(error, Exception) or guard.is_abort(error) or error in saved or launchers.has_raised(error):
@@ -97,14 +95,13 @@ def at_post_mortem(error: BaseException) -> None:
     _keep_own(error, time.time(), is_ending=False, is_echo=False)
 
 
-def at_unattended_pause(
-    entry: Entry, stack: Entries, finding: str, named: dict[str, object], seconds: float = math.inf
-) -> None:
-    """On the paused thread, which can wait for so many seconds. `finding` and `named` are those of a stop for a NaN."""
+def at_unattended_pause(entry: Entry, stop: Stop, seconds: float) -> None:
+    """On the paused thread, which can wait for so many seconds."""
+    stack = stop.stack
     if _is_new(snapshots.PAUSE, _place_of(stack)):
         header = _header(entry, snapshots.PAUSE, _place_of(stack), entry.paused_at or time.time())
         subject = _subject(header, stack, get_ident())
-        subject.finding, subject.values = finding, named
+        subject.finding, subject.values = stop.note, stop.values
         _keep_unrequested(header, partial(writer.read, subject), seconds=seconds)
 
 
@@ -133,9 +130,9 @@ def at_request(data_bytes: int, paused: Paused | None) -> str:
     """`raydbg snapshot`, on a side thread. Gives the snapshot's id, or raises RaydbgError."""
     entry, ident = (paused.entry, paused.ident) if paused else _busiest()
     header = _header(entry, snapshots.REQUEST, ("", 0), time.time())
-    subject = _subject(header, paused.stack if paused else None, ident)
+    subject = _subject(header, paused.stop.stack if paused else None, ident)
     if paused is not None:
-        subject.error, subject.finding, subject.values = paused.error, paused.finding, paused.values
+        subject.error, subject.finding, subject.values = paused.stop.error, paused.stop.note, paused.stop.values
     else:
         subject.notes.append(_RAN_ON)
         if "ray" in sys.modules and (actor := adapter.actor()) is not None:

@@ -13,9 +13,10 @@ from ....common.formats import format_duration
 from ....common.text import one_line
 from ....protocol import jobs
 from ....protocol.codec import build, to_json
+from ....protocol.collective import Collective
 from ....protocol.features.stuck import collectives
-from ....protocol.features.stuck.samples import Collective
 from ....protocol.ls_entry import Entry, place
+from ...core import events
 from ...core.inspection import frames
 from ...core.link import discovery
 from ...cpython import variables
@@ -50,7 +51,7 @@ def save_if_reported(still_seconds: float) -> bool:
     """For a rank that is in no collective, and has begun none for so long. True if the others have reported a hang."""
     _, moment = _call_and_time_in(SharedNotes(collectives_adapter.store()).read(_REPORT))
     if is_reported := time.time() - moment < still_seconds:
-        _save_snapshot()
+        _raise_event()
     return is_reported
 
 
@@ -59,16 +60,11 @@ def _call_and_time_in(note: str) -> tuple[str, float]:
     return call, float(moment or 0)
 
 
-def _save_snapshot() -> None:
+def _raise_event() -> None:
     """On a thread of its own, so that the ranks' notes are not kept waiting."""
 
-    def save() -> None:
-        from ..snapshots import triggers
-
-        triggers.at_hang()
-
     with contextlib.suppress(RuntimeError):
-        threads.start(save)
+        threads.start(events.hang_reported)
 
 
 class Hang:
@@ -116,7 +112,7 @@ class Hang:
         if notes.has_changed(_REPORT) and (not self._is_new or self._is_of_this_hang(notes.read(_REPORT), label)):
             self._is_reported = True
             notes.append(f"{_REPORT}/{notes.read(_REPORT)}", self._own_account())
-            _save_snapshot()
+            _raise_event()
         own = wait.own_time_out
         if not self._is_reported and self._is_quiet_for(settings.hang(own)) and self._still_waits(wait):
             if notes.claim(_REPORT, label):
@@ -188,7 +184,7 @@ class Hang:
         limit = f"The time-out is {format_duration(own_time_out)}. " if own_time_out < math.inf else ""
         lines.append(f"{limit}To see what each rank is doing, run: raydbg why job={_name_of(describe.process(''))}")
         guard.say("\nraydbg: ".join(map(one_line, lines)))
-        _save_snapshot()
+        _raise_event()
 
     def _end(self, wait: Unfinished, own: float, label: str) -> None:
         is_gloo = wait.collective.back_end == "gloo"

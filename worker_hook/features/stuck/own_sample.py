@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 from typing import Callable
 
-from ....protocol.features.stuck.samples import Collective, Sample
+from ....protocol.collective import Collective
+from ....protocol.features.stuck.samples import Sample
 from ....protocol.stacks import Thread
 from ...core.inspection import frames, locks, stacks
 from ...integrations.torch import collectives_adapter

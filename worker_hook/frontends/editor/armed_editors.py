@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import time
-from contextlib import AbstractContextManager
-from typing import Callable
 
 from ....common import limits
 from ....protocol import armed
@@ -12,7 +10,9 @@ from ....protocol.armed import ArmedItem, Report
 from ....protocol.ls_entry import Entry
 from ....protocol.selectors import Selector
 from ...core.armed.host import Host
+from ...core.armed.kind import ArmedKind, LineSource, Owner
 from ...core.armed.line_queue import LineQueue
+from ...core.tracing.breakpoint import Breakpoint
 from ...integrations import describe
 from ...runtime import guard, post_mortem
 from .breakpoint_kinds import EditorBreakpoint
@@ -31,23 +31,27 @@ class _Kept:
             self.lines.put(text, now)
 
 
-class Editors:
-    def __init__(self, host: Host, settle: Callable[[], None], settling: AbstractContextManager[object]) -> None:
-        """`settle` has the holder call `take`, and then put `breakpoints` in the table. `settling` is its lock."""
-        self._host, self._settle, self._settling = host, settle, settling
+class ArmedEditors(ArmedKind):
+    item_kinds = (armed.EDITOR,)
+
+    def __init__(self, host: Host, owner: Owner) -> None:
+        super().__init__(host, owner)
         self._kept: dict[str, _Kept] = {}
         self._armed: tuple[list[EditorBreakpoint], list[str]] = [], []
 
-    def __bool__(self) -> bool:
-        return any(each.item or each.editor_breakpoints.breakpoints for each in self._all())
+    @property
+    def holds_any(self) -> bool:
+        return any(kept.item or kept.editor_breakpoints.breakpoints for kept in self._all())
 
     @property
-    def breakpoints(self) -> list[EditorBreakpoint]:
-        return self._armed[0]
+    def may_pause(self) -> bool:
+        return bool(self._armed[0])
 
-    @property
-    def queues(self) -> list[LineQueue]:
-        return [each.lines for each in self._all() if each.item and each.editor_breakpoints.breakpoints]
+    def breakpoints(self) -> list[Breakpoint]:
+        return [asked.breakpoint for asked in self._armed[0]]
+
+    def line_sources(self) -> list[LineSource]:
+        return [kept.lines for kept in self._all() if kept.item and kept.editor_breakpoints.breakpoints]
 
     @property
     def is_narrowed(self) -> bool:
@@ -69,24 +73,20 @@ class Editors:
     def leave(self, editor_breakpoints: EditorBreakpoints, console: Say) -> None:
         """Under the lock."""
         editor_breakpoints.consoles.remove(console)
-        self._host.run_in_background(self._settle)
+        self.host.run_in_background(self.owner.settle)
 
     def settle(self) -> None:
-        with self._settling:  # Another thread may be halfway through.
+        with self.owner.lock:  # Another thread may be halfway through.
             if self._wanted() != self._armed:
-                self._settle()
+                self.owner.settle()
 
     # For the holder, without the lock.
-
-    def has(self, item: ArmedItem) -> bool:
-        """A job stays an editor's, though its key changes as its driver connects to Ray."""
-        return item.id in self._kept and self._kept[item.id].item is not None
 
     def take(self, heard: list[ArmedItem], process: Entry) -> None:
         """The editors' points that are for this job, and no others."""
         by_id = {each.id: each for each in heard}
         process.name = process.name or describe.program_name()
-        with self._host.reactor:
+        with self.host.reactor:
             for editor in {*self._kept, *by_id}:
                 kept = self._keep(editor)
                 kept.item = item = by_id.get(editor)
@@ -99,7 +99,7 @@ class Editors:
             self._armed = self._wanted()
         post_mortem.want_for(self._armed[1])
 
-    def take_over(self, parents: Editors) -> None:
+    def take_over(self, parents: ArmedEditors) -> None:
         """In the child of a fork. It counts its own hits."""
         for editor, theirs in parents._kept.items():
             if theirs.item is not None:
@@ -114,7 +114,7 @@ class Editors:
         return list(self._kept.values())
 
     def _keep(self, editor: str) -> _Kept:
-        return self._kept.get(editor) or self._kept.setdefault(editor, _Kept(editor, self._host))
+        return self._kept.get(editor) or self._kept.setdefault(editor, _Kept(editor, self.host))
 
     def _wanted(self) -> tuple[list[EditorBreakpoint], list[str]]:
         """The rows for the table, and the editors that want uncaught errors."""

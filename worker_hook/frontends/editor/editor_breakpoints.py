@@ -6,33 +6,19 @@ editor has open here. Every request has a version, so whichever copy comes first
 
 from __future__ import annotations
 
-import sys
 import weakref
-from typing import TYPE_CHECKING, Callable, NamedTuple, Protocol
+from typing import Callable, NamedTuple
 
 from ....protocol import dap
 from ....protocol.dap import Json
-from ....protocol.ls_entry import Entry
+from ...core.armed.host import Host
 from ...core.pausing.pause import Pause
 from ...core.tracing.step_plan import StepKind, StepPlan
-from ...core.tracing.stop import Stop
-from ...integrations import describe
-from .breakpoint_kinds import EditorBreakpoint, FunctionBreakpoint, LineBreakpoint, RaisedBreakpoint
+from . import breakpoint_kinds
+from .breakpoint_kinds import EditorBreakpoint, FunctionName
 from .files import EditorsFile
 
-if TYPE_CHECKING:
-    from ...runtime.guard import Resume
-
 Say = Callable[[str], None]
-
-
-class Host(Protocol):
-    id: str
-
-    @property
-    def job(self) -> str: ...
-    def pauses(self) -> list[Pause]: ...
-    def pause_of_this_thread(self, entry: Entry) -> Pause: ...
 
 
 class _Part(NamedTuple):
@@ -79,7 +65,8 @@ class EditorBreakpoints:
         asked = arguments.get("breakpoints") or []
         if request["command"] == dap.SET_FUNCTIONS:
             missing = "This process has no such function in your code, so far."
-            found = [isinstance(dot, FunctionBreakpoint) and dot.exists() for dot in self._breakpoints_for(request)]
+            my_code = arguments.get("justMyCode") is not False
+            found = [FunctionName(function, my_code=my_code).exists() for function in asked]
             return [dap.breakpoint_status(each, None if exists else missing) for each, exists in zip(asked, found)]
         places = EditorsFile(arguments["source"]).locate([each["line"] for each in asked]) if asked else []
         return [
@@ -91,13 +78,6 @@ class EditorBreakpoints:
 
     def say(self, text: str) -> None:
         next(iter(self.consoles), self._say_from_afar)(text)
-
-    def hold(self, stop: Stop) -> Resume:
-        entry = describe.this_thread()
-        entry.process, entry.labels[dap.EDITOR_LABEL] = self._host.id, self.editor
-        pause = self._host.pause_of_this_thread(entry)
-        pause.note_jobs_tracer(sys.gettrace())
-        return pause.hold(stop)
 
     def has_stopped(self, pause: Pause) -> bool:
         return pause.stop is not None and pause.entry.labels.get(dap.EDITOR_LABEL) == self.editor
@@ -113,7 +93,7 @@ class EditorBreakpoints:
         asked, my_code = arguments.get("breakpoints") or [], arguments.get("justMyCode") is not False
         if request["command"] == dap.SET_LINES:
             file = EditorsFile(arguments["source"])
-            return [LineBreakpoint(self, each, file) for each in asked]
+            return [breakpoint_kinds.on_line(self, each, file) for each in asked]
         if request["command"] == dap.SET_FUNCTIONS:
-            return [FunctionBreakpoint(self, each, my_code=my_code) for each in asked]
-        return [RaisedBreakpoint(self, my_code=my_code)] if dap.RAISED in dap.filters_of(request) else []
+            return [breakpoint_kinds.on_function(self, each, my_code=my_code) for each in asked]
+        return [breakpoint_kinds.on_raise(self, my_code=my_code)] if dap.RAISED in dap.filters_of(request) else []

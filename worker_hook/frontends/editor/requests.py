@@ -12,11 +12,12 @@ from ....protocol import dap
 from ....protocol import messages as m
 from ....protocol.codec import Message
 from ....protocol.dap import Json
-from ...core.inspection import evaluate, frames
+from ...core.inspection import evaluate
 from ...core.inspection.reprs import describe_error
 from ...core.pausing.pause import Pause
 from ...core.tracing.step_plan import StepKind, StepPlan
 from ...core.tracing.stop import Cause
+from ...cpython import code_objects
 from ...integrations.ray import stepping
 from ...runtime import guard, threads
 from . import moves, overview, pydevd_adapter
@@ -97,7 +98,7 @@ class AnsweringSession(EditorSession):
         self._send(dap.response(request))
         self.leave(m.Ended("detached"))
         for pause in stopped:
-            pause.interrupt_expression()
+            pause.expressions.interrupt()
             pause.post(run_on)
 
     # Looking.
@@ -193,7 +194,7 @@ class AnsweringSession(EditorSession):
     def _on_goto_targets(self, request: Json, arguments: Json) -> None:
         def targets() -> Json:
             file, line = EditorsFile(arguments["source"]), arguments["line"]
-            found = {jobs for code in codes if (jobs := file.jobs_line(code, line)) in frames.lines_of(code)}
+            found = {jobs for code in codes if (jobs := file.jobs_line(code, line)) in code_objects.lines_of(code)}
             return {"targets": [{"id": each, "label": f"line {line}", "line": line} for each in found]}
 
         codes = [each.stop.frame.f_code for each in self._stops.values()]
@@ -222,7 +223,7 @@ class AnsweringSession(EditorSession):
             if (running := overview.running_thread(arguments["threadId"])) is None:
                 raise RaydbgError("this thread has ended")
             pause = self._adopt_running(running[0])
-        pause.interrupt() if pause.stop is None else pause.interrupt_expression()
+        pause.interrupt() if pause.stop is None else pause.expressions.interrupt()
         return {}
 
     def _stopped_thread(self, arguments: Json) -> tuple[Pause, Stopped]:

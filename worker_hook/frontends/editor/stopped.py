@@ -43,8 +43,11 @@ class Stopped:
 
     def events(self, thread_id: int, *, has_jumped: bool) -> list[Json]:
         """What tells the editor of this stop."""
-        stop, breakpoints = self.stop, [each for each in self.stop.breakpoints if isinstance(each, EditorBreakpoint)]
-        reason = "pause" if stop.cause is Cause.INTERRUPT else "goto" if has_jumped else stop.cause.reason
+        stop, breakpoints = (
+            self.stop,
+            [hit.listener for hit in self.stop.breakpoints if isinstance(hit.listener, EditorBreakpoint)],
+        )
+        reason = "pause" if stop.cause is Cause.INTERRUPT else "goto" if has_jumped else stop.reason
         body = {
             "reason": breakpoints[0].reason if breakpoints else reason,
             "threadId": thread_id,
@@ -72,7 +75,7 @@ class Stopped:
             self._refuse_change(arguments)
         outer = capture.start(pause.ident, capture.Route(write, lambda: ""))
         try:
-            replies = pause.interruptibly(partial(self._shown.answer, request), str(arguments.get("expression", "")))
+            replies = pause.expressions.run(partial(self._shown.answer, request), str(arguments.get("expression", "")))
             reply = next((each for each in replies if each["type"] == "response"), None)
             body = (reply or {}).get("body") or {}
             if body.get("scopes") and arguments["frameId"] == self.top_frame:
@@ -80,7 +83,7 @@ class Stopped:
             elif "variables" in body and arguments["variablesReference"] == self._top_locals:
                 extra = {f"(return) {name}": each for name, each in self.stop.results.items()}
                 extra.update({f"${name}": each for name, each in self.stop.values.items()})
-                body["variables"][:0] = pause.interruptibly(partial(self._shown.rows_for, extra))
+                body["variables"][:0] = pause.expressions.run(partial(self._shown.rows_for, extra))
         finally:
             capture.stop(pause.ident, outer)
         self._note_references(body)

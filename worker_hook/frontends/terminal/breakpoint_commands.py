@@ -10,11 +10,13 @@ import itertools
 import linecache
 import pdb
 import re
-from typing import Any, Callable
+from typing import Any
 
 from ....common import commands
 from ....common.errors import RaydbgError
-from ...core.tracing.breakpoints import Breakpoint, table
+from ...core.tracing import places
+from ...core.tracing.breakpoint import Breakpoint, BreakpointSpec, HitRule
+from ...core.tracing.breakpoints import table
 from ...core.tracing.stop import Stop
 from ...runtime.fork import PerProcess
 from .embedded_pdb import EmbeddedPdb
@@ -26,17 +28,25 @@ _RESUMING = ("next", "step", "return", "until", "continue", "jump", "remote", "g
 class Numbered(Breakpoint, bdb.Breakpoint):
     """A row of the table that pdb can print, enable and disable. bdb's own lists never hear of it."""
 
-    def __init__(self, number: int, file: str, canonic: Callable[[str], str], line: int) -> None:
-        Breakpoint.__init__(self, lambda other: canonic(other) == file, line)
-        self.number, self.file = number, file
+    def __init__(self, number: int, file: str, line: int, spec: BreakpointSpec) -> None:
+        Breakpoint.__init__(self, spec)
+        self.number, self.file, self.line, self.temporary = number, file, line, spec.hits.is_temporary
 
     @property
     def cond(self) -> str | None:
-        return self.condition
+        return self.spec.condition or None
 
     @cond.setter
     def cond(self, condition: str | None) -> None:
-        self.condition = condition
+        self.spec.condition = condition or ""
+
+    @property
+    def ignore(self) -> int:
+        return self.spec.hits.ignore
+
+    @ignore.setter
+    def ignore(self, count: int) -> None:
+        self.spec.hits.ignore = count
 
 
 class _Shared:
@@ -134,9 +144,13 @@ class BreakpointCommands(EmbeddedPdb):
         if not linecache.getline(file, lineno):
             return f"Line {file}:{lineno} does not exist"
         number = shared.last_number = next(shared.numbers)
-        added = Numbered(number, file, self.canonic, lineno)
-        added.temporary, added.condition, added.function = bool(temporary), cond, funcname
-        table.value.change(PROMPTS, add=[added])
+
+        def is_in(other_file: str) -> bool:
+            return self.canonic(other_file) == file
+
+        where = places.Function(is_in, lineno, funcname) if funcname else places.Line(is_in, lineno)
+        spec = BreakpointSpec(where, cond or "", HitRule(is_temporary=bool(temporary)))
+        table.value.change(PROMPTS, add=[Numbered(number, file, lineno, spec)])
         return None
 
     def get_breaks(self, filename: str, lineno: int) -> list[Any]:

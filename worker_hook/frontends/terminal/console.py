@@ -101,7 +101,7 @@ class Console:
         elif self._prompt is not None:
             stream.send(self._prompt)
         elif not returning or not (self._busy or self._lines or self.pause.has_work):
-            if (busy := self._busy or self.pause.busy_with) and not self._asking:
+            if (busy := self._busy or self.pause.expressions.busy_with) and not self._asking:
                 stream.send(m.Output(f"Still running: {busy[:200]} (Ctrl-C interrupts it)\n", "note"))
             self.pause.post(self._greet)
 
@@ -189,7 +189,7 @@ class Console:
         self._wants_prompt = self._prompt is None
         if pause.stop is None:
             pause.interrupt()
-        elif not pause.interrupt_expression():
+        elif not pause.expressions.interrupt():
             return
         self._reactor.call_later(_STUCK_SECONDS, check)
 
@@ -228,7 +228,7 @@ class Console:
                     raise ConnectionError("the link broke during the transfer; run the command again")
                 session.stream.send(message)
 
-        self.pause.shielded(paced)
+        self.pause.expressions.shielded(paced)
 
     def leave(self, reason: str) -> None:
         def locked() -> None:
@@ -237,10 +237,10 @@ class Console:
                 if self.session is not None:
                     self.session.leave(m.Ended(reason))
 
-        self.pause.shielded(locked)
+        self.pause.expressions.shielded(locked)
 
     def ask(self, text: str, kind: str = "text") -> str:
-        return self.pause.shielded(partial(self._ask, text, kind))
+        return self.pause.expressions.shielded(partial(self._ask, text, kind))
 
     def _ask(self, text: str, kind: str) -> str:
         pause, client = self.pause, self._client

@@ -13,6 +13,7 @@ from ...core.inspection.reprs import describe_error
 from ...core.pausing.pause import Pause
 from ...core.tracing.step_plan import StepKind, StepPlan
 from ...core.tracing.stop import Cause, Stop
+from ...cpython import code_objects
 from . import completion
 from .breakpoint_commands import BreakpointCommands
 from .embedded_pdb import format_traceback
@@ -85,9 +86,9 @@ class Debugger(InspectingCommands, StackCommands, BreakpointCommands):
                 self.error(shown.warning)
         self.style = "plain"
         self.show_displays()
-        if self.pause.entry.warning and stop.cause.reason != "step" and context:
+        if self.pause.entry.warning and stop.reason != "step" and context:
             self.note(f"Note: {self.pause.entry.warning}.")
-        if context and stop.cause.reason != "step" and (deadline := self.pause.peer_limit.note()):
+        if context and stop.reason != "step" and (deadline := self.pause.deadlines.peer_limit.note()):
             self.note(deadline)
 
     def _let_go_of_stop(self) -> None:
@@ -121,7 +122,7 @@ class Debugger(InspectingCommands, StackCommands, BreakpointCommands):
     def execute(self, line: str, together: str = "") -> StepPlan | None:
         self._plan = None
         try:
-            self.pause.interruptibly(partial(self._dispatch, line), line, together)
+            self.pause.expressions.run(partial(self._dispatch, line), line, together)
         except RaydbgError as error:
             self.error(error)
         except BaseException as error:
@@ -198,9 +199,9 @@ class Debugger(InspectingCommands, StackCommands, BreakpointCommands):
             self.error("You can only jump within the bottom frame")
         elif not arg.isdecimal():
             self.error("The 'jump' command requires a line number")
-        elif self.stop.cause in (Cause.HOOK, Cause.NAN, Cause.RETURNED):
+        elif self.stop.cause in (Cause.HOOK, Cause.CHECK, Cause.RETURNED):
             # Python allows a jump only at a trace event, so go to the next one.
-            if int(arg) not in frames.lines_of(self.frame.f_code):
+            if int(arg) not in code_objects.lines_of(self.frame.f_code):
                 raise RaydbgError(f"Jump failed: line {arg} has no code in this function")
             self._plan = StepPlan(StepKind.JUMP, self.frame, int(arg))
         elif failure := self.pause.jump(int(arg)):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ....common import limits
+from ....common.errors import ErrorCode
 from ....protocol import messages as m
 from ....protocol.codec import Message
 from ....protocol.mux import Stream
@@ -17,7 +18,7 @@ class Observers:
     def add(self, stream: Stream, greeting: list[Message]) -> None:
         self._streams = [each for each in self._streams if not each.closed]
         if len(self._streams) >= limits.OBSERVERS:
-            stream.close(m.Fault(m.REFUSED, f"{limits.OBSERVERS} clients observe this pause already"))
+            stream.close(m.Fault(ErrorCode.REFUSED, f"{limits.OBSERVERS} clients observe this pause already"))
             return
         self._streams.append(stream)
         for message in greeting:
@@ -26,7 +27,7 @@ class Observers:
     def send(self, message: Message) -> None:
         for stream in self._streams:
             if stream.backlog > limits.WINDOW_BYTES:
-                stream.close(m.Fault(m.REFUSED, "this observer fell too far behind"))
+                stream.close(m.Fault(ErrorCode.REFUSED, "this observer fell too far behind"))
             stream.send(message)
 
     def close(self, why: str) -> None:

@@ -22,9 +22,7 @@ if TYPE_CHECKING:
     from ....protocol.address import Address
 
 _BROKER_KEY = "broker"
-_STARTING_KEY = "starting"
 _START_SECONDS = 60.0
-_STUCK_SECONDS = 15.0  # For an actor that release 0.1 started, and then left as it was.
 _USUAL_SECONDS = 3.0
 
 
@@ -108,9 +106,8 @@ def start(job: str, *, in_helper: bool = False) -> str:
 
     before, actor = adapter.kv_get(_BROKER_KEY), ray_actor.find()
     if actor is not None:
-        is_tended = adapter.kv_get(_STARTING_KEY) == adapter.id_of(actor)
         with contextlib.suppress(RuntimeError):
-            return _await_address(actor, before, _START_SECONDS if is_tended else _STUCK_SECONDS)
+            return _await_address(actor, before)
     if in_helper or not adapter.gcs_address():
         return _start_from_here(job)
     ways = (_start_from_helper, partial(_start_from_here, job))
@@ -125,21 +122,20 @@ def _start_from_here(job: str) -> str:
 
     before = adapter.kv_get(_BROKER_KEY)
     actor = ray_actor.start(pickled.PUBLISH, adapter.kv_get(f"uplink:{job}") or _uplink_on_head())
-    adapter.kv_put(_STARTING_KEY, adapter.id_of(actor))
-    return _await_address(actor, before, _START_SECONDS)
+    return _await_address(actor, before)
 
 
 def _start_from_helper() -> str:
     from . import helper
 
-    return helper.ask(helper.Question.BROKER, 2 * _START_SECONDS)
+    return helper.ask(helper.START_BROKER, 2 * _START_SECONDS)
 
 
-def _await_address(actor: object, before: str | None, seconds: float) -> str:
+def _await_address(actor: object, before: str | None) -> str:
     """Polls the store rather than call ray.get, which would hand the paused task's CPU to another."""
     began, state = time.monotonic(), None
     while (text := adapter.kv_get(_BROKER_KEY)) == before and state not in ("ALIVE", "DEAD"):
-        if time.monotonic() > began + seconds:
+        if time.monotonic() > began + _START_SECONDS:
             break
         if time.monotonic() > began + _USUAL_SECONDS:
             state = adapter.state_of(actor)

@@ -8,26 +8,26 @@ from __future__ import annotations
 import os
 import subprocess
 import sys
-from enum import Enum
 
-from ....protocol import jobs
+from ....common import setting_names
 
 ANSWER_MARK = "raydbg-answer "
 
 
-class Question(Enum):
-    BROKER = "broker"  # The workers' join string. A broker is started if none runs.
-    DEMANDS = "demands"  # What holds resources and what waits for them, as JSON.
-    DELIVER = "deliver"  # "done", once a snapshot is on the head.
+START_BROKER = f"{__package__}.helper_main:start_broker"
+READ_DEMANDS = f"{__package__}.helper_main:read_demands"
 
 
-def ask(question: Question, timeout: float, argument: str = "") -> str:
-    """Raises RuntimeError, with the helper's last words, if it gives no answer."""
-    hook_off = dict.fromkeys(("PYTHONBREAKPOINT", *jobs.TURN_THE_HOOK_ON), "0")
+def ask(function: str, timeout: float, argument: str = "") -> str:
+    """Have the helper call "module:function" with `argument`, and give the text that it returns.
+
+    Raises RuntimeError, with the helper's last words, if it gives no answer.
+    """
+    hook_off = dict.fromkeys(("PYTHONBREAKPOINT", *setting_names.TURN_THE_HOOK_ON), "0")
     environment = {**os.environ, **hook_off}
     environment.pop("RAY_JOB_CONFIG_JSON_ENV_VAR", None)  # It would hand on the job's runtime_env.
     environment["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] = "0"  # And this would make one of `uv run`.
-    command = [sys.executable, "-c", f"from {__package__}.helper_main import main; main({question.value!r})", argument]
+    command = [sys.executable, "-c", f"from {__package__}.helper_main import main; main()", function, argument]
     try:
         done = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout)
     except subprocess.TimeoutExpired:

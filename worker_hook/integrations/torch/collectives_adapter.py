@@ -20,7 +20,7 @@ from .timeouts_adapter import process_groups as groups
 if TYPE_CHECKING:
     from types import FrameType
 
-    from ....protocol.features.stuck.samples import Collective
+    from ....protocol.collective import Collective
 
 _RECORDERS = ("_dump_fr_trace_json", "_dump_nccl_trace_json")
 PAIR_CALLS = ("send", "recv")  # How the names of those functions start.
@@ -87,7 +87,7 @@ def unfinished() -> list[Unfinished]:
 
 
 def _standings() -> list[Unfinished]:
-    from ....protocol.features.stuck.samples import Collective
+    from ....protocol.collective import Collective
 
     by_group: dict[str, list[dict[str, Any]]] = {name: [] for name in groups()}
     for dump in _dumps():
@@ -128,7 +128,7 @@ def calls_of(innermost: FrameType) -> list[FrameType]:
 
 def unrecorded(function: str, variables: dict[str, Any]) -> Unfinished:
     """A call of that function, with those variables. The recorder has none of gloo's send and recv, for one."""
-    from ....protocol.features.stuck.samples import Collective
+    from ....protocol.collective import Collective
 
     default, known = job.peek(C10D, "_world").default_pg, groups()
     name = next((name for name, each in known.items() if each is (variables.get("group") or default)), None)

@@ -6,8 +6,7 @@ import math
 from typing import Any
 
 from ....common import shards
-from ....common.shards import Shard
-from ....protocol.features.diff import UNKNOWN_SHARD
+from ....common.shards import UNKNOWN_SHARD, Shard
 from ...runtime import job
 
 # FSDP 1, DeepSpeed's ZeRO 3 and Megatron set these on a parameter that they have cut up.

@@ -4,7 +4,9 @@ import sys
 
 import pytest
 
-from raydbg.worker_hook.core.tracing.breakpoints import Breakpoint, Table
+from raydbg.worker_hook.core.tracing import places
+from raydbg.worker_hook.core.tracing.breakpoint import Breakpoint, BreakpointSpec, HitRule, Listener
+from raydbg.worker_hook.core.tracing.breakpoints import Table
 
 SOURCE = """\
 def double(number):
@@ -20,8 +22,22 @@ def table():
     return Table()
 
 
-def at(line, **options):
-    return Breakpoint("job.py".__eq__, line, **options)
+class Recorder(Listener):
+    def __init__(self):
+        self.lines, self.failures = [], []
+
+    def write_line(self, text):
+        self.lines.append(text)
+
+    def on_failure(self, why):
+        self.failures.append(why)
+
+
+def at(line, listener=None, *, function=None, enabled=True, **spec):
+    where = places.Function("job.py".__eq__, line, function) if function else places.Line("job.py".__eq__, line)
+    made = Breakpoint(BreakpointSpec(where, **spec), listener)
+    made.enabled = enabled
+    return made
 
 
 def run(table, *owners):
@@ -46,13 +62,13 @@ def indexes(stops):
 
 
 def test_a_line_has_several_owners_each_with_its_own_condition_and_action(table):
-    logged = []
+    log = Recorder()
     odd, last = at(3, condition="number % 2"), at(3, condition="number == 3")
     table.change("prompt", add=[odd])
     table.change("editor", add=[last])
-    table.change("log", add=[at(3, action=lambda frame: logged.append(frame.f_locals["twice"]))])
+    table.change("log", add=[at(3, log, log="twice")])
     assert run(table, "prompt", "editor", "log") == [(3, 1, [odd]), (3, 3, [odd, last])]
-    assert logged == [0, 2, 4, 6]
+    assert log.lines == [0, 2, 4, 6]
 
 
 def test_only_the_named_owners_count(table):
@@ -80,11 +96,15 @@ def test_an_owners_turn_ends_at_its_first_stop(table):
     ("options", "wanted"),
     [
         ({"enabled": False}, []),
-        ({"ignore": 2}, [2, 3]),
-        ({"condition": "number > 0", "ignore": 1}, [2, 3]),
-        ({"condition": "number > 0", "on_match": lambda count: count == 2}, [2]),
+        ({"hits": HitRule(ignore=2)}, [2, 3]),
+        ({"condition": "number > 0", "hits": HitRule(ignore=1)}, [2, 3]),
+        ({"condition": "number > 0", "hits": HitRule(count_test="2")}, [2]),
+        ({"hits": HitRule(count_test="% 2")}, [1, 3]),
+        ({"hits": HitRule(count_test=">= 3")}, [2, 3]),
+        ({"hits": HitRule(most=2)}, [0, 1]),
+        ({"condition": "missing", "on_error": "disable"}, []),
         ({"condition": "any(each == number for each in (1, 2))"}, [1, 2]),
-        ({"temporary": True, "condition": "number > 0"}, [1]),
+        ({"hits": HitRule(is_temporary=True), "condition": "number > 0"}, [1]),
     ],
 )
 def test_which_hits_stop(table, options, wanted):
@@ -99,21 +119,17 @@ def test_a_functions_breakpoint_stops_on_its_first_line_and_not_at_its_def(table
 
 @pytest.mark.parametrize(("condition", "kind"), [("missing", NameError), ("1 +", SyntaxError), ("exit()", SystemExit)])
 def test_a_condition_that_fails_stops_the_thread_and_keeps_a_temporary_breakpoint(table, condition, kind):
-    errors = []
-    table.change(
-        "owner",
-        add=[
-            at(2, condition=condition.replace("exit", "__import__('sys').exit"), temporary=True, on_error=errors.append)
-        ],
-    )
+    recorder, condition = Recorder(), condition.replace("exit", "__import__('sys').exit")
+    table.change("owner", add=[at(2, recorder, condition=condition, hits=HitRule(is_temporary=True))])
     assert indexes(run(table, "owner")) == [0, 1, 2, 3]
-    assert {type(each) for each in errors} == {kind}
+    assert {why.partition(":")[0] for why in recorder.failures} == {kind.__name__}
 
 
-def test_an_action_that_fails_is_reported_and_stops_nothing(table):
-    errors = []
-    table.change("owner", add=[at(2, action=lambda frame: 1 / 0, on_error=errors.append)])
-    assert (run(table, "owner"), len(errors)) == ([], 4)
+@pytest.mark.parametrize(("on_error", "failures"), [("stop", 4), ("disable", 1)])
+def test_a_message_that_fails_is_reported_and_stops_nothing(table, on_error, failures):
+    recorder = Recorder()
+    table.change("owner", add=[at(2, recorder, log="1 / 0", on_error=on_error)])
+    assert (run(table, "owner"), len(recorder.failures)) == ([], failures)
 
 
 def test_only_code_with_a_breakpoint_is_covered(table):
@@ -126,6 +142,6 @@ def test_only_code_with_a_breakpoint_is_covered(table):
 
 def test_a_file_is_matched_once_however_often_it_runs(table):
     asked = []
-    table.change("owner", add=[Breakpoint(lambda file: asked.append(file) or True, 2)])
+    table.change("owner", add=[Breakpoint(BreakpointSpec(places.Line(lambda file: asked.append(file) or True, 2)))])
     run(table, "owner")
     assert asked.count("job.py") == 1

@@ -6,7 +6,9 @@ from functools import partial
 
 import pytest
 
-from raydbg.worker_hook.core.tracing.breakpoints import Breakpoint, table
+from raydbg.worker_hook.core.tracing import places
+from raydbg.worker_hook.core.tracing.breakpoint import Breakpoint, BreakpointSpec
+from raydbg.worker_hook.core.tracing.breakpoints import table
 from raydbg.worker_hook.core.tracing.step_plan import StepKind, StepPlan
 from raydbg.worker_hook.core.tracing.stop import Cause
 from raydbg.worker_hook.core.tracing.tracer import Tracer
@@ -36,7 +38,7 @@ class Run:
         self.stops, self.result, self._plans = [], [], list(motions)
         self.tracer = Tracer(self._on_stop, jobs_tracer)
         self.tracer.owners = (self,)
-        table.value.change(self, add=[Breakpoint("job.py".__eq__, line) for line in lines])
+        table.value.change(self, add=[Breakpoint(BreakpointSpec(places.Line("job.py".__eq__, line))) for line in lines])
         scope = {"result": self.result, "__name__": "job", "tracer": self.tracer, "sys": sys, "run": self}
         exec(compile(SOURCE, "job.py", "exec"), scope)
         # As in the hook, the code that sets the tracer going counts as raydbg's own, so that no step enters it.

@@ -1,0 +1,1 @@
+"""`raydbg catch nan`: turns the NaN check on in a running job."""

@@ -1,0 +1,40 @@
+"""What happens in a process that a feature may want to hear of. `startup/features.py` says which one hears what.
+
+A listener takes the same arguments as the event's function here, and runs on the same thread.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ..runtime import guard, registry
+
+if TYPE_CHECKING:
+    from ...protocol.ls_entry import Entry
+    from .tracing.stop import Stop
+
+
+def error_escaped(error: BaseException | None, seconds_ago: float, is_programs: bool, ends_process: bool) -> None:
+    """`error` is leaving a training function, or with `is_programs` the whole program."""
+    _emit("error_escaped", error, seconds_ago, is_programs, ends_process)
+
+
+def post_mortem_started(error: BaseException) -> None:
+    _emit("post_mortem_started", error)
+
+
+def pause_unattended(entry: Entry, stop: Stop, seconds: float) -> None:
+    """Nobody has attached for a while, or the thread is about to run on. It can wait so many seconds more."""
+    _emit("pause_unattended", entry, stop, seconds)
+
+
+def hang_reported() -> None:
+    """This rank has told the job's log of a collective that does not end. It comes on a thread of its own."""
+    _emit("hang_reported")
+
+
+def _emit(event: str, *arguments: object) -> None:
+    for feature in registry.features.values():
+        if event in feature.events:
+            with guard.Contained(feature.on_fault):
+                registry.load(feature.events[event])(*arguments)

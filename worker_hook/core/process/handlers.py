@@ -1,0 +1,71 @@
+"""Finds the handler of an operation, and has the core's own handlers that need nothing of a stopped thread."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from ....common import limits
+from ....common.errors import RaydbgError
+from ....common.text import clip
+from ....protocol import operations
+from ....protocol.stacks import Thread
+from ...runtime import registry
+from ..inspection import stacks
+from .handler import Context, Handler
+
+NOT_PAUSED = "it is running, not paused"
+_PREVIEW_LINES = 6
+
+
+def find(op_name: str, more: Iterable[Handler[Any, Any]] = ()) -> Handler[Any, Any]:
+    """`more` are handlers that only the caller has. Raises RaydbgError."""
+    candidates = [*_HANDLERS, *more]
+    feature = registry.features.get(op_name.partition(".")[0])
+    if feature is not None and feature.operations:
+        candidates = registry.load(feature.operations).HANDLERS
+    for handler in candidates:
+        if handler.op.name == op_name:
+            return handler
+    raise RaydbgError(f"the job's raydbg has no operation {op_name[:50]!r}")
+
+
+def _stacks(options: operations.StacksOptions, context: Context) -> list[Thread]:
+    return stacks.capture(context.stopped_stacks(), with_locals=options.with_locals)
+
+
+def _evaluate_running(expression: str, context: Context) -> str:
+    from ..inspection import running
+
+    return running.show(expression, context.seconds)
+
+
+def _preview(_: None, context: Context) -> str:
+    """The source may have to come from Ray, or from one of the job's import hooks."""
+    from ..inspection import source
+
+    stop = context.pause and context.pause.stop
+    if not stop:
+        raise RaydbgError(NOT_PAUSED)
+    frame, line = stop.stack[-1]
+    code, module_globals = frame.f_code, frame.f_globals
+    del frame, stop  # The thread may run on meanwhile, and its variables must then be freed.
+    return clip(source.of(code, module_globals).excerpt(line, _PREVIEW_LINES), limits.ANSWER_CHARS)
+
+
+def _take_grace(seconds: float, context: Context) -> str:
+    if "torch.distributed" in sys.modules:
+        from ...integrations.torch.peers import peers
+
+        if not peers.value.on_request(seconds):
+            raise RaydbgError("its torch cannot change a group's time-out; gloo needs torch 2.9")
+    return ""
+
+
+_HANDLERS: list[Handler[Any, Any]] = [
+    Handler(operations.EVAL_RUNNING, _evaluate_running),
+    Handler(operations.GRACE, _take_grace),
+    Handler(operations.PREVIEW, _preview),
+    Handler(operations.STACKS, _stacks),
+]

@@ -1,0 +1,80 @@
+"""The one decision whether a thread stops, and the one way in which it then gets its pause.
+
+RAYDBG_RANKS applies to what the job itself asks for, in its code or its variables. What a client arms has a selector of
+its own, and must be able to reach any rank of a job that cannot be restarted.
+"""
+
+from __future__ import annotations
+
+import os
+from types import FrameType
+from typing import TYPE_CHECKING
+
+from ....common.text import clip, one_line
+from ....protocol.ls_entry import Entry, Site, place
+from ....protocol.messages import SkipReason
+from ...integrations import describe
+from ...runtime import guard, settings
+from ..inspection import frames
+from ..pausing import timed_out
+from ..pausing.pause import Pause
+from ..pausing.skips import skips
+from ..tracing.stop import Stop
+from . import current
+
+if TYPE_CHECKING:
+    from ...runtime.guard import Resume, TraceFunction
+
+
+def site_of(job: str, frame: FrameType) -> Site:
+    return job, clip(frames.file_of(frame), 1000), frames.line_of(frame)
+
+
+def is_left_out_by_rank() -> bool:
+    return "RAYDBG_RANKS" in os.environ and not settings.allows_rank(describe.this_thread().rank)
+
+
+def why_skipped(site: Site, *, obeys_ranks: bool, item_id: str = "") -> SkipReason | None:
+    """Why this thread is not to stop here. `item_id` is that of an armed breakpoint, which times out as a whole.
+
+    Unless the site is muted, this reads files and may ask Ray.
+    """
+    if (reason := skips.value.reason(site)) is not None:
+        return reason
+    if obeys_ranks and is_left_out_by_rank():
+        return SkipReason.RANK
+    if not timed_out.is_noted(site[0], item_id or site):  # By another of the job's processes.
+        return None
+    if not item_id:
+        skips.value.mute(site, SkipReason.TIMED_OUT)
+    return SkipReason.TIMED_OUT
+
+
+def passes(entry: Entry, frame: FrameType, *, obeys_ranks: bool, what: str = "") -> bool:
+    """For a stop that the table does not have: True, once the hit is counted, if the thread is not to stop.
+
+    `what` names it in the log, as "a NaN at ". Without that it is a call of `breakpoint()`, whose next hits are
+    then skipped without entering raydbg.
+    """
+    site = site_of(entry.job, frame)
+    if (reason := why_skipped(site, obeys_ranks=obeys_ranks)) is None:
+        return False
+    skips.value.count_hit(site, reason, None if what else frame)
+    if reason is SkipReason.RANK:
+        guard.warn(one_line(f"rank {entry.rank} passes {what}{place(*site[1:])}, since RAYDBG_RANKS leaves it out"))
+    return True
+
+
+def stop_here(stop: Stop, jobs_tracer: TraceFunction, labels: dict[str, str] | None = None) -> Resume:
+    """Pause this thread until something says how to go on. Its entry gets these labels."""
+    entry = describe.this_thread()
+    entry.labels.update(labels or {})
+    return pause_of_this_thread(entry, jobs_tracer).hold(stop)
+
+
+def pause_of_this_thread(entry: Entry, jobs_tracer: TraceFunction) -> Pause:
+    debugger = current.debugger()
+    entry.process = debugger.id
+    pause = debugger.pause_of_this_thread(entry)
+    pause.note_jobs_tracer(jobs_tracer)
+    return pause

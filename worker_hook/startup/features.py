@@ -1,0 +1,28 @@
+"""The one list of the hook's features and front ends. `runtime/registry.py` says what each field means."""
+
+from __future__ import annotations
+
+from .. import CANNOT_SAVE
+from ..runtime.registry import Feature, features
+
+features["terminal"] = Feature(
+    sessions={"terminal": "frontends.terminal.opening:attach", "observe": "frontends.terminal.opening:observe"}
+)
+features["editor"] = Feature(
+    sessions={"editor": "frontends.editor.opening:attach"},
+    armed_kind="frontends.editor.armed_editors:ArmedEditors",
+)
+features["breakpoints"] = Feature(armed_kind="features.breakpoints.armed_breakpoints:ArmedBreakpoints")
+features["diff"] = Feature(operations="features.diff.answers")
+features["nan"] = Feature(armed_kind="features.nan.armed_checks:ArmedChecks")
+features["snapshots"] = Feature(
+    operations="features.snapshots.answers",
+    events={
+        "error_escaped": "features.snapshots.triggers:at_failure",
+        "hang_reported": "features.snapshots.triggers:at_hang",
+        "pause_unattended": "features.snapshots.triggers:at_unattended_pause",
+        "post_mortem_started": "features.snapshots.triggers:at_post_mortem",
+    },
+    on_fault=CANNOT_SAVE,
+)
+features["stuck"] = Feature(operations="features.stuck.answers")
