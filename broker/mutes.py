@@ -51,7 +51,7 @@ class Mutes:
 
 
 def _add_up(reports: Iterable[list[Skip]]) -> list[Skip]:
-    hits: Counter[tuple[str, str, int, str]] = Counter()
+    hits: Counter[tuple[str, str, int, SkipReason]] = Counter()
     for skips in reports:
         for skip in skips:
             hits[skip.job, skip.file, skip.line, skip.why] += skip.hits

@@ -24,7 +24,7 @@ _BY_SITUATION = {
     },
     "My job is stuck": {**dict.fromkeys(("why", "stacks", "jobs"), "stuck"), "pause": "control"},
     "It crashed overnight": dict.fromkeys(("open", "snapshots", "snapshot"), "snapshots"),
-    "My loss is NaN": dict.fromkeys(("catch", "diff"), "diff"),
+    "My loss is NaN": {"catch": "nan", "diff": "diff"},
     "I cannot restart it": dict.fromkeys(("log", "break", "breakpoints", "clear"), "breakpoints"),
     "I use VS Code or another editor": dict.fromkeys(("vscode", "dap"), "editors"),
     "Reaching a cluster": {**dict.fromkeys(("connect", "disconnect", "doctor", "pipe"), "routes"), "broker": "broker"},

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from raydbg.worker_hook import SETTINGS
+from tests.support import inside
 from tests.support.world import HOOK, ROOT
 
 FAILS = "def mean(values):\n    return sum(values) / len(values)\nbreakpoint()\nmean([])"
@@ -110,3 +111,21 @@ def test_a_program_can_turn_them_off_and_on_again(world, broker):
     assert world.ls(wait=1)[0]["line"] == 5
     world.cli("continue", "all")
     job.finish(1)
+
+
+@pytest.mark.provokes_faults
+@pytest.mark.parametrize(("value", "is_shown"), [("1", True), ("0", False), ("", False)])
+def test_debug_adds_the_traceback_of_a_fault_of_ours(world, value, is_shown):
+    triggers = inside.module("raydbg.worker_hook.core.process.triggers")
+    source = f"{triggers}.at_breakpoint = lambda *_: {{}}['a bug']\nbreakpoint()\nprint('ran on')"
+    said = world.job(source, RAYDBG_DEBUG=value).finish()
+    assert ("KeyError: a bug" in said, "ran on" in said) == (True, True)
+    assert ("entry_points.py" in said, bool(world.fault_tracebacks())) == (is_shown, is_shown)
+
+
+def test_ranks_holds_back_the_jobs_own_stops_and_not_what_a_client_sets(world, broker):
+    source = "import time\nbreakpoint()\nprint('up')\nwhile True:\n    time.sleep(0.01)\n    step = 1"
+    job = world.job(source, RANK="1", WORLD_SIZE="2", RAYDBG_RANKS="0", RAYDBG_BREAK="job.py:5")
+    assert "RAYDBG_RANKS leaves it out" in job.says("up")
+    world.cli("break", "job.py:6")
+    assert [(pause["rank"], pause["line"]) for pause in world.ls(wait=1)] == [(1, 6)]
