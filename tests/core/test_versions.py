@@ -20,16 +20,15 @@ def other(tmp_path_factory):
 
 
 def test_a_broker_of_another_version_is_refused_and_stop_says_how_to_end_it(world, other):
-    broker = world.start("raydbg", "broker", "start", env=other)
-    broker.says("listens")
-    assert BOTH in world.cli("ls", status=3)
-    assert f"kill {broker.pid}" in world.cli("broker", "stop", status=3)
+    broker = world.broker(env=other)
+    assert BOTH in world.error("ls", status=3)
+    assert f"kill {broker.pid}" in world.error("broker", "stop", status=3)
     said = world.job("breakpoint()\nprint('ran on')", RAYDBG_TIMEOUT="2s").finish()
     assert (said.count(BOTH), "ran on" in said) == (1, True)
 
 
 def test_a_pipe_whose_far_end_has_another_version_is_refused(world, other):
-    assert BOTH in world.cli("ls", "--via", f"env PYTHONPATH={other['PYTHONPATH']}", status=3)
+    assert BOTH in world.error("ls", "--via", f"env PYTHONPATH={other['PYTHONPATH']}", status=3)
 
 
 def test_a_woken_job_of_another_version_is_refused_and_runs_on(world, other):

@@ -43,7 +43,7 @@ SPY = """
             module = sys._getframe(1).f_globals["__name__"]
             if not module.startswith("raydbg."):
                 return make()
-            name = "/".join(module.split(".")[-2:]) + ".py"
+            name = module.removeprefix("raydbg.").removeprefix("worker_hook.").replace(".", "/") + ".py"
             made.add(name)
             return Lock(make(), name)
         return made_here
@@ -54,7 +54,7 @@ SPY = """
         frame, names = sys._getframe(), set()
         while frame := frame.f_back:
             names.add((frame.f_globals["__name__"].rpartition(".")[2], frame.f_code.co_name))
-        is_link, is_side = ("link", "_run_thread") in names, ("background_threads", "_run") in names
+        is_link, is_side = ("broker_link", "_run_thread") in names, ("background", "_run") in names
         ran.add((what, "link" if is_link else "side" if is_side else "other", tuple(holding())))
 
     class Nosy:

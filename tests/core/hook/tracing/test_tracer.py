@@ -102,7 +102,7 @@ def test_a_jump_from_the_middle_of_a_line_lands_before_its_target():
 def test_breakpoints_stop_a_thread_that_continues():
     run = Run(lines=(2, 11))
     assert run.places == [(Cause.BREAKPOINT, 2), (Cause.BREAKPOINT, 11)]
-    assert [each.line for each in run.stops[0].breakpoints] == [2]
+    assert [hit.spec.where.line for hit in run.stops[0].breakpoints] == [2]
 
 
 def test_a_breakpoint_cuts_a_step_short():

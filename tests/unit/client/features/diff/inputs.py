@@ -44,7 +44,7 @@ class LocalAsker:
         for entry in entries:
             rank = self._ranks[entry.rank]
             if rank.error:
-                found.failures.append(fold.answer([entry], error=rank.error))
+                found.failures.append(fold.answer([entry], fold.failure(rank.error)))
             else:
                 found.given.append((answers._summary(rank.moment, self.leaves_of(entry)), [entry]))
         return Answers(found.given, fold.fold(found.failures)), "token"

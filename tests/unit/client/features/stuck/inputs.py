@@ -11,8 +11,9 @@ from types import SimpleNamespace
 from typing import NamedTuple
 
 from raydbg.client.features.stuck import diagnosis, stack_tree
+from raydbg.common.errors import ErrorCode
 from raydbg.protocol import fold, node_agent
-from raydbg.protocol.features.stuck.samples import Collective, Place, Sample, SampledThread
+from raydbg.protocol.features.stuck.samples import SAMPLE, Collective, Place, Sample, SampledThread
 from raydbg.protocol.ls_entry import Entry
 from raydbg.protocol.node_agent import RayTables
 from raydbg.protocol.stacks import Frame
@@ -158,14 +159,15 @@ class _ProcessList:
     def look(self, op, *arguments, **options):
         """Each look takes the next sample. The last one is repeated."""
         processes = self._samples.pop(0) if len(self._samples) > 1 else self._samples[0]
-        return fold.fold(_answer(member, is_sample=op == "sample") for member in processes)
+        return fold.fold(_answer(member, is_sample=op is SAMPLE) for member in processes)
 
 
 def _answer(member, *, is_sample):
     if member.error:
-        return fold.answer([member.entry], error=member.error)
+        code = ErrorCode.NO_ANSWER if member.error.startswith("no answer") else ErrorCode.FAILED
+        return fold.answer([member.entry], fold.failure(member.error, code))
     value = Sample(member.threads, member.from_inside, member.calls) if is_sample else member.threads
-    return fold.answer([member.entry], json.dumps(value, default=vars))
+    return fold.answer([member.entry], fold.Outcome(json.dumps(value, default=vars)))
 
 
 class Answer(NamedTuple):
