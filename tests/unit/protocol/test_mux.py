@@ -117,7 +117,7 @@ def test_a_stream_that_opens_with_no_request_is_refused():
         b'{"type": "dap", "body": {"a": ' + b"[" * 100 + b"]" * 100 + b"}}",
         b"[" * 100_000,
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_malformed_messages_are_refused(data):
     with pytest.raises(ProtocolError):

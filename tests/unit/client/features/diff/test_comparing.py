@@ -6,7 +6,8 @@ import numpy
 import pytest
 
 from raydbg.common.errors import RaydbgError
-from raydbg.protocol.features.diff import UNKNOWN_SHARD, TrainingStep
+from raydbg.common.shards import UNKNOWN_SHARD
+from raydbg.protocol.features.diff import TrainingStep
 
 from .inputs import Rank, Shard, diff
 
