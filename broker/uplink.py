@@ -22,7 +22,7 @@ from .router import Router
 log = logging.getLogger("raydbg.broker")
 
 _PING_SECONDS = 10.0
-_PATIENCE = 3
+_MISSED_PINGS = 3
 _LONGEST_WAIT = 10.0
 _BATCH = 20  # Even the largest entries then fit one frame.
 
@@ -92,7 +92,7 @@ class _Connection:
         self._loop.add_reader(fd, self._pump, True)
         self._schedule()
         try:
-            while self._mux.unanswered < _PATIENCE:
+            while self._mux.unanswered < _MISSED_PINGS:
                 await asyncio.wait([self._broken], timeout=_PING_SECONDS)
                 if self._broken.done():
                     self._broken.result()

@@ -271,7 +271,7 @@ class Client(BrokerSet):
     def _reporting_left_out(self, selector: str | None, deadline: float) -> Iterator[ProcessList]:
         with self.process_list(selector, deadline) as process_list:
             yield process_list
-            for gap in process_list.gaps():
+            for gap in process_list.left_out():
                 self.on_gap(gap)
 
     def set_rule(self, rule: m.Rule) -> None:

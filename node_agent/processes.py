@@ -23,7 +23,7 @@ from ..worker_hook.runtime import identity
 from . import environment
 
 _RAY_TITLE = "ray::"
-_IDLE_TITLES = ("ray::IDLE", "ray::BrokerActor", "ray::raydbg-scout")
+_IDLE_TITLES = ("ray::IDLE", "ray::BrokerActor", "ray::raydbg-node-agent")
 _NAMED_IN_A_NOTE = 3
 _FORKED_WITHOUT_EXEC = 0x40
 

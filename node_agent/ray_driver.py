@@ -54,7 +54,9 @@ class RayDriver:
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
         pinned = NodeAffinitySchedulingStrategy(self._nodes[host], soft=False)
-        task = ray.remote(on_node).options(name="raydbg-scout", num_cpus=0, max_retries=0, scheduling_strategy=pinned)
+        task = ray.remote(on_node).options(
+            name="raydbg-node-agent", num_cpus=0, max_retries=0, scheduling_strategy=pinned
+        )
         task.remote(to_json(self._agent_options), node_request).future().add_done_callback(
             lambda done: self._pass_on(host, done)
         )

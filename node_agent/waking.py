@@ -30,16 +30,16 @@ class Silent(RaydbgError):
         super().__init__("no answer: the process may hold the GIL, or be stopped", ErrorCode.NO_ANSWER)
 
 
-def ask(process: Process, call: Call, patience: float) -> Outcome:
-    """`patience` is how long it may take to wake. Raises RaydbgError."""
+def ask(process: Process, call: Call, timeout: float) -> Outcome:
+    """`timeout` is how long it may take to wake. Raises RaydbgError."""
     if not process.waiting_threads() and (why := signal_safety.why_not(process) or signal_safety.why_not_now(process)):
         raise RaydbgError(why)
-    gives_up = time.monotonic() + patience
+    gives_up = time.monotonic() + timeout
     try:
         with socket.socket(socket.AF_UNIX) as listener:
             _listen(listener, process.pid, gives_up)
             with _await_process(listener, process, gives_up) as connection:
-                connection.settimeout(call.deadline + patience)
+                connection.settimeout(call.deadline + timeout)
                 connection.sendall(wake_messages.write_call(call))
                 line = wake_socket.read_line(connection)
     except socket.timeout:

@@ -299,7 +299,7 @@ class Download(Message):
 class Measurements(Message):
     """What `info` has found of sharded tensors, so that a group's prompt can join it with that of other ranks."""
 
-    module: str  # The name of the module's class. Empty for one tensor, or a nest of them.
+    module: str  # The name of the module's class. Empty for one tensor, or a container of them.
     tensors: list[Measured]
 
 

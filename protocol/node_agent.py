@@ -28,7 +28,7 @@ CHILD = "child"  # A rank has started it, as it does a data loader's worker.
 MEETING = "raydbg.meeting"  # The same in ranks that meet each other.
 RAY_WORKER = "raydbg.ray_worker"
 
-_MARKER = b"raydbg-scout "
+_MARKER = b"raydbg-node-agent "
 KEY_FOR = b"key-for "  # Starts a line that gives one scout the key to the inquiries, which all scouts get alike.
 _PIECE_BYTES = 600  # srun mixes its tasks' lines if they are longer than 1,024 bytes.
 
@@ -147,7 +147,7 @@ def unpack(data: bytes) -> NodeReport:
     try:
         return build(NodeReport, load_object(zlib.decompressobj().decompress(data, 16 * limits.MESSAGE_BYTES)))
     except zlib.error as error:
-        raise ProtocolError(f"a scout's answer is damaged ({error})") from None
+        raise ProtocolError(f"a node agent's answer is damaged ({error})") from None
 
 
 def to_lines(sender: str, data: bytes) -> list[bytes]:

@@ -13,7 +13,7 @@ from ...protocol.messages import Fault
 from ...protocol.mux import Stream
 
 _PING_SECONDS = 5.0
-_PATIENCE = 6
+_MISSED_PINGS = 6
 
 
 class LogFeed:
@@ -48,7 +48,7 @@ class LogFeed:
             self._stream.send(self._held.popitem()[1])
 
     def _ping(self) -> None:
-        if self._stream.unanswered >= _PATIENCE:
+        if self._stream.unanswered >= _MISSED_PINGS:
             self._stream.close(Fault(ErrorCode.GONE, "this command did not answer the broker"))
             self._on_change()
         else:

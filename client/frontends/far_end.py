@@ -27,7 +27,7 @@ from ..features.snapshots import far_snapshots
 
 # A near end that is asleep gets two minutes; then this process leaves the login node.
 _PING_SECONDS = 30.0
-_PATIENCE = 3
+_MISSED_PINGS = 3
 
 
 def serve(to: Endpoint | None, *, encrypt: bool = False) -> None:
@@ -85,7 +85,7 @@ class _Hub:
         mux = Mux(dialler=False)
         mux.on_request = self._on_request
         with self._reactor:
-            link = Link(self._reactor, BufferedSocket(near), mux, _PING_SECONDS, _PATIENCE)
+            link = Link(self._reactor, BufferedSocket(near), mux, _PING_SECONDS, _MISSED_PINGS)
             self._reactor.wait(lambda: link.closed)
         self._finder.close()
         self._work_queue.shutdown()

@@ -42,7 +42,7 @@ class TrainingStep:
 class Summary:
     """Ranks that agree give the same text, which the brokers fold."""
 
-    moment: TrainingStep
+    training_step: TrainingStep
     whole: str  # A digest of all that is not sharded.
     # A digest of each set of tensors that are sharded alike, under their `shard`, "|" and a digest of their names.
     shards: dict[str, str] = field(default_factory=dict)
@@ -72,7 +72,7 @@ class Sums:
 
 @dataclass
 class BlockSums:
-    moment: TrainingStep
+    training_step: TrainingStep
     parts: list[Sums]  # One for each stretch.
 
 

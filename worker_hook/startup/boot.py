@@ -201,7 +201,7 @@ def _turn_on() -> None:
             from . import from_settings
 
             from_settings.apply_settings()
-        if _may_have_a_marker() and loader.first_time("sign"):
+        if _may_have_a_marker() and loader.first_time("marker"):
             from . import from_settings
 
             from_settings.follow_marker()
@@ -264,7 +264,7 @@ def _may_be_a_fork_server() -> bool:
 def _before_serving_a_fork() -> None:
     """No client wakes the fork server of `multiprocessing`, so its children have no points to inherit."""
     try:
-        if _may_have_a_marker() and loader.first_time("sign for children"):
+        if _may_have_a_marker() and loader.first_time("marker for children"):
             from . import from_settings
 
             from_settings.follow_marker_in_children()

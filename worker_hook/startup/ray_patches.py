@@ -96,7 +96,7 @@ def _after_connect() -> None:
     with guard.Contained("cannot tell Ray's workers where the broker is"):
         broker.after_connect()
         under_pytest.tell_workers()
-    with guard.Contained("cannot wait for scouts"):
+    with guard.Contained("cannot wait for node agents"):
         waking.keep_thread()
     if (debugger := current.existing_debugger()) is not None and debugger.armed_items is not None:
         with guard.Contained("cannot tell Ray's workers of the job's breakpoints"):

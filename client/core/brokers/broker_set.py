@@ -15,7 +15,7 @@ from ....protocol.codec import Message
 from ....protocol.mux import Stream
 from ....transport.dial import whoami
 from ....transport.reactor import Reactor
-from ..routes.finder import BrokerHandle, Finder, Scouts
+from ..routes.finder import BrokerHandle, Finder, RunningAgents
 from ..routes.route import Route
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ class BrokerSet:
         answers = self.ask(dataclasses.replace(call, who=self.who), self.topmost())
         return fold.fold(group for each in answers if isinstance(each, m.Answers) for group in each.groups)
 
-    def start_node_agents(self, survey: Survey, deliver: Callable[[bytes], None]) -> Scouts:
+    def start_node_agents(self, survey: Survey, deliver: Callable[[bytes], None]) -> RunningAgents:
         with self._scanning:
             return self._finder.start_node_agents(survey, deliver)
 

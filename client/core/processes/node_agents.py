@@ -25,7 +25,7 @@ class NodeAgents:
         self.slurm_jobs: list[SlurmJob] = []
         self.ray: dict[str, RayTables] = {}  # By party.
         self._notes: list[str] = []  # On jobs that got no scout, and the like.
-        self._asides: list[str] = []  # On processes that look like no job.
+        self._other_processes: list[str] = []  # On processes that look like no job.
         self.lost: dict[Source, str] = {}  # The nodes that have failed, and how.
         self._brokers = brokers
         self._arrivals: queue.SimpleQueue[bytes] = queue.SimpleQueue()
@@ -54,12 +54,12 @@ class NodeAgents:
     def is_complete(self) -> bool:
         return bool(self.entries) and not self.lost
 
-    def gaps(self, *, with_asides: bool = True) -> list[str]:
+    def left_out(self, *, with_other_processes: bool = True) -> list[str]:
         by_cause: dict[tuple[str, str], list[str]] = {}
         for (agent_group, node), why in self.lost.items():
             by_cause.setdefault((agent_group, why), []).append(node)
         failures = [f"{_name(agent_group, nodes)}: {why}" for (agent_group, why), nodes in by_cause.items()]
-        return self._notes + self._asides * with_asides + failures
+        return self._notes + self._other_processes * with_other_processes + failures
 
     def await_listing(self, deadline: float) -> None:
         self._await("Looking for processes", deadline)
@@ -80,7 +80,7 @@ class NodeAgents:
                 if why is None:
                     outcome = fold.failure("it has ended", ErrorCode.ENDED)
                 else:
-                    outcome = fold.failure(f"its node's scout failed: {why}")
+                    outcome = fold.failure(f"its node agent failed: {why}")
                 self._groups.append(fold.answer([self.entries[each]], outcome))
         return self._groups
 
@@ -157,7 +157,7 @@ class NodeAgents:
         for entry in report.entries:
             self.entries[entry.id], self._sources[entry.id] = entry, source
         self._groups += report.groups
-        (self._notes if report.agent_group == DISPATCHER else self._asides).extend(report.notes)
+        (self._notes if report.agent_group == DISPATCHER else self._other_processes).extend(report.notes)
         self.slurm_jobs += report.slurm_jobs
         if report.ray is not None:
             self.ray[report.agent_group] = report.ray

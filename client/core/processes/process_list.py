@@ -53,8 +53,8 @@ class ProcessList:
     def has_node_agent(self, entry: Entry) -> bool:
         return entry.id in self._node_agents_id
 
-    def gaps(self) -> list[str]:
-        return self.node_agents.gaps(with_asides=self.selector.text.lower() == "all")
+    def left_out(self) -> list[str]:
+        return self.node_agents.left_out(with_other_processes=self.selector.text.lower() == "all")
 
     def chosen(self) -> list[Entry]:
         """What the selector matches. Raises RaydbgError if that is nothing."""
@@ -65,10 +65,10 @@ class ProcessList:
             return found
         is_all = self.selector.text.lower() == "all"
         what = "no running job was found" if is_all else f"no process matches {self.selector.text!r}"
-        gaps = "".join(f"\n  left out: {gap}" for gap in self.node_agents.gaps())
+        left_out = "".join(f"\n  left out: {gap}" for gap in self.node_agents.left_out())
         if self._no_broker is not None and not self.entries:
-            raise Unreachable(f"{what}, and {self._no_broker}{gaps}", self._no_broker.hop)
-        raise RaydbgError(f"{what}; see what there is with: raydbg jobs{gaps}")
+            raise Unreachable(f"{what}, and {self._no_broker}{left_out}", self._no_broker.hop)
+        raise RaydbgError(f"{what}; see what there is with: raydbg jobs{left_out}")
 
     def look(
         self, op: Op[Argument, Any], argument: Argument, entries: list[Entry], *, native: bool, seconds: float = 0

@@ -15,7 +15,7 @@ from ....storage import home, records
 from ....storage.records import Record
 from ....transport.dial import TIMEOUT_SECONDS, Dialled, dial
 from ....transport.reactor import Link, Reactor
-from .finder import PATIENCE, PING_SECONDS, BrokerHandle, Scouts
+from .finder import MISSED_PINGS, PING_SECONDS, BrokerHandle, RunningAgents
 
 if TYPE_CHECKING:
     from ....protocol.node_agent import Survey
@@ -44,7 +44,7 @@ class DirectFinder:
         with self._reactor:
             return list(self._linked.values()), problems
 
-    def start_node_agents(self, survey: Survey, deliver: Callable[[bytes], None]) -> Scouts:
+    def start_node_agents(self, survey: Survey, deliver: Callable[[bytes], None]) -> RunningAgents:
         from .dispatcher import Dispatcher
 
         if self._address:
@@ -164,7 +164,7 @@ class DirectFinder:
             if any(each.welcome.broker == dialled.welcome.broker for each in self._linked.values()):
                 dialled.connection.close()
                 return
-            link = Link(self._reactor, dialled.connection, dialled.mux, PING_SECONDS, PATIENCE)
+            link = Link(self._reactor, dialled.connection, dialled.mux, PING_SECONDS, MISSED_PINGS)
             link.mux.on_message = on_message
             self._linked[key and dialled.welcome.broker] = BrokerHandle(dialled.welcome, link.mux)
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 # A client notices a silent link within 20 seconds.
 PING_SECONDS = 5.0
-PATIENCE = 3
+MISSED_PINGS = 3
 
 
 class BrokerHandle(NamedTuple):
@@ -25,7 +25,7 @@ class BrokerHandle(NamedTuple):
         return self.mux.open(request)
 
 
-class Scouts(Protocol):
+class RunningAgents(Protocol):
     def ask(self, node_request: NodeRequest) -> None: ...
     def close(self) -> None: ...
 
@@ -34,7 +34,7 @@ class Finder(Protocol):
     def scan(self) -> tuple[list[BrokerHandle], list[Problem]]:
         """Link up with every broker in reach. Blocks, without the reactor's lock."""
 
-    def start_node_agents(self, survey: Survey, deliver: Callable[[bytes], None]) -> Scouts:
+    def start_node_agents(self, survey: Survey, deliver: Callable[[bytes], None]) -> RunningAgents:
         """`deliver` gets their packed findings, on any thread. Raises RaydbgError where none can be sent."""
 
     def close(self) -> None: ...

@@ -11,7 +11,7 @@ from ....protocol.mux import Mux, Stream
 from ....protocol.version import describe_mismatch
 from ....transport.reactor import Link, Reactor
 from ....transport.sockets import BufferedSocket
-from .finder import PATIENCE, PING_SECONDS, BrokerHandle, Scouts
+from .finder import MISSED_PINGS, PING_SECONDS, BrokerHandle, RunningAgents
 from .route import Route
 from .stdio import Command
 
@@ -44,7 +44,7 @@ class PipeFinder:
             return [], [Problem("pipe", f"`{self._route}` broke off")]
         return [BrokerHandle(welcome, mux) for welcome in found.brokers], found.problems
 
-    def start_node_agents(self, survey: Survey, deliver: Callable[[bytes], None]) -> Scouts:
+    def start_node_agents(self, survey: Survey, deliver: Callable[[bytes], None]) -> RunningAgents:
         mux = self._live_mux()
         with self._reactor:
             return _RemoteAgents(self._reactor, mux.open(survey), deliver)
@@ -71,7 +71,7 @@ class PipeFinder:
             raise error
         with self._reactor:
             self._command, self._mux = command, Mux(dialler=True)
-            Link(self._reactor, BufferedSocket(command.sock), self._mux, PING_SECONDS, PATIENCE)
+            Link(self._reactor, BufferedSocket(command.sock), self._mux, PING_SECONDS, MISSED_PINGS)
         return self._mux
 
     def _explain(self, command: Command) -> Unreachable:

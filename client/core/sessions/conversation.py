@@ -16,7 +16,7 @@ from ....protocol.ls_entry import Entry
 from ..brokers.broker_set import BrokerSet
 from ..brokers.view import View, load_view
 from ..formatting.candidates import no_single_match
-from .reconnect import PATIENCE_SECONDS
+from .reconnect import RECONNECT_SECONDS
 from .session import Session
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ class Conversation:
                 return None
             timeout = min(timeout, 0.05)
             if self.session.ended is not None:
-                self._give_up_at = min(self._give_up_at, time.monotonic() + PATIENCE_SECONDS)
+                self._give_up_at = min(self._give_up_at, time.monotonic() + RECONNECT_SECONDS)
                 if not self._request.interactive and time.monotonic() > self._give_up_at:
                     self._stop_following()
                     return m.Ended("lost", "the step has not arrived in the other task; look for it with: raydbg ls")

@@ -23,7 +23,7 @@ from ..routes.finder import BrokerHandle
 # counts as gone. A live process whose link was closed dials again at once. After a broker's restart, it may
 # be waiting between two tries, or behind thousands of others.
 _GRACE_SECONDS = {ErrorCode.WORKER_LOST: 3.0, ErrorCode.LINK_LOST: 60.0}
-PATIENCE_SECONDS = 120.0
+RECONNECT_SECONDS = 120.0
 
 
 @dataclasses.dataclass
@@ -52,7 +52,7 @@ class ReconnectingStream:
     ) -> None:
         """Raises RaydbgError if the pause is gone or held."""
         self.request = dataclasses.replace(request, id=entry_id, who=brokers.who, client=os.urandom(16).hex())
-        self.patience = PATIENCE_SECONDS  # How long to keep trying while no broker answers.
+        self.reconnect_seconds = RECONNECT_SECONDS  # How long to keep trying while no broker answers.
         self._brokers = brokers
         self._on_break, self._on_reconnect = on_break, on_reconnect
         self._outage: _Outage | None = None
@@ -116,8 +116,8 @@ class ReconnectingStream:
         outage.missing_since = min(outage.missing_since, now) if handles or worker_lost else math.inf
         if now - outage.missing_since >= _GRACE_SECONDS[outage.fault.code]:
             return outage.fault if worker_lost else m.Fault(ErrorCode.GONE, "the pause has not come back")
-        if now - outage.began > self.patience:
-            return m.Fault(ErrorCode.LINK_LOST, f"no broker has answered for {self.patience:.0f}s")
+        if now - outage.began > self.reconnect_seconds:
+            return m.Fault(ErrorCode.LINK_LOST, f"no broker has answered for {self.reconnect_seconds:.0f}s")
         outage.next_try = now + backoff(outage.tries, longest_wait)
         return None
 

@@ -111,7 +111,7 @@ class Session:
 
     def never_give_up(self) -> None:
         """Keep trying to reconnect for as long as no broker answers, as a person at a prompt expects."""
-        self._stream.patience = math.inf
+        self._stream.reconnect_seconds = math.inf
 
     @property
     def broken(self) -> bool:

@@ -72,7 +72,7 @@ class LogStream:
             if ending:
                 yield _note(ending)
         if self._progress.has_failed:
-            raise RaydbgError("the logpoint was turned off wherever it was reached; mend it, and run this again")
+            raise RaydbgError("the logpoint was turned off wherever it was reached; fix it, and run this again")
 
     def rest(self) -> list[LogLine]:
         """What has come and has not been given out, for whoever stops iterating early."""

@@ -39,7 +39,7 @@ class Asker:
         """With the token under which the listings behind them are kept."""
         question = self._question()
         first = self._ask(diff.SUMMARY, question, entries)
-        moments, heard = [each.moment for each, _ in first.given], [it for _, each in first.given for it in each]
+        moments, heard = [each.training_step for each, _ in first.given], [it for _, each in first.given for it in each]
         is_mixed = len({each.updates for each in moments}) > 1 or any(each.is_torn for each in moments)
         if not is_mixed or _agree(first) or any(each.stopped for each in heard):
             return first, question.token
@@ -62,7 +62,9 @@ class Asker:
             answers = self._ask(diff.BLOCK_SUMS, question, pair)
         by_id = {entry.id: each for each, entries in (answers.given if answers else ()) for entry in entries}
         found = [by_id[each.id] for each in pair if each.id in by_id]
-        is_sound = len(found) == 2 and all(len(it.parts) == len(ranges) and not it.moment.is_torn for it in found)
+        is_sound = len(found) == 2 and all(
+            len(it.parts) == len(ranges) and not it.training_step.is_torn for it in found
+        )
         return found if is_sound else []
 
     def _question(self) -> Question:
@@ -76,7 +78,7 @@ class Asker:
             answers = self._ask(op, dataclasses.replace(question, updates=target), entries)
             if answers.failures:
                 break
-            passed = [result.moment.updates for result, _ in answers.given if result.moment.was_too_late]
+            passed = [result.training_step.updates for result, _ in answers.given if result.training_step.was_too_late]
             if not passed:
                 self._clock = _Clock(target, clock.lead)
                 return answers

@@ -53,9 +53,11 @@ def compare(process_list: ProcessList, entries: list[Entry], expression: str) ->
     found = [each for rivals in [wholes, *sharded] for each in _differences(rivals, leaves)]
     result.differences = _measured(asker, found)
     _count_the_rest(result, leaves[wholes[0].members[0].id], summaries.given)
-    result.notes += _on_moments([(each.moment, members) for each, members in summaries.given], result)
+    result.notes += _on_moments([(each.training_step, members) for each, members in summaries.given], result)
     if unlisted := [it for each in asked if each.members[0].id not in leaves for it in each.members]:
-        result.notes.append(f"Not itemised: {result.namer(unlisted)}, which differ too. Choose fewer ranks to see how.")
+        result.notes.append(
+            f"Not itemised: {result.rank_labels(unlisted)}, which differ too. Choose fewer ranks to see how."
+        )
     result.left_out = summaries.failures + listings.failures
     return result
 
@@ -124,21 +126,25 @@ def _count_the_rest(result: Comparison, leaves: dict[str, Leaf], given: list[tup
 def _on_moments(moments: list[tuple[TrainingStep, list[Entry]]], result: Comparison) -> list[str]:
     def listing(label: Callable[[TrainingStep], str]) -> str:
         groups: dict[str, list[Entry]] = {}
-        for moment, members in moments:
-            groups.setdefault(label(moment) or "unknown", []).extend(members)
+        for training_step, members in moments:
+            groups.setdefault(label(training_step) or "unknown", []).extend(members)
         ranked = sorted(groups.items(), key=lambda each: -len(each[1]))
-        parts = [f"{text} on {result.namer(members)}" for text, members in ranked[:_MOST_MOMENTS]]
+        parts = [f"{text} on {result.rank_labels(members)}" for text, members in ranked[:_MOST_MOMENTS]]
         return "; ".join(parts + ["..."] * (len(ranked) > len(parts))) if len(groups) > 1 else ""
 
     notes = []
-    if places := listing(lambda moment: moment.place):
+    if places := listing(lambda training_step: training_step.place):
         notes.append(f"The ranks were at different lines: {places}.")
-    if steps := listing(lambda moment: moment.step):
+    if steps := listing(lambda training_step: training_step.step):
         notes.append(f"The ranks were at different steps: {steps}.")
-    elif result.differences and (updates := listing(lambda moment: count(moment.updates, "time"))):
+    elif result.differences and (updates := listing(lambda training_step: count(training_step.updates, "time"))):
         notes.append(f"The tensors had been changed in place unequally often, as at different steps: {updates}.")
-    if result.differences and (torn := [it for moment, members in moments if moment.is_torn for it in members]):
-        notes.append(f"The tensors of {result.namer(torn)} changed while they were read. Pause the ranks to be sure.")
+    if result.differences and (
+        torn := [it for training_step, members in moments if training_step.is_torn for it in members]
+    ):
+        notes.append(
+            f"The tensors of {result.rank_labels(torn)} changed while they were read. Pause the ranks to be sure."
+        )
     return notes
 
 

@@ -62,7 +62,7 @@ class Difference(NamedTuple):
 class Comparison:
     expression: str
     entries: list[Entry]  # The processes that were compared.
-    namer: answers.RankLabels
+    rank_labels: answers.RankLabels
     differences: list[Difference] = dataclasses.field(default_factory=list)
     equal: int = 0  # How many tensors and plain values are the same, bit for bit.
     sharded: int = 0  # How many were not compared, since each rank holds another part of them.
@@ -84,7 +84,9 @@ class Comparison:
             rows += [others] * bool(self.equal)
         elif self.equal or not self.sharded:
             what = f"{self.expression} is" if self.equal < 2 else f"All {self.equal:,} parts of {self.expression} are"
-            rows = [f"{what.replace('All ', '', bool(self.sharded or self.notes))} equal on {self.namer(self.entries)}"]
+            rows = [
+                f"{what.replace('All ', '', bool(self.sharded or self.notes))} equal on {self.rank_labels(self.entries)}"
+            ]
         if self.sharded:
             rows.append(f"Not compared: {self.sharded:,} sharded, since each rank holds a part of its own.")
         rows += [*self.notes, *(f"Left out: {answers.name_members(it, {})}: {it.error}" for it in self.left_out)]
@@ -105,9 +107,9 @@ class Comparison:
     def _row(self, variants: list[Difference]) -> str:
         """Where most ranks are odd ones, it says which is the measure."""
         first, odd = variants[0], [entry for each in variants for entry in each.entries]
-        measure = f" from {self.namer(first.usual_entries)}" * (len(first.usual_entries) <= len(odd))
-        whose = f"{self.namer(first.entries)}: " * (len(variants) > 1)
-        return f"{first.name} differs on {self.namer(odd)}{measure}{first.detail and f' ({whose}{first.detail})'}"
+        measure = f" from {self.rank_labels(first.usual_entries)}" * (len(first.usual_entries) <= len(odd))
+        whose = f"{self.rank_labels(first.entries)}: " * (len(variants) > 1)
+        return f"{first.name} differs on {self.rank_labels(odd)}{measure}{first.detail and f' ({whose}{first.detail})'}"
 
 
 def _members(entries: list[Entry]) -> dict[str, Any]:

@@ -38,7 +38,9 @@ def notes(contents: Contents) -> list[str]:
             len(contents.others) > _OTHERS_NAMED
         )
         is_first = all(contents.header.happened_at <= each.header.happened_at for each in contents.others)
-        found.append(f"{'It was the first. ' * is_first}Others of the same occasion, for `raydbg open`: {named}.")
+        found.append(
+            f"{'It was the first. ' * is_first}Others from the same failure or request, for `raydbg open`: {named}."
+        )
     return [one_line(each) for each in found]
 
 

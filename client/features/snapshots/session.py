@@ -23,7 +23,7 @@ _CONTEXT_LINES = 3
 _KEPT_CHARS = 10 * limits.OUTPUT_CHARS
 _CUT = f"\n[Output is cut at {limits.OUTPUT_CHARS:,} characters. `more` shows the next part.]\n"
 _DIFFERENT_HERE = {
-    "info": ("[EXPR]", "Summarise arrays, tensors and nests of them; alone, say what the job ran on"),
+    "info": ("[EXPR]", "Summarise arrays, tensors and containers of them; alone, say what the job ran on"),
     "tasks": ("", "List the threads of the snapshot"),
     "switch": ("THREAD", "Move to another thread, by its number or its name"),
     "detach": ("", "Leave"),

@@ -9,7 +9,7 @@ from typing import TypeVar
 from ....protocol.node_agent import RayTables, RayTask
 from . import seen
 from .seen import Seen
-from .verdict import Finding
+from .verdict import Diagnosis
 
 T = TypeVar("T", bound=Hashable)
 
@@ -23,7 +23,7 @@ def _circle(waits_for: Mapping[T, Iterable[T]]) -> list[T]:
     return []
 
 
-def of_threads(processes: list[Seen]) -> Finding | None:
+def of_threads(processes: list[Seen]) -> Diagnosis | None:
     stuck, sentences = list[Seen](), list[str]()
     for process in processes:
         threads = process.sample.threads
@@ -38,10 +38,10 @@ def of_threads(processes: list[Seen]) -> Finding | None:
                 holder = "it holds itself" if other is thread else f"{other.name} holds"
                 what = f"`{thread.wanted}`, which {holder}" if thread.wanted else f"{other.name} to end"
                 sentences.append(f"  {thread.name} waits at {seen.line_of(thread.places[0])} for {what}.")
-    return Finding("deadlock", "has threads that wait for each other.", sentences, stuck) if stuck else None
+    return Diagnosis("deadlock", "has threads that wait for each other.", sentences, stuck) if stuck else None
 
 
-def of_actors(processes: list[Seen], before: Iterable[RayTables], after: Iterable[RayTables]) -> Finding | None:
+def of_actors(processes: list[Seen], before: Iterable[RayTables], after: Iterable[RayTables]) -> Diagnosis | None:
     """A task in `ray.get` is taken to wait for the calls it has made, and a queued call for what its actor runs."""
     earlier = {task.id for tables in before for task in tables.tasks}
     tasks = [task for tables in after for task in tables.tasks if task.id in earlier]
@@ -61,7 +61,7 @@ def of_actors(processes: list[Seen], before: Iterable[RayTables], after: Iterabl
         assert process.main is not None
         where = f"(pid {task.pid} on {task.host}) waits at {seen.line_of(process.main.places[0])}"
         sentences.append(f"{task.name} {where}. It has called {call.name}{queued}.")
-    return Finding("deadlock", "has actors that wait for each other.", sentences, stuck) if circle else None
+    return Diagnosis("deadlock", "has actors that wait for each other.", sentences, stuck) if circle else None
 
 
 def _waits_for_ray(process: Seen) -> bool:

@@ -14,7 +14,7 @@ from ...core.processes import job_list
 from ...core.processes.process_list import ProcessList
 from . import circles, ranks, resources, single_process
 from .seen import Seen
-from .verdict import Finding, Verdict, sentences_on
+from .verdict import Diagnosis, Verdict, sentences_on
 
 _PIDS_NAMED = 8
 
@@ -39,7 +39,7 @@ def diagnose(process_list: ProcessList, seconds: float, route_words: list[str]) 
     unseen = [each for each in processes if each.main is None and each not in suspected]
     names = ",".join(jobs)
     lines = [f"Job {names} {finding.headline}", *finding.sentences, *sentences_on(unseen)]
-    lines += [f"Left out: {gap}." for gap in process_list.node_agents.gaps(with_asides=False)]
+    lines += [f"Left out: {gap}." for gap in process_list.node_agents.left_out(with_other_processes=False)]
     suspects = [each.entry for each in finding.suspects]
     if suspects:
         lines.append(f"Suspect{'s' * (len(suspects) > 1)}: {_name_all(finding.suspects)}")
@@ -49,7 +49,7 @@ def diagnose(process_list: ProcessList, seconds: float, route_words: list[str]) 
     return Verdict(finding.kind, suspects, text, command)
 
 
-def _examine(process_list: ProcessList, entries: list[Entry], seconds: float) -> tuple[Finding, list[Seen]]:
+def _examine(process_list: ProcessList, entries: list[Entry], seconds: float) -> tuple[Diagnosis, list[Seen]]:
     pauses = [each for each in entries if each.stopped]
     one_each = {each.process: each for each in sorted(entries, key=lambda each: each.stopped)}
     by_id = {each.id: each for each in one_each.values()}

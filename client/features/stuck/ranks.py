@@ -12,7 +12,7 @@ from ....protocol.features.stuck import collectives
 from ....protocol.features.stuck.collectives import DEFAULT_GROUP, ranks_that
 from . import seen
 from .seen import Seen
-from .verdict import Finding, sentences_on
+from .verdict import Diagnosis, sentences_on
 
 _SAME_WORLD = ("slurm.step_id", "tune.trial_id", node_agent.MEETING)
 _PAIRWISE = ("send", "recv", "send_object_list", "recv_object_list")
@@ -20,7 +20,7 @@ _WAITS_MUCH, _WAITS_LITTLE = 0.6, 0.25  # Of the time, in collectives.
 World = dict[int, Seen]  # The ranks that meet each other.
 
 
-def stuck(processes: list[Seen], *, all_nodes_answered: bool) -> Finding | None:
+def stuck(processes: list[Seen], *, all_nodes_answered: bool) -> Diagnosis | None:
     for world in _worlds(processes):
         waits = _waits(world)
         if not waits:
@@ -56,12 +56,12 @@ def stuck(processes: list[Seen], *, all_nodes_answered: bool) -> Finding | None:
         usual = max(each.usual_gap for each in calls)
         if late and not (odd or gone) and 0 < max(each.waited for each in calls) <= 1.5 * usual:
             sentences.append(f"Waits of {format_duration(usual)} have ended several times before.")
-            return Finding("straggler", "is held up by a slow rank.", sentences, late)
-        return Finding("collective", "is stuck in a collective.", sentences, odd + late)
+            return Diagnosis("straggler", "is held up by a slow rank.", sentences, late)
+        return Diagnosis("collective", "is stuck in a collective.", sentences, odd + late)
     return _stuck_without_ranks(processes)
 
 
-def _stuck_without_ranks(processes: list[Seen]) -> Finding | None:
+def _stuck_without_ranks(processes: list[Seen]) -> Diagnosis | None:
     """A rank that was given only to `init_process_group` cannot be read from outside."""
     waiting = [each for each in processes if each.main and not each.main.ran and _share_waiting(each)]
     if not waiting:
@@ -70,10 +70,10 @@ def _stuck_without_ranks(processes: list[Seen]) -> Finding | None:
     alike = [each for each in processes if each.entry.name in names and each not in inside]
     others = [each for each in alike if not _is_waiting_for_work(each)]
     sentences = [*sentences_on(waiting), *sentences_on(others), "Their ranks could not be told from outside."]
-    return Finding("collective", "is stuck in a collective.", sentences, others)
+    return Diagnosis("collective", "is stuck in a collective.", sentences, others)
 
 
-def slow(processes: list[Seen]) -> Finding | None:
+def slow(processes: list[Seen]) -> Diagnosis | None:
     for world in _worlds(processes):
         shares = {rank: _share_waiting(each) for rank, each in world.items() if each.main is not None}
         waiting = [rank for rank, share in shares.items() if share >= _WAITS_MUCH]
@@ -82,7 +82,7 @@ def slow(processes: list[Seen]) -> Finding | None:
             average = sum(shares[rank] for rank in waiting) / len(waiting)
             who = ranks_that(waiting, "spends", "spend")
             sentences = [f"Collectives do end, but {who.lower()} {average:.0%} of the time waiting in them."]
-            return Finding("straggler", "is held up by a slow rank.", sentences + sentences_on(late), late)
+            return Diagnosis("straggler", "is held up by a slow rank.", sentences + sentences_on(late), late)
     return None
 
 

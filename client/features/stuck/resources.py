@@ -6,7 +6,7 @@ from ....protocol.node_agent import RayTables
 from ....protocol.stacks import RayDemand
 from ...core.formatting import demands
 from .seen import Seen
-from .verdict import Finding, sentences_on, unchanged
+from .verdict import Diagnosis, sentences_on, unchanged
 
 _NAMED = 4
 
@@ -19,7 +19,9 @@ def do_tasks_end(processes: list[Seen], before: list[RayTables], after: list[Ray
     return any(old.last_ends.get(job) != new.last_ends.get(job) for old, new in zip(before, after) for job in ours)
 
 
-def shortage(processes: list[Seen], before: list[RayTables], after: list[RayTables], seconds: float) -> Finding | None:
+def shortage(
+    processes: list[Seen], before: list[RayTables], after: list[RayTables], seconds: float
+) -> Diagnosis | None:
     """A queue behind tasks that end, or that compute, is how a busy job looks, and no shortage."""
     is_flowing, ours = do_tasks_end(processes, before, after), {"", *_job_ids(processes)}
     for old, new in zip(before, after):
@@ -42,7 +44,7 @@ def shortage(processes: list[Seen], before: list[RayTables], after: list[RayTabl
             sentences.append("Nothing holds what they need, so no node may have that much.")
         suspects = [each for each in processes if any(_runs(each, it) for it in holders)]
         sentences += [*sentences_on(suspects), unchanged(seconds)]
-        return Finding("resources", "waits for resources on Ray.", sentences, suspects)
+        return Diagnosis("resources", "waits for resources on Ray.", sentences, suspects)
     return None
 
 

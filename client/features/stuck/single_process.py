@@ -10,12 +10,12 @@ from ....protocol import node_agent
 from ....protocol.ls_entry import Entry
 from . import seen
 from .seen import Seen
-from .verdict import Finding, sentences_on, unchanged
+from .verdict import Diagnosis, sentences_on, unchanged
 
 _PAUSES_NAMED = 4
 
 
-def paused(processes: list[Seen], pauses: list[Entry]) -> Finding | None:
+def paused(processes: list[Seen], pauses: list[Entry]) -> Diagnosis | None:
     by_process = {each.entry.process: each for each in processes}
     listed = {entry.process for entry in pauses}
     unlisted = [
@@ -37,7 +37,7 @@ def paused(processes: list[Seen], pauses: list[Entry]) -> Finding | None:
         if each.entry.process not in held and each.users_threads and not (each.moves or each.role)
     ]
     next_words = f"attach {pauses[0].id}" if pauses else f"pause {unlisted[0].entry.id}"  # That starts a broker.
-    return Finding("paused", "is held by a pause.", sentences + sentences_on(waiting), stopped, next_words)
+    return Diagnosis("paused", "is held by a pause.", sentences + sentences_on(waiting), stopped, next_words)
 
 
 def _describe(entry: Entry, process: Seen) -> str:
@@ -57,7 +57,7 @@ def _describe(entry: Entry, process: Seen) -> str:
     return f"{process.subject} has been paused at {entry.where}{why} for {how_long}; {rest}."
 
 
-def blocked(processes: list[Seen], seconds: float, *, has_progress: bool) -> Finding | None:
+def blocked(processes: list[Seen], seconds: float, *, has_progress: bool) -> Diagnosis | None:
     """Waiting is a fault only where it is unusual, or where nothing else in the job moves."""
     own = [each for each in processes if each.role != node_agent.LAUNCHER]
     suspects = list(filter(_is_blocked, own))
@@ -69,7 +69,7 @@ def blocked(processes: list[Seen], seconds: float, *, has_progress: bool) -> Fin
     named = set(suspects)
     others = [each for each in still if each not in named and not each.role]
     sentences = [*sentences_on(suspects), unchanged(seconds), *sentences_on(others)]
-    return Finding("blocked", "is blocked.", sentences, suspects)
+    return Diagnosis("blocked", "is blocked.", sentences, suspects)
 
 
 def _waits_for_others(process: Seen) -> bool:
@@ -89,7 +89,7 @@ def _is_blocked(process: Seen) -> bool:
     return main.waits_on == "io" or (main.waits_on == "lock" and is_worker and not process.moves)
 
 
-def healthy(processes: list[Seen], seconds: float, *, has_progress: bool) -> Finding:
+def healthy(processes: list[Seen], seconds: float, *, has_progress: bool) -> Diagnosis:
     moving = [each for each in processes if each.moves]
     sentences = [
         f"In {format_duration(seconds)}, {len(moving):,} of {count(len(processes), 'process')} ran, and none was stuck."
@@ -102,4 +102,4 @@ def healthy(processes: list[Seen], seconds: float, *, has_progress: bool) -> Fin
     if moving and not (has_progress or has_collectives or any(each.is_busy for each in moving)):
         sentences.append("A loop that only polls for something would look the same.")
     headline = "looks healthy." if moving or has_progress else "is idle: none of your code is running or waiting."
-    return Finding("healthy", headline, sentences, [])
+    return Diagnosis("healthy", headline, sentences, [])

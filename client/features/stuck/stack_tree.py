@@ -61,7 +61,7 @@ class Report:
             threads, error = STACKS.result_of(group) or [], group.error
             if members:
                 self.groups.append((members, threads, error or (None if threads else "its answer was unreadable")))
-        self.gaps, self._seconds = process_list.gaps(), seconds
+        self.left_out, self._seconds = process_list.left_out(), seconds
         self._rank_labels = RankLabels(each for each in processes.values() if node_agent.ROLE not in each.labels)
         clusters = {each.job.partition("@")[2] for each in processes.values() if "ray.job_id" in each.labels}
         read = {tables.cluster: tables for tables in process_list.node_agents.ray.values()}
@@ -92,7 +92,7 @@ class Report:
             }
             for members, threads, error in self.groups
         ]
-        return {"processes": processes, "ray": [vars(each) for each in self.demands], "left_out": self.gaps}
+        return {"processes": processes, "ray": [vars(each) for each in self.demands], "left_out": self.left_out}
 
     def render(self) -> str:
         root = _Node()
@@ -104,7 +104,7 @@ class Report:
         title += f", over {format_duration(self._seconds)}" * bool(self._seconds)
         lines = [title, *_branches(root, "", self._name)]
         lines += [f"Not answering: {self._name(members)}: {error}" for members, _, error in self.groups if error]
-        lines += [f"Left out: {gap}" for gap in self.gaps]
+        lines += [f"Left out: {gap}" for gap in self.left_out]
         return "".join(f"{one_line(line)}\n" for line in (*lines, *self._ray_lines()))
 
     def _name(self, members: Iterable[Entry]) -> str:

@@ -25,7 +25,7 @@ class Verdict:
 
 
 @dataclasses.dataclass
-class Finding:
+class Diagnosis:
     kind: str
     headline: str  # What follows the job's name.
     sentences: list[str]

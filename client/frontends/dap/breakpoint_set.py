@@ -54,7 +54,7 @@ class BreakpointSet:
 
         With `is_repeat`, a new session is being told what the others know, which must not start hit counts again.
         """
-        arguments, verdicts = self._for_jobs(request["command"], request["arguments"])
+        arguments, statuses = self._for_jobs(request["command"], request["arguments"])
         made = dap.request(0, request["command"], **arguments, justMyCode=self._my_code)
         with self._lock:
             known = self._requests.get(subject := dap.subject_of(made))
@@ -66,7 +66,7 @@ class BreakpointSet:
                 # By the clock, since with --stdio each session has a process and a sheet of its own.
                 self.version = made["arguments"][dap.VERSION] = max(time.time_ns() // 1000, self.version + 1)
                 self._requests[subject] = made
-            return {**self._requests[subject], "seq": request["seq"]}, verdicts
+            return {**self._requests[subject], "seq": request["seq"]}, statuses
 
     def _for_jobs(self, command: str, arguments: Json) -> tuple[Json, list[Json]]:
         asked = [dict(each) for each in arguments.get("breakpoints") or ()]

@@ -85,13 +85,13 @@ class BreakpointSync:
                 self._editor.say("setting the breakpoints in the rest of the job first...")
                 done.wait(_LONGEST_WAIT_SECONDS)
 
-    def bound(self, verdicts: list[Json]) -> list[Json]:
+    def bound(self, statuses: list[Json]) -> list[Json]:
         """For a session that has no job to ask."""
         with self._publishing:
             if self._problem is None:
-                return verdicts
-            self._unbound.update({each["id"]: each for each in verdicts if each["verified"]})
-            return [dap.breakpoint_status(each, each.get("message", self._problem)) for each in verdicts]
+                return statuses
+            self._unbound.update({each["id"]: each for each in statuses if each["verified"]})
+            return [dap.breakpoint_status(each, each.get("message", self._problem)) for each in statuses]
 
     def close(self) -> None:
         self._closed.set()
@@ -171,7 +171,7 @@ class BreakpointSync:
                 process_list.wake_new_processes(jobs, ours)
             for group in errors + unlisted:
                 self._editor.say(f"the breakpoints do not reach {count(group.count, 'process')}: {group.error}")
-            for gap in process_list.gaps():
+            for gap in process_list.left_out():
                 self._editor.say(f"the breakpoints may not reach {gap}")
 
     def _publish(self) -> None:

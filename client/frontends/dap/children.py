@@ -39,11 +39,16 @@ def parent_of(configuration: Json) -> Children | None:
 
 class Children:
     def __init__(
-        self, editor: Editor, view: View, configuration: Json, breakpoint_set: BreakpointSet, reach: BreakpointSync
+        self,
+        editor: Editor,
+        view: View,
+        configuration: Json,
+        breakpoint_set: BreakpointSet,
+        breakpoint_sync: BreakpointSync,
     ) -> None:
         """`view` must hold running entries too: a process that steps is still open in the editor."""
         self.opened = 0
-        self.breakpoint_set, self.reach = breakpoint_set, reach
+        self.breakpoint_set, self.breakpoint_sync = breakpoint_set, breakpoint_sync
         self._editor, self._view = editor, view
         self._configuration = {
             key: value for key, value in configuration.items() if not (key.startswith("__") or key in _EDITORS_OWN)
@@ -75,7 +80,7 @@ class Children:
 
     def disconnect(self, request: Json) -> None:
         """VS Code tells only the parent, and then hides the children, which would hold their tasks unseen."""
-        self.reach.close()
+        self.breakpoint_sync.close()
         with self._lock:
             self._farewell = farewell = {**request, "seq": OURS}  # The relay keeps the response to itself.
             relays = self._relays

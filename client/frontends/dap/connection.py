@@ -39,7 +39,7 @@ class Connection:
         self._opens_children = self._is_initialized = self._is_configured = False
         self._unanswered: Json | None = None  # The `attach` request.
         self._breakpoint_set: BreakpointSet | None = None
-        self._reach: BreakpointSync | None = None  # This session's, or its parent's.
+        self._breakpoint_sync: BreakpointSync | None = None  # This session's, or its parent's.
         self._relay: Relay | None = None
         self._children: Children | None = None
         self._snapshot: SnapshotDebugger | None = None
@@ -49,8 +49,8 @@ class Connection:
         try:
             for request in self._editor.requests():
                 try:
-                    if request["command"] in dap.MOVES and self._reach is not None:
-                        self._reach.wait()  # The thread may be about to start a child, or a Ray task.
+                    if request["command"] in dap.MOVES and self._breakpoint_sync is not None:
+                        self._breakpoint_sync.wait()  # The thread may be about to start a child, or a Ray task.
                     with self._lock:
                         self._handle(request)
                 except (KeyError, TypeError, ValueError, AttributeError, RaydbgError) as error:
@@ -111,12 +111,16 @@ class Connection:
     def _set(self, request: Json, relay: Relay | None) -> None:
         if self._breakpoint_set is None:
             raise RaydbgError("set breakpoints after `attach`")
-        for_jobs, verdicts = self._breakpoint_set.update(request, is_repeat=not self._is_configured)
+        for_jobs, statuses = self._breakpoint_set.update(request, is_repeat=not self._is_configured)
         if relay is None:
-            reach = self._reach
-            self._once_armed(lambda: [dap.response(request, breakpoints=reach.bound(verdicts) if reach else verdicts)])
+            breakpoint_sync = self._breakpoint_sync
+            self._once_armed(
+                lambda: [
+                    dap.response(request, breakpoints=breakpoint_sync.bound(statuses) if breakpoint_sync else statuses)
+                ]
+            )
         else:
-            relay.forward(for_jobs, verdicts)
+            relay.forward(for_jobs, statuses)
             self._once_armed(list)
 
     def _once_armed(self, messages: Callable[[], list[Json]]) -> None:
@@ -124,14 +128,14 @@ class Connection:
             for message in messages():
                 self._editor.send(message)
 
-        send() if self._reach is None else self._reach.then(send)
+        send() if self._breakpoint_sync is None else self._breakpoint_sync.then(send)
 
     def _begin(self, attach: Json) -> None:
         configuration = attach["arguments"]
         selector, parent = Selector(configuration.get("task") or None), parent_of(configuration)
         editor_id = str(configuration.get(PARENT) or id_from(os.urandom(ID_LENGTH)))
         self._breakpoint_set = BreakpointSet(editor_id, configuration) if parent is None else parent.breakpoint_set
-        self._reach, self._unanswered = None if parent is None else parent.reach, attach
+        self._breakpoint_sync, self._unanswered = None if parent is None else parent.breakpoint_sync, attach
         threading.Thread(target=self._attach, args=(attach, selector, self._breakpoint_set), daemon=True).start()
 
     def _attach(self, attach: Json, selector: Selector, breakpoint_set: BreakpointSet) -> None:
@@ -160,9 +164,9 @@ class Connection:
                 self._client.call(operations.PROBE, None, "all", running=True, deadline=5)
         with contextlib.closing(
             BreakpointSync(self._client, editor, breakpoint_set, selector, view.keep_fresh())
-        ) as reach:
-            children = Children(editor, view, configuration, breakpoint_set, reach)
-            self._reach, self._children = reach, children
+        ) as breakpoint_sync:
+            children = Children(editor, view, configuration, breakpoint_set, breakpoint_sync)
+            self._breakpoint_sync, self._children = breakpoint_sync, children
             if self._opens_children and not configuration.get("task"):
                 self._say_initialized()
                 editor.say("paused tasks appear in the call stack, now and later.")
@@ -172,7 +176,7 @@ class Connection:
             steal = configuration.get("steal") is True
 
             def is_over() -> bool:
-                return not (breakpoint_set.has_breakpoints and reach.has_running_job)
+                return not (breakpoint_set.has_breakpoints and breakpoint_sync.has_running_job)
 
             entry = self._await_pause(view, children, steal=steal, give_up=bool)
             if entry is not None and self._opens_children:
@@ -212,8 +216,8 @@ class Connection:
         request = m.Attach(mode="editor", whole_process=whole_process, editor=breakpoint_set.editor)
         request.steal = configuration.get("steal") is True
         relay = Relay(self._client, self._editor, entry, request, configuration, self._say_initialized)
-        if self._reach is not None:
-            self._reach.add_job_of(entry)
+        if self._breakpoint_sync is not None:
+            self._breakpoint_sync.add_job_of(entry)
         self._editor.send(dap.event("process", name=label(entry), isLocalProcess=False, startMethod="attach"))
         with self._lock:
             self._relay, unanswered, self._unanswered = relay, self._unanswered, None

@@ -40,7 +40,7 @@ def add(file: Path, port: int) -> bool:
         changed = _with_configuration(text, port)
     except (ValueError, RecursionError) as error:
         why = f"{error.msg.lower()} on line {error.lineno}" if isinstance(error, json.JSONDecodeError) else error
-        raise RaydbgError(f"{file} is left as it is ({why}); mend that, and run this again") from None
+        raise RaydbgError(f"{file} is left as it is ({why}); fix that, and run this again") from None
     if changed == text:
         return False
     file.parent.mkdir(exist_ok=True)

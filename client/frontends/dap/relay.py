@@ -41,17 +41,17 @@ class Relay:
         self._stream = ReconnectingStream(
             client, entry.id, request, on_break=self._on_break, on_reconnect=self._on_reconnect
         )
-        self._stream.patience = math.inf
+        self._stream.reconnect_seconds = math.inf
 
-    def forward(self, request: Json, verdicts: list[Json] | None = None) -> None:
+    def forward(self, request: Json, statuses: list[Json] | None = None) -> None:
         command, arguments = request["command"], request["arguments"]
         if command == "gotoTargets":
             request = {**request, "arguments": {**arguments, "source": self._paths.to_job(arguments["source"])}}
         with self._client.reactor:
             if command in ("attach", *dap.SET_REQUESTS, "configurationDone"):
                 self._setup[dap.subject_of(request)] = {**request, "seq": OURS}
-            if verdicts is not None:
-                self._verdicts[request["seq"]] = verdicts
+            if statuses is not None:
+                self._verdicts[request["seq"]] = statuses
             refused = self._stream.current.closed or len(self._pending) >= _MOST_PENDING
             if not refused:
                 self._pending[request["seq"]] = request
@@ -94,8 +94,8 @@ class Relay:
                 frame["source"] = self._paths.to_editor(frame["source"])
                 if frame.get("presentationHint") == "subtle":
                     frame["source"]["presentationHint"] = "deemphasize"
-            if (verdicts := self._verdicts.pop(request["seq"], None)) is not None:
-                message = dap.response(request, breakpoints=_combined(verdicts, message))
+            if (statuses := self._verdicts.pop(request["seq"], None)) is not None:
+                message = dap.response(request, breakpoints=_combined(statuses, message))
         elif message.get("event") == "output":
             body["output"] = plain(str(body.get("output", "")))
         elif message.get("event") not in ("stopped", "thread"):

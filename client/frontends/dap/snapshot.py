@@ -53,8 +53,8 @@ class SnapshotDebugger:
     def handle(self, request: Json) -> None:
         command, arguments = request["command"], request["arguments"]
         if command in dap.SET_REQUESTS:
-            verdicts = [dap.breakpoint_status(each, _NOT_LIVE) for each in arguments.get("breakpoints") or ()]
-            self._editor.send(dap.response(request, breakpoints=verdicts))
+            statuses = [dap.breakpoint_status(each, _NOT_LIVE) for each in arguments.get("breakpoints") or ()]
+            self._editor.send(dap.response(request, breakpoints=statuses))
         elif command == "disconnect":
             self._editor.send(dap.response(request))
             self._editor.send(dap.event("terminated"))

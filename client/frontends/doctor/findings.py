@@ -28,7 +28,7 @@ def render(findings: list[CheckResult]) -> str:
         if each.status == NOTE and each.mend:
             lines.append(f"{'':16}{each.mend}")
     if first := next((each for each in findings if each.status == BROKEN), None):
-        lines += ["", f"First broken hop: {first.hop}, on {first.host}.", f"Mend: {first.mend}"]
+        lines += ["", f"First broken hop: {first.hop}, on {first.host}.", f"Fix: {first.mend}"]
     else:
         lines += ["", "Every hop works."]
     return "".join(f"{one_line(line)}\n" for line in lines)

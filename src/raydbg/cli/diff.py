@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 def diff(client: Client, selector: str, expression: str, as_json: bool, deadline: float) -> None:
     """Say which tensors differ between ranks, paused or running.
 
-    EXPRESSION gives a module, a tensor, or a nest of them such as a state dict. No tensor leaves the job.
+    EXPRESSION gives a module, a tensor, or a container of them such as a state dict. No tensor leaves the job.
 
     \b
     Example:

@@ -76,7 +76,7 @@ def pipe(to: str | None, encrypt: bool) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
 @route_options
 def doctor(as_json: bool, address: str | None, ssh: str | None, via: str | None, remote_command: str | None) -> int:
-    """Check each hop, and say how to mend the first broken one.
+    """Check each hop, and say how to fix the first broken one.
 
     Run it on your laptop, or inside the job.
 

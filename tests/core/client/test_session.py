@@ -75,7 +75,7 @@ def test_a_pause_that_does_not_come_back_is_given_up(pause, session, monkeypatch
 
 
 def test_a_script_gives_up_when_no_broker_answers(pause, session):
-    session._stream.patience = 0.1
+    session._stream.reconnect_seconds = 0.1
     pause.cut_at, pause.route_problem = "arrival", "tcp"
     with pytest.raises(RaydbgError, match="no broker has answered"):
         session.run("step")
@@ -110,6 +110,6 @@ def test_an_answer_to_tab_is_no_news_that_would_redraw_the_prompt(world, broker)
 
 def test_a_group_prompt_never_gives_up_and_steals_only_at_first(pause):
     conversation = Conversation(pause.client, [ENTRY], m.Attach(steal=True, interactive=True), group=True)
-    assert [each._stream.patience for each in conversation.session.members] == [math.inf]
+    assert [each._stream.reconnect_seconds for each in conversation.session.members] == [math.inf]
     conversation._move_to(ENTRY)  # As `switch` does.
     assert [each.steal for each in pause.attaches] == [True, False]

@@ -141,6 +141,7 @@ def test_the_lock_of_the_points_comes_first_and_their_expressions_run_under_none
     ) == (True, False)
 
 
+@pytest.mark.provokes_faults
 def test_an_error_whose_text_blocks_holds_up_no_other_pause(world, broker):
     job = world.job("""
         import threading, raydbg

@@ -193,7 +193,7 @@ def test_a_hit_is_one_run_of_a_statement(world):
     source = f"""
         holder = {inside.module("raydbg.worker_hook.core.process.current")}.debugger().armed()
         for each in holder.kind({JOB_BREAKPOINTS}).from_setting:
-            each.may_stop = lambda frame, line=each.site.location.line: print(line)
+            each.may_stop = lambda frame, line=each.resolved.location.line: print(line)
         import statements
     """
     job = world.job(source, RAYDBG_BREAK=",".join(f"statements.py:{number}" for number in wanted))

@@ -41,7 +41,10 @@ def test_one_rank_of_a_slurm_job_on_two_nodes(site):
     assert [(each["rank"], each["host"]) for each in rows] == [(1, "n2"), (0, "n1")]
     said = site.laptop.cli("open", "--ssh", "login", input="p batch['x'][3].tolist()\nup\np step\n", env=laptop)
     assert f"rank 1 of job {job.id}, on n2" in said
-    assert f"It was the first. Others of the same occasion, for `raydbg open`: {rows[1]['id']} (rank 0)" in said
+    assert (
+        f"It was the first. Others from the same failure or request, for `raydbg open`: {rows[1]['id']} (rank 0)"
+        in said
+    )
     assert ("[1.0, 1.0, inf, 1.0]" in said, said.splitlines()[-1]) == (True, "3")
 
 

@@ -33,7 +33,7 @@ INJECTED = """
     def step_of(frame, event):
         module, name = frame.f_globals.get("__name__", ""), frame.f_code.co_name
         # The guard itself, and the doors that lead into and out of it, have nothing behind them.
-        door = module.endswith((".boot", ".importer", ".importlib", ".ways_in", ".guard", ".stderr"))
+        door = module.endswith((".boot", ".loader", ".importer", ".importlib", ".entry_points", ".guard", ".stderr"))
         door = door or name in ("__enter__", "__exit__", "_go", "_run_thread", "_serve")
         if event == "call" and module.startswith("raydbg.") and not door:
             return f"{module}:{frame.f_code.co_firstlineno}"
@@ -71,6 +71,7 @@ SAVING = "; ".join(
     ],
     ids=["a pause", "a snapshot"],
 )
+@pytest.mark.provokes_faults
 def test_an_exception_at_any_step_of_the_hook_gives_one_warning_and_the_job_goes_on(world, broker, call, preload):
     source = INJECTED.replace("PRELOAD", preload).replace("breakpoint()", call)
     source = source.replace("THREADS", inside.module("raydbg.worker_hook.runtime.threads"))

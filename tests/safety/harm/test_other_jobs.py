@@ -10,7 +10,7 @@ from tests.support.editor import Gateway
 from tests.support.world import HOOK, eventually
 
 TRAIN = "import sys\nrate = 0.1\nsteps = 10\nraise ValueError(rate)\n"
-LOADED = "import sys; print(sorted(it for it in sys.modules['raydbg.worker_hook'].done if it in ('sign', 'guard')))"
+LOADED = "import sys; print(sorted(it for it in sys.modules['raydbg.worker_hook'].done if it in ('marker', 'guard')))"
 
 
 @pytest.mark.parametrize(

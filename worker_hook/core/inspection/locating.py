@@ -65,14 +65,14 @@ class _File:
         self._doubt = "" if self._text else _CHANGED if lines else _NO_TEXT
         self.outline = (self._text and statements.outline_of_text(self._text)) or outline.of_code(codes)
 
-    def finding(self, state: str, statement: Statement) -> SearchResult:
+    def search_result(self, state: str, statement: Statement) -> SearchResult:
         text = clip("".join(self._lines[statement.line - 1 : statement.line]).strip(), 200)
         detail = _LAMBDA if statement.has_lambda else self._doubt
         return SearchResult(state, self.name, statement, text, self._text and locations.digest(self._text), detail)
 
     def at_line(self, state: str, line: int) -> SearchResult:
         if (statement := self.outline.at_or_after(line)) is not None:
-            return self.finding(state, statement)
+            return self.search_result(state, statement)
         return SearchResult(armed.NO_CODE, self.name, detail=self._doubt or f"it has {count(len(self._lines), 'line')}")
 
 
@@ -125,7 +125,7 @@ class Search:
                 file, module = self._open(name), job_files.module_name(name)
                 for function in file.outline.functions:
                     if (module + function.name)[-len(self._parts) :] == self._parts:
-                        found.append(file.finding(state, function.entry))
+                        found.append(file.search_result(state, function.entry))
         return found
 
     def _through_objects(self) -> SearchResult | None:
@@ -141,7 +141,7 @@ class Search:
             file = _File(sent_code.file_of(code), [code], ask_ray=True)
             for function in file.outline.functions:
                 if (function.name[-1], function.line) == (code.co_name, code.co_firstlineno):
-                    return file.finding(armed.SET, function.entry)
+                    return file.search_result(armed.SET, function.entry)
         return None
 
     def _functions_in(self, files: list[str]) -> list[str]:

@@ -24,7 +24,7 @@ from .background import BackgroundThreads
 
 # Often enough for an ingress that cuts a link after a silent minute.
 PING_SECONDS = 40.0
-_PATIENCE = 2
+_MISSED_PINGS = 2
 LONGEST_WAIT = 5.0
 _AFTER_A_CUT = 0.5
 # ray.cancel, and signals on some systems, take effect only when a wait returns.
@@ -212,7 +212,9 @@ class BrokerLink:
         began = time.monotonic()
         self.last = address
         self.job_ends = {job: time.time() + left for job, left in dialled.welcome.seconds_left.items()}
-        link = Link(self._reactor, dialled.connection, dialled.mux, PING_SECONDS, _PATIENCE, may_rest=dialled.direct)
+        link = Link(
+            self._reactor, dialled.connection, dialled.mux, PING_SECONDS, _MISSED_PINGS, may_rest=dialled.direct
+        )
         self._link = link
         link.on_close = on_close
         link.mux.on_message = on_message

@@ -52,9 +52,9 @@ class ArmedBreakpoints(ArmedKind):
 
     def take_over(self, parents: ArmedBreakpoints) -> None:
         self.from_setting = [
-            JobBreakpoint(held.item, held.site, self.host, is_from_setting=True) for held in parents.from_setting
+            JobBreakpoint(held.item, held.resolved, self.host, is_from_setting=True) for held in parents.from_setting
         ]
-        inherited = [self._make(held.item, held.site) for held in parents._held if not held.is_from_setting]
+        inherited = [self._make(held.item, held.resolved) for held in parents._held if not held.is_from_setting]
         self._held = inherited + self.from_setting
         meant_ids = {held.item.id for held in parents._meant}
         self._meant = [held for held in self._held if held.item.id in meant_ids]
@@ -69,7 +69,7 @@ class ArmedBreakpoints(ArmedKind):
         return [held.report() for held in _chosen(self._meant, item_ids)]
 
     def locate(self, item_ids: list[str]) -> bool:
-        have_found = [held.site.search() for held in _chosen(self._meant, item_ids)]
+        have_found = [held.resolved.search() for held in _chosen(self._meant, item_ids)]
         return any(have_found)
 
     def locate_after_imports(self) -> bool:
@@ -77,11 +77,11 @@ class ArmedBreakpoints(ArmedKind):
         before, self._module_count = self._module_count, len(sys.modules)
         if before in (0, self._module_count):
             return False
-        have_found = [held.site.search() for held in self._meant if held.site.location.function]
+        have_found = [held.resolved.search() for held in self._meant if held.resolved.location.function]
         return any(have_found)
 
     def follow_settings(self) -> None:
-        known = {held.site.location: held for held in self.from_setting}
+        known = {held.resolved.location: held for held in self.from_setting}
         self.from_setting = [known.get(place) or self._make_from_setting(place) for place in settings.breakpoints()]
 
     def clear_from_settings(self, item_ids: list[str]) -> list[Report]:
@@ -92,8 +92,8 @@ class ArmedBreakpoints(ArmedKind):
     def warn_at_exit(self) -> None:
         """Nobody has been told that a location of RAYDBG_BREAK was never found."""
         for held in self.from_setting:
-            held.site.search()
-            found = held.site.finding
+            held.resolved.search()
+            found = held.resolved.search_result
             trouble = {
                 armed.MISSING: found.detail,
                 armed.AMBIGUOUS: f"it may mean {found.detail}; give more of the name",
@@ -111,13 +111,13 @@ class ArmedBreakpoints(ArmedKind):
         for held in self._meant:
             held.breakpoint.cut_slow_expressions()
 
-    def _make(self, item: ArmedItem, site: ResolvedLocation | None) -> JobBreakpoint:
+    def _make(self, item: ArmedItem, resolved: ResolvedLocation | None) -> JobBreakpoint:
         for old_id in list(self._made)[: -8 * limits.ARMED_ITEMS]:
             if self._made[old_id] not in self._held:
                 del self._made[old_id]
-        site = site or ResolvedLocation(locations.parse(item.location))
+        resolved = resolved or ResolvedLocation(locations.parse(item.location))
         kind = JobBreakpoint if item.message is None else Logpoint
-        self._made[item.id] = kind(item, site, self.host)
+        self._made[item.id] = kind(item, resolved, self.host)
         return self._made[item.id]
 
     def _make_from_setting(self, place: Location) -> JobBreakpoint:

@@ -29,17 +29,17 @@ class JobBreakpoint(Listener):
     def __init__(
         self,
         item: ArmedItem,
-        site: ResolvedLocation,
+        resolved: ResolvedLocation,
         host: Host,
         *,
         log: str | None = None,
         is_from_setting: bool = False,
     ) -> None:
         self.item = item
-        self.site = site
+        self.resolved = resolved
         self.is_from_setting = is_from_setting
         self._host = host
-        where = Statements(site.may_be_in, site.beginnings_in)
+        where = Statements(resolved.may_be_in, resolved.beginnings_in)
         self.breakpoint = Breakpoint(
             BreakpointSpec(where, item.condition, HitRule(most=item.hits), log, "disable"), self
         )
@@ -50,10 +50,10 @@ class JobBreakpoint(Listener):
 
     @property
     def is_live(self) -> bool:
-        return not self.has_ended and self.site.finding.state in _CAN_FIRE
+        return not self.has_ended and self.resolved.search_result.state in _CAN_FIRE
 
     def report(self) -> Report:
-        found, breakpoint = self.site.finding, self.breakpoint
+        found, breakpoint = self.resolved.search_result, self.breakpoint
         kind = armed.FROM_SETTING if self.is_from_setting else self.item.kind
         line = found.statement.line if found.statement else 0
         report = Report(self.item.id, found.state, kind, self.item.location, found.file, line)
@@ -63,7 +63,7 @@ class JobBreakpoint(Listener):
             report.state, report.detail = armed.OFF, breakpoint.why_off
         elif breakpoint.is_done:
             report.state = armed.DONE
-        elif not breakpoint.hits and self.site.is_in_a_graph():
+        elif not breakpoint.hits and self.resolved.is_in_a_graph():
             report.state = armed.COMPILED
             report.detail = "torch.compile has taken it; TORCHDYNAMO_DISABLE=1 in the job turns that off"
         elif report.state == armed.SET and self._is_muted_at(found.file, line):

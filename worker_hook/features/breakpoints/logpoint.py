@@ -15,11 +15,11 @@ from .resolved_location import ResolvedLocation
 
 
 class Logpoint(JobBreakpoint):
-    def __init__(self, item: ArmedItem, site: ResolvedLocation, host: Host) -> None:
+    def __init__(self, item: ArmedItem, resolved: ResolvedLocation, host: Host) -> None:
         try:
-            super().__init__(item, site, host, log=locations.message_source(item.message or ""))
+            super().__init__(item, resolved, host, log=locations.message_source(item.message or ""))
         except BadInput as error:
-            super().__init__(item, site, host, log="''")
+            super().__init__(item, resolved, host, log="''")
             self.breakpoint.turn_off(f"the job's Python cannot read it: {error}")
         self._lines = LineQueue(item.id, item.lines_per_second)
         self._has_said_end = False

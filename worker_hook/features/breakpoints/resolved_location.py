@@ -20,45 +20,45 @@ from ...integrations.torch import dynamo_adapter
 class ResolvedLocation:
     def __init__(self, location: Location) -> None:
         self.location = location
-        self.finding = SearchResult(armed.MISSING)
+        self.search_result = SearchResult(armed.MISSING)
         self._in_file: dict[str, Statement | None] = {}
 
     @property
     def is_open(self) -> bool:
         """Whether code that comes later may change the finding."""
-        return self.finding.state in (armed.MISSING, armed.WAITING)
+        return self.search_result.state in (armed.MISSING, armed.WAITING)
 
     def search(self, arriving: Sequence[CodeType] = ()) -> bool:
         """True if that has found the statement."""
         if not self.is_open:
             return False
-        finding = locating.Search(self.location, arriving).run()
+        search_result = locating.Search(self.location, arriving).run()
         if self.is_open:  # Another thread may have found it meanwhile.
-            self.finding, self._in_file = finding, {}
-        return finding.state == armed.SET
+            self.search_result, self._in_file = search_result, {}
+        return search_result.state == armed.SET
 
     def may_be_in(self, file: str) -> bool:
-        return file == self.finding.file or locating.may_be_in(self.location, file)
+        return file == self.search_result.file or locating.may_be_in(self.location, file)
 
     def beginnings_in(self, code: CodeType) -> dict[int, int]:
         """The offsets of its hits in this code, each with its line."""
         if (file := sent_code.file_of(code)) not in self._in_file:
             if self.is_open and locating.may_be_near(self.location, code):
                 self.search([code])
-            self._in_file[file] = self.finding.statement if self._is_taken(file, code) else None
+            self._in_file[file] = self.search_result.statement if self._is_taken(file, code) else None
         statement = self._in_file.get(file)
         return {} if statement is None else statements.beginnings(statement, code)
 
     def is_in_a_graph(self) -> bool:
         """Whether torch.compile has taken its statement."""
-        file, statement = self.finding.file, self.finding.statement
+        file, statement = self.search_result.file, self.search_result.statement
         codes = (each for each in dynamo_adapter.compiled_code() if each.co_filename == file)
         return statement is not None and any(statements.beginnings(statement, each) for each in codes)
 
     def _is_taken(self, file: str, code: CodeType) -> bool:
         """A copy of the file that was taken counts too."""
-        finding = self.finding
-        if finding.state != armed.SET or os.path.basename(file) != os.path.basename(finding.file):
+        search_result = self.search_result
+        if search_result.state != armed.SET or os.path.basename(file) != os.path.basename(search_result.file):
             return False
-        is_same = os.path.realpath(file) == os.path.realpath(finding.file)
-        return is_same or locations.digest(locating.text_of(code)) == finding.digest
+        is_same = os.path.realpath(file) == os.path.realpath(search_result.file)
+        return is_same or locations.digest(locating.text_of(code)) == search_result.digest

@@ -80,9 +80,9 @@ def _sums(reader: Reader, parts: dict[str, Any], question: Question) -> list[dif
         return []
 
 
-def _summary(moment: TrainingStep, listed: list[Leaf]) -> Summary:
+def _summary(training_step: TrainingStep, listed: list[Leaf]) -> Summary:
     whole = [(it.name,) if it.shard else (it.name, it.kind, it.digest) for it in listed]
-    summary, by_shard = Summary(moment, digest(sorted(whole))), dict[str, list[Leaf]]()
+    summary, by_shard = Summary(training_step, digest(sorted(whole))), dict[str, list[Leaf]]()
     for leaf in sorted(listed, key=lambda leaf: leaf.name):
         if leaf.shard not in ("", UNKNOWN_SHARD):
             by_shard.setdefault(leaf.shard, []).append(leaf)

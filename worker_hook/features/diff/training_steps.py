@@ -33,13 +33,13 @@ def where(innermost: FrameType) -> TrainingStep:
     return TrainingStep(place(frames.file_of(shown), frames.line_of(shown)), _step_at(shown))
 
 
-def read_now(values: list[Any], moment: TrainingStep, read: Callable[[], T]) -> tuple[TrainingStep, T]:
-    """`moment` says where the thread is that has these values."""
+def read_now(values: list[Any], training_step: TrainingStep, read: Callable[[], T]) -> tuple[TrainingStep, T]:
+    """`training_step` says where the thread is that has these values."""
     before = training_adapter.changes_to(values)
-    moment.updates = _typical(before)
+    training_step.updates = _typical(before)
     was_stepping, result = _is_stepping(), read()
-    moment.is_torn = was_stepping or before != training_adapter.changes_to(values)
-    return moment, result
+    training_step.is_torn = was_stepping or before != training_adapter.changes_to(values)
+    return training_step, result
 
 
 def read_after_step(

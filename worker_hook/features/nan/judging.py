@@ -76,7 +76,7 @@ class Judge:
         if worst == FINITE and state == INF:
             self._last_inf = LastInf(*self._nan_positions(call, node))
         if node is not None and self._loss_scale is not None and float(self._loss_scale) > _LEAST_SANE_SCALE:
-            mark: Mark | None = marks.EXCUSED
+            mark: Mark | None = marks.EXEMPT
         elif sources and not unknown:
             mark = marks.of(sources[0]) or marks.KNOWN
         elif state == NAN and call.operator.kind is not Kind.MOVES:

@@ -43,7 +43,7 @@ class FollowedMark(Mark):
 
 
 KNOWN = Mark()
-EXCUSED = Mark(covers_inf=True)  # An overflow of a scaled loss, or whatever has come from other ranks.
+EXEMPT = Mark(covers_inf=True)  # An overflow of a scaled loss, or whatever has come from other ranks.
 
 
 def of(tensor: Any) -> Mark | None:

@@ -90,7 +90,7 @@ class OperationCheck:
     ) -> NanReport | None:
         numbers = self._numbers
         if operator.kind is _EXCHANGES:  # Unless this rank has sent one, a NaN that arrives is another's to report.
-            marks.put(numbers.tensors_in([arguments, result]), None if before else marks.EXCUSED)
+            marks.put(numbers.tensors_in([arguments, result]), None if before else marks.EXEMPT)
             return None
         outputs = numbers.tensors_in(operator.outputs(arguments, options, result))
         if not outputs or (operator.kind is _MOVES and not self._is_worth_a_look(arguments, outputs[0])):

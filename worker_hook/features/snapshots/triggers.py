@@ -208,7 +208,7 @@ def _is_new(cause: str, place: tuple[str, int], error_type: object = None) -> bo
         return False
     places.add(key)
     if len(places) > _MOST_UNREQUESTED:
-        guard.say(f"this process has saved {_MOST_UNREQUESTED} snapshots unasked, and saves no more")
+        guard.say(f"this process has saved {_MOST_UNREQUESTED} automatic snapshots, and saves no more")
     return len(places) <= _MOST_UNREQUESTED
 
 

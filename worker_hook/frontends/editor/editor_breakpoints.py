@@ -59,7 +59,7 @@ class EditorBreakpoints:
         if known is None or version is None or version > known.request["arguments"].get(dap.VERSION, 0):
             self._parts[key] = _Part(request, self._breakpoints_for(request))
 
-    def verdicts(self, request: Json) -> list[Json]:
+    def statuses(self, request: Json) -> list[Json]:
         """The editor's answer. It reads source, so it does not run on the link thread."""
         arguments = request["arguments"]
         asked = arguments.get("breakpoints") or []

@@ -81,7 +81,7 @@ class AnsweringSession(EditorSession):
             return (
                 {}
                 if request["command"] == dap.SET_FILTERS
-                else {"breakpoints": self._editor_breakpoints.verdicts(request)}
+                else {"breakpoints": self._editor_breakpoints.statuses(request)}
             )
 
         self._editor_breakpoints.take(request)

@@ -1,4 +1,4 @@
-"""`info`: summaries of arrays, tensors, data frames and nests of them.
+"""`info`: summaries of arrays, tensors, data frames and containers of them.
 
 It imports none of those libraries: a value can only be theirs if the job has loaded them already.
 """

@@ -29,7 +29,7 @@ class Shard(NamedTuple):
 @dataclasses.dataclass
 class Rank:
     value: Any = None
-    moment: TrainingStep = dataclasses.field(default_factory=TrainingStep)
+    training_step: TrainingStep = dataclasses.field(default_factory=TrainingStep)
     error: str | None = None
 
 
@@ -46,7 +46,7 @@ class LocalAsker:
             if rank.error:
                 found.failures.append(fold.answer([entry], fold.failure(rank.error)))
             else:
-                found.given.append((answers._summary(rank.moment, self.leaves_of(entry)), [entry]))
+                found.given.append((answers._summary(rank.training_step, self.leaves_of(entry)), [entry]))
         return Answers(found.given, fold.fold(found.failures)), "token"
 
     def listings(self, token, entries):

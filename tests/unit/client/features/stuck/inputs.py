@@ -147,13 +147,13 @@ class _ProcessList:
         tables = {"Ray": ray} if ray else {}
         earlier_tables = {"Ray": ray_before or ray} if ray else {}
         self.node_agents = SimpleNamespace(
-            ray=tables, read_ray_again=lambda: earlier_tables, is_complete=not left_out, gaps=self.gaps
+            ray=tables, read_ray_again=lambda: earlier_tables, is_complete=not left_out, left_out=self.left_out
         )
 
     def chosen(self):
         return self.entries
 
-    def gaps(self, **options):
+    def left_out(self, **options):
         return self._left_out
 
     def look(self, op, *arguments, **options):

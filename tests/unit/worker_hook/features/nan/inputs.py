@@ -161,7 +161,7 @@ class Job:
     def receive(self, state):
         """A tensor that a collective has brought from other ranks."""
         tensor = Tensor(state)
-        marks.put([tensor], marks.EXCUSED)
+        marks.put([tensor], marks.EXEMPT)
         return tensor
 
     def enter(self, node):
