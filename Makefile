@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: setup demo test test-quick test-vscode test-neovim test-cpython soak fuzz bench lint
+.PHONY: setup demo test test-unit test-quick test-vscode test-neovim test-cpython soak fuzz bench lint
 
 setup: $(VENV)/.ready
 
@@ -18,6 +18,9 @@ demo: setup
 
 test: setup
 	$(BIN)/pytest --numprocesses 3 --dist loadfile -m 'not vscode' $(TESTS)
+
+test-unit: setup
+	$(BIN)/pytest tests/unit $(TESTS)
 
 # For use while working. These tests mostly wait, so more of them than there are cores run at a time.
 test-quick: setup

@@ -1,1 +1,1 @@
-"""A scout: a short-lived process on a job's node that lists the user's processes there, reads them, and wakes them."""
+"""A node agent: a short-lived process on a job's node that lists the user's processes there, reads and wakes them."""

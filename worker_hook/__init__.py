@@ -1,8 +1,8 @@
 """What runs inside a job. docs/architecture.md describes its layers, its threads and its locks.
 
 The names below are shared between `startup/boot.py`, which the job imports, and the layers beneath it, which are
-loaded apart from the job's modules (see `isolation/`). They stand here because every module that `boot` imported
-would add to the start of each Python process.
+loaded apart from the job's modules (see `runtime/isolation/`). They stand here because every module that `boot`
+imported would add to the start of each Python process.
 """
 
 import sys
@@ -25,11 +25,11 @@ CAPTURE = "_raydbg_capture"  # The attribute under which a task's variables trav
 EXPECTS_ERROR = "RAYDBG_EXPECTS_ERROR"  # "1" inside `with pytest.raises`.
 SET_LATER = EDITORS, EXPECTS_ERROR, RAY_CLUSTER, RAY_JOB  # Empty until then. `runtime/environment.py` says why.
 
-# Where a process that starts looks for a sign that breakpoints stand for its job: RAYDBG_HOME/armed/SLURM_JOB_ID.
-# The folder beside it says that an editor is attached, whose breakpoints stand for its project's new jobs.
+# Where a process that starts looks for a marker that something is armed for its job: RAYDBG_HOME/armed/SLURM_JOB_ID.
+# The folder beside it says that an editor is attached, whose breakpoints are for its project's new jobs.
 MARKERS, NO_SLURM_JOB, FOR_EDITORS = "armed", "no-slurm", "editors"
 
-# How a scout on Linux wakes a process. docs/architecture.md has the reasons.
+# How a node agent on Linux wakes a process. `core/process/__init__.py` has the reasons.
 WAKE_SIGNAL = 23  # SIGURG, to the main thread. A process with no handler ignores it.
 OUR_SIGNAL = 57  # A real-time one, to the waiting thread. It is also caught for as long as SIGURG's handler is ours.
 WAITING_THREAD = "raydbg#"  # That thread's name, as the system shows it. The rank follows, if there is one.

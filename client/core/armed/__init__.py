@@ -1,1 +1,1 @@
-"""Breakpoints and logpoints for a whole job: setting them, reading a logpoint's lines, listing and clearing."""
+"""Arms a breakpoint, a logpoint or a check for a whole job, and lists and clears what is armed."""

@@ -1,1 +1,1 @@
-"""Finds and asks all of a job's processes: those with a link through their broker, and the rest through scouts."""
+"""Finds and asks all of a job's processes: those with a link through their broker, the rest through node agents."""

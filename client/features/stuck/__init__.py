@@ -1,1 +1,1 @@
-"""`raydbg why`: from what each process was seen to do, a verdict on the job. It says only what was seen."""
+"""`raydbg why` and `raydbg stacks`: from what each process was seen to do, a verdict on the job, or one tree."""

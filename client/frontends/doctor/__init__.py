@@ -1,1 +1,1 @@
-"""`raydbg doctor`: checks each hop, and gives the mend for the first broken one."""
+"""`raydbg doctor`: checks each hop, and gives the fix for the first broken one."""

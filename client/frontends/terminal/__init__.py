@@ -1,1 +1,1 @@
-"""What the commands do in a terminal: the prompt, scripts, the live list and the stack tree."""
+"""What the commands do in a terminal: the prompt, scripts and the live list."""

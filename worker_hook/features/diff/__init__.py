@@ -1,1 +1,1 @@
-"""A process's part in `raydbg diff`. It runs on a side thread, whether or not the process is paused."""
+"""A process's part in `raydbg diff`. It runs on a background thread, whether or not the process is paused."""
