@@ -1,7 +1,7 @@
-"""Whether a sign in RAYDBG_HOME/armed is meant for this process. A sign says that breakpoints stand.
+"""Whether a marker file in RAYDBG_HOME/armed is meant for this process. Such a file says that breakpoints are armed.
 
-Every process with the hook on loads this as it starts while any sign is up, in any job. So it imports next to nothing,
-and only a process that is meant goes on to load the debugger.
+Every process with the hook on loads this module as it starts, while any job has a marker file. So the module imports
+next to nothing, and only a process that a marker file is meant for then loads the debugger.
 """
 
 import os
@@ -15,27 +15,29 @@ _LARGEST_FILE = 1 << 20
 _ALIKE = {projects.SCRIPT: 0.8, projects.FILE: 0.5}  # With less in common, two files of one name are different files.
 
 
-def is_any_meant(signs: str) -> bool:
-    """`signs` is their folder."""
+def is_any_meant(folder: str) -> bool:
+    """Whether any marker file in this folder is meant for this process."""
     job = os.environ.get(RAY_JOB, "").partition(" ")[0] or job_keys.key_of(os.environ, os.uname()[1], os.getsid(0))
-    return _holds(file_of(signs, job)) or is_meant_by_an_editor(signs)
+    return _is_unexpired(file_of(folder, job)) or is_meant_by_an_editor(folder)
 
 
-def file_of(signs: str, job: str) -> str:
-    """Runs from one shell share a key, but not their first process."""
+def file_of(folder: str, job: str) -> str:
+    """The path of the job's marker file. Runs from one shell share a job key, but not their first process."""
     run = os.environ.get(TERMINAL_OWNER, "") if job.endswith(f":{os.getsid(0)}") else ""
     name = blake2b(ascii(job + run).encode(), digest_size=8).hexdigest()
-    return f"{signs}/{os.environ.get('SLURM_JOB_ID', NO_SLURM_JOB)}/{name}"
+    return f"{folder}/{os.environ.get('SLURM_JOB_ID', NO_SLURM_JOB)}/{name}"
 
 
-def is_meant_by_an_editor(signs: str) -> bool:
+def is_meant_by_an_editor(folder: str) -> bool:
     try:
-        names = os.listdir(f"{signs}/{FOR_EDITORS}")
+        names = os.listdir(f"{folder}/{FOR_EDITORS}")
     except OSError:
         return False
     for name in names:
-        if _holds(file := f"{signs}/{FOR_EDITORS}/{name}"):
-            editor, lines = name.partition("-")[0], _read(file).decode("utf-8", "surrogateescape").split("\n")
+        file = f"{folder}/{FOR_EDITORS}/{name}"
+        if _is_unexpired(file):
+            editor = name.partition("-")[0]
+            lines = _read(file).decode("utf-8", "surrogateescape").split("\n")
             if editor in os.environ.get(EDITORS, "").split() or is_of_project(lines):
                 return True
     return False
@@ -77,8 +79,8 @@ def _is_of_job(name: str) -> bool:
     return name in ids or f'"{name}"' in os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "")
 
 
-def _holds(file: str) -> bool:
-    """Its time says until when."""
+def _is_unexpired(file: str) -> bool:
+    """A marker file's modification time says when it expires."""
     try:
         return bool(os.stat(file).st_mtime > AT_START["time"]["time"]())
     except OSError:

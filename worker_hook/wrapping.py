@@ -47,7 +47,7 @@ class WrappedCall:
             self.arguments[position] = value
 
     def run_instead(self, function: "Callable[..., Any]", /, *arguments: object, **options: object) -> None:
-        """Call this in place of the original. Like the original, it is not guarded."""
+        """Call `function` in place of the original. Like the original, it is not guarded."""
         self.function, self.arguments, self.options = function, list(arguments), options
 
     def skip(self) -> None:
@@ -66,7 +66,7 @@ class WrappedCall:
 def wrap(
     original: "Any", before: "Callback", after: "Callback", contain: "Callable[[Exception], bool]"
 ) -> "Callable[..., Any]":
-    """`contain` gets each error of a callback, and gives False for one that must reach the job all the same."""
+    """Wrap `original`. `contain` gets each error of a callback, and gives False for one that must reach the job."""
 
     def succeeds(callback: "Callable[[WrappedCall], object]", call: WrappedCall) -> bool:
         try:

@@ -8,7 +8,7 @@ SUSPENDABLE = 0x20 | 0x80 | 0x200  # The flags of a generator, a coroutine and a
 
 
 def is_ours(frame: FrameType) -> bool:
-    """Our own modules, and our copies of other modules."""
+    """Whether the frame runs one of our own modules, or our copy of another module."""
     name = frame.f_globals.get("__name__")
     return "__raydbg__" in frame.f_builtins or (type(name) is str and name.startswith("raydbg."))
 

@@ -32,7 +32,7 @@ class _Both:
 
 
 class _OursAlone(partial):  # type: ignore[type-arg]
-    """The same where the job has none, with one Python call less at each line."""
+    """Like `_Both`, for a frame on which the job has no trace function. It saves one Python call at each line."""
 
     ours, theirs = partial.func, None
 
@@ -41,7 +41,8 @@ _KINDS = (_Both, _OursAlone)
 
 
 def start(frame: FrameType, ours: OnEvent) -> None:
-    frame.f_trace = _OursAlone(ours) if (theirs := _theirs(frame)) is None else _Both(ours, theirs)
+    theirs = _theirs(frame)
+    frame.f_trace = _OursAlone(ours) if theirs is None else _Both(ours, theirs)
     frame.f_trace_lines = True
 
 
@@ -55,7 +56,7 @@ def is_on(frame: FrameType) -> bool:
 
 
 def stop(innermost: FrameType | None, ours: OnEvent) -> None:
-    """In this frame and its callers."""
+    """Take that trace function of ours off this frame and its callers."""
     for frame in live_frames.outward(innermost):
         both: Any = frame.f_trace
         if type(both) in _KINDS and both.ours == ours:
@@ -63,7 +64,7 @@ def stop(innermost: FrameType | None, ours: OnEvent) -> None:
 
 
 def leave(frame: FrameType) -> None:
-    """In this frame alone, whichever tracer of ours has it."""
+    """Take any trace function of ours off this frame alone."""
     frame.f_trace = _theirs(frame)
 
 
@@ -74,7 +75,7 @@ def pass_call_on(theirs: Callable[..., Any], frame: FrameType) -> TraceFunction:
     frame.f_trace = theirs(frame, "call", None) or frame.f_trace
     if (now := sys.gettrace()) is ours:
         return theirs
-    sys.settrace(ours)  # Coverage's takes the thread back at each call.
+    sys.settrace(ours)  # Coverage's tracer takes the thread back at each call.
     return now
 
 
@@ -101,7 +102,7 @@ def result_for(frame: FrameType) -> Any:
 
 
 class _DropsCopyWhenReplaced:
-    """Python puts a trace function's result in `f_trace`, and so frees this, just after it has copied the dict back."""
+    """Drops the frame's dict when freed. Python frees it, by replacing `f_trace`, just after copying the dict back."""
 
     def __init__(self, frame: FrameType) -> None:
         self._frame = frame

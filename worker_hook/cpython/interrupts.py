@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 class Interrupted(KeyboardInterrupt):
-    """The user's Ctrl-C, as against a SIGINT or a ray.cancel that is meant for the job."""
+    """The user's Ctrl-C, as opposed to a SIGINT or a ray.cancel that is meant for the job."""
 
 
 Interrupted.__name__ = Interrupted.__qualname__ = "KeyboardInterrupt"
@@ -28,21 +28,21 @@ class Interrupter:
         self._ident = ident
         self._lock = threading.Lock()
         self._armed = False
-        self._signal = False
+        self._uses_signal = False
 
     @property
     def is_armed(self) -> bool:
         return self._armed
 
     def run(self, function: Callable[[], T]) -> T:
-        outer = self._armed
+        was_armed = self._armed
         # In the main thread, a signal also ends a sleep or a read. SIGURG is free if the job has no handler for it.
         before = _signal.getsignal(signal.SIGURG)  # `signal` would hide the hook's own, which equals SIG_DFL.
         reachable = threads.is_main() and signal.SIGURG not in signal.pthread_sigmask(signal.SIG_BLOCK, ())
-        borrow = reachable and before == signal.SIG_DFL and WATCHES_SIGNALS not in done
-        if borrow:
-            signal.signal(signal.SIGURG, _let_it_land)
-        self._signal = reachable and signal.getsignal(signal.SIGURG) is _let_it_land
+        borrows_signal = reachable and before == signal.SIG_DFL and WATCHES_SIGNALS not in done
+        if borrows_signal:
+            signal.signal(signal.SIGURG, _deliver_pending)
+        self._uses_signal = reachable and signal.getsignal(signal.SIGURG) is _deliver_pending
         try:
             try:
                 self._armed = True
@@ -50,41 +50,41 @@ class Interrupter:
             finally:
                 self._disarm()
         finally:
-            self._armed = outer
-            if borrow:
-                self._signal = False
-                if signal.getsignal(signal.SIGURG) is _let_it_land:
+            self._armed = was_armed
+            if borrows_signal:
+                self._uses_signal = False
+                if signal.getsignal(signal.SIGURG) is _deliver_pending:
                     _signal.signal(signal.SIGURG, before)
 
     def shielded(self, function: Callable[[], T]) -> T:
         """Inside `run`, do something that must not be cut short."""
-        outer = self._armed
+        was_armed = self._armed
         try:
             self._disarm()
             return function()
         finally:
-            self._armed = outer
+            self._armed = was_armed
 
     def fire(self, kind: type[BaseException] = Interrupted) -> bool:
         with self._lock:
             if self._armed:
                 raise_in(self._ident, kind)
-                if self._signal:
+                if self._uses_signal:
                     signal.pthread_kill(self._ident, signal.SIGURG)
             return self._armed
 
     def _disarm(self) -> None:
         with self._lock:
             self._armed = False
-        _let_it_land()
+        _deliver_pending()
 
 
 def raise_in(ident: int, kind: type[BaseException]) -> None:
-    """That thread raises it when it next runs Python code."""
+    """Make that thread raise the exception when it next runs Python code."""
     import ctypes
 
     ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(ident), ctypes.py_object(kind))
 
 
-def _let_it_land(*_: object) -> None:
+def _deliver_pending(*_: object) -> None:
     """The interpreter delivers a pending asynchronous exception on entering any Python function."""

@@ -22,7 +22,7 @@ class Watcher(Protocol):
     def covers(self, code: CodeType) -> bool: ...
     def wants_line(self, code: CodeType, line: int) -> bool: ...
     def on_line(self, frame: FrameType, line: int) -> bool:
-        """False if it has no use for that line."""
+        """False if the watcher has no use for that line."""
 
 
 class WatcherOfAll(Watcher, Protocol):
@@ -31,7 +31,7 @@ class WatcherOfAll(Watcher, Protocol):
 
 
 class Visitor(Protocol):
-    """Wants the lines of some code for as long as it is waiting, and while that is urgent, those of all code."""
+    """Wants the lines of some code for as long as it is waiting, and the lines of all code while it is urgent."""
 
     def is_waiting(self) -> bool: ...
     def is_urgent(self) -> bool: ...
@@ -43,7 +43,7 @@ class Monitor:
         self._lock = threading.RLock()
         self._tool: int | None = None
         self._watchers: dict[int, Watcher] = {}  # By thread.
-        self._of_the_rest: WatcherOfAll | None = None  # For every other thread.
+        self._watcher_of_all: WatcherOfAll | None = None  # For every other thread.
         self._seen: dict[int, tuple[int, int]] = {}  # By thread: the frame's id and offset that a tracer has had.
         self._visitor: Visitor | None = None
         self._instrumented: dict[int, CodeType] = {}
@@ -51,7 +51,7 @@ class Monitor:
     def watch(self, watcher: Watcher, running: Iterable[CodeType]) -> bool:
         """Watch the calling thread, which is in the `running` code. False if sys.monitoring cannot be had."""
         with self._lock:
-            if not self._claim():
+            if not self._acquire_tool_id():
                 return False
             self._watchers[threading.get_ident()] = watcher
         self.cover(running)
@@ -59,22 +59,22 @@ class Monitor:
         return True
 
     def watch_every_thread(self, watcher: WatcherOfAll | None) -> bool:
-        """False if sys.monitoring cannot be had. Call `cover` next."""
+        """Watch every thread with no watcher of its own. False if sys.monitoring cannot be had. Call `cover` next."""
         with self._lock:
-            if watcher is not None and not self._claim():
+            if watcher is not None and not self._acquire_tool_id():
                 return False
-            self._of_the_rest = watcher
+            self._watcher_of_all = watcher
         self.refresh()
         return True
 
     def cover(self, running: Iterable[CodeType]) -> None:
-        """This code has started already."""
+        """Turn on line events in code that has started already, if a watcher wants them."""
         for code in running:
             self._on_start(code, 0)
 
     def pass_over(self, frame: FrameType) -> None:
-        """The thread's trace function has just had this line, and the monitor is about to."""
-        if self._of_the_rest is not None:
+        """Skip the frame's next line event, since the thread's trace function has just had that line."""
+        if self._watcher_of_all is not None:
             self._seen[threading.get_ident()] = id(frame), frame.f_lasti
 
     def unwatch(self, ident: int) -> None:
@@ -82,15 +82,16 @@ class Monitor:
             self.refresh()
 
     def admit(self, visitor: Visitor, running: Iterable[CodeType] = ()) -> bool:
-        """False if sys.monitoring cannot be had. Call `refresh` when the visitor has stopped waiting."""
+        """Give the visitor line events. False if sys.monitoring cannot be had. Call `refresh` when its wait ends."""
         with self._lock:
             self._visitor = visitor
-            claimed = self._claim()
-            for code in running if claimed else ():
-                self._instrumented[id(code)] = code
-                _api.set_local_events(self._tool, code, _api.events.LINE | _api.events.JUMP)
+            is_available = self._acquire_tool_id()
+            if is_available:
+                for code in running:
+                    self._instrumented[id(code)] = code
+                    _api.set_local_events(self._tool, code, _api.events.LINE | _api.events.JUMP)
         self.refresh()
-        return claimed
+        return is_available
 
     def refresh(self) -> None:
         """Turn on the events that are wanted now, and no others."""
@@ -103,13 +104,13 @@ class Monitor:
             starts = _api.events.PY_START | _api.events.PY_RESUME if is_watched else 0
             self._visitor = self._visitor if self._is_visited() else None
             lines = _api.events.LINE | _api.events.JUMP if self._visitor and self._visitor.is_urgent() else 0
-            raises = _api.events.RAISE if self._of_the_rest and self._of_the_rest.wants_exceptions() else 0
+            raises = _api.events.RAISE if self._watcher_of_all and self._watcher_of_all.wants_exceptions() else 0
             _api.set_events(self._tool, starts | lines | raises)
             if starts or self._visitor:
                 _api.restart_events()
 
     def give_back(self) -> None:
-        """In the child of a fork, where this object's threads and lock are the parent's."""
+        """Free the tool id in the child of a fork, where this object's threads and lock are the parent's."""
         if self._tool is not None:
             _api.set_events(self._tool, 0)
             for code in self._instrumented.values():
@@ -117,12 +118,12 @@ class Monitor:
             _api.free_tool_id(self._tool)
 
     def _all_watchers(self) -> list[Watcher]:
-        return list(filter(None, [*self._watchers.values(), self._of_the_rest]))
+        return list(filter(None, [*self._watchers.values(), self._watcher_of_all]))
 
     def _is_visited(self) -> bool:
         return self._visitor is not None and self._visitor.is_waiting()
 
-    def _claim(self) -> bool:
+    def _acquire_tool_id(self) -> bool:
         if _api is not None and self._tool is None:
             self._tool = next((tool for tool in _UNASSIGNED_TOOLS if _api.get_tool(tool) is None), None)
             if self._tool is not None:
@@ -141,17 +142,19 @@ class Monitor:
                 with self._lock:
                     if self._all_watchers():  # Or nothing would take the events off again.
                         self._instrumented[id(code)] = code
-                        jumps = _api.events.JUMP if self._of_the_rest else 0
+                        jumps = _api.events.JUMP if self._watcher_of_all else 0
                         _api.set_local_events(self._tool, code, _api.events.LINE | jumps)
-                # Once this event is off, Python 3.13 reports no line for a body that stands on its `def` line.
+                # Once this event is off, Python 3.13 reports no line for a body that is on its `def` line.
                 if any(watcher.wants_line(code, code.co_firstlineno) for watcher in self._all_watchers()):
                     return None
         return _api.DISABLE
 
     @entry_point
     def _on_jump(self, code: CodeType, source: int, destination: int) -> Any:
-        """A loop that stands on one line has no line events."""
-        frame, watcher, is_wanted = sys._getframe(1), self._of_the_rest, False
+        """Treat a jump back as a line event, since a loop that is all on one line has none."""
+        frame = sys._getframe(1)
+        watcher = self._watcher_of_all
+        is_wanted = False
         with guard.Contained("tracing failed"):
             if (visitor := self._visitor) is not None and destination < source and visitor.arrive(frame):
                 return None
@@ -165,14 +168,14 @@ class Monitor:
 
     @entry_point
     def _on_line(self, code: CodeType, line: int) -> Any:
-        watcher: Watcher | None
-        frame, watcher = sys._getframe(1), self._of_the_rest
+        frame = sys._getframe(1)
+        watcher: Watcher | None = self._watcher_of_all
         if watcher is not None and not (self._watchers or self._visitor or self._seen):  # The usual case.
             return None if watcher.on_line(frame, line) else _api.DISABLE
         try:
             if (visitor := self._visitor) is not None and visitor.arrive(frame):
                 return None
-            if not (self._is_visited() or any(each.wants_line(code, line) for each in self._all_watchers())):
+            if not (self._is_visited() or any(other.wants_line(code, line) for other in self._all_watchers())):
                 return _api.DISABLE
             watcher = self._watchers.get(threading.get_ident(), watcher)
         except Exception:
@@ -185,7 +188,7 @@ class Monitor:
 
     @entry_point
     def _on_raise(self, code: CodeType, offset: int, error: BaseException) -> None:
-        if (watcher := self._of_the_rest) is not None:
+        if (watcher := self._watcher_of_all) is not None:
             watcher.on_exception(sys._getframe(1), error)
 
     def _was_seen(self, frame: FrameType) -> bool:

@@ -19,7 +19,7 @@ from ..runtime import job_warnings
 from . import code_objects
 
 _ALWAYS_JUMP = ("JUMP_ABSOLUTE", "JUMP_BACKWARD", "JUMP_FORWARD")
-_NO_WAY_ON = (*_ALWAYS_JUMP, "RAISE_VARARGS", "RERAISE", "RETURN_CONST", "RETURN_VALUE")
+_NO_FALL_THROUGH = (*_ALWAYS_JUMP, "RAISE_VARARGS", "RERAISE", "RETURN_CONST", "RETURN_VALUE")
 _JUMPS = frozenset((*dis.hasjrel, *dis.hasjabs))
 
 
@@ -35,18 +35,20 @@ def beginnings(statement: Statement, code: CodeType) -> dict[int, int]:
     if code_objects.lines_of(code).isdisjoint(span) or not _may_hold(code, statement):
         return {}
     instructions = list(outline.instructions(code))
-    inside = {each.offset: line for each, line in instructions if line is not None and line in span}
-    steps = list(_steps([each for each, _ in instructions]))
+    inside = {instruction.offset: line for instruction, line in instructions if line is not None and line in span}
+    edges = list(_edges([instruction for instruction, _ in instructions]))
     if statement.kind in (outline.LOOP, outline.ONE_LINE_LOOP):  # Each turn counts.
-        later = {to for start, to in steps if start in inside} - {to for start, to in steps if start not in inside}
+        later = {target for start, target in edges if start in inside}
+        later -= {target for start, target in edges if start not in inside}
         if statement.kind == outline.ONE_LINE_LOOP:
-            later -= {end for start, to in steps if to < start for end in (start, to)}
-    else:  # It cannot run again without a jump back.
+            later -= {end for start, target in edges if target < start for end in (start, target)}
+    else:  # The statement cannot run again without a jump back.
         later = set()
-        for start, to in steps:
-            if to > start and (start in inside or start in later):
-                later.add(to)
-    later.update(each.offset for each, _ in instructions if each.opname == "WITH_EXCEPT_START")  # 3.9 gives it a line.
+        for start, target in edges:
+            if target > start and (start in inside or start in later):
+                later.add(target)
+    # Python 3.9 gives this instruction a line.
+    later.update(instruction.offset for instruction, _ in instructions if instruction.opname == "WITH_EXCEPT_START")
     found = [(offset, line) for offset, line in inside.items() if offset not in later]
     return dict(found[:1] if statement.kind == outline.ENTRY else found)
 
@@ -60,10 +62,10 @@ def _may_hold(code: CodeType, statement: Statement) -> bool:
     return name == statement.scope if statement.scope else name.startswith("<") and not is_function
 
 
-def _steps(instructions: list[dis.Instruction]) -> Iterator[tuple[int, int]]:
-    """From which offset to which the code can go with no exception, in the order of the first."""
-    for each, following in zip(instructions, [*instructions[1:], None]):
-        if each.opcode in _JUMPS:
-            yield each.offset, each.argval
-        if following is not None and not each.opname.startswith(_NO_WAY_ON):
-            yield each.offset, following.offset
+def _edges(instructions: list[dis.Instruction]) -> Iterator[tuple[int, int]]:
+    """The pairs of offsets between which the code can go with no exception, in the order of the first offset."""
+    for instruction, following in zip(instructions, [*instructions[1:], None]):
+        if instruction.opcode in _JUMPS:
+            yield instruction.offset, instruction.argval
+        if following is not None and not instruction.opname.startswith(_NO_FALL_THROUGH):
+            yield instruction.offset, following.offset

@@ -28,7 +28,7 @@ _IGNORE_CALLS = partial(getattr)
 
 
 class _FrameCount:
-    """Python 3.12 and later count nothing but frames."""
+    """The depth gauge for Python 3.12 and later, which count nothing but frames."""
 
     @property
     def value(self) -> int:
@@ -44,7 +44,7 @@ def depth_gauge() -> tuple[Any, range]:
     if sys.version_info >= (3, 12):
         return _FrameCount(), range(_FRAMES_FOR_TRACING)
     gauge = _c_int().from_address(_api("PyThreadState_Get", 0)() + _DEPTH)
-    if sys.version_info >= (3, 11):  # It counts down.
+    if sys.version_info >= (3, 11):  # There the gauge counts down.
         return gauge, range(-(1 << 31), _FRAMES_FOR_TRACING)
     return gauge, range(sys.getrecursionlimit() - _FRAMES_FOR_TRACING, 1 << 31)
 
@@ -58,7 +58,7 @@ def ignore_calls() -> None:
 
 
 def trace_untraced(functions: Mapping[int, object]) -> dict[int, object]:
-    """Give each of these threads its trace function, unless it has one. Returns those that they have now, by thread.
+    """Give each of these threads its trace function, unless it has one. Returns the function that each then has.
 
     A thread that ended while we walk the thread states would leave us a dangling pointer. So the walk is one chain of
     iterators in C, which no other thread can interrupt.
@@ -71,7 +71,7 @@ def trace_untraced(functions: Mapping[int, object]) -> dict[int, object]:
     def states_of(idents: list[int]) -> Iterator[int]:
         return map(oldest.__getitem__, idents)
 
-    every: list[int] = []
+    all_states: list[int] = []
     oldest: dict[int, int] = {}  # By thread. Until a new thread has the GIL, its state may bear its parent's number.
     idents: list[int] = []
     wanted: list[int] = []
@@ -81,9 +81,9 @@ def trace_untraced(functions: Mapping[int, object]) -> dict[int, object]:
     first = map(_api("PyInterpreterState_ThreadHead", 1), [_api("PyInterpreterState_Get", 0)()])
     arguments = map(id, map(functions.__getitem__, untraced))
     steps = chain(
-        map(every.append, takewhile(bool, chain(first, map(_api("PyThreadState_Next", 1), every)))),
-        map(idents.append, field(every, ident_offset)),
-        map(oldest.__setitem__, idents, every),
+        map(all_states.append, takewhile(bool, chain(first, map(_api("PyThreadState_Next", 1), all_states)))),
+        map(idents.append, field(all_states, ident_offset)),
+        map(oldest.__setitem__, idents, all_states),
         map(wanted.append, filter(functions.__contains__, idents)),
         map(untraced.append, compress(wanted, map(operator.not_, field(states_of(wanted), _TRACE_FUNCTION)))),
         map(_api("_PyEval_SetTrace", 3), states_of(untraced), repeat(trampoline), arguments),
@@ -142,7 +142,8 @@ class Interception:
     @entry_point
     def _on_event(self, argument: int | None, frame: FrameType, event: int, detail: int | None) -> int:
         state = _api("PyThreadState_Get", 0)()
-        theirs, done = self._replaced.get(state), self._wants_back(frame)
+        theirs = self._replaced.get(state)
+        done = self._wants_back(frame)
         if done:
             self._replaced.pop(state, None)
             _set_tracer(state, theirs, argument)
@@ -181,7 +182,7 @@ def _set_tracer(state: int, function: int | None, argument: int | None) -> bool:
 
 @cache
 def _c_int() -> Any:
-    """Each thread needs it as it starts, where an import would wait for any other."""
+    """Cached, since each thread needs this type as it starts, where an import would wait for any other import."""
     import ctypes
 
     return ctypes.c_int

@@ -39,7 +39,7 @@ def prepare() -> None:
 
 
 def first_argument(frame: FrameType) -> Any:
-    """Such as `self`. None if it is no longer bound."""
+    """The value of the frame's first argument, such as `self`. None if it is no longer bound."""
     try:
         if (slots := _slots(frame)) is None:
             return frame.f_locals[frame.f_code.co_varnames[0]]
@@ -65,7 +65,7 @@ def reader(code: CodeType, names: list[str]) -> Callable[[FrameType], list[Any] 
         return through_f_locals
     slots_at = ctypes.POINTER(ctypes.py_object).from_address
     indexes = [_FIRST_SLOT + names_of(code).index(name) for name in names]
-    cells = [place for place, name in enumerate(names) if name in code.co_cellvars + code.co_freevars]
+    cells = [position for position, name in enumerate(names) if name in code.co_cellvars + code.co_freevars]
 
     def through_one_slot(frame: FrameType, index: int = indexes[0]) -> list[Any] | None:
         try:
@@ -76,9 +76,9 @@ def reader(code: CodeType, names: list[str]) -> Callable[[FrameType], list[Any] 
     def through_slots(frame: FrameType) -> list[Any] | None:
         try:
             values = list(map(slots_at(id(frame) + _POINTER_TO_SLOTS).__getitem__, indexes))
-            for place in cells:
-                if type(values[place]) is CellType:
-                    values[place] = values[place].cell_contents
+            for position in cells:
+                if type(values[position]) is CellType:
+                    values[position] = values[position].cell_contents
         except ValueError:
             return None
         return values
@@ -98,13 +98,13 @@ def assign(frame: FrameType, changed: dict[str, Any], deleted: list[str]) -> Non
 
 
 class Copies:
-    """Made as a thread stops. `drop` puts the dicts of its frames back as the job had them."""
+    """Records the `f_locals` dicts of a thread's frames as it stops. `drop` puts them back as the job had them."""
 
     def __init__(self, frames: Iterable[FrameType]) -> None:
         self._before = {frame: _part_held_by_the_job(frame) for frame in frames if _slots(frame) is not None}
 
     def drop(self, traced: FrameType | None) -> None:
-        """`traced` is the frame for which a trace function of ours is running."""
+        """Restore the dicts. `traced` is the frame for which a trace function of ours is running."""
         before, self._before = self._before, {}
         # Python 3.10 copies the dict back as a trace function returns, and unbinds what is missing from it.
         in_use: set[int] = set()
@@ -120,7 +120,7 @@ def drop_copy(frame: FrameType, held: dict[str, Any] | None = None) -> None:
         kept = _part_held_by_the_job(frame, extra_references=1) if held is None else held
         for name in names_of(frame.f_code):
             copy.pop(name, None)
-        _write_back(frame, unbind_missing=False)  # It writes nothing, but marks the dict as out of date.
+        _write_back(frame, unbind_missing=False)  # This writes nothing, but marks the dict as out of date.
         copy.update(kept)
 
 
@@ -129,16 +129,17 @@ def take_copy_away(frame: FrameType) -> bool:
 
     False if the job has a use for that dict.
     """
-    code, slot = frame.f_code, id(frame) // 8 + _DICT_SLOT
+    code = frame.f_code
+    slot = id(frame) // 8 + _DICT_SLOT
     if not code.co_flags & _IS_A_FUNCTION or (memory := _memory()) is None:
         return False
-    words, objects, let_go = memory
+    words, objects, decref = memory
     if not (address := words[slot]) or type(copy := objects[slot]) is not dict:
         return True
     if sys.getrefcount(copy) > 3 or set(copy).difference(code.co_varnames, code.co_cellvars, code.co_freevars):
         return False
     words[slot] = 0
-    let_go(address)
+    decref(address)
     return True
 
 
@@ -159,13 +160,16 @@ def _part_held_by_the_job(frame: FrameType, extra_references: int = 0) -> dict[s
 
 
 def _read_slots(frame: FrameType) -> dict[str, Any]:
-    code, slots, found = frame.f_code, _slots(frame), {}
-    names, cells = names_of(code), {*code.co_cellvars, *code.co_freevars}
+    code = frame.f_code
+    slots = _slots(frame)
+    names = names_of(code)
+    cells = {*code.co_cellvars, *code.co_freevars}
+    found = {}
     for index, name in enumerate(names, _FIRST_SLOT):
         try:
             value = slots[index]
             found[name] = value.cell_contents if name in cells and type(value) is CellType else value
-        except ValueError:  # It is not bound.
+        except ValueError:  # The variable is not bound.
             pass
     added = (_dict_of(frame) or {}).copy()  # By `exec`, or at the prompt.
     return {**found, **{name: value for name, value in added.items() if name not in names}}
@@ -185,19 +189,22 @@ def _dict_of(frame: FrameType) -> dict[str, Any] | None:
 
 
 def _slots(frame: FrameType) -> Any:
-    """Indexing the result is one step in C, so it is safe while the frame's thread runs on, and after it returns."""
+    """A pointer to the frame's slots, or None.
+
+    Indexing it is one step in C, so that is safe while the frame's thread runs on, and after the frame returns.
+    """
     ctypes = _ctypes()
     if ctypes is None or not frame.f_code.co_flags & _IS_A_FUNCTION:
         return None
     kind = ctypes.POINTER(ctypes.py_object)
     if sys.version_info < (3, 11):
         return ctypes.cast(id(frame), kind)
-    return kind.from_address(id(frame) + _POINTER_TO_SLOTS)  # It follows that pointer as it changes.
+    return kind.from_address(id(frame) + _POINTER_TO_SLOTS)  # This follows the frame's pointer as it changes.
 
 
 @cache
 def _ctypes() -> Any:
-    """None where the slots need not be read, or are not laid out as in an ordinary 64-bit build."""
+    """The ctypes module. None where the slots need not be read, or are not laid out as in an ordinary 64-bit build."""
     if not _DICT_SLOT or sys.implementation.name != "cpython" or object.__basicsize__ != 16:
         return None
     try:

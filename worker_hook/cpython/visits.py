@@ -24,7 +24,7 @@ Action = Callable[[FrameType], None]
 class _Visits:
     def __init__(self) -> None:
         self.pending: dict[int, list[Action]] = {}  # By thread.
-        self.patient: dict[int, Action] = {}
+        self.patient: dict[int, Action] = {}  # By thread: the visits that are not urgent. See `visit_patiently`.
 
     def is_waiting(self) -> bool:
         return bool(self.pending or self.patient)
@@ -66,11 +66,11 @@ def cancel(ident: int) -> None:
 
 
 def visit_patiently(ident: int, action: Action) -> None:
-    """For a thread that may wait for hours. That does not slow the others. It replaces an earlier such visit."""
+    """Like `visit`, for a thread that may wait for hours: other threads are not slowed. Replaces any earlier one."""
     _visits.value.patient[ident] = action
     if sys.version_info >= (3, 12):
         running = live_frames.outward(live_frames.of_each_thread().get(ident))
-        monitor.value.admit(_visits.value, [each.f_code for each in running if not code_objects.is_ours(each)])
+        monitor.value.admit(_visits.value, [frame.f_code for frame in running if not code_objects.is_ours(frame)])
     else:
         _interception().start(ident)
 

@@ -27,13 +27,13 @@ _last_loss = [-math.inf]
 
 
 def seconds_since_a_loss() -> float:
-    """Since we last found that the job had closed one of ours."""
+    """The time since we last found that the job had closed one of our descriptors."""
     return time.monotonic() - _last_loss[0]
 
 
 @contextlib.contextmanager
 def may_be_closed() -> Iterator[None]:
-    """Ends the block quietly if the job closes one of ours meanwhile. That is its right, and no fault."""
+    """Ends the block quietly if the job closes one of our descriptors meanwhile. That is its right, and no fault."""
     try:
         yield
     except OSError as error:
@@ -84,7 +84,7 @@ class OwnSocket(socket.socket):
             super().close()
 
     def __del__(self) -> None:
-        """Python's own would close whatever has the number by now. This one may run as the modules are torn down."""
+        """Close only our own descriptor, unlike Python's `__del__`. This may run as the modules are torn down."""
         try:
             self.close()
         except Exception:
@@ -129,7 +129,7 @@ def _moved(libc: Any, creating: Iterator[int]) -> list[int]:
 
 
 def _adopt(sock: socket.socket) -> OwnSocket:
-    """The plain way, which also raises the right error when there is no descriptor to be had."""
+    """Move a socket to a high number without libc. This way also raises the right error when no descriptor is free."""
     with sock:
         return OwnSocket(sock.family, fcntl.fcntl(sock, fcntl.F_DUPFD_CLOEXEC, _first_number()))
 

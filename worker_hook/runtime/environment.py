@@ -11,8 +11,7 @@ import os
 
 
 def replace(name: str, value: str) -> None:
-    """Does nothing if the job has removed the variable."""
-    if name in list(
-        os.environ
-    ):  # `in` alone would also find what the job has wiped; see `runtime/isolation/copies.py`.
+    """Set the variable, unless the job has removed it."""
+    # `in` alone would also find what the job has wiped; see `runtime/isolation/copies.py`.
+    if name in list(os.environ):
         os.environ[name] = value

@@ -10,7 +10,7 @@ _MOST = 64
 
 
 class ErrorSet:
-    """The most recent ones. An id will not do: the next error often gets the address of the last."""
+    """The most recently added errors. An id will not do: the next error often gets the address of the last."""
 
     def __init__(self) -> None:
         self._marks: list[Any] = []
@@ -21,17 +21,17 @@ class ErrorSet:
 
     def __contains__(self, error: BaseException) -> bool:
         mark = _mark(error)
-        return any(each is mark for each in self._marks)
+        return any(known is mark for known in self._marks)
 
 
 def _mark(error: BaseException) -> object:
     """An object that is this error's alone. Python's own classes allow no weak reference, but have an empty dict."""
     try:
-        return ref(error)  # The same one each time, for as long as it is kept.
+        return ref(error)  # The same reference each time, for as long as it is kept.
     except TypeError:
         return error.__dict__
 
 
-printed = ErrorSet()  # Their tracebacks are in the job's log.
-saved = ErrorSet()  # They have had their chance of a snapshot.
-paused = ErrorSet()  # They have had their chance to pause.
+printed = ErrorSet()  # Errors whose tracebacks are in the job's log.
+saved = ErrorSet()  # Errors that have had their chance of a snapshot.
+paused = ErrorSet()  # Errors that have had their chance to pause.

@@ -18,7 +18,7 @@ T = TypeVar("T")
 class PerProcess(Generic[T]):
     """Read `value` at each use, and never keep it in a module.
 
-    In a child, `after_fork(parents, childs)` can close what the parent's value holds, or carry some of it over.
+    In a child, `after_fork(parents_value, childs_value)` can close what the parent's value holds, or carry some over.
     It runs once every `PerProcess` has its new value.
     """
 
@@ -26,22 +26,22 @@ class PerProcess(Generic[T]):
         self.value = make()
         self._make = make
         self._after_fork = after_fork
-        _every.append(self)
+        _instances.append(self)
 
 
-_every: list[PerProcess[Any]] = []
+_instances: list[PerProcess[Any]] = []
 
 
 def _replace_all() -> None:
     replaced = []
-    for each in _every:
+    for instance in _instances:
         with guard.Contained("cannot reset after a fork"):
-            parents, each.value = each.value, each._make()
-            replaced.append((each, parents))
-    for each, parents in replaced:
-        if each._after_fork is not None:
+            parents_value, instance.value = instance.value, instance._make()
+            replaced.append((instance, parents_value))
+    for instance, parents_value in replaced:
+        if instance._after_fork is not None:
             with guard.Contained("cannot reset after a fork"):
-                each._after_fork(parents, each.value)
+                instance._after_fork(parents_value, instance.value)
 
 
 if IS_POSIX:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from typing import Any, Optional
 
     TraceFunction = Optional[Callable[..., Any]]
-    # What a thread calls, outside the guard, as it leaves a pause. It gives the trace function to go on with.
+    # What a thread calls, outside the guard, as it leaves a pause. It gives the trace function to resume with.
     Resume = Callable[[], TraceFunction]
 
 ABORTED = "aborted from the raydbg prompt"  # The text of the one error that we raise in a job.
@@ -26,7 +26,7 @@ _warned: "set[str]" = set()
 
 
 def say(text: str) -> None:
-    """In the job's log, but never in output that the job itself reads."""
+    """Write to the job's log, but never to output that the job itself reads."""
     if not output_reader.is_the_job():
         stderr.write(f"raydbg: {text}\n")
 
@@ -66,13 +66,13 @@ def raised_by_handler(traceback: "TracebackType | None") -> bool:
 
 
 def is_abort(error: BaseException) -> bool:
-    """By name, since the job's `bdb` is not ours."""
+    """Whether the error is a `BdbQuit`, judging by name, since the job's `bdb` is not ours."""
     return any(kind.__name__ == "BdbQuit" for kind in type(error).__mro__)
 
 
 def describe_fault(error: BaseException) -> str:
-    """From the error's plain arguments alone, since its `__str__` may be the job's, and may raise or block."""
-    words = [str(each)[:200] for each in error.args[:3] if type(each) in (str, int)]
+    """Describe the error by its plain arguments alone, since its `__str__` may be the job's, and may raise or block."""
+    words = [str(argument)[:200] for argument in error.args[:3] if type(argument) in (str, int)]
     return f"{type(error).__name__}: {' '.join(words)}"
 
 
@@ -92,7 +92,7 @@ def contain(error: BaseException, what: str) -> bool:
 
 
 def _print_traceback(error: BaseException) -> None:
-    """Only its frames, since the error's `__str__` may be the job's."""
+    """Print only the error's frames, since its `__str__` may be the job's."""
     import traceback
 
     if not output_reader.is_the_job():

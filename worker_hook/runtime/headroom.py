@@ -25,7 +25,9 @@ class Headroom:
 
 
 def give_back() -> None:
-    for limit in () if _borrowers else list(_jobs_limit):
+    if _borrowers:
+        return
+    for limit in list(_jobs_limit):
         try:
             if sys.getrecursionlimit() == limit + _FRAMES:
                 sys.setrecursionlimit(limit)

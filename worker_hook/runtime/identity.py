@@ -1,4 +1,4 @@
-"""A process's id, which it and a scout each work out for themselves."""
+"""A process's id, which the process and a node agent each work out for themselves."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from ...protocol.ls_entry import ID_LENGTH, id_from
 
 
 def process_id(pid: int) -> str:
-    """From what no other process shares with it. Where the system does not say that, by chance."""
+    """A hash of facts that no other process shares. Where the system does not give them, the id is random."""
     try:
         with open(f"/proc/{pid}/stat", "rb") as status:
             started = status.read().rpartition(b") ")[2].split()[19]

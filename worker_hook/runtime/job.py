@@ -17,5 +17,5 @@ def peek(module: str, name: str) -> "Any":
 
 
 def load(module: str) -> "Any":
-    """Import it as the job would. Only for what the user has asked for, such as pdb in the job's terminal."""
+    """Import a module as the job would. Only for what the user has asked for, such as pdb in the job's terminal."""
     return AT_START["builtins"]["__import__"](module, fromlist=["__name__"])

@@ -13,7 +13,7 @@ _ESTABLISHED = 1
 
 
 def established(numbers: Iterable[int]) -> Iterator[socket.socket]:
-    """Each copy is closed as the next is asked for, since the job may have few descriptors to spare."""
+    """Copies of the established connections. Each is closed before the next: the job may have few spare descriptors."""
     for number in numbers:
         with contextlib.suppress(OSError, struct.error):
             if os.readlink(f"/proc/self/fd/{number}").startswith("socket:"):
@@ -23,13 +23,15 @@ def established(numbers: Iterable[int]) -> Iterator[socket.socket]:
 
 
 def quiet_seconds(connection: socket.socket) -> float:
-    """Since data last moved on it."""
+    """The time since data last moved on the connection."""
     return min(_info(connection)[1:]) / 1000
 
 
 def is_connected_to(port: int) -> bool:
     with contextlib.suppress(OSError):
-        return any(each.getpeername()[1] == port for each in established(map(int, os.listdir("/proc/self/fd"))))
+        return any(
+            connection.getpeername()[1] == port for connection in established(map(int, os.listdir("/proc/self/fd")))
+        )
     return False
 
 

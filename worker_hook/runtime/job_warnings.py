@@ -20,7 +20,7 @@ _around_forks: list[_Filter] = []
 
 
 class _Filter:
-    """Stands first among the job's filters, and ignores what this thread warns of with `text` in it."""
+    """Goes first among the job's filters, and ignores this thread's warnings that have `text` in them."""
 
     def __init__(self, text: str = "") -> None:
         self._text, self._ident = text, get_ident()

@@ -27,13 +27,16 @@ def of_each_thread() -> dict[int, FrameType]:
     """
     found: list[dict[int, FrameType]] = []
     steps = map(found.append, starmap(sys._current_frames, [()]))
-    run_at_once(steps) if _MAY_COLLECT else next(steps)
+    if _MAY_COLLECT:
+        run_at_once(steps)
+    else:
+        next(steps)
     found[0][get_ident()] = _beneath_ours(sys._getframe())
     return found[0]
 
 
 def _beneath_ours(frame: FrameType) -> FrameType:
-    return next(each for each in outward(frame) if "__raydbg__" not in each.f_builtins or each.f_back is None)
+    return next(caller for caller in outward(frame) if "__raydbg__" not in caller.f_builtins or caller.f_back is None)
 
 
 def outward(frame: FrameType | None) -> Iterator[FrameType]:

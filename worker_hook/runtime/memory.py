@@ -27,7 +27,7 @@ _MOST_WASTE = 4  # A copy may be this many times as large as the elements that a
 
 
 class Unreadable(Exception):
-    """Its text says why, to the user."""
+    """The memory cannot be read. The error's text tells the user why."""
 
 
 class Layout:
@@ -37,12 +37,15 @@ class Layout:
         self.address, self.shape, self.strides, self.width = address, tuple(shape), tuple(strides), width
 
     def pieces(self, most: int) -> Iterator[Layout]:
-        """Its elements in row order, at most so many at a time."""
+        """The array's elements in row order, at most `most` at a time."""
         size = math.prod(self.shape)
         if size <= most:
-            yield from [self] if size else []
+            if size:
+                yield self
             return
-        rows, (length, *inner), step = most // (size // self.shape[0]), self.shape, self.strides[0]
+        length, *inner = self.shape
+        rows = most // (size // length)
+        step = self.strides[0]
         for start in range(0, length, rows or 1):
             address = self.address + start * step
             if rows:
@@ -51,21 +54,23 @@ class Layout:
                 yield from Layout(address, inner, self.strides[1:], self.width).pieces(most)
 
     def copy(self, copy_runs: CopyRuns) -> tuple[bytearray, Layout]:
-        """Its memory, and where its elements are in that. Wide gaps between them are left out. Raises Unreadable."""
+        """Copy the array's memory, without wide gaps, and say where the elements are in the copy. Raises Unreadable."""
         axes = sorted(range(len(self.shape)), key=lambda axis: abs(self.strides[axis]))
         outer: list[int] = []  # Along these, each step is copied by itself.
         wanted = _MOST_WASTE * math.prod(self.shape) * self.width
         while axes and self._span(axes)[1] * math.prod(self.shape[axis] for axis in outer) > wanted:
             outer.insert(0, axes.pop())
         before, length = self._span(axes)
-        starts, strides, step = [self.address - before], list(self.strides), length
+        starts = [self.address - before]
+        strides = list(self.strides)
+        step = length
         for axis in outer:
             starts = [start + index * self.strides[axis] for index in range(self.shape[axis]) for start in starts]
             strides[axis], step = step, step * self.shape[axis]
         return copy_runs(starts, length), Layout(before, self.shape, strides, self.width)
 
     def check_ends(self) -> None:
-        """A quick look at its first and last bytes. Raises Unreadable."""
+        """Check quickly that the array's first and last bytes can be read. Raises Unreadable."""
         if math.prod(self.shape):
             before, length = self._span(range(len(self.shape)))
             copy_runs([self.address - before, self.address - before + length - 1], 1)
@@ -77,7 +82,7 @@ class Layout:
 
 
 def copy_runs(starts: Sequence[int], length: int) -> bytearray:
-    """So many bytes from each of these addresses, one run after the other. Raises Unreadable."""
+    """Copy `length` bytes from each of these addresses, one run after the other. Raises Unreadable."""
     copy = bytearray(len(starts) * length)
     if copy and not (_copy_directly(starts, length, copy) or _copy_through_socket(starts, length, copy)):
         raise Unreadable(NOT_MAPPED)
@@ -85,21 +90,21 @@ def copy_runs(starts: Sequence[int], length: int) -> bytearray:
 
 
 def _copy_directly(starts: Sequence[int], length: int, copy: bytearray) -> bool:
-    """False at a bad address. Also where the system lacks the call, or a container forbids it."""
+    """Copy with process_vm_readv. False at a bad address, or where the system lacks the call or forbids it."""
     if (read := _process_vm_readv()) is None:
         return False
     target = ctypes.addressof(ctypes.c_char.from_buffer(copy))
     for first in range(0, len(starts), _RUNS_PER_CALL):
-        some = starts[first : first + _RUNS_PER_CALL]
-        ours = (ctypes.c_size_t * 2)(target + first * length, len(some) * length)
-        theirs = (ctypes.c_size_t * (2 * len(some)))(*chain.from_iterable(zip(some, repeat(length))))
-        if read(os.getpid(), ours, 1, theirs, len(some), 0) != len(some) * length:
+        batch = starts[first : first + _RUNS_PER_CALL]
+        ours = (ctypes.c_size_t * 2)(target + first * length, len(batch) * length)
+        theirs = (ctypes.c_size_t * (2 * len(batch)))(*chain.from_iterable(zip(batch, repeat(length))))
+        if read(os.getpid(), ours, 1, theirs, len(batch), 0) != len(batch) * length:
             return False
     return True
 
 
 def _copy_through_socket(starts: Sequence[int], length: int, copy: bytearray) -> bool:
-    """It is slower, but works on any system, and on memory that a driver has mapped."""
+    """Copy through a socket pair, which is slower, but works on any system, and on memory that a driver has mapped."""
     from . import descriptors
 
     sender, receiver = descriptors.new_pair()

@@ -44,7 +44,7 @@ def _install_finder() -> None:
 
 
 def is_whole_library(module: "ModuleType") -> bool:
-    """False while some thread is still importing it."""
+    """Whether the module is the library that its name suggests, and no thread is still importing it."""
     return not (getattr(module.__spec__, "_initializing", False) or _only_shares_the_name(module))
 
 
@@ -56,8 +56,9 @@ def _apply(module: "ModuleType", patch: "Patch") -> None:
 
 
 def _only_shares_the_name(module: "ModuleType") -> bool:
-    """A project's own pdb.py, say, which is about proteins. A library's package counts wherever it is installed."""
-    name, file = module.__name__, str(getattr(module, "__file__", ""))
+    """True for a project's own pdb.py, say, about proteins. A library's package counts wherever it is installed."""
+    name = module.__name__
+    file = str(getattr(module, "__file__", ""))
     if name in _OF_THE_STANDARD_LIBRARY:
         return not file.startswith(_STANDARD_LIBRARY)
     return "." not in name and not hasattr(module, "__path__") and "-packages/" not in file

@@ -8,13 +8,14 @@ import stat
 from .. import TERMINAL_OWNER
 
 _SHELLS = ("sh", "bash", "dash", "zsh", "ksh")  # One of these reads a pipe only for `$(...)`.
-_PASS_IT_ON = (b"torchrun", b"torch.distributed.run", b"torch.distributed.launch", b"raydbg", b"deepspeed")
+# These only pass their children's output on.
+_LAUNCHERS = (b"torchrun", b"torch.distributed.run", b"torch.distributed.launch", b"raydbg", b"deepspeed")
 _MOST_ANCESTORS = 8
 _known: dict[tuple[int, int, int], bool] = {}  # By this process's id, and its stderr's device and inode.
 
 
 def is_the_job() -> bool:
-    """Linux tells. Elsewhere it is taken to be a log."""
+    """Whether the job reads our stderr. Only Linux tells; elsewhere stderr is taken to be a log."""
     try:
         ours = os.fstat(2)
     except OSError:
@@ -31,7 +32,7 @@ def _has_reading_ancestor(ours: os.stat_result) -> bool:
             if _is_of_the_job(pid) and not _is_same(pid, "2", ours) and _reads(pid, ours):
                 return True
             pid = int(_read(pid, "stat").rpartition(b") ")[2].split()[1])
-    except (OSError, ValueError, IndexError):  # It is another user's, or has ended.
+    except (OSError, ValueError, IndexError):  # The process is another user's, or has ended.
         pass
     return False
 
@@ -43,7 +44,7 @@ def _is_of_the_job(pid: int) -> bool:
     words = [word.rpartition(b"/")[2] for word in _read(pid, "cmdline").split(b"\0")[:4]]
     is_first = os.environ.get(TERMINAL_OWNER, "").endswith(f":{pid}")
     has_hook = is_first or b"\0PYTHONBREAKPOINT=raydbg." in b"\0" + _read(pid, "environ")
-    return program.startswith("python") and has_hook and not any(word in _PASS_IT_ON for word in words)
+    return program.startswith("python") and has_hook and not any(word in _LAUNCHERS for word in words)
 
 
 def _reads(pid: int, ours: os.stat_result) -> bool:
@@ -56,7 +57,7 @@ def _reads(pid: int, ours: os.stat_result) -> bool:
 
 
 def _is_same(pid: int, number: str, ours: os.stat_result) -> bool:
-    """The name comes first, since asking about a file of the job's could hang on its file system."""
+    """Whether that descriptor is our stderr. Names are compared first, since a `stat` could hang on a file system."""
     try:
         name = f"/proc/{pid}/fd/{number}"
         return os.readlink(name) == os.readlink("/proc/self/fd/2") and os.path.samestat(os.stat(name), ours)

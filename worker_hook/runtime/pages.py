@@ -19,14 +19,14 @@ if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
 
 _PAGE = os.sysconf("SC_PAGE_SIZE")
-_WIDEST_LOOK = 1 << 16  # Pages that are looked up at once.
+_MOST_PAGES_PER_LOOKUP = 1 << 16
 _IS_HELD = bytes(byte >= 0x40 for byte in range(256))  # By the last byte of a page's entry: present, or swapped out.
 _SHARED_MEMORY = (b"/dev/zero", b"/dev/shm/", b"/memfd:", b"/SYSV", b"[anon_shmem")
 _OWN, _SHARED, _FILE = range(3)  # The kinds of mapping.
 
 
 class Pages:
-    """Pages that are in the node's memory, but not yet in this process's, count against `spare_bytes`."""
+    """Reads pages. Those that are in the node's memory, but not yet in this process's, count against `spare_bytes`."""
 
     def __init__(self, spare_bytes: int) -> None:
         self._spare_pages = spare_bytes // _PAGE
@@ -37,12 +37,13 @@ class Pages:
     def copy_runs(self, starts: Sequence[int], length: int) -> bytearray:
         """As `memory.copy_runs`. Memory that was never written comes as the zeros that it would read as."""
         first, end = min(starts) // _PAGE, -(-(max(starts) + length) // _PAGE)
-        if sys.platform != "linux" or (end - first <= _WIDEST_LOOK and 0 not in _held(first, end)):
+        if sys.platform != "linux" or (end - first <= _MOST_PAGES_PER_LOOKUP and 0 not in _held(first, end)):
             return memory.copy_runs(starts, length)
         if len(starts) > 1:
             half = len(starts) // 2
             return self.copy_runs(starts[:half], length) + self.copy_runs(starts[half:], length)
-        copy, (start,) = bytearray(length), starts
+        copy = bytearray(length)
+        (start,) = starts
         for first_read, end_read in self._worth_reading(first, end):
             low, high = max(first_read * _PAGE, start), min(end_read * _PAGE, start + length)
             copy[low - start : high - start] = memory.copy_runs([low], high - low)
@@ -74,7 +75,7 @@ class Pages:
                 raise memory.Unreadable("the rest was not in memory, and a snapshot loads nothing from a disk")
 
     def _mapping_at(self, page: int) -> tuple[int, int]:
-        """Its end, and its kind."""
+        """The end and the kind of the mapping that holds this page."""
         self._mappings = self._mappings or _read_mappings()
         start, end, kind = self._mappings[bisect.bisect_left(self._mappings, (page + 1,)) - 1]
         if not start <= page < end:
@@ -122,7 +123,7 @@ def _resident(first: int, end: int) -> bytes:
 
 
 def _read_mappings() -> list[tuple[int, int, int]]:
-    """Those that may be read."""
+    """The mappings that may be read."""
     mappings = []
     with open("/proc/self/maps", "rb") as file:
         for line in file:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Patch:
-    """`name` is a function's, as "connect" or "Worker.start". For a property, it means the getter.
+    """A change to one function. `name` is as "connect" or "Worker.start". For a property, it means the getter.
 
     - `before` and `after` each get the `WrappedCall`. A fault in them costs one warning, and the call goes on.
     - `replace` takes the place of the original altogether. It must take any arguments.
@@ -49,7 +49,7 @@ class Patch:
         on_import.call(self.module, self.apply)
 
     def apply(self, module: ModuleType) -> Callable[[], None]:
-        """Gives what takes it back, for a patch that is wanted only for a while."""
+        """Patch the module. Returns a function that undoes the patch, for one that is wanted only for a while."""
         *path, name = self.name.split(".")
         try:
             owner: Any = module
@@ -61,16 +61,17 @@ class Patch:
                 return lambda: None
             raise
         patched = self._wrap_any_kind(original) if self.replace is None else self.replace
-        owners, package = [owner], sys.modules.get(self.module.rpartition(".")[0])
+        owners = [owner]
+        package = sys.modules.get(self.module.rpartition(".")[0])
         if not path and getattr(package, "__dict__", {}).get(name) is original:
-            owners.append(package)  # It had imported the name before the hook was turned on.
-        for holder in owners:
-            setattr(holder, name, patched)
+            owners.append(package)  # The package had imported the name before the hook was turned on.
+        for target in owners:
+            setattr(target, name, patched)
 
         def undo() -> None:
-            for holder in owners:
-                if vars(holder).get(name) is patched:
-                    setattr(holder, name, original)
+            for target in owners:
+                if vars(target).get(name) is patched:
+                    setattr(target, name, original)
 
         return undo
 
@@ -94,10 +95,10 @@ class Patch:
 
 
 def _stored_value(owner: Any, name: str, default: object) -> Any:
-    """As the class or the module holds it, so that a property or a static method shows as one."""
-    for holder in getattr(owner, "__mro__", [owner]):
-        if name in vars(holder):
-            return vars(holder)[name]
+    """The value as the class or the module stores it, so that a property or a static method shows as one."""
+    for base in getattr(owner, "__mro__", [owner]):
+        if name in vars(base):
+            return vars(base)[name]
     if default is None:
         raise AttributeError(name)
     return default

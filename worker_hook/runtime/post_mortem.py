@@ -9,7 +9,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-installers: list[Callable[[], None]] = []  # The top layer's: they put the hooks for such errors in place.
+installers: list[Callable[[], None]] = []  # From the top layer: they put the hooks for such errors in place.
 _editors: PerProcess[list[str]] = PerProcess(list)
 
 
@@ -18,12 +18,13 @@ def is_wanted() -> bool:
 
 
 def editor() -> str | None:
-    """The one that such a pause is for, unless the job itself has asked for it."""
+    """The editor that such a pause is for, unless the job itself has asked for the pause."""
     return None if settings.post_mortem() else next(iter(_editors.value), None)
 
 
 def want_for(editors: list[str]) -> None:
-    """These, and no others."""
-    for install in installers if editors and not _editors.value else ():
-        install()
+    """Set the whole list of editors that want uncaught errors to pause."""
+    if editors and not _editors.value:
+        for install in installers:
+            install()
     _editors.value = editors

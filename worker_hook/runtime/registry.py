@@ -14,7 +14,7 @@ class Feature:
     """What one feature, or one front end, adds to a process.
 
     - `operations` is a module. Its `HANDLERS` answer the operations whose names start with the feature's and a dot.
-    - `events` has the function that hears each of those in `core/events.py`. `on_fault` starts its warning if it fails.
+    - `events` maps each event of `core/events.py` to its listener. `on_fault` starts the warning if a listener fails.
     - `armed_kind` is a subclass of `ArmedKind`, for a feature that stays armed for a whole job.
     - `sessions` has the function that opens a session, for each mode of `attach`.
     """

@@ -33,7 +33,7 @@ def _read(name: str, parse: Callable[[str], T], default: T) -> T:
 
 
 def warn_of_unknown_names() -> None:
-    """Once for a process and all that it starts."""
+    """Warn of each RAYDBG_* variable that is not a setting, once for a process and all that it starts."""
     import difflib
     import re
 
@@ -92,7 +92,7 @@ def nan() -> str:
 
 
 def saves_snapshots() -> bool:
-    """Unasked."""
+    """Whether snapshots are saved automatically."""
     return formats.switch_or_folder(os.environ.get("RAYDBG_SNAPSHOTS", "")) is not False and snapshot_quota() > 0
 
 
@@ -113,11 +113,14 @@ def watch() -> bool:
 
 
 def allows_rank(rank: int | None) -> bool:
-    """A process with no rank, such as a driver, is not held back."""
+    """Whether RAYDBG_RANKS lets this rank pause. A process with no rank, such as a driver, may always pause."""
     ranges = _read("RAYDBG_RANKS", formats.parse_ranks, None)
-    return ranges is None or rank is None or any(rank in each for each in ranges)
+    return ranges is None or rank is None or any(rank in ranks for ranks in ranges)
 
 
 def max_pauses(rank: int | None) -> int:
-    """0 is no cap. Ranks have none by default, since a rank that passed a breakpoint would only wait for the rest."""
+    """The cap on pauses, or 0 for none.
+
+    Ranks have none by default, since a rank that passed a breakpoint would only wait for the rest.
+    """
     return _read("RAYDBG_MAX_PAUSES", formats.parse_count, DEFAULT_MAX_PAUSES if rank is None else 0)

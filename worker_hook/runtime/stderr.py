@@ -47,7 +47,7 @@ def _descriptor() -> "int | None":
 
 
 def _is_stderr() -> bool:
-    """Whether descriptor 2 is that still. Once it is closed, the next file that the job opens gets its number.
+    """Whether descriptor 2 is still stderr. Once it is closed, the next file that the job opens gets its number.
 
     Such a file is not inheritable, while one that the job has put there on purpose, with dup2, is.
     """

@@ -28,24 +28,25 @@ class _Exit:
         self.stoppers: list[Callable[[], None]] = []
 
 
-class _Past:
+class _History:
     def __init__(self) -> None:
         self.starts = 0
         self.last_ended: deque[int] = deque(maxlen=16)  # By the kernel's numbers.
 
 
-_exit, _past = PerProcess(_Exit), PerProcess(_Past)
+_exit = PerProcess(_Exit)
+_history = PerProcess(_History)
 
 
 def start(work: Callable[[], None]) -> None:
-    """Raises RuntimeError if no thread can start. The thread is unknown to `threading`, and takes no signal."""
-    if not in_main_interpreter():  # It could not be ended while a thread of ours is there.
+    """Start a thread that is unknown to `threading`, and takes no signal. Raises RuntimeError if none can start."""
+    if not in_main_interpreter():  # A subinterpreter could not be ended while a thread of ours is in it.
         raise RuntimeError("this is a subinterpreter")
     running = _running.value
     mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, ())
     jobs_stack = _thread.stack_size()  # Asking also resets it.
     running.append(None)
-    _past.value.starts += 1
+    _history.value.starts += 1
     try:
         _thread.stack_size(jobs_stack and max(jobs_stack, _LEAST_STACK_BYTES))
         _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())  # The new thread inherits this.
@@ -63,7 +64,7 @@ def count() -> int:
 
 
 def at_exit(stop: Callable[[], None]) -> None:
-    """`stop` tells a thread of ours to end. Python's exit then waits a moment for them all.
+    """Call `stop` at exit, to tell a thread of ours to end. Python's exit then waits a moment for all our threads.
 
     With a thread still there, Python finalizes less of what the job leaves behind. And one that comes back from
     torch's C++ after that would abort the process.
@@ -73,7 +74,7 @@ def at_exit(stop: Callable[[], None]) -> None:
 
 
 def not_at_exit(stop: Callable[[], None]) -> None:
-    _exit.value.stoppers[:] = [each for each in _exit.value.stoppers if each is not stop]
+    _exit.value.stoppers[:] = [other for other in _exit.value.stoppers if other is not stop]
 
 
 def is_exiting() -> bool:
@@ -83,7 +84,7 @@ def is_exiting() -> bool:
 def _wind_up() -> None:
     state = _exit.value
     state.has_begun = True
-    seconds = _EXIT_SECONDS * bool(state.stoppers)
+    seconds = _EXIT_SECONDS if state.stoppers else 0.0
     while state.stoppers:
         with guard.Contained("cannot say goodbye"):
             state.stoppers.pop()()
@@ -101,15 +102,21 @@ def in_the_process() -> int | None:
 
 
 def all_others_are_ours() -> bool:
-    """False if there are none. The system counts a thread for a moment after its end, and ours may start more."""
-    past = _past.value
-    starts = past.starts
-    ours = count() + sum(os.path.exists(f"/proc/self/task/{each}") for each in list(past.last_ended))
-    return ours > 0 and 0 < (in_the_process() or 0) <= 1 + ours + past.starts - starts
+    """Whether there are other threads, and all are ours.
+
+    The system counts a thread for a moment after its end, and ours may start more meanwhile.
+    """
+    history = _history.value
+    starts = history.starts
+    ours = count() + sum(os.path.exists(f"/proc/self/task/{ended}") for ended in list(history.last_ended))
+    return ours > 0 and 0 < (in_the_process() or 0) <= 1 + ours + history.starts - starts
 
 
 def only_ours_are_left() -> bool:
-    """A child that a side thread forked ends as its last thread does. Linux still counts its first one."""
+    """Whether all the job's threads have ended, as they can in a child that a background thread forked.
+
+    Such a child ends as its last thread does. Linux still counts its first one.
+    """
     return in_the_process() == count() + 1 and not os.path.exists("/proc/self/exe") and _first_has_ended()
 
 
@@ -124,17 +131,17 @@ def _run(work: Callable[[], None], running: list[None]) -> None:
             work()
     finally:
         hide()
-        _past.value.last_ended.append(_thread.get_native_id())
+        _history.value.last_ended.append(_thread.get_native_id())
         running.pop()
 
 
 def hide() -> None:
-    """On a thread of ours. A library that asks `threading` for the current thread makes it list that thread."""
+    """Take this thread of ours off `threading`'s list, where a library that asks for the current thread puts it."""
     _registered().pop(_thread.get_ident(), None)
 
 
 def is_main() -> bool:
-    """Whether this is the thread that runs signal handlers. Python checks that first, and the number second."""
+    """Whether this is the thread that runs signal handlers. `signal` checks the thread before the signal's number."""
     try:
         _signal.signal(0, None)
     except ValueError as error:
@@ -155,7 +162,7 @@ def in_main_interpreter() -> bool:
 
 
 class _Life:
-    """Python frees it as the thread ends."""
+    """A thread-local object, which Python frees as its thread ends."""
 
 
 class JobThread:
@@ -198,7 +205,9 @@ def is_ours(frame: FrameType) -> bool:
 def _name_of(ident: int, is_first: bool) -> str:
     thread = _registered().get(ident)
     name = None if thread is None else object.__getattribute__(thread, "__dict__").get("_name")
-    return name if type(name) is str else "MainThread" if is_first else "Thread"
+    if type(name) is str:
+        return name
+    return "MainThread" if is_first else "Thread"
 
 
 def _registered() -> dict[int, Any]:

@@ -13,12 +13,12 @@ _BLOCKED = "this awaitable needs the job's event loop, which is blocked by the p
 
 
 def run(coroutine: Coroutine[Any, Any, Any]) -> Any:
-    blocked = asyncio._get_running_loop()
-    task = asyncio.current_task(blocked) if blocked else None
+    jobs_loop = asyncio._get_running_loop()
+    task = asyncio.current_task(jobs_loop) if jobs_loop else None
     loop = asyncio.SelectorEventLoop()
-    loop.set_task_factory(lambda loop, inner, **options: asyncio.Task(_fenced(inner, loop), loop=loop, **options))
+    loop.set_task_factory(lambda loop, inner, **options: asyncio.Task(_confined(inner, loop), loop=loop, **options))
     if task is not None:
-        asyncio.tasks._leave_task(blocked, task)  # type: ignore[arg-type]
+        asyncio.tasks._leave_task(jobs_loop, task)  # type: ignore[arg-type]
     asyncio._set_running_loop(None)
     try:
         with _unbinding(loop):
@@ -29,18 +29,21 @@ def run(coroutine: Coroutine[Any, Any, Any]) -> Any:
         raise RuntimeError(_BLOCKED) from None
     finally:
         loop.close()
-        asyncio._set_running_loop(blocked)
+        asyncio._set_running_loop(jobs_loop)
         if task is not None:
-            asyncio.tasks._enter_task(blocked, task)  # type: ignore[arg-type]
+            asyncio.tasks._enter_task(jobs_loop, task)  # type: ignore[arg-type]
 
 
-async def _fenced(coroutine: Any, loop: asyncio.AbstractEventLoop) -> Any:
+async def _confined(coroutine: Any, loop: asyncio.AbstractEventLoop) -> Any:
     return await _drive(coroutine, loop)
 
 
 @types.coroutine
 def _drive(coroutine: Any, loop: asyncio.AbstractEventLoop) -> Generator[Any, None, Any]:
-    """asyncio refuses another loop's future too, but leaves it marked so that the job cannot await it."""
+    """Step the coroutine, and refuse any future of another loop.
+
+    asyncio refuses such a future too, but leaves it marked so that the job cannot await it.
+    """
     error: BaseException | None = None
     while True:
         try:
@@ -60,28 +63,29 @@ def _drive(coroutine: Any, loop: asyncio.AbstractEventLoop) -> Generator[Any, No
 
 @contextlib.contextmanager
 def _unbinding(loop: asyncio.AbstractEventLoop) -> Iterator[None]:
-    """A queue or lock binds itself for good to the first loop that waits on it. That must not be ours."""
+    """Keep the job's queues and locks from staying bound to `loop`. Each binds for good to the first that awaits it."""
     mixin = getattr(sys.modules.get("asyncio.mixins"), "_LoopBoundMixin", None)
     if mixin is None:
         yield
         return
-    get_loop, bound = mixin._get_loop, []
+    get_loop = mixin._get_loop
+    bound = []
 
-    def noting(self: Any) -> Any:
+    def recording_get_loop(self: Any) -> Any:
         if asyncio._get_running_loop() is loop and self._loop is not loop:
             if self._loop is not None:
                 raise RuntimeError(_BLOCKED)
             bound.append(self)
         return get_loop(self)
 
-    mixin._get_loop = noting
+    mixin._get_loop = recording_get_loop
     try:
         yield
     finally:
-        for each in asyncio.all_tasks(loop):  # After Ctrl-C: take their waiters off the job's queues.
-            each.cancel()
+        for task in asyncio.all_tasks(loop):  # After Ctrl-C: take their waiters off the job's queues.
+            task.cancel()
             with contextlib.suppress(BaseException):
-                loop.run_until_complete(asyncio.wait([each], timeout=0.1))
+                loop.run_until_complete(asyncio.wait([task], timeout=0.1))
         mixin._get_loop = get_loop
-        for each in bound:
-            each._loop = None
+        for primitive in bound:
+            primitive._loop = None

@@ -29,7 +29,7 @@ class _Routes:
 
 _routes = PerProcess(_Routes, lambda *_: _restore())
 _stand_ins: weakref.WeakValueDictionary[int, _StandIn] = weakref.WeakValueDictionary()  # By the id of the stream.
-# print() holds no reference of its own to sys.stdout, so another thread may still use a stand-in that has left.
+# print() holds no reference of its own to sys.stdout, so another thread may still use a stand-in that was removed.
 _retired: deque[_StandIn] = deque(maxlen=10_000)
 _NAMES = ("stdout", "stderr", "stdin")
 
@@ -50,7 +50,7 @@ class _StandIn:
             _retired.append(self)
             del _stand_ins[id(self._original)]
             vars(self).update(_original=weakref.proxy(self._original), _first_write=len)
-        except Exception:  # It allows no weak reference, or Python is shutting down.
+        except Exception:  # The stream allows no weak reference, or Python is shutting down.
             pass
 
     @property  # type: ignore[misc]
@@ -93,7 +93,7 @@ class _StandIn:
         if route is not None and isinstance(text, str):
             route.write(text)
             in_handler = guard.handler_code and any(
-                each.f_code in guard.handler_code for each in live_frames.outward(sys._getframe())
+                frame.f_code in guard.handler_code for frame in live_frames.outward(sys._getframe())
             )
             if not route.also_to_log and not in_handler:
                 return len(text)
@@ -126,7 +126,7 @@ class _StandIn:
 
 
 class _Nowhere(io.TextIOBase):
-    """For a stream that the job has set to None, to which `print` writes nothing."""
+    """Replaces a stream that the job has set to None, to which `print` writes nothing."""
 
     def write(self, text: str) -> int:
         return len(text)
@@ -136,11 +136,12 @@ _NOWHERE = _Nowhere()
 
 
 def start(ident: int, route: Route) -> Route | None:
-    """Returns the route that this one replaces."""
+    """Route that thread's streams. Returns the route that the new one replaces."""
     streams = {name: getattr(sys, name) for name in _NAMES[: 3 if route.read_line else 2]}
     stand_ins = {}
     for name, stream in streams.items():  # Before the lock, since looking at a stream can run the job's code.
-        if stream is None and name != "stdin" and not route.also_to_log:  # A step runs the job's code, which may ask.
+        # With `also_to_log` a step runs the job's code, which may check whether the stream is None.
+        if stream is None and name != "stdin" and not route.also_to_log:
             stream = _NOWHERE
         if stream is not None and type(stream) is not _StandIn:
             if (stand_in := _stand_ins.get(id(stream))) is None:

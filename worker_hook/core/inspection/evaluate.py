@@ -21,8 +21,8 @@ FILE = "<stdin>"
 _NESTED = (ast.Lambda, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.GeneratorExp)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp)
 _DOLLAR = "_raydbg_dollar_"  # Stands for `$` while source is parsed.
-_DOLLARS = "$"  # The name under which code finds the prompt's `$` variables. None can be typed.
-_OF_THE_PROMPT = (_DOLLARS, "__return__", "__exception__", "ray")
+_DOLLARS = "$"  # The name under which code finds the prompt's `$` variables. No user can type it.
+_PROMPT_NAMES = (_DOLLARS, "__return__", "__exception__", "ray")
 
 
 class Scope(dict[str, Any]):
@@ -41,7 +41,7 @@ class Scope(dict[str, Any]):
         return self
 
     def as_a_copy(self) -> Scope:
-        """What is assigned then stays here, at module level too."""
+        """Make assignments stay in this scope, at module level too."""
         if self.is_module:
             self.is_module = False
             self.update(self.globals)
@@ -71,13 +71,16 @@ class Snippet:
     def __init__(self, source: str, *, expression: bool = False) -> None:
         tree = _parse(source, expression)
         kinds = set(map(type, ast.walk(tree)))
-        self._of_the_prompt = {it.id for it in ast.walk(tree) if isinstance(it, ast.Name) and it.id in _OF_THE_PROMPT}
+        self._prompt_names = {
+            node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and node.id in _PROMPT_NAMES
+        }
         self._has_nested_scope = not kinds.isdisjoint(_NESTED + _COMPREHENSIONS)
         self._has_global = ast.Global in kinds
         self._declared_global = {name for node in tree.body if isinstance(node, ast.Global) for name in node.names}
         self._statements: CodeType | None = None
         self._last_expression: CodeType | None = None
-        statements, flags = list(tree.body), ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+        statements = list(tree.body)
+        flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
         if statements and isinstance(last := statements[-1], ast.Expr):
             statements.pop()
             self._last_expression = compile(ast.Expression(last.value), FILE, "eval", flags, dont_inherit=True)
@@ -102,11 +105,11 @@ class Snippet:
                 variables.assign(frame, changed, deleted)
 
     def run_in(self, scope: Scope) -> Any:
-        """Assignments stay in the scope, unless it is a module's."""
+        """Run in the scope. Assignments stay there, unless the scope is a module's."""
         # A lambda or a comprehension sees only the globals that it is run with, so those must be the whole scope.
         outer = scope.as_globals() if self._has_nested_scope and not self._has_global else scope.globals
         inner: dict[str, Any] = scope
-        if scope.is_module and not any(map(scope.supplies, self._of_the_prompt)):
+        if scope.is_module and not any(map(scope.supplies, self._prompt_names)):
             outer = inner = scope.globals
         if self._statements is not None:
             _run_code(self._statements, outer, inner)
@@ -118,7 +121,7 @@ def run(frame: FrameType, source: str, dollars: dict[str, Any] | None = None, *,
 
 
 def run_in(scope: Scope, source: str) -> Any:
-    """For `interact`, which works on a copy of the frame's names, also at module level."""
+    """Run a line of `interact`, which works on a copy of the frame's names, also at module level."""
     return Snippet(source).run_in(scope.as_a_copy())
 
 
@@ -132,7 +135,7 @@ def cut_repr(value: object, limit: int) -> str:
 
 
 def must_propagate(error: BaseException) -> bool:
-    """Whether this is meant for the job, not caused by the user's code: a signal's doing, or ray.cancel's."""
+    """Whether the error is meant for the job, as from a signal or ray.cancel, and not caused by the user's code."""
     if isinstance(error, Interrupted):
         return False
     if isinstance(error, KeyboardInterrupt):

@@ -45,7 +45,7 @@ def is_written_by_user(frame: FrameType) -> bool:
 
 
 def is_users_file(file: str) -> bool:
-    """Not a library's, and not generated, as a dataclass's `__init__` is."""
+    """Whether the file is neither a library's nor generated, as a dataclass's `__init__` is."""
     return not is_library(file) and (not file.startswith("<") or code_paths.is_cell(file))
 
 
@@ -55,26 +55,26 @@ def is_plumbing(frame: FrameType) -> bool:
 
 def trimmed(stack: list[tuple[FrameType, int]]) -> list[tuple[FrameType, int]]:
     """A stack, oldest first, without our frames and without the plumbing beneath the job's first frame."""
-    kept = [each for each in stack if not is_ours(each[0])] or stack
+    kept = [(frame, line) for frame, line in stack if not is_ours(frame)] or stack
     # A function that Dynamo has split shows once, as its last part.
     kept = [
-        each for each, callee in zip(kept, kept[1:]) if not dynamo_adapter.is_continuation(callee[0].f_code)
+        caller for caller, callee in zip(kept, kept[1:]) if not dynamo_adapter.is_continuation(callee[0].f_code)
     ] + kept[-1:]
-    first = next((index for index, each in enumerate(kept) if not is_plumbing(each[0])), 0)
+    first = next((index for index, (frame, _) in enumerate(kept) if not is_plumbing(frame)), 0)
     return kept[first:]
 
 
 def stack_of(frame: FrameType) -> list[tuple[FrameType, int]]:
-    return trimmed([(each, line_of(each)) for each in live_frames.outward(frame)][::-1])
+    return trimmed([(caller, line_of(caller)) for caller in live_frames.outward(frame)][::-1])
 
 
 def callers_of(traceback: TracebackType) -> list[tuple[FrameType, int]]:
     """The frames that an exception has not reached, oldest first."""
-    return [(each, line_of(each)) for each in live_frames.outward(traceback.tb_frame.f_back)][::-1]
+    return [(caller, line_of(caller)) for caller in live_frames.outward(traceback.tb_frame.f_back)][::-1]
 
 
 def without_test_runner(stack: list[tuple[FrameType, int]]) -> list[tuple[FrameType, int]]:
-    return [each for each in stack if not str(each[0].f_globals.get("__name__")).startswith(_TEST_RUNNERS)] or stack
+    return [entry for entry in stack if not str(entry[0].f_globals.get("__name__")).startswith(_TEST_RUNNERS)] or stack
 
 
 def file_of(frame: FrameType) -> str:
@@ -126,7 +126,7 @@ def is_unwinding(frame: FrameType) -> bool:
 
 
 def innermost_users(frame: FrameType) -> FrameType:
-    return next((each for each in live_frames.outward(frame) if is_users(each)), frame)
+    return next((caller for caller in live_frames.outward(frame) if is_users(caller)), frame)
 
 
 def blocked_in(frame: FrameType) -> str:

@@ -16,8 +16,8 @@ from ...cpython.interrupts import Interrupted, raise_in
 from . import evaluate
 
 LONGEST_SECONDS = 2.0
-_NOTICED_SECONDS = 0.01  # Quicker evaluations cost nothing from the allowance.
-_SHARE = 0.25  # Of the job's time, by which the allowance fills up again.
+_NOTICED_SECONDS = 0.01  # Quicker evaluations cost nothing from the time allowance.
+_SHARE = 0.25  # The share of the job's time by which the allowance fills up again.
 _NEED_EVERY_VARIABLE = ("locals", "vars", "dir", "eval")
 _clock = time.perf_counter
 
@@ -26,65 +26,66 @@ class TooSlow(Exception):
     pass
 
 
-class _Cut(Interrupted):
+class _Timeout(Interrupted):
     """Raised inside the slow code, where no `except Exception` stops it."""
 
 
 class HotExpression:
-    """It cannot assign to the job's variables. Raises SyntaxError."""
+    """An expression that is compiled once, and cannot assign to the job's variables. Raises SyntaxError."""
 
     def __init__(self, source: str) -> None:
         self._source = source
         self._snippet = evaluate.Snippet(source, expression=True)
         self._names = {node.id for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name)}
-        self._quick: dict[int, _Quick] = {}  # By the id of the code that it is evaluated in.
+        self._fast_paths: dict[int, _FastPath] = {}  # By the id of the code that it is evaluated in.
         self._under_way: dict[FrameType, tuple[float, int]] = {}  # Since when, and on which thread.
-        self._being_cut: set[int] = set()
-        self._debt = self._debt_at = 0.0
+        self._being_interrupted: set[int] = set()
+        self._debt = self._debt_at = 0.0  # How much of the allowance is used up, and as of when.
 
     def value_in(self, frame: FrameType) -> Any:
-        """Raises what the expression does, or TooSlow."""
+        """Evaluate in the frame. Raises what the expression raises, or TooSlow."""
         began = _clock()
         try:
             self._under_way[frame] = began, get_ident()
             try:
-                quick = self._quick.get(id(frame.f_code))
-                if quick is None or quick.globals is not frame.f_globals:
-                    quick = self._prepare(frame)
-                arguments = quick.read(frame)
-                value = self._in_a_copy(frame) if arguments is None else quick.function(*arguments)
+                fast_path = self._fast_paths.get(id(frame.f_code))
+                if fast_path is None or fast_path.globals is not frame.f_globals:
+                    fast_path = self._prepare(frame)
+                arguments = fast_path.read(frame)
+                value = self._in_a_copy(frame) if arguments is None else fast_path.function(*arguments)
             finally:
                 if self._under_way.pop(frame, None) is None:
-                    self._await_cut()
-        except _Cut:
+                    self._await_timeout()
+        except _Timeout:
             raise TooSlow from None
-        if (taken := _clock() - began) > _NOTICED_SECONDS:
+        taken = _clock() - began
+        if taken > _NOTICED_SECONDS:
             self._charge(began, taken)
         return value
 
     def cut_if_slow(self) -> None:
-        """From another thread. Whoever takes an evaluation out of `_under_way` decides whether it is cut."""
+        """Interrupt slow evaluations, from another thread. Whoever takes one out of `_under_way` decides its fate."""
         for frame, (began, ident) in list(self._under_way.items()):
             if _clock() - began > LONGEST_SECONDS:
-                self._being_cut.add(ident)
+                self._being_interrupted.add(ident)
                 try:
                     if self._under_way.pop(frame, None) is not None:
-                        raise_in(ident, _Cut)
+                        raise_in(ident, _Timeout)
                         _end_wait_of(ident)
                 finally:
-                    self._being_cut.discard(ident)
+                    self._being_interrupted.discard(ident)
 
-    def _await_cut(self) -> None:
-        """The exception must land here, and not in the job's code."""
-        while get_ident() in self._being_cut:
+    def _await_timeout(self) -> None:
+        """Wait for the other thread's exception, which must land here and not in the job's code."""
+        while get_ident() in self._being_interrupted:
             time.sleep(0.001)
-        _raise_cut()
+        _raise_timeout()
 
-    def _prepare(self, frame: FrameType) -> _Quick:
-        if len(self._quick) > 1000:  # Ray may unpickle a function for each task.
-            self._quick.clear()
-        quick = self._quick[id(frame.f_code)] = _Quick(self._source, self._names, frame)
-        return quick
+    def _prepare(self, frame: FrameType) -> _FastPath:
+        if len(self._fast_paths) > 1000:  # Ray may unpickle a function for each task.
+            self._fast_paths.clear()
+        fast_path = self._fast_paths[id(frame.f_code)] = _FastPath(self._source, self._names, frame)
+        return fast_path
 
     def _in_a_copy(self, frame: FrameType) -> Any:
         return self._snippet.run_in(evaluate.Scope(frame).as_a_copy())
@@ -96,11 +97,11 @@ class HotExpression:
             raise TooSlow
 
 
-class _Quick:
+class _FastPath:
     """The expression as a function of only those variables that it names. `read` gives None where that will not do."""
 
     def __init__(self, source: str, names: set[str], frame: FrameType) -> None:
-        self.code: CodeType = frame.f_code  # Holding it keeps other code from getting its id.
+        self.code: CodeType = frame.f_code  # Holding the code keeps other code from getting its id.
         self.globals = frame.f_globals
         own = [name for name in variables.names_of(self.code) if name in names]
         self.function = eval(f"lambda {', '.join(own)}: ({source}\n)", self.globals)
@@ -111,9 +112,9 @@ class _Quick:
             self.read = lambda frame: None
 
 
-def _raise_cut() -> None:
+def _raise_timeout() -> None:
     """The interpreter delivers a pending asynchronous exception on entering any Python function."""
-    raise _Cut
+    raise _Timeout
 
 
 def _end_wait_of(ident: int) -> None:

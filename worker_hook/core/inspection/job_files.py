@@ -30,32 +30,33 @@ def ends_with(file: str, end: str) -> bool:
 
 
 def module_name(file: str) -> tuple[str, ...]:
-    """Its whole path as a dotted name, of which an import uses some end."""
+    """The file's whole path as the parts of a dotted name. An import uses the last few of them."""
     return tuple(normal(file).removesuffix(".py").removesuffix("/__init__").split("/"))
 
 
 def loaded() -> list[str]:
-    """Those of the modules, and of whatever else is running."""
+    """The files of the job's modules, and of whatever other code is running."""
     files = [job.peek(name, "__file__") for name in list(sys.modules) if not str(name).startswith("raydbg.")]
     files += [sent_code.file_of(code) for code in _running()]
-    return list(dict.fromkeys(each for each in files if type(each) is str))
+    return list(dict.fromkeys(file for file in files if type(file) is str))
 
 
 def importable() -> list[str]:
     """The user's own files in and beneath the folders of the import path and the working one, the nearest first."""
-    found, left = [], _MOST_ENTRIES
-    folders = deque(each for each in _import_path(".") if not frames.is_library(f"{each}/"))
+    found = []
+    entries_left = _MOST_ENTRIES
+    folders = deque(folder for folder in _import_path(".") if not frames.is_library(f"{folder}/"))
     seen = set(folders)
-    while folders and left > 0:
+    while folders and entries_left > 0:
         with contextlib.suppress(OSError), os.scandir(folders.popleft()) as entries:
-            for entry, _ in zip(entries, range(left)):
-                left -= 1
+            for entry, _ in zip(entries, range(entries_left)):
+                entries_left -= 1
                 if entry.name.endswith(".py"):
                     found.append(entry.path)
                 elif entry.name.isidentifier() and entry.path not in seen and entry.is_dir():
                     seen.add(entry.path)
                     folders.append(entry.path)
-    return [each for each in found if not frames.is_library(each)]
+    return [file for file in found if not frames.is_library(file)]
 
 
 def on_import_path(relative: str) -> list[str]:
@@ -64,16 +65,18 @@ def on_import_path(relative: str) -> list[str]:
 
 
 def code_in(file: str) -> list[CodeType]:
-    """What is running, and the functions and methods of its module."""
+    """The file's code objects: those that are running, and the functions and methods of its module."""
     values = [
         value
         for name in list(sys.modules)
         if job.peek(name, "__file__") == file
         for value in list(_names_of(sys.modules.get(name)).values())
     ]
-    values += [value for each in values if issubclass(type(each), type) for value in list(_names_of(each).values())]
+    values += [
+        member for value in values if issubclass(type(value), type) for member in list(_names_of(value).values())
+    ]
     codes = [*_running(), *filter(None, map(code_of, values))]
-    return [each for each in codes if sent_code.file_of(each) == file and dynamo_adapter.original_of(each) is None]
+    return [code for code in codes if sent_code.file_of(code) == file and dynamo_adapter.original_of(code) is None]
 
 
 def named(parts: tuple[str, ...]) -> object:
@@ -82,14 +85,14 @@ def named(parts: tuple[str, ...]) -> object:
         found: object = sys.modules.get(".".join(parts[:start]) or "__main__")
         for part in parts[start:]:
             owners = type.__getattribute__(found, "__mro__") if issubclass(type(found), type) else (found,)
-            found = next((names[part] for each in owners if part in (names := _names_of(each))), None)
+            found = next((names[part] for owner in owners if part in (names := _names_of(owner))), None)
         if found is not None:
             return found
     return None
 
 
 def code_of(value: Any) -> CodeType | None:
-    """Of a function or method, beneath its decorators."""
+    """The code of a function or method, beneath its decorators."""
     code = None
     for _ in range(_MOST_WRAPPERS):
         if type(value) in (staticmethod, classmethod, MethodType):
@@ -109,10 +112,10 @@ def _names_of(value: object) -> Any:
 
 def _running() -> Iterator[CodeType]:
     for _, innermost in threads.of_the_job():
-        yield from (each.f_code for each in live_frames.outward(innermost) if not frames.is_ours(each))
+        yield from (frame.f_code for frame in live_frames.outward(innermost) if not frames.is_ours(frame))
 
 
 def _import_path(*more: str) -> list[str]:
     with contextlib.suppress(OSError):  # The working folder may have been removed.
-        return list(dict.fromkeys(os.path.abspath(each) for each in [*sys.path, *more] if type(each) is str))
+        return list(dict.fromkeys(os.path.abspath(folder) for folder in [*sys.path, *more] if type(folder) is str))
     return []

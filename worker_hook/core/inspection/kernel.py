@@ -1,4 +1,4 @@
-"""What Linux says of a thread: whether it runs, and what it waits for. It works on any of the user's processes."""
+"""What Linux says of a thread: whether it runs, and what it waits for. This works on any of the user's processes."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _KERNEL_FUNCTIONS = {"futex": "waits on a lock", "nanosleep": "sleeps", "do_wait
 
 
 def read(pid: int, thread: int, name: str) -> str:
-    """One of the thread's files in /proc. Empty if it is gone, or may not be read."""
+    """One of the thread's files in /proc. Empty if the file is gone, or may not be read."""
     try:
         with open(f"/proc/{pid}/task/{thread}/{name}", "rb") as file:
             return file.read().decode(errors="replace")
@@ -48,28 +48,32 @@ def is_asleep(pid: int, thread: int) -> bool:
 
 
 def activity(pid: int, thread: int) -> tuple[float, int] | None:
-    """Its seconds on a core, and how often it has left one."""
+    """The thread's seconds on a core, and how often it has left one."""
     ticks = stat(pid, thread)[11:13]
     switches = sum(int(value) for name, value in status(pid, thread).items() if name.endswith("ctxt_switches"))
     return (sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), switches) if ticks else None
 
 
 def wait_of(pid: int, thread: int) -> tuple[str, str]:
-    """Its kind, which is io, lock, sleep or stopped, and the same in words. Both are empty for a thread that runs."""
+    """The kind of the thread's wait (io, lock, sleep or stopped), and a description. Both are empty if it runs."""
     state = "".join(stat(pid, thread)[:1])
     if state in ("T", "t"):
         return "stopped", "is stopped by a signal or a debugger"
     if state not in ("S", "D"):
         return "", ""
-    call, function = read(pid, thread, "syscall").split(), read(pid, thread, "wchan")
-    words = _name_of(call) or next((said for part, said in _KERNEL_FUNCTIONS.items() if part in function), "")
+    call = read(pid, thread, "syscall").split()
+    function = read(pid, thread, "wchan")
+    words = _name_of(call) or next((phrase for part, phrase in _KERNEL_FUNCTIONS.items() if part in function), "")
     if words == "selects":  # Before Python 3.11, that is how `time.sleep` waits.
         words = "waits for input" if int(call[1], 16) else "sleeps"
     if words in _TAKE_A_DESCRIPTOR:
         words += f" {_describe(pid, int(call[1], 16))}"
     kind = _NOT_IO.get(words, "io")
-    words = words or "waits in the kernel" + f", in {function}" * (function not in ("", "0"))
-    return kind, words + " (uninterruptibly, as on a disk or a file server)" * (state == "D")
+    if not words:
+        words = "waits in the kernel" if function in ("", "0") else f"waits in the kernel, in {function}"
+    if state == "D":
+        words += " (uninterruptibly, as on a disk or a file server)"
+    return kind, words
 
 
 def _name_of(call: list[str]) -> str:

@@ -29,13 +29,13 @@ class SearchResult(NamedTuple):
     state: str
     file: str = ""
     statement: Statement | None = None
-    text: str = ""  # Of its line.
+    text: str = ""  # Of the statement's line.
     digest: str = ""
     detail: str = ""
 
 
 def may_be_in(location: Location, file: str) -> bool:
-    """By the file's name alone."""
+    """Whether the location may be in this file, judging by the file's name alone."""
     if file.startswith(_RAYDBG):
         return False
     if location.file:
@@ -46,7 +46,7 @@ def may_be_in(location: Location, file: str) -> bool:
 def may_be_near(location: Location, code: CodeType) -> bool:
     """Whether the arrival of this code, from a file that `may_be_in` allows, is worth a search."""
     name = location.function.rpartition(".")[2]
-    if not name or any(each.co_name == name for each in outline.with_inner([code])):
+    if not name or any(inner.co_name == name for inner in outline.with_inner([code])):
         return True
     return code.co_name != "<module>" and name in text_of(code)
 
@@ -58,26 +58,31 @@ def text_of(code: CodeType) -> str:
 class _File:
     def __init__(self, name: str, arriving: Sequence[CodeType], *, ask_ray: bool) -> None:
         self.name = name
-        codes = [*job_files.code_in(name), *(each for each in arriving if sent_code.file_of(each) == name)]
+        codes = [*job_files.code_in(name), *(code for code in arriving if sent_code.file_of(code) == name)]
         lines, is_current = source.as_loaded(name, codes, ask_ray=ask_ray)
         self._lines = lines if is_current else []
         self._text = "".join(self._lines)
-        self._doubt = "" if self._text else _CHANGED if lines else _NO_TEXT
+        if self._text:
+            self._caveat = ""
+        else:
+            self._caveat = _CHANGED if lines else _NO_TEXT
         self.outline = (self._text and statements.outline_of_text(self._text)) or outline.of_code(codes)
 
     def search_result(self, state: str, statement: Statement) -> SearchResult:
         text = clip("".join(self._lines[statement.line - 1 : statement.line]).strip(), 200)
-        detail = _LAMBDA if statement.has_lambda else self._doubt
+        detail = _LAMBDA if statement.has_lambda else self._caveat
         return SearchResult(state, self.name, statement, text, self._text and locations.digest(self._text), detail)
 
     def at_line(self, state: str, line: int) -> SearchResult:
         if (statement := self.outline.at_or_after(line)) is not None:
             return self.search_result(state, statement)
-        return SearchResult(armed.NO_CODE, self.name, detail=self._doubt or f"it has {count(len(self._lines), 'line')}")
+        return SearchResult(
+            armed.NO_CODE, self.name, detail=self._caveat or f"it has {count(len(self._lines), 'line')}"
+        )
 
 
 class Search:
-    """It reads files, and may ask Ray. `arriving` is code that is about to run."""
+    """A search for one location, which reads files and may ask Ray. `arriving` is code that is about to run."""
 
     def __init__(self, location: Location, arriving: Sequence[CodeType] = ()) -> None:
         self._location, self._arriving = location, arriving
@@ -86,25 +91,29 @@ class Search:
         self._loaded = dict.fromkeys([*job_files.loaded(), *map(sent_code.file_of, arriving), *self._published])
 
     def run(self) -> SearchResult:
-        for state, files in self._places():
-            distinct = {os.path.realpath(each): each for each in files[::-1] if may_be_in(self._location, each)}
+        for state, files in self._candidate_files():
+            distinct = {os.path.realpath(file): file for file in files[::-1] if may_be_in(self._location, file)}
             if found := self._look_in(list(distinct.values()), state):
                 return _only_one(found)
-        files = [each for each in self._loaded if may_be_in(self._location, each)]
+        files = [file for file in self._loaded if may_be_in(self._location, file)]
         if self._location.file and not (files and self._location.function):
-            known = [each for each in (*self._loaded, *job_files.importable()) if not frames.is_library(each)]
-            return _missing("file", self._location.file, [each for each in known if not each.startswith(_RAYDBG)])
+            known = [file for file in (*self._loaded, *job_files.importable()) if not frames.is_library(file)]
+            return _missing("file", self._location.file, [file for file in known if not file.startswith(_RAYDBG)])
         return self._through_objects() or _missing("function", self._location.function, self._functions_in(files))
 
-    def _places(self) -> Iterator[tuple[str, list[str]]]:
-        """The user's files come before libraries', and loaded ones before others."""
+    def _candidate_files(self) -> Iterator[tuple[str, list[str]]]:
+        """Groups of files to search: the user's come before libraries', and loaded ones before others."""
         location = self._location
-        yield armed.SET, [each for each in self._loaded if not frames.is_library(each)]
-        unloaded = [each for each in job_files.importable() if each not in self._loaded]
-        yield armed.WAITING, [each for each in unloaded if location.file or _is_named(location, each)]
-        yield armed.SET, [each for each in self._loaded if frames.is_library(each)]
+        yield armed.SET, [file for file in self._loaded if not frames.is_library(file)]
+        unloaded = [file for file in job_files.importable() if file not in self._loaded]
+        yield armed.WAITING, [file for file in unloaded if location.file or _is_named(location, file)]
+        yield armed.SET, [file for file in self._loaded if frames.is_library(file)]
         modules = ["/".join(self._parts[:end]) for end in range(1, len(self._parts))]
-        paths = [location.file] if location.file else [it + end for it in modules for end in (".py", "/__init__.py")]
+        paths = (
+            [location.file]
+            if location.file
+            else [module + end for module in modules for end in (".py", "/__init__.py")]
+        )
         unloaded = [file for path in paths for file in job_files.on_import_path(path) if file not in self._loaded]
         yield armed.WAITING, unloaded
 
@@ -117,8 +126,8 @@ class Search:
     def _look_in(self, files: list[str], state: str) -> list[SearchResult]:
         if not self._location.function:
             if len(files) > _MOST_NAMED:
-                return [SearchResult(state, each) for each in files]
-            return [self._open(each).at_line(state, self._location.line) for each in files]
+                return [SearchResult(state, name) for name in files]
+            return [self._open(name).at_line(state, self._location.line) for name in files]
         found = []
         for name in files:
             if name.endswith(".py") and (self._parts[-1] in (text := self._text(name)) or not text):
@@ -129,7 +138,7 @@ class Search:
         return found
 
     def _through_objects(self) -> SearchResult | None:
-        """For a method that is inherited, or a name that a package hands on, as torch.nn.Linear is."""
+        """Search the job's objects, for an inherited method or a name that a package re-exports, as torch.nn.Linear."""
         value = None if self._location.file else job_files.named(self._parts)
         if type(value) in (BuiltinFunctionType, MethodDescriptorType):
             return SearchResult(armed.COMPILED, detail="it is not written in Python")
@@ -145,11 +154,12 @@ class Search:
         return None
 
     def _functions_in(self, files: list[str]) -> list[str]:
-        outlines = {each: statements.outline_of_text(self._text(each)) for each in files if each.endswith(".py")}
+        outlines = {file: statements.outline_of_text(self._text(file)) for file in files if file.endswith(".py")}
         return [
             ".".join((job_files.module_name(file)[-1], *function.name))
             for file, found in outlines.items()
-            for function in (found.functions if found else ())
+            if found
+            for function in found.functions
         ]
 
 
@@ -158,12 +168,16 @@ def _is_named(location: Location, file: str) -> bool:
 
 
 def _only_one(found: list[SearchResult]) -> SearchResult:
-    """A Ray worker may have two copies of a file: the driver's, and that in its own working_dir."""
-    if len(found) == 1 or (found[0].digest and len({(each.digest, each.statement) for each in found}) == 1):
+    """The one match, or else an ambiguous result.
+
+    Equal copies count as one: a Ray worker may have the driver's copy of a file, and that in its own working_dir.
+    """
+    if len(found) == 1 or (found[0].digest and len({(result.digest, result.statement) for result in found}) == 1):
         return found[0]
-    names = sorted(f"{each.file}:{each.statement.line}" if each.statement else each.file for each in found)
-    more = [f"{len(names) - _MOST_NAMED} more"] * (len(names) > _MOST_NAMED)
-    return SearchResult(armed.AMBIGUOUS, detail=", ".join(names[:_MOST_NAMED] + more))
+    names = sorted(f"{result.file}:{result.statement.line}" if result.statement else result.file for result in found)
+    if len(names) > _MOST_NAMED:
+        names = [*names[:_MOST_NAMED], f"{len(names) - _MOST_NAMED} more"]
+    return SearchResult(armed.AMBIGUOUS, detail=", ".join(names))
 
 
 def _missing(what: str, wanted: str, known: list[str]) -> SearchResult:
@@ -174,4 +188,5 @@ def _missing(what: str, wanted: str, known: list[str]) -> SearchResult:
 
     ends = difflib.get_close_matches(end_of(wanted), set(map(end_of, known)), _MOST_NAMED)
     near = list(dict.fromkeys(name for end in ends for name in known if end_of(name) == end))[:_MOST_NAMED]
-    return SearchResult(armed.MISSING, detail=f"no such {what}" + f"; did you mean {' or '.join(near)}?" * bool(near))
+    hint = f"; did you mean {' or '.join(near)}?" if near else ""
+    return SearchResult(armed.MISSING, detail=f"no such {what}{hint}")

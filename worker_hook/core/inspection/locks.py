@@ -21,16 +21,20 @@ _UNKNOWN = object()
 
 
 def waits_of(stuck: list[int]) -> dict[int, tuple[int, str]]:
-    """For those of these threads that wait for another: that one, and its lock. No lock means a wait for its end."""
+    """For each stuck thread that waits for another: the other thread, and the lock's name (empty for a join)."""
     innermost = {thread.ident: frame for thread, frame in threads.of_the_job()}
-    reader, found = _Reader(), {}
+    reader = _Reader()
+    found = {}
     for ident in filter(innermost.__contains__, stuck):
         if (joined := _joined_thread(innermost[ident])) is not None:
             found[ident] = joined, ""
         elif (wanted := reader.wanted(innermost[ident])) is not None:
             name, lock = wanted
             owner = re.search(r"owner=([1-9]\d*)", repr(lock))  # An RLock does know.
-            holders = [int(owner[1])] if owner else [each for each in innermost if reader.holds(innermost[each], lock)]
+            if owner:
+                holders = [int(owner[1])]
+            else:
+                holders = [other for other in innermost if reader.holds(innermost[other], lock)]
             if len(holders) == 1:
                 found[ident] = holders[0], name
     return found
@@ -51,21 +55,25 @@ class _Reader:
         """The lock that the frame's line takes. Of several in one `with`, the last that is locked."""
         if frame.f_globals.get("__name__") == "threading" and frame.f_code.co_name == "__enter__":  # Of a Condition.
             frame = list(live_frames.outward(frame))[:2][-1]
-        line, named = frames.line_of(frame), []
+        line = frames.line_of(frame)
+        named = []
         for node in self._nodes(frame):
             if isinstance(node, ast.With) and node.lineno <= line <= (node.items[-1].context_expr.end_lineno or 0):
                 named += [item.context_expr for item in node.items]
             elif (target := _called_on(node, "acquire")) is not None and target.lineno == line:
                 named.append(target)
-        locked = [(ast.unparse(each), lock) for each in named if _is_locked(lock := _lock_of(each, frame))]
+        locked = [
+            (ast.unparse(expression), lock) for expression in named if _is_locked(lock := _lock_of(expression, frame))
+        ]
         return locked[-1] if locked else None
 
     def holds(self, innermost: FrameType, lock: object) -> bool:
         outer = filter(frames.is_users, live_frames.outward(innermost))
-        return any(_lock_of(each, frame) is lock for frame in outer for each in self._held(frame))
+        return any(_lock_of(held, frame) is lock for frame in outer for held in self._held(frame))
 
     def _held(self, frame: FrameType) -> Iterator[ast.expr]:
-        line, taken = frames.line_of(frame), {}
+        line = frames.line_of(frame)
+        taken = {}
         for node in self._nodes(frame):
             if isinstance(node, ast.With) and node.lineno <= line <= (node.end_lineno or 0):
                 is_entering = line <= (node.items[-1].context_expr.end_lineno or 0)
@@ -80,12 +88,13 @@ class _Reader:
         """The `with` blocks and calls that begin on lines of the frame's own code, in order."""
         file, lines = frames.file_of(frame), code_objects.lines_of(frame.f_code)
         if file not in self._trees:
-            self._trees[file], text = [], source.of_frame(frame)
+            text = source.of_frame(frame)
+            self._trees[file] = []
             with contextlib.suppress(SyntaxError, ValueError, RecursionError), job_warnings.ignored():
                 nodes = ast.walk(ast.parse("" if text.warning else "".join(text.lines)))
-                kept = [each for each in nodes if isinstance(each, (ast.With, ast.Call))]
-                self._trees[file] = [*sorted(kept, key=lambda each: each.lineno)]
-        return [each for each in self._trees[file] if getattr(each, "lineno", 0) in lines]
+                kept = [node for node in nodes if isinstance(node, (ast.With, ast.Call))]
+                self._trees[file] = [*sorted(kept, key=lambda node: node.lineno)]
+        return [node for node in self._trees[file] if getattr(node, "lineno", 0) in lines]
 
 
 def _called_on(node: ast.AST, method: str) -> ast.expr | None:
@@ -99,7 +108,7 @@ def _lock_of(node: ast.expr, frame: FrameType) -> object:
 
 
 def _value_of(node: ast.expr, frame: FrameType) -> Any:
-    """Of a name, its attributes, and items of plain lists and dicts."""
+    """The value of a name, of its attributes, or of an item of a plain list or dict."""
     if isinstance(node, ast.Constant):
         return node.value
     if isinstance(node, ast.Name):
@@ -108,10 +117,10 @@ def _value_of(node: ast.expr, frame: FrameType) -> Any:
     if isinstance(node, ast.Attribute):
         return inspect.getattr_static(_value_of(node.value, frame), node.attr, _UNKNOWN)
     if isinstance(node, ast.Subscript):
-        holder, key = _value_of(node.value, frame), _value_of(node.slice, frame)
-        if type(holder) in (list, tuple, dict) and type(key) in (int, str):
+        container, key = _value_of(node.value, frame), _value_of(node.slice, frame)
+        if type(container) in (list, tuple, dict) and type(key) in (int, str):
             with contextlib.suppress(LookupError, TypeError):
-                return holder[key]
+                return container[key]
     return _UNKNOWN
 
 

@@ -32,7 +32,7 @@ def is_defined(value: Any, name: str) -> bool:
 
 
 def is_stored(value: Any, name: str) -> bool:
-    """Whether this attribute is a plain value or a method, so that getting it works nothing out."""
+    """Whether this attribute is a plain value or a method, so that getting it computes nothing."""
     found = inspect.getattr_static(value, name, _ABSENT)
     return found is not _ABSENT and (type(found) in _METHODS or not is_defined(type(found), "__get__"))
 
@@ -59,7 +59,7 @@ def item(container: Any, key: Any) -> Any:
 
 
 def without_own_iterator(value: Any) -> Any:
-    """For a subclass of a container with its own code for going through it, which might use it up: a plain copy."""
+    """A plain copy of a container whose subclass has its own iteration, which might use it up. Else the value."""
     kind = type(value)
     base: Any = next((base for base in _CONTAINERS if issubclass(kind, base)), kind)
     if base is kind or not any(type(inspect.getattr_static(kind, name, None)) is FunctionType for name in _ITERATING):
@@ -68,7 +68,7 @@ def without_own_iterator(value: Any) -> Any:
 
 
 def pairs_of(mapping: Any, most: int) -> list[tuple[Any, Any]]:
-    """One that is no dict has only its own code to ask. That is not run if it is its own iterator."""
+    """The mapping's first items. A mapping that is no dict and is its own iterator raises WouldChange."""
     if is_defined(type(mapping), "__next__") and not issubclass(type(mapping), dict):
         raise WouldChange
     return list(itertools.islice(without_own_iterator(mapping).items(), most))
@@ -91,13 +91,13 @@ def _value_of(node: ast.expr, scope: Mapping[str, Any]) -> Any:
 
 
 def _changes_its_owner(descriptor: Any) -> bool:
-    """A judgement from the getter's own bytecode. What it calls is not looked into."""
+    """Whether a getter may change its object, judging by its own bytecode. What it calls is not looked into."""
     is_property = issubclass(type(descriptor), property)
     getters = [descriptor.fget] if is_property else []
     getters.append(inspect.getattr_static(type(descriptor), "__get__", None))
-    codes: list[CodeType] = [each.__code__ for each in getters if inspect.isfunction(each)]
+    codes: list[CodeType] = [getter.__code__ for getter in getters if inspect.isfunction(getter)]
     return any(
-        step.opname in _STORES or (step.opcode in dis.hasname and step.argval in _CHANGING_CALLS)
+        instruction.opname in _STORES or (instruction.opcode in dis.hasname and instruction.argval in _CHANGING_CALLS)
         for code in codes
-        for step in dis.get_instructions(code)
+        for instruction in dis.get_instructions(code)
     )

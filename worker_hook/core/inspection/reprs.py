@@ -21,27 +21,27 @@ class _MayBlock(Exception):
 def bounded(value: object, limit: int) -> tuple[str, bool]:
     """At most `limit` characters of repr(value), and whether that is all of it. Raises TooSlow."""
     try:
-        return bounded_repr.joined(value, limit, _prompt_repr)
+        return bounded_repr.joined(value, limit, _safe_repr)
     except _MayBlock:
         pass
     return time_limit.run(lambda: bounded_repr.joined(value, limit, of))
 
 
-def is_prompt(value: Any) -> bool:
+def is_safe_to_show(value: Any) -> bool:
     """Whether this value is shown with none of the job's own code. A tensor is best read on its own thread."""
     kind = type(value)
     is_array = kind is job.peek("numpy", "ndarray") and not value.dtype.hasobject
     return id(kind) in _SCALARS or is_array or kind is job.peek("torch", "Tensor")
 
 
-def _prompt_repr(value: object) -> str:
-    if not is_prompt(value):
+def _safe_repr(value: object) -> str:
+    if not is_safe_to_show(value):
         raise _MayBlock
     return of(value)
 
 
 def of(value: Any) -> str:
-    """Its `repr`, unless it is an array whose memory cannot be read."""
+    """The value's `repr`, unless it is an array whose memory cannot be read."""
     if id(type(value)) not in _SCALARS and ("numpy" in sys.modules or "torch" in sys.modules):
         from ...integrations import arrays_adapter
 

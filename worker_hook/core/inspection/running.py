@@ -24,7 +24,7 @@ _EXIT_SECONDS = 10.0
 
 
 def show(source: str, seconds: float) -> str:
-    """Raises RaydbgError, with the expression's own error."""
+    """Evaluate the expression, and give its repr. Raises RaydbgError, with the expression's own error."""
 
     def run() -> str:
         value = evaluate.Snippet(source, expression=True).run_in(_scope_in(_starting_frames()[0]))
@@ -34,8 +34,9 @@ def show(source: str, seconds: float) -> str:
 
 
 def find(source: str, paused_in: FrameType | None) -> tuple[Any, FrameType]:
-    """Its value in the innermost of the user's frames that has its names, and the frame at which that thread is."""
-    snippet, errors = evaluate.Snippet(source, expression=True), []
+    """The expression's value in the user's innermost frame that has its names, and where that frame's thread is."""
+    snippet = evaluate.Snippet(source, expression=True)
+    errors = []
     for innermost in [paused_in] if paused_in else _starting_frames():
         for frame in [innermost, *filter(frames.is_users, live_frames.outward(innermost.f_back))]:
             try:
@@ -47,7 +48,8 @@ def find(source: str, paused_in: FrameType | None) -> tuple[Any, FrameType]:
 
 def within(seconds: float, work: Callable[[], T]) -> T:
     """Run the user's code on this thread, but not past the deadline or the process's end. Raises RaydbgError."""
-    interrupter, running = Interrupter(_thread.get_ident()), _thread.allocate_lock()
+    interrupter = Interrupter(_thread.get_ident())
+    running = _thread.allocate_lock()
 
     def cut_short() -> None:
         if not running.acquire(timeout=seconds):
@@ -77,7 +79,10 @@ def within(seconds: float, work: Callable[[], T]) -> T:
 
 @contextlib.contextmanager
 def _ended_before_exit(interrupter: Interrupter) -> Iterator[None]:
-    """A thread that comes back from C++ while Python is ending aborts the process. So the exit waits for this one."""
+    """Make Python's exit interrupt the block, and wait for it.
+
+    A thread that comes back from C++ while Python is ending aborts the process.
+    """
     under_way = [interrupter]
 
     def stop() -> None:
@@ -97,12 +102,12 @@ def _ended_before_exit(interrupter: Interrupter) -> Iterator[None]:
 def _starting_frames() -> list[FrameType]:
     """The user's innermost frame of each thread. The likeliest to be meant comes first."""
     innermost = [frame for _, frame in threads.of_the_job()]
-    in_users_code = [frames.innermost_users(each) for each in innermost]
+    in_users_code = [frames.innermost_users(frame) for frame in innermost]
     in_users_code = list(filter(frames.is_users, in_users_code))
     actor = _actor()
     actors_globals = _globals_of(actor)
-    if actors_globals is not None:  # Its methods come before the threads that it has started.
-        in_users_code = [each for each in in_users_code if any(map(_is_rays, live_frames.outward(each)))]
+    if actors_globals is not None:  # The actor's methods come before the threads that it has started.
+        in_users_code = [frame for frame in in_users_code if any(map(_is_rays, live_frames.outward(frame)))]
     return in_users_code or (innermost if actor is None else [_empty_frame(actors_globals or {})])
 
 
@@ -124,7 +129,7 @@ def _empty_frame(module_globals: dict[str, Any]) -> FrameType:
 
 
 def _globals_of(actor: object) -> dict[str, Any] | None:
-    """Those of its methods, if the user wrote any. A class that Ray has pickled has no module to look in."""
+    """The globals of the actor's methods, if the user wrote any. A class that Ray has pickled has no module."""
     for kind in type(actor).__mro__:
         for method in list(vars(kind).values()):
             while type(method) is FunctionType:

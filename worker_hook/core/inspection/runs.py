@@ -12,8 +12,9 @@ _PARENT, _START = 1, 19  # Among the fields of `kernel.stat`.
 
 
 def first_process() -> tuple[int, float]:
-    """This process's oldest ancestor that is Python with the hook on, as a launcher is, and its start since boot."""
-    pid, first = os.getpid(), (os.getpid(), math.inf)
+    """The pid and start time, since boot, of the oldest ancestor that is Python with the hook on, as a launcher is."""
+    pid = os.getpid()
+    first = pid, math.inf
     while fields := kernel.stat(pid, pid):
         if pid == os.getpid() or _has_the_hook(pid):
             first = pid, int(fields[_START]) / os.sysconf("SC_CLK_TCK")

@@ -24,7 +24,8 @@ class Source(NamedTuple):
     warning: str = ""  # Why these lines may not be what runs.
 
     def excerpt(self, line: int, around: int) -> str:
-        return excerpt(self.lines, line, around) + f"*** {self.warning}\n" * bool(self.warning)
+        warning = f"*** {self.warning}\n" if self.warning else ""
+        return excerpt(self.lines, line, around) + warning
 
 
 # By file: the code objects that its source has been checked against, their ids, and that source.
@@ -32,7 +33,7 @@ _known: dict[str, tuple[set[int], list[CodeType], Source]] = {}
 
 
 def of(code: CodeType, module_globals: dict[str, Any] | None = None) -> Source:
-    """Also seeds our linecache, so that pdb and our tracebacks show the same lines."""
+    """The source of this code. It also goes into our linecache, so that pdb and our tracebacks show the same lines."""
     code = dynamo_adapter.original_of(code) or code
     if code.co_filename == sent_code.NO_FILE:
         return _of_sent(code)
@@ -54,7 +55,7 @@ def of(code: CodeType, module_globals: dict[str, Any] | None = None) -> Source:
 
 
 def _of_sent(code: CodeType) -> Source:
-    """pdb looks for its lines under the name that all such code has, so that name stands for the latest."""
+    """The source of code that cloudpickle sent. All such code has one file name, so pdb sees the latest lines."""
     sent = sent_code.find(code)
     linecache.cache.pop(sent_code.NO_FILE, None)
     if sent is None:
@@ -86,12 +87,12 @@ def as_loaded(
     `earlier` is a text that the file is known to have had.
     """
     cached = _jobs_cache().get(file, ())
-    sent = next(filter(None, (sent_code.find(each) for each in codes if each.co_filename == sent_code.NO_FILE)), None)
+    sent = next(filter(None, (sent_code.find(code) for code in codes if code.co_filename == sent_code.NO_FILE)), None)
     shown = _known[file][2].lines if file in _known else []
     texts = [sent.lines if sent else [], sources.fetch(file) if ask_ray else [], _on_disk(file)]
     texts = list(filter(None, [*texts, cached[2] if len(cached) == 4 else [], shown, list(earlier)]))
     # IPython and pytest rewrite code, and keep its lines.
-    wanted = {_fingerprint(each) for each in codes if not (code_paths.is_cell(file) or "@pytest_ar" in each.co_names)}
+    wanted = {_fingerprint(code) for code in codes if not (code_paths.is_cell(file) or "@pytest_ar" in code.co_names)}
     fitting = (lines for lines in texts if not wanted or wanted <= _compiled("".join(lines), file))
     return next(((lines, True) for lines in fitting), (texts[0] if texts else [], False))
 
@@ -105,7 +106,7 @@ def _find(code: CodeType, known: list[str], module_globals: dict[str, Any] | Non
     file = code.co_filename
     cached: Any = _jobs_cache().get(file) or linecache.cache.get(file, ())
     if len(cached) == 4 and cached[1] is None and not known:
-        return Source(cached[2])  # A notebook or a library put it there; no file can have changed.
+        return Source(cached[2])  # A notebook or a library cached these lines; no file can have changed.
     doubtful: list[str] = []
     for lines in _candidates(code, known, cached[2] if len(cached) == 4 else [], module_globals):
         if lines and _fingerprint(code) in _compiled("".join(lines), file):
@@ -147,12 +148,14 @@ def _compiled(text: str, file: str) -> frozenset[int]:
     except (SyntaxError, ValueError, RecursionError):
         return frozenset()
     for code in pending:
-        pending += [each for each in code.co_consts if isinstance(each, CodeType)]
+        pending += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
     return frozenset(map(_fingerprint, pending))
 
 
 def _fingerprint(code: CodeType) -> int:
-    constants = [each for each in code.co_consts if not isinstance(each, CodeType)]
-    shown = repr([sorted(map(repr, each)) if isinstance(each, frozenset) else each for each in constants])
+    constants = [constant for constant in code.co_consts if not isinstance(constant, CodeType)]
+    shown = repr(
+        [sorted(map(repr, constant)) if isinstance(constant, frozenset) else constant for constant in constants]
+    )
     lines = tuple(dis.findlinestarts(code))
     return hash((code.co_name, code.co_code, code.co_names, code.co_varnames, shown, lines))

@@ -29,17 +29,22 @@ Stopped = dict[int, list[tuple[FrameType, int]]]  # The stack of each paused thr
 
 
 def capture(stopped: Stopped, *, with_locals: bool) -> list[Thread]:
-    """Processes that are at the same place give equal results, so that brokers can fold them."""
+    """Describe the job's threads. Processes at the same place give equal results, so that brokers can fold them."""
     stacks = [(thread, stopped.get(thread.ident) or frames.stack_of(frame)) for thread, frame in threads.of_the_job()]
     places: set[object] = set()
     unusual: list[int] = []
     repeats: list[int] = []
     for index, (thread, stack) in enumerate(stacks):
-        place = thread.ident if thread.ident in stopped else tuple((id(each.f_code), line) for each, line in stack)
-        (repeats if place in places else unusual).append(index)
+        place = thread.ident if thread.ident in stopped else tuple((id(frame.f_code), line) for frame, line in stack)
+        if place in places:
+            repeats.append(index)
+        else:
+            unusual.append(index)
         places.add(place)
     chosen = [stacks[index] for index in sorted((unusual + repeats)[:_MOST_THREADS])]
-    described = [Thread(each.name, each.ident in stopped, describe_all(stack, with_locals)) for each, stack in chosen]
+    described = [
+        Thread(thread.name, thread.ident in stopped, describe_all(stack, with_locals)) for thread, stack in chosen
+    ]
     if left_out := len(stacks) - len(chosen):
         why = "at the same places as others" if len(unusual) <= _MOST_THREADS else f"past the first {_MOST_THREADS}"
         note = f"({count(left_out, 'more thread')}, {why})"
@@ -50,11 +55,13 @@ def capture(stopped: Stopped, *, with_locals: bool) -> list[Thread]:
 def busiest_thread() -> JobThread:
     """The thread that `raydbg pause` means: the main one, unless only another is in the user's code."""
     found = threads.of_the_job()
-    return next((each for each in found if any(map(frames.is_users, live_frames.outward(each[1])))), found[0])[0]
+    in_users_code = (thread for thread, frame in found if any(map(frames.is_users, live_frames.outward(frame))))
+    return next(in_users_code, found[0][0])
 
 
 def describe_all(stack: list[tuple[FrameType, int]], with_locals: bool) -> list[Frame]:
-    half, left_out = _MOST_FRAMES // 2, len(stack) - _MOST_FRAMES
+    half = _MOST_FRAMES // 2
+    left_out = len(stack) - _MOST_FRAMES
     if left_out <= 0:
         return [_describe(frame, line, with_locals) for frame, line in stack]
     note = Frame("", 0, f"({count(left_out, 'more frame')})")
@@ -66,7 +73,7 @@ def _describe(frame: FrameType, line: int, with_locals: bool) -> Frame:
     if with_locals and not described.library:
         shown = [(name, value) for name, value in _variables(frame) if not name.startswith("__")]
         values = [(name, value) for name, value in shown if not issubclass(type(value), _CODE)]
-        described.locals = {name: _glance(value) for name, value in values[:_MOST_LOCALS]}
+        described.locals = {name: _brief_text(value) for name, value in values[:_MOST_LOCALS]}
         if len(values) > _MOST_LOCALS:
             described.locals["..."] = f"{len(values) - _MOST_LOCALS} more"
     return described
@@ -79,8 +86,8 @@ def _variables(frame: FrameType) -> list[tuple[str, object]]:
     return [(name, value) for name, value in list(found.items()) if type(name) is str]
 
 
-def _glance(value: Any) -> str:
-    """It compares types by identity, since even `isinstance` and `==` can run the job's code."""
+def _brief_text(value: Any) -> str:
+    """The value in brief. Types are compared by identity, since `isinstance` and `==` can run the job's code."""
     kind = type(value)
     name = _NAME_OF_TYPE(kind)
     if kind is str:

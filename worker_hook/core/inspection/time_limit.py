@@ -12,7 +12,7 @@ from ...runtime import threads
 
 T = TypeVar("T")
 SECONDS = 5.0
-_GLANCE_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 
 
 class TooSlow(Exception):
@@ -20,25 +20,26 @@ class TooSlow(Exception):
         super().__init__(f"it was cut short after {SECONDS:g}s")
 
 
-class _Cut(Interrupted):
+class _Timeout(Interrupted):
     """Raised inside the slow code, where no `except Exception` stops it."""
 
 
 def run(function: Callable[[], T]) -> T:
-    """Raises TooSlow.
+    """Call the function, for at most SECONDS. Raises TooSlow.
 
-    A wait can be broken into in the main thread only. So any other thread has one of ours run the function, and
-    leaves it behind if it does not come back.
+    Only the main thread's waits can be interrupted. So any other thread has a background thread run the function, and
+    leaves that thread behind if it does not come back.
     """
-    return _here(function) if threads.is_main() else _aside(function)
+    return _on_this_thread(function) if threads.is_main() else _on_background_thread(function)
 
 
-def _here(function: Callable[[], T]) -> T:
-    interrupter, running = Interrupter(_thread.get_ident()), _thread.allocate_lock()
+def _on_this_thread(function: Callable[[], T]) -> T:
+    interrupter = Interrupter(_thread.get_ident())
+    running = _thread.allocate_lock()
 
     def watch() -> None:
         while not running.acquire(timeout=SECONDS):
-            interrupter.fire(_Cut)
+            interrupter.fire(_Timeout)
 
     with running:
         try:
@@ -47,12 +48,13 @@ def _here(function: Callable[[], T]) -> T:
             return function()
         try:
             return interrupter.run(function)
-        except _Cut:
+        except _Timeout:
             raise TooSlow from None
 
 
-def _aside(function: Callable[[], T]) -> T:
-    context, running = contextvars.copy_context(), _thread.allocate_lock()
+def _on_background_thread(function: Callable[[], T]) -> T:
+    context = contextvars.copy_context()
+    running = _thread.allocate_lock()
     interrupters: list[Interrupter] = []
     results: list[Any] = []
 
@@ -72,11 +74,11 @@ def _aside(function: Callable[[], T]) -> T:
         return function()
     deadline = time.monotonic() + SECONDS
     try:
-        while not running.acquire(timeout=_GLANCE_SECONDS):  # Ctrl-C lands between two waits.
+        while not running.acquire(timeout=_POLL_SECONDS):  # Ctrl-C lands between two waits.
             if time.monotonic() > deadline:
                 raise TooSlow
     finally:
-        for each in interrupters:
-            each.fire(_Cut)
-    # It may have failed only for being on another thread. If not, its error comes again, with the right traceback.
+        for interrupter in interrupters:
+            interrupter.fire(_Timeout)
+    # The call may have failed only for being on another thread. If not, it fails again, with the right traceback.
     return results.pop() if results else function()

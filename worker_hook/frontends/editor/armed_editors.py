@@ -1,4 +1,4 @@
-"""The editors whose breakpoints this process keeps: those with a session here, and those whose point is for its job."""
+"""The editors whose breakpoints this process keeps: those with a session here, or with an armed item for its job."""
 
 from __future__ import annotations
 
@@ -19,12 +19,12 @@ from .breakpoint_kinds import EditorBreakpoint
 from .editor_breakpoints import EditorBreakpoints, Say
 
 
-class _Kept:
+class _EditorState:
     def __init__(self, editor: str, host: Host) -> None:
         self.lines = LineQueue(editor, limits.LOG_LINES_PER_SECOND)  # For a console with no session here.
         self.editor_breakpoints = EditorBreakpoints(editor, host, self._queue)
         self.item: ArmedItem | None = None
-        self.is_meant = False  # By its point.
+        self.is_meant = False  # Whether its armed item selects this process.
 
     def _queue(self, text: str) -> None:
         if self.lines.has_room(now := time.monotonic()):
@@ -36,42 +36,46 @@ class ArmedEditors(ArmedKind):
 
     def __init__(self, host: Host, owner: Owner) -> None:
         super().__init__(host, owner)
-        self._kept: dict[str, _Kept] = {}
-        self._armed: tuple[list[EditorBreakpoint], list[str]] = [], []
+        self._states: dict[str, _EditorState] = {}
+        self._armed: tuple[list[EditorBreakpoint], list[str]] = [], []  # The last result of `_wanted`.
 
     @property
     def holds_any(self) -> bool:
-        return any(kept.item or kept.editor_breakpoints.breakpoints for kept in self._all())
+        return any(state.item or state.editor_breakpoints.breakpoints for state in self._all())
 
     @property
     def may_pause(self) -> bool:
         return bool(self._armed[0])
 
     def breakpoints(self) -> list[Breakpoint]:
-        return [asked.breakpoint for asked in self._armed[0]]
+        return [editor_breakpoint.breakpoint for editor_breakpoint in self._armed[0]]
 
     def line_sources(self) -> list[LineSource]:
-        return [kept.lines for kept in self._all() if kept.item and kept.editor_breakpoints.breakpoints]
+        return [state.lines for state in self._all() if state.item and state.editor_breakpoints.breakpoints]
 
     @property
     def is_narrowed(self) -> bool:
-        return any(each.item and each.item.on != "all" for each in self._all())
+        return any(state.item and state.item.on != "all" for state in self._all())
 
     def reports(self, item_ids: list[str]) -> list[Report]:
-        meant = [each.item for each in self._all() if each.item and each.is_meant]
-        return [Report(it.id, armed.SET, it.kind, it.location) for it in meant if it.id in item_ids or not item_ids]
+        meant = [state.item for state in self._all() if state.item and state.is_meant]
+        return [
+            Report(item.id, armed.SET, item.kind, item.location)
+            for item in meant
+            if item.id in item_ids or not item_ids
+        ]
 
     # For sessions.
 
     def join(self, editor: str, console: Say) -> EditorBreakpoints:
-        """Under the lock."""
+        """Add a session's console. Call it under the lock."""
         editor_breakpoints = self._keep(editor).editor_breakpoints
         editor_breakpoints.consoles.append(console)
         editor_breakpoints.is_dismissed = False
         return editor_breakpoints
 
     def leave(self, editor_breakpoints: EditorBreakpoints, console: Say) -> None:
-        """Under the lock."""
+        """Remove a session's console. Call it under the lock."""
         editor_breakpoints.consoles.remove(console)
         self.host.run_in_background(self.owner.settle)
 
@@ -80,48 +84,51 @@ class ArmedEditors(ArmedKind):
             if self._wanted() != self._armed:
                 self.owner.settle()
 
-    # For the holder, without the lock.
+    # For `ArmedItems`, without the lock.
 
-    def take(self, heard: list[ArmedItem], process: Entry) -> None:
-        """The editors' points that are for this job, and no others."""
-        by_id = {each.id: each for each in heard}
+    def take(self, items: list[ArmedItem], process: Entry) -> None:
+        """Keep these editors' armed items, which are all that this job has, and drop any others."""
+        by_id = {armed_item.id: armed_item for armed_item in items}
         process.name = process.name or describe.program_name()
         with self.host.reactor:
-            for editor in {*self._kept, *by_id}:
-                kept = self._keep(editor)
-                kept.item = item = by_id.get(editor)
-                kept.is_meant = item is not None and _is_meant(item, process)
-                if item is None and not kept.editor_breakpoints.consoles:
-                    self._kept.pop(editor).editor_breakpoints.let_go_of_unseen()
-                for request in (item.requests or {}).values() if item else ():
-                    with guard.Contained("cannot take up an editor's breakpoints"):
-                        kept.editor_breakpoints.take(request)
+            for editor in {*self._states, *by_id}:
+                state = self._keep(editor)
+                state.item = item = by_id.get(editor)
+                state.is_meant = item is not None and _is_meant(item, process)
+                if item is None and not state.editor_breakpoints.consoles:
+                    self._states.pop(editor).editor_breakpoints.resume_unseen()
+                if item and item.requests:
+                    for request in item.requests.values():
+                        with guard.Contained("cannot take up an editor's breakpoints"):
+                            state.editor_breakpoints.take(request)
             self._armed = self._wanted()
         post_mortem.want_for(self._armed[1])
 
     def take_over(self, parents: ArmedEditors) -> None:
-        """In the child of a fork. It counts its own hits."""
-        for editor, theirs in parents._kept.items():
+        """Copy the parent's breakpoints in the child of a fork. The child counts its own hits."""
+        for editor, theirs in parents._states.items():
             if theirs.item is not None:
-                kept = self._keep(editor)
-                kept.item, kept.is_meant = theirs.item, theirs.is_meant or bool(theirs.editor_breakpoints.consoles)
+                state = self._keep(editor)
+                state.item = theirs.item
+                state.is_meant = theirs.is_meant or bool(theirs.editor_breakpoints.consoles)
                 for request in theirs.editor_breakpoints.requests:
-                    kept.editor_breakpoints.take(request)
+                    state.editor_breakpoints.take(request)
         self._armed = self._wanted()
         post_mortem.want_for(self._armed[1])
 
-    def _all(self) -> list[_Kept]:
-        return list(self._kept.values())
+    def _all(self) -> list[_EditorState]:
+        return list(self._states.values())
 
-    def _keep(self, editor: str) -> _Kept:
-        return self._kept.get(editor) or self._kept.setdefault(editor, _Kept(editor, self.host))
+    def _keep(self, editor: str) -> _EditorState:
+        return self._states.get(editor) or self._states.setdefault(editor, _EditorState(editor, self.host))
 
     def _wanted(self) -> tuple[list[EditorBreakpoint], list[str]]:
-        """The rows for the table, and the editors that want uncaught errors."""
-        editors = [each.editor_breakpoints for each in self._all() if each.is_meant or each.editor_breakpoints.consoles]
-        return [dot for each in editors for dot in each.breakpoints], [
-            each.editor for each in editors if each.wants_uncaught
+        """The breakpoints to put into effect, and the editors that want uncaught errors."""
+        editors = [
+            state.editor_breakpoints for state in self._all() if state.is_meant or state.editor_breakpoints.consoles
         ]
+        breakpoints = [editor_breakpoint for editor in editors for editor_breakpoint in editor.breakpoints]
+        return breakpoints, [editor.editor for editor in editors if editor.wants_uncaught]
 
 
 def _is_meant(item: ArmedItem, process: Entry) -> bool:

@@ -38,7 +38,7 @@ class Editor(Protocol):
 
 
 class EditorBreakpoint(Listener):
-    """`asked` is the breakpoint as DAP has it. `reason` goes into the editor's `stopped` event."""
+    """One of an editor's breakpoints. `asked` is its DAP form. `reason` goes into the editor's `stopped` event."""
 
     def __init__(self, editor: Editor, asked: Json, where: Statements | Raised, name: str, reason: str) -> None:
         self.id: int | None = asked.get("id")
@@ -84,14 +84,14 @@ def on_raise(editor: Editor, *, my_code: bool) -> EditorBreakpoint:
 
 
 class FunctionName:
-    """It means every function whose dotted name ends as this one does."""
+    """The name in a function breakpoint. It means every function whose dotted name ends with it."""
 
     def __init__(self, asked: Json, *, my_code: bool) -> None:
         self.parts = tuple(str(asked["name"]).strip().removesuffix("()").split("."))
         self._my_code = my_code
 
     def exists(self) -> bool:
-        """In a file that is loaded, or in one of the user's that could be."""
+        """Whether such a function is in a file that is loaded, or in one of the user's that could be."""
         if not all(map(str.isidentifier, self.parts)):
             return False
         known = dict.fromkeys([*job_files.loaded(), *job_files.importable()])

@@ -1,7 +1,7 @@
 """One editor's breakpoints and exception filters in this process.
 
-They come as the editor's own `set...` requests, by two ways: in a point, from the broker, and on each session that the
-editor has open here. Every request has a version, so whichever copy comes first counts, and only once.
+They come as the editor's own `set...` requests, in two ways: in an armed item, from the broker, and on each session
+that the editor has open here. Every request has a version, so whichever copy comes first counts, and only once.
 """
 
 from __future__ import annotations
@@ -27,12 +27,12 @@ class _Part(NamedTuple):
 
 
 class EditorBreakpoints:
-    def __init__(self, editor: str, host: Host, say_from_afar: Say) -> None:
+    def __init__(self, editor: str, host: Host, say_without_session: Say) -> None:
         self.editor = editor
-        self.consoles: list[Say] = []  # Those of the sessions that are open here.
-        self.shown: weakref.WeakSet[Pause] = weakref.WeakSet()  # The pauses that those have held.
+        self.consoles: list[Say] = []  # One for each session that is open here.
+        self.shown: weakref.WeakSet[Pause] = weakref.WeakSet()  # The pauses that those sessions have held.
         self.is_dismissed = False  # The user has disconnected from this process.
-        self._host, self._say_from_afar = host, say_from_afar
+        self._host, self._say_without_session = host, say_without_session
         self._parts: dict[str, _Part] = {}
 
     @property
@@ -41,11 +41,13 @@ class EditorBreakpoints:
 
     @property
     def requests(self) -> list[Json]:
-        return [each.request for each in list(self._parts.values())]
+        return [part.request for part in list(self._parts.values())]
 
     @property
     def breakpoints(self) -> list[EditorBreakpoint]:
-        return [] if self.is_dismissed else [dot for each in list(self._parts.values()) for dot in each.breakpoints]
+        if self.is_dismissed:
+            return []
+        return [editor_breakpoint for part in list(self._parts.values()) for editor_breakpoint in part.breakpoints]
 
     @property
     def wants_uncaught(self) -> bool:
@@ -53,47 +55,49 @@ class EditorBreakpoints:
         return part is not None and not self.is_dismissed and dap.UNCAUGHT in dap.filters_of(part.request)
 
     def take(self, request: Json) -> None:
-        """Under the lock. Counts of hits start again with each new version."""
-        key, version = dap.subject_of(request), request["arguments"].get(dap.VERSION)
+        """Apply a `set...` request, under the lock. Counts of hits start again with each new version."""
+        key = dap.subject_of(request)
+        version = request["arguments"].get(dap.VERSION)
         known = self._parts.get(key)
         if known is None or version is None or version > known.request["arguments"].get(dap.VERSION, 0):
             self._parts[key] = _Part(request, self._breakpoints_for(request))
 
     def statuses(self, request: Json) -> list[Json]:
-        """The editor's answer. It reads source, so it does not run on the link thread."""
+        """The status of each breakpoint in the request. This reads source, so do not call it on the link thread."""
         arguments = request["arguments"]
         asked = arguments.get("breakpoints") or []
         if request["command"] == dap.SET_FUNCTIONS:
             missing = "This process has no such function in your code, so far."
             my_code = arguments.get("justMyCode") is not False
             found = [FunctionName(function, my_code=my_code).exists() for function in asked]
-            return [dap.breakpoint_status(each, None if exists else missing) for each, exists in zip(asked, found)]
-        places = EditorsFile(arguments["source"]).locate([each["line"] for each in asked]) if asked else []
+            return [dap.breakpoint_status(wanted, None if exists else missing) for wanted, exists in zip(asked, found)]
+        places = EditorsFile(arguments["source"]).locate([wanted["line"] for wanted in asked]) if asked else []
         return [
-            dap.breakpoint_status(each, place)
+            dap.breakpoint_status(wanted, place)
             if isinstance(place, str)
-            else dap.breakpoint_status({**each, "line": place}, None)
-            for each, place in zip(asked, places)
+            else dap.breakpoint_status({**wanted, "line": place}, None)
+            for wanted, place in zip(asked, places)
         ]
 
     def say(self, text: str) -> None:
-        next(iter(self.consoles), self._say_from_afar)(text)
+        next(iter(self.consoles), self._say_without_session)(text)
 
     def has_stopped(self, pause: Pause) -> bool:
         return pause.stop is not None and pause.entry.labels.get(dap.EDITOR_LABEL) == self.editor
 
-    def let_go_of_unseen(self) -> None:
-        """Under the lock, as the editor goes. A thread that it has stopped and never opened would wait for nobody."""
+    def resume_unseen(self) -> None:
+        """Resume the threads that the editor has stopped and never opened, as it goes away. Call it under the lock."""
         for pause in filter(self.has_stopped, self._host.pauses()):
             if pause not in self.shown and pause.session is None and not pause.listeners:
                 pause.post(lambda: StepPlan(StepKind.CONTINUE))
 
     def _breakpoints_for(self, request: Json) -> list[EditorBreakpoint]:
         arguments = request["arguments"]
-        asked, my_code = arguments.get("breakpoints") or [], arguments.get("justMyCode") is not False
+        asked = arguments.get("breakpoints") or []
+        my_code = arguments.get("justMyCode") is not False
         if request["command"] == dap.SET_LINES:
             file = EditorsFile(arguments["source"])
-            return [breakpoint_kinds.on_line(self, each, file) for each in asked]
+            return [breakpoint_kinds.on_line(self, wanted, file) for wanted in asked]
         if request["command"] == dap.SET_FUNCTIONS:
-            return [breakpoint_kinds.on_function(self, each, my_code=my_code) for each in asked]
+            return [breakpoint_kinds.on_function(self, wanted, my_code=my_code) for wanted in asked]
         return [breakpoint_kinds.on_raise(self, my_code=my_code)] if dap.RAISED in dap.filters_of(request) else []

@@ -35,7 +35,7 @@ def text_of(file: str, codes: Sequence[CodeType]) -> tuple[list[str], bool]:
 
 
 class EditorsFile:
-    """`wanted` is a source as the gateway describes it. The methods read files, and may ask Ray."""
+    """An editor's file, as the gateway describes it in `wanted`. Methods read files, and may ask Ray."""
 
     def __init__(self, wanted: Json) -> None:
         self.name = str(wanted.get("name"))
@@ -51,19 +51,20 @@ class EditorsFile:
         return self._statement(sent_code.file_of(code), [code], line)
 
     def locate(self, lines: list[int]) -> list[int | str]:
-        """For each of these, the line that the editor should show, or why it cannot stop this process."""
+        """For each of these lines, the line that the editor should show, or why it cannot stop this process."""
         files = [*job_files.loaded(), *sources.published()]
         if not any(map(self.may_be, files)):
             parts = str(self._wanted.get("remote") or self._wanted["path"]).replace("\\", "/").split("/")
             ends = ["/".join(parts[start:]) for start in range(1, len(parts))]
-            files = [*job_files.importable(), *(each for end in ends for each in job_files.on_import_path(end))]
-        namesakes = {file: job_files.code_in(file) for file in files if self.may_be(file)}
-        copies = {file: codes for file, codes in namesakes.items() if self._match(file, text_of(file, codes)[0])}
+            files = [*job_files.importable(), *(file for end in ends for file in job_files.on_import_path(end))]
+        same_name = {file: job_files.code_in(file) for file in files if self.may_be(file)}
+        copies = {file: codes for file, codes in same_name.items() if self._match(file, text_of(file, codes)[0])}
         if not copies:
-            why = f"The job runs a different {self.name}; set breakpoints in the job's copy."
-            return [why if namesakes else f"This process has no {self.name}, loaded or on its import path."] * len(
-                lines
-            )
+            if same_name:
+                why = f"The job runs a different {self.name}; set breakpoints in the job's copy."
+            else:
+                why = f"This process has no {self.name}, loaded or on its import path."
+            return [why] * len(lines)
         return [self._locate(copies, line) for line in lines]
 
     def jobs_line(self, code: CodeType, line: int) -> int | None:
@@ -80,19 +81,20 @@ class EditorsFile:
 
     @property
     def _has_marks(self) -> bool:
-        """Without them, lines are taken as they are numbered."""
+        """Whether the editor has sent a checksum of each line. Without those, lines are taken as they are numbered."""
         return "marks" in self._wanted
 
     def _statement(self, file: str, codes: Sequence[CodeType], line: int) -> Statement | None:
         lines, is_current = text_of(file, codes)
         if (match := self._match(file, lines)) is None:
             return None
-        if (theirs := match.lines.get(line) if self._has_marks else line) is None:
+        jobs_line = match.lines.get(line) if self._has_marks else line
+        if jobs_line is None:
             return None
         if not is_current and self._has_marks:
-            return _in_older_code(codes, "".join(lines), theirs)
+            return _in_older_code(codes, "".join(lines), jobs_line)
         found = (is_current and statements.outline_of_text("".join(lines))) or outline.of_code(codes)
-        return found.at_or_after(theirs)
+        return found.at_or_after(jobs_line)
 
     def _match(self, file: str, lines: list[str]) -> Match | None:
         if not self._has_marks:
@@ -100,11 +102,11 @@ class EditorsFile:
             return Match({}, 1.0) if is_same else None
         if (text := "".join(lines)) not in self._matches:
             match = self._compare(lines)
-            is_it = match.likeness == 1.0 or os.path.abspath(file) == self._wanted["path"]
-            if not is_it and match.likeness >= _ALIKE:
-                others = (each for each in job_files.loaded() if each != file and self.may_be(each))
-                is_it = all(self._compare(text_of(each, ())[0]).likeness <= match.likeness for each in others)
-            self._matches[text] = match if is_it else None
+            is_same = match.likeness == 1.0 or os.path.abspath(file) == self._wanted["path"]
+            if not is_same and match.likeness >= _ALIKE:
+                others = (other for other in job_files.loaded() if other != file and self.may_be(other))
+                is_same = all(self._compare(text_of(other, ())[0]).likeness <= match.likeness for other in others)
+            self._matches[text] = match if is_same else None
         return self._matches[text]
 
     def _compare(self, lines: list[str]) -> Match:
@@ -112,7 +114,7 @@ class EditorsFile:
 
 
 def _in_older_code(codes: Sequence[CodeType], text: str, line: int) -> Statement | None:
-    """The text that this code came from is lost. So compare what each line of it does with the present text's."""
+    """Find the line in code whose own text is lost, by comparing what its lines do with what those of `text` do."""
     try:
         with job_warnings.ignored():
             present = outline.with_inner([compile(text, "", "exec", dont_inherit=True)])
@@ -120,9 +122,9 @@ def _in_older_code(codes: Sequence[CodeType], text: str, line: int) -> Statement
         return None
     for new in present:
         if line in (by_line := _instructions_by_line(new)):
-            older = [each for each in outline.with_inner(codes) if _name(each) == _name(new)]
-            matches = [line_match.align(by_line, _instructions_by_line(each)) for each in older]
-            best = max(matches, key=lambda each: each.likeness, default=None)
+            older = [old for old in outline.with_inner(codes) if _name(old) == _name(new)]
+            matches = [line_match.align(by_line, _instructions_by_line(old)) for old in older]
+            best = max(matches, key=lambda match: match.likeness, default=None)
             if best is not None and best.likeness >= _ALIKE and line in best.lines:
                 return Statement(best.lines[line], best.lines[line])
     return None
@@ -133,11 +135,14 @@ def _name(code: CodeType) -> str:
 
 
 def _instructions_by_line(code: CodeType) -> dict[int, Hashable]:
-    """Only the names and constants that each line uses. Jumps and the choice of opcodes depend on its neighbours."""
+    """The names and constants that each line uses. Jumps and opcodes are left out: they depend on nearby lines."""
     used: dict[int, set[str]] = {}
-    for each, line in outline.instructions(code):
+    for instruction, line in outline.instructions(code):
         if line is not None:
-            values = each.argval if "FAST" in each.opname and type(each.argval) is tuple else (each.argval,)
-            is_plain = each.opcode not in _JUMPS and each.argval is not None and type(each.argval) is not CodeType
-            used.setdefault(line, set()).update(map(repr, values) if is_plain else ())
+            argument = instruction.argval
+            values = argument if "FAST" in instruction.opname and type(argument) is tuple else (argument,)
+            is_plain = instruction.opcode not in _JUMPS and argument is not None and type(argument) is not CodeType
+            on_line = used.setdefault(line, set())
+            if is_plain:
+                on_line.update(map(repr, values))
     return {line: frozenset(used[line]) for line in sorted(used)}

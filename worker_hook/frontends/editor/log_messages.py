@@ -14,7 +14,7 @@ def source_of(message: str) -> str:
 
 
 def _as_source(field: str) -> str:
-    """It is an expression, as for debugpy, or else what an f-string takes, such as `loss:.2f`."""
+    """Source for one field, which is an expression, as for debugpy, or what an f-string takes, such as `loss:.2f`."""
     try:
         ast.parse(field, mode="eval")
     except SyntaxError:
@@ -23,16 +23,17 @@ def _as_source(field: str) -> str:
 
 
 def _parts_of(message: str) -> Iterator[tuple[str, bool]]:
-    """Its text and its {expressions}, in order. Those may hold braces and strings of their own."""
-    start = at = 0
-    while (opening := message.find("{", at)) >= 0:
-        depth, at = 0, opening + 1
+    """The message's text and its {expressions}, in order. An expression may hold braces and strings of its own."""
+    start = position = 0
+    while (opening := message.find("{", position)) >= 0:
+        depth = 0
+        position = opening + 1
         for token in re.finditer(r"""[{}]|"[^"]*"|'[^']*'""", message[opening:]):
             depth += {"{": 1, "}": -1}.get(token[0], 0)
             if not depth:
-                at = opening + token.end()
-                if expression := message[opening + 1 : at - 1].strip():
+                position = opening + token.end()
+                if expression := message[opening + 1 : position - 1].strip():
                     yield from [(message[start:opening], False), (expression, True)]
-                    start = at
+                    start = position
                 break
     yield message[start:], False

@@ -17,12 +17,12 @@ _RUNNING_FRAMES = 1 << 30  # The ids of a running thread's frames start here, fa
 
 
 def thread_id(ident: int) -> int:
-    """It is the same after a lost link, and another in each process."""
+    """The thread's id for an editor. It stays the same after a lost link, and differs between processes."""
     return _number(f"{os.uname().nodename} {os.getpid()} {ident}")
 
 
 def running_thread(number: int) -> tuple[JobThread, FrameType] | None:
-    return next((each for each in threads.of_the_job() if thread_id(each[0].ident) == number), None)
+    return next(((thread, frame) for thread, frame in threads.of_the_job() if thread_id(thread.ident) == number), None)
 
 
 def is_running_frame(frame_id: int) -> bool:
@@ -46,14 +46,15 @@ class Stack:
         return cls([(first + index, frame, line, "") for index, (frame, line) in enumerate(stack)])
 
     def answer(self, arguments: Json) -> Json:
-        """To `stackTrace`."""
+        """The body of the response to `stackTrace`."""
         form = arguments.get("format") or {}
         rows = [{**row, "name": _formatted(row, module, form)} for row, module in zip(self.frames, self._modules)]
         start = arguments.get("startFrame") or 0
         return {"stackFrames": rows[start:][: arguments.get("levels") or None], "totalFrames": len(rows)}
 
     def _describe(self, frame_id: int, frame: FrameType, line: int, prefix: str) -> Json:
-        file, (lines, warning) = frames.file_of(frame), source.of_frame(frame)
+        file = frames.file_of(frame)
+        lines, warning = source.of_frame(frame)
         reference = _number(file)
         self.sources[reference] = "".join(lines)
         described = {"name": os.path.basename(file), "path": file, "sourceReference": reference}

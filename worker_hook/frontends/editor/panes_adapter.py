@@ -37,7 +37,7 @@ def patch() -> None:
 
 
 def _on_what_is_stored(method: Callable[..., Any]) -> Callable[..., Any]:
-    """For a method that goes through its first argument."""
+    """Wrap a method that iterates over its first argument, so that it runs no iterator of the job's."""
 
     @wraps(method)
     def on_what_is_stored(self: object, value: object, *arguments: Any, **options: Any) -> Any:
@@ -51,12 +51,12 @@ def begin_stop() -> None:
 
 
 def _in_time(key: object, work: Callable[[], Any]) -> Any:
-    """What has blocked once is not tried again at this stop: a list may hold a hundred of its kind."""
+    """Run `work` with a time limit. A key that has timed out is not retried at this stop: a list may hold many such."""
     if key in (slow := vars(_of_this_stop).setdefault("slow", [])):
         raise time_limit.TooSlow
 
     def quietly() -> Any:
-        with job_warnings.ignored():  # Of deprecated attributes, which the job itself does not use.
+        with job_warnings.ignored():  # Warnings of deprecated attributes, which the job itself does not use.
             return work()
 
     try:
@@ -68,7 +68,7 @@ def _in_time(key: object, work: Callable[[], Any]) -> Any:
 
 def _repr(value: Any) -> str:
     try:
-        return reprs.of(value) if reprs.is_prompt(value) else str(_in_time(type(value), partial(reprs.of, value)))
+        return reprs.of(value) if reprs.is_safe_to_show(value) else str(_in_time(type(value), partial(reprs.of, value)))
     except time_limit.TooSlow as error:
         return f"<{type(value).__name__}: {error}>"
 

@@ -26,7 +26,7 @@ from . import panes_adapter
 
 OLDEST = (1, 8, 6)  # .ci/install tests this one.
 REQUESTS = ("scopes", "variables", "evaluate", "setVariable", "setExpression", "completions")
-_MEND = "run `pip install 'debugpy>=1.8.6,<1.9'` in the job's environment; `raydbg attach` works meanwhile"
+_FIX = "run `pip install 'debugpy>=1.8.6,<1.9'` in the job's environment; `raydbg attach` works meanwhile"
 
 
 class _Pydevd:
@@ -47,7 +47,7 @@ class _Writer:
 
 
 def load() -> None:
-    """Raises RaydbgError, with the mend, if debugpy is missing or cannot be used."""
+    """Load pydevd. Raises RaydbgError, which names the fix, if debugpy is missing or cannot be used."""
     state = _pydevd.value
     with state.loading:
         if state.debugger is not None:
@@ -55,19 +55,20 @@ def load() -> None:
         try:
             import debugpy
         except ImportError:
-            raise RaydbgError(f"debugpy is not installed in the job; {_MEND}") from None
+            raise RaydbgError(f"debugpy is not installed in the job; {_FIX}") from None
         if tuple(map(int, re.findall(r"\d+", debugpy.__version__)[:3])) < OLDEST:
-            raise RaydbgError(f"the job's debugpy {debugpy.__version__} is too old; {_MEND}")
+            raise RaydbgError(f"the job's debugpy {debugpy.__version__} is too old; {_FIX}")
         try:
             state.debugger = _start()
         except (ImportError, AttributeError, TypeError) as error:
-            raise RaydbgError(f"the job's debugpy {debugpy.__version__} cannot be used ({error}); {_MEND}") from None
+            raise RaydbgError(f"the job's debugpy {debugpy.__version__} cannot be used ({error}); {_FIX}") from None
 
 
 def _start() -> Any:
-    # Its compiled parts only speed up tracing, and would import through the job's table. Its warning is about tracing.
+    # pydevd's compiled parts only speed up tracing, and would import through the job's module table.
+    # Its warning, which the last variable turns off, is about tracing too.
     wanted = {"PYDEVD_USE_CYTHON": "NO", "PYDEVD_USE_FRAME_EVAL": "NO", "PYDEVD_DISABLE_FILE_VALIDATION": "1"}
-    # It also looks up codecs that it never needs here, which would import them, and `re`, into the job.
+    # pydevd also looks up codecs that it never needs here, which would import them, and `re`, into the job.
     with _replaced(os, environ={**os.environ, **wanted}), _replaced(codecs, lookup=lambda name: None):
         import debugpy._vendored.force_pydevd  # noqa: F401
         import pydevd
@@ -77,9 +78,9 @@ def _start() -> Any:
 
     debugger = pydevd.PyDB(set_as_global=False)
     debugger.writer, debugger.cmd_factory = _Writer(), NetCommandFactoryJson()
-    # Its warnings about slow expressions would each need a thread.
+    # pydevd's warnings about slow expressions would each need a thread.
     debugger.timeout_tracker.call_on_timeout = lambda *_, **__: contextlib.nullcontext()
-    # It would take over every thread's output, under a lock for which other threads' expressions then wait.
+    # pydevd would take over every thread's output, under a lock for which other threads' expressions then wait.
     pydevd_io.redirect_stream_to_pydb_io_messages_context = contextlib.nullcontext
     _watch_evaluation()
     panes_adapter.patch()
@@ -88,7 +89,7 @@ def _start() -> Any:
 
 @contextlib.contextmanager
 def _replaced(module: ModuleType, **names: object) -> Iterator[None]:
-    """In our copy of the module, so the job sees none of it."""
+    """Replace names for the length of the block, in our copy of the module, so that the job sees none of it."""
     before = {name: vars(module)[name] for name in names}
     vars(module).update(names)
     try:
@@ -98,7 +99,7 @@ def _replaced(module: ModuleType, **names: object) -> Iterator[None]:
 
 
 def _watch_evaluation() -> None:
-    """pydevd turns every error into an answer. One that is meant for the job, as from its SIGTERM handler, is kept."""
+    """Keep an error that is meant for the job, as from its SIGTERM handler. pydevd turns every error into an answer."""
     from _pydevd_bundle import pydevd_vars
 
     evaluate_expression = getattr(pydevd_vars.evaluate_expression, "raydbg_original", pydevd_vars.evaluate_expression)
@@ -127,7 +128,7 @@ def _watch_evaluation() -> None:
 
 
 class _Await:
-    """Stands for the thread on which pydevd would run an `await`. It runs on the paused one, as at the prompt."""
+    """Replaces the thread on which pydevd would run an `await`. The paused thread runs it, as at the prompt."""
 
     def __init__(self, debugger: object, code: CodeType, outer: dict[str, Any], inner: dict[str, Any] | None) -> None:
         self._coroutine = eval(code, outer, inner)
@@ -143,10 +144,13 @@ class _Await:
 
 
 def _clear_our_frames(errors: list[BaseException]) -> None:
-    """pydevd keeps an error in a variable of a frame that the error refers to, beside a copy of the job's variables."""
-    for innermost, _ in [entry for each in errors for entry in frames.traceback_entries(each.__traceback__)]:
+    """Break a reference cycle: pydevd keeps an error in a frame that the error refers to.
+
+    That frame also holds a copy of the job's variables.
+    """
+    for innermost, _ in [entry for error in errors for entry in frames.traceback_entries(error.__traceback__)]:
         for frame in list(filter(frames.is_ours, live_frames.outward(innermost))):
-            with contextlib.suppress(RuntimeError):  # It is still running.
+            with contextlib.suppress(RuntimeError):  # The frame is still running.
                 frame.clear()
 
 

@@ -58,13 +58,14 @@ class AnsweringSession(EditorSession):
                     raise
                 ours = f"raydbg failed inside the job ({guard.describe_fault(error)}); the task stays paused"
                 with self._reactor:
-                    self._send(dap.failure(request, text := str(error) if isinstance(error, RaydbgError) else ours))
+                    text = str(error) if isinstance(error, RaydbgError) else ours
+                    self._send(dap.failure(request, text))
                     self.leave(m.Ended("detached", text))
             else:
                 self._send(dap.response(request, cwd=os.getcwd()))
 
         self._settings = arguments
-        if stopped := next((each for each in self._pauses.values() if each.stop is not None), None):
+        if stopped := next((pause for pause in self._pauses.values() if pause.stop is not None), None):
             stopped.post(load)
             return None
         return {"cwd": os.getcwd()}
@@ -78,33 +79,31 @@ class AnsweringSession(EditorSession):
     def _on_set(self, request: Json, arguments: Json) -> None:
         def answer() -> Json:
             self._editors.settle()
-            return (
-                {}
-                if request["command"] == dap.SET_FILTERS
-                else {"breakpoints": self._editor_breakpoints.statuses(request)}
-            )
+            if request["command"] == dap.SET_FILTERS:
+                return {}
+            return {"breakpoints": self._editor_breakpoints.statuses(request)}
 
         self._editor_breakpoints.take(request)
         self._process.run_in_background(partial(self._respond, request, answer))
 
     def _on_disconnect(self, request: Json, arguments: Json) -> None:
-        def run_on() -> StepPlan:
+        def resume() -> StepPlan:
             self._editors.settle()
             return StepPlan(StepKind.CONTINUE)
 
         stays = bool(arguments.get("suspendDebuggee") or arguments.get("restart"))
-        stopped = [each for each in self._pauses.values() if each.stop is not None and not stays]
+        stopped = [] if stays else [pause for pause in self._pauses.values() if pause.stop is not None]
         self._editor_breakpoints.is_dismissed = not stays
         self._send(dap.response(request))
         self.leave(m.Ended("detached"))
         for pause in stopped:
             pause.expressions.interrupt()
-            pause.post(run_on)
+            pause.post(resume)
 
     # Looking.
 
     def _on_threads(self, request: Json, arguments: Json) -> Json:
-        names = {key: f"{each.entry.name} ({each.entry.thread})" for key, each in self._pauses.items()}
+        names = {key: f"{pause.entry.name} ({pause.entry.thread})" for key, pause in self._pauses.items()}
         for thread, _ in threads.of_the_job():
             names.setdefault(overview.thread_id(thread.ident), thread.name)
         return {"threads": [{"id": key, "name": name} for key, name in names.items()]}
@@ -122,8 +121,8 @@ class AnsweringSession(EditorSession):
 
     def _on_source(self, request: Json, arguments: Json) -> Json:
         reference = arguments.get("sourceReference") or arguments["source"]["sourceReference"]
-        known = [*(each.stack.sources for each in self._stops.values()), self._running_sources or {}]
-        texts = filter(None, (each.get(reference) for each in known))
+        known = [*(stopped.stack.sources for stopped in self._stops.values()), self._running_sources or {}]
+        texts = filter(None, (sources.get(reference) for sources in known))
         return {"content": next(texts, "# The job has no source for this code.\n"), "mimeType": "text/x-python"}
 
     def _on_modules(self, request: Json, arguments: Json) -> None:
@@ -143,7 +142,8 @@ class AnsweringSession(EditorSession):
 
         if request["command"] == "scopes" and overview.is_running_frame(arguments["frameId"]):
             return {"scopes": []}
-        pause, stopped = self._stop_with(reference := arguments.get("frameId") or arguments.get("variablesReference"))
+        reference = arguments.get("frameId") or arguments.get("variablesReference")
+        pause, stopped = self._stop_with(reference)
         asked = request if reference else {**request, "arguments": {**arguments, "frameId": stopped.top_frame}}
         self._evaluating += 1
         write = self._printed.writer()
@@ -154,30 +154,32 @@ class AnsweringSession(EditorSession):
 
     def _on_move(self, request: Json, arguments: Json) -> Json:
         pause, stopped = self._stopped_thread(arguments)
-        kind, frame, settings = moves.MOVES[request["command"]], stopped.stop.frame, self._settings
+        kind = moves.MOVES[request["command"]]
+        frame = stopped.stop.frame
+        settings = self._settings
 
         def start() -> StepPlan:
             self._editors.settle()
             my_code = settings.get("justMyCode") is not False
             plan = moves.plan(kind, frame, my_code=my_code, keeps_results=bool(settings.get("showReturnValue")))
             if kind is StepKind.STEP and pause.stop is not None and pause.stop.failure is None:
-                self._aim(plan, pause, arguments.get("targetId"))
+                self._aim_at_call(plan, pause, arguments.get("targetId"))
             return plan
 
         del self._stops[pause]
-        self._evaluating = 0  # What still waits is dropped as the thread goes on.
+        self._evaluating = 0  # What still waits is dropped as the thread resumes.
         pause.post(start)
         return {"allThreadsContinued": False} if kind is StepKind.CONTINUE else {}
 
-    def _aim(self, plan: StepPlan, pause: Pause, target: int | None) -> None:
-        """At the chosen call. A remote one is followed, if the editor can open the task that it starts."""
+    def _aim_at_call(self, plan: StepPlan, pause: Pause, target: int | None) -> None:
+        """Aim the step at the chosen call. Follow a remote call, if the editor can open the task that it starts."""
         assert plan.frame is not None
         follows = self._settings.get(dap.OPENS_CHILDREN) and "ray" in sys.modules
         calls = moves.calls_ahead(plan.frame) if target or follows else []
         if target:
-            calls = [each for each in calls if each.offsets.start == target]
+            calls = [call for call in calls if call.offsets.start == target]
             plan.call = calls[0].offsets if calls else range(0)
-        if follows and any(each.is_remote for each in calls):
+        if follows and any(call.is_remote for call in calls):
             try:
                 stepping.into_next_call(pause.entry, self._editor_breakpoints.editor)
             except RaydbgError as error:
@@ -186,18 +188,21 @@ class AnsweringSession(EditorSession):
     def _on_step_targets(self, request: Json, arguments: Json) -> None:
         def targets() -> Json:
             calls = moves.calls_ahead(stopped.stop.frame) if arguments["frameId"] == stopped.top_frame else []
-            return {"targets": [{"id": each.offsets.start, "label": each.label} for each in calls]}
+            return {"targets": [{"id": call.offsets.start, "label": call.label} for call in calls]}
 
         pause, stopped = self._stop_with(arguments["frameId"])
         pause.post(partial(self._respond, request, targets))
 
     def _on_goto_targets(self, request: Json, arguments: Json) -> None:
         def targets() -> Json:
-            file, line = EditorsFile(arguments["source"]), arguments["line"]
-            found = {jobs for code in codes if (jobs := file.jobs_line(code, line)) in code_objects.lines_of(code)}
-            return {"targets": [{"id": each, "label": f"line {line}", "line": line} for each in found]}
+            file = EditorsFile(arguments["source"])
+            line = arguments["line"]
+            found = {
+                jobs_line for code in codes if (jobs_line := file.jobs_line(code, line)) in code_objects.lines_of(code)
+            }
+            return {"targets": [{"id": target, "label": f"line {line}", "line": line} for target in found]}
 
-        codes = [each.stop.frame.f_code for each in self._stops.values()]
+        codes = [stopped.stop.frame.f_code for stopped in self._stops.values()]
         self._process.run_in_background(partial(self._respond, request, targets))
 
     def _on_goto(self, request: Json, arguments: Json) -> None:
@@ -215,7 +220,8 @@ class AnsweringSession(EditorSession):
                         self.on_stop(pause)
             return plan
 
-        (pause, stopped), line = self._stopped_thread(arguments), int(arguments["targetId"])
+        pause, stopped = self._stopped_thread(arguments)
+        line = int(arguments["targetId"])
         pause.post(jump)
 
     def _on_pause(self, request: Json, arguments: Json) -> Json:
@@ -223,7 +229,10 @@ class AnsweringSession(EditorSession):
             if (running := overview.running_thread(arguments["threadId"])) is None:
                 raise RaydbgError("this thread has ended")
             pause = self._adopt_running(running[0])
-        pause.interrupt() if pause.stop is None else pause.expressions.interrupt()
+        if pause.stop is None:
+            pause.interrupt()
+        else:
+            pause.expressions.interrupt()
         return {}
 
     def _stopped_thread(self, arguments: Json) -> tuple[Pause, Stopped]:
@@ -232,14 +241,14 @@ class AnsweringSession(EditorSession):
         return pause, self._stops[pause]
 
     def _stop_with(self, reference: int | None) -> tuple[Pause, Stopped]:
-        """The one that has this frame or variable. With None, any."""
+        """The stop that has this frame or variable. With None, any stop."""
         for pause, stopped in self._stops.items():
             if not reference or reference in stopped.references:
                 return pause, stopped
         raise RaydbgError(_RUNS if overview.is_running_frame(reference or 0) else "that frame is not stopped now")
 
     def _respond(self, request: Json, work: Callable[[], Json]) -> None:
-        """Without the lock, and not on the link thread. `work` gives the body, or a whole response."""
+        """Send what `work` gives: a body, or a whole response. Call it without the lock, and not on the link thread."""
         try:
             body = work()
             self._send(body if body.get("type") == "response" else dap.response(request, **body), after_output=True)

@@ -46,7 +46,7 @@ class BreakpointsByEditor(Protocol):
 
 
 class EditorSession(SessionStream):
-    """Runs under the lock, except for the errands that it gives to paused threads."""
+    """Its methods run under the lock, except for the work items that it gives to paused threads."""
 
     def __init__(
         self, process: Process, editors: BreakpointsByEditor, pause: Pause, stream: Stream, request: m.Attach
@@ -65,9 +65,9 @@ class EditorSession(SessionStream):
         self._printed = Printed(process.reactor, partial(self._send, droppable=True), self._may_print)
         process.pause_listeners.append(self._consider)
         self._adopt(pause)
-        for each in process.pauses():
-            if each.session is None and (each.stop is not None or each.is_awaited):
-                self._consider(each)
+        for other in process.pauses():
+            if other.session is None and (other.stop is not None or other.is_awaited):
+                self._consider(other)
         stream.send(m.Attached(pause.entry))
 
     def on_stop(self, pause: Pause) -> None:
@@ -80,10 +80,10 @@ class EditorSession(SessionStream):
             capture.start(pause.ident, capture.Route(self._printed.writer(), also_to_log=True))
 
     def on_end(self, pause: Pause, why: str) -> None:
-        self._part_with(pause, m.Ended("finished", why))
+        self._drop_pause(pause, m.Ended("finished", why))
 
     def give_up(self, pause: Pause, fault: m.Fault) -> None:
-        self._part_with(pause, fault)
+        self._drop_pause(pause, fault)
 
     def on_leave(self, *, lost: bool) -> None:
         self._process.pause_listeners.remove(self._consider)
@@ -99,23 +99,25 @@ class EditorSession(SessionStream):
         self._pauses[overview.thread_id(pause.ident)] = pause
         self._editor_breakpoints.shown.add(pause)
         pause.take(self)
-        pause.obey_no_breakpoints()  # A breakpoint from an earlier prompt would have no dot in the gutter.
+        pause.obey_no_breakpoints()  # A breakpoint from an earlier prompt would not show among the editor's.
         if self._configured:
             self._send(dap.event("thread", reason="started", threadId=overview.thread_id(pause.ident)))
             self.on_stop(pause)
 
     def _adopt_running(self, thread: JobThread) -> Pause:
-        pause = next((each for each in self._process.pauses() if each.ident == thread.ident), None)
+        pause = next((other for other in self._process.pauses() if other.ident == thread.ident), None)
         if pause is None:
-            like = next(iter(self._pauses.values())).entry
-            entry = dataclasses.replace(like, id=describe.new_id(), thread=thread.name, labels=dict(like.labels))
+            template = next(iter(self._pauses.values())).entry
+            entry = dataclasses.replace(
+                template, id=describe.new_id(), thread=thread.name, labels=dict(template.labels)
+            )
             pause = self._process.add(Pause(self._process, entry, thread))
         elif pause.session is not None:
             raise RaydbgError(f"{pause.session.who} is attached to this thread")
         self._adopt(pause)
         return pause
 
-    def _part_with(self, pause: Pause, farewell: m.Ended | m.Fault) -> None:
+    def _drop_pause(self, pause: Pause, farewell: m.Ended | m.Fault) -> None:
         self._printed.flush()
         self._release(pause, True)
         self._send(dap.event("thread", reason="exited", threadId=overview.thread_id(pause.ident)))
@@ -123,7 +125,7 @@ class EditorSession(SessionStream):
             self.leave(farewell)
 
     def _release(self, pause: Pause, lost: bool) -> None:
-        self._pauses = {key: each for key, each in self._pauses.items() if each is not pause}
+        self._pauses = {key: other for key, other in self._pauses.items() if other is not pause}
         if (stopped := self._stops.pop(pause, None)) is not None and pause.stop is not None:
             pause.post(stopped.close)  # Before the next editor shows the same frames to pydevd.
         if pause.stop is None:
@@ -131,8 +133,10 @@ class EditorSession(SessionStream):
         pause.let_go(self, lost=lost)
 
     def _may_print(self) -> bool:
-        return not self.left and bool(
-            self._evaluating or any(it.stop is None and it.is_stepping for it in self._pauses.values())
+        if self.left:
+            return False
+        return bool(self._evaluating) or any(
+            pause.stop is None and pause.is_stepping for pause in self._pauses.values()
         )
 
     def _say(self, text: str) -> None:

@@ -21,7 +21,7 @@ _LONGEST_CHAIN = 10
 
 
 class Stopped:
-    """Its methods run the job's code, so they are for the stopped thread alone, without the lock."""
+    """One stop. Its methods run the job's code, so call them only on the stopped thread, without the lock."""
 
     def __init__(self, stop: Stop, settings: Json) -> None:
         """`settings` is the editor's configuration."""
@@ -42,25 +42,24 @@ class Stopped:
         self._top_locals: int | None = None
 
     def events(self, thread_id: int, *, has_jumped: bool) -> list[Json]:
-        """What tells the editor of this stop."""
-        stop, breakpoints = (
-            self.stop,
-            [hit.listener for hit in self.stop.breakpoints if isinstance(hit.listener, EditorBreakpoint)],
-        )
-        reason = "pause" if stop.cause is Cause.INTERRUPT else "goto" if has_jumped else stop.reason
-        body = {
-            "reason": breakpoints[0].reason if breakpoints else reason,
-            "threadId": thread_id,
-            "allThreadsStopped": False,
-        }
-        if ids := [each.id for each in breakpoints if each.id is not None]:
+        """The events that tell the editor of this stop."""
+        stop = self.stop
+        breakpoints = [hit.listener for hit in stop.breakpoints if isinstance(hit.listener, EditorBreakpoint)]
+        if breakpoints:
+            reason = breakpoints[0].reason
+        elif stop.cause is Cause.INTERRUPT:
+            reason = "pause"
+        else:
+            reason = "goto" if has_jumped else stop.reason
+        body = {"reason": reason, "threadId": thread_id, "allThreadsStopped": False}
+        if ids := [hit.id for hit in breakpoints if hit.id is not None]:
             body["hitBreakpointIds"] = ids
-        said = [dap.output(stop.header)] if stop.header else []
+        outputs = [dap.output(stop.header)] if stop.header else []
         if stop.cause in (Cause.FAILURE, Cause.RAISED):
             body["text"] = describe_error(self._error())
         if stop.cause is Cause.FAILURE:
-            said.append(dap.event("output", category="stderr", output=self._traceback()))
-        return [*said, dap.event("stopped", **body)]
+            outputs.append(dap.event("output", category="stderr", output=self._traceback()))
+        return [*outputs, dap.event("stopped", **body)]
 
     def exception(self) -> Json:
         name, _, message = describe_error(self._error()).partition(": ")
@@ -69,20 +68,20 @@ class Stopped:
         return {"exceptionId": name, "description": message, "breakMode": mode, "details": details}
 
     def ask_pydevd(self, pause: Pause, request: Json, write: Callable[[str], None]) -> Json:
-        """Gives the response. `write` takes what the request prints."""
+        """pydevd's response to the request. `write` takes what the request prints."""
         arguments = request["arguments"]
         if arguments.get("context") == "hover":
             self._refuse_change(arguments)
         outer = capture.start(pause.ident, capture.Route(write, lambda: ""))
         try:
             replies = pause.expressions.run(partial(self._shown.answer, request), str(arguments.get("expression", "")))
-            reply = next((each for each in replies if each["type"] == "response"), None)
+            reply = next((message for message in replies if message["type"] == "response"), None)
             body = (reply or {}).get("body") or {}
             if body.get("scopes") and arguments["frameId"] == self.top_frame:
                 self._top_locals = body["scopes"][0]["variablesReference"]
             elif "variables" in body and arguments["variablesReference"] == self._top_locals:
-                extra = {f"(return) {name}": each for name, each in self.stop.results.items()}
-                extra.update({f"${name}": each for name, each in self.stop.values.items()})
+                extra = {f"(return) {name}": value for name, value in self.stop.results.items()}
+                extra.update({f"${name}": value for name, value in self.stop.values.items()})
                 body["variables"][:0] = pause.expressions.run(partial(self._shown.rows_for, extra))
         finally:
             capture.stop(pause.ident, outer)
@@ -108,7 +107,7 @@ class Stopped:
         return "".join(lines)[-limits.OUTPUT_CHARS :]
 
     def _refuse_change(self, arguments: Json) -> None:
-        """The user has only moved the mouse."""
+        """Refuse a hover that might change an object, since the user has only moved the mouse."""
         frame = self._by_id[arguments["frameId"]]
         try:
             time_limit.run(lambda: looking.follow(arguments["expression"], evaluate.Scope(frame)))
@@ -118,6 +117,6 @@ class Stopped:
             pass
 
     def _note_references(self, body: Json) -> None:
-        for each in (body, *body.get("scopes", ()), *body.get("variables", ())):
-            if each.get("variablesReference"):
-                self.references.add(each["variablesReference"])
+        for part in (body, *body.get("scopes", ()), *body.get("variables", ())):
+            if part.get("variablesReference"):
+                self.references.add(part["variablesReference"])

@@ -60,7 +60,7 @@ _shared = PerProcess(_Shared)
 
 
 def _find_function(name: str, file: str) -> tuple[str, str, int] | None:
-    """For a function that is not defined yet. pdb's own search passes over an `async def`."""
+    """Find a function that is not defined yet. pdb's own search passes over an `async def`."""
     start = re.compile(rf"async\s+def\s+{re.escape(name)}\b")
     lines = (number for number, line in enumerate(linecache.getlines(file), 1) if start.match(line))
     return _pdbs_search(name, file) or next(((name, file, number) for number in lines), None)
@@ -71,7 +71,7 @@ vars(pdb)["find_function"] = _find_function  # In our copy of pdb.
 
 
 def _all() -> list[Numbered]:
-    return [each for each in table.value.of(PROMPTS) if isinstance(each, Numbered)]
+    return [row for row in table.value.of(PROMPTS) if isinstance(row, Numbered)]
 
 
 class BreakpointCommands(EmbeddedPdb):
@@ -82,7 +82,7 @@ class BreakpointCommands(EmbeddedPdb):
         _shared.value.prompts.add(self)
 
     def close_breakpoints(self) -> None:
-        """The next task of a reused worker starts with no breakpoints."""
+        """Clear the breakpoints with the last prompt, so that the next task of a reused worker starts with none."""
         shared = _shared.value
         shared.prompts.discard(self)
         if not shared.prompts:
@@ -91,11 +91,11 @@ class BreakpointCommands(EmbeddedPdb):
 
     def note_hit(self, stop: Stop) -> list[str]:
         """Say so if a `tbreak` is used up, and return the commands of the breakpoint that caused this stop."""
-        for each in stop.breakpoints:
-            if isinstance(each, Numbered):
-                if each.temporary and each not in _all():
-                    self.message(f"Deleted {each}")
-                return self._scripts.get(each.number, [])
+        for hit in stop.breakpoints:
+            if isinstance(hit, Numbered):
+                if hit.temporary and hit not in _all():
+                    self.message(f"Deleted {hit}")
+                return self._scripts.get(hit.number, [])
         return []
 
     def do_break(self, arg: str, temporary: Any = False) -> None:
@@ -103,8 +103,8 @@ class BreakpointCommands(EmbeddedPdb):
             super().do_break(arg, temporary)
         elif breakpoints := _all():
             self.message("Num Type         Disp Enb   Where")
-            for each in breakpoints:
-                self.message(each.bpformat())
+            for numbered in breakpoints:
+                self.message(numbered.bpformat())
 
     def do_clear(self, arg: str) -> None:
         if arg:
@@ -117,8 +117,8 @@ class BreakpointCommands(EmbeddedPdb):
             agreed = False
         cleared = _all() if agreed else []
         table.value.change(PROMPTS, remove=cleared)
-        for each in cleared:
-            self.message(f"Deleted {each}")
+        for numbered in cleared:
+            self.message(f"Deleted {numbered}")
 
     def do_commands(self, arg: str) -> None:
         try:
@@ -128,7 +128,8 @@ class BreakpointCommands(EmbeddedPdb):
         script: list[str] = []
         try:
             while (line := self.front.ask("(com) ").strip()) != "end":
-                script += [line] if line else []
+                if line:
+                    script.append(line)
                 if (spec := commands.split(line)[0]) and spec.name in _RESUMING:
                     break
         except EOFError:
@@ -154,10 +155,12 @@ class BreakpointCommands(EmbeddedPdb):
         return None
 
     def get_breaks(self, filename: str, lineno: int) -> list[Any]:
-        return [each for each in _all() if (each.file, each.line) == (self.file_meant(filename), lineno)]
+        return [
+            numbered for numbered in _all() if (numbered.file, numbered.line) == (self.file_meant(filename), lineno)
+        ]
 
     def get_file_breaks(self, filename: str) -> list[int]:
-        return [each.line for each in _all() if each.file == self.file_meant(filename)]
+        return [numbered.line for numbered in _all() if numbered.file == self.file_meant(filename)]
 
     def get_bpbynumber(self, arg: Any) -> Numbered:
         if not arg:
@@ -166,9 +169,9 @@ class BreakpointCommands(EmbeddedPdb):
             number = int(arg)
         except ValueError:
             raise ValueError(f"Non-numeric breakpoint number {arg}") from None
-        for each in _all():
-            if each.number == number:
-                return each
+        for numbered in _all():
+            if numbered.number == number:
+                return numbered
         was_given = 0 <= number <= _shared.value.last_number
         raise ValueError(
             f"Breakpoint {number} already deleted" if was_given else f"Breakpoint number {number} out of range"

@@ -29,7 +29,7 @@ _STUCK_SECONDS = 1.0
 
 
 class TerminalSession(SessionStream):
-    """The console listens to the pause itself, so this has only to end with it."""
+    """A terminal's session. The console listens to the pause itself, so the session has only to end with the pause."""
 
     def __init__(self, console: Console, reactor: Reactor, stream: Stream, request: m.Attach) -> None:
         super().__init__(reactor, stream, request)
@@ -69,13 +69,13 @@ class Console:
         self._lost = False  # The last session ended with a lost link.
         self._lines: deque[str | None] = deque()  # Commands that wait to run.
         self._completion: m.Complete | None = None
-        self._prompt: m.Prompt | None = None  # The one that is waiting for a line.
+        self._prompt: m.Prompt | None = None  # The prompt that is waiting for a line.
         self._follow: m.Follow | None = None
         self._busy: str | None = None  # The command that is running.
         self._together = ""  # The ranks that have got the last command too.
         self._asking = self._flushing = False
-        self._is_newcomer = False  # The client has not had a prompt yet.
-        self._wants_prompt = False  # Ctrl-C has come since the last one.
+        self._is_new_client = False  # The client has not had a prompt yet.
+        self._wants_prompt = False  # Ctrl-C has come since the last prompt.
 
     # These run under the lock.
 
@@ -88,7 +88,7 @@ class Console:
         session = self.session = TerminalSession(self, self._reactor, stream, request)
         self.pause.take(session)
         self.pause.obey(PROMPTS)
-        self._is_newcomer = not returning and UNDER_RUN not in os.environ
+        self._is_new_client = not returning and UNDER_RUN not in os.environ
         stream.send(m.Attached(self.pause.entry, self._accepted if returning else None))
         if returning or self._lost or request.interactive:
             for output in self.transcript.missed(request.seen) if returning else self.transcript.recap():
@@ -111,7 +111,7 @@ class Console:
 
     def on_message(self, message: Message) -> None:
         if isinstance(message, m.Command) and message.seq > self._accepted:
-            self._accepted, self._prompt, self._is_newcomer = message.seq, None, False
+            self._accepted, self._prompt, self._is_new_client = message.seq, None, False
             self._lines.append(message.line)
             self._together = message.together
         elif isinstance(message, m.Complete):
@@ -161,7 +161,7 @@ class Console:
             self._broadcast(output)
 
     def _keep_flushing(self) -> None:
-        """Output is usually sent together with the next prompt. This sends it early while a command takes long."""
+        """Send output early while a command takes long. Usually it is sent together with the next prompt."""
 
         def tick() -> None:
             self._flushing = False
@@ -248,7 +248,7 @@ class Console:
         try:
             self._show_prompt(text, kind)
             while not self._lines:
-                pause.withdraw(self._work)  # This loop does that errand's work.
+                pause.withdraw(self._work)  # This loop does what that work item would.
                 self._complete()
                 if pause.has_work or self._client != client or pause.has_timed_out:
                     raise EOFError
@@ -270,7 +270,7 @@ class Console:
 
     def _greet(self) -> StepPlan | None:
         with guard.Contained("cannot show where the task is"):
-            is_awaited = not self._is_newcomer if self.session else UNDER_RUN in os.environ
+            is_awaited = not self._is_new_client if self.session else UNDER_RUN in os.environ
             self.debugger.show_stop(context=self.interactive, run_commands=is_awaited and not self._wants_prompt)
         return self._work()
 
@@ -312,7 +312,7 @@ class Console:
             self._flush()
             if not self._lines:
                 self._prompt = m.Prompt(text, kind, self._accepted)
-                self._is_newcomer = self._wants_prompt = False
+                self._is_new_client = self._wants_prompt = False
                 if self.session is not None:
                     self.session.stream.send(self._prompt)
 

@@ -26,7 +26,7 @@ _STYLES = {
     **dict.fromkeys(("list", "longlist", "source"), "source"),
     **dict.fromkeys(("where", "up", "down", "jump"), "stack"),
 }
-_SHOW_PLACE = "(show the place)"  # Stands in the queue of commands. Only this very object counts.
+_SHOW_PLACE = "(show the place)"  # A placeholder in the queue of commands. Only this very object counts.
 _ON_THE_CLIENT = ("tasks", "switch", "focus", "jobbreak")
 
 
@@ -53,18 +53,21 @@ class Debugger(InspectingCommands, StackCommands, BreakpointCommands):
         return completion.complete(text, evaluate.Scope(self.frame), list(self.aliases))
 
     def show_stop(self, *, context: bool, run_commands: bool) -> None:
-        """Without `run_commands`, a breakpoint's `commands` are left out: they might run on before anyone can type."""
-        stop, fresh = self.stop, self.stop is not self._shown
-        if fresh:
+        """Show the stop. Without `run_commands`, a breakpoint's `commands` are left out: they might resume at once."""
+        stop = self.stop
+        is_new = stop is not self._shown
+        if is_new:
             self.pause.before_leaving_stop(self._let_go_of_stop)
-        self._shown, self.style = stop, "plain"
+        self._shown = stop
+        self.style = "plain"
         self.select(stop.stack + stop.raised_in, len(stop.stack) - 1)
-        script = self.note_hit(stop) if fresh else []
+        script = self.note_hit(stop) if is_new else []
         script = (script if run_commands else []) + stop.commands
         stop.commands = []
         self._set_dollars(stop)
+        self._with_context = context
         # Newer pdbs show the place only once all that is queued has run, such as the rest of a line with `;;`.
-        self._with_context, self._place_is_last = context, sys.version_info >= ((3, 14) if script else (3, 13))
+        self._place_is_last = sys.version_info >= ((3, 14) if script else (3, 13))
         if "silent" not in script:
             self.style = "stack"
             self._show_cause(stop)
@@ -75,7 +78,9 @@ class Debugger(InspectingCommands, StackCommands, BreakpointCommands):
         self.cmdqueue[:0] = [line for line in script if line != "silent"]
 
     def _show_place(self) -> None:
-        stop, context, self.style = self.stop, self._with_context, "stack"
+        stop = self.stop
+        context = self._with_context
+        self.style = "stack"
         shown = source.of_frame(stop.frame)
         if context and shown.lines:
             self.message("> " + self.format_stack_entry(stop.stack[-1], "\n").partition("\n")[0])
@@ -92,7 +97,7 @@ class Debugger(InspectingCommands, StackCommands, BreakpointCommands):
             self.note(deadline)
 
     def _let_go_of_stop(self) -> None:
-        """Frames and errors hold the job's tensors."""
+        """Drop the stop's frames and errors, which hold the job's tensors."""
         self.forget()
         self._shown, self.tb_lineno = None, {}
         self.dollars.clear()
@@ -111,7 +116,8 @@ class Debugger(InspectingCommands, StackCommands, BreakpointCommands):
         if stop.cause in (Cause.CALL, Cause.RETURN):
             self.message("--Call--" if stop.cause is Cause.CALL else "--Return--")
         elif stop.error is not None and stop.cause is Cause.EXCEPTION:
-            self.message("Internal " * stop.is_internal + describe_error(stop.error))
+            prefix = "Internal " if stop.is_internal else ""
+            self.message(prefix + describe_error(stop.error))
         elif stop.error is not None:
             self.front.transcript.tell(
                 f"{format_traceback(stop.stack[-30:])}{describe_error(stop.error)}\n", "traceback"
@@ -132,7 +138,7 @@ class Debugger(InspectingCommands, StackCommands, BreakpointCommands):
             raise fatal
         plan, self._plan = self._plan, None
         if plan is not None and _SHOW_PLACE in self.cmdqueue:
-            self.cmdqueue[:] = [each for each in self.cmdqueue if each != _SHOW_PLACE]
+            self.cmdqueue[:] = [queued for queued in self.cmdqueue if queued != _SHOW_PLACE]
             if not self._place_is_last:
                 self._show_place()
         return plan
@@ -151,7 +157,7 @@ class Debugger(InspectingCommands, StackCommands, BreakpointCommands):
             try:
                 line = self.precmd(line.replace("$", "\0")).replace("\0", "$")
             finally:  # What follows `;;` is next, before the rest of a script.
-                self.cmdqueue = [each.replace("\0", "$") for each in self.cmdqueue] + later
+                self.cmdqueue = [queued.replace("\0", "$") for queued in self.cmdqueue] + later
         if not line.strip():
             return
         self.lastcmd = "" if "\n" in line.strip() else line

@@ -76,14 +76,14 @@ class EmbeddedPdb(pdb.Pdb):
         return evaluate.run(self.frame, expression, self.dollars, expression=True)
 
     def report(self, error: BaseException) -> None:
-        """One line, as in pdb; and a traceback if the error came from further in."""
+        """Print the error in one line, as pdb does, with a traceback if it came from further in."""
         if evaluate.must_propagate(error):
             self.fatal = error
             return
         if isinstance(error, time_limit.TooSlow):
             self.error(f"The value's repr blocks or is slow: {error}. `print(repr(...))` has no time limit.")
             return
-        entries = [each for each in frames.traceback_entries(error.__traceback__) if not frames.is_ours(each[0])]
+        entries = [entry for entry in frames.traceback_entries(error.__traceback__) if not frames.is_ours(entry[0])]
         if any(frames.is_users(frame) and frame.f_code.co_filename != evaluate.FILE for frame, _ in entries):
             self.front.transcript.tell(format_traceback(entries[-30:]), "traceback")
         try:
@@ -94,14 +94,15 @@ class EmbeddedPdb(pdb.Pdb):
 
     def format_stack_entry(self, frame_lineno: tuple[FrameType, int], lprefix: str = ": ") -> str:
         frame, line = frame_lineno
-        stop, lines = self.pause.stop, source.of_frame(frame).lines
+        stop = self.pause.stop
+        lines = source.of_frame(frame).lines
         text = f"{self.canonic(frames.file_of(frame))}({line}){frames.name_of(frame)}()"
         if stop is not None and stop.cause is Cause.RETURN and frame is stop.frame:
             text += f"->{self.brief(stop.returned, 60)}"
         return text + (lprefix + lines[line - 1].strip()[:500] if 0 < line <= len(lines) else "")
 
     def lookupmodule(self, filename: str) -> str | None:
-        """A file of the stack comes first, since it may not exist on this node."""
+        """Find a file by name. A file of the stack comes first, since it may not exist on this node."""
         for frame, _ in reversed(self.stack):
             file = frames.file_of(frame)
             if filename in (file, os.path.splitext(os.path.basename(file))[0]) or file.endswith(os.sep + filename):
@@ -110,7 +111,7 @@ class EmbeddedPdb(pdb.Pdb):
         return super().lookupmodule(filename)
 
     def file_meant(self, filename: str) -> str:
-        """pdb names a file by `co_filename`, which says nothing of code that cloudpickle has sent."""
+        """The file that pdb means. pdb goes by `co_filename`, which says nothing of code that cloudpickle has sent."""
         return self.canonic(frames.file_of(self.frame) if filename == sent_code.NO_FILE else filename)
 
     def checkline(self, filename: str, lineno: int, *arguments: Any) -> int:

@@ -12,7 +12,7 @@ PROMPTS = "prompts"  # The owner of breakpoints. As in pdb, all the prompts of a
 
 
 class Prompt(Protocol):
-    """Called on the stopped thread, from inside a command."""
+    """The prompt, as commands see it. They call it on the stopped thread."""
 
     transcript: Transcript
 
@@ -34,7 +34,7 @@ class Prompt(Protocol):
 
 
 class RemoteSteps(Protocol):
-    """Each arranges a stop in another process and returns a selector for it, or raises RaydbgError."""
+    """Each method arranges a stop in another process and returns a selector for it, or raises RaydbgError."""
 
     def into_next_call(self, entry: Entry) -> str: ...
     def out_to_caller(self, entry: Entry) -> str: ...

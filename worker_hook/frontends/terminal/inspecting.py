@@ -164,17 +164,17 @@ class InspectingCommands(EmbeddedPdb):
 
 
 def _pretty(value: object) -> str:
-    """Our copy of pprint knows our copies of these classes, so tell it of the job's."""
+    """Pretty-print the value. Our copy of pprint knows only our copies of `collections`' classes, so add the job's."""
     layouts = vars(pprint.PrettyPrinter)["_dispatch"]
     for name in ("ChainMap", "Counter", "UserDict", "UserList", "UserString"):
-        if isinstance(jobs := job.peek("collections", name), type):
-            layouts[jobs.__repr__] = layouts[getattr(collections, name).__repr__]
+        if isinstance(jobs_class := job.peek("collections", name), type):
+            layouts[jobs_class.__repr__] = layouts[getattr(collections, name).__repr__]
     return pprint.pformat(value)
 
 
 def _chain(error: Any) -> list[BaseException]:
     chain: list[BaseException] = []
-    while error is not None and len(chain) < _LONGEST_CHAIN and not any(error is each for each in chain):
+    while error is not None and len(chain) < _LONGEST_CHAIN and not any(error is seen for seen in chain):
         chain.insert(0, error)
         error = frames.cause_of(error)
     return chain

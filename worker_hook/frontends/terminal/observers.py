@@ -10,13 +10,13 @@ from ....protocol.mux import Stream
 
 
 class Observers:
-    """Runs under the lock."""
+    """The streams of those clients. Call the methods under the lock."""
 
     def __init__(self) -> None:
         self._streams: list[Stream] = []
 
     def add(self, stream: Stream, greeting: list[Message]) -> None:
-        self._streams = [each for each in self._streams if not each.closed]
+        self._streams = [other for other in self._streams if not other.closed]
         if len(self._streams) >= limits.OBSERVERS:
             stream.close(m.Fault(ErrorCode.REFUSED, f"{limits.OBSERVERS} clients observe this pause already"))
             return

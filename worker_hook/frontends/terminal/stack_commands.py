@@ -16,9 +16,10 @@ class StackCommands(EmbeddedPdb):
         shown, covered = stack_moves.span(self._shown_frames(arg), self.curindex, arg)
         for is_shown, run in itertools.groupby(covered, set(shown).__contains__):
             entries = [self.stack[index] for index in run]
-            for entry in entries if is_shown else ():
-                self.print_stack_entry(entry)
-            if not is_shown:
+            if is_shown:
+                for entry in entries:
+                    self.print_stack_entry(entry)
+            else:
                 self.note(f"  [{_describe([frame for frame, _ in entries])}]")
         if len(shown) < len(covered):
             self.note("`where all` shows libraries' frames too; `up lib` and `down lib` enter them.")
@@ -34,7 +35,8 @@ class StackCommands(EmbeddedPdb):
 
     def _steps(self, arg: str, *, upward: bool) -> str:
         """The argument for pdb's own command, which counts every frame."""
-        shown, number = self._shown_frames(arg), stack_moves.count_in(arg)
+        shown = self._shown_frames(arg)
+        number = stack_moves.count_in(arg)
         if len(shown) == len(self.stack) or not number.removeprefix("-").isdecimal() or not int(number):
             return number
         ahead = stack_moves.ahead(shown, self.curindex, upward=upward)
@@ -49,6 +51,5 @@ class StackCommands(EmbeddedPdb):
 def _describe(run: list[FrameType]) -> str:
     ends = dict.fromkeys(frames.name_of(frame) for frame in (run[0], run[-1]))
     packages = [*dict.fromkeys(str(frame.f_globals.get("__name__")).partition(".")[0] for frame in run)]
-    return (
-        f"{' ... '.join(ends)}: {count(len(run), 'frame')} in {', '.join(packages[:3])}{', ...' * (len(packages) > 3)}"
-    )
+    more = ", ..." if len(packages) > 3 else ""
+    return f"{' ... '.join(ends)}: {count(len(run), 'frame')} in {', '.join(packages[:3])}{more}"

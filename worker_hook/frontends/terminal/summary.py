@@ -27,20 +27,26 @@ _MOST_ITEMS = 100  # More than are shown.
 
 
 def describe(value: object) -> tuple[str, Measurements]:
-    """The text, and what a group's prompt needs to join the shards of all ranks."""
+    """The summary's text, and what a group's prompt needs to join the shards of all ranks."""
     if is_instance(value, "torch.nn", "Module"):
         return _table_of(value)
-    if (numbers := _numbers_of(value)) is None or (known := _measure(*numbers)) is None:
-        return nested.describe(value, _look), Measurements("", [])
+    numbers = _numbers_of(value)
+    stats = None if numbers is None else _measure(*numbers)
+    if numbers is None or stats is None:
+        return nested.describe(value, _text_and_children), Measurements("", [])
     array, library = numbers
-    slabs, shard, whole = partial(_slabs, array, library), _shard_of(value), getattr(value, "shape", ())
-    text = "\n".join([f"{_head_of(value)} {known}", *histogram.rows(slabs, array.shape, library, known, shard, whole)])
+    slabs = partial(_slabs, array, library)
+    shard = _shard_of(value)
+    whole_shape = getattr(value, "shape", ())
+    text = "\n".join(
+        [f"{_head_of(value)} {stats}", *histogram.rows(slabs, array.shape, library, stats, shard, whole_shape)]
+    )
     if shard is None or not shard.placements:
         return text, Measurements("", [])
-    measured = Measured("", list(whole), known, shard)
-    if known.nan:
+    measured = Measured("", list(whole_shape), stats, shard)
+    if stats.nan:
         measured.first_nan = histogram.locate(slabs(), array.shape, library, library.isnan, shard).first
-    if known.inf:
+    if stats.inf:
         measured.first_inf = histogram.locate(slabs(), array.shape, library, library.isinf, shard).first
     return text, Measurements("", [measured])
 
@@ -50,14 +56,17 @@ def is_instance(value: object, module: str, name: str) -> bool:
     return isinstance(kind, type) and isinstance(value, kind)
 
 
-def _look(value: Any) -> tuple[str, Iterable[tuple[str, Any]]]:
+def _text_and_children(value: Any) -> tuple[str, Iterable[tuple[str, Any]]]:
     kind = type(value).__name__
     if head := _head_of(value):
-        known = (numbers := _numbers_of(value)) and _measure(*numbers)
+        numbers = _numbers_of(value)
+        if numbers and (stats := _measure(*numbers)):
+            return f"{head} {stats}", ()
         is_column = is_instance(value, "pandas", "Series") and numbers is None
         missing = f" missing={value.isna().sum()}" if is_column else ""
-        why = None if known else arrays_adapter.why_unreadable(value)
-        return f"{head} {known}" if known else f"{head} (not read: {why})" if why else head + missing, ()
+        if why := arrays_adapter.why_unreadable(value):
+            return f"{head} (not read: {why})", ()
+        return head + missing, ()
     if is_instance(value, "pandas", "DataFrame"):
         return f"{kind} shape={value.shape}", ((repr(name), column) for name, column in value.items())
     if is_instance(value, "torch.nn", "Module"):
@@ -79,15 +88,18 @@ def _look(value: Any) -> tuple[str, Iterable[tuple[str, Any]]]:
 
 
 def _head_of(value: Any) -> str:
-    """Empty if it is no array."""
+    """An array's type, shape, dtype and the like. Empty if the value is no array."""
     is_tensor = is_instance(value, "torch", "Tensor")
     has_device = is_tensor or is_instance(value, "jax", "Array")
     if not (has_device or is_instance(value, "numpy", "ndarray") or is_instance(value, "pandas", "Series")):
         return ""
     head = f"{type(value).__name__} shape={tuple(value.shape)} dtype={value.dtype}"
-    head += f" device={value.device}" if has_device else ""
-    head += f" layout={value.layout}" if is_tensor and "strided" not in str(value.layout) else ""
-    head += " requires_grad" if is_tensor and value.requires_grad else ""
+    if has_device:
+        head += f" device={value.device}"
+    if is_tensor and "strided" not in str(value.layout):
+        head += f" layout={value.layout}"
+    if is_tensor and value.requires_grad:
+        head += " requires_grad"
     if (shard := _shard_of(value)) is None:
         return head
     return f"{head} {shard.layout}, {shard.name}:" if shard.placements else f"{head} ({shard.name}:)"
@@ -101,11 +113,11 @@ def _shard_of(value: Any) -> Shard | None:
 
 
 def _numbers_of(value: Any) -> tuple[Any, Any] | None:
-    """An array, and the module whose functions take it. On a whole DTensor, those would be collectives."""
+    """The value's array, and the module whose functions take it. Of a DTensor, the local shard: no collective runs."""
     if is_instance(value, "torch", "Tensor"):
         return shards_adapter.split(value)[1], sys.modules["torch"]
     if is_instance(value, "pandas", "Series") and getattr(value.dtype, "kind", "O") in "fiu":
-        if is_instance(value.dtype, "numpy", "dtype"):  # That is a view.
+        if is_instance(value.dtype, "numpy", "dtype"):  # Then `to_numpy` gives a view.
             return value.to_numpy(), sys.modules["numpy"]
         return value.to_numpy("float64", na_value=math.nan), sys.modules["numpy"]
     if is_instance(value, "numpy", "ndarray") and value.dtype.kind in "fiub":
@@ -119,7 +131,7 @@ def _slabs(array: Any, library: Any) -> Iterator[Any]:
             source.check({})
         return statistics.slabs(array)
     with source.reading():
-        source.check({source.device: False})  # At a prompt it may take its time.
+        source.check({source.device: False})  # At a prompt the read may take its time.
     return map(source.real, source.slabs(on_host=False))
 
 
@@ -134,9 +146,11 @@ def _measure(array: Any, library: Any) -> Statistics | None:
 
 def _table_of(module: Any) -> tuple[str, Measurements]:
     def measure(tensor: Any) -> Statistics | None:
-        return (numbers := _numbers_of(tensor)) and _measure(*numbers)
+        numbers = _numbers_of(tensor)
+        return None if numbers is None else _measure(*numbers)
 
-    parameters, shared = [], Measurements(type(module).__name__, [])
+    parameters = []
+    shared = Measurements(type(module).__name__, [])
     for name, tensor in module.named_parameters():
         shape, gradient = _shape_of(tensor), tensor.grad
         shard = shards_adapter.describe(tensor) if shards_adapter.is_dtensor(tensor) else None
@@ -149,7 +163,7 @@ def _table_of(module: Any) -> tuple[str, Measurements]:
         if shard is not None and shards_adapter.is_dtensor(gradient):
             of_gradient = shards_adapter.describe(gradient)
             shared.tensors.append(Measured(name, list(shape), row.gradient, of_gradient, is_gradient=True))
-    buffers = ((name, measure(each)) for name, each in module.named_buffers())
+    buffers = ((name, measure(buffer)) for name, buffer in module.named_buffers())
     return parameter_table.render(shared.module, parameters, buffers), shared
 
 

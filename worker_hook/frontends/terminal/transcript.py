@@ -16,7 +16,10 @@ _CUT = (
 
 
 class Transcript:
-    """`write` takes no lock and never blocks, so it is safe to interrupt and cannot hold up the job."""
+    """A prompt's output.
+
+    `write` takes no lock and never blocks, so it is safe to interrupt and cannot hold up the job.
+    """
 
     def __init__(self) -> None:
         self._sent: list[Output] = []
@@ -43,7 +46,7 @@ class Transcript:
             self._rest_room -= len(text)
 
     def tell(self, text: str, style: str) -> None:
-        """raydbg's own words, which the limit does not cut."""
+        """Add raydbg's own words, which the limit does not cut."""
         self._fresh.append((text, style))
 
     def more(self) -> bool:
@@ -60,18 +63,20 @@ class Transcript:
 
     def take(self) -> list[Output]:
         fresh = [self._fresh.popleft() for _ in range(len(self._fresh))]
-        runs = [("".join(text for text, _ in run), style) for style, run in itertools.groupby(fresh, lambda x: x[1])]
+        runs = [
+            ("".join(text for text, _ in run), style) for style, run in itertools.groupby(fresh, lambda piece: piece[1])
+        ]
         outputs = [Output(text, style, next(self._serial)) for text, style in runs if text]
         self._sent += outputs
         return outputs
 
     def missed(self, seen: int) -> list[Output]:
-        """For a client that comes back, and has seen output up to that serial."""
-        return [each for each in self._sent if each.serial > seen]
+        """The output after serial number `seen`, for a client that comes back."""
+        return [output for output in self._sent if output.serial > seen]
 
     def recap(self) -> list[Output]:
         """For a new client: what an earlier one was shown after its last command."""
-        outputs = [each for each in self._sent if each.style not in ("stack", "context")]
+        outputs = [output for output in self._sent if output.style not in ("stack", "context")]
         if len(outputs) < 2 or outputs[0].style != "command":
             return []
         return [Output(f"Since the last command, {outputs[0].text}", "note"), *outputs[1:]]

@@ -14,13 +14,15 @@ _FUNCTION: "Any" = type(len)
 # must know its `deque` when we see one; and in Python 3.9, only the last `atexit` that was made runs its handlers.
 _ONE_INSTANCE = {"_collections", "atexit"}.intersection(sys.builtin_module_names)
 # Green-thread libraries replace and delete names in these for good. A second instance leaves the first as it is.
-_CAN_BE_MADE_ANEW = ("select", "time", *["_thread"] * (sys.version_info >= (3, 10)))
+_CAN_BE_MADE_ANEW = ("select", "time", "_thread") if sys.version_info >= (3, 10) else ("select", "time")
 
 
 def copy(spec: "ModuleSpec") -> "Any":
-    jobs = sys.modules.get(spec.name)
-    is_genuine = type(jobs) is ModuleType and getattr(vars(jobs).get("__spec__"), "origin", None) == spec.origin
-    original: Any = jobs if is_genuine else create(spec)
+    jobs_module = sys.modules.get(spec.name)
+    is_genuine = (
+        type(jobs_module) is ModuleType and getattr(vars(jobs_module).get("__spec__"), "origin", None) == spec.origin
+    )
+    original: Any = jobs_module if is_genuine else create(spec)
     if spec.name in _ONE_INSTANCE:
         sys.modules.setdefault(spec.name, original)
     module = ModuleType(spec.name)
@@ -31,9 +33,12 @@ def copy(spec: "ModuleSpec") -> "Any":
 
 
 def create(spec: "Any") -> "Any":
-    """A module of the older kind puts itself in the job's table, or fills in whatever has its name there."""
+    """Make a new instance, and leave the job's module table as it was.
+
+    A module of the older kind puts itself in that table, or fills in whatever has its name there.
+    """
     absent: Any = object()
-    jobs = sys.modules.get(spec.name, absent)
+    jobs_module = sys.modules.get(spec.name, absent)
     if spec.origin != "built-in":
         sys.modules.pop(spec.name, None)
     try:
@@ -41,10 +46,10 @@ def create(spec: "Any") -> "Any":
         module.__spec__ = spec
         spec.loader.exec_module(module)
     finally:
-        if jobs is absent:
+        if jobs_module is absent:
             sys.modules.pop(spec.name, None)
         else:
-            sys.modules[spec.name] = jobs
+            sys.modules[spec.name] = jobs_module
     return module
 
 
@@ -58,14 +63,14 @@ def restore(module: "Any") -> None:
     elif replaced:  # Whoever mocks a function keeps the original, in order to put it back.
         import gc
 
-        classes: list[Any] = [each for each in type.__subclasses__(object) if each.__module__ == module.__name__]
-        functions = [each for each in gc.get_referrers(original) if type(each) is _FUNCTION]
-        names.update({each.__name__: each for each in classes + functions if each.__name__ in replaced})
+        classes: list[Any] = [kind for kind in type.__subclasses__(object) if kind.__module__ == module.__name__]
+        functions = [referrer for referrer in gc.get_referrers(original) if type(referrer) is _FUNCTION]
+        names.update({value.__name__: value for value in classes + functions if value.__name__ in replaced})
 
 
 def _is_foreign(value: "Any", module: object) -> bool:
     if type(value) is _FUNCTION:
         return value.__self__ is not module
     if issubclass(type(value), type):  # A class that is written in C has no methods that are written in Python.
-        return any(type(each) is type(copy) for each in vars(value).values())
+        return any(type(member) is type(copy) for member in vars(value).values())
     return callable(value)

@@ -12,12 +12,12 @@ if TYPE_CHECKING:
 
     from .importer import Importer
 
-# These stand for the job's instance, which is imported only if something in it is used. The job's coroutines and
+# These forward to the job's instance, which is imported only if something in it is used. The job's coroutines and
 # classes work with no other; websockets imports the heavy importlib.metadata and then has no use for it.
 _FORWARDED = ("asyncio", "importlib.metadata", "pickle")
 # Loading one of these changes the process, or ties it to our copies for good. What imports them can do without.
 _REFUSED = ("_asyncio", "_curses", "_decimal", "_elementtree", "_pickle", "_zoneinfo", "readline")
-_CALLS_THE_JOBS_TIME = ("_datetime",) * (sys.version_info < (3, 10))
+_CALLS_THE_JOBS_TIME = ("_datetime",) if sys.version_info < (3, 10) else ()
 
 
 def install(importer: "Importer") -> None:
@@ -84,7 +84,7 @@ def _adjust_ctypes(ctypes: "Any", importer: "Importer") -> None:
 def _adjust_dataclasses(dataclasses: "Any", importer: "Importer") -> None:
     """`fields` knows a true field by an object's identity, and the job's classes have the job's object."""
     dataclasses.fields = lambda value: tuple(
-        each for each in value.__dataclass_fields__.values() if each._field_type.name == "_FIELD"
+        field for field in value.__dataclass_fields__.values() if field._field_type.name == "_FIELD"
     )
 
 
@@ -93,7 +93,7 @@ def _adjust_importlib(importlib: "Any", importer: "Importer") -> None:
 
 
 def _adjust_io(io: "Any", importer: "Importer") -> None:
-    io.open_code = io.FileIO  # It would look `open` up in the job's `io`.
+    io.open_code = io.FileIO  # The original would look `open` up in the job's `io`.
 
 
 def _adjust_json(json: "Any", importer: "Importer") -> None:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 # The hook's dependencies are found on the job's path, but are loaded as copies too.
 _DEPENDENCIES = ("websockets", "debugpy")
-# What is only of use as the job's own instance. Ray pickles the broker's actor by reference, and a copy of
+# Modules that are only of use as the job's own instance. Ray pickles the broker's actor by reference, and a copy of
 # `encodings` would register itself with the interpreter.
 _THE_JOBS = ("__main__", "encodings", "numpy", "pandas", "ray", "raydbg.broker", "torch")
 # These look at the job's modules, path and streams. Other copies get a `sys` that shows our table and path.
@@ -27,7 +27,7 @@ _IMPORTED_FROM_C = ("re", "typing")
 
 
 class Importer:
-    """`at_start` has the names of the interpreter's own modules, as they were before the job ran.
+    """Our import system. `at_start` has the names of the interpreter's own modules, as they were before the job ran.
 
     `packages` are those of ours that the job has imported already. `lock` is an RLock, held for each import.
     """
@@ -51,7 +51,7 @@ class Importer:
         flags = {name: getattr(sys.flags, name) for name in dir(sys.flags) if not name.startswith("_")}
         own["flags"] = type(sys.implementation)(**{**flags, "no_site": 1})  # Or a copy of `site` would run .pth files.
         own["path"] = [at_start["os"]["__file__"].rpartition("/")[0]]
-        own["path"] += [each for each in self._path_at_start if each.endswith("lib-dynload")]
+        own["path"] += [folder for folder in self._path_at_start if folder.endswith("lib-dynload")]
         self._sys = new_module("sys", {**functions, **own, "modules": self.modules, "__getattr__": _JobsSys.read})
         self.core = new_module("raydbg.importlib", {"__builtins__": vars(self.builtins)})
         self._start_importlib(at_start)
@@ -60,10 +60,10 @@ class Importer:
             self.modules[name] = new_module(name, {**names, "__spec__": self.core.ModuleSpec(name, None)})
 
     def _start_importlib(self, at_start: "dict[str, Names]") -> None:
-        """The same steps as the interpreter takes for its own."""
+        """Set up our importlib, with the same steps as the interpreter takes for its own."""
         copies = {name: new_module(name, names) for name, names in at_start.items() if name not in ("os", "sys")}
         copies["_imp"].acquire_lock = copies["_imp"].release_lock = lambda: None  # `_lock` covers all.
-        copies["_io"].open_code = copies["_io"].FileIO  # It would look `open` up in the job's `io`.
+        copies["_io"].open_code = copies["_io"].FileIO  # The original would look `open` up in the job's `io`.
         core = self.core
         exec(copies["_imp"].get_frozen_object("_frozen_importlib"), vars(core))
         self.modules.update({name: copies[name] for name in ("_thread", "_warnings", "_weakref")})
@@ -75,7 +75,7 @@ class Importer:
         self._sys.meta_path.append(self)
 
     def finish(self) -> None:
-        """Once it is certain that this importer is the process's one."""
+        """Complete the set-up, once it is certain that this importer is the process's only one."""
         with self._lock:
             if self._partial is None:
                 self.load("raydbg.worker_hook.runtime.isolation.copies").install(self)
@@ -102,31 +102,31 @@ class Importer:
         if name == "sys" and (caller.startswith("raydbg.") or caller in _NEED_THE_JOBS_SYS):
             return self._jobs_sys
         absolute = self.core._resolve_name(name, (globals or {})["__package__"], level) if level else name
-        for each in _THE_JOBS:
-            if f"{absolute}.".startswith(f"{each}."):
-                if each.partition(".")[0] not in sys.modules:
-                    raise ModuleNotFoundError(f"the job has not imported {each}", name=each)
+        for shared in _THE_JOBS:
+            if f"{absolute}.".startswith(f"{shared}."):
+                if shared.partition(".")[0] not in sys.modules:
+                    raise ModuleNotFoundError(f"the job has not imported {shared}", name=shared)
                 return self.jobs_import(name, globals, locals, fromlist, level)
         with self._lock:
             try:
                 found = self.core.__import__(name, globals, locals, fromlist or (), level)
-                for each in (absolute, *(f"{absolute}.{part}" for part in fromlist or ())):
-                    self._bind_to_parent(each)
+                for imported in (absolute, *(f"{absolute}.{part}" for part in fromlist or ())):
+                    self._bind_to_parent(imported)
                 return found
             finally:
                 while self._lent:
                     sys.modules.pop(self._lent.pop(), None)
 
     def _bind_to_parent(self, name: str) -> None:
-        """In a circle of imports, the interpreter would look for a half-loaded submodule in the job's table."""
+        """Make a submodule an attribute of its parent. In a circular import, Python would look in the job's table."""
         parent, _, child = name.rpartition(".")
         if self.modules.get(name) is not None and parent in self.modules:
             vars(self.modules[parent]).setdefault(child, self.modules[name])
 
     def _run_for_c(self, name: str, caller: str, fromlist: "list[object]") -> "Any":
-        """C code ignores what `__import__` returns, and takes the module from the job's table.
+        """Import for C code, which ignores what `__import__` returns, and takes the module from the job's table.
 
-        So our copy stands there until the C function frees `fromlist`, which is its next act. No bytecode runs in
+        So our copy stays there until the C function frees `fromlist`, which is its next act. No bytecode runs in
         between, so no other thread can see it.
         """
         loading = self._lock._is_owned()
