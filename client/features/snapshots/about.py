@@ -1,4 +1,4 @@
-"""Says whose a snapshot is, and what that process ran on."""
+"""Says which process a snapshot is of, and what that process ran on."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _VERBS = {"exception": "failed", "hang": "hung", "pause": "paused"}
 def headline(contents: Contents) -> str:
     header, entry = contents.header, contents.header.entry
     rank = f", rank {entry.rank}" if entry.rank is not None else ""
-    job = "".join(f" of job {each}" for each in jobs.known_ids(entry)[:1])
+    job = "".join(f" of job {job_id}" for job_id in jobs.known_ids(entry)[:1])
     job += f" ({header.restart})" if header.restart else ""
     ago = header.ago(time.time())
     verb = "found a NaN" if entry.reason == "nan" else _VERBS.get(header.cause, "was saved")
@@ -34,21 +34,20 @@ def notes(contents: Contents) -> list[str]:
     if contents.header.format == 1:
         found.append(_FORMAT_1)
     if contents.others:
-        named = ", ".join(map(_name_of, contents.others[:_OTHERS_NAMED])) + ", ..." * (
-            len(contents.others) > _OTHERS_NAMED
-        )
-        is_first = all(contents.header.happened_at <= each.header.happened_at for each in contents.others)
-        found.append(
-            f"{'It was the first. ' * is_first}Others from the same failure or request, for `raydbg open`: {named}."
-        )
-    return [one_line(each) for each in found]
+        named = ", ".join(map(_name_of, contents.others[:_OTHERS_NAMED]))
+        if len(contents.others) > _OTHERS_NAMED:
+            named += ", ..."
+        is_first = all(contents.header.happened_at <= other.header.happened_at for other in contents.others)
+        prefix = "It was the first. " if is_first else ""
+        found.append(f"{prefix}Others from the same failure or request, for `raydbg open`: {named}.")
+    return [one_line(note) for note in found]
 
 
 def in_full(contents: Contents) -> str:
     entry, state = contents.header.entry, contents.state
     rows = {"file": contents.path, "time": iso_time(contents.header.happened_at), "pid": entry.pid, **state.facts}
     packages = ", ".join(f"{name}=={version}" for name, version in state.packages.items())
-    lines = [headline(contents), *(one_line(f"{name}: {each}") for name, each in {**rows, **entry.labels}.items())]
+    lines = [headline(contents), *(one_line(f"{name}: {value}") for name, value in {**rows, **entry.labels}.items())]
     return "\n".join(
         [*lines, textwrap.fill(f"packages: {packages[:50_000]}", 100, subsequent_indent="  ", break_on_hyphens=False)]
     )

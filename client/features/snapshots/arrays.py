@@ -22,7 +22,10 @@ _MOST_TEXT_BYTES = 256 << 20
 
 
 class SavedArray(StandIn):
-    """The first `kept` elements are there, in row order. `first` is where they start in the node's member."""
+    """A stand-in for an array whose first `kept` elements were saved, in row order.
+
+    `first` is the index at which those elements start in the data of the node `whole`.
+    """
 
     def __init__(self, node: Node, values: Loader, whole: Node | None = None, first: int = 0) -> None:
         super().__init__(node, values)
@@ -36,12 +39,12 @@ class SavedArray(StandIn):
 
     @property
     def _saved_rows(self) -> int:
-        """How many whole ones are there."""
+        """The number of complete rows that were saved."""
         node = self._saved_node
         return node.kept // max(math.prod(node.shape[1:]), 1) if node.shape else 0
 
     def _saved_check(self) -> Node:
-        """Refuses for a subclass, which may change any operation."""
+        """The array's node. Raises NotSaved for a subclass, which may change any operation."""
         if self._saved_node.type not in _PLAIN:
             raise NotSaved(f"that needs the code of {self._saved_node.name}; {WAY_OUT}")
         return self._saved_node
@@ -60,7 +63,7 @@ class SavedArray(StandIn):
         return f"<{node.name} shape={tuple(node.shape)} dtype={node.dtype}; {self._saved_lack()}>"
 
     def _saved_elements(self) -> Any:
-        """Those that are there, as a flat array."""
+        """The elements that were saved, as a flat array."""
         numpy, node = self._saved_values.libraries.numpy(), self._saved_node
         data = numpy.frombuffer(self._saved_values.nodes.data_of(self._saved_whole), node.stored_as or "|u1")
         return data[self._saved_first :][: node.kept]
@@ -74,8 +77,8 @@ class SavedArray(StandIn):
         shape = [rows, *node.shape[1:]] if rows else [node.kept]
         return self._saved_elements()[: math.prod(shape)].reshape(shape).copy()
 
-    def _saved_best(self) -> Any:
-        """The real thing, if that can be."""
+    def _saved_rebuilt(self) -> Any:
+        """A real array if one can be rebuilt, or else this stand-in."""
         node, values = self._saved_node, self._saved_values
         if not (self._saved_is_whole and node.type in _PLAIN and re.fullmatch(_DTYPES, node.dtype)):
             return self
@@ -85,7 +88,7 @@ class SavedArray(StandIn):
 
     def _saved_part(self, first: int, **changes: Any) -> Any:
         node = dataclasses.replace(self._saved_node, statistics=None, attributes=None, **changes)
-        return type(self)(node, self._saved_values, self._saved_whole, self._saved_first + first)._saved_best()
+        return type(self)(node, self._saved_values, self._saved_whole, self._saved_first + first)._saved_rebuilt()
 
     @property
     def shape(self) -> Any:
@@ -110,13 +113,18 @@ class SavedArray(StandIn):
         return (self[row] for row in range(len(self)))
 
     def __getitem__(self, key: Any) -> Any:
-        """Only where the first index lies within the rows that are there."""
+        """Index the array. Refuses unless the first index lies within the rows that were saved."""
         first, *rest = key if type(key) is tuple and key else (key,)
         node, rows, length = self._saved_check(), self._saved_rows, len(self)
-        if type(first) is slice and (wanted := range(length)[first]).step > 0 and (not wanted or wanted[-1] < rows):
-            return self._saved_first_rows()[(slice(wanted.start, max(wanted.stop, 0), wanted.step), *rest)]
+        if type(first) is slice:
+            wanted = range(length)[first]
+            if wanted.step > 0 and (not wanted or wanted[-1] < rows):
+                return self._saved_first_rows()[(slice(wanted.start, max(wanted.stop, 0), wanted.step), *rest)]
         is_number = type(first) is int or type(first).__name__.startswith(("int", "uint"))
-        if not is_number or not -length <= (index := operator.index(first)) < length:
+        if not is_number:
+            self._saved_refuse()
+        index = operator.index(first)
+        if not -length <= index < length:
             self._saved_refuse()
         if index % length < rows:
             return self._saved_first_rows()[(index % length, *rest) if rest else index % length]
@@ -138,7 +146,7 @@ class SavedArray(StandIn):
 
 
 class SavedObjectArray(SavedArray):
-    """One of numpy's, of texts, dates or objects. Its rows are the items of its node."""
+    """A stand-in for a numpy array of strings, dates or objects. Its rows are the items of its node."""
 
     @property
     def _saved_rows(self) -> int:
@@ -153,7 +161,7 @@ class SavedObjectArray(SavedArray):
     def _saved_data(self) -> Any:
         return [self._saved_values(item) for item in (self._saved_node.items or ())[: self._saved_rows]]
 
-    def _saved_best(self) -> Any:
+    def _saved_rebuilt(self) -> Any:
         try:
             return self._saved_first_rows() if self._saved_rows == self._saved_node.length else self
         except NotSaved:
@@ -166,10 +174,11 @@ class SavedObjectArray(SavedArray):
         are_real = not any(is_a(row, StandIn) for row in rows) or (node.dtype == "object" and len(shape) == 1)
         if dtype is None or not are_real or math.prod(shape) * dtype.itemsize > _MOST_TEXT_BYTES:
             self._saved_refuse()
-        is_transposed = len(node.strides or ()) > 1 and abs((node.strides or [])[0]) < abs((node.strides or [])[-1])
+        strides = node.strides or []
+        is_transposed = len(strides) > 1 and abs(strides[0]) < abs(strides[-1])
         array = values.libraries.numpy().empty(shape, dtype, "F" if is_transposed else "C")
-        for place, row in enumerate(rows):
-            array[place] = row
+        for index, row in enumerate(rows):
+            array[index] = row
         is_compact = node.strides == list(array.strides)
         values.lacks_strides |= not is_compact
         return array
@@ -178,18 +187,24 @@ class SavedObjectArray(SavedArray):
 def rebuilt(node: Node, values: Loader) -> Any:
     stand_in = (SavedObjectArray if node.kind == "list" else SavedArray)(node, values)
     values.libraries.numpy()  # Notes a release of numpy that differs from the job's, also for an array that was cut.
-    return stand_in._saved_best()
+    return stand_in._saved_rebuilt()
 
 
 def scalar(node: Node, values: Loader) -> list[Any]:
-    """It, in a list, if the node is that of a scalar or a dtype of numpy's."""
+    """A list with the numpy scalar or dtype that the node describes. Empty for any other node."""
     if not node.type.startswith("numpy.") or node.text is None:
         return []
     numpy = values.libraries.numpy()
     if re.fullmatch(_NUMBERS, node.name):
-        number = int(node.text, 16) if node.kind == "int" else complex(node.text) if node.kind == "complex" else None
+        number: complex
+        if node.kind == "int":
+            number = int(node.text, 16)
+        elif node.kind == "complex":
+            number = complex(node.text)
+        else:
+            number = float(node.text)
         with numpy.errstate(all="ignore"):
-            return [numpy.dtype(node.name.rstrip("_")).type(float(node.text) if number is None else number)]
+            return [numpy.dtype(node.name.rstrip("_")).type(number)]
     if node.name in ("str_", "bytes_") and len(node.text) == node.length:
         return [numpy.str_(node.text) if node.name == "str_" else numpy.bytes_(node.text.encode("latin-1"))]
     if time := re.fullmatch(r"(?:np|numpy)\.(datetime64|timedelta64)\('?([^',]*)'?(?:, ?'(\w+)')?\)", node.text):
@@ -200,25 +215,25 @@ def scalar(node: Node, values: Loader) -> list[Any]:
 
 
 def dtype_of(text: str, values: Loader) -> Any:
-    """None for one that is not rebuilt here, such as a record's."""
+    """The numpy dtype with this name. None for a dtype that is not rebuilt here, such as a record's."""
     return values.libraries.numpy().dtype(text) if re.fullmatch(_DTYPES, text) else None
 
 
 def laid_out(array: Any, strides: list[int] | None, values: Loader) -> Any:
     """A copy with the job's strides, on which the order of a sum and the success of a `view` depend."""
-    reaches = [(size - 1) * step for size, step in zip(array.shape, strides or ())] if array.size else []
-    if strides is None or (span := sum(map(abs, reaches)) + array.itemsize) > WIDEST_SPAN:
+    extents = [(size - 1) * step for size, step in zip(array.shape, strides or ())] if array.size else []
+    if strides is None or (span := sum(map(abs, extents)) + array.itemsize) > WIDEST_SPAN:
         values.lacks_strides |= array.ndim > 0
         return array
     numpy = values.libraries.numpy()
-    start = -sum(min(reach, 0) for reach in reaches)
+    start = -sum(min(extent, 0) for extent in extents)
     copy = numpy.ndarray(array.shape, array.dtype, numpy.zeros(span, "u1"), start, strides)
     copy[...] = array
     return copy
 
 
 def is_array(value: object) -> bool:
-    """One of numbers: a real one of numpy's or torch's, or a stand-in."""
+    """Whether the value is an array of numbers: numpy's, torch's, or a stand-in."""
     if is_a(value, getattr(sys.modules.get("numpy"), "ndarray", ())):
         return value.dtype.kind in "biufc"  # type: ignore[attr-defined]
     is_saved = is_a(value, SavedArray) and not is_a(value, SavedObjectArray)
@@ -226,7 +241,7 @@ def is_array(value: object) -> bool:
 
 
 def numbers_of(array: Any) -> Any:
-    """As numpy's array, or None unless all are there. bfloat16 and float8 are widened to float32."""
+    """The data as a numpy array, or None if any was cut. bfloat16 and float8 are widened to float32."""
     if is_a(array, SavedArray):
         return array._saved_elements().reshape(array._saved_node.shape) if array._saved_is_whole else None
     if is_a(array, getattr(sys.modules.get("numpy"), "ndarray", ())):

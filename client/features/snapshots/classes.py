@@ -1,6 +1,6 @@
 """Rebuilds the job's classes with none of their code.
 
-Each gets the job's name, bases and metaclass, and in place of every method or property one that refuses. So Python's
+Each class gets the job's name, bases and metaclass. Its methods and properties all raise NotSaved. So Python's
 own rules say which operations still work, what `isinstance` gives, and which attribute is missing.
 """
 
@@ -23,14 +23,15 @@ _LEFT_ALONE = re.compile(
     r"__(dict|weakref|module|name|qualname|slots|del|init_subclass|set_name|abstractmethods|mro_entries|subclasshook"
     r"|subclasscheck|getattribute|dir|prepare|bases|mro|array_interface|array_struct|buffer)__|_abc_impl|mro"
 )
-# No special name of an instance is saved. Libraries ask for others to learn what it can do, and must get a plain no.
+# An instance may have had these special names, which are never saved. Libraries ask for other special names to learn
+# what an object can do, and must get a plain AttributeError.
 _SET_ON_INSTANCES = ("__name__", "__qualname__", "__file__", "__version__", "__wrapped__", "__path__", "__all__")
 _NOT_IF_PLAIN = ("__eq__", "__ne__", "__hash__", "__bool__", "__len__")
 _ATTRIBUTE_CHARS, _MOST_SHOWN, _CONTENTS_CHARS = 60, 20, 100_000
 
 
 class _Attribute:
-    """Of a class. That of an instance takes its place."""
+    """A class attribute that is loaded when read. An instance's attribute of the same name hides it."""
 
     def __init__(self, read: Callable[[], Any]) -> None:
         self._read = read
@@ -51,7 +52,7 @@ class Classes:
         self._nodes: dict[int, Node] = {}  # By the id of each class that was made here.
 
     def at(self, number: int | None) -> Any:
-        """Raises TypeError or ValueError if the file has no sound class there."""
+        """The class with this node number. Raises TypeError or ValueError if the file has no valid class there."""
         if number not in self._built:
             if (node := self._values.nodes.at(number)).kind != "class":
                 raise ValueError
@@ -59,27 +60,29 @@ class Classes:
         return self._built[number]
 
     def node_of(self, kind: type) -> Node | None:
-        """None for a real class."""
+        """The node from which this class was rebuilt. None for a real class."""
         return self._nodes.get(id(kind))
 
     def is_known(self, kind: type) -> bool:
-        """False for one of format 1, of which only the name was saved."""
+        """Whether the class's members are known. Format 1 saved only a class's name."""
         return self.node_of(kind) is None or self._values.format > 1
 
     def check_comparable(self, one: Any, other: Any) -> None:
-        """Refuses where one was rebuilt, and the other is this machine's own and may stand for the same object."""
+        """Refuse to compare a rebuilt object with a real one whose class has the same name: they may be equal."""
         are_rebuilt = {self.node_of(type(value)) is not None for value in (one, other)}
         if len(are_rebuilt) == 2 and type(one).__name__ == type(other).__name__:
             raise NotSaved(f"a snapshot cannot tell whether the job's {type(one).__name__} is this machine's")
 
-    def names_an_unknown_one(self, message: str) -> bool:
+    def mentions_unknown_class(self, message: str) -> bool:
         words = set(re.findall(r"\w+", message)) if self._values.format == 1 else set()
         return any(node.name in words for node in self._nodes.values())
 
     def _make(self, node: Node, number: Any) -> type:
-        named = [*(node.bases or ()), *([] if node.of_class is None else [node.of_class])]
-        if self._values.format > 1 and any(other >= number for other in named):
-            raise ValueError  # Each comes after its bases, so none can derive from itself.
+        referenced = list(node.bases or ())
+        if node.of_class is not None:
+            referenced.append(node.of_class)
+        if self._values.format > 1 and any(other >= number for other in referenced):
+            raise ValueError  # A class comes after its bases, so none can derive from itself.
         bases = tuple(map(self.at, node.bases or ())) or (object,)
         name = node.name.replace("\0", "")
         metaclass = type if node.of_class is None else self.at(node.of_class)
@@ -117,10 +120,14 @@ class Classes:
         if "__str__" in members and "__str__" not in known:
             members["__str__"] = self._shown_or(members["__str__"])
         if "__eq__" not in members and inspect.getattr_static(kind, "__eq__") is object.__eq__:
-            members["__eq__"] = lambda one, other: self.check_comparable(one, other) or object.__eq__(one, other)  # type: ignore[func-returns-value]
+            members["__eq__"] = lambda one, other: self._equals(one, other)
         members["__getattribute__"] = lambda instance, name: self._attribute(instance, name)
         members["__dir__"] = lambda instance: [*type.__dir__(type(instance)), *self._values.attribute_names(instance)]
         return members
+
+    def _equals(self, one: Any, other: Any) -> Any:
+        self.check_comparable(one, other)
+        return object.__eq__(one, other)
 
     def _reader(self, node: Node, name: str) -> Callable[[], Any]:
         if name in (node.attributes or ()) and not name.startswith("__"):
@@ -142,7 +149,7 @@ class Classes:
             is_trusted = name in saved and known_methods.leaves_attributes_alone(ancestor.type, saved)
             if "__getattribute__" in (ancestor.methods or ()) and not is_trusted:
                 _refusal(ancestor, "__getattribute__")()
-        # Of a torch module, and of what only wraps a container, the private attributes were left out.
+        # The private attributes of a torch module, or of an object that only wraps a container, were left out.
         is_rearranged = node.roles is not None or not issubclass(kind, standard_types.BASES.get(node.kind, object))
         if name == "__dict__":
             has_slots = any(ancestor.slots for ancestor in ancestors) or issubclass(kind, BaseException)
@@ -168,7 +175,7 @@ class Classes:
             is_never_hidden = inspect.isdatadescriptor(inspect.getattr_static(kind, name, None))
             if is_sure or is_special or is_never_hidden or inspect.isroutine(found):
                 return found
-        if node.module and not node.attributes:  # One of the user's own has attributes.
+        if node.module and not node.attributes:  # A module of the user's own would have attributes.
             raise NotSaved(f"{node.module}.{name} is the job's own; `import {node.module}` gives this machine's")
         if node.attributes is None:
             raise NotSaved(f"the attributes of this {node.name} were not saved: {node.why or NO_ROOM}")
@@ -183,18 +190,19 @@ class Classes:
         if node.attributes is None:
             return f"<{node.name}; its attributes were not saved>"
         names = [name for name in node.attributes if name[:1] != "_"] or list(node.attributes)
-        parts = [f"{name}={self._glance(node.attributes[name])}" for name in names[:_MOST_SHOWN]]
-        parts += ["..."] if len(names) > _MOST_SHOWN else []
+        parts = [f"{name}={self._describe_briefly(node.attributes[name])}" for name in names[:_MOST_SHOWN]]
+        if len(names) > _MOST_SHOWN:
+            parts.append("...")
         return f"<{node.name} {', '.join(parts)}>" if parts else f"<{node.type}>"
 
-    def _glance(self, saved: Any) -> str:
-        """A few words on a value, for which no array is read and no other object is gone into."""
+    def _describe_briefly(self, saved: Any) -> str:
+        """Describe a value in a few words, without reading an array or loading another object."""
         node = self._values.nodes.of(saved)
         if node is None or node.text or node.kind in ("missing", "class"):
             return brief(self._values(saved), _ATTRIBUTE_CHARS)
         if node.kind in ("array", "sharded", "table"):
             return f"<{node.name} {tuple(node.shape)}>"
-        if type(member := (node.attributes or {}).get("_name_")) is str:  # That of an enum.
+        if type(member := (node.attributes or {}).get("_name_")) is str:  # The value is a member of an enum.
             return f"{node.name}.{member[:_ATTRIBUTE_CHARS]}"
         if node.kind == "object":
             return f"<{node.name}>"

@@ -1,4 +1,4 @@
-"""Containers and texts that Python's own types cannot stand for, mostly since they were cut."""
+"""Stand-ins for containers and strings that cannot be rebuilt as Python's own types, mostly as they were cut."""
 
 from __future__ import annotations
 
@@ -57,9 +57,9 @@ class SavedFrozenSet(frozenset):  # type: ignore[type-arg]
 
 
 class SavedItems(StandIn):
-    """Its length is the true one. Usually only a part of it was saved; or its keys compare by the job's code."""
+    """A stand-in for a container that was cut, or whose keys compare by the job's code. Its length is the true one."""
 
-    _saved_base: Any  # The type of Python's own that it is, or derives from.
+    _saved_base: Any  # The built-in type that the container is, or derives from.
     _saved_head: Any = ()
     _saved_tail: Any = ()
 
@@ -90,7 +90,7 @@ class SavedItems(StandIn):
         return self._saved_head
 
     def _saved_pairs(self) -> Iterator[tuple[Any, Any]]:
-        """The items that were saved, each with its key or its place."""
+        """The items that were saved, each with its key or its index."""
         yield from enumerate(self._saved_head)
         yield from enumerate(self._saved_tail, self._saved_node.length - len(self._saved_tail))
 
@@ -122,39 +122,40 @@ class SavedItems(StandIn):
         if self._saved_node.text is not None:
             return item in self._saved_head or self._saved_refuse()
         if self._saved_node.kind in ("set", "frozenset", "dict"):
-            return _place_of_key(item, self._saved_head) is not None or self._saved_refuse()
-        if (is_in_head := item in self._saved_head) or self._saved_is_all:
+            return _index_of_key(item, self._saved_head) is not None or self._saved_refuse()
+        is_in_head = item in self._saved_head
+        if is_in_head or self._saved_is_all:
             return is_in_head
         return (type(item) in _SIMPLE and item in self._saved_tail) or self._saved_refuse()
 
 
-def _place_of_key(wanted: Any, keys: list[Any]) -> int | None:
-    """That of a key which is surely the one that the job would find."""
-    for place, key in enumerate(keys):
+def _index_of_key(wanted: Any, keys: list[Any]) -> int | None:
+    """The index of the key that the job would surely find for `wanted`, or None."""
+    for index, key in enumerate(keys):
         with refusals(), contextlib.suppress(NotSaved):
             if key is wanted or (is_a(wanted, (*_SIMPLE, tuple)) and hash(key) == hash(wanted) and key == wanted):
-                return place
+                return index
     return None
 
 
 class SavedSequence(SavedItems):
     def __getitem__(self, key: Any) -> Any:
         self._saved_check("__getitem__")
-        head, tail, places = self._saved_head, self._saved_tail, range(self._saved_node.length)
+        head, tail, indexes = self._saved_head, self._saved_tail, range(self._saved_node.length)
         if hasattr(type(key), "__index__"):
-            if not -len(places) <= operator.index(key) < len(places):
-                return self._saved_base()[len(places)]  # It raises the IndexError, in the words of that type.
-            if (place := places[key]) < len(head):
-                return head[place]
-            return tail[place - len(places)] if place >= len(places) - len(tail) else self._saved_refuse()
+            if not -len(indexes) <= operator.index(key) < len(indexes):
+                return self._saved_base()[len(indexes)]  # This raises the type's own IndexError.
+            if (index := indexes[key]) < len(head):
+                return head[index]
+            return tail[index - len(indexes)] if index >= len(indexes) - len(tail) else self._saved_refuse()
         if type(key) is not slice or self._saved_node.kind == "deque":
             self._saved_refuse()
-        items = [self[place] for place in places[key]]
+        items = [self[index] for index in indexes[key]]
         return "".join(items) if self._saved_base is str else self._saved_base(items)
 
 
 class SavedMapping(SavedItems):
-    """`_saved_head` has its keys."""
+    """A stand-in for a mapping. `_saved_head` has its keys, and `_saved_items` its values."""
 
     _saved_items: list[Any]
 
@@ -165,12 +166,15 @@ class SavedMapping(SavedItems):
         return list(self._saved_pairs())
 
     def _saved_shown(self) -> str:
-        pairs = [f"{brief(a, 200)}: {brief(b, 200)}" for a, b in itertools.islice(self._saved_pairs(), _MOST_SHOWN)]
-        return f"{{{', '.join([*pairs, '...'] if len(self._saved_head) > _MOST_SHOWN else pairs)}}}"
+        shown = itertools.islice(self._saved_pairs(), _MOST_SHOWN)
+        pairs = [f"{brief(key, 200)}: {brief(value, 200)}" for key, value in shown]
+        if len(self._saved_head) > _MOST_SHOWN:
+            pairs.append("...")
+        return f"{{{', '.join(pairs)}}}"
 
     def _saved_find(self, key: object) -> Any:
-        place = _place_of_key(key, self._saved_head)
-        return self._saved_refuse() if place is None else self._saved_items[place]
+        index = _index_of_key(key, self._saved_head)
+        return self._saved_refuse() if index is None else self._saved_items[index]
 
     def _saved_view(self, method: str, items: Any) -> SavedItems:
         self._saved_check(method)

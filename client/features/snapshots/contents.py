@@ -22,18 +22,18 @@ from .summary import Summary
 from .values import Values
 
 T = TypeVar("T")
-Use = Callable[[Any, Values], T]  # It gets the value of an expression, and the values that it is among.
+Use = Callable[[Any, Values], T]  # A callback that gets an expression's value, and the `Values` that loaded it.
 _SEE_EVERY_NAME = {"locals", "globals", "vars", "dir", "eval", "exec"}
 _OFFERED = {"np": "numpy", "numpy": "numpy", "torch": "torch", "pd": "pandas"}  # Also where the job has no such name.
 
 
 class Contents:
-    """Raises Unusable."""
+    """An opened snapshot. The constructor raises Unusable for a bad file."""
 
     def __init__(self, path: str, shown: str = "") -> None:
         self._file = file = SnapshotFile(path, shown)
         self.path, self.header = file.shown, file.header
-        self.others: list[Listed] = []  # Those that other processes saved on the same occasion.
+        self.others: list[Listed] = []  # The snapshots that other processes saved for the same trigger.
         # By the id of a frame and of the values: the names that have been loaded there, and what the user has set.
         self._names: dict[tuple[int, int], dict[str, Any]] = {}
         try:
@@ -57,7 +57,8 @@ class Contents:
         return next(iter(_at(self.state.sources, frame.source)), None)
 
     def _split(self, number: int | None) -> list[str]:
-        return [line for each in _at(self.state.sources, number) for line in each.text.removesuffix("\n").split("\n")]
+        sources = _at(self.state.sources, number)
+        return [line for source in sources for line in source.text.removesuffix("\n").split("\n")]
 
     def line_at(self, frame: Frame) -> str:
         return "".join(_at(self.lines_of(frame.source), frame.line - 1)).strip()[:500]
@@ -69,16 +70,22 @@ class Contents:
         rows = ["Traceback (most recent call last):"]
         for frame in stack.frames[-30:]:
             rows.append(f'  File "{frame.file}", line {frame.line}, in {frame.function}')
-            rows += [f"    {line}"] if (line := self.line_at(frame)) else []
+            if line := self.line_at(frame):
+                rows.append(f"    {line}")
         return "\n".join([*rows, said_by(error)]) + "\n"
 
     def evaluate(self, frame: Frame, source: str, use: Use[T], out: io.StringIO, error: Stack | None = None) -> T:
-        """`use` gets the value of a last expression. What is assigned stays, for this frame, while the file is open."""
+        """Run `source` in a frame, and pass the value of its last expression to `use`.
+
+        Names that it assigns stay, for this frame, while the file is open.
+        """
         dollars = dict(self.scope(self.state.values).names)
         if error is not None:
             dollars["_exception"] = self.scope(error.scope).names.get("exception")
         offered = {*dollars, "saved"}
-        expression = Expression(re.sub(r"\$(\w+)", lambda it: DOLLAR + it[1] if it[1] in offered else it[0], source))
+        expression = Expression(
+            re.sub(r"\$(\w+)", lambda match: DOLLAR + match[1] if match[1] in offered else match[0], source)
+        )
         if not expression.only_looks:
             self.values = self._real_values
         if self.values is not self._real_values:
@@ -89,7 +96,7 @@ class Contents:
         return self._run(frame, expression, dollars, use, out, self._real_values)
 
     def take_notes(self) -> list[str]:
-        """What may have made the last answer differ from the job's."""
+        """Return and clear the notes on what may have made the last answer differ from the job's."""
         notes = list(self.libraries.notes)
         self.libraries.notes.clear()
         return notes
@@ -103,24 +110,23 @@ class Contents:
         out: io.StringIO,
         values: Values,
     ) -> T:
-        names, saved, used = (
-            self._names.setdefault((id(frame), id(values)), {}),
-            self.saved_names(frame),
-            expression.names,
-        )
+        names = self._names.setdefault((id(frame), id(values)), {})
+        saved = self.saved_names(frame)
+        used = expression.names
         own, shared = self.scope(frame.variables), self.scope(frame.globals)
-        if not own.is_whole and (unsure := (used & saved.keys()) - own.names.keys() - names.keys()):
+        unsure = (used & saved.keys()) - own.names.keys() - names.keys()
+        if unsure and not own.is_whole:
             raise NotSaved(f"this frame has only some of its variables, and {unsure.pop()} may be one of the others")
         wanted = saved if used & _SEE_EVERY_NAME else used & saved.keys()
         names.update({name: values(saved[name]) for name in wanted if name not in names})
         given = names["__builtins__"] = expressions.Guard(values).builtins(out)
         given.update({name: SavedModule(Node("object", module=module), values) for name, module in _OFFERED.items()})
         given.update({DOLLAR + name: values(value) for name, value in dollars.items() if DOLLAR + name in used})
-        of_value = {name: given[name] for name in ("vars", "dir")}
+        with_argument = {name: given[name] for name in ("vars", "dir")}
         given["locals"] = lambda: {name: names[name] for name in own.names}
         given["globals"] = lambda: {name: values(value) for name, value in shared.names.items()}
-        given["vars"] = lambda *value: of_value["vars"](*value) if value else given["locals"]()
-        given["dir"] = lambda *value: of_value["dir"](*value) if value else sorted(own.names)
+        given["vars"] = lambda *value: with_argument["vars"](*value) if value else given["locals"]()
+        given["dir"] = lambda *value: with_argument["dir"](*value) if value else sorted(own.names)
         if used & {"locals", "globals"} and not (own if "locals" in used else shared).is_whole:
             self.libraries.notes["Only the names that were saved are listed."] = None
         try:
@@ -130,9 +136,10 @@ class Contents:
             raise self._explained(missing, frame, used) from None
 
     def _explained(self, missing: NameError, frame: Frame, used: set[str]) -> BaseException:
-        name = next((each for each in used if f"'{each}'" in str(missing)), "")
-        stack = next((it.frames for it in self.state.threads if any(each is frame for each in it.frames)), [])
-        owners = [each for each in stack if not each.library and name in self.scope(each.variables).names]
+        name = next((name for name in used if f"'{name}'" in str(missing)), "")
+        stacks = (thread.frames for thread in self.state.threads)
+        stack = next((frames for frames in stacks if any(other is frame for other in frames)), [])
+        owners = [other for other in stack if not other.library and name in self.scope(other.variables).names]
         if owners and owners[-1] is not frame:
             return NameError(f"{missing} in this frame, but is in {owners[-1].function}(); `up` and `down` move there")
         if self.scope(frame.variables).is_whole and self.scope(frame.globals).is_whole:
@@ -144,15 +151,16 @@ class Contents:
 
     def complete(self, frame: Frame, text: str, commands: list[str]) -> completion.Found:
         def follow(path: str) -> Any:
-            value, summaries[:] = self.evaluate(frame, path, lambda it, values: (it, [Summary(values)]), io.StringIO())
+            value, values = self.evaluate(frame, path, lambda value, values: (value, values), io.StringIO())
+            summaries[:] = [Summary(values)]
             return value
 
         summaries: list[Summary] = []
         with contextlib.suppress(Exception, NotSaved):
-            if completion.may_be_inside_value(text) and (
-                found := completion.inside_value(text, follow, lambda value: summaries[0].keys_of(value))
-            ):
-                return found
+            if completion.may_be_inside_value(text):
+                found = completion.inside_value(text, follow, lambda value: summaries[0].keys_of(value))
+                if found:
+                    return found
             assigned = [name for name in self._names.get((id(frame), id(self.values)), ()) if name != "__builtins__"]
             names = [*self.saved_names(frame), *assigned, *vars(builtins)]
             return completion.last_word(text, names, commands)
@@ -164,5 +172,5 @@ def said_by(error: Stack) -> str:
 
 
 def _at(items: list[Any], number: int | None) -> list[Any]:
-    """That one item, or none."""
+    """A list with the item at this index. Empty if there is no such item."""
     return items[number : number + 1] if number is not None and number >= 0 else []

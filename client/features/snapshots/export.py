@@ -26,7 +26,7 @@ class _Sink:
 
 
 class _Pickler(pickle.Pickler):
-    """The job's classes are not here. A container of a subclass is written as its base."""
+    """Pickles saved values. The job's classes are not here, so a container's subclass is written as its base."""
 
     values: Values
 
@@ -42,11 +42,14 @@ class _Pickler(pickle.Pickler):
 
 
 def save(value: Any, values: Values, download: Download) -> list[m.Output]:
-    """Raises NotSaved if any of it was cut, or is an object whose class is not here."""
-    sink, part = _Sink(download), ""
+    """Write the value to the download. Raises NotSaved if any of it was cut, or if it needs a class of the job's."""
+    sink = _Sink(download)
+    part = ""
     if is_dtensor(value):
-        value, part = value._local_tensor, f"{value._saved_node.shard.name} of {tuple(value._saved_node.shape)}"
-    if is_array := arrays.is_array(value):
+        part = f"{value._saved_node.shard.name} of {tuple(value._saved_node.shape)}"
+        value = value._local_tensor
+    is_array = arrays.is_array(value)
+    if is_array:
         if (numbers := arrays.numbers_of(value)) is None:
             value._saved_refuse()
         values.libraries.numpy().lib.format.write_array(sink, numbers, allow_pickle=False)
@@ -54,4 +57,5 @@ def save(value: Any, values: Values, download: Download) -> list[m.Output]:
         pickler = _Pickler(sink, protocol=4)
         pickler.values = values
         pickler.dump(value)
-    return list(filter(None, [download.take(m.Download("npy" if is_array else "pickle", done=True, part=part))]))
+    output = download.take(m.Download("npy" if is_array else "pickle", done=True, part=part))
+    return [output] if output else []

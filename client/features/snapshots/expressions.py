@@ -24,7 +24,7 @@ _ONLY_LOOK = """
     reversed round set sorted str sum tuple type vars zip keys values items get count index startswith endswith split
     tolist item size dim numel to_local children modules parameters named_children named_modules named_parameters
 """.split()  # noqa: SIM905
-# Of arrays, tensors and tables: where their memory is, who else has it, and what was never saved.
+# Attributes of arrays, tensors and tables that say where their memory is or who shares it, or were never saved.
 _NEVER_SAVED = """
     data_ptr untyped_storage storage storage_offset is_pinned is_shared is_inference is_set_to is_conj is_neg _base
     _version _cdata _is_view retains_grad next_functions backward base ctypes flags __array_interface__ filename offset
@@ -37,13 +37,14 @@ _WITHOUT_IDENTITY = (int, float, complex, str, bytes)  # A file does not say whi
 
 
 class Expression:
-    """Statements too. Raises SyntaxError."""
+    """Compiled source, which may hold statements too. The constructor raises SyntaxError."""
 
     def __init__(self, source: str) -> None:
         tree = ast.parse(source.strip() + "\n", "<stdin>")
         parts = list(ast.walk(tree))
         self.names = {part.id for part in parts if isinstance(part, ast.Name)}
-        called = [getattr(it.func, "id", None) or getattr(it.func, "attr", "") for it in parts if type(it) is ast.Call]
+        functions = [part.func for part in parts if type(part) is ast.Call]
+        called = [getattr(function, "id", None) or getattr(function, "attr", "") for function in functions]
         self.only_looks = (
             all(isinstance(statement, ast.Expr) for statement in tree.body)
             and not any(isinstance(part, ast.NamedExpr) for part in parts)
@@ -55,18 +56,18 @@ class Expression:
         self._last = last and compile(ast.Expression(last.value), "<stdin>", "eval", dont_inherit=True)
 
     def run(self, names: dict[str, Any]) -> Any:
-        """Gives the value of a last expression."""
+        """Run the source with these globals. If it ends in an expression, return that value."""
         with refusals() as raised:
             try:
                 exec(self._statements, names)
                 return eval(self._last, names) if self._last else None
             finally:
-                if raised:  # Even if something has swallowed it, and has gone on to another answer or error.
+                if raised:  # Raise a refusal even if some code has swallowed it, and reached another answer or error.
                     raise raised[-1]
 
 
 class _Guards(ast.NodeTransformer):
-    """Has `Guard` do what no class can have a say in: `is`, `type(...)`, and the attributes of a real array."""
+    """Rewrites code so that `Guard` handles what no class can override: `is`, `type(...)` and arrays' attributes."""
 
     def visit_Compare(self, node: ast.Compare) -> Any:
         self.generic_visit(node)
@@ -84,10 +85,9 @@ class _Guards(ast.NodeTransformer):
             node.func = _call("method", *node.func.args)
         if isinstance(node.func, ast.Name) and node.func.id == "type" and len(node.args) == 1:
             return _call("type_of", node.func, *node.args)
-        agent_options = [
-            getattr(part, "value", None) for part in (*node.args, *(option.value for option in node.keywords))
-        ]
-        if "K" in agent_options or "A" in agent_options:  # As in `ravel("K")`, which follows the layout.
+        arguments = [*node.args, *(keyword.value for keyword in node.keywords)]
+        constants = [getattr(argument, "value", None) for argument in arguments]
+        if "K" in constants or "A" in constants:  # As in `ravel("K")`, which follows the layout.
             node.func = _call("in_memory_order", node.func)
         return node
 
@@ -106,6 +106,8 @@ def _call(method: str, *arguments: ast.expr) -> ast.Call:
 
 
 class Guard:
+    """Replaces the builtins and operators whose answers would be about a stand-in, and not about the job's value."""
+
     def __init__(self, values: Values) -> None:
         self._values = values
 
@@ -137,12 +139,12 @@ class Guard:
         return value.__class__ if function is type and is_ours else function(value)
 
     def in_memory_order(self, method: Any) -> Any:
-        if _is_a_librarys(getattr(method, "__self__", None)):
+        if _is_library_data(getattr(method, "__self__", None)):
             self._check_layout()
         return method
 
     def attribute(self, value: Any, name: str, *default: Any) -> Any:
-        """A method of a stand-in does what the job's does, but is another object."""
+        """Read an attribute. Refuses a stand-in's method, which does what the job's does but is another object."""
         found = self.method(value, name, *default)
         if is_a(value, StandIn) and type(found) is types.MethodType:
             value._saved_refuse()
@@ -152,7 +154,7 @@ class Guard:
         if name == "__class__":
             return value._saved_class() if is_a(value, StandIn) else value.__class__
         node, is_special = self._values.node_for(value), name.startswith("__")
-        if _is_a_librarys(value):
+        if _is_library_data(value):
             if name in _NEVER_SAVED and not (name == "mode" and callable(getattr(value, name, None))):
                 raise NotSaved(f"`{name}` is about the job's memory, or its graph, which a snapshot does not have")
             if name in _OF_THE_LAYOUT:
@@ -210,7 +212,7 @@ class Guard:
         return dir(value)
 
     def _is_known(self, value: Any) -> bool:
-        """Whether its type has just the special methods that the job's had."""
+        """Whether the value's type has exactly the special methods that it had in the job."""
         return not is_a(value, StandIn) and self._values.classes.is_known(type(value))
 
     def _check_layout(self) -> None:
@@ -220,7 +222,7 @@ class Guard:
 
 @contextlib.contextmanager
 def as_in_the_job(values: Values) -> Iterator[None]:
-    """Inside it, an error that only a stand-in has caused is a refusal, and torch has the job's default dtype."""
+    """In this block, an error caused only by a stand-in becomes a refusal, and torch has the job's default dtype."""
     try:
         with contextlib.ExitStack() as stack:
             if values.libraries.default_dtype not in ("", "torch.float32") and values.library("torch"):
@@ -230,15 +232,15 @@ def as_in_the_job(values: Values) -> Iterator[None]:
             yield
     except Exception as error:
         found = re.search(r"\bSaved(Tensor|Table|Size|Name|Module)\b|\bSaved[A-Z]\w+", str(error))
-        is_of_unknown = isinstance(error, TypeError) and values.classes.names_an_unknown_one(str(error))
+        is_of_unknown = isinstance(error, TypeError) and values.classes.mentions_unknown_class(str(error))
         if found or is_of_unknown:
             refusal = NotSaved if found and not found[1] else NeedsLibrary
             raise refusal(f"that needs more than the snapshot can rebuild here; {WAY_OUT}") from None
         raise
 
 
-def _is_a_librarys(value: Any) -> bool:
-    """A real array, tensor or table, or a part of one such as its flags."""
+def _is_library_data(value: Any) -> bool:
+    """Whether the value is a real array, tensor or table, or a part of one such as its flags."""
     kind = type(value)
     if is_a(value, StandIn):
         return False

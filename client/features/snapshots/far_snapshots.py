@@ -17,7 +17,7 @@ from ....transport.reactor import Reactor
 
 
 def serve(reactor: Reactor, stream: Stream, request: ListSnapshots | FetchSnapshot) -> None:
-    """On a thread of its own."""
+    """Answer a request to list or fetch snapshots. This blocks, so run it on a thread of its own."""
     from ....storage.snapshot_file import SnapshotFile
 
     def send(message: Message) -> None:

@@ -1,6 +1,6 @@
 """Turns the values of format 1 into those of format 2.
 
-Format 1 has only the name of a class. So each becomes a class of which nothing is known, and whose operations are
+Format 1 has only the name of a class. So each name becomes an unknown class, whose operations are
 refused. It has no strides either, no index of a table, and no placements.
 """
 
@@ -15,7 +15,7 @@ _NUMPYS_TYPES = r"bool|object|u?int\d+|float\d+|complex\d+"
 
 
 def upgrade(nodes: list[Any]) -> None:
-    """In place. Nodes keep their places, and new ones come at the end."""
+    """Upgrade the list in place. Nodes keep their indexes, and new nodes come at the end."""
     _Upgrade(nodes).run()
 
 
@@ -31,7 +31,7 @@ class _Upgrade:
                 try:
                     step(number, node)
                 except (TypeError, LookupError, AttributeError):
-                    self._nodes[number] = None  # It is damaged.
+                    self._nodes[number] = None  # The node is damaged.
 
     def _note_class(self, number: int, node: Json) -> None:
         if node["kind"] == "object" and (found := re.fullmatch(r"<class '(.*)'>", node.get("text", ""))):
@@ -43,9 +43,9 @@ class _Upgrade:
     def _upgrade_series(self, number: int, node: Json) -> None:
         if re.fullmatch(r"pandas\.(core\.series\.)?Series", node.get("type", "")) and "rows" in node:
             old = node.pop("attributes")
-            is_as_it_was = "values" in old and re.fullmatch(_NUMPYS_TYPES, old["dtype"])
+            is_unconverted = "values" in old and re.fullmatch(_NUMPYS_TYPES, old["dtype"])
             parts = {"name": old["name"], "values": old.get("values", old.get("first_values"))}
-            dtype = old["dtype"] if is_as_it_was else f"{old['dtype']}, converted"
+            dtype = old["dtype"] if is_unconverted else f"{old['dtype']}, converted"
             column = self._add({"kind": "column", "dtype": dtype, "attributes": parts})
             node.update(kind="table", shape=[node["rows"]], length=1, items=[column])
 

@@ -14,7 +14,7 @@ _CONTAINER = "torch.nn.modules.container."
 
 
 def of_class(name: str, values: Loader) -> Methods:
-    """By their names. One is used only where that very class defines the name."""
+    """The known methods of the class with this name. One is used only if that very class defines it."""
     if name == "torch.nn.modules.module.Module":
         return _of_module(Modules(values))
     if name in (f"{_CONTAINER}Sequential", f"{_CONTAINER}ModuleList", f"{_CONTAINER}ModuleDict"):
@@ -65,7 +65,7 @@ class Modules:
                     waiting.append((_joined(path, name), child, (*above, id(module))))
 
     def tensors(self, root: Any, role: str) -> Named:
-        """As in torch, one that is shared comes once."""
+        """The named parameters or buffers under `root`. As in torch, a shared tensor comes once."""
         return _once(
             (_joined(path, name), tensor)
             for path, module in self.walk(root)
@@ -73,7 +73,7 @@ class Modules:
         )
 
     def check(self, root: Any, *methods: str) -> None:
-        """torch calls these on each module of the tree, so none may have its own."""
+        """Refuse if a module in the tree overrides any of these methods, which torch would call on each module."""
         for _, module in self.walk(root):
             for kind in type(module).__mro__:
                 is_torchs = kind.__module__.startswith("torch.nn.modules.")
@@ -111,7 +111,10 @@ def _of_module(modules: Modules) -> Methods:
         return method
 
     def unnamed(role: str) -> Any:
-        return lambda module, *given, **options: (it for _, it in getattr(module, f"named_{role}")(*given, **options))
+        def method(module: Any, *arguments: object, **options: object) -> Iterator[Any]:
+            return (member for _, member in getattr(module, f"named_{role}")(*arguments, **options))
+
+        return method
 
     methods = {"__getattr__": missing, "state_dict": lambda module: modules.state_dict(module)}
     for role in ("parameters", "buffers", "modules", "children"):
@@ -120,23 +123,28 @@ def _of_module(modules: Modules) -> Methods:
 
 
 def _of_module_container(modules: Modules, *, is_dict: bool) -> Methods:
-    def held(container: Any) -> dict[str, Any]:
+    def children(container: Any) -> dict[str, Any]:
         if modules.roles_of(container).get("empty"):
             raise NotSaved(f"this container also holds None; {WAY_OUT}")
         return modules.members(container, "modules")
 
     def item(container: Any, key: Any) -> Any:
         if type(key) is str and is_dict:
-            return held(container)[key]
+            return children(container)[key]
         if type(key) is not int or is_dict or not -len(container) <= key < len(container):
             raise NotSaved("a snapshot gives only one module that is there, by its place or its name")
-        return list(held(container).values())[key]
+        return list(children(container).values())[key]
 
-    methods: Methods = {"__len__": lambda it: len(held(it)), "__getitem__": item}
-    methods["__iter__"] = lambda it: iter(held(it) if is_dict else held(it).values())
+    methods: Methods = {"__len__": lambda container: len(children(container)), "__getitem__": item}
+    methods["__iter__"] = lambda container: iter(children(container) if is_dict else children(container).values())
     if is_dict:
-        methods.update(keys=lambda it: held(it).keys(), values=lambda it: held(it).values())
-        methods.update(items=lambda it: held(it).items(), __contains__=lambda it, key: key in held(it))
+        methods.update(
+            keys=lambda container: children(container).keys(), values=lambda container: children(container).values()
+        )
+        methods.update(
+            items=lambda container: children(container).items(),
+            __contains__=lambda container, key: key in children(container),
+        )
     return methods
 
 
@@ -151,7 +159,7 @@ def _of_enum() -> Methods:
 
 
 def _of_record(values: Loader, *, has_keys_as_attributes: bool) -> Methods:
-    """A batch or a model's output of transformers. Only a key that is there is sure to be looked up as it is."""
+    """The methods of a transformers batch or model output. They look up only keys that it has, and refuse others."""
 
     def item(record: Any, key: Any) -> Any:
         if type(key) is not str or key not in (data := values.data_of(record)):
@@ -167,7 +175,8 @@ def _of_record(values: Loader, *, has_keys_as_attributes: bool) -> Methods:
     methods["__contains__"] = lambda record, key: item(record, key) is not NotImplemented
     if has_keys_as_attributes:
         methods.update(__getattr__=attribute, keys=lambda record: values.data_of(record).keys())
-        methods.update(values=lambda it: values.data_of(it).values(), items=lambda it: values.data_of(it).items())
+        methods["values"] = lambda record: values.data_of(record).values()
+        methods["items"] = lambda record: values.data_of(record).items()
     return methods
 
 
@@ -188,10 +197,15 @@ def _of_config(values: Loader) -> Methods:
 
     def items(config: Any) -> Iterator[Any]:
         data = values.data_of(config)
-        return iter(data) if type(data) is dict else (item(config, place) for place in range(len(data)))
+        return iter(data) if type(data) is dict else (item(config, index) for index in range(len(data)))
 
-    methods = {"__getitem__": item, "__getattr__": attribute, "__iter__": items}
-    return {**methods, "__len__": lambda it: len(values.data_of(it)), "keys": lambda it: values.data_of(it).keys()}
+    return {
+        "__getitem__": item,
+        "__getattr__": attribute,
+        "__iter__": items,
+        "__len__": lambda config: len(values.data_of(config)),
+        "keys": lambda config: values.data_of(config).keys(),
+    }
 
 
 def _once(named: Named) -> Named:

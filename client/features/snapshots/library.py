@@ -1,4 +1,4 @@
-"""The snapshots that a route leads to: listing them by occasion, choosing one, and bringing it here."""
+"""The snapshots that a route leads to: listing them by trigger, choosing one, and bringing it here."""
 
 from __future__ import annotations
 
@@ -29,8 +29,9 @@ _BAR_WIDTH = 24
 
 
 def by_trigger(brokers: BrokerSet, selector: str | None) -> list[list[Listed]]:
-    """The newest occasion comes first, and within it the earliest snapshot."""
-    wanted, found = Selector(selector), _listing(brokers)
+    """The snapshots grouped by trigger. The newest group comes first, and within it the earliest snapshot."""
+    wanted = Selector(selector)
+    found = _listing(brokers)
     for problem in found.unreadable:
         brokers.on_gap(problem)
     return _narrowed(grouped(found.listed), wanted)
@@ -39,19 +40,20 @@ def by_trigger(brokers: BrokerSet, selector: str | None) -> list[list[Listed]]:
 def grouped(listed: list[Listed]) -> list[list[Listed]]:
     groups: list[list[Listed]] = []
     latest: dict[tuple[str, str], list[Listed]] = {}
-    for each in sorted(listed, key=lambda it: it.header.happened_at):
-        key = each.header.run, each.header.cause
-        if key not in latest or not _belongs_to(latest[key], each):
+    for snapshot in sorted(listed, key=lambda snapshot: snapshot.header.happened_at):
+        key = snapshot.header.run, snapshot.header.cause
+        if key not in latest or not _belongs_to(latest[key], snapshot):
             groups.append([])
             latest[key] = groups[-1]
-        latest[key].append(each)
+        latest[key].append(snapshot)
     return groups[::-1]
 
 
 def mention_recent(brokers: BrokerSet) -> str:
-    """For an empty `ls`. Nothing if there are none, or they cannot be listed."""
+    """A line on recent snapshots, for an empty `ls`. Empty if there are none, or they cannot be listed."""
     with contextlib.suppress(RaydbgError):
-        listed = [it for it in _listing(brokers).listed if it.header.happened_at > time.time() - _RECENT_SECONDS]
+        since = time.time() - _RECENT_SECONDS
+        listed = [snapshot for snapshot in _listing(brokers).listed if snapshot.header.happened_at > since]
         if listed:
             first = _newest_failure(grouped(listed))[0]
             ago = first.header.ago(time.time())
@@ -66,50 +68,54 @@ def load(brokers: BrokerSet, which: str | None) -> Contents:
     if which is not None:
         which = which if os.path.exists(which) else unwrap(which)
         is_path = which.endswith(snapshots.SUFFIX) or ("/" in which and not {"=", ":"} & set(which))
-        if os.path.isfile(here := os.path.expanduser(which)) and not which.endswith(".py"):
-            return Contents(here)
+        local_path = os.path.expanduser(which)
+        if os.path.isfile(local_path) and not which.endswith(".py"):
+            return Contents(local_path)
         if is_path and not which.endswith(".py"):
-            return Contents(_fetch(brokers, which), which) if brokers.route.is_pipe else Contents(here)
+            return Contents(_fetch(brokers, which), which) if brokers.route.is_pipe else Contents(local_path)
     chosen, group = _choose(brokers, which)
     contents = Contents(_copy_of(brokers, chosen), chosen.path)
-    contents.others = [each for each in group if each is not chosen]
+    contents.others = [snapshot for snapshot in group if snapshot is not chosen]
     return contents
 
 
 def _listing(brokers: BrokerSet) -> Snapshots:
     if not brokers.route.is_pipe:
         return snapshot_folder.listing()
-    if not isinstance(found := brokers.receive(brokers.ask_far_end(ListSnapshots())), Snapshots):
+    found = brokers.receive(brokers.ask_far_end(ListSnapshots()))
+    if not isinstance(found, Snapshots):
         raise Unreachable(f"`{brokers.route}` broke off", "pipe")
     return found
 
 
 def _belongs_to(group: list[Listed], later: Listed) -> bool:
-    is_again = any(each.entry.process == later.entry.process for each in group)
+    is_again = any(earlier.entry.process == later.entry.process for earlier in group)
     is_soon = later.header.happened_at - group[-1].header.happened_at < _SAME_TRIGGER_SECONDS
     return is_soon and not is_again and later.header.run_began_at <= group[0].header.happened_at
 
 
 def _narrowed(groups: list[list[Listed]], wanted: Selector) -> list[list[Listed]]:
-    chosen = wanted.choose(each.entry for group in groups for each in group)
-    if wanted.is_ambiguous(chosen) and len({each.id for each in chosen}) > 1:
+    chosen = wanted.choose(snapshot.entry for group in groups for snapshot in group)
+    if wanted.is_ambiguous(chosen) and len({entry.id for entry in chosen}) > 1:
         raise BadInput(f"{len(chosen)} snapshots have an id that starts with {wanted.text!r}; type more of it")
-    ids = {each.id for each in chosen}
-    return [kept for group in groups if (kept := [each for each in group if each.entry.id in ids])]
+    ids = {entry.id for entry in chosen}
+    narrowed = [[snapshot for snapshot in group if snapshot.entry.id in ids] for group in groups]
+    return [group for group in narrowed if group]
 
 
 def _newest_failure(groups: list[list[Listed]]) -> list[Listed]:
-    return next((each for each in groups if each[0].header.is_failure), groups[0])
+    return next((group for group in groups if group[0].header.is_failure), groups[0])
 
 
 def _choose(brokers: BrokerSet, which: str | None) -> tuple[Listed, list[Listed]]:
-    """The snapshot, and all those of its occasion."""
-    wanted, found = Selector(which), _listing(brokers)
+    """The snapshot that `which` names, and all the snapshots of its trigger."""
+    wanted = Selector(which)
+    found = _listing(brokers)
     groups = grouped(found.listed)
     if matching := _narrowed(groups, wanted):
         chosen = _newest_failure(matching)[0]
-        return chosen, next(each for each in groups if any(it is chosen for it in each))
-    if problem := next((each for each in found.unreadable if which is None or wanted.text in each), None):
+        return chosen, next(group for group in groups if any(snapshot is chosen for snapshot in group))
+    if problem := next((reason for reason in found.unreadable if which is None or wanted.text in reason), None):
         raise RaydbgError(problem)
     where = f"beyond `{brokers.route}`" if brokers.route.is_pipe else "on this host"
     if found.listed:
@@ -119,31 +125,40 @@ def _choose(brokers: BrokerSet, which: str | None) -> tuple[Listed, list[Listed]
 
 
 def _copy_of(brokers: BrokerSet, listed: Listed) -> str:
-    """A listed snapshot never changes, so an earlier copy will do."""
+    """The path of the snapshot on this machine. A listed snapshot never changes, so an earlier copy will do."""
     if not brokers.route.is_pipe:
         return listed.path
     with contextlib.suppress(OSError):
-        if os.path.getsize(copy := _place_for(listed.path)) == listed.bytes and listed.entry.id in listed.path:
+        copy = _local_path_for(listed.path)
+        if os.path.getsize(copy) == listed.bytes and listed.entry.id in listed.path:
             os.utime(copy)
             return copy
     return _fetch(brokers, listed.path)
 
 
-def _place_for(far_path: str) -> str:
-    name = "".join(each for each in far_path.rpartition("/")[2] if each.isalnum() or each in "._-")
+def _local_path_for(far_path: str) -> str:
+    name = "".join(char for char in far_path.rpartition("/")[2] if char.isalnum() or char in "._-")
     return home.path("fetched", name[-100:].removesuffix(snapshots.SUFFIX) + snapshots.SUFFIX)
 
 
 def _fetch(brokers: BrokerSet, far_path: str) -> str:
-    copy, stream = _place_for(far_path), brokers.ask_far_end(FetchSnapshot(path=far_path))
-    temporary, size, received = f"{copy}.{os.urandom(4).hex()}.part", 0, 0
+    copy = _local_path_for(far_path)
+    stream = brokers.ask_far_end(FetchSnapshot(path=far_path))
+    temporary = f"{copy}.{os.urandom(4).hex()}.part"
+    size = received = 0
     try:
         with replacing(copy, temporary), open(temporary, "xb", opener=home.open_private) as out:
-            while not (isinstance(message := brokers.receive(stream), m.Download) and message.done):
+            while True:
+                message = brokers.receive(stream)
                 if isinstance(message, m.Download):
+                    if message.done:
+                        break
                     size = min(message.size or 0, snapshots.FILE_BYTES)
-                elif not isinstance(message, Chunk) or (received := received + out.write(message.data)) > size:
-                    raise Unreachable(f"`{brokers.route}` broke off while it sent {far_path}; try again", "pipe")
+                else:
+                    if isinstance(message, Chunk):
+                        received += out.write(message.data)
+                    if not isinstance(message, Chunk) or received > size:
+                        raise Unreachable(f"`{brokers.route}` broke off while it sent {far_path}; try again", "pipe")
                 done = _BAR_WIDTH * received // max(size, 1)
                 bar = f"[{'#' * done:{_BAR_WIDTH}}]"
                 brokers.on_progress(f"Fetching the snapshot {bar} {received / 1e6:.0f} of {size / 1e6:.0f} MB")
@@ -152,6 +167,6 @@ def _fetch(brokers: BrokerSet, far_path: str) -> str:
         with brokers.reactor:
             stream.close()
     with contextlib.suppress(OSError), os.scandir(os.path.dirname(copy)) as files:
-        for each in sorted(files, key=lambda it: -it.stat().st_mtime)[_COPIES_KEPT:]:
-            home.remove(each.path)
+        for old_copy in sorted(files, key=lambda file: -file.stat().st_mtime)[_COPIES_KEPT:]:
+            home.remove(old_copy.path)
     return copy

@@ -11,7 +11,7 @@ from . import standard_types
 from .nodes import Node
 from .stand_ins import Loader, NotSaved, StandIn
 
-# What their functions give depends only on the arguments, but for the names below.
+# Modules whose functions depend only on their arguments, except for the names in _ABOUT_THE_PROCESS.
 _PURE = """
     numpy numpy.linalg numpy.fft numpy.testing pandas pandas.testing torch torch.nn torch.nn.functional torch.linalg
     torch.fft torch.special torch.testing math cmath statistics itertools functools operator string re json copy
@@ -25,7 +25,7 @@ _NUMPYS_CLASSES = r"numpy\.(ndarray|memmap|dtype|bool_?|str_|bytes_|(u?int|float
 
 
 class Libraries:
-    """`notes` says what may make an answer differ from the job's. Whoever shows the answer takes them."""
+    """Imports libraries on demand. `notes` says what may make an answer differ from the job's, until it is shown."""
 
     def __init__(self, jobs_versions: dict[str, str], default_dtype: str) -> None:
         self.notes: dict[str, None] = {}
@@ -34,7 +34,7 @@ class Libraries:
         self._loaded: dict[str, Any] = {}
 
     def get(self, name: str) -> Any:
-        """None if it cannot be imported here."""
+        """The library with this name, or None if it cannot be imported here."""
         if name not in self._loaded:
             try:
                 self._loaded[name] = importlib.import_module(name)
@@ -47,13 +47,12 @@ class Libraries:
         return self._loaded[name]
 
     def numpy(self) -> Any:
-        if (numpy := self.get("numpy")) is None:
-            raise NotSaved("that needs numpy on this machine: pip install numpy")
-        return numpy
+        """This machine's numpy, which is a dependency of raydbg."""
+        return self.get("numpy")
 
 
 class SavedModule(StandIn):
-    """It keeps an expression from asking this process what it means to ask the job, as `torch.cuda` would."""
+    """A stand-in for a module. It refuses names such as `torch.cuda`, which are about this process, not the job."""
 
     def _saved_lack(self) -> str:
         return f"that needs the job's own {self._saved_node.module}"
@@ -66,7 +65,7 @@ class SavedModule(StandIn):
         if (package := name.partition(".")[0]) in ("torch", "pandas"):
             values.need(package, "$saved(...) gives a value's data for numpy, which is here as np")
         elif package == "numpy":
-            values.libraries.numpy()
+            values.libraries.numpy()  # Notes a release of numpy that differs from the job's.
         return importlib.import_module(name)
 
     def _saved_class(self) -> Any:
@@ -76,8 +75,10 @@ class SavedModule(StandIn):
         module, values = self._saved_node.module, self._saved_values
         if name.startswith("_saved"):
             raise AttributeError(name)
-        if name in ("__name__", "__version__"):
-            return module if name == "__name__" else values.libraries.jobs_versions.get(module) or self._saved_refuse()
+        if name == "__name__":
+            return module
+        if name == "__version__":
+            return values.libraries.jobs_versions.get(module) or self._saved_refuse()
         if re.fullmatch(_ABOUT_THE_PROCESS, name) or not hasattr(real := self._saved_real(), name):
             raise NotSaved(f"{module}.{name} is about the job's process, or its release of {module}")
         found = getattr(real, name)
@@ -98,12 +99,15 @@ class SavedModule(StandIn):
 
 
 def module(node: Node, values: Loader) -> list[SavedModule]:
-    """It, in a list, if the node is that of such a module. One of the user's own with that name has attributes."""
+    """A list with a stand-in for the node's module, if that is in _PURE. Empty for any other node.
+
+    A module of the user's own with such a name is told apart by its saved attributes.
+    """
     return [SavedModule(node, values)] if node.module in _PURE and not node.attributes else []
 
 
 def real_class(name: str, values: Loader) -> Any:
-    """None unless its instances are rebuilt as real ones."""
+    """This machine's class of that name. None unless its instances are rebuilt as real ones."""
     library = None
     if re.fullmatch(_LIBRARYS_CLASSES, name):
         library = values.library(name.partition(".")[0])

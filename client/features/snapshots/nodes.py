@@ -19,7 +19,7 @@ _MOST_AXES = 64
 
 @dataclass
 class Node:
-    """docs/snapshot-format.md says what each field means."""
+    """One item of values.json. docs/snapshot-format.md says what each field means."""
 
     kind: str
     type: str = ""
@@ -78,10 +78,11 @@ DAMAGED = Node("missing", why="it is damaged in the file")
 
 
 class Nodes:
-    """Raises Unusable."""
+    """The nodes of one snapshot. The constructor raises Unusable for a bad file."""
 
     def __init__(self, file: SnapshotFile) -> None:
-        self._file, self._raw = file, file.read_json(snapshots.VALUES)
+        self._file = file
+        self._raw = file.read_json(snapshots.VALUES)
         if not isinstance(self._raw, list):
             raise file.damaged()
         if file.header.format == 1:
@@ -90,7 +91,7 @@ class Nodes:
         self._data: dict[str, bytes] = {}
 
     def of(self, saved: Any) -> Optional[Node]:
-        """`saved` is a value as the file has it. None for one that JSON holds as it is."""
+        """The node that a value in the file refers to. None for a value that JSON holds as it is."""
         if not isinstance(saved, (list, dict)):
             return None
         return self.at(saved[0]) if isinstance(saved, list) and len(saved) == 1 else DAMAGED
@@ -113,7 +114,7 @@ class Nodes:
         return None
 
     def data_of(self, array: Node) -> memoryview:
-        """Raises Unusable."""
+        """The bytes of an array's saved elements. Raises Unusable."""
         if array.kept and array.data not in self._data:
             self._data[array.data] = self._file.read(array.data, snapshots.DATA_BYTES)
         data = self._data[array.data] if array.kept else b""
@@ -123,7 +124,7 @@ class Nodes:
 
 
 def _is_sound(node: Node) -> bool:
-    """False if its numbers contradict each other."""
+    """Whether the node's numbers are consistent with each other."""
     sizes = [node.length, node.kept, *node.shape]
     extent = () if node.statistics is None else (node.statistics.min, node.statistics.max)
     has_sound_extent = extent in ((), (None, None)) or all(

@@ -14,7 +14,7 @@ from .arrays import WIDEST_SPAN
 from .nodes import Node
 from .stand_ins import Loader, NotSaved
 
-# These give the same on any device, bit for bit.
+# These operations give the same result on any device, bit for bit.
 _EXACT_ANYWHERE = """
     __get__ __getitem__ __len__ __iter__ __bool__ __int__ __float__ __index__ __hash__ tolist item size dim numel stride
     is_contiguous detach view reshape flatten squeeze unsqueeze transpose permute unbind isnan isinf isfinite any all
@@ -25,8 +25,9 @@ _set_class = vars(object)["__class__"].__set__
 
 
 def build(node: Node, numbers: Any, values: Loader) -> Any:
-    """Raises TypeError if this torch lacks its dtype."""
-    if not isinstance(dtype := vars(torch).get(node.dtype.removeprefix("torch.")), torch.dtype):
+    """A real tensor with these numbers. Raises TypeError if this torch lacks its dtype."""
+    dtype = vars(torch).get(node.dtype.removeprefix("torch."))
+    if not isinstance(dtype, torch.dtype):
         raise TypeError(node.dtype)
     tensor = _laid_out(torch.from_numpy(numbers.copy()).to(dtype), node.strides, values)
     if node.grad_fn:
@@ -78,28 +79,35 @@ def _origin_named(name: str) -> Any:
         def backward(context: Any, gradient: Any) -> Any:
             raise NotSaved("a snapshot does not have the graph that made a tensor")
 
-    step, plain_name = Origin._backward_cls, re.sub(r"\W", "", name)[:100]
-    step.__name__, step.name, step.__repr__ = plain_name, lambda _: plain_name, lambda _: f"<{plain_name} object>"
+    plain_name = re.sub(r"\W", "", name)[:100]
+    step = Origin._backward_cls
+    step.__name__ = plain_name
+    step.name = lambda _: plain_name
+    step.__repr__ = lambda _: f"<{plain_name} object>"
     return Origin
 
 
 @functools.cache
 def _class_for(device: str, plain: Any, libraries: Any) -> Any:
-    """For a tensor that was on a GPU. It lives on this CPU, and what it takes part in says so."""
+    """The class for a tensor that was on a GPU. The tensor lives on this CPU, and operations on it add a note."""
 
     class SavedOnDevice(plain):  # type: ignore[misc]
         __class__ = property(lambda tensor: plain)
-        is_cpu, is_cuda = False, device.startswith("cuda")
+        is_cpu = False
+        is_cuda = device.startswith("cuda")
 
         @classmethod
         def __torch_function__(cls, function: Any, kinds: Any, arguments: Any = (), options: Any = None) -> Any:
-            name, options = function.__name__, options or {}
+            name = function.__name__
+            options = options or {}
             if name == "__get__" and function.__self__.__name__ == "device":
                 return torch.device(device)
             given = _tensors_in([arguments, list(options.values())])
-            is_mixed = name != "__getitem__" and any(it.dim() for it in given if not hasattr(type(it), "is_saved"))
+            is_mixed = name != "__getitem__" and any(
+                tensor.dim() for tensor in given if not hasattr(type(tensor), "is_saved")
+            )
             is_moved = name == "to" and not all(
-                isinstance(it, torch.dtype) for it in (*arguments[1:], *options.values())
+                isinstance(argument, torch.dtype) for argument in (*arguments[1:], *options.values())
             )
             if name in (*_NEED_THE_DEVICE, "get_device") or is_mixed or is_moved:
                 raise NotSaved(f"that tensor was on {device}, and is on this machine's CPU; call its .cpu() first")
@@ -110,7 +118,9 @@ def _class_for(device: str, plain: Any, libraries: Any) -> Any:
                 result = arguments[0].clone() if name == "cpu" else function(*arguments, **options)
             if name not in _EXACT_ANYWHERE:
                 libraries.notes[f"Computed on this machine's CPU; on {device} the last bits may differ."] = None
-            for made in _tensors_in([result]) if name != "cpu" else ():
+            if name == "cpu":
+                return result
+            for made in _tensors_in([result]):
                 if type(made) is torch.Tensor:
                     _set_class(made, _class_for(device, made.__class__, libraries))
             return result
@@ -128,7 +138,7 @@ def _as_plain(function: Any, tensor: Any, *arguments: Any, **options: Any) -> An
         _set_class(tensor, kind)
 
 
-def _tensors_in(nest: Any) -> list[Any]:
-    if issubclass(type(nest), (list, tuple)):
-        return [tensor for part in nest for tensor in _tensors_in(part)]
-    return [nest] if issubclass(type(nest), torch.Tensor) else []
+def _tensors_in(nested: Any) -> list[Any]:
+    if issubclass(type(nested), (list, tuple)):
+        return [tensor for part in nested for tensor in _tensors_in(part)]
+    return [nested] if issubclass(type(nested), torch.Tensor) else []

@@ -13,7 +13,7 @@ _DATA_BYTES_IN_ALL = 512 * limits.MIB
 
 
 def save(brokers: BrokerSet, process_list: ProcessList) -> list[Group]:
-    """Each paused thread is saved, and each process that has none. The more they are, the less data each keeps."""
+    """Save each paused thread, and each process that has none. The more there are, the less data each keeps."""
     pauses, processes = running.stopped_and_running(brokers, process_list, "save")
     chosen = pauses + processes
     return process_list.ask(snapshots.SAVE, min(snapshots.DATA_BYTES, _DATA_BYTES_IN_ALL // len(chosen)), chosen)

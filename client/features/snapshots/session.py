@@ -1,4 +1,4 @@
-"""The prompt on a snapshot. It has those of a live pause's commands that only look."""
+"""The prompt on a snapshot. It offers the read-only commands of a live pause."""
 
 from __future__ import annotations
 
@@ -29,16 +29,16 @@ _DIFFERENT_HERE = {
     "detach": ("", "Leave"),
     "quit": ("", "Leave"),
 }
-_LOOKING = "list longlist source where up down args exceptions p pp whatis save more interact help".split()  # noqa: SIM905
+_READ_ONLY = "list longlist source where up down args exceptions p pp whatis save more interact help".split()  # noqa: SIM905
 OFFERED = [
     commands.Spec(*spec[:3], *_DIFFERENT_HERE.get(spec.name, spec[3:]))
     for spec in commands.COMMANDS
-    if spec.name in (*_LOOKING, *_DIFFERENT_HERE)
+    if spec.name in (*_READ_ONLY, *_DIFFERENT_HERE)
 ]
 
 
 class SnapshotSession:
-    """`run` is all that a script needs. A user interface calls `greet` and `execute`."""
+    """A prompt on one snapshot. A script needs only `run`; a user interface calls `greet` and `execute`."""
 
     def __init__(self, contents: Contents, *, interactive: bool = False) -> None:
         self.entry, self.path = contents.header.entry, contents.path
@@ -62,29 +62,31 @@ class SnapshotSession:
 
     @property
     def banner(self) -> str:
-        return "".join(each.text for each in self.greet())
+        return "".join(output.text for output in self.greet())
 
     def run(self, line: str) -> str:
         """Run a command, and give what it prints."""
-        return "".join(each.text for each in self.execute(line))
+        return "".join(output.text for output in self.execute(line))
 
     def greet(self) -> list[Output]:
-        contents, view, self._outputs = self._contents, self._view, []
+        contents, view = self._contents, self._view
+        self._outputs = []
         self._say(about.headline(contents), "label")
         if self._error is not None:
             self._say(contents.traceback(view.stack, self._error).rstrip("\n"), "traceback")
         if contents.state.finding:
             self._say(contents.state.finding)
-        lines = contents.lines_of(view.frame.source) * self._interactive
+        lines = contents.lines_of(view.frame.source) if self._interactive else []
         self._say(view.place(with_line=not lines), "stack")
-        self._outputs += [Output(excerpt(lines, view.frame.line, _CONTEXT_LINES), "context")] * bool(lines)
+        if lines:
+            self._outputs.append(Output(excerpt(lines, view.frame.line, _CONTEXT_LINES), "context"))
         self._warn_of_source()
         notes = about.notes(contents)
         if len(contents.state.exceptions) > 1:
             notes.append("Another exception led to this one; `exceptions` lists them.")
-        if self._interactive and view.frame.library and not all(each.library for each in view.stack.frames):
+        if self._interactive and view.frame.library and not all(frame.library for frame in view.stack.frames):
             notes.append("This frame is a library's; `up` goes to your code.")
-        self._outputs += [Output(f"{each}\n", "note") for each in notes]
+        self._outputs += [Output(f"{note}\n", "note") for note in notes]
         return self._outputs
 
     def complete(self, text: str) -> tuple[int, list[str]]:
@@ -94,13 +96,16 @@ class SnapshotSession:
         if self.has_ended:
             raise RaydbgError("the snapshot has been closed")
         self._outputs = []
-        for part in [line] if "\n" in line.strip() else line.split(";;"):
+        parts = [line] if "\n" in line.strip() else line.split(";;")
+        for part in parts:
             try:
                 self._dispatch(part)
             except SystemExit:
                 self._leave()
-            except (RaydbgError, NotSaved) as error:
-                self._say(f"*** {'Not saved: ' * isinstance(error, NotSaved)}{error}", "error")
+            except NotSaved as error:
+                self._say(f"*** Not saved: {error}", "error")
+            except RaydbgError as error:
+                self._say(f"*** {error}", "error")
             except (Exception, KeyboardInterrupt) as error:
                 self._say(f"*** {traceback.format_exception_only(type(error), error)[-1].strip()[:10_000]}", "error")
             self._outputs += [Output(f"({one_line(note)})\n", "note") for note in self._contents.take_notes()]
@@ -110,12 +115,20 @@ class SnapshotSession:
         if len(line) > limits.COMMAND_CHARS:
             raise RaydbgError(f"A command has at most {limits.COMMAND_CHARS:,} characters; import the code instead")
         if self.kind == "python":
-            self._leave() if line.strip() in ("exit", "quit") else self._python(line)
+            if line.strip() in ("exit", "quit"):
+                self._leave()
+            else:
+                self._python(line)
             return
         line = line if line.strip() else self._last
         spec, argument = commands.split(line)
-        self._last = "" if "\n" in line.strip() else "list" if spec and spec.name == "list" else line
-        offered = next((each for each in OFFERED if spec and each.name == spec.name), None)
+        if "\n" in line.strip():
+            self._last = ""
+        elif spec and spec.name == "list":
+            self._last = "list"
+        else:
+            self._last = line
+        offered = next((command for command in OFFERED if spec and command.name == spec.name), None)
         if spec is None:
             self._python(argument)
         elif offered is None:
@@ -129,8 +142,11 @@ class SnapshotSession:
 
     def _say(self, text: str, style: str = "plain", *, ending: str = "\n") -> None:
         shown, rest = text[: limits.OUTPUT_CHARS], text[limits.OUTPUT_CHARS :]
-        self._outputs += [Output(shown, style), Output(_CUT, "note")] if rest else [Output(shown + ending, style)]
-        self._unshown = rest or self._unshown
+        if rest:
+            self._outputs += [Output(shown, style), Output(_CUT, "note")]
+            self._unshown = rest
+        else:
+            self._outputs.append(Output(shown + ending, style))
 
     def _evaluate(self, source: str, use: Use[T]) -> T:
         printed = io.StringIO()
@@ -141,7 +157,8 @@ class SnapshotSession:
                 self._say(printed.getvalue(), ending="")
 
     def _python(self, source: str) -> None:
-        if (text := self._evaluate(source, lambda value, _: None if value is None else _shown(value))) is not None:
+        text = self._evaluate(source, lambda value, _: None if value is None else _shown(value))
+        if text is not None:
             self._say(text)
 
     def _select(self, stack: Stack) -> None:
@@ -190,7 +207,7 @@ class SnapshotSession:
             finally:
                 download.discard()
 
-        trial = Download(argument)  # It checks the file's name before anything is worked out.
+        trial = Download(argument)  # This checks the file's name before anything is evaluated.
         trial.discard()
         self._outputs += self._evaluate(trial.expression, save)
 
@@ -226,7 +243,7 @@ class SnapshotSession:
 
     def _do_source(self, argument: str) -> None:
         node = self._evaluate(argument, lambda value, values: values.node_for(value))
-        files = [each.file for each in self._contents.state.sources]
+        files = [source.file for source in self._contents.state.sources]
         if node is None or node.file not in files:
             raise RaydbgError("A snapshot has the source of functions only, in the files that its stacks run through")
         lines = self._contents.lines_of(files.index(node.file))
@@ -241,9 +258,10 @@ class SnapshotSession:
             raise RaydbgError("This snapshot is not of an exception, so it has none to move between")
         if not argument:
             for number, (error, stack) in enumerate(zip(chain, stacks)):
-                mark, said = ">" if error is self._error else " ", clip(one_line(said_by(error)), 77)
+                mark = ">" if error is self._error else " "
+                said = clip(one_line(said_by(error)), 77)
                 self._say(f"{mark} {number if stack.frames else '-':>3} {said}")
-        elif argument not in [str(number) for number, each in enumerate(stacks) if each.frames]:
+        elif argument not in [str(number) for number, stack in enumerate(stacks) if stack.frames]:
             raise RaydbgError("No exception with a traceback has that number; `exceptions` lists them")
         else:
             self._error = chain[int(argument)]
@@ -251,8 +269,8 @@ class SnapshotSession:
 
     def _do_tasks(self, argument: str) -> None:
         for number, thread in enumerate(self._contents.state.threads):
-            users = [each for each in thread.frames if not each.library] or thread.frames
-            where = "".join(f"  {each.function} at {place(each.file, each.line)}" for each in users[-1:])
+            frames = [frame for frame in thread.frames if not frame.library] or thread.frames
+            where = "".join(f"  {frame.function} at {place(frame.file, frame.line)}" for frame in frames[-1:])
             self._say(one_line(f"{'>' if thread is self._view.stack else ' '} {number:>3} {thread.name}{where}"))
         self._say("`switch NUMBER` moves to one of these threads.", "note")
 

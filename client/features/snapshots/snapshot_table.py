@@ -17,15 +17,15 @@ _CAUSES = {"hang": "a collective hung", "pause": "it was paused, and nobody came
 
 
 def render(groups: list[list[Listed]], width: int) -> str:
-    """An empty line stands between occasions. Within one, a time counts from the first snapshot's."""
+    """The table, with an empty line between triggers. Within a group, times count from its first snapshot."""
     rows = [[_cells(listed, group[0]) for listed in group] for group in groups]
     table = Table(_COLUMNS, [cells for group in rows for cells in group], cell_len)
     table.shrink_to(width, may_shrink=_MAY_SHRINK, keep_end=set(range(len(_COLUMNS))) - {_NODE})
     blocks = []
-    for group, its_rows in zip(groups, rows):
+    for group, group_rows in zip(groups, rows):
         causes = list(map(_cause_of, group))
         lines = []
-        for cells, cause, following in zip(its_rows, causes, [*causes[1:], None]):
+        for cells, cause, following in zip(group_rows, causes, [*causes[1:], None]):
             lines.append(table.line(cells))
             if cause != following:
                 lines.append(fit(f"  {one_line(cause)}", width, cell_len).rstrip())

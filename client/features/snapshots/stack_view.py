@@ -17,7 +17,7 @@ _LISTED = 11
 
 
 class StackView:
-    """For a person, `where`, `up` and `down` pass over libraries' frames, as at a live pause."""
+    """A stack and its selected frame. If interactive, `where`, `up` and `down` skip library frames, as at a pause."""
 
     def __init__(self, contents: Contents, stack: Stack, *, interactive: bool) -> None:
         self.stack, self._contents, self._interactive = stack, contents, interactive
@@ -31,17 +31,17 @@ class StackView:
     def place(self, index: int | None = None, *, with_line: bool = True) -> str:
         index = self._index if index is None else index
         frame = self.stack.frames[index]
-        line = self._contents.line_at(frame) * with_line
-        return f"{'> ' if index == self._index else '  '}{frame.file}({frame.line}){frame.function}()" + (
-            line and f"\n-> {line}"
-        )
+        mark = "> " if index == self._index else "  "
+        text = f"{mark}{frame.file}({frame.line}){frame.function}()"
+        line = self._contents.line_at(frame) if with_line else ""
+        return f"{text}\n-> {line}" if line else text
 
     def where(self, argument: str) -> str:
         shown, covered = stack_moves.span(self._shown(argument), self._index, argument)
         rows: list[str] = []
         for is_shown, run in itertools.groupby(covered, set(shown).__contains__):
             indexes = list(run)
-            packages = [*dict.fromkeys(self.stack.frames[each].module.partition(".")[0] for each in indexes)]
+            packages = [*dict.fromkeys(self.stack.frames[index].module.partition(".")[0] for index in indexes)]
             hidden = f"  [{count(len(indexes), 'frame')} in {', '.join(packages[:3])}; `where all` shows them]"
             rows += map(self.place, indexes) if is_shown else [hidden]
         return "\n".join(rows)
@@ -52,23 +52,33 @@ class StackView:
             raise RaydbgError(f"Invalid frame count ({number})")
         if not (ahead := stack_moves.ahead(self._shown(argument), self._index, upward=upward)):
             raise RaydbgError("Oldest frame" if upward else "Newest frame")
-        self._index, self._listed_to = [self._index, *(ahead if int(number) < 0 else ahead[: int(number)])][-1], None
+        passed = ahead if int(number) < 0 else ahead[: int(number)]
+        if passed:
+            self._index = passed[-1]
+        self._listed_to = None
         return self.place()
 
     def listing(self, argument: str) -> str:
-        lines, half = self._lines(), _LISTED // 2
+        lines = self._lines()
         try:
-            given = [int(each) for each in argument.split(",")] if argument not in ("", ".") else []
+            given = [int(part) for part in argument.split(",")] if argument not in ("", ".") else []
         except ValueError:
             raise RaydbgError(f"Error in argument: {argument!r}") from None
         if len(given) > 1:
-            first, last = given[0], given[1] if given[1] >= given[0] else given[0] + given[1]
+            first = given[0]
+            last = given[1] if given[1] >= first else first + given[1]
         else:
-            is_continued = self._listed_to is not None and not argument
-            first = (self._listed_to or 0) + 1 if is_continued else max(1, [*given, self.frame.line][0] - half)
+            if self._listed_to is not None and not argument:
+                first = self._listed_to + 1
+            else:
+                middle = given[0] if given else self.frame.line
+                first = max(1, middle - _LISTED // 2)
             last = first + _LISTED - 1
         self._listed_to = min(last, len(lines))
-        return "\n".join(numbered(lines, first, last, self.frame.line) + ["[EOF]"] * (len(lines) < last))
+        rows = numbered(lines, first, last, self.frame.line)
+        if len(lines) < last:
+            rows.append("[EOF]")
+        return "\n".join(rows)
 
     def whole_function(self) -> str:
         lines, frame = self._lines(), self.frame
@@ -82,17 +92,20 @@ class StackView:
         return lines
 
     def _shown(self, argument: str) -> list[int]:
-        is_users = [not each.library for each in self.stack.frames]
+        is_users = [not frame.library for frame in self.stack.frames]
         return stack_moves.shown(is_users, self._index, argument, interactive=self._interactive)
 
 
 def numbered(lines: list[str], first: int, last: int, current: int) -> list[str]:
-    numbers = range(max(first, 1), min(last, len(lines)) + 1)
-    return [f"{f'{each:3}':4} {'->' * (each == current)}\t{lines[each - 1].rstrip()}" for each in numbers]
+    rows = []
+    for number in range(max(first, 1), min(last, len(lines)) + 1):
+        arrow = "->" if number == current else ""
+        rows.append(f"{f'{number:3}':4} {arrow}\t{lines[number - 1].rstrip()}")
+    return rows
 
 
 def end_of_block(lines: list[str], first: int) -> int:
-    """The source may be of a newer Python than this one."""
+    """The last line of the block that starts at `first`. If the source is too new to parse, the file's last line."""
     with contextlib.suppress(tokenize.TokenError, SyntaxError, ValueError, SystemError):
-        return first - 1 + len(inspect.getblock([f"{each}\n" for each in lines[max(first, 1) - 1 :]]))
+        return first - 1 + len(inspect.getblock([f"{line}\n" for line in lines[max(first, 1) - 1 :]]))
     return len(lines)

@@ -1,6 +1,6 @@
-"""What stands at the prompt for a value that cannot be rebuilt. Whatever one does not know, it refuses.
+"""Stand-ins: what the prompt gets for a value that cannot be rebuilt. A stand-in refuses whatever it does not know.
 
-Each such class has a name that starts with "Saved", by which an error of Python's about one is known for a refusal.
+The name of each stand-in class starts with "Saved". An error of Python's that has such a name counts as a refusal.
 """
 
 from __future__ import annotations
@@ -41,7 +41,7 @@ class NeedsLibrary(NotSaved):
 
 @contextlib.contextmanager
 def refusals() -> Iterator[list[NotSaved]]:
-    """Lists those that are raised inside it, and hides them from an outer one. numpy's C code swallows any error."""
+    """Collect the refusals raised in this block, and hide them from an outer one. numpy's C code swallows any error."""
     raised: list[NotSaved] = []
     token = _refusals.set(raised)
     try:
@@ -70,12 +70,12 @@ def brief(value: object, limit: int, how: str = "roughly") -> str:
 
 
 def is_a(value: object, kinds: Any) -> bool:
-    """`isinstance` asks for `__class__`, which a stand-in refuses."""
+    """Like `isinstance`, but without asking for `__class__`, which a stand-in refuses."""
     return issubclass(type(value), kinds)
 
 
 class Loader(Protocol):
-    """What a stand-in may ask of the values that it is among. `values.py` describes each."""
+    """The part of `Values` that a stand-in may use. `values.py` describes each member."""
 
     nodes: Nodes
     format: int
@@ -96,15 +96,17 @@ class Loader(Protocol):
 
 
 class StandIn:
-    """Its own names start with `_saved`, so that they hide none of the job's."""
+    """The base of all stand-ins. Its own names start with `_saved`, so that they hide none of the job's."""
 
     def __init__(self, node: Node, values: Loader) -> None:
-        self._saved_node, self._saved_values = node, values
+        self._saved_node = node
+        self._saved_values = values
 
     def _saved_refuse(self, *_: object, **__: object) -> NoReturn:
         raise NotSaved(self._saved_lack())
 
     def _saved_lack(self) -> str:
+        """The text of a refusal, which says what the snapshot lacks."""
         return f"that needs more of this {self._saved_node.name} than a snapshot has"
 
     def _saved_description(self) -> str:
@@ -115,12 +117,12 @@ class StandIn:
         self._saved_refuse()
 
     def _saved_class(self) -> Any:
-        """That which it had in the job."""
+        """The class that the value had in the job."""
         return self._saved_values.class_of(self._saved_node)
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
-        """A library's `isinstance` asks for it. A no would be wrong, and after a yes torch's C++ would crash."""
+        """Refuse a library's `isinstance`. A no would be wrong, and after a yes torch's C++ would crash."""
         self._saved_refuse()
 
     def __repr__(self) -> str:
@@ -130,7 +132,7 @@ class StandIn:
         return repr(self)
 
     def __getattr__(self, name: str) -> Any:
-        """A special name never comes from the file: numpy would take `__array_interface__` for an address."""
+        """A saved attribute, but never a special one: numpy would take `__array_interface__` for an address."""
         if name.startswith("_saved") or (name.startswith("__") and name.endswith("__")):
             raise AttributeError(name)
         attributes = self._saved_node.attributes or {}

@@ -20,7 +20,7 @@ from .stand_ins import NotSaved
 
 
 class Path(pathlib.PurePosixPath):
-    """The job's files are not here, so only what works on a path's text does."""
+    """A path of the job's. Its files are not here, so only the operations on a path's text work."""
 
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("_"):
@@ -87,7 +87,7 @@ _SINGLETONS = {"ellipsis": ..., "NotImplementedType": NotImplemented}
 
 
 def from_text(node: Node) -> list[Any]:
-    """The value, in a list, if its text says all about it. It counts only if it prints as the job's did."""
+    """A list with the value rebuilt from the node's text. Empty unless it prints as the job's value did."""
     if node.type in _SINGLETONS:
         return [_SINGLETONS[node.type]]
     try:
@@ -98,5 +98,5 @@ def from_text(node: Node) -> list[Any]:
 
 
 def needs_text(kind: type) -> bool:
-    """Whether an instance of it, or of a subclass, is more than its attributes."""
+    """Whether an instance of this class has state beyond its attributes."""
     return issubclass(kind, (*_FROM_TEXT, pathlib.PurePath, slice, type, bool, type(None)))

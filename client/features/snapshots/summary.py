@@ -34,12 +34,12 @@ class Summary:
         try:
             if self._node(value).roles is not None:
                 return self._table_of(value)
-            return "\n".join([nested.describe(value, self._look), *self._spread_of(value)])
+            return "\n".join([nested.describe(value, self._look), *self._histogram_of(value)])
         except NotSaved as error:
             return f"{self.type_of(value)}: {error}"
 
     def type_of(self, value: Any) -> str:
-        """The name of the class that it had in the job."""
+        """The name of the class that the value had in the job."""
         if (node := self._values.node_for(value)) is not None:
             return node.type or node.kind
         if type(value).__name__ == "SavedSize":
@@ -51,7 +51,7 @@ class Summary:
         return arrays.is_array(value) or is_dtensor(value)
 
     def items_of(self, value: Any) -> Iterator[tuple[Any, Any]]:
-        """Those that were saved, each with its key or its place."""
+        """A container's saved items, each with its key or its index."""
         node = self._node(value)
         if is_a(value, SavedItems) and node.text is None:
             yield from value._saved_pairs()
@@ -66,8 +66,9 @@ class Summary:
         return (key for key, _ in self.items_of(value)) if is_mapping else ()
 
     def line_of(self, array: Any) -> str:
-        """That of `info` for an array, which names the type and the device that it had in the job."""
-        node, (local, shard) = self._node(array), self._local(array)
+        """The line that `info` prints for an array. It names the type and the device that the array had in the job."""
+        node = self._node(array)
+        local, shard = self._local(array)
         is_saved = is_a(array, StandIn)
         shape, dtype = (node.shape, node.dtype) if is_saved else (array.shape, array.dtype)
         text = f"{self.type_of(array).rpartition('.')[2]} shape={tuple(shape)} dtype={dtype}"
@@ -80,7 +81,9 @@ class Summary:
             text += f" {shard.layout}, {shard.name}:"
         if (known := self._statistics_of(array)) is not None:
             is_partial = is_a(local, StandIn) and known.seen < local._saved_node.size
-            text += f" {known}{f' in its first {known.seen:,} elements' if is_partial else ''}"
+            text += f" {known}"
+            if is_partial:
+                text += f" in its first {known.seen:,} elements"
         is_cut = is_a(local, StandIn) and not getattr(local, "_saved_is_whole", False)
         return f"{text}; {local._saved_lack()}" if is_cut else text
 
@@ -94,17 +97,20 @@ class Summary:
         local = self._local(array)[0]
         if not arrays.is_array(local) or "complex" in (self._node(local).dtype or str(local.dtype)):
             return None
-        numpy, numbers, saved = self._values.libraries.numpy(), arrays.numbers_of(local), self._node(local).statistics
+        numpy = self._values.libraries.numpy()
+        numbers = arrays.numbers_of(local)
+        saved = self._node(local).statistics
         if numbers is None and self._node(local).kept > (saved.seen if saved else 0):
             numbers = local._saved_elements()
         return saved if numbers is None else statistics.of(statistics.slabs(numbers), numpy)
 
-    def _spread_of(self, value: Any) -> list[str]:
-        """What `info` adds beneath an array's line. That needs all of the data."""
+    def _histogram_of(self, value: Any) -> list[str]:
+        """The rows that `info` adds beneath an array's line. Empty unless all of the data was saved."""
         local, shard = self._local(value)
         if (known := self._statistics_of(value)) is None or (numbers := arrays.numbers_of(local)) is None:
             return []
-        slabs, whole = functools.partial(statistics.slabs, numbers), self._node(value).shape
+        slabs = functools.partial(statistics.slabs, numbers)
+        whole = self._node(value).shape
         return histogram.rows(slabs, numbers.shape, self._values.libraries.numpy(), known, shard, whole)
 
     def _table_of(self, module: Any) -> str:
@@ -120,7 +126,8 @@ class Summary:
         return Parameter(name, tuple(node.shape), bool(node.requires_grad), *known, node.shard)
 
     def _look(self, value: Any) -> tuple[str, Parts]:
-        kind, node = self.type_of(value).rpartition(".")[2], self._node(value)
+        kind = self.type_of(value).rpartition(".")[2]
+        node = self._node(value)
         if self.is_tensor_or_array(value):
             return self.line_of(value), ()
         if node.roles is not None:
@@ -144,13 +151,14 @@ class Summary:
     def _look_into(self, container: Any, kind: str, node: Node) -> tuple[str, Parts]:
         is_cut = is_a(container, StandIn) and len(node.items or ()) < node.length
         head = f"{kind} of {node.length if node.kind else len(container)}"
-        head += f" ({container._saved_lack()})" if is_cut else ""
+        if is_cut:
+            head += f" ({container._saved_lack()})"
         if is_a(container, dict) or node.kind == "dict":
             return head, ((brief(key, 60), item) for key, item in self.items_of(container))
         fields = inspect.getattr_static(type(container), "_fields", ())
         fields = fields if type(fields) is tuple else ()
         names = itertools.chain(fields, itertools.repeat(""))
-        return head, ((name or f"[{place}]", item) for name, (place, item) in zip(names, self.items_of(container)))
+        return head, ((name or f"[{index}]", item) for name, (index, item) in zip(names, self.items_of(container)))
 
     def _line_of_column(self, saved: Any) -> _Line:
         try:
@@ -165,4 +173,4 @@ class Summary:
 
 
 class _Line(str):
-    """It is shown as it is."""
+    """A finished line of `info`, which is shown as it is."""

@@ -11,19 +11,20 @@ from . import arrays
 from .nodes import NO_ROOM, Node
 from .stand_ins import Loader, NotSaved, StandIn, is_a, is_showing, refusals
 
-_WAYS_OUT = "`info` and table[name].values work, and $saved(...) gives the columns' data"
-_WITHOUT_PANDAS = f"Without it, {_WAYS_OUT}"
+_WHAT_WORKS = "`info` and table[name].values work, and $saved(...) gives the columns' data"
+_WITHOUT_PANDAS = f"Without it, {_WHAT_WORKS}"
 _ZONE = r"(?!dateutil)[\w/+:-]{1,60}"  # pandas would open a file by the name that follows "dateutil/".
 _TIMES = rf"(datetime64|timedelta64)\[(\w+)(?:, ({_ZONE}))?\]"
 
 
 class Column:
-    """That of a table, or its index. It refuses whatever was not saved."""
+    """A table's column or index. It refuses whatever was not saved."""
 
     def __init__(self, saved: Any, values: Loader) -> None:
-        node, self._values = values.nodes.of(saved), values
+        self._values = values
+        node = values.nodes.of(saved)
         if node is None:
-            raise NotSaved(f"the raydbg that saved this did not keep a table's index. {_WAYS_OUT}")
+            raise NotSaved(f"the raydbg that saved this did not keep a table's index. {_WHAT_WORKS}")
         if node.kind != "column" or node.attributes is None:
             raise NotSaved(f"a column of it, or its index, was left out: {node.why or NO_ROOM}")
         self.dtype, self._saved = node.dtype, node.attributes
@@ -34,7 +35,7 @@ class Column:
         return self._values(self._saved[name])
 
     def data(self) -> Any:
-        """What `$saved` gives of it."""
+        """What `$saved` gives for this column."""
         if self.dtype == "range":
             return range(self.part("start"), self.part("stop"), self.part("step"))
         if self.dtype == "category":
@@ -60,7 +61,7 @@ class Column:
         return type(index)(index, freq=self.part("frequency")) if "frequency" in self._saved else index
 
     def array(self, rows: int | None) -> Any:
-        """Its first rows, or with None all of them."""
+        """The column's first rows as a pandas array. If `rows` is None, all of them."""
         pandas, numpy = self._values.need("pandas", _WITHOUT_PANDAS), self._values.libraries.numpy()
         data = self._first(self.part("values"), rows)
         if self.dtype in ("str", "string"):
@@ -79,19 +80,20 @@ class Column:
         else:
             array = data
         if str(getattr(array, "dtype", "")) != self.dtype:
-            raise NotSaved(f"a column of {self.dtype} cannot be rebuilt here. {_WAYS_OUT}")
+            raise NotSaved(f"a column of {self.dtype} cannot be rebuilt here. {_WHAT_WORKS}")
         return array
 
     def _first(self, data: Any, rows: int | None) -> Any:
-        """pandas would take a value that was left out, or an object without its code, for just any object."""
+        """A copy of the first rows. Refuses stand-ins and rebuilt objects, which pandas would take for plain ones."""
         data = data[: len(data) if rows is None else rows]
         if is_a(data, StandIn):
             data._saved_refuse()
-        for item in data if type(data) is list or data.dtype.hasobject else ():
+        objects = data if type(data) is list or data.dtype.hasobject else ()
+        for item in objects:
             if is_a(item, StandIn):
                 item._saved_refuse()
             if self._values.classes.node_of(type(item)) is not None:
-                raise NotSaved(f"a column holds a {type(item).__name__}, which needs its code. {_WAYS_OUT}")
+                raise NotSaved(f"a column holds a {type(item).__name__}, which needs its code. {_WHAT_WORKS}")
         return data.copy()
 
 
@@ -108,13 +110,16 @@ class SavedTable(StandIn):
             columns = [Column(saved, values) for saved in self._saved_part("items")]
             if len(columns) < node.length:
                 raise NotSaved(f"only the first {len(columns):,} of its {node.length:,} columns were saved")
-            every = [pandas.Series(data := column.array(rows), dtype=data.dtype) for column in columns]
+            series = []
+            for column in columns:
+                data = column.array(rows)
+                series.append(pandas.Series(data, dtype=data.dtype))
             if len(node.shape) == 1:
-                return every[0].set_axis(index).rename(columns[0].part("name"))
-            table = pandas.DataFrame(dict(enumerate(every)), index=range(len(index)))
+                return series[0].set_axis(index).rename(columns[0].part("name"))
+            table = pandas.DataFrame(dict(enumerate(series)), index=range(len(index)))
             return table.set_axis(index).set_axis(Column(node.labels, values).index(None), axis=1)
         except (ValueError, TypeError, LookupError, AttributeError, ImportError) as error:
-            raise NotSaved(f"this {node.name} cannot be rebuilt here ({error}). {_WAYS_OUT}") from None
+            raise NotSaved(f"this {node.name} cannot be rebuilt here ({error}). {_WHAT_WORKS}") from None
 
     def _saved_part(self, name: str) -> Any:
         node = self._saved_node
@@ -123,7 +128,7 @@ class SavedTable(StandIn):
         return getattr(node, name)
 
     def _saved_refuse(self, *_: object, **__: object) -> NoReturn:
-        self._saved_real()  # It says what is lacking.
+        self._saved_real()  # Its refusal, if it raises one, says what is missing.
         raise NotSaved(self._saved_lack())
 
     def _saved_lack(self) -> str:
@@ -145,7 +150,7 @@ class SavedTable(StandIn):
         ]
 
     def _saved_columns(self) -> Iterator[tuple[Any, Any]]:
-        """Each with its label, as far as they were saved."""
+        """The columns that were saved, each with its label."""
         saved = self._saved_part("items") or [self._saved_part("index")]
         labels: Any = range(len(saved))
         with refusals(), contextlib.suppress(NotSaved):
@@ -224,7 +229,7 @@ def rebuilt(node: Node, values: Loader) -> Any:
 
 
 class SavedScalar(StandIn):
-    """Any other object of pandas'. pandas must not take it for a stranger's, as it would one that was rebuilt."""
+    """A stand-in for any other pandas object. pandas would take a rebuilt object for one of a foreign class."""
 
     def _saved_refuse(self, *_: object, **__: object) -> NoReturn:
         self._saved_values.need("pandas")
@@ -235,10 +240,14 @@ class SavedScalar(StandIn):
 
 
 def scalar(node: Node, values: Loader) -> list[Any]:
-    """It, in a list, if the node is that of an object of pandas'. It is real only if it prints as the job's did."""
+    """A list with the pandas object that the node describes. Empty for any other node.
+
+    The object is real only if it prints as the job's did, and otherwise a stand-in.
+    """
     if not node.type.startswith("pandas."):
         return []
-    real, (amount, unit, zone) = None, [*(node.string or "").split(" "), "", ""][:3]
+    real = None
+    amount, unit, zone = [*(node.string or "").split(" "), "", ""][:3]
     if (pandas := values.library("pandas")) is not None:
         with contextlib.suppress(ValueError, LookupError, OverflowError, TypeError):
             if node.name in ("NAType", "NaTType"):

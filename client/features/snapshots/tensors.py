@@ -41,7 +41,7 @@ class SavedSize(tuple):  # type: ignore[type-arg]
 
 
 class SavedName(StandIn):
-    """A dtype, a device or a placement, of which the text says all. The node has its `repr` and its `str`."""
+    """A stand-in for a dtype, a device or a placement. The node has its `repr` and `str`, which describe it fully."""
 
     def _saved_refuse(self, *_: object, **__: object) -> NoReturn:
         self._saved_values.need("torch", "str(...) gives its name")
@@ -54,7 +54,11 @@ class SavedName(StandIn):
         return self._saved_node.string or self._saved_refuse()
 
     def __eq__(self, other: Any) -> bool:
-        return repr(self) == repr(other) if type(other) is SavedName else other is not None and self._saved_refuse()
+        if type(other) is SavedName:
+            return repr(self) == repr(other)
+        if other is None:
+            return False
+        self._saved_refuse()
 
     def __ne__(self, other: Any) -> bool:
         return not self == other
@@ -63,7 +67,7 @@ class SavedName(StandIn):
 class SavedTensor(SavedArray):
     def __init__(self, *arguments: Any, numbers: Any = None) -> None:
         super().__init__(*arguments)
-        self._saved_numbers = numbers  # Of one that was worked out at the prompt.
+        self._saved_numbers = numbers  # Set for a tensor that was computed at the prompt.
 
     def _saved_refuse(self, *_: object, **__: object) -> NoReturn:
         if self._saved_is_whole and self._saved_check().requires_grad is not None:
@@ -76,7 +80,8 @@ class SavedTensor(SavedArray):
             return super()._saved_description()
         if is_showing("exactly") and not values.uses_libraries:
             values.need("torch")
-        numpy, device = values.libraries.numpy(), "" if node.device == "cpu" else f" on {node.device}"
+        numpy = values.libraries.numpy()
+        device = "" if node.device == "cpu" else f" on {node.device}"
         numbers = numpy.array2string(self._saved_array(), separator=", ", prefix=f"<{node.name} ")
         return f"<{node.name} {numbers} of {node.dtype}{device}>"
 
@@ -86,7 +91,7 @@ class SavedTensor(SavedArray):
     def _saved_array(self) -> Any:
         return self._saved_elements().reshape(self._saved_node.shape) if self._saved_is_whole else self._saved_refuse()
 
-    def _saved_best(self) -> Any:
+    def _saved_rebuilt(self) -> Any:
         node = self._saved_node
         is_plain = node.type in ("torch.Tensor", "torch.nn.parameter.Parameter") and node.requires_grad is not None
         if not (is_plain and self._saved_is_whole and self._saved_values.library("torch")):
@@ -103,16 +108,16 @@ class SavedTensor(SavedArray):
         numbers = values.libraries.numpy().asarray(numbers)
         needs_grad = node.requires_grad and keeps_grad
         result = Node("array", "torch.Tensor", values.nodes.class_named("torch.Tensor"), shape=list(numbers.shape))
-        result.dtype, result.device, result.requires_grad = dtype or node.dtype, node.device, needs_grad
-        result.stored_as, result.kept, result.grad_fn = (
-            numbers.dtype.str,
-            numbers.size,
-            "NotSaved" if needs_grad else "",
-        )
-        return SavedTensor(result, values, numbers=numbers)._saved_best()
+        result.dtype = dtype or node.dtype
+        result.device = node.device
+        result.requires_grad = needs_grad
+        result.stored_as = numbers.dtype.str
+        result.kept = numbers.size
+        result.grad_fn = "NotSaved" if needs_grad else ""
+        return SavedTensor(result, values, numbers=numbers)._saved_rebuilt()
 
-    def _saved_usual(self) -> Any:
-        """Its numbers, unless they are of a type for which torch lacks many operations."""
+    def _saved_supported_array(self) -> Any:
+        """The tensor's numbers. Refuses a dtype for which torch lacks many operations."""
         if re.search(r"complex|float8|uint(16|32|64)", self._saved_check().dtype):
             self._saved_refuse()
         return self._saved_array()
@@ -131,11 +136,14 @@ class SavedTensor(SavedArray):
 
     @property
     def requires_grad(self) -> bool:
-        return self._saved_refuse() if (flag := self._saved_check().requires_grad) is None else flag
+        flag = self._saved_check().requires_grad
+        return self._saved_refuse() if flag is None else flag
 
     def size(self, dim: int | None = None) -> Any:
         is_valid = type(dim) is int and -self.ndim <= dim < self.ndim
-        return self.shape if dim is None else self.shape[dim] if is_valid else self._saved_refuse()
+        if dim is None:
+            return self.shape
+        return self.shape[dim] if is_valid else self._saved_refuse()
 
     def dim(self) -> int:
         return self.ndim
@@ -152,18 +160,19 @@ class SavedTensor(SavedArray):
 
     def detach(self) -> Any:
         node = dataclasses.replace(self._saved_check(), type="torch.Tensor", requires_grad=False, grad_fn="")
-        node.attributes, node.of_class = None, self._saved_values.nodes.class_named("torch.Tensor")
+        node.attributes = None
+        node.of_class = self._saved_values.nodes.class_named("torch.Tensor")
         return type(self)(node, self._saved_values, self._saved_whole, self._saved_first, numbers=self._saved_numbers)
 
     def __hash__(self) -> int:
         return id(self)
 
     def __bool__(self) -> bool:
-        self._saved_usual()
+        self._saved_supported_array()
         return bool(self.item())
 
     def __float__(self) -> float:
-        self._saved_usual()
+        self._saved_supported_array()
         return float(self.item())
 
     def __getitem__(self, key: Any) -> Any:
@@ -182,11 +191,13 @@ class SavedTensor(SavedArray):
             self._saved_refuse()
 
     def nonzero(self) -> Any:
-        return self._saved_result(self._saved_values.libraries.numpy().argwhere(self._saved_usual()), "torch.int64")
+        return self._saved_result(
+            self._saved_values.libraries.numpy().argwhere(self._saved_supported_array()), "torch.int64"
+        )
 
     def sum(self, *arguments: object, **options: object) -> Any:
-        """A sum of floats depends on its order."""
-        if arguments or options or self._saved_usual().dtype.kind == "f":
+        """Sum whole numbers. Refuses floats, whose sum depends on the order of the additions."""
+        if arguments or options or self._saved_supported_array().dtype.kind == "f":
             self._saved_refuse()
         return self._saved_result(self._saved_array().sum(dtype="int64"), "torch.int64")
 
@@ -218,7 +229,7 @@ def _test(name: str) -> Callable[..., Any]:
         if arguments or options or self._saved_node.dtype == "torch.uint8":  # Its `any` gives no bool.
             self._saved_refuse()
         return self._saved_result(
-            getattr(self._saved_values.libraries.numpy(), name)(self._saved_usual()), "torch.bool"
+            getattr(self._saved_values.libraries.numpy(), name)(self._saved_supported_array()), "torch.bool"
         )
 
     return method
@@ -226,11 +237,11 @@ def _test(name: str) -> Callable[..., Any]:
 
 def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[..., Any]:
     def method(self: SavedTensor, other: Any) -> Any:
-        """Only with a whole number that the tensor's type holds, since the two libraries round otherwise."""
+        """Compare only with a whole number that the dtype holds, since numpy and torch round others differently."""
         is_wide = self._saved_node.dtype in ("torch.int32", "torch.int64")
         if type(other) is not int or not (abs(other) < 2**31 if is_wide else 0 <= other <= _LARGEST_EXACT):
             self._saved_refuse()
-        return self._saved_result(compare(self._saved_usual(), other), "torch.bool")
+        return self._saved_result(compare(self._saved_supported_array(), other), "torch.bool")
 
     return method
 
@@ -242,7 +253,7 @@ for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
 
 
 class SavedDTensor(StandIn):
-    """It has the shape of the whole, and only this rank's shard of the data."""
+    """A stand-in for a DTensor. It has the shape of the whole, and only this rank's shard of the data."""
 
     def _saved_lack(self) -> str:
         return "a snapshot has only this rank's shard of a DTensor; to_local() gives that, and `info` says which it is"
@@ -266,7 +277,8 @@ class SavedDTensor(StandIn):
 
     @property
     def placements(self) -> tuple[SavedName, ...]:
-        if not (texts := self._saved_node.shard and self._saved_node.shard.placements):
+        texts = self._saved_node.shard and self._saved_node.shard.placements
+        if not texts:
             raise NotSaved("the raydbg that saved this did not keep a DTensor's placements")
         nodes = [Node("object", "Placement", text=text) for text in texts]
         for node in nodes:
@@ -278,7 +290,7 @@ class SavedDTensor(StandIn):
         return self._saved_node.shape[0] if self._saved_node.shape else self._saved_refuse()
 
     def item(self) -> Any:
-        """Of one that every rank has whole, as a gradient's norm is."""
+        """The value of a tensor that every rank has whole, such as a gradient's norm."""
         placements = self._saved_node.shard and self._saved_node.shard.placements
         return self._local_tensor.item() if set(placements or ()) == {"Replicate()"} else self._saved_refuse()
 
@@ -291,7 +303,7 @@ class SavedDTensor(StandIn):
         if local is None or local.kind != "array" or not self._saved_node.requires_grad:
             return self._local_tensor
         node = dataclasses.replace(local, requires_grad=True, grad_fn="_ToTorchTensorBackward", attributes=None)
-        return SavedTensor(dataclasses.replace(node, type="torch.Tensor"), self._saved_values)._saved_best()
+        return SavedTensor(dataclasses.replace(node, type="torch.Tensor"), self._saved_values)._saved_rebuilt()
 
     def detach(self) -> SavedDTensor:
         node = dataclasses.replace(self._saved_node, requires_grad=False, grad_fn="", attributes=None)
@@ -301,11 +313,11 @@ class SavedDTensor(StandIn):
 def rebuilt(node: Node, values: Loader) -> Any:
     if not node.size and node.stored_as not in ELEMENTS:
         return SavedTensor(node, values)
-    return SavedTensor(node, values)._saved_best()
+    return SavedTensor(node, values)._saved_rebuilt()
 
 
 def simple_value(node: Node, values: Loader) -> list[Any]:
-    """It, in a list, if the node is that of a shape, a dtype, a device or the like."""
+    """A list with the torch shape, dtype, device or the like that the node describes. Empty for any other node."""
     if node.type == "torch.Size" and node.kind == "tuple" and len(node.items or ()) == node.length:
         return [size_of(node.items or [], values)] if all(type(size) is int for size in node.items or ()) else []
     return [_named(node.type, node.string or "", values)] if node.type in _NAMED and node.string else []

@@ -16,14 +16,17 @@ from .stand_ins import NeedsLibrary, NotSaved, SavedNothing, StandIn, is_a, refu
 from .standard_types import BASES
 
 _NUMBERS: dict[str, Callable[[str], Any]] = {"int": functools.partial(int, base=16), "float": float, "complex": complex}
-_DEEPEST = 100  # Of tuples and keys, which cannot be made first and filled later.
+_DEEPEST = 100  # The nesting limit for tuples and keys, which cannot be made first and filled later.
 _HEAVIEST_KEY = 10_000  # Tuples that share their parts could take for ever to hash.
 _LONGEST_NUMBER = 4000
 _C_ATTRIBUTES = (types.MemberDescriptorType, types.GetSetDescriptorType)
 
 
 class Values:
-    """Call it with a value as the file has it. Without `uses_libraries`, it imports neither torch nor pandas."""
+    """Loads saved values: call it with a value as the file has it.
+
+    Without `uses_libraries`, it imports neither torch nor pandas.
+    """
 
     def __init__(self, nodes: Nodes, format: int, libraries: modules.Libraries, *, uses_libraries: bool) -> None:
         self.nodes, self.format, self.libraries, self.uses_libraries = nodes, format, libraries, uses_libraries
@@ -37,13 +40,15 @@ class Values:
         self._is_building = False
 
     def __call__(self, saved: Any) -> Any:
-        """A call from inside another, as for a table's column, fills just the containers that it has made."""
+        """Load a value. A nested call, as for a table's column, fills only the containers that it has made."""
         was_building, earlier = self._is_building, self._unfilled
-        self._is_building, self._unfilled = True, collections.deque() if was_building else earlier
+        self._is_building = True
+        if was_building:
+            self._unfilled = collections.deque()
         try:
             with refusals():
                 value = self._value(saved, 0)
-                while self._unfilled:  # One stays listed until it is done, so Ctrl-C leaves no container half filled.
+                while self._unfilled:  # A container stays listed until it is filled, so Ctrl-C leaves none half filled.
                     self._unfilled[0]()
                     self._unfilled.popleft()
             return value
@@ -53,12 +58,13 @@ class Values:
             self._is_building, self._unfilled = was_building, earlier
 
     def library(self, name: str) -> Any:
-        """torch or pandas. None if this machine lacks it, or if an answer is first tried without."""
+        """Import torch or pandas. None if this machine lacks it, or without `uses_libraries`."""
         return self.libraries.get(name) if self.uses_libraries else None
 
     def need(self, name: str, otherwise: str = "") -> Any:
         if (library := self.library(name)) is None:
-            raise NeedsLibrary(f"that needs {name} on this machine: pip install {name}{otherwise and f'. {otherwise}'}")
+            hint = f". {otherwise}" if otherwise else ""
+            raise NeedsLibrary(f"that needs {name} on this machine: pip install {name}{hint}")
         return library
 
     def remember(self, value: Any, node: Node) -> Any:
@@ -73,19 +79,22 @@ class Values:
             return BASES[node.kind]
         if (real := modules.real_class(node.type, self)) is not None:
             return real
-        if is_a(kind := self([node.of_class]), StandIn):
+        kind = self([node.of_class])
+        if is_a(kind, StandIn):
             raise NotSaved(f"the class of this {node.name} was not saved")
         return kind
 
     def attribute_names(self, value: Any) -> list[str]:
-        return list(((node := self.node_for(value)) and node.attributes) or ())
+        node = self.node_for(value)
+        return list((node and node.attributes) or ())
 
     def attributes_of(self, value: Any) -> dict[str, Any]:
-        saved = ((node := self.node_for(value)) and node.attributes) or {}
+        node = self.node_for(value)
+        saved = (node and node.attributes) or {}
         return {name: self(part) for name, part in saved.items() if not (name.startswith("__") and name.endswith("__"))}
 
     def data_of(self, value: Any) -> Any:
-        """What it holds, as plain Python or numpy, past its class's code."""
+        """What the value holds, as plain Python or numpy, without running its class's code."""
         node = self.node_for(value)
         if id(value) in self._contents:
             return self._contents[id(value)]
@@ -105,8 +114,10 @@ class Values:
     def _value(self, saved: Any, depth: int) -> Any:
         if (node := self.nodes.of(saved)) is None:
             return saved
-        if node is DAMAGED or (depth > _DEEPEST and saved[0] not in self._built):
-            return SavedNothing(node, self) if node is DAMAGED else self._nothing("it is nested too deep")
+        if node is DAMAGED:
+            return SavedNothing(node, self)
+        if depth > _DEEPEST and saved[0] not in self._built:
+            return self._nothing("it is nested too deep")
         if saved[0] not in self._built:
             self._built[saved[0]] = self._nothing("it is a tuple or a key that holds itself")
             try:
@@ -130,7 +141,8 @@ class Values:
             head = (node.text or "") if node.kind == "str" else BASES[node.kind](node.text or "", "latin-1")
             return self._as_its_class(node, head) if len(head) == node.length else self._cut(SavedSequence, node, head)
         if node.kind == "array" or (node.kind == "list" and node.dtype):
-            return (arrays if node.requires_grad is None and "torch" not in node.dtype else tensors).rebuilt(node, self)
+            is_numpys = node.requires_grad is None and "torch" not in node.dtype
+            return arrays.rebuilt(node, self) if is_numpys else tensors.rebuilt(node, self)
         if node.kind in ("list", "tuple", "deque"):
             return self._sequence(node, number, depth)
         if node.kind in ("dict", "set", "frozenset"):
@@ -160,7 +172,7 @@ class Values:
 
     def _sequence(self, node: Node, number: int, depth: int) -> Any:
         saved = node.items or []
-        # torch crashes on a real list or tuple that refuses to be gone through.
+        # torch crashes on a real list or tuple that refuses iteration.
         is_whole = len(saved) == node.length and not self._has_own_iteration(node)
         if is_whole and node.kind == "tuple":
             made = tuple(self._value(item, depth) for item in saved)
@@ -173,7 +185,8 @@ class Values:
         return self._cut(SavedSequence, node, self._filled([], saved[:split]), self._filled([], saved[split:]))
 
     def _has_own_iteration(self, node: Node) -> bool:
-        kind, base = self.classes.at(node.of_class) if node.type else list, BASES[node.kind]
+        kind = self.classes.at(node.of_class) if node.type else list
+        base = BASES[node.kind]
         found = [inspect.getattr_static(kind, name) for name in ("__iter__", "__len__") if issubclass(kind, base)]
         return any(type(method) is types.FunctionType for method in found)
 
@@ -182,9 +195,10 @@ class Values:
         return items
 
     def _hashed(self, node: Node, number: int, depth: int) -> Any:
-        """It is Python's own only if all its keys are there, and compare as they did."""
+        """Rebuild a dict or a set. The result is real only if all its keys were saved, and compare as they did."""
         saved_keys = ((node.keys if node.kind == "dict" else node.items) or [])[: len(node.items or ())]
-        saved, keys = (node.items or [])[: len(saved_keys)], [self._value(key, depth) for key in saved_keys]
+        saved = (node.items or [])[: len(saved_keys)]
+        keys = [self._value(key, depth) for key in saved_keys]
         self._weights[number] = 1 + sum(map(self._weight, saved_keys))
         is_whole = not node.lacks_order and all(self._weight(key) <= _HEAVIEST_KEY for key in saved_keys)
         try:
@@ -221,11 +235,11 @@ class Values:
         return made
 
     def _as_its_class(self, node: Node, plain: Any) -> Any:
-        """A list or a dict in `plain` is filled later, and so is what is made from it."""
+        """Convert `plain` to the node's class. A list or a dict in `plain` is filled later, and so is the result."""
         if not node.type:
             return plain
         kind, base = self.classes.at(node.of_class), BASES[node.kind]
-        if not issubclass(kind, base):  # It only wraps a container, or its class is not known.
+        if not issubclass(kind, base):  # The object only wraps a container, or its class is not known.
             made = self._real_base(kind).__new__(kind)
             self._contents[id(made)] = plain
             if issubclass(kind, (collections.UserDict, collections.UserList)):
@@ -249,7 +263,7 @@ class Values:
             BASES[node.kind].__init__(made, plain)
 
     def _with_attributes(self, made: Any, node: Node) -> Any:
-        """An instance of a class that was rebuilt loads its own, except those that live in the C part of it."""
+        """Give `made` its saved attributes. An instance of a rebuilt class loads its own, except those stored in C."""
         kind, saved = type(made), node.attributes or {}
         has_c_attributes = issubclass(kind, (BaseException, collections.defaultdict))
         if has_c_attributes and node.attributes is None:
@@ -264,6 +278,6 @@ class Values:
         return self.remember(made, node)
 
     def _real_base(self, kind: type) -> Any:
-        """The nearest class whose `__new__` makes its instances."""
+        """The nearest real ancestor of `kind` that defines `__new__`."""
         ancestors = type.__dict__["__mro__"].__get__(kind)
         return next(base for base in ancestors if self.classes.node_of(base) is None and "__new__" in vars(base))
