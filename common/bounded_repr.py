@@ -15,7 +15,7 @@ _BRACKETS: dict[type, tuple[str, str]] = {
 
 
 def joined(value: object, limit: int, show: Callable[[object], str] = repr) -> tuple[str, bool]:
-    """At most `limit` characters, and whether that is all. `show` is for what is not one of Python's containers."""
+    """At most `limit` characters of the repr, and whether that is all. `show` formats all but built-in containers."""
     pieces, size = [], 0
     for piece in _pieces(value, limit, show, set()):
         pieces.append(piece[: limit + 1])

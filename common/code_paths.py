@@ -1,16 +1,16 @@
-"""Tells by a file's path whose code it is. A job uses it on itself, and a scout on what it reads from outside."""
+"""Tells by a file's path whose code it is. A job uses this on itself, and a node agent on the stacks that it reads."""
 
 _STARTERS = ("threading.py", "runpy.py", "asyncio/", "concurrent/", "multiprocessing/", "contextlib.py")
 _HELPERS = ("multiprocessing.resource_tracker", "multiprocessing.forkserver", "ray.", "raydbg.")
 
 
 def is_library(file: str, standard_library: str) -> bool:
-    """`standard_library` is that folder's path, with a slash at its end."""
+    """Whether the file is a library's. `standard_library` is that folder's path, with a slash at its end."""
     return file.startswith((standard_library, "<frozen ", "python/ray/")) or "-packages/" in file
 
 
 def is_plumbing(file: str, standard_library: str) -> bool:
-    """Whether it merely starts the job's code: a Ray worker's loop, a thread's bootstrap."""
+    """Whether the file merely starts the job's code, as a Ray worker's loop or a thread's bootstrap does."""
     return (
         "-packages/ray/" in file
         or file.startswith(("python/ray/", "<frozen runpy"))
@@ -19,7 +19,7 @@ def is_plumbing(file: str, standard_library: str) -> bool:
 
 
 def is_cell(file: str) -> bool:
-    """That of a notebook."""
+    """Whether the file is a notebook's cell."""
     return "ipykernel_" in file or file.startswith("<ipython-input")
 
 
@@ -49,6 +49,6 @@ def is_helper_program(command: list[str]) -> bool:
 
 
 def is_fork_server(command: list[str]) -> bool:
-    """That is a helper, but the children that it forks, which have the same command, run the job's code."""
+    """Whether this is multiprocessing's fork server. Its children have the same command, but run the job's code."""
     kind, program = program_of(command)
     return kind == "-c" and "multiprocessing.forkserver" in program

@@ -117,14 +117,16 @@ def split(line: str) -> tuple[Spec | None, str]:
         if glued or _ASSIGNS.match(rest) or _OPERATES.match(rest) or not spec.arguments:
             return None, line
         # `w` is a common name for weights, so `w -1` is Python.
-        if spec.name == "where" and not re.fullmatch(rf"{'-?' * (word != 'w')}\d{{1,9}}|all|lib", rest):
-            return None, line
+        if spec.name == "where":
+            minus = "" if word == "w" else "-?"
+            if not re.fullmatch(rf"{minus}\d{{1,9}}|all|lib", rest):
+                return None, line
     return spec, rest
 
 
 def help_on(word: str, offered: list[Spec]) -> str:
-    """One command's, or with no word the list of them."""
-    if spec := next((each for each in offered if word in (each.name, *each.aliases)), None):
+    """The help on one command. If `word` is empty, the list of commands."""
+    if spec := next((command for command in offered if word in (command.name, *command.aliases)), None):
         aliases = f" (also: {', '.join(spec.aliases)})" if spec.aliases else ""
         return f"{spec.usage}{aliases}\n    {spec.summary}."
     if word:

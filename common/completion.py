@@ -20,7 +20,7 @@ def may_be_inside_value(text: str) -> bool:
 
 
 def inside_value(text: str, follow: Callable[[str], Any], keys_of: Callable[[Any], Iterable[object]]) -> Found | None:
-    """Keys and attributes. `follow` gives the value of a name with attributes and constant subscripts."""
+    """Complete a key or an attribute. `follow` gives the value of a name with attributes and constant subscripts."""
     if found := re.search(_PATH + r"""\[(['"][^'"]*|\w*)$""", text[-_LONGEST:]):
         container, typed = follow(found[1]), found[2]
         if keys := _matching(_keys(keys_of(container), typed), typed):
@@ -33,7 +33,8 @@ def inside_value(text: str, follow: Callable[[str], Any], keys_of: Callable[[Any
 def last_word(text: str, names: list[str], commands: list[str]) -> Found:
     word = re.split(r"\W", text[-_LONGEST:])[-1]
     is_first = text.strip() in (word, f"help {word}".strip())
-    return len(text) - len(word), _matching([*commands * is_first, *names, *keyword.kwlist], word)
+    candidates = [*commands, *names] if is_first else names
+    return len(text) - len(word), _matching([*candidates, *keyword.kwlist], word)
 
 
 def _keys(keys: Iterable[object], typed: str) -> Iterable[str]:

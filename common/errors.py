@@ -11,11 +11,11 @@ class ErrorCode(str, Enum):
     FAILED = "failed"  # No other code fits.
     BAD_INPUT = "bad_input"
     UNREACHABLE = "unreachable"
-    NO_BROKER = "no_broker"  # None is running, or a process has reached none.
+    NO_BROKER = "no_broker"  # No broker is running, or a process has reached none.
     NO_MATCH = "no_match"  # No pause matches the selector.
     NO_ANSWER = "no_answer"  # The process is there, and has not answered in time.
     ENDED = "ended"  # The process, or the broker, has ended.
-    # These close a stream.
+    # The codes below close a stream.
     GONE = "gone"  # No such entry.
     HELD = "held"  # Someone else is attached.
     STOLEN = "stolen"  # Someone else took the session over.
@@ -56,4 +56,4 @@ class Unreachable(RaydbgError):
 
 
 class ProtocolError(RaydbgError):
-    """The peer broke the protocol. The link cannot go on."""
+    """The peer broke the protocol. The link cannot continue."""

@@ -36,7 +36,7 @@ def unwrap(text: str) -> str:
 
 
 def parse_duration(text: str) -> float:
-    """Seconds, or infinity for `never`."""
+    """The duration in seconds, or infinity for `never`."""
     word = unwrap(text).lower()
     if word in _NEVER:
         return math.inf
@@ -73,7 +73,7 @@ def parse_switch(text: str) -> bool:
 
 
 def switch_or_folder(text: str) -> bool | str:
-    """For a setting that is on by default. A word for on or off is no folder's name; `./never` is one."""
+    """Parse a setting that is a switch or a folder, and on by default. `never` is a switch; `./never` is a folder."""
     word = unwrap(text).lower()
     if word in _OFF_WORDS or (word and word in _SWITCHES):
         return _SWITCHES.get(word, False)
@@ -81,7 +81,7 @@ def switch_or_folder(text: str) -> bool | str:
 
 
 def parse_size(text: str) -> int:
-    """Bytes. As for Slurm, each letter stands for a power of 1,024."""
+    """The size in bytes. As for Slurm, each letter stands for a power of 1,024."""
     word = unwrap(text).lower()
     if word in ("unlimited", "inf", "infinite", "infinity"):
         return 1 << 60
@@ -115,11 +115,11 @@ def parse_ranks(text: str) -> list[range]:
 
 def format_ranges(ranges: Iterable[range]) -> str:
     merged: list[list[int]] = []
-    for each in sorted(filter(None, ranges), key=lambda each: each.start):
-        if merged and each.start <= merged[-1][1] + 1:
-            merged[-1][1] = max(merged[-1][1], each[-1])
+    for span in sorted(filter(None, ranges), key=lambda span: span.start):
+        if merged and span.start <= merged[-1][1] + 1:
+            merged[-1][1] = max(merged[-1][1], span[-1])
         else:
-            merged.append([each.start, each[-1]])
+            merged.append([span.start, span[-1]])
     return ",".join(str(first) if first == last else f"{first}-{last}" for first, last in merged)
 
 
@@ -132,4 +132,7 @@ def name_ranks(ranks: str) -> str:
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith("s") else "s")
+    if number == 1:
+        return f"{number:,} {noun}"
+    ending = "es" if noun.endswith("s") else "s"
+    return f"{number:,} {noun}{ending}"

@@ -1,4 +1,4 @@
-"""How an array's values are spread, and where its NaNs and Infs are. It works for numpy, torch and jax alike."""
+"""An array's histogram, and the positions of its NaNs and Infs, for numpy, torch and jax alike."""
 
 from __future__ import annotations
 
@@ -24,33 +24,40 @@ class NanPositions(NamedTuple):
 def rows(
     slabs: Slabs, shape: Sequence[int], library: Any, known: Statistics, shard: Shard | None, whole: Sequence[int]
 ) -> list[str]:
-    """What `info` adds beneath an array's line. For a shard, places are those in the `whole` tensor, if it has one."""
+    """The rows that `info` adds beneath an array's line. If a shard's offset is known, positions are in the `whole`."""
     found = []
     is_placed = shard is not None and shard.offset is not None
-    within = "" if shard is None else " of the whole tensor" if is_placed else " of this shard"
+    within = ""
+    if shard is not None:
+        within = " of the whole tensor" if is_placed else " of this shard"
     for name, number, test in (("NaN", known.nan, library.isnan), ("Inf", known.inf, library.isinf)):
         if 0 < number < math.prod(shape):
             where = locate(slabs(), shape, library, test, shard)
             box = ", ".join(map(_span, where.lowest, where.highest, whole if is_placed else shape))
             rest = f"; all {number:,} lie within [{box}]" if number > 1 and box.strip(":, ") else ""
-            found.append(f"{'First ' * (number > 1)}{name} at {where.first}{within}{rest}")
+            prefix = "First " if number > 1 else ""
+            found.append(f"{prefix}{name} at {where.first}{within}{rest}")
     if known.seen >= _FEWEST_ELEMENTS and known.min is not None and known.min < known.max:
         found += _histogram(slabs(), library, known)
-    return [f"  {each}" for each in found]
+    return [f"  {row}" for row in found]
 
 
 def locate(
     pieces: Iterable[Any], shape: Sequence[int], library: Any, test: Callable[[Any], Any], shard: Shard | None = None
 ) -> NanPositions:
-    """Of the elements that pass the test. There must be one."""
+    """Find the elements that pass the test. There must be at least one."""
     steps = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-    found, start = NanPositions([], list(shape), [0] * len(shape)), 0
+    found = NanPositions([], list(shape), [0] * len(shape))
+    start = 0
     for piece in pieces:
         places = library.where(test(piece))[-1] + start
         start += math.prod(piece.shape)
-        for axis, (step, size) in enumerate(zip(steps, shape)) if len(places) else ():
+        if not len(places):
+            continue
+        for axis, (step, size) in enumerate(zip(steps, shape)):
             along = places // step % size
-            found.first.extend([int(along[0])] * (len(found.first) == axis))
+            if len(found.first) == axis:
+                found.first.append(int(along[0]))
             found.lowest[axis] = min(found.lowest[axis], int(along.min()))
             found.highest[axis] = max(found.highest[axis], int(along.max()))
     offset = (shard and shard.offset) or [0] * len(shape)
@@ -58,15 +65,20 @@ def locate(
 
 
 def _span(lowest: int, highest: int, size: int) -> str:
-    return ":" if highest - lowest + 1 == size > 1 else str(lowest) if lowest == highest else f"{lowest}:{highest + 1}"
+    if highest - lowest + 1 == size > 1:
+        return ":"
+    return str(lowest) if lowest == highest else f"{lowest}:{highest + 1}"
 
 
 def _histogram(pieces: Iterable[Any], library: Any, known: Statistics) -> list[str]:
-    """Of the finite elements. A few whole numbers get a bar each."""
+    """The rows of a histogram of the finite elements. A small range of whole numbers gets one bar for each."""
     is_whole = isinstance(known.min, int) and known.max - known.min < _BINS
     bins = known.max - known.min + 1 if is_whole else _BINS
-    shares = [index / bins for index in range(bins)]  # The difference of the two ends might overflow.
-    edges = [*range(known.min, known.max + 1)] if is_whole else [known.min * (1 - it) + known.max * it for it in shares]
+    if is_whole:
+        edges = list(range(known.min, known.max + 1))
+    else:
+        shares = [index / bins for index in range(bins)]  # The difference of the two ends might overflow.
+        edges = [known.min * (1 - share) + known.max * share for share in shares]
     at_least = [0] * (bins + 1)
     for piece in pieces:
         finite = piece[library.isfinite(piece)] if known.nan or known.inf else piece
@@ -74,12 +86,18 @@ def _histogram(pieces: Iterable[Any], library: Any, known: Statistics) -> list[s
         for index in range(1, bins):
             at_least[index] += int(library.count_nonzero(finite >= edges[index]))
     counts = [number - above for number, above in zip(at_least, at_least[1:])]
-    digits = next((each for each in range(3, 17) if len({f"{edge:.{each}g}" for edge in edges}) == bins), 17)
-    starts, ends = ([f"{edge:.{digits}g}" for edge in each] for each in (edges, [*edges[1:], known.max]))
-    labels = (
-        list(map(str, edges))
-        if is_whole
-        else [f"{it:>{max(map(len, starts))}} to {to}" for it, to in zip(starts, ends)]
-    )
+    labels = list(map(str, edges)) if is_whole else _range_labels(edges, known.max)
+    width = max(map(len, labels))
     bars = ["#" * math.ceil(_WIDTH * number / max(counts)) for number in counts]
-    return [f"{it:{max(map(len, labels))}} |{bar} {number:,}" for it, bar, number in zip(labels, bars, counts)]
+    return [f"{label:{width}} |{bar} {number:,}" for label, bar, number in zip(labels, bars, counts)]
+
+
+def _range_labels(edges: Sequence[float], highest: float) -> list[str]:
+    """Label each bin as "0.5 to 1", with enough digits to tell the edges apart."""
+    digits = 3
+    while digits < 17 and len({f"{edge:.{digits}g}" for edge in edges}) < len(edges):
+        digits += 1
+    starts = [f"{edge:.{digits}g}" for edge in edges]
+    ends = [*starts[1:], f"{highest:.{digits}g}"]
+    width = max(map(len, starts))
+    return [f"{start:>{width}} to {end}" for start, end in zip(starts, ends)]

@@ -16,7 +16,7 @@ ANSWER_CHARS = 4000
 ARMED_TEXT_CHARS = 2000  # Of a location, a condition or a message.
 LOG_LINE_CHARS = 1000
 
-QUOTA_BYTES = 200 * MIB  # The default for all that a job writes unasked.
+QUOTA_BYTES = 200 * MIB  # The default for all that a job writes automatically.
 
 STREAMS_PER_LINK = 4096
 PAUSES_PER_PROCESS = 1024

@@ -18,17 +18,17 @@ class Match(NamedTuple):
 
 
 def marks(lines: Sequence[str]) -> str:
-    """A line that has only been indented anew keeps its mark."""
+    """A short checksum of each line, joined. Indentation does not count."""
     sums = (zlib.crc32(line.strip().encode("utf-8", "replace")) & 0xFFFFFF for line in lines)
-    return base64.b64encode(b"".join(each.to_bytes(3, "big") for each in sums)).decode()
+    return base64.b64encode(b"".join(checksum.to_bytes(3, "big") for checksum in sums)).decode()
 
 
 def match(editors: str, jobs: str) -> Match:
-    return align(*({number: mark for number, mark in _numbered(each) if mark != _BLANK} for each in (editors, jobs)))
+    return align(_marks_by_line(editors), _marks_by_line(jobs))
 
 
 def align(editors: dict[int, Hashable], jobs: dict[int, Hashable]) -> Match:
-    """Each gives what stands on a line, by its number and in order."""
+    """Match two files' lines. Each argument maps line numbers, in order, to what is on those lines."""
     ours, theirs = list(editors), list(jobs)
     if list(editors.values()) == list(jobs.values()):
         return Match(dict(zip(ours, theirs)), 1.0)
@@ -37,5 +37,7 @@ def align(editors: dict[int, Hashable], jobs: dict[int, Hashable]) -> Match:
     return Match(lines, matcher.ratio())
 
 
-def _numbered(text: str) -> list[tuple[int, Hashable]]:
-    return [(at // _MARK_CHARS + 1, text[at : at + _MARK_CHARS]) for at in range(0, len(text), _MARK_CHARS)]
+def _marks_by_line(text: str) -> dict[int, Hashable]:
+    """Split the result of `marks` by line number. Blank lines are left out."""
+    pieces = [text[start : start + _MARK_CHARS] for start in range(0, len(text), _MARK_CHARS)]
+    return {number: mark for number, mark in enumerate(pieces, 1) if mark != _BLANK}

@@ -13,7 +13,7 @@ from .formats import unwrap
 from .text import clip
 
 _HOW = "write FILE:LINE, such as train.py:88, or a function, such as model.Block.forward"
-# The last is how a traceback has it. Editors add a column.
+# FILE:LINE, to which editors add a column, or the form that a traceback has.
 _FILE_AND_LINE = re.compile(r'(.+?) ?: ?([0-9]{1,9})(?::[0-9]{1,9})?:?|(?:File ")?(.+)", line ([0-9]{1,9})(?:, in .*)?')
 
 
@@ -43,7 +43,7 @@ def parse(text: str) -> Location:
 
 
 def parse_list(text: str) -> list[Location]:
-    """The value of RAYDBG_BREAK."""
+    """Parse the value of RAYDBG_BREAK."""
     found = list(dict.fromkeys(parse(part) for part in re.split(r"[,;\n]", unwrap(text)) if part.strip()))
     if len(found) > limits.ARMED_ITEMS:
         raise BadInput(f"it names more than {limits.ARMED_ITEMS} locations")
@@ -51,21 +51,21 @@ def parse_list(text: str) -> list[Location]:
 
 
 def condition_source(condition: str) -> str:
-    """As a Python expression. Raises BadInput."""
+    """The condition as a Python expression. Raises BadInput."""
     hint = "; to compare, write ==" if re.search(r"(?<![=!<>])=(?!=)", condition) else ""
     return _checked(condition.strip(), condition, "the condition", hint)
 
 
 def check_expression(expression: str, what: str) -> None:
-    """Raises BadInput."""
+    """Raise BadInput unless the expression is valid Python."""
     _checked(expression.strip(), expression, what, "")
 
 
 def message_source(message: str) -> str:
-    """As a Python expression, which is an f-string. Raises BadInput."""
+    """The message as a Python f-string. Raises BadInput."""
     if found := re.fullmatch(r"""f(["'])(.*)\1""", message, re.DOTALL):  # It was copied from code.
         message = found[2]
-    quotes = next((each for each in ("'''", '"""') if each not in message), None)
+    quotes = next((quotes for quotes in ("'''", '"""') if quotes not in message), None)
     if quotes is None:
         raise BadInput("a message cannot hold both kinds of triple quotes")
     # With the space, a message may end in a quote or a backslash.
@@ -74,7 +74,7 @@ def message_source(message: str) -> str:
 
 
 def digest(text: str) -> str:
-    """Tells whether the laptop's file is the one that runs."""
+    """A checksum of source text, which tells whether the laptop's file is the one that runs."""
     lines = "\n".join(map(str.rstrip, text.rstrip().splitlines()))
     return f"{zlib.crc32(lines.encode('utf-8', 'replace')):08x}"
 
@@ -93,7 +93,7 @@ def _checked(source: str, typed: str, what: str, hint: str) -> str:
 
 
 def _path(text: str) -> str:
-    """What lies before the last `..` or `~` may be another folder in the job."""
+    """The end of a path, after its last `..` or `~`. What lies before may be another folder in the job."""
     parts = text.strip().replace("\\", "/").split("/")
     start = max((index + 1 for index, part in enumerate(parts[:-1]) if part in ("..", "~")), default=0)
     return "/".join(part for part in parts[start:] if part != ".")

@@ -1,4 +1,4 @@
-"""The layout of `info`: one line for each part of a nest of values, within bounds."""
+"""The layout of `info`: one line for each part of a nested value, within bounds."""
 
 from __future__ import annotations
 
@@ -15,7 +15,9 @@ _DEEPEST = 5
 
 def describe(value: object, look: Look) -> str:
     lines = list(itertools.islice(_lines(value, "", 0, look), _MOST_LINES + 1))
-    return "\n".join(lines[:_MOST_LINES] + ["... (ask for a part of it)"] * (len(lines) > _MOST_LINES))
+    if len(lines) > _MOST_LINES:
+        lines[_MOST_LINES] = "... (ask for a part of it)"
+    return "\n".join(lines)
 
 
 def _lines(value: Any, label: str, depth: int, look: Look) -> Iterator[str]:

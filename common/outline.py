@@ -40,7 +40,7 @@ class Outline:
         self._while_lines: set[int] = set()
 
     def at_or_after(self, line: int) -> Statement | None:
-        return self._by_line.get(min((each for each in self._by_line if each >= line), default=0))
+        return self._by_line.get(min((start for start in self._by_line if start >= line), default=0))
 
     def _read(self, node: ast.AST, names: tuple[str, ...], with_code: set[int]) -> Statement | None:
         """Takes in what lies beneath the node, and gives the first statement there that has code."""
@@ -59,7 +59,7 @@ class Outline:
         lines = range(head.line, head.last_line + 1)
         name = (*names, node.name) if isinstance(node, (*_FUNCTIONS, ast.ClassDef)) else names
         inner = self._read(node, name, with_code)
-        if any(isinstance(each, _COMPREHENSIONS) for each in _nodes_of_head(node)):
+        if any(isinstance(part, _COMPREHENSIONS) for part in _nodes_of_head(node)):
             self.with_comprehensions.append(lines)
         if isinstance(node, ast.While):
             self._while_lines.add(head.line)
@@ -77,7 +77,7 @@ class Outline:
 
 
 def of_text(text: str) -> Outline | None:
-    """None if it is not Python. It may give the warnings that compiling does."""
+    """The outline of source text, or None if it is not Python. This may give the warnings that compiling does."""
     try:
         tree = ast.parse(text)
         module = compile(tree, "", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
@@ -91,7 +91,7 @@ def of_text(text: str) -> Outline | None:
 
 
 def of_code(codes: Iterable[CodeType]) -> Outline:
-    """For a file whose text is lost. It knows only lines, and only of this code."""
+    """The outline of a file whose text is lost. It knows only line numbers, and only those of these code objects."""
     outline = Outline()
     for code in with_inner(codes):
         lines = {line for _, line in instructions(code) if line}
@@ -107,36 +107,39 @@ def of_code(codes: Iterable[CodeType]) -> Outline:
 def with_inner(codes: Iterable[CodeType]) -> list[CodeType]:
     found = list(codes)
     for code in found:
-        found += [each for each in code.co_consts if type(each) is CodeType]
+        found += [constant for constant in code.co_consts if type(constant) is CodeType]
     return found
 
 
 def _nodes_of_head(node: ast.AST) -> list[ast.AST]:
-    parts = [each for each in ast.iter_child_nodes(node) if isinstance(each, (ast.expr, ast.withitem, ast.arguments))]
-    return [each for part in parts for each in ast.walk(part)]
+    parts = [
+        child for child in ast.iter_child_nodes(node) if isinstance(child, (ast.expr, ast.withitem, ast.arguments))
+    ]
+    return [child for part in parts for child in ast.walk(part)]
 
 
 def _head_of(node: ast.stmt | ast.ExceptHandler, scope: str) -> Statement:
-    first = min([node.lineno, *(each.lineno for each in getattr(node, "decorator_list", ()))])
+    first = min([node.lineno, *(decorator.lineno for decorator in getattr(node, "decorator_list", ()))])
     body = getattr(node, "body", None)
     nodes = _nodes_of_head(node)
-    ends = [getattr(each, "end_lineno", None) or 0 for each in nodes]
+    ends = [getattr(part, "end_lineno", None) or 0 for part in nodes]
     last = max([node.lineno, *ends]) if body or hasattr(node, "cases") else node.end_lineno or node.lineno
     kind = ENTRY if isinstance(node, (ast.With, ast.AsyncWith)) else ""
     if isinstance(node, (ast.For, ast.AsyncFor, ast.While)):
         kind = ONE_LINE_LOOP if node.body[0].lineno <= last else LOOP
-    has_lambda = any(isinstance(each, ast.Lambda) and each.lineno == first for each in nodes)
+    has_lambda = any(isinstance(part, ast.Lambda) and part.lineno == first for part in nodes)
     return Statement(first, last, scope, kind, has_lambda)
 
 
 def instructions(code: CodeType) -> Iterator[tuple[dis.Instruction, int | None]]:
-    """Each with its line. Those that only set the frame up are left out, since Python reports no line for them."""
+    """The code's instructions, each with its line. Those that only set the frame up are left out: they have no line."""
     starts: dict[int, int | None] = dict(dis.findlinestarts(code))
     if sys.version_info >= (3, 10):
         starts = {start: line for start, _, line in code.co_lines()}
-    line, has_begun = None, sys.version_info < (3, 11)
-    for each in dis.get_instructions(code):
-        line = starts.get(each.offset, line)
+    line = None
+    has_begun = sys.version_info < (3, 11)
+    for instruction in dis.get_instructions(code):
+        line = starts.get(instruction.offset, line)
         if has_begun:
-            yield each, line
-        has_begun = has_begun or each.opname == "RESUME"
+            yield instruction, line
+        has_begun = has_begun or instruction.opname == "RESUME"

@@ -32,30 +32,37 @@ class Parameter(NamedTuple):
 
 
 def render(kind: str, parameters: list[Parameter], buffers: Iterable[tuple[str, Statistics | None]]) -> str:
-    """Buffers are named only if they hold a NaN, since masks hold Infs by design."""
-    usual = _median(each.values for each in parameters), _median(each.gradient for each in parameters)
-    any_has_gradient = any(each.has_gradient for each in parameters)
-    judged = [(_suspicions(each, *usual, expects_gradient=any_has_gradient), each) for each in parameters]
-    judged.sort(key=lambda each: min((rank for rank, _ in each[0]), default=float("inf")))
+    """The table of a module's parameters. A buffer is named only if it holds a NaN, since masks hold Infs by design."""
+    usual_value = _median(parameter.values for parameter in parameters)
+    usual_gradient = _median(parameter.gradient for parameter in parameters)
+    any_has_gradient = any(parameter.has_gradient for parameter in parameters)
+    judged = [
+        (_suspicions(parameter, usual_value, usual_gradient, expects_gradient=any_has_gradient), parameter)
+        for parameter in parameters
+    ]
+    judged.sort(key=lambda pair: min((priority for priority, _ in pair[0]), default=float("inf")))
     suspicious = sum(bool(found) for found, _ in judged)
     rows = [_cells(parameter, [text for _, text in sorted(found)]) for found, parameter in judged[:_MOST_ROWS]]
     lines = [f"  {line}" for line in Table(_HEADINGS, rows).lines()] if rows else []
-    rest = [f"  ... and {len(judged) - _MOST_ROWS:,} more; ask for a part of it"] * (len(judged) > _MOST_ROWS)
-    spoilt = [f"  The buffer {name} holds {known.nan:,} NaN" for name, known in buffers if known and known.nan]
-    head = f"{kind} with {count(len(parameters), 'parameter')}" + f", {suspicious:,} suspicious" * bool(suspicious)
-    if shards := [each.shard for each in parameters if each.shard is not None]:
+    if len(judged) > _MOST_ROWS:
+        lines.append(f"  ... and {len(judged) - _MOST_ROWS:,} more; ask for a part of it")
+    with_nan = [f"  The buffer {name} holds {known.nan:,} NaN" for name, known in buffers if known and known.nan]
+    head = f"{kind} with {count(len(parameters), 'parameter')}"
+    if suspicious:
+        head += f", {suspicious:,} suspicious"
+    if shards := [parameter.shard for parameter in parameters if parameter.shard is not None]:
         layouts = Counter(shard.layout for shard in shards)
         head += f"; the figures are of this rank's shards, {'mostly ' if len(layouts) > 1 else ''}with "
         head += layouts.most_common(1)[0][0]
-    return "\n".join([head, *lines, *rest, *spoilt[:_MOST_ROWS]])
+    return "\n".join([head, *lines, *with_nan[:_MOST_ROWS]])
 
 
 def _suspicions(
     parameter: Parameter, usual_value: float, usual_gradient: float, *, expects_gradient: bool
 ) -> list[tuple[int, str]]:
-    """Each with its rank; the gravest has the lowest."""
+    """What is suspicious about a parameter, as pairs of a priority and a text. The gravest has the lowest number."""
     values, gradient = parameter.values or Statistics(), parameter.gradient or Statistics()
-    signs = [
+    checks = [
         (values.nan, f"{values.nan:,} NaN"),
         (values.inf, f"{values.inf:,} Inf"),
         (gradient.nan, f"{gradient.nan:,} NaN in gradient"),
@@ -65,14 +72,15 @@ def _suspicions(
         (expects_gradient and parameter.is_trained and not parameter.has_gradient, "no gradient"),
         (usual_gradient and gradient.min == gradient.max == 0 and not gradient.nan + gradient.inf, "zero gradient"),
     ]
-    return [(rank, text) for rank, (applies, text) in enumerate(signs) if applies]
+    return [(priority, text) for priority, (applies, text) in enumerate(checks) if applies]
 
 
 def _cells(parameter: Parameter, suspicions: list[str]) -> tuple[str, ...]:
     size, shape = parameter.size, str(parameter.shape)
     gradient = "none" if parameter.is_trained else "frozen"
     gradient = _extent(parameter.gradient, size) if parameter.has_gradient else gradient
-    shape += "" if parameter.shard is None else f" {parameter.shard.block}"
+    if parameter.shard is not None:
+        shape += f" {parameter.shard.block}"
     return parameter.name, shape, _extent(parameter.values, size), gradient, ", ".join(suspicions)
 
 
@@ -87,6 +95,6 @@ def _largest(known: Statistics | None) -> float:
     return 0.0 if known is None or known.min is None else float(max(abs(known.min), abs(known.max)))
 
 
-def _median(every: Iterable[Statistics | None]) -> float:
-    sizes = sorted(filter(None, map(_largest, every)))
+def _median(statistics: Iterable[Statistics | None]) -> float:
+    sizes = sorted(filter(None, map(_largest, statistics)))
     return sizes[(len(sizes) - 1) // 2] if sizes else 0.0

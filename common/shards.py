@@ -6,15 +6,15 @@ from typing import Optional
 
 from .statistics import Statistics
 
-UNKNOWN_SHARD = "?"  # It is a shard, but nothing says which other ranks hold the same one.
+UNKNOWN_SHARD = "?"  # Marks a shard for which nothing says which other ranks hold the same one.
 
 
 @dataclass
 class Shard:
     shape: list[int]  # Of this rank's part.
     placements: list[str] = field(default_factory=list)  # As torch prints them, one for each axis of the mesh.
-    mesh: list[int] = field(default_factory=list)  # Its shape.
-    axes: list[str] = field(default_factory=list)  # The mesh's names for them, if it has any.
+    mesh: list[int] = field(default_factory=list)  # The mesh's shape.
+    axes: list[str] = field(default_factory=list)  # The names of the mesh's axes, if it has any.
     coordinate: list[int] = field(default_factory=list)  # This rank's place in the mesh.
     offset: Optional[list[int]] = None  # Where the part starts in the whole. None if it is not one block of it.
 
@@ -32,7 +32,7 @@ class Shard:
 
     @property
     def block(self) -> str:
-        """Such as "[8:16, 0:4]"."""
+        """The shard's position in the whole tensor, such as "[8:16, 0:4]"."""
         if self.offset is None or not self.shape:
             return f"of shape {tuple(self.shape)}"
         return f"[{', '.join(f'{start}:{start + size}' for start, size in zip(self.offset, self.shape))}]"
@@ -48,12 +48,12 @@ class Measured:
 
     name: str
     shape: list[int]  # Of the whole.
-    statistics: Optional[Statistics]  # Of its part.
+    statistics: Optional[Statistics]  # Of this rank's part.
     shard: Shard
     first_nan: Optional[list[int]] = None  # In the whole.
     first_inf: Optional[list[int]] = None
     is_trained: bool = False
-    is_gradient: bool = False  # That of the parameter with this name.
+    is_gradient: bool = False  # This is the gradient of the parameter called `name`.
 
 
 def block_of(shape: list[int], cuts: list[tuple[int, int, int]]) -> tuple[list[int], list[int]]:
@@ -71,7 +71,7 @@ def block_of(shape: list[int], cuts: list[tuple[int, int, int]]) -> tuple[list[i
 
 
 def join(parts: list[Measured]) -> Optional[Statistics]:
-    """Of the shards that these ranks hold; `seen` says how much of the whole that is. A replica counts once.
+    """Join the statistics of these ranks' shards. `seen` says how much of the whole they cover; replicas count once.
 
     None if that cannot be told: a part is unreduced, unread or at an unknown place, or replicas disagree.
     """

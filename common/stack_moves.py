@@ -10,15 +10,15 @@ _WITH_LIBRARIES = ("lib", "all")
 
 
 def shown(is_users: Sequence[bool], selected: int, argument: str, *, interactive: bool) -> list[int]:
-    """For a person: the user's frames, the newest one and the selected one, unless `argument` asks for all."""
-    users = {index for index, each in enumerate(is_users) if each}
+    """The frames to show: if interactive, the user's, the newest and the selected, unless `argument` asks for all."""
+    users = {index for index, is_users_frame in enumerate(is_users) if is_users_frame}
     if not users or not interactive or any(word in _WITH_LIBRARIES for word in argument.split()):
         return list(range(len(is_users)))
     return sorted({*users, len(is_users) - 1, selected})
 
 
 def span(frames: list[int], selected: int, argument: str) -> tuple[list[int], range]:
-    """Those of the frames shown that `where` prints, and the part of the stack that it covers."""
+    """The frames that `where` prints, out of those shown, and the part of the stack that they cover."""
     if not argument or argument in _WITH_LIBRARIES:
         return frames, range(frames[-1] + 1)
     number = int(argument)  # As in Python 3.14: the newest so many, the oldest, or the selected.
@@ -27,7 +27,7 @@ def span(frames: list[int], selected: int, argument: str) -> tuple[list[int], ra
 
 
 def count_in(argument: str) -> str:
-    """That of `up` or `down`, as it was typed."""
+    """The count in the argument of `up` or `down`, as it was typed."""
     return " ".join(word for word in argument.split() if word not in _WITH_LIBRARIES) or "1"
 
 

@@ -24,7 +24,7 @@ class Statistics:
 
 
 def of(pieces: Iterable[Any], library: Any) -> Statistics:
-    """`pieces` are flat arrays of real numbers, and `library` the module whose functions take them."""
+    """The statistics of an array. `pieces` are flat arrays of reals, and `library` is the module that handles them."""
     found = Statistics()
     for piece in pieces:
         found.seen += math.prod(piece.shape)  # A numpy matrix stays two-dimensional.
@@ -42,11 +42,14 @@ def of(pieces: Iterable[Any], library: Any) -> Statistics:
 
 
 def slabs(array: Any) -> Iterator[Any]:
-    """Its elements in order, as flat arrays of at most SLAB."""
+    """The array's elements in order, as flat arrays of at most SLAB elements."""
     size = math.prod(array.shape)
     if size <= SLAB:
-        yield from [array.reshape(-1)] if size else []
-    elif (rows := SLAB // (size // array.shape[0])) == 0:
+        if size:
+            yield array.reshape(-1)
+        return
+    rows = SLAB // (size // array.shape[0])
+    if rows == 0:
         for index in range(array.shape[0]):
             yield from slabs(array[index])
     else:

@@ -46,7 +46,7 @@ def fit(text: str, width: int, measure: Measure = len, *, keep_end: bool = False
 
 
 def _crop(text: str, width: int, measure: Measure) -> str:
-    """A space takes the place of a wide character that only half fits."""
+    """Cut the text to this width. A space takes the place of a wide character that only half fits."""
     length = 0
     while length < len(text) and measure(text[: length + 1]) <= width:
         length += 1

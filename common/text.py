@@ -2,8 +2,8 @@
 
 import re
 
-# Whole escape sequences go, so that a coloured log line leaves no litter. Then any control code that is
-# left goes, with the marks that reorder text.
+# Whole escape sequences are removed, so that a coloured log line leaves no litter. So is any control code that is
+# left, and the marks that reorder text.
 _CONTROL = re.compile(
     r"\x1b\[[0-?]{0,64}[ -/]{0,8}[@-~]|\x1b\][^\x07\x1b\n]{0,512}(?:\x07|\x1b\\)"
     r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
@@ -25,11 +25,13 @@ def clip(text: str, length: int) -> str:
 
 
 def clip_start(text: str, length: int) -> str:
-    """For a dotted name, whose end says the most."""
+    """Cut the start of the text. This suits a dotted name, whose end says the most."""
     return text if len(text) <= length else "..." + text[3 - length :]
 
 
 def excerpt(lines: list[str], line: int, around: int) -> str:
     """Numbered rows of source, with an arrow at `line`."""
     numbers = range(max(1, line - around), min(len(lines), line + around) + 1)
-    return "".join(f"{each:4} {'->' if each == line else '  '} {lines[each - 1].rstrip()[:500]}\n" for each in numbers)
+    return "".join(
+        f"{number:4} {'->' if number == line else '  '} {lines[number - 1].rstrip()[:500]}\n" for number in numbers
+    )

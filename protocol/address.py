@@ -13,7 +13,7 @@ from ..common.formats import unwrap
 SCHEME = "raydbg://"
 ROLES = ("client", "worker", "uplink")
 CA = "ca"
-_MEND = "copy the whole line that `raydbg broker address` prints"
+_FIX = "copy the whole line that `raydbg broker address` prints"
 _HOST = r"\[(?P<v6>[0-9A-Fa-f:.]+(?:%[\w.\-]+)?)\]|(?P<name>[A-Za-z0-9_\-]{1,63}(?:\.[A-Za-z0-9_\-]{1,63})*\.?)"
 
 
@@ -80,19 +80,19 @@ class Address:
 
 
 def parse_address(text: str) -> Address:
-    """Errors never quote the text, which may hold a token."""
+    """Parse a join string. Errors never quote the text, which may hold a token."""
     text = "".join(unwrap(text).split())  # A terminal or a mail program may have wrapped the line.
     if not text.lower().startswith(SCHEME):
-        raise BadInput(f"the join string does not start with {SCHEME}; {_MEND}")
+        raise BadInput(f"the join string does not start with {SCHEME}; {_FIX}")
     token, at, rest = text[len(SCHEME) :].partition("@")
     if not at or not re.fullmatch(rf"(?:{'|'.join(ROLES)})\.[0-9a-f]{{64}}", token.lower()):
-        raise BadInput(f"the join string's token is missing or malformed; {_MEND}")
+        raise BadInput(f"the join string's token is missing or malformed; {_FIX}")
     rest, _, pin = rest.partition("#")
     if not re.fullmatch(rf"sha256=[0-9a-f]{{64}}|{CA}", pin.lower()):
-        raise BadInput(f"the join string's certificate pin is missing or malformed; {_MEND}")
+        raise BadInput(f"the join string's certificate pin is missing or malformed; {_FIX}")
     hosts, _, prefix = rest.partition("/")
     try:
-        endpoints = tuple(parse_endpoint(each) for each in hosts.split(","))
+        endpoints = tuple(parse_endpoint(host) for host in hosts.split(","))
     except BadInput:
-        raise BadInput(f"the join string's HOST:PORT list is malformed; {_MEND}") from None
+        raise BadInput(f"the join string's HOST:PORT list is malformed; {_FIX}") from None
     return Address(endpoints, token.lower(), pin.lower().removeprefix("sha256="), parse_prefix(prefix))

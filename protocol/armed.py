@@ -1,4 +1,4 @@
-"""Points: the breakpoints and logpoints that stand for a whole job. docs/protocol.md describes the exchange."""
+"""Armed items: the breakpoints, logpoints and checks of a whole job. docs/protocol.md describes the exchange."""
 
 from dataclasses import dataclass, field
 from typing import Any, Optional
@@ -10,7 +10,7 @@ from .messages import Request
 from .operations import Op
 from .selectors import Selector
 
-# The states of a point in one process.
+# The states of an armed item in one process.
 SET = "set"
 WAITING = "waiting"  # The file is there, and has not been imported.
 COMPILED = "compiled"  # Its code does not run as Python.
@@ -22,8 +22,8 @@ DONE = "done"  # It has had all its hits.
 OFF = "off"  # An expression failed or was too slow, or nobody came to a stop.
 STATES = (SET, DONE, MUTED, OFF, COMPILED, WAITING, AMBIGUOUS, NO_CODE, MISSING)  # The furthest along comes first.
 
-EDITOR_MARKERS = "armed", "editors"  # In RAYDBG_HOME: the folder that says to new processes that an editor is attached.
-ITEM_LABEL = "raydbg.breakpoint"  # In the entry of a pause at a point: that point's id.
+EDITOR_MARKERS = "armed", "editors"  # In RAYDBG_HOME: the folder that tells new processes that an editor is attached.
+ITEM_LABEL = "raydbg.breakpoint"  # In the entry of a pause at an armed item: that item's id.
 
 # The kinds of what can be armed.
 BREAKPOINT = "breakpoint"
@@ -42,28 +42,30 @@ FULL, FAST = "full", "fast"  # The levels of the NaN check.
 class ArmedItem:
     id: str
     location: str
-    jobs: list[str]  # Their keys.
+    jobs: list[str]  # The jobs' keys.
     on: str = "all"  # A selector.
     condition: str = ""
-    message: Optional[str] = None  # With one, it is a logpoint.
+    message: Optional[str] = None  # If there is a message, the item is a logpoint.
     hits: int = 0  # For each process. 0 is no limit.
     age: float = 0.0  # Seconds since it was set.
     seconds_left: Optional[float] = None  # A logpoint has none, since it ends with its stream.
     lines_per_second: float = 1.0  # For each process.
     job_name: str = ""  # As `raydbg jobs` shows it.
     who: str = ""
-    # With these it is an editor's: its `set...` requests, by their subjects. `location` then only sums them up.
+    # Only for an editor's item: its `set...` requests, by their subjects. `location` then only sums them up.
     requests: Optional[dict[str, Any]] = None
-    # An editor's reaches jobs that start later. The broker notes the Slurm jobs that ran before; None if it cannot.
+    # An editor's item reaches jobs that start later. The broker notes the earlier Slurm jobs; None if it cannot.
     earlier_jobs: Optional[list[str]] = None
-    project: list[str] = field(default_factory=list)  # Which of those are the editor's. See `projects.py`.
-    nan: str = ""  # With a level, it is the NaN check. `location` then only says what that looks at.
+    project: list[str] = field(default_factory=list)  # Which later jobs are the editor's. See `projects.py`.
+    nan: str = ""  # If a level is given, the item is the NaN check, and `location` only says what that looks at.
 
     @property
     def kind(self) -> str:
         if self.nan:
             return NAN
-        return EDITOR if self.requests is not None else BREAKPOINT if self.message is None else LOGPOINT
+        if self.requests is not None:
+            return EDITOR
+        return BREAKPOINT if self.message is None else LOGPOINT
 
     @property
     def noun(self) -> str:
@@ -71,11 +73,11 @@ class ArmedItem:
 
     @property
     def needs_client(self) -> bool:
-        """It ends with the stream on which it was set."""
+        """Whether the item ends with the stream on which it was set."""
         return self.kind not in (BREAKPOINT, NAN)
 
     def check(self) -> None:
-        """Raises BadInput. Expressions are left to the client and the job, whose Pythons may be newer."""
+        """Raise BadInput for an invalid item. The client and the job check expressions: their Pythons may be newer."""
         Selector(self.on)
         if self.nan not in ("", FULL, FAST):
             raise BadInput("the NaN check has only the levels full and fast")
@@ -95,7 +97,7 @@ def nan_check(item_id: str, level: str) -> ArmedItem:
 
 
 def parse_nan_level(text: str) -> str:
-    """The value of RAYDBG_NAN."""
+    """Parse the value of RAYDBG_NAN."""
     if (word := formats.unwrap(text).lower()) in (FULL, FAST):
         return word
     try:
@@ -106,14 +108,14 @@ def parse_nan_level(text: str) -> str:
 
 @dataclass
 class Report:
-    """What a process says of one thing that is armed in it."""
+    """What a process says of one of its armed items."""
 
     id: str
     state: str
     kind: str = BREAKPOINT
     location: str = ""  # As it was asked for.
     file: str = ""
-    line: int = 0  # The one that was taken.
+    line: int = 0  # The line on which the item was set.
     text: str = ""  # Of that line.
     digest: str = ""  # Of the file's text, as it runs.
     detail: str = ""
@@ -128,7 +130,7 @@ DISARM = Op("disarm", list[str], list[Report])  # Takes back what no broker hold
 
 @message
 class ArmedList(Message):
-    """All that stand. Any other has ended."""
+    """All the items that are armed. Any other has ended."""
 
     items: list[ArmedItem]
 

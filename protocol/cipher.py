@@ -19,13 +19,13 @@ class KeyPair:
         self.public = self._private.public_key().public_bytes(Encoding.Raw, PublicFormat.Raw).hex()
 
     def cipher_with(self, their_public: str) -> Cipher:
-        """Raises ValueError if that is no key."""
+        """The cipher shared with the owner of this public key. Raises ValueError if it is no key."""
         shared = self._private.exchange(X25519PublicKey.from_public_bytes(bytes.fromhex(their_public)))
         return Cipher(base64.urlsafe_b64encode(hashlib.sha256(shared).digest()))
 
 
 class Cipher:
-    """With no key, it makes one. What it encrypts becomes one word of ASCII."""
+    """Encrypts data into one word of ASCII. If no key is given, it makes one."""
 
     def __init__(self, key: bytes | None = None) -> None:
         self.key = key or Fernet.generate_key()
@@ -35,7 +35,7 @@ class Cipher:
         return self._fernet.encrypt(data)
 
     def decrypt(self, word: bytes) -> bytes:
-        """Raises ValueError if it was changed on the way, or was made with another key."""
+        """Decrypt a word. Raises ValueError if it was changed on the way, or was made with another key."""
         try:
             return self._fernet.decrypt(word.strip())
         except InvalidToken:

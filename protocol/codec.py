@@ -34,7 +34,7 @@ class Message:
         return type(other) is type(self) and vars(other) == vars(self)
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(f'{name}={each!r}' for name, each in vars(self).items())})"
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
 
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ if TYPE_CHECKING:
     @dataclass_transform(field_specifiers=(dataclasses.field,))
     def message(cls: type[T]) -> type[T]: ...
 
-else:  # For subclasses of Message. Writing those two methods for each would take most of the time to import them.
+else:  # For subclasses of Message. Generating `__eq__` and `__repr__` for each would take most of their import time.
     message = dataclasses.dataclass(eq=False, repr=False)
 
 
@@ -132,13 +132,13 @@ def _reader(kind: Any) -> Reader:
         present = _reader(arguments[0])
         return lambda value: None if value is None else present(value)
     if origin is list:
-        item = _reader(arguments[0])
-        return lambda value: [item(each) for each in _exactly(list, value)]
+        read_element = _reader(arguments[0])
+        return lambda value: [read_element(element) for element in _exactly(list, value)]
     if origin is dict:
         if arguments[1] is Any:
             return lambda value: check_nesting(_exactly(dict, value))
-        item = _reader(arguments[1])
-        return lambda value: {key: item(each) for key, each in _exactly(dict, value).items()}
+        read_element = _reader(arguments[1])
+        return lambda value: {key: read_element(element) for key, element in _exactly(dict, value).items()}
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
         fields = [(field.name, field.type, _reader(typing.cast(Any, field.type))) for field in dataclasses.fields(kind)]
         plain = (str, int, bool)  # Most fields: they pass with no call, which counts at 10,000 entries.
@@ -147,7 +147,7 @@ def _reader(kind: Any) -> Reader:
             _exactly(dict, value)
             return kind(
                 **{
-                    name: each if type(each := value[name]) is wanted and wanted in plain else convert(each)
+                    name: given if type(given := value[name]) is wanted and wanted in plain else convert(given)
                     for name, wanted, convert in fields
                     if name in value
                 }

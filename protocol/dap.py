@@ -14,7 +14,7 @@ from .codec import check_nesting, load_object
 
 Json = dict[str, Any]
 LARGEST_REQUEST = limits.MIB
-EDITOR = " (editor)"  # Ends the name of a holder that is an editor.
+EDITOR = " (editor)"  # Ends an entry's `holder` if an editor is attached.
 EDITOR_LABEL = "raydbg.editor"  # On a pause that an editor's breakpoint has caused: that editor's id.
 STEP_LABEL = "raydbg.step"  # On the far end of a step into another process. It starts with the editor's id, if any.
 SET_REQUESTS = SET_LINES, SET_FUNCTIONS, SET_FILTERS = (
@@ -36,7 +36,10 @@ def frame(message: Json) -> bytes:
 
 
 class Reader:
-    """Strict about headers, so that a web page cannot slip a message in behind an HTTP request."""
+    """Splits a byte stream into DAP messages.
+
+    It is strict about headers, so that a web page cannot slip a message in behind an HTTP request.
+    """
 
     def __init__(self, largest: int = LARGEST_REQUEST) -> None:
         self._largest = largest
@@ -83,16 +86,17 @@ def failure(to: Json, text: str) -> Json:
 
 
 def digest(lines: list[str]) -> str:
-    """The same for two copies of a source file, whatever their encodings and line ends."""
+    """A hash that is equal for two copies of a source file, whatever their encodings and line ends."""
     return hashlib.sha256("".join(lines).rstrip().encode("utf-8", "replace")).hexdigest()
 
 
 def subject_of(request: Json) -> str:
-    """A `set...` request replaces the last one on the same subject."""
+    """What a `set...` request is about. The request replaces the last one on the same subject."""
     if request["command"] != SET_LINES:
         return str(request["command"])
     source = request["arguments"]["source"]
-    return f"{source['path']}{' in the job' * ('remote' in source)}"
+    suffix = " in the job" if "remote" in source else ""
+    return f"{source['path']}{suffix}"
 
 
 def filters_of(request: Json) -> list[str]:

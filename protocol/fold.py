@@ -35,7 +35,7 @@ def answer(entries: list[Entry], outcome: Outcome) -> Group:
 
 
 def answer_by_job(entries: list[Entry], outcome: Outcome | None = None) -> Group:
-    """For a reader, who must be told which job each rank belongs to."""
+    """Like `answer`, but the group also says which job each rank belongs to, which a reader must be told."""
     by_job: dict[str, list[Entry]] = {}
     for entry in entries:
         by_job.setdefault(entry.job, []).append(entry)
@@ -67,7 +67,7 @@ def fold(groups: Iterable[Group]) -> list[Group]:
 
 
 def ranks_of(group: Group | JobShare) -> list[int]:
-    return [rank for each in parse_ranks(group.ranks) for rank in each] if group.ranks else []
+    return [rank for span in parse_ranks(group.ranks) for rank in span] if group.ranks else []
 
 
 def _folded_shares(shares: Iterable[JobShare]) -> list[JobShare]:
@@ -75,13 +75,13 @@ def _folded_shares(shares: Iterable[JobShare]) -> list[JobShare]:
     for share in shares:
         by_job.setdefault(share.key, []).append(share)
     return [
-        JobShare(key, parts[0].known_as, sum(each.count for each in parts), _all_ranks(parts), parts[0].first_id)
+        JobShare(key, parts[0].known_as, sum(share.count for share in parts), _all_ranks(parts), parts[0].first_id)
         for key, parts in by_job.items()
     ]
 
 
 def _all_ranks(parts: Sequence[Group | JobShare]) -> str:
-    return format_ranges(each for part in parts if part.ranks for each in parse_ranks(part.ranks))
+    return format_ranges(span for part in parts if part.ranks for span in parse_ranks(part.ranks))
 
 
 def _lowest_rank(group: Group) -> int:

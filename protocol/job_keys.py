@@ -16,15 +16,16 @@ _SAME_LAUNCH = (("TORCHELASTIC_RUN_ID",), ("MASTER_ADDR", "MASTER_PORT"), ("PMIX
 
 
 def key_of(environment: "Mapping[str, str]", host: str, session: int) -> str:
-    """With no Slurm job, the processes that one command started count as a job."""
+    """The key of a process's job. With no Slurm job, the processes that one command started count as a job."""
     return slurm_id(slurm_labels(environment)) or launch_key(environment, host) or f"{host}:{session}"
 
 
 def launch_key(environment: "Mapping[str, str]", host: str) -> str:
-    """The same in all the ranks that meet each other. Empty for a process that is no rank."""
+    """A key shared by all the ranks of one launch. Empty for a process that is no rank."""
     for names in _SAME_LAUNCH:
-        if "none" not in (values := [environment.get(name) or "none" for name in names]):
-            return ":".join(host if each in ("localhost", "127.0.0.1") else each for each in values)
+        values = [environment.get(name) or "none" for name in names]
+        if "none" not in values:
+            return ":".join(host if value in ("localhost", "127.0.0.1") else value for value in values)
     return ""
 
 
@@ -33,6 +34,6 @@ def slurm_labels(environment: "Mapping[str, str]") -> dict[str, str]:
 
 
 def slurm_id(labels: "Mapping[str, str]") -> str:
-    """As squeue shows it: 4711, or 4711_3 for a task of an array. Empty outside Slurm."""
+    """The job's id as squeue shows it: 4711, or 4711_3 for a task of an array. Empty outside Slurm."""
     array, task = labels.get("slurm.array_job_id"), labels.get("slurm.array_task_id")
     return f"{array}_{task}" if array and task else labels.get("slurm.job_id", "")

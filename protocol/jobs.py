@@ -30,7 +30,8 @@ _RANKS = (
 def rank_from(environment: Mapping[str, str], *, in_ray: bool) -> tuple[int | None, int | None, str]:
     """The rank, the number of ranks, and the variable that gave them."""
     # A Ray worker inherits the Slurm or MPI rank of the `ray start` on its node, which is not its own.
-    for rank_name, world_name in _RANKS[:1] if in_ray else _RANKS:
+    variables = _RANKS[:1] if in_ray else _RANKS
+    for rank_name, world_name in variables:
         batch_script = rank_name == "SLURM_PROCID" and "SLURM_STEP_ID" not in environment
         if not batch_script and (rank := number_in(environment, rank_name)) is not None:
             return rank, number_in(environment, world_name), rank_name
@@ -43,7 +44,7 @@ def number_in(environment: Mapping[str, str], name: str) -> int | None:
 
 
 def known_ids(entry: Entry) -> list[str]:
-    """The best known comes first. None at all for a job that neither Slurm nor Ray started."""
+    """The ids of the entry's job, the best known first. Empty for a job that neither Slurm nor Ray started."""
     labels = entry.labels
     return list(filter(None, (labels.get("ray.submission_id"), slurm_id(labels), labels.get("ray.job_id"))))
 
@@ -58,16 +59,17 @@ def names(ids_by_key: Mapping[str, list[str]]) -> dict[str, str]:
     """For each job's key, the best-known id that no other of these jobs has. Empty for a single job."""
     if len(ids_by_key) < 2:
         return {}
-    users = Counter(each for ids in ids_by_key.values() for each in set(ids))
-    return {key: next((each for each in ids if users[each] == 1), key) for key, ids in ids_by_key.items()}
+    uses = Counter(job_id for ids in ids_by_key.values() for job_id in set(ids))
+    return {key: next((job_id for job_id in ids if uses[job_id] == 1), key) for key, ids in ids_by_key.items()}
 
 
 def names_among(entries: Iterable[Entry]) -> dict[str, str]:
-    return names({key: known_ids(entry) for key, entry in {each.job: each for each in entries}.items()})
+    by_job = {entry.job: entry for entry in entries}
+    return names({key: known_ids(entry) for key, entry in by_job.items()})
 
 
 def ranks_by_job(entries: Iterable[Entry]) -> dict[str, str]:
-    """Jobs with no ranks are left out."""
+    """The ranks of each job, as text. Jobs with no ranks are left out."""
     ranks: dict[str, list[int]] = {}
     for entry in entries:
         if entry.rank is not None:

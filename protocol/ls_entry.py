@@ -65,7 +65,7 @@ class Entry:
         return place(self.file, self.line) if self.file else ""
 
     def seconds_to_job_end(self, now: float) -> Optional[float]:
-        """None unless Slurm will end the job before this pause resumes by itself."""
+        """The seconds until Slurm ends the job. None unless that comes before this pause resumes by itself."""
         end = self.job_ends_at
         return end - now if end is not None and now < end <= (self.resumes_at or end) else None
 
@@ -82,7 +82,7 @@ class Entry:
 
 def id_from(data: bytes) -> str:
     first, *rest = data[:ID_LENGTH]
-    return ID_LETTERS[first % len(ID_LETTERS)] + "".join(ID_ALPHABET[each % len(ID_ALPHABET)] for each in rest)
+    return ID_LETTERS[first % len(ID_LETTERS)] + "".join(ID_ALPHABET[byte % len(ID_ALPHABET)] for byte in rest)
 
 
 def place(file: str, line: int) -> str:

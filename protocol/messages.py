@@ -39,7 +39,7 @@ class Welcome(Message):
     seen_as: str = ""  # The dialler's host and port, as the broker sees them.
     seconds_left: dict[str, float] = field(default_factory=dict)  # Until Slurm ends a job, by the job's id.
     paused_ago: dict[str, float] = field(default_factory=dict)  # Seconds since a job last had a pause, by its key.
-    has_armed_items: bool = False  # A process then hears of them next.
+    has_armed_items: bool = False  # If so, a process is sent the armed items next.
 
 
 @message
@@ -51,7 +51,7 @@ class Goodbye(Message):
 class Announce(Message):
     entries: list[Entry]
     now: float
-    new: bool = False  # Asks for a Verdict.
+    new: bool = False  # Asks for an Admission.
 
 
 @message
@@ -84,7 +84,7 @@ class Skip:
     line: int
     why: SkipReason
     hits: int = 0
-    ended: bool = False  # A job-wide mute that still stands, though none of its job is in sight.
+    ended: bool = False  # A job-wide mute that is still in force, though no process of its job is in sight.
 
 
 @message
@@ -149,7 +149,7 @@ class Listing(Message):
 
 @message
 class Call(Request):
-    """Made by `Op.call`. Brokers pass its argument on unread."""
+    """A request to run an operation, made by `Op.call`. Brokers pass its argument on unread."""
 
     op: str = ""
     argument: str = "null"  # As JSON.
@@ -214,7 +214,7 @@ class Attach(Request):
     interactive: bool = False  # A person reads this: show context, and replay earlier output.
     whole_process: bool = False  # An editor takes the process's other pauses too.
     unattended: bool = False  # The commands come from a pipe, so the time-out runs between them.
-    editor: str = ""  # The id of the editor's point. Its sessions in one process share their breakpoints.
+    editor: str = ""  # The id of the editor's armed item. Its sessions in one process share their breakpoints.
 
 
 # In a session.

@@ -35,7 +35,7 @@ class Stream:
         self._outbox: deque[tuple[int, bytes]] = deque()
         self._partial = bytearray()
         self._closing = False
-        self._twin: Stream | None = None
+        self._spliced: Stream | None = None  # The stream that this one is spliced to.
 
     def send(self, message: Message) -> None:
         """Queue a message. This never blocks: a sender of much data watches `backlog`."""
@@ -91,7 +91,7 @@ class Stream:
 
     def splice(self, other: Stream) -> None:
         """Join two fresh streams, so that each passes on the other's frames unread."""
-        self._twin, other._twin = other, self
+        self._spliced, other._spliced = other, self
 
     def _write(self, kind: int, payload: bytes = b"") -> None:
         self._mux._write(kind, self._number, payload)
@@ -116,13 +116,13 @@ class Stream:
         self.closed, self.fault, self.backlog = True, fault, 0
         self._outbox.clear()
         self._mux._streams.pop(self._number, None)
-        if self._twin is not None:
-            self._twin.close(fault)
-            self._twin = None
+        if self._spliced is not None:
+            self._spliced.close(fault)
+            self._spliced = None
 
     def _on_frame(self, kind: int, payload: bytes) -> None:
         self.unanswered = 0
-        twin = self._twin
+        spliced = self._spliced
         if kind == frames.CLOSE:
             fault = decode(payload) if payload else None
             self._finish(fault if isinstance(fault, Fault) else None)
@@ -130,21 +130,21 @@ class Stream:
             self._may_receive -= len(payload)
             if self._may_receive < 0 or not payload:
                 raise ProtocolError("a frame is empty or overruns its stream's window")
-            if twin is None:
+            if spliced is None:
                 self._inbox.append((kind, payload))
         elif kind == frames.CREDIT:
             credit = int.from_bytes(payload[:4], "big")
-            if twin is None:
+            if spliced is None:
                 self._may_send += credit
                 self._push()
-            elif twin._may_receive + credit > limits.WINDOW_BYTES:
+            elif spliced._may_receive + credit > limits.WINDOW_BYTES:
                 raise ProtocolError("credit was given for bytes that were never sent")
             else:
-                twin._may_receive += credit
-        elif kind == frames.PING and twin is None:
+                spliced._may_receive += credit
+        elif kind == frames.PING and spliced is None:
             self._write(frames.PONG)
-        if twin is not None and kind != frames.CLOSE:
-            twin._write(kind, payload)
+        if spliced is not None and kind != frames.CLOSE:
+            spliced._write(kind, payload)
         else:
             self.on_change()
 
@@ -176,7 +176,7 @@ class Mux:
 
     @property
     def settled(self) -> bool:
-        """The last thing sent was a ping, and the peer has been heard since."""
+        """Whether the last thing sent was a ping, and the peer has been heard since."""
         return not (self._sent_since_ping or self.unanswered)
 
     def open(self, request: Request) -> Stream:
@@ -257,7 +257,8 @@ class Mux:
     def _write(self, kind: int, number: int, payload: bytes) -> None:
         if self.fault is not None:
             return
-        first, self._sent_since_ping = not self._output, True
+        first = not self._output
+        self._sent_since_ping = True
         header = frames.header(kind, number, len(payload))
         self._output += (header, payload)
         if first:

@@ -1,4 +1,4 @@
-"""What a client and its scouts say to each other. docs/protocol.md describes the exchange."""
+"""What a client and its node agents say to each other. docs/protocol.md describes the exchange."""
 
 import binascii
 import zlib
@@ -15,27 +15,28 @@ from .operations import Op
 from .stacks import RayDemand
 from .version import PROTOCOL_VERSION, describe_mismatch
 
-LOCAL = "local"  # The party of the host at which a route ends.
-DISPATCHER = "dispatcher"  # Both the party and the node of whoever starts the scouts.
+LOCAL = "local"  # The agent group of the host at which a route ends.
+DISPATCHER = "dispatcher"  # Both the agent group and the node of whoever starts the node agents.
 TABLES = "its tables"  # Stands for a node's name, where a Ray driver answers for the whole cluster. It is an op too.
 START_BROKER = Op("start_broker", str, type(None))  # The dispatcher starts one beside the agent group of this name.
-# Labels that only a scout gives an entry.
-HOOK = "raydbg.hook"  # There if the hook is on.
+# Labels that only a node agent gives an entry.
+HOOK = "raydbg.hook"  # Present if the hook is on.
 PARENT = "raydbg.parent"  # The id of the listed process that started it.
 ROLE = "raydbg.role"  # LAUNCHER, CHILD, or none.
-LAUNCHER = "launcher"  # It has started ranks.
-CHILD = "child"  # A rank has started it, as it does a data loader's worker.
-MEETING = "raydbg.meeting"  # The same in ranks that meet each other.
+LAUNCHER = "launcher"  # The process has started ranks.
+CHILD = "child"  # A rank has started the process, as it does a data loader's worker.
+MEETING = "raydbg.meeting"  # Equal in the ranks of one launch.
 RAY_WORKER = "raydbg.ray_worker"
 
 _MARKER = b"raydbg-node-agent "
-KEY_FOR = b"key-for "  # Starts a line that gives one scout the key to the inquiries, which all scouts get alike.
+# Starts a line that gives one node agent the key to the requests. All node agents get the same encrypted requests.
+KEY_FOR = b"key-for "
 _PIECE_BYTES = 600  # srun mixes its tasks' lines if they are longer than 1,024 bytes.
 
 
 @message
 class Survey(Request):
-    """Send scouts. The selector only spares the jobs that cannot match."""
+    """Start node agents. The selector only spares the jobs that cannot match."""
 
     selector: str = "all"
     with_agents: bool = True  # Without them, all that can be asked for is a broker.
@@ -43,11 +44,11 @@ class Survey(Request):
 
 @dataclass
 class AgentOptions:
-    """What a scout is started with. They show in `ps`."""
+    """What a node agent is started with. These options show in `ps`."""
 
     agent_group: str
     slurm_jobs: list[str] = field(default_factory=list)  # Look only at these: one job, or all its components.
-    other_slurm_jobs: list[str] = field(default_factory=list)  # These have scouts of their own.
+    other_slurm_jobs: list[str] = field(default_factory=list)  # These have node agents of their own.
     pids: str = ""  # A selector for processes that are to be listed even if they look like no job.
     ray_address: str = ""  # Be the driver that asks this cluster, and sends tasks to its other nodes.
     public_key: str = ""  # The dispatcher's. With one, the conversation is encrypted.
@@ -74,7 +75,7 @@ class NodeRequest(Message):
     ids: Optional[list[str]] = None  # None for all that were listed.
     deadline: float = 5.0
     way: Way = Way.ANY  # For stacks and samples.
-    answering: Optional[dict[str, list[str]]] = None  # By party: its nodes that answer, if others do not.
+    answering: Optional[dict[str, list[str]]] = None  # By agent group: its nodes that answer, if others do not.
 
 
 @dataclass
@@ -102,7 +103,7 @@ class RayProcess:
 
 @dataclass
 class RayTask:
-    """One that has not ended."""
+    """A Ray task that has not ended."""
 
     id: str
     name: str
@@ -127,16 +128,17 @@ class RayTables:
 class NodeReport:
     """One node's answer in one round. Round 0 is the list of processes, which nobody has to ask for."""
 
-    agent_group: str  # The scouts that one command starts: LOCAL, "job 4711" or "Ray at HOST:PORT".
+    agent_group: str  # The node agents that one command starts: LOCAL, "job 4711" or "Ray at HOST:PORT".
     node: str
     round: int = 0
     entries: list[Entry] = field(default_factory=list)
     groups: list[Group] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # What was left out, and why.
-    expect: dict[str, list[str]] = field(default_factory=dict)  # By party: more nodes that will answer.
+    expect: dict[str, list[str]] = field(default_factory=dict)  # By agent group: more nodes that will answer.
     slurm_jobs: list[SlurmJob] = field(default_factory=list)
     ray: Optional[RayTables] = None
-    failure: str = ""  # Why this node says no more. With no node, the whole party; with no party either, all.
+    # Why this node says no more. With no `node`, it is about the whole agent group; with no group either, about all.
+    failure: str = ""
 
 
 def pack(report: NodeReport) -> bytes:
@@ -151,7 +153,10 @@ def unpack(data: bytes) -> NodeReport:
 
 
 def to_lines(sender: str, data: bytes) -> list[bytes]:
-    """`sender` is any word that no other writer to the same pipe uses. If `data` is encrypted, it is the public key."""
+    """Encode data as lines for a shared pipe.
+
+    `sender` is any word that no other writer to that pipe uses. If `data` is encrypted, it is the public key.
+    """
     start = _MARKER + sender.encode() + b" "
     pieces = [data[offset : offset + _PIECE_BYTES] for offset in range(0, len(data), _PIECE_BYTES)]
     return [start + binascii.b2a_base64(piece) for piece in (*pieces, b"")]
@@ -162,7 +167,7 @@ class LineReader:
         self._pieces: dict[bytes, list[bytes]] = {}
 
     def feed(self, line: bytes) -> Optional[tuple[str, bytes]]:
-        """A sender and its data, once their last line has come. Lines that are no scout's are skipped."""
+        """A sender and its data, once their last line has come. Lines from anything but a node agent are skipped."""
         _, marked, rest = line.partition(_MARKER)
         sender, _, encoded = rest.partition(b" ")
         if marked and encoded.strip():

@@ -29,7 +29,7 @@ class Op(Generic[Argument, Result]):
         return Call(op=self.name, argument=to_json(argument), **options)
 
     def result_of(self, group: Group) -> Optional[Result]:
-        """None if these processes have failed, or if their answer cannot be read."""
+        """The result that this group gave. None if its processes have failed, or if their answer cannot be read."""
         if group.value is None or self._result_type is str:
             return cast("Optional[Result]", group.value)
         try:
@@ -40,7 +40,7 @@ class Op(Generic[Argument, Result]):
     # For a process, or for a node agent that answers in its place.
 
     def read_argument(self, text: str) -> Argument:
-        """Raises ProtocolError."""
+        """Parse the argument of a call. Raises ProtocolError."""
         try:
             return build(self._argument_type, json.loads(text))
         except (ValueError, RecursionError):

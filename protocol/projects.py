@@ -8,20 +8,20 @@ from _blake2 import blake2b
 
 FOLDER = "folder"  # The workspace, by its path on the editor's machine or on the cluster.
 SCRIPT = "script"  # A file near the top of the workspace, by its name.
-FILE = "file"  # One that has a breakpoint, by its path from the workspace.
+FILE = "file"  # A file that has a breakpoint, by its path from the workspace.
 JOB = "job"  # An id that the editor's `task` names.
 
 _MOST_MARKS = 24
 
 
 def marks_of(text: bytes) -> "set[str]":
-    """One for each different line. Indentation and line ends do not count."""
+    """A short hash of each distinct line. Indentation and line ends do not count."""
     lines = {line.strip() for line in text.removeprefix(b"\xef\xbb\xbf").splitlines()} - {b""}
     return {blake2b(line, digest_size=4).hexdigest() for line in lines}
 
 
 def line_for_file(kind: str, name: str, text: bytes) -> str:
-    """The lowest marks are a fair sample of a long file."""
+    """The description's line for one file. It has only the lowest marks, which are a fair sample of a long file."""
     return f"{kind}\t{name}\t{' '.join(sorted(marks_of(text))[:_MOST_MARKS])}"
 
 

@@ -29,13 +29,13 @@ class Selector:
             raise BadInput("the selector is empty; give an id, a name, file.py:42, key=value or all")
         if len(self.text) > limits.SELECTOR_CHARS:
             raise BadInput(f"a selector has at most {limits.SELECTOR_CHARS} characters; use a range or a glob")
-        self.may_be_id = len(self.text) <= ID_LENGTH and all(c in ID_ALPHABET for c in self.text.lower())
+        self.may_be_id = len(self.text) <= ID_LENGTH and all(char in ID_ALPHABET for char in self.text.lower())
         self.parts = _BEFORE_A_KEY.split(self.text)  # An entry must match them all.
         fits = list(map(_fit_for, self.parts))
         self._fit = fits[0]
         if len(fits) > 1:
             # A value may itself look like several parts, as a trial's name "lr=0.1,depth=2" does.
-            key, _, value = (each.strip() for each in self.text.partition("="))
+            key, _, value = (part.strip() for part in self.text.partition("="))
             is_whole = _glob(value)
 
             def as_one(entry: Entry) -> int:
@@ -44,7 +44,7 @@ class Selector:
             self._fit = lambda entry: min(fit(entry) for fit in fits) or as_one(entry)
 
     def only(self, key: str) -> Selector | None:
-        """Its part with that key, such as job."""
+        """The part of this selector that has this key, such as job."""
         return next((Selector(part) for part in self.parts if part.partition("=")[0].strip().lower() == key), None)
 
     def matches(self, entry: Entry) -> bool:
@@ -62,11 +62,13 @@ class Selector:
 
 def _fit_for(text: str) -> Callable[[Entry], int]:
     test = _compile(text)
-    return _by_word(text) if test is None else lambda entry: _NAME if test(entry) else _NO
+    if test is None:
+        return _by_word(text)
+    return lambda entry: _NAME if test(entry) else _NO
 
 
 def _compile(text: str) -> Callable[[Entry], bool] | None:
-    """None for a bare word, which may be a name or an id."""
+    """A test of entries for one part of a selector. None for a bare word, which may be a name or an id."""
     if text.lower() == "all":
         return lambda entry: True
     if pair := re.fullmatch(r"([\w.\-/]+) *= *(.*)", text, re.DOTALL):
@@ -97,11 +99,11 @@ def _by_key(key: str, value: str) -> Callable[[Entry], bool]:
     field = key.lower()
     if field in ("rank", "ranks"):
         ranges = parse_ranks(value)
-        return lambda entry: entry.rank is not None and any(entry.rank in each for each in ranges)
+        return lambda entry: entry.rank is not None and any(entry.rank in span for span in ranges)
     if field == "file":
         return _in_file(value)
-    globs = [_glob(each) for each in {value, *(part.strip() for part in value.split(","))}]
-    return lambda entry: any(glob(each) for each in _values(entry, key) for glob in globs)
+    globs = [_glob(pattern) for pattern in {value, *(part.strip() for part in value.split(","))}]
+    return lambda entry: any(glob(text) for text in _values(entry, key) for glob in globs)
 
 
 def _values(entry: Entry, key: str) -> list[str]:
@@ -127,7 +129,7 @@ def _by_word(word: str) -> Callable[[Entry], int]:
         names = (entry.name, entry.function, entry.name.rpartition(".")[2], *actor)
         if any(name and glob(name) for name in names) or (in_file and in_file(entry)):
             return _NAME
-        starts = [entry.id, *(ray_ids if len(lower) >= _SHORTEST_RAY_ID else ())]
-        return _PREFIX if any(each.startswith(lower) for each in starts) else _NO
+        ids = [entry.id, *(ray_ids if len(lower) >= _SHORTEST_RAY_ID else ())]
+        return _PREFIX if any(full_id.startswith(lower) for full_id in ids) else _NO
 
     return fit

@@ -20,8 +20,8 @@ class Thread:
     frames: list[Frame]  # Oldest first. One with no file is a note of what was left out.
     left_out: int = 0  # If not 0, this is no thread, but a note that so many were left out.
     holds_gil: bool = False  # Only a look from outside can tell.
-    share: float = 1.0  # Of several looks, those that found it here.
-    ran: bool = True  # False if it never woke between those looks.
+    share: float = 1.0  # The fraction of the samples that found the thread here.
+    ran: bool = True  # False if the thread never woke between those samples.
 
 
 @dataclass

@@ -16,7 +16,7 @@ def write_call(call: Call) -> bytes:
 
 
 def read_call(line: bytes) -> Call:
-    """Raises RaydbgError."""
+    """Parse a line from `write_call`. Raises RaydbgError."""
     return codec.build(Call, _fields(line, "the client").get("call"))
 
 
@@ -25,7 +25,7 @@ def write_outcome(outcome: Outcome) -> bytes:
 
 
 def read_outcome(line: bytes) -> Outcome:
-    """Raises RaydbgError."""
+    """Parse a line from `write_outcome`. Raises RaydbgError."""
     return fold.outcome_of(codec.build(Group, _fields(line, "the job")))
 
 

@@ -39,7 +39,7 @@ def open_private(file: str, flags: int) -> int:
 
 
 def write(file: str, fields: dict[str, Any], *, replace: bool = True) -> None:
-    """Without `replace`, the first of several racing writers wins."""
+    """Write the fields as JSON. Without `replace`, the first of several racing writers wins."""
     with (
         replacing(file, overwrite=replace) as temporary,
         open(temporary, "x", encoding="utf-8", opener=open_private) as out,
@@ -48,7 +48,7 @@ def write(file: str, fields: dict[str, Any], *, replace: bool = True) -> None:
 
 
 def read(file: str) -> dict[str, Any]:
-    """Raises FileNotFoundError, or Damaged."""
+    """Read the fields that `write` has written. Raises FileNotFoundError, or Damaged."""
     try:
         fields = json.loads(_read_private(file))
         if not isinstance(fields, dict) or not isinstance(fields.get("format"), int):
@@ -97,7 +97,7 @@ def _read_private(file: str) -> bytes:
 
 
 def write_marker(file: str, until: float, text: str = "") -> None:
-    """A file whose time says until when it holds. Anyone may remove it after that, and its folder if empty."""
+    """Write a marker file whose mtime is its expiry. After that anyone may remove it, and its folder if empty."""
     folder = os.path.dirname(file)
     temporary = os.path.join(os.path.dirname(folder), f"{os.urandom(6).hex()}.tmp")
     for tries_left in (2, 1, 0):

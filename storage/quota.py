@@ -1,8 +1,8 @@
-"""How much of a disk raydbg may fill unasked."""
+"""How much of a disk raydbg may fill with the files that it writes automatically."""
 
 import os
 
-FOR_SNAPSHOTS, FOR_SOURCE = 0.9, 0.1  # Their shares of the quota.
+FOR_SNAPSHOTS, FOR_SOURCE = 0.9, 0.1  # The shares of the quota.
 _SHARE_OF_FREE_SPACE = 0.05
 
 

@@ -45,12 +45,12 @@ class Record:
 
     @property
     def slurm_id(self) -> str:
-        """As squeue shows it."""
+        """The broker's Slurm job id, as squeue shows it."""
         return self.slurm_array_task or self.slurm_job
 
     @property
     def is_this_jobs(self) -> bool:
-        """Outside Slurm: whether the broker is outside it too."""
+        """Whether the broker is in this process's Slurm job. Outside Slurm: whether the broker is outside it too."""
         clusters = {self.slurm_cluster, os.environ.get("SLURM_CLUSTER_NAME", "")} - {""}
         return self.slurm_job == os.environ.get("SLURM_JOB_ID", "") and len(clusters) < 2
 
@@ -73,7 +73,7 @@ class Record:
         home.remove(self.file)
 
     def remove_if_forgotten(self) -> None:
-        """Call after a failed dial. A live broker writes its record again, so a mistake heals."""
+        """Remove a record that has long been idle. Call this after a failed dial; a live broker writes it again."""
         if self.idle > _FORGET_SECONDS:
             self.remove()
 
@@ -93,7 +93,7 @@ def load() -> tuple[list[Record], list[str]]:
             pass
         except home.Damaged as error:
             problems.append(str(error))
-    records.sort(key=lambda each: (not each.is_this_jobs, each.stale, bool(each.slurm_job), -each.started))
+    records.sort(key=lambda record: (not record.is_this_jobs, record.stale, bool(record.slurm_job), -record.started))
     return records, problems
 
 

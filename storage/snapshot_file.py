@@ -24,8 +24,8 @@ class Unusable(RaydbgError):
     """The file is missing, damaged, too large or too new."""
 
 
-class _Rationed(io.BufferedReader):
-    """zipfile reads its list of members in one piece, of whatever size the file claims."""
+class _BoundedReader(io.BufferedReader):
+    """A reader that bounds each read. zipfile reads its list of members in one piece, of any size the file claims."""
 
     most: int | None = limits.MIB
 
@@ -36,13 +36,13 @@ class _Rationed(io.BufferedReader):
 
 
 class SnapshotFile:
-    """Raises Unusable. `shown` is the name by which the user knows it."""
+    """An open snapshot file. `shown` is the name by which the user knows it. The constructor raises Unusable."""
 
     def __init__(self, path: str, shown: str = "") -> None:
         self.shown = shown or path
         self.size = size_of(path, self.shown)
         try:
-            self._file = _Rationed(io.FileIO(path))
+            self._file = _BoundedReader(io.FileIO(path))
         except OSError as error:
             raise Unusable(f"cannot read {self.shown} ({error.strerror}); its owner can send you a copy") from None
         try:
@@ -93,13 +93,14 @@ class SnapshotFile:
 
     def _read_header(self) -> Header:
         fields = self.read_json(snapshots.HEADER, snapshots.HEADER_BYTES)
-        if isinstance(fields, dict) and isinstance(version := fields.get("format"), int) and version > snapshots.FORMAT:
+        version = fields.get("format") if isinstance(fields, dict) else None
+        if isinstance(version, int) and version > snapshots.FORMAT:
             raise Unusable(f"{self.shown} was saved by a newer raydbg; upgrade raydbg here")
         return self.build(Header, fields)
 
 
 def size_of(path: str, shown: str) -> int:
-    """Raises Unusable unless it is a plain file of a size that a snapshot can have."""
+    """The file's size. Raises Unusable unless it is a plain file of a size that a snapshot can have."""
     try:
         status = os.stat(path)
     except (OSError, ValueError) as error:

@@ -20,13 +20,13 @@ PART = ".part"  # Ends the name of a file that is being written.
 _ABANDONED_SECONDS = 600.0
 _MOST_LISTED = 2000
 _ELSEWHERE = "elsewhere-"  # Starts the name of a link to another folder of snapshots.
-FAILURE, MINOR = "failure", "minor"  # A minor one, as of a pause or of a job's child, never displaces a failure.
+FAILURE, MINOR = "failure", "minor"  # A minor snapshot, of a pause or a job's child, never displaces a failure.
 # Earlier releases wrote "auto" there. The quota neither counts nor removes their files, so an upgrade deletes nothing.
 _AUTOMATIC = re.compile(rf"(\d{{8}}-\d{{6}}\.\d{{6}})-(\w+)\.((?:{FAILURE}|{MINOR})-\w+)\{snapshots.SUFFIX}(\{PART})?")
 
 
 class Name(NamedTuple):
-    """That of a file. Names sort by when the cause happened."""
+    """The name of a snapshot's file. Names sort by when the cause happened."""
 
     stamp: str
     id: str
@@ -34,7 +34,8 @@ class Name(NamedTuple):
     kind: str = ""
 
     def __str__(self) -> str:
-        return f"{self.stamp}-{self.id}{f'.{self.kind}' * bool(self.kind)}{snapshots.SUFFIX}"
+        kind = f".{self.kind}" if self.kind else ""
+        return f"{self.stamp}-{self.id}{kind}{snapshots.SUFFIX}"
 
     @property
     def is_minor(self) -> bool:
@@ -42,7 +43,8 @@ class Name(NamedTuple):
 
     @classmethod
     def of_automatic(cls, file: str) -> Name | None:
-        return cls(*found.groups()[:3]) if (found := _AUTOMATIC.fullmatch(file)) else None
+        found = _AUTOMATIC.fullmatch(file)
+        return cls(*found.groups()[:3]) if found else None
 
 
 class _File(NamedTuple):
@@ -64,13 +66,15 @@ def default() -> str:
 
 
 def chosen() -> str | None:
-    """Where RAYDBG_SNAPSHOTS says that they go. None if it turns them off."""
+    """The folder that RAYDBG_SNAPSHOTS chooses for snapshots. None if it turns them off."""
     setting = switch_or_folder(os.environ.get("RAYDBG_SNAPSHOTS", ""))
-    return os.path.abspath(os.path.expanduser(setting)) if isinstance(setting, str) else default() if setting else None
+    if isinstance(setting, str):
+        return os.path.abspath(os.path.expanduser(setting))
+    return default() if setting else None
 
 
 def remember(folder: str) -> None:
-    """So that `raydbg snapshots` finds it in a shell that does not have the job's variables."""
+    """Link to the folder from the default one, so that `raydbg snapshots` finds it without the job's variables."""
     if folder != default():
         with contextlib.suppress(OSError):
             home.make_folder(default())
@@ -80,10 +84,13 @@ def remember(folder: str) -> None:
 def listing() -> Snapshots:
     from .snapshot_file import SnapshotFile, Unusable
 
-    links = [os.path.join(default(), each) for each in _names_in(default()) if each.startswith(_ELSEWHERE)]
-    folders = {os.path.realpath(each): each for each in (*map(os.path.realpath, links), chosen(), default()) if each}
-    files = [(name, folder) for folder in folders.values() for name in _names_in(folder)]
-    files = sorted((each for each in files if each[0].endswith(snapshots.SUFFIX)), reverse=True)
+    links = [os.path.join(default(), name) for name in _names_in(default()) if name.startswith(_ELSEWHERE)]
+    candidates = [*map(os.path.realpath, links), chosen(), default()]
+    folders = {os.path.realpath(folder): folder for folder in candidates if folder}
+    files = [
+        (name, folder) for folder in folders.values() for name in _names_in(folder) if name.endswith(snapshots.SUFFIX)
+    ]
+    files.sort(reverse=True)
     found = Snapshots([])
     for name, folder in files[:_MOST_LISTED]:
         path = os.path.join(folder, name)
@@ -101,13 +108,14 @@ def listing() -> Snapshots:
 
 
 def automatic_in(folder: str, kind: str = "") -> list[tuple[Name, os.DirEntry[str]]]:
-    """This user's, the oldest first, with those that are being written."""
+    """This user's automatic snapshots, the oldest first, including those that are being written."""
     try:
         with os.scandir(folder) as files:
-            named = [(name, each) for each in files if kind in each.name and (name := Name.of_automatic(each.name))]
+            named = [(Name.of_automatic(file.name), file) for file in files if kind in file.name]
     except FileNotFoundError:
         return []
-    return sorted((each for each in named if _is_ours(each[1].path)), key=lambda each: each[0])
+    ours = [(name, file) for name, file in named if name and _is_ours(file.path)]
+    return sorted(ours, key=lambda pair: pair[0])
 
 
 def reserve(folder: str, name: Name, least: int, wanted: int, quota_bytes: int) -> int:
@@ -131,7 +139,7 @@ def reserve(folder: str, name: Name, least: int, wanted: int, quota_bytes: int) 
 
 
 def prune(folder: str, newest: Name, since: str, quota_bytes: int) -> None:
-    """After `newest` was saved. Those of its kind from the stamp `since` on are of the same failure."""
+    """Remove surplus snapshots once `newest` is saved. Those of its kind stamped from `since` on are of one failure."""
     whole, _ = _files_in(folder)
     room = _room_in(folder, whole, quota_bytes)
     surplus = [file for file in whole if file.name.kind == newest.kind and file.name.stamp >= since]
@@ -142,7 +150,7 @@ def prune(folder: str, newest: Name, since: str, quota_bytes: int) -> None:
 
 
 def _files_in(folder: str) -> tuple[list[_File], list[_File]]:
-    """The automatic ones that are whole, and those that are being written. It removes any that were abandoned."""
+    """The automatic snapshots that are complete, and those being written. Abandoned files are removed."""
     whole, unfinished = [], []
     for name, file in automatic_in(folder):
         with contextlib.suppress(OSError):
@@ -160,17 +168,19 @@ def _room_in(folder: str, whole: list[_File], quota_bytes: int) -> int:
 
 
 def _remove_until(files: list[_File], most_bytes: int, most_files: int) -> None:
-    """The minor ones go first, and among equals the oldest."""
+    """Remove files until both limits are met. Minor snapshots go first, and among equals the oldest."""
     size, number = sum(file.size for file in files), len(files)
     for file in sorted(files, key=lambda file: (not file.name.is_minor, file.name)):
         if size > most_bytes or number > most_files:
             home.remove(file.path)
-            size, number = size - file.size, number - 1
+            size -= file.size
+            number -= 1
 
 
 def receive(file: str, data: bytes, quota_bytes: int = limits.QUOTA_BYTES) -> None:
-    """Ray runs this on the head, for a snapshot that was saved on a node with another home. Its path never changes."""
-    folder, name = chosen() or default(), Name.of_automatic(os.path.basename(file))
+    """Store a snapshot from a node with another home. Ray runs this on the head, so its import path must not change."""
+    folder = chosen() or default()
+    name = Name.of_automatic(os.path.basename(file))
     path = os.path.join(folder, os.path.basename(file))
     with replacing(path, path + PART) as temporary, open(temporary, "wb", opener=home.open_private) as out:
         if name and not reserve(folder, name, len(data), len(data), quota_bytes):
@@ -182,7 +192,7 @@ def receive(file: str, data: bytes, quota_bytes: int = limits.QUOTA_BYTES) -> No
 
 
 def has(file: str) -> bool:
-    """Ray runs this on the head too."""
+    """Whether the snapshot folder has a file of this name. Ray runs this on the head, as it does `receive`."""
     return os.path.basename(file) in _names_in(chosen() or default())
 
 

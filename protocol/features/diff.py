@@ -7,7 +7,7 @@ from ...common.statistics import Statistics
 from ..operations import Op
 
 MOST_LEAVES = 50_000
-MOST_BLOCKS = 4096  # A close-up cuts a stretch of a tensor into no more than so many.
+MOST_BLOCKS = 4096  # For block sums, an element range of a tensor is cut into at most this many blocks.
 
 
 @dataclass
@@ -34,13 +34,13 @@ class TrainingStep:
     place: str = ""
     step: str = ""  # Such as "step=41", from a variable of the job's.
     updates: int = 0  # How often the typical tensor had been changed in place.
-    is_torn: bool = False  # They were changing meanwhile.
-    was_too_late: bool = False  # It had passed the step that was asked for, and so has read nothing.
+    is_torn: bool = False  # The tensors were changing while they were read.
+    was_too_late: bool = False  # The process had passed the step that was asked for, and so has read nothing.
 
 
 @dataclass
 class Summary:
-    """Ranks that agree give the same text, which the brokers fold."""
+    """Digests of one process's tensors. Ranks that agree give the same text, which the brokers fold."""
 
     training_step: TrainingStep
     whole: str  # A digest of all that is not sharded.
@@ -53,7 +53,7 @@ class Leaf:
     name: str
     kind: str  # A tensor's type and shape.
     digest: str = ""
-    size: int = 0  # Its elements. 0 if it is no array.
+    size: int = 0  # The number of elements. 0 if the leaf is no array.
     text: str = ""  # Its value, if that is one number or the like.
     shard: str = ""
     why_unread: str = ""
@@ -73,7 +73,7 @@ class Sums:
 @dataclass
 class BlockSums:
     training_step: TrainingStep
-    parts: list[Sums]  # One for each stretch.
+    parts: list[Sums]  # One for each element range.
 
 
 SUMMARY = Op("diff.summary", Question, Summary)

@@ -63,7 +63,7 @@ class Header:
 
     @property
     def restart(self) -> str:
-        """Such as "restart 2", or "" in a job's first run."""
+        """The run's restart count, such as "restart 2". Empty in a job's first run."""
         labels = self.entry.labels
         counts = [labels.get("slurm.restart_count", ""), labels.get("torchrun.restart_count", "")]
         if self.format == 1 and self.run.count(":") >= 3:  # There `run` ends in the two counts.
@@ -72,7 +72,7 @@ class Header:
         return ", ".join(f"{name} {count}" for name, count in named if count.isdecimal() and count.strip("0"))
 
     def ago(self, now: float) -> str:
-        """Such as "5h2m ago". A file may claim any time."""
+        """The snapshot's age, such as "5h2m ago". It is bounded, since a file may give any time."""
         return f"{format_duration(min(max(0.0, now - self.happened_at), 1e10))} ago"
 
 
@@ -105,7 +105,7 @@ class Scope:
 
 @dataclass
 class Stack:
-    """That of a thread, or the traceback of an exception. The oldest frame comes first."""
+    """A thread's stack, or an exception's traceback. The oldest frame comes first."""
 
     name: str  # The thread's, or the exception's type.
     frames: list[Frame]
@@ -124,7 +124,7 @@ class State:
     packages: dict[str, str] = field(default_factory=dict)
     default_dtype: str = ""  # torch's, if the job had imported it.
     finding: str = ""  # What the NaN check has said.
-    values: Optional[int] = None  # The place in `scopes` of those that the prompt has under their names with a `$`.
+    values: Optional[int] = None  # The index in `scopes` of the values that the prompt offers as `$name`.
 
 
 @dataclass

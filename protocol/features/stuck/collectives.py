@@ -9,29 +9,29 @@ from ....common.formats import format_duration, format_ranks, name_ranks, parse_
 from ...collective import Collective
 
 DEFAULT_GROUP = "0"
-# In the others, ranks may well give tensors of different shapes.
+# In other collectives, ranks may well give tensors of different shapes.
 _NEED_EQUAL_INPUTS = ("all_reduce", "broadcast", "reduce", "_allgather_base", "all_gather", "reduce_scatter")
 
 
 class CollectiveWait(NamedTuple):
     sentences: list[str]
     waiting: set[int]
-    odd: set[int]  # Those that wait in another call than most.
+    odd: set[int]  # The ranks that wait in another call than most.
     absent: set[int]  # Members of a group in which others wait, that wait nowhere themselves.
 
 
 def ranks_that(ranks: Iterable[int], singular: str, plural: str) -> str:
-    """Such as "Rank 2 has" or "Ranks 0-1 have"."""
+    """The start of a sentence, such as "Rank 2 has" or "Ranks 0-1 have"."""
     text = format_ranks(ranks)
     return f"{name_ranks(text).capitalize()} {singular if text.isdigit() else plural}"
 
 
 def explain(waits: Mapping[int, list[Collective]], places: Mapping[int, str]) -> CollectiveWait:
-    """`waits` has the unfinished collectives of each rank, and `places` the line on which each rank is."""
+    """Say why ranks wait. `waits` has each rank's unfinished collectives, and `places` the line that it is on."""
     by_group: dict[tuple[str, str], dict[int, Collective]] = {}
     for rank, collectives in waits.items():
-        for each in collectives:
-            by_group.setdefault((each.group, each.members), {})[rank] = each
+        for collective in collectives:
+            by_group.setdefault((collective.group, collective.members), {})[rank] = collective
     found = CollectiveWait([], {rank for rank in waits if waits[rank]}, set(), set())
     elsewhere: set[int] = set()
     for (_, members), inside in sorted(by_group.items(), key=lambda item: -len(item[1])):
@@ -41,7 +41,8 @@ def explain(waits: Mapping[int, list[Collective]], places: Mapping[int, str]) ->
             found.sentences.append(_difference([inside[ranks[0]] for ranks in calls]))
             most = calls[0] if len(calls[0]) > len(calls[1]) else []
             found.odd.update(inside.keys() - most)
-        missing = {rank for each in (parse_ranks(members) if members else ()) for rank in each} - inside.keys()
+        member_ranges = parse_ranks(members) if members else []
+        missing = {rank for span in member_ranges for rank in span} - inside.keys()
         found.absent.update(missing - found.waiting)
         elsewhere |= missing & found.waiting
     if elsewhere and not (found.absent or found.odd):
@@ -53,8 +54,9 @@ def explain(waits: Mapping[int, list[Collective]], places: Mapping[int, str]) ->
 def _by_call(inside: dict[int, Collective]) -> list[list[int]]:
     """The ranks that have made the same call, the largest set first."""
     alike: dict[tuple[int, str, str], list[int]] = {}
-    for rank, each in sorted(inside.items()):
-        alike.setdefault((each.number, each.op, each.inputs if each.op in _NEED_EQUAL_INPUTS else ""), []).append(rank)
+    for rank, call in sorted(inside.items()):
+        inputs = call.inputs if call.op in _NEED_EQUAL_INPUTS else ""
+        alike.setdefault((call.number, call.op, inputs), []).append(rank)
     return sorted(alike.values(), key=len, reverse=True)
 
 
@@ -71,8 +73,8 @@ def _describe(ranks: list[int], inside: dict[int, Collective], places: Mapping[i
 
 
 def _difference(calls: list[Collective]) -> str:
-    if len({each.op for each in calls}) > 1:
+    if len({call.op for call in calls}) > 1:
         return "These are different collectives, and every rank must make the same calls in the same order."
-    if len({each.number for each in calls}) > 1:
+    if len({call.number for call in calls}) > 1:
         return "They have not made the same number of calls."
     return "It is the same collective, but their tensors differ in shape or type."

@@ -14,7 +14,7 @@ from ...stacks import Frame, RayDemand
 @dataclass
 class Place:
     frames: list[Frame]  # Oldest first.
-    share: float  # Of the looks, those that found the thread here.
+    share: float  # The fraction of the samples that found the thread here.
     asleep: bool = False
     holds_gil: bool = False
 
@@ -27,7 +27,7 @@ class SampledThread:
     ran: bool = True  # The kernel gave it a core at least once.
     busy: bool = False  # It computed for much of the time.
     waits_on: str = ""  # What the kernel says of a thread that never ran: io, lock or sleep.
-    wait: str = ""  # The same in words, such as "reads the pipe /tmp/feed".
+    wait: str = ""  # `waits_on` in words, such as "reads the pipe /tmp/feed".
     waits_for: Optional[int] = None  # The index of the thread that it waits for.
     wanted: str = ""  # The lock that that thread holds, as the source names it. Empty if it waits for its end.
 
