@@ -21,7 +21,7 @@ PARTS = (
     "scale",
     "storm",
     "stuck",
-    "points",
+    "breakpoints",
     "reach",
     "snapshots",
     "nans",
