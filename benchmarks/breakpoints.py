@@ -9,7 +9,7 @@ from tests.support.world import HOOK, eventually, free_port, line_of
 from .measure import Samples, new_world, number_after
 
 ROUNDS = 5
-# For each line of its input, it runs the function of that name.
+# For each line of its input, this job runs the function of that name.
 JOB = """
     import statistics, sys, time, torch, workload
     torch.set_num_threads(1)
@@ -24,7 +24,7 @@ JOB = """
     model = torch.nn.Sequential(*(Block() for _ in range(4)))
     optimizer, batch, square = torch.optim.AdamW(model.parameters(), 1e-5), torch.randn(8, 32, 128), torch.randn(512, 512)
     def step():
-        "Over a product of matrices, in turns, so that the machine's own pace cancels out."
+        "A step's time over that of a matrix product, taken in turns so that the machine's pace cancels out."
         ratios = []
         for _ in range(15):
             began = time.thread_time()
@@ -58,27 +58,30 @@ JOB = """
 
 class Job:
     def __init__(self, world, variables):
-        self._world, self._asked = world, 0
+        self._asked = 0
         self._process = world.start(sys.executable, world.write(JOB), free_port(), env=variables, stdin=subprocess.PIPE)
         self.run("step")
 
     def run(self, name):
         self._process.stdin.write(f"{name}\n".encode())
         self._process.stdin.flush()
-        word, self._asked = f"answer{self._asked}", self._asked + 1
+        word = f"answer{self._asked}"
+        self._asked += 1
         eventually(lambda: f"{word} " in self._process.output and self._process.output.endswith("\n"))
         return number_after(word, self._process.output)
 
 
 class Ours:
     def __init__(self, world):
-        self.job, self._world = Job(world, HOOK), world
+        self.job = Job(world, HOOK)
+        self._world = world
 
     def set(self, file, line, condition=None, message=None):
         if message:
             self._world.start("raydbg", "log", f"{file}:{line}", message).says("set at")
         else:
-            assert "set at" in self._world.cli("break", f"{file}:{line}", *(["--if", condition] if condition else []))
+            options = ["--if", condition] if condition else []
+            assert "set at" in self._world.cli("break", f"{file}:{line}", *options)
 
     def clear(self):
         self._world.cli("clear", "all")
@@ -86,12 +89,15 @@ class Ours:
 
 class Debugpy:
     def __init__(self, world):
-        self.job, self._editor, self._file = Job(world, {}), None, None
+        self.job = Job(world, {})
+        self._editor = None
+        self._file = None
 
     def set(self, file, line, condition=None, message=None):
         if self._editor is None:
             self._editor = Editor.at(int(self.job.run("listen"))).attach({"justMyCode": True})
-        self._file, wanted = file, {"line": line, "condition": condition, "logMessage": message}
+        self._file = file
+        wanted = {"line": line, "condition": condition, "logMessage": message}
         assert self._editor.set_breakpoints(file, [{key: value for key, value in wanted.items() if value}]) == [True]
 
     def clear(self):
@@ -99,7 +105,8 @@ class Debugpy:
 
 
 def measure(world, who, debugger, samples):
-    job, script, workload = debugger.job, world.folder / "job.py", world.folder / "workload.py"
+    job = debugger.job
+    script, workload = world.folder / "job.py", world.folder / "workload.py"
     unhit = {
         "calls": ("Call-heavy code", workload, line_of(workload, "return None")),
         "step": ("A small transformer's training step", script, line_of(script, "# Never reached.")),

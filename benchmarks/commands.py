@@ -23,7 +23,7 @@ TASK = """
         breakpoint()
     ray.get(work.remote())
 """
-# The broker is such an actor.
+# The broker is an actor too, so it cannot start faster than this one.
 EMPTY_ACTOR = """
     import time, ray
     ray.init()
@@ -55,7 +55,8 @@ def first_pause(samples):
         os.environ["RAYDBG_HOME"] = str(world.home)  # For the clients in this process.
         for _ in range(FIRST_PAUSES):
             for who in ("no broker yet", "a broker runs"):
-                job, client = world.job(TASK.format(folder=world.folder)), world.client()
+                job = world.job(TASK.format(folder=world.folder))
+                client = world.client()
                 eventually(lambda client=client: client.scan())
                 client.ls(wait=1, timeout=PATIENCE)
                 took = time.time() - number_after("reached", (world.folder / "reached").read_text())

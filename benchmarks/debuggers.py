@@ -45,14 +45,15 @@ PAUSED = {"raydbg": "Attach with", "Ray legacy": "RemotePdb session open", "Ray 
 
 
 def footprint(pid):
-    family = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
-    # debugpy's adapter leaves the process tree.
-    family += [each for each in psutil.process_iter(["cmdline"]) if "--for-server" in (each.info["cmdline"] or ())]
+    family = {psutil.Process(pid), *psutil.Process(pid).children(recursive=True)}
+    for process in psutil.process_iter(["cmdline"]):
+        if "--for-server" in (process.info["cmdline"] or ()):  # debugpy's adapter leaves the process tree.
+            family.add(process)
     return {
-        ("memory", "MB"): sum(each.memory_full_info().uss for each in set(family)) / 1e6,
-        ("processes", ""): len(set(family)),
-        ("ports", ""): sum(link.status == "LISTEN" for each in set(family) for link in each.net_connections()),
-        ("threads", ""): sum(each.num_threads() for each in set(family)),
+        ("memory", "MB"): sum(process.memory_full_info().uss for process in family) / 1e6,
+        ("processes", ""): len(family),
+        ("ports", ""): sum(link.status == "LISTEN" for process in family for link in process.net_connections()),
+        ("threads", ""): sum(process.num_threads() for process in family),
     }
 
 
@@ -98,7 +99,8 @@ def at_terminal(world, who, samples):
 def in_editor(world, who, gateway, samples):
     job = pause_a_task(world, who, samples)
     port = gateway.port if who == "raydbg" else int(re.search(r"listening on \S+:(\d+)", job.output)[1])
-    for state in ("cold", "warm") if who == "raydbg" else ("warm",):
+    states = ("cold", "warm") if who == "raydbg" else ("warm",)
+    for state in states:
         editor = Editor.at(port)
         took = milliseconds(lambda editor=editor: editor.attach({"justMyCode": False}).stop())
         samples.add(f"From an editor's attach to its first stop, {state}", who, "ms", took)
@@ -109,7 +111,10 @@ def in_editor(world, who, gateway, samples):
 
 def throughput(world, turn, samples):
     rates = {}
-    for who, variables in [("raydbg", HOOK), ("no hook", {})][:: 1 if turn % 2 else -1]:
+    order = [("raydbg", HOOK), ("no hook", {})]
+    if turn % 2 == 0:
+        order.reverse()
+    for who, variables in order:
         rates[who] = number_after("rate", world.start(sys.executable, world.write(THROUGHPUT), env=variables).finish())
         samples.add("Empty Ray tasks", who, "a second", rates[who])
     samples.add("Empty Ray tasks", "with the hook over without", "x", rates["raydbg"] / rates["no hook"])

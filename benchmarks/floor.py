@@ -23,7 +23,10 @@ CLIENT = """
     sock = socket.create_connection(("127.0.0.1", int(sys.argv[1])))
     while True:
         for ready in select.select([0, sock], [], [])[0]:
-            os.write(1, sock.recv(4096)) if ready is sock else sock.sendall(os.read(0, 4096))
+            if ready is sock:
+                os.write(1, sock.recv(4096))
+            else:
+                sock.sendall(os.read(0, 4096))
 """
 
 
@@ -34,7 +37,8 @@ def serve(world):
 
 
 def prompt(world):
-    client, port = world.write(CLIENT, "bare_client.py"), serve(world)
+    client = world.write(CLIENT, "bare_client.py")
+    port = serve(world)
     return Typist([sys.executable, client, port], world.env)
 
 
@@ -45,7 +49,7 @@ def at_terminal(world, samples):
 
 
 def from_python(world, samples):
-    """Beside raydbg.Client, in turns."""
+    """Time commands to bare pdb and through raydbg.Client, in turns."""
 
     def ask(line):
         sock.sendall(line.encode())

@@ -44,7 +44,8 @@ class SlowNetwork(Network):
         with contextlib.suppress(OSError):
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while data := source.recv(1 << 16):
-                self.sent += source is pair[0]
+                if source is pair[0]:
+                    self.sent += 1
                 line.put((time.monotonic() + ROUND_TRIP / 2, data))
         line.put((0, b""))
 
@@ -89,7 +90,8 @@ def run():
         job.says("Attach with")
         session = world.client(address=world.address()).attach("job.py")
         peak = "int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
-        before, out = int(session.run(peak)), world.folder / "out"
+        before = int(session.run(peak))
+        out = world.folder / "out"
         rates = {"raydbg": [], "bare TLS": []}
         for _ in range(7):
             for who, action in (

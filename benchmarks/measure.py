@@ -24,7 +24,7 @@ def record(what, who, samples, unit):
 
 
 class Samples:
-    """For figures that are taken in turns, so that a slow spell of the machine hits every peer."""
+    """Collects figures that are taken in turns, so that a slow spell of the machine hits every peer."""
 
     def __init__(self):
         self._values = {}

@@ -22,14 +22,15 @@ CHECKS = {
     "detect_anomaly": torch.autograd.detect_anomaly,
 }
 ROUNDS = 9
-SECONDS = 0.4  # Of one sample, or else one step.
+SECONDS = 0.4  # A sample lasts this long, or one step if that is longer.
 
 
 def trainer(device, layers, width, rows, tokens):
     block = nn.TransformerEncoderLayer(width, max(2, width // 64), 4 * width, batch_first=True)
     body = nn.TransformerEncoder(block, layers, enable_nested_tensor=False)
     model = nn.ModuleList([nn.Embedding(1000, width), body, nn.Linear(width, 1000)]).to(device)
-    optimizer, text = torch.optim.AdamW(model.parameters(), 1e-5), torch.randint(1000, (rows, tokens), device=device)
+    optimizer = torch.optim.AdamW(model.parameters(), 1e-5)
+    text = torch.randint(1000, (rows, tokens), device=device)
     causal = nn.Transformer.generate_square_subsequent_mask(tokens, device)
 
     def step():
@@ -56,9 +57,11 @@ def seconds_for(step, check):
 def run():
     warnings.filterwarnings("ignore", "Anomaly Detection")
     torch.set_num_threads(1)
-    device, samples = "cuda" if torch.cuda.is_available() else "cpu", Samples()
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    samples = Samples()
     for name, size in SIZES[device].items():
-        step, what = trainer(device, *size), f"NaN check, {name} on {device}"
+        step = trainer(device, *size)
+        what = f"NaN check, {name} on {device}"
         for check in CHECKS.values():
             seconds_for(step, check)
         for _ in range(ROUNDS):

@@ -22,7 +22,7 @@ SKIPPED = """
     def nothing():
         pass
     hit()
-    costs = [min(timeit.repeat(each, number=10_000, repeat=50)) for each in (hit, nothing)]
+    costs = [min(timeit.repeat(function, number=10_000, repeat=50)) for function in (hit, nothing)]
     print("cost", (costs[0] - costs[1]) * 1e5, "ns")
 """
 # Whole start-ups differ by more from run to run than the hook costs, so time the hook's own line.

@@ -17,16 +17,19 @@ NEEDED = {*SCALE, *(what for panel in PANELS.values() for what in panel)}
 _BAR = 0.27
 
 
-def _spread(figures):
-    return [[each["median"] - each["low"] for each in figures], [each["high"] - each["median"] for each in figures]]
+def _error_bars(figures):
+    below = [figure["median"] - figure["low"] for figure in figures]
+    above = [figure["high"] - figure["median"] for figure in figures]
+    return [below, above]
 
 
 def _bars(axis, title, panel, figures):
     for place, what in enumerate(panel):
         peers = [who for who in COLOURS if who in figures[what]]
         for index, who in enumerate(peers):
-            each, x = figures[what][who], place + (index - (len(peers) - 1) / 2) * _BAR
-            axis.bar(x, each["median"], _BAR, yerr=_spread([each]), color=COLOURS[who], label=who)
+            figure = figures[what][who]
+            x = place + (index - (len(peers) - 1) / 2) * _BAR
+            axis.bar(x, figure["median"], _BAR, yerr=_error_bars([figure]), color=COLOURS[who], label=who)
     axis.set(title=title, yscale="log", xticks=range(len(panel)), xticklabels=list(panel.values()))
     axis.set_ylim(bottom=0.1)
     axis.yaxis.set_major_formatter("{x:,g}")
@@ -39,8 +42,8 @@ def _lines(axis, figures):
     for what, (name, colour) in SCALE.items():
         for shape, line in (("flat", "o-"), ("tree", "s--")):
             points = [figures[what][f"{count:,} simulated, {shape}"] for count in counts]
-            medians = [each["median"] for each in points]
-            axis.errorbar(counts, medians, _spread(points), fmt=line, color=colour, label=f"{name}, {shape}")
+            medians = [point["median"] for point in points]
+            axis.errorbar(counts, medians, _error_bars(points), fmt=line, color=colour, label=f"{name}, {shape}")
     axis.set(title="Whole-job commands (ms)", xlabel="simulated pauses", ylim=0, xticks=counts)
     for side in (axis.xaxis, axis.yaxis):
         side.set_major_formatter("{x:,.0f}")

@@ -26,7 +26,7 @@ HANDLED_ERRORS = """
 
 
 def megabytes_of(job):
-    """Shared pages count once."""
+    """The memory of the job and its children. Shared pages count once."""
     total = 0
     with contextlib.suppress(psutil.Error):
         for process in [psutil.Process(job.pid), *psutil.Process(job.pid).children(recursive=True)]:
@@ -36,7 +36,9 @@ def megabytes_of(job):
 
 
 def measure(world, name, variables):
-    began, job, peak = time.perf_counter(), workloads.start(world, name, variables), 0.0
+    began = time.perf_counter()
+    job = workloads.start(world, name, variables)
+    peak = 0.0
     while job.poll() is None:
         peak = max(peak, megabytes_of(job))
         with contextlib.suppress(subprocess.TimeoutExpired):
@@ -50,7 +52,9 @@ def run():
     samples = Samples()
     with new_world() as world:
         for number in range(ROUNDS):
-            turns = [("hook off", {}), ("hook on", HOOK)][:: 1 if number % 2 else -1]
+            turns = [("hook off", {}), ("hook on", HOOK)]
+            if number % 2 == 0:
+                turns.reverse()
             for name in workloads.STATUS_OF:
                 for who, variables in turns:
                     seconds, peak = measure(world, name, variables)

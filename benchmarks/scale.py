@@ -66,7 +66,7 @@ def commands(world, broker, count, who):
 
 
 def idle(broker, who):
-    """Each link pings once after it has spoken. One that passes a proxy would go on doing so."""
+    """Measure the idle broker. A direct link pings once after it has spoken; a link through a proxy keeps pinging."""
     for state in ("every link pings", "direct links rest"):
         before = cpu_seconds(broker)
         time.sleep(broker_link.PING_SECONDS)

@@ -24,7 +24,8 @@ DIALLERS = ThreadPoolExecutor(8)  # One process cannot dial for all at once; `st
 
 
 async def worker(address, rank, is_running):
-    loop, key = asyncio.get_running_loop(), os.urandom(16).hex()
+    loop = asyncio.get_running_loop()
+    key = os.urandom(16).hex()
     labels = {"slurm.job_id": "7", "slurm.step_id": "0", "slurm.node": f"n{rank // 8}", "local_rank": str(rank % 8)}
     entry = Entry(
         describe.new_id(), "train_step", "paused", "breakpoint", f"n{rank // 8}", 1000 + rank, "MainThread", rank
@@ -38,14 +39,16 @@ async def worker(address, rank, is_running):
         value = "nan" if rank == 19 else "0.5"
         if call.op in (armed.ARM.name, armed.REPORT.name, armed.DISARM.name):
             place = {"file": entry.file, "line": entry.line, "text": "loss.backward()", "digest": "0" * 16}
-            value = to_json([armed.Report(each, armed.SET, **place) for each in armed.ARM.read_argument(call.argument)])
+            item_ids = armed.ARM.read_argument(call.argument)
+            value = to_json([armed.Report(item_id, armed.SET, **place) for item_id in item_ids])
         stream.send(m.Answers([fold.answer([entry], fold.Outcome(value))]))
         stream.close()
 
     def pump(readable):
         try:
-            for data in connection.read() if readable else ():
-                mux.receive(data)
+            if readable:
+                for data in connection.read():
+                    mux.receive(data)
             for batch in mux.drain():
                 connection.write(batch)
             connection.flush()
@@ -61,10 +64,16 @@ async def worker(address, rank, is_running):
             failures += 1
         else:
             connection, mux = dialled.connection, dialled.mux
-            failures, broken, mux.on_request = 1, loop.create_future(), answer
+            failures = 1
+            broken = loop.create_future()
+            mux.on_request = answer
             loop.add_reader(connection.sock.fileno(), pump, True)
             mux.send(m.Announce([entry], time.time()))
-            while pump(False) or not (await asyncio.wait([broken], timeout=broker_link.PING_SECONDS))[0]:
+            while True:
+                pump(False)
+                done, _ = await asyncio.wait([broken], timeout=broker_link.PING_SECONDS)
+                if done:
+                    break
                 if not (dialled.direct and mux.settled):
                     mux.ping()
             loop.remove_reader(connection.sock.fileno())

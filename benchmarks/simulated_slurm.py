@@ -1,4 +1,4 @@
-"""Stands in for Slurm's commands, for one job of many nodes. Its `srun` writes what a scout on each node would.
+"""Stands in for Slurm's commands, for one job of many nodes. Its `srun` writes what the node agents would.
 
 Usage: python -m benchmarks.simulated_slurm PROGRAM RANKS [ARGUMENT...]
 """
@@ -7,7 +7,8 @@ import hashlib
 import json
 import sys
 
-program, nodes = sys.argv[1], [f"n{number}" for number in range(int(sys.argv[2]) // 8)]
+program = sys.argv[1]
+nodes = [f"n{number}" for number in range(int(sys.argv[2]) // 8)]
 
 
 def agents():
@@ -25,7 +26,7 @@ def agents():
 
     def stack(line):
         frames = [Frame("/home/me/project/train.py", line, "main")]
-        frames += [Frame(f"/env/site-packages/torch/module{each}.py", each, "call", True) for each in range(30)]
+        frames += [Frame(f"/env/site-packages/torch/module{depth}.py", depth, "call", True) for depth in range(30)]
         return json.dumps([Thread("MainThread", False, frames)], default=vars)
 
     def send(report):
@@ -33,25 +34,31 @@ def agents():
         sys.stdout.buffer.writelines(node_agent.to_lines(sender, cipher.encrypt(node_agent.pack(report))))
 
     def node_requests():
-        start, shared, waiting = node_agent.KEY_FOR + keys[nodes[0]][0].encode() + b" ", None, []
+        sender, cipher = keys[nodes[0]]
+        key_prefix = node_agent.KEY_FOR + sender.encode() + b" "
+        shared = None
+        waiting = []
         for line in sys.stdin.buffer:
-            if line.startswith(start):
-                shared = Cipher(keys[nodes[0]][1].decrypt(line.removeprefix(start)))
+            if line.startswith(key_prefix):
+                shared = Cipher(cipher.decrypt(line.removeprefix(key_prefix)))
             elif not line.startswith(node_agent.KEY_FOR):
                 waiting.append(line)
             while shared and waiting:
                 yield codec.decode(shared.decrypt(waiting.pop(0)))
 
     dispatchers_key = json.loads(sys.argv[-1])["public_key"]
-    keys = {node: (pair.public, pair.cipher_with(dispatchers_key)) for node, pair in ((it, KeyPair()) for it in nodes)}
-    entries = {node: [entry(node, 8 * index + each) for each in range(8)] for index, node in enumerate(nodes)}
+    pairs = {node: KeyPair() for node in nodes}
+    keys = {node: (pair.public, pair.cipher_with(dispatchers_key)) for node, pair in pairs.items()}
+    entries = {node: [entry(node, 8 * index + local) for local in range(8)] for index, node in enumerate(nodes)}
     for node, own in entries.items():
         send(node_agent.NodeReport("job 7", node, entries=own))
     sys.stdout.flush()
     usual, odd = stack(128), stack(90)
     for node_request in node_requests():
         for node, own in entries.items():
-            groups = fold.fold(fold.answer([each], fold.Outcome(odd if each.rank == 19 else usual)) for each in own)
+            groups = fold.fold(
+                fold.answer([process], fold.Outcome(odd if process.rank == 19 else usual)) for process in own
+            )
             send(node_agent.NodeReport("job 7", node, node_request.round, groups=groups))
         sys.stdout.flush()
 

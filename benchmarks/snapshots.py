@@ -34,10 +34,13 @@ CRASH = """
         step()
     except ValueError as error:
         frame = error.__traceback__.tb_next.tb_frame
-        peer.dump(frame, path="crash.dump") if tool == "coredumpy" else peer.save_dumping("crash.dump")
+        if tool == "coredumpy":
+            peer.dump(frame, path="crash.dump")
+        else:
+            peer.save_dumping("crash.dump")
     report()
 """
-# Each is made by a job that then fails. The job without the hook stands beside it.
+# Each value is made by a job that then fails, once with the hook and once without.
 WORST = {
     "a table of long texts": "pd.DataFrame({n: pd.Series(['word ' * 200] * 10_000) for n in range(40)})",
     "a table with a long index": "pd.DataFrame({'n': 1}, index=[f'{n}.jpg' for n in range(2_000_000)])",
@@ -111,4 +114,6 @@ def once(world, samples, tool, scale):
         )
         as_list = milliseconds(first_answer, "tensor[3][:2].tolist()", "[")
         samples.add("From opening it to that row's tolist(), which needs no torch", who, "ms", as_list)
-    shutil.rmtree(file.parent) if tool == "raydbg" else file.unlink()
+        shutil.rmtree(file.parent)
+    else:
+        file.unlink()

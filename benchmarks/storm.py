@@ -29,7 +29,7 @@ async def until_answered(port, hello):
     loop = asyncio.get_running_loop()
 
     async def answered(sock):
-        """With a worker's two time-outs: one to connect, and one for the handshake."""
+        """Send the hello and await a reply, with a worker's two time-outs: to connect, and for the handshake."""
         sock.setblocking(False)
         await asyncio.wait_for(loop.sock_connect(sock, ("127.0.0.1", port)), TIMEOUT_SECONDS)
         await loop.sock_sendall(sock, hello)

@@ -19,7 +19,10 @@ RANKS = """
         if os.fork() == 0:
             os.environ["RANK"] = str(rank)
             say("up")
-            hold_the_gil() if rank == 19 else read_the_gate()
+            if rank == 19:
+                hold_the_gil()
+            else:
+                read_the_gate()
             os._exit(0)
     os.wait()
 """
@@ -50,8 +53,8 @@ TRAINING = """
             optimizer.step()
     def waiting_threads_seconds():
         import glob
-        own = [each for each in glob.glob("/proc/self/task/*") if open(f"{each}/comm").read().startswith("raydbg")]
-        return sum(int(open(f"{each}/schedstat").read().split()[0]) for each in own) / 1e9
+        own = [task for task in glob.glob("/proc/self/task/*") if open(f"{task}/comm").read().startswith("raydbg")]
+        return sum(int(open(f"{task}/schedstat").read().split()[0]) for task in own) / 1e9
     train(50)
     began, before = time.perf_counter(), waiting_threads_seconds()
     train(1000)
@@ -83,7 +86,7 @@ def on_slurm(samples):
             "py-spy, node after node": lambda: by_hand(f"for n in n1 n2; do {step} -N1 -n1 -w $n sh {script}; done"),
             "py-spy, on both nodes at once": lambda: by_hand(f"{step} -N2 -n2 sh {script}"),
         }
-        for round_number in range(ROUNDS + 1):  # The first logs in.
+        for round_number in range(ROUNDS + 1):  # The first round logs in.
             for who, way in ways.items():
                 took = milliseconds(way)
                 if round_number:
@@ -123,7 +126,7 @@ def simulated(samples):
                 assert f"<- ranks 0-18,20-{count - 1}" in world.cli("stacks", "job=7", "--via", "env", env=variables)
 
             for _ in range(ROUNDS):
-                samples.add("`raydbg stacks`, simulated scouts", f"{count} ranks", "ms", milliseconds(look))
+                samples.add("`raydbg stacks`, simulated node agents", f"{count} ranks", "ms", milliseconds(look))
 
 
 def resting(samples):
@@ -133,7 +136,7 @@ def resting(samples):
         def train(variables):
             meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "GLOO_SOCKET_IFNAME": "lo"}
             ranks = [{**meeting, **variables, "RANK": str(rank), "WORLD_SIZE": "2"} for rank in range(2)]
-            jobs = [world.start(sys.executable, file, env=each) for each in ranks]
+            jobs = [world.start(sys.executable, file, env=of_rank) for of_rank in ranks]
             said = "".join(job.finish() for job in jobs)
             return [float(word) for word in said.partition("result")[2].split()[:2]]
 

@@ -8,7 +8,7 @@ from .measure import milliseconds
 
 _WHERE_IS_THE_CURSOR = "\x1b[6n"
 _TYPING_SECONDS = 0.25
-_LOADING_SECONDS = 1.0  # raydbg takes a first command while its line editor loads. Later ones must go through that.
+_LOADING_SECONDS = 1.0  # Time for raydbg's line editor to load, so that later commands go through it.
 
 
 class Typist:
@@ -26,7 +26,7 @@ class Typist:
         self._terminal.send(f"{line}\r")
 
     def first_answer(self):
-        """In milliseconds since the command began."""
+        """The milliseconds from the start of the command to its first answer."""
         self.expect("(Pdb)")
         self._ask(self._next_command())
         return (time.perf_counter() - self._began) * 1000

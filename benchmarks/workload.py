@@ -13,7 +13,7 @@ def _leaf(number):
 
 
 def cost():
-    """Its time over that of a loop in C, which no tracer slows. In turns, so the machine's own pace cancels out."""
+    """The loop's time over that of a C loop, which no tracer slows. They take turns, so the machine's pace cancels."""
     ratios = []
     for _ in range(41):
         began = time.thread_time()

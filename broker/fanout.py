@@ -31,12 +31,14 @@ class FanOut:
         self._onward: dict[Peer, Stream] = {}
         self._waiting: dict[Peer, list[Entry]] = {}
         targets = _targets(registry, call)
-        self._together = call.together or (jobs.ranks_by_job(_free(targets)) if call.op == EVAL.name else {})
+        self._together = call.together
+        if not self._together and call.op == EVAL.name:
+            self._together = jobs.ranks_by_job(_free(targets))
         for entry in targets:
             is_renamed = call.by_process and entry.id != entry.process
             asked = dataclasses.replace(entry, id=entry.process) if is_renamed else entry
             self._waiting.setdefault(registry.owners[entry.id], []).append(asked)
-        self._unrequested = list(self._waiting)
+        self._not_yet_asked = list(self._waiting)
         self._loop = asyncio.get_running_loop()
         self._timer = self._loop.call_later(call.deadline, self._finish)
         stream.on_change = lambda: self._finish() if stream.closed else None
@@ -44,16 +46,17 @@ class FanOut:
 
     def _ask_some(self) -> None:
         call = dataclasses.replace(self._call, deadline=self._call.deadline * _DEADLINE_SHARE, brief=False)
-        for _ in range(min(_LINKS_PER_TURN, len(self._unrequested))):
-            peer = self._unrequested.pop()
+        for _ in range(min(_LINKS_PER_TURN, len(self._not_yet_asked))):
+            peer = self._not_yet_asked.pop()
             call.ids = [entry.id for entry in self._waiting[peer]]
-            call.together = {it.job: self._together[it.job] for it in self._waiting[peer] if it.job in self._together}
+            job_keys = (entry.job for entry in self._waiting[peer])
+            call.together = {job: self._together[job] for job in job_keys if job in self._together}
             onward = self._onward[peer] = peer.mux.open(call)
             # With no cycle through the stream, it is freed as it ends, and no full collection stalls the loop.
             onward.on_change = partial(self._collect, peer)
             if onward.closed:
                 self._collect(peer)
-        if self._unrequested:
+        if self._not_yet_asked:
             self._loop.call_soon(self._ask_some)
         elif not self._waiting:
             self._finish()
@@ -72,9 +75,10 @@ class FanOut:
             return
         # A link answers for the entries that it was asked about and no others; ranks come from the registry.
         asked = {entry.id: entry for entry in self._waiting.pop(peer)}
-        for group in reply.groups if isinstance(reply, Answers) else ():
-            if entries := [asked.pop(each) for each in group.ids if each in asked]:
-                self._answered[fold.outcome_of(group)] += entries
+        if isinstance(reply, Answers):
+            for group in reply.groups:
+                if entries := [asked.pop(entry_id) for entry_id in group.ids if entry_id in asked]:
+                    self._answered[fold.outcome_of(group)] += entries
         if asked:
             why = fault.text if fault else "it is gone"
             self._answered[fold.failure(why)] += asked.values()
@@ -89,7 +93,7 @@ class FanOut:
             why = "no answer: the process may hold the GIL, or be cut off"
             self._answered[fold.failure(why, ErrorCode.NO_ANSWER)] += silent
         self._waiting.clear()
-        self._unrequested.clear()
+        self._not_yet_asked.clear()
         groups = fold.fold(fold.answer_by_job(entries, outcome) for outcome, entries in self._answered.items())
         if self._call.brief:
             groups = [dataclasses.replace(group, ids=group.ids[:_BRIEF_IDS]) for group in groups]
@@ -108,12 +112,12 @@ def _free(entries: list[Entry]) -> list[Entry]:
 
 
 def _targets(registry: Registry, call: Call) -> list[Entry]:
-    if call.by_process:  # Which of its entries stand for a process changes as it stops and runs on.
+    if call.by_process:  # A process's entries change as it stops and resumes, so use any one.
         processes = {entry.process: entry for entry in registry.entries.values()}
         wanted = dict.fromkeys(processes if call.ids is None else call.ids)
-        return [processes[each] for each in wanted if each in processes]
+        return [processes[process_id] for process_id in wanted if process_id in processes]
     if call.ids is not None:
-        return [registry.entries[each] for each in dict.fromkeys(call.ids) if each in registry.entries]
+        return [registry.entries[entry_id] for entry_id in dict.fromkeys(call.ids) if entry_id in registry.entries]
     selector = Selector(call.selector)
     chosen = selector.choose(entry for entry in registry.entries.values() if entry.listed or call.running)
     if selector.is_ambiguous(chosen):

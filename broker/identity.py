@@ -54,7 +54,7 @@ def _file() -> str:
 
 
 def load() -> Identity:
-    """Raises FileNotFoundError, or home.Damaged."""
+    """Read the stored identity. Raises FileNotFoundError, or home.Damaged."""
     fields = home.read(_file())
     try:
         identity = Identity(fields["certificate"], fields["key"], fields["token"])

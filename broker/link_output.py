@@ -14,7 +14,7 @@ from ..protocol.mux import Mux
 
 
 class Writers:
-    """The writers that have output. It goes out at the next `flush`, or else on the loop's next turn."""
+    """The writers that have output, which is sent at the next `flush`, or else on the loop's next turn."""
 
     def __init__(self) -> None:
         self._due: list[Writer] = []

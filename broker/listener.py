@@ -25,7 +25,7 @@ log = logging.getLogger("raydbg.broker")
 _WILDCARDS = ("", "0.0.0.0", "::")
 _MOST_ENDPOINTS = 12
 # A handshake can take 5 ms. In a longer queue, when a whole job dials at once, every dialler would give up
-# before its turn and the broker would serve only those. Past this one, the kernel has them try again.
+# before its turn and the broker would serve only those. With a full queue, the kernel has them try again.
 _QUEUE = 256
 _ACCEPTS_PER_TURN = 8  # Then the event loop serves the links that are up.
 # asyncio gives each TLS connection a read buffer of 256 KiB, which at 10,000 links is 2.5 GB.
@@ -63,7 +63,7 @@ def own_endpoints(host: str, port: int) -> list[Endpoint]:
     if not usable:
         return [loopback_for(host, port)]
     usable.sort(key=lambda ip: ip.version)
-    return [Endpoint(str(each), port) for each in (*usable[:_MOST_ENDPOINTS], socket.gethostname())]
+    return [Endpoint(str(name), port) for name in (*usable[:_MOST_ENDPOINTS], socket.gethostname())]
 
 
 def widen_buffer(transport: Any) -> None:
@@ -80,20 +80,21 @@ class Listener:
         self._context = context
         self._protocol = protocol
         self._loop = asyncio.get_running_loop()
-        self._strangers: dict[tuple[str, int], tuple[socket.socket, asyncio.TimerHandle]] = {}
+        self._unauthenticated: dict[tuple[str, int], tuple[socket.socket, asyncio.TimerHandle]] = {}
         self._handshakes: set[asyncio.Task[None]] = set()
         sock.setblocking(False)
         self._listen()
 
     def admit(self, peer: tuple[Any, ...]) -> None:
-        """This connection has shown a token."""
-        if stranger := self._strangers.pop(peer[:2], None):
-            stranger[1].cancel()
+        """Stop counting and timing a connection, because it has shown a token or has ended."""
+        if pending := self._unauthenticated.pop(peer[:2], None):
+            _, timer = pending
+            timer.cancel()
 
     def close(self) -> None:
         self._loop.remove_reader(self._sock)
         self._sock.close()
-        for peer in list(self._strangers):
+        for peer in list(self._unauthenticated):
             self._turn_away(peer)
 
     def _listen(self) -> None:
@@ -113,12 +114,12 @@ class Listener:
                 return
             peer = peer[:2]
             self.admit(peer)  # An earlier connection from the same port is over.
-            if len(self._strangers) >= limits.UNAUTHENTICATED:
-                # The host with the most connections pays, so that a flood does not lock others out.
-                crowded = Counter(host for host, _ in self._strangers).most_common(1)[0][0]
-                self._turn_away(next(each for each in self._strangers if each[0] == crowded))
+            if len(self._unauthenticated) >= limits.UNAUTHENTICATED:
+                # The host with the most connections loses one, so that a flood does not lock others out.
+                crowded = Counter(host for host, _ in self._unauthenticated).most_common(1)[0][0]
+                self._turn_away(next((host, port) for host, port in self._unauthenticated if host == crowded))
             timer = self._loop.call_later(limits.HANDSHAKE_SECONDS, self._turn_away, peer)
-            self._strangers[peer] = sock, timer
+            self._unauthenticated[peer] = sock, timer
             task = self._loop.create_task(self._handshake(sock, peer))
             self._handshakes.add(task)
             task.add_done_callback(self._handshakes.discard)
@@ -132,7 +133,7 @@ class Listener:
             sock.close()
 
     def _turn_away(self, peer: tuple[str, int]) -> None:
-        sock, timer = self._strangers.pop(peer)
+        sock, timer = self._unauthenticated.pop(peer)
         timer.cancel()
         with contextlib.suppress(OSError):
             sock.shutdown(socket.SHUT_RDWR)

@@ -27,7 +27,8 @@ class Lister:
         self._skips = skips
         self._due = set(registry.entries)
         self._shown: set[str] = set()
-        self._complete = self._scheduled = False
+        self._complete = False
+        self._scheduled = False
         self._loop = asyncio.get_running_loop()
         self._not_before = 0.0
         stream.on_change = self._schedule

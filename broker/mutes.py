@@ -15,7 +15,7 @@ from .registry import Peer
 class Mutes:
     def __init__(self) -> None:
         self.rules: dict[Site, Rule] = {}
-        # The last counts of processes that have gone. One that comes back brings its own again.
+        # The last counts of processes that have gone. A process that comes back sends its counts again.
         self._departed: dict[str, list[Skip]] = {}
 
     def apply(self, rule: Rule, peers: Iterable[Peer]) -> None:
@@ -37,7 +37,7 @@ class Mutes:
             self._departed = {"": _add_up(self._departed.values())}
 
     def totals(self, peers: Iterable[Peer], entries: Iterable[Entry]) -> list[Skip]:
-        """A job counts as ended while nothing of it is in sight. Only its job-wide mutes are then left."""
+        """Add up the skips. A job with no process in sight counts as ended, and only its job-wide mutes are listed."""
         present = [peer.skips for peer in peers if peer.skips]
         if not (present or self.rules or self._departed):
             return []

@@ -28,9 +28,9 @@ class BrokerActor:
         except OSError:
             log_to(logging.StreamHandler())
         uplink = uplink or os.environ.get("RAYDBG_UPLINK", "")
-        me = ray.get_runtime_context().current_actor
+        this_actor = ray.get_runtime_context().current_actor
         try:
-            thread = BrokerThread(Options(uplink=uplink, kind="ray"), lambda: ray.kill(me))
+            thread = BrokerThread(Options(uplink=uplink, kind="ray"), lambda: ray.kill(this_actor))
         except Exception as error:
             log.error("cannot start a broker: %s", error)
             publish(f"!{error}")
@@ -43,7 +43,7 @@ class BrokerActor:
 def start(publish: object, uplink: str) -> object:
     """Start the actor unless it exists. It needs no CPU, so it starts while paused tasks hold them all.
 
-    `publish` must unpickle as the actor's function of that name.
+    `publish` must unpickle as the function that `BrokerActor` takes under that name.
     """
     import ray
 
@@ -65,7 +65,7 @@ def start(publish: object, uplink: str) -> object:
 
 
 def keep_uplink(join_string: str) -> str:
-    """Put it in a private file on the head, and give that file's path there.
+    """Write the join string to a private file on the head, and return that file's path there.
 
     An actor's arguments lie in Ray's store for anyone on the cluster to read. Those of a task do not.
     """
@@ -88,16 +88,16 @@ def _write_uplink(join_string: str) -> str:
     import hashlib
 
     from ..storage import home
+    from ..storage.atomic import replacing
 
     file = home.path("uplinks", hashlib.sha256(join_string.encode()).hexdigest()[:16])
-    with open(scratch := f"{file}.{os.getpid()}", "w", opener=home.open_private) as out:
+    with replacing(file) as temporary, open(temporary, "w", opener=home.open_private) as out:
         out.write(join_string)
-    os.replace(scratch, file)
     return file
 
 
 def find() -> object:
-    """Its handle, or None."""
+    """The broker actor's handle, or None."""
     import ray
 
     try:

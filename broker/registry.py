@@ -41,7 +41,7 @@ class Registry:
         return {**ended, **dict.fromkeys((job for job, _, _ in self.stopped_at), 0.0)}
 
     def put(self, peer: Peer, entry: Entry) -> bool:
-        """False if the id belongs to another link."""
+        """Add or replace an entry. Return False if its id belongs to another link."""
         if self.owners.setdefault(entry.id, peer) is not peer:
             return False
         self._count(self.entries.get(entry.id), -1)

@@ -27,7 +27,7 @@ from .registry import Peer, Registry
 class Router:
     def __init__(self, welcome: m.Welcome) -> None:
         self.welcome = welcome
-        self.job_ends: dict[str, float] = {}  # Of the Slurm job that this broker runs in, on the monotonic clock.
+        self.job_ends: dict[str, float] = {}  # When this broker's Slurm job ends, on the monotonic clock.
         self.registry = Registry()
         self.mutes = Mutes()
         self.peers: set[Peer] = set()
@@ -118,7 +118,8 @@ class Router:
             stream.close(m.Fault(ErrorCode.GONE, "the pause is gone"))
             return
         what = f"{entry.id} ({entry.name} at {entry.where} on {entry.host}, pid {entry.pid})"
-        audit(f"{request.who} ({origin}) attaches to {what} as {request.mode}{', stealing' * request.steal}")
+        stealing = ", stealing" if request.steal else ""
+        audit(f"{request.who} ({origin}) attaches to {what} as {request.mode}{stealing}")
         self.registry.owners[entry.id].mux.relay(stream, request)
 
     def _on_request(self, peer: Peer, stream: Stream, request: m.Request) -> None:
@@ -173,8 +174,10 @@ class Router:
                 outcome = "muted"
             elif announce.new and 0 < entry.cap <= self.registry.stopped_at[site]:
                 outcome = "capped"
+            elif self.registry.put(peer, entry.shifted(announce.now, now)):
+                outcome = "listed"
             else:
-                outcome = "listed" if self.registry.put(peer, entry.shifted(announce.now, now)) else "taken"
+                outcome = "taken"
             if announce.new or outcome == "taken":
                 peer.mux.send(m.Admission(entry.id, outcome))
 

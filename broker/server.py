@@ -38,20 +38,21 @@ log = logging.getLogger("raydbg.broker")
 class Options:
     host: str = ""
     port: int = 0
-    advertise: tuple[Endpoint, ...] = ()  # Port 0 stands for the one it listens on.
+    advertise: tuple[Endpoint, ...] = ()  # Port 0 means the port that the broker listens on.
     uplink: str = dataclasses.field(default="", repr=False)  # A join string, or a file that holds one.
     kind: str = "manual"
-    idle_seconds: float = math.inf  # It stops once no job has had a link or a breakpoint for this long.
+    idle_seconds: float = math.inf  # Stop once no job has had a link or a breakpoint for this long.
 
 
 class Broker:
-    """Make it inside a running event loop, then await `serve`."""
+    """One broker. Create it inside a running event loop, then await `serve`."""
 
     def __init__(self, options: Options) -> None:
         _raise_file_limit()
         # At 10,000 links, the default has each fan-out walk every link's objects several times.
         gc.set_threshold(50_000)
-        name, host = secrets.token_hex(4), socket.gethostname()
+        name = secrets.token_hex(4)
+        host = socket.gethostname()
         self.router = Router(Welcome(name, host, __version__, [name]))
         self.router.armed_requests.store.load()
         self.uplink = Uplink(self.router, options.uplink) if options.uplink else None
@@ -63,13 +64,19 @@ class Broker:
         sock = listener.bind(options.host, options.port)
         self.listener: listener.Listener = listener.Listener(sock, self.identity.tls_context(), self._http)
         port = sock.getsockname()[1]
-        endpoints = [Endpoint(each.host, each.port or port) for each in options.advertise]
+        endpoints = [Endpoint(given.host, given.port or port) for given in options.advertise]
         endpoints += listener.own_endpoints(options.host, port)
         address = Address(tuple(dict.fromkeys(endpoints)), self.identity.token, self.identity.pin)
         labels = jobs.slurm_labels(os.environ)
         own = listener.loopback_for(options.host, port)
         self.record = records.Record(
-            *(name, address, host, os.getpid(), own, options.kind, time.time()),
+            name,
+            address,
+            host,
+            os.getpid(),
+            own,
+            options.kind,
+            time.time(),
             slurm_job=labels.get("slurm.job_id", ""),
             slurm_node=labels.get("slurm.node", ""),
             slurm_cluster=labels.get("slurm.cluster", ""),
@@ -144,7 +151,7 @@ class Broker:
             self.recorded = False
 
     def _learn_job_end(self) -> None:
-        """Before Slurm 23.02 a job's environment does not say when it ends, and later it misses an extension."""
+        """Ask Slurm when the job ends. The environment says so only from Slurm 23.02 on, and misses an extension."""
         if job := self.record.slurm_job:
             left = slurm.seconds_left(job)
             self.router.job_ends = {} if left is None else {job: time.monotonic() + left}
@@ -205,7 +212,7 @@ def log_to(handler: logging.Handler) -> None:
 
 
 class _WithoutDetails(logging.Logger):
-    """aiohttp reports a malformed request with a traceback that quotes it, token and all."""
+    """A logger that drops aiohttp's reports of malformed requests, whose tracebacks quote them, token and all."""
 
     def handle(self, record: logging.LogRecord) -> None:
         error = record.exc_info[1] if record.exc_info else None

@@ -60,7 +60,7 @@ class Uplink:
             await asyncio.sleep(backoff(failures, _LONGEST_WAIT))
 
     def _address(self) -> tuple[str, Address]:
-        """Read anew for each try: a file may by now name the upper broker's new port."""
+        """The given token and the address to dial. Each try reads them again, since a file may name a new port."""
         address = home.load_address(self._target).for_role("uplink")
         return address.token, dataclasses.replace(address, token=self._tokens.get(address.token, address.token))
 
@@ -84,7 +84,7 @@ class _Connection:
             self._on_message(message)
 
     async def run(self) -> None:
-        """Ends only by raising."""
+        """Serve the uplink until it breaks, and then raise."""
         fd = self._connection.sock.fileno()
         self._router.registry.watchers.add(self._note)
         self._router.on_skips = self._note_skips
@@ -127,7 +127,8 @@ class _Connection:
 
     def _pass_up(self, logged: Logged) -> None:
         if self._connection.unsent > limits.WINDOW_BYTES:
-            logged.lines, logged.dropped = [], logged.dropped + len(logged.lines)
+            logged.dropped += len(logged.lines)
+            logged.lines = []
         self._mux.send(logged)
 
     def _note_skips(self) -> None:
@@ -145,8 +146,9 @@ class _Connection:
             return
         self._scheduled = True
         try:
-            for data in self._connection.read() if readable else ():
-                self._mux.receive(data)
+            if readable:
+                for data in self._connection.read():
+                    self._mux.receive(data)
             if not self._connection.unsent:
                 self._report()
             for batch in self._mux.drain():
@@ -164,9 +166,9 @@ class _Connection:
     def _report(self) -> None:
         entries = self._router.registry.entries
         ids = [self._due.pop() for _ in range(min(_BATCH, len(self._due)))]
-        if present := [entries[each] for each in ids if each in entries]:
+        if present := [entries[entry_id] for entry_id in ids if entry_id in entries]:
             self._mux.send(m.Announce(present, time.time()))
-        if gone := [each for each in ids if each not in entries]:
+        if gone := [entry_id for entry_id in ids if entry_id not in entries]:
             self._mux.send(m.Withdraw(gone))
         if self._skips_due:
             self._skips_due = False

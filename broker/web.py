@@ -14,7 +14,7 @@ from ..common.errors import ProtocolError
 from ..protocol.address import ROLES
 from ..protocol.messages import SUBPROTOCOL
 from ..protocol.mux import Mux
-from ..transport.tls_connect import spell_peer
+from ..transport.tls_connect import format_peer
 from .identity import Identity
 from .link_output import Writer, Writers
 from .listener import Listener, widen_buffer
@@ -25,7 +25,7 @@ log = logging.getLogger("raydbg.broker")
 
 
 class BrokerParts(Protocol):
-    """Read anew for each request, since rotating the token replaces the identity."""
+    """What the routes use of a broker. Each request reads it again, since a new token replaces the identity."""
 
     router: Router
     identity: Identity
@@ -41,7 +41,7 @@ class Routes:
         self._routes = {("GET", "link"): self._link, ("GET", "metrics"): self._metrics}
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        """Only the path's last part counts, since an ingress may put any prefix before it."""
+        """Route a request. Only the path's last part counts, since an ingress may put any prefix before it."""
         route = (request.method, request.path.rpartition("/")[2])
         if "Origin" in request.headers:
             return _plain(403, "browsers may not use a broker")
@@ -74,7 +74,7 @@ class Routes:
         mux = Mux(dialler=False)
         writer = Writer(self._writers, mux, transport)
         peer = Peer(role, request.remote or "?", mux, writer.hang_up)
-        router.join(peer, spell_peer(transport.get_extra_info("peername")))
+        router.join(peer, format_peer(transport.get_extra_info("peername")))
         try:
             async for message in socket:
                 if message.type is not WSMsgType.BINARY:
@@ -100,8 +100,8 @@ class Routes:
         states = Counter(entry.state for entry in router.registry.entries.values())
         refusals = {"token": self._refused, "handshake": self._broker.listener.turned_away}
         families = [
-            ("links", "gauge", "Open links", "role", {each: links[each] for each in ROLES}),
-            ("entries", "gauge", "Listed entries", "state", {each: states[each] for each in _STATES}),
+            ("links", "gauge", "Open links", "role", {name: links[name] for name in ROLES}),
+            ("entries", "gauge", "Listed entries", "state", {name: states[name] for name in _STATES}),
             ("requests_total", "counter", "Requests served", "type", router.requests),
             ("refused_total", "counter", "Connections refused", "reason", refusals),
         ]

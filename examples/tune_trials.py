@@ -42,8 +42,8 @@ class StopOnRequest(tune.schedulers.FIFOScheduler):
 
 if __name__ == "__main__":
     ray.init(**({} if "RAY_ADDRESS" in os.environ else {"num_cpus": 3}))
-    each = (ray.cluster_resources()["CPU"] - 1) // 2
-    scaling = train.ScalingConfig(num_workers=2, resources_per_worker={"CPU": each})
+    cpus_per_worker = (ray.cluster_resources()["CPU"] - 1) // 2
+    scaling = train.ScalingConfig(num_workers=2, resources_per_worker={"CPU": cpus_per_worker})
     with tempfile.TemporaryDirectory() as results:
         grid = tune.Tuner(
             TorchTrainer(train_loop, scaling_config=scaling),

@@ -13,8 +13,8 @@ agent_options = build(AgentOptions, json.loads(sys.argv[1]))
 if agent_options.ray_address:
     from .ray_driver import RayDriver
 
-    conversation.hold(agent_options, RayDriver(agent_options))
+    conversation.serve(agent_options, RayDriver(agent_options))
 else:
     from .node import NodeAgent
 
-    conversation.hold(agent_options, NodeAgent(agent_options))
+    conversation.serve(agent_options, NodeAgent(agent_options))

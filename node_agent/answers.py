@@ -1,4 +1,4 @@
-"""Gets each process's answer to an inquiry, from inside it or from outside, and folds equal ones."""
+"""Gets each process's answer to a request, from inside the process or from outside, and folds equal answers."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def gather(request: NodeRequest, asked: list[tuple[Process, Entry]]) -> list[Gro
 
 def _ask(process: Process, request: NodeRequest) -> Outcome:
     call = Call(op=request.op, argument=request.argument, deadline=request.deadline)
-    if call.op == GRACE.name and not process.waiting_threads():  # It has no group of torch's.
+    if call.op == GRACE.name and not process.waiting_threads():  # The process has no torch.distributed group.
         return Outcome("")
     if call.op not in _FROM_OUTSIDE:
         return waking.ask(process, call, call.deadline)
@@ -59,7 +59,7 @@ def _ask(process: Process, request: NodeRequest) -> Outcome:
 
 
 def _wake(process: Process, call: Call) -> Outcome:
-    """On a crowded node a process is slow to wake. It gets more time, unless it can be seen that it never will."""
+    """Wake and ask a process. On a crowded node that is slow, so try again unless it is stopped or holds the GIL."""
     try:
         return waking.ask(process, call, min(call.deadline, _WAKING_SECONDS))
     except waking.Silent:

@@ -1,4 +1,4 @@
-"""A scout's life: list, answer each inquiry, and end as soon as nobody listens."""
+"""A node agent's main loop: list the processes, answer each request, and exit as soon as nobody listens."""
 
 from __future__ import annotations
 
@@ -17,32 +17,35 @@ from ..protocol.node_agent import AgentOptions, NodeReport, NodeRequest
 if TYPE_CHECKING:
     from ..protocol.cipher import Cipher
 
-_IDLE_SECONDS = 600.0  # In case the end of its input never arrives.
+_IDLE_SECONDS = 600.0  # In case the end of the input never arrives.
 _writing = threading.Lock()
 
 
 class _Channel:
-    """This scout's end. Inside a Slurm step it is encrypted."""
+    """This node agent's end of the connection to the dispatcher. Inside a Slurm step it is encrypted."""
 
     def __init__(self) -> None:
         self.sender = os.urandom(6).hex()
-        self.own: Cipher | None = None  # Known to the dispatcher and this scout alone.
+        self.own: Cipher | None = None  # Known to the dispatcher and this node agent alone.
 
     def encrypt_for(self, public_key: str) -> None:
         from ..protocol.cipher import KeyPair
 
         keys = KeyPair()
-        self.sender, self.own = keys.public, keys.cipher_with(public_key)
+        self.sender = keys.public
+        self.own = keys.cipher_with(public_key)
 
     def decrypted(self, lines: Iterable[bytes]) -> Iterator[bytes]:
-        """The key to the inquiries comes once the dispatcher has heard from this scout, perhaps after the first."""
+        """Decrypt the requests. Their key is sent once this agent has reported, so a request may arrive before it."""
         from ..protocol.cipher import Cipher
 
         assert self.own is not None
-        start, shared, waiting = node_agent.KEY_FOR + self.sender.encode() + b" ", None, []
+        key_prefix = node_agent.KEY_FOR + self.sender.encode() + b" "
+        shared = None
+        waiting = []
         for line in lines:
-            if line.startswith(start):
-                shared = Cipher(self.own.decrypt(line.removeprefix(start)))
+            if line.startswith(key_prefix):
+                shared = Cipher(self.own.decrypt(line.removeprefix(key_prefix)))
             elif not line.startswith(node_agent.KEY_FOR):
                 waiting.append(line)
             while shared is not None and waiting:
@@ -61,8 +64,10 @@ class Agent(Protocol):
 
 def send(report: NodeReport) -> None:
     data = node_agent.pack(report)
+    if _channel.own:
+        data = _channel.own.encrypt(data)
     with _writing:
-        for line in node_agent.to_lines(_channel.sender, _channel.own.encrypt(data) if _channel.own else data):
+        for line in node_agent.to_lines(_channel.sender, data):
             os.write(1, line)  # Each line in one piece, since a child may write to the same pipe.
 
 
@@ -70,21 +75,21 @@ def node_name(agent_options: AgentOptions) -> str:
     return (os.environ.get("SLURMD_NODENAME") if agent_options.slurm_jobs else None) or socket.gethostname()
 
 
-def hold(agent_options: AgentOptions, agent: Agent) -> None:
+def serve(agent_options: AgentOptions, agent: Agent) -> None:
     node_requests: queue.SimpleQueue[NodeRequest] = queue.SimpleQueue()
     if agent_options.public_key:
         _channel.encrypt_for(agent_options.public_key)
 
     def listen() -> None:
-        is_encrypted = (
-            agent_options.public_key and not agent_options.ray_address
-        )  # That party hears from the scout beside it.
+        # A Ray driver gets its requests in clear, from the node agent that started it.
+        is_encrypted = agent_options.public_key and not agent_options.ray_address
         try:
-            for line in _channel.decrypted(sys.stdin.buffer) if is_encrypted else sys.stdin.buffer:
+            lines = _channel.decrypted(sys.stdin.buffer) if is_encrypted else sys.stdin.buffer
+            for line in lines:
                 if isinstance(node_request := decode(line), NodeRequest):
                     node_requests.put(node_request)
         finally:
-            os._exit(0)  # Whatever it is in the middle of.
+            os._exit(0)  # Even in the middle of an answer.
 
     threading.Thread(target=listen, daemon=True).start()
     try:
@@ -94,6 +99,6 @@ def hold(agent_options: AgentOptions, agent: Agent) -> None:
     except (queue.Empty, BrokenPipeError):
         pass
     except Exception as error:
-        said = str(error).strip().partition("\n")[0][:300]
-        send(NodeReport(agent_options.agent_group, agent.node, failure=f"{type(error).__name__}: {said}"))
+        first_line = str(error).strip().partition("\n")[0][:300]
+        send(NodeReport(agent_options.agent_group, agent.node, failure=f"{type(error).__name__}: {first_line}"))
     os._exit(0)

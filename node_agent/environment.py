@@ -17,7 +17,7 @@ _UNREADABLE = (OSError, ValueError, OverflowError, struct.error)  # After an exe
 
 
 def current(pid: int, maps: str) -> dict[str, str]:
-    """Empty where the process's memory may not be read. `maps` is the text of its file of that name in /proc."""
+    """The process's variables, or none if its memory may not be read. `maps` is the text of /proc/PID/maps."""
     with contextlib.suppress(*_UNREADABLE), open(f"/proc/{pid}/mem", "rb", 0) as memory:
         if (address := _address_of_environ(pid, maps)) is not None:
             table = _read(memory, _POINTER.unpack(_read(memory, address, _POINTER.size))[0], 8 * _MOST_VARIABLES)
@@ -35,7 +35,7 @@ def _read(memory: BinaryIO, address: int, size: int) -> bytes:
 
 
 def _address_of_environ(pid: int, maps: str) -> int | None:
-    """A program that has a copy of the C library's variable uses that copy."""
+    """Find `environ` in the process. A program that has its own copy of that C library variable uses the copy."""
     starts: dict[str, tuple[int, str]] = {}
     program = os.readlink(f"/proc/{pid}/exe")
     for row in maps.splitlines():
@@ -61,8 +61,11 @@ def _offset_of_environ(file: str) -> int | None:
     with contextlib.suppress(ELFError), open(file, "rb") as stream:
         elf: Any = ELFFile(stream)
         table = elf.get_section_by_name(".gnu.hash") or elf.get_section_by_name(".hash")
-        for symbol in filter(None, map(table.get_symbol, ("__environ", "environ")) if table else ()):
-            if symbol["st_shndx"] != "SHN_UNDEF":
-                first = next(each for each in elf.iter_segments() if each["p_type"] == "PT_LOAD")
+        if not table:
+            return None
+        for name in ("__environ", "environ"):
+            symbol = table.get_symbol(name)
+            if symbol and symbol["st_shndx"] != "SHN_UNDEF":
+                first = next(segment for segment in elf.iter_segments() if segment["p_type"] == "PT_LOAD")
                 return int(symbol["st_value"] - (first["p_vaddr"] - first["p_offset"]))
     return None

@@ -15,15 +15,17 @@ from .processes import Process
 
 
 def wake(agent_options: AgentOptions, node_request: NodeRequest) -> list[Group]:
-    """The inquiry's argument has the jobs' keys, and its ids are of the processes to leave alone."""
-    jobs, passed = NEW_PROCESSES.read_argument(node_request.argument), set(node_request.ids or ())
+    """Wake the new processes of the jobs whose keys are the request's argument. Its ids name processes to skip."""
+    jobs = NEW_PROCESSES.read_argument(node_request.argument)
+    skipped = set(node_request.ids or ())
     found = processes.find(dataclasses.replace(agent_options, pids=""), with_idle_workers=True)
-    asked = [(found.processes[key], entry) for key, entry in found.entries.items() if key not in passed]
-    return answers.gather(node_request, [each for each in asked if _may_be_of(jobs, *each)])
+    new = [(found.processes[key], entry) for key, entry in found.entries.items() if key not in skipped]
+    asked = [(process, entry) for process, entry in new if _may_belong_to(jobs, process, entry)]
+    return answers.gather(node_request, asked)
 
 
-def _may_be_of(jobs: list[str], process: Process, entry: Entry) -> bool:
-    """Where a Ray worker's variables cannot be read, only the worker knows its job."""
+def _may_belong_to(jobs: list[str], process: Process, entry: Entry) -> bool:
+    """True if the process may be in one of the jobs. If a Ray worker's variables cannot be read, only it knows."""
     if node_agent.HOOK not in entry.labels or entry.labels.get(node_agent.ROLE) == node_agent.LAUNCHER:
         return False
     if ray_job := process.variables.get(RAY_JOB, "").partition(" ")[0]:

@@ -1,4 +1,4 @@
-"""The scout of one node."""
+"""The node agent of one node: it answers for that node's processes, and starts a Ray driver for each cluster there."""
 
 from __future__ import annotations
 
@@ -25,9 +25,9 @@ class NodeAgent:
     def begin(self) -> None:
         self._agent_options.check_version()
         found = self._found = processes.find(self._agent_options)
-        # In a Slurm job, each node has a scout already, and the one beside Ray's head reads the tables.
+        # In a Slurm job, each node has a node agent already, and the one beside Ray's head reads the tables.
         raylets = found.raylets if found.has_ray_head or not self._agent_options.slurm_jobs else []
-        clusters = {_option(each, "gcs-address"): each for each in raylets if _option(each, "gcs-address")}
+        clusters = {_option(raylet, "gcs-address"): raylet for raylet in raylets if _option(raylet, "gcs-address")}
         report = self.listing(found)
         report.expect = {f"Ray at {address}": [TABLES] for address in clusters}
         conversation.send(report)
@@ -35,11 +35,11 @@ class NodeAgent:
             self._start_ray_driver(address, raylet)
 
     def answer(self, node_request: NodeRequest) -> None:
-        for agent_group in self._ray_drivers:
-            assert agent_group.stdin is not None
+        for driver in self._ray_drivers:
+            assert driver.stdin is not None
             with contextlib.suppress(OSError):
-                agent_group.stdin.write(encode(node_request) + b"\n")
-                agent_group.stdin.flush()
+                driver.stdin.write(encode(node_request) + b"\n")
+                driver.stdin.flush()
         if report := self.answers(self._found, node_request):
             conversation.send(report)
 
@@ -50,24 +50,17 @@ class NodeAgent:
 
     def answers(self, found: processes.Found, node_request: NodeRequest) -> NodeReport | None:
         if node_request.op == NEW_PROCESSES.name:
-            return NodeReport(
-                self._agent_options.agent_group,
-                self.node,
-                node_request.round,
-                groups=new_processes.wake(self._agent_options, node_request),
-            )
-        ids = (
-            list(found.entries)
-            if node_request.ids is None
-            else list(filter(found.entries.__contains__, node_request.ids))
-        )
-        groups = answers.gather(node_request, [(found.processes[each], found.entries[each]) for each in ids])
-        return (
-            NodeReport(self._agent_options.agent_group, self.node, node_request.round, groups=groups) if ids else None
-        )
+            groups = new_processes.wake(self._agent_options, node_request)
+        else:
+            wanted = found.entries if node_request.ids is None else node_request.ids
+            asked = [(found.processes[key], found.entries[key]) for key in wanted if key in found.entries]
+            if not asked:
+                return None
+            groups = answers.gather(node_request, asked)
+        return NodeReport(self._agent_options.agent_group, self.node, node_request.round, groups=groups)
 
     def _start_ray_driver(self, address: str, raylet: Process) -> None:
-        """Ray admits only a driver with the cluster's own Python, release and token."""
+        """Start a driver with the cluster's own Python, release and token, since Ray admits no other."""
         agent_options = dataclasses.replace(
             self._agent_options, agent_group=f"Ray at {address}", ray_address=address, pids=""
         )
@@ -75,16 +68,17 @@ class NodeAgent:
         variables = {name: value for name, value in raylet.variables.items() if name.startswith(("RAY_", "PYTHONPATH"))}
         variables = {**os.environ, **variables, "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
         variables.pop("RAY_JOB_CONFIG_JSON_ENV_VAR", None)
-        command, pipe = [python, "-m", __package__, to_json(agent_options)], subprocess.PIPE
+        command = [python, "-m", __package__, to_json(agent_options)]
 
-        def watch(agent_group: subprocess.Popen[bytes]) -> None:
-            assert agent_group.stderr is not None
-            said = ["it said nothing", *agent_group.stderr.read().decode(errors="replace").strip().splitlines()]
-            conversation.send(NodeReport(agent_options.agent_group, "", failure=said[-1][:300]))
+        def report_exit(driver: subprocess.Popen[bytes]) -> None:
+            assert driver.stderr is not None
+            lines = ["it said nothing", *driver.stderr.read().decode(errors="replace").strip().splitlines()]
+            conversation.send(NodeReport(agent_options.agent_group, "", failure=lines[-1][:300]))
 
         try:
-            self._ray_drivers.append(subprocess.Popen(command, stdin=pipe, stderr=pipe, env=variables))
-            threading.Thread(target=watch, args=self._ray_drivers[-1:], daemon=True).start()
+            driver = subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, env=variables)
+            self._ray_drivers.append(driver)
+            threading.Thread(target=report_exit, args=(driver,), daemon=True).start()
         except OSError as error:
             conversation.send(
                 NodeReport(agent_options.agent_group, "", failure=f"cannot run {python} ({error.strerror})")

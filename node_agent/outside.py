@@ -1,4 +1,4 @@
-"""Reads a process's stacks from outside, with py-spy. They come out as the process itself would give them."""
+"""Reads a process's stacks from outside, with py-spy. The result has the form that the process itself gives."""
 
 from __future__ import annotations
 
@@ -23,7 +23,10 @@ from ..worker_hook.features.stuck import sampling
 _TRIES = 5  # Without stopping the process, a read can catch it between two states.
 _LOOKS = 15
 _SECONDS = 20.0
-_MOST_THREADS, _MOST_FRAMES, _MOST_LOCALS, _VALUE_CHARS = 200, 100, 20, 80
+_MOST_THREADS = 200
+_MOST_FRAMES = 100
+_MOST_LOCALS = 20
+_VALUE_CHARS = 80
 _STANDARD_LIBRARY = re.compile(r".*/lib(?:64)?/python3\.\d+t?/")
 _REFUSED = ("permission denied", "not permitted")
 _NEXT_TIME = "next time start the job with PYTHONBREAKPOINT=raydbg.set_trace"
@@ -37,8 +40,8 @@ class Forbidden(RaydbgError):
 
 
 def stacks(pid: int, *, with_locals: bool = False, native: bool = False) -> list[Thread]:
-    is_stopped = kernel.wait_of(pid, pid)[0] == "stopped"  # py-spy cannot unwind the C frames of such a one.
-    threads = [each.thread for each in _look(pid, with_locals=with_locals, native=native and not is_stopped)]
+    is_stopped = kernel.wait_of(pid, pid)[0] == "stopped"  # py-spy cannot unwind a stopped process's C frames.
+    threads = [sighting.thread for sighting in _look(pid, with_locals=with_locals, native=native and not is_stopped)]
     if threads and is_stopped:
         threads[0].frames.append(Frame("", 0, "(stopped by a signal or a debugger)"))
     if left_out := len(threads[_MOST_THREADS:]):
@@ -48,11 +51,11 @@ def stacks(pid: int, *, with_locals: bool = False, native: bool = False) -> list
 
 
 def sample(pid: int, seconds: float, *, native: bool = False) -> Sample:
-    """A thread that stays on one line with the GIL has moved all the same if its variables have."""
+    """Sample the threads. A thread that keeps the GIL on one line counts as moving if its variables change."""
     before = _look(pid, with_locals=True)
     sampled = sampling.sample(pid, lambda: _look(pid, native=native), seconds, _LOOKS)
     if any(place.holds_gil for thread in sampled.values() for place in thread.places):
-        earlier = {each.ident: each.thread.frames for each in before}
+        earlier = {sighting.ident: sighting.thread.frames for sighting in before}
         for ident, _, thread in _look(pid, with_locals=True):
             if ident in sampled and earlier.get(ident) != thread.frames:
                 for place in sampled[ident].places:
@@ -62,25 +65,29 @@ def sample(pid: int, seconds: float, *, native: bool = False) -> Sample:
 
 def innermost_libraries(pid: int) -> list[str]:
     """The files of the C frames that the main thread's last Python frame has led to."""
-    main = next((each for each in _dump(pid, ["--native"]) if each["os_thread_id"] == pid), None)
+    main = next((thread for thread in _dump(pid, ["--native"]) if thread["os_thread_id"] == pid), None)
     if main is None:
         raise RaydbgError("py-spy does not find its main thread")
-    return [os.path.basename(each["module"]) for each in itertools.takewhile(_is_native, main["frames"])]
+    return [os.path.basename(frame["module"]) for frame in itertools.takewhile(_is_native, main["frames"])]
 
 
 def _look(pid: int, *, with_locals: bool = False, native: bool = False) -> list[sampling.Sighting]:
-    """The oldest thread comes first."""
-    dumped = _dump(pid, ["--native" if native else "--nonblocking", *["--locals"] * with_locals])
-    dumped.sort(key=lambda each: (each["os_thread_id"] != pid, each["thread_name"] != "MainThread"))
+    """Read the threads once. The oldest thread comes first."""
+    options = ["--native" if native else "--nonblocking"]
+    if with_locals:
+        options.append("--locals")
+    dumps = _dump(pid, options)
+    dumps.sort(key=lambda dump: (dump["os_thread_id"] != pid, dump["thread_name"] != "MainThread"))
     found = []
-    for index, each in enumerate(dumped):
-        frames = each["frames"][::-1]
+    for index, dump in enumerate(dumps):
+        frames = dump["frames"][::-1]
         python = [frame for frame in frames if not _is_native(frame)]
         if python and not python[0]["filename"].endswith("worker_hook/runtime/threads.py"):
-            name = each["thread_name"] or ("Thread" if index else "MainThread")
+            name = dump["thread_name"] or ("Thread" if index else "MainThread")
             paused = any(frame["filename"].endswith("worker_hook/core/pausing/pause.py") for frame in python)
-            thread = Thread(name, paused, _described(frames), holds_gil=each["owns_gil"] and not paused)
-            found.append(sampling.Sighting(each["thread_id"], each["os_thread_id"] or (None if index else pid), thread))
+            thread = Thread(name, paused, _described(frames), holds_gil=dump["owns_gil"] and not paused)
+            os_thread_id = dump["os_thread_id"] or (None if index else pid)
+            found.append(sampling.Sighting(dump["thread_id"], os_thread_id, thread))
     return found
 
 
@@ -95,12 +102,12 @@ def _dump(pid: int, options: list[str]) -> list[dict[str, Any]]:
             raise RaydbgError("py-spy could not read it in time") from None
         if done.returncode == 0:
             return list(json.loads(done.stdout))
-        said = (done.stderr + done.stdout).decode(errors="replace").strip()
-        if any(words in said.lower() for words in _REFUSED):
+        output = (done.stderr + done.stdout).decode(errors="replace").strip()
+        if any(words in output.lower() for words in _REFUSED):
             raise Forbidden(why_forbidden())
         if not os.path.exists(f"/proc/{pid}/exe"):
             raise RaydbgError("it has ended", ErrorCode.ENDED)
-    raise RaydbgError(f"py-spy cannot read it ({clip(said.partition(chr(10))[0], 200)})")
+    raise RaydbgError(f"py-spy cannot read it ({clip(output.partition(chr(10))[0], 200)})")
 
 
 def why_forbidden(setting: str = "/proc/sys/kernel/yama/ptrace_scope") -> str:
@@ -119,17 +126,20 @@ def _is_native(frame: dict[str, Any]) -> bool:
 
 
 def _described(dumped: list[dict[str, Any]]) -> list[Frame]:
-    """Without the frames that only start the job's code, and without ours."""
-    ours = [index for index, each in enumerate(dumped) if "/worker_hook/" in each["filename"]]
+    """Convert py-spy's frames, leaving out raydbg's and those that only start the job's code."""
+    ours = [index for index, frame in enumerate(dumped) if "/worker_hook/" in frame["filename"]]
     if any(dumped[index]["filename"].endswith("core/pausing/pause.py") for index in ours):
         callers = [index for index in range(ours[-1]) if not _is_library(dumped[index]) and index not in ours]
         dumped = dumped[: callers[-1] + 1] if callers else dumped
-    kept = [each for each in dumped if "/worker_hook/" not in each["filename"]] or dumped
-    first = next((index for index, each in enumerate(kept) if not (_is_native(each) or _is_plumbing(each))), 0)
+    kept = [frame for frame in dumped if "/worker_hook/" not in frame["filename"]] or dumped
+    first = next((index for index, frame in enumerate(kept) if not (_is_native(frame) or _is_plumbing(frame))), 0)
     frames = list(map(_frame, kept[first:]))
-    half, left_out = _MOST_FRAMES // 2, len(frames) - _MOST_FRAMES
+    left_out = len(frames) - _MOST_FRAMES
+    if left_out <= 0:
+        return frames
+    half = _MOST_FRAMES // 2
     note = Frame("", 0, f"({count(left_out, 'more frame')})")
-    return frames if left_out <= 0 else [*frames[:half], note, *frames[-half:]]
+    return [*frames[:half], note, *frames[-half:]]
 
 
 def _standard_library(file: str) -> str:
@@ -150,12 +160,12 @@ def _frame(dumped: dict[str, Any]) -> Frame:
     function = clip(dumped["name"], 200) if is_native else dumped["name"].rpartition(".")[2]
     frame = Frame(dumped["filename"], dumped["line"], function, _is_library(dumped), native=is_native)
     if not frame.library:
-        shown = [each for each in dumped["locals"] or () if not each["name"].startswith("__")][:_MOST_LOCALS]
-        frame.locals = {each["name"]: _glance(each["repr"] or "?") for each in shown}
+        shown = [local for local in dumped["locals"] or () if not local["name"].startswith("__")][:_MOST_LOCALS]
+        frame.locals = {local["name"]: _short_value(local["repr"] or "?") for local in shown}
     return frame
 
 
-def _glance(text: str) -> str:
-    """Without addresses, which would keep equal stacks from folding."""
+def _short_value(text: str) -> str:
+    """Shorten py-spy's text of a value, and remove addresses, which would keep equal stacks from folding."""
     is_string = text.startswith('"') and text.endswith('"')
     return clip(repr(text[1:-1]) if is_string else re.sub(" at 0x[0-9a-f]+>", ">", text), _VALUE_CHARS)

@@ -31,7 +31,9 @@ _FORKED_WITHOUT_EXEC = 0x40
 class Process:
     def __init__(self, process: psutil.Process) -> None:
         """Raises psutil.Error."""
-        self.handle, self.pid, self.parent_pid = process, process.pid, process.ppid()
+        self.handle = process
+        self.pid = process.pid
+        self.parent_pid = process.ppid()
         self.command = process.cmdline()
         self.variables: dict[str, str] = {}
         with contextlib.suppress(psutil.AccessDenied):
@@ -59,7 +61,7 @@ class Process:
 
     @property
     def is_ray_worker(self) -> bool:
-        """A worker's forked child counts too."""
+        """True for a Ray worker, and for a child that one has forked."""
         return self.title.startswith(_RAY_TITLE)
 
     @property
@@ -72,15 +74,18 @@ class Process:
         return self.is_ray_worker or "/libpython" in self.maps or (first_file or self.program).startswith("python")
 
     def waiting_threads(self) -> dict[int, str]:
-        """The hook's, each with the rank that its name gives. A thread that it starts has the same name for a while."""
+        """The hook's waiting threads by id, each with the rank that its name gives.
+
+        A thread that a waiting thread starts has the same name for a while.
+        """
         names = {}
         with contextlib.suppress(OSError):
             tasks = map(int, os.listdir(f"/proc/{self.pid}/task"))
-            names = {each: kernel.read(self.pid, each, "comm").strip() for each in tasks if each != self.pid}
-        return {each: name[len(WAITING_THREAD) :] for each, name in names.items() if name.startswith(WAITING_THREAD)}
+            names = {task: kernel.read(self.pid, task, "comm").strip() for task in tasks if task != self.pid}
+        return {task: name[len(WAITING_THREAD) :] for task, name in names.items() if name.startswith(WAITING_THREAD)}
 
     def has_our_handler(self) -> bool:
-        """A job that catches every signal has this one's neighbour too."""
+        """True if the process catches OUR_SIGNAL but not the next signal, as a job that catches every signal would."""
         caught = int(kernel.status(self.pid, self.pid).get("SigCgt", "0"), 16)
         return caught >> (OUR_SIGNAL - 1) & 0b11 == 0b01
 
@@ -96,22 +101,25 @@ class Found:
 
 def find(agent_options: AgentOptions, *, with_idle_workers: bool = False) -> Found:
     mine = _of_this_user()
-    in_scope = [each for each in mine.values() if _is_in_scope(each, mine, agent_options)]
-    raylets = [each for each in in_scope if each.program == "raylet"]
-    found = Found({}, {}, [], raylets, any(each.program == "gcs_server" for each in in_scope))
+    in_scope = [process for process in mine.values() if _is_in_scope(process, mine, agent_options)]
+    raylets = [process for process in in_scope if process.program == "raylet"]
+    found = Found({}, {}, [], raylets, any(process.program == "gcs_server" for process in in_scope))
     named = Selector(agent_options.pids).choose(Entry("", pid=pid) for pid in mine) if agent_options.pids else []
-    named_processes = [mine[each.pid] for each in named]
-    plain, sources = [], {}
-    for process in {each.pid: each for each in (*in_scope, *named_processes)}.values():
+    named_processes = [mine[entry.pid] for entry in named]
+    candidates = {process.pid: process for process in (*in_scope, *named_processes)}
+    plain = []
+    sources = {}
+    for process in candidates.values():
         if process.is_python and (not _is_plumbing(process) or (with_idle_workers and process.is_idle_worker)):
             entry, sources[process.id] = _describe(process)
             if agent_options.slurm_jobs or process in named_processes or _looks_like_a_job(process, entry):
-                found.processes[process.id], found.entries[process.id] = process, entry
+                found.processes[process.id] = process
+                found.entries[process.id] = entry
             else:
                 plain.append(entry)
     _relate(found, mine, sources)
     if plain:
-        some = ", ".join(f"{each.name} (pid={each.pid})" for each in plain[:_NAMED_IN_A_NOTE])
+        some = ", ".join(f"{entry.name} (pid={entry.pid})" for entry in plain[:_NAMED_IN_A_NOTE])
         what = f"{count(len(plain), 'Python process')} on {socket.gethostname()} with no hook, rank, Ray or torch"
         found.notes.append(f"{what}, such as {some}; name one by its pid")
     return found
@@ -119,10 +127,11 @@ def find(agent_options: AgentOptions, *, with_idle_workers: bool = False) -> Fou
 
 def _of_this_user() -> dict[int, Process]:
     found = {}
-    for each in psutil.process_iter():
+    for handle in psutil.process_iter():
         with contextlib.suppress(psutil.Error, OSError):
-            if each.uids().real == os.getuid() and each.status() != psutil.STATUS_ZOMBIE and each.pid != os.getpid():
-                found[each.pid] = Process(each)
+            is_mine = handle.uids().real == os.getuid()
+            if is_mine and handle.status() != psutil.STATUS_ZOMBIE and handle.pid != os.getpid():
+                found[handle.pid] = Process(handle)
     return found
 
 
@@ -134,19 +143,18 @@ def _line_of_descent(process: Process, mine: dict[int, Process]) -> list[Process
 
 
 def _is_in_scope(process: Process, mine: dict[int, Process], agent_options: AgentOptions) -> bool:
-    """A process that has wiped its variables goes by those of its parent."""
-    told = next((each.variables for each in _line_of_descent(process, mine) if "HOME" in each.variables), {})
-    in_slurm = next(
-        (each.variables for each in _line_of_descent(process, mine) if "SLURMD_NODENAME" in each.variables), {}
-    )
+    """True if this node agent is to list the process. One that has wiped its variables is judged by its parent's."""
+    environments = [relative.variables for relative in _line_of_descent(process, mine)]
+    theirs = next((variables for variables in environments if "HOME" in variables), {})
+    in_slurm = next((variables for variables in environments if "SLURMD_NODENAME" in variables), {})
     if agent_options.slurm_jobs:
         is_here = in_slurm.get("SLURMD_NODENAME") == os.environ.get("SLURMD_NODENAME")
         return is_here and in_slurm.get("SLURM_JOB_ID") in agent_options.slurm_jobs
     if in_slurm.get("SLURM_JOB_ID") in agent_options.other_slurm_jobs or _is_on_another_host(process):
         return False
     # People who share an account are told apart by their homes.
-    ours = os.environ
-    return told.get("HOME") == ours.get("HOME") or ("RAYDBG_HOME" in ours and _home_in(told) == _home_in(dict(ours)))
+    ours = dict(os.environ)
+    return theirs.get("HOME") == ours.get("HOME") or ("RAYDBG_HOME" in ours and _home_in(theirs) == _home_in(ours))
 
 
 def _home_in(variables: dict[str, str]) -> str:
@@ -154,7 +162,7 @@ def _home_in(variables: dict[str, str]) -> str:
 
 
 def _is_on_another_host(process: Process) -> bool:
-    """As in a container that has a host name of its own."""
+    """True if the process has a host name of its own, as in a container."""
     try:
         return os.readlink(f"/proc/{process.pid}/ns/uts") != os.readlink("/proc/self/ns/uts")
     except OSError:
@@ -176,8 +184,9 @@ def _looks_like_a_job(process: Process, entry: Entry) -> bool:
 
 
 def _describe(process: Process) -> tuple[Entry, str]:
-    """With it, what gave its rank."""
-    host, threads = socket.gethostname(), process.waiting_threads()
+    """The process's entry, and the source of its rank: a variable's name, "torch", or "" if it has none."""
+    host = socket.gethostname()
+    threads = process.waiting_threads()
     variables = process.variables = {**process.variables, **environment.current(process.pid, process.maps)}
     entry = Entry(process.id, _name_of(process), "running", host=host, pid=process.pid, process=process.id)
     entry.labels = {label: clip(value, 200) for label, value in jobs.slurm_labels(variables).items()}
@@ -211,10 +220,14 @@ def _name_of(process: Process) -> str:
 
 
 def _relate(found: Found, mine: dict[int, Process], sources: dict[str, str]) -> None:
-    """A child inherits its parent's rank, and a launcher that srun starts has one of its own. Neither is that rank."""
-    entries, parents = found.entries, {}
+    """Label each process's parent, and tell ranks from their children and their launchers.
+
+    A child inherits its parent's rank, and a launcher that srun starts has one of its own. Neither is that rank.
+    """
+    entries = found.entries
+    parents = {}
     for key, process in found.processes.items():
-        ancestors = (each.id for each in _line_of_descent(process, mine)[1:] if each.id in entries)
+        ancestors = (relative.id for relative in _line_of_descent(process, mine)[1:] if relative.id in entries)
         if parent := next(ancestors, None):
             parents[key] = entries[key].labels[node_agent.PARENT] = parent
         elif sources[key] not in ("", "torch") and process.is_forked and not process.waiting_threads():
@@ -225,11 +238,13 @@ def _relate(found: Found, mine: dict[int, Process], sources: dict[str, str]) -> 
         if child.rank is None or node_agent.RAY_WORKER in child.labels:
             continue
         if ranks[key] == ranks[parent] or (sources[parent] == "torch" and sources[key] != "torch"):
-            child.rank, child.labels[node_agent.ROLE] = ranks[parent][0], node_agent.CHILD
+            child.rank = ranks[parent][0]
+            child.labels[node_agent.ROLE] = node_agent.CHILD
         elif sources[parent] not in ("RANK", "torch"):
             ancestor: str | None = parent
             while ancestor is not None and node_agent.RAY_WORKER not in entries[ancestor].labels:
                 launcher = entries[ancestor]
-                launcher.rank, launcher.world, launcher.job = None, None, child.job
+                launcher.rank = launcher.world = None
+                launcher.job = child.job
                 launcher.labels[node_agent.ROLE] = node_agent.LAUNCHER
                 ancestor = parents.get(ancestor)

@@ -1,4 +1,4 @@
-"""The Ray driver that reads a cluster's tables, and sends a scout to each other node as a task that needs no CPU."""
+"""The Ray driver that reads a cluster's tables, and runs a node agent on each other node as a task with no CPU."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class RayDriver:
         self._agent_options.check_version()
         ray.init(address=self._agent_options.ray_address, log_to_driver=False, logging_level="ERROR")
         if not self._agent_options.slurm_jobs:
-            self._nodes = {each["NodeManagerHostname"]: each["NodeID"] for each in ray.nodes() if each["Alive"]}
+            self._nodes = {node["NodeManagerHostname"]: node["NodeID"] for node in ray.nodes() if node["Alive"]}
             self._nodes.pop(socket.gethostname(), None)
         tables = self._tables(0)
         tables.expect = {self._agent_options.agent_group: list(self._nodes)}
@@ -57,15 +57,14 @@ class RayDriver:
         task = ray.remote(on_node).options(
             name="raydbg-node-agent", num_cpus=0, max_retries=0, scheduling_strategy=pinned
         )
-        task.remote(to_json(self._agent_options), node_request).future().add_done_callback(
-            lambda done: self._pass_on(host, done)
-        )
+        result = task.remote(to_json(self._agent_options), node_request)
+        result.future().add_done_callback(lambda done: self._pass_on(host, done))
 
     def _pass_on(self, host: str, done: Any) -> None:
         if (error := done.exception()) is not None:
-            said = str(error).strip().splitlines()[-1][:300]
-            hint = "; is this raydbg installed there?" if "raydbg" in said else ""
-            conversation.send(NodeReport(self._agent_options.agent_group, host, failure=said + hint))
+            last_line = str(error).strip().splitlines()[-1][:300]
+            hint = "; is this raydbg installed there?" if "raydbg" in last_line else ""
+            conversation.send(NodeReport(self._agent_options.agent_group, host, failure=last_line + hint))
             return
         report = node_agent.unpack(done.result())
         report.node = host
@@ -75,13 +74,14 @@ class RayDriver:
 
 
 def on_node(agent_options: str, node_request: bytes | None) -> bytes:
-    """Ray finds this function on each node by its module's path."""
+    """The task that answers for one node. Ray finds this function there by its module's path."""
     from . import processes
     from .node import NodeAgent
 
     parsed = build(AgentOptions, load_object(agent_options.encode()))
     parsed.check_version()
-    agent, found = NodeAgent(parsed), processes.find(parsed)
+    agent = NodeAgent(parsed)
+    found = processes.find(parsed)
     if node_request is None:
         return node_agent.pack(agent.listing(found))
     asked = decode(node_request)

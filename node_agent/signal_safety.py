@@ -1,6 +1,6 @@
 """Decides whether SIGURG may be sent to a process's main thread.
 
-It must run no handler of the job's, and end no wait that would not start again. Python's own waits do start again.
+The signal must run no handler of the job's, and end no wait that would not restart. Python's own waits do restart.
 """
 
 from __future__ import annotations
@@ -19,40 +19,44 @@ from .processes import Process
 _NEAREST_BYTES = 384  # Of the stack. The C library's own frames for a wait take less.
 _HARMLESS = re.compile(r"(?:^|/)(?:(?:lib)?python[^/]*$|lib(?:c|pthread|rt)[.-]|\[vdso)|/lib-dynload/(?!_ctypes)")
 _IN_THE_STANDARD_LIBRARY = re.compile(r"/lib(?:64)?/python3\.\d+t?/(?!ctypes/|(?:site|dist)-packages/)")
-_MEND = "next time add RAYDBG_WATCH=1"
+_FIX = "next time add RAYDBG_WATCH=1"
 
 
 def why_not(process: Process) -> str | None:
-    """What can be told at a glance, and so before each signal."""
+    """Why the process must not be signalled, or None. These checks are cheap enough to run before each signal."""
     pid = process.pid
     if not process.has_our_handler():
         if "raydbg." not in process.variables.get("PYTHONBREAKPOINT", ""):
             return "its hook is off; next time start the job with PYTHONBREAKPOINT=raydbg.set_trace"
         causes = "has a use of its own for SIGURG or for signal.set_wakeup_fd, or no raydbg"
-        return f"it is just starting or ending, or {causes}; {_MEND}"
+        return f"it is just starting or ending, or {causes}; {_FIX}"
     if int(kernel.status(pid, pid).get("SigBlk", "0"), 16) >> (WAKE_SIGNAL - 1) & 1:
-        return f"it blocks SIGURG, which would wake it; {_MEND}"
+        return f"it blocks SIGURG, which would wake it; {_FIX}"
     if re.search("pause|sigsuspend", kernel.read(pid, pid, "wchan")):
-        return f"it waits for any signal, so waking it would end that wait; {_MEND}"
+        return f"it waits for any signal, so waking it would end that wait; {_FIX}"
     return None
 
 
 def why_not_now(process: Process) -> str | None:
+    """Why the wait that the process is in forbids a signal, or None."""
     library = _waiting_library(process.pid)
-    return library and f"it waits in C code ({library}), which a signal could cut short; {_MEND}"
+    return library and f"it waits in C code ({library}), which a signal could cut short; {_FIX}"
 
 
 def _waiting_library(pid: int) -> str | None:
-    """A stack also holds addresses of calls that have long returned, so one found there is only a suspicion."""
+    """The C library in which the main thread waits, if any.
+
+    A stack also holds addresses of calls that have long returned, so a library found there is only a suspect.
+    """
     files = _code_files(pid)
     if (suspect := _suspect_on_stack(pid, files)) is None:
         return None
     with contextlib.suppress(RaydbgError, IndexError, OSError):
         if _IN_THE_STANDARD_LIBRARY.search(outside.stacks(pid)[0].frames[-1].file):
             return None
-        # Unwinding stops the process for a moment. Of the usual waits, only epoll's does not go on after that.
-        waits = (kernel.read(pid, int(each), "wchan") for each in os.listdir(f"/proc/{pid}/task"))
-        if not any("epoll" in each or "ep_poll" in each for each in waits):
+        # Unwinding stops the process for a moment. Of the usual waits, only epoll's does not restart after that.
+        waits = (kernel.read(pid, int(task), "wchan") for task in os.listdir(f"/proc/{pid}/task"))
+        if not any("epoll" in wait or "ep_poll" in wait for wait in waits):
             paths = {os.path.basename(file): file for _, file in files}
             names = outside.innermost_libraries(pid)
             return next((name for name in names if not _HARMLESS.search(paths.get(name, name))), None)

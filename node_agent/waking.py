@@ -24,21 +24,23 @@ _TGKILL = {"x86_64": 234, "aarch64": 131, "ppc64le": 250}
 
 
 class Silent(RaydbgError):
-    """It could be woken, but no Python code of ours got to run."""
+    """The process was signalled, but none of raydbg's Python code got to run in it."""
 
     def __init__(self) -> None:
         super().__init__("no answer: the process may hold the GIL, or be stopped", ErrorCode.NO_ANSWER)
 
 
 def ask(process: Process, call: Call, timeout: float) -> Outcome:
-    """`timeout` is how long it may take to wake. Raises RaydbgError."""
-    if not process.waiting_threads() and (why := signal_safety.why_not(process) or signal_safety.why_not_now(process)):
-        raise RaydbgError(why)
-    gives_up = time.monotonic() + timeout
+    """Wake the process and get its answer. `timeout` is how long it may take to wake. Raises RaydbgError."""
+    if not process.waiting_threads():
+        why = signal_safety.why_not(process) or signal_safety.why_not_now(process)
+        if why:
+            raise RaydbgError(why)
+    give_up_at = time.monotonic() + timeout
     try:
         with socket.socket(socket.AF_UNIX) as listener:
-            _listen(listener, process.pid, gives_up)
-            with _await_process(listener, process, gives_up) as connection:
+            _listen(listener, process.pid, give_up_at)
+            with _await_process(listener, process, give_up_at) as connection:
                 connection.settimeout(call.deadline + timeout)
                 connection.sendall(wake_messages.write_call(call))
                 line = wake_socket.read_line(connection)
@@ -53,26 +55,26 @@ def ask(process: Process, call: Call, timeout: float) -> Outcome:
     return wake_messages.read_outcome(line)
 
 
-def _listen(listener: socket.socket, pid: int, gives_up: float) -> None:
+def _listen(listener: socket.socket, pid: int, give_up_at: float) -> None:
     own_pid = int(kernel.status(pid, pid).get("NSpid", str(pid)).split()[-1])
     while True:
         try:
             listener.bind(wake_socket.name(f"/proc/{pid}", own_pid))
             return listener.listen()
-        except OSError as error:  # Another scout may be at it.
-            if error.errno != errno.EADDRINUSE or time.monotonic() > gives_up:
+        except OSError as error:  # Another node agent may be waking the same process.
+            if error.errno != errno.EADDRINUSE or time.monotonic() > give_up_at:
                 raise
             time.sleep(0.05)
 
 
-def _await_process(listener: socket.socket, process: Process, gives_up: float) -> socket.socket:
-    while (left := gives_up - time.monotonic()) > 0:
+def _await_process(listener: socket.socket, process: Process, give_up_at: float) -> socket.socket:
+    while (left := give_up_at - time.monotonic()) > 0:
         _signal(process)
         listener.settimeout(min(left, _RESEND_SECONDS))
         with contextlib.suppress(socket.timeout):
             connection, _ = listener.accept()
             if wake_socket.peer_of(connection) == (process.pid, os.geteuid()):
-                listener.close()  # So that another scout need not wait for the answer.
+                listener.close()  # So that another node agent need not wait for the answer.
                 return connection
             connection.close()
     raise Silent
@@ -93,9 +95,10 @@ def _signal(process: Process) -> None:
 
 
 def _blocks_signals(pid: int, thread: int) -> bool:
-    """Ours do. A library's thread may only have inherited the name, and the signal would then end the process.
+    """True if the thread blocks signals, as raydbg's threads do.
 
-    While a thread waits for a signal, that one shows as not blocked. So this looks at its neighbour.
+    A library's thread may only have inherited the name, and the signal would then end the process. A signal that a
+    thread waits for shows as not blocked, so this looks at the signal after OUR_SIGNAL.
     """
     blocked = int(kernel.status(pid, thread).get("SigBlk", "0"), 16)
     return bool(blocked >> OUR_SIGNAL & 1)

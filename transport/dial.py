@@ -47,7 +47,7 @@ class Dialled(NamedTuple):
 
         TCP keepalive then watches the whole link, and nothing cuts the link for being silent.
         """
-        own = tls_connect.spell_peer(self.connection.sock.getsockname())
+        own = tls_connect.format_peer(self.connection.sock.getsockname())
         return hasattr(socket, "TCP_KEEPIDLE") and bool(own) and own == self.welcome.seen_as
 
 
@@ -60,7 +60,7 @@ def dial(
     through: socket.socket | None = None,
     new_socket: tls_connect.NewSocket = socket.socket,
 ) -> Dialled:
-    """Raises Unreachable. `through` is a socket that already leads to the broker.
+    """Open a link to a broker. Raises Unreachable. `through` is a socket that already leads to the broker.
 
     `tls_connect.connect` explains `grace`.
     """

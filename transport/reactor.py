@@ -1,8 +1,8 @@
 """Drives links from ordinary threads.
 
 All state is touched inside `with reactor:`, and leaving that block sends what was queued. A thread that
-calls `wait` polls the sockets if no other thread is doing so, and otherwise sleeps until that one has
-news. So the sockets have one owner at a time, and a process that can start no thread still works.
+calls `wait` polls the sockets if no other thread is doing so, and otherwise sleeps until the polling thread
+has news. So the sockets have one owner at a time, and a process that can start no thread still works.
 """
 
 from __future__ import annotations
@@ -80,7 +80,7 @@ class Channel:
 
 
 class Link(Channel):
-    """A channel that carries a Mux. It pings, and closes after `patience` pings that got no answer.
+    """A channel that carries a Mux. It pings, and closes after `missed_pings` pings that got no answer.
 
     Counting pings, not seconds, keeps a link whose own process was stopped or held the GIL. With `may_rest`,
     it stops pinging once all that it sent has arrived, and leaves the watch to TCP keepalive.
@@ -92,7 +92,7 @@ class Link(Channel):
         connection: BufferedSocket,
         mux: Mux,
         ping_every: float,
-        patience: int,
+        missed_pings: int,
         *,
         may_rest: bool = False,
     ) -> None:
@@ -102,7 +102,7 @@ class Link(Channel):
         mux.on_output()
 
         def beat() -> None:
-            if mux.unanswered >= patience:
+            if mux.unanswered >= missed_pings:
                 self.close("it stopped answering")
                 return
             if not (may_rest and mux.settled):
@@ -135,7 +135,7 @@ class Reactor:
         self._selector: tuple[dict[Channel, bool], selectors.BaseSelector] | None = None
         self._order = itertools.count()
         self._new_pair = new_pair
-        self._bell: Pair | None = None  # A byte into its second socket ends the poll.
+        self._bell: Pair | None = None  # The wake-up socket pair: a byte sent to its second socket ends the poll.
 
     def __enter__(self) -> Reactor:
         self._news.acquire()
@@ -211,7 +211,7 @@ class Reactor:
         self.close_bell()
 
     def open_bell(self) -> Pair:
-        """Polling does this when it must. Call it sooner to learn that the process has no descriptor left."""
+        """Create the wake-up socket pair. Polling does so too; call this sooner to learn that no descriptor is left."""
         if self._bell is None:
             first, second = self._new_pair()
             first.setblocking(False)
@@ -220,12 +220,13 @@ class Reactor:
         return self._bell
 
     def close_bell(self) -> None:
-        bell, self._bell, self._selector = self._bell, None, None
+        bell, self._bell = self._bell, None
+        self._selector = None
         for end in bell or ():
             end.close()
 
     def try_sockets(self) -> None:
-        """On the polling thread. No poll reports a socket whose number the process has given to something else."""
+        """Read every socket, since no poll reports one whose number the job has reused. Call on the polling thread."""
         self._empty_bell()
         for channel in list(self._channels):
             channel._serve(read=True)
@@ -268,7 +269,8 @@ class Reactor:
         if self._timers:
             timeout = min(timeout, self._timers[0][0] - time.monotonic())
         selector = self._current_selector()
-        depth, self._depth, self._polling = self._depth, 0, True
+        depth, self._depth = self._depth, 0
+        self._polling = True
         for _ in range(depth):
             self._news.release()
         try:
@@ -278,7 +280,8 @@ class Reactor:
         finally:
             for _ in range(depth):
                 self._news.acquire()
-            self._depth, self._polling = depth, False
+            self._depth = depth
+            self._polling = False
         for key, events in ready:
             if key.data is None:
                 self._empty_bell()

@@ -10,13 +10,16 @@ import subprocess
 from typing import NamedTuple
 
 _ANSWER_SECONDS = 10.0
-# These say where Slurm is. Its other variables describe an allocation, or are a user's defaults for another purpose.
+# These variables locate Slurm. Its others describe an allocation, or are a user's defaults for another purpose.
 _WHERE_SLURM_IS = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")
 _RUNS = ("RUNNING", "SUSPENDED", "STOPPED", "CONFIGURING")
 
 
 def environment() -> dict[str, str]:
-    """For Slurm's commands. SQUEUE_PARTITION would hide a job, and srun would ask for an enclosing job's memory."""
+    """The environment for Slurm's commands, without Slurm's own settings.
+
+    SQUEUE_PARTITION would hide a job, and srun would ask for an enclosing job's memory.
+    """
     foreign = ("SLURM_", "SQUEUE_", "SRUN_")
     return {
         name: value for name, value in os.environ.items() if name in _WHERE_SLURM_IS or not name.startswith(foreign)
@@ -31,7 +34,7 @@ class RunningJob(NamedTuple):
 
 
 def running_jobs() -> list[RunningJob]:
-    """The user's own. There are none where Slurm is not set up. Raises OSError if it does not answer."""
+    """The user's running jobs; none where Slurm is not set up. Raises OSError if Slurm does not answer."""
     done = _run("squeue", "--noheader", f"--user={os.getuid()}", "--states=RUNNING", "--format=%i %A %N %j")
     if done is None and shutil.which("squeue"):
         raise OSError("it did not answer in time")
@@ -49,29 +52,33 @@ def _host_names(nodes: str) -> list[str]:
 
 
 def job_runs(job: str) -> bool | None:
-    """None if Slurm cannot say."""
+    """Whether the job is running, or None if Slurm cannot say."""
     state = job_field(job, "State")
     return None if state is None else state in _RUNS
 
 
 def seconds_left(job: str) -> float | None:
-    """None if the job has no time limit, or Slurm cannot say."""
+    """The time until the job's limit. None if it has no limit, or Slurm cannot say."""
     found = re.fullmatch(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)", job_field(job, "TimeLeft") or "")
-    return None if found is None else sum(int(n or 0) * unit for n, unit in zip(found.groups(), (86400, 3600, 60, 1)))
+    if found is None:
+        return None
+    return sum(int(digits or 0) * unit for digits, unit in zip(found.groups(), (86400, 3600, 60, 1)))
 
 
 def job_field(job: str, field: str) -> str | None:
-    """Empty if Slurm knows no such job, and None if it cannot say."""
+    """One of squeue's fields for the job. Empty if Slurm knows no such job, and None if it cannot say."""
     done = _run("squeue", "--noheader", "--states=all", f"--Format=JobID:40,{field}:40", f"--jobs={job}")
-    if done is None or done.returncode:
-        return "" if done is not None and "invalid job id" in done.stderr.lower() else None
+    if done is None:
+        return None
+    if done.returncode:
+        return "" if "invalid job id" in done.stderr.lower() else None
     values = {row[0]: row[1] for row in map(str.split, done.stdout.splitlines()) if len(row) > 1}
     return values.get(job) or next(iter(values.values()), "")  # The id of an array's last task also names the rest.
 
 
 @functools.cache
 def cluster_name() -> str:
-    """Of the cluster that this host's commands talk to. Empty if Slurm cannot say."""
+    """The name of the cluster that this host's commands talk to. Empty if Slurm cannot say."""
     done = _run("scontrol", "show", "config")
     found = done and re.search(r"^ClusterName *= *(\S+)", done.stdout, re.MULTILINE)
     return found[1] if found else ""

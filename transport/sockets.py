@@ -19,7 +19,7 @@ _DATA = (Opcode.BINARY, Opcode.CONT)
 
 
 class BufferedSocket:
-    """Raw bytes. Every method raises OSError once the other side is gone."""
+    """A socket that carries raw bytes. Every method raises OSError once the other side is gone."""
 
     def __init__(self, sock: socket.socket) -> None:
         sock.setblocking(False)
@@ -48,7 +48,7 @@ class BufferedSocket:
                 self._queue[0] = self._queue[0][sent:]
 
     def close(self) -> None:
-        """A plain close. After a fork, a TLS or TCP shutdown would end the parent's link too."""
+        """Close with no shutdown. After a fork, a TLS or TCP shutdown would end the parent's link too."""
         self.sock.close()
 
     def _receive(self) -> memoryview:

@@ -22,7 +22,7 @@ class Tls:
         self._session = context.wrap_bio(self._incoming, self._outgoing, server_hostname=host.encode())
 
     def handshake(self) -> Iterator[tuple[socket.socket, int]]:
-        """Yields the non-blocking socket, and the event to wait for. Raises OSError."""
+        """Do the handshake, yielding the non-blocking socket and each event to wait for. Raises OSError."""
         done = False
         while not done:
             try:
@@ -39,24 +39,27 @@ class Tls:
             if not done:
                 yield self.sock, selectors.EVENT_READ
                 data = self.sock.recv(_RECORD_BYTES)
-                self._incoming.write(data) if data else self._incoming.write_eof()
+                if data:
+                    self._incoming.write(data)
+                else:
+                    self._incoming.write_eof()
 
     def peers_certificate(self) -> bytes:
         return self._session.getpeercert(binary_form=True) or b""
 
     def encrypt(self, data: bytes) -> bytes:
-        """The result includes whatever TLS itself has to send."""
+        """The bytes to send for `data`, with whatever TLS itself has to send."""
         if data:
             self._session.write(data)
         return self._outgoing.read()
 
     def decrypt(self, data: memoryview) -> bytes:
-        """Whole records only. The start of the next is kept for the next call."""
+        """Decrypt the whole records. The start of the next record is kept for the next call."""
         self._incoming.write(data)
         pieces = []
         try:
             while self._incoming.pending and (piece := self._session.read(_RECORD_BYTES)):
                 pieces.append(piece)
-        except (ssl.SSLWantReadError, ssl.SSLZeroReturnError):  # After the second, the socket is closed too.
+        except (ssl.SSLWantReadError, ssl.SSLZeroReturnError):  # After a zero return, the socket is closed too.
             pass
         return b"".join(pieces)

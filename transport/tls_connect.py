@@ -39,13 +39,13 @@ _IN_PROGRESS = (0, errno.EINPROGRESS, errno.EWOULDBLOCK)
 def connect(
     address: Address, timeout: float, grace: float = 0.0, new_socket: NewSocket = socket.socket
 ) -> tuple[Tls, Endpoint]:
-    """Raises Unreachable.
+    """Try the address's endpoints, and return the first that completes the handshake. Raises Unreachable.
 
     Once a host has accepted the TCP connection, it gets at least `grace` seconds more for the handshake, since it
     may be a broker with a queue of other diallers.
     """
     failures: list[Unreachable] = []
-    waiting = deque((0.0, each, _direct(address, each, new_socket)) for each in address.endpoints)
+    waiting = deque((0.0, endpoint, _direct(address, endpoint, new_socket)) for endpoint in address.endpoints)
     for endpoint in address.endpoints:
         if proxy := proxy_for(endpoint):
             waiting.append((_PROXY_DELAY_SECONDS, endpoint, _proxied(address, endpoint, proxy, new_socket)))
@@ -65,7 +65,8 @@ def connect(
                     try:
                         key = selector.register(*next(steps), (endpoint, steps))
                         if key.events == selectors.EVENT_READ and grace:
-                            timeout, grace = max(timeout, time.monotonic() - began + grace), 0.0
+                            timeout = max(timeout, time.monotonic() - began + grace)
+                            grace = 0.0
                     except StopIteration as won:
                         return won.value, endpoint
                     except Unreachable as failure:
@@ -76,7 +77,7 @@ def connect(
         finally:
             for key in list(selector.get_map().values()):
                 key.data[1].close()
-    raise max(failures or [_no_answer(address.endpoints[0], "no time")], key=lambda each: _HOPS.index(each.hop))
+    raise max(failures or [_no_answer(address.endpoints[0], "no time")], key=lambda error: _HOPS.index(error.hop))
 
 
 def secure(sock: socket.socket, address: Address, timeout: float) -> Tls:
@@ -189,7 +190,7 @@ def _tcp(sock: socket.socket, target: Any) -> Steps[socket.socket]:
 
 
 def tune(sock: socket.socket) -> None:
-    """Keepalive finds a dead host in two minutes. The kernel answers it even while a job holds the GIL."""
+    """Set no delay, and a keepalive that finds a dead host in two minutes, even while a job holds the GIL."""
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     for option, value in (("TCP_KEEPIDLE", 60), ("TCP_KEEPINTVL", 15), ("TCP_KEEPCNT", 4)):
@@ -197,8 +198,8 @@ def tune(sock: socket.socket) -> None:
             sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), value)
 
 
-def spell_peer(name: Any) -> str:
-    """One spelling for a socket's address at both ends, though a dual-stack listener sees IPv4 as IPv6."""
+def format_peer(name: Any) -> str:
+    """A socket's address as text that is equal at both ends, though a dual-stack listener sees IPv4 as IPv6."""
     return f"{name[0].removeprefix('::ffff:')} {name[1]}" if isinstance(name, tuple) else ""
 
 
@@ -221,7 +222,7 @@ def _tunnel(sock: socket.socket, request: bytes) -> Steps[None]:
 
 @cache
 def _context_for_pins() -> ssl.SSLContext:
-    """The pin, which `_handshake` checks, takes the place of the CA and the host name."""
+    """A TLS context that checks neither CA nor host name, since `_handshake` checks the pin in their place."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = False
     context.verify_mode = ssl.CERT_NONE

@@ -1,1 +1,1 @@
-"""Real jobs that never pause. They run with the hook on and off, here for time and memory, and in `tests/harm/`."""
+"""Real jobs that never pause. They run with the hook on and off, here for their cost, and in `tests/safety/harm/`."""

@@ -1,4 +1,4 @@
-"""It gets SIGTERM, as at a preemption, writes a checkpoint, and then dies of that signal."""
+"""A job that gets SIGTERM, as at a preemption, writes a checkpoint, and then dies of that signal."""
 
 import faulthandler
 import hashlib

@@ -18,7 +18,6 @@ for _ in range(300):
     optimizer.step()
 dist.barrier()
 if dist.get_rank() == 0:
-    print(
-        "result", hashlib.sha256(b"".join(each.detach().numpy().tobytes() for each in model.parameters())).hexdigest()
-    )
+    weights = b"".join(parameter.detach().numpy().tobytes() for parameter in model.parameters())
+    print("result", hashlib.sha256(weights).hexdigest())
 dist.destroy_process_group()

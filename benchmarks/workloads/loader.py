@@ -14,7 +14,9 @@ class Images(torch.utils.data.Dataset):
         return torch.nn.functional.avg_pool2d(image, 5, 1)
 
 
-loader, total, errors = torch.utils.data.DataLoader(Images(), 8, num_workers=2, multiprocessing_context="fork"), 0.0, []
+loader = torch.utils.data.DataLoader(Images(), 8, num_workers=2, multiprocessing_context="fork")
+total = 0.0
+errors = []
 for _ in range(3):
     batches = iter(loader)
     while True:

@@ -17,7 +17,7 @@ _MISSED_PINGS = 6
 
 
 class LogFeed:
-    """A client that reads too slowly loses lines, and is told how many. Nothing waits for it."""
+    """The stream of one logpoint. A client that reads too slowly loses lines and is told how many; nothing waits."""
 
     def __init__(self, stream: Stream, on_end: Callable[[], object]) -> None:
         self._stream = stream
@@ -25,7 +25,7 @@ class LogFeed:
         self._held: dict[str, Logged] = {}  # By process: what the client must still hear, without the lines.
         self._timer = asyncio.get_running_loop().call_later(_PING_SECONDS, self._ping)
         stream.on_change = self._on_change
-        stream.send(ArmedList([]))  # It stands.
+        stream.send(ArmedList([]))  # Tells the client that the logpoint is armed.
 
     def take(self, logged: Logged) -> None:
         if self._stream.backlog > limits.WINDOW_BYTES or logged.process in self._held:

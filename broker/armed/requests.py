@@ -1,4 +1,4 @@
-"""What the broker does about points: serves clients' requests, tells every process, and passes log lines on."""
+"""Serves clients' requests about armed items, tells every process of each change, and passes log lines on."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ...protocol.mux import Stream
 from ...transport import slurm
 from ..audit import audit
 from ..registry import Peer
-from .editor_marker import EditorsSigns
+from .editor_marker import EditorMarkers
 from .log_feed import LogFeed
 from .store import ArmedStore
 
@@ -24,7 +24,7 @@ class ArmedRequests:
         self.pass_up: Callable[[Logged], None] = lambda logged: None  # For a logpoint of the broker above.
         self._peers = peers
         self._feeds: dict[str, LogFeed] = {}
-        self._markers = EditorsSigns()
+        self._markers = EditorMarkers()
 
     def serve(self, origin: str, stream: Stream, request: SetItem | ListItems | ClearItems) -> None:
         if isinstance(request, SetItem):
@@ -35,24 +35,31 @@ class ArmedRequests:
             else:
                 self._set(origin, stream, request.item)
             return
-        answer = self.store.all() if isinstance(request, ListItems) else self.store.remove(request.ids)
-        for item in answer if isinstance(request, ClearItems) else ():
-            audit(f"{origin} clears {item.kind} {item.id} at {item.location}")
-        stream.send(ArmedList(answer))
+        if isinstance(request, ListItems):
+            items = self.store.all()
+        else:
+            items = self.store.remove(request.ids)
+            for item in items:
+                audit(f"{origin} clears {item.kind} {item.id} at {item.location}")
+        stream.send(ArmedList(items))
         stream.close()
 
     def take_lines(self, logged: Logged) -> None:
         feed = self._feeds.get(logged.id)
-        self.pass_up(logged) if feed is None else feed.take(logged)
+        if feed is None:
+            self.pass_up(logged)
+        else:
+            feed.take(logged)
 
     def close(self) -> None:
-        self._markers.show([])
+        self._markers.update([])
 
     def _set_for_editor(self, origin: str, stream: Stream, item: ArmedItem) -> None:
-        """An editor sets its point anew at each change. Slurm is asked only the first time."""
+        """An editor sets its item again at each change. Slurm is asked only the first time."""
 
-        def finish(earlier: list[str] | None) -> None:
-            item.earlier_jobs, item.age = earlier, item.age + time.monotonic() - began
+        def finish(earlier_jobs: list[str] | None) -> None:
+            item.earlier_jobs = earlier_jobs
+            item.age = item.age + time.monotonic() - began
             try:
                 if not stream.closed:
                     self._set(origin, stream, item)
@@ -60,7 +67,7 @@ class ArmedRequests:
                 stream.close(Fault(ErrorCode.REFUSED, str(error)))
 
         began = time.monotonic()
-        if known := next((each for each in self.store.all() if each.id == item.id), None):
+        if known := next((stored for stored in self.store.all() if stored.id == item.id), None):
             finish(known.earlier_jobs)
         else:
             asking = asyncio.get_running_loop().run_in_executor(None, _running_jobs)
@@ -69,8 +76,11 @@ class ArmedRequests:
     def _set(self, origin: str, stream: Stream, item: ArmedItem) -> None:
         self.store.add(item)
         what = f"{item.kind} {item.id} at {item.location} in job {', '.join(item.jobs) or 'none yet'} on {item.on}"
-        extras = f" if {item.condition}" * bool(item.condition) + f": {item.message}" * (item.message is not None)
-        audit(f"{item.who} ({origin}) sets {what}{extras}")
+        if item.condition:
+            what += f" if {item.condition}"
+        if item.message is not None:
+            what += f": {item.message}"
+        audit(f"{item.who} ({origin}) sets {what}")
         if not item.needs_client:
             stream.close()
             return
@@ -79,22 +89,22 @@ class ArmedRequests:
             audit(f"{item.kind} {item.id} ends with its command")
             self.store.remove([item.id])
 
-        if item.id in self._feeds:  # Its client has come back before it was missed.
+        if item.id in self._feeds:  # The client has come back before the broker missed it.
             self._feeds[item.id].end(Fault(ErrorCode.GONE, "it was set again"))
         self._feeds[item.id] = LogFeed(stream, end)
 
     def _publish(self) -> None:
-        standing = ArmedList(self.store.all())
-        self._markers.show([item for item in standing.items if item.kind == EDITOR])
-        for item_id in self._feeds.keys() - {item.id for item in standing.items}:
+        armed_list = ArmedList(self.store.all())
+        self._markers.update([item for item in armed_list.items if item.kind == EDITOR])
+        for item_id in self._feeds.keys() - {item.id for item in armed_list.items}:
             self._feeds.pop(item_id).end(Fault(ErrorCode.CLEARED, "it was cleared"))
         for peer in self._peers:
             if peer.role != "client":
-                peer.mux.send(standing)
+                peer.mux.send(armed_list)
 
 
 def _running_jobs() -> list[str] | None:
     try:
-        return [each.number for each in slurm.running_jobs()]
+        return [job.number for job in slurm.running_jobs()]
     except OSError:
         return None

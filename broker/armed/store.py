@@ -1,6 +1,6 @@
-"""The breakpoints and logpoints that stand. Breakpoints are kept in RAYDBG_HOME, so that they outlive a broker.
+"""The items that are armed for whole jobs. Breakpoints are kept in RAYDBG_HOME, so that they outlive a broker.
 
-Processes cannot bring them back, as they do their pauses: a worker's token would then be enough to set one.
+Processes announce their pauses again, but may not restore items: a worker's token would then be enough to set one.
 """
 
 from __future__ import annotations
@@ -26,11 +26,11 @@ _FOLDER = "breakpoints"
 class _Kept(NamedTuple):
     item: ArmedItem
     since: float  # When its `age` and `seconds_left` were true.
-    is_ours: bool  # Otherwise it is of the broker above.
+    is_ours: bool  # False for an item of the broker above.
 
     def now(self) -> ArmedItem:
-        passed, left = max(0.0, time.time() - self.since), self.item.seconds_left
-        left = None if left is None else left - passed
+        passed = max(0.0, time.time() - self.since)
+        left = None if self.item.seconds_left is None else self.item.seconds_left - passed
         return dataclasses.replace(self.item, age=self.item.age + passed, seconds_left=left)
 
 
@@ -44,10 +44,10 @@ class ArmedStore:
         return bool(self._kept)
 
     def all(self) -> list[ArmedItem]:
-        return [each.now() for each in self._kept.values()]
+        return [kept.now() for kept in self._kept.values()]
 
     def load(self) -> None:
-        """Those that any of the user's brokers has set. Each names its jobs, so it does nothing in another."""
+        """Read the items that any of the user's brokers has stored. Each names its jobs, and affects no other."""
         with contextlib.suppress(OSError):
             for name in os.listdir(home.path(_FOLDER)):
                 if name.endswith(".json"):
@@ -58,8 +58,8 @@ class ArmedStore:
         item.check()
         if item.id not in self._kept and len(self._kept) >= limits.ARMED_ITEMS:
             raise RaydbgError(f"{limits.ARMED_ITEMS} breakpoints and logpoints stand already; see: raydbg breakpoints")
-        together = codec.to_json([item, *(each for each in self.all() if each.id != item.id)])
-        if len(together) > limits.FRAME_BYTES - limits.KIB * 8:  # All that stand must fit one frame.
+        together = codec.to_json([item, *(other for other in self.all() if other.id != item.id)])
+        if len(together) > limits.FRAME_BYTES - limits.KIB * 8:  # The whole list must fit one frame.
             raise RaydbgError("the breakpoints that stand would be too large; remove those in very long files")
         kept = self._kept[item.id] = _Kept(item, time.time(), True)
         if not item.needs_client:
@@ -70,20 +70,23 @@ class ArmedStore:
         self._changed()
 
     def remove(self, ids: list[str]) -> list[ArmedItem]:
-        """Gives those that there were."""
-        removed = [self._drop(each) for each in set(ids) if each in self._kept]
+        """Remove the items with these ids, and return the ones that existed."""
+        removed = [self._drop(item_id) for item_id in set(ids) if item_id in self._kept]
         if removed:
             self._changed()
         return removed
 
-    def take_from_above(self, points: list[ArmedItem]) -> None:
-        theirs = {item.id: _Kept(item, time.time(), False) for item in points}
-        if theirs or not all(each.is_ours for each in self._kept.values()):
-            self._kept = {**theirs, **{key: each for key, each in self._kept.items() if each.is_ours}}
+    def take_from_above(self, items: list[ArmedItem]) -> None:
+        """Replace the items of the broker above."""
+        theirs = {item.id: _Kept(item, time.time(), False) for item in items}
+        if theirs or not all(kept.is_ours for kept in self._kept.values()):
+            self._kept = {**theirs, **{key: kept for key, kept in self._kept.items() if kept.is_ours}}
             self._changed()
 
     def lose_uplink(self) -> None:
-        self.take_from_above([it.now() for it in self._kept.values() if not (it.is_ours or it.item.needs_client)])
+        """Of the items of the broker above, keep only those that need no client."""
+        lasting = [kept.now() for kept in self._kept.values() if not (kept.is_ours or kept.item.needs_client)]
+        self.take_from_above(lasting)
 
     def _load(self, file: str) -> None:
         try:
@@ -100,13 +103,16 @@ class ArmedStore:
         return item
 
     def _changed(self) -> None:
-        lefts = {item.id: item.seconds_left for item in self.all() if item.seconds_left is not None}
-        for item_id in [each for each, left in lefts.items() if left <= 0]:
+        remaining = {item.id: item.seconds_left for item in self.all() if item.seconds_left is not None}
+        expired = [item_id for item_id, left in remaining.items() if left <= 0]
+        for item_id in expired:
             log.info("breakpoint %s has expired", self._drop(item_id).id)
-            del lefts[item_id]
+            del remaining[item_id]
         if self._expiry is not None:
             self._expiry.cancel()
-        self._expiry = asyncio.get_running_loop().call_later(min(lefts.values()), self._changed) if lefts else None
+        self._expiry = (
+            asyncio.get_running_loop().call_later(min(remaining.values()), self._changed) if remaining else None
+        )
         self._on_change()
 
 
