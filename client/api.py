@@ -103,7 +103,7 @@ class Client(BrokerSet):
     def resume(self, selector: str, *, mute: bool = False, job_wide: bool = False) -> list[m.Group]:
         """Continue the pauses. `mute` silences their breakpoints in those processes, `job_wide` in all."""
         if job_wide:
-            for site in {each.site for each in self.ls(selector)}:
+            for site in {entry.site for entry in self.ls(selector)}:
                 self.set_rule(m.Rule(*site))
         return self.call(operations.CONTINUE, operations.ContinueOptions(mute=mute or job_wide), selector)
 
@@ -129,7 +129,11 @@ class Client(BrokerSet):
         from .core.processes import running
 
         parsed = Selector(selector)
-        if parsed.may_be_id and self.scan() and any(each.id == parsed.text for each in self.ls(selector, running=True)):
+        if (
+            parsed.may_be_id
+            and self.scan()
+            and any(entry.id == parsed.text for entry in self.ls(selector, running=True))
+        ):
             return self.call(operations.PAUSE, None, selector, running=True, deadline=deadline)  # It has a link.
         with self._reporting_left_out(selector, deadline) as process_list:
             return running.pause(self, process_list)
@@ -143,9 +147,9 @@ class Client(BrokerSet):
         native: bool = False,
         sample: float = 0.0,
     ) -> list[m.Group]:
-        """Each group's value is JSON: the threads of processes that are at the same place.
+        """The stacks, in groups of processes that are at the same place. Each group's value is their threads, as JSON.
 
-        With `sample`, they are looked at for so many seconds, and a thread is given once for each place that it was in.
+        With `sample`, they are watched for that many seconds, and a thread is given once for each place that it was in.
         """
         from .features.stuck import stacks
 
@@ -196,7 +200,7 @@ class Client(BrokerSet):
     ) -> LogStream:
         """Have a running job fill in `message`, like an f-string, each time that it comes to the location.
 
-        Iterate over the result for the lines. The logpoint stands until that ends, or the result is closed.
+        Iterate over the result for the lines. The logpoint is armed until the loop ends, or the result is closed.
         """
         from .core.armed import setting
         from .features.breakpoints.log_stream import LogStream
@@ -229,7 +233,7 @@ class Client(BrokerSet):
         return inventory.clear(self, which, deadline)
 
     def diff(self, selector: str, expression: str, *, deadline: float = 30.0) -> Comparison:
-        """Which tensors of a module, a state dict or any nest differ between these processes, paused or running."""
+        """Which tensors of a module, state dict or other nested value differ between processes, paused or running."""
         from ..common import locations
         from .core.processes import running
         from .features.diff import comparing
@@ -250,10 +254,10 @@ class Client(BrokerSet):
             return saving.save(self, process_list)
 
     def snapshots(self, selector: str | None = None) -> list[Listed]:
-        """The newest failure comes first, and within one failure the process that failed first."""
+        """The saved snapshots: the newest failure first, and within one failure the process that failed first."""
         from .features.snapshots import library
 
-        return [each for group in library.by_trigger(self, selector) for each in group]
+        return [snapshot for group in library.by_trigger(self, selector) for snapshot in group]
 
     def open(self, which: str | os.PathLike[str] | None = None) -> SnapshotSession:
         """The prompt on a snapshot, given its file, its id or any selector. By default, on the newest failure."""
@@ -271,8 +275,8 @@ class Client(BrokerSet):
     def _reporting_left_out(self, selector: str | None, deadline: float) -> Iterator[ProcessList]:
         with self.process_list(selector, deadline) as process_list:
             yield process_list
-            for gap in process_list.left_out():
-                self.on_gap(gap)
+            for reason in process_list.left_out():
+                self.on_gap(reason)
 
     def set_rule(self, rule: m.Rule) -> None:
         self.ask(m.SetRule(rule=rule))

@@ -79,7 +79,7 @@ class _Hub:
         self._finder = DirectFinder(self._reactor, os.environ.get("RAYDBG_ADDRESS", "").strip())
         self._brokers: dict[str, BrokerHandle] = {}
         self._scanning = threading.Lock()
-        self._work_queue = ThreadPoolExecutor(1)  # Calls to scouts, in order, and without the reactor's lock.
+        self._work_queue = ThreadPoolExecutor(1)  # Calls to node agents, in order, and without the reactor's lock.
 
     def serve(self, near: socket.socket) -> None:
         mux = Mux(dialler=False)
@@ -127,6 +127,6 @@ class _Hub:
             except RaydbgError as error:
                 brokers, problems = [], [m.Problem("record", f"on {socket.gethostname()}, {error}")]
             with self._reactor:
-                self._brokers = {each.welcome.broker: each for each in brokers}
-                stream.send(m.Brokers([each.welcome for each in brokers], problems))
+                self._brokers = {broker.welcome.broker: broker for broker in brokers}
+                stream.send(m.Brokers([broker.welcome for broker in brokers], problems))
                 stream.close()

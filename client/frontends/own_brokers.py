@@ -17,9 +17,9 @@ _STOP_SECONDS = 10.0
 class OwnBrokers:
     def __init__(self) -> None:
         self._client = Client(records_only=True)
-        handles = {each.welcome.broker: each for each in self._client.scan()}
+        handles = {handle.welcome.broker: handle for handle in self._client.scan()}
         self.problems = self._client.problems
-        self.found = [(each, handles[each.id]) for each in records.load()[0] if each.id in handles]
+        self.found = [(record, handles[record.id]) for record in records.load()[0] if record.id in handles]
 
     def __enter__(self) -> OwnBrokers:
         return self
@@ -36,14 +36,14 @@ class OwnBrokers:
             )
         return self.found
 
-    def one(self, name: str | None, mend: str) -> tuple[Record, BrokerHandle]:
-        """Inside a Slurm job, that job's own."""
-        found = [each for each in self.all() if each[0].id.startswith(name or "")]
+    def one(self, name: str | None, fix: str) -> tuple[Record, BrokerHandle]:
+        """The one broker whose id starts with `name`. With no name, inside a Slurm job, that job's own."""
+        found = [(record, handle) for record, handle in self.all() if record.id.startswith(name or "")]
         if name is None and os.environ.get("SLURM_JOB_ID"):
-            found = [each for each in found if each[0].is_this_jobs] or found
+            found = [(record, handle) for record, handle in found if record.is_this_jobs] or found
         if len(found) != 1:
             ids = ", ".join(record.id for record, _ in self.found)
-            raise RaydbgError(f"{len(found) or 'no'} brokers match; {mend} (running: {ids})")
+            raise RaydbgError(f"{len(found) or 'no'} brokers match; {fix} (running: {ids})")
         return found[0]
 
     def stop(self, handle: BrokerHandle) -> None:

@@ -1,4 +1,4 @@
-"""Says in words what is armed, and how it stands in each process."""
+"""Says in words what is armed, and its state in each process."""
 
 from __future__ import annotations
 
@@ -55,28 +55,38 @@ def _name_of(armed: Armed) -> str:
 
 def _headline(armed: Armed) -> str:
     is_narrowed = armed.on not in ("all", f"job={armed.job}")
-    parts = [_name_of(armed), f" in job {armed.job}" * bool(armed.job), f" on {armed.on}" * is_narrowed]
-    parts += [f" if {armed.condition}" * bool(armed.condition), f": {armed.message}" * (armed.message is not None)]
+    text = _name_of(armed)
+    if armed.job:
+        text += f" in job {armed.job}"
+    if is_narrowed:
+        text += f" on {armed.on}"
+    if armed.condition:
+        text += f" if {armed.condition}"
+    if armed.message is not None:
+        text += f": {armed.message}"
     if armed.expires_at is not None:
-        stops = {0: "every time", 1: "once"}.get(armed.hits, f"{armed.hits:,} times")
+        if armed.kind != armed_protocol.NAN:
+            stops = {0: "every time", 1: "once"}.get(armed.hits, f"{armed.hits:,} times")
+            text += f"; each process stops {stops}"
         left = armed.expires_at - time.time()
         left = left if left < 300 else round(left / 60) * 60
-        parts += [
-            f"; each process stops {stops}" * (armed.kind != armed_protocol.NAN),
-            f"; expires in {format_duration(left)}",
-        ]
-    return one_line("".join(parts))
+        text += f"; expires in {format_duration(left)}"
+    return one_line(text)
 
 
 def statuses(armed: Armed) -> str:
-    """A row for each state, and then each line that was taken."""
-    names = answers.job_names([each.group for each in armed.statuses])
+    """A row for each state, and then the source of each line on which the item is set."""
+    names = answers.job_names([status.group for status in armed.statuses])
     rows = [
         f"  {_members(group, names)}: {group.error if report is None else _state(report)}"
         for report, group in armed.statuses
     ]
-    taken = {(it.file, it.line, it.digest): it for it, _ in armed.statuses if it is not None and it.text}
-    for report in taken.values():
+    by_line = {
+        (report.file, report.line, report.digest): report
+        for report, _ in armed.statuses
+        if report is not None and report.text
+    }
+    for report in by_line.values():
         rows.append(f"    {report.line} | {report.text}")
         if (own := _own_copy(report)) is not None:
             rows.append(f"  Your {own} differs from the file that runs, whose line {report.line} is the one above.")
@@ -90,10 +100,11 @@ def _members(group: Group, names: answers.JobNames) -> str:
 
 
 def _state(report: Report) -> str:
-    where, detail = place(report.file, report.line), f"; {report.detail}" * bool(report.detail)
+    where = place(report.file, report.line)
+    detail = f"; {report.detail}" if report.detail else ""
     if report.kind in (armed_protocol.PAUSE_REQUEST, armed_protocol.LOST_SESSION):
         return "running"
-    stops = f", stopped {count(report.hits, 'time')}" * bool(report.hits)
+    stops = f", stopped {count(report.hits, 'time')}" if report.hits else ""
     if report.kind in _NAN_CHECKS and report.state != armed_protocol.OFF:
         return (
             f"on for {report.detail}{stops}"
@@ -121,7 +132,7 @@ def _move(report: Report) -> str:
 
 
 def _own_copy(report: Report) -> str | None:
-    """The file of that name in this folder, if its text is not that which runs."""
+    """The path of the same-named file under the current folder, if its text differs from the file that runs."""
     parts = report.file.split("/")
     paths = [os.path.join(*parts[start:]) for start in range(1, len(parts))] if "-packages/" not in report.file else []
     for path in filter(os.path.isfile, paths):

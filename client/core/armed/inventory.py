@@ -1,4 +1,4 @@
-"""Lists and clears all that is armed. Brokers know their points, and only the processes know the rest."""
+"""Lists and clears all that is armed. Brokers know the items that they store, and only the processes know the rest."""
 
 from __future__ import annotations
 
@@ -23,16 +23,16 @@ def clear(brokers: BrokerSet, which: str, deadline: float) -> list[Armed]:
     """`which` is an id, a location as it was given, nan, or all."""
     word = unwrap(which)
     is_all = word.lower() == "all"
-    known = [Armed.of(each) for each in _points(brokers, ListItems())]
-    if not is_all and not any(each.id == word.lower() for each in known):
+    known = [Armed.of(item) for item in _stored_items(brokers, ListItems())]
+    if not is_all and not any(armed.id == word.lower() for armed in known):
         known = all_armed(brokers, deadline)
     ids = [
-        each.id
-        for each in known
+        armed.id
+        for armed in known
         if is_all
-        or word.lower() == each.id
-        or word == each.location
-        or (word.lower() == armed_protocol.NAN and each.kind == armed_protocol.NAN)
+        or word.lower() == armed.id
+        or word == armed.location
+        or (word.lower() == armed_protocol.NAN and armed.kind == armed_protocol.NAN)
     ]
     if not (ids or is_all):
         raise RaydbgError(f"nothing that is armed has the id {word!r}; list what is with: raydbg breakpoints")
@@ -41,27 +41,28 @@ def clear(brokers: BrokerSet, which: str, deadline: float) -> list[Armed]:
     return _gather(brokers, ClearItems(ids=ids), call)
 
 
-def _points(brokers: BrokerSet, request: Request) -> list[ArmedItem]:
+def _stored_items(brokers: BrokerSet, request: Request) -> list[ArmedItem]:
     try:
         handles = brokers.brokers()
     except Unreachable as error:
         raise Unreachable(f"{error}\n{_WITH_NO_BROKER}", error.hop) from None
-    answers = [each for _, each in requests.ask(brokers, request, handles) if isinstance(each, ArmedList)]
-    return list({item.id: item for each in answers for item in each.items}.values())
+    answers = [answer for _, answer in requests.ask(brokers, request, handles) if isinstance(answer, ArmedList)]
+    return list({item.id: item for answer in answers for item in answer.items}.values())
 
 
 def _gather(brokers: BrokerSet, request: Request, call: Call) -> list[Armed]:
-    standing = _points(brokers, request)
+    stored = _stored_items(brokers, request)
     groups = brokers.fan_out(call)
-    by_id, found = status.statuses_by_id(groups), []
-    for item in sorted(standing, key=lambda item: -item.age):
+    by_id = status.statuses_by_id(groups)
+    found = []
+    for item in sorted(stored, key=lambda item: -item.age):
         found.append(Armed.of(item))
-        of_its_job = [group for group in groups if any(share.key in item.jobs for share in group.jobs)]
-        found[-1].statuses = by_id.pop(item.id, []) + status.failures(of_its_job)
+        job_groups = [group for group in groups if any(share.key in item.jobs for share in group.jobs)]
+        found[-1].statuses = by_id.pop(item.id, []) + status.failures(job_groups)
     for key, statuses in by_id.items():
         report = statuses[0].report
         assert report is not None
-        job = _job_of([each.group for each in statuses])
+        job = _job_of([state.group for state in statuses])
         found.append(Armed(key, report.kind, report.location, job, statuses=statuses))
     return found
 

@@ -1,4 +1,4 @@
-"""Sets a breakpoint or a logpoint: wakes the job, gives the point to the brokers, and asks each process how it went."""
+"""Sets a breakpoint or a logpoint: wakes the job, gives the item to the brokers, and asks each process how it went."""
 
 from __future__ import annotations
 
@@ -28,13 +28,13 @@ _MAY_FIRE = (armed_protocol.SET, armed_protocol.WAITING, armed_protocol.DONE, ar
 
 class Placed(NamedTuple):
     armed: Armed
-    streams: list[Stream]  # A logpoint's lines come on these. It ends when they close.
+    streams: list[Stream]  # A logpoint's lines come on these. The logpoint ends when they close.
 
 
 def new_item(
     location: str, on: str | None, condition: str | None, hits: int, *, message: str | None = None, seconds: float = 0
 ) -> ArmedItem:
-    """Raises BadInput for whatever can be seen to be wrong from here."""
+    """Make a breakpoint, or with `message` a logpoint. Raises BadInput for what can be checked without the job."""
     item = ArmedItem(id_from(os.urandom(ID_LENGTH)), str(locations.parse(location)), [], Selector(on).text, hits=hits)
     item.condition = "" if condition is None else locations.condition_source(condition)
     if not 0 <= hits < 10**9:
@@ -49,18 +49,19 @@ def new_item(
 
 
 def place(brokers: BrokerSet, process_list: ProcessList, item: ArmedItem) -> Placed:
-    """It fills in the point's jobs. If it has some already, no other job is touched."""
+    """Arm the item, and fill in its jobs. If it has some already, no other job is touched."""
     chosen = _chosen(brokers, process_list, item)
-    ids, errors = process_list.link([each for each in chosen if not process_list.is_linked(each)])
+    ids, errors = process_list.link([entry for entry in chosen if not process_list.is_linked(entry)])
     listed, unlisted = running.await_listed(brokers, ids, process_list.deadline)
-    listed.update({each.process: each for each in chosen if process_list.is_linked(each)})
+    listed.update({entry.process: entry for entry in chosen if process_list.is_linked(entry)})
     result = Armed.of(item)
     result.statuses = status.failures(errors + unlisted)
     if not listed:
         raise RaydbgError(f"no process can take the {item.noun}:\n{descriptions.statuses(result).rstrip()}")
-    item.jobs = item.jobs or sorted({each.job for each in listed.values()})
+    item.jobs = item.jobs or sorted({entry.job for entry in listed.values()})
     item.job_name = result.job = item.job_name or ", ".join(job_list.by_job(chosen))[:200]
-    item.lines_per_second, item.who = limits.JOB_LOG_LINES_PER_SECOND / len(listed), brokers.who
+    item.lines_per_second = limits.JOB_LOG_LINES_PER_SECOND / len(listed)
+    item.who = brokers.who
     if item.kind != armed_protocol.LOGPOINT:
         running.prepare_ranks(process_list, item.jobs, brokers.on_gap)
     streams = []
@@ -72,7 +73,7 @@ def place(brokers: BrokerSet, process_list: ProcessList, item: ArmedItem) -> Pla
             *status.failures(groups),
             *status.unheard(groups),
         ]
-        if not any(_may_fire(each.report) for each in result.statuses if each.report):
+        if not any(_may_fire(state.report) for state in result.statuses if state.report):
             raise RaydbgError(f"no {item.noun} is set at {item.location}:\n{descriptions.statuses(result).rstrip()}")
     except BaseException:
         with contextlib.suppress(RaydbgError):
@@ -82,14 +83,14 @@ def place(brokers: BrokerSet, process_list: ProcessList, item: ArmedItem) -> Pla
 
 
 def _chosen(brokers: BrokerSet, process_list: ProcessList, item: ArmedItem) -> list[Entry]:
-    chosen = [each for each in process_list.chosen() if each.job in item.jobs or not item.jobs]
+    chosen = [entry for entry in process_list.chosen() if entry.job in item.jobs or not item.jobs]
     if (error := job_list.only_one(process_list.selector, chosen, f"set the {item.noun} in, with --on")) is not None:
         raise error
-    launchers = [each for each in chosen if each.labels.get(ROLE) == LAUNCHER]
+    launchers = [entry for entry in chosen if entry.labels.get(ROLE) == LAUNCHER]
     if not launchers or len(launchers) == len(chosen) or process_list.selector.only("pid"):
         return chosen
     brokers.on_gap(f"{count(len(launchers), 'launcher')}, such as {launchers[0].name} (pid={launchers[0].pid})")
-    return [each for each in chosen if each.labels.get(ROLE) != LAUNCHER]
+    return [entry for entry in chosen if entry.labels.get(ROLE) != LAUNCHER]
 
 
 def _ask_processes(
@@ -100,18 +101,18 @@ def _ask_processes(
         return brokers.fan_out(call) if processes else []
 
     groups = ask(armed_protocol.ARM, ids)
-    # One whose last point has just been cleared may have hung up since it was listed.
+    # A process whose last item has just been cleared may have hung up since it was listed.
     if gone := set(ids).difference(*(group.ids for group in groups)):
         again, errors = process_list.link(
-            [each for each in chosen if each.process in gone and process_list.has_node_agent(each)]
+            [entry for entry in chosen if entry.process in gone and process_list.has_node_agent(entry)]
         )
         groups += errors + ask(armed_protocol.ARM, list(running.await_listed(brokers, again, process_list.deadline)[0]))
-    # By now the sign is up, which a process looks for as it starts.
+    # By now the marker file exists, which a process looks for as it starts.
     late = sorted(set(process_list.wake_new_processes(item.jobs, chosen)).difference(ids))
     answers = ask(armed_protocol.REPORT, list(running.await_listed(brokers, late, process_list.deadline)[0]))
     return groups + [group for group in answers if armed_protocol.REPORT.result_of(group) != []]
 
 
 def _may_fire(report: armed_protocol.Report) -> bool:
-    """What torch.compile has taken may still be run as it is written."""
+    """Whether the item can be hit. Code that torch.compile has taken may still run uncompiled."""
     return report.state in _MAY_FIRE or (report.state == armed_protocol.COMPILED and bool(report.line))

@@ -42,9 +42,9 @@ class Armed:
 
     @property
     def state(self) -> str:
-        """That of the processes in which it has got furthest. `unknown` if none has answered."""
-        states = {each.report.state for each in self.statuses if each.report}
-        return next((each for each in armed.STATES if each in states), "unknown")
+        """The item's state in the processes where it has got furthest. `unknown` if none has answered."""
+        states = {status.report.state for status in self.statuses if status.report}
+        return next((state for state in armed.STATES if state in states), "unknown")
 
     def to_json(self) -> dict[str, Any]:
         statuses = [
@@ -61,7 +61,7 @@ class Armed:
 
 
 def statuses_by_id(groups: list[Group]) -> dict[str, list[Status]]:
-    """From processes' answers, each of which is a list of reports."""
+    """Each item's statuses, from the processes' answers, which are lists of reports."""
     reports: dict[str | None, Report] = {}  # By their JSON, under which equal ones are folded.
     parts: dict[str, list[Group]] = {}
     for group in groups:

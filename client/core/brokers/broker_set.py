@@ -21,7 +21,7 @@ from ..routes.route import Route
 if TYPE_CHECKING:
     from ....protocol.node_agent import Survey
 
-# Trying again cannot mend a failure at these hops, and repeated logins count as intrusion at some sites.
+# Trying again cannot fix a failure at these hops, and repeated logins count as intrusion at some sites.
 FINAL_HOPS = ("token", "version", "login", "remote")
 
 
@@ -34,9 +34,9 @@ class BrokerSet:
         self.reactor = Reactor()
         self.problems: list[m.Problem] = []  # Brokers that the last scan knew of but could not reach.
         self.closed = False
-        # For commands that send scouts. One hears what they wait for, "" at the end; one, what they left out.
-        self.on_progress: Callable[[str], None] = lambda text: None
-        self.on_gap: Callable[[str], None] = lambda text: None
+        # For commands that start node agents.
+        self.on_progress: Callable[[str], None] = lambda text: None  # Gets what they wait for, and "" at the end.
+        self.on_gap: Callable[[str], None] = lambda text: None  # Gets what they left out.
         self._scanning = threading.Lock()
         self._finder: Finder
         if route.is_pipe:
@@ -47,7 +47,7 @@ class BrokerSet:
             from ..routes.direct import DirectFinder
 
             self._finder = DirectFinder(self.reactor, route.address)
-        # It answers pings while the program does something else, so that sessions are not taken for dead.
+        # This thread answers pings while the program does something else, so that sessions are not taken for dead.
         self._thread = threading.Thread(target=self.reactor.drive_until, args=(lambda: self.closed,), daemon=True)
         self._thread.start()
 
@@ -63,7 +63,7 @@ class BrokerSet:
         """Send each broker the request, and give each one's answer."""
         brokers = self.brokers() if brokers is None else brokers
         with self.reactor:
-            streams = [each.open(dataclasses.replace(request)) for each in brokers]
+            streams = [broker.open(dataclasses.replace(request)) for broker in brokers]
         try:
             return [self.receive(stream) for stream in streams]
         except Unreachable as error:
@@ -78,14 +78,14 @@ class BrokerSet:
 
     def fan_out(self, call: m.Call) -> list[m.Group]:
         answers = self.ask(dataclasses.replace(call, who=self.who), self.topmost())
-        return fold.fold(group for each in answers if isinstance(each, m.Answers) for group in each.groups)
+        return fold.fold(group for answer in answers if isinstance(answer, m.Answers) for group in answer.groups)
 
     def start_node_agents(self, survey: Survey, deliver: Callable[[bytes], None]) -> RunningAgents:
         with self._scanning:
             return self._finder.start_node_agents(survey, deliver)
 
     def ask_far_end(self, request: m.Request) -> Stream:
-        """For what the far end of a pipe answers itself, with no broker."""
+        """Send a request that the far end of a pipe answers itself, with no broker."""
         from ..routes.pipe import PipeFinder
 
         assert isinstance(self._finder, PipeFinder)
@@ -147,6 +147,6 @@ class BrokerSet:
 
 
 def topmost_of(brokers: list[BrokerHandle]) -> list[BrokerHandle]:
-    """A broker passes calls and breakpoints down to those that uplink to it, so only these need them."""
-    names = {each.welcome.broker for each in brokers}
-    return [each for each in brokers if not names.intersection(each.welcome.chain[1:])] or brokers
+    """The brokers that uplink to none of the others. They pass calls and breakpoints down to the rest."""
+    names = {broker.welcome.broker for broker in brokers}
+    return [broker for broker in brokers if not names.intersection(broker.welcome.chain[1:])] or brokers

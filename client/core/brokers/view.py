@@ -59,8 +59,8 @@ class View:
         return sorted(self._selector.choose(merged.values()), key=oldest_first)
 
     def skips(self) -> list[m.Skip]:
-        """As they stood when the view was loaded."""
-        tops = [each for each in self._parts.values() if not self._parts.keys() & each.broker.welcome.chain[1:]]
+        """The skipped breakpoints, as they were when the view was loaded."""
+        tops = [part for part in self._parts.values() if not self._parts.keys() & part.broker.welcome.chain[1:]]
         return [skip for part in tops for skip in part.skips]
 
     def load(self, wait: int | None, timeout: float) -> None:
@@ -93,10 +93,10 @@ class View:
                     request = m.List(selector=self._selector.text, running=self._running, follow=self._follow)
                     part = self._parts[broker.welcome.broker] = _Part(broker, broker.open(request))
                     part.stream.on_change = partial(self._take, part)
-            self._brokers.wait(lambda: all(each.complete or each.stream.closed for each in self._parts.values()))
+            self._brokers.wait(lambda: all(part.complete or part.stream.closed for part in self._parts.values()))
 
     def keep_fresh(self) -> View:
-        """Go on looking for brokers, on a thread, until the view is closed."""
+        """Keep looking for brokers, on a thread, until the view is closed."""
 
         def run() -> None:
             failures = 0

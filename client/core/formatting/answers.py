@@ -21,7 +21,10 @@ JobNames = dict[str, str]  # By the jobs' keys. Empty where there is no need to 
 
 
 def job_names(groups: list[Group]) -> JobNames:
-    """Processes that were started by hand each count as a job. Ranks or ids name those better, unless ranks repeat."""
+    """The jobs' names, where answers need them.
+
+    Processes that were started by hand each count as a job. Ranks or ids name those better, unless ranks repeat.
+    """
     shares = [share for group in groups for share in group.jobs]
     names = jobs.names({share.key: share.known_as for share in shares})
     if not names or any(share.known_as for share in shares):
@@ -41,12 +44,13 @@ class RankLabels:
 
 
 def name_members(group: Group, names: JobNames) -> str:
-    """By job if there are several; by rank where the ranks tell them apart; and otherwise by id."""
+    """Name a group's processes: by job if there are several; by rank where that tells them apart; otherwise by id."""
     if names and sum(share.count for share in group.jobs) == group.count:  # An older broker names no jobs.
         shares = sorted(group.jobs, key=lambda share: jobs.in_order(names[share.key]))
         texts = [f"job {names[share.key]} {_name_share(share)}" for share in shares[:_JOBS_SHOWN]]
-        rest = [f"and {count(len(shares) - _JOBS_SHOWN, 'more job')}"] * (len(shares) > _JOBS_SHOWN)
-        return one_line("; ".join(texts + rest))
+        if len(shares) > _JOBS_SHOWN:
+            texts.append(f"and {count(len(shares) - _JOBS_SHOWN, 'more job')}")
+        return one_line("; ".join(texts))
     if group.ranks and len(ranks_of(group)) == group.count:
         return name_ranks(group.ranks)
     ids = ", ".join(group.ids[:_IDS_SHOWN]) + (", ..." if group.count > _IDS_SHOWN else "")
@@ -65,7 +69,8 @@ def render(groups: list[Group]) -> str:
     texts = [plain(f"*** {group.error}" if group.error is not None else group.value or "") for group in groups]
     short = [text for text in texts if len(text) <= _WIDEST_VALUE and "\n" not in text]
     width = max(map(len, short), default=0)
-    rows, names = [], job_names(groups)
+    rows = []
+    names = job_names(groups)
     for group, text in zip(groups, texts):
         if len(text) <= _WIDEST_VALUE and "\n" not in text:
             members = name_members(group, names)
@@ -80,8 +85,14 @@ def render(groups: list[Group]) -> str:
 def to_json(groups: list[Group]) -> list[dict[str, Any]]:
     names = job_names(groups)
     return [
-        {"value": each.value, "error": each.error, "ids": each.ids, "ranks": ranks_of(each), **jobs_json(each, names)}
-        for each in groups
+        {
+            "value": group.value,
+            "error": group.error,
+            "ids": group.ids,
+            "ranks": ranks_of(group),
+            **jobs_json(group, names),
+        }
+        for group in groups
     ]
 
 

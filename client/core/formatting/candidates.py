@@ -16,15 +16,15 @@ def no_single_match(selector: str | None, entries: list[Entry]) -> RaydbgError:
         text = f"{what}; see what there is with `raydbg ls`, or wait with `raydbg ls --wait 1`"
         return RaydbgError(text, ErrorCode.NO_MATCH)
     job_names = {key: f"  job {name}" for key, name in jobs.names_among(entries).items()}
-    rows = [
-        one_line(f"  {each.id}  {each.name}  {each.where}  {each.host}{job_names.get(each.job, '')}")
-        + f"  rank {each.rank}" * (each.rank is not None)
-        for each in entries[:_CANDIDATES_SHOWN]
-    ]
-    rows += [f"  and {len(entries) - len(rows)} more"] * (len(entries) > len(rows))
+    rows = []
+    for entry in entries[:_CANDIDATES_SHOWN]:
+        row = one_line(f"  {entry.id}  {entry.name}  {entry.where}  {entry.host}{job_names.get(entry.job, '')}")
+        rows.append(row if entry.rank is None else f"{row}  rank {entry.rank}")
+    if len(entries) > _CANDIDATES_SHOWN:
+        rows.append(f"  and {len(entries) - _CANDIDATES_SHOWN} more")
     return RaydbgError("\n".join([f"{len(entries)} pauses match; name one by its id:", *rows]))
 
 
 def to_attach_to(entries: list[Entry]) -> list[Entry]:
-    """A thread that has only been asked to pause is meant only where none has paused."""
+    """The paused entries, or if there are none, the threads that have only been asked to pause."""
     return [entry for entry in entries if entry.stopped] or entries

@@ -24,7 +24,7 @@ def enabled() -> bool:
 
 
 def load() -> None:
-    """Pygments takes a while over its first text."""
+    """Warm Pygments up, since its first text takes a while."""
     if enabled():
         _highlight("")
 
@@ -47,7 +47,7 @@ def render(output: Output) -> str:
 
 
 def source(text: str) -> str:
-    """Numbered rows. The code is highlighted as a whole, so that strings over several lines come out right."""
+    """Colour numbered source rows. The code is highlighted as a whole, so that multi-line strings come out right."""
     rows = [(found[1], found[2]) if (found := _SOURCE_ROW.fullmatch(row)) else (row, "") for row in text.split("\n")]
     code = _highlight("\n".join(body for _, body in rows)).split("\n")
     return "\n".join(paint(margin, "1;32" if ">" in margin else "2") + body for (margin, _), body in zip(rows, code))

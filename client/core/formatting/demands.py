@@ -6,11 +6,12 @@ from ....protocol.stacks import RayDemand
 
 
 def holders(demands: list[RayDemand], waiting: list[RayDemand]) -> list[RayDemand]:
-    wanted = {name for each in waiting for name in each.resources}
-    return [each for each in demands if not each.waiting and wanted & each.resources.keys()]
+    wanted = {name for demand in waiting for name in demand.resources}
+    return [demand for demand in demands if not demand.waiting and wanted & demand.resources.keys()]
 
 
 def describe(demand: RayDemand) -> str:
     amounts = ", ".join(f"{amount:g} {name}" for name, amount in demand.resources.items())
     times = f" x {demand.count}" if demand.count > 1 else ""
-    return f"{demand.kind} {demand.name}{times}: {amounts}" + f" ({demand.detail})" * bool(demand.detail)
+    detail = f" ({demand.detail})" if demand.detail else ""
+    return f"{demand.kind} {demand.name}{times}: {amounts}{detail}"

@@ -54,12 +54,12 @@ def render(entries: list[Entry], width: int = 80, *, folded: bool = True) -> str
 
 
 def footer(entries: list[Entry], skips: list[Skip], width: int = 80, *, whole: bool) -> str:
-    """With `whole`, no selector has narrowed the entries, so an absent rank has truly not paused."""
+    """The lines under the table. `whole` says that no selector was given, so an absent rank has truly not paused."""
     stopped = [entry for entry in entries if entry.stopped]
     lines = [f"{count(len(stopped), 'pause')}, holding {held}"] if (held := _held(stopped)) else []
     worlds: dict[tuple[str, ...], list[Entry]] = {}
-    for entry in stopped if whole else ():
-        if entry.rank is not None and (entry.world or 0) > 1:
+    for entry in stopped:
+        if whole and entry.rank is not None and (entry.world or 0) > 1:
             run = (entry.labels.get(label, "") for label in ("tune.trial_id", "train.run", "slurm.step_id"))
             worlds.setdefault((entry.job, *run), []).append(entry)
     job_names = jobs.names_among(entries)
@@ -72,7 +72,11 @@ def footer(entries: list[Entry], skips: list[Skip], width: int = 80, *, whole: b
         ]
         if absent := format_ranges(range(low + 1, high) for low, high in zip(edges, edges[1:])):
             trial = members[0].labels.get("tune.trial_id") if len(worlds) > 1 else None
-            whose = f" ({trial})" if trial else f" (job {job_names[members[0].job]})" if job_names else ""
+            whose = ""
+            if trial:
+                whose = f" ({trial})"
+            elif job_names:
+                whose = f" (job {job_names[members[0].job]})"
             lines.append(f"Not arrived: {name_ranks(absent)} of {world}{whose}")
     lines += [describe_skip(skip) for skip in skips if not skip.ended]
     return "".join(f"{fit(one_line(line), width, cell_len).rstrip()}\n" for line in lines)
@@ -88,13 +92,18 @@ def _cells(part: list[Entry], job_names: dict[str, str]) -> list[str]:
     first = part[0]
     hosts, states = {entry.host for entry in part}, {entry.state for entry in part}
     soonest = min(part, key=lambda entry: entry.resumes_at or math.inf)
+    where = ""
+    if first.listed:
+        where = first.where
+    elif len(part) == 1:
+        where = f"pid {first.pid}"
     cells = [
         first.id if len(part) == 1 else f"({len(part)})",
         first.name if all(entry.name == first.name for entry in part) else first.function,
         job_names.get(first.job, ""),
         format_ranks(entry.rank for entry in part),
         first.host.partition(".")[0] if len(hosts) == 1 else count(len(hosts), "node"),
-        first.where if first.listed else f"pid {first.pid}" if len(part) == 1 else "",
+        where,
         first.state[:8] if len(states) == 1 else "paused",
         time_left(soonest),
     ]
@@ -126,4 +135,6 @@ def _details(part: list[Entry]) -> list[str]:
 def _held(entries: list[Entry]) -> str:
     processes = {entry.process or entry.id: entry for entry in entries}.values()
     amounts = {"CPU": sum(entry.cpus for entry in processes), "GPU": sum(entry.gpus for entry in processes)}
-    return " and ".join(f"{amount:g} {name}{'s' * (amount != 1)}" for name, amount in amounts.items() if amount)
+    return " and ".join(
+        f"{amount:g} {name if amount == 1 else name + 's'}" for name, amount in amounts.items() if amount
+    )

@@ -30,7 +30,7 @@ class Job:
 
 
 def by_job(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
-    """By the id that people know. What else runs in the allocation of a single Ray job belongs to that."""
+    """Group entries by the job id that people know. What shares a single Ray job's allocation belongs to that job."""
     members: dict[str, list[Entry]] = {}
     for entry in entries:
         members.setdefault(entry.job, []).append(entry)
@@ -51,26 +51,32 @@ def of(process_list: ProcessList) -> list[Job]:
     for part in process_list.node_agents.slurm_jobs:
         whole = allocations.setdefault(part.whole, SlurmJob(part.whole, part.name, []))
         whole.nodes = list(dict.fromkeys(whole.nodes + part.nodes))
-    found, seen = [], set()
+    found = []
+    seen = set()
     for name, members in by_job(process_list.entries).items():
         allocation = allocations.get(jobs.slurm_id(members[0].labels))
-        hook = any(node_agent.HOOK in each.labels or process_list.is_linked(each) for each in members)
-        job = Job(name, _program(members), sorted({each.host for each in members}), hook)
-        job.pauses, job.processes = sum(each.stopped for each in members), len({each.process for each in members})
+        hook = any(node_agent.HOOK in entry.labels or process_list.is_linked(entry) for entry in members)
+        job = Job(name, _program(members), sorted({entry.host for entry in members}), hook)
+        job.pauses = sum(entry.stopped for entry in members)
+        job.processes = len({entry.process for entry in members})
         job.slurm_job = jobs.slurm_id(members[0].labels) or None
         if allocation is not None:
             seen.add(allocation.id)
             if name == job.slurm_job:
                 job.name, job.nodes = allocation.name, allocation.nodes
         found.append(job)
-    unseen = [each for each in allocations.values() if each.id not in seen]
-    return found + [Job(each.id, each.name, each.nodes, None, slurm_job=each.id) for each in unseen]
+    unseen = [allocation for allocation in allocations.values() if allocation.id not in seen]
+    return found + [
+        Job(allocation.id, allocation.name, allocation.nodes, None, slurm_job=allocation.id) for allocation in unseen
+    ]
 
 
 def _program(members: list[Entry]) -> str:
-    """The script of a Ray job's driver, or of most ranks. One that multiprocessing has spawned has none."""
-    own = [each for each in members if node_agent.ROLE not in each.labels and node_agent.RAY_WORKER not in each.labels]
-    named = [[each.name for each in some if not each.name.startswith("python")] for some in (own, members)]
+    """The script of a Ray job's driver, or of most ranks. A process that multiprocessing has spawned has none."""
+    own = [
+        entry for entry in members if node_agent.ROLE not in entry.labels and node_agent.RAY_WORKER not in entry.labels
+    ]
+    named = [[entry.name for entry in some if not entry.name.startswith("python")] for some in (own, members)]
     return Counter(named[0] or named[1] or [members[0].name]).most_common(1)[0][0]
 
 
@@ -79,10 +85,11 @@ def only_one(selector: Selector, entries: list[Entry], verb: str) -> RaydbgError
     found = by_job(entries)
     if len(found) < 2 or any(map(selector.only, ("job", "pid", "id"))):
         return None
-    rest = "" if selector.text.lower() == "all" else f",{selector.text}" * ("=" in selector.text)
+    rest = f",{selector.text}" if "=" in selector.text else ""
     rows = [
         one_line(f"  job={name}{rest}  {_program(members)}, {count(len(members), 'process')}")
         for name, members in list(found.items())[:_JOBS_SHOWN]
     ]
-    rows += [f"  and {len(found) - len(rows)} more"] * (len(found) > len(rows))
+    if len(found) > _JOBS_SHOWN:
+        rows.append(f"  and {len(found) - _JOBS_SHOWN} more")
     return RaydbgError("\n".join([f"{len(found)} jobs match; say which one to {verb}:", *rows]))

@@ -1,4 +1,4 @@
-"""One command's exchange with its scouts: who is still to answer, and how long to wait for them."""
+"""One command's exchange with its node agents: who is still to answer, and how long to wait for them."""
 
 from __future__ import annotations
 
@@ -13,18 +13,18 @@ from ....protocol.messages import Group
 from ....protocol.node_agent import DISPATCHER, LOCAL, TABLES, NodeReport, NodeRequest, RayTables, SlurmJob, Survey
 from ..brokers.broker_set import BrokerSet
 
-# For a step or a Ray worker to start. Once one node of a party has answered, the others have only the deadline.
+# For a step or a Ray worker to start. Once one node of an agent group has answered, the others have only the deadline.
 _START_SECONDS = 30.0
 _NODES_NAMED = 8
-Source = tuple[str, str]  # A party, and one of its nodes.
+Source = tuple[str, str]  # An agent group, and one of its nodes.
 
 
 class NodeAgents:
     def __init__(self, brokers: BrokerSet, selector: str, *, with_agents: bool = True) -> None:
         self.entries: dict[str, Entry] = {}
         self.slurm_jobs: list[SlurmJob] = []
-        self.ray: dict[str, RayTables] = {}  # By party.
-        self._notes: list[str] = []  # On jobs that got no scout, and the like.
+        self.ray: dict[str, RayTables] = {}  # By agent group.
+        self._notes: list[str] = []  # On jobs that got no node agent, and the like.
         self._other_processes: list[str] = []  # On processes that look like no job.
         self.lost: dict[Source, str] = {}  # The nodes that have failed, and how.
         self._brokers = brokers
@@ -32,7 +32,9 @@ class NodeAgents:
         self._sources: dict[str, Source] = {}  # By entry.
         self._heard: set[Source] = set()
         self._due: dict[Source, float] = {(DISPATCHER, DISPATCHER): time.monotonic() + _START_SECONDS}
-        self._round, self._asked, self._groups = 0, list[str](), list[Group]()
+        self._round = 0
+        self._asked: list[str] = []
+        self._groups: list[Group] = []
         self._agents = None
         try:
             self._agents = brokers.start_node_agents(
@@ -59,39 +61,42 @@ class NodeAgents:
         for (agent_group, node), why in self.lost.items():
             by_cause.setdefault((agent_group, why), []).append(node)
         failures = [f"{_name(agent_group, nodes)}: {why}" for (agent_group, why), nodes in by_cause.items()]
-        return self._notes + self._other_processes * with_other_processes + failures
+        other_processes = self._other_processes if with_other_processes else []
+        return self._notes + other_processes + failures
 
     def await_listing(self, deadline: float) -> None:
         self._await("Looking for processes", deadline)
 
     def send(self, node_request: NodeRequest, seconds: float) -> None:
-        """The nodes of the processes in `inquiry.ids` then have so many seconds. `collect` gives their answers."""
+        """Ask the nodes of the processes in `node_request.ids`, which have `seconds`. `collect` gives their answers."""
         self._asked, self._groups = node_request.ids or [], []
         if len(self._asked) == len(self.entries) and not self.lost:
             node_request.ids = None
-        self._begin_round(node_request, {self._sources[each] for each in self._asked}, seconds)
+        self._begin_round(node_request, {self._sources[entry_id] for entry_id in self._asked}, seconds)
 
     def collect(self, what: str) -> list[Group]:
         self._await(what)
-        answered = {each for group in self._groups for each in group.ids}
-        for each in self._asked:
-            if each not in answered:
-                why = self.lost.get(self._sources[each])
+        answered = {entry_id for group in self._groups for entry_id in group.ids}
+        for entry_id in self._asked:
+            if entry_id not in answered:
+                why = self.lost.get(self._sources[entry_id])
                 if why is None:
                     outcome = fold.failure("it has ended", ErrorCode.ENDED)
                 else:
                     outcome = fold.failure(f"its node agent failed: {why}")
-                self._groups.append(fold.answer([self.entries[each]], outcome))
+                self._groups.append(fold.answer([self.entries[entry_id]], outcome))
         return self._groups
 
     def ask_every_node(self, node_request: NodeRequest, seconds: float) -> list[Group]:
         self._groups = []
-        self._begin_round(node_request, {each for each in self._heard if each[1] not in (DISPATCHER, TABLES)}, seconds)
+        self._begin_round(
+            node_request, {source for source in self._heard if source[1] not in (DISPATCHER, TABLES)}, seconds
+        )
         self._await("Looking for new processes")
         return self._groups
 
     def read_ray_again(self) -> dict[str, RayTables]:
-        """Gives the tables as they were before."""
+        """Read Ray's tables again, and return them as they were before."""
         earlier = dict(self.ray)
         self._begin_round(
             NodeRequest(0, TABLES, ids=[]), {(agent_group, TABLES) for agent_group in earlier}, _START_SECONDS
@@ -107,15 +112,16 @@ class NodeAgents:
     def _begin_round(self, node_request: NodeRequest, sources: set[Source], seconds: float) -> None:
         self._round = node_request.round = self._round + 1
         troubled = {agent_group for agent_group, _ in self.lost}
-        if troubled:  # Such a party may have to start again.
+        if troubled:  # An agent group that has lost a node may have to start again.
             working = sorted(self._heard - self.lost.keys())
             node_request.answering = {
-                agent_group: [node for its, node in working if its == agent_group] for agent_group in troubled
+                agent_group: [node for group, node in working if group == agent_group] for agent_group in troubled
             }
         now = time.monotonic()
-        self._due = {
-            each: now + seconds + _START_SECONDS * (each[0] in troubled) for each in sources - self.lost.keys()
-        }
+        self._due = {}
+        for agent_group, node in sources - self.lost.keys():
+            restart_seconds = _START_SECONDS if agent_group in troubled else 0.0
+            self._due[agent_group, node] = now + seconds + restart_seconds
         if self._due and self._agents is not None:
             self._agents.ask(node_request)
 
@@ -129,23 +135,27 @@ class NodeAgents:
                 if deadline and report.node not in ("", TABLES) and report.agent_group not in hurried:
                     hurried.add(report.agent_group)
                     soon = time.monotonic() + deadline
-                    self._due.update({each: soon for each in self._due if each[0] == report.agent_group})
+                    self._due.update({source: soon for source in self._due if source[0] == report.agent_group})
             except queue.Empty:
                 pass
             if (now := time.monotonic()) > shown_at + 0.1 and self._arrivals.empty():
                 shown_at = now
-                self._lose([each for each, due in self._due.items() if due < now], "no answer in time")
+                self._lose([source for source, due in self._due.items() if due < now], "no answer in time")
                 if self._due:
                     agent_group = next(iter(self._due))[0]
-                    nodes = [node for its, node in self._due if its == agent_group]
+                    nodes = [node for group, node in self._due if group == agent_group]
                     self._brokers.on_progress(f"{what}: waiting for {_name(agent_group, nodes)}")
         self._brokers.on_progress("")
 
     def _take(self, report: NodeReport) -> None:
         source = report.agent_group, report.node
         if report.failure:
-            meant = [each for each in self._due if report.agent_group in ("", each[0]) and report.node in ("", each[1])]
-            self._lose(meant, report.failure)
+            failed = [
+                (group, node)
+                for group, node in self._due
+                if report.agent_group in ("", group) and report.node in ("", node)
+            ]
+            self._lose(failed, report.failure)
             return
         if report.round != self._round or source in self.lost:
             return
@@ -157,7 +167,8 @@ class NodeAgents:
         for entry in report.entries:
             self.entries[entry.id], self._sources[entry.id] = entry, source
         self._groups += report.groups
-        (self._notes if report.agent_group == DISPATCHER else self._other_processes).extend(report.notes)
+        notes = self._notes if report.agent_group == DISPATCHER else self._other_processes
+        notes.extend(report.notes)
         self.slurm_jobs += report.slurm_jobs
         if report.ray is not None:
             self.ray[report.agent_group] = report.ray
@@ -173,5 +184,7 @@ def _name(agent_group: str, nodes: list[str]) -> str:
         return "processes with no link"
     if nodes == [TABLES]:
         return agent_group
-    more = f" and {count(len(nodes) - _NODES_NAMED, 'more node')}" * (len(nodes) > _NODES_NAMED)
-    return f"{', '.join(nodes[:_NODES_NAMED])}{more}" + f" of {agent_group}" * (agent_group != LOCAL)
+    text = ", ".join(nodes[:_NODES_NAMED])
+    if len(nodes) > _NODES_NAMED:
+        text += f" and {count(len(nodes) - _NODES_NAMED, 'more node')}"
+    return text if agent_group == LOCAL else f"{text} of {agent_group}"

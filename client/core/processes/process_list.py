@@ -19,19 +19,19 @@ from ..formatting import candidates
 from . import ray_facts
 from .node_agents import NodeAgents
 
-_SLACK_SECONDS = 10.0  # A scout may wake a process, give up on it, and then read it from outside.
+_SLACK_SECONDS = 10.0  # A node agent may wake a process, give up on it, and then read it from outside.
 
 Argument = TypeVar("Argument")
 
 
 class ProcessList:
-    """Use it in a `with` block, at whose end the scouts leave."""
+    """Use it in a `with` block, at whose end the node agents exit."""
 
     def __init__(self, brokers: BrokerSet, selector: str | None, deadline: float) -> None:
         self.selector, self.deadline = Selector(selector), deadline
         self._brokers = brokers
         self._no_broker: Unreachable | None = None
-        self._node_agents_id: dict[str, str] = {}  # By entry: the id under which a scout knows its process.
+        self._node_agents_id: dict[str, str] = {}  # By entry: the id under which a node agent knows its process.
         self.node_agents = NodeAgents(brokers, self.selector.text)
         try:
             self._linked = {entry.id: entry for entry in self._list_linked()}
@@ -65,7 +65,7 @@ class ProcessList:
             return found
         is_all = self.selector.text.lower() == "all"
         what = "no running job was found" if is_all else f"no process matches {self.selector.text!r}"
-        left_out = "".join(f"\n  left out: {gap}" for gap in self.node_agents.left_out())
+        left_out = "".join(f"\n  left out: {reason}" for reason in self.node_agents.left_out())
         if self._no_broker is not None and not self.entries:
             raise Unreachable(f"{what}, and {self._no_broker}{left_out}", self._no_broker.hop)
         raise RaydbgError(f"{what}; see what there is with: raydbg jobs{left_out}")
@@ -73,7 +73,7 @@ class ProcessList:
     def look(
         self, op: Op[Argument, Any], argument: Argument, entries: list[Entry], *, native: bool, seconds: float = 0
     ) -> list[Group]:
-        """For stacks, or a sample that takes `seconds`. A process that does not answer is read from outside."""
+        """Ask for stacks, or a sample that takes `seconds`. A process that does not answer is read from outside."""
         through_broker = [
             entry for entry in entries if self.is_linked(entry) and not (native and self.has_node_agent(entry))
         ]
@@ -89,13 +89,13 @@ class ProcessList:
         return self._folded(groups)
 
     def ask(self, op: Op[Argument, Any], argument: Argument, entries: list[Entry]) -> list[Group]:
-        """For what only the process itself can answer. `op.result_of` reads each group's answer."""
+        """Ask what only the process itself can answer. `op.result_of` reads each group's answer."""
         linked = list(filter(self.is_linked, entries))
         return self._folded(self._ask(op.call(argument), entries, linked))
 
     def link(self, entries: list[Entry]) -> tuple[list[str], list[Group]]:
-        """Wake them, and have them dial a broker. Gives the ids that they have there, and the errors of the rest."""
-        # On Ray, the first of them starts the broker.
+        """Wake the processes, and have them dial a broker. Gives their ids there, and the errors of the rest."""
+        # On Ray, the first process to dial starts the broker.
         seconds = 60.0 if any("ray.job_id" in entry.labels for entry in entries) else 0.0
         groups = self._ask(LINK.call(None), entries, [], seconds)
         stranded = {entry_id for group in groups if group.code is ErrorCode.NO_BROKER for entry_id in group.ids}
@@ -135,8 +135,11 @@ class ProcessList:
             return []
 
     def _merge(self, found_by_agents: list[Entry]) -> list[Entry]:
-        """A process with a link goes by what it says of itself, but only a scout can see its place in the job."""
-        by_place = {(each.host, each.pid): each for each in found_by_agents}
+        """One list of the processes with a link and those that node agents found.
+
+        A process with a link describes itself, but only a node agent can see its place in the job.
+        """
+        by_place = {(entry.host, entry.pid): entry for entry in found_by_agents}
         for entry in self._linked.values():
             if (twin := by_place.get((entry.host, entry.pid))) is not None:
                 self._node_agents_id[entry.id] = twin.id
@@ -144,14 +147,14 @@ class ProcessList:
                 if twin.labels.get(node_agent.ROLE) == node_agent.LAUNCHER and not entry.listed:
                     entry.rank, entry.job = None, twin.job
         twins = set(self._node_agents_id.values())
-        resting = [each for each in found_by_agents if each.id not in twins]
-        self._node_agents_id.update({each.id: each.id for each in resting})
+        resting = [entry for entry in found_by_agents if entry.id not in twins]
+        self._node_agents_id.update({entry.id: entry.id for entry in resting})
         return [*self._linked.values(), *resting]
 
     def _ask(
         self, call: Call, entries: list[Entry], through_broker: list[Entry], seconds: float = 0, way: Way = Way.ANY
     ) -> list[Group]:
-        """The groups' ids are right. Their other fields are not filled in."""
+        """Send the call through brokers and node agents. Of each group's members, only the ids are filled in."""
         linked = {entry.id for entry in through_broker}
         our_ids: dict[str, list[str]] = {}  # By the id under which a node agent knows the process.
         for entry in entries:

@@ -1,4 +1,4 @@
-"""Gives the processes that scouts have found their Ray job, task and actor, which only Ray's tables know."""
+"""Gives the processes that node agents have found their Ray job, task and actor, which only Ray's tables know."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def apply(entries: dict[str, Entry], clusters: Iterable[RayTables]) -> list[Entr
             entry.labels.update({key: parent.labels[key] for key in _INHERITED if key in parent.labels})
     # A worker that the tables do not have has only just begun or ended a task.
     is_known = {entry.id for entry in entries.values() if "ray.job_id" in entry.labels}
-    strays = {each.id for each in entries.values() if is_known and node_agent.RAY_WORKER in each.labels} - is_known
+    strays = {entry.id for entry in entries.values() if is_known and node_agent.RAY_WORKER in entry.labels} - is_known
     return [entry for entry in entries.values() if entry.id not in rays_own and entry.id not in strays]
 
 

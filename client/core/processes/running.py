@@ -21,11 +21,11 @@ from .process_list import ProcessList
 
 def pause(brokers: BrokerSet, process_list: ProcessList) -> list[Group]:
     entries = _meant(brokers, process_list, "pause")
-    ids, groups = process_list.link([each for each in entries if not process_list.is_linked(each)])
+    ids, groups = process_list.link([entry for entry in entries if not process_list.is_linked(entry)])
     listed, unlisted = await_listed(brokers, ids, process_list.deadline)
     groups += unlisted
-    if ids := list(listed) + [each.id for each in entries if process_list.is_linked(each)]:
-        prepare_ranks(process_list, {each.job for each in entries}, brokers.on_gap)
+    if ids := list(listed) + [entry.id for entry in entries if process_list.is_linked(entry)]:
+        prepare_ranks(process_list, {entry.job for entry in entries}, brokers.on_gap)
         selector, deadline = process_list.selector.text, process_list.deadline
         call = operations.PAUSE.call(None, selector=selector, ids=ids, running=True, deadline=deadline)
         groups += brokers.fan_out(call)
@@ -34,8 +34,8 @@ def pause(brokers: BrokerSet, process_list: ProcessList) -> list[Group]:
 
 def prepare_ranks(process_list: ProcessList, jobs: Collection[str], on_gap: Callable[[str], None]) -> None:
     """Before anything is armed in these jobs: have all their ranks wait longer for each other in torch.distributed."""
-    ranks = [each for each in process_list.entries if each.job in jobs and each.rank is not None]
-    ranks = list({each.process: each for each in ranks if node_agent.ROLE not in each.labels}.values())
+    ranks = [entry for entry in process_list.entries if entry.job in jobs and entry.rank is not None]
+    ranks = list({entry.process: entry for entry in ranks if node_agent.ROLE not in entry.labels}.values())
     if len(ranks) > 1:
         for group in process_list.ask(operations.GRACE, 2 * process_list.deadline, ranks):
             if group.error is not None:
@@ -53,22 +53,22 @@ def check_expression(text: str) -> None:
 
 
 def evaluate(brokers: BrokerSet, process_list: ProcessList, expression: str) -> list[Group]:
-    """A process that is paused answers from where it is paused."""
+    """Evaluate in each chosen process. One that is paused answers from where it is paused."""
     stopped, running = stopped_and_running(brokers, process_list, "ask")
     groups = process_list.ask(operations.EVAL_RUNNING, expression, running)
     if stopped:
-        ids = [each.id for each in stopped]
+        ids = [entry.id for entry in stopped]
         groups += brokers.fan_out(operations.EVAL.call(expression, ids=ids, deadline=process_list.deadline))
     return fold.fold(groups)
 
 
 def one_of_each_process(brokers: BrokerSet, process_list: ProcessList, verb: str) -> list[Entry]:
-    """Where there are ranks, only they count: not a driver, or a launcher that has a link."""
-    entries = list({each.process: each for each in _meant(brokers, process_list, verb)}.values())
-    ranks = [each for each in entries if each.rank is not None and node_agent.ROLE not in each.labels]
+    """One entry for each chosen process. Where there are ranks, only they count: not a driver, or a launcher."""
+    entries = list({entry.process: entry for entry in _meant(brokers, process_list, verb)}.values())
+    ranks = [entry for entry in entries if entry.rank is not None and node_agent.ROLE not in entry.labels]
     if len(ranks) < 2 or len(ranks) == len(entries):
         return entries
-    example = next(each for each in entries if each not in ranks)
+    example = next(entry for entry in entries if entry not in ranks)
     brokers.on_gap(f"{count(len(entries) - len(ranks), 'process')} with no rank of its own, such as {example.name}")
     return ranks
 
@@ -76,40 +76,41 @@ def one_of_each_process(brokers: BrokerSet, process_list: ProcessList, verb: str
 def stopped_and_running(brokers: BrokerSet, process_list: ProcessList, verb: str) -> tuple[list[Entry], list[Entry]]:
     """Each pause, and one entry of each process that has none."""
     entries = _meant(brokers, process_list, verb)
-    stopped = [each for each in entries if each.stopped]
-    with_a_pause = {each.process for each in stopped}
-    return stopped, list({each.process: each for each in entries if each.process not in with_a_pause}.values())
+    stopped = [entry for entry in entries if entry.stopped]
+    with_a_pause = {entry.process for entry in stopped}
+    return stopped, list({entry.process: entry for entry in entries if entry.process not in with_a_pause}.values())
 
 
 def _meant(brokers: BrokerSet, process_list: ProcessList, verb: str) -> list[Entry]:
-    """A process with a link has asked to be reached. One that rests is woken only if it is surely meant."""
+    """The entries to act on. A linked process has asked to be reached; any other is woken only if surely meant."""
     chosen = process_list.chosen()
-    linked, resting = (
-        list(filter(process_list.is_linked, chosen)),
-        [each for each in chosen if not process_list.is_linked(each)],
-    )
+    linked = [entry for entry in chosen if process_list.is_linked(entry)]
+    resting = [entry for entry in chosen if not process_list.is_linked(entry)]
     if (error := job_list.only_one(process_list.selector, chosen, verb)) is not None:
         if not linked or verb != "pause":
             raise error
         if resting:
             brokers.on_gap(f"{count(len(resting), 'process')} with no link, since several jobs match; add job=")
         resting = []
-    helpers = [each for each in resting if node_agent.ROLE in each.labels]
+    helpers = [entry for entry in resting if node_agent.ROLE in entry.labels]
     if helpers and len(helpers) < len(chosen) and not process_list.selector.only("pid"):
         example = f"{helpers[0].name} (pid={helpers[0].pid})"
         brokers.on_gap(f"launchers, and the children of ranks: {count(len(helpers), 'process')}, such as {example}")
-        resting = [each for each in resting if node_agent.ROLE not in each.labels]
+        resting = [entry for entry in resting if node_agent.ROLE not in entry.labels]
     return linked + resting
 
 
 def await_listed(brokers: BrokerSet, ids: list[str], seconds: float) -> tuple[dict[str, Entry], list[Group]]:
     """An entry of each of these processes, and an error for those that have linked to a broker out of reach."""
-    missing, deadline = set(ids), time.monotonic() + seconds
+    missing = set(ids)
+    deadline = time.monotonic() + seconds
     listed: dict[str, Entry] = {}
     while missing and time.monotonic() < deadline:
         with contextlib.suppress(RaydbgError), load_view(brokers, None, running=True) as view:
-            listed.update({each.process: each for each in view.entries() if each.process in missing})
+            listed.update({entry.process: entry for entry in view.entries() if entry.process in missing})
             missing -= listed.keys()
-        time.sleep(0.1 * bool(missing))
+        if missing:
+            time.sleep(0.1)
     why = "it has linked to a broker that this route does not reach; try: raydbg doctor"
-    return listed, [Group(None, why, len(missing), sorted(missing))] if missing else []
+    errors = [Group(None, why, len(missing), sorted(missing))] if missing else []
+    return listed, errors

@@ -24,6 +24,7 @@ _RECORD_SECONDS = 3.0
 _SLURM_AFTER_SECONDS = 0.3
 # Once one broker has answered, a record that nobody has touched lately gets only this long.
 _STALE_SECONDS = 0.3
+_FRESH_SECONDS = 60.0
 _RETRY_SECONDS = 1.0
 _SRUN_RETRY_SECONDS = 30.0  # Each try costs the job a step, and the whole site's controller some work.
 
@@ -39,7 +40,7 @@ class DirectFinder:
 
     def scan(self) -> tuple[list[BrokerHandle], list[Problem]]:
         with self._reactor:
-            self._linked = {key: each for key, each in self._linked.items() if each.mux.fault is None}
+            self._linked = {key: handle for key, handle in self._linked.items() if handle.mux.fault is None}
         problems = self._scan_address() if self._address else self._scan_records()
         with self._reactor:
             return list(self._linked.values()), problems
@@ -71,8 +72,7 @@ class DirectFinder:
                 known = record.id in self._linked or record.id in self._dialling
                 failed = self._failed.get(record.id)
                 if not known and (failed is None or now > failed[0]):
-                    patience = 0 if failed else _STALE_SECONDS if record.stale else 60
-                    self._dialling[record.id] = now + patience
+                    self._dialling[record.id] = now + _timeout_for(record, has_failed=failed is not None)
                     threading.Thread(target=self._reach, args=(record,), daemon=True).start()
 
         def settled() -> bool:
@@ -81,7 +81,7 @@ class DirectFinder:
         while not self._reactor.wait(settled, 0.05, drive=False):
             pass
         with self._reactor:
-            problems = [self._failed[each.id][1] for each in found if each.id in self._failed]
+            problems = [self._failed[record.id][1] for record in found if record.id in self._failed]
         return problems + [Problem("record", text) for text in unreadable]
 
     def _reach(self, record: Record) -> None:
@@ -109,8 +109,8 @@ class DirectFinder:
             if error.hop != "tcp" or not record.local or _is_alive(record.pid):
                 raise
             record.remove()
-            mend = "on Ray the next pause starts one, and without Ray: raydbg broker start"
-            text = f"no broker answers at {record.listens_on} (it has ended); {mend}"
+            fix = "on Ray the next pause starts one, and without Ray: raydbg broker start"
+            text = f"no broker answers at {record.listens_on} (it has ended); {fix}"
             raise Unreachable(text, "tcp", ErrorCode.ENDED) from None
 
     def _reach_in_slurm(self, record: Record) -> None:
@@ -146,8 +146,8 @@ class DirectFinder:
                 if (first := direct.exception()) is not None:
                     raise Unreachable(f"{first}, and {error}", error.hop) from None
         if (failure := direct.exception()) is not None and slurm.is_on_another_cluster(record):
-            mend = f"its job runs on the cluster {record.slurm_cluster}, so connect to a login node of that one"
-            raise Unreachable(f"{failure}; {mend}", "srun")
+            fix = f"its job runs on the cluster {record.slurm_cluster}, so connect to a login node of that one"
+            raise Unreachable(f"{failure}; {fix}", "srun")
         direct.result()
 
     def _adopt(self, key: str, dialled: Dialled) -> None:
@@ -161,7 +161,7 @@ class DirectFinder:
             self._failed.pop(key, None)
             self._reactor.notify()
             # An old record may name a port that another of the user's brokers has now.
-            if any(each.welcome.broker == dialled.welcome.broker for each in self._linked.values()):
+            if any(handle.welcome.broker == dialled.welcome.broker for handle in self._linked.values()):
                 dialled.connection.close()
                 return
             link = Link(self._reactor, dialled.connection, dialled.mux, PING_SECONDS, MISSED_PINGS)
@@ -169,8 +169,18 @@ class DirectFinder:
             self._linked[key and dialled.welcome.broker] = BrokerHandle(dialled.welcome, link.mux)
 
 
+def _timeout_for(record: Record, *, has_failed: bool) -> float:
+    """How long a scan waits for this record's broker, if another has answered."""
+    if has_failed:
+        return 0.0
+    return _STALE_SECONDS if record.stale else _FRESH_SECONDS
+
+
 def _how_to_end(record: Record) -> str:
-    """A broker of another version takes no request to stop. Ray would restart one that is only killed."""
+    """The command that ends a broker of another version, which takes no request to stop.
+
+    Ray would restart one that is only killed.
+    """
     if record.kind == "ray":
         program = "import ray; ray.init('auto'); ray.kill(ray.get_actor('broker', namespace='raydbg'))"
         return f'on {record.host} with: python -c "{program}"'

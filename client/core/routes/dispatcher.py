@@ -1,4 +1,4 @@
-"""Starts scouts from the host at which a route ends, hands them each inquiry, and passes on what they find."""
+"""Starts node agents from the host at which a route ends, hands them each request, and passes on their reports."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ _LEAVING_SECONDS = 2.0
 _QUIET = dict.fromkeys(("PYTHONBREAKPOINT", "RAYDBG_PTRACE", *setting_names.TURN_THE_HOOK_ON), "0")
 # This host's Python may be one that the nodes do not have. The arguments follow it.
 _ON_A_NODE = 'for python in "$0" python3; do "$python" "$@" && exit; done; exit 1'
-Deliver = Callable[[bytes], None]  # Takes packed findings, on any thread.
+Deliver = Callable[[bytes], None]  # Takes a packed report, on any thread.
 
 
 class _AgentGroup:
@@ -43,7 +43,7 @@ class _AgentGroup:
         self, name: str, command: list[str], environment: dict[str, str], deliver: Deliver, keys: StepKeys | None
     ) -> None:
         self._name, self._deliver, self._keys = name, deliver, keys
-        self._said: deque[str] = deque(maxlen=3)
+        self._stderr_lines: deque[str] = deque(maxlen=3)
         self._is_dismissed = False
         self._writer = ThreadPoolExecutor(1)  # srun reads nothing while a node is missing.
         pipe = subprocess.PIPE
@@ -63,12 +63,12 @@ class _AgentGroup:
 
     def _write(self, line: bytes) -> None:
         assert self._process.stdin is not None
-        with contextlib.suppress(RuntimeError):  # It has been dismissed just now.
+        with contextlib.suppress(RuntimeError):  # The group has been dismissed just now.
             self._writer.submit(self._process.stdin.write, line + b"\n")
             self._writer.submit(self._process.stdin.flush)
 
     def dismiss(self) -> None:
-        """Scouts end when their input does."""
+        """Close the node agents' input, which ends them."""
         assert self._process.stdin is not None
         if not self._is_dismissed:
             self._is_dismissed = True
@@ -84,8 +84,8 @@ class _AgentGroup:
 
     def _read(self) -> None:
         assert self._process.stdout is not None and self._process.stderr is not None
-        complaints = (line.decode(errors="replace").strip()[:300] for line in self._process.stderr)
-        listener = threading.Thread(target=self._said.extend, args=(complaints,), daemon=True)
+        stderr_lines = (line.decode(errors="replace").strip()[:300] for line in self._process.stderr)
+        listener = threading.Thread(target=self._stderr_lines.extend, args=(stderr_lines,), daemon=True)
         listener.start()
         reader = node_agent.LineReader()
         for sender, data in filter(None, map(reader.feed, self._process.stdout)):
@@ -98,16 +98,19 @@ class _AgentGroup:
             self._deliver(packed)
         listener.join(1)
         if not self._is_dismissed:
-            self._deliver(node_agent.pack(NodeReport(self._name, "", failure="; ".join(self._said) or "it ended")))
+            self._deliver(
+                node_agent.pack(NodeReport(self._name, "", failure="; ".join(self._stderr_lines) or "it ended"))
+            )
 
 
 class Dispatcher:
     def __init__(self, survey: node_agent.Survey, deliver: Deliver) -> None:
         self._deliver = deliver
-        self._jobs: dict[str, SlurmJob] = {}  # These two are by party.
+        self._jobs: dict[str, SlurmJob] = {}  # By agent group, as is the next.
         self._agent_groups: dict[str, _AgentGroup] = {}
         self._dismissed: list[_AgentGroup] = []
-        self._lock, self._is_closed = threading.Lock(), False
+        self._lock = threading.Lock()
+        self._is_closed = False
         threading.Thread(target=self._begin, args=(Selector(survey.selector), survey.with_agents), daemon=True).start()
 
     def ask(self, node_request: NodeRequest) -> None:
@@ -149,20 +152,21 @@ class Dispatcher:
         first.slurm_jobs = named or running
         if rest := len(first.slurm_jobs[_MOST_JOBS:]):
             first.notes.append(f"{count(rest, 'Slurm job')} past the first {_MOST_JOBS}; name one with job=")
-        covered: set[tuple[str, str]] = set()  # Components may share a node, which needs only one scout.
+        covered: set[tuple[str, str]] = set()  # Components may share a node, which needs only one node agent.
         for job in first.slurm_jobs[:_MOST_JOBS]:
             nodes = [node for node in job.nodes if (job.whole, node) not in covered]
             covered.update((job.whole, node) for node in nodes)
             self._jobs[f"job {job.id}"] = dataclasses.replace(job, nodes=nodes)
         first.expect = {name: job.nodes for name, job in self._jobs.items()}
-        first.expect.update({} if named else {LOCAL: [socket.gethostname()]})
+        if not named:
+            first.expect[LOCAL] = [socket.gethostname()]
         self._deliver(node_agent.pack(first))
         with self._lock:
             for name in self._jobs:
                 self._start_step(name)
             if not named:
                 pids = selector.only("pid")
-                agent_options = AgentOptions(LOCAL, [], [each.number for each in running], pids.text if pids else "")
+                agent_options = AgentOptions(LOCAL, [], [job.number for job in running], pids.text if pids else "")
                 self._start(
                     LOCAL, [sys.executable, "-m", "raydbg.node_agent", to_json(agent_options)], dict(os.environ)
                 )
@@ -172,7 +176,8 @@ class Dispatcher:
         if job.nodes:
             from .step_keys import StepKeys
 
-            numbers, keys = [each.number for each in self._jobs.values() if each.whole == job.whole], StepKeys()
+            numbers = [part.number for part in self._jobs.values() if part.whole == job.whole]
+            keys = StepKeys()
             command = _in_job(
                 job, job.nodes, "raydbg.node_agent", to_json(AgentOptions(name, numbers, public_key=keys.public))
             )
@@ -186,12 +191,13 @@ class Dispatcher:
             self._deliver(node_agent.pack(NodeReport(name, "", failure=f"cannot run {command[0]} ({error.strerror})")))
 
     def _start_broker(self, node_request: NodeRequest) -> None:
-        """Inside a Slurm job, where all its nodes can dial it. It outlives this command, since the pauses do."""
+        """Start a broker inside the Slurm job, where its nodes can dial it. It outlives this command, as pauses do."""
         job = self._jobs.get(START_BROKER.read_argument(node_request.argument))
         words = ("raydbg", "broker", "start", "--idle", _BROKER_IDLE)
         command = [sys.executable, "-m", *words] if job is None else _in_job(job, job.nodes[:1], *words)
         environment = {**(os.environ if job is None else squeue.environment()), **_QUIET}
-        known, log = {each.id for each in records.load()[0]}, home.path("broker.log")
+        known = {record.id for record in records.load()[0]}
+        log = home.path("broker.log")
         answer = NodeReport(
             DISPATCHER, DISPATCHER, node_request.round, notes=[f"no broker would start; {log} says why"]
         )
@@ -203,7 +209,7 @@ class Dispatcher:
             deadline = time.monotonic() + _BROKER_SECONDS
             while answer.notes and broker.poll() is None and time.monotonic() < deadline:
                 time.sleep(0.05)
-                if any(each.id not in known for each in records.load()[0]):
+                if any(record.id not in known for record in records.load()[0]):
                     answer.notes = []
             threading.Thread(target=broker.wait, daemon=True).start()
         self._deliver(node_agent.pack(answer))
@@ -211,14 +217,14 @@ class Dispatcher:
 
 def _running_jobs(notes: list[str]) -> list[SlurmJob]:
     try:
-        return [SlurmJob(each.id, each.name, each.nodes, each.number) for each in squeue.running_jobs()]
+        return [SlurmJob(job.id, job.name, job.nodes, job.number) for job in squeue.running_jobs()]
     except OSError as error:
         notes.append(f"Slurm's jobs, since squeue failed ({error})")
         return []
 
 
 def _named_by(selector: Selector, running: list[SlurmJob]) -> list[SlurmJob]:
-    """None, if it may mean any of them: the id of a Ray job does not tell which one that runs in."""
+    """The jobs that the selector names. Empty if it may mean any: a Ray job's id does not tell which one it runs in."""
     part = selector.only("job")
     if part is None or "*" in part.text:
         return []
@@ -234,6 +240,6 @@ def _named_by(selector: Selector, running: list[SlurmJob]) -> list[SlurmJob]:
 def _in_job(job: SlurmJob, nodes: list[str], module: str, *arguments: str) -> list[str]:
     component = job.id.partition("+")[2]
     srun = slurm.step_beside(job.whole if component else job.number, nodes, component)
-    # One node's failure must not end the others' scouts.
+    # One node's failure must not end the others' node agents.
     srun += ["--no-kill", "--kill-on-bad-exit=0", "--wait=0"]
     return [*srun, "/bin/sh", "-c", _ON_A_NODE, sys.executable, "-m", module, *arguments]

@@ -20,7 +20,7 @@ class BrokerHandle(NamedTuple):
     mux: Mux
 
     def open(self, request: Request) -> Stream:
-        """Under the reactor's lock."""
+        """Open a stream to this broker. Call it under the reactor's lock."""
         request.broker = self.welcome.broker
         return self.mux.open(request)
 
@@ -35,6 +35,6 @@ class Finder(Protocol):
         """Link up with every broker in reach. Blocks, without the reactor's lock."""
 
     def start_node_agents(self, survey: Survey, deliver: Callable[[bytes], None]) -> RunningAgents:
-        """`deliver` gets their packed findings, on any thread. Raises RaydbgError where none can be sent."""
+        """`deliver` gets the agents' packed reports, on any thread. Raises RaydbgError where none can start."""
 
     def close(self) -> None: ...

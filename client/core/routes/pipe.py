@@ -31,7 +31,8 @@ class PipeFinder:
 
     def scan(self) -> tuple[list[BrokerHandle], list[Problem]]:
         """Raises Unreachable if the pipe itself fails: a refused login must not be tried over and over."""
-        mux, answers = self._live_mux(), []
+        mux = self._live_mux()
+        answers = []
 
         def answered() -> bool:
             answers.append(stream.receive())
@@ -64,7 +65,8 @@ class PipeFinder:
 
     def _open(self) -> Mux:
         self.close()
-        command = Command(self._route.command("pipe", *["--encrypt"] * ("srun" in self._route.via)))
+        options = ["--encrypt"] if "srun" in self._route.via else []
+        command = Command(self._route.command("pipe", *options))
         if not command.answers(_LOGIN_SECONDS):
             error = self._explain(command)
             command.stop()
@@ -79,9 +81,9 @@ class PipeFinder:
         program = (route.remote_command or "raydbg").split()[0].rpartition("/")[2]
         if command.other_version is not None:
             return Unreachable(describe_mismatch(f"raydbg beyond `{route}`", command.other_version), "version")
-        if command.status == 127 or (program in said and any(each in said.lower() for each in _NOT_FOUND)):
-            mend = "give its path there with --remote-command '~/venv/bin/raydbg'"
-            return Unreachable(f"`{route}` does not find {route.remote_command or 'raydbg'} ({said}); {mend}", "remote")
+        if command.status == 127 or (program in said and any(phrase in said.lower() for phrase in _NOT_FOUND)):
+            fix = "give its path there with --remote-command '~/venv/bin/raydbg'"
+            return Unreachable(f"`{route}` does not find {route.remote_command or 'raydbg'} ({said}); {fix}", "remote")
         if "permission denied" in said.lower() or "verification failed" in said.lower():
             return Unreachable(f"`{route}` was refused ({said}); make that command work by itself first", "login")
         how = "did not start raydbg in time" if command.status is None else f"ended with status {command.status}"

@@ -19,7 +19,7 @@ _NAMES_A_LOGIN = ("hostname", "port", "user", "proxyjump", "proxycommand", "host
 
 @dataclasses.dataclass(frozen=True)
 class Route:
-    """With nothing set, the brokers are those that have records in RAYDBG_HOME."""
+    """How to reach brokers. With nothing set, they are those that have records in RAYDBG_HOME."""
 
     address: str = dataclasses.field(default="", repr=False)
     ssh: str = ""

@@ -20,7 +20,7 @@ exec raydbg pipe --to "$to"
 
 
 def job_runs(record: Record) -> bool | None:
-    """None if Slurm cannot say. Clusters that share a home folder see each other's records, but not the jobs."""
+    """Whether the record's job runs; None if Slurm cannot say. Clusters that share a home folder share records too."""
     if is_on_another_cluster(record):
         return None
     runs = slurm.job_runs(record.slurm_job)
@@ -36,9 +36,11 @@ def step_beside(job: str, nodes: list[str], component: str) -> list[str]:
     """The srun command for one task on each of these nodes. `component` is the job's place in a heterogeneous one."""
     srun = ["srun", f"--jobid={job}", "--job-name=raydbg", f"--nodelist={','.join(nodes)}"]
     srun += [f"--nodes={len(nodes)}", f"--ntasks={len(nodes)}", "--ntasks-per-node=1", "--mpi=none"]
-    # It takes nothing from the job. Before Slurm 22.05, --overlap shares only the CPUs.
+    # The step takes nothing from the job. Before Slurm 22.05, --overlap shares only the CPUs.
     srun += ["--overlap", "--mem=0", "--gres=none", "--chdir=/"]
-    return srun + [f"--het-group={component}"] * component.isdecimal()
+    if component.isdecimal():
+        srun.append(f"--het-group={component}")
+    return srun
 
 
 def open_hop(record: Record) -> Command:
@@ -56,5 +58,5 @@ def open_hop(record: Record) -> Command:
 
 
 def is_spare_task() -> bool:
-    """An srun with no --ntasks starts the far end once for each task, and gives them all the same input."""
+    """True in all but the first task. An srun with no --ntasks starts a far end in each, all with the same input."""
     return "SLURM_STEP_ID" in os.environ and os.environ.get("SLURM_PROCID", "0") != "0"

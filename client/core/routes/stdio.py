@@ -39,9 +39,11 @@ def bridge(
     on_other_version: Callable[[int], None],
     offers_key: bool = False,
 ) -> socket.socket:
-    """The near end is the one with `on_marker`. The socket closes once `on_other_version` has been called."""
+    """A socket over the two streams. The near end passes `on_marker`. The socket closes after `on_other_version`."""
     ours, theirs = socket.socketpair()
-    keys, ciphers, may_send = [_new_keys()] if offers_key else [], list["Cipher"](), threading.Event()
+    keys = [_new_keys()] if offers_key else []
+    ciphers: list[Cipher] = []
+    may_send = threading.Event()
     if on_marker is None and not offers_key:
         may_send.set()
 
@@ -101,7 +103,7 @@ class Command:
                 f"cannot run {argv[0]} ({error.strerror}); install it, or check the route", "pipe"
             ) from None
         assert self._process.stdin and self._process.stdout
-        self._said: deque[str] = deque(maxlen=20)
+        self._stderr_lines: deque[str] = deque(maxlen=20)
         self._answered = threading.Event()
         self._stderr = threading.Thread(target=self._read_stderr, name="raydbg-stdio", daemon=True)
         self._stderr.start()
@@ -132,12 +134,12 @@ class Command:
 
     @property
     def last_words(self) -> str:
-        return self._said[-1] if self._said else "it said nothing"
+        return self._stderr_lines[-1] if self._stderr_lines else "it said nothing"
 
     @property
     def last_lines(self) -> str:
-        """For a command that ends with a line of its own, after the one that names the cause."""
-        return "; ".join(list(self._said)[-4:]) or self.last_words
+        """The last few lines of stderr, for a command that adds a line after the one that names the cause."""
+        return "; ".join(list(self._stderr_lines)[-4:]) or self.last_words
 
     def stop(self) -> None:
         self.sock.close()
@@ -149,11 +151,11 @@ class Command:
 
     def _note_other_version(self, version: int) -> None:
         self.other_version = version
-        self._said.append(describe_mismatch("the far end", version))
+        self._stderr_lines.append(describe_mismatch("the far end", version))
 
     def _read_stderr(self) -> None:
         assert self._process.stderr
         with self._process.stderr as stream:
             while line := stream.readline(4096):
                 if text := one_line(line.decode("utf-8", "replace")).strip():
-                    self._said.append(text[:300])
+                    self._stderr_lines.append(text[:300])

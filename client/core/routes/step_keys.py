@@ -1,4 +1,4 @@
-"""The dispatcher's keys for the scouts of one Slurm step. srun gives every scout the same input."""
+"""The dispatcher's keys for the node agents of one Slurm step. srun gives every agent the same input."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ class StepKeys:
         self._of_agents: dict[str, Cipher] = {}  # By each one's public key.
 
     def decrypt(self, sender: str, data: bytes) -> tuple[bytes, bytes]:
-        """Its findings, and for a new scout the line that gives it the key to the inquiries. Raises ValueError."""
+        """An agent's packed report, and for a new agent the line that gives it the requests' key. Raises ValueError."""
         if (cipher := self._of_agents.get(sender)) is not None:
             return cipher.decrypt(data), b""
         cipher = self._of_agents[sender] = self._keys.cipher_with(sender)

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 def may_take_long_to_send(line: str) -> bool:
-    """These commands are carried out here, inside `Conversation.send`."""
+    """Whether this command is carried out in the client, inside `Conversation.send`."""
     spec, _ = commands.split(line)
     return spec is not None and spec.name in ("tasks", "switch", "jobbreak", "save")
 
@@ -133,7 +133,7 @@ class Conversation:
 
     def _others(self, selector: str | None) -> list[Entry]:
         members = [self.session] if isinstance(self.session, Session) else self.session.members
-        held = {each.entry.id for each in members}
+        held = {member.entry.id for member in members}
         with load_view(self._brokers, selector) as view:
             return [entry for entry in view.entries() if entry.id not in held]
 

@@ -13,7 +13,7 @@ from ....storage import home
 
 
 class Download:
-    """The file appears only once it is whole, so a failed transfer loses nothing."""
+    """One transfer. The file appears only once it is whole, so a failed transfer loses nothing."""
 
     def __init__(self, argument: str) -> None:
         found = re.fullmatch(r"""(.*\S)\s+(?:"([^"]+)"|'([^']+)'|([^\s"']+))""", argument.strip())

@@ -24,7 +24,7 @@ _ONE_AT_A_TIME = ("save", "remote", "get")
 
 
 class GroupSession:
-    """Has the interface of a Session."""
+    """The sessions of several pauses, with the interface of one Session."""
 
     download = None
 
@@ -45,7 +45,7 @@ class GroupSession:
             raise RaydbgError(str(opening[0].exception()))
         self.members.sort(key=lambda member: member.entry.rank or 0)
         self._focus = list(self.members)
-        self._rank_labels = RankLabels(each.entry for each in self.members)
+        self._rank_labels = RankLabels(member.entry for member in self.members)
         self._begin()
 
     @property
@@ -54,15 +54,15 @@ class GroupSession:
 
     @property
     def running(self) -> bool:
-        return all(each.running or each.ended for each in self._focus)
+        return all(member.running or member.ended for member in self._focus)
 
     @property
     def broken(self) -> bool:
-        return any(each.broken for each in self.members)
+        return any(member.broken for member in self.members)
 
     @property
     def has_news(self) -> bool:
-        return bool(self._events) or any(each.has_news for each in self.members)
+        return bool(self._events) or any(member.has_news for member in self.members)
 
     def send(self, line: str | None) -> None:
         spec, argument = commands.split(line or "")
@@ -81,8 +81,8 @@ class GroupSession:
                     member.close()
 
     def interrupt(self) -> None:
-        """Members that do not stop, as in a collective, no longer hold the prompt back."""
-        self._impatient_at = time.monotonic() + _SLOW_SECONDS / 2
+        """Interrupt the running members. Those that do not stop, as in a collective, cease to hold the prompt back."""
+        self._stop_waiting_at = time.monotonic() + _SLOW_SECONDS / 2
         for member in self._focus:
             if member.prompt is None:
                 member.interrupt()
@@ -113,10 +113,10 @@ class GroupSession:
         self.prompt = None
         self._printed: dict[Session, list[m.Output]] = {}
         self._slow_at = time.monotonic() + _SLOW_SECONDS
-        self._impatient_at = math.inf
+        self._stop_waiting_at = math.inf
 
     def _waiting(self) -> list[Session]:
-        return [each for each in self._focus if each.prompt is None and each.ended is None]
+        return [member for member in self._focus if member.prompt is None and member.ended is None]
 
     def _note(self, member: Session, event: Message) -> None:
         if isinstance(event, m.Running) and self.running:
@@ -128,9 +128,10 @@ class GroupSession:
             self.prompt = None
 
     def _sum_up(self) -> None:
-        waiting, now = self._waiting(), time.monotonic()
-        stopped = [each for each in self._focus if each.prompt is not None]
-        if waiting and not (stopped and now > self._impatient_at):
+        waiting = self._waiting()
+        now = time.monotonic()
+        stopped = [member for member in self._focus if member.prompt is not None]
+        if waiting and not (stopped and now > self._stop_waiting_at):
             if stopped and now > self._slow_at:
                 self._slow_at = math.inf
                 text = f"Waiting for {self._name(waiting)}; Ctrl-C goes on without them.\n"
@@ -139,15 +140,15 @@ class GroupSession:
         if self.prompt is not None and not self._printed:
             return
         self._show_folded()
-        alive = [each for each in self.members if each.ended is None]
+        alive = [member for member in self.members if member.ended is None]
         if not alive:
-            reasons = {each.ended.reason for each in self.members if each.ended}
-            reason = next(each for each in ("lost", "quit", "detached", "finished") if each in reasons)
+            reasons = {member.ended.reason for member in self.members if member.ended}
+            reason = next(reason for reason in ("lost", "quit", "detached", "finished") if reason in reasons)
             self.ended = m.Ended(reason, "every member has ended" if reason in ("lost", "finished") else "")
             self._events.append(self.ended)
             return
-        self._focus = [each for each in self._focus if each.ended is None] or alive
-        if lead := next((each.prompt for each in self._focus if each.prompt), None):
+        self._focus = [member for member in self._focus if member.ended is None] or alive
+        if lead := next((member.prompt for member in self._focus if member.prompt), None):
             label = f"[{self._name(self._focus)}] " if lead.kind == "command" else ""
             self.prompt = m.Prompt(label + lead.text, lead.kind)
             self._events.append(self.prompt)
@@ -155,7 +156,7 @@ class GroupSession:
     def _show_folded(self) -> None:
         alike: dict[str, list[Session]] = {}
         for member in filter(self._printed.__contains__, self.members):
-            alike.setdefault("".join(each.text for each in self._printed[member]), []).append(member)
+            alike.setdefault("".join(output.text for output in self._printed[member]), []).append(member)
         for members in sorted(alike.values(), key=lambda members: (-len(members), members[0].entry.rank or 0)):
             self._events.append(m.Output(f"[{self._name(members)}]\n", "label"))
             self._events += self._printed[members[0]]
@@ -168,22 +169,25 @@ class GroupSession:
         for member in self.members:
             if member.ended is None:
                 places.setdefault(member.entry.where if member.prompt else "running", []).append(member)
-        moved = any(each.style == "stack" for outputs in self._printed.values() for each in outputs)
+        moved = any(output.style == "stack" for outputs in self._printed.values() for output in outputs)
         if len(places) > 1 and (moved or self._waiting()):
-            parts = [
-                f"{self._name(members)} {'at ' * (where != 'running')}{where}" for where, members in places.items()
-            ]
+            parts = []
+            for where, members in places.items():
+                state = "running" if where == "running" else f"at {where}"
+                parts.append(f"{self._name(members)} {state}")
             self._events.append(m.Output(f"Diverged: {'; '.join(parts)}\n", "note"))
         self._printed = {}
 
     def _set_focus(self, selector: str) -> None:
-        alive = [each for each in self.members if each.ended is None]
+        alive = [member for member in self.members if member.ended is None]
         ranks_only = selector.replace(",", "").replace("-", "").isdecimal()
-        chosen = Selector(f"rank={selector}" if ranks_only else selector or "all").choose(each.entry for each in alive)
+        chosen = Selector(f"rank={selector}" if ranks_only else selector or "all").choose(
+            member.entry for member in alive
+        )
         if not chosen:
             raise BadInput(f"no member matches {selector!r}; the group is {self._name(alive)}")
         ids = {entry.id for entry in chosen}
-        self._focus = [each for each in alive if each.entry.id in ids]
+        self._focus = [member for member in alive if member.entry.id in ids]
 
     def _name(self, members: list[Session]) -> str:
-        return self._rank_labels(each.entry for each in members)
+        return self._rank_labels(member.entry for member in members)

@@ -36,7 +36,7 @@ class _Outage:
 
 
 class ReconnectingStream:
-    """`on_break` is called once when the stream breaks, before any try to get it back.
+    """A stream to one pause. `on_break` is called once when it breaks, before any try to get it back.
 
     `on_reconnect` is called under the reactor's lock, so what it sends is first on the new stream.
     """
@@ -102,11 +102,13 @@ class ReconnectingStream:
         except RaydbgError as error:
             if self._brokers.is_final(error):
                 return m.Fault(ErrorCode.REFUSED, str(error))
-            handles, longest_wait = [], 15.0
+            handles = []
+            longest_wait = 15.0
         opened = self._attach(handles)
         if not isinstance(opened, m.Fault):
             with self._brokers.reactor:
-                (self.current, self.attached), self._outage = opened, None
+                self.current, self.attached = opened
+                self._outage = None
                 self._on_reconnect(self.attached)
             return self.attached
         if opened.code not in (ErrorCode.GONE, *_GRACE_SECONDS):

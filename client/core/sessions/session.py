@@ -19,7 +19,7 @@ _COMPLETION_SECONDS = 3.0
 
 
 class Session:
-    """`run` is all that a script needs. A user interface calls `send`, then `event` until the next Prompt.
+    """A prompt on a pause. A script needs only `run`; a user interface calls `send`, then `event` until a Prompt.
 
     One thread at a time may use it, except for `interrupt` and `complete`.
     """
@@ -68,7 +68,7 @@ class Session:
         return "".join(printed)
 
     def send(self, line: str | None, together: str = "") -> None:
-        """`together` are the ranks that get the same line, which may then start a collective."""
+        """Send a line. `together` names the ranks that get the same line, which may then start a collective."""
         if self.ended is not None:
             raise RaydbgError(f"the session is over: {self.ended.text or 'it was closed'}")
         if self.prompt is None:
@@ -81,7 +81,8 @@ class Session:
             line = f"save {self.download.expression}"
         with self._brokers.reactor:
             self._seq += 1
-            self._unfinished, self.prompt = m.Command(self._seq, line, together), None
+            self._unfinished = m.Command(self._seq, line, together)
+            self.prompt = None
             self._stream.send(self._unfinished)
 
     def interrupt(self) -> None:
@@ -157,14 +158,19 @@ class Session:
         elif isinstance(message, m.Prompt):
             if message.after != self._seq:
                 return
-            self.prompt, self._unfinished, self.running = message, None, False
+            self.prompt = message
+            self._unfinished = None
+            self.running = False
             self._drop_download()
         elif isinstance(message, m.Stopped):
-            self.entry, self.running = message.entry, False
+            self.entry = message.entry
+            self.running = False
         elif isinstance(message, m.Running):
-            self.prompt, self._unfinished, self.running = None, None, True
+            self.prompt = self._unfinished = None
+            self.running = True
         elif isinstance(message, m.Ended):
-            self.ended, self.prompt = message, None
+            self.ended = message
+            self.prompt = None
             self._drop_download()
         elif not isinstance(message, m.Follow):
             return
@@ -175,14 +181,14 @@ class Session:
             self.download.discard()
             self.download = None
 
-    def _unknown(self) -> str:
+    def _unknown_outcome(self) -> str:
         line = self._unfinished.line if self._unfinished else None
         return f"; it is unknown whether `{line[:60]}` ran" if line else ""
 
     def _ending(self, fault: m.Fault) -> m.Ended:
         if self.running and fault.code in (ErrorCode.WORKER_LOST, ErrorCode.GONE):
             return m.Ended("finished", fault.text)
-        return m.Ended("lost", f"{self.entry.name} ({self.entry.id}): {fault.text}{self._unknown()}")
+        return m.Ended("lost", f"{self.entry.name} ({self.entry.id}): {fault.text}{self._unknown_outcome()}")
 
     def _on_break(self, fault: m.Fault) -> None:
         if fault.code == ErrorCode.LINK_LOST:
@@ -191,11 +197,13 @@ class Session:
 
     def _on_reconnect(self, attached: m.Attached) -> None:
         """Send the last command again only if the pause says that it never arrived."""
-        self.entry, self.prompt = attached.entry, None
+        self.entry = attached.entry
+        self.prompt = None
         if attached.accepted is None:
-            if unknown := self._unknown():
+            if unknown := self._unknown_outcome():
                 self._events.append(m.Output(f"*** Someone else has held this pause{unknown}\n", "error"))
-            self._seq, self._unfinished = 0, None
+            self._seq = 0
+            self._unfinished = None
         elif self._unfinished is not None and attached.accepted < self._seq:
             self._stream.send(self._unfinished)
         if self._said_reconnecting:

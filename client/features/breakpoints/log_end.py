@@ -18,10 +18,10 @@ _MAY_LOG = (armed_protocol.SET, armed_protocol.WAITING, armed_protocol.DONE)
 class Progress:
     def __init__(self, armed: Armed) -> None:
         may_log = [group for report, group in armed.statuses if report and report.state in _MAY_LOG]
-        self.expected = {each for group in may_log for each in group.ids}
-        self.silent: list[str] = []  # At the end: those that never came to the line.
+        self.expected = {process for group in may_log for process in group.ids}
+        self.silent: list[str] = []  # At the end: the processes that never came to the line.
         self._has_limit = bool(armed.hits)
-        self._states: dict[str, str] = {}  # Of those that have been heard from.
+        self._states: dict[str, str] = {}  # By process, for those that have been heard from.
         self._heard_at = time.monotonic()
 
     @property
@@ -38,9 +38,11 @@ class Progress:
         self._heard_at = time.monotonic()
 
     def is_over(self, alive: Container[str], ranks: Container[str]) -> bool:
-        if not any(self._states.values()) or any(not state and it in alive for it, state in self._states.items()):
+        if not any(self._states.values()) or any(
+            not state and process in alive for process, state in self._states.items()
+        ):
             return False
-        self.silent = [each for each in self.expected if each in alive and each not in self._states]
-        if any(each in ranks for each in self.silent):
+        self.silent = [process for process in self.expected if process in alive and process not in self._states]
+        if any(process in ranks for process in self.silent):
             return self._has_limit and time.monotonic() > self._heard_at + _RANK_SECONDS
         return not self.silent or time.monotonic() > self._heard_at + _OTHER_SECONDS

@@ -23,7 +23,7 @@ class LogLine:
 
     @property
     def ranks(self) -> list[int]:
-        return sorted({each.rank for each in self.senders if each.rank is not None})
+        return sorted({sender.rank for sender in self.senders if sender.rank is not None})
 
     @property
     def who(self) -> str:
@@ -41,7 +41,10 @@ class LogLine:
         return "\n    ".join(map(one_line, f"{clock} {self.who}  {self.text}".split("\n")))
 
     def to_json(self) -> dict[str, Any]:
-        processes = [{"id": it.process, "host": it.host, "pid": it.pid, "rank": it.rank} for it in self.senders]
+        processes = [
+            {"id": sender.process, "host": sender.host, "pid": sender.pid, "rank": sender.rank}
+            for sender in self.senders
+        ]
         return {"time": self.time, "text": self.text, "ranks": self.ranks, "processes": processes}
 
 
@@ -53,21 +56,26 @@ class Folder:
         self._count = 0
 
     def add(self, sender: Logged, text: str, ago: float = 0.0, *, is_note: bool = False) -> None:
-        alike, last = self._by_text.setdefault((text, is_note), deque()), self._last.get(sender.process, 0)
-        found = next((each for each in alike if each[0] > last), None) if alike and alike[-1][0] > last else None
-        if found is None:
+        alike = self._by_text.setdefault((text, is_note), deque())
+        last = self._last.get(sender.process, 0)
+        if alike and alike[-1][0] > last:
+            number, line = next((number, line) for number, line in alike if number > last)
+        else:
             self._count += 1
-            found = self._count, LogLine(text, time.time() - min(ago, 86400.0), [], is_note)
-            alike.append(found)
-            self._open.append((time.monotonic(), found[1]))
-        self._last[sender.process] = found[0]
-        found[1].senders.append(sender)
+            number = self._count
+            line = LogLine(text, time.time() - min(ago, 86400.0), [], is_note)
+            alike.append((number, line))
+            self._open.append((time.monotonic(), line))
+        self._last[sender.process] = number
+        line.senders.append(sender)
 
     def take(self, enough: int) -> list[LogLine]:
-        """Those that have waited their time, or have so many senders."""
-        taken, due = [], time.monotonic() - _WAIT_SECONDS
+        """Remove and return the lines that have waited their time, or have `enough` senders."""
+        taken = []
+        due = time.monotonic() - _WAIT_SECONDS
         while self._open and (self._open[0][0] < due or len(self._open[0][1].senders) >= enough):
-            taken.append(line := self._open.popleft()[1])
+            _, line = self._open.popleft()
+            taken.append(line)
             self._by_text[line.text, line.is_note].popleft()
             if not self._by_text[line.text, line.is_note]:
                 del self._by_text[line.text, line.is_note]

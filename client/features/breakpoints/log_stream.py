@@ -21,18 +21,18 @@ from .log_lines import Folder, LogLine
 
 _LOOK_SECONDS = 0.1
 _DROPS_SECONDS = 5.0  # Between two notes on dropped lines.
-_UNSEEN_SECONDS = 15.0  # Where no scout can tell, a job that has had no link for this long has ended.
-_PATIENCE_SECONDS = 120.0
+_UNSEEN_SECONDS = 15.0  # Where no node agent can tell, a job that has had no link for this long has ended.
+_RECONNECT_SECONDS = 120.0
 
 
 class LogStream:
-    """Iterate over it for the lines. The logpoint ends when that does, or when this is closed."""
+    """A logpoint's lines, as an iterable. The logpoint ends when the iteration does, or when this is closed."""
 
     def __init__(self, brokers: BrokerSet, process_list: ProcessList, item: ArmedItem) -> None:
         self.dropped = 0
         self._brokers, self._item, self._deadline = brokers, item, process_list.deadline
         self.armed, self._streams = setting.place(brokers, process_list, item)
-        self._of_the_job = {each.process for each in process_list.entries if each.job in item.jobs}
+        self._of_the_job = {entry.process for entry in process_list.entries if entry.job in item.jobs}
         self._view: View | None = None
         self._folder, self._progress = Folder(), Progress(self.armed)
         self._drops: Counter[str] = Counter()
@@ -54,19 +54,21 @@ class LogStream:
     def __iter__(self) -> Iterator[LogLine]:
         """Raises RaydbgError if the logpoint is turned off in every process, or its job cannot be reached any more."""
         with self:
-            ending, looked_at = None, 0.0
+            ending = None
+            looked_at = 0.0
             while ending is None:
-                self._brokers.wait(lambda: any(each.readable for each in self._streams), _LOOK_SECONDS)
+                self._brokers.wait(lambda: any(stream.readable for stream in self._streams), _LOOK_SECONDS)
                 is_cut = self._receive()
                 yield from self._folder.take(self._progress.senders)
                 if time.monotonic() > self._drops_at + _DROPS_SECONDS:
                     yield from self._note_drops()
                 if is_cut:
                     yield from self._folder.take(0)
-                    if (ending := self._come_back()) is None:
+                    if (ending := self._arm_again()) is None:
                         yield _note("the broker was lost for a while, and so were the lines of that time")
                 elif time.monotonic() > looked_at + _LOOK_SECONDS:
-                    ending, looked_at = self._look(), time.monotonic()
+                    ending = self._check_for_end()
+                    looked_at = time.monotonic()
             self._receive()
             yield from self.rest()
             if ending:
@@ -79,10 +81,10 @@ class LogStream:
         return [*self._folder.take(0), *self._note_drops()]
 
     def _receive(self) -> bool:
-        """True if a stream has closed."""
+        """Take in what has arrived. True if a stream has closed."""
         with self._brokers.reactor:
-            news = [each for stream in self._streams for each in iter(stream.receive, None)]
-            is_cut = any(each.closed for each in self._streams)
+            news = [message for stream in self._streams for message in iter(stream.receive, None)]
+            is_cut = any(stream.closed for stream in self._streams)
         for logged in news:
             if isinstance(logged, Logged):
                 self._take(logged)
@@ -103,19 +105,22 @@ class LogStream:
     def _note_drops(self) -> list[LogLine]:
         text = f"dropped {count(sum(self._drops.values()), 'line')}, which came too fast; thin them out with --if"
         notes = [LogLine(text, time.time(), list(self._droppers.values()), is_note=True)] if self._drops else []
-        self._drops, self._droppers, self._drops_at = Counter(), {}, time.monotonic()
+        self._drops = Counter()
+        self._droppers = {}
+        self._drops_at = time.monotonic()
         return notes
 
-    def _look(self) -> str | None:
-        """How it has ended, if it has."""
+    def _check_for_end(self) -> str | None:
+        """None while the logpoint lasts; then the note on how it ended, which may be empty."""
         self._view = self._view or load_view(self._brokers, None, running=True, wait=0, timeout=self._deadline)
-        entries = [each for each in self._view.entries() if each.job in self._item.jobs]
-        alive = {each.process for each in entries}
-        if self._progress.is_over(alive, {each.process for each in entries if each.rank is not None}):
+        entries = [entry for entry in self._view.entries() if entry.job in self._item.jobs]
+        alive = {entry.process for entry in entries}
+        if self._progress.is_over(alive, {entry.process for entry in entries if entry.rank is not None}):
             silent = self._progress.silent
-            return f"{count(len(silent), 'process')} did not come to the line" * bool(silent)
+            return f"{count(len(silent), 'process')} did not come to the line" if silent else ""
         if alive:
-            self._seen_at, self._unseen_checks = time.monotonic(), 0
+            self._seen_at = time.monotonic()
+            self._unseen_checks = 0
         elif time.monotonic() > self._seen_at + 2**self._unseen_checks - 0.5:  # Its ranks may be restarting.
             self._unseen_checks += 1
             with ProcessList(self._brokers, None, self._deadline) as process_list:
@@ -123,20 +128,23 @@ class LogStream:
         return None
 
     def _has_ended(self, process_list: ProcessList) -> bool:
-        if any(each.job in self._item.jobs or each.process in self._of_the_job for each in process_list.entries):
+        if any(entry.job in self._item.jobs or entry.process in self._of_the_job for entry in process_list.entries):
             return False
-        if any(each.whole in self._item.jobs for each in process_list.node_agents.slurm_jobs):
+        if any(job.whole in self._item.jobs for job in process_list.node_agents.slurm_jobs):
             return False
         return not process_list.node_agents.lost or time.monotonic() > self._seen_at + _UNSEEN_SECONDS
 
-    def _come_back(self) -> str | None:
-        """Set it again. Gives how it has ended, if it has."""
-        if any(each.fault and each.fault.code is ErrorCode.CLEARED for each in self._streams):
+    def _arm_again(self) -> str | None:
+        """Set the logpoint again after a lost link. If it has ended instead, returns the note that says how."""
+        if any(stream.fault and stream.fault.code is ErrorCode.CLEARED for stream in self._streams):
             return "the logpoint was cleared"
         self.close()
-        self._view, self._seen_at, failures = None, time.monotonic(), 0
+        self._view = None
+        self._seen_at = time.monotonic()
+        failures = 0
         while True:
-            time.sleep(backoff(failures := failures + 2, 10.0))
+            failures += 2
+            time.sleep(backoff(failures, 10.0))
             try:
                 with ProcessList(self._brokers, self._item.on, self._deadline) as process_list:
                     if self._has_ended(process_list):
@@ -144,7 +152,7 @@ class LogStream:
                     self._streams = setting.place(self._brokers, process_list, self._item).streams
                     return None
             except RaydbgError as error:
-                if self._brokers.is_final(error) or time.monotonic() > self._seen_at + _PATIENCE_SECONDS:
+                if self._brokers.is_final(error) or time.monotonic() > self._seen_at + _RECONNECT_SECONDS:
                     raise
 
 

@@ -36,14 +36,15 @@ class Asker:
         self._clock: _Clock | None = None  # Once the ranks have been read at one step.
 
     def summaries(self, entries: list[Entry]) -> tuple[Answers[Summary], str]:
-        """With the token under which the listings behind them are kept."""
+        """The ranks' summaries, and the token under which the listings behind them are kept."""
         question = self._question()
         first = self._ask(diff.SUMMARY, question, entries)
-        moments, heard = [each.training_step for each, _ in first.given], [it for _, each in first.given for it in each]
-        is_mixed = len({each.updates for each in moments}) > 1 or any(each.is_torn for each in moments)
-        if not is_mixed or _agree(first) or any(each.stopped for each in heard):
+        steps = [summary.training_step for summary, _ in first.given]
+        heard = [entry for _, members in first.given for entry in members]
+        is_mixed = len({step.updates for step in steps}) > 1 or any(step.is_torn for step in steps)
+        if not is_mixed or _agree(first) or any(entry.stopped for entry in heard):
             return first, question.token
-        self._clock = _Clock(max(each.updates for each in moments), _FIRST_LEAD)
+        self._clock = _Clock(max(step.updates for step in steps), _FIRST_LEAD)
         question = self._question()
         if (in_step := self._ask_in_step(diff.SUMMARY, question, heard)) is not None:
             return Answers(in_step.given, first.failures), question.token
@@ -54,16 +55,18 @@ class Asker:
         return self._ask(diff.LISTING, Question(self._expression, token), entries)
 
     def all_block_sums(self, ranges: list[ElementRange], pair: list[Entry]) -> list[BlockSums]:
-        """One of each process, in their order. None at all if they cannot be compared."""
+        """The block sums of each of the two processes, in their order. Empty if they cannot be compared."""
         question = dataclasses.replace(self._question(), ranges=ranges)
         if self._clock:
             answers = self._ask_in_step(diff.BLOCK_SUMS, question, pair)
         else:
             answers = self._ask(diff.BLOCK_SUMS, question, pair)
-        by_id = {entry.id: each for each, entries in (answers.given if answers else ()) for entry in entries}
-        found = [by_id[each.id] for each in pair if each.id in by_id]
+        if answers is None:
+            return []
+        by_id = {entry.id: sums for sums, entries in answers.given for entry in entries}
+        found = [by_id[entry.id] for entry in pair if entry.id in by_id]
         is_sound = len(found) == 2 and all(
-            len(it.parts) == len(ranges) and not it.training_step.is_torn for it in found
+            len(sums.parts) == len(ranges) and not sums.training_step.is_torn for sums in found
         )
         return found if is_sound else []
 
@@ -98,6 +101,6 @@ class Asker:
 
 
 def _agree(answers: Answers[Summary]) -> bool:
-    summaries = [each for each, _ in answers.given]
-    shards = {pair for each in summaries for pair in each.shards.items()}
-    return len({each.whole for each in summaries}) == 1 and len(shards) == len(dict(shards))
+    summaries = [summary for summary, _ in answers.given]
+    shards = {pair for summary in summaries for pair in summary.shards.items()}
+    return len({summary.whole for summary in summaries}) == 1 and len(shards) == len(dict(shards))

@@ -40,12 +40,10 @@ class Difference(NamedTuple):
         counts = ("NaN", size.odd.nan, size.usual.nan), ("Inf", size.odd.inf, size.usual.inf)
         if unequal := [f"{ours:,} {name}, not {theirs:,}" for name, ours, theirs in counts if ours != theirs]:
             return "; ".join(unequal)
+        if not size.largest:
+            return "only in its last bits, or in where its NaNs and Infs are"
         number = re.sub(r"\.?0*e\+?(-?)0?", r"e\1", f"{size.largest:.1e}").removesuffix("e0")
-        return (
-            f"max {number}{' or more' * (not size.is_exact)}"
-            if size.largest
-            else "only in its last bits, or in where its NaNs and Infs are"
-        )
+        return f"max {number}" if size.is_exact else f"max {number} or more"
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -72,31 +70,34 @@ class Comparison:
     @property
     def text(self) -> str:
         by_name: dict[str, list[Difference]] = {}
-        for each in self.differences:
-            by_name.setdefault(each.name, []).append(each)
-        rows = [self._row(each) for each in list(by_name.values())[:_MOST_ROWS]]
+        for difference in self.differences:
+            by_name.setdefault(difference.name, []).append(difference)
+        rows = [self._row(variants) for variants in list(by_name.values())[:_MOST_ROWS]]
         if len(by_name) > len(rows):
             rows.append(f"{len(by_name) - len(rows):,} more differ, which --json lists")
         others = f"{self.equal:,} {'other is' if self.equal == 1 else 'others are'} equal"
-        if len(rows) == 1:
-            rows[0] += f"; {others}" * bool(self.equal)
-        elif rows:
-            rows += [others] * bool(self.equal)
-        elif self.equal or not self.sharded:
-            what = f"{self.expression} is" if self.equal < 2 else f"All {self.equal:,} parts of {self.expression} are"
-            rows = [
-                f"{what.replace('All ', '', bool(self.sharded or self.notes))} equal on {self.rank_labels(self.entries)}"
-            ]
+        if len(rows) == 1 and self.equal:
+            rows[0] += f"; {others}"
+        elif rows and self.equal:
+            rows.append(others)
+        elif not rows and (self.equal or not self.sharded):
+            what = f"{self.expression} is" if self.equal < 2 else f"{self.equal:,} parts of {self.expression} are"
+            if self.equal >= 2 and not (self.sharded or self.notes):
+                what = f"All {what}"
+            rows.append(f"{what} equal on {self.rank_labels(self.entries)}")
         if self.sharded:
             rows.append(f"Not compared: {self.sharded:,} sharded, since each rank holds a part of its own.")
-        rows += [*self.notes, *(f"Left out: {answers.name_members(it, {})}: {it.error}" for it in self.left_out)]
+        rows += [
+            *self.notes,
+            *(f"Left out: {answers.name_members(group, {})}: {group.error}" for group in self.left_out),
+        ]
         return "\n".join(map(one_line, rows))
 
     def to_json(self) -> dict[str, Any]:
         return {
             "expression": self.expression,
             **_members(self.entries),
-            "differences": [each.to_json() for each in self.differences],
+            "differences": [difference.to_json() for difference in self.differences],
             "equal": self.equal,
             "sharded": self.sharded,
             "notes": self.notes,
@@ -105,12 +106,20 @@ class Comparison:
         }
 
     def _row(self, variants: list[Difference]) -> str:
-        """Where most ranks are odd ones, it says which is the measure."""
-        first, odd = variants[0], [entry for each in variants for entry in each.entries]
-        measure = f" from {self.rank_labels(first.usual_entries)}" * (len(first.usual_entries) <= len(odd))
-        whose = f"{self.rank_labels(first.entries)}: " * (len(variants) > 1)
-        return f"{first.name} differs on {self.rank_labels(odd)}{measure}{first.detail and f' ({whose}{first.detail})'}"
+        """The row for one tensor. Unless most ranks agree, it names the ranks that the others are compared with."""
+        first = variants[0]
+        odd = [entry for variant in variants for entry in variant.entries]
+        row = f"{first.name} differs on {self.rank_labels(odd)}"
+        if len(first.usual_entries) <= len(odd):
+            row += f" from {self.rank_labels(first.usual_entries)}"
+        if first.detail:
+            whose = f"{self.rank_labels(first.entries)}: " if len(variants) > 1 else ""
+            row += f" ({whose}{first.detail})"
+        return row
 
 
 def _members(entries: list[Entry]) -> dict[str, Any]:
-    return {"ranks": sorted(each.rank for each in entries if each.rank is not None), "ids": [it.id for it in entries]}
+    return {
+        "ranks": sorted(entry.rank for entry in entries if entry.rank is not None),
+        "ids": [entry.id for entry in entries],
+    }

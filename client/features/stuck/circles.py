@@ -15,7 +15,7 @@ T = TypeVar("T", bound=Hashable)
 
 
 def _circle(waits_for: Mapping[T, Iterable[T]]) -> list[T]:
-    """Each waits for the next, and the last for the first. Empty if there is none."""
+    """A cycle, in which each member waits for the next, and the last for the first. Empty if there is none."""
     try:
         TopologicalSorter(waits_for).prepare()
     except CycleError as error:
@@ -24,14 +24,16 @@ def _circle(waits_for: Mapping[T, Iterable[T]]) -> list[T]:
 
 
 def of_threads(processes: list[Seen]) -> Diagnosis | None:
-    stuck, sentences = list[Seen](), list[str]()
+    stuck: list[Seen] = []
+    sentences: list[str] = []
     for process in processes:
         threads = process.sample.threads
-        waits = {index: [each.waits_for] for index, each in enumerate(threads) if each.waits_for is not None}
+        waits = {index: [thread.waits_for] for index, thread in enumerate(threads) if thread.waits_for is not None}
         if len(threads) > 1:  # A thread that takes its own lock again may be waiting for another to release it.
             waits = {index: others for index, others in waits.items() if others != [index]}
         circle = [threads[index] for index in _circle(waits)]
-        stuck += [process] * bool(circle)
+        if circle:
+            stuck.append(process)
         if circle and not sentences:
             sentences.append(f"In {process.name}:")
             for thread, other in zip(circle, [*circle[1:], circle[0]]):
@@ -42,10 +44,13 @@ def of_threads(processes: list[Seen]) -> Diagnosis | None:
 
 
 def of_actors(processes: list[Seen], before: Iterable[RayTables], after: Iterable[RayTables]) -> Diagnosis | None:
-    """A task in `ray.get` is taken to wait for the calls it has made, and a queued call for what its actor runs."""
+    """Find actors that wait for each other.
+
+    A task in `ray.get` is taken to wait for the calls it has made, and a queued call for what its actor runs.
+    """
     earlier = {task.id for tables in before for task in tables.tasks}
     tasks = [task for tables in after for task in tables.tasks if task.id in earlier]
-    blocked = {(each.entry.host, each.entry.pid): each for each in processes if _waits_for_ray(each)}
+    blocked = {(process.entry.host, process.entry.pid): process for process in processes if _waits_for_ray(process)}
     waiting = {task.id: task for task in tasks if (task.host, task.pid) in blocked}
     by_actor = {task.actor_id: task for task in waiting.values() if task.actor_id}
     waits_for: dict[str, dict[str, RayTask]] = {}  # From a task, to the task behind each of its calls.
@@ -53,11 +58,12 @@ def of_actors(processes: list[Seen], before: Iterable[RayTables], after: Iterabl
         behind = call if call.pid else by_actor.get(call.actor_id)
         if call.parent in waiting and behind is not None and behind.id in waiting:
             waits_for.setdefault(call.parent, {})[behind.id] = call
-    circle = [waiting[each] for each in _circle(waits_for)]
-    stuck, sentences = [blocked[task.host, task.pid] for task in circle], []
+    circle = [waiting[task_id] for task_id in _circle(waits_for)]
+    stuck = [blocked[task.host, task.pid] for task in circle]
+    sentences = []
     for task, process, following in zip(circle, stuck, [*circle[1:], *circle[:1]]):
         call = waits_for[task.id][following.id]
-        queued = f", which is queued behind {following.name}" * (call is not following)
+        queued = f", which is queued behind {following.name}" if call is not following else ""
         assert process.main is not None
         where = f"(pid {task.pid} on {task.host}) waits at {seen.line_of(process.main.places[0])}"
         sentences.append(f"{task.name} {where}. It has called {call.name}{queued}.")

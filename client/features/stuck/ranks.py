@@ -32,18 +32,18 @@ def stuck(processes: list[Seen], *, all_nodes_answered: bool) -> Diagnosis | Non
         if late:
             sentences.append(f"{ranks_that(collective_wait.absent & world.keys(), 'has', 'have')} not arrived.")
             late += [
-                each for each in _children_of(late, processes) if not each.moves and not _is_waiting_for_work(each)
+                child for child in _children_of(late, processes) if not child.moves and not _is_waiting_for_work(child)
             ]
             sentences += sentences_on(late)
         if gone := collective_wait.absent - world.keys():
             how = "died, or never started" if all_nodes_answered else "no process on the nodes that answered"
             sentences.append(f"{ranks_that(gone, 'has', 'have')} {how}.")
         odd = [world[rank] for rank in sorted(collective_wait.odd)]
-        if all(each.op in _PAIRWISE for found in waits.values() for each in found):
+        if all(call.op in _PAIRWISE for found in waits.values() for call in found):
             odd = [world[rank] for rank in waits]
             sentences += [
                 "No rank has made the matching call.",
-                *sentences_on([world[it] for it in world if it not in waits]),
+                *sentences_on([world[rank] for rank in world if rank not in waits]),
             ]
         elif not (odd or collective_wait.absent):
             odd = _on_other_lines(world, lines)
@@ -52,9 +52,9 @@ def stuck(processes: list[Seen], *, all_nodes_answered: bool) -> Diagnosis | Non
             sentences.append(
                 "This was read from outside. A rank that can be woken shows groups, counts and shapes too."
             )
-        calls = [each for found in waits.values() for each in found]
-        usual = max(each.usual_gap for each in calls)
-        if late and not (odd or gone) and 0 < max(each.waited for each in calls) <= 1.5 * usual:
+        calls = [call for found in waits.values() for call in found]
+        usual = max(call.usual_gap for call in calls)
+        if late and not (odd or gone) and 0 < max(call.waited for call in calls) <= 1.5 * usual:
             sentences.append(f"Waits of {format_duration(usual)} have ended several times before.")
             return Diagnosis("straggler", "is held up by a slow rank.", sentences, late)
         return Diagnosis("collective", "is stuck in a collective.", sentences, odd + late)
@@ -62,20 +62,20 @@ def stuck(processes: list[Seen], *, all_nodes_answered: bool) -> Diagnosis | Non
 
 
 def _stuck_without_ranks(processes: list[Seen]) -> Diagnosis | None:
-    """A rank that was given only to `init_process_group` cannot be read from outside."""
-    waiting = [each for each in processes if each.main and not each.main.ran and _share_waiting(each)]
+    """The verdict where ranks are unknown. One given only to `init_process_group` cannot be read from outside."""
+    waiting = [process for process in processes if process.main and not process.main.ran and _share_waiting(process)]
     if not waiting:
         return None
-    names, inside = {each.entry.name for each in waiting}, set(waiting)
-    alike = [each for each in processes if each.entry.name in names and each not in inside]
-    others = [each for each in alike if not _is_waiting_for_work(each)]
+    names, inside = {process.entry.name for process in waiting}, set(waiting)
+    alike = [process for process in processes if process.entry.name in names and process not in inside]
+    others = [process for process in alike if not _is_waiting_for_work(process)]
     sentences = [*sentences_on(waiting), *sentences_on(others), "Their ranks could not be told from outside."]
     return Diagnosis("collective", "is stuck in a collective.", sentences, others)
 
 
 def slow(processes: list[Seen]) -> Diagnosis | None:
     for world in _worlds(processes):
-        shares = {rank: _share_waiting(each) for rank, each in world.items() if each.main is not None}
+        shares = {rank: _share_waiting(process) for rank, process in world.items() if process.main is not None}
         waiting = [rank for rank, share in shares.items() if share >= _WAITS_MUCH]
         late = [world[rank] for rank, share in sorted(shares.items()) if share <= _WAITS_LITTLE]
         if late and len(waiting) >= max(len(late), len(shares) / 2):
@@ -88,13 +88,13 @@ def slow(processes: list[Seen]) -> Diagnosis | None:
 
 def _worlds(processes: list[Seen]) -> Iterator[World]:
     alike: dict[tuple[str, ...], dict[int, list[Seen]]] = {}
-    for each in processes:
-        if each.entry.rank is not None and not each.role:
-            key = (each.entry.job, *(each.entry.labels.get(label, "") for label in _SAME_WORLD))
-            alike.setdefault(key, {}).setdefault(each.entry.rank, []).append(each)
-    for claims in alike.values():
-        # Where no scout has told a rank from its children, the rank is the one that takes part in collectives.
-        sure = {rank: list(filter(_takes_part, found)) or found[:1] for rank, found in claims.items()}
+    for process in processes:
+        if process.entry.rank is not None and not process.role:
+            key = (process.entry.job, *(process.entry.labels.get(label, "") for label in _SAME_WORLD))
+            alike.setdefault(key, {}).setdefault(process.entry.rank, []).append(process)
+    for by_rank in alike.values():
+        # Where no node agent has told a rank from its children, the rank is the one that takes part in collectives.
+        sure = {rank: list(filter(_takes_part, found)) or found[:1] for rank, found in by_rank.items()}
         if all(len(found) == 1 for found in sure.values()):
             yield {rank: found[0] for rank, found in sure.items()}
 
@@ -104,28 +104,31 @@ def _takes_part(process: Seen) -> bool:
 
 
 def _share_waiting(process: Seen) -> float:
-    return sum(each.share for each in process.main.places if seen.collective_at(each)) if process.main else 0.0
+    return sum(spot.share for spot in process.main.places if seen.collective_at(spot)) if process.main else 0.0
 
 
 def _waits(world: World) -> dict[int, list[Collective]]:
-    """From the flight recorders. If any rank's wait shows only in its stack, from the stacks of all."""
+    """Each rank's waits, from the flight recorders; or from the stacks of all, if any wait shows only in a stack."""
     recorded, ops = {}, {}
     for rank, process in world.items():
         calls, main = process.sample.collectives, process.main
-        found = [each for each in calls if not each.is_done and not _computes_beside(each, process)]
-        if found and not any(each.has_moved for each in calls):
+        found = [call for call in calls if not call.is_done and not _computes_beside(call, process)]
+        if found and not any(call.has_moved for call in calls):
             recorded[rank], ops[rank] = found, found[0].op
         if main is not None and not main.ran and (op := seen.collective_at(main.places[0])):
             ops[rank] = op
     if ops.keys() == recorded.keys():
         return recorded
-    members = format_ranks(range(max(max(world) + 1, *(each.entry.world or 0 for each in world.values()))))
+    members = format_ranks(range(max(max(world) + 1, *(process.entry.world or 0 for process in world.values()))))
     # A stack does not say who the other rank of a send or a recv is.
     return {rank: [Collective(DEFAULT_GROUP, "" if op in _PAIRWISE else members, op=op)] for rank, op in ops.items()}
 
 
 def _computes_beside(call: Collective, process: Seen) -> bool:
-    """The call is then an asynchronous one. Only on a GPU does a thread spin while it waits, and that on one line."""
+    """Whether the process computes while the call is pending, so that the call is an asynchronous one.
+
+    Only on a GPU does a thread spin while it waits, and that on one line.
+    """
     main = process.main
     return main is not None and main.busy and (call.back_end == "gloo" or len(set(map(seen.line_of, main.places))) > 1)
 
@@ -136,8 +139,12 @@ def _on_other_lines(world: World, lines: dict[int, str]) -> list[Seen]:
 
 
 def _children_of(ranks: list[Seen], processes: list[Seen]) -> list[Seen]:
-    places = {(each.entry.job, each.entry.rank) for each in ranks}
-    return [each for each in processes if each.role == node_agent.CHILD and (each.entry.job, each.entry.rank) in places]
+    places = {(process.entry.job, process.entry.rank) for process in ranks}
+    return [
+        process
+        for process in processes
+        if process.role == node_agent.CHILD and (process.entry.job, process.entry.rank) in places
+    ]
 
 
 def _is_waiting_for_work(process: Seen) -> bool:

@@ -19,7 +19,7 @@ _MOSTLY = 0.75
 
 
 def users_frame(spot: Place) -> Frame | None:
-    return next((each for each in reversed(spot.frames) if not each.library and each.file), None)
+    return next((frame for frame in reversed(spot.frames) if not frame.library and frame.file), None)
 
 
 def line_of(spot: Place) -> str:
@@ -28,7 +28,7 @@ def line_of(spot: Place) -> str:
 
 
 def collective_at(spot: Place) -> str:
-    """The function of torch.distributed that it is in. DDP calls its collectives from C++, during `backward`."""
+    """The function of torch.distributed at this place, if any. DDP calls its collectives from C++, in `backward`."""
     for frame in spot.frames:
         if frame.file.endswith(_COLLECTIVES):
             return frame.function
@@ -40,10 +40,10 @@ def waits_for_ray(spot: Place) -> bool:
 
 
 def waits_for_its_own(thread: SampledThread) -> bool:
-    """For threads or child processes that it has started, or for work from its parent."""
+    """Whether the thread waits for threads or child processes that it has started, or for work from its parent."""
     last = thread.places[0].frames[-1]
     is_pool = any(
-        each.library and ("/multiprocessing/" in each.file or "/concurrent/" in each.file) for each in _tail(thread)
+        frame.library and ("/multiprocessing/" in frame.file or "/concurrent/" in frame.file) for frame in _tail(thread)
     )
     return (last.library and last.function in _JOINS) or is_pool or "child process" in thread.wait
 
@@ -51,22 +51,22 @@ def waits_for_its_own(thread: SampledThread) -> bool:
 def _tail(thread: SampledThread) -> Iterable[Frame]:
     """The frames beneath the last of the user's."""
     frames = thread.places[0].frames
-    return frames[max((index + 1 for index, each in enumerate(frames) if not each.library), default=0) :]
+    return frames[max((index + 1 for index, frame in enumerate(frames) if not frame.library), default=0) :]
 
 
 def has_users_code(thread: SampledThread) -> bool:
-    return any(users_frame(each) for each in thread.places)
+    return any(users_frame(spot) for spot in thread.places)
 
 
 def is_still(thread: SampledThread) -> bool:
-    """`ray.get` wakes now and then to look for signals, which is no progress."""
+    """Whether the thread made no progress. `ray.get` wakes now and then to look for signals, which does not count."""
     return not thread.ran or (not thread.busy and all(map(waits_for_ray, thread.places)))
 
 
 def holds_gil(thread: SampledThread) -> bool:
     return (
-        len({line_of(each) for each in thread.places}) == 1
-        and sum(it.share for it in thread.places if it.holds_gil) > 0.7
+        len({line_of(spot) for spot in thread.places}) == 1
+        and sum(spot.share for spot in thread.places if spot.holds_gil) > 0.7
     )
 
 
@@ -76,34 +76,34 @@ class Seen:
     ) -> None:
         self.entry, self.error, self.error_code = entry, error, error_code
         self.sample = sample or Sample([])
-        self.threads = [each for each in self.sample.threads if each.places and each.places[0].frames]
+        self.threads = [thread for thread in self.sample.threads if thread.places and thread.places[0].frames]
         self.users_threads = list(filter(has_users_code, self.threads))
         self.role = entry.labels.get(node_agent.ROLE, "")
 
     @cached_property
     def main(self) -> SampledThread | None:
         """The thread that does the process's work, as far as can be told."""
-        in_collective = [each for each in self.users_threads if any(map(collective_at, each.places))]
-        working = [each for each in self.users_threads if not waits_for_its_own(each)]
+        in_collective = [thread for thread in self.users_threads if any(map(collective_at, thread.places))]
+        working = [thread for thread in self.users_threads if not waits_for_its_own(thread)]
         return next(iter(in_collective or working or self.users_threads or self.threads), None)
 
     @property
     def is_idle(self) -> bool:
-        return bool(self.threads) and not self.users_threads and not any(each.busy for each in self.threads)
+        return bool(self.threads) and not self.users_threads and not any(thread.busy for thread in self.threads)
 
     @property
     def is_busy(self) -> bool:
-        return any(each.busy and not holds_gil(each) for each in self.users_threads or self.threads)
+        return any(thread.busy and not holds_gil(thread) for thread in self.users_threads or self.threads)
 
     @property
     def moves(self) -> bool:
-        """A thread that only wakes now and then, as for a heartbeat, does not make up for a main thread that waits."""
+        """Whether the process makes progress. A heartbeat thread does not make up for a main thread that waits."""
         judged = self.users_threads[:1] if self.threads and self.main is self.threads[0] else self.users_threads
-        return self.is_busy or any(not is_still(each) and not holds_gil(each) for each in judged)
+        return self.is_busy or any(not is_still(thread) and not holds_gil(thread) for thread in judged)
 
     @property
     def awaits(self) -> bool:
-        """An async actor is in a call, but no thread is in that call's code."""
+        """Whether this is an async actor that is in a call, with no thread in that call's code."""
         return self.is_idle and "ray.task_id" in self.entry.labels and "ray.actor_id" in self.entry.labels
 
     @property
@@ -119,7 +119,7 @@ class Seen:
 
     @property
     def doing(self) -> str:
-        """What follows its name in a sentence."""
+        """What the process does, as the words that follow its name in a sentence."""
         if (gil := next(filter(holds_gil, self.threads), None)) is not None and gil.waits_on != "stopped":
             inside = f", and {gil.wait}" if gil.wait else ", in one long call or a loop on one line"
             return f"holds the GIL {_at(gil.places[0])}{inside}"
@@ -133,8 +133,8 @@ class Seen:
         if is_still(thread):
             return f"{_wait_of(thread)} {_at(first)}"
         shares: dict[str, float] = {}
-        for each in thread.places:
-            shares[_at(each)] = shares.get(_at(each), 0) + each.share
+        for spot in thread.places:
+            shares[_at(spot)] = shares.get(_at(spot), 0) + spot.share
         commonest = sorted(shares.items(), key=lambda item: -item[1])[:_PLACES_NAMED]
         verb = "computes" if thread.busy else "runs now and then"
         if commonest[0][1] >= _MOSTLY:
@@ -143,7 +143,7 @@ class Seen:
 
     @property
     def subject(self) -> str:
-        """Its name, at the start of a sentence."""
+        """The process's name, for the start of a sentence."""
         return self.name if self.entry.rank is None else self.name.capitalize()
 
 
@@ -155,7 +155,7 @@ def _wait_of(thread: SampledThread) -> str:
         return "waits in ray.get or ray.wait"
     if collective_at(first):
         return f"waits in {collective_at(first)}"
-    if any("/asyncio/" in each.file for each in _tail(thread)):
+    if any("/asyncio/" in frame.file for frame in _tail(thread)):
         return "waits in its event loop"
     return thread.wait or "does not run"
 

@@ -16,25 +16,27 @@ _PAUSES_NAMED = 4
 
 
 def paused(processes: list[Seen], pauses: list[Entry]) -> Diagnosis | None:
-    by_process = {each.entry.process: each for each in processes}
+    by_process = {process.entry.process: process for process in processes}
     listed = {entry.process for entry in pauses}
     unlisted = [
-        each for each in processes if each.entry.process not in listed and any(it.paused for it in each.threads)
+        process
+        for process in processes
+        if process.entry.process not in listed and any(thread.paused for thread in process.threads)
     ]
     if not (pauses or unlisted):
         return None
     sentences = [_describe(entry, by_process[entry.process]) for entry in pauses[:_PAUSES_NAMED]]
     if len(pauses) > _PAUSES_NAMED:
         sentences.append(f"`raydbg ls` shows {count(len(pauses) - _PAUSES_NAMED, 'more pause')}.")
-    for each in unlisted[:_PAUSES_NAMED]:
-        where = next(seen.line_of(thread.places[0]) for thread in each.threads if thread.paused)
-        sentences.append(f"{each.subject} is paused at {where}, and no broker in reach lists it.")
-    stopped = [*(by_process[each] for each in by_process if each in listed), *unlisted]
-    held = {each.entry.process for each in stopped}
+    for process in unlisted[:_PAUSES_NAMED]:
+        where = next(seen.line_of(thread.places[0]) for thread in process.threads if thread.paused)
+        sentences.append(f"{process.subject} is paused at {where}, and no broker in reach lists it.")
+    stopped = [process for key, process in by_process.items() if key in listed] + unlisted
+    held = {process.entry.process for process in stopped}
     waiting = [
-        each
-        for each in processes
-        if each.entry.process not in held and each.users_threads and not (each.moves or each.role)
+        process
+        for process in processes
+        if process.entry.process not in held and process.users_threads and not (process.moves or process.role)
     ]
     next_words = f"attach {pauses[0].id}" if pauses else f"pause {unlisted[0].entry.id}"  # That starts a broker.
     return Diagnosis("paused", "is held by a pause.", sentences + sentences_on(waiting), stopped, next_words)
@@ -45,29 +47,27 @@ def _describe(entry: Entry, process: Seen) -> str:
     how_long = format_duration(now - (entry.paused_at or now))
     if entry.holder:
         rest = f"{entry.holder} is attached"
+    elif entry.resumes_at is None:
+        rest = "nobody is attached, and it has no time-out"
     else:
-        ends = (
-            "it has no time-out"
-            if entry.resumes_at is None
-            else f"it resumes in {format_duration(entry.resumes_at - now)}"
-        )
-        rest = f"nobody is attached, and {ends}"
-    rest += f". It is busy with: {entry.busy}" * bool(entry.busy)
+        rest = f"nobody is attached, and it resumes in {format_duration(entry.resumes_at - now)}"
+    if entry.busy:
+        rest += f". It is busy with: {entry.busy}"
     why = f" after {entry.exception}" if entry.exception else ""
     return f"{process.subject} has been paused at {entry.where}{why} for {how_long}; {rest}."
 
 
 def blocked(processes: list[Seen], seconds: float, *, has_progress: bool) -> Diagnosis | None:
-    """Waiting is a fault only where it is unusual, or where nothing else in the job moves."""
-    own = [each for each in processes if each.role != node_agent.LAUNCHER]
+    """Find blocked processes. Waiting is a fault only where it is unusual, or where nothing else in the job moves."""
+    own = [process for process in processes if process.role != node_agent.LAUNCHER]
     suspects = list(filter(_is_blocked, own))
-    still = [each for each in own if (each.users_threads or each.awaits) and not each.moves]
-    if not suspects and not (has_progress or any(each.moves for each in own)):
-        suspects = [each for each in still if not _waits_for_others(each)] or still
+    still = [process for process in own if (process.users_threads or process.awaits) and not process.moves]
+    if not suspects and not (has_progress or any(process.moves for process in own)):
+        suspects = [process for process in still if not _waits_for_others(process)] or still
     if not suspects:
         return None
     named = set(suspects)
-    others = [each for each in still if each not in named and not each.role]
+    others = [process for process in still if process not in named and not process.role]
     sentences = [*sentences_on(suspects), unchanged(seconds), *sentences_on(others)]
     return Diagnosis("blocked", "is blocked.", sentences, suspects)
 
@@ -79,7 +79,7 @@ def _waits_for_others(process: Seen) -> bool:
 
 
 def _is_blocked(process: Seen) -> bool:
-    if any(seen.holds_gil(each) or each.waits_on == "stopped" for each in process.threads):
+    if any(seen.holds_gil(thread) or thread.waits_on == "stopped" for thread in process.threads):
         return True
     if (main := process.main) is None:
         return process.error_code is ErrorCode.NO_ANSWER
@@ -90,16 +90,17 @@ def _is_blocked(process: Seen) -> bool:
 
 
 def healthy(processes: list[Seen], seconds: float, *, has_progress: bool) -> Diagnosis:
-    moving = [each for each in processes if each.moves]
+    moving = [process for process in processes if process.moves]
     sentences = [
         f"In {format_duration(seconds)}, {len(moving):,} of {count(len(processes), 'process')} ran, and none was stuck."
     ]
-    if has_collectives := any(each.has_moved for process in processes for each in process.sample.collectives):
+    has_collectives = any(call.has_moved for process in processes for call in process.sample.collectives)
+    if has_collectives:
         sentences.append("Its collectives end, and no rank keeps the others waiting.")
     if has_progress:
         sentences.append("Its Ray tasks end.")
-    sentences += sentences_on([each for each in moving if not each.role])
-    if moving and not (has_progress or has_collectives or any(each.is_busy for each in moving)):
+    sentences += sentences_on([process for process in moving if not process.role])
+    if moving and not (has_progress or has_collectives or any(process.is_busy for process in moving)):
         sentences.append("A loop that only polls for something would look the same.")
     headline = "looks healthy." if moving or has_progress else "is idle: none of your code is running or waiting."
     return Diagnosis("healthy", headline, sentences, [])

@@ -35,7 +35,7 @@ class _Node:
     shares: dict[str, float] = dataclasses.field(default_factory=dict)  # Of a sample, for each member.
 
     def who(self, name: _Name) -> str:
-        """In a sample, members whose shares are far apart are named apart."""
+        """Name the node's members. In a sample, those whose shares are far apart are named apart."""
         runs: list[list[str]] = []
         for key in sorted(self.shares, key=self.shares.__getitem__, reverse=True):
             if not runs or self.shares[runs[-1][0]] - self.shares[key] > _ALIKE_SHARES:
@@ -54,23 +54,26 @@ class Report:
     ) -> None:
         entries = {entry.id: entry for entry in process_list.chosen()}
         # One entry stands for each process, however many of its threads are paused.
-        processes = {entry.id: entry for entry in {each.process: each for each in entries.values()}.values()}
+        by_process = {entry.process: entry for entry in entries.values()}
+        processes = {entry.id: entry for entry in by_process.values()}
         self.groups: list[tuple[list[Entry], list[Thread], str | None]] = []
         for group in stacks.take(process_list, with_locals=with_locals, native=native, seconds=seconds):
-            members = [processes[each] for each in group.ids if each in processes]
-            threads, error = STACKS.result_of(group) or [], group.error
+            members = [processes[entry_id] for entry_id in group.ids if entry_id in processes]
+            threads = STACKS.result_of(group) or []
+            error = group.error or (None if threads else "its answer was unreadable")
             if members:
-                self.groups.append((members, threads, error or (None if threads else "its answer was unreadable")))
-        self.left_out, self._seconds = process_list.left_out(), seconds
-        self._rank_labels = RankLabels(each for each in processes.values() if node_agent.ROLE not in each.labels)
-        clusters = {each.job.partition("@")[2] for each in processes.values() if "ray.job_id" in each.labels}
+                self.groups.append((members, threads, error))
+        self.left_out = process_list.left_out()
+        self._seconds = seconds
+        self._rank_labels = RankLabels(entry for entry in processes.values() if node_agent.ROLE not in entry.labels)
+        clusters = {entry.job.partition("@")[2] for entry in processes.values() if "ray.job_id" in entry.labels}
         read = {tables.cluster: tables for tables in process_list.node_agents.ray.values()}
-        self.demands: list[RayDemand] = [it for key in clusters & read.keys() for it in read[key].demands]
+        self.demands: list[RayDemand] = [demand for key in clusters & read.keys() for demand in read[key].demands]
         self.ray_problem: str | None = None
         answering = (entry for members, _, error in self.groups if error is None for entry in members)
-        in_ray = {each.job.partition("@")[2]: each for each in answering if "ray.job_id" in each.labels}
+        in_ray = {entry.job.partition("@")[2]: entry for entry in answering if "ray.job_id" in entry.labels}
         for key, entry in in_ray.items():
-            if key not in read and process_list.is_linked(entry):  # No scout got there.
+            if key not in read and process_list.is_linked(entry):  # No node agent got there.
                 deadline = max(process_list.deadline, _RAY_SECONDS)
                 for answer in brokers.fan_out(RESOURCES.call(None, ids=[entry.id], running=True, deadline=deadline)):
                     self.demands += RESOURCES.result_of(answer) or []
@@ -78,8 +81,9 @@ class Report:
         actors = {entry.labels["ray.actor_id"]: entry for entry in entries.values() if "ray.actor_id" in entry.labels}
         for demand in self.demands:
             if entry_of_actor := actors.get(demand.actor_id):
-                trial = entry_of_actor.labels.get("tune.trial_id")
-                demand.detail += f", {entry_of_actor.state} as {entry_of_actor.id}" + f", trial {trial}" * bool(trial)
+                demand.detail += f", {entry_of_actor.state} as {entry_of_actor.id}"
+                if trial := entry_of_actor.labels.get("tune.trial_id"):
+                    demand.detail += f", trial {trial}"
 
     def to_json(self) -> dict[str, Any]:
         processes = [
@@ -92,7 +96,7 @@ class Report:
             }
             for members, threads, error in self.groups
         ]
-        return {"processes": processes, "ray": [vars(each) for each in self.demands], "left_out": self.left_out}
+        return {"processes": processes, "ray": [vars(demand) for demand in self.demands], "left_out": self.left_out}
 
     def render(self) -> str:
         root = _Node()
@@ -101,33 +105,36 @@ class Report:
             for thread in threads:
                 _add(root, thread, by_id, is_sampled=bool(self._seconds))
         title = count(sum(len(members) for members, _, _ in self.groups), "process")
-        title += f", over {format_duration(self._seconds)}" * bool(self._seconds)
+        if self._seconds:
+            title += f", over {format_duration(self._seconds)}"
         lines = [title, *_branches(root, "", self._name)]
         lines += [f"Not answering: {self._name(members)}: {error}" for members, _, error in self.groups if error]
-        lines += [f"Left out: {gap}" for gap in self.left_out]
+        lines += [f"Left out: {reason}" for reason in self.left_out]
         return "".join(f"{one_line(line)}\n" for line in (*lines, *self._ray_lines()))
 
     def _name(self, members: Iterable[Entry]) -> str:
-        """Launchers, and the children of ranks, would spoil the ranks' short names, so they are named apart."""
+        """Name these processes. Launchers and ranks' children are named apart, to keep the ranks' names short."""
         by_role: dict[str, list[Entry]] = {}
         for entry in members:
             by_role.setdefault(entry.labels.get(node_agent.ROLE, ""), []).append(entry)
         own, children, launchers = (by_role.get(role, []) for role in ("", node_agent.CHILD, node_agent.LAUNCHER))
         names = [self._rank_labels(own)] if own else []
         if children:
-            parents = self._rank_labels({(each.job, each.rank): each for each in children}.values())
+            parents = self._rank_labels({(entry.job, entry.rank): entry for entry in children}.values())
             names.append(f"{len(children):,} {'child' if len(children) == 1 else 'children'} of {parents}")
-        return " and ".join(names + [count(len(launchers), "launcher")] * bool(launchers))
+        if launchers:
+            names.append(count(len(launchers), "launcher"))
+        return " and ".join(names)
 
     def _ray_lines(self) -> Iterator[str]:
         if self.ray_problem:
             yield f"Ray did not say what waits for resources: {self.ray_problem}"
-        waiting = [each for each in self.demands if each.waiting]
+        waiting = [demand for demand in self.demands if demand.waiting]
         holders = demands.holders(self.demands, waiting)
         for title, shown in (("Waiting for resources on Ray:", waiting), ("Held by:", holders)):
             if waiting:
                 yield from ("", title)
-                yield from (f"  {demands.describe(each)}" for each in shown[:_DEMANDS_SHOWN])
+                yield from (f"  {demands.describe(demand)}" for demand in shown[:_DEMANDS_SHOWN])
                 if len(shown) > _DEMANDS_SHOWN:
                     yield f"  and {len(shown) - _DEMANDS_SHOWN} more"
         if waiting and not holders:
@@ -135,19 +142,22 @@ class Report:
 
 
 def _steps(thread: Thread) -> Iterator[tuple[str, dict[str, str]]]:
-    """A run of library frames becomes one step, named after the call that the user's code made."""
+    """A thread's path in the tree. A run of library frames is one step, named after the call from the user's code."""
     if not any(not frame.library for frame in thread.frames):
         yield "(threads with none of your code)", {}
     for (library, native), run in itertools.groupby(thread.frames, lambda frame: (frame.library, frame.native)):
         frames: list[Frame] = list(run)
         if native:
-            for each in frames:
-                yield f"{clip(each.function, 100)}  {place(each.file, each.line).removesuffix(':0')}", {}
+            for frame in frames:
+                yield f"{clip(frame.function, 100)}  {place(frame.file, frame.line).removesuffix(':0')}", {}
         elif not library:
-            for each in frames:
-                yield f"{each.function}  {place(each.file, each.line)}" if each.file else each.function, each.locals
+            for frame in frames:
+                yield (
+                    f"{frame.function}  {place(frame.file, frame.line)}" if frame.file else frame.function,
+                    frame.locals,
+                )
         else:
-            ends = dict.fromkeys(each.function for each in (frames[0], frames[-1]))
+            ends = dict.fromkeys(frame.function for frame in (frames[0], frames[-1]))
             yield f"[{' ... '.join(ends)} in {frames[0].file.rpartition('/')[2]}]", {}
     if thread.paused:
         yield "(paused)", {}
@@ -162,14 +172,15 @@ def _add(node: _Node, thread: Thread, members: dict[str, Entry], *, is_sampled: 
     for label, variables in _steps(thread):
         node = node.children.setdefault(label, _Node())
         node.members.update(members)
-        for key in members if is_sampled else ():
-            node.shares[key] = min(1.0, node.shares.get(key, 0) + thread.share)
+        if is_sampled:
+            for key in members:
+                node.shares[key] = min(1.0, node.shares.get(key, 0) + thread.share)
         for name, value in variables.items():
             node.variables.setdefault(name, {}).setdefault(value, {}).update(members)
 
 
 def _branches(parent: _Node, margin: str, name: _Name) -> Iterator[str]:
-    """A chain with no fork stays at one depth, and members are named only where they change."""
+    """The tree's lines. A chain with no fork stays at one depth, and members are named only where they change."""
     nodes = sorted(parent.children.items(), key=lambda item: (item[0].startswith("(threads"), -len(item[1].members)))
     for index, (label, node) in enumerate(nodes):
         last = index == len(nodes) - 1

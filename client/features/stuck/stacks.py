@@ -21,7 +21,7 @@ def check_sample(seconds: float) -> None:
 
 
 def take(process_list: ProcessList, *, with_locals: bool, native: bool, seconds: float) -> list[Group]:
-    """Each group's value is a JSON list of threads."""
+    """The chosen processes' stacks. Each group's value is a JSON list of threads."""
     if not seconds:
         return process_list.look(STACKS, StacksOptions(with_locals), process_list.chosen(), native=native)
     check_sample(seconds)
@@ -34,8 +34,8 @@ def take(process_list: ProcessList, *, with_locals: bool, native: bool, seconds:
 def _as_threads(group: Group) -> str:
     sample = SAMPLE.result_of(group) or Sample([])
     threads = [
-        Thread(each.name, each.paused, place.frames, holds_gil=place.holds_gil, share=place.share, ran=each.ran)
-        for each in sample.threads
-        for place in each.places
+        Thread(thread.name, thread.paused, place.frames, holds_gil=place.holds_gil, share=place.share, ran=thread.ran)
+        for thread in sample.threads
+        for place in thread.places
     ]
     return STACKS.write_result(threads)

@@ -21,7 +21,7 @@ class Verdict:
     next: str = ""  # The command to type, which the text ends with.
 
     def to_json(self) -> dict[str, Any]:
-        return {**vars(self), "suspects": [each.to_json() for each in self.suspects]}
+        return {**vars(self), "suspects": [entry.to_json() for entry in self.suspects]}
 
 
 @dataclasses.dataclass
@@ -34,13 +34,15 @@ class Diagnosis:
 
 
 def sentences_on(processes: list[Seen]) -> list[str]:
-    """What each does. Ranks that do the same share a sentence."""
+    """Sentences on what each process does. Ranks that do the same share a sentence."""
     alike: dict[tuple[str, bool], list[Seen]] = {}
-    for each in processes:
-        alike.setdefault((each.doing, each.entry.rank is not None and each.role != node_agent.CHILD), []).append(each)
+    for process in processes:
+        alike.setdefault(
+            (process.doing, process.entry.rank is not None and process.role != node_agent.CHILD), []
+        ).append(process)
     sentences = []
     for (doing, are_ranks), members in list(alike.items())[:_SENTENCES]:
-        ranks = {each.entry.rank or 0 for each in members}
+        ranks = {process.entry.rank or 0 for process in members}
         if len(members) == 1:
             sentences.append(f"{members[0].subject} {doing}.")
         elif are_ranks and len(ranks) == len(members):

@@ -1,7 +1,7 @@
-"""Carries an editor's sheet to the jobs that it is for, as one point that stands for as long as the editor is there.
+"""Carries an editor's breakpoints to their jobs, as one item that is armed for as long as the editor is there.
 
 Those are the jobs that have a pause open in the editor, that its `task` names, and those of its project that start
-while it is attached. The last kind find the point by themselves. The others are woken for it.
+while it is attached. The last kind find the item by themselves. The others are woken for it.
 """
 
 from __future__ import annotations
@@ -41,21 +41,19 @@ class BreakpointSync:
     def __init__(
         self, client: Client, editor: Editor, breakpoint_set: BreakpointSet, selector: Selector, view: View
     ) -> None:
-        self._client, self._editor, self._breakpoint_set, self._selector, self._view = (
-            client,
-            editor,
-            breakpoint_set,
-            selector,
-            view,
-        )
+        self._client = client
+        self._editor = editor
+        self._breakpoint_set = breakpoint_set
+        self._selector = selector
+        self._view = view
         self._since = time.monotonic()
         self._jobs: dict[str, bool] = {}  # By key: whether it has been woken.
         self._prepared: set[str] = set()  # The jobs whose ranks have been asked to wait longer for each other.
         self._streams: dict[str, Stream] = {}  # By broker.
-        self._feeds: list[Stream] = []  # Those, and the ones that they have replaced, until all their lines are read.
-        self._sent: dict[str, object] = {}  # By broker: the state of the point that it was last given.
-        self._problem: str | None = _NO_BROKER  # Why no broker has the point.
-        self._unbound: dict[int, Json] = {}  # The verdicts that the editor gets once one has.
+        self._feeds: list[Stream] = []  # `_streams`, and those that they replaced, until all their lines are read.
+        self._sent: dict[str, object] = {}  # By broker: the state of the item that it was last given.
+        self._problem: str | None = _NO_BROKER  # Why no broker has the item.
+        self._unbound: dict[int, Json] = {}  # The breakpoint statuses that the editor gets once a broker has it.
         self._has_named = selector.text.lower() == "all"
         self._has_tried_broker = False
         self._publishing = threading.Lock()
@@ -66,16 +64,19 @@ class BreakpointSync:
 
     @property
     def has_running_job(self) -> bool:
-        return any(each.job in self._jobs for each in self._view.entries())
+        return any(entry.job in self._jobs for entry in self._view.entries())
 
     def add_job_of(self, entry: Entry) -> None:
-        # One that has stopped at this editor's breakpoint, with no waking, has had the point from its start.
+        # A job that stopped at this editor's breakpoint, with no waking, has had the item from its start.
         self._jobs.setdefault(entry.job, entry.labels.get(dap.EDITOR_LABEL) == self._breakpoint_set.editor)
         self.then(lambda: None)
 
     def then(self, action: Callable[[], None]) -> None:
-        """Call it, on another thread, once the sheet as it is now has been taken wherever it can be."""
-        action() if self._closed.is_set() else self._work_queue.put(action)
+        """Call `action`, on another thread, once the current breakpoints have been set wherever they can be."""
+        if self._closed.is_set():
+            action()
+        else:
+            self._work_queue.put(action)
 
     def wait(self) -> None:
         if self._breakpoint_set.has_breakpoints:
@@ -86,12 +87,12 @@ class BreakpointSync:
                 done.wait(_LONGEST_WAIT_SECONDS)
 
     def bound(self, statuses: list[Json]) -> list[Json]:
-        """For a session that has no job to ask."""
+        """The statuses to report in a session that has no job to ask."""
         with self._publishing:
             if self._problem is None:
                 return statuses
-            self._unbound.update({each["id"]: each for each in statuses if each["verified"]})
-            return [dap.breakpoint_status(each, each.get("message", self._problem)) for each in statuses]
+            self._unbound.update({status["id"]: status for status in statuses if status["verified"]})
+            return [dap.breakpoint_status(status, status.get("message", self._problem)) for status in statuses]
 
     def close(self) -> None:
         self._closed.set()
@@ -108,28 +109,30 @@ class BreakpointSync:
             action()
 
     def _try(self, *steps: Callable[[], None]) -> None:
-        for step in steps if self._breakpoint_set.has_breakpoints and not self._closed.is_set() else ():
+        if not self._breakpoint_set.has_breakpoints or self._closed.is_set():
+            return
+        for step in steps:
             try:
                 step()
             except RaydbgError as error:
                 self._editor.say(f"the breakpoints may not reach all that they should: {error}")
 
     def _prepare_ranks(self) -> None:
-        """For the jobs that were woken earlier, and have had no breakpoint since. `_wake` sees to the rest."""
-        ranked = {each.job for each in self._view.entries() if (each.world or 1) > 1}
+        """Lengthen time-outs in jobs that were woken earlier and had no breakpoint since. `_wake` does the rest."""
+        ranked = {entry.job for entry in self._view.entries() if (entry.world or 1) > 1}
         if jobs := [job for job, is_woken in list(self._jobs.items()) if is_woken and job in ranked - self._prepared]:
             with self._client.process_list(f"job={','.join(jobs)}", _DEADLINE_SECONDS) as process_list:
                 self._prepare(process_list, jobs)
 
     def _prepare(self, process_list: ProcessList, jobs: list[str]) -> None:
         self._prepared.update(jobs)
-        running.prepare_ranks(process_list, jobs, lambda gap: self._editor.say(f"left out: {gap}"))
+        running.prepare_ranks(process_list, jobs, lambda reason: self._editor.say(f"left out: {reason}"))
 
     def _find_named(self) -> None:
         if self._has_named:
             return
         self._has_named = True
-        if self._jobs:  # It names a pause.
+        if self._jobs:  # The selector names a pause.
             return
         with self._client.process_list(self._selector.text, _DEADLINE_SECONDS) as process_list:
             chosen = self._selector.choose(process_list.entries)
@@ -139,7 +142,7 @@ class BreakpointSync:
             self._jobs.setdefault(entry.job, False)
 
     def _start_broker(self) -> None:
-        """A job that starts later learns of breakpoints only from one. One that is woken starts its own."""
+        """Start a broker, which a job that starts later needs to learn of breakpoints. A woken job starts its own."""
         if not (self._view.connected or self._jobs or self._has_tried_broker or self._client.route.address):
             self._has_tried_broker = True
             self._view.refresh()
@@ -151,42 +154,45 @@ class BreakpointSync:
             self._publish()
 
     def _wake(self) -> None:
-        if not (jobs := [job for job, is_woken in list(self._jobs.items()) if not is_woken]):
+        jobs = [job for job, is_woken in list(self._jobs.items()) if not is_woken]
+        if not jobs:
             return
         self._jobs.update(dict.fromkeys(jobs, True))
         self._publish()
         with self._client.process_list(f"job={','.join(jobs)}", _DEADLINE_SECONDS) as process_list:
             self._prepare(process_list, jobs)
-            ours = [each for each in process_list.entries if each.job in jobs]
-            ours = [each for each in ours if each.labels.get(node_agent.ROLE) != node_agent.LAUNCHER]
-            ids, errors = process_list.link([each for each in ours if not process_list.is_linked(each)])
+            ours = [entry for entry in process_list.entries if entry.job in jobs]
+            ours = [entry for entry in ours if entry.labels.get(node_agent.ROLE) != node_agent.LAUNCHER]
+            ids, errors = process_list.link([entry for entry in ours if not process_list.is_linked(entry)])
             listed, unlisted = running.await_listed(self._client, ids, process_list.deadline)
             self._view.refresh()
             self._publish()
-            # A process answers once it has taken the point up, and put up the sign for those that start later.
-            ids = [*listed, *{each.process for each in ours if process_list.is_linked(each)}]
+            # A process answers once it has armed the item, and written the marker file for those that start later.
+            ids = [*listed, *{entry.process for entry in ours if process_list.is_linked(entry)}]
             if ids and self._problem is None:
                 editor, deadline = self._breakpoint_set.editor, process_list.deadline
                 self._client.fan_out(armed.ARM.call([editor], ids=ids, deadline=deadline, by_process=True))
                 process_list.wake_new_processes(jobs, ours)
             for group in errors + unlisted:
                 self._editor.say(f"the breakpoints do not reach {count(group.count, 'process')}: {group.error}")
-            for gap in process_list.left_out():
-                self._editor.say(f"the breakpoints may not reach {gap}")
+            for reason in process_list.left_out():
+                self._editor.say(f"the breakpoints may not reach {reason}")
 
     def _publish(self) -> None:
-        """To each broker that lacks the point as it is now."""
+        """Give the item to each broker that lacks its current state."""
         with self._publishing:
-            brokers, state = topmost_of(self._view.brokers()), (self._breakpoint_set.version, sorted(self._jobs))
+            brokers = topmost_of(self._view.brokers())
+            state = self._breakpoint_set.version, sorted(self._jobs)
             for broker in brokers:
-                name, stream = broker.welcome.broker, self._streams.get(broker.welcome.broker)
+                name = broker.welcome.broker
+                stream = self._streams.get(name)
                 is_lost = stream is not None and stream.closed and not _was_cleared(stream)
                 if (self._sent.get(name) != state or is_lost) and not self._closed.is_set():
                     self._sent[name] = state
                     self._give_to(broker)
             if self._closed.is_set():
                 requests.close(self._client, list(self._feeds))
-            elif any(not each.closed for each in self._streams.values()):
+            elif any(not stream.closed for stream in self._streams.values()):
                 self._problem = None
                 while self._unbound:
                     self._editor.send(dap.event("breakpoint", reason="changed", breakpoint=self._unbound.popitem()[1]))
@@ -197,11 +203,9 @@ class BreakpointSync:
         item = ArmedItem(
             self._breakpoint_set.editor, self._breakpoint_set.summary, sorted(self._jobs), self._selector.text
         )
-        item.requests, item.age, item.who = (
-            self._breakpoint_set.requests,
-            time.monotonic() - self._since,
-            self._client.who,
-        )
+        item.requests = self._breakpoint_set.requests
+        item.age = time.monotonic() - self._since
+        item.who = self._client.who
         if named := self._selector.only("job"):
             item.project = [f"{projects.JOB}\t{name.strip()}" for name in named.text.partition("=")[2].split(",")]
         else:
@@ -221,11 +225,11 @@ class BreakpointSync:
                 self._feeds.append(stream)
 
     def _listen(self) -> None:
-        """Shows the log lines of processes that have no session, and gives new brokers the point."""
+        """Shows the log lines of processes that have no session, and gives new brokers the item."""
         while not self._closed.wait(0.1):
             with self._client.reactor:
-                news = [each for stream in self._feeds for each in iter(stream.receive, None)]
-                self._feeds = [each for each in self._feeds if not each.closed]
+                news = [message for stream in self._feeds for message in iter(stream.receive, None)]
+                self._feeds = [stream for stream in self._feeds if not stream.closed]
             for logged in news:
                 if isinstance(logged, Logged):
                     self._show(logged)
@@ -236,7 +240,7 @@ class BreakpointSync:
             self._publish()
 
     def _show(self, logged: Logged) -> None:
-        rank = f"rank {logged.rank}: " * (logged.rank is not None)
+        rank = f"rank {logged.rank}: " if logged.rank is not None else ""
         for line in logged.lines:
             self._editor.send(dap.output(plain(rank + line.text)))
         if logged.dropped:

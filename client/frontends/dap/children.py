@@ -33,7 +33,7 @@ def label(entry: Entry) -> str:
 
 
 def parent_of(configuration: Json) -> Children | None:
-    """That of a child session, if this process serves it too."""
+    """The parent of a child session, if this process serves the parent too."""
     return _parents.get(str(configuration.get(PARENT)))
 
 
@@ -61,37 +61,40 @@ class Children:
         self._opening: dict[str, tuple[str, float]] = {}  # For which entry, and until when that may take.
         self._left_out = 0
         self._relays: list[Relay] = []
-        self._farewell: Json | None = None
+        self._disconnect_request: Json | None = None
         self._lock = threading.Lock()
         self._configuration[PARENT] = breakpoint_set.editor
         _parents[breakpoint_set.editor] = self
 
     def wanted(self, entries: list[Entry]) -> list[Entry]:
         """What `task` selects, and what this editor's own breakpoints and steps have stopped."""
-        chosen = {each.id for each in self._selector.choose(entries)}
-        return [each for each in entries if each.id in chosen or self._is_own_stop(each)]
+        chosen = {entry.id for entry in self._selector.choose(entries)}
+        return [entry for entry in entries if entry.id in chosen or self._is_own_stop(entry)]
 
     def adopt(self, relay: Relay) -> None:
         with self._lock:
-            self._relays = [each for each in self._relays if not each.over.is_set()] + [relay]
-            farewell = self._farewell
-        if farewell is not None:
-            relay.forward(farewell)
+            self._relays = [known for known in self._relays if not known.over.is_set()] + [relay]
+            disconnect_request = self._disconnect_request
+        if disconnect_request is not None:
+            relay.forward(disconnect_request)
 
     def disconnect(self, request: Json) -> None:
-        """VS Code tells only the parent, and then hides the children, which would hold their tasks unseen."""
+        """End the child sessions. VS Code tells only the parent, and hides children that still hold tasks."""
         self.breakpoint_sync.close()
         with self._lock:
-            self._farewell = farewell = {**request, "seq": OURS}  # The relay keeps the response to itself.
+            self._disconnect_request = disconnect_request = {
+                **request,
+                "seq": OURS,
+            }  # The relay keeps the response to itself.
             relays = self._relays
         for relay in relays:
-            relay.forward(farewell)
+            relay.forward(disconnect_request)
         deadline = time.monotonic() + _CLOSING_SECONDS
         for relay in relays:  # After a restart, the next parent must find the tasks free.
             relay.over.wait(max(0.0, deadline - time.monotonic()))
 
     def expect(self, entry: Entry) -> None:
-        """A session is being opened for it."""
+        """Note that a session is being opened for this entry."""
         self._skip(entry)
         self._opening[self._key(entry)] = entry.id, time.monotonic() + _OPENING_SECONDS
 
@@ -99,7 +102,7 @@ class Children:
         self._offered.add((entry.id, entry.paused_at))
 
     def run(self) -> None:
-        while not self._editor.gone.is_set() and self._farewell is None:
+        while not self._editor.gone.is_set() and self._disconnect_request is None:
             version = self._view.version
             self._offer(self.wanted(self._view.entries()))
             self._view.changed(version, 1.0)
@@ -114,15 +117,19 @@ class Children:
 
     def _offer(self, entries: list[Entry]) -> None:
         now = time.monotonic()
-        held = {self._key(each) for each in entries if (each.holder or "").endswith(dap.EDITOR)}
-        waiting = {each.id for each in entries if each.stopped and self._key(each) not in held}
-        self._opening = {key: it for key, it in self._opening.items() if it[0] in waiting and it[1] > now}
-        self._offered &= {(each.id, each.paused_at) for each in entries}
+        held = {self._key(entry) for entry in entries if (entry.holder or "").endswith(dap.EDITOR)}
+        waiting = {entry.id for entry in entries if entry.stopped and self._key(entry) not in held}
+        self._opening = {
+            key: (entry_id, until)
+            for key, (entry_id, until) in self._opening.items()
+            if entry_id in waiting and until > now
+        }
+        self._offered &= {(entry.id, entry.paused_at) for entry in entries}
         open_processes = {
-            each.process for each in entries if self._key(each) in held or self._key(each) in self._opening
+            entry.process for entry in entries if self._key(entry) in held or self._key(entry) in self._opening
         }
         left_out = set()
-        for entry in sorted(entries, key=lambda each: each.rank or 0):
+        for entry in sorted(entries, key=lambda entry: entry.rank or 0):
             key = self._key(entry)
             is_taken = (
                 entry.process in open_processes and entry.labels.get(dap.EDITOR_LABEL) == self.breakpoint_set.editor

@@ -100,7 +100,7 @@ class Connection:
             relay.forward(request)
         elif command == "configurationDone":
             attach, self._unanswered = self._unanswered, None
-            self._once_armed(lambda: [dap.response(each) for each in filter(None, (request, attach))])
+            self._once_armed(lambda: [dap.response(asked) for asked in filter(None, (request, attach))])
         elif command in _WITH_NO_JOB:
             self._editor.send(dap.response(request, **_WITH_NO_JOB[command]))
             if command == "disconnect":
@@ -128,14 +128,19 @@ class Connection:
             for message in messages():
                 self._editor.send(message)
 
-        send() if self._breakpoint_sync is None else self._breakpoint_sync.then(send)
+        if self._breakpoint_sync is None:
+            send()
+        else:
+            self._breakpoint_sync.then(send)
 
     def _begin(self, attach: Json) -> None:
         configuration = attach["arguments"]
-        selector, parent = Selector(configuration.get("task") or None), parent_of(configuration)
+        selector = Selector(configuration.get("task") or None)
+        parent = parent_of(configuration)
         editor_id = str(configuration.get(PARENT) or id_from(os.urandom(ID_LENGTH)))
         self._breakpoint_set = BreakpointSet(editor_id, configuration) if parent is None else parent.breakpoint_set
-        self._breakpoint_sync, self._unanswered = None if parent is None else parent.breakpoint_sync, attach
+        self._breakpoint_sync = None if parent is None else parent.breakpoint_sync
+        self._unanswered = attach
         threading.Thread(target=self._attach, args=(attach, selector, self._breakpoint_set), daemon=True).start()
 
     def _attach(self, attach: Json, selector: Selector, breakpoint_set: BreakpointSet) -> None:
@@ -149,12 +154,15 @@ class Connection:
         except RaydbgError as error:
             with self._lock:
                 unanswered, self._unanswered = self._unanswered, None
-            editor.say(str(error)) if unanswered is None else editor.send(dap.failure(attach, str(error)))
+            if unanswered is None:
+                editor.say(str(error))
+            else:
+                editor.send(dap.failure(attach, str(error)))
         finally:
             editor.send(dap.event("terminated"))
 
     def _lead(self, view: View, attach: Json, selector: Selector, breakpoint_set: BreakpointSet) -> None:
-        """As the session that the user has started."""
+        """Serve the session that the user has started, as opposed to a child session."""
         configuration, editor = attach["arguments"], self._editor
         view.refresh()
         if not view.connected:
@@ -194,8 +202,8 @@ class Connection:
     def _await_pause(self, view: View, children: Children, *, steal: bool, give_up: Callable[[], bool]) -> Entry | None:
         while not (self._editor.gone.is_set() or give_up()):
             version = view.version
-            stopped = children.wanted([each for each in view.entries() if each.stopped])
-            free = [each for each in stopped if each.holder is None or steal]
+            stopped = children.wanted([entry for entry in view.entries() if entry.stopped])
+            free = [entry for entry in stopped if entry.holder is None or steal]
             if free or (stopped and children.is_narrowed and self._relay is None):  # The refusal says who holds it.
                 return (free or stopped)[0]
             if not self._is_initialized:
@@ -205,13 +213,13 @@ class Connection:
         return None
 
     def _say_initialized(self) -> None:
-        """The editor then sends its breakpoints."""
+        """Send `initialized` once, after which the editor sends its breakpoints."""
         if not self._is_initialized:
             self._is_initialized = True
             self._editor.send(dap.event("initialized"))
 
     def _serve(self, entry: Entry, attach: Json, breakpoint_set: BreakpointSet, *, whole_process: bool) -> str:
-        """Gives the reason why the session with that pause has ended."""
+        """Relay one pause's session, and return the reason why it ended."""
         configuration = {**attach["arguments"], dap.OPENS_CHILDREN: self._opens_children}
         request = m.Attach(mode="editor", whole_process=whole_process, editor=breakpoint_set.editor)
         request.steal = configuration.get("steal") is True
@@ -220,10 +228,11 @@ class Connection:
             self._breakpoint_sync.add_job_of(entry)
         self._editor.send(dap.event("process", name=label(entry), isLocalProcess=False, startMethod="attach"))
         with self._lock:
-            self._relay, unanswered, self._unanswered = relay, self._unanswered, None
+            self._relay = relay
+            unanswered, self._unanswered = self._unanswered, None
             relay.forward({**attach, "arguments": configuration, "seq": attach["seq"] if unanswered else OURS})
-            for each in breakpoint_set.requests.values():
-                relay.forward({**each, "seq": OURS})
+            for set_request in breakpoint_set.requests.values():
+                relay.forward({**set_request, "seq": OURS})
             if self._is_configured:
                 relay.forward(dap.request(OURS, "configurationDone"))
         if (parent := parent_of(configuration)) is not None:

@@ -39,7 +39,7 @@ class Editor:
                     yield self._shifted(message, 1)
 
     def send(self, message: Json) -> None:
-        """From any thread. The messages of several sources get one numbering here."""
+        """Send a message, from any thread. The messages of several sources get one numbering here."""
         with self._writing, contextlib.suppress(OSError):
             self._write(dap.frame({**self._shifted(message, -1), "seq": next(self._seq)}))
 
@@ -50,8 +50,8 @@ class Editor:
         if not self._from_zero or not isinstance(value, (dict, list)):
             return value
         if isinstance(value, list):
-            return [self._shifted(each, by) for each in value]
+            return [self._shifted(item, by) for item in value]
         return {
-            key: each + by if key in self._from_zero and type(each) is int else self._shifted(each, by)
-            for key, each in value.items()
+            key: item + by if key in self._from_zero and type(item) is int else self._shifted(item, by)
+            for key, item in value.items()
         }

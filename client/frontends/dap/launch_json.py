@@ -29,7 +29,7 @@ def configuration(port: int) -> dict[str, Any]:
 
 
 def add(file: Path, port: int) -> bool:
-    """False if it was there already."""
+    """Add the configuration. False if it was there already."""
     file = Path(os.path.realpath(file))
     data = file.read_bytes() if file.exists() else b""
     bom = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
@@ -104,9 +104,14 @@ def _with_configuration(text: str, port: int) -> str:
 
 
 def _insert(text: str, bare: str, start: int, item: str, newline: str, unit: str, depth: int) -> str:
-    """First in its list, which needs no change to the commas and comments of the other items."""
+    """Insert `item` first in its list, which needs no change to the commas and comments of the other items."""
     line_end = re.match(r"[ \t]*(?=[\r\n])", bare[start + 1 :])
     at = start + 1 + (line_end.end() if line_end and "/*" not in text[start : start + 1 + line_end.end()] else 0)
     lines = "".join(newline + unit * depth + line for line in item.split("\n"))
-    tail = "," if _children(bare, start) else "" if line_end else newline + unit * (depth - 1)
+    if _children(bare, start):
+        tail = ","
+    elif line_end:
+        tail = ""
+    else:
+        tail = newline + unit * (depth - 1)
     return text[:at] + lines + tail + text[at:]

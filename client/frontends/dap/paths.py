@@ -23,12 +23,14 @@ class Paths:
     def __init__(self, configuration: Json) -> None:
         self.remote_cwd = "/"
         given = configuration.get("pathMappings") or [configuration]
-        found = [(each.get("localRoot"), each.get("remoteRoot")) for each in given if isinstance(each, dict)]
+        found = [
+            (mapping.get("localRoot"), mapping.get("remoteRoot")) for mapping in given if isinstance(mapping, dict)
+        ]
         pairs = [(local, remote) for local, remote in found if isinstance(local, str) and isinstance(remote, str)]
         # VS Code's Python extension adds a mapping of the workspace to itself. That one is not the user's.
         self._mappings = [(Path(local), remote) for local, remote in pairs if local != remote]
         roots = [configuration.get(key) for key in ("workspaceFolder", "cwd")] + [local for local, _ in pairs]
-        self._roots = [Path(each) for each in dict.fromkeys(roots) if isinstance(each, str)] or [Path.cwd()]
+        self._roots = [Path(root) for root in dict.fromkeys(roots) if isinstance(root, str)] or [Path.cwd()]
         self._by_name: dict[str, list[Path]] | None = None
         self._scripts: list[str] | None = None
 
@@ -36,9 +38,9 @@ class Paths:
         """The user's own file where there is one; otherwise the job's copy, by reference."""
         digest, remote = source.pop("digest", None), PurePosixPath(source["path"])
         mapped = (local / remote.relative_to(root) for local, root in self._pairs() if remote.is_relative_to(root))
-        found = next((each for each in mapped if os.path.isfile(each)), None)
+        found = next((path for path in mapped if os.path.isfile(path)), None)
         if found is None and digest is not None:
-            found = next((each for each in self._candidates(remote) if _digest(each) == digest), None)
+            found = next((path for path in self._candidates(remote) if _digest(path) == digest), None)
         if found is None:
             return {"origin": "the job's copy", **source}
         return {"name": found.name, "path": str(found)}
@@ -57,7 +59,7 @@ class Paths:
         return {**wanted, "digest": dap.digest(lines), "marks": line_match.marks(lines)}
 
     def describe_project(self, with_breakpoints: list[str]) -> list[str]:
-        """For processes that start later. See `protocol/projects.py`."""
+        """The lines by which a process that starts later recognizes the project. See `protocol/projects.py`."""
         roots = [root for root in self._roots if root.name]
         remote = [root for _, root in self._mappings if root.startswith("/") and root.strip("/")]
         lines = [f"{projects.FOLDER}\t{folder}" for folder in (*roots, *remote)]
@@ -89,7 +91,7 @@ class Paths:
             self._by_name = {}
             for root in self._roots:
                 for folder, folders, files in itertools.islice(os.walk(root), _MOST_FOLDERS):
-                    folders[:] = [each for each in folders if not each.startswith(".") and each not in _SKIPPED]
+                    folders[:] = [name for name in folders if not name.startswith(".") and name not in _SKIPPED]
                     for name in files:
                         if name.endswith(".py"):
                             self._by_name.setdefault(name, []).append(Path(folder, name))

@@ -25,8 +25,8 @@ def listen(port: int) -> socket.socket:
         return socket.create_server(("127.0.0.1", port))
     except OSError as error:
         why = "is taken" if error.errno == errno.EADDRINUSE else f"cannot be used ({os.strerror(error.errno or 0)})"
-        mend = "choose another, and give the same to `raydbg vscode --port`"
-        raise RaydbgError(f"the editors' port {port} {why}; {mend}") from None
+        fix = "choose another, and give the same to `raydbg vscode --port`"
+        raise RaydbgError(f"the editors' port {port} {why}; {fix}") from None
 
 
 def serve(client: Client, listener: socket.socket) -> None:
@@ -77,7 +77,9 @@ def is_of_own_process(peer: tuple[str, int], ours: tuple[str, int]) -> bool:
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
             list_connections = getattr(process, "net_connections", None) or process.connections  # Before psutil 6.
-            for connection in list_connections("tcp") if process.username() == user else ():
+            if process.username() != user:
+                continue
+            for connection in list_connections("tcp"):
                 ends = [(end[0].removeprefix("::ffff:"), end[1]) for end in (connection.laddr, connection.raddr) if end]
                 if ends == [peer, ours] and connection.status == psutil.CONN_ESTABLISHED:
                     return True

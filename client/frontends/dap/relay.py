@@ -36,7 +36,7 @@ class Relay:
         self._client, self._editor, self._on_ready = client, editor, on_ready
         self._paths = Paths(configuration)
         self._pending: dict[int, Json] = {}
-        self._verdicts: dict[int, list[Json]] = {}  # By request: what the laptop's files say of its breakpoints.
+        self._statuses: dict[int, list[Json]] = {}  # By request: what the laptop's files say of its breakpoints.
         self._setup: dict[str, Json] = {}  # The requests that a new stream must hear again, in order.
         self._stream = ReconnectingStream(
             client, entry.id, request, on_break=self._on_break, on_reconnect=self._on_reconnect
@@ -51,7 +51,7 @@ class Relay:
             if command in ("attach", *dap.SET_REQUESTS, "configurationDone"):
                 self._setup[dap.subject_of(request)] = {**request, "seq": OURS}
             if statuses is not None:
-                self._verdicts[request["seq"]] = statuses
+                self._statuses[request["seq"]] = statuses
             refused = self._stream.current.closed or len(self._pending) >= _MOST_PENDING
             if not refused:
                 self._pending[request["seq"]] = request
@@ -79,7 +79,7 @@ class Relay:
             self.over.set()
 
     def close(self) -> None:
-        """With no `disconnect` before it, the task stays paused."""
+        """Close the stream. With no `disconnect` before it, the task stays paused."""
         self._stream.close()
 
     def _deliver(self, message: Json) -> None:
@@ -94,7 +94,7 @@ class Relay:
                 frame["source"] = self._paths.to_editor(frame["source"])
                 if frame.get("presentationHint") == "subtle":
                     frame["source"]["presentationHint"] = "deemphasize"
-            if (statuses := self._verdicts.pop(request["seq"], None)) is not None:
+            if (statuses := self._statuses.pop(request["seq"], None)) is not None:
                 message = dap.response(request, breakpoints=_combined(statuses, message))
         elif message.get("event") == "output":
             body["output"] = plain(str(body.get("output", "")))
@@ -103,7 +103,7 @@ class Relay:
         self._editor.send(message)
 
     def _fail(self, request: Json, why: str) -> None:
-        self._verdicts.pop(request["seq"], None)
+        self._statuses.pop(request["seq"], None)
         self._editor.send(dap.response(request) if request["command"] == "disconnect" else dap.failure(request, why))
 
     def _fail_pending(self, why: str) -> None:
@@ -124,8 +124,8 @@ class Relay:
 
 
 def _combined(ours: list[Json], response: Json) -> list[Json]:
-    """A breakpoint is verified if neither the laptop nor the job objects."""
+    """Merge the statuses: a breakpoint is verified if neither the laptop nor the job objects."""
     if not response.get("success"):
-        return [dap.breakpoint_status(each, str(response.get("message"))) for each in ours]
+        return [dap.breakpoint_status(status, str(response.get("message"))) for status in ours]
     theirs = (response.get("body") or {}).get("breakpoints") or ()
-    return [{**each, **jobs} if each["verified"] else each for each, jobs in zip(ours, theirs)]
+    return [{**status, **from_job} if status["verified"] else status for status, from_job in zip(ours, theirs)]

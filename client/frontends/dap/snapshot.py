@@ -33,7 +33,7 @@ _NOT_LIVE = "this is a snapshot, which can be looked at but not run or changed"
 
 
 class SnapshotDebugger:
-    """Each exception that led to the last is shown as a further thread."""
+    """Answers an editor from a snapshot. Each exception that led to the last is shown as a further thread."""
 
     def __init__(self, client: Client, editor: Editor, attach: Json) -> None:
         which = attach["arguments"]["snapshot"]
@@ -41,8 +41,10 @@ class SnapshotDebugger:
             raise RaydbgError('"snapshot" takes an id or a file, in quotes; "" opens the newest failure')
         self._contents = contents = library.load(client, which.strip() or None)
         self._editor, self._attach = editor, attach
-        causes = [Stack(f"earlier: {one_line(said_by(it))[:80]}", it.frames) for it in contents.state.exceptions[:-1]]
-        self._stacks = [each for each in contents.state.threads + causes if each.frames]
+        causes = [
+            Stack(f"earlier: {one_line(said_by(error))[:80]}", error.frames) for error in contents.state.exceptions[:-1]
+        ]
+        self._stacks = [stack for stack in contents.state.threads + causes if stack.frames]
         self._frames = [frame for stack in self._stacks for frame in stack.frames]
         self._expandable: list[tuple[Callable[[], Parts], Values]] = []
         editor.send(dap.event("initialized"))
@@ -53,7 +55,7 @@ class SnapshotDebugger:
     def handle(self, request: Json) -> None:
         command, arguments = request["command"], request["arguments"]
         if command in dap.SET_REQUESTS:
-            statuses = [dap.breakpoint_status(each, _NOT_LIVE) for each in arguments.get("breakpoints") or ()]
+            statuses = [dap.breakpoint_status(requested, _NOT_LIVE) for requested in arguments.get("breakpoints") or ()]
             self._editor.send(dap.response(request, breakpoints=statuses))
         elif command == "disconnect":
             self._editor.send(dap.response(request))
@@ -80,17 +82,18 @@ class SnapshotDebugger:
         return _numbered(self._frames, arguments.get("frameId") or len(self._stacks[0].frames))
 
     def _threads(self, arguments: Json) -> Json:
-        return {"threads": [{"id": number, "name": each.name} for number, each in enumerate(self._stacks, 1)]}
+        return {"threads": [{"id": number, "name": stack.name} for number, stack in enumerate(self._stacks, 1)]}
 
     def _stack_trace(self, arguments: Json) -> Json:
         stack = _numbered(self._stacks, arguments["threadId"])
-        before = sum(len(each.frames) for each in self._stacks[: arguments["threadId"] - 1])
-        numbered, start = list(enumerate(stack.frames, before + 1))[::-1], arguments.get("startFrame") or 0
-        shown = [self._describe(*each) for each in numbered[start:][: arguments.get("levels") or None]]
+        before = sum(len(stack.frames) for stack in self._stacks[: arguments["threadId"] - 1])
+        numbered = list(enumerate(stack.frames, before + 1))[::-1]
+        start = arguments.get("startFrame") or 0
+        shown = [self._describe(number, frame) for number, frame in numbered[start:][: arguments.get("levels") or None]]
         return {"stackFrames": shown, "totalFrames": len(numbered)}
 
     def _describe(self, number: int, frame: Frame) -> Json:
-        """The source is always the snapshot's own, since the file on this machine may have changed overnight."""
+        """A DAP frame. Its source is the snapshot's own, since the file on this machine may have changed overnight."""
         described: Json = {"id": number, "name": frame.function, "line": frame.line, "column": 1}
         if frame.source is not None and self._contents.source_of(frame):
             source = {"name": os.path.basename(frame.file), "path": frame.file, "sourceReference": frame.source + 1}
@@ -119,7 +122,8 @@ class SnapshotDebugger:
         return len(self._expandable)
 
     def _variables(self, arguments: Json) -> Json:
-        shown, (parts, values) = [], _numbered(self._expandable, arguments["variablesReference"])
+        parts, values = _numbered(self._expandable, arguments["variablesReference"])
+        shown = []
         summary = Summary(values)
         try:
             for name, value, path in itertools.islice(parts(), 10 * _MOST_PARTS):
@@ -146,7 +150,8 @@ class SnapshotDebugger:
             text += "".join(f"\n({note})" for note in self._contents.take_notes())
             return {"result": text, **self._handle_for(value, arguments["expression"], values)}
 
-        printed, error = io.StringIO(), next(reversed(self._contents.state.exceptions), None)
+        printed = io.StringIO()
+        error = next(reversed(self._contents.state.exceptions), None)
         try:
             return self._contents.evaluate(self._frame(arguments), arguments["expression"], answer, printed, error)
         except NotSaved as raised:
@@ -160,7 +165,7 @@ class SnapshotDebugger:
     def _completions(self, arguments: Json) -> Json:
         typed = arguments["text"].split("\n")[(arguments.get("line") or 1) - 1][: arguments["column"] - 1]
         start, matches = self._contents.complete(self._frame(arguments), typed, [])
-        return {"targets": [{"label": each, "length": len(typed) - start} for each in matches]}
+        return {"targets": [{"label": match, "length": len(typed) - start} for match in matches]}
 
     def _exception_info(self, arguments: Json) -> Json:
         if not (errors := self._contents.state.exceptions):
@@ -188,7 +193,7 @@ _ANSWERS: dict[str, Callable[[SnapshotDebugger, Json], Json]] = {
 
 
 def _numbered(items: list[T], number: int) -> T:
-    """DAP counts from 1."""
+    """The item with this number. DAP counts from 1."""
     if not 0 < number <= len(items):
         raise RaydbgError("the snapshot has nothing of that number")
     return items[number - 1]

@@ -18,8 +18,8 @@ _FEW_FILES = 256
 _FEW_THREADS = 256
 
 
-def here(hop: str, status: str, text: str, mend: str = "") -> CheckResult:
-    return CheckResult(socket.gethostname(), hop, status, text, mend)
+def here(hop: str, status: str, text: str, fix: str = "") -> CheckResult:
+    return CheckResult(socket.gethostname(), hop, status, text, fix)
 
 
 def version() -> CheckResult:
@@ -27,13 +27,13 @@ def version() -> CheckResult:
 
 
 def hook() -> CheckResult:
-    """Outside a job the variable is rightly unset, so that is a fault only inside a Slurm or Ray job."""
+    """Check that the hook loads and is on. PYTHONBREAKPOINT being unset is a fault only inside a Slurm or Ray job."""
     probe = [sys.executable, "-c", "import sys; print(sys.breakpointhook.__module__)"]
     environment = {**os.environ, **dict.fromkeys(setting_names.TURN_THE_HOOK_ON, "0"), "PYTHONBREAKPOINT": _HOOK}
     answer = subprocess.run(probe, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     if "raydbg" not in answer.stdout:
-        mend = "install raydbg with pip into the job's environment, or call raydbg.install() first in the job"
-        return here("hook", BROKEN, f"{sys.executable} does not load raydbg.pth at start-up", mend)
+        fix = "install raydbg with pip into the job's environment, or call raydbg.install() first in the job"
+        return here("hook", BROKEN, f"{sys.executable} does not load raydbg.pth at start-up", fix)
     value = os.environ.get("PYTHONBREAKPOINT")
     if value == _HOOK:
         return here("hook", OK, "installed and active")
@@ -63,7 +63,7 @@ def limits() -> list[CheckResult]:
     files = here("files", BROKEN if 0 <= hard < _FEW_FILES else OK, text, "ask for a higher `ulimit -Hn`")
     most = resource.getrlimit(resource.RLIMIT_NPROC)[0]
     threads = here("threads", NOTE if 0 <= most < _FEW_THREADS else OK, f"the limit is {named(most)}")
-    threads.mend = "raise `ulimit -u` or the cgroup's pids.max, or run fewer workers on a node"
+    threads.fix = "raise `ulimit -u` or the cgroup's pids.max, or run fewer workers on a node"
     try:
         threading.Thread(target=int).start()
     except RuntimeError:

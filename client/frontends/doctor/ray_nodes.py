@@ -19,7 +19,7 @@ _PROBE_SECONDS = 30
 
 
 def examine(addresses: list[Address], *, expected: bool) -> list[CheckResult]:
-    """`expected`: a broker that Ray hosts has answered, so there is a cluster."""
+    """Dial from each Ray node. `expected` says that a broker that Ray hosts has answered, so there is a cluster."""
     roots = (os.environ.get("RAY_TMPDIR"), os.environ.get("TMPDIR"), "/tmp")
     started = any(root and os.path.exists(os.path.join(root, "ray", "ray_current_cluster")) for root in roots)
     if not (started or expected or "RAY_ADDRESS" in os.environ) or importlib.util.find_spec("ray") is None:
@@ -28,7 +28,7 @@ def examine(addresses: list[Address], *, expected: bool) -> list[CheckResult]:
     with contextlib.suppress(subprocess.TimeoutExpired):
         done = subprocess.run(
             [sys.executable, "-c", f"from {__name__} import main; main()"],
-            input=json.dumps([each.for_role("worker").reveal() for each in addresses]),
+            input=json.dumps([address.for_role("worker").reveal() for address in addresses]),
             env={**os.environ, "PYTHONBREAKPOINT": "0"},
             capture_output=True,
             text=True,
@@ -40,16 +40,16 @@ def examine(addresses: list[Address], *, expected: bool) -> list[CheckResult]:
     if rows is None:
         return [here("nodes", NOTE, "cannot join a Ray cluster from here", "run raydbg doctor on its head node")]
     failed = [row for row in rows if row["error"]]
-    mend = "open the broker's port to those nodes, or start it with --advertise and an address that they reach"
+    fix = "open the broker's port to those nodes, or start it with --advertise and an address that they reach"
     if any("not installed" in row["error"] for row in failed):
-        mend = "install raydbg in Ray's environment on those nodes"
+        fix = "install raydbg in Ray's environment on those nodes"
     text = f"{len(rows) - len(failed)} of {len(rows)} Ray nodes reach the broker"
-    finding = here("nodes", BROKEN if failed else OK, text, mend)
-    finding.rows = [f"{'NODE':24} {'ADDRESS':16} BROKER"]
+    check_result = here("nodes", BROKEN if failed else OK, text, fix)
+    check_result.rows = [f"{'NODE':24} {'ADDRESS':16} BROKER"]
     for row in rows:
         result = row["error"] or f"{row['seconds'] * 1000:.0f} ms"
-        finding.rows.append(f"{row['host']:24} {row['ip']:16} {result}")
-    return [finding]
+        check_result.rows.append(f"{row['host']:24} {row['ip']:16} {result}")
+    return [check_result]
 
 
 def main() -> None:
@@ -80,7 +80,7 @@ def main() -> None:
     nodes = [node for node in ray.nodes() if node["Alive"]]
     task = ray.remote(num_cpus=0, max_retries=0)(probe)
     strategies = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in nodes]
-    pending = [task.options(scheduling_strategy=each).remote(texts) for each in strategies]
+    pending = [task.options(scheduling_strategy=strategy).remote(texts) for strategy in strategies]
     ray.wait(pending, num_returns=len(pending), timeout=_PROBE_SECONDS)
     rows = []
     for node, result in zip(nodes, pending):

@@ -11,7 +11,7 @@ import threading
 from collections.abc import Iterator
 
 _RUNS_PYTHON_HERE = re.compile(r"python[\d.]*|pytest|torchrun|.*\.py")
-_PATIENCE_SECONDS = 30.0
+_TIMEOUT_SECONDS = 30.0
 
 
 @contextlib.contextmanager
@@ -28,12 +28,12 @@ def watching(command: list[str], suffix: str, project_runners: list[str]) -> Ite
         def check() -> None:
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(file)
-                mend = "uv add --dev PATH" if program == "uv" else "pip install PATH"
+                fix = "uv add --dev PATH" if program == "uv" else "pip install PATH"
                 text = "raydbg: so far this job has run no Python that has raydbg, so its breakpoints cannot stop it. "
-                text += f"Install it in the job's environment: `{mend}`, with the path of your clone of raydbg"
+                text += f"Install it in the job's environment: `{fix}`, with the path of your clone of raydbg"
                 print(text, end="\r\n" if os.isatty(2) else "\n", file=sys.stderr)
 
-        timer = threading.Timer(_PATIENCE_SECONDS, check)
+        timer = threading.Timer(_TIMEOUT_SECONDS, check)
         timer.start()
         try:
             yield file

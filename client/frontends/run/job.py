@@ -28,7 +28,7 @@ class Inherited:
 
     def __init__(self, *, job_stdin: bool) -> None:
         self.stdin: int | None = None  # The job's, where that is not ours too.
-        self._others = [each for each in map(int, os.listdir("/dev/fd")) if each > 2 and _is_inheritable(each)]
+        self._others = [number for number in map(int, os.listdir("/dev/fd")) if number > 2 and _is_inheritable(number)]
         # A closed stream gets a placeholder, which the job does not inherit. Otherwise a socket would get its number.
         while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
             pass
@@ -41,7 +41,7 @@ class Inherited:
         os.close(spare)
 
     def close(self) -> None:
-        """Once the job has them, so that the far end of a pipe notices when the job closes it."""
+        """Close our copies once the job has them, so that the far end of a pipe notices when the job closes it."""
         while self._others:
             os.close(self._others.pop())
 
@@ -70,7 +70,7 @@ class Job:
         return self.process.poll() is not None
 
     def end(self) -> None:
-        """After `q`. The paused thread has had its BdbQuit; a job that outlives that is asked, then told."""
+        """End the job after `q`. The paused thread has had its BdbQuit; a job that outlives that is signalled."""
         for number, seconds in (
             (0, 1.5),
             (signal.SIGINT, _END_SECONDS),
@@ -91,7 +91,7 @@ class Job:
             self.process.send_signal(number)
 
     def _forward_key(self, number: int) -> None:
-        """A terminal's Ctrl-C reaches a job in our own process group directly; one from `kill` does not."""
+        """Pass on a key's signal. A terminal's Ctrl-C reaches our own process group directly; `kill`'s does not."""
         if self.terminal is not None or not in_foreground():
             self._signal_all(number)
 

@@ -23,7 +23,7 @@ _POLL_SECONDS = 0.02
 
 
 def debug(client: Client, job: Job) -> int:
-    """Returns the job's status, as Popen gives it."""
+    """Serve the job's pauses until it ends, and return its status as Popen gives it."""
     left: set[tuple[str, float | None]] = set()  # Stops that the user has detached from.
     lines: script.Lines | None = None
     terminal = job.terminal
@@ -63,8 +63,13 @@ def _commands_from_stdin() -> script.Lines:
 
 
 def _next_pause(client: Client, job: Job, view: View, left: set[tuple[str, float | None]]) -> Entry | None:
-    """In the background no prompt can open, so pauses wait, under their time-out, for `fg` or another terminal."""
-    version, waiting, said = -1, [], set()
+    """Wait for a pause, or for the job's end.
+
+    In the background no prompt can open, so pauses wait, under their time-out, for `fg` or another terminal.
+    """
+    version = -1
+    waiting = []
+    said = set()
 
     def say_once(text: str) -> None:
         if text not in said:
@@ -77,13 +82,16 @@ def _next_pause(client: Client, job: Job, view: View, left: set[tuple[str, float
                 say_once(client.reactor.failure)
             if version != view.version:
                 version = view.version
-                waiting = [each for each in view.entries() if each.state == "paused"]
-                waiting = [each for each in waiting if (each.id, each.paused_at) not in left]
+                waiting = [entry for entry in view.entries() if entry.state == "paused"]
+                waiting = [entry for entry in waiting if (entry.id, entry.paused_at) not in left]
             if waiting and not is_in_background():
                 return waiting[0]
             if waiting:
                 say_once(f"`fg` opens the prompt of {waiting[0].name}; or use: raydbg attach {waiting[0].id}")
-            job.terminal.pass_keys(_POLL_SECONDS) if job.terminal else time.sleep(_POLL_SECONDS)
+            if job.terminal:
+                job.terminal.pass_keys(_POLL_SECONDS)
+            else:
+                time.sleep(_POLL_SECONDS)
         return None
     finally:
         if job.terminal is not None:

@@ -25,7 +25,7 @@ _LAST_READS = 64  # After the job's end. A child that it left may print for ever
 
 
 class PseudoTerminal:
-    """`pid`, `poll`, `wait` and `send_signal` are as in Popen. Raises OSError if the command cannot be run."""
+    """Runs a job, with `pid`, `poll`, `wait` and `send_signal` as in Popen. Raises OSError if it cannot be run."""
 
     def __init__(self, command: list[str], environment: dict[str, str], stdin: int | None) -> None:
         self._lock = threading.Lock()
@@ -36,7 +36,7 @@ class PseudoTerminal:
         self._status: int | None = None
         self._was_suspended = False
         self._master, slave = os.openpty()
-        if in_foreground():  # Otherwise they are those of the shell's line editor.
+        if in_foreground():  # Otherwise the terminal's modes are those of the shell's line editor.
             termios.tcsetattr(slave, termios.TCSANOW, termios.tcgetattr(0))
         self._copy_size()
         signal.signal(signal.SIGWINCH, lambda *_: self._copy_size())
@@ -114,7 +114,7 @@ class PseudoTerminal:
                 self._held = None
 
     def held_lines(self) -> bytes:
-        """Whole lines only: the prompt would overwrite the start of one."""
+        """The held output that is not shown yet. Whole lines only: the prompt would overwrite the start of one."""
         with self._lock:
             assert self._held is not None
             self._held.seek(self._shown)
@@ -160,7 +160,8 @@ class PseudoTerminal:
         return bool(data)
 
     def _show(self, data: bytes) -> None:
-        self._is_mid_line = not data.endswith(b"\n") if data else self._is_mid_line
+        if data:
+            self._is_mid_line = not data.endswith(b"\n")
         with contextlib.suppress(OSError):
             while data:
                 data = data[os.write(1, data) :]

@@ -25,7 +25,7 @@ def converse(client: Client, entries: list[Entry], request: m.Attach, *, group: 
 
 @contextlib.contextmanager
 def importing_prompt_toolkit() -> Iterator[None]:
-    """Import it on a thread while the block waits for the network. It takes as long as the rest of `attach`."""
+    """Import prompt_toolkit, which takes as long as the rest of `attach`, while the block waits for the network."""
 
     def load() -> None:
         with contextlib.suppress(Exception):  # Python may be exiting. If not, the prompt's own import reports it.
@@ -47,9 +47,8 @@ def at_prompt(client: Client, entries: list[Entry], *, group: bool = False, stea
             ended = Prompt(conversation, others).run()
         entry, running = conversation.session.entry, conversation.session.running
     if ended is None or ended.reason in ("quit", "detached"):
-        state = (
-            "runs on" if running else f"stays paused; `raydbg continue {'SELECTOR' if group else entry.id}` lets it go"
-        )
+        target = "SELECTOR" if group else entry.id
+        state = "runs on" if running else f"stays paused; `raydbg continue {target}` lets it go"
         print(one_line(f"Detached. {'The group' if group else entry.name} {state}."))
     script.report(ended, [])
 

@@ -16,7 +16,7 @@ _MOST_CHOICES = 30
 
 def find(client: Client, selector: str | None, *, group: bool, interactive: bool) -> list[Entry]:
     if selector is None:
-        entries = [each for each in client.ls(wait=0, timeout=0) if each.stopped] if client.scan() else []
+        entries = [entry for entry in client.ls(wait=0, timeout=0) if entry.stopped] if client.scan() else []
         if not entries:
             if client.problems and client.route.address:
                 raise client.unreachable()
@@ -28,16 +28,16 @@ def find(client: Client, selector: str | None, *, group: bool, interactive: bool
         return entries
     if selector is None and interactive:
         return [_ask(entries)]
-    hint = "\nOr add --group, for one prompt on all of them." * bool(entries)
+    hint = "\nOr add --group, for one prompt on all of them." if entries else ""
     raise RaydbgError(f"{client.no_single_match(selector, entries)}{hint}")
 
 
 def _ask(entries: list[Entry]) -> Entry:
     from ...core.formatting import table
 
-    shown = [entry for group in table.by_line(entries) for entry in sorted(group, key=lambda each: each.rank or 0)]
+    shown = [entry for group in table.by_line(entries) for entry in sorted(group, key=lambda entry: entry.rank or 0)]
     names = jobs.names_among(shown[:_MOST_CHOICES])
-    shown[:_MOST_CHOICES] = sorted(shown[:_MOST_CHOICES], key=lambda each: jobs.in_order(names.get(each.job, "")))
+    shown[:_MOST_CHOICES] = sorted(shown[:_MOST_CHOICES], key=lambda entry: jobs.in_order(names.get(entry.job, "")))
     header, *rows = table.render(shown[:_MOST_CHOICES], 76, folded=False).splitlines()
     numbers = iter(range(1, len(shown) + 1))
     print(

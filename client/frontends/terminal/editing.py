@@ -41,7 +41,7 @@ _INDENT = "    "
 
 
 class _Remote(Completer):
-    """Asked on Tab only, so that typing costs no round trip."""
+    """Completes from the job. It is asked on Tab only, so that typing costs no round trip."""
 
     def __init__(self, complete: Callable[[str], tuple[int, list[str]]]) -> None:
         self._complete = complete
@@ -69,12 +69,12 @@ class _Python(Lexer):
 
 
 class Editor:
-    """prompt_toolkit's own `PromptSession` has many parts that stay hidden here. Each would slow every command."""
+    """Reads lines. prompt_toolkit's own `PromptSession` has parts not needed here, which slow every command."""
 
     def __init__(
         self, complete: Callable[[str], tuple[int, list[str]]], kind: Callable[[], str], status: Callable[[], str]
     ) -> None:
-        self.on_enter: Callable[[str], None] = lambda line: None  # It hears of a line before `read` has returned it.
+        self.on_enter: Callable[[str], None] = lambda line: None  # Gets a line before `read` has returned it.
         self._prompt = ""
         self._loop = asyncio.new_event_loop()  # One for each line would cost a command a tenth more.
         weakref.finalize(self, self._loop.close)
@@ -95,7 +95,8 @@ class Editor:
         self, prompt: str, typed: Document | None = None, on_start: Callable[[], None] | None = None
     ) -> str | None:
         """Raises KeyboardInterrupt at Ctrl-C, and EOFError at Ctrl-D."""
-        self._prompt, ahead = prompt, get_typeahead(self.app.input)
+        self._prompt = prompt
+        ahead = get_typeahead(self.app.input)
         self.buffer.reset(typed)
 
         def press_keys() -> None:
@@ -136,7 +137,9 @@ def _keys(edited: Buffer, kind: Callable[[], str]) -> KeyBindings:
             buffer.text = buffer.text.rstrip() + "\n"
         if not finished_block and needs_more(buffer.text, kind()):
             margin = last[: len(last) - len(last.lstrip())]
-            buffer.insert_text("\n" + margin + _INDENT * last.rstrip().endswith(":"))
+            if last.rstrip().endswith(":"):
+                margin += _INDENT
+            buffer.insert_text("\n" + margin)
         else:
             buffer.validate_and_handle()
 

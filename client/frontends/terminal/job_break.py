@@ -11,7 +11,7 @@ from ...api import Client
 def run(client: Client, entry: Entry, argument: str) -> str:
     from ...core.armed import descriptions
 
-    location, _, condition = (each.strip() for each in argument.partition(","))
+    location, _, condition = (part.strip() for part in argument.partition(","))
     if not location or " if " in location or " --" in location:
         raise BadInput(f"Usage: {commands.BY_NAME['jobbreak'].usage}")
     if location.isdecimal():

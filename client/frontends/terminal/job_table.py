@@ -19,7 +19,7 @@ def render(jobs: list[Job]) -> str:
 
 
 def _cells(job: Job) -> list[str]:
-    hosts = [each.partition(".")[0] for each in job.nodes]
+    hosts = [node.partition(".")[0] for node in job.nodes]
     nodes = ",".join(hosts) if len(hosts) <= _NODES_NAMED else count(len(hosts), "node")
     hook = {True: "on", False: "off", None: "?"}[job.hook]
     return [job.id, clip(job.name, 30), nodes, str(job.processes), hook, str(job.pauses)]

@@ -94,7 +94,7 @@ class _Screen:
                 if any(entry.stopped and entry.id not in self._known for entry in entries):
                     app.output.bell()
                 self._known = {entry.id for entry in entries if entry.stopped}
-                self._groups = [sorted(group, key=lambda each: each.rank or 0) for group in table.by_line(entries)]
+                self._groups = [sorted(group, key=lambda entry: entry.rank or 0) for group in table.by_line(entries)]
                 self._shown = [entry for group in self._groups for entry in group[:_ROWS_PER_LINE]]
                 self._move(0)
                 app.invalidate()
@@ -103,7 +103,8 @@ class _Screen:
     async def _fetch_previews(self, app: Application[Entry | None]) -> None:
         while True:
             entry = self._chosen
-            if (key := (entry.id, entry.paused_at) if entry else None) != self._preview[0]:
+            key = (entry.id, entry.paused_at) if entry else None
+            if key != self._preview[0]:
                 text = ""
                 with contextlib.suppress(RaydbgError):
                     if entry is not None:
@@ -120,14 +121,19 @@ class _Screen:
         self._row = 0
         job_names = jobs.names_among(group[0] for group in self._groups)
         for group in self._groups:
-            first, ranks = group[0], format_ranks(entry.rank for entry in group)
+            first = group[0]
             place = f"{first.where} in {first.function}" if first.stopped else f"{first.name}, running"
             place = f"job {job_names[first.job]}, {place}" if job_names else place
-            lines.append(("bold", f"{place}: {count(len(group), 'task')}" + f", {name_ranks(ranks)}" * bool(ranks)))
+            title = f"{place}: {count(len(group), 'task')}"
+            if ranks := format_ranks(entry.rank for entry in group):
+                title += f", {name_ranks(ranks)}"
+            lines.append(("bold", title))
             for entry in group[:_ROWS_PER_LINE]:
-                chosen = self._chosen is not None and entry.id == self._chosen.id
-                self._row = len(lines) if chosen else self._row
-                lines.append(("reverse" * chosen, f"{'>' if chosen else ' '} {_describe(entry)}"))
+                if self._chosen is not None and entry.id == self._chosen.id:
+                    self._row = len(lines)
+                    lines.append(("reverse", f"> {_describe(entry)}"))
+                else:
+                    lines.append(("", f"  {_describe(entry)}"))
             if len(group) > _ROWS_PER_LINE:
                 lines.append(("", f"  and {len(group) - _ROWS_PER_LINE} more; a selector narrows the view"))
         if not lines:

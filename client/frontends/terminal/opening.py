@@ -41,7 +41,7 @@ def with_script(contents: Contents, commands: Sequence[str]) -> None:
 
 
 def _write_plain(outputs: list[Output]) -> None:
-    _write(plain(each.text) for each in outputs)
+    _write(plain(output.text) for output in outputs)
 
 
 def _write(texts: Iterable[str]) -> None:

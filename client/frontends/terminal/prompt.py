@@ -29,7 +29,7 @@ _SECOND_CTRL_C_SECONDS = 1.0
 
 
 class Prompt:
-    """`job_output` gives what the job has printed since it was last called, to be shown above the prompt."""
+    """The prompt's loop. `job_output` gives what the job has printed since the last call, to show above the prompt."""
 
     def __init__(self, conversation: Conversation, others: View, job_output: Callable[[], bytes] = bytes) -> None:
         self._conversation = conversation
@@ -94,7 +94,7 @@ class Prompt:
             self._conversation.send("quit" if prompt.kind == "command" else None)
 
     def _send_at_once(self, line: str) -> None:
-        """The job then works on it while the editor draws the finished line."""
+        """Send the line as it is entered, so that the job works on it while the editor draws the finished line."""
         if not may_take_long_to_send(line):
             self._conversation.send(line)
 
@@ -119,8 +119,8 @@ class Prompt:
 
     def _wants_to_leave(self) -> bool:
         keys = self._input.read_keys()
-        store_typeahead(self._input, [each for each in keys if each.key not in (Keys.ControlC, Keys.ControlD)])
-        for key in (each.key for each in keys):
+        store_typeahead(self._input, [press for press in keys if press.key not in (Keys.ControlC, Keys.ControlD)])
+        for key in (press.key for press in keys):
             since = time.monotonic() - (self._interrupted_at or time.monotonic())
             if key == Keys.ControlD or (key == Keys.ControlC and since > _SECOND_CTRL_C_SECONDS):
                 return True
@@ -134,7 +134,7 @@ class Prompt:
         if self._waiting[0] != self._others.version:
             self._waiting = (
                 self._others.version,
-                sum(each.state == "paused" for each in self._others.entries()),
+                sum(other.state == "paused" for other in self._others.entries()),
             )
         rank = f" | rank {entry.rank}" if entry.rank is not None else ""
         return f" {entry.name} ({entry.id}) | {entry.host}{rank} | {self._waiting[1]} more waiting | ? for help"
@@ -158,7 +158,8 @@ class Prompt:
     def _write(self, text: str) -> None:
         sys.stdout.write(text)
         sys.stdout.flush()
-        self._mid_line = not text.endswith("\n") if text else self._mid_line
+        if text:
+            self._mid_line = not text.endswith("\n")
 
     def _end_line(self) -> None:
         if self._mid_line:

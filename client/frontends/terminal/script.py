@@ -24,7 +24,7 @@ _POLL_SECONDS = 0.1
 
 
 class Lines:
-    """Read on a thread, so that output shows while the next line is still to come.
+    """A script's lines. They are read on a thread, so that output shows while the next line is still to come.
 
     Without `read_ahead`, a line is read only when one is wanted, since a job shares the terminal.
     """
@@ -65,7 +65,7 @@ class Lines:
         return [line for line in list(self._queue.queue) if line and line.strip()]
 
     def _is_one_line_block(self, kind: str) -> bool:
-        """Such as `for i in x: print(i)`, unless its `else` has come already."""
+        """Whether the block is one whole line, such as `for i in x: print(i)`, with no `else` waiting after it."""
         if len(self._block) != 1 or needs_more(f"{self._block[0]}\n", kind):
             return False
         following = next(iter(list(self._queue.queue)), None)
@@ -74,7 +74,10 @@ class Lines:
     def _read(self, source: Iterable[str]) -> None:
         for line in source:
             self._wanted.clear()
-            self._queue.put(line.lstrip("\ufeff").rstrip("\r\n") + "\n" * ("\n" in line.strip()))
+            text = line.lstrip("\ufeff").rstrip("\r\n")
+            if "\n" in line.strip():
+                text += "\n"
+            self._queue.put(text)
             if not self._read_ahead:
                 self._wanted.wait()
         self._queue.put(None)

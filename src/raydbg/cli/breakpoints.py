@@ -93,7 +93,10 @@ def log(
         if line.is_note:
             click.echo(f"note: {line.render()}", err=True)
         else:
-            print_json(line.to_json()) if as_json else print(line.render())
+            if as_json:
+                print_json(line.to_json())
+            else:
+                print(line.render())
             sys.stdout.flush()
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -122,7 +125,7 @@ def breakpoints(client: Client, as_json: bool, deadline: float) -> None:
 
     found = client.breakpoints(deadline=deadline)
     if as_json:
-        print_json([each.to_json() for each in found])
+        print_json([armed.to_json() for armed in found])
     else:
         print("".join(map(descriptions.describe, found)) or "Nothing is armed.\n", end="")
 

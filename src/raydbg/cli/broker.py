@@ -57,7 +57,7 @@ def start(
     from ..broker.server import Options
     from . import serving
 
-    endpoints = tuple(parse_endpoint(part, 0) for each in advertise for part in each.split(","))
+    endpoints = tuple(parse_endpoint(part, 0) for given in advertise for part in given.split(","))
     serving.serve(Options(host, port, endpoints, uplink or "", idle_seconds=idle), dap_port, detach=detach)
 
 
@@ -94,12 +94,14 @@ def list_brokers(as_json: bool) -> None:
         found = [record for record, _ in own.found]
     if as_json:
         fields = ("id", "host", "pid", "kind", "slurm_job")
-        print_json([{**{name: getattr(each, name) for name in fields}, "port": each.listens_on.port} for each in found])
+        print_json(
+            [{**{name: getattr(record, name) for name in fields}, "port": record.listens_on.port} for record in found]
+        )
         return
     print(f"{'ID':10}{'ADDRESS':28}{'PID':9}{'STARTED BY':12}{'SLURM JOB':11}UP" if found else "No broker is running.")
-    for each in found:
-        age, place = format_duration(time.time() - each.started), f"{each.host}:{each.listens_on.port} "
-        print(one_line(f"{each.id:10}{place:28}{each.pid:<9}{each.kind:12}{each.slurm_id or '-':10} {age}"))
+    for record in found:
+        age, place = format_duration(time.time() - record.started), f"{record.host}:{record.listens_on.port} "
+        print(one_line(f"{record.id:10}{place:28}{record.pid:<9}{record.kind:12}{record.slurm_id or '-':10} {age}"))
 
 
 @broker.command()

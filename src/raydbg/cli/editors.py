@@ -54,6 +54,6 @@ def vscode(folder: Path, port: int) -> None:
 
     file = folder / ".vscode" / "launch.json"
     changed = launch_json.add(file, port)
-    serve = "raydbg dap" + f" --port {port}" * (port != 5678)
+    serve = "raydbg dap" if port == 5678 else f"raydbg dap --port {port}"
     print(f"{'Wrote the configuration to' if changed else 'The configuration is already in'} {file}.")
     print(f'Run `{serve}`, choose "{launch_json.NAME}" in Run and Debug, and press F5.')

@@ -40,7 +40,7 @@ def with_client(handler: Handler) -> Handler:
 
         with Client(address, ssh=ssh, via=via, remote_command=remote_command) as client:
             client.on_progress = Progress().show
-            client.on_gap = lambda gap: click.echo(one_line(f"note: left out {gap}"), err=True)
+            client.on_gap = lambda reason: click.echo(one_line(f"note: left out {reason}"), err=True)
             try:
                 return handler(client, **rest)
             finally:
@@ -90,5 +90,5 @@ def _complete_selector(ctx: click.Context, param: click.Parameter, typed: str) -
             entries = client.ls(running=True)
     except RaydbgError:
         return []
-    words = dict.fromkeys(["all", *(each.id for each in entries), *(each.name for each in entries)])
+    words = dict.fromkeys(["all", *(entry.id for entry in entries), *(entry.name for entry in entries)])
     return [word for word in words if word.startswith(typed) and word.replace(".", "").replace("_", "").isalnum()]

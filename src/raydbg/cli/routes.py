@@ -89,7 +89,7 @@ def doctor(as_json: bool, address: str | None, ssh: str | None, via: str | None,
 
     found = checks.examine(Route(address or "", ssh or "", via or "", remote_command or ""))
     if as_json:
-        print_json([vars(each) for each in found])
+        print_json([result.to_json() for result in found])
     else:
         print(findings.render(found), end="")
-    return 1 if any(each.status == findings.BROKEN for each in found) else 0
+    return 1 if any(result.status == findings.BROKEN for result in found) else 0

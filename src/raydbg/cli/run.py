@@ -53,8 +53,8 @@ def run(post_mortem: bool, places: tuple[str, ...], nan: bool, job_stdin: bool, 
         if breakpoints:
             environment["RAYDBG_BREAK"] = breakpoints
         watching = hook_check.watching(list(command), NO_HOOK_YET, PROJECT_RUNNERS)
-        with Client(record.dialled.reveal()) as client, watching as sign:
-            environment[UNDER_RUN] = sign
+        with Client(record.dialled.reveal()) as client, watching as marker_file:
+            environment[UNDER_RUN] = marker_file
             status = loop.debug(client, Job(list(command), environment, inherited))
     finally:
         embedded.stop()

@@ -60,9 +60,9 @@ async def _serve(options: Options, dap_port: int | None, ready: Callable[[], Non
 
 
 def _mention_others(ours: records.Record) -> None:
-    """Slurm jobs each have their own broker. Elsewhere, a second one is most often a slip."""
-    others = [each for each in records.load()[0] if each.local and each.slurm_job == ours.slurm_job]
-    if ids := [each.id for each in others if each.id != ours.id and _exists(each.pid)]:
+    """Say if another broker runs here. Slurm jobs each have their own; elsewhere, a second is most often a slip."""
+    others = [record for record in records.load()[0] if record.local and record.slurm_job == ours.slurm_job]
+    if ids := [record.id for record in others if record.id != ours.id and _exists(record.pid)]:
         print(f"note: also running here: {', '.join(ids)}; `raydbg broker stop ID` ends one", file=sys.stderr)
 
 
@@ -75,7 +75,7 @@ def _batch_script() -> int | None:
 
 
 def _stop_after(pid: int | None, broker: Broker) -> None:
-    """Without cgroups Slurm loses track of a detached process, which would stay on the node for good."""
+    """Stop the broker once this process ends. Without cgroups, Slurm would leave it on the node for good."""
     if pid is None:
         return
     if _exists(pid):

@@ -32,7 +32,7 @@ def snapshots(client: Client, selector: str | None, as_json: bool) -> None:
 
     groups = library.by_trigger(client, selector)
     if as_json:
-        print_json([each.to_json() for group in groups for each in group])
+        print_json([snapshot.to_json() for group in groups for snapshot in group])
     elif groups:
         from ..client.features.snapshots import snapshot_table
 
@@ -83,7 +83,7 @@ def snapshot(client: Client, selector: str, deadline: float) -> int:
 
     groups = client.snapshot(selector, deadline=deadline)
     names = answers.job_names(groups)
-    for group in sorted(groups, key=lambda each: (each.error is not None, len(each.ranks), each.ranks)):
+    for group in sorted(groups, key=lambda group: (group.error is not None, len(group.ranks), group.ranks)):
         outcome = (
             f"saved. Open it with: raydbg open {group.value}" if group.error is None else f"not saved: {group.error}"
         )

@@ -27,7 +27,7 @@ def jobs(client: Client, as_json: bool, deadline: float) -> None:
 
     found = client.jobs(deadline=deadline)
     if as_json:
-        print_json([vars(each) for each in found])
+        print_json([vars(job) for job in found])
     else:
         print(job_table.render(found), end="")
 
