@@ -11,6 +11,7 @@ from ....common.formats import count
 from ....common.shards import UNKNOWN_SHARD
 from ....protocol.features.diff import Leaf, Summary, TrainingStep
 from ....protocol.ls_entry import Entry
+from ....protocol.messages import Group
 from ...core.formatting import answers
 from ...core.processes.process_list import ProcessList
 from . import sizing
@@ -20,6 +21,7 @@ from .comparison import Comparison, Difference
 _MOST_LISTINGS = 32
 _MOST_MEASURED, _MOST_PAIRS = 10, 3
 _MOST_NAMED = 6
+_Listings = dict[str, dict[str, Leaf]]  # By the id of the entry that gave the listing, and then by name.
 
 
 class _Alike(NamedTuple):
@@ -34,6 +36,13 @@ class _Variant(NamedTuple):
     members: list[Entry]
 
 
+class _Unread(NamedTuple):
+    """The ranks that could not read one part, for one reason."""
+
+    members: list[Entry]
+    listed: list[Entry]  # The members that gave that reason. A summary does not hold the others' reasons.
+
+
 def compare(process_list: ProcessList, entries: list[Entry], expression: str) -> Comparison:
     if len(entries) < 2:
         raise RaydbgError(f"only one process matches {process_list.selector.text!r}, and `diff` needs two; try: all")
@@ -42,32 +51,38 @@ def compare(process_list: ProcessList, entries: list[Entry], expression: str) ->
     heard = _in_order(entry for _, members in summaries.given for entry in members)
     if len(heard) < 2:
         raise RaydbgError(f"fewer than two processes gave a value:\n{answers.render(summaries.failures).rstrip()}")
-    result = Comparison(expression, heard, answers.RankLabels(entries))
-    wholes, sharded = _sort(summaries.given)
-    asked = [*wholes, *(group for rivals in sharded for group in rivals)]
-    representatives = {group.members[0].id: group.members[0] for group in asked}
-    listings = asker.listings(token, list(representatives.values())[:_MOST_LISTINGS])
-    leaves = {
-        entry.id: {leaf.name: leaf for leaf in listing.leaves}
-        for listing, members in listings.given
-        for entry in members
-    }
+    wholes, by_shard = _sort(summaries.given)
+    disputed = [rivals for rivals in by_shard if len(rivals) > 1]
+    differing = [*wholes, *(group for rivals in disputed for group in rivals)]
+    # Holders of a shard also agree when none of them could read it, which only a listing shows.
+    agreeing = [rivals[0] for rivals in by_shard if len(rivals) == 1 and len(rivals[0].members) > 1]
+    leaves, failures = _list_leaves(asker, token, differing, agreeing)
     if wholes[0].members[0].id not in leaves:
-        raise RaydbgError(f"the tensors could not be listed:\n{answers.render(listings.failures).rstrip()}")
-    found = [difference for rivals in [wholes, *sharded] for difference in _differences(rivals, leaves)]
+        raise RaydbgError(f"the tensors could not be listed:\n{answers.render(failures).rstrip()}")
+
+    not_itemised = _unlisted(differing, leaves)
+    unlisted = _unlisted(differing + agreeing, leaves)
+    compared = [entry for entry in heard if entry.id not in unlisted]
+    result = Comparison(expression, compared, answers.RankLabels(entries), unlisted=list(unlisted.values()))
+    found = [difference for rivals in [wholes, *disputed] for difference in _differences(rivals, leaves)]
     result.differences = _measured(asker, found)
+    unread = _unread(differing + agreeing, leaves, result.differences)
+    result.unread = list(unread)
     _count_the_rest(result, leaves[wholes[0].members[0].id], summaries.given)
+
+    result.notes += _notes_on_unread(unread, len(heard), result.rank_labels)
     result.notes += _notes_on_steps([(summary.training_step, members) for summary, members in summaries.given], result)
-    if unlisted := [entry for group in asked if group.members[0].id not in leaves for entry in group.members]:
-        result.notes.append(
-            f"Not itemised: {result.rank_labels(unlisted)}, which differ too. Choose fewer ranks to see how."
-        )
-    result.left_out = summaries.failures + listings.failures
+    if not_itemised:
+        who = result.rank_labels(not_itemised.values())
+        result.notes.append(f"Not itemised: {who}, which differ too. Choose fewer ranks to see how.")
+    if unchecked := [entry for entry in result.unlisted if entry.id not in not_itemised]:
+        result.notes.append(f"Not compared: {result.rank_labels(unchecked)}, whose shards could not be listed.")
+    result.left_out = summaries.failures + failures
     return result
 
 
 def _sort(given: list[tuple[Summary, list[Entry]]]) -> tuple[list[_Alike], list[list[_Alike]]]:
-    """Group the ranks by all that is not sharded; and again for each set of shards on which its holders disagree."""
+    """Group the ranks by all that is not sharded; and, for each set of shards, group its holders by that."""
     by_whole: dict[str, list[Entry]] = {}
     by_shards: dict[str, dict[str, list[Entry]]] = {}
     for summary, members in given:
@@ -78,12 +93,35 @@ def _sort(given: list[tuple[Summary, list[Entry]]]) -> tuple[list[_Alike], list[
     def ranked(groups: Iterable[list[Entry]], shards: str) -> list[_Alike]:
         return sorted((_Alike(_in_order(members), shards) for members in groups), key=_most_and_lowest)
 
-    return ranked(by_whole.values(), ""), [
-        ranked(by_digest.values(), key) for key, by_digest in by_shards.items() if len(by_digest) > 1
-    ]
+    wholes = ranked(by_whole.values(), "")
+    return wholes, [ranked(by_digest.values(), key) for key, by_digest in by_shards.items()]
 
 
-def _differences(rivals: list[_Alike], leaves: dict[str, dict[str, Leaf]]) -> Iterable[tuple[_Variant, _Variant, str]]:
+def _list_leaves(
+    asker: Asker, token: str, differing: list[_Alike], agreeing: list[_Alike]
+) -> tuple[_Listings, list[Group]]:
+    """Ask each group's first member for its listing, and give the failures too. Of `differing`, only some are asked."""
+    asked = {group.members[0].id: group.members[0] for group in differing}
+    asked = dict(list(asked.items())[:_MOST_LISTINGS])
+    asked.update({group.members[0].id: group.members[0] for group in agreeing})
+    representatives = list(asked.values())
+    leaves: _Listings = {}
+    failures = []
+    for start in range(0, len(representatives), _MOST_LISTINGS):
+        listings = asker.listings(token, representatives[start : start + _MOST_LISTINGS])
+        failures += listings.failures
+        for listing, members in listings.given:
+            for entry in members:
+                leaves[entry.id] = {leaf.name: leaf for leaf in listing.leaves}
+    return leaves, failures
+
+
+def _unlisted(groups: list[_Alike], leaves: _Listings) -> dict[str, Entry]:
+    """The members of the groups that have no listing, by id."""
+    return {entry.id: entry for group in groups if group.members[0].id not in leaves for entry in group.members}
+
+
+def _differences(rivals: list[_Alike], leaves: _Listings) -> Iterable[tuple[_Variant, _Variant, str]]:
     """For each tensor: what most ranks have, and each other variant."""
     listed = [(leaves[group.members[0].id], group.members) for group in rivals if group.members[0].id in leaves]
     for name in dict.fromkeys(name for known, _ in listed for name in known):
@@ -118,23 +156,59 @@ def _measured(asker: Asker, found: list[tuple[_Variant, _Variant, str]]) -> list
     ]
 
 
+def _unread(groups: list[_Alike], leaves: _Listings, differences: list[Difference]) -> dict[str, dict[str, _Unread]]:
+    """The parts that some ranks could not read: by name, and then by the reason."""
+    differing = {difference.name for difference in differences}
+    unread: dict[str, dict[str, _Unread]] = {}
+    for group in groups:
+        first = group.members[0]
+        for leaf in leaves.get(first.id, {}).values():
+            if not leaf.why_unread or leaf.shard != group.shards.rpartition("|")[0]:
+                continue
+            if leaf.kind or leaf.name not in differing:  # What is no tensor, where others have one, is a difference.
+                ranks = unread.setdefault(leaf.name, {}).setdefault(leaf.why_unread, _Unread([], []))
+                ranks.members.extend(group.members)
+                ranks.listed.append(first)
+    return unread
+
+
 def _count_the_rest(result: Comparison, leaves: dict[str, Leaf], given: list[tuple[Summary, list[Entry]]]) -> None:
-    holders = Counter(key for summary, members in given for key in summary.shards for _ in members)
+    """Count the parts that do not differ: those that no other rank holds, and those that are equal."""
+    compared = {entry.id for entry in result.entries}
+    holders = Counter(
+        key for summary, members in given for entry in members if entry.id in compared for key in summary.shards
+    )
     # By the digest of their names: tensors of which some shard has only one holder.
     unreplicated = {key.rpartition("|")[2] for key, number in holders.items() if number == 1}
-    unreplicated_shards = {key.rpartition("|")[0] for key in holders if key.rpartition("|")[2] in unreplicated}
+    shard_keys = [key for summary, _ in given for key in summary.shards]
+    unreplicated_shards = {key.rpartition("|")[0] for key in shard_keys if key.rpartition("|")[2] in unreplicated}
     differing = {difference.name for difference in result.differences}
-    rest = [leaf for leaf in leaves.values() if leaf.name not in differing]
-    is_alone = {leaf.name for leaf in rest if leaf.shard == UNKNOWN_SHARD or leaf.shard in unreplicated_shards}
-    result.sharded = len(is_alone)
-    unread: dict[str, list[str]] = {}
-    for leaf in rest:
-        if leaf.why_unread and leaf.name not in is_alone:
-            unread.setdefault(leaf.why_unread, []).append(leaf.name)
-    result.equal = len(rest) - len(is_alone) - sum(map(len, unread.values()))
-    result.notes += [
-        f"Not compared: {count(len(names), 'value')}, such as {names[0]} ({why})." for why, names in unread.items()
-    ]
+    rest = {name: leaf for name, leaf in leaves.items() if name not in differing}
+    sharded = {name for name, leaf in rest.items() if leaf.shard == UNKNOWN_SHARD or leaf.shard in unreplicated_shards}
+    result.sharded = len(sharded)
+    if len(compared) > 1:
+        result.equal = len(rest.keys() - sharded - set(result.unread))
+
+
+def _notes_on_unread(unread: dict[str, dict[str, _Unread]], everyone: int, labels: answers.RankLabels) -> list[str]:
+    """One note for each reason and set of ranks. `everyone` is the number of ranks that gave a value."""
+    names_by_cause: dict[tuple[str, tuple[str, ...]], list[str]] = {}
+    for name, by_reason in unread.items():
+        for why, ranks in by_reason.items():
+            ids = tuple(sorted(entry.id for entry in ranks.members))
+            names_by_cause.setdefault((why, ids), []).append(name)
+    notes = []
+    for (why, ids), names in names_by_cause.items():
+        if len(ids) == everyone:
+            notes.append(f"Not compared: {count(len(names), 'value')}, such as {names[0]} ({why}).")
+            continue
+        members, listed = unread[names[0]][why]
+        parts = ", ".join(names[:_MOST_NAMED])
+        if len(names) > _MOST_NAMED:
+            parts += f" and {len(names) - _MOST_NAMED:,} more"
+        whose = f"{labels(listed)}: " if len(listed) < len(members) else ""
+        notes.append(f"Not compared: {parts}, which {labels(members)} could not read ({whose}{why}).")
+    return notes
 
 
 def _notes_on_steps(training_steps: list[tuple[TrainingStep, list[Entry]]], result: Comparison) -> list[str]:

@@ -66,6 +66,8 @@ class Comparison:
     sharded: int = 0  # How many were not compared, since each rank holds another part of them.
     notes: list[str] = dataclasses.field(default_factory=list)
     left_out: list[Group] = dataclasses.field(default_factory=list)  # Processes that gave no value, with the error.
+    unread: list[str] = dataclasses.field(default_factory=list)  # The parts that at least one rank could not read.
+    unlisted: list[Entry] = dataclasses.field(default_factory=list)  # Processes whose parts could not be listed.
 
     @property
     def text(self) -> str:
@@ -76,15 +78,14 @@ class Comparison:
         if len(by_name) > len(rows):
             rows.append(f"{len(by_name) - len(rows):,} more differ, which --json lists")
         others = f"{self.equal:,} {'other is' if self.equal == 1 else 'others are'} equal"
+        if self.unlisted:
+            others += f" on {self.rank_labels(self.entries)}"
         if len(rows) == 1 and self.equal:
             rows[0] += f"; {others}"
         elif rows and self.equal:
             rows.append(others)
-        elif not rows and (self.equal or not self.sharded):
-            what = f"{self.expression} is" if self.equal < 2 else f"{self.equal:,} parts of {self.expression} are"
-            if self.equal >= 2 and not (self.sharded or self.notes):
-                what = f"All {what}"
-            rows.append(f"{what} equal on {self.rank_labels(self.entries)}")
+        elif not rows and (row := self._equal_row()):
+            rows.append(row)
         if self.sharded:
             rows.append(f"Not compared: {self.sharded:,} sharded, since each rank holds a part of its own.")
         rows += [
@@ -104,6 +105,16 @@ class Comparison:
             "left_out": answers.to_json(self.left_out),
             "text": self.text,
         }
+
+    def _equal_row(self) -> str:
+        """The row for a comparison that found no difference. It is empty if nothing was compared."""
+        where = f"equal on {self.rank_labels(self.entries)}"
+        if self.equal > 1:
+            row = f"{self.equal:,} parts of {self.expression} are {where}"
+            return row if self.sharded or self.notes else f"All {row}"
+        if self.sharded or self.unread:
+            return f"1 part of {self.expression} is {where}" if self.equal else ""
+        return f"{self.expression} is {where}" if len(self.entries) > 1 else ""
 
     def _row(self, variants: list[Difference]) -> str:
         """The row for one tensor. Unless most ranks agree, it names the ranks that the others are compared with."""

@@ -31,6 +31,8 @@ class Rank:
     value: Any = None
     training_step: TrainingStep = dataclasses.field(default_factory=TrainingStep)
     error: str | None = None
+    listing_error: str | None = None  # The rank gives its summary, and then fails to list its tensors.
+    unread: dict[str, str] = dataclasses.field(default_factory=dict)  # By part: why the rank cannot read it.
 
 
 class LocalAsker:
@@ -50,7 +52,13 @@ class LocalAsker:
         return Answers(found.given, fold.fold(found.failures)), "token"
 
     def listings(self, token, entries):
-        return Answers([(Listing(self.leaves_of(entry)), [entry]) for entry in entries], [])
+        found = Answers([], [])
+        for entry in entries:
+            if error := self._ranks[entry.rank].listing_error:
+                found.failures.append(fold.answer([entry], fold.failure(error)))
+            else:
+                found.given.append((Listing(self.leaves_of(entry)), [entry]))
+        return Answers(found.given, fold.fold(found.failures))
 
     def all_block_sums(self, ranges, pair):
         self._rounds_left -= 1
@@ -58,7 +66,11 @@ class LocalAsker:
 
     def leaves_of(self, entry):
         parts = self._parts_of(entry).items()
-        return [dataclasses.replace(Reader().leaf(name, part.array), shard=part.name) for name, part in parts]
+        listed = [dataclasses.replace(Reader().leaf(name, part.array), shard=part.name) for name, part in parts]
+        for leaf in listed:
+            if why := self._ranks[entry.rank].unread.get(leaf.name):
+                leaf.digest, leaf.size, leaf.text, leaf.why_unread = "", 0, "", why
+        return listed
 
     def _block_sums(self, entry, ranges):
         parts = self._parts_of(entry)

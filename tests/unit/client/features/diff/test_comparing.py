@@ -101,6 +101,151 @@ def test_text(case):
     assert diff(values).text.splitlines() == lines
 
 
+PAIR = {"w": ZEROS, "b": ZEROS}
+DRIFTED = {"w": ZEROS + 1, "b": ZEROS}
+LEFT, RIGHT = sharded("left", 1), sharded("right", 2)
+
+
+def busy(value, *names):
+    return Rank(value, unread=dict.fromkeys(names, "its GPU is busy"))
+
+
+def unlisted(value):
+    return Rank(value, listing_error="no answer")
+
+
+# Each rank's value; how many parts are equal, and on which ranks; and the lines of the answer.
+PARTLY_COMPARED = {
+    "one rank cannot read a part": (
+        [PAIR, PAIR, busy(PAIR, "w")],
+        (1, [0, 1, 2]),
+        "1 part of state is equal on ranks 0-2",
+        "Not compared: w, which rank 2 could not read (its GPU is busy).",
+    ),
+    "one rank can read only a plain value": (
+        [{**PAIR, "lr": 1, "step": 2}, busy({**PAIR, "lr": 1, "step": 2}, "w", "b")],
+        (2, [0, 1]),
+        "2 parts of state are equal on ranks 0-1",
+        "Not compared: w, b, which rank 1 could not read (its GPU is busy).",
+    ),
+    "no part was read everywhere": (
+        [PAIR, busy(PAIR, "w"), busy(PAIR, "b")],
+        (0, [0, 1, 2]),
+        "Not compared: w, which rank 1 could not read (its GPU is busy).",
+        "Not compared: b, which rank 2 could not read (its GPU is busy).",
+    ),
+    "most ranks cannot read a part": (
+        [PAIR, busy(PAIR, "w"), busy(PAIR, "w")],
+        (1, [0, 1, 2]),
+        "1 part of state is equal on ranks 0-2",
+        "Not compared: w, which ranks 1-2 could not read (rank 1: its GPU is busy).",
+    ),
+    "no rank can read a part": (
+        [busy(PAIR, "w")] * 2,
+        (1, [0, 1]),
+        "1 part of state is equal on ranks 0-1",
+        "Not compared: 1 value, such as w (its GPU is busy).",
+    ),
+    "a part differs on one rank and is unread on another": (
+        [PAIR, PAIR, DRIFTED, busy(PAIR, "w")],
+        (1, [0, 1, 2, 3]),
+        "w differs on rank 2 (max 1); 1 other is equal",
+        "Not compared: w, which rank 3 could not read (its GPU is busy).",
+    ),
+    "only the rank that cannot read a part has it": (
+        [PAIR, PAIR, busy({**PAIR, "extra": ZEROS}, "extra")],
+        (2, [0, 1, 2]),
+        "2 parts of state are equal on ranks 0-2",
+        "Not compared: extra, which rank 2 could not read (its GPU is busy).",
+    ),
+    "many parts are unread": (
+        [[ZEROS] * 9, busy([ZEROS] * 9, *(f"[{index}]" for index in range(8)))],
+        (1, [0, 1]),
+        "1 part of state is equal on ranks 0-1",
+        "Not compared: [0], [1], [2], [3], [4], [5] and 2 more, which rank 1 could not read (its GPU is busy).",
+    ),
+    "one holder of a shard cannot read it": (
+        [LEFT, RIGHT, LEFT, busy(RIGHT, "bias")],
+        (1, [0, 1, 2, 3]),
+        "1 part of state is equal on ranks 0-3",
+        "Not compared: bias, which rank 3 could not read (its GPU is busy).",
+    ),
+    "no holder of a shard can read it": (
+        [LEFT, LEFT, busy(RIGHT, "bias"), busy(RIGHT, "bias")],
+        (1, [0, 1, 2, 3]),
+        "1 part of state is equal on ranks 0-3",
+        "Not compared: bias, which ranks 2-3 could not read (rank 2: its GPU is busy).",
+    ),
+    "no holder of the last of many shards can read it": (
+        [sharded(f"shard {rank // 2}", 1) for rank in range(78)] + [busy(RIGHT, "bias")] * 2,
+        (1, list(range(80))),
+        "1 part of state is equal on ranks 0-79",
+        "Not compared: bias, which ranks 78-79 could not read (rank 78: its GPU is busy).",
+    ),
+    "one part is equal beside shards": (
+        [{**LEFT, "lr": 1}, {**RIGHT, "lr": 1}],
+        (1, [0, 1]),
+        "1 part of state is equal on ranks 0-1",
+        "Not compared: 2 sharded, since each rank holds a part of its own.",
+    ),
+    "the odd rank's listing fails": (
+        [PAIR, PAIR, unlisted(DRIFTED)],
+        (2, [0, 1]),
+        "2 parts of state are equal on ranks 0-1",
+        "Not itemised: rank 2, which differ too. Choose fewer ranks to see how.",
+        "Left out: rank 2: no answer",
+    ),
+    "a listing fails for the ranks that are like it too": (
+        [1, 1, 1, unlisted(2), 2],
+        (1, [0, 1, 2]),
+        "state is equal on ranks 0-2",
+        "Not itemised: ranks 3-4, which differ too. Choose fewer ranks to see how.",
+        "Left out: rank 3: no answer",
+    ),
+    "one odd rank is listed and another is not": (
+        [PAIR, PAIR, DRIFTED, unlisted({**PAIR, "b": ZEROS + 1})],
+        (1, [0, 1, 2]),
+        "w differs on rank 2 (max 1); 1 other is equal on ranks 0-2",
+        "Not itemised: rank 3, which differ too. Choose fewer ranks to see how.",
+        "Left out: rank 3: no answer",
+    ),
+    "only one rank is listed": (
+        [PAIR, unlisted(DRIFTED)],
+        (0, [0]),
+        "Not itemised: rank 1, which differ too. Choose fewer ranks to see how.",
+        "Left out: rank 1: no answer",
+    ),
+    "more ranks differ than are listed": (
+        [{"lr": rank, "step": rank // 32} for rank in range(34)],
+        (1, list(range(32))),
+        "lr differs on ranks 1-31 from rank 0 (rank 1: 1, not 0); 1 other is equal on ranks 0-31",
+        "Not itemised: ranks 32-33, which differ too. Choose fewer ranks to see how.",
+    ),
+    "a failed listing leaves a shard with one holder": (
+        [LEFT, RIGHT, LEFT, unlisted(sharded("right", 3))],
+        (0, [0, 1, 2]),
+        "Not compared: 2 sharded, since each rank holds a part of its own.",
+        "Not itemised: rank 3, which differ too. Choose fewer ranks to see how.",
+        "Left out: rank 3: no answer",
+    ),
+    "the listing of a shard whose holders agree fails": (
+        [LEFT, LEFT, unlisted(RIGHT), RIGHT],
+        (2, [0, 1]),
+        "2 parts of state are equal on ranks 0-1",
+        "Not compared: ranks 2-3, whose shards could not be listed.",
+        "Left out: rank 2: no answer",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", PARTLY_COMPARED)
+def test_only_what_was_compared_is_called_equal(case):
+    values, equal_and_ranks, *lines = PARTLY_COMPARED[case]
+    found = diff(values).to_json()
+    assert found["text"].splitlines() == lines
+    assert (found["equal"], found["ranks"]) == equal_and_ranks
+
+
 def test_json():
     found = diff(ONE_OF_EIGHT).to_json()
     (difference,) = found["differences"]
