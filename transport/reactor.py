@@ -208,9 +208,9 @@ class Reactor:
             channel.closed = True
             channel.connection.close()
         self._channels.clear()
-        self.close_bell()
+        self.close_wakeup()
 
-    def open_bell(self) -> Pair:
+    def open_wakeup(self) -> Pair:
         """Create the wake-up socket pair. Polling does so too; call this sooner to learn that no descriptor is left."""
         if self._bell is None:
             first, second = self._new_pair()
@@ -219,7 +219,7 @@ class Reactor:
             self._bell = first, second
         return self._bell
 
-    def close_bell(self) -> None:
+    def close_wakeup(self) -> None:
         bell, self._bell = self._bell, None
         self._selector = None
         for end in bell or ():
@@ -244,7 +244,7 @@ class Reactor:
             return
         except OSError:
             pass
-        self.close_bell()
+        self.close_wakeup()
 
     def _flush(self) -> None:
         while self._dirty:
@@ -258,7 +258,7 @@ class Reactor:
         wanted = {channel: bool(channel.connection.unsent) for channel in self._channels}
         if self._selector is None or wanted != self._selector[0]:
             selector = Selector()
-            selector.register(self.open_bell()[0].fileno(), selectors.EVENT_READ)
+            selector.register(self.open_wakeup()[0].fileno(), selectors.EVENT_READ)
             for channel, writing in wanted.items():
                 events = selectors.EVENT_READ | (selectors.EVENT_WRITE if writing else 0)
                 selector.register(channel.connection.sock.fileno(), events, channel)

@@ -15,10 +15,10 @@ _LARGEST_FILE = 1 << 20
 _ALIKE = {projects.SCRIPT: 0.8, projects.FILE: 0.5}  # With less in common, two files of one name are different files.
 
 
-def is_any_meant(folder: str) -> bool:
+def any_applies(folder: str) -> bool:
     """Whether any marker file in this folder is meant for this process."""
     job = os.environ.get(RAY_JOB, "").partition(" ")[0] or job_keys.key_of(os.environ, os.uname()[1], os.getsid(0))
-    return _is_unexpired(file_of(folder, job)) or is_meant_by_an_editor(folder)
+    return _is_unexpired(file_of(folder, job)) or editors_marker_applies(folder)
 
 
 def file_of(folder: str, job: str) -> str:
@@ -28,7 +28,7 @@ def file_of(folder: str, job: str) -> str:
     return f"{folder}/{os.environ.get('SLURM_JOB_ID', NO_SLURM_JOB)}/{name}"
 
 
-def is_meant_by_an_editor(folder: str) -> bool:
+def editors_marker_applies(folder: str) -> bool:
     try:
         names = os.listdir(f"{folder}/{FOR_EDITORS}")
     except OSError:

@@ -72,7 +72,7 @@ class Monitor:
         for code in running:
             self._on_start(code, 0)
 
-    def pass_over(self, frame: FrameType) -> None:
+    def skip_next_line(self, frame: FrameType) -> None:
         """Skip the frame's next line event, since the thread's trace function has just had that line."""
         if self._watcher_of_all is not None:
             self._seen[threading.get_ident()] = id(frame), frame.f_lasti

@@ -24,7 +24,7 @@ Action = Callable[[FrameType], None]
 class _Visits:
     def __init__(self) -> None:
         self.pending: dict[int, list[Action]] = {}  # By thread.
-        self.patient: dict[int, Action] = {}  # By thread: the visits that are not urgent. See `visit_patiently`.
+        self.patient: dict[int, Action] = {}  # By thread: the visits that are not urgent. See `visit_eventually`.
 
     def is_waiting(self) -> bool:
         return bool(self.pending or self.patient)
@@ -65,7 +65,7 @@ def cancel(ident: int) -> None:
     _visits.value.take(ident)
 
 
-def visit_patiently(ident: int, action: Action) -> None:
+def visit_eventually(ident: int, action: Action) -> None:
     """Like `visit`, for a thread that may wait for hours: other threads are not slowed. Replaces any earlier one."""
     _visits.value.patient[ident] = action
     if sys.version_info >= (3, 12):
@@ -75,7 +75,7 @@ def visit_patiently(ident: int, action: Action) -> None:
         _interception().start(ident)
 
 
-def call_off_patient(ident: int) -> Action | None:
+def cancel_eventual_visit(ident: int) -> Action | None:
     if (action := _visits.value.patient.pop(ident, None)) is not None:
         monitor.value.refresh()
     return action
@@ -83,7 +83,7 @@ def call_off_patient(ident: int) -> Action | None:
 
 def catch_up(frame: FrameType) -> None:
     """Make the calling thread's patient visit now. A stop calls this, since it takes all tracing off the thread."""
-    if (action := call_off_patient(threading.get_ident())) is not None:
+    if (action := cancel_eventual_visit(threading.get_ident())) is not None:
         with guard.Contained("a visit to this thread failed"):
             action(frame)
 

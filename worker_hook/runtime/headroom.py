@@ -21,10 +21,10 @@ class Headroom:
     def __exit__(self, *_: object) -> None:
         if self in _borrowers:
             _borrowers.remove(self)
-            give_back()
+            restore_limit()
 
 
-def give_back() -> None:
+def restore_limit() -> None:
     if _borrowers:
         return
     for limit in list(_jobs_limit):

@@ -14,14 +14,14 @@ class _State:
         self.lock = _thread.RLock()  # type: ignore[attr-defined,unused-ignore]
         self.intervals: list[tuple[float, float]] = []  # For each open block: the one before it, and its own.
 
-    def hand_down(self, childs_state: _State) -> None:
+    def after_fork(self, childs_state: _State) -> None:
         """In the child of a fork, restore the switch interval that the job had before any open block."""
         if self.intervals:
             before, _ = self.intervals[0]
             sys.setswitchinterval(before)
 
 
-_state = PerProcess(_State, _State.hand_down)
+_state = PerProcess(_State, _State.after_fork)
 
 
 class Undisturbed:

@@ -252,7 +252,7 @@ def _may_have_a_marker() -> bool:
     folders = os.environ.get("SLURM_JOB_ID", NO_SLURM_JOB), FOR_EDITORS
     if not any(_POSIX["access"](f"{home}/{MARKERS}/{folder}", 0) for folder in folders):
         return False
-    return bool(_jobs_import("raydbg.worker_hook.markers").worker_hook.markers.is_any_meant(f"{home}/{MARKERS}"))
+    return bool(_jobs_import("raydbg.worker_hook.markers").worker_hook.markers.any_applies(f"{home}/{MARKERS}"))
 
 
 def _may_be_a_fork_server() -> bool:

@@ -12,7 +12,7 @@ from typing import Any
 
 from ....protocol.features.snapshots import ELEMENTS
 from .nodes import NO_ROOM, Node
-from .stand_ins import WAY_OUT, Loader, NotSaved, StandIn, is_a
+from .stand_ins import SAVED_HINT, Loader, NotSaved, StandIn, is_a
 
 WIDEST_SPAN = 1 << 30  # Bytes. The gaps in a strided array are never touched, so they take no memory.
 _PLAIN = ("numpy.ndarray", "numpy.memmap", "torch.Tensor", "torch.nn.parameter.Parameter")
@@ -46,13 +46,13 @@ class SavedArray(StandIn):
     def _saved_check(self) -> Node:
         """The array's node. Raises NotSaved for a subclass, which may change any operation."""
         if self._saved_node.type not in _PLAIN:
-            raise NotSaved(f"that needs the code of {self._saved_node.name}; {WAY_OUT}")
+            raise NotSaved(f"that needs the code of {self._saved_node.name}; {SAVED_HINT}")
         return self._saved_node
 
     def _saved_lack(self) -> str:
         node, rows = self._saved_node, self._saved_rows
         if self._saved_is_whole:
-            return f"that needs the code of {node.name}; {WAY_OUT}"
+            return f"that needs the code of {node.name}; {SAVED_HINT}"
         if not node.kept:
             return f"this {node.name}'s data was not saved: {node.why or NO_ROOM}"
         part = f"[:{rows}] of its {node.shape[0]:,} rows" if rows else f"the first {node.kept:,} elements"
@@ -155,7 +155,7 @@ class SavedObjectArray(SavedArray):
     def _saved_lack(self) -> str:
         node = self._saved_node
         if self._saved_rows == node.length:
-            return f"this array of {node.dtype} cannot be rebuilt here; {WAY_OUT}"
+            return f"this array of {node.dtype} cannot be rebuilt here; {SAVED_HINT}"
         return f"this array was cut, and only [:{self._saved_rows}] of its {node.length:,} rows were saved"
 
     def _saved_data(self) -> Any:

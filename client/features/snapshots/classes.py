@@ -16,7 +16,7 @@ from typing import Any, Callable, NoReturn
 
 from . import known_methods, standard_types
 from .nodes import NO_ROOM, Node
-from .stand_ins import OPERATORS, WAY_OUT, Loader, NotSaved, brief, is_showing
+from .stand_ins import OPERATORS, SAVED_HINT, Loader, NotSaved, brief, is_showing
 
 # Python uses these itself, as it makes, checks or frees a class or an instance.
 _LEFT_ALONE = re.compile(
@@ -155,7 +155,7 @@ class Classes:
             has_slots = any(ancestor.slots for ancestor in ancestors) or issubclass(kind, BaseException)
             has_dict = any("__dict__" in ancestor.properties for ancestor in ancestors)
             if not node.is_whole or is_rearranged or has_slots or not has_dict:
-                raise NotSaved(f"this {node.name}'s `vars` were not saved as such; {WAY_OUT}")
+                raise NotSaved(f"this {node.name}'s `vars` were not saved as such; {SAVED_HINT}")
             everything = {**self._values.attributes_of(instance), **own}
             own.clear()
             own.update(everything)
@@ -215,7 +215,7 @@ class Classes:
 def _refusal(owner: Node, name: str) -> Callable[..., NoReturn]:
     def refuse(*_: object, **__: object) -> NoReturn:
         if owner.methods is None:
-            raise NotSaved(f"this snapshot does not say what {owner.name}.{name} does; {WAY_OUT}")
-        raise NotSaved(f"that needs {owner.name}.{name}, and a snapshot has only the data; {WAY_OUT}")
+            raise NotSaved(f"this snapshot does not say what {owner.name}.{name} does; {SAVED_HINT}")
+        raise NotSaved(f"that needs {owner.name}.{name}, and a snapshot has only the data; {SAVED_HINT}")
 
     return refuse

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .nodes import NO_ROOM, Node
-from .stand_ins import WAY_OUT, NotSaved, StandIn, brief, is_a, refusals
+from .stand_ins import SAVED_HINT, NotSaved, StandIn, brief, is_a, refusals
 
 _REPR_CHARS, _MOST_SHOWN = 2000, 20
 _SAME_IN_COLLECTIONS = ("__len__", "__contains__", "get")  # For a key that is there, they do what dict's do.
@@ -72,14 +72,14 @@ class SavedItems(StandIn):
         kinds = self._saved_class(), self._saved_base
         own, usual = (inspect.getattr_static(kind, name, None) for kind in kinds)
         if own is not usual and not (self._saved_node.type.startswith("collections.") and name in _SAME_IN_COLLECTIONS):
-            raise NotSaved(f"that needs {self._saved_node.name}.{name}, which is the job's code; {WAY_OUT}")
+            raise NotSaved(f"that needs {self._saved_node.name}.{name}, which is the job's code; {SAVED_HINT}")
 
     def _saved_lack(self) -> str:
         node, head, tail = self._saved_node, len(self._saved_head), len(self._saved_tail)
         units = {"str": "characters", "bytes": "bytes", "bytearray": "bytes"}.get(node.kind, "items")
         whole = f"this {node.name}'s {node.length:,} {units}"
         if self._saved_is_all:
-            return f"that needs more of this {node.name}, or of what is in it, than its data; {WAY_OUT}"
+            return f"that needs more of this {node.name}, or of what is in it, than its data; {SAVED_HINT}"
         if not head:
             return f"none of {whole} was saved: {node.why or NO_ROOM}"
         part = f"{head:,}" if node.kind in ("dict", "set", "frozenset") else f"the first {head:,}"

@@ -72,7 +72,7 @@ class Contents:
             rows.append(f'  File "{frame.file}", line {frame.line}, in {frame.function}')
             if line := self.line_at(frame):
                 rows.append(f"    {line}")
-        return "\n".join([*rows, said_by(error)]) + "\n"
+        return "\n".join([*rows, error_line(error)]) + "\n"
 
     def evaluate(self, frame: Frame, source: str, use: Use[T], out: io.StringIO, error: Stack | None = None) -> T:
         """Run `source` in a frame, and pass the value of its last expression to `use`.
@@ -86,7 +86,7 @@ class Contents:
         expression = Expression(
             re.sub(r"\$(\w+)", lambda match: DOLLAR + match[1] if match[1] in offered else match[0], source)
         )
-        if not expression.only_looks:
+        if not expression.is_read_only:
             self.values = self._real_values
         if self.values is not self._real_values:
             with contextlib.suppress(NeedsLibrary):
@@ -167,7 +167,7 @@ class Contents:
         return len(text), []
 
 
-def said_by(error: Stack) -> str:
+def error_line(error: Stack) -> str:
     return f"{error.name.removeprefix('__main__.')}: {error.message}".removesuffix(": ")
 
 

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from typing import Any, Callable
 
 from .nodes import Node
-from .stand_ins import WAY_OUT, NeedsLibrary, NotSaved, StandIn, is_a, refusals, showing
+from .stand_ins import SAVED_HINT, NeedsLibrary, NotSaved, StandIn, is_a, refusals, showing
 from .values import Values
 
 DOLLAR = "_raydbg_dollar_"  # Stands for `$`, which Python does not allow in a name.
@@ -45,7 +45,7 @@ class Expression:
         self.names = {part.id for part in parts if isinstance(part, ast.Name)}
         functions = [part.func for part in parts if type(part) is ast.Call]
         called = [getattr(function, "id", None) or getattr(function, "attr", "") for function in functions]
-        self.only_looks = (
+        self.is_read_only = (
             all(isinstance(statement, ast.Expr) for statement in tree.body)
             and not any(isinstance(part, ast.NamedExpr) for part in parts)
             and all(name in _ONLY_LOOK or name.startswith(DOLLAR) for name in called)
@@ -169,7 +169,7 @@ class Guard:
         elif node is not None and name in _OF_AN_ERROR:
             raise NotSaved(f"an error's {name} is not saved; `exceptions` lists the chain, and `where` a traceback")
         elif node is not None and is_special and not self._is_known(value) and name not in ("__name__", "__version__"):
-            raise NotSaved(f"a snapshot does not say what {name} of this {node.name} is; {WAY_OUT}")
+            raise NotSaved(f"a snapshot does not say what {name} of this {node.name} is; {SAVED_HINT}")
         return getattr(value, name, *default)
 
     def has_attribute(self, value: Any, name: str) -> bool:
@@ -235,7 +235,7 @@ def as_in_the_job(values: Values) -> Iterator[None]:
         is_of_unknown = isinstance(error, TypeError) and values.classes.mentions_unknown_class(str(error))
         if found or is_of_unknown:
             refusal = NotSaved if found and not found[1] else NeedsLibrary
-            raise refusal(f"that needs more than the snapshot can rebuild here; {WAY_OUT}") from None
+            raise refusal(f"that needs more than the snapshot can rebuild here; {SAVED_HINT}") from None
         raise
 
 

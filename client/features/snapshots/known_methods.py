@@ -6,7 +6,7 @@ import collections
 from collections.abc import Iterator
 from typing import Any
 
-from .stand_ins import WAY_OUT, Loader, NotSaved
+from .stand_ins import SAVED_HINT, Loader, NotSaved
 
 Methods = dict[str, Any]
 Named = Iterator[tuple[str, Any]]
@@ -125,7 +125,7 @@ def _of_module(modules: Modules) -> Methods:
 def _of_module_container(modules: Modules, *, is_dict: bool) -> Methods:
     def children(container: Any) -> dict[str, Any]:
         if modules.roles_of(container).get("empty"):
-            raise NotSaved(f"this container also holds None; {WAY_OUT}")
+            raise NotSaved(f"this container also holds None; {SAVED_HINT}")
         return modules.members(container, "modules")
 
     def item(container: Any, key: Any) -> Any:
@@ -163,7 +163,7 @@ def _of_record(values: Loader, *, has_keys_as_attributes: bool) -> Methods:
 
     def item(record: Any, key: Any) -> Any:
         if type(key) is not str or key not in (data := values.data_of(record)):
-            raise NotSaved(f"a snapshot gives only the keys that this {type(record).__name__} has; {WAY_OUT}")
+            raise NotSaved(f"a snapshot gives only the keys that this {type(record).__name__} has; {SAVED_HINT}")
         return data[key]
 
     def attribute(record: Any, name: str) -> Any:
@@ -185,7 +185,7 @@ def _of_config(values: Loader) -> Methods:
         data = values.data_of(config)
         is_there = (type(key) is str and key in data) if type(data) is dict else type(key) is int
         if not is_there:
-            raise NotSaved(f"a snapshot gives only the keys that this config has; {WAY_OUT}")
+            raise NotSaved(f"a snapshot gives only the keys that this config has; {SAVED_HINT}")
         if type(value := data[key]) is str and ("${" in value or value == "???"):
             raise NotSaved(f"OmegaConf works that value out from {value!r}")
         return value

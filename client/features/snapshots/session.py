@@ -14,7 +14,7 @@ from ....protocol.features.snapshots import Stack
 from ....protocol.ls_entry import place
 from ....protocol.messages import Output
 from . import about, stack_view
-from .contents import Contents, T, Use, said_by
+from .contents import Contents, T, Use, error_line
 from .stack_view import StackView
 from .stand_ins import NeedsLibrary, NotSaved, brief, showing
 from .summary import Summary
@@ -259,7 +259,7 @@ class SnapshotSession:
         if not argument:
             for number, (error, stack) in enumerate(zip(chain, stacks)):
                 mark = ">" if error is self._error else " "
-                said = clip(one_line(said_by(error)), 77)
+                said = clip(one_line(error_line(error)), 77)
                 self._say(f"{mark} {number if stack.frames else '-':>3} {said}")
         elif argument not in [str(number) for number, stack in enumerate(stacks) if stack.frames]:
             raise RaydbgError("No exception with a traceback has that number; `exceptions` lists them")

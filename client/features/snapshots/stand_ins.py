@@ -13,7 +13,7 @@ from typing import Any, NoReturn, Protocol
 from ....common import bounded_repr
 from .nodes import Node, Nodes
 
-WAY_OUT = "$saved(...) gives what the snapshot holds of it"
+SAVED_HINT = "$saved(...) gives what the snapshot holds of it"
 _BINARY = "add sub mul matmul truediv floordiv mod divmod pow and or xor lshift rshift".split()  # noqa: SIM905
 _OTHERS = """
     eq ne lt le gt ge neg pos abs invert round trunc floor ceil bool int float complex index hash len iter next reversed

@@ -18,7 +18,7 @@ from ....protocol.features.snapshots import Frame, Stack
 from ...api import Client
 from ...features.snapshots import about, arrays, library
 from ...features.snapshots.containers import SavedItems
-from ...features.snapshots.contents import said_by
+from ...features.snapshots.contents import error_line
 from ...features.snapshots.stand_ins import NotSaved, brief, is_a
 from ...features.snapshots.summary import Summary
 from ...features.snapshots.tensors import is_dtensor
@@ -42,7 +42,8 @@ class SnapshotDebugger:
         self._contents = contents = library.load(client, which.strip() or None)
         self._editor, self._attach = editor, attach
         causes = [
-            Stack(f"earlier: {one_line(said_by(error))[:80]}", error.frames) for error in contents.state.exceptions[:-1]
+            Stack(f"earlier: {one_line(error_line(error))[:80]}", error.frames)
+            for error in contents.state.exceptions[:-1]
         ]
         self._stacks = [stack for stack in contents.state.threads + causes if stack.frames]
         self._frames = [frame for stack in self._stacks for frame in stack.frames]
@@ -75,7 +76,7 @@ class SnapshotDebugger:
 
     def _say_stopped(self) -> None:
         errors = self._contents.state.exceptions
-        why = {"reason": "exception", "text": said_by(errors[-1])} if errors else {"reason": "pause"}
+        why = {"reason": "exception", "text": error_line(errors[-1])} if errors else {"reason": "pause"}
         self._editor.send(dap.event("stopped", threadId=1, allThreadsStopped=True, **why))
 
     def _frame(self, arguments: Json) -> Frame:

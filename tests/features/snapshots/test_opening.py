@@ -12,7 +12,7 @@ import pytest
 
 from raydbg.client.features.snapshots.contents import Contents
 from raydbg.client.features.snapshots.session import SnapshotSession
-from raydbg.client.features.snapshots.stand_ins import WAY_OUT
+from raydbg.client.features.snapshots.stand_ins import SAVED_HINT
 from raydbg.protocol.features import snapshots
 from tests.support.editor import Gateway
 from tests.support.snapshots import ask, listed, members_of, without, write_members
@@ -185,7 +185,7 @@ def test_a_hostile_file_runs_nothing_imports_nothing_and_prints_no_control_code(
     assert said.splitlines()[-5:] == [
         "<boo>",
         "*** Not saved: planted.Evil is the job's own; `import planted` gives this machine's",
-        f"*** Not saved: this snapshot does not say what x.__getattr__ does; {WAY_OUT}",
+        f"*** Not saved: this snapshot does not say what x.__getattr__ does; {SAVED_HINT}",
         "<left out: it is damaged in the file>",
         "1",
     ]

@@ -48,7 +48,7 @@ def is_up(job: str) -> bool:
 def is_up_for_editors() -> bool:
     """A broker puts one up for each editor, with a description of its project."""
     _remove_old(home.path(*EDITOR_MARKERS))
-    return markers.is_meant_by_an_editor(home.path(MARKERS))
+    return markers.editors_marker_applies(home.path(MARKERS))
 
 
 def take_down(job: str) -> None:

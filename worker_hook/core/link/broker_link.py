@@ -73,7 +73,7 @@ class BrokerLink:
 
     def start(self, delay: float = 0.0) -> None:
         """Look for a broker, on the link thread if one can start."""
-        self._reactor.open_bell()
+        self._reactor.open_wakeup()
         self._next_try = time.monotonic() + delay
         self.problem = None
         self._reactor.notify()
@@ -120,7 +120,7 @@ class BrokerLink:
                 self._connect_if_due()
                 with self._reactor:
                     if self._is_idle():
-                        self._reactor.close_bell()
+                        self._reactor.close_wakeup()
                         self._has_thread, self._failures = False, 0
                         return
                     self._poll_until_due()

@@ -85,7 +85,7 @@ class Skips:
             totals[call.site, call.why] += call.hits_by_offset[call.offset]
         return [Skip(*site, why, total) for (site, why), total in totals.items()]
 
-    def hand_down(self, childs: Skips) -> None:
+    def after_fork(self, childs: Skips) -> None:
         """A forked child keeps the mutes, but counts its own hits."""
         skipped_calls.clear()
         childs._reasons.update(self._reasons)
@@ -98,7 +98,7 @@ class Skips:
             self._hits[call.site, call.why] += call.hits_by_offset[call.offset]
 
 
-skips = PerProcess(Skips, Skips.hand_down)
+skips = PerProcess(Skips, Skips.after_fork)
 
 
 @atexit.register

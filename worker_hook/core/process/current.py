@@ -26,13 +26,13 @@ class _Slot:
         self.parents_broker: Address | None = None
         self.parents_items: ArmedItems | None = None
 
-    def hand_down(self, childs: _Slot) -> None:
+    def after_fork(self, childs: _Slot) -> None:
         """The child shares the parent's socket and has none of its threads, so it keeps only the address and points."""
         childs.parents_broker = self.parents_broker if self.debugger is None else self.debugger.abandon()
         childs.parents_items = None if self.debugger is None else self.debugger.armed_items
 
 
-_slot = PerProcess(_Slot, _Slot.hand_down)
+_slot = PerProcess(_Slot, _Slot.after_fork)
 
 
 def existing_debugger() -> ProcessDebugger | None:

@@ -244,7 +244,7 @@ class ProcessDebugger:
         self._ticking = False
         self._keep_ticking()  # Timers run only for as long as a thread polls.
         self.reactor.try_sockets()
-        headroom.give_back()
+        headroom.restore_limit()
         if threads.only_ours_are_left():
             self._wind_up()
         if time.monotonic() > self._watched_until:

@@ -291,7 +291,7 @@ class Tracer:
                     raise
                 return frame_tracing.result_for(frame)
         if _HAS_MONITOR and event == "line" and table.value.may_fire(_JOB, frame.f_code, frame.f_lineno):
-            monitor.value.pass_over(frame)
+            monitor.value.skip_next_line(frame)
         return self._take_event(frame, event, argument, hit)
 
     def _take_event(self, frame: FrameType, event: str, argument: Any, hit: Sequence[Breakpoint] | None = None) -> Any:

@@ -31,7 +31,7 @@ class _Threads:
         self.asked: dict[int, tuple[int, int]] = {}  # Where each one stood when it was asked to change that.
         self.fast_blocks: list[None] = []
 
-    def hand_down(self, childs: _Threads) -> None:
+    def after_fork(self, childs: _Threads) -> None:
         childs.checked = {ident: it for ident, it in self.checked.items() if ident == _thread.get_ident()}
         childs.fast_blocks = [None for each in subscribers.blocks.subscribers if each.level == FAST]
 
@@ -50,7 +50,7 @@ class _Ending:
                 self.interception.end()
 
 
-_threads = PerProcess(_Threads, _Threads.hand_down)
+_threads = PerProcess(_Threads, _Threads.after_fork)
 _of_this_thread = _thread._local()
 _imported: set[str] = set()
 _awaited: set[str] = set()
@@ -109,9 +109,9 @@ def _refresh() -> None:
     behind = {it: (id(at), at.f_lasti) for it, at in running.items() if state.checked.get(it, frozenset()) != wanted}
     asked, state.asked = state.asked, behind
     for ident in asked.keys() - behind.keys():
-        visits.call_off_patient(ident)
+        visits.cancel_eventual_visit(ident)
     for ident in (each for each in behind if behind[each] != asked.get(each)):
-        visits.visit_patiently(ident, _follow_here)
+        visits.visit_eventually(ident, _follow_here)
 
 
 def _turn_module_check() -> None:
@@ -152,7 +152,7 @@ def _retry(ident: int, seconds: float) -> None:
     time.sleep(seconds)
     if ident in live_frames.of_each_thread() and not threads.is_exiting():
         longer = min(1.25 * seconds or _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS)
-        visits.visit_patiently(ident, partial(_follow_here, retry_seconds=longer))
+        visits.visit_eventually(ident, partial(_follow_here, retry_seconds=longer))
 
 
 class _NewThreads:

@@ -30,11 +30,11 @@ class _Process:
         self.task: dict[str, str] = {}  # The name and id of the worker's task, which Ray tells only its thread.
         self.has_had_task = False
 
-    def hand_down(self, childs: _Process) -> None:
+    def after_fork(self, childs: _Process) -> None:
         childs.is_fork = True
 
 
-_process = PerProcess(_Process, _Process.hand_down)
+_process = PerProcess(_Process, _Process.after_fork)
 
 
 def _worker() -> Any:

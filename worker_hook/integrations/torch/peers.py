@@ -48,7 +48,7 @@ class Peers:
         is_settled = self.is_for_good and self._counted[_READY] and not timeouts_adapter.has_short_pair_calls()
         return bool(timeouts_adapter.grace()) and not is_settled
 
-    def hand_down(self, childs: Peers) -> None:
+    def after_fork(self, childs: Peers) -> None:
         childs.is_for_good, childs._all_ready = self.is_for_good, self._all_ready
 
     def on_new_world(self) -> None:
@@ -177,7 +177,7 @@ class Peers:
         return self._before_grace is not None and bool(self._before_grace[1] & collectives_adapter.progress()[1])
 
 
-peers = PerProcess(Peers, Peers.hand_down)
+peers = PerProcess(Peers, Peers.after_fork)
 
 
 def _stacks() -> list[FrameType]:
