@@ -78,7 +78,7 @@ class NumpyArray:
         return self._is_borrowed
 
     def check(self, busy_devices: dict[str, bool]) -> None:
-        """Raises Unreadable."""
+        """Raise Unreadable if the array cannot be read."""
         self._check_unmoved()
         if self._is_of_a_file and (mapping := self._mapping()).size() < len(mapping):
             raise Unreadable("its file has shrunk")
@@ -94,7 +94,7 @@ class NumpyArray:
             yield self._copy_of(piece).reshape(-1)
 
     def items(self, start: int, most: int, most_bytes: int) -> list[Any]:
-        """Of an array that holds no numbers. Pointers to objects cannot be copied, but are in memory of numpy's own."""
+        """Items of an array with no numbers. Pointers to objects cannot be copied, but are in numpy's own memory."""
         part = self.array[start : start + min(most, most_bytes // max(self._dtype.itemsize, 1))]
         if part.ndim > 1:
             return list(part)
@@ -115,7 +115,7 @@ class NumpyArray:
         return self.library.ndarray(copied.shape, self._dtype, data, copied.address, copied.strides)
 
     def _check_unmoved(self) -> None:
-        """Or its address may be another value's by now."""
+        """Raise Unreadable if the memory has moved or closed, since its address may be another value's by now."""
         if (mapping := self._mapping()) is not None and mapping.closed:
             raise Unreadable("its memory had been closed")
         if self._place_of(self._root()) != self._root_place:
@@ -178,7 +178,7 @@ class TorchTensor:
         return False
 
     def check(self, busy_devices: dict[str, bool]) -> None:
-        """Raises Unreadable."""
+        """Raise Unreadable if the tensor cannot be read."""
         kind = self.device.partition(":")[0]
         if self.is_wrapper:  # An operation on a DTensor may be a collective.
             raise Unreadable("reading it would run its class's code; its attributes may hold the data")
@@ -212,7 +212,7 @@ class TorchTensor:
             yield slab
 
     def real(self, slab: Any) -> Any:
-        """torch has no `min` for its rarer types."""
+        """The slab in a real type that has `min`, which torch's rarer types lack."""
         if "c" in self.stored_as:
             return slab.abs()
         if self.stored_as in ("<u2", "<u4", "<u8"):
@@ -220,7 +220,7 @@ class TorchTensor:
         return slab.float() if self.stored_as in ("<f2", "<f4") else slab
 
     def bytes_of(self, slab: Any) -> bytes:
-        """Of a copy in the host's memory, which is ours and so is safe to read. The job may have no numpy."""
+        """The bytes of a slab: our own copy in the host's memory, so safe to read. The job may lack numpy."""
         with self.library._C._DisableTorchDispatch():
             slab = (slab.float() if self.stored_as == "<f4" else slab).contiguous()
         return ctypes.string_at(slab.data_ptr(), slab.numel() * slab.element_size())
@@ -239,12 +239,13 @@ class TorchTensor:
         return self._call("detach").as_strided(piece.shape, [step // piece.width for step in piece.strides], offset)
 
     def _layout(self) -> memory.Layout:
-        """As it is now."""
+        """The tensor's layout as it is now."""
         with self.reading():
             shape, steps, width = tuple(self._read("shape")), self._call("stride"), self._call("element_size")
             if shape != self.shape:
                 raise Unreadable(_DROPPED)
-            address, reach = self._call("data_ptr"), sum((size - 1) * step for size, step in zip(shape, steps)) * width
+            address = self._call("data_ptr")
+            reach = sum((size - 1) * step for size, step in zip(shape, steps)) * width
             if all(shape):
                 end = self._call("storage_offset") * width + reach
                 if not address or self._call("untyped_storage").nbytes() <= end:
@@ -265,7 +266,7 @@ class TorchTensor:
         return getattr(self.library.Tensor, method)(self._tensor())
 
     def _has_a_plain_shape(self) -> bool:
-        return not self._read("is_nested") and all(type(each) is int for each in self._read("shape"))
+        return not self._read("is_nested") and all(type(size) is int for size in self._read("shape"))
 
 
 def array_of(value: Any) -> NumpyArray | TorchTensor | None:
@@ -290,7 +291,7 @@ def held_lightly(value: Any, *, is_the_jobs: bool) -> Any:
 
 
 def why_unreadable(value: object) -> str | None:
-    """For an array whose own methods, such as `repr`, would kill the job or wait for a busy device."""
+    """Why an array's own methods, such as `repr`, would kill the job or wait for a busy device, if they would."""
     try:
         array = array_of(value)
     except (RuntimeError, TypeError, ValueError):  # As for a lazy module's parameter.

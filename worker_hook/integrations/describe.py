@@ -16,7 +16,7 @@ from .torch import torch_adapter
 
 
 def new_id() -> str:
-    """It uses the system's randomness, since the job may have seeded `random` alike in every rank."""
+    """A new id, from the system's randomness, since the job may have seeded `random` alike in every rank."""
     return id_from(os.urandom(ID_LENGTH))
 
 

@@ -48,7 +48,7 @@ def _when_called_by(function: str, on_error: OnError) -> Callable[[WrappedCall],
 
 
 def _keep_capture(capture: Capture) -> Callable[[WrappedCall], None]:
-    """For the `__init__` of the object in which a worker sends an error on. That may drop the error's traceback."""
+    """A callback for the `__init__` of the object in which a worker sends an error on, perhaps with no traceback."""
 
     def before(call: WrappedCall) -> None:
         error = sys.exc_info()[1]
@@ -64,7 +64,8 @@ def of_pool(module: str, capture: Capture, before_workers: Callable[[], None]) -
         captured = getattr(call.arguments[0], CAPTURE, None)
         if captured is not None and call.has_returned and len(call.result) == 2:
             attach = job.peek("raydbg.worker_hook.startup.boot", "attach_capture")
-            call.result = (*call.result, captured, None, None, attach) if attach else call.result
+            if attach:
+                call.result = (*call.result, captured, None, None, attach)
 
     carrier, starter = _POOLS[module]
 

@@ -20,7 +20,7 @@ _REPORTS_OF_A_JOB = ("ChildFailedError", "SignalException", "ProcessExitedExcept
 
 
 def has_raised(error: BaseException) -> bool:
-    """Whether it only repeats a rank's error, or says that the job was cancelled."""
+    """Whether a launcher has raised this error, which then only repeats a rank's, or says the job was cancelled."""
     kind, traceback = type(error), error.__traceback__
     if str(kind.__module__).startswith(("torch.", "submitit.")) and kind.__name__ in _REPORTS_OF_A_JOB:
         return True

@@ -32,7 +32,7 @@ class Column:
         self._get = get
 
     def parts(self) -> tuple[str, dict[str, Any]]:
-        """Its dtype, and the values from which docs/snapshot-format.md says that it is rebuilt."""
+        """The column's dtype, and the values from which docs/snapshot-format.md says that it is rebuilt."""
         data, pandas = self._get(), job.load("pandas")
         if type(data) is pandas.RangeIndex:
             return "range", {"start": data.start, "stop": data.stop, "step": data.step, "name": data.name}
@@ -75,7 +75,7 @@ def labelled_texts(table: Any, most: int) -> list[tuple[Any, Any]]:
 
 
 def columns_of(table: Any, most: int) -> list[tuple[object, Column]]:
-    """The first so many, each with its label. A Series is its only column."""
+    """The first `most` columns, each with its label. A Series is its only column."""
     if table.ndim == 1:
         return [(table.name, column_of(table))]
     labels = table.columns[:most]
@@ -83,7 +83,7 @@ def columns_of(table: Any, most: int) -> list[tuple[object, Column]]:
 
 
 def _arrays_in(data: Any) -> dict[str, Any]:
-    """Nothing for a type that a snapshot does not hold."""
+    """The arrays that hold a column's data. Nothing for a type that a snapshot does not hold."""
     array, name = data.array, str(data.dtype)
     if name.startswith(("datetime64", "timedelta64")):
         return {"values": array._ndarray.view("int64")}

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 _RAISES = {"_pytest.python_api": ("RaisesContext",), "_pytest.raises": ("RaisesExc", "RaisesGroup")}  # Moved in 8.4.
 _STREAMS = ("in_", "out", "err")
-_managers: list[Any] = []  # That of the first run in this process.
+_managers: list[Any] = []  # The capture manager of the first run in this process.
 
 
 def replace_set_trace(set_trace: Callable[..., None]) -> Patch:
@@ -23,7 +23,8 @@ def replace_set_trace(set_trace: Callable[..., None]) -> Patch:
 def on_start(note: Callable[[], None]) -> Patch:
     def after(call: WrappedCall) -> None:
         if call.has_returned:
-            _managers[:] = _managers or call.arguments[:1]
+            if not _managers:
+                _managers[:] = call.arguments[:1]
             note()
 
     return Patch("_pytest.capture", "CaptureManager.start_global_capturing", after=after)
@@ -45,13 +46,13 @@ def new_debugger() -> Any:
 
 
 def resume_capture(debugger: Any) -> None:
-    """For a pdb that pytest has made, and that will never get that `continue`."""
+    """Resume the capture for a pdb that pytest has made, and that will never get its `continue`."""
     if (manager := getattr(debugger, "_pytest_capman", None)) is not None:
         manager.resume()
 
 
 def on_failure(note: Callable[[BaseException], None]) -> Patch:
-    """Where --pdb would stop, unless it will: not at a skip or an expected failure, and before any teardown."""
+    """Call `note` where --pdb would stop, unless it will: before teardown, not at a skip or an expected failure."""
 
     def after(call: WrappedCall) -> None:
         config = getattr(job.peek("_pytest.debugging", "pytestPDB"), "_config", None)
@@ -62,7 +63,7 @@ def on_failure(note: Callable[[BaseException], None]) -> Patch:
 
 
 def around_raises(on_enter: Callable[[], None], on_exit: Callable[[], None]) -> list[Patch]:
-    """For each `with pytest.raises`."""
+    """Patches that call these two around each `with pytest.raises`."""
     rows = []
     for module, classes in _RAISES.items():
         for name in classes:

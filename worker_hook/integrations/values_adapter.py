@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Container
 from typing import Any
 
-# The repr of each shows no other object.
-SELF_CONTAINED: tuple[str, ...] = (
+# The repr of these classes shows no other object.
+SELF_CONTAINED = (
     "numpy.dtype",
     "numpy.datetime64",
     "numpy.timedelta64",
     "torch.device",
     "torch.dtype",
+    "torch.layout",
+    "torch.memory_format",
 )
-SELF_CONTAINED += ("torch.layout", "torch.memory_format")
 # A reader has its own way to rebuild their instances, so it need not know their many names.
 REBUILT_CLASSES = ("object", "type", "numpy.ndarray", "numpy.generic", "torch.Tensor", "torch._C.TensorBase")
 MODULE = "torch.nn.modules.module.Module"
@@ -36,16 +37,16 @@ def flatten_module(attributes: dict[str, Any]) -> tuple[dict[str, Any], dict[str
     for role in ("parameters", "buffers", "modules"):
         table: Any = attributes.pop(f"_{role}", None)
         pairs = list(dict.items(table)) if issubclass(type(table), dict) else []
-        members.update({name: each for name, each in pairs if type(name) is str})
-        roles[role] = [name for name, each in pairs if type(name) is str and each is not None]
-        roles["empty"] = [name for name, each in pairs if each is None and role == "modules" and type(name) is str]
+        members.update({name: member for name, member in pairs if type(name) is str})
+        roles[role] = [name for name, member in pairs if type(name) is str and member is not None]
+        roles["empty"] = [name for name, member in pairs if member is None and role == "modules" and type(name) is str]
     transient = attributes.get("_non_persistent_buffers_set")
-    roles["transient"] = [each for each in transient if type(each) is str] if type(transient) is set else []
+    roles["transient"] = [name for name in transient if type(name) is str] if type(transient) is set else []
     roles["state_hooks"] = [
         name for name in ("_state_dict_hooks", "_state_dict_pre_hooks") if _has_items(attributes.get(name))
     ]
     internal = [name for name in attributes if name[:1] == "_" and ("hook" in name or "persistent_buffers" in name)]
-    return {**members, **{name: each for name, each in attributes.items() if name not in internal}}, roles
+    return {**members, **{name: value for name, value in attributes.items() if name not in internal}}, roles
 
 
 def _has_items(table: Any) -> bool:

@@ -21,7 +21,7 @@ from .reading import Reader, digest
 
 T = TypeVar("T")
 _UNDISTURBED_SECONDS = 0.1
-_last: PerProcess[dict[str, list[Leaf]]] = PerProcess(dict)  # By the question's token. It holds no tensor.
+_last_listing: PerProcess[dict[str, list[Leaf]]] = PerProcess(dict)  # By token. It holds no tensor.
 
 
 def _summarize(question: Question, context: Context) -> Summary:
@@ -33,14 +33,14 @@ def _summarize(question: Question, context: Context) -> Summary:
         return Summary(step, "")
     if listed and all(leaf.why_unread for leaf in listed):
         raise RaydbgError(f"nothing in it can be compared: {listed[0].name}: {listed[0].why_unread}")
-    _last.value = {question.token: listed}
+    _last_listing.value = {question.token: listed}
     return _summary(step, listed)
 
 
 def _list(question: Question, context: Context) -> Listing:
-    if question.token not in _last.value:
+    if question.token not in _last_listing.value:
         raise RaydbgError("another `raydbg diff` has come between; run it again")
-    return Listing(_last.value[question.token])
+    return Listing(_last_listing.value[question.token])
 
 
 def _sum_blocks(question: Question, context: Context) -> BlockSums:
@@ -57,7 +57,8 @@ def _measure(
     def measure() -> tuple[TrainingStep, T | None]:
         with Undisturbed(_UNDISTURBED_SECONDS) if paused_in is None else contextlib.nullcontext():
             parts, step_now = _find(question.expression, paused_in)
-        tensors, read_parts = list(parts.values()), partial(read, Reader(), parts)
+        tensors = list(parts.values())
+        read_parts = partial(read, Reader(), parts)
         if question.updates is None:
             return training_steps.read_now(tensors, step_now, read_parts)
         return training_steps.read_after_step(tensors, question.updates, 0.9 * context.seconds, read_parts)
@@ -66,7 +67,7 @@ def _measure(
 
 
 def _find(expression: str, paused_in: FrameType | None) -> tuple[dict[str, Any], TrainingStep]:
-    """Once this has returned, no frame is held, and no buffer that the job may want to close."""
+    """Find the expression's parts. Afterwards no frame is held, and no buffer that the job may want to close."""
     value, frame = running.find(expression, paused_in)
     is_the_jobs = not set(expression) & set("(:") and not expression.endswith((".data", ".T"))
     parts = leaves.of(value, expression).items()
@@ -75,20 +76,21 @@ def _find(expression: str, paused_in: FrameType | None) -> tuple[dict[str, Any],
 
 def _sums(reader: Reader, parts: dict[str, Any], question: Question) -> list[diff.Sums]:
     try:
-        return [reader.sums(parts.get(each.name), each) for each in question.ranges]
+        return [reader.sums(parts.get(element_range.name), element_range) for element_range in question.ranges]
     except Unreadable:
         return []
 
 
 def _summary(training_step: TrainingStep, listed: list[Leaf]) -> Summary:
-    whole = [(it.name,) if it.shard else (it.name, it.kind, it.digest) for it in listed]
-    summary, by_shard = Summary(training_step, digest(sorted(whole))), dict[str, list[Leaf]]()
+    whole = [(leaf.name,) if leaf.shard else (leaf.name, leaf.kind, leaf.digest) for leaf in listed]
+    summary = Summary(training_step, digest(sorted(whole)))
+    by_shard: dict[str, list[Leaf]] = {}
     for leaf in sorted(listed, key=lambda leaf: leaf.name):
         if leaf.shard not in ("", UNKNOWN_SHARD):
             by_shard.setdefault(leaf.shard, []).append(leaf)
-    for shard, alike in by_shard.items():
-        key = f"{shard}|{digest([leaf.name for leaf in alike])}"
-        summary.shards[key] = digest([(leaf.kind, leaf.digest) for leaf in alike])
+    for shard, shard_leaves in by_shard.items():
+        key = f"{shard}|{digest([leaf.name for leaf in shard_leaves])}"
+        summary.shards[key] = digest([(leaf.kind, leaf.digest) for leaf in shard_leaves])
     return summary
 
 

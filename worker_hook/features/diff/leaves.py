@@ -1,4 +1,4 @@
-"""Takes a module or a nest apart into named tensors and plain values."""
+"""Takes a module or a nested value apart into named tensors and plain values."""
 
 from __future__ import annotations
 
@@ -17,15 +17,15 @@ _DEEPEST = 20
 
 
 def of(value: object, expression: str) -> dict[str, Any]:
-    """A value that has no parts goes by the expression."""
+    """The leaves of `value`, by name. A value that has no parts is named by the expression."""
     found = list(islice(_walk(value, "", 0), MOST_LEAVES + 1))
     if len(found) > MOST_LEAVES:
         raise RaydbgError(f"it has more than {MOST_LEAVES:,} parts; compare a part of it, or make one tensor of them")
     named: dict[str, Any] = {}
-    for name, each in found:
+    for name, leaf in found:
         while name in named:  # As the keys "a.b", and "b" under "a", would be.
             name += "'"
-        named[name or expression] = each
+        named[name or expression] = leaf
     return named
 
 
@@ -34,8 +34,10 @@ def _walk(value: Any, path: str, depth: int) -> Iterator[tuple[str, Any]]:
         raise RaydbgError(f"it is nested more than {_DEEPEST} deep, or holds itself; compare a part of it")
     if (parts := _parts_of(value)) is None:
         yield path, value
-    for name, each in parts or ():
-        yield from _walk(each, f"{path}{name}" if name[:1] == "[" or not path else f"{path}.{name}", depth + 1)
+        return
+    for name, part in parts:
+        separator = "" if name[:1] == "[" or not path else "."
+        yield from _walk(part, f"{path}{separator}{name}", depth + 1)
 
 
 def _parts_of(value: Any) -> Iterable[tuple[str, Any]] | None:
@@ -50,7 +52,7 @@ def _parts_of(value: Any) -> Iterable[tuple[str, Any]] | None:
             pairs = looking.pairs_of(value, MOST_LEAVES + 1)
         except looking.WouldChange:
             return None
-        return [(key[:300] if type(key) is str else f"[{reprs.bounded(key, 60)[0]}]", each) for key, each in pairs]
+        return [(key[:300] if type(key) is str else f"[{reprs.bounded(key, 60)[0]}]", item) for key, item in pairs]
     if isinstance(value, (list, tuple)):
         items = looking.without_own_iterator(value)
         return zip(getattr(value, "_fields", None) or map("[{}]".format, range(len(items))), items)

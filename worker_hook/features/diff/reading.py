@@ -48,10 +48,12 @@ class Reader:
         return leaf
 
     def sums(self, value: Any, element_range: ElementRange) -> Sums:
-        """Raises Unreadable."""
+        """The block sums and the statistics of a range of the tensor's elements. Raises Unreadable."""
         if (array := array_of(shards_adapter.split(value)[1])) is None:
             raise Unreadable("it is no longer a tensor")
-        library, block, sums, position = array.library, element_range.block, [0.0] * MOST_BLOCKS, -element_range.start
+        library, block = array.library, element_range.block
+        sums = [0.0] * MOST_BLOCKS
+        position = -element_range.start
         with array.reading():
             self._check(array)
             for slab in map(array.real, array.slabs(on_host=False)):
@@ -66,8 +68,8 @@ class Reader:
                         piece = piece * (1 + places * _GOLDEN % 1)
                     _add_blocks(sums, piece, position + begin, block)
                 position += len(slab)
-            known = statistics.of(map(array.real, array.slabs(on_host=False)), library)
-        return Sums(known, [each if math.isfinite(each) else 0.0 for each in sums[: math.ceil(position / block)]])
+            overall = statistics.of(map(array.real, array.slabs(on_host=False)), library)
+        return Sums(overall, [total if math.isfinite(total) else 0.0 for total in sums[: math.ceil(position / block)]])
 
     def _check(self, array: NumpyArray | TorchTensor) -> None:
         if isinstance(array, NumpyArray) and not array.has_numbers:
@@ -76,7 +78,7 @@ class Reader:
 
     def _digest_of(self, array: NumpyArray | TorchTensor) -> str:
         if isinstance(array, NumpyArray):
-            return digest([zlib.crc32(array.bytes_of(each)) for each in array.slabs()])
+            return digest([zlib.crc32(array.bytes_of(slab)) for slab in array.slabs()])
         torch, totals = array.library, []
         for slab in array.slabs(on_host=False):
             slab = slab.contiguous().as_strided(slab.shape, (1,))
@@ -85,7 +87,7 @@ class Reader:
         return digest(torch.stack(totals).tolist() if totals else [])
 
     def _weights_on(self, array: TorchTensor, length: int) -> Any:
-        """Odd numbers with no pattern. Drawing them would change the job's random state."""
+        """Weights for the digest: odd numbers with no pattern. Drawing them would change the job's random state."""
         if len(self._weights.get(array.device, ())) < length:
             weights = array.library.arange(1, length + 1, device=array.device)
             for mixer in _MIXERS:
@@ -96,10 +98,12 @@ class Reader:
 
 
 def _add_blocks(sums: list[float], piece: Any, offset: int, block: int) -> None:
-    """The piece begins so many elements into the stretch."""
+    """Add a piece to the sums of the blocks that it overlaps. It begins `offset` elements into the range."""
     head = min(-offset % block, len(piece))
     whole = (len(piece) - head) // block * block
-    totals = [float(piece[:head].sum())] * bool(head) + piece[head : head + whole].reshape(-1, block).sum(1).tolist()
-    totals += [float(piece[head + whole :].sum())] * (head + whole < len(piece))
+    totals = [float(piece[:head].sum())] if head else []
+    totals += piece[head : head + whole].reshape(-1, block).sum(1).tolist()
+    if head + whole < len(piece):
+        totals.append(float(piece[head + whole :].sum()))
     for index, total in enumerate(totals, offset // block):
         sums[index] += total

@@ -1,4 +1,4 @@
-"""Says at which point of its training a process reads its tensors, and can have it wait for a given one.
+"""Says at which training step a process reads its tensors, and can have it wait for a given step.
 
 The clock is torch's count of the changes to each tensor, which rises alike on all ranks at each optimizer's step.
 """
@@ -34,10 +34,11 @@ def where(innermost: FrameType) -> TrainingStep:
 
 
 def read_now(values: list[Any], training_step: TrainingStep, read: Callable[[], T]) -> tuple[TrainingStep, T]:
-    """`training_step` says where the thread is that has these values."""
+    """Read the values at once. `training_step` says where the thread is that has them."""
     before = training_adapter.changes_to(values)
     training_step.updates = _typical(before)
-    was_stepping, result = _is_stepping(), read()
+    was_stepping = _is_stepping()
+    result = read()
     training_step.is_torn = was_stepping or before != training_adapter.changes_to(values)
     return training_step, result
 
@@ -45,7 +46,10 @@ def read_now(values: list[Any], training_step: TrainingStep, read: Callable[[], 
 def read_after_step(
     values: list[Any], updates: int, seconds: float, read: Callable[[], T]
 ) -> tuple[TrainingStep, T | None]:
-    """The training thread reads them itself, so that nothing changes meanwhile. None if the step has passed."""
+    """Have the training thread read the values after a step, so that nothing changes meanwhile.
+
+    The result is None if that step has passed.
+    """
     done = _thread.allocate_lock()
     results: list[tuple[TrainingStep, T]] = []
 
@@ -81,24 +85,25 @@ def read_after_step(
 def _hook_optimizers() -> None:
     @entry_point
     def after_step(*_: object) -> None:
-        for each in list(_after_step.value):
+        for callback in list(_after_step.value):
             with guard.Contained("cannot read tensors for `raydbg diff`"), training_adapter.unseen():
-                each()
+                callback()
 
     training_adapter.after_each_step(after_step)
 
 
 def _typical(changes: list[int]) -> int:
-    """Frozen weights never change, so they do not count."""
-    moving = sorted(each for each in changes if each > min(changes)) or changes or [0]
+    """The median count of changes. Frozen weights never change, so they are left out."""
+    moving = sorted(count for count in changes if count > min(changes)) or changes or [0]
     return moving[len(moving) // 2]
 
 
 def _is_stepping() -> bool:
-    """A thread that is paused inside a step changes nothing."""
+    """Whether a thread is running an optimizer's own code. One that is paused inside a step changes nothing."""
     return any(training_adapter.is_in_optimizer(innermost) for _, innermost in threads.of_the_job())
 
 
 def _step_at(innermost: FrameType) -> str:
-    known = [variables.read(each) for each in live_frames.outward(innermost) if frames.is_users(each)]
-    return next((f"{name}={it[name]}" for name in _STEP_NAMES for it in known if type(it.get(name)) is int), "")
+    scopes = [variables.read(frame) for frame in live_frames.outward(innermost) if frames.is_users(frame)]
+    steps = (f"{name}={scope[name]}" for name in _STEP_NAMES for scope in scopes if type(scope.get(name)) is int)
+    return next(steps, "")

@@ -1,4 +1,4 @@
-"""The NaN check as a point: one that `raydbg catch nan` has set, or that of RAYDBG_NAN."""
+"""The NaN check as an armed item: one that `raydbg catch nan` has set, or that of RAYDBG_NAN."""
 
 from __future__ import annotations
 
@@ -22,14 +22,20 @@ class NanCheck:
 
     def report(self) -> Report:
         libraries = sorted(switch.imported() - ({"numpy"} if self.item.nan == armed.FAST else set()), reverse=True)
-        state = armed.OFF if self.fault else armed.SET if libraries else armed.WAITING
+        if self.fault:
+            state = armed.OFF
+        elif libraries:
+            state = armed.SET
+        else:
+            state = armed.WAITING
         kind = armed.NAN_FROM_SETTING if self.is_from_setting else armed.NAN
         awaited = "torch" if self.item.nan == armed.FAST else " or ".join(switch.LIBRARIES)
         detail = self.fault or " and ".join(libraries) or awaited
         return Report(self.item.id, state, kind, self.item.location, detail=detail, hits=self._stops)
 
-    def _stop(self, finding: NanReport, jobs_tracer: TraceFunction) -> Resume | None:
+    def _stop(self, report: NanReport, jobs_tracer: TraceFunction) -> Resume | None:
         self._stops += 1
-        resume = stopping.pause(finding, jobs_tracer, obeys_ranks=self.is_from_setting)
-        self._stops -= resume is None
+        resume = stopping.pause(report, jobs_tracer, obeys_ranks=self.is_from_setting)
+        if resume is None:
+            self._stops -= 1
         return resume

@@ -1,4 +1,4 @@
-"""The NaN checks among a process's points. It loads the check itself only once there is one."""
+"""The NaN checks among a process's armed items. The check's own code is loaded only once one is armed."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class ArmedChecks(ArmedKind):
 
     def __init__(self, host: Host, owner: Owner) -> None:
         super().__init__(host, owner)
-        self._checks: dict[str, NanCheck] = {}  # Those that are meant for this process, by id.
+        self._checks: dict[str, NanCheck] = {}  # The checks that are meant for this process, by id.
         self._of_the_job: list[ArmedItem] = []
         self._setting: ArmedItem | None = None
         self._is_on = False
@@ -75,14 +75,16 @@ class ArmedChecks(ArmedKind):
                 check.fault = check.fault or contained.fault
 
     def _switch(self, wanted: list[ArmedItem]) -> None:
-        """Of several, the full check wins."""
+        """Keep just the wanted checks. If there are several, the full check wins."""
         from . import switch
         from .armed_check import NanCheck
 
-        known = {key: each for key, each in self._checks.items() if not each.is_from_setting or each.item in wanted}
-        self._checks = {it.id: known.get(it.id) or NanCheck(it, is_from_setting=it is self._setting) for it in wanted}
+        known = {key: check for key, check in self._checks.items() if not check.is_from_setting or check.item in wanted}
+        self._checks = {
+            item.id: known.get(item.id) or NanCheck(item, is_from_setting=item is self._setting) for item in wanted
+        }
         subscribers = sorted(
-            (each.subscriber for each in self._checks.values()), key=lambda subscriber: subscriber.level != armed.FULL
+            (check.subscriber for check in self._checks.values()), key=lambda subscriber: subscriber.level != armed.FULL
         )
         self._is_on = bool(subscribers)
         switch.subscribe_process(next(iter(subscribers), None))

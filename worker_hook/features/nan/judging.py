@@ -35,14 +35,14 @@ class OperatorCall(NamedTuple):
 class _Suspect(NamedTuple):
     """A NaN that may never get out. Many of torch's backward formulas, for one, divide by zero and mask the result."""
 
-    call: object  # Which one it was made in. See `_call_under_way`.
+    call: object  # The call that the NaN was made in. See `_call_under_way`.
     mark: FollowedMark
     describe: Callable[[], str]
     values: dict[str, object]
 
 
 class Judge:
-    """For one thread."""
+    """Judges the NaNs and Infs in the results of one thread's operators."""
 
     def __init__(self, dispatcher: dispatch_adapter.Dispatcher, numbers: Reader) -> None:
         self._torch, self._numbers = dispatcher, numbers
@@ -52,7 +52,7 @@ class Judge:
         self._suspects: deque[_Suspect] = deque(maxlen=_MOST_SUSPECTS)
 
     def before_operator(self, operator: Operator, arguments: Sequence[Any]) -> NanReport | None:
-        """Straight from the handler. Gives an earlier NaN that has turned out to matter."""
+        """Call this straight from the dispatch handler. Gives an earlier NaN that has turned out to matter."""
         if (number := self._torch.next_node_number()) != self._forward.next_number:
             caller = sys._getframe(1).f_back or sys._getframe(1)
             self._forward.note(number, caller)
@@ -66,15 +66,17 @@ class Judge:
     def judge(self, call: OperatorCall, output: Any, state: int) -> NanReport | None:
         """`output` holds a NaN or an Inf. Mark it, unless it is an Inf that nothing accounts for."""
         tensors = self._numbers.tensors_in(call.inputs)
-        earlier = [call.before.get(id(each), each) for each in tensors]
-        states = self._numbers.states([each.extremes if type(each) is Overwritten else each for each in earlier])
+        earlier = [call.before.get(id(tensor), tensor) for tensor in tensors]
+        states = self._numbers.states(
+            [tensor.extremes if type(tensor) is Overwritten else tensor for tensor in earlier]
+        )
         worst = max(states, default=FINITE)
-        sources = [each for each, its_state in zip(tensors, states) if its_state == worst != FINITE]
-        unknown = [each for each in sources if not is_accounted_for(each, worst)]
-        has_nan_number = any(type(each) is float and math.isnan(each) for each in call.inputs)
+        sources = [tensor for tensor, tensor_state in zip(tensors, states) if tensor_state == worst != FINITE]
+        unknown = [tensor for tensor in sources if not is_accounted_for(tensor, worst)]
+        has_nan_number = any(type(argument) is float and math.isnan(argument) for argument in call.inputs)
         node = self._torch.backward_node()
         if worst == FINITE and state == INF:
-            self._last_inf = LastInf(*self._nan_positions(call, node))
+            self._last_inf = LastInf(*self._name_and_place(call, node))
         if node is not None and self._loss_scale is not None and float(self._loss_scale) > _LEAST_SANE_SCALE:
             mark: Mark | None = marks.EXEMPT
         elif sources and not unknown:
@@ -104,7 +106,8 @@ class Judge:
         return NanReport(places.shown_frame(call.frame), describe, {"inputs": inputs, "result": output})
 
     def _was_made_here(self, call: OperatorCall, output: Any, node: Any, last_inf: LastInf | None) -> NanReport | None:
-        inputs, (name, place) = self._shown_inputs(call), self._nan_positions(call, node)
+        inputs = self._shown_inputs(call)
+        name, place = self._name_and_place(call, node)
         in_formula = node is not None and dispatch_adapter.is_in_torchs_own_formula(call.frame)
         is_suspect = in_formula or dispatch_adapter.masks_its_nans(call.frame, place.text())
         result = output.clone() if is_suspect else output
@@ -113,7 +116,8 @@ class Judge:
         def describe() -> str:
             headline = f"A NaN is made by {name}{messages.inside(place)}, from inputs that have none."
             rows = [*messages.rows_for(inputs, result), *map(messages.forward_line, forward)]
-            rows += [messages.earlier_line(place)] * (is_suspect and node is None)
+            if is_suspect and node is None:
+                rows.append(messages.earlier_line(place))
             return messages.text(headline, rows + messages.last_inf(last_inf))
 
         values: dict[str, object] = {"inputs": inputs, "result": result}
@@ -127,8 +131,8 @@ class Judge:
             self._torch.after_backward(self._after_backward)
         return None
 
-    def _nan_positions(self, call: OperatorCall, node: Any) -> tuple[str, places.Place]:
-        """The operation's name and its place. That of one of torch's backward formulas is its forward pass's."""
+    def _name_and_place(self, call: OperatorCall, node: Any) -> tuple[str, places.Place]:
+        """The operation's name and place. For one of torch's backward formulas, the place is in the forward pass."""
         if node is None:
             return call.operator.name, places.of(call.frame)
         is_torchs = dispatch_adapter.is_in_torchs_own_formula(call.frame)
@@ -144,29 +148,31 @@ class Judge:
 
     @entry_point
     def _after_backward(self) -> None:
-        finding = None
+        report = None
         with guard.Contained(FAULT), training_adapter.unseen():
-            finding = self._settle_suspects()
-        if finding is not None:
-            subscribers.report(finding)
+            report = self._settle_suspects()
+        if report is not None:
+            subscribers.report(report)
 
     def _settle_suspects(self) -> NanReport | None:
-        """Once their call is over, its temporary tensors are gone. A NaN that is still there has got out."""
+        """Report a suspect whose NaN has got out: it is still there, though its call's temporary tensors are gone."""
         suspects, self._suspects = self._suspects, deque(maxlen=_MOST_SUSPECTS)
-        guilty = [each for each in suspects if self._numbers.worst(each.mark.let_go_of_bearers()) == NAN]
-        if not guilty:
+        escaped = [suspect for suspect in suspects if self._numbers.worst(suspect.mark.release_tensors()) == NAN]
+        if not escaped:
             return None
         Mark.any_nan_was_seen = True
-        return NanReport(places.shown_frame(sys._getframe()), guilty[0].describe, guilty[0].values)
+        return NanReport(places.shown_frame(sys._getframe()), escaped[0].describe, escaped[0].values)
 
     def _shown_inputs(self, call: OperatorCall) -> list[Any]:
-        """Its tensors and its numbers, as they were. Whole numbers are mostly axes, unless one is the other operand."""
-        flat = [part for each in call.inputs for part in (each if type(each) in (list, tuple) else [each])]
+        """The call's tensors and numbers, as they were. Whole numbers are mostly axes, unless one is an operand."""
+        flat = [part for given in call.inputs for part in (given if type(given) in (list, tuple) else [given])]
         is_binary = len(flat) == 2
         kept = [
-            it for it in flat if self._numbers.is_tensor(it) or type(it) is float or (is_binary and type(it) is int)
+            value
+            for value in flat
+            if self._numbers.is_tensor(value) or type(value) is float or (is_binary and type(value) is int)
         ]
-        return [call.before.get(id(each), each) for each in kept]
+        return [call.before.get(id(value), value) for value in kept]
 
 
 def is_accounted_for(tensor: Any, state: int) -> bool:

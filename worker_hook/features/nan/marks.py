@@ -24,21 +24,21 @@ class Mark:
 
 
 class FollowedMark(Mark):
-    """It knows which tensors bear it, and keeps none of them alive."""
+    """A mark that knows which tensors have it, and keeps none of them alive."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._bearers: list[tuple[weakref.ref[Any], Any, tuple[Any, ...]]] | None = []
+        self._tensors: list[tuple[weakref.ref[Any], Any, tuple[Any, ...]]] | None = []
 
     def note(self, tensor: Any) -> None:
-        if self._bearers is not None:
+        if self._tensors is not None:
             layout = tensor.storage_offset(), tensor.size(), tensor.stride()
-            self._bearers.append((weakref.ref(tensor.untyped_storage()), tensor.new_empty(0), layout))
+            self._tensors.append((weakref.ref(tensor.untyped_storage()), tensor.new_empty(0), layout))
 
-    def let_go_of_bearers(self) -> list[Any]:
-        """Gives those that are still alive, and follows no more."""
-        found = [(storage(), blank, layout) for storage, blank, layout in self._bearers or ()]
-        self._bearers = None
+    def release_tensors(self) -> list[Any]:
+        """Give the marked tensors that are still alive, and follow no more."""
+        found = [(storage(), blank, layout) for storage, blank, layout in self._tensors or ()]
+        self._tensors = None
         return [blank.set_(storage, *layout) for storage, blank, layout in found if storage and storage.nbytes()]
 
 
@@ -53,7 +53,9 @@ def of(tensor: Any) -> Mark | None:
 def put(tensors: Iterable[Any], mark: Mark | None) -> None:
     if mark is not None:
         Mark.any_was_put = True
-    for each in tensors if Mark.any_was_put else ():
-        vars(each.untyped_storage())[_ATTRIBUTE] = mark
+    if not Mark.any_was_put:
+        return
+    for tensor in tensors:
+        vars(tensor.untyped_storage())[_ATTRIBUTE] = mark
         if mark is not None:
-            mark.note(each)
+            mark.note(tensor)

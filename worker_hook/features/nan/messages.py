@@ -32,11 +32,11 @@ class Overwritten(NamedTuple):
 
 def inside(place: Place | None) -> str:
     path = place.module_path() if place else ""
-    return path and f" in {path}"
+    return f" in {path}" if path else ""
 
 
 def rows_for(inputs: list[Any], result: Any) -> list[str]:
-    rows = [f"$inputs[{index}]: {describe(each)}" for index, each in enumerate(inputs[:_MOST_INPUTS])]
+    rows = [f"$inputs[{index}]: {describe(value)}" for index, value in enumerate(inputs[:_MOST_INPUTS])]
     return [*rows, f"$result: {describe(result)}"]
 
 

@@ -24,26 +24,32 @@ class Reader:
         return tensor.dtype is self._half
 
     def tensors_in(self, values: Iterable[Any]) -> list[Any]:
-        """Those among these values, and in their lists, that can hold a NaN and can be read now."""
+        """The tensors among these values, and in their lists, that can hold a NaN and can be read now."""
         found = []
-        for each in values:
-            kind = type(each)
+        for value in values:
+            kind = type(value)
             if kind is list or kind is tuple:
-                found += self.tensors_in(each)
-            elif (kind is self._tensor or self.is_plain_class(kind)) and self._can_read(each):
-                found.append(each)
+                found += self.tensors_in(value)
+            elif (kind is self._tensor or self.is_plain_class(kind)) and self._can_read(value):
+                found.append(value)
         return found
 
     def states(self, tensors: list[Any]) -> list[int]:
-        """A sum takes one pass and no memory. All are begun before any is read, so that a device is awaited once."""
-        totals = [self._total(each) for each in tensors]
-        return [FINITE if cmath.isfinite(total.item()) else self._closer_look(it) for it, total in zip(tensors, totals)]
+        """The state of each tensor, from its sum, which takes one pass and no memory.
+
+        All sums are begun before any is read, so that a device is awaited once.
+        """
+        totals = [self._total(tensor) for tensor in tensors]
+        return [
+            FINITE if cmath.isfinite(total.item()) else self._state_from_extremes(tensor)
+            for tensor, total in zip(tensors, totals)
+        ]
 
     def worst(self, tensors: list[Any]) -> int:
         return max(self.states(tensors), default=FINITE)
 
     def extremes(self, tensor: Any) -> Any:
-        """A tensor of its least and its greatest element. Both are NaN if any element is."""
+        """A tensor with the least and the greatest element of this one. Both are NaN if any element is."""
         real = self._torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
         return self._torch.stack(real.aminmax())
 
@@ -62,7 +68,9 @@ class Reader:
             return tensor
         return tensor.sum(dtype=self._torch.float32) if tensor.dtype is self._half and tensor.is_cuda else tensor.sum()
 
-    def _closer_look(self, tensor: Any) -> int:
-        """The sum may have overflowed, or have added +Inf to -Inf."""
+    def _state_from_extremes(self, tensor: Any) -> int:
+        """The state of a tensor whose sum is not finite. The sum may have overflowed, or have added +Inf to -Inf."""
         low, high = self.extremes(tensor).tolist()
-        return NAN if math.isnan(low) or math.isnan(high) else INF if math.isinf(low) or math.isinf(high) else FINITE
+        if math.isnan(low) or math.isnan(high):
+            return NAN
+        return INF if math.isinf(low) or math.isinf(high) else FINITE

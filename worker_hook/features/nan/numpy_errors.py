@@ -17,23 +17,26 @@ _KINDS = ("invalid", "divide", "over")  # The first makes a NaN, and the others 
 
 
 class _Log:
-    """numpy's other way to call us does not say which operation it was."""
+    """The object that numpy logs its errors to. A callback would not be told which operation it was."""
 
     last_inf: LastInf | None = None
 
     @entry_point
     def write(self, line: str) -> None:
-        message, finding = line.removeprefix("Warning: ").strip(), None
+        message = line.removeprefix("Warning: ").strip()
+        report = None
         with guard.Contained("the NaN check could not look at an operation of numpy's"):
             if subscribers.level() == FULL and not is_for_the_user():
-                finding = self._judge(message)
-        if finding is not None:
-            subscribers.report(finding)
+                report = self._judge(message)
+        if report is not None:
+            subscribers.report(report)
         AT_START["_warnings"]["warn"](message, RuntimeWarning, 2)
 
     def _judge(self, message: str) -> NanReport | None:
         kind, _, operation = message.partition(" encountered in ")
-        name, place, rows = f"numpy's {operation}", places.of(sys._getframe()), messages.last_inf(self.last_inf)
+        name = f"numpy's {operation}"
+        place = places.of(sys._getframe())
+        rows = messages.last_inf(self.last_inf)
         if kind != "invalid value":
             self.last_inf = LastInf(name, place)
             return None
@@ -46,7 +49,7 @@ _LOG = _Log()
 
 
 def turn(*, on: bool) -> None:
-    """For the calling thread. Where the job has told numpy to do anything but warn, that stands.
+    """Turn the check on or off for the calling thread. Any setting of the job's but "warn" is kept.
 
     The log stays in place afterwards, since the job may have saved the setting that needs it, to put it back later.
     """

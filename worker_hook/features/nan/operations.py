@@ -39,7 +39,7 @@ class OperationCheck:
             return given(*arguments, **options)
         if subclasses and not all(map(self._numbers.is_plain_class, subclasses)):
             return NotImplemented  # One such as DTensor turns the call into calls on plain tensors, which come here.
-        operator = before = finding = None
+        operator = before = report = None
         try:
             operator = _operators.get(id(given)) or _operators.setdefault(id(given), Operator(given))
             is_wanted = subscribers.level() == FULL
@@ -48,25 +48,25 @@ class OperationCheck:
                 self._ask_to_be_removed()
             elif is_wanted:
                 with self._torch.without_overrides():
-                    finding = self._judge.before_operator(operator, arguments)
+                    report = self._judge.before_operator(operator, arguments)
                     before = self._before(operator, arguments)
         except Exception:
             with guard.Contained(FAULT):
                 raise
-        if finding is not None:
-            subscribers.report(finding)
+        if report is not None:
+            subscribers.report(report)
         result = given(*arguments, **options) if operator is None else self._torch.run(operator, arguments, options)
         if operator is None or before is None:
             return result
         try:
             with self._torch.without_overrides():
-                finding = self._after(operator, arguments, options, result, before)
+                report = self._after(operator, arguments, options, result, before)
         except Exception:
             with guard.Contained(FAULT):
                 raise
             return result
-        if finding is not None:
-            subscribers.report(finding)
+        if report is not None:
+            subscribers.report(report)
         return result
 
     def _before(self, operator: Operator, arguments: Sequence[Any]) -> dict[int, Any] | None:
@@ -76,14 +76,17 @@ class OperationCheck:
             return None
         if kind is _EXCHANGES:
             sent = numbers.tensors_in(operator.sent(arguments))
-            bad = [(each, state) for each, state in zip(sent, numbers.states(sent)) if state]
-            return {id(each): each for each, state in bad if not is_accounted_for(each, state)}
+            bad = [(tensor, state) for tensor, state in zip(sent, numbers.states(sent)) if state]
+            return {id(tensor): tensor for tensor, state in bad if not is_accounted_for(tensor, state)}
         if kind is _MOVES or not operator.overwrites_an_input:
             return {}
         tensors = numbers.tensors_in(operator.overwritten(arguments))
-        if sum(each.nbytes for each in tensors) <= _COPIED_BYTES:
-            return {id(each): each.clone() for each in tensors}
-        return {id(it): Overwritten(str(it.dtype)[6:], tuple(it.shape), numbers.extremes(it)) for it in tensors}
+        if sum(tensor.nbytes for tensor in tensors) <= _COPIED_BYTES:
+            return {id(tensor): tensor.clone() for tensor in tensors}
+        return {
+            id(tensor): Overwritten(str(tensor.dtype)[6:], tuple(tensor.shape), numbers.extremes(tensor))
+            for tensor in tensors
+        }
 
     def _after(
         self, operator: Operator, arguments: Sequence[Any], options: dict[str, Any], result: Any, before: dict[int, Any]
@@ -95,30 +98,33 @@ class OperationCheck:
         outputs = numbers.tensors_in(operator.outputs(arguments, options, result))
         if not outputs or (operator.kind is _MOVES and not self._is_worth_a_look(arguments, outputs[0])):
             return None
-        if not any(states := numbers.states(outputs)) or is_for_the_user():
+        states = numbers.states(outputs)
+        if not any(states) or is_for_the_user():
             return None
-        frame, inputs = sys._getframe(1).f_back or sys._getframe(1), operator.inputs(arguments, options)
-        if operator.kind is _MOVES:
-            inputs = inputs[operator.overwrites_an_input :]
-        findings = []
-        for index, output in ((index, each) for index, each in enumerate(outputs) if states[index]):
-            own = _part_for(output, inputs, result) if operator.is_for_lists else inputs
-            findings.append(self._judge.judge(OperatorCall(operator, own, before, frame), output, states[index]))
-        return next(filter(None, findings), None)
+        frame = sys._getframe(1).f_back or sys._getframe(1)
+        inputs = operator.inputs(arguments, options)
+        if operator.kind is _MOVES and operator.overwrites_an_input:
+            inputs = inputs[1:]
+        reports = []
+        for output, state in zip(outputs, states):
+            if state:
+                own = _part_for(output, inputs, result) if operator.is_for_lists else inputs
+                reports.append(self._judge.judge(OperatorCall(operator, own, before, frame), output, state))
+        return next(filter(None, reports), None)
 
     def _is_worth_a_look(self, arguments: Sequence[Any], output: Any) -> bool:
         """Whether an operator that only moves elements may have made an Inf, or may be carrying a mark on."""
-        if any(type(each) is float and math.isinf(each) for each in arguments):
+        if any(type(argument) is float and math.isinf(argument) for argument in arguments):
             return True
         is_narrow = self._numbers.overflows_easily(output)
         sources = self._numbers.tensors_in(arguments) if is_narrow or Mark.any_was_put else []
-        return any((is_narrow and each.dtype is not output.dtype) or marks.of(each) for each in sources)
+        return any((is_narrow and source.dtype is not output.dtype) or marks.of(source) for source in sources)
 
 
 def _part_for(output: Any, inputs: list[Any], result: Any) -> list[Any]:
     """Of the lists that an optimizer's operator takes, the items that went into this output."""
-    lists = [each for each in (result, *inputs) if type(each) in (list, tuple)]
-    index = next((index for each in lists for index, item in enumerate(each) if item is output), None)
+    lists = [value for value in (result, *inputs) if type(value) in (list, tuple)]
+    index = next((index for items in lists for index, item in enumerate(items) if item is output), None)
     if index is None:
         return inputs
-    return [each[index] if type(each) in (list, tuple) and index < len(each) else each for each in inputs]
+    return [value[index] if type(value) in (list, tuple) and index < len(value) else value for value in inputs]

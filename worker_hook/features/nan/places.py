@@ -19,7 +19,7 @@ _REMEMBERED_NODES = 50_000
 
 
 class Place(NamedTuple):
-    """It keeps no frame, tensor or module alive."""
+    """A line of the user's, and the torch module that runs it. It keeps no frame, tensor or module alive."""
 
     code: CodeType
     line: int
@@ -28,7 +28,8 @@ class Place(NamedTuple):
 
     def __str__(self) -> str:
         path = self.module_path()
-        return f"{os.path.basename(sent_code.file_of(self.code))}:{self.line}{path and f', in {path}'}"
+        inside = f", in {path}" if path else ""
+        return f"{os.path.basename(sent_code.file_of(self.code))}:{self.line}{inside}"
 
     def text(self) -> str:
         lines = source.of(self.code, {}).lines
@@ -49,14 +50,14 @@ _known: dict[int, _Code] = {}
 
 
 def path_of(module: Any, root: Any) -> str:
-    """Such as "Net.layers.3.mlp (MLP)"."""
+    """The module's path under the root, such as "Net.layers.3.mlp (MLP)"."""
     root = module if root is None else training_adapter.unwrapped(root)
-    path = next((name for name, each in root.named_modules() if each is module), "")
+    path = next((name for name, submodule in root.named_modules() if submodule is module), "")
     return f"{type(root).__name__}.{path} ({type(module).__name__})" if path else type(module).__name__
 
 
 def of(innermost: FrameType) -> Place:
-    """For the calling thread. The full check asks this at most operators of a forward pass."""
+    """The place of the calling thread. The full check asks this at most operators of a forward pass."""
     frame: FrameType | None = innermost
     users = inner = outer = None
     while frame is not None:
@@ -73,14 +74,15 @@ def of(innermost: FrameType) -> Place:
 def shown_frame(innermost: FrameType) -> FrameType:
     """The user's innermost frame. Where all of the job's code is installed, the innermost that is not torch's."""
     stack = [frame for frame, _ in reversed(frames.stack_of(innermost))]
-    outside = [it for it in stack if not str(it.f_globals.get("__name__")).startswith(("torch.", "numpy."))]
+    outside = [frame for frame in stack if not str(frame.f_globals.get("__name__")).startswith(("torch.", "numpy."))]
     return [*filter(_is_users, stack), *outside, *stack][0]
 
 
 def _is_users(frame: FrameType) -> bool:
-    """The script of an installed command does nothing but call its `main`."""
-    is_a_commands = os.path.basename(os.path.dirname(file := frame.f_code.co_filename)) == "bin" and file[-3:] != ".py"
-    return frames.is_written_by_user(frame) and not is_a_commands
+    """Whether the user wrote this frame's code. The script of an installed command only calls its `main`."""
+    file = frame.f_code.co_filename
+    is_command_script = os.path.basename(os.path.dirname(file)) == "bin" and file[-3:] != ".py"
+    return frames.is_written_by_user(frame) and not is_command_script
 
 
 def _learn(frame: FrameType) -> _Code:

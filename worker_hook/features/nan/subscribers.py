@@ -1,4 +1,4 @@
-"""Who wants the check, and how a finding reaches them."""
+"""Who wants the NaN check, and how its reports reach them."""
 
 from __future__ import annotations
 
@@ -45,12 +45,13 @@ class Subscribers:
         subscriber = self.of_this_thread()
         return subscriber.level if subscriber else ""
 
-    def report(self, finding: NanReport) -> bool:
-        """On the thread that has found it. True if that has stopped."""
-        subscriber, stops = self.of_this_thread(), []
+    def report(self, report: NanReport) -> bool:
+        """Tell the subscriber of the calling thread, which has found the NaN. True if that thread has stopped."""
+        subscriber = self.of_this_thread()
+        stops = []
 
         def trigger(jobs_tracer: TraceFunction) -> Resume | None:
-            stops.append(subscriber and subscriber.stop(finding, jobs_tracer))
+            stops.append(subscriber and subscriber.stop(report, jobs_tracer))
             return stops[0]
 
         guard.enter(trigger)
@@ -62,7 +63,9 @@ subscribers = Subscribers()
 
 def is_for_the_user() -> bool:
     """Whether a debugger, ours or pdb, is running the calling code. What that computes is not the job's."""
-    callers = [(str(it.f_globals.get("__name__")), it.f_code.co_name) for it in live_frames.outward(sys._getframe())]
+    callers = [
+        (str(frame.f_globals.get("__name__")), frame.f_code.co_name) for frame in live_frames.outward(sys._getframe())
+    ]
     return any(
         _runs_code_for_the_user(module) or (function == "interaction" and module in _DEBUGGERS)
         for module, function in callers

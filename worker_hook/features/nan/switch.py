@@ -28,16 +28,19 @@ _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.03, 2.0
 class _Threads:
     def __init__(self) -> None:
         self.checked: dict[int, frozenset[str]] = {}  # The libraries that each thread checks.
-        self.asked: dict[int, tuple[int, int]] = {}  # Where each one stood when it was asked to change that.
+        self.asked: dict[int, tuple[int, int]] = {}  # Where each thread was when it was asked to change that.
         self.fast_blocks: list[None] = []
 
-    def after_fork(self, childs: _Threads) -> None:
-        childs.checked = {ident: it for ident, it in self.checked.items() if ident == _thread.get_ident()}
-        childs.fast_blocks = [None for each in subscribers.blocks.subscribers if each.level == FAST]
+    def after_fork(self, child: _Threads) -> None:
+        child.checked = {ident: names for ident, names in self.checked.items() if ident == _thread.get_ident()}
+        child.fast_blocks = [None for subscriber in subscribers.blocks.subscribers if subscriber.level == FAST]
 
 
-class _Ending:
-    """Python frees it on its thread, as that ends. If torch freed the mode later, that could abort the process."""
+class _ThreadCleanup:
+    """Removes a thread's dispatch mode as that thread ends, when Python frees this object.
+
+    If torch freed the mode later, that could abort the process.
+    """
 
     def __init__(self) -> None:
         self.interception: dispatch_adapter.Interception | None = None
@@ -58,7 +61,7 @@ _module_check: list[ModuleCheck] = []
 
 
 def imported() -> frozenset[str]:
-    """Those of the libraries that the job has imported to their end."""
+    """The names of the libraries that the job has finished importing."""
     for name in set(LIBRARIES) - _imported:
         if (module := sys.modules.get(name)) is None and name not in _awaited:
             _awaited.add(name)
@@ -69,16 +72,17 @@ def imported() -> frozenset[str]:
 
 
 def subscribe_process(subscriber: Subscriber | None) -> None:
-    """Call it again now and then, for threads that C code has started."""
+    """Set the whole process's subscriber. Call this again now and then, for threads that C code has started."""
     subscribers.of_the_process = subscriber
     _refresh()
 
 
 def enter_block(subscriber: Subscriber) -> None:
     subscribers.blocks.subscribers.append(subscriber)
-    _threads.value.fast_blocks += [None] * (subscriber.level == FAST)
+    if subscriber.level == FAST:
+        _threads.value.fast_blocks.append(None)
     _turn_module_check()
-    _follow_here(None)
+    _update_this_thread(None)
 
 
 def leave_block() -> None:
@@ -86,11 +90,11 @@ def leave_block() -> None:
         if subscribers.blocks.subscribers.pop().level == FAST:
             _threads.value.fast_blocks.pop()
         _turn_module_check()
-        _follow_here(None)
+        _update_this_thread(None)
 
 
 def include_this_thread() -> None:
-    _follow_here(sys._getframe())
+    _update_this_thread(sys._getframe())
 
 
 def _on_import(module: ModuleType) -> None:
@@ -106,12 +110,17 @@ def _refresh() -> None:
     running = {thread.ident: frame for thread, frame in threads.of_the_job()}
     if running.pop(_thread.get_ident(), None) is not None:
         include_this_thread()
-    behind = {it: (id(at), at.f_lasti) for it, at in running.items() if state.checked.get(it, frozenset()) != wanted}
+    behind = {
+        ident: (id(frame), frame.f_lasti)
+        for ident, frame in running.items()
+        if state.checked.get(ident, frozenset()) != wanted
+    }
     asked, state.asked = state.asked, behind
     for ident in asked.keys() - behind.keys():
         visits.cancel_eventual_visit(ident)
-    for ident in (each for each in behind if behind[each] != asked.get(each)):
-        visits.visit_eventually(ident, _follow_here)
+    for ident, position in behind.items():
+        if position != asked.get(ident):
+            visits.visit_eventually(ident, _update_this_thread)
 
 
 def _turn_module_check() -> None:
@@ -119,44 +128,44 @@ def _turn_module_check() -> None:
     is_wanted = bool(_threads.value.fast_blocks or (subscriber and subscriber.level == FAST)) and "torch" in imported()
     if is_wanted and not _module_check:
         _module_check.append(ModuleCheck())
-    for each in _module_check:
-        each.turn(on=is_wanted)
+    for check in _module_check:
+        check.turn(on=is_wanted)
 
 
-def _follow_here(frame: FrameType | None, retry_seconds: float = _FIRST_RETRY_SECONDS) -> None:
-    """Bring the calling thread in line. With no `frame`, it is at the edge of a block, where that is always safe."""
+def _update_this_thread(frame: FrameType | None, retry_seconds: float = _FIRST_RETRY_SECONDS) -> None:
+    """Turn this thread's check on or off, as wanted. With no `frame`, it is at a block's edge, where that is safe."""
     wanted = imported() if subscribers.level() == FULL else frozenset()
     checked, ident = _threads.value.checked, _thread.get_ident()
     if not (changed := wanted ^ checked.get(ident, frozenset())):
         return
-    if not hasattr(_of_this_thread, "ending"):
-        _of_this_thread.ending = _Ending()
-    ending = _of_this_thread.ending
+    if not hasattr(_of_this_thread, "cleanup"):
+        _of_this_thread.cleanup = _ThreadCleanup()
+    cleanup = _of_this_thread.cleanup
     if "torch" in changed:
         is_safe = frame is None or dispatch_adapter.may_change_modes(frame)
-        if not is_safe or (ending.interception is not None and not ending.interception.can_end):
+        if not is_safe or (cleanup.interception is not None and not cleanup.interception.can_end):
             threads.start(partial(_retry, ident, retry_seconds))
             return
     checked[ident] = wanted  # First, so that a fault is not repeated.
     if "numpy" in changed:
         numpy_errors.turn(on="numpy" in wanted)
-    if "torch" in changed and ending.interception is not None:
-        ending.interception.end()
-        ending.interception = None
+    if "torch" in changed and cleanup.interception is not None:
+        cleanup.interception.end()
+        cleanup.interception = None
     elif "torch" in changed and "torch" in wanted:
         check = OperationCheck(lambda: threads.start(partial(_retry, ident, 0.0)))
-        ending.interception = dispatch_adapter.Interception(check.on_operator)
+        cleanup.interception = dispatch_adapter.Interception(check.on_operator)
 
 
 def _retry(ident: int, seconds: float) -> None:
     time.sleep(seconds)
     if ident in live_frames.of_each_thread() and not threads.is_exiting():
         longer = min(1.25 * seconds or _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS)
-        visits.visit_eventually(ident, partial(_follow_here, retry_seconds=longer))
+        visits.visit_eventually(ident, partial(_update_this_thread, retry_seconds=longer))
 
 
 class _NewThreads:
-    """Stands in the job's `threading` for the function that it gives each new thread as its profiler."""
+    """Turns the check on in each new thread, as the profiler that the job's `threading` gives to new threads."""
 
     def __init__(self, jobs_own: Any) -> None:
         self.jobs_own = jobs_own
@@ -166,7 +175,7 @@ class _NewThreads:
         if event == "call":  # From Python 3.14 on, only then is it in the context where numpy keeps its settings.
             sys.setprofile(self.jobs_own)
             with guard.Contained(FAULT):
-                _follow_here(frame)
+                _update_this_thread(frame)
         if self.jobs_own is not None:
             self.jobs_own(frame, event, argument)
 

@@ -1,4 +1,4 @@
-"""Shares the budget for data among the arrays, writes that, and gives statistics to those that did not fit."""
+"""Shares the budget for data among the arrays, writes their data, and gives statistics to the rest."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class Found:
 
 
 class Saver:
-    """`write` makes a member of the file. With `is_brief`, no thread is started."""
+    """Saves the data of arrays. `write` makes a member of the file. With `is_brief`, no thread is started."""
 
     def __init__(
         self, write: Callable[[str, Iterable[bytes]], None], seconds: float, *, reads_devices: bool, is_brief: bool
@@ -58,13 +58,14 @@ class Saver:
         self._stuck = 0
 
     def save(self, arrays: list[Found], budget: int, check: Callable[[], None]) -> list[Found]:
-        """`check` raises once the snapshot has been given up. Gives those that can be read, but did not fit."""
+        """Write what fits, and give the readable arrays that did not. `check` raises once the snapshot is given up."""
         for array in arrays:
             del array.node["why"]
         arrays = sorted(arrays, key=lambda array: (array.distance, array.elements * array.width))
         readable = [array for array in arrays if self._is_readable(array, is_checked=not self._is_brief)]
         shares = dict(zip(map(id, readable), _share_out(readable, budget)))
-        cut, is_crowded = [], sum(map(bool, shares.values())) == _MOST_WITH_DATA
+        cut = []
+        is_crowded = sum(map(bool, shares.values())) == _MOST_WITH_DATA
         # A device that blocks must not use up the time for the rest.
         for number, array in enumerate(sorted(readable, key=lambda array: not array.is_on_host)):
             check()
@@ -79,7 +80,7 @@ class Saver:
         return cut
 
     def measure(self, arrays: list[Found], seconds: float, check: Callable[[], None]) -> None:
-        """Each gets the statistics of its first elements, and then of all, as far as the time goes."""
+        """Give each array the statistics of its first elements, and then of all, as far as the time goes."""
         began = self._clock()
         for array in arrays:
             check()
@@ -92,9 +93,10 @@ class Saver:
                 self._measure(array, _SLAB_BYTES // array.width, deadline)
 
     def _has_time_for(self, array: Found) -> bool:
-        if is_late := self._clock() > self._deadline:
+        if self._clock() > self._deadline:
             array.node["why"] = f"the {self._seconds:g}s for reading arrays were spent"
-        return not is_late
+            return False
+        return True
 
     def _is_readable(self, array: Found, *, is_checked: bool) -> bool:
         if not self._reads_devices and array.source.device.startswith(("cuda", "mps", "xpu")):
@@ -106,7 +108,7 @@ class Saver:
         return True
 
     def _attempt(self, array: Found, work: Callable[[], None]) -> str:
-        """Gives why it failed, if it did. Where a read may block, it runs on a thread that can be left behind."""
+        """Run `work`, and give why it failed, if it did. A read that may block gets a thread that can be abandoned."""
         device = array.source.device
         if array.is_stuck or (self._busy_devices.get(device) and not array.is_on_host):
             return f"{device} did not answer, or stayed busy, as in a collective that hangs"
@@ -144,13 +146,17 @@ class Saver:
         seconds = _STUCK_SECONDS if array.is_on_host else _DEVICE_SECONDS
         if running.acquire(timeout=seconds):
             return "".join(problems)
-        array.is_stuck, self._busy_devices[device] = True, not array.is_on_host
-        self._stuck, self._deadline = self._stuck + array.is_on_host, self._deadline + seconds * array.is_on_host
+        array.is_stuck = True
+        self._busy_devices[device] = not array.is_on_host
+        if array.is_on_host:
+            self._stuck += 1
+            self._deadline += seconds
         return f"{'its memory' if array.is_on_host else device} did not answer within {seconds:g}s"
 
     def _slabs(self, array: Found, size: int, convert: Callable[[Any], Any], problems: list[str]) -> Iterator[Any]:
-        """They end early if one cannot be read."""
-        slabs, read = array.source.slabs(size), []
+        """The array's slabs, converted. They end early if one cannot be read."""
+        slabs = array.source.slabs(size)
+        read = []
 
         def read_next() -> None:
             if (slab := next(slabs, None)) is not None:
@@ -197,18 +203,23 @@ class Saver:
 
 
 def _share_out(arrays: list[Found], budget: int) -> list[int]:
-    """How many elements of each to keep. The tiny go first, and one that does not fit leaves half for the rest."""
-    shares, for_the_tiny, members = [0] * len(arrays), min(_FOR_THE_TINY, budget // 4), 0
+    """How many elements of each array to keep. Tiny ones go first, and one too large leaves half for the rest."""
+    shares = [0] * len(arrays)
+    for_the_tiny = min(_FOR_THE_TINY, budget // 4)
+    members = 0
     for is_first_round in (True, False):
-        for number, each in enumerate(arrays):
-            size = each.elements * each.width
+        for number, array in enumerate(arrays):
+            size = array.elements * array.width
             if shares[number] or not size or members == _MOST_WITH_DATA:
                 continue
             if is_first_round:
-                size *= size <= min(_TINY_BYTES, for_the_tiny) and members < _MOST_WITH_DATA // 2
+                if size > min(_TINY_BYTES, for_the_tiny) or members >= _MOST_WITH_DATA // 2:
+                    continue
                 for_the_tiny -= size
             elif size > budget:
                 size = budget // 2 if budget // 2 >= _TINY_BYTES else 0
-            shares[number] = size // each.width
-            budget, members = budget - size, members + bool(size)
+            shares[number] = size // array.width
+            budget -= size
+            if size:
+                members += 1
     return shares

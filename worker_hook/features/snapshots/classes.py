@@ -28,14 +28,14 @@ _BASES_OF = vars(type)["__bases__"].__get__
 _BASES = (int, float, complex, str, bytes, bytearray, list, tuple, dict, set, frozenset, collections.deque)
 _PLAIN = {id(kind) for kind in (*_BASES, bool, type(None))}
 _METHODS = set(map(id, (FunctionType, MethodDescriptorType, WrapperDescriptorType, classmethod, staticmethod)))
-# The repr of each shows no other object, so it cannot lead into the job's code.
+# The repr of these classes shows no other object, so it cannot lead into the job's code.
 _SELF_CONTAINED = {
     *("builtins.range", "builtins.ellipsis", "builtins.NotImplementedType", "builtins.code", "re.Pattern"),
     *("_thread.lock", "_thread.RLock", "decimal.Decimal", "uuid.UUID"),
     *("datetime.date", "datetime.datetime", "datetime.time", "datetime.timedelta"),
     *("pathlib.PurePath", "pathlib._local.PurePath", *values_adapter.SELF_CONTAINED),
 }
-_OTHERS = {
+_BUILT_IN_ATTRIBUTES = {
     BaseException: ("args",),
     slice: ("start", "stop", "step"),
     range: ("start", "stop", "step"),
@@ -52,17 +52,19 @@ class Class:
         self._kind = kind  # So that its id is not used again.
         ancestors = _MRO(kind)
         self.name = name_of(kind)
-        self.lineage = {f"{_module_of(each)}.{_QUALNAME(each)}": each for each in ancestors}
-        self.base: Any = next((each for each in _BASES if issubclass(kind, each)), None)
+        self.lineage = {f"{_module_of(ancestor)}.{_QUALNAME(ancestor)}": ancestor for ancestor in ancestors}
+        self.base: Any = next((base for base in _BASES if issubclass(kind, base)), None)
         self.is_array = "numpy.ndarray" in self.lineage or "torch.Tensor" in self.lineage
         self.is_builtin = kind is self.base and kind is not collections.deque
         self.defined: dict[str, Any] = {}
-        for each in reversed(ancestors[:-1]):
-            self.defined.update(_names_in(_NAMES(each)))
+        for ancestor in reversed(ancestors[:-1]):
+            self.defined.update(_names_in(_NAMES(ancestor)))
         self._dict = self.defined.get("__dict__")
-        self._slots = [each for each in self.defined.items() if type(each[1]) is MemberDescriptorType]
-        self._slots += [(name, vars(it)[name]) for it in _OTHERS if issubclass(kind, it) for name in _OTHERS[it]]
-        shown_by = (name for name, each in self.lineage.items() if "__repr__" in _NAMES(each))
+        self._slots = [(name, slot) for name, slot in self.defined.items() if type(slot) is MemberDescriptorType]
+        for base, names in _BUILT_IN_ATTRIBUTES.items():
+            if issubclass(kind, base):
+                self._slots += [(name, vars(base)[name]) for name in names]
+        shown_by = (name for name, ancestor in self.lineage.items() if "__repr__" in _NAMES(ancestor))
         self._has_safe_repr = next(shown_by, "") in _SELF_CONTAINED
         lookup = self.defined.get("__getattribute__")
         has_c_lookup = type(lookup) is WrapperDescriptorType and _module_of(lookup.__objclass__) not in _PLAIN_LOOKUP
@@ -82,10 +84,10 @@ class Class:
                 found[name] = slot.__get__(value)
             except AttributeError:
                 pass
-        return {name: each for name, each in found.items() if not is_special(name)}
+        return {name: attribute for name, attribute in found.items() if not is_special(name)}
 
     def attributes(self, value: Any) -> dict[str, Any]:
-        """Those worth keeping."""
+        """The attributes of `value` that are worth keeping."""
         kind = type(value)
         if issubclass(kind, ModuleType):
             file = job.peek(_module_name(value), "__file__")
@@ -100,7 +102,7 @@ class Class:
         return own
 
     def describe(self, value: Any) -> dict[str, Any]:
-        """The fields of its node that say what it is, where its attributes would not."""
+        """The fields of a value's node that say what it is, where its attributes would not."""
         kind = type(value)
         if issubclass(kind, ModuleType):
             return {"text": f"<module '{_module_name(value)}'>", "module": _module_name(value)}
@@ -154,7 +156,9 @@ def data_of(kind: type) -> list[tuple[str, Any]]:
     if not _is_users(kind):
         return []
     return [
-        (name, it) for name, it in names.items() if name[:1] != "_" and (id(type(it)) in _PLAIN or type(it) is kind)
+        (name, value)
+        for name, value in names.items()
+        if name[:1] != "_" and (id(type(value)) in _PLAIN or type(value) is kind)
     ]
 
 
@@ -177,7 +181,9 @@ def _group_of(name: str, value: object) -> str:
     if id(kind) in _PLAIN:
         return "others"
     hides_an_attribute = any("__set__" in _NAMES(ancestor) for ancestor in _MRO(kind))
-    return "properties" if hides_an_attribute else "methods" if is_special(name) and callable(value) else "others"
+    if hides_an_attribute:
+        return "properties"
+    return "methods" if is_special(name) and callable(value) else "others"
 
 
 def _is_of_namedtuple(name: str, value: Any) -> bool:
@@ -202,7 +208,7 @@ def _module_name(module: Any) -> str:
 
 
 def _is_users(kind: type) -> bool:
-    """A class that Ray has pickled names a module that is not here."""
+    """Whether the user has defined this class. One that Ray has pickled names a module that is not here."""
     module = _module_of(kind)
     file = job.peek(module, "__file__")
     if module == "__main__" or job.peek(module, "__name__") is None:
@@ -211,9 +217,9 @@ def _is_users(kind: type) -> bool:
 
 
 def _names_in(table: Any) -> dict[str, Any]:
-    """A copy, made in one step, since another thread may be changing it."""
+    """Copy the entries that have a string for a key, in one step, since another thread may be changing the table."""
     items = dict.items(table) if issubclass(type(table), dict) else table.items()
-    return {name: each for name, each in list(itertools.islice(items, _MOST_ATTRIBUTES)) if type(name) is str}
+    return {name: value for name, value in list(itertools.islice(items, _MOST_ATTRIBUTES)) if type(name) is str}
 
 
 def _place_of(function: FunctionType) -> dict[str, Any]:

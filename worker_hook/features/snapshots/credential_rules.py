@@ -117,7 +117,7 @@ def may_name_one(text: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def meaning_of(name: str) -> str:
-    """One of the four constants above, or "" for a name that says nothing."""
+    """What a name says of its value: ANY_VALUE, ANY_TEXT, IF_NO_WORD, IF_RANDOM, or "" for nothing."""
     if " " in name or not may_name_one(name):
         return ""
     words = re.sub(r"[^a-z0-9]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()).strip("_")
@@ -175,7 +175,8 @@ def _value_after(text: str, first: int, end: int, *, is_source: bool) -> Span | 
     if not (meaning or name == "login") or not (separator := re.compile(_SEPARATOR).match(text, end)):
         return None
     line = text[max(0, first - 300) : first].rpartition("\n")[2]
-    is_option, is_netrc = name.startswith("-"), name == "password" and " login " in f" {line}"
+    is_option = name.startswith("-")
+    is_netrc = name == "password" and " login " in f" {line}"
     if name == "login":
         meaning = ANY_TEXT if separator["call"] else ""
     elif separator["call"] and not name.lower().endswith("auth"):

@@ -39,23 +39,24 @@ class Credentials:
         if not (meaning := rules.meaning_of(name[-_LONGEST_NAME:])):
             return False
         if (text := text_of(value)) is not None:
-            is_one = rules.fits(meaning, text)
+            is_credential = rules.fits(meaning, text)
         else:
             is_data = type(value) is float or any(issubclass(type(value), job.peek(*kind) or ()) for kind in _ARRAYS)
-            is_one = meaning == rules.ANY_VALUE and not (is_data or callable(value) or type(value) is type(os))
-            for part in _texts_in(value) if meaning == rules.IF_RANDOM else ():  # As under `openai_keys`.
-                if rules.fits(meaning, part):
-                    self._remember(part)
-        if is_one:
+            is_credential = meaning == rules.ANY_VALUE and not (is_data or callable(value) or type(value) is type(os))
+            if meaning == rules.IF_RANDOM:  # As under `openai_keys`.
+                for part in _texts_in(value):
+                    if rules.fits(meaning, part):
+                        self._remember(part)
+        if is_credential:
             for part in _texts_in(value):
                 self._remember(part)
-        return is_one
+        return is_credential
 
     def note_those_in(self, source: str) -> None:
         self._spans_in(source, is_source=True)
 
     def digests(self) -> list[bytes]:
-        """For another process, which is to mask them in the source without being told them."""
+        """Digests of the known credentials, so that another process can mask them without being told them."""
         return list(map(_digest, self._known))
 
     def note_literals_in(self, source: str, digests: list[bytes]) -> None:
@@ -66,7 +67,7 @@ class Credentials:
         return bool(self._spans_in(text))
 
     def places_in(self, texts: list[str], *, is_sequence: bool) -> set[int]:
-        """Which of these hold one. In a sequence, such as a command line, one item may say what the next is."""
+        """The indexes of the texts with a credential. In a sequence, such as a command, an item may name the next."""
         spans = self._spans_in((rules.NEXT_ITEM if is_sequence else rules.UNRELATED).join(texts))
         ends = list(itertools.accumulate(len(text) + 1 for text in texts)) if spans else []
         places: set[int] = set()
@@ -75,7 +76,7 @@ class Credentials:
         return places
 
     def masked(self, text: str, *, is_source: bool = False) -> str:
-        """The lines keep their numbers."""
+        """The text with its credentials masked. The lines keep their numbers."""
         pieces, position = [], 0
         for start, end in sorted(self._spans_in(text, is_source=is_source)):
             if start >= position:
@@ -96,7 +97,7 @@ class Credentials:
         return spans
 
     def _remember(self, secret: str) -> None:
-        """Of a header such as "Token 1a2b", the last word may stand elsewhere alone."""
+        """Remember a secret. Of a header such as "Token 1a2b", the last word may appear elsewhere alone."""
         for text in {secret, secret.rpartition(" ")[2]}:
             if len(self._known) < _MOST_KNOWN and re.fullmatch(_UNUSUAL, text):
                 self._known.add(text)
@@ -118,9 +119,14 @@ def text_of(value: Any) -> str | None:
 
 
 def _texts_in(value: Any) -> list[str]:
-    """Itself, or what a plain container holds."""
+    """The value as a text, or the texts that a plain container holds."""
     kind = type(value)
-    parts = dict.values(value) if kind is dict else value if kind is list or kind is tuple else [value]
+    if kind is dict:
+        parts: Any = dict.values(value)
+    elif kind is list or kind is tuple:
+        parts = value
+    else:
+        parts = [value]
     return list(filter(None, map(text_of, list(itertools.islice(parts, _MOST_KNOWN)))))
 
 

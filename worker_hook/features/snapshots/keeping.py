@@ -32,8 +32,12 @@ def keep_unrequested(
     seconds: float = math.inf,
     on_written: Callable[[], None] | None = None,
 ) -> None:
-    """Unless enough of its kind are there. `on_written` is called before the file is sent on. Raises RaydbgError."""
-    entry, saving = header.entry, writer.Work()
+    """Save an automatic snapshot, unless enough of its kind are there. Raises RaydbgError.
+
+    `on_written` is called before the file is sent on.
+    """
+    entry = header.entry
+    saving = writer.Work()
     kind = snapshot_folder.short_hash(repr((header.run, header.cause, entry.file, entry.line, error_type)))
     name = Name(snapshot_folder.stamp(header.happened_at), entry.id, f"{MINOR if is_minor else FAILURE}-{kind}")
     since = snapshot_folder.stamp(header.run_began_at)
@@ -48,10 +52,12 @@ def keep_unrequested(
                 queue.join()
                 if queue.is_full():
                     return False
-                contents, quota = read(saving), settings.snapshot_quota()
+                contents = read(saving)
+                quota = settings.snapshot_quota()
                 least = writer.least_bytes(contents)
                 wanted = least + min(contents.data_bytes, snapshots.DATA_BYTES)
-                if not (room := snapshot_folder.reserve(folder, name, least, wanted, quota)):
+                room = snapshot_folder.reserve(folder, name, least, wanted, quota)
+                if not room:
                     raise RaydbgError(f"RAYDBG_SNAPSHOT_QUOTA, or 5% of the free space, leaves no room in {folder}")
                 data_bytes = snapshots.DATA_BYTES if room == wanted else room - least
                 scratch = os.path.join(folder, str(name._replace(id=f"{name.id}_")))
@@ -59,7 +65,8 @@ def keep_unrequested(
                 if on_written is not None:
                     on_written()
                 snapshot_folder.prune(folder, name, since, quota)
-                if is_kept := os.path.exists(path):
+                is_kept = os.path.exists(path)
+                if is_kept:
                     _announce(entry.id, path, folder)
                 return is_kept
             finally:
@@ -77,13 +84,18 @@ def keep_unrequested(
     try:
         saving.run(work, min(_limit(), max(seconds, _LEAST_SECONDS)))
     except RaydbgError as error:
-        stages.settle_for_first(error)
+        stages.path_or_raise(error)
 
 
-def keep_asked(header: Header, read: Read, wanted: str | None, data_bytes: int) -> str:
-    """`wanted` is a file or a folder. Gives the file's path, or raises RaydbgError."""
-    saving, name = writer.Work(), Name(snapshot_folder.stamp(header.happened_at), header.entry.id)
-    folder, stages = snapshot_folder.chosen(), _Stages(saving)
+def keep_requested(header: Header, read: Read, wanted: str | None, data_bytes: int) -> str:
+    """Save a snapshot that the user has asked for. `wanted` is a file or a folder.
+
+    Gives the file's path, or raises RaydbgError.
+    """
+    saving = writer.Work()
+    name = Name(snapshot_folder.stamp(header.happened_at), header.entry.id)
+    folder = snapshot_folder.chosen()
+    stages = _Stages(saving)
     if wanted is None and folder is None:
         raise RaydbgError("RAYDBG_SNAPSHOTS turns them off in this job")
 
@@ -101,14 +113,16 @@ def keep_asked(header: Header, read: Read, wanted: str | None, data_bytes: int) 
     try:
         return saving.run(work, _limit())
     except RaydbgError as error:
-        return stages.settle_for_first(error)
+        return stages.path_or_raise(error)
 
 
 class _Stages:
-    """The stacks and variables are a whole file first. One that also has the arrays then takes its place."""
+    """Writes a snapshot in two stages: a whole file with the stacks and variables, then one with the arrays too."""
 
     def __init__(self, saving: writer.Work) -> None:
-        self._saving, self._path, self._has_arrays = saving, "", False
+        self._saving = saving
+        self._path = ""
+        self._has_arrays = False
 
     def write(self, part: _Part, scratch: _Part, header: Header, contents: writer.Contents, data_bytes: int) -> None:
         if contents.may_block:
@@ -120,7 +134,7 @@ class _Stages:
         os.replace(part.path, part.final)
         self._path, self._has_arrays = part.final, True
 
-    def settle_for_first(self, error: RaydbgError) -> str:
+    def path_or_raise(self, error: RaydbgError) -> str:
         """Gives the path of what was saved before this error. If nothing was, it raises the error."""
         if not self._path:
             raise error
@@ -133,7 +147,8 @@ class _Part:
     """An empty private file beside `final`, which is removed unless it has been renamed."""
 
     def __init__(self, final: str, unique: str = "") -> None:
-        self.final, self.path = final, f"{final}{f'.{unique}' * bool(unique)}{PART}"
+        self.final = final
+        self.path = f"{final}.{unique}{PART}" if unique else f"{final}{PART}"
 
     def __enter__(self) -> _Part:
         os.close(home.open_private(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL))
@@ -158,7 +173,7 @@ def _check_replaceable(path: str) -> None:
 
 
 def _announce(snapshot_id: str, path: str, folder: str | None) -> None:
-    """`folder` is None for a file that the user has named, which is neither listed nor sent on."""
+    """Say how to open the snapshot. `folder` is None for a file that the user named: that is not listed or sent on."""
     handle, problem = shlex.quote(path), ""
     if folder is not None:
         snapshot_folder.remember(folder)

@@ -1,6 +1,6 @@
 """Chooses, with no lock, the few processes that save a failure which many of them have.
 
-Each puts up the name that its file will have, which starts with the time of its failure, and then counts the earlier
+Each publishes the name that its file will have, which starts with the time of its failure, and then counts the earlier
 names. So the earliest always saves. A later one may too, if it has looked too soon; `prune` removes what it leaves.
 """
 
@@ -20,25 +20,25 @@ _WRITING, _FINISHED = "writing", "finished"
 
 
 class FolderQueue:
-    """The names are those of the files themselves, whole or not."""
+    """A queue in a folder. The names are those of the files themselves, whole or not."""
 
     def __init__(self, folder: str, name: Name, since: str) -> None:
         self._folder, self._name, self._since = folder, name, since
 
     def earlier(self) -> list[Name]:
-        return sorted({each for each in self._names() if self._since <= each.stamp and each < self._name})
+        return sorted({name for name in self._names() if self._since <= name.stamp and name < self._name})
 
     def is_full(self) -> bool:
         return len(self.earlier()) >= snapshots.KEPT_OF_A_KIND
 
     def join(self) -> None:
-        """The caller has made the empty file."""
+        """Nothing to do: the caller has made the empty file."""
 
     def leave(self) -> None:
-        """The caller has renamed or removed it."""
+        """Nothing to do: the caller has renamed or removed the file."""
 
     def wait_for(self, earliest: Name, check: Callable[[], None]) -> None:
-        """As soon as one process has ended, a launcher or a driver ends the others, whatever they are writing."""
+        """Wait for the earliest file. Once a process has ended, its launcher or driver ends the others at once."""
         deadline = time.monotonic() + _WAIT_SECONDS
         while self._is_being_written(earliest) and time.monotonic() < deadline:
             check()
@@ -55,7 +55,7 @@ class FolderQueue:
 
 
 class RayQueue(FolderQueue):
-    """The names are in Ray's key-value store, since the nodes may share no folder."""
+    """A queue in Ray's key-value store, since the nodes may share no folder."""
 
     def join(self) -> None:
         adapter.kv_put(self._key(self._name), f"{_WRITING} {time.time()}")
@@ -65,7 +65,7 @@ class RayQueue(FolderQueue):
 
     def _names(self) -> list[Name]:
         keys = adapter.kv_keys(self._key(""))
-        return list(filter(None, (Name.of_automatic(each.rpartition(":")[2]) for each in keys)))
+        return list(filter(None, (Name.of_automatic(key.rpartition(":")[2]) for key in keys)))
 
     def _is_being_written(self, name: Name) -> bool:
         state, _, since = (adapter.kv_get(self._key(name)) or "").partition(" ")

@@ -1,6 +1,6 @@
 """Takes the credentials out of values that have been read.
 
-It comes last, since one may have been met under a harmless name before it was met under a telling one.
+This comes last, since a credential may have been met under a harmless name before it was met under a telling one.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ _WHY = "it looks like a credential, or holds one"
 def drop_credentials(
     secrets: Credentials, scopes: list[Any], nodes: list[Node], after_the_cut: Mapping[int, str] | None = None
 ) -> None:
-    """`after_the_cut` has, by the place of its node, how a text that was cut goes on."""
+    """Replace each credential by a missing node. `after_the_cut` has, by node, how a text that was cut goes on."""
     known_before = secrets.number_known
     _drop_once(secrets, scopes, nodes, after_the_cut or {})
     if secrets.number_known > known_before:
@@ -27,23 +27,23 @@ def drop_credentials(
 
 
 def _drop_once(secrets: Credentials, scopes: list[Any], nodes: list[Node], after_the_cut: Mapping[int, str]) -> None:
-    # One search goes through the texts of many holders, since most are short and have nothing.
+    # One search goes through the texts of many containers, since most are short and have nothing.
     places: list[tuple[Any, Any]] = []
     texts: list[str] = []
 
-    def add(holder: Any, pairs: Iterable[tuple[Any, Any]]) -> None:
+    def add(container: Any, pairs: Iterable[tuple[Any, Any]]) -> None:
         for key, value in pairs:
             if type(value) is str:
-                places.append((holder, key))
+                places.append((container, key))
                 texts.append(value)
 
     def search(*, is_sequence: bool) -> None:
         for found in secrets.places_in(texts, is_sequence=is_sequence):
-            holder, key = places[found]
-            if holder is None:
+            container, key = places[found]
+            if container is None:
                 nodes[key] = {"kind": "missing", "why": _WHY}
             else:
-                holder[key] = [len(nodes)]
+                container[key] = [len(nodes)]
                 nodes.append({"kind": "missing", "why": _WHY})
         del places[:], texts[:]
 

@@ -50,7 +50,10 @@ class Subject:
 
 
 class Describer:
-    """`named` has the words on the lines at which the innermost frames stand. `share` scales each budget."""
+    """Reads a subject's stacks and variables into `state` and `values`.
+
+    `named` has the words on the lines that the innermost frames are at. `share` scales each budget.
+    """
 
     def __init__(self, subject: Subject, named: set[str], secrets: credentials.Credentials, share: float = 1.0) -> None:
         self._subject, self._secrets, self._share = subject, secrets, share
@@ -66,7 +69,7 @@ class Describer:
             self.state["default_dtype"] = str(default_dtype())
 
     def read_messages(self, text_of: Callable[[BaseException], str]) -> None:
-        """That runs the job's `__str__`."""
+        """Read the exceptions' messages. `text_of` runs the job's `__str__`."""
         self._messages = [str.__getitem__(text_of(error), slice(2 * _LONGEST_MESSAGE)) for error in self._errors]
 
     def read_stacks(self) -> None:
@@ -83,11 +86,12 @@ class Describer:
             )
         for name, entries in others[: _MOST_THREADS - 1]:
             self.state["threads"].append(self._stack(name, entries, _TO_OTHER_STACK, _MOST_FRAMES_ELSEWHERE))
-        if (left_out := len(others) + 1 - _MOST_THREADS) > 0:
+        left_out = len(others) + 1 - _MOST_THREADS
+        if left_out > 0:
             self.state["notes"].append(f"{left_out:,} more of its threads had no room.")
 
     def hide_credentials(self) -> None:
-        """Once the values have been read, since those show what the job's credentials are."""
+        """Call this once the values have been read, since those show what the job's credentials are."""
         secrets, state = self._secrets, self.state
         for text in (self._subject.finding, *self._messages):
             secrets.are_in(text)
@@ -99,12 +103,12 @@ class Describer:
             thread["name"] = secrets.masked(thread["name"])
 
     def _chain(self) -> list[BaseException]:
-        """The last raised comes last. Before it stand its causes, and the members of a group."""
+        """The chain of exceptions: the last raised comes last, after its causes and the members of a group."""
         found: list[BaseException] = []
         waiting: list[Any] = [self._subject.error]
         while waiting:
             error = waiting.pop()
-            if issubclass(type(error), BaseException) and not any(error is each for each in found):
+            if issubclass(type(error), BaseException) and not any(error is earlier for earlier in found):
                 if len(found) == _MOST_EXCEPTIONS:
                     self.state["notes"].append(f"Only the last {_MOST_EXCEPTIONS} exceptions of the chain were kept.")
                     break
@@ -114,7 +118,8 @@ class Describer:
         return found
 
     def _stack(self, name: str, entries: Entries, distance: int, most: int) -> Json:
-        if len(entries) > (most := max(int(most * self._share), _LEAST_FRAMES)):
+        most = max(int(most * self._share), _LEAST_FRAMES)
+        if len(entries) > most:
             self.state["notes"].append(f"{name} had {len(entries) - most:,} more frames, in the middle of its stack.")
             entries = entries[: most // 2] + entries[-most // 2 :]
         described: list[Json] = []
@@ -123,7 +128,8 @@ class Describer:
             is_near = frames.is_users(frame) or not described
             extra = self._subject.extra if not (described or distance) else {}
             described.append(self._frame(frame, line, nearness if is_near else distance + _TO_LIBRARY, extra))
-            nearness = min(nearness + _TO_CALLER * frames.is_users(frame), distance + _FURTHEST_CALLER)
+            if frames.is_users(frame):
+                nearness = min(nearness + _TO_CALLER, distance + _FURTHEST_CALLER)
         return {"name": name, "frames": described[::-1]}
 
     def _frame(self, frame: FrameType, line: int, distance: int, extra: dict[str, object]) -> Json:
@@ -142,16 +148,20 @@ class Describer:
         return saved
 
     def _globals(self, frame: FrameType, distance: int, *, is_own: bool) -> int:
-        """Those that its code names are near it. Of a library's, only those are kept, as in a brief capture."""
-        names, keeps_all = frame.f_globals, frames.is_users(frame) and self._share == 1
+        """Add the frame's globals, and give their scope's number.
+
+        The globals that its code names count as near. In a library, or in a brief capture, only those are kept.
+        """
+        names = frame.f_globals
+        keeps_all = frames.is_users(frame) and self._share == 1
         if id(names) not in self._scopes:
             self._scopes[id(names)] = self._scope(list(dict.items(names)) if keeps_all else [], distance + _TO_GLOBALS)
             self.state["scopes"][-1]["is_whole"] &= keeps_all
         kept = self.state["scopes"][self._scopes[id(names)]]["names"]
         used = [(name, dict.get(names, name)) for name in frame.f_code.co_names if dict.__contains__(names, name)]
-        used = [each for each in used if not (each[0] in kept and not frames.is_users(frame))]
+        used = [(name, value) for name, value in used if name not in kept or frames.is_users(frame)]
         if self._names_left > 0:
-            self.values.add_to(kept, _worth_keeping(used), distance + (not is_own))
+            self.values.add_to(kept, _worth_keeping(used), distance if is_own else distance + 1)
         return self._scopes[id(names)]
 
     def _scope(self, pairs: list[tuple[Any, object]], distance: int) -> int:
@@ -163,5 +173,5 @@ class Describer:
 
 
 def _worth_keeping(pairs: list[tuple[Any, object]]) -> list[tuple[str, object]]:
-    named = [(name, each) for name, each in pairs if type(name) is str and len(name) <= 200]
-    return [it for it in named if it[0] in ("__name__", "__file__") or not classes.is_special(it[0])]
+    named = [(name, value) for name, value in pairs if type(name) is str and len(name) <= 200]
+    return [(name, value) for name, value in named if name in ("__name__", "__file__") or not classes.is_special(name)]

@@ -25,7 +25,7 @@ FindSource = Callable[[str, str], tuple[str, bool]]
 
 
 def words_at(places: list[tuple[str, CodeType, int]]) -> set[str]:
-    """Those of the statements at these places. Each is a file, code of that file, and a line."""
+    """The words of the statements at these places. Each place is a file, code of that file, and a line."""
     words: set[str] = set()
     for file, code, line in places:
         lines: list[str] = []
@@ -33,24 +33,29 @@ def words_at(places: list[tuple[str, CodeType, int]]) -> set[str]:
             lines = source.as_loaded(file, [] if _is_large(file) else [code], ask_ray=not frames.is_library(file))[0]
         if not (lines and line):
             words.update(code.co_names)
+        if not line:
+            continue
         depth = 0
-        for text in lines[line - 1 : line + 9] if line else ():
+        for text in lines[line - 1 : line + 9]:
             words.update(re.findall(r"\w+", text[:1000]))
-            if (depth := depth + sum(map(text.count, "([{")) - sum(map(text.count, ")]}"))) <= 0:
+            depth += sum(map(text.count, "([{")) - sum(map(text.count, ")]}"))
+            if depth <= 0:
                 break
     return words
 
 
 def add_sources(state: dict[str, Any], find: FindSource, secrets: credentials.Credentials) -> None:
     numbers: dict[str, int | None] = {}
-    state["sources"], room = [], _SOURCE_CHARS
+    state["sources"] = []
+    room = _SOURCE_CHARS
     for frame in [frame for stack in state["threads"] + state["exceptions"] for frame in stack["frames"][::-1]]:
         if (file := frame["file"]) not in numbers:
             numbers[file] = None
             with guard.Contained("cannot read source for the snapshot"):
                 text, is_same = find(file, frame["module"])
                 if text and len(text) <= min(_LARGEST_SOURCE, room):
-                    room, numbers[file] = room - len(text), len(state["sources"])
+                    room -= len(text)
+                    numbers[file] = len(state["sources"])
                     secrets.note_those_in("" if frames.is_library(file) else text)
                     warning = f"{file} had changed since the job loaded it; these lines may not be what ran"
                     state["sources"].append({"file": file, "text": text, "warning": "" if is_same else warning})
@@ -58,16 +63,17 @@ def add_sources(state: dict[str, Any], find: FindSource, secrets: credentials.Cr
 
 
 def finish(state: dict[str, Any], secrets: credentials.Credentials) -> None:
-    """Once the values have been read, since those show what the job's credentials are."""
+    """Add the facts and mask the source. Call this after reading the values, which show the job's credentials."""
     command = secrets.masked(credential_rules.NEXT_ITEM.join(credentials.command_line()))
     state["facts"] = {"command": clip(command.replace(credential_rules.NEXT_ITEM, " "), 2000), **_facts()}
     state["packages"] = _packages()
-    for each in state["sources"]:
-        each["text"] = each["text"] if frames.is_library(each["file"]) else secrets.masked(each["text"], is_source=True)
+    for saved in state["sources"]:
+        if not frames.is_library(saved["file"]):
+            saved["text"] = secrets.masked(saved["text"], is_source=True)
 
 
 def own_source(codes: Mapping[str, Mapping[int, CodeType]], file: str, module: str) -> tuple[str, bool]:
-    """`codes` has what this process runs of each file."""
+    """A `FindSource` for this process. `codes` has what it runs of each file."""
     is_library = frames.is_library(file)
     if _is_large(file):
         return "".join(source.as_loaded(file, [], ask_ray=False)[0]), _is_older_than_process(file)
@@ -77,12 +83,11 @@ def own_source(codes: Mapping[str, Mapping[int, CodeType]], file: str, module: s
 
 
 def tasks_source(digests: Mapping[str, list[bytes]], file: str, module: str) -> tuple[str, bool]:
-    """`digests` has those of the code that a task ran. Its file may have had another path there than here."""
+    """A `FindSource` for a task, given the digests of the code that it ran. Its file may have another path here."""
     here = job.peek(module, "__file__")
     has_same_name = type(here) is str and os.path.basename(here) == os.path.basename(file)
-    candidates = [
-        source.as_loaded(name, [], ask_ray=not frames.is_library(name))[0] for name in [file, here][: 1 + has_same_name]
-    ]
+    paths = [file, here] if has_same_name else [file]
+    candidates = [source.as_loaded(path, [], ask_ray=not frames.is_library(path))[0] for path in paths]
     texts = ["".join(lines) for lines in candidates if lines]
     fitting = [
         text
@@ -127,15 +132,17 @@ def _facts() -> dict[str, str]:
 
 
 def _packages() -> dict[str, str]:
-    """All that is installed. What the job has imported says its own version, since the disk may have a newer."""
+    """The installed packages' versions. An imported package says its own, since the disk may have a newer one."""
     found: dict[str, str] = {}
-    for folder in [each for each in reversed(list(sys.path)) if type(each) is str and each.endswith("-packages")]:
+    for folder in [path for path in reversed(list(sys.path)) if type(path) is str and path.endswith("-packages")]:
         try:
             names = os.listdir(folder)
         except OSError:
             continue
-        found.update(it.groups() for each in names if (it := re.fullmatch(r"([\w.]+)-(.+)\.dist-info", each)))  # type: ignore[misc]
+        for entry in names:
+            if match := re.fullmatch(r"([\w.]+)-(.+)\.dist-info", entry):
+                found[match[1]] = match[2]
     for name in found:
         if issubclass(type(version := job.peek(name.lower(), "__version__")), str):
             found[name] = str.__getitem__(version, slice(100))
-    return dict(sorted(found.items(), key=lambda each: each[0].lower()))
+    return dict(sorted(found.items(), key=lambda package: package[0].lower()))

@@ -46,8 +46,9 @@ class _Budget:
         self.secrets: credentials.Credentials | None = None
 
     def has_credit(self) -> bool:
-        now, before = time.monotonic(), self.counted_at
-        self.credit, self.counted_at = min(self.credit + (now - before) * _SHARE_OF_TIME, _MOST_CREDIT), now
+        now = time.monotonic()
+        self.credit = min(self.credit + (now - self.counted_at) * _SHARE_OF_TIME, _MOST_CREDIT)
+        self.counted_at = now
         return self.credit > 0
 
 
@@ -63,12 +64,14 @@ def capture(given: BaseException, on_first: Callable[[bytes], None] | None = Non
 
     `on_first` gets the capture too, if it is the first on its line.
     """
-    error, budget = failures.unwrap(given), _budget.value
+    error = failures.unwrap(given)
+    budget = _budget.value
     if not isinstance(error, Exception) or isinstance(error, StopIteration) or error.__traceback__ is None:
         return None
     if error in saved:
         return ALREADY_SAVED
-    if (brought := brought_by(error)) is not None or failures.came_from_elsewhere(error) or guard.is_abort(error):
+    brought = brought_by(error)
+    if brought is not None or failures.came_from_elsewhere(error) or guard.is_abort(error):
         return brought
     last = error.__traceback__
     while last.tb_next is not None:
@@ -77,7 +80,8 @@ def capture(given: BaseException, on_first: Callable[[bytes], None] | None = Non
     is_first = line not in budget.lines and len(budget.lines) < _MOST_LINES
     if not (is_first or budget.has_credit()) or not settings.saves_snapshots():
         return None
-    began, raised_in = time.thread_time(), frames.traceback_entries(error.__traceback__)
+    began = time.thread_time()
+    raised_in = frames.traceback_entries(error.__traceback__)
     if all(frames.is_plumbing(frame) for frame, _ in raised_in):
         return None
     if is_first:
@@ -87,7 +91,8 @@ def capture(given: BaseException, on_first: Callable[[bytes], None] | None = Non
         budget.secrets = budget.secrets or credentials.Credentials()
         captured = _read(error, frames.trimmed(raised_in), budget.secrets, *(_FIRST if is_first else _LATER))
     finally:
-        budget.credit -= 0 if is_first else time.thread_time() - began
+        if not is_first:
+            budget.credit -= time.thread_time() - began
     if is_first and on_first is not None:
         on_first(captured)
     return captured
@@ -95,9 +100,9 @@ def capture(given: BaseException, on_first: Callable[[bytes], None] | None = Non
 
 def brought_by(error: BaseException) -> bytes | None:
     """The capture that has come with this error, or with the one that it was raised from."""
-    for each in (error, error.__cause__, getattr(error.__cause__, "__cause__", None)):
-        carriers = [each]
-        for frame, _ in frames.traceback_entries(each.__traceback__ if each is not None else None)[-1:]:
+    for raised in (error, error.__cause__, getattr(error.__cause__, "__cause__", None)):
+        carriers = [raised]
+        for frame, _ in frames.traceback_entries(raised.__traceback__ if raised is not None else None)[-1:]:
             if frame.f_code.co_name == "reraise" and frame.f_globals.get("__name__") == "torch._utils":
                 carriers.append(variables.first_argument(frame))  # A DataLoader makes a new error from that.
         for carrier in carriers:
@@ -112,7 +117,7 @@ def _read(
     subject = Subject([(threads.JobThread.current().name, stack)], error)
     subject.notes.append(_NOTE)
     innermost = next((frame for frame, _ in reversed(stack) if frames.is_users(frame)), stack[-1][0]).f_code
-    named = {*innermost.co_names, *innermost.co_varnames, *(it for it in innermost.co_consts if type(it) is str)}
+    named = {*innermost.co_names, *innermost.co_varnames, *(text for text in innermost.co_consts if type(text) is str)}
     describer = Describer(subject, named, secrets, share)
     describer.read_messages(_text_of)
     describer.read_stacks()
@@ -138,13 +143,13 @@ def _read(
 
 
 def unpack(captured: bytes) -> dict[str, Any] | None:
-    """None if another release of Python has made it, as may be under ray://."""
+    """Unpack a capture. None if another release of Python has made it, as may be under ray://."""
     version, packed = marshal.loads(captured)
     return marshal.loads(packed) if version == sys.hexversion >> 16 else None
 
 
 def digest_of(code: CodeType) -> bytes:
-    """The same for code that another process compiles from the same text."""
+    """A digest that is the same for code that another process compiles from the same text."""
     plain = [constant for constant in code.co_consts if type(constant) in (str, bytes, float)]
     lines = getattr(code, "co_linetable", None) or code.co_lnotab
     facts = code.co_name, code.co_firstlineno, code.co_code, code.co_names, lines, plain
@@ -152,7 +157,7 @@ def digest_of(code: CodeType) -> bytes:
 
 
 def _text_of(error: BaseException) -> str:
-    """It needs no time limit, since the library is about to ask for the same."""
+    """The error's message. This needs no time limit, since the library is about to ask for the same."""
     try:
         return str(error)
     except Exception as failure:

@@ -15,15 +15,18 @@ _WHERE_THEY_GO = ("RAYDBG_HOME", "RAYDBG_SNAPSHOTS")
 
 
 def deliver(path: str) -> str:
-    """Gives why it could not be sent, if so. A helper sends it, so that the job gets no task and no object of ours."""
+    """Send the file to the head, and give why that failed, if it did.
+
+    A helper sends it, so that the job gets no task and no object of ours.
+    """
     if not children.knows_cluster():
         return ""
     try:
         given: dict[str, str] = {}
         if adapter.gcs_address():
             ray = sys.modules["ray"]
-            node = ray.get_runtime_context().get_node_id()
-            if any(each["NodeID"] == node and _HEAD in each["Resources"] for each in ray.nodes()):
+            node_id = ray.get_runtime_context().get_node_id()
+            if any(node["NodeID"] == node_id and _HEAD in node["Resources"] for node in ray.nodes()):
                 return ""
             given = ray.get_runtime_context().runtime_env.get("env_vars") or {}
         variables = {name: given[name] for name in _WHERE_THEY_GO if name in given}
@@ -34,7 +37,7 @@ def deliver(path: str) -> str:
 
 
 def send(argument: str) -> str:
-    """In the helper. The job's own settings say where snapshots go on the head, and otherwise the head's do."""
+    """Runs in the helper. The job's settings say where snapshots go on the head, and otherwise the head's do."""
     import ray
 
     from ....storage import snapshot_folder

@@ -1,4 +1,4 @@
-"""The occasions on which a snapshot is saved. Each works out whose it is, and which stacks go into it."""
+"""The triggers of a snapshot. Each works out whose snapshot it is, and which stacks go into it."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ _LONGEST_WAIT_IN_A_TASK = 2.0  # Seconds.
 _RESTART_COUNTS = {"slurm.restart_count": "SLURM_RESTART_COUNT", "torchrun.restart_count": "TORCHELASTIC_RESTART_COUNT"}
 _RAN_ON = "The process ran on while it was saved, so its values may be of slightly different moments."
 _NO_CAPTURE = "The task's own variables did not come with its error; RAYDBG_POST_MORTEM=1 saves those of every error."
-_places: PerProcess[set[object]] = PerProcess(set)  # Where this process has had its turn.
+_places: PerProcess[set[object]] = PerProcess(set)  # Where this process has tried to save one.
 _has_failed: list[None] = []
 
 
@@ -60,18 +60,19 @@ def at_failure(error: BaseException | None, seconds_ago: float, is_programs: boo
     is_end_of_trial = isinstance(error, StopIteration) and not is_programs  # That is how Tune ends one.
     if all(frames.is_plumbing(frame) for frame, _ in stack) or is_end_of_trial:
         return
-    happened_at, captured = time.time() - seconds_ago, task_errors.brought_by(error)
-    has_tasks = captured == task_errors.ALREADY_SAVED or _keep_tasks(captured, happened_at - _A_MOMENT)
-    if failures.was_raised_elsewhere(error, has_tasks_snapshot=has_tasks):
+    happened_at = time.time() - seconds_ago
+    captured = task_errors.brought_by(error)
+    has_tasks_snapshot = captured == task_errors.ALREADY_SAVED or _keep_capture(captured, happened_at - _A_MOMENT)
+    if failures.was_raised_elsewhere(error, has_tasks_snapshot=has_tasks_snapshot):
         return
     if is_programs or not failures.came_from_elsewhere(error):
         _keep_own(error, happened_at, is_ending=ends_process, is_echo=captured == task_errors.ALREADY_SAVED)
     if captured is None and (earlier := frames.cause_of(error)) is not None:  # It came while that was being handled.
-        _keep_tasks(task_errors.brought_by(earlier), happened_at + _A_MOMENT)
+        _keep_capture(task_errors.brought_by(earlier), happened_at + _A_MOMENT)
 
 
 def at_task_error(captured: bytes) -> None:
-    """On the thread of a task whose error no driver will save. It waits for the file, unless it runs an event loop."""
+    """Save a task's error that no driver will save. Its thread waits for that, unless it runs an event loop."""
     writing = allocate_lock()
 
     def on_written() -> None:
@@ -80,7 +81,7 @@ def at_task_error(captured: bytes) -> None:
 
     def save() -> None:
         try:
-            _keep_tasks(captured, time.time(), on_written)
+            _keep_capture(captured, time.time(), on_written)
         finally:
             on_written()
 
@@ -96,7 +97,7 @@ def at_post_mortem(error: BaseException) -> None:
 
 
 def at_unattended_pause(entry: Entry, stop: Stop, seconds: float) -> None:
-    """On the paused thread, which can wait for so many seconds."""
+    """Save a pause that nobody attends. This runs on the paused thread, which can wait for `seconds`."""
     stack = stop.stack
     if _is_new(snapshots.PAUSE, _place_of(stack)):
         header = _header(entry, snapshots.PAUSE, _place_of(stack), entry.paused_at or time.time())
@@ -106,9 +107,10 @@ def at_unattended_pause(entry: Entry, stop: Stop, seconds: float) -> None:
 
 
 def at_hang() -> None:
-    """On a side thread."""
+    """Save a hang that has been reported. This runs on a background thread."""
     entry, ident = _busiest()
-    if _is_new(snapshots.HANG, place := _place_of(frames.stack_of(live_frames.of_each_thread()[ident]))):
+    place = _place_of(frames.stack_of(live_frames.of_each_thread()[ident]))
+    if _is_new(snapshots.HANG, place):
         header = _header(dataclasses.replace(entry, reason="hang"), snapshots.HANG, place, time.time())
         _keep_unrequested(header, partial(writer.read, _subject(header, None, ident)))
 
@@ -118,7 +120,7 @@ def at_call(frame: FrameType, path: str | None) -> str | None:
     stack = frames.stack_of(frame)
     header = _header(describe.this_thread(), snapshots.REQUEST, _place_of(stack), time.time())
     try:
-        return keeping.keep_asked(
+        return keeping.keep_requested(
             header, partial(writer.read, _subject(header, stack, get_ident())), path, snapshots.DATA_BYTES
         )
     except RaydbgError as error:
@@ -127,7 +129,7 @@ def at_call(frame: FrameType, path: str | None) -> str | None:
 
 
 def at_request(data_bytes: int, paused: Paused | None) -> str:
-    """`raydbg snapshot`, on a side thread. Gives the snapshot's id, or raises RaydbgError."""
+    """`raydbg snapshot`, on a background thread. Gives the snapshot's id, or raises RaydbgError."""
     entry, ident = (paused.entry, paused.ident) if paused else _busiest()
     header = _header(entry, snapshots.REQUEST, ("", 0), time.time())
     subject = _subject(header, paused.stop.stack if paused else None, ident)
@@ -137,7 +139,7 @@ def at_request(data_bytes: int, paused: Paused | None) -> str:
         subject.notes.append(_RAN_ON)
         if "ray" in sys.modules and (actor := adapter.actor()) is not None:
             subject.extra["self"] = actor
-    keeping.keep_asked(header, partial(writer.read, subject), None, min(data_bytes, snapshots.DATA_BYTES))
+    keeping.keep_requested(header, partial(writer.read, subject), None, min(data_bytes, snapshots.DATA_BYTES))
     return header.entry.id
 
 
@@ -150,38 +152,47 @@ def _keep_own(error: BaseException, happened_at: float, *, is_ending: bool, is_e
         return
     header = _header(describe.this_thread(), snapshots.EXCEPTION, _place_of(stack), happened_at)
     # A failure is not grouped with one that the job has lived through.
-    if is_child := _is_a_jobs_child():
+    is_child = _is_a_jobs_child()
+    if is_child:
         header.run += ":child"
     elif _is_a_driver(header.entry) and not (is_echo or failures.repeats_a_snapshot(error)):
         header.run += ":driver"
     subject = _subject(header, stack, get_ident())
     subject.error, subject.is_ending, subject.began_at = error, is_ending, happened_at
-    subject.notes += [_NO_CAPTURE] * failures.is_a_tasks(error)
+    if failures.is_a_tasks(error):
+        subject.notes.append(_NO_CAPTURE)
     _keep_unrequested(header, partial(writer.read, subject), type(error).__name__, is_child=is_child)
 
 
-def _keep_tasks(captured: bytes | None, happened_at: float, on_written: Callable[[], None] | None = None) -> bool:
+def _keep_capture(captured: bytes | None, happened_at: float, on_written: Callable[[], None] | None = None) -> bool:
     """Save what has come with the error that ends this process. False if nothing has.
 
     With `on_written`, this is the task's own process, and the error may yet be handled.
     """
     if not captured or (parts := task_errors.unpack(captured)) is None:
         return False
-    state, own, fields = parts["state"], describe.this_thread(), parts["entry"]
-    innermost, error_type = state["threads"][0]["frames"][-1], state["exceptions"][-1]["name"]
-    if _is_new(snapshots.EXCEPTION, place := (innermost["file"], innermost["line"]), error_type):
+    state, fields = parts["state"], parts["entry"]
+    own = describe.this_thread()
+    innermost = state["threads"][0]["frames"][-1]
+    error_type = state["exceptions"][-1]["name"]
+    place = innermost["file"], innermost["line"]
+    if _is_new(snapshots.EXCEPTION, place, error_type):
         entry = dataclasses.replace(own, **{**fields, "labels": {**own.labels, **fields["labels"]}})
         entry.thread = state["threads"][0]["name"]
         header = _header(entry, snapshots.EXCEPTION, place, happened_at)
         header.entry.process = id_from(blake2b(f"{entry.host} {entry.pid} task".encode()).digest())
         is_child = on_written is not None or _is_a_jobs_child()
-        header.run += ":child" if is_child else ":driver" * _is_a_driver(own)
+        if is_child:
+            header.run += ":child"
+        elif _is_a_driver(own):
+            header.run += ":driver"
         _keep_unrequested(header, lambda _: _contents_of(parts), error_type, is_child=is_child, on_written=on_written)
     return True
 
 
 def _contents_of(parts: dict[str, Any]) -> writer.Contents:
-    state, nodes, data, secrets = parts["state"], parts["nodes"], parts["data"], credentials.Credentials()
+    state, nodes, data = parts["state"], parts["nodes"], parts["data"]
+    secrets = credentials.Credentials()
     surroundings.add_sources(state, partial(surroundings.tasks_source, parts["codes"]), secrets)
     for source in state["sources"]:
         secrets.note_literals_in(source["text"], parts["known"])
@@ -192,9 +203,12 @@ def _contents_of(parts: dict[str, Any]) -> writer.Contents:
 
     def save_arrays(add: Callable[[str, Iterable[bytes]], None], budget: int) -> None:
         for node in nodes:
-            if (member := node.get("data")) is not None and (budget := budget - len(data[member])) >= 0:
+            if (member := node.get("data")) is None:
+                continue
+            budget -= len(data[member])
+            if budget >= 0:
                 add(member, [data[member]])
-            elif member is not None:
+            else:
                 node.update(kept=0, why="the quota had no room for it")
                 del node["data"]
 
@@ -202,7 +216,7 @@ def _contents_of(parts: dict[str, Any]) -> writer.Contents:
 
 
 def _is_new(cause: str, place: tuple[str, int], error_type: object = None) -> bool:
-    """A worker that fails a million times on one line pays for the first only."""
+    """Whether to save here. A worker that fails a million times on one line pays for the first only."""
     key, places = (cause, place, error_type), _places.value
     if key in places or _has_failed or len(places) > _MOST_UNREQUESTED or not settings.saves_snapshots():
         return False
@@ -218,7 +232,7 @@ def _is_a_driver(entry: Entry) -> bool:
 
 def _is_a_jobs_child() -> bool:
     """Whether the job has started this process itself, and may well handle its failure. A rank is no such child."""
-    names = {(it.f_globals.get("__name__"), it.f_code.co_name) for it in live_frames.outward(sys._getframe())}
+    names = {(frame.f_globals.get("__name__"), frame.f_code.co_name) for frame in live_frames.outward(sys._getframe())}
     if ("torch.multiprocessing.spawn", "_wrap") in names:
         return False
     return ("multiprocessing.process", "_bootstrap") in names or output_reader.is_the_job()
@@ -255,10 +269,10 @@ def _place_of(stack: Entries) -> tuple[str, int]:
 
 
 def _subject(header: Header, stack: Entries | None, ident: int) -> Subject:
-    """With no `stack`, that thread runs on."""
+    """The subject for the thread with this ident. With no `stack`, that thread runs on."""
 
     def running_threads() -> list[tuple[str, Entries]]:
-        found = sorted(threads.of_the_job(), key=lambda each: each[0].ident != ident)
+        found = sorted(threads.of_the_job(), key=lambda pair: pair[0].ident != ident)
         return [(thread.name, frames.stack_of(frame)) for thread, frame in found if not stack or thread.ident != ident]
 
     subject = Subject([(header.entry.thread, stack)] if stack else [])

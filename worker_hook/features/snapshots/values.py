@@ -38,7 +38,10 @@ _NAMED_AS_SECRET = "its name is that of a credential"
 
 
 class Values:
-    """`named` has the words on the lines at which the innermost frames stand. `share` scales each budget."""
+    """The table of values, and the queue of those whose parts are still to be read.
+
+    `named` has the words on the lines that the innermost frames are at. `share` scales each budget.
+    """
 
     def __init__(self, secrets: credentials.Credentials, named: set[str], share: float = 1.0) -> None:
         self._share = share
@@ -57,15 +60,16 @@ class Values:
     def by_name(self, pairs: Iterable[tuple[str, object]], distance: int) -> dict[str, Value]:
         found: dict[str, Value] = {}
         self.add_to(found, pairs, distance)
-        self._items, self._chars = self._items + len(found), self._chars + sum(map(len, found))
+        self._items += len(found)
+        self._chars += sum(map(len, found))
         return found
 
     def add_to(self, names: dict[str, Value], pairs: Iterable[tuple[str, object]], distance: int) -> None:
-        """`names` is what `by_name` gave."""
-        names.update({name: self._add(each, distance + self._step(name), name) for name, each in pairs})
+        """Add more values to `names`, which is what `by_name` gave."""
+        names.update({name: self._add(value, distance + self._step(name), name) for name, value in pairs})
 
     def read_parts(self, deadline: float, clock: Callable[[], float] = time.monotonic) -> list[Found]:
-        """Those of what has been added. Gives the arrays, whose data is still to be read, and holds nothing else."""
+        """Read the parts of what has been added. Gives the arrays, with their data unread, and holds no more."""
         while self._queue and self._has_room() and clock() < deadline:
             distance, number = heapq.heappop(self._queue)
             if self._distances.pop(number, None) is not None:
@@ -117,10 +121,10 @@ class Values:
             return self._missing(_why(error))
         found = self._seen[id(value)][0]
         if type(found) is list:
-            self._come_closer(found[0], distance)
+            self._shorten_distance(found[0], distance)
         return found
 
-    def _come_closer(self, number: int, distance: int) -> None:
+    def _shorten_distance(self, number: int, distance: int) -> None:
         if distance < self._distances.get(number, 0):
             self._distances[number] = distance
             heapq.heappush(self._queue, (distance, number))
@@ -140,7 +144,7 @@ class Values:
         return [own[name]] if name and name in (own := kind.own_attributes(value)) else []
 
     def _class_node(self, kind: type, distance: int) -> int:
-        """Gives its place. Its bases and its metaclass come before it."""
+        """The place of the class's node. Its bases and its metaclass come before it."""
         if id(kind) not in self._seen:
             node = classes.outline_of(kind)
             node["bases"] = [self._class_node(parent, distance) for parent in classes.parents_of(kind)]
@@ -149,16 +153,17 @@ class Values:
             self._seen[id(kind)] = self._new(node), kind
             self._queue_parts(len(self.nodes) - 1, kind, None, distance + _STEP)
         number: int = self._seen[id(kind)][0][0]
-        self._come_closer(number, distance + _STEP)
+        self._shorten_distance(number, distance + _STEP)
         return number
 
-    def _queue_parts(self, number: int, value: Any, holder: Any, distance: int) -> None:
-        self._distances[number], self._parts_of[number] = distance, (value, holder)
+    def _queue_parts(self, number: int, value: Any, contents: Any, distance: int) -> None:
+        self._distances[number], self._parts_of[number] = distance, (value, contents)
         heapq.heappush(self._queue, (distance, number))
 
     def _start(self, value: Any, distance: int) -> Value:
-        """Make its node, with all that needs no other value."""
-        kind, holder = self._class_of(value), value
+        """Make the value's node, with all that needs no other value."""
+        kind = self._class_of(value)
+        contents = value
         if "os._Environ" in kind.lineage:
             return self._missing("the environment often holds credentials")
         node: Node = {} if kind.is_builtin else {"type": kind.name}
@@ -176,12 +181,12 @@ class Values:
             if kind.is_builtin or node["kind"] == "missing":
                 return self._new(node)
         elif kind.is_array:
-            holder = self._start_array(node, value, kind, distance)
+            contents = self._start_array(node, value, kind, distance)
         elif kind.base in (str, bytes, bytearray):
             node.update(kind=kind.base.__name__, length=kind.base.__len__(value))
-        elif _is_container(holder := next(iter(self._wrapped_in(value)), value)):
-            base = self._class_of(holder).base
-            node.update(kind=base.__name__, length=base.__len__(holder))
+        elif _is_container(contents := next(iter(self._wrapped_in(value)), value)):
+            base = self._class_of(contents).base
+            node.update(kind=base.__name__, length=base.__len__(contents))
         else:
             node.update(kind="object", **(pandas_adapter.describe_time(value) or kind.describe(value)))
         if "type" in node:
@@ -192,11 +197,11 @@ class Values:
         if node["kind"] == "array":
             from .arrays import Found
 
-            self._arrays[found[0]] = Found(distance, node, holder)
+            self._arrays[found[0]] = Found(distance, node, contents)
         if kind.is_builtin and not node["length"]:
             node["items"] = node["keys"] = []
         else:
-            self._queue_parts(found[0], value, holder, distance)
+            self._queue_parts(found[0], value, contents, distance)
         return found
 
     def _start_array(self, node: Node, value: Any, kind: Class, distance: int) -> NumpyArray | TorchTensor:
@@ -218,7 +223,7 @@ class Values:
             node["local"] = self._add(value._local_tensor, distance)
         return source
 
-    def _read_parts(self, number: int, value: Any, holder: Any, distance: int) -> None:
+    def _read_parts(self, number: int, value: Any, contents: Any, distance: int) -> None:
         node = self.nodes[number]
         if node["kind"] == "class":
             node["attributes"] = self.by_name(classes.data_of(value)[:_OTHERS_KEPT], distance)
@@ -231,30 +236,30 @@ class Values:
             if node["kind"] in _TEXTS:
                 self._read_text(number, value, max(self._allowance(_LONGEST_TEXT, distance), _INLINE_CHARS))
             elif node["kind"] == "dict":
-                self._read_pairs(node, holder, distance)
+                self._read_pairs(node, contents, distance)
             elif "length" in node:
-                self._read_items(node, holder, distance)
+                self._read_items(node, contents, distance)
             if "type" in node:
-                self._read_attributes(node, value, holder, distance)
+                self._read_attributes(node, value, contents, distance)
 
     def _read_text(self, number: int, value: Any, most: int) -> None:
         text = _text(value, most + _INLINE_CHARS)
         self.nodes[number]["text"], self.after_the_cut[number] = text[:most], text[most:]
         self._chars += len(text)
 
-    def _read_attributes(self, node: Node, value: Any, holder: Any, distance: int) -> None:
+    def _read_attributes(self, node: Node, value: Any, contents: Any, distance: int) -> None:
         kind = self._class_of(value)
         attributes, is_whole = kind.attributes(value), kind.shows_all
         if node["kind"] == "sharded":
             self._add(attributes.pop("_local_tensor", None), distance)
-            attributes, is_whole = {**holder.attributes, "_is_param": attributes.get("_is_param", False)}, False
+            attributes, is_whole = {**contents.attributes, "_is_param": attributes.get("_is_param", False)}, False
         elif kind.is_array:
-            attributes = {**holder.attributes, **attributes}
-        elif holder is not value and node["kind"] != "object":
-            attributes = {name: each for name, each in attributes.items() if name[:1] != "_" and each is not holder}
+            attributes = {**contents.attributes, **attributes}
+        elif contents is not value and node["kind"] != "object":
+            attributes = {name: part for name, part in attributes.items() if name[:1] != "_" and part is not contents}
         elif values_adapter.MODULE in kind.lineage:
             attributes, node["roles"] = values_adapter.flatten_module(attributes)
-        kept = [each for each in attributes.items() if len(each[0]) <= _INLINE_CHARS]
+        kept = [(name, attribute) for name, attribute in attributes.items() if len(name) <= _INLINE_CHARS]
         del kept[max(self._allowance(_OTHERS_KEPT, 0), 5 * _LEAST_KEPT) :]
         node["attributes"] = self.by_name(kept, distance)
         node["is_whole"] = is_whole and len(kept) == len(attributes)
@@ -280,29 +285,31 @@ class Values:
                 node["items"].append(self._add(column, distance + step))
         node["length"] = node["shape"][1] if len(node["shape"]) == 2 else 1
 
-    def _read_items(self, node: Node, holder: Any, distance: int) -> None:
-        """Of a long sequence, the last ones too."""
-        head = _take(holder, 0, self._allowance(_SCALARS_KEPT, distance))
+    def _read_items(self, node: Node, contents: Any, distance: int) -> None:
+        """Read a container's first items, and of a long sequence the last ones too."""
+        head = _take(contents, 0, self._allowance(_SCALARS_KEPT, distance))
         if not _are_scalars(head):
             del head[self._allowance(_OTHERS_KEPT, distance) :]
         rest = node["length"] - len(head) if node["kind"] in ("list", "tuple", "deque") else 0
         wanted = max(0, min(rest, len(head) // 10))
-        tail = _take(holder, node["length"] - wanted, wanted) if wanted else []
-        taken = head + (tail := tail if len(tail) == wanted else [])
-        if not _is_container(holder):  # These were made just now, and stay until their turn comes.
+        tail = _take(contents, node["length"] - wanted, wanted) if wanted else []
+        if len(tail) != wanted:
+            tail = []
+        taken = head + tail
+        if not _is_container(contents):  # These were made just now, and stay until their turn comes.
             self._chars += sum(len(item) for item in taken if type(item) in (str, bytes) and len(item) > _INLINE_CHARS)
         names = _names_among(taken, is_tuple=node["kind"] == "tuple")
-        items = [self._add(each, distance + _step_to(place), names.get(place, "")) for place, each in enumerate(taken)]
-        if not rest > len(tail) and node["kind"] in ("list", "tuple", "deque"):
+        items = [self._add(item, distance + _step_to(place), names.get(place, "")) for place, item in enumerate(taken)]
+        if rest <= len(tail) and node["kind"] in ("list", "tuple", "deque"):
             node["length"], tail = len(items), []  # Another thread may have changed it meanwhile.
         node.update(items=items, tail=len(tail))
         self._items += len(items)
 
-    def _read_pairs(self, node: Node, holder: Any, distance: int) -> None:
+    def _read_pairs(self, node: Node, contents: Any, distance: int) -> None:
         most = self._allowance(_SCALARS_KEPT, distance)
-        pairs = list(itertools.islice(dict.items(holder), most))
-        if issubclass(type(holder), collections.OrderedDict):
-            pairs = self._in_own_order(node, holder, pairs)
+        pairs = list(itertools.islice(dict.items(contents), most))
+        if issubclass(type(contents), collections.OrderedDict):
+            pairs = self._in_own_order(node, contents, pairs)
         if len(pairs) < most:
             node["length"] = len(pairs)
         if not _are_scalars(itertools.chain.from_iterable(pairs)):
@@ -310,7 +317,7 @@ class Values:
         names = [key if type(key) is str else (credentials.text_of(key) or "")[:_INLINE_CHARS] for key, _ in pairs]
         # As in a Kubernetes manifest: {"name": "DB_PASSWORD", "value": ...}.
         labels = [value for name, (_, value) in zip(names[:10], pairs) if name in ("name", "key", "Name", "Key")]
-        # It has "password" among its words. Settings with a number for a password would have some text too.
+        # A vocabulary has "password" among its words. Settings with a number for a password would have some text too.
         is_vocabulary = len(pairs) > 200 or (len(pairs) > 1 and all(type(value) is int for _, value in pairs))
         keys, items = [], []
         for place, (name, (key, value)) in enumerate(zip(names, pairs)):
@@ -324,17 +331,17 @@ class Values:
         node.update(keys=keys, items=items)
         self._items += 2 * len(items)
 
-    def _in_own_order(self, node: Node, holder: Any, pairs: list[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
-        """An OrderedDict hashes each key as it is gone through, which must run none of the job's code."""
-        keys = dict.keys(holder) if dict.__len__(holder) <= _MOST_ITEMS else [[]]
+    def _in_own_order(self, node: Node, contents: Any, pairs: list[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
+        """An OrderedDict's pairs in its own order, if hashing its keys for that runs none of the job's code."""
+        keys = dict.keys(contents) if dict.__len__(contents) <= _MOST_ITEMS else [[]]
         if all(map(_is_plain_key, keys)):
-            return list(itertools.islice(collections.OrderedDict.items(holder), len(pairs)))
+            return list(itertools.islice(collections.OrderedDict.items(contents), len(pairs)))
         node["lacks_order"] = True
         return pairs
 
 
 def _why(error: Exception) -> str:
-    """A brief capture runs on the job's own thread, where one of its signal handlers may raise."""
+    """Why a value is missing. A brief capture runs on the job's thread, so a signal handler's error must pass."""
     if guard.raised_by_handler(error.__traceback__):
         raise error
     return f"reading it raised {guard.describe_fault(error)}"
@@ -374,8 +381,10 @@ def _is_plain_key(key: Any, depth: int = 0) -> bool:
 
 
 def _step_to(place: int) -> int:
-    """So that one long list does not crowd out all that lies deeper elsewhere."""
-    return _STEP * (1 + (place >= 10) + 2 * (place >= 100))
+    """The distance to an item. Late ones are further, so that a long list does not crowd out deeper values."""
+    if place < 10:
+        return _STEP
+    return 2 * _STEP if place < 100 else 4 * _STEP
 
 
 def _number(value: Any, base: Any) -> Node:
@@ -387,18 +396,20 @@ def _number(value: Any, base: Any) -> Node:
 
 
 def _text(value: Any, most: int) -> str:
-    base: Any = next(each for each in (str, bytes, bytearray) if issubclass(type(value), each))
+    base: Any = next(kind for kind in (str, bytes, bytearray) if issubclass(type(value), kind))
     part = base.__getitem__(value, slice(most))
     return str.__str__(part) if base is str else str(part.decode("latin-1"))
 
 
-def _take(holder: Any, start: int, most: int) -> list[Any]:
-    """In one step, since another thread may be changing it."""
-    if not _is_container(holder):  # It stands for an array of numpy's, or a column of pandas'.
-        return holder.items(start, most, _MOST_CONVERTED_BYTES)  # type: ignore[no-any-return]
-    base: Any = next(it for it in (list, tuple, set, frozenset, collections.deque) if issubclass(type(holder), it))
+def _take(contents: Any, start: int, most: int) -> list[Any]:
+    """Copy some items in one step, since another thread may be changing the container."""
+    if not _is_container(contents):  # It stands for an array of numpy's, or a column of pandas'.
+        return contents.items(start, most, _MOST_CONVERTED_BYTES)  # type: ignore[no-any-return]
+    base: Any = next(
+        kind for kind in (list, tuple, set, frozenset, collections.deque) if issubclass(type(contents), kind)
+    )
     if base in (list, tuple):
-        return list(base.__getitem__(holder, slice(start, start + most)))
+        return list(base.__getitem__(contents, slice(start, start + most)))
     if start:
-        return list(itertools.islice(base.__reversed__(holder), base.__len__(holder) - start))[::-1]
-    return list(itertools.islice(base.__iter__(holder), most))
+        return list(itertools.islice(base.__reversed__(contents), base.__len__(contents) - start))[::-1]
+    return list(itertools.islice(base.__iter__(contents), most))

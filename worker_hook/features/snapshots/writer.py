@@ -58,7 +58,7 @@ class Work:
             raise RaydbgError("it was cut short")
 
     def run(self, work: Callable[[], T], seconds: float) -> T:
-        """Raises RaydbgError, which says why there is no snapshot."""
+        """Run `work`, and wait at most `seconds`. Raises RaydbgError, which says why there is no snapshot."""
         outcomes: list[tuple[T] | str] = []
 
         def run() -> None:
@@ -68,7 +68,9 @@ class Work:
                 outcomes.append(str(error))
             except OSError as error:
                 file = str(error.filename or "")
-                where = f"{os.path.dirname(file) if file.endswith(PART) else file}: " * bool(file)
+                where = ""
+                if file:
+                    where = f"{os.path.dirname(file) if file.endswith(PART) else file}: "
                 outcomes.append(f"{where}{error.strerror}; set RAYDBG_SNAPSHOTS to another folder, or to 0")
             except Exception as error:
                 outcomes.append(guard.describe_fault(error))
@@ -97,13 +99,13 @@ class Work:
             self._running.release()
 
     def _give_up(self) -> None:
-        """A thread that comes back from torch's C++ while Python is ending would abort the process."""
+        """Stop the work, and wait: a thread that comes back from torch's C++ as Python ends would abort the process."""
         self._is_given_up = True
         self._wait(_WIND_UP_SECONDS)
 
 
 class _Output:
-    """It has no buffer and cannot seek, so the child of a fork can do nothing to the file."""
+    """The snapshot's open file. It has no buffer and cannot seek, so the child of a fork can do nothing to it."""
 
     def __init__(self, descriptor: int, saving: Work) -> None:
         self._descriptor, self._saving = descriptor, saving
@@ -117,7 +119,8 @@ class _Output:
             self._saving.check()
             if not self._is_ours():
                 raise RaydbgError("the job closed its file")
-            rest, self.has_failed = rest[os.write(self._descriptor, rest) :], False
+            rest = rest[os.write(self._descriptor, rest) :]
+            self.has_failed = False
         self.size += len(data)
         return len(data)
 
@@ -140,7 +143,7 @@ class Contents(NamedTuple):
     state: dict[str, Any]
     nodes: list[snapshots.Node]
     data_bytes: int  # What its arrays would take, if there were room.
-    # It gets a function that makes a member of the file, and the budget.
+    # This gets a function that makes a member of the file, and the budget.
     save_arrays: Callable[[Callable[[str, Iterable[bytes]], None], int], None]
     may_block: bool  # Whether `save_arrays` has the job's memory still to read.
 
@@ -174,7 +177,7 @@ def read(subject: Subject, saving: Work) -> Contents:
 
 
 def least_bytes(contents: Contents) -> int:
-    """What its file takes with no data of arrays, or a little more."""
+    """What the file takes with no data of arrays, or a little more."""
     number = sum(node["kind"] == "array" for node in contents.nodes)
     pieces = itertools.chain(_state_as_json(contents.state), _list_as_json(contents.nodes, _NODES_AT_ONCE))
     return sum(map(len, pieces)) + (number + 10) * _BYTES_FOR_AN_ARRAY
@@ -184,10 +187,12 @@ def write(path: str, header: Header, contents: Contents, data_bytes: int, saving
     """Fill the file at `path`, which exists."""
     for last in contents.state["exceptions"][-1:]:
         header.entry.exception = clip(f"{last['name'].rpartition('.')[2]}: {last['message']}".removesuffix(": "), 300)
-    entry, innermost = header.entry, contents.state["threads"][0]["frames"][-1]
+    entry = header.entry
+    innermost = contents.state["threads"][0]["frames"][-1]
     entry.file, entry.function = clip(innermost["file"], 1000), clip(innermost["function"], 200)
     entry.thread = contents.state["threads"][0]["name"]
-    entry.line, header.saved_at = innermost["line"], time.time()
+    entry.line = innermost["line"]
+    header.saved_at = time.time()
     disk = os.statvfs(path)
     data_bytes = min(data_bytes, int(disk.f_bavail * disk.f_frsize * _SHARE_OF_FREE_SPACE) or data_bytes)
     output = _Output(os.open(path, os.O_WRONLY | os.O_NOFOLLOW), saving)
@@ -223,7 +228,7 @@ class _Messages:
 
 def _innermost_places(subject: Subject) -> list[tuple[str, CodeType, int]]:
     entries = (subject.threads or subject.running_threads())[0][1]
-    entries = [each for each in entries if frames.is_users(each[0])][-3:] or entries[-1:]
+    entries = [(frame, line) for frame, line in entries if frames.is_users(frame)][-3:] or entries[-1:]
     return [(frames.file_of(frame), frame.f_code, line) for frame, line in entries]
 
 

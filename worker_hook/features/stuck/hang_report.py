@@ -48,9 +48,13 @@ def _times_in(note: str) -> tuple[float, float]:
 
 
 def save_if_reported(still_seconds: float) -> bool:
-    """For a rank that is in no collective, and has begun none for so long. True if the others have reported a hang."""
+    """Have a snapshot saved if the other ranks have reported a hang, and say whether they have.
+
+    This is for a rank that is in no collective, and has begun none for `still_seconds`.
+    """
     _, moment = _call_and_time_in(SharedNotes(collectives_adapter.store()).read(_REPORT))
-    if is_reported := time.time() - moment < still_seconds:
+    is_reported = time.time() - moment < still_seconds
+    if is_reported:
         _raise_event()
     return is_reported
 
@@ -61,14 +65,14 @@ def _call_and_time_in(note: str) -> tuple[str, float]:
 
 
 def _raise_event() -> None:
-    """On a thread of its own, so that the ranks' notes are not kept waiting."""
+    """Raise `hang_reported` on a thread of its own, so that the ranks' notes are not kept waiting."""
 
     with contextlib.suppress(RuntimeError):
         threads.start(events.hang_reported)
 
 
 class Hang:
-    """One wait of this rank. `step` is called on a side thread at each tick."""
+    """One wait of this rank. `step` is called on a background thread at each tick."""
 
     def __init__(self, since: float, tick_seconds: float, *, is_set_up: bool) -> None:
         self.since = since
@@ -84,9 +88,9 @@ class Hang:
         """False if this rank is not waiting after all. `is_in_call`: a thread has been in one call all this time."""
         if self._is_new:
             self._waits = collectives_adapter.unfinished() or (_unrecorded() if is_in_call else [])
-            self._waits = sorted(self._waits, key=lambda each: -each.collective.waited)
+            self._waits = sorted(self._waits, key=lambda wait: -wait.collective.waited)
         elif not is_in_call:
-            self._waits = [each for each in self._waits if each.collective.number]
+            self._waits = [wait for wait in self._waits if wait.collective.number]
         if self._waits and not self._is_over:
             # While a group is being set up, the job itself is waiting in the store.
             self._notes.store = None if self._is_set_up else collectives_adapter.store()
@@ -96,53 +100,57 @@ class Hang:
         return bool(self._waits)
 
     def on_silent_store(self) -> None:
-        """From the waiting thread, while `step` has not come back."""
-        waits, is_silent = self._waits, time.monotonic() - self._last_step > _SILENT_STORE_SECONDS
+        """Say so if the store is silent past the time-out. The waiting thread calls this while `step` is blocked."""
+        waits = self._waits
+        is_silent = time.monotonic() - self._last_step > _SILENT_STORE_SECONDS
         is_overdue = waits and waits[0].has_grace and self._quiet_for() > waits[0].own_time_out
         if is_silent and is_overdue and not self._is_over:
             self._is_over = True
-            self._say_it_waits_on(waits[0], _NO_STORE)
+            self._say_it_keeps_waiting(waits[0], _NO_STORE)
 
     def _advance(self, wait: Unfinished) -> None:
-        notes, label = self._notes, f"{wait.collective.group}#{wait.collective.number}@{time.time():.0f}"
+        notes = self._notes
+        label = f"{wait.collective.group}#{wait.collective.number}@{time.time():.0f}"
         if self._is_new:
             notes.read(_END)
         if self._allow_for_paused_ranks() and wait.time_out is not None and not wait.has_grace:
             self._say_when_it_fails(wait.time_out)
         if notes.has_changed(_REPORT) and (not self._is_new or self._is_of_this_hang(notes.read(_REPORT), label)):
             self._is_reported = True
-            notes.append(f"{_REPORT}/{notes.read(_REPORT)}", self._own_account())
+            notes.append(f"{_REPORT}/{notes.read(_REPORT)}", self._own_status())
             _raise_event()
-        own = wait.own_time_out
-        if not self._is_reported and self._is_quiet_for(settings.hang(own)) and self._still_waits(wait):
+        own_time_out = wait.own_time_out
+        if not self._is_reported and self._is_quiet_for(settings.hang(own_time_out)) and self._still_waits(wait):
             if notes.claim(_REPORT, label):
                 self._is_reported = True
-                self._report(own)
-            self._is_reported |= notes.store is None  # Otherwise the winner's note is still to be answered.
-        elif wait.has_grace and self._is_quiet_for(max(own, _SOONEST_END)) and self._still_waits(wait):
-            self._end(wait, own, label)
+                self._report(own_time_out)
+            if notes.store is None:  # Otherwise the winner's note is still to be answered.
+                self._is_reported = True
+        elif wait.has_grace and self._is_quiet_for(max(own_time_out, _SOONEST_END)) and self._still_waits(wait):
+            self._end(wait, own_time_out, label)
 
     def _is_of_this_hang(self, note: str, label: str) -> bool:
-        """A report that is there from the first may be of an earlier one."""
+        """Whether a report is of this hang. One that was there from the first may be of an earlier hang."""
         call, moment = _call_and_time_in(note)
         is_same_call = label.startswith(f"{call}@") and not call.endswith("#0")
         return is_same_call or time.time() - moment < time.monotonic() - self.since
 
     def _still_waits(self, wait: Unfinished) -> bool:
-        """torch's counters can lag behind its records, so those are read again before anything is said or done."""
+        """Read torch's records again before anything is said or done, since its counters can lag behind them."""
         call = wait.collective
-        standing = {(each.collective.group, each.collective.number) for each in collectives_adapter.unfinished()}
-        if call.number and (call.group, call.number) not in standing:
+        unfinished = {(other.collective.group, other.collective.number) for other in collectives_adapter.unfinished()}
+        if call.number and (call.group, call.number) not in unfinished:
             self._waits = []
         return bool(self._waits)
 
     def _allow_for_paused_ranks(self) -> bool:
-        if is_paused := self._notes.has_changed(_PAUSES):
+        is_paused = self._notes.has_changed(_PAUSES)
+        if is_paused:
             self._quiet_since = time.monotonic()
         return is_paused
 
     def _say_when_it_fails(self, time_out: float) -> None:
-        """For the rank that is paused. The earliest of the ranks that wait keeps the note fresh."""
+        """Tell the paused rank when this wait fails. The earliest of the ranks that wait keeps the note fresh."""
         now = time.time()
         ours = now + time_out - (time.monotonic() - self.since) - self._tick_seconds
         noted, written_at = _times_in(self._notes.read(_FAILS_AT))
@@ -153,18 +161,18 @@ class Hang:
         return time.monotonic() - self._quiet_since
 
     def _is_quiet_for(self, seconds: float) -> bool:
-        """Only a broker knows of a pause in what is no rank, such as a data loader or a Ray task."""
+        """Whether nothing has paused for so long. Only a broker knows of a pause in a data loader or a Ray task."""
         if self._quiet_for() >= seconds:
             ago = discovery.paused_ago(describe.process("").job)
             self._quiet_since = max(self._quiet_since, time.monotonic() - ago)
             self._allow_for_paused_ranks()
         return self._quiet_for() >= seconds
 
-    def _own_account(self) -> str:
-        for each in self._waits:
-            each.collective.waited = round(time.monotonic() - self.since)
-        account = [describe.process("").rank or 0, _users_line(), [each.collective for each in self._waits]]
-        return f"{to_json(account)}\n"
+    def _own_status(self) -> str:
+        for wait in self._waits:
+            wait.collective.waited = round(time.monotonic() - self.since)
+        status = [describe.process("").rank or 0, _users_line(), [wait.collective for wait in self._waits]]
+        return f"{to_json(status)}\n"
 
     def _report(self, own_time_out: float) -> None:
         left = own_time_out - self._quiet_for() - self._tick_seconds
@@ -174,11 +182,12 @@ class Hang:
             self._is_reported = False
             return
         others = self._notes.read(f"{_REPORT}/{self._notes.read(_REPORT)}")
-        accounts = [json.loads(line) for line in (self._own_account() + others).splitlines()]
-        waits = {rank: [build(Collective, each) for each in calls] for rank, _, calls in accounts}
-        collective_wait = collectives.explain(waits, {rank: line for rank, line, _ in accounts})
+        statuses = [json.loads(line) for line in (self._own_status() + others).splitlines()]
+        waits = {rank: [build(Collective, call) for call in calls] for rank, _, calls in statuses}
+        collective_wait = collectives.explain(waits, {rank: line for rank, line, _ in statuses})
         has_heard = self._notes.store is not None
-        lines = [f"this job seems to hang{', and nothing in it is paused' * has_heard}.", *collective_wait.sentences]
+        unpaused = ", and nothing in it is paused" if has_heard else ""
+        lines = [f"this job seems to hang{unpaused}.", *collective_wait.sentences]
         if collective_wait.absent and has_heard:
             lines.append(f"{collectives.ranks_that(collective_wait.absent, 'has', 'have')} not arrived.")
         limit = f"The time-out is {format_duration(own_time_out)}. " if own_time_out < math.inf else ""
@@ -186,26 +195,29 @@ class Hang:
         guard.say("\nraydbg: ".join(map(one_line, lines)))
         _raise_event()
 
-    def _end(self, wait: Unfinished, own: float, label: str) -> None:
+    def _end(self, wait: Unfinished, own_time_out: float, label: str) -> None:
         is_gloo = wait.collective.back_end == "gloo"
         group = timeouts_adapter.of_group(wait.collective.group)
         group_threads = group.threads if is_gloo and group else set()
         quiet = gloo_adapter.quiet_seconds(group_threads)
-        if quiet is not None and quiet < own:  # gloo's own clock starts again with each piece.
+        if quiet is not None and quiet < own_time_out:  # gloo's own clock starts again with each piece.
             return
-        self._is_over, is_first = True, self._notes.claim(_END, label)
+        self._is_over = True
+        is_first = self._notes.claim(_END, label)
         if quiet is None or self._notes.store is None:
             if is_first:
-                self._say_it_waits_on(wait, "raydbg can end only gloo's collectives" if quiet is None else _NO_STORE)
+                why = "raydbg can end only gloo's collectives" if quiet is None else _NO_STORE
+                self._say_it_keeps_waiting(wait, why)
             return
         if is_first:
             guard.say(
-                f"{wait.collective.op} has waited its time-out of {format_duration(own)}, and nothing is paused. "
+                f"{wait.collective.op} has waited its time-out of {format_duration(own_time_out)}, "
+                "and nothing is paused. "
                 "Its connections are closed now, as gloo does at a time-out, so it raises RuntimeError"
             )
         gloo_adapter.cut(group_threads)
 
-    def _say_it_waits_on(self, wait: Unfinished, why: str) -> None:
+    def _say_it_keeps_waiting(self, wait: Unfinished, why: str) -> None:
         left = format_duration((wait.time_out or 0) - (time.monotonic() - self.since))
         guard.say(
             f"{wait.collective.op} has waited its time-out of {format_duration(wait.own_time_out)}, but {why}. "
@@ -216,18 +228,17 @@ class Hang:
 def _unrecorded() -> list[Unfinished]:
     found = []
     for calls in filter(None, (collectives_adapter.calls_of(frame) for _, frame in threads.of_the_job())):
-        given = [variables.read(each) for each in calls]
-        time_out = next(filter(None, (each.get("timeout") for each in reversed(given))), None)  # Once it has grown.
+        given = [variables.read(call) for call in calls]
+        time_out = next(filter(None, (scope.get("timeout") for scope in reversed(given))), None)  # Once it has grown.
         found.append(collectives_adapter.unrecorded(calls[0].f_code.co_name, {**given[0], "timeout": time_out}))
     return found
 
 
 def _users_line() -> str:
     stacks = [frame for _, frame in threads.of_the_job()]
-    users = [
-        frames.innermost_users(each) for each in sorted(stacks, key=lambda it: not collectives_adapter.calls_of(it))
-    ]
-    return next((place(frames.file_of(each), frames.line_of(each)) for each in users if frames.is_users(each)), "")
+    stacks.sort(key=lambda frame: not collectives_adapter.calls_of(frame))
+    users = [frames.innermost_users(frame) for frame in stacks]
+    return next((place(frames.file_of(frame), frames.line_of(frame)) for frame in users if frames.is_users(frame)), "")
 
 
 def _name_of(entry: Entry) -> str:

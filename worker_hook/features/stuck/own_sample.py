@@ -18,19 +18,20 @@ _LOOKS = 40
 
 def take(seconds: float, stopped: Callable[[], stacks.Stopped]) -> Sample:
     def look() -> list[sampling.Sighting]:
-        paused, found = stopped(), []
+        paused = stopped()
+        found = []
         for thread, frame in threads.of_the_job():
             stack = stacks.describe_all(paused.get(thread.ident) or frames.stack_of(frame), with_locals=False)
             described = Thread(thread.name, thread.ident in paused, stack)
             found.append(sampling.Sighting(thread.ident, threads.native_id(thread.ident), described))
         return found
 
-    before = {each.group: each for each in _collectives()}
+    before = {call.group: call for call in _collectives()}
     sampled = sampling.sample(os.getpid(), look, seconds, _LOOKS)
     collectives = _collectives()
-    for each in collectives:
-        earlier = before.get(each.group)
-        each.has_moved = earlier is None or (earlier.number, earlier.is_done) != (each.number, each.is_done)
+    for call in collectives:
+        earlier = before.get(call.group)
+        call.has_moved = earlier is None or (earlier.number, earlier.is_done) != (call.number, call.is_done)
     stuck = [ident for ident, thread in sampled.items() if not thread.ran and thread.waits_on == "lock"]
     for ident, (holder, wanted) in locks.waits_of(stuck).items():
         if holder in sampled:
@@ -40,5 +41,5 @@ def take(seconds: float, stopped: Callable[[], stacks.Stopped]) -> Sample:
 
 def _collectives() -> list[Collective]:
     with guard.Contained("cannot read torch's flight recorder"):
-        return collectives_adapter.standings()
+        return collectives_adapter.latest_calls()
     return []

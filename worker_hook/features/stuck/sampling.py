@@ -1,6 +1,6 @@
 """Looks at a process's threads again and again, to tell one that is slow from one that is stuck.
 
-A process does that for itself, and a scout for a process that it reads from outside.
+A process does that for itself, and a node agent for a process that it reads from outside.
 """
 
 from __future__ import annotations
@@ -33,7 +33,7 @@ class _Tally:
         self._frames: dict[object, list[Frame]] = {}
 
     def add(self, thread: Thread) -> None:
-        stack = tuple((each.file, each.line, each.function) for each in thread.frames)
+        stack = tuple((frame.file, frame.line, frame.function) for frame in thread.frames)
         is_asleep = self._native_id is not None and kernel.is_asleep(self._pid, self._native_id)
         self._frames.setdefault(stack, thread.frames)
         self._counts[stack, is_asleep, thread.holds_gil] += 1
@@ -49,7 +49,7 @@ class _Tally:
         if before and after and self._native_id:
             found.ran = before != after or len(self._frames) > 1
             found.busy = after[0] - before[0] > _BUSY_SHARE * (time.monotonic() - self._began)
-            if len(self._frames) == 1 and all(each.asleep for each in places):
+            if len(self._frames) == 1 and all(place.asleep for place in places):
                 found.waits_on, found.wait = kernel.wait_of(self._pid, self._native_id)
         return found
 
@@ -58,17 +58,20 @@ class _Tally:
 
 
 def sample(pid: int, look: Callable[[], list[Sighting]], seconds: float, looks: int) -> dict[int, SampledThread]:
-    """By each thread's ident, in the order of `look`. Those with code of the user's are kept before others."""
+    """Sample the threads, by ident, in the order of `look`. Those with code of the user's are kept before others."""
     tallies: dict[int, _Tally] = {}
-    end, taken = time.monotonic() + seconds, 0
+    end = time.monotonic() + seconds
+    taken = 0
     while True:
         found = look()
-        kept = sorted(found, key=lambda each: all(frame.library for frame in each.thread.frames))[:_MOST_THREADS]
-        for each in filter(kept.__contains__, found):
-            if each.ident not in tallies and len(tallies) < 2 * _MOST_THREADS:
-                tallies[each.ident] = _Tally(pid, each)
-            if each.ident in tallies:
-                tallies[each.ident].add(each.thread)
+        kept = sorted(found, key=lambda sighting: all(frame.library for frame in sighting.thread.frames))[
+            :_MOST_THREADS
+        ]
+        for sighting in filter(kept.__contains__, found):
+            if sighting.ident not in tallies and len(tallies) < 2 * _MOST_THREADS:
+                tallies[sighting.ident] = _Tally(pid, sighting)
+            if sighting.ident in tallies:
+                tallies[sighting.ident].add(sighting.thread)
         taken += 1
         left = end - time.monotonic()
         if left <= 0 and taken > 1:

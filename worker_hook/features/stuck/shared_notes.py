@@ -14,7 +14,7 @@ from ...runtime import descriptors, threads
 
 
 class SharedNotes:
-    """Without a `store`, only the ranks of one node can agree, and only on who is first."""
+    """The notes that the ranks share. Without a `store`, only one node's ranks can agree, and only on who is first."""
 
     def __init__(self, store: Any) -> None:
         self.store = store
@@ -27,7 +27,7 @@ class SharedNotes:
         return self._seen[key]
 
     def has_changed(self, key: str) -> bool:
-        """Since the last reading."""
+        """Whether the note has changed since it was last read."""
         return self._seen.get(key, "") != self.read(key)
 
     def write(self, key: str, text: str) -> None:
@@ -39,7 +39,7 @@ class SharedNotes:
             self.store.append(key, text)
 
     def claim(self, key: str, label: str) -> bool:
-        """True in the one rank that is first to change it."""
+        """True in the one rank that is first to change the note."""
         if not self._is_usable():
             return self._claim_on_this_node(key)
         wanted = f"{label} {os.urandom(8).hex()}"
@@ -49,7 +49,7 @@ class SharedNotes:
         return True
 
     def _claim_on_this_node(self, key: str) -> bool:
-        """Only one socket can have a name. It never listens, and goes with this object."""
+        """Bind a socket to the key, which only one process can. It never listens, and goes with this object."""
         try:
             claim = descriptors.new_socket(socket.AF_UNIX)
             claim.bind(f"\0{key}-{os.getuid()}-{describe.process('').job}".encode()[:100])

@@ -49,24 +49,24 @@ class _Watchdog:
             time.monotonic(), hang_seconds=hang_seconds, time_out=time_out, is_paused=is_paused
         )
         if action is Action.NOTE_PAUSE:
-            self._aside(self._note_pause)
+            self._in_background(self._note_pause)
         elif action is Action.FOLLOW_WAIT:
-            self._aside(lambda: self._follow(since, seconds))
+            self._in_background(lambda: self._follow(since, seconds))
         elif not self._is_busy:
             self._hang = None
             if action is Action.SEE_IF_MISSED:
-                self._aside(self._see_if_missed)
+                self._in_background(self._see_if_missed)
         return seconds
 
     def _is_paused(self) -> bool:
         debugger = current.existing_debugger()
         if debugger is not None and debugger.has_stopped_thread():
             return True
-        running = (each for _, innermost in threads.of_the_job() for each in live_frames.outward(innermost))
-        return any(each.f_code.co_name in _OTHER_DEBUGGERS for each in running)
+        running = (frame for _, innermost in threads.of_the_job() for frame in live_frames.outward(innermost))
+        return any(frame.f_code.co_name in _OTHER_DEBUGGERS for frame in running)
 
-    def _aside(self, work: Callable[[], None]) -> None:
-        """The store may not answer, and scouts must still be heard."""
+    def _in_background(self, work: Callable[[], None]) -> None:
+        """Run `work` on a background thread: the store may not answer, and node agents must still be heard."""
 
         def run() -> None:
             try:
@@ -106,7 +106,7 @@ class _Watchdog:
             hang_report.note_pause()
 
     def _see_if_missed(self) -> None:
-        """The rank that has not arrived is the one whose snapshot tells the most."""
+        """Save a snapshot if the others have reported a hang. That of the rank that has not arrived tells the most."""
         from . import hang_report
 
         with contextlib.suppress(RuntimeError):
@@ -127,7 +127,7 @@ _watchdog = PerProcess(_Watchdog)
 
 
 def is_armed() -> bool:
-    """Whether a thread of this process is paused, or something stands that may pause one of the job's."""
+    """Whether a thread of this process is paused, or something is armed that may pause one of the job's."""
     debugger = current.existing_debugger()
     return debugger is not None and bool(debugger.pauses() or (debugger.armed_items and debugger.armed_items.may_pause))
 

@@ -35,13 +35,13 @@ _found: dict[CodeType, Sent | None] = {}
 
 
 def file_of(code: CodeType) -> str:
-    """Use this in place of `co_filename`."""
+    """The name of the code's file. Use this in place of `co_filename`."""
     sent = find(code) if code.co_filename == NO_FILE else None
     return code.co_filename if sent is None else sent.file
 
 
 def text_of(file: str) -> str:
-    """As the sender has it. Empty for a library's file, which the receiver has too, and for one that is too large."""
+    """A file's text in the sender. Empty for a library's, which the receiver has too, and for one that is too large."""
     if "-packages/" in file:
         return ""
     import linecache
@@ -52,7 +52,7 @@ def text_of(file: str) -> str:
 
 
 def save_source(code: CodeType) -> None:
-    """Where the folder cannot be written, the receiver says that it has no source."""
+    """Leave the code's source for the receiver. If the folder cannot be written, that will say that it has none."""
     file = code.co_filename
     if (file, code) in _saved or len(_saved) >= _MOST_FUNCTIONS or file == NO_FILE:
         return
@@ -107,7 +107,8 @@ def _make_room(size: int) -> bool:
                 status = os.stat(_path(name))
                 texts.append((status.st_mtime, status.st_size + _BYTES_FOR_LINKS, name))
     used, needed = sum(text[1] for text in texts), size + _BYTES_FOR_LINKS
-    if needed > (room := quota.room(_path(), settings.snapshot_quota(), used, quota.FOR_SOURCE)):
+    room = quota.room(_path(), settings.snapshot_quota(), used, quota.FOR_SOURCE)
+    if needed > room:
         return False
     removed = set()
     for used_at, taken, name in sorted(texts):
@@ -115,20 +116,21 @@ def _make_room(size: int) -> bool:
             home.remove(_path(name))
             removed.add(name)
             used -= taken
-    for name in os.listdir(_path()) if removed else ():
-        with contextlib.suppress(OSError):  # It is no link.
-            if os.readlink(_path(name)) in removed:
-                os.unlink(_path(name))
+    if removed:
+        for name in os.listdir(_path()):
+            with contextlib.suppress(OSError):  # It is no link.
+                if os.readlink(_path(name)) in removed:
+                    os.unlink(_path(name))
     return True
 
 
 def _key(code: CodeType) -> str:
-    """The same in every process of one Python version."""
+    """A name for the code that is the same in every process of one Python version."""
     import dis
 
-    plain = [each for each in code.co_consts if type(each) in (str, bytes, float)]
+    plain = [constant for constant in code.co_consts if type(constant) in (str, bytes, float)]
     facts = (code.co_name, code.co_code, code.co_names, code.co_varnames, plain, list(dis.findlinestarts(code)))
-    numbers = [hex(each) for each in code.co_consts if type(each) is int]  # `repr` refuses a very long one.
+    numbers = [hex(constant) for constant in code.co_consts if type(constant) is int]  # `repr` refuses a very long one.
     return blake2b(ascii((code.co_firstlineno, facts, numbers)).encode(), digest_size=16).hexdigest()
 
 

@@ -30,8 +30,8 @@ class _Process:
         self.task: dict[str, str] = {}  # The name and id of the worker's task, which Ray tells only its thread.
         self.has_had_task = False
 
-    def after_fork(self, childs: _Process) -> None:
-        childs.is_fork = True
+    def after_fork(self, child: _Process) -> None:
+        child.is_fork = True
 
 
 _process = PerProcess(_Process, _Process.after_fork)
@@ -67,7 +67,7 @@ def gcs_address() -> str | None:
 
 
 def submission_id() -> str:
-    """Empty unless the job came through `ray job submit`."""
+    """The job's submission id. Empty unless the job came through `ray job submit`."""
     if is_worker() and not _process.value.has_had_task:  # Its job's config is empty yet, and Ray would keep that.
         return ""
     return str(_worker().core_worker.get_job_config().metadata.get("job_submission_id", ""))
@@ -82,7 +82,7 @@ def id_of(handle: Any) -> str:
 
 
 def state_of(handle: Any) -> str | None:
-    """As the GCS has it: ALIVE, DEAD and so on. None under ray://."""
+    """The actor's state as the GCS has it: ALIVE, DEAD and so on. None under ray://."""
     return sys.modules["ray._private.state"].actors(id_of(handle)).get("State") if _worker() else None
 
 
@@ -91,7 +91,7 @@ def kill(handle: Any) -> None:
 
 
 def has_own_environment() -> bool:
-    """Whether its runtime_env has more than variables: packages or a Python, say, that the head node may lack."""
+    """Whether the job's runtime_env has more than variables: packages or a Python, say, that the head may lack."""
     runtime_env = sys.modules["ray"].get_runtime_context().runtime_env
     return any(value for key, value in runtime_env.items() if key not in ("env_vars", "config", "_ray_commit"))
 
@@ -104,7 +104,7 @@ def kv_get(key: str) -> str | None:
 
 
 def kv_put(key: str, value: str, *, overwrite: bool = True) -> bool:
-    """True if the key was there already."""
+    """Store a value. True if the key was there already."""
     from ray.experimental import internal_kv
 
     return bool(internal_kv._internal_kv_put(key.encode(), value.encode(), overwrite, namespace=_NAMESPACE))
@@ -120,7 +120,8 @@ def describe(entry: Entry, this_thread: bool) -> bool:
     """Fill in what Ray knows. True in a Ray worker."""
     if (worker := _worker()) is None:
         return False
-    context, labels = sys.modules["ray"].get_runtime_context(), entry.labels
+    context = sys.modules["ray"].get_runtime_context()
+    labels = entry.labels
     labels.update({"ray.job_id": context.get_job_id(), "ray.node_id": context.get_node_id()})
     entry.job = job_key() or ""
     labels.pop("ray.submission_id", None)  # That of a parent process.
@@ -148,18 +149,18 @@ def describe(entry: Entry, this_thread: bool) -> bool:
 
 
 def _amount(held: dict[str, float], kind: str) -> float:
-    """In a placement group, one share shows under several names."""
+    """How much of a resource the worker holds. In a placement group, one share shows under several names."""
     return float(max((amount for name, amount in held.items() if name.partition("_group_")[0] == kind), default=0))
 
 
 def paused_flag() -> AbstractContextManager[None] | None:
-    """Inside it, Ray's state API shows this thread's task as paused. Flagging the worker too costs two threads."""
+    """A context in which Ray's state API shows this thread's task as paused. Flagging the worker costs two threads."""
     in_task = is_worker() and sys.modules["ray"].get_runtime_context().get_task_name()
     return _worker().task_paused_by_debugger() if in_task else None
 
 
 def task_name() -> str:
-    """Of the task that this thread is running. Ray still knows it while it wraps that task's error."""
+    """The name of the task that this thread is running. Ray still knows it while it wraps that task's error."""
     return str(_worker().current_task_name or "")
 
 

@@ -1,4 +1,4 @@
-"""The key in Ray's store which says until when breakpoints stand for a job. A new worker reads it once."""
+"""The key in Ray's store which says until when breakpoints are armed for a job. A new worker reads it once."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ def is_set() -> bool:
 
 
 def until() -> float:
-    """0 if there is none, or this process is not connected."""
+    """Until when the job's breakpoints are armed. 0 if there is no key, or this process is not connected."""
     with guard.Contained("cannot ask Ray for the job's breakpoints"):
         return float(adapter.kv_get(_key()) or 0) if adapter.job_key() else 0.0
     return 0.0

@@ -41,7 +41,7 @@ def after_connect() -> None:
 
 
 def _uplink_on_head() -> str:
-    """The file there that holds this process's RAYDBG_UPLINK, if it has one."""
+    """The file on the head node that holds this process's RAYDBG_UPLINK, if it has one."""
     if not (given := os.environ.get("RAYDBG_UPLINK", "").strip()):
         return ""
     from ....broker import ray_actor
@@ -98,13 +98,15 @@ def publish(text: str) -> None:
 
 
 def start(job: str, *, in_helper: bool = False) -> str:
-    """An actor inherits its creator's runtime_env, which may not work on the head, or may be what brings raydbg.
+    """Start the broker's actor unless it runs, and give the workers' join string.
 
+    An actor inherits its creator's runtime_env, which may not work on the head, or may be what brings raydbg.
     So one that does not come up is ended, and the other way is tried: from here, or from a helper that has none.
     """
     from ....broker import ray_actor
 
-    before, actor = adapter.kv_get(_BROKER_KEY), ray_actor.find()
+    before = adapter.kv_get(_BROKER_KEY)
+    actor = ray_actor.find()
     if actor is not None:
         with contextlib.suppress(RuntimeError):
             return _await_address(actor, before)
@@ -133,7 +135,8 @@ def _start_from_helper() -> str:
 
 def _await_address(actor: object, before: str | None) -> str:
     """Polls the store rather than call ray.get, which would hand the paused task's CPU to another."""
-    began, state = time.monotonic(), None
+    began = time.monotonic()
+    state = None
     while (text := adapter.kv_get(_BROKER_KEY)) == before and state not in ("ALIVE", "DEAD"):
         if time.monotonic() > began + _START_SECONDS:
             break

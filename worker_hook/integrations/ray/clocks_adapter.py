@@ -12,7 +12,7 @@ from . import adapter
 
 
 def warning() -> str | None:
-    """For the calling thread."""
+    """A warning about the clock that will end or spoil a long pause of the calling thread, if there is one."""
     if not adapter.is_connected():
         return None
     return _of_serve() or _of_compiled_graph() or _of_rllib(adapter.actor())

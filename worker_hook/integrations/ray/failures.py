@@ -24,7 +24,7 @@ def unwrap(error: BaseException | None) -> BaseException | None:
 
 
 def came_from_elsewhere(error: BaseException) -> bool:
-    return _carries_one(error) or any(kind.__name__ in _ECHOES for kind in type(error).__mro__)
+    return _carries_an_error(error) or any(kind.__name__ in _ECHOES for kind in type(error).__mro__)
 
 
 def is_a_tasks(error: BaseException) -> bool:
@@ -33,22 +33,22 @@ def is_a_tasks(error: BaseException) -> bool:
 
 def was_raised_elsewhere(error: BaseException, *, has_tasks_snapshot: bool) -> bool:
     """Whether there is a snapshot of the process that had the fault, which shows it better."""
-    return has_tasks_snapshot if is_a_tasks(error) else _carries_one(error)
+    return has_tasks_snapshot if is_a_tasks(error) else _carries_an_error(error)
 
 
 def repeats_a_snapshot(error: BaseException) -> bool:
-    """Whether it, or its cause, tells of an actor or a trial that has died, and has saved its own."""
+    """Whether the error, or its cause, tells of an actor or a trial that has died, and has saved its own snapshot."""
     causes = [error] if error.__cause__ is None else [error, error.__cause__]
     return any(came_from_elsewhere(cause) and not is_a_tasks(cause) for cause in causes)
 
 
-def _carries_one(error: BaseException) -> bool:
+def _carries_an_error(error: BaseException) -> bool:
     reported = type(error).__module__.startswith(("ray.train", "ray.tune"))
     return reported or any(kind.__name__ in _CARRIERS for kind in type(error).__mro__)
 
 
 def is_retry(entry: Entry, error: str) -> bool:
-    """A retried task keeps its id, and a restarted trial or training run its name."""
+    """Whether an earlier attempt had this error. A retried task keeps its id, and a restarted trial or run its name."""
     labels = entry.labels
     attempt_of = labels.get("tune.trial_id") or labels.get("train.run") or labels.get("ray.task_id")
     if attempt_of and "ray" in sys.modules:

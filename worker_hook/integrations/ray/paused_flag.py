@@ -10,7 +10,7 @@ from . import adapter, under_pytest
 
 
 class PausedFlag:
-    """It stays on through steps, so that Ray records one pause."""
+    """Flags a thread's task as paused. The flag stays on through steps, so that Ray records one pause."""
 
     def __init__(self) -> None:
         self._entered: contextlib.ExitStack | None = None

@@ -16,7 +16,7 @@ _published: set[tuple[str, str | None]] = set()
 
 
 def publish(code: CodeType) -> None:
-    """Once for each file and job. The first copy stays, since a worker that pickles it again has no better one."""
+    """Publish the code's file, once for each job. The first copy stays: a worker that pickles it has no better one."""
     file = code.co_filename
     if "-packages/" in file:
         return

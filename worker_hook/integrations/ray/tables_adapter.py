@@ -1,6 +1,6 @@
 """Reads the GCS's whole tables, through private names, for who runs where, and who waits for what.
 
-Only `helper_main` and a scout import this, each in a process of its own.
+Only `helper_main` and a node agent import this, each in a process of its own.
 """
 
 from __future__ import annotations
@@ -27,26 +27,26 @@ _Fits = Callable[[Any], bool]
 def read() -> RayTables:
     accessor = getattr(state, "_connect_and_get_accessor", lambda: state.global_state_accessor)()
     actors = list(map(gcs_pb2.ActorTableData.FromString, accessor.get_actor_table(None, None)))
-    jobs = {each.job_id.hex(): each for each in map(gcs_pb2.JobTableData.FromString, accessor.get_job_table())}
+    jobs = {job.job_id.hex(): job for job in map(gcs_pb2.JobTableData.FromString, accessor.get_job_table())}
     if hasattr(state, "_get_all_task_events"):
         events = list(state._get_all_task_events())
     else:
         events = list(map(gcs_pb2.TaskEvents.FromString, accessor.get_task_events()))
     hosts = {node[key]: node["NodeManagerHostname"] for node in ray.nodes() for key in ("NodeID", "NodeManagerAddress")}
     last_ends: dict[str, float] = {}
-    longest: dict[tuple[bytes, str], float] = {}  # That a task of each job and name has taken.
+    longest: dict[tuple[bytes, str], float] = {}  # The longest that a task has taken, by job and name.
     for event in events:
         last_ends[event.job_id.hex()] = max(last_ends.get(event.job_id.hex(), 0), _end_of(event))
         if _end_of(event) and _is_running(event):
             longest[_kind_of(event)] = max(longest.get(_kind_of(event), 0), _end_of(event) - _start_of(event))
-    events = [each for each in events if not _end_of(each) and each.task_info.type != common_pb2.DRIVER_TASK]
-    of_interest = [each for each in events if _is_running(each) or each.task_info.actor_id]
+    events = [event for event in events if not _end_of(event) and event.task_info.type != common_pb2.DRIVER_TASK]
+    of_interest = [event for event in events if _is_running(event) or event.task_info.actor_id]
     return RayTables(
         ray._private.worker.global_worker.gcs_client.cluster_id.hex()[:8],
         {key: job.config.metadata.get("job_submission_id", "") for key, job in jobs.items()},
         [*_drivers(jobs, hosts), *_task_workers(events, hosts), *_actor_workers(actors, jobs, hosts)],
         _demands(actors, events),
-        [_task(each, hosts, longest.get(_kind_of(each), 0)) for each in of_interest[:_MOST_TASKS]],
+        [_task(event, hosts, longest.get(_kind_of(event), 0)) for event in of_interest[:_MOST_TASKS]],
         last_ends,
     )
 
@@ -98,9 +98,11 @@ def _actor_workers(actors: list[Any], jobs: dict[str, Any], hosts: dict[str, str
     for actor in actors:
         if actor.state != actor.DEAD and actor.pid:
             labels = {"ray.actor_id": actor.actor_id.hex(), "ray.actor_class": actor.class_name}
-            labels.update({"ray.actor_name": actor.name} if actor.name else {})
+            if actor.name:
+                labels["ray.actor_name"] = actor.name
             host = hosts.get(actor.node_id.hex()) or hosts.get(actor.address.ip_address, "")
-            job, module = jobs[actor.job_id.hex()], actor.function_descriptor.python_function_descriptor.module_name
+            job = jobs[actor.job_id.hex()]
+            module = actor.function_descriptor.python_function_descriptor.module_name
             # Ray's libraries leave actors behind that serve every later job. Serve's replicas are the user's.
             is_left_over = job.is_dead and module.startswith("ray.") and not module.endswith(".replica")
             is_own = _is_rays_own(job) or is_left_over or module.startswith("raydbg.")
@@ -108,7 +110,7 @@ def _actor_workers(actors: list[Any], jobs: dict[str, Any], hosts: dict[str, str
 
 
 def _demands(actors: list[Any], events: list[Any]) -> list[RayDemand]:
-    """Equal ones are counted, and those that ask for nothing are left out."""
+    """What holds resources or waits for them. Equal demands are counted, and empty ones are left out."""
     groups = ray.util.placement_group_table()
     found: dict[str, RayDemand] = {}
     free = list(state.available_resources_per_node().values())
@@ -132,8 +134,13 @@ def _actors(actors: list[Any], groups: dict[str, Any], fits: _Fits) -> Iterator[
         if actor.state in (actor.ALIVE, actor.PENDING_CREATION, actor.RESTARTING):
             name = " ".join(filter(None, (actor.class_name, actor.name or actor.repr_name)))
             group = actor.placement_group_id.hex()
-            detail = [f"pid {actor.pid}"] * bool(actor.pid) + [f"in group {group[:8]}"] * (group in groups)
-            waiting, amounts = actor.state != actor.ALIVE and not actor.pid, _amounts(actor.required_resources)
+            detail = []
+            if actor.pid:
+                detail.append(f"pid {actor.pid}")
+            if group in groups:
+                detail.append(f"in group {group[:8]}")
+            waiting = actor.state != actor.ALIVE and not actor.pid
+            amounts = _amounts(actor.required_resources)
             rest = actor.actor_id.hex(), actor.job_id.hex(), waiting and fits(actor.required_resources)
             yield RayDemand("actor", name, waiting, amounts, ", ".join(detail), 0, *rest)
 
@@ -152,7 +159,8 @@ def _tasks(events: list[Any], fits: _Fits) -> Iterator[RayDemand]:
     for task in events:
         info, reached = task.task_info, task.state_updates.state_ts_ns
         if info.type == common_pb2.NORMAL_TASK and common_pb2.PENDING_NODE_ASSIGNMENT in reached:
-            waiting, amounts = common_pb2.SUBMITTED_TO_WORKER not in reached, _amounts(info.required_resources)
+            waiting = common_pb2.SUBMITTED_TO_WORKER not in reached
+            amounts = _amounts(info.required_resources)
             is_new = reached[common_pb2.PENDING_NODE_ASSIGNMENT] / 1e9 > time.time() - _START_SECONDS
             is_starting = waiting and is_new and fits(info.required_resources)
             yield RayDemand("task", info.name, waiting, amounts, "", 0, "", task.job_id.hex(), is_starting)

@@ -21,7 +21,7 @@ def begin() -> None:
 
 
 def enter_raises() -> None:
-    """Meanwhile no error pauses: in a thread, in a child process that starts, or in one of the job's Ray tasks."""
+    """Enter `pytest.raises`. Meanwhile no error pauses: in a thread, in a new child process, or in a Ray task."""
     _open_raises.append(None)
     environment.replace(EXPECTS_ERROR, "1")
     tell_workers()
@@ -35,7 +35,7 @@ def leave_raises() -> None:
 
 
 def _is_inside_raises() -> bool:
-    """In this process, or in its parent as it started."""
+    """Whether this process is inside `pytest.raises`, or its parent was as it started."""
     return bool(_open_raises or os.environ.get(EXPECTS_ERROR))
 
 
@@ -45,7 +45,7 @@ def tell_workers() -> None:
 
 
 def expects_error() -> bool:
-    """A worker's own variable means nothing: it is that of the moment at which the cluster started."""
+    """Whether the test expects an error. A worker asks Ray, since its own variable dates from the cluster's start."""
     if not adapter.is_worker():
         return _is_inside_raises()
     deadline = time.monotonic() + _GRACE_SECONDS

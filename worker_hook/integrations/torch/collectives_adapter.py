@@ -50,7 +50,7 @@ def members_of(group: Any) -> str:
 
 
 def store() -> Any:
-    """The one that all ranks share. None if the rank that kept it has ended: torch would log that at length."""
+    """The store that all ranks share. None if the rank that kept it has ended: torch would log that at length."""
     from ...runtime import job_sockets
 
     world = job.peek(C10D, "_world")
@@ -71,32 +71,34 @@ def progress() -> tuple[object, set[object]]:
         with contextlib.suppress(RuntimeError):  # Not every back end counts.
             numbers.append(group._get_sequence_number_for_group())
     counts = [
-        (key, int(each["last_enqueued_collective"]), int(each["last_completed_collective"]))
+        (key, int(status["last_enqueued_collective"]), int(status["last_completed_collective"]))
         for dump in _dumps(includeCollectives=False)
-        for key, each in dump.get("pg_status", {}).items()
+        for key, status in dump.get("pg_status", {}).items()
     ]
     return (numbers, counts), {(key, ended) for key, begun, ended in counts if begun > ended}
 
 
-def standings() -> list[Collective]:
-    return [each.collective for each in _standings()]
+def latest_calls() -> list[Collective]:
+    return [call.collective for call in _read_latest_calls()]
 
 
 def unfinished() -> list[Unfinished]:
-    return [each for each in _standings() if not each.collective.is_done]
+    return [call for call in _read_latest_calls() if not call.collective.is_done]
 
 
-def _standings() -> list[Unfinished]:
+def _read_latest_calls() -> list[Unfinished]:
+    """For each group, its oldest call under way, or else its last."""
     from ....protocol.collective import Collective
 
     by_group: dict[str, list[dict[str, Any]]] = {name: [] for name in groups()}
     for dump in _dumps():
         for record in dump.get("entries", ()):
             by_group.get(record["process_group"][0], []).append(record)
-    found, now = [], time.clock_gettime(time.CLOCK_REALTIME)
+    found = []
+    now = time.clock_gettime(time.CLOCK_REALTIME)
     for name, group in groups().items():
         if records := by_group.get(name):
-            record = next((each for each in records if not each["retired"]), records[-1])
+            record = next((entry for entry in records if not entry["retired"]), records[-1])
             back_end, _, op = record["profiling_name"].partition(":")
             inputs = (f"{kind}{sizes}" for kind, sizes in zip(record["input_dtypes"][:3], record["input_sizes"]))
             call = Collective(name, members_of(group), record["collective_seq_id"], op, ", ".join(inputs))
@@ -109,7 +111,7 @@ def _standings() -> list[Unfinished]:
 
 
 def _usual_gap(records: list[dict[str, Any]]) -> float:
-    moments = [each["time_created_ns"] / 1e9 for each in records[-_RECENT:]]
+    moments = [record["time_created_ns"] / 1e9 for record in records[-_RECENT:]]
     gaps = sorted((later - earlier for earlier, later in zip(moments, moments[1:])), reverse=True)
     return float(round(gaps[_REPEATS - 1])) if len(gaps) >= _REPEATS else 0.0
 
@@ -123,7 +125,7 @@ def _dumps(**options: bool) -> list[dict[str, Any]]:
 
 def calls_of(innermost: FrameType) -> list[FrameType]:
     """A thread's frames in torch.distributed's own functions, the one that the job has called first."""
-    return [each for each in live_frames.outward(innermost) if each.f_globals.get("__name__") == C10D][::-1]
+    return [frame for frame in live_frames.outward(innermost) if frame.f_globals.get("__name__") == C10D][::-1]
 
 
 def unrecorded(function: str, variables: dict[str, Any]) -> Unfinished:
@@ -131,11 +133,12 @@ def unrecorded(function: str, variables: dict[str, Any]) -> Unfinished:
     from ....protocol.collective import Collective
 
     default, known = job.peek(C10D, "_world").default_pg, groups()
-    name = next((name for name, each in known.items() if each is (variables.get("group") or default)), None)
-    call, given = Collective(timeouts_adapter.SET_UP, "", op=function, is_done=False), variables.get("timeout")
+    name = next((name for name, candidate in known.items() if candidate is (variables.get("group") or default)), None)
+    call = Collective(timeouts_adapter.SET_UP, "", op=function, is_done=False)
+    given = variables.get("timeout")
     time_out = given.total_seconds() if isinstance(given, job.peek(C10D, "timedelta")) else None
     if name is not None and "group" in variables:
-        peer = next((variables[each] for each in ("src", "dst") if type(variables.get(each)) is int), None)
+        peer = next((variables[key] for key in ("src", "dst") if type(variables.get(key)) is int), None)
         is_pair = function in ("send", "recv") and peer is not None
         call.group, call.members = name, format_ranks([default.rank(), peer]) if is_pair else members_of(known[name])
         with contextlib.suppress(RuntimeError, AttributeError):

@@ -17,7 +17,7 @@ _IS_MAPPED = 13  # CU_POINTER_ATTRIBUTE_MAPPED
 
 
 def spare_graph_captures() -> None:
-    """On a thread of ours. By default, even a query from any thread breaks a graph that the job is capturing."""
+    """Call this on a thread of ours. By default, a query from any thread breaks a graph that the job is capturing."""
     if _is_set_up() and (driver := _driver()) is not None:
         import ctypes
 
@@ -25,7 +25,7 @@ def spare_graph_captures() -> None:
 
 
 def use_jobs_device() -> None:
-    """On a thread of ours, whose device would be the first. Where the job uses several, that stays so."""
+    """Give a thread of ours the job's device, in place of the first. If the job uses several, do nothing."""
     if _is_set_up():
         cuda, has_context = job.load("torch").cuda, job.peek("torch._C", "_cuda_hasPrimaryContext")
         with_context = [index for index in range(cuda.device_count()) if has_context(index)]
@@ -35,7 +35,10 @@ def use_jobs_device() -> None:
 
 
 def is_mapped(first: int, last: int) -> bool:
-    """At both addresses. vLLM's sleep mode unmaps live tensors, and one bad read ruins all later work on the GPU."""
+    """Whether both addresses are mapped.
+
+    vLLM's sleep mode unmaps live tensors, and one bad read ruins all later work on the GPU.
+    """
     if (driver := _driver()) is None:  # As with ROCm.
         return True
     import ctypes
@@ -48,14 +51,15 @@ def is_mapped(first: int, last: int) -> bool:
 
 
 def stays_busy(device: str, seconds: float) -> bool:
-    """Whether what it has been given so far is still not done after so long. One that trains is never idle."""
+    """Whether the work queued on the device so far is still not done after so long. One that trains is never idle."""
     kind = device.partition(":")[0]
     if kind not in ("cuda", "xpu"):
         return False
     back_end = getattr(job.load("torch"), kind)
     if kind == "cuda" and back_end.is_current_stream_capturing():  # An event would become part of the job's graph.
         return True
-    so_far, deadline = back_end.current_stream(device).record_event(), time.monotonic() + seconds
+    so_far = back_end.current_stream(device).record_event()
+    deadline = time.monotonic() + seconds
     while not so_far.query():
         if time.monotonic() > deadline:
             return True

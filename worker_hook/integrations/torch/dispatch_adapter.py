@@ -1,7 +1,7 @@
 """Puts a function of ours in the way of each operator that one thread gives to torch, and takes it out again.
 
 That is a dispatch mode, but not one that a `with` block enters: it must come and go while the job runs, wherever the
-thread happens to be. So it lies beneath any modes of the job's own, and this module mends what that would upset.
+thread happens to be. So it lies beneath any modes of the job's own, and this module fixes what that would upset.
 """
 
 from __future__ import annotations
@@ -30,7 +30,10 @@ _of_this_thread = _thread._local()
 
 
 class Interception:
-    """For the thread that makes it. `handler` is called as `__torch_dispatch__` is, and must be an entry point."""
+    """Intercepts the operators of the thread that makes it.
+
+    `handler` is called as `__torch_dispatch__` is, and must be an entry point.
+    """
 
     def __init__(self, handler: Callable[..., Any]) -> None:
         core = self._core = sys.modules["torch"]._C
@@ -45,17 +48,20 @@ class Interception:
 
     @property
     def can_end(self) -> bool:
-        """False while torch holds the mode aside, as it does around each call of the handler."""
-        return any(each is self._mode for each in self._stack())
+        """False while torch has taken the mode off its stack, as it does around each call of the handler."""
+        return any(mode is self._mode for mode in self._stack())
 
     def end(self) -> None:
         self._is_on = False
         self._put_beneath([])
-        self.mend()
+        self.fix_flags()
 
-    def mend(self) -> None:
-        """Leaving inference mode puts the thread's flags back as they were. If they then ask for a mode, and there is
-        none, torch's next operator fails."""
+    def fix_flags(self) -> None:
+        """Make the thread's flags fit its modes.
+
+        Leaving inference mode puts them back as they were. If they then ask for a mode, and there is none, torch's
+        next operator fails.
+        """
         core = self._core
         for key in (core.DispatchKey.Python, core.DispatchKey.PythonTLSSnapshot):
             core._dispatch_tls_set_dispatch_key_included(key, core._len_torch_dispatch_stack() > 0)
@@ -63,17 +69,17 @@ class Interception:
             core._set_multithreading_enabled(self._used_device_threads and not self._is_on)
 
     def _stack(self) -> list[Any]:
-        return [self._core._get_dispatch_stack_at(at) for at in range(self._core._len_torch_dispatch_stack())]
+        return [self._core._get_dispatch_stack_at(index) for index in range(self._core._len_torch_dispatch_stack())]
 
     def _put_beneath(self, ours: list[Any]) -> None:
         core = self._core
-        popped = [core._pop_torch_dispatch_stack(None) for each in self._stack() if not each.is_infra_mode()]
-        for mode in ours + [each for each in reversed(popped) if each is not self._mode]:
+        popped = [core._pop_torch_dispatch_stack(None) for mode in self._stack() if not mode.is_infra_mode()]
+        for mode in ours + [mode for mode in reversed(popped) if mode is not self._mode]:
             core._push_on_torch_dispatch_stack(mode)
 
 
 def may_change_modes(frame: FrameType | None) -> bool:
-    """False where torch has put the calling thread's modes aside, or will put them back as they were."""
+    """False where torch has taken the calling thread's modes off, or will put them back as they were."""
     if sys.modules["torch"]._C._current_graph_task_id() != -1:
         return False
     while frame is not None:
@@ -113,12 +119,12 @@ class Dispatcher:
             try:
                 return operator.given._op(*arguments, **options)
             except RuntimeError:
-                if (mended := operator.with_tensors_for_numbers(arguments)) is None:
+                if (fixed := operator.with_tensors_for_numbers(arguments)) is None:
                     raise
-            return operator.given._op(*mended, **options)
+            return operator.given._op(*fixed, **options)
 
     def after_backward(self, work: Callable[[], None]) -> None:
-        """During a backward pass."""
+        """Have `work` run when the backward pass that is under way ends."""
         sys.modules["torch"].autograd.Variable._execution_engine.queue_callback(work)
 
 
@@ -136,10 +142,10 @@ def is_in_torchs_own_formula(frame: FrameType | None) -> bool:
 
 
 def masks_its_nans(frame: FrameType, line: str) -> bool:
-    """`frame` has called an operator, from that line of the user's."""
-    is_its_module = str(frame.f_globals.get("__name__")).startswith(_MASKING_MODULES)
+    """Whether the code masks the NaNs that it makes. `frame` has called an operator, from that line of the user's."""
+    is_masking_module = str(frame.f_globals.get("__name__")).startswith(_MASKING_MODULES)
     function = frame.f_code.co_name if libraries.is_library(frame.f_code.co_filename) else ""
-    return is_its_module or bool(_MASKING_FUNCTIONS.search(f"{function}( {line}"))
+    return is_masking_module or bool(_MASKING_FUNCTIONS.search(f"{function}( {line}"))
 
 
 def scales_a_loss(frame: FrameType) -> bool:
@@ -148,11 +154,11 @@ def scales_a_loss(frame: FrameType) -> bool:
 
 @cache
 def _mode_class() -> Any:
-    def mend(call: WrappedCall) -> None:
+    def fix_flags(call: WrappedCall) -> None:
         if (interception := getattr(_of_this_thread, "interception", None)) is not None:
-            interception.mend()
+            interception.fix_flags()
 
-    Patch("torch._C", "_InferenceMode.__exit__", after=mend).register()
+    Patch("torch._C", "_InferenceMode.__exit__", after=fix_flags).register()
     on_import.call("torch._dynamo.eval_frame", _run_compiled_code_as_written)
     members = {
         "supports_higher_order_operators": True,
@@ -163,7 +169,7 @@ def _mode_class() -> Any:
 
 
 def _run_compiled_code_as_written(eval_frame: ModuleType) -> None:
-    """On a thread that is intercepted. `set_stance` would apply to all threads, and the job may call that itself."""
+    """Skip the compiler on an intercepted thread. `set_stance` would apply to all threads, and the job may call it."""
 
     @entry_point
     def read(stance: Any) -> Any:
@@ -175,6 +181,6 @@ def _run_compiled_code_as_written(eval_frame: ModuleType) -> None:
 
 
 def _needs_the_compiler(innermost: FrameType) -> bool:
-    callers = [(str(it.f_globals.get("__name__")), it.f_code.co_name) for it in live_frames.outward(innermost)]
+    callers = [(str(frame.f_globals.get("__name__")), frame.f_code.co_name) for frame in live_frames.outward(innermost)]
     is_exporting = ("torch._dynamo.eval_frame", "inner") in callers
     return is_exporting or any(module.startswith(_NEED_THE_COMPILER) for module, _ in callers)

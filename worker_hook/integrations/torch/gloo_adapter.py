@@ -19,14 +19,14 @@ _POLLING_THREAD = "gloo_tcp_loop\n"
 
 
 def quiet_seconds(threads: set[str]) -> float | None:
-    """Since data last moved in the group with which these threads began. None if it has no connection to be found."""
+    """The time since data last moved in the group that began these threads. None if no connection is found."""
     return min(map(job_sockets.quiet_seconds, job_sockets.established(_polled_by(threads))), default=None)
 
 
 def cut(threads: set[str]) -> None:
-    for each in job_sockets.established(list(_polled_by(threads))):
+    for connection in job_sockets.established(list(_polled_by(threads))):
         with contextlib.suppress(OSError):
-            each.shutdown(socket.SHUT_RDWR)
+            connection.shutdown(socket.SHUT_RDWR)
 
 
 def _polled_by(threads: set[str]) -> Iterator[int]:

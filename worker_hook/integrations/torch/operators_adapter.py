@@ -44,12 +44,12 @@ class Operator:
         self._gives_one_result = "backward" not in stem
         self.kind = self._kind_of(namespace, stem, is_view=bool(schema) and _only_changes_layout(given))
         arguments = list(enumerate(schema.arguments)) if schema and self.is_torchs_own else []
-        self._written = [(at, it.name) for at, it in arguments if it.alias_info and it.alias_info.is_write]
-        self._only_written = {it.name for _, it in arguments if it.is_out}
-        self._tensors_at = {at for at, it in arguments if str(it.type) == "Tensor"}
+        self._written = [(index, arg.name) for index, arg in arguments if arg.alias_info and arg.alias_info.is_write]
+        self._only_written = {arg.name for _, arg in arguments if arg.is_out}
+        self._tensors_at = {index for index, arg in arguments if str(arg.type) == "Tensor"}
         self.overwrites_an_input = any(name not in self._only_written for _, name in self._written)
-        names = [each.name for each in schema.arguments] if schema and self.kind is Kind.EXCHANGES else []
-        self._sent = [at for at, name in enumerate(names) if "recv" not in stem and not name.startswith("out")]
+        names = [arg.name for arg in schema.arguments] if schema and self.kind is Kind.EXCHANGES else []
+        self._sent = [index for index, name in enumerate(names) if "recv" not in stem and not name.startswith("out")]
 
     def _kind_of(self, namespace: str, stem: str, *, is_view: bool) -> Kind:
         if any(part in namespace for part in _OF_COLLECTIVES):
@@ -65,26 +65,27 @@ class Operator:
         """
         torch = sys.modules["torch"]
         kinds = {float: torch.float64, int: torch.int64, bool: torch.bool, complex: torch.complex128}
-        places = {at for at, each in enumerate(arguments) if at in self._tensors_at and type(each) in kinds}
+        places = {index for index, value in enumerate(arguments) if index in self._tensors_at and type(value) in kinds}
         if not places or torch._C._should_allow_numbers_as_tensors(self.name.partition(".")[2]):
             return None
         return [
-            torch.scalar_tensor(it, dtype=kinds[type(it)]) if at in places else it for at, it in enumerate(arguments)
+            torch.scalar_tensor(value, dtype=kinds[type(value)]) if index in places else value
+            for index, value in enumerate(arguments)
         ]
 
     def inputs(self, arguments: Sequence[Any], options: dict[str, Any]) -> list[Any]:
-        return [*arguments, *(each for name, each in options.items() if name not in self._only_written)]
+        return [*arguments, *(value for name, value in options.items() if name not in self._only_written)]
 
     def overwritten(self, arguments: Sequence[Any]) -> list[Any]:
-        return [arguments[at] for at, _ in self._written if at < len(arguments)]
+        return [arguments[index] for index, _ in self._written if index < len(arguments)]
 
     def sent(self, arguments: Sequence[Any]) -> list[Any]:
         """What a collective takes from this rank."""
-        return [arguments[at] for at in self._sent if at < len(arguments)]
+        return [arguments[index] for index in self._sent if index < len(arguments)]
 
     def outputs(self, arguments: Sequence[Any], options: dict[str, Any], result: Any) -> list[Any]:
         if result is None:
-            return [arguments[at] if at < len(arguments) else options.get(name) for at, name in self._written]
+            return [arguments[index] if index < len(arguments) else options.get(name) for index, name in self._written]
         if type(result) is tuple:
             return list(result[:1] if self._gives_one_result else result)
         return [result]

@@ -1,6 +1,6 @@
 """Refuses a collective that the user has typed on only some of its group's ranks. It would wait for the rest for ever.
 
-While an expression runs, the ways from Python into a collective are wrapped. Other threads pass straight through.
+While an expression runs, the Python functions that start a collective are wrapped. Other threads pass straight through.
 """
 
 from __future__ import annotations
@@ -38,7 +38,7 @@ _state = PerProcess(_State)
 
 @contextlib.contextmanager
 def refused(together: str = "") -> Iterator[None]:
-    """For the calling thread. `together` has the other ranks that are running the same expression now."""
+    """Refuse such collectives on the calling thread. `together` has the other ranks that run the same expression."""
     rank, world = torch_adapter.rank_and_world() or (0, 1)
     state, ident = _state.value, _thread.get_ident()
     if world == 1 or ident in state.together:
@@ -47,9 +47,10 @@ def refused(together: str = "") -> Iterator[None]:
     try:
         with state.lock, guard.Contained("cannot keep an expression from starting a collective"):
             state.together[ident] = [range(rank, rank + 1), *(parse_ranks(together) if together else ())]
-            for patch in _rows() if len(state.together) == 1 else ():
-                if (module := sys.modules.get(patch.module)) is not None:
-                    state.undo.append(patch.apply(module))
+            if len(state.together) == 1:
+                for patch in _rows():
+                    if (module := sys.modules.get(patch.module)) is not None:
+                        state.undo.append(patch.apply(module))
         yield
     finally:
         with state.lock:
@@ -87,7 +88,7 @@ def _before_backward(call: WrappedCall) -> None:
     roots = call.get("tensors")
     leaves = _leaves_of(roots if isinstance(roots, (list, tuple)) else [roots])
     for model in [found for found in gc.get_referrers(kind, *kind.__subclasses__()) if issubclass(type(found), kind)]:
-        is_reached = model.require_backward_grad_sync and any(id(each) in leaves for each in model.parameters())
+        is_reached = model.require_backward_grad_sync and any(id(param) in leaves for param in model.parameters())
         if is_reached and (why := _why_refused(model.process_group)):
             call.run_instead(_refuse, why)
 
@@ -103,13 +104,15 @@ def _leaves_of(roots: Any) -> set[int]:
 
 
 def _why_refused(group: Any) -> str:
-    """`group` is one of torch's, or its name."""
+    """Why a collective in this group is refused, or "". `group` is one of torch's, or its name."""
     if (together := _state.value.together.get(_thread.get_ident())) is None:
         return ""
     group = timeouts_adapter.process_groups().get(group) if isinstance(group, str) else group
     members = job.peek(C10D, "_world").pg_group_ranks.get(group, ())
     absent = format_ranks(rank for rank in members if not any(rank in ranks for ranks in together))
-    return absent and f"this starts a collective, which {name_ranks(absent)} would never join. {_FOR_EVERY_RANK}"
+    if not absent:
+        return ""
+    return f"this starts a collective, which {name_ranks(absent)} would never join. {_FOR_EVERY_RANK}"
 
 
 def _refuse(why: str) -> None:

@@ -27,7 +27,7 @@ _ARMED, _READY = "armed", "ready"
 
 
 class Peers:
-    """`update` may block on the store, so it runs on a side thread."""
+    """This rank's view of its peers. `update` may block on the store, so it runs on a background thread."""
 
     def __init__(self) -> None:
         self.is_for_good = False
@@ -48,12 +48,14 @@ class Peers:
         is_settled = self.is_for_good and self._counted[_READY] and not timeouts_adapter.has_short_pair_calls()
         return bool(timeouts_adapter.grace()) and not is_settled
 
-    def after_fork(self, childs: Peers) -> None:
-        childs.is_for_good, childs._all_ready = self.is_for_good, self._all_ready
+    def after_fork(self, child: Peers) -> None:
+        child.is_for_good, child._all_ready = self.is_for_good, self._all_ready
 
     def on_new_world(self) -> None:
         """On the job's thread, once the default group is there."""
-        self.is_rank, self._worlds, self._before_grace = True, self._worlds + 1, None
+        self.is_rank = True
+        self._worlds += 1
+        self._before_grace = None
         self._counted = dict.fromkeys(self._counted, False)
         self._all_ready = mmap.mmap(-1, 1)
         self._all_ready[0] = bool(timeouts_adapter.grace())  # Until the store says otherwise.
@@ -76,7 +78,7 @@ class Peers:
         return self._can_wait_longer
 
     def update_briefly(self, *, is_armed: bool, is_paused: bool) -> None:
-        """From any thread. It does not wait for long."""
+        """Run `update` in the background, from any thread, and wait only briefly for it."""
         running = _thread.allocate_lock()
 
         def run() -> None:
@@ -107,7 +109,7 @@ class Peers:
         """On the stopping thread. Its peers may have waited since an earlier stop, if no call has come between."""
         timeouts_adapter.note_earlier_groups()
         counters = collectives_adapter.progress()[0] if self.is_rank else object()
-        if counters != self._counters_then or time.monotonic() > self._holding_since + self._patience():
+        if counters != self._counters_then or time.monotonic() > self._holding_since + self._peers_timeout():
             self._holding_since, self._counters_then, self._fails_at = time.monotonic(), counters, math.inf
         self.update_briefly(is_armed=True, is_paused=True)
 
@@ -122,18 +124,20 @@ class Peers:
 
     def margin(self) -> float:
         """How long before the peers would fail a pause must end."""
-        patience = self._patience()
-        return min(_LONGEST_MARGIN, max(_USUAL_MARGIN * patience, _SHORTEST_MARGIN), patience / 2)
+        timeout = self._peers_timeout()
+        return min(_LONGEST_MARGIN, max(_USUAL_MARGIN * timeout, _SHORTEST_MARGIN), timeout / 2)
 
     def deadline(self) -> float:
         """When a stop must end, by `time.monotonic`. Infinite where no other rank can be waiting."""
-        if (torch_adapter.rank_and_world() or (0, 1))[1] == 1 or self._patience() == math.inf:
+        if (torch_adapter.rank_and_world() or (0, 1))[1] == 1 or self._peers_timeout() == math.inf:
             return math.inf
-        fails_at = self._holding_since + self._patience()
+        fails_at = self._holding_since + self._peers_timeout()
         return (fails_at if self.are_ready else min(fails_at, self._fails_at)) - self.margin()
 
-    def _patience(self) -> float:
-        return timeouts_adapter.shortest() + settings.peer_grace() * self.are_ready
+    def _peers_timeout(self) -> float:
+        timeout = timeouts_adapter.shortest()
+        grace = settings.peer_grace()
+        return timeout + grace if self.are_ready else timeout
 
     def _exchange(self, store: Any, *, is_armed: bool, is_paused: bool) -> None:
         is_ready = (is_paused and not self._has_old_call()) or self._is_ready()

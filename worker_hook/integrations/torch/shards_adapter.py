@@ -26,8 +26,9 @@ def split(value: Any) -> tuple[str, Any]:
     if is_dtensor(value):
         return _name_of(describe(value)), value._local_tensor
     if "_local_shards" in own:  # A ShardedTensor.
-        return UNKNOWN_SHARD, next((each.tensor for each in own["_local_shards"]), None)
-    return UNKNOWN_SHARD if any(own.get(each) for each in _MARKS_OF_A_SHARD) else "", value
+        return UNKNOWN_SHARD, next((shard.tensor for shard in own["_local_shards"]), None)
+    is_shard = any(own.get(mark) for mark in _MARKS_OF_A_SHARD)
+    return UNKNOWN_SHARD if is_shard else "", value
 
 
 def describe(dtensor: Any) -> Shard:
@@ -43,13 +44,13 @@ def describe(dtensor: Any) -> Shard:
 
 
 def glance(dtensor: Any) -> str:
-    """What is the same on all ranks, so that their stacks still fold."""
+    """A short description with only what is the same on all ranks, so that their stacks still fold."""
     with job.load("torch")._C.DisableTorchFunction():
         return f"{tuple(dtensor.shape)} {dtensor.dtype} {describe(dtensor).layout}"
 
 
 def _cuts(placements: Any, shard: Shard) -> list[tuple[int, int, int]] | None:
-    """In the order in which they were made. Under FSDP with tensor parallelism, a strided one came last."""
+    """The cuts, in the order in which they were made. Under FSDP with tensor parallelism, a strided one came last."""
     cuts: list[tuple[int, int, int]] = []
     strided: list[tuple[int, int, int]] = []
     for place, placement in enumerate(placements):
@@ -67,12 +68,12 @@ def _cuts(placements: Any, shard: Shard) -> list[tuple[int, int, int]] | None:
 
 
 def _name_of(shard: Shard) -> str:
-    """Ranks that give the same name should hold the same values."""
+    """A name for the shard. Ranks that give the same name should hold the same values."""
     if not shard.coordinate:
         return UNKNOWN_SHARD
     held = [
-        f"{axis}={at}"
-        for axis, (placement, size, at) in enumerate(zip(shard.placements, shard.mesh, shard.coordinate))
+        f"{axis}={coordinate}"
+        for axis, (placement, size, coordinate) in enumerate(zip(shard.placements, shard.mesh, shard.coordinate))
         if size > 1 and not placement.startswith("Replicate")
     ]
     return f"{shard.axes}{shard.mesh} {' '.join(held)}" if held else ""

@@ -34,17 +34,17 @@ class Group:
         self.given = given  # What torch has for later calls.
         self.at_creation = given  # gloo's `send` and `recv` keep this one.
         self.shortest_call = math.inf  # Of the calls that had a time-out of their own.
-        self.threads: set[str] = set()  # Those that began as it was made.
-        self._owns: dict[float, float] = {}  # By each longer time-out that torch has had for this group.
+        self.threads: set[str] = set()  # The threads that began as the group was made.
+        self._own_by_given: dict[float, float] = {}  # The job's time-out, by each that torch has had for this group.
         self.note(own, given)
 
     def note(self, own: float, given: float) -> None:
-        if len(self._owns) > _MOST_REMEMBERED:
-            self._owns.clear()
-        self._owns[round(given, 2)] = own
+        if len(self._own_by_given) > _MOST_REMEMBERED:
+            self._own_by_given.clear()
+        self._own_by_given[round(given, 2)] = own
 
     def own_for(self, given: float) -> float:
-        own = self._owns.get(round(given, 2), given)
+        own = self._own_by_given.get(round(given, 2), given)
         return given if abs(given - own) < 0.01 else own
 
 
@@ -111,36 +111,37 @@ def grace() -> float:
 
 
 def set_grace(seconds: float) -> bool:
-    """For later calls, in all groups. False if this torch cannot change the time-out of one of them."""
-    _grace[0], is_done = seconds, True
-    for name, torchs in process_groups().items():
-        if (group := _catch_up(name, torchs)) is None:
+    """Set the grace for later calls, in all groups. False if this torch cannot change the time-out of one of them."""
+    _grace[0] = seconds
+    is_done = True
+    for name, torch_group in process_groups().items():
+        if (group := _refresh_group(name, torch_group)) is None:
             is_done = False
         elif abs(group.given - group.own - seconds) > 0.01:
-            is_done &= _write(torchs, group, group.own + seconds)
+            is_done &= _write(torch_group, group, group.own + seconds)
     if not seconds:
         _restore_store()
     return is_done
 
 
 def note_earlier_groups() -> None:
-    """Those that were made before the hook came, or with the hook off. It changes nothing in torch."""
-    for name, torchs in process_groups().items():
+    """Note the groups that were made before the hook came, or with the hook off. This changes nothing in torch."""
+    for name, torch_group in process_groups().items():
         if name not in _groups:
-            _catch_up(name, torchs)
+            _refresh_group(name, torch_group)
 
 
 def wait_at_least(seconds: float) -> None:
-    """On the job's behalf, so it stays after any grace."""
+    """Raise each group's time-out to this. It is done on the job's behalf, so it stays after any grace."""
     c10d = sys.modules[C10D]
     set_time_out = vars(c10d).get("set_timeout") or c10d._set_pg_timeout
-    for name, torchs in process_groups().items():
+    for name, torch_group in process_groups().items():
         if name not in _groups or _groups[name].given < seconds:
-            set_time_out(c10d.timedelta(seconds=seconds), torchs)
+            set_time_out(c10d.timedelta(seconds=seconds), torch_group)
 
 
 def process_groups() -> dict[str, Any]:
-    """torch's, by their names. None once Python is ending, since a thread of ours must then stay out of torch."""
+    """torch's groups, by name. Empty once Python is ending, since a thread of ours must then stay out of torch."""
     names = {} if threads.is_exiting() else getattr(job.peek(C10D, "_world"), "pg_names", {})
     return {name: group for group, name in list(names.items()) if type(group) is job.peek(C10D, "ProcessGroup")}
 
@@ -157,12 +158,14 @@ def shortest() -> float:
 
 def has_short_pair_calls() -> bool:
     """Whether `send` or `recv` in some group would get no grace."""
-    gloos = filter(None, (_groups.get(name) for name, torchs in process_groups().items() if _has_gloo(torchs)))
+    gloos = filter(
+        None, (_groups.get(name) for name, torch_group in process_groups().items() if _has_gloo(torch_group))
+    )
     return any(group.own_for(group.at_creation) == group.at_creation for group in gloos)
 
 
 def _is_a_time_out(value: Any) -> bool:
-    """Anything else goes through as it is, for torch to complain of."""
+    """Whether this is a sane time-out. Anything else goes through as it is, for torch to complain of."""
     kind = job.peek(C10D, "timedelta")
     return isinstance(value, kind) and bool(kind(0) < value < kind(days=10_000))
 
@@ -191,8 +194,8 @@ def _pass_longer(call: WrappedCall) -> tuple[Group, float, float] | None:
     timeout = call.arguments[1] if is_method and len(call.arguments) > 1 else call.get("timeout")
     if not _is_a_time_out(timeout):
         return None
-    torchs = call.arguments[0] if is_method else call.get("group") or job.peek(C10D, "_world").default_pg
-    if (group := _groups.get(getattr(torchs, "group_name", None) or "?")) is None:
+    torch_group = call.arguments[0] if is_method else call.get("group") or job.peek(C10D, "_world").default_pg
+    if (group := _groups.get(getattr(torch_group, "group_name", None) or "?")) is None:
         return None
     longer = _with_grace(timeout)
     if is_method and len(call.arguments) > 1:
@@ -225,19 +228,19 @@ def _thread_ids() -> set[str]:
         return set()
 
 
-def _back_ends(torchs: Any) -> list[Any]:
+def _back_ends(torch_group: Any) -> list[Any]:
     try:
-        return [torchs._get_backend(device) for device in torchs._device_types]
+        return [torch_group._get_backend(device) for device in torch_group._device_types]
     except RuntimeError:  # It is being destroyed.
         return []
 
 
-def _has_gloo(torchs: Any) -> bool:
-    return any(back_end.name() == "gloo" for back_end in _back_ends(torchs))
+def _has_gloo(torch_group: Any) -> bool:
+    return any(back_end.name() == "gloo" for back_end in _back_ends(torch_group))
 
 
-def _read(torchs: Any) -> float | None:
-    for back_end in _back_ends(torchs):
+def _read(torch_group: Any) -> float | None:
+    for back_end in _back_ends(torch_group):
         try:
             return float(back_end.options._timeout.total_seconds())
         except (AttributeError, RuntimeError, TypeError):  # Not every back end says.
@@ -245,9 +248,9 @@ def _read(torchs: Any) -> float | None:
     return None
 
 
-def _catch_up(name: str, torchs: Any) -> Group | None:
-    """For a group that was made before the hook came, or whose time-out was set past our patches."""
-    if (present := _read(torchs)) is None:
+def _refresh_group(name: str, torch_group: Any) -> Group | None:
+    """Read a group's time-out from torch. It may have been made before the hook came, or set past our patches."""
+    if (present := _read(torch_group)) is None:
         return _groups.get(name)
     group = _groups.setdefault(name, Group(present, present))
     if abs(group.given - present) > 0.01:
@@ -255,10 +258,10 @@ def _catch_up(name: str, torchs: Any) -> Group | None:
     return group
 
 
-def _write(torchs: Any, group: Group, seconds: float) -> bool:
-    back_ends = _back_ends(torchs)
+def _write(torch_group: Any, group: Group, seconds: float) -> bool:
+    back_ends = _back_ends(torch_group)
     release = tuple(int(part) for part in str(job.peek("torch", "__version__")).split(".")[:2] if part.isdigit())
-    is_ignored = release < (2, 9) and _has_gloo(torchs)  # There the call is taken, and does nothing.
+    is_ignored = release < (2, 9) and _has_gloo(torch_group)  # There the call is taken, and does nothing.
     if is_ignored or not back_ends or not all(hasattr(back_end, "_set_default_timeout") for back_end in back_ends):
         return False
     group.note(group.own, seconds)
@@ -269,7 +272,7 @@ def _write(torchs: Any, group: Group, seconds: float) -> bool:
 
 
 def _restore_store() -> None:
-    """It has the time-out with which the default group was made."""
+    """Take the grace off the store, which has the time-out with which the default group was made."""
     world = job.peek(C10D, "_world")
     if process_groups() and (group := _groups.get(getattr(world.default_pg, "group_name", "?"))) is not None:
         store, own = world.pg_map[world.default_pg][1], group.own_for(group.at_creation)

@@ -27,7 +27,9 @@ def after_each_module(hook: Callable[..., None]) -> Callable[[], None]:
 
     def has_any_of_the_jobs() -> bool:
         """A compiled module warns at each call if there is one."""
-        return len(hooks) > 1 or any(names[f"_global_{it}_hooks"] for it in ("backward_pre", "backward", "forward_pre"))
+        return len(hooks) > 1 or any(
+            names[f"_global_{kind}_hooks"] for kind in ("backward_pre", "backward", "forward_pre")
+        )
 
     def remove() -> None:
         names["_has_any_global_hook"] = has_any
@@ -57,7 +59,7 @@ def _hide_from_export() -> None:
 
 
 def before_each_step(hook: Callable[..., Any]) -> None:
-    """It stays for good: removing it would fail a step that is going through its hooks just then."""
+    """Add a hook for good: removing it would fail a step that is going through its hooks just then."""
     job.peek(_OPTIMIZERS, "register_optimizer_step_pre_hook")(_unless_compiling(hook))
 
 
@@ -103,10 +105,15 @@ def is_optimizer(value: object) -> bool:
 
 
 def tensors_of(module: Any) -> list[tuple[str, Any]]:
-    """As its state dict would name them. Asking for that may be a collective. Quantised weights stay packed."""
-    packed = [(f"{path}._packed_params", it) for path, it in module.named_modules() if "_packed_params" in vars(it)]
+    """A module's tensors, named as in its state dict. Asking for that dict may be a collective.
+
+    Quantised weights stay packed.
+    """
+    packed = [
+        (f"{path}._packed_params", layer) for path, layer in module.named_modules() if "_packed_params" in vars(layer)
+    ]
     found = [*module.named_parameters(remove_duplicate=False), *module.named_buffers(remove_duplicate=False)]
-    return found + [(path.lstrip("."), each._packed_params) for path, each in packed]
+    return found + [(path.lstrip("."), layer._packed_params) for path, layer in packed]
 
 
 def is_in_optimizer(innermost: FrameType) -> bool:
@@ -115,9 +122,9 @@ def is_in_optimizer(innermost: FrameType) -> bool:
 
 def changes_to(values: list[Any]) -> list[int]:
     """How often each of the tensors among these has been changed in place."""
-    tensors = [each for each in values if issubclass(type(each), job.peek("torch", "Tensor") or ())]
+    tensors = [value for value in values if issubclass(type(value), job.peek("torch", "Tensor") or ())]
     with sys.modules["torch"]._C.DisableTorchFunction() if tensors else contextlib.nullcontext():
-        return [each._version for each in tensors if not each.is_inference()]
+        return [tensor._version for tensor in tensors if not tensor.is_inference()]
 
 
 def unwrapped(module: Any) -> Any:
