@@ -57,10 +57,12 @@ class ArmedStore:
     def add(self, item: ArmedItem) -> None:
         item.check()
         if item.id not in self._kept and len(self._kept) >= limits.ARMED_ITEMS:
-            raise RaydbgError(f"{limits.ARMED_ITEMS} breakpoints and logpoints stand already; see: raydbg breakpoints")
+            raise RaydbgError(
+                f"{limits.ARMED_ITEMS} breakpoints and logpoints are set already; see: raydbg breakpoints"
+            )
         together = codec.to_json([item, *(other for other in self.all() if other.id != item.id)])
         if len(together) > limits.FRAME_BYTES - limits.KIB * 8:  # The whole list must fit one frame.
-            raise RaydbgError("the breakpoints that stand would be too large; remove those in very long files")
+            raise RaydbgError("the breakpoints that are set would be too large; remove those in very long files")
         kept = self._kept[item.id] = _Kept(item, time.time(), True)
         if not item.needs_client:
             try:

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.support.world import HOOK
+from tests.support.world import HOOK, variant
 
 # Runs each cell in a new kernel, and prints what the notebook would show.
 NOTEBOOK = """
@@ -31,7 +31,9 @@ def notebook(world, *cells, **variables):
 
 
 @pytest.mark.ray
-@pytest.mark.parametrize(("first", "variables"), [("pass", HOOK), (TURN_ON, {})], ids=["at the start", "by %env"])
+@pytest.mark.parametrize(
+    ("first", "variables"), [variant("pass", HOOK), (TURN_ON, {})], ids=["at the start", "by %env"]
+)
 def test_as_the_ray_driver(on_ray, first, variables):
     job = notebook(on_ray, "import ray", first, "ray.init()", TASK, RESULT, **variables)
     on_ray.ls(wait=1)

@@ -40,6 +40,11 @@ def need(present, what):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
 
+def variant(*values, **options):
+    """A slow case that CI leaves out, since another case or a unit test shows the same."""
+    return pytest.param(*values, marks=pytest.mark.exhaustive, **options)
+
+
 def free_port():
     """From below the ports that the kernel hands out, so that no other socket takes it before it is used."""
     for port in _PORTS:

@@ -12,7 +12,7 @@ from ..brokers.broker_set import BrokerSet
 from . import requests, status
 from .status import Armed
 
-_WITH_NO_BROKER = "A breakpoint stands until it expires, with no broker too; one that starts then lists and clears it."
+_WITH_NO_BROKER = "A breakpoint lasts until it expires, even with no broker. Start one to list or clear it."
 
 
 def all_armed(brokers: BrokerSet, deadline: float) -> list[Armed]:

@@ -276,6 +276,7 @@ def test_under_lightning_it_stops_on_the_users_line_and_an_editor_shows_the_valu
 
 @pytest.mark.ray
 @pytest.mark.torch
+@pytest.mark.exhaustive
 def test_under_ray_train_the_guilty_worker_stops_and_diff_reads_the_others(on_ray):
     source = """
         import ray, ray.train, ray.train.torch, torch

@@ -11,7 +11,7 @@ import pytest
 
 from tests.support import hangs
 from tests.support.site import ADDRESSES, DEPLOY, built_site, site  # noqa: F401
-from tests.support.world import HOOK, eventually
+from tests.support.world import HOOK, eventually, variant
 
 pytestmark = [pytest.mark.site, pytest.mark.torch]
 
@@ -69,10 +69,14 @@ def test_a_job_with_no_variable_of_ours(site):
     assert not site.login.home.exists()
 
 
-def test_a_job_with_only_the_hook_on(site):
+@pytest.mark.parametrize(
+    "wanted", [pytest.param(["absent", "pause"], id="two"), variant([*hangs.VERDICTS, "died"], id="every verdict")]
+)
+def test_a_job_with_only_the_hook_on(site, wanted):
     site.close_compute_nodes()
-    hangs.hold(site.login, "died")
-    _, cases = ranks(site, list(hangs.VERDICTS), env=HOOK)
+    if "died" in wanted:
+        hangs.hold(site.login, "died")
+    _, cases = ranks(site, [case for case in wanted if case != "died"], env=HOOK)
     for case in cases:
         if case == "pause":  # The broker that the first case had started lists it.
             site.laptop.ls(wait=1)
@@ -88,7 +92,9 @@ def test_a_job_with_only_the_hook_on(site):
             site.laptop.cli("continue", "all")
 
 
-@pytest.mark.parametrize(("case", "verdict"), [("locks", "deadlock"), ("io", "blocked"), ("busy", "healthy")])
+@pytest.mark.parametrize(
+    ("case", "verdict"), [("locks", "deadlock"), variant("io", "blocked"), variant("busy", "healthy")]
+)
 def test_one_odd_rank_beside_a_busy_one(site, case, verdict):
     source = f"alone({case!r} if os.environ['SLURM_PROCID'] == '1' else 'busy')"
     job = submit(site, hangs.write(site.login, hangs.ALONE, source), env=HOOK)

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.support import snapshots
-from tests.support.world import line_of
+from tests.support.world import line_of, variant
 
 pytestmark = pytest.mark.ray
 
@@ -114,7 +114,7 @@ def test_a_step_off_a_task_never_stops_in_the_workers_next_one(on_ray):
     assert "same worker True" in job.finish()
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", ["fork", variant("spawn")])
 def test_a_child_of_a_task_finds_the_broker_with_no_shared_home(on_ray, method):
     on_ray.write("def child():\n    breakpoint()", "helper.py")
     job = on_ray.job(f"""

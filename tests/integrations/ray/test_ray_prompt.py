@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.support.world import HOOK, PATIENCE, line_of
+from tests.support.world import HOOK, PATIENCE, line_of, variant
 
 pytestmark = pytest.mark.ray
 
@@ -133,7 +133,7 @@ def test_source_that_is_not_on_the_worker(on_ray, origin):
 
 
 @pytest.mark.parametrize(
-    "callee", ["task", "Plain.remote().method", "Async.remote().method", "Threaded.remote().method"]
+    "callee", ["task", "Plain.remote().method", "Async.remote().method", variant("Threaded.remote().method")]
 )
 def test_remote_steps_in_and_get_steps_out(on_ray, callee):
     job = on_ray.job(f"""

@@ -18,6 +18,7 @@ def torchrun(world, ranks, file, **variables):
     return world.start("torchrun", *options, file, env={**HOOK, **LOOPBACK, **variables})
 
 
+@pytest.mark.exhaustive
 def test_one_eval_finds_the_nan_among_32_ranks(world, broker):
     # Forked from one process: 32 imports of torch would take minutes on a small machine.
     job = world.job(

@@ -179,6 +179,7 @@ def test_input_past_a_limit_ends_that_link_only(world, broker, data, cause):
     assert session.run("1 + 1") == "2\n"
 
 
+@pytest.mark.provokes_faults
 def test_threads_past_the_limit_of_pauses_go_on(world, broker):
     job = world.job(
         f"""

@@ -10,7 +10,7 @@ import pytest
 from tests.support import inside
 from tests.support.editor import Editor
 from tests.support.network import Network
-from tests.support.world import PATIENCE, eventually, free_port
+from tests.support.world import PATIENCE, eventually, free_port, variant
 
 JOB = """
     import os, time
@@ -125,10 +125,22 @@ class Site:
         return True
 
 
-@pytest.mark.parametrize("kind", [Terminal, InEditor])
 @pytest.mark.parametrize(
-    "fault",
-    ["client killed", "laptop asleep", "broker on the same port", "broker on a new port", "upper broker", "partition"],
+    ("fault", "kind"),
+    [
+        ("client killed", Terminal),
+        ("client killed", InEditor),
+        ("laptop asleep", Terminal),
+        variant("laptop asleep", InEditor),
+        variant("broker on the same port", Terminal),
+        ("broker on the same port", InEditor),
+        ("broker on a new port", Terminal),
+        variant("broker on a new port", InEditor),
+        ("upper broker", Terminal),
+        variant("upper broker", InEditor),
+        variant("partition", Terminal),
+        ("partition", InEditor),
+    ],
 )
 @pytest.mark.slow
 def test_the_pause_and_the_result_survive(world, fault, kind):

@@ -124,6 +124,7 @@ def test_a_job_that_can_start_no_thread_is_still_debugged(world, broker):
     assert ("no thread can start" in job.finish(), "value 2" in job.output) == (True, True)
 
 
+@pytest.mark.provokes_faults
 def test_a_job_with_no_descriptors_left_gets_one_warning(world, broker):
     job = world.job(
         "import resource\nresource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))\nfor _ in 'ab': breakpoint()\nprint('on')"
@@ -131,6 +132,7 @@ def test_a_job_with_no_descriptors_left_gets_one_warning(world, broker):
     assert (job.finish().count("the job goes on"), job.output.endswith("on\n")) == (1, True)
 
 
+@pytest.mark.provokes_faults
 def test_a_damaged_install_gets_one_warning(world):
     copy = shutil.copytree(Path(raydbg.__file__).parent, world.folder / "installed/raydbg")
     (copy / "worker_hook/runtime/guard.py").write_text("cut (short")

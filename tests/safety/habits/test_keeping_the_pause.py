@@ -123,6 +123,7 @@ def test_a_pause_close_to_the_recursion_limit(visit):
     assert (job.answers, job.printed) == (["0\n"], "1000\n")
 
 
+@pytest.mark.provokes_faults
 def test_a_fault_of_ours_is_called_ours_and_keeps_the_pause(world, broker):
     job, session = world.session("value = 1\nbreakpoint()\nprint('value', value)")
     capture = inside.module("raydbg.worker_hook.core.inspection.capture")
@@ -133,6 +134,7 @@ def test_a_fault_of_ours_is_called_ours_and_keeps_the_pause(world, broker):
     assert job.finish().endswith("value 2\n")
 
 
+@pytest.mark.provokes_faults
 def test_a_fault_that_does_lose_the_pause_is_called_ours_too(world, broker):
     job, session = world.session("breakpoint()\nprint('on')")
     session.run(f"{inside.module('raydbg.worker_hook.core.pausing.pause')}.Pause._depart = lambda *_: {{}}['a bug']")
@@ -142,6 +144,7 @@ def test_a_fault_that_does_lose_the_pause_is_called_ours_too(world, broker):
 
 
 @pytest.mark.parametrize("failure", ["raise self", "raise SystemExit(9)", "return None"])
+@pytest.mark.provokes_faults
 def test_an_error_that_cannot_be_put_into_words(world, broker, failure):
     job = world.job(f"""
         import raydbg

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from tests.support.editor import Gateway
+from tests.support.world import variant
 
 MODULES = (
     "_signal _socket _ssl _thread ast atexit base64 bdb builtins collections contextlib ctypes dataclasses dis fcntl "
@@ -135,7 +136,7 @@ def test_green_threads_that_were_there_before_raydbg(world, broker, library):
 
 
 @pytest.mark.torch
-@pytest.mark.parametrize("call", ["breakpoint()", "pdb.set_trace()"])
+@pytest.mark.parametrize("call", ["breakpoint()", variant("pdb.set_trace()")])
 def test_the_prompt_inside_a_compiled_function(visit, call):
     job = visit(
         f"""

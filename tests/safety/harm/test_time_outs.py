@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import inside
 from tests.support.snapshots import ask, listed
-from tests.support.world import eventually, free_port, line_of
+from tests.support.world import eventually, free_port, line_of, variant
 
 pytestmark = pytest.mark.torch
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
@@ -129,7 +129,7 @@ STEPS = (
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("command", ["break", "pause"])
+@pytest.mark.parametrize("command", ["break", variant("pause")])
 def test_arming_one_rank_raises_the_time_out_in_all_until_nothing_is_armed(world, broker, command):
     def time_outs():
         return [file.read_text() for file in sorted(world.folder.glob("seconds-*"))]
