@@ -40,14 +40,18 @@ class _Lazy(click.Group):
         if cmd_name not in _COMMANDS:
             return None
         module = importlib.import_module(f"{__name__}.{_COMMANDS[cmd_name]}")
-        return next(each for each in vars(module).values() if isinstance(each, click.Command) and each.name == cmd_name)
+        commands = [value for value in vars(module).values() if isinstance(value, click.Command)]
+        return next(command for command in commands if command.name == cmd_name)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, _COMMANDS))
         for situation, names in _BY_SITUATION.items():
-            shown = [it for name in names if (it := self.get_command(ctx, name)) is not None and not it.hidden]
+            commands = [self.get_command(ctx, name) for name in names]
+            shown = [command for command in commands if command is not None and not command.hidden]
             with formatter.section(situation):
-                formatter.write_dl([(f"{it.name:{width}}", it.get_short_help_str(limit=200)) for it in shown])
+                formatter.write_dl(
+                    [(f"{command.name:{width}}", command.get_short_help_str(limit=200)) for command in shown]
+                )
 
 
 @click.group(cls=_Lazy, context_settings={"help_option_names": ["-h", "--help"]})
