@@ -33,6 +33,14 @@ def hang_reported() -> None:
     _emit("hang_reported")
 
 
+def load_listeners(event: str) -> None:
+    """Import the event's listeners ahead of it, for a caller whose arguments must include the time that this takes."""
+    for feature in registry.features.values():
+        if event in feature.events:
+            with guard.Contained(feature.on_fault):
+                registry.load(feature.events[event])
+
+
 def _emit(event: str, *arguments: object) -> None:
     for feature in registry.features.values():
         if event in feature.events:

@@ -84,6 +84,7 @@ def save_failure(
     def trigger(jobs_tracer: TraceFunction) -> None:
         from ..core import events
 
+        events.load_listeners("error_escaped")  # First, or the error would seem later by the time of that import.
         events.error_escaped(error, time.perf_counter() - heard_at, is_programs, ends_process)
 
     guard.enter(trigger, CANNOT_SAVE)
