@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 Argument = TypeVar("Argument")
 Result = TypeVar("Result")
 
+OUR_FAULT = "raydbg failed inside the job; its log has the cause"
+
 
 class Context(NamedTuple):
     seconds: float  # Until the answer is due.
@@ -45,4 +47,4 @@ class Handler(Generic[Argument, Result]):
             except RaydbgError as error:
                 return fold.failure(str(error), error.code)
             return Outcome(self.op.write_result(result))
-        return fold.failure("raydbg failed inside the job; its log has the cause")
+        return fold.failure(OUR_FAULT)

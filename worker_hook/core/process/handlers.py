@@ -11,9 +11,9 @@ from ....common.errors import RaydbgError
 from ....common.text import clip
 from ....protocol import operations
 from ....protocol.stacks import Thread
-from ...runtime import registry
+from ...runtime import guard, registry
 from ..inspection import stacks
-from .handler import Context, Handler
+from .handler import OUR_FAULT, Context, Handler
 
 NOT_PAUSED = "it is running, not paused"
 _PREVIEW_LINES = 6
@@ -24,11 +24,18 @@ def find(op_name: str, more: Iterable[Handler[Any, Any]] = ()) -> Handler[Any, A
     candidates = [*_HANDLERS, *more]
     feature = registry.features.get(op_name.partition(".")[0])
     if feature is not None and feature.operations:
-        candidates = registry.load(feature.operations).HANDLERS
+        candidates = _load_handlers(feature.operations)
     for handler in candidates:
         if handler.op.name == op_name:
             return handler
     raise RaydbgError(f"the job's raydbg has no operation {op_name[:50]!r}")
+
+
+def _load_handlers(module: str) -> list[Handler[Any, Any]]:
+    """Import a feature's handlers. That can fail, as when the job has no descriptor left."""
+    with guard.Contained("cannot answer a question"):
+        return list(registry.load(module).HANDLERS)
+    raise RaydbgError(OUR_FAULT)
 
 
 def _stacks(options: operations.StacksOptions, context: Context) -> list[Thread]:
