@@ -6,18 +6,20 @@ from ....common.errors import ErrorCode
 from ....protocol import messages as m
 from ....protocol.mux import Stream, refuse
 from ...runtime import registry
-from ..pausing.pause import Pause
 from .process_debugger import ProcessDebugger
 
 
 def serve(debugger: ProcessDebugger, stream: Stream, request: m.Attach) -> None:
     pause = debugger.find(request.id)
+    opener = _opener_of(request.mode)
     if pause is None:
         running = request.id == debugger.id
         mend = f"it is running; stop it first with: raydbg pause {debugger.id}"
         stream.close(m.Fault(ErrorCode.REFUSED, mend) if running else m.Fault(ErrorCode.GONE, "the pause is gone"))
+    elif opener is None:
+        refuse(stream, request)
     elif request.mode == "observe" or pause.session is None:
-        _open(debugger, pause, stream, request)
+        registry.load(opener)(debugger, pause, stream, request)
     elif request.steal or (request.client and request.client == pause.session.client):
         pause.session.give_up(pause, m.Fault(ErrorCode.STOLEN, f"{request.who} took this pause over"))
         serve(debugger, stream, request)
@@ -34,9 +36,9 @@ def serve(debugger: ProcessDebugger, stream: Stream, request: m.Attach) -> None:
         pause.session.check_presence(decide)
 
 
-def _open(debugger: ProcessDebugger, pause: Pause, stream: Stream, request: m.Attach) -> None:
+def _opener_of(mode: str) -> str | None:
+    """The path of the function that opens a session in this mode, if a front end has one."""
     for feature in registry.features.values():
-        if request.mode in feature.sessions:
-            registry.load(feature.sessions[request.mode])(debugger, pause, stream, request)
-            return
-    refuse(stream, request)
+        if mode in feature.sessions:
+            return feature.sessions[mode]
+    return None
