@@ -79,7 +79,7 @@ class JobBreakpoint(Listener):
         reason = stopping.why_skipped(site, obeys_ranks=self.is_from_setting, item_id=self.item.id)
         if reason is SkipReason.RANK:
             self.breakpoint.turn_off("RAYDBG_RANKS leaves this rank out")
-        elif reason is SkipReason.TIMED_OUT:
+        elif reason is SkipReason.TIMED_OUT and skips.value.reason(site) is None:  # This breakpoint, not just its line.
             self.breakpoint.cancel_stop(reason)
         elif reason is not None:
             skips.value.count_hit(site, reason, None)
