@@ -1,13 +1,13 @@
 """Loads the hook as any Python starts, if a variable asks for that.
 
-`raydbg.start` names `start` to Python 3.15 and later, and `raydbg.pth` calls it on earlier ones. It stands outside the
-package, and apart from the .pth file, whose lines Python would compile at every start.
+`raydbg.start` names `start` to Python 3.15 and later, and `raydbg.pth` calls it on earlier ones. This module lies
+outside the package, and apart from the .pth file, whose lines Python would compile at every start.
 """
 
 import os
 import sys
 
-# With only these set, there is nothing to do. Any other name that starts with RAYDBG_ is the hook's to check.
+# With only these set, there is nothing to do. The hook checks any other name that starts with RAYDBG_.
 _PASSIVE = (
     "ADDRESS",
     "DEBUG",

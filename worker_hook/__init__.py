@@ -1,7 +1,7 @@
 """What runs inside a job. docs/architecture.md describes its layers, its threads and its locks.
 
 The names below are shared between `startup/boot.py`, which the job imports, and the layers beneath it, which are
-loaded apart from the job's modules (see `runtime/isolation/`). They stand here because every module that `boot`
+loaded apart from the job's modules (see `runtime/isolation/`). They are here because every module that `boot`
 imported would add to the start of each Python process.
 """
 
@@ -14,12 +14,12 @@ if TYPE_CHECKING:
 HOOK = "raydbg.set_trace"  # The value of PYTHONBREAKPOINT that turns raydbg on.
 TERMINAL_OWNER = "RAYDBG_TERMINAL_OWNER"  # SESSION:PID of the one process that may read the terminal.
 UNDER_RUN = "RAYDBG_UNDER_RUN"  # Set by `raydbg run`, whose terminal is the prompt's. It names a file.
-NO_HOOK_YET = ".no-hook-yet"  # The end of that name.
+NO_HOOK_YET = ".no-hook-yet"  # That file's name ends with this.
 PROJECT_RUNNERS = ["conda", "hatch", "mamba", "micromamba", "pdm", "pipenv", "pixi", "poetry", "uv"]
 EDITORS = "RAYDBG_EDITORS"  # The ids of the editors that were attached when this job started.
 RAY_CLUSTER = "RAYDBG_RAYCLUSTER"  # For a Ray process's children: JOB@GCS, with the GCS's address from this node.
 RAY_JOB = "RAYDBG_RAYJOB"  # For a Ray process's children: the job's key, a space, and any submission id.
-CANNOT_SAVE = "cannot save a snapshot"  # How the warning for a fault of ours in that starts.
+CANNOT_SAVE = "cannot save a snapshot"  # The start of the warning for a fault of ours while saving.
 FAULT_HEADING = "raydbg: RAYDBG_DEBUG is set, so here is the traceback of that fault:\n"
 CAPTURE = "_raydbg_capture"  # The attribute under which a task's variables travel with its error.
 EXPECTS_ERROR = "RAYDBG_EXPECTS_ERROR"  # "1" inside `with pytest.raises`.
@@ -31,7 +31,7 @@ MARKERS, NO_SLURM_JOB, FOR_EDITORS = "armed", "no-slurm", "editors"
 
 # How a node agent on Linux wakes a process. `core/process/__init__.py` has the reasons.
 WAKE_SIGNAL = 23  # SIGURG, to the main thread. A process with no handler ignores it.
-OUR_SIGNAL = 57  # A real-time one, to the waiting thread. It is also caught for as long as SIGURG's handler is ours.
+OUR_SIGNAL = 57  # A real-time signal, to the waiting thread. It is also caught while SIGURG's handler is ours.
 WAITING_THREAD = "raydbg#"  # That thread's name, as the system shows it. The rank follows, if there is one.
 WATCHES_SIGNALS = "watches signals"  # In `done` while the job's own wake-up descriptor would hear of our signals.
 
@@ -42,7 +42,7 @@ SETTINGS += ["SNAPSHOT_QUOTA", "SNAPSHOTS", "TIMEOUT", "UPLINK", "WATCH"]
 OUR_VARIABLES = "DRIVER_HOOKED DRIVER_SAVES EDITORS EXPECTS_ERROR RAYCLUSTER RAYJOB TERMINAL_OWNER".split()  # noqa: SIM905
 OUR_VARIABLES += ["UNDER_RUN", "WARNED"]
 
-# What has happened once in this process, or before its fork. With "breakpoints" in it, breakpoint() is ours.
+# The steps that this process, or its parent before the fork, has taken once. "breakpoints": breakpoint() is ours.
 done: "dict[str, None]" = {}
 
 # The calls of breakpoint() that this process skips: id of the code -> offset of the call -> hits not yet reported.

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def error_escaped(error: BaseException | None, seconds_ago: float, is_programs: bool, ends_process: bool) -> None:
-    """`error` is leaving a training function, or with `is_programs` the whole program."""
+    """Announce that `error` is leaving a training function, or with `is_programs` the whole program."""
     _emit("error_escaped", error, seconds_ago, is_programs, ends_process)
 
 
@@ -24,12 +24,12 @@ def post_mortem_started(error: BaseException) -> None:
 
 
 def pause_unattended(entry: Entry, stop: Stop, seconds: float) -> None:
-    """Nobody has attached for a while, or the thread is about to run on. It can wait so many seconds more."""
+    """Announce that nobody has attached for a while, or that the thread will resume. It can wait `seconds` more."""
     _emit("pause_unattended", entry, stop, seconds)
 
 
 def hang_reported() -> None:
-    """This rank has told the job's log of a collective that does not end. It comes on a thread of its own."""
+    """Announce, on a background thread, that this rank has logged a collective that does not end."""
     _emit("hang_reported")
 
 

@@ -1,4 +1,4 @@
-"""The hook's public functions, and turning it on. Every process of a job loads it, so it imports next to nothing.
+"""The hook's public functions, and the code that turns it on. Every process loads this, so it imports next to nothing.
 
 The rest is loaded at the first breakpoint, or when the job imports a library that needs a patch. It is loaded apart
 from the job's modules: an import inside any function below goes through `loader.py`.
@@ -78,16 +78,17 @@ def post_mortem(exc: "BaseException | TracebackType | None" = None) -> None:
 
 
 def snapshot(path: "str | os.PathLike[str] | None" = None) -> "str | None":
-    """Save what a pause here would show, and go on. Gives the file's path, or None after a warning that says why not.
+    """Save what a pause here would show, without pausing. Returns the file's path, or None after a warning.
 
     `path` is a file or a folder. By default the snapshot goes where `raydbg snapshots` lists it.
     """
-    frame, wanted = _getframe(1), None if path is None else os.fsdecode(path)
+    frame = _getframe(1)
+    decoded_path = None if path is None else os.fsdecode(path)
     if not loader.load_guard(CANNOT_SAVE):
         return None
     from . import entry_points
 
-    return entry_points.save_at(frame, wanted)
+    return entry_points.save_at(frame, decoded_path)
 
 
 class catch_nan:
@@ -122,9 +123,9 @@ def install() -> None:
 
 
 def follow_settings(changed: "str | None" = None) -> None:
-    """Called as Python starts, and when the program has `changed` one of our variables."""
+    """Turn the hook on or off as our variables ask: as Python starts, and when the program has `changed` one."""
     try:
-        # That script of Ray's only sets a worker's variables, and then starts another Python.
+        # Ray's setup_worker.py only sets a worker's variables, and then starts another Python.
         if changed and (changed[7:] in OUR_VARIABLES or "".join(sys.argv[:1]).endswith("setup_worker.py")):
             return
         names = [changed] if changed else os.environ
@@ -140,8 +141,8 @@ def follow_settings(changed: "str | None" = None) -> None:
                 del done["breakpoints"]
                 sys.breakpointhook = sys.__breakpointhook__
         elif changed in (None, *TURN_THE_HOOK_ON) and _is_turned_on_by_a_setting():
-            is_free = (not chosen or chosen.startswith(_RAYS_HOOKS)) and "on" not in done
-            if is_free:
+            may_take_breakpoints = (not chosen or chosen.startswith(_RAYS_HOOKS)) and "on" not in done
+            if may_take_breakpoints:
                 install()
             else:
                 _turn_on()
@@ -158,9 +159,10 @@ def follow_environment() -> None:
             follow_settings(name)
 
     if loader.first_time("environment"):
-        kind: Any = type(os.environ)
-        if kind is os._Environ:  # Not a dict that the job has put in its place.
-            kind.__setitem__ = wrap(kind.__setitem__, None, after_setting, loader.contain)  # type: ignore[method-assign]
+        environ_type: Any = type(os.environ)
+        if environ_type is os._Environ:  # Not a dict that the job has put in its place.
+            wrapper = wrap(environ_type.__setitem__, None, after_setting, loader.contain)
+            environ_type.__setitem__ = wrapper  # type: ignore[method-assign]
 
 
 def _is_turned_on_by_a_setting() -> bool:
@@ -191,12 +193,11 @@ def _turn_on() -> None:
         session = f"{_POSIX['getsid'](0)}:"
         if not os.environ.get(TERMINAL_OWNER, "").startswith(session):
             os.environ[TERMINAL_OWNER] = f"{session}{_POSIX['getpid']()}"
-        if (
-            sys.platform == "linux" and "_signal" in AT_START and loader.first_time("signal")
-        ):  # A subinterpreter has no signals.
+        # A subinterpreter has no signals.
+        if sys.platform == "linux" and "_signal" in AT_START and loader.first_time("signal"):
             wake_signal.install()
-        if loader.first_time("last words"):
-            _await_uncaught_error()
+        if loader.first_time("excepthook"):
+            _hook_uncaught_errors()
         if any(name in os.environ for name in (UNDER_RUN, "RAYDBG_PTRACE", *TURN_THE_HOOK_ON)):
             from . import from_settings
 
@@ -212,12 +213,16 @@ def _turn_on() -> None:
 
 
 def _clock() -> float:
-    """It is looked up each time, since freezegun replaces a clock that it finds among a module's names."""
+    """Read `perf_counter`, looked up anew, since freezegun replaces a clock that it finds among a module's names."""
     return AT_START["time"]["perf_counter"]() if "time" in AT_START else 0.0
 
 
-def _await_uncaught_error() -> None:
-    """Libraries compare the two hooks, so both become ours. The exit handler is for a job that then sets its own."""
+def _hook_uncaught_errors() -> None:
+    """Arrange to save a snapshot of an error that ends the program.
+
+    Libraries compare `sys.excepthook` with `sys.__excepthook__`, so both become ours. The exit handler is for a job
+    that then sets a hook of its own.
+    """
     show = _SYS["__excepthook__"]
 
     def excepthook(kind: "type[BaseException]", error: BaseException, traceback: "TracebackType | None", /) -> None:
@@ -231,14 +236,17 @@ def _await_uncaught_error() -> None:
 
 
 def _save_uncaught_error(error: "BaseException | None", began: float) -> None:
-    """Prompts and pytest set `last_value` too, but only an error that ends the program has left its oldest frame."""
+    """Save a snapshot of `error`, if it is ending the program.
+
+    Prompts and pytest set `last_value` too, but only an error that ends the program has left its oldest frame.
+    """
     try:
         traceback = error.__traceback__ if isinstance(error, Exception) else None
         if traceback is None or error is not getattr(sys, "last_value", None) or hasattr(sys, "ps1"):
             return
         oldest = traceback.tb_frame
-        is_programs = oldest.f_back is None and oldest.f_code.co_name in ("<module>", "_run_module_as_main")
-        if is_programs and loader.first_time("uncaught error") and loader.load_guard(CANNOT_SAVE):
+        ends_program = oldest.f_back is None and oldest.f_code.co_name in ("<module>", "_run_module_as_main")
+        if ends_program and loader.first_time("uncaught error") and loader.load_guard(CANNOT_SAVE):
             from . import from_settings
 
             from_settings.save_programs_failure(error, began)
@@ -247,7 +255,7 @@ def _save_uncaught_error(error: "BaseException | None", began: float) -> None:
 
 
 def _may_have_a_marker() -> bool:
-    """A sign says that breakpoints or logpoints stand for a job."""
+    """Whether a marker file says that something may be armed for this process's job."""
     home = os.path.expanduser(os.environ.get("RAYDBG_HOME", "").strip(" '\"") or "~/.raydbg")
     folders = os.environ.get("SLURM_JOB_ID", NO_SLURM_JOB), FOR_EDITORS
     if not any(_POSIX["access"](f"{home}/{MARKERS}/{folder}", 0) for folder in folders):
@@ -262,7 +270,7 @@ def _may_be_a_fork_server() -> bool:
 
 
 def _before_serving_a_fork() -> None:
-    """No client wakes the fork server of `multiprocessing`, so its children have no points to inherit."""
+    """Have the children of a fork server look for a marker. No client wakes the server, so they inherit nothing."""
     try:
         if _may_have_a_marker() and loader.first_time("marker for children"):
             from . import from_settings
@@ -272,13 +280,13 @@ def _before_serving_a_fork() -> None:
         loader.warn("cannot give a child the job's breakpoints", error)
 
 
-# A pickle then has the names that users know.
+# So that a pickle has the names that users know.
 set_trace.__module__ = post_mortem.__module__ = install.__module__ = "raydbg"
 snapshot.__module__ = catch_nan.__module__ = "raydbg"
 
 
 def attach_capture(error: BaseException, capture: bytes) -> None:
-    """A pool's worker names this function in the pickle of a task's error. See `features/snapshots/task_errors.py`."""
+    """Give a task's error its variables, as the pool unpickles that error. See `features/snapshots/task_errors.py`."""
     try:  # noqa: SIM105 (contextlib is too heavy for start-up)
         setattr(error.__cause__, CAPTURE, capture)  # That is the pool's own object, which holds the traceback's text.
     except Exception:
@@ -286,6 +294,7 @@ def attach_capture(error: BaseException, capture: bytes) -> None:
 
 
 def trap_in_actor(actor: object, label: str, method: str) -> None:
+    """Runs in an actor, for a step into its `method`. `integrations/ray/pickled.py` names this function."""
     from . import ray_stepping
 
     ray_stepping.trap_in_actor(label, method)
@@ -301,7 +310,7 @@ class _FirstImport:
             return None
         from ..runtime import on_import
 
-        return on_import.FINDER.find_spec(name, path, target)  # It has come too late to be asked for this import.
+        return on_import.FINDER.find_spec(name, path, target)  # It was added too late for Python to ask it this time.
 
 
 def _print_errors_once() -> None:
@@ -311,6 +320,7 @@ def _print_errors_once() -> None:
 
 
 def _register_patches(library: str) -> bool:
+    """Register the patches for `library`. False if this process needs none, or if that has failed."""
     if str([*getattr(sys, "argv", ()), ""][0]).endswith(_RAYS_SERVICES) or not loader.load_guard():
         return False
     from ..runtime import entry_point_registry, guard

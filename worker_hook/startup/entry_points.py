@@ -1,6 +1,8 @@
-"""Every way from the job's code into a pause or a snapshot, and the signal that wakes it.
+"""The entry points from the job's code into a pause or a snapshot, and from the signal that wakes a process.
 
-Each loads the heavy part of raydbg only inside the guard.
+Each loads the heavy part of raydbg only inside the guard. Importing this module also connects the lower layers to this
+one: it fills the registry of features, and tells `runtime/post_mortem.py` how to hook uncaught errors. So it must be
+imported before a process gets its debugger.
 """
 
 from __future__ import annotations
@@ -12,7 +14,7 @@ from .. import CANNOT_SAVE, IS_POSIX
 from ..runtime import guard, job
 from ..runtime.entry_point_registry import entry_point
 from ..runtime.post_mortem import installers, is_wanted
-from . import features as features  # It tells the core of the features, before anything can need one.
+from . import features as features  # Imported for its effect: it fills the registry, in which the core finds features.
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,7 +28,7 @@ if TYPE_CHECKING:
 
 @entry_point
 def pause_at(frame: FrameType, header: str | None = None, commands: Sequence[str] | None = None) -> None:
-    """`breakpoint()` and its relatives."""
+    """Pause in `frame`, for `breakpoint()` and its relatives."""
     if not IS_POSIX:
         job.load("pdb").Pdb(skip=["raydbg.*"]).set_trace(frame)
         return
@@ -40,7 +42,7 @@ def pause_at(frame: FrameType, header: str | None = None, commands: Sequence[str
 
 
 def post_mortem(error: BaseException | TracebackType | None, prepare: Callable[[], None]) -> None:
-    """The job asks to pause where `error` was raised."""
+    """Pause where `error` was raised, as the job has asked. `prepare` runs first, inside the guard."""
 
     def trigger(jobs_tracer: TraceFunction) -> Resume | None:
         from ..core.process import triggers
@@ -52,7 +54,7 @@ def post_mortem(error: BaseException | TracebackType | None, prepare: Callable[[
 
 
 def report_failure(error: BaseException | None) -> None:
-    """`error` is leaving a task, thread or program. It pauses, unless it has done so before."""
+    """Pause for an error that is leaving a task, thread or program, unless that error has paused before."""
 
     def trigger(jobs_tracer: TraceFunction) -> Resume | None:
         from ..core.process import triggers
@@ -63,7 +65,7 @@ def report_failure(error: BaseException | None) -> None:
 
 
 def on_failure(error: BaseException | None, *, ends_process: bool = False) -> None:
-    """A library is about to swallow `error`, which has ended the user's function."""
+    """Save, and perhaps pause for, an error that has ended the user's function and that a library will swallow."""
     if IS_POSIX:
         save_failure(error, ends_process=ends_process)
     if is_wanted():
@@ -71,14 +73,14 @@ def on_failure(error: BaseException | None, *, ends_process: bool = False) -> No
 
 
 def on_last_failure(error: BaseException | None) -> None:
-    """The same, where the process has no more work after that."""
+    """Like `on_failure`, in a process that has no more work after that function."""
     on_failure(error, ends_process=True)
 
 
 def save_failure(
     error: BaseException | None, began: float | None = None, *, is_programs: bool = False, ends_process: bool = True
 ) -> None:
-    """`began` is when we first heard of it, by `time.perf_counter`."""
+    """Have a snapshot of `error` saved. `began` is when we first heard of the error, by `time.perf_counter`."""
     heard_at = time.perf_counter() if began is None else began
 
     def trigger(jobs_tracer: TraceFunction) -> None:
@@ -91,7 +93,7 @@ def save_failure(
 
 
 def capture_task_error(error: BaseException, *, saves_here: bool = False) -> bytes | None:
-    """`error` has ended a task, whose caller may well handle it. Gives what is to travel to that caller with it.
+    """Return the variables that are to travel with a task's error to the task's caller, which may well handle it.
 
     `saves_here` is for a job whose driver has no hook, and so would save nothing if it died of the error.
     """
@@ -113,7 +115,7 @@ def capture_task_error(error: BaseException, *, saves_here: bool = False) -> byt
 
 
 def prepare_for_task_errors() -> None:
-    """In a worker, or before workers are forked, so that a task's first error costs little."""
+    """Load what `capture_task_error` needs, in a worker or before workers are forked, so that it costs little."""
     with guard.Contained(CANNOT_SAVE):
         from ..runtime import settings
 
@@ -145,7 +147,7 @@ def report_failed_test(error: BaseException) -> None:
 
 
 def step_into(function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
-    """Call it, and pause on its first line, as `pdb.runcall` does."""
+    """Call `function`, and pause on its first line, as `pdb.runcall` does."""
     caller = sys._getframe()
 
     def trigger(jobs_tracer: TraceFunction) -> Resume | None:
@@ -166,7 +168,7 @@ def step_into(function: Callable[..., Any], /, *arguments: Any, **options: Any) 
 
 
 def arrive(frame: FrameType, label: str, cause: Cause) -> None:
-    """A step that began in another process ends in `frame`."""
+    """Pause in `frame`, where a step that began in another process ends."""
 
     def trigger(jobs_tracer: TraceFunction) -> Resume | None:
         from ..core.process import triggers
@@ -195,7 +197,7 @@ def leave_nan_block() -> None:
 
 
 def wake() -> None:
-    """From the signal handler."""
+    """Answer the node agent whose signal has come. The signal handler calls this."""
     with guard.Contained("cannot wake up"):
         from ..core.process import waking
 

@@ -19,14 +19,14 @@ _PR_SET_PTRACER, _ANY_PROCESS = 0x59616D61, -1
 
 
 def apply_settings() -> None:
-    """It runs again if the program changes one of them."""
+    """Do what the settings ask for. This runs again if the program changes one of them."""
     if UNDER_RUN in os.environ and "under run" not in done:
         done["under run"] = None
         _end_quietly_on_abort()
         _tell_run_that_we_are_here()
     if "RAYDBG_PTRACE" in os.environ and "ptrace" not in done:
         done["ptrace"] = None
-        _admit_readers()
+        _allow_ptrace()
     if ("RAYDBG_BREAK" in os.environ or "RAYDBG_NAN" in os.environ) and _runs_the_jobs_code():
         from . import job_breakpoints
 
@@ -46,11 +46,14 @@ def apply_settings() -> None:
         entry_points.pause_on_errors()
     if settings.watch() and "watch" not in done:
         done["watch"] = None
-        _watch_only_children() if code_paths.is_fork_server(_command()) else watch()
+        if code_paths.is_fork_server(_command()):
+            _watch_only_children()
+        else:
+            watch()
 
 
 def follow_marker() -> None:
-    """Breakpoints or logpoints may stand for this process's job."""
+    """Fetch what a marker file says may be armed for this process's job."""
     if _runs_the_jobs_code():
         from . import job_breakpoints
 
@@ -74,7 +77,7 @@ def save_programs_failure(error: BaseException | None, began: float) -> None:
 
 
 def _runs_the_jobs_code() -> bool:
-    """False in a Ray worker too, which is set up later, when it connects."""
+    """False in a helper program, and in a Ray worker, which is set up later, when it connects."""
     from ...common import code_paths
 
     command = _command()
@@ -86,9 +89,9 @@ def watch() -> None:
     with guard.Contained("cannot watch this process"):
         from ..core.process import current
         from ..runtime import threads
-        from . import (
-            entry_points as entry_points,  # It says how the hooks for an editor's "uncaught" filter are put in place.
-        )
+
+        # Imported for its effect: the debugger needs the registry of features, and the hooks for uncaught errors.
+        from . import entry_points as entry_points
 
         if threads.in_main_interpreter():
             current.debugger().watch(delay=0.0)
@@ -98,7 +101,9 @@ def watch() -> None:
 
 
 def _watch_only_children() -> None:
-    from ..core.process import current as current  # First, so that in a child our state is replaced before it is used.
+    """Link each child of this fork server. The server's own import of `multiprocessing` loads `entry_points`."""
+    # Imported for its effect: its fork handlers, which replace our state in a child, must run before the one below.
+    from ..core.process import current as current
 
     os.register_at_fork(after_in_child=_watch_child)
 
@@ -110,18 +115,18 @@ def _watch_child() -> None:
         current.debugger().watch(delay=_SETTLE_SECONDS)
 
 
-def _admit_readers() -> None:
+def _allow_ptrace() -> None:
     """Have Yama let the user's other processes read this one. A child does not inherit that."""
     from ..runtime import settings
 
     if settings.ptrace() and sys.platform == "linux":
         import ctypes
 
-        def admit() -> None:
+        def allow() -> None:
             ctypes.CDLL(None).prctl(_PR_SET_PTRACER, ctypes.c_ulong(_ANY_PROCESS), 0, 0, 0)  # Without Yama it fails.
 
-        admit()
-        os.register_at_fork(after_in_child=admit)
+        allow()
+        os.register_at_fork(after_in_child=allow)
 
 
 def _command() -> list[str]:
@@ -135,11 +140,11 @@ def _command() -> list[str]:
 
 
 def _tell_run_that_we_are_here() -> None:
-    """By removing the file that it has made. On another host there is none."""
+    """Tell `raydbg run` that the job has the hook, by removing the file that it made. Another host has no such file."""
     file = os.environ[UNDER_RUN]
     # A project's runner may itself have raydbg, and so may each Python that it asks about.
-    is_runners = os.path.basename(sys.argv[0]) in PROJECT_RUNNERS or (sys.flags.isolated and sys.argv[0] == "-c")
-    if file.endswith(NO_HOOK_YET) and not is_runners:
+    is_project_runner = os.path.basename(sys.argv[0]) in PROJECT_RUNNERS or (sys.flags.isolated and sys.argv[0] == "-c")
+    if file.endswith(NO_HOOK_YET) and not is_project_runner:
         try:  # noqa: SIM105 (contextlib is too heavy for start-up)
             os.unlink(file)
         except OSError:
@@ -147,7 +152,7 @@ def _tell_run_that_we_are_here() -> None:
 
 
 def _end_quietly_on_abort() -> None:
-    """Under `raydbg run` the user has just typed `q`, and needs no traceback. Ray's copy of the error counts too."""
+    """Print no traceback when the user types `q` under `raydbg run`, nor for Ray's copy of that error."""
     program_hook = sys.excepthook
 
     def in_program(kind: Any, error: BaseException, traceback: Any) -> None:

@@ -17,30 +17,31 @@ if TYPE_CHECKING:
 
 _PAUSING_CALLS = ("breakpoint", "set_trace", "sset_trace", "set_trace_async", "catch_nan")
 _LARGEST_FILE = 4 << 20
-_read_files: set[str] = set()  # None of them has such a call.
+_read_files: set[str] = set()  # Files that have been read, and have no such call.
 _told_ray_jobs: set[str | None] = set()
 
 
 def find() -> str:
-    """Why this job means to pause, or "" if nothing says so. On the thread that sets a group up."""
+    """Why this job means to pause, or "" if nothing says so. Call it on the thread that sets a process group up."""
     if UNDER_RUN in os.environ:
         return "it is under `raydbg run`"
-    wanted = {
+    values = {
         "RAYDBG_PEER_GRACE": os.environ.get("RAYDBG_PEER_GRACE", "").strip(),
         "RAYDBG_BREAK": settings.breakpoints(),
         "RAYDBG_POST_MORTEM": settings.post_mortem(),
         "RAYDBG_NAN": settings.nan(),
     }
-    if name := next(filter(wanted.get, wanted), ""):
-        return f"{name} is set"
+    for name, value in values.items():
+        if value:
+            return f"{name} is set"
     if not settings.takes_breakpoints():
         return ""
-    files = [job.peek(name, "__file__") for name in list(sys.modules)]
+    files = [job.peek(module, "__file__") for module in list(sys.modules)]
     return _in_files(files) or _in_running_code() or _heard_from_ray()
 
 
 def find_in_import(name: str, path: Iterable[object] | None) -> str:
-    """The same for a module that is about to be imported. `path` is its package's."""
+    """Like `find`, for a module that is about to be imported. `path` is its package's."""
     try:
         folders = [f"{os.path.abspath(folder)}/" for folder in path or sys.path if type(folder) is str]
     except OSError:  # The working folder has been deleted.
@@ -50,7 +51,7 @@ def find_in_import(name: str, path: Iterable[object] | None) -> str:
 
 
 def tell_ray_workers(code: CodeType) -> None:
-    """For a function that Ray is pickling. Ray Train sets the groups up before its workers get that function."""
+    """Tell the workers if a function that Ray is pickling may pause. Ray Train sets groups up before they get it."""
     if (reason := _in_code(code)) and (key := adapter.job_key()) and key not in _told_ray_jobs:
         _told_ray_jobs.add(key)
         adapter.kv_put(_ray_key(), reason)
@@ -67,7 +68,7 @@ def _ray_key() -> str:
 
 
 def _in_running_code() -> str:
-    """A script may be in no module, and a function that was pickled in no file."""
+    """Search this thread's stack, since a script may be in no module, and a function that was pickled in no file."""
     for frame in live_frames.outward(sys._getframe()):
         code = frame.f_code
         if "__raydbg__" in frame.f_builtins or libraries.is_library(code.co_filename):
@@ -86,18 +87,19 @@ def _in_running_code() -> str:
 def _in_code(code: CodeType) -> str:
     codes = [code]
     for inner in codes:
-        if name := next(filter(inner.co_names.__contains__, _PAUSING_CALLS), ""):
-            return "" if libraries.is_library(code.co_filename) else f"{inner.co_name} calls {name}()"
+        for name in _PAUSING_CALLS:
+            if name in inner.co_names:
+                return "" if libraries.is_library(code.co_filename) else f"{inner.co_name} calls {name}()"
         codes += [constant for constant in inner.co_consts if type(constant) is type(code)]
     return ""
 
 
 def _in_files(files: Iterable[object]) -> str:
-    ours = __file__.rpartition("/worker_hook/")[0] + "/"
+    our_folder = __file__.rpartition("/worker_hook/")[0] + "/"
     for file in files:
         if type(file) is not str or file in _read_files or not file.endswith(".py"):
             continue
-        if not (libraries.is_library(file) or file.startswith(ours)) and os.path.isfile(file):
+        if not (libraries.is_library(file) or file.startswith(our_folder)) and os.path.isfile(file):
             try:
                 with open(file, "rb") as source:
                     text = source.read(_LARGEST_FILE)
@@ -110,16 +112,17 @@ def _in_files(files: Iterable[object]) -> str:
 
 
 def _in_source(file: str, text: bytes) -> str:
-    """A comment or a string does not count."""
+    """Describe a pausing call in this source, if it has one. A comment or a string does not count."""
     if not any(name.encode() in text for name in _PAUSING_CALLS):
         return ""
     import ast
 
     try:
         calls = [node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Call)]
-    except (SyntaxError, ValueError, RecursionError):  # It has changed since it was loaded.
+    except (SyntaxError, ValueError, RecursionError):  # The file has changed since it was loaded.
         return ""
     for call in calls:
-        if (name := getattr(call.func, "id", None) or getattr(call.func, "attr", None)) in _PAUSING_CALLS:
+        name = getattr(call.func, "id", None) or getattr(call.func, "attr", None)
+        if name in _PAUSING_CALLS:
             return f"{os.path.basename(file)}:{call.lineno} calls {name}()"
     return ""

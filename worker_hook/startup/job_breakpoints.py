@@ -1,4 +1,4 @@
-"""Takes up the job's points as a process starts: those that stand, and those of RAYDBG_BREAK and RAYDBG_NAN."""
+"""Arms a process as it starts: with the broker's items for its job, and with those of RAYDBG_BREAK and RAYDBG_NAN."""
 
 from __future__ import annotations
 
@@ -7,7 +7,9 @@ import os
 from .. import TERMINAL_OWNER, done
 from ..core.process import current
 from ..runtime import guard, settings, threads
-from . import entry_points as entry_points  # It says how the hooks for an editor's "uncaught" filter are put in place.
+
+# Imported for its effect: the debugger needs the registry of features, and the hooks for uncaught errors.
+from . import entry_points as entry_points
 
 _SETTLE_SECONDS = 0.25
 
@@ -36,7 +38,7 @@ def follow_marker_in_children() -> None:
         if os.getppid() == server and not (debugger and debugger.armed_items and debugger.armed_items.holds_any):
             follow_marker()
 
-    from ..core.process import new_process as new_process  # Once here, and not in each child.
+    from ..core.process import new_process as new_process  # Imported once here, to spare each child that time.
 
     os.register_at_fork(after_in_child=in_child)  # Last, so that our state has been replaced by then.
 
@@ -50,11 +52,8 @@ def follow_setting(*, in_ray_worker: bool = False) -> None:
         armed_items = debugger.armed()
         armed_items.follow_settings()
         pid = os.getpid()
-        if (
-            "armed settings" not in done
-            and os.environ.get(TERMINAL_OWNER, "").endswith(f":{pid}")
-            and not in_ray_worker
-        ):
+        is_first_process = os.environ.get(TERMINAL_OWNER, "").endswith(f":{pid}") and not in_ray_worker
+        if is_first_process and "armed settings" not in done:
             threads.at_exit(armed_items.warn_at_exit)
         done["armed settings"] = None
         debugger.await_first_dial(_SETTLE_SECONDS)

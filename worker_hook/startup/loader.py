@@ -1,7 +1,7 @@
 """Loads the rest of the hook apart from the job's modules, and contains a fault until the guard can.
 
-It is loaded in every process of a job, so it imports next to nothing. In a module that takes `BUILTINS` for its own, an
-import inside a function goes through `runtime/isolation/importer.py`.
+Every process of a job loads this module, so it imports next to nothing. In a module that takes `BUILTINS` for its own,
+an import inside a function goes through `runtime/isolation/importer.py`.
 """
 
 import sys
@@ -38,6 +38,7 @@ def is_loading() -> bool:
 
 
 def import_apart(*arguments: "Any") -> "Any":
+    """Do what `__import__` does, but apart from the job's modules."""
     if not IS_POSIX:  # There the hook only hands its settings to a Ray cluster, which needs no copies.
         return AT_START["builtins"]["__import__"](*arguments)
     if not _importer:
@@ -45,15 +46,19 @@ def import_apart(*arguments: "Any") -> "Any":
         folder = f"{_PACKAGES['raydbg.worker_hook'].__path__[0]}/runtime/isolation"
         names: dict[str, Any] = {"__name__": name, "__builtins__": AT_START["builtins"]}
         exec(_PATH_FINDER.find_spec(name, [folder]).loader.get_code(name), names)
-        made = names["Importer"](AT_START, _PACKAGES, _release_import_lock.__self__)
-        _importer.setdefault("first", (made.finish, made.run, made.is_loading))  # Another thread may have been quicker.
+        importer = names["Importer"](AT_START, _PACKAGES, _release_import_lock.__self__)
+        # Another thread may have been quicker.
+        _importer.setdefault("first", (importer.finish, importer.run, importer.is_loading))
     finish, run, _ = _importer["first"]
     finish()
     return run(*arguments)
 
 
 def load_guard(what: str = "cannot pause here") -> bool:
-    """The guard cannot contain a failure of its own import, as when the job has no descriptor left."""
+    """Import the guard and the entry points. False, after a warning that starts with `what`, if that fails.
+
+    The guard cannot contain a failure of its own import, as when the job has no descriptor left.
+    """
     if (3, 12) <= sys.version_info < (3, 12, 4) and not AT_START["_thread"].get("_is_main_interpreter", lambda: True)():
         warn(what, RuntimeError("before Python 3.12.4, that corrupts memory in a subinterpreter"))
         return False
@@ -79,7 +84,7 @@ def load_guard(what: str = "cannot pause here") -> bool:
 
 
 def _came_from_the_job(error: Exception) -> bool:
-    """As from one of its signal handlers."""
+    """Whether the job's own code raised the error, as one of its signal handlers may."""
     traceback = error.__traceback__
     while traceback is not None:
         frame, traceback = traceback.tb_frame, traceback.tb_next
@@ -89,7 +94,7 @@ def _came_from_the_job(error: Exception) -> bool:
 
 
 def contain(fault: Exception) -> bool:
-    """For the wrappers that are put in place before the guard is loaded."""
+    """Do what `guard.contain` does, for the wrappers that are put in place before the guard is loaded."""
     if _came_from_the_job(fault):
         return False
     warn("cannot follow the job's settings", fault)
@@ -97,7 +102,7 @@ def contain(fault: Exception) -> bool:
 
 
 def warn(what: str, error: Exception) -> None:
-    """What Python opens is not inheritable, so this leaves alone a file that has merely got stderr's number."""
+    """Write one warning to stderr, unless descriptor 2 is a file of the job's. What Python opens is not inheritable."""
     try:
         if first_time(what) and _POSIX["get_inheritable"](2):
             _POSIX["write"](2, f"raydbg: {what} ({error!a}); the job goes on\n".encode())
@@ -109,6 +114,7 @@ def warn(what: str, error: Exception) -> None:
 
 
 def first_time(what: str) -> bool:
+    """Note this step in `done`. True if it was not there yet."""
     first = what not in done
     done[what] = None
     return first

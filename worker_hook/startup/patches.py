@@ -1,7 +1,7 @@
-"""The table of patches: for each library, the functions of its that raydbg wraps or replaces.
+"""The table of patches: for each library, the functions that raydbg wraps or replaces.
 
 A library's rows are loaded as the job begins to import it, and each is applied once its module has been imported. The
-rows stand in the adapters, beside the other private names of that library. Here they meet the code that they call.
+rows are in the adapters, beside the other private names of that library. Here they meet the code that they call.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def register(library: str, set_trace: SetTrace | None) -> None:
-    """With `set_trace`, raydbg handles `breakpoint()`, and so takes the place of the library's own debugger too."""
+    """Register a library's patches. Given `set_trace`, raydbg also takes the place of that library's own debugger."""
     if not IS_POSIX and library != "ray":  # There, the hook only hands its settings to a Ray cluster.
         return
     if library in ALWAYS and f"patches of {library}" not in done:
@@ -98,7 +98,7 @@ def _torchs_debugger(set_trace: SetTrace) -> list[Patch]:
     return [torch_adapter.replace_breakpoint(entry_points.pause_at)]
 
 
-# However the hook was turned on. `boot.py` repeats the keys of both tables.
+# The patches that apply however the hook was turned on. `boot.py` repeats the keys of both tables.
 ALWAYS: dict[str, Callable[[], list[Patch]]] = {
     "_pytest": _pytest,
     "cloudpickle": lambda: _cloudpickle("cloudpickle.cloudpickle", "cloudpickle.cloudpickle_fast"),
@@ -117,7 +117,7 @@ ALWAYS: dict[str, Callable[[], list[Patch]]] = {
     "submitit": lambda: error_handlers_adapter.of_submitit(entry_points.on_last_failure),
     "torch": _torch,
 }
-# Only if raydbg handles `breakpoint()`.
+# The patches that apply only when raydbg handles `breakpoint()`.
 FOR_BREAKPOINTS: dict[str, Callable[[SetTrace], list[Patch]]] = {
     "_pytest": _pytests_debugger,
     "ipdb": _ipdb,

@@ -1,4 +1,4 @@
-"""Leads every way in which pdb and ipdb stop a program to raydbg.
+"""Redirects to raydbg each function with which pdb and ipdb stop a program.
 
 The patches are on the class, so they also catch subclasses, such as pytest's and IPython's.
 """
@@ -49,7 +49,8 @@ def ipdb_rows() -> list[Patch]:
 
 
 def _on_set_trace(call: WrappedCall) -> None:
-    debugger, frame = call.arguments[0], call.get("frame") or call.caller
+    debugger = call.arguments[0]
+    frame = call.get("frame") or call.caller
     if _has_own_console(debugger):
         call.set("frame", frame)  # Otherwise it would stop in the wrapper.
     else:
@@ -58,7 +59,8 @@ def _on_set_trace(call: WrappedCall) -> None:
 
 
 def _on_set_trace_async(call: WrappedCall) -> None:
-    debugger, frame = call.get("self"), call.get("frame") or call.caller
+    debugger = call.get("self")
+    frame = call.get("frame") or call.caller
     if debugger is None or not _has_own_console(debugger):
         call.run_instead(_pause_when_awaited, frame, call.get("header"), call.get("commands"))
 
@@ -68,8 +70,9 @@ async def _pause_when_awaited(frame: FrameType, header: str | None, commands: li
 
 
 def _on_interaction(call: WrappedCall) -> None:
-    """With an error and no frame, it is a post-mortem. The error's parameter has had several names."""
-    debugger, error = call.arguments[0], [*call.arguments, *call.options.values()][-1]
+    """Take over a post-mortem, which is an interaction with an error and no frame."""
+    debugger = call.arguments[0]
+    error = [*call.arguments, *call.options.values()][-1]  # This last parameter has had several names.
     if call.get("frame") is None and error is not None and not (_has_own_console(debugger) or _in_ipython()):
         pytest_adapter.resume_capture(debugger)
         call.run_instead(entry_points.post_mortem, error, uncaught.print_errors_once)
@@ -87,14 +90,14 @@ def _stepping_into(run: Callable[..., Any]) -> Callable[[WrappedCall], None]:
 
 
 def _has_own_console(debugger: Any) -> bool:
-    """As remote-pdb's has, and the one that raydbg starts in the job's own terminal."""
+    """Whether this debugger is to be left alone, as is remote-pdb, or the pdb that we start in the job's terminal."""
     is_default = getattr(debugger, "stdin", None) is sys.stdin and getattr(debugger, "stdout", None) is sys.stdout
     is_doctests = type(debugger).__module__ == "doctest"  # It only writes past doctest's own capture.
     return not (is_default or is_doctests) or hasattr(debugger, "started_by_raydbg")
 
 
 def _in_ipython() -> bool:
-    """There, %debug is meant for the shell or the notebook in which it was typed."""
+    """Whether this is IPython, where %debug is meant for the shell or the notebook in which it was typed."""
     return bool(job.peek("builtins", "__IPYTHON__"))
 
 
@@ -107,7 +110,7 @@ def _evaluate(expr: Any, globals: dict[str, Any] | None = None, locals: Any = No
 
 
 def _scope(given: dict[str, Any] | None) -> dict[str, Any]:
-    """With the job's builtins, or `exec` would put ours there."""
+    """The globals to run in. They get the job's builtins, or `exec` would put ours there."""
     scope = vars(sys.modules["__main__"]) if given is None else given
     scope.setdefault("__builtins__", vars(sys.modules["builtins"]))
     return scope

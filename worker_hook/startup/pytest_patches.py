@@ -12,17 +12,18 @@ from . import entry_points
 
 
 def rows() -> list[Patch]:
-    found = [pytest_adapter.on_start(_on_start), pytest_adapter.on_failure(_on_failure)]
+    patches = [pytest_adapter.on_start(_on_start), pytest_adapter.on_failure(_on_failure)]
     if settings.post_mortem():
-        found += pytest_adapter.around_raises(under_pytest.enter_raises, under_pytest.leave_raises)
-    return found
+        patches += pytest_adapter.around_raises(under_pytest.enter_raises, under_pytest.leave_raises)
+    return patches
 
 
 def _on_start() -> None:
-    """pytest shows what it has captured only once the test has ended, which a paused one has not."""
+    """Adapt to a run of pytest that is starting."""
+    # pytest shows what it has captured only once the test has ended, which a paused one has not.
     stderr.write_to(lambda: pytest_adapter.real_descriptor(2))
     under_pytest.begin()
-    # Only now that it is loaded, since pytest imports its plugins past our import hook. A program may run pytest again.
+    # Patched this late, since pytest imports its plugins past our import hook. A program may run pytest again.
     if "pytest's time-outs" not in done:
         done["pytest's time-outs"] = None
         for patch in pytest_adapter.exempt_from_time_outs(_was_held_within):

@@ -36,7 +36,7 @@ def debugger_rows() -> list[Patch]:
 
 
 def catch_up() -> None:
-    """For a hook that was turned on late, as by worker_process_setup_hook."""
+    """Do what follows Ray's connect, if the hook was turned on after it, as by worker_process_setup_hook."""
     if adapter.is_connected():
         _after_connect()
         if not adapter.is_worker():
@@ -58,32 +58,33 @@ def _on_pickled_function(code: CodeType) -> None:
 def _share_settings(job_config: Any, on_cluster: bool) -> None:
     """Hand the driver's settings to its workers. The user's own runtime_env wins over them."""
     with guard.Contained("cannot pass the hook on to Ray's workers"):
-        ours = {
+        variables = {
             name: os.environ[name]
             for name in (*setting_names.SHARED_WITH_RAY_WORKERS, "RAYDBG_WARNED")
             if name in os.environ
         }
         if on_cluster and os.environ.get("RAYDBG_HOME"):  # Under ray:// it would be a path of the laptop.
-            ours["RAYDBG_HOME"] = os.path.abspath(os.path.expanduser(os.environ["RAYDBG_HOME"]))
+            variables["RAYDBG_HOME"] = os.path.abspath(os.path.expanduser(os.environ["RAYDBG_HOME"]))
         if snapshots := os.environ.get("RAYDBG_SNAPSHOTS"):
-            ours["RAYDBG_SNAPSHOTS"] = _for_any_folder(snapshots) if on_cluster else snapshots
+            variables["RAYDBG_SNAPSHOTS"] = _for_any_folder(snapshots) if on_cluster else snapshots
         if settings.takes_breakpoints():
-            ours.update({"PYTHONBREAKPOINT": HOOK, stepping.DRIVER_HOOKED: "1"})
+            variables.update({"PYTHONBREAKPOINT": HOOK, stepping.DRIVER_HOOKED: "1"})
         else:
             chosen = os.environ.get("PYTHONBREAKPOINT", "")  # If it were empty or Ray's, workers would take it.
-            ours["PYTHONBREAKPOINT"] = chosen if chosen and not chosen.startswith("ray.") else "0"
+            variables["PYTHONBREAKPOINT"] = chosen if chosen and not chosen.startswith("ray.") else "0"
         if IS_POSIX:
-            ours[_DRIVER_SAVES] = "1"
-        if on_cluster and IS_POSIX and (editors := job_breakpoints.editors_of_new_ray_job()):
-            ours[EDITORS] = " ".join(editors)
-            environment.replace(EDITORS, ours[EDITORS])
+            variables[_DRIVER_SAVES] = "1"
+        editors = job_breakpoints.editors_of_new_ray_job() if on_cluster and IS_POSIX else []
+        if editors:
+            variables[EDITORS] = " ".join(editors)
+            environment.replace(EDITORS, variables[EDITORS])
         runtime_env = dict(job_config.runtime_env or {})
-        runtime_env["env_vars"] = {**ours, **(runtime_env.get("env_vars") or {})}
+        runtime_env["env_vars"] = {**variables, **(runtime_env.get("env_vars") or {})}
         job_config.set_runtime_env(runtime_env)
 
 
 def _for_any_folder(snapshots: str) -> str:
-    """A worker has another working folder."""
+    """Make the value of RAYDBG_SNAPSHOTS absolute, since a worker has another working folder."""
     from ...storage import snapshot_folder
 
     chosen = snapshot_folder.chosen()
@@ -108,7 +109,7 @@ def _after_connect() -> None:
 
 
 def _before_first_task() -> None:
-    """Only now is the worker sure of its job."""
+    """Arm the worker for its job, which it knows for sure only at its first task."""
     broker.tell_children()
     if "RAYDBG_BREAK" in os.environ or "RAYDBG_NAN" in os.environ:
         job_breakpoints.follow_setting(in_ray_worker=True)

@@ -35,12 +35,12 @@ _arrivals = PerProcess(_Arrivals)
 
 
 def on_get(label: str, frame: FrameType) -> None:
-    """Ray calls this at every ray.get of the result; only the first one stops."""
+    """Stop in the caller of ray.get. Ray calls this at every ray.get of the result; only the first one stops."""
     caller = None
     with guard.Contained("cannot step out to the caller"):
         if label not in _arrivals.value.used_labels:
             _arrivals.value.used_labels.append(label)
-            caller = next((each for each in live_frames.outward(frame) if not frames.is_plumbing(each)), frame)
+            caller = next((outer for outer in live_frames.outward(frame) if not frames.is_plumbing(outer)), frame)
     if caller is not None:
         entry_points.arrive(caller, label, Cause.ARRIVAL)
 
@@ -65,7 +65,8 @@ def on_task_start() -> None:
         from ..core.tracing.tracer import Tracer
 
         # The tracer of a job-wide breakpoint comes back as the step arrives.
-        if sys.gettrace() is None or ((tracer := Tracer.behind(sys.gettrace())) and tracer.is_idle):
+        tracer = Tracer.behind(sys.gettrace())
+        if sys.gettrace() is None or (tracer is not None and tracer.is_idle):
             sys.settrace(_on_call)
 
 
@@ -81,8 +82,8 @@ def _on_call(frame: FrameType, event: str, argument: Any) -> Any:
     if trap is None:
         sys.settrace(None)
         return None
-    wanted = frame.f_code.co_name == trap.method if trap.method else frames.is_users(frame)
-    if not wanted or frames.is_plumbing(frame):
+    is_target = frame.f_code.co_name == trap.method if trap.method else frames.is_users(frame)
+    if not is_target or frames.is_plumbing(frame):
         return None
     _arrivals.value.trap = None
 

@@ -1,4 +1,4 @@
-"""Fits the hook into the set-up of torch.distributed's groups: it decides on a grace there, and starts the watchdog."""
+"""Fits the hook into the set-up of torch.distributed's groups: decides on a grace period, and starts the watchdog."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 
     from ..runtime.patching import Patch
 
-_unsaid: list[str] = []  # Why the job has a grace, until its log has been told.
-_had_world = [False]
+_unlogged_reasons: list[str] = []  # Why the job has a grace, until its log has been told.
+_had_world = [False]  # Whether the default group was there before the set-up that is under way.
 
 
 def rows() -> list[Patch]:
@@ -21,6 +21,7 @@ def rows() -> list[Patch]:
 
 
 def _on_set_up(change: int) -> None:
+    """`change` is 1 before a group is made, -1 after that, and 0 when a time-out has changed."""
     from ..features.stuck import watchdog
     from ..integrations.torch.peers import peers
     from . import intent
@@ -36,7 +37,7 @@ def _on_set_up(change: int) -> None:
     elif change == -1 and has_world and not _had_world[0]:
         _had_world[0] = True
         peers.value.on_new_world()
-        _say_why()
+        _log_reasons()
         if settings.peer_grace() and settings.takes_breakpoints() and not peers.value.is_for_good:
             on_import.before_each(_before_import)
     watchdog.on_set_up(change)
@@ -48,20 +49,22 @@ def _before_import(name: str, path: Any) -> None:
 
     if not peers.value.is_for_good and peers.value.is_rank:
         _give_grace(intent.find_in_import(name, path))
-        _say_why()
+        _log_reasons()
 
 
 def _give_grace(reason: str) -> None:
     from ..integrations.torch.peers import peers
 
     if reason:
-        peers.value.is_for_good, _unsaid[:] = True, [reason]
+        peers.value.is_for_good = True
+        _unlogged_reasons[:] = [reason]
         peers.value.take_grace()
 
 
-def _say_why() -> None:
-    while _unsaid:
-        reason = _unsaid.pop()
-        if (torch_adapter.rank_and_world() or [None])[0] == 0:
+def _log_reasons() -> None:
+    while _unlogged_reasons:
+        reason = _unlogged_reasons.pop()
+        rank_and_world = torch_adapter.rank_and_world()
+        if rank_and_world and rank_and_world[0] == 0:
             grace = format_duration(settings.peer_grace())
             guard.say(f"torch.distributed waits {grace} longer for a rank, which may pause, since {reason}")

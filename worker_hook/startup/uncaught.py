@@ -30,7 +30,7 @@ def pause_on_errors(report: Report) -> None:
 
 
 def print_errors_once() -> None:
-    """A post-mortem prints its error's traceback. If that error goes on to end the job, Python need not repeat it."""
+    """Install the hooks. They also keep Python from repeating a traceback that a post-mortem has printed."""
     if "error hooks" not in done:
         done["error hooks"] = None
         _patch_sys()
@@ -69,14 +69,14 @@ def _patch_threading(threading: Any) -> None:
 
 
 def _before_child_starts(call: WrappedCall) -> None:
-    """A child process prints its own traceback once it has cleaned up, and never calls sys.excepthook."""
+    """Wrap a child process's `run`, since the child prints its own traceback, and never calls sys.excepthook."""
     process = call.arguments[0]
     attributes, jobs_run = vars(process), process.run
-    own = {"run": jobs_run} if "run" in attributes else {}
+    jobs_attribute = {"run": jobs_run} if "run" in attributes else {}
 
     def run(*arguments: Any, **options: Any) -> None:
         del attributes["run"]  # The job's code never sees it there.
-        attributes.update(own)
+        attributes.update(jobs_attribute)
         try:
             jobs_run(*arguments, **options)
         except Exception as error:
@@ -89,8 +89,8 @@ def _leave_child(name: str, error: Exception, bootstrap: FrameType) -> None:
     """Print what multiprocessing would have, pause, and end with its status."""
 
     def show() -> None:
-        ours: Any = error.__traceback__
-        error.__traceback__ = type(ours)(ours.tb_next, bootstrap, bootstrap.f_lasti, bootstrap.f_lineno)
+        traceback: Any = error.__traceback__
+        error.__traceback__ = type(traceback)(traceback.tb_next, bootstrap, bootstrap.f_lasti, bootstrap.f_lineno)
         sys.stderr.write(f"Process {name}:\n")
         job.load("traceback").print_exception(type(error), error, error.__traceback__)
 

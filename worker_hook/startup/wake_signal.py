@@ -1,6 +1,6 @@
-"""The signal handler by which a node agent wakes a process that has no thread of ours, and when that must step aside.
+"""The signal handler by which a node agent wakes a process that has no thread of ours.
 
-It is loaded in every process of a job, so it imports next to nothing.
+Every process of a job loads this module, so it imports next to nothing.
 """
 
 import sys
@@ -26,7 +26,8 @@ class Waker(int):
     """
 
     def __call__(self, number: int, frame: "FrameType | None") -> None:
-        if number == OUR_SIGNAL:  # It is caught only as a sign for scouts. Let it end the process, as it would have.
+        # That signal is caught only to show node agents that SIGURG is ours. Let it end the process, as it would have.
+        if number == OUR_SIGNAL:
             _SIGNAL["signal"](number, _SIGNAL["SIG_DFL"])
             _POSIX["kill"](_POSIX["getpid"](), number)
             return
@@ -36,7 +37,7 @@ class Waker(int):
             entry_points.wake()
 
     def __del__(self) -> None:
-        """Take down the sign that tells scouts that SIGURG is ours."""
+        """Stop catching OUR_SIGNAL, by which node agents know that SIGURG is ours."""
         try:
             if type(_SIGNAL["getsignal"](WAKE_SIGNAL)) is not Waker and type(_SIGNAL["getsignal"](OUR_SIGNAL)) is Waker:
                 _SIGNAL["signal"](OUR_SIGNAL, _SIGNAL["SIG_DFL"])
@@ -45,7 +46,7 @@ class Waker(int):
 
 
 def install() -> None:
-    """Python tells the job's wake-up descriptor of every signal that has a handler. So ours goes while there is one."""
+    """Set our handler, except while the job has a wake-up descriptor, which Python tells of every handled signal."""
 
     def before_setting(call: WrappedCall) -> None:
         if call.arguments and call.arguments[0] != -1 and not _is_event_loop(call.caller):
@@ -73,7 +74,7 @@ def install() -> None:
 
 
 def _has_wakeup_descriptor() -> bool:
-    """Python tells only as it is replaced."""
+    """Whether the job has set a wake-up descriptor. Python tells that only as the descriptor is replaced."""
     try:
         descriptor: int = _SIGNAL["set_wakeup_fd"](-1)
         _SIGNAL["set_wakeup_fd"](descriptor, warn_on_full_buffer=False)
@@ -83,7 +84,7 @@ def _has_wakeup_descriptor() -> bool:
 
 
 def _is_event_loop(caller: "FrameType | None") -> bool:
-    """uvloop is compiled, so its caller is a frame that does not name the function."""
+    """Whether an event loop calls `set_wakeup_fd`. uvloop is compiled, so then the caller does not name it."""
     if caller is not None and "set_wakeup_fd" in caller.f_code.co_names:
         return str(caller.f_globals.get("__name__")).startswith(_EVENT_LOOPS)
     return "uvloop" in sys.modules

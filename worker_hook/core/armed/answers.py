@@ -40,11 +40,11 @@ def disarm(host: Host, armed_items: ArmedItems | None, item_ids: list[str]) -> l
 
 def _reports_on_pauses(host: Host, item_ids: list[str]) -> dict[Pause, Report]:
     asked = [pause for pause in host.pauses() if not item_ids or pause.entry.id in item_ids]
-    return {pause: found for pause in asked if (found := _report_on(pause)) is not None}
+    return {pause: pause_report for pause in asked if (pause_report := _report_on(pause)) is not None}
 
 
 def _report_on(pause: Pause) -> Report | None:
-    """What a client that is attached has set going is that client's to end."""
+    """Report what would stop this running thread, unless a client is attached, which must end that itself."""
     if pause.stop is not None or pause.session is not None:
         return None
     if pause.is_requested:

@@ -1,4 +1,4 @@
-"""Holds the points that this process has heard of, and keeps those that are meant for it in the table."""
+"""Holds the armed items that this process has heard of, and keeps the breakpoints that are for it in the table."""
 
 from __future__ import annotations
 
@@ -25,13 +25,13 @@ from .marker_writer import MarkerWriter
 Kind = TypeVar("Kind", bound=ArmedKind)
 
 _UNLINKED_SECONDS = 10.0  # A logpoint ends once its lines have had nowhere to go for this long.
-_MOST_CHOSEN = 8 * limits.ARMED_ITEMS  # Of the ids of items that have ended, so many are remembered.
+_MOST_CHOSEN = 8 * limits.ARMED_ITEMS  # How many ids of chosen items are remembered after those items have ended.
 _FORK_SECONDS = 0.25  # By then, most forked children have ended or called exec.
 
 
 class _Heard(NamedTuple):
     item: ArmedItem
-    at: float
+    at: float  # On the monotonic clock.
 
     @property
     def seconds_left(self) -> float:
@@ -45,13 +45,14 @@ class ArmedItems:
         self.lock = threading.RLock()
         self._host = host
         self._heard: list[_Heard] = []  # As the broker last said.
-        self._heard_on = 0  # Which link, by its number.
+        self._heard_on = 0  # The number of the link over which the broker said so.
         self._awaited: list[_Heard] = []  # Editors' items from an earlier link. Their editors may be on their way.
-        self._editor_ids: set[str] = set()  # Of the editors' items that are this job's.
+        self._editor_ids: set[str] = set()  # The ids of the editors' items that are this job's.
         self._chosen: list[str] = []  # A client has chosen this process for the items with these ids.
-        self._is_due = False
+        self._is_settle_queued = False
         self._linked_at = time.monotonic()
-        self._marker_writer, self._sender = MarkerWriter(), LogSender(host)
+        self._marker_writer = MarkerWriter()
+        self._sender = LogSender(host)
         paths = [feature.armed_kind for feature in registry.features.values() if feature.armed_kind]
         self._kinds: list[ArmedKind] = [registry.load(path)(host, self) for path in paths]
 
@@ -86,7 +87,7 @@ class ArmedItems:
         self._host.run_in_background(self.settle)
 
     def _await_editors(self) -> None:
-        """A broker that has restarted knows no editor yet."""
+        """Keep the editors' items for a while, since a broker that has restarted knows no editor yet."""
         items = [heard.item for heard in self._heard + self._awaited if heard.item.id in self._editor_ids]
         now = time.monotonic()
         self._awaited = [_Heard(dataclasses.replace(item, seconds_left=_UNLINKED_SECONDS), now) for item in items]
@@ -98,19 +99,19 @@ class ArmedItems:
             self._linked_at = time.monotonic()
         elif time.monotonic() > self._linked_at + _UNLINKED_SECONDS:
             self._heard = [heard for heard in self._heard if not heard.item.needs_client]
-        if (self._heard or self.holds_any) and not self._is_due:
-            self._is_due = True
+        if (self._heard or self.holds_any) and not self._is_settle_queued:
+            self._is_settle_queued = True
             self._host.run_in_background(self.settle)
 
     def send_last_lines(self) -> None:
         self._sender.send()
 
-    # Without it. These read files, and may call Ray.
+    # Without the link's lock. These read files, and may call Ray.
 
     def settle(self) -> None:
         """Bring the table in line with what has been heard, and with what this process is by now."""
         with self.lock:
-            self._is_due = False
+            self._is_settle_queued = False
             if not threads.is_exiting():
                 self._settle(describe.process(self._host.id))
 
@@ -126,16 +127,16 @@ class ArmedItems:
 
     def choose(self, item_ids: list[str]) -> None:
         with self.lock:
-            standing = {heard.item.id for heard in self._heard}
+            still_armed = {heard.item.id for heard in self._heard}
             old, recent = self._chosen[:-_MOST_CHOSEN], self._chosen[-_MOST_CHOSEN:]
-            self._chosen = [item_id for item_id in old if item_id in standing] + recent + item_ids
+            self._chosen = [item_id for item_id in old if item_id in still_armed] + recent + item_ids
 
     def is_meant(self, item: ArmedItem, process: Entry) -> bool:
         process.name = process.name or describe.program_name()
         return item.id in self._chosen or Selector(item.on).matches(process)
 
     def reports(self, item_ids: list[str]) -> list[Report]:
-        """On those of these that are for this process. With no ids, on all."""
+        """Report on the items with these ids that are for this process. With no ids, report on all."""
         with self.lock:
             self.settle()
             have_found = [kind.locate(item_ids) for kind in self._kinds]
@@ -150,7 +151,7 @@ class ArmedItems:
             return reports
 
     def on_task_start(self) -> None:
-        """On the task's thread. Ray reuses a worker for other tasks than the one that was chosen."""
+        """Decide anew, on the task's thread, which items apply. Ray reuses a chosen worker for other tasks."""
         if any(kind.is_narrowed for kind in self._kinds):
             with self.lock:
                 process = describe.process(self._host.id)
@@ -162,8 +163,10 @@ class ArmedItems:
             kind.on_task_start()
 
     def take_over(self, parents: ArmedItems) -> None:
-        """In the child of a fork."""
-        self._heard, self._chosen, self._editor_ids = parents._heard, parents._chosen, parents._editor_ids
+        """Copy the parent's items, in the child of a fork."""
+        self._heard = parents._heard
+        self._chosen = parents._chosen
+        self._editor_ids = parents._editor_ids
         for kind, parents_kind in zip(self._kinds, parents._kinds):
             kind.take_over(parents_kind)
         self._host.watch(_FORK_SECONDS, 0.0)
@@ -185,7 +188,7 @@ class ArmedItems:
         self._keep_marker(of_the_job, process)
 
     def _keep_marker(self, of_the_job: list[_Heard], process: Entry) -> None:
-        """A job that has found an editor's marker needs none of its own for that, unless its workers are Ray's."""
+        """Write or remove the job's marker. A job that found an editor's marker needs none for that, except on Ray."""
         marked = [
             heard
             for heard in of_the_job
@@ -193,12 +196,13 @@ class ArmedItems:
         ]
         if marked:
             seconds = max((heard.seconds_left for heard in marked if not heard.item.needs_client), default=0.0)
-            self._marker_writer.show(process.job, frozenset(heard.item.id for heard in marked), seconds)
+            self._marker_writer.write(process.job, frozenset(heard.item.id for heard in marked), seconds)
         elif self._host.link.up:
-            self._marker_writer.hide()
+            self._marker_writer.remove()
 
     def _is_of_this_job(self, heard: _Heard, process: Entry) -> bool:
-        item, age = heard.item, heard.item.age + time.monotonic() - heard.at
+        item = heard.item
+        age = item.age + time.monotonic() - heard.at
         if item.kind == EDITOR:
             # A job stays an editor's, though its key changes as its driver connects to Ray.
             is_known = process.job in item.jobs or item.id in self._editor_ids
@@ -210,7 +214,7 @@ class ArmedItems:
     def _arm(self, *, anew: bool) -> None:
         self._sender.serve([source for kind in self._kinds for source in kind.line_sources()])
         wanted = [breakpoint for kind in self._kinds for breakpoint in kind.breakpoints()]
-        wanted.sort(key=lambda breakpoint: breakpoint.spec.log is None)  # A stop ends the turn of those after it.
+        wanted.sort(key=lambda breakpoint: breakpoint.spec.log is None)  # Logpoints first: a stop skips the rest.
         stopped = {pause.ident for pause in self._host.pauses() if pause.stop}
         before = table.value.of(EVERY_THREAD)
         with guard.Contained("cannot set a breakpoint") as contained:

@@ -1,4 +1,4 @@
-"""What the points need from the process's agent."""
+"""What armed items need from the process's debugger."""
 
 from __future__ import annotations
 

@@ -24,7 +24,7 @@ class Owner(Protocol):
 
     @property
     def lock(self) -> Any:
-        """It is held while items are taken up. It comes before the link's lock."""
+        """The lock that is held while items are taken up. Take it before the link's lock."""
 
     def settle(self) -> None:
         """Have each kind `take` its items, and then put their breakpoints in the table."""
@@ -44,7 +44,7 @@ class ArmedKind:
 
     @property
     def holds_any(self) -> bool:
-        """While it does, the process keeps its link."""
+        """Whether any item is held. While one is, the process keeps its link."""
         raise NotImplementedError
 
     @property
@@ -58,25 +58,25 @@ class ArmedKind:
         raise NotImplementedError
 
     def take(self, items: list[ArmedItem], process: Entry) -> None:
-        """These are armed for the job now, and no others."""
+        """Hold these items, which are all that the job has of this kind, and drop any others."""
         raise NotImplementedError
 
     def take_over(self, parents: Any) -> None:
-        """In the child of a fork, from the parent's object of this class. The child counts its own hits."""
+        """Copy the items of the parent's object, in the child of a fork. The child counts its own hits."""
         raise NotImplementedError
 
     def reports(self, item_ids: list[str]) -> list[Report]:
-        """On those of these that are for this process. With no ids, on all."""
+        """Report on the items with these ids that are for this process. With no ids, report on all."""
         raise NotImplementedError
 
     # The rest is optional.
 
     def knows(self, item: ArmedItem) -> bool:
-        """Whether it has taken this item before, which then stays the job's."""
+        """Whether `take` has had this item before, which then stays the job's."""
         return False
 
     def breakpoints(self) -> list[Breakpoint]:
-        """For every thread to obey."""
+        """The breakpoints that every thread is to obey."""
         return []
 
     def line_sources(self) -> list[LineSource]:
@@ -87,7 +87,7 @@ class ArmedKind:
         return False
 
     def locate_after_imports(self) -> bool:
-        """The same, for what can be found only once the job has imported more."""
+        """Like `locate`, for what can be found only once the job has imported more."""
         return False
 
     def follow_settings(self) -> None:
@@ -100,10 +100,10 @@ class ArmedKind:
         """Say what the job's own variables have asked for in vain."""
 
     def on_task_start(self) -> None:
-        """On the thread of a Ray task."""
+        """Called on the thread of a Ray task, as the task starts."""
 
     def on_cannot_trace(self, why: str) -> None:
-        """Its breakpoints could not be put into effect."""
+        """Called if the breakpoints could not be put into effect."""
 
     def tick(self) -> None:
-        """Once a second, under the link's lock."""
+        """Called once a second, under the link's lock."""

@@ -1,4 +1,4 @@
-"""Log lines on their way out of a process. The job's threads only add to it, and the link thread takes from it."""
+"""Log lines on their way out of a process. The job's threads only add lines, and the link thread takes them."""
 
 from __future__ import annotations
 
@@ -22,14 +22,15 @@ class LineQueue:
         self._spacing = 1 / min(max(lines_per_second, 1.0), limits.LOG_LINES_PER_SECOND)
         self._next_due = 0.0  # A line may come up to `_BURST_SECONDS` before this.
         # Taking a number is atomic. Reading the count of drops takes one too.
-        self._drops, self._drops_seen = itertools.count(), 0
+        self._drops = itertools.count()
+        self._drops_seen = 0
 
     @property
     def has_lines(self) -> bool:
         return bool(self._queue)
 
     def has_room(self, now: float) -> bool:
-        """If it has none, that counts as a dropped line."""
+        """Whether another line fits. If none does, that counts as a dropped line."""
         if self._next_due - now < _BURST_SECONDS and len(self._queue) < _MOST_QUEUED:
             return True
         next(self._drops)
@@ -40,11 +41,13 @@ class LineQueue:
         self._queue.append((clip(text, limits.LOG_LINE_CHARS), now))
 
     def take_news(self, process: str) -> Logged | None:
-        """On one thread at a time. None if there is nothing new."""
-        now, news = time.monotonic(), Logged(self._item_id, process)
+        """Take the next lines and the count of drops, or None if there are none. Call it on one thread at a time."""
+        now = time.monotonic()
+        news = Logged(self._item_id, process)
         while self._queue and len(news.lines) < _LINES_IN_A_MESSAGE:
-            text, moment = self._queue.popleft()
-            news.lines.append(Line(text, max(0.0, now - moment)))
+            text, queued_at = self._queue.popleft()
+            news.lines.append(Line(text, max(0.0, now - queued_at)))
         number = next(self._drops)
-        news.dropped, self._drops_seen = number - self._drops_seen, number + 1
+        news.dropped = number - self._drops_seen
+        self._drops_seen = number + 1
         return news if news.lines or news.dropped else None

@@ -16,50 +16,51 @@ from ... import MARKERS, NO_SLURM_JOB, markers
 from ...integrations.ray import armed_key
 from ...runtime import guard
 
-_SHORT_SECONDS = 600.0  # Outside Slurm, the next run may have the same key, so a sign must not linger.
+_SHORT_SECONDS = 600.0  # Outside Slurm, the next run may have the same key, so a marker must not linger.
 _CHECK_SECONDS = 30.0
 
 
 class MarkerWriter:
-    """Each process that holds a point keeps the sign up."""
+    """Keeps the job's marker fresh. Each process that holds an armed item does so."""
 
     def __init__(self) -> None:
-        self._shown: tuple[str, frozenset[str]] | None = None
+        self._written: tuple[str, frozenset[str]] | None = None
         self._check_at = 0.0
 
-    def show(self, job: str, item_ids: frozenset[str], seconds: float) -> None:
-        """The longest-lived of these points lasts so many seconds more."""
-        if self._shown != (job, item_ids) or time.monotonic() > self._check_at:
-            self._shown, self._check_at = (job, item_ids), time.monotonic() + _CHECK_SECONDS
+    def write(self, job: str, item_ids: frozenset[str], seconds: float) -> None:
+        """Write or renew the marker for these items, the longest-lived of which lasts `seconds` more."""
+        if self._written != (job, item_ids) or time.monotonic() > self._check_at:
+            self._written = job, item_ids
+            self._check_at = time.monotonic() + _CHECK_SECONDS
             is_own_folder = "SLURM_JOB_ID" in os.environ
-            _put_up(job, time.time() + (max(seconds, _SHORT_SECONDS) if is_own_folder else _SHORT_SECONDS))
+            _renew(job, time.time() + (max(seconds, _SHORT_SECONDS) if is_own_folder else _SHORT_SECONDS))
 
-    def hide(self) -> None:
-        if self._shown is not None:
-            take_down(self._shown[0])
-            self._shown = None
+    def remove(self) -> None:
+        if self._written is not None:
+            remove_for_job(self._written[0])
+            self._written = None
 
 
-def is_up(job: str) -> bool:
+def exists_for_job(job: str) -> bool:
     _remove_old(_folder())
     return os.path.exists(_file(job)) or armed_key.is_set()
 
 
-def is_up_for_editors() -> bool:
-    """A broker puts one up for each editor, with a description of its project."""
+def exists_for_editors() -> bool:
+    """Whether an editor's marker applies to this process. A broker writes one for each editor, with its project."""
     _remove_old(home.path(*EDITOR_MARKERS))
     return markers.editors_marker_applies(home.path(MARKERS))
 
 
-def take_down(job: str) -> None:
+def remove_for_job(job: str) -> None:
     home.remove(_file(job))
     _remove_old(_folder())
     if armed_key.until():
         armed_key.put(0.0)
 
 
-def _put_up(job: str, until: float) -> None:
-    """Of a thousand ranks, most only look."""
+def _renew(job: str, until: float) -> None:
+    """Make the marker last `until` then, unless it nearly does. So of a thousand ranks, most only look."""
     good_enough = until - _SHORT_SECONDS / 2
     if armed_key.until() < good_enough:
         armed_key.put(until)
@@ -77,7 +78,8 @@ def _put_up(job: str, until: float) -> None:
 def _remove_old(folder: str) -> None:
     with contextlib.suppress(OSError):
         for name in os.listdir(folder):
-            if os.stat(file := os.path.join(folder, name)).st_mtime < time.time():
+            file = os.path.join(folder, name)
+            if os.stat(file).st_mtime < time.time():
                 os.unlink(file)
         os.rmdir(folder)
 

@@ -1,4 +1,4 @@
-"""Whether this process is of the job that a point was set for."""
+"""Decides whether this process belongs to the job for which an item was armed."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _SLACK_SECONDS = 0.03  # The kernel rounds the start of a process down to a hund
 
 
 def is_for(item: ArmedItem, age: float, process: Entry) -> bool:
-    """`age` is the point's, in seconds.
+    """Whether this item, which is `age` seconds old, was armed for this process's run of its job.
 
     Only Slurm and Ray give each run an id of its own. Otherwise the next run from the same shell, or on the same
     MASTER_PORT, has the same key, and is told apart by when it began.
@@ -28,12 +28,13 @@ def is_for(item: ArmedItem, age: float, process: Entry) -> bool:
 
 
 def began_under(item: ArmedItem, age: float, process: Entry, *, starts_ray_job: bool) -> bool:
-    """Whether this process's job is of the editor's project, and has started since the editor set this point.
+    """Whether this process's job is of the editor's project, and has started since the editor armed this item.
 
     Children and Ray workers have that from their parent. A batch job is as old as its script, not as its newest step,
     unless that step starts a Ray job of its own.
     """
-    if (is_inherited := item.id in os.environ.get(EDITORS, "").split()) or "ray.job_id" in process.labels:
+    is_inherited = item.id in os.environ.get(EDITORS, "").split()
+    if is_inherited or "ray.job_id" in process.labels:
         return is_inherited
     if not markers.is_of_project(item.project):
         return False

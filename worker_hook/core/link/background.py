@@ -12,20 +12,20 @@ class BackgroundThreads:
     """Each piece of work gets a thread that ends with it, so one that hangs holds up no other."""
 
     def __init__(self) -> None:
-        self._stranded: deque[Callable[[], None]] = deque()
+        self._pending: deque[Callable[[], None]] = deque()
 
     def start(self, work: Callable[[], None]) -> None:
-        """`work` runs without the lock. Where no thread can start, it waits for `run_stranded`."""
+        """Run `work` on a new thread, without the lock. Where no thread can start, it waits for `run_pending`."""
         try:
             threads.start(lambda: _run(work))
         except RuntimeError:
-            self._stranded.append(work)
+            self._pending.append(work)
 
-    def run_stranded(self) -> None:
-        """For a paused thread to call while it waits."""
+    def run_pending(self) -> None:
+        """Run the work for which no thread could start. A paused thread calls this while it waits."""
         while True:
             try:
-                work = self._stranded.popleft()
+                work = self._pending.popleft()
             except IndexError:
                 return
             _run(work)

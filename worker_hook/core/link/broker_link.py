@@ -26,7 +26,7 @@ from .background import BackgroundThreads
 PING_SECONDS = 40.0
 _MISSED_PINGS = 2
 LONGEST_WAIT = 5.0
-_AFTER_A_CUT = 0.5
+_REDIAL_SECONDS = 0.5
 # ray.cancel, and signals on some systems, take effect only when a wait returns.
 _SHORT_WAIT = 0.25
 
@@ -101,15 +101,15 @@ class BrokerLink:
         self._reactor.notify()
 
     def wait(self, done: Callable[[], object], timeout: float = math.inf) -> bool:
-        """For a paused thread, without the lock. It does the work of any thread of ours that could not start."""
+        """Block until `done()`, and do the work of any thread of ours that could not start. Hold no lock."""
         deadline = time.monotonic() + timeout
         while True:
-            alone = not self._has_thread
-            if alone:
+            has_no_thread = not self._has_thread
+            if has_no_thread:
                 self._connect_if_due()
-            self._background_threads.run_stranded()
-            left = min(_SHORT_WAIT, deadline - time.monotonic())
-            if self._reactor.wait(done, left, drive=alone):
+            self._background_threads.run_pending()
+            seconds = min(_SHORT_WAIT, deadline - time.monotonic())
+            if self._reactor.wait(done, seconds, drive=has_no_thread):
                 return True
             if time.monotonic() >= deadline:
                 return False
@@ -121,7 +121,8 @@ class BrokerLink:
                 with self._reactor:
                     if self._is_idle():
                         self._reactor.close_wakeup()
-                        self._has_thread, self._failures = False, 0
+                        self._has_thread = False
+                        self._failures = 0
                         return
                     self._poll_until_due()
                 continue
@@ -145,7 +146,7 @@ class BrokerLink:
             if not self._is_due():
                 return
             if self._job_is_closing_descriptors():
-                self._next_try = time.monotonic() + _AFTER_A_CUT
+                self._next_try = time.monotonic() + _REDIAL_SECONDS
                 return
             self._dialling = True
         if describe.may_call_ray():
@@ -154,11 +155,14 @@ class BrokerLink:
             self._connect(ask_ray=False)
 
     def _job_is_closing_descriptors(self) -> bool:
-        """A search for a broker opens files, which we cannot guard as we do sockets. So it waits for that to end."""
+        """Whether the job has just closed a descriptor of ours. A search for a broker opens files, so it must wait.
+
+        We cannot guard files as we do sockets.
+        """
         if self._owner.has_stopped_thread():
             return False
         self._reactor.try_sockets()
-        return descriptors.seconds_since_a_loss() < _AFTER_A_CUT
+        return descriptors.seconds_since_a_loss() < _REDIAL_SECONDS
 
     def _connect(self, *, ask_ray: bool) -> None:
         problem = "the link could not be set up"
@@ -207,11 +211,11 @@ class BrokerLink:
             if time.monotonic() - began > LONGEST_WAIT:
                 self._failures = 0
             # However often the link is cut, dial again before a client takes this process for dead.
-            self._next_try = time.monotonic() + backoff(self._failures + 1, _AFTER_A_CUT)
+            self._next_try = time.monotonic() + backoff(self._failures + 1, _REDIAL_SECONDS)
 
         began = time.monotonic()
         self.last = address
-        self.job_ends = {job: time.time() + left for job, left in dialled.welcome.seconds_left.items()}
+        self.job_ends = {job: time.time() + seconds for job, seconds in dialled.welcome.seconds_left.items()}
         link = Link(
             self._reactor, dialled.connection, dialled.mux, PING_SECONDS, _MISSED_PINGS, may_rest=dialled.direct
         )

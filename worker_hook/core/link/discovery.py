@@ -18,7 +18,7 @@ RECORD_SECONDS = 2.0
 
 
 def paused_ago(job: str) -> float:
-    """Seconds since the broker that this job would use last listed a pause of it. It starts none."""
+    """Seconds since the broker that this job would use last listed a pause of the job. No broker is started."""
     with contextlib.suppress(Unreachable):
         for address, timeout in candidates([], None, ask_ray=True, may_start=False):
             with contextlib.suppress(Unreachable):
@@ -38,8 +38,9 @@ def candidates(
         except RaydbgError as error:
             raise Unreachable(f"RAYDBG_ADDRESS is unusable: {error}") from None
         return
-    for address in ray_broker.published() if ask_ray else ():
-        yield address, None
+    if ask_ray:
+        for address in ray_broker.published():
+            yield address, None
     if last is not None:
         yield last, RECORD_SECONDS
     found, unreadable = records.load()
@@ -47,5 +48,6 @@ def candidates(
     for record in found:
         if record.kind != "run":  # That broker's terminal belongs to another command.
             yield record.dialled.for_role("worker"), RECORD_SECONDS
-    for address in ray_broker.started(problems, ask_ray=ask_ray) if may_start else ():
-        yield address, None
+    if may_start:
+        for address in ray_broker.started(problems, ask_ray=ask_ray):
+            yield address, None

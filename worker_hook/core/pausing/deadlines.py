@@ -14,7 +14,7 @@ _UNATTENDED_SECONDS = 60.0
 
 
 def request_seconds() -> float:
-    """How long a request to pause stands."""
+    """How long a request to pause lasts."""
     return min(settings.timeout(), _REQUEST_SECONDS)
 
 
@@ -22,7 +22,7 @@ class Deadlines:
     def __init__(self) -> None:
         self.timeout_at = math.inf
         self.unattended_at = math.inf  # Features then hear of it, and may save a snapshot.
-        self.peer_limit = PeerLimit()  # That of the latest stop.
+        self.peer_limit = PeerLimit()  # The limit of the latest stop.
         self.clock_warning: str | None = None  # About a library's own time-out, which we cannot hold back.
 
     @property
@@ -30,13 +30,16 @@ class Deadlines:
         return min(self.timeout_at, self.peer_limit.deadline)
 
     def restart(self, timeout: float, *, is_alone: bool) -> None:
-        """`is_alone` is for a stopped thread that no client holds."""
+        """Start the time-out anew. `is_alone` is for a stopped thread that no client holds."""
         now = time.monotonic()
         self.timeout_at = now + timeout
         self.unattended_at = now + min(_UNATTENDED_SECONDS, (self.resume_at - now) / 2) if is_alone else math.inf
 
     def show_in(self, entry: Entry, *, is_stopped: bool) -> None:
-        """A client that is attached has no time-out. It hears of the peers' limit only if that is near."""
+        """Put the time of resuming and any warning in the entry.
+
+        A client that is attached has no time-out. It hears of the peers' limit only if that is near.
+        """
         limit = self.peer_limit if is_stopped else PeerLimit()
         resume_at = self.timeout_at
         if limit.warning is not None or self.timeout_at < math.inf:

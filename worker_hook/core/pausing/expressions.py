@@ -23,13 +23,13 @@ class Expressions:
 
     @property
     def busy_with(self) -> str | None:
-        """The one that has been running for a while."""
+        """The source of the expression that has been running for a while."""
         source, since = self._running
         is_busy = source and self._interrupter.is_armed and time.monotonic() > since + _BUSY_SECONDS
         return clip(one_line(source), 200) if is_busy else None
 
     def run(self, function: Callable[[], T], source: str = "", together: str = "") -> T:
-        """On the stopped thread, without the lock. `together` are the ranks that run the same code."""
+        """Run the user's code on the stopped thread, without the lock. `together` are the ranks that run it too."""
         outer, self._running = self._running, (source, time.monotonic())
         try:
             with partial_collectives.refused(together):

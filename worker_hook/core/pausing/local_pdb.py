@@ -16,7 +16,7 @@ from ..tracing.stop import Cause, Stop
 
 
 def owns_terminal() -> bool:
-    """Workers and children inherit the terminal, but only the first process of the command may read it."""
+    """Whether this process may read the terminal. Children inherit it, but only the command's first process may."""
     try:
         owner = os.environ.get(TERMINAL_OWNER, f":{os.getpid()}").endswith(f":{os.getpid()}")
         parent = job.peek("multiprocessing.process", "_parent_process")
@@ -45,7 +45,7 @@ class Keyboard:
 
 
 def debug(stop: Stop) -> Any:
-    """Returns pdb's trace function. It is the job's own pdb, which has line editing."""
+    """Start the job's own pdb, which has line editing, and return its trace function."""
     debugger = None
     with guard.Contained("cannot start pdb"):
         debugger = new_debugger() or job.load("pdb").Pdb(skip=["raydbg", "raydbg.*"])
@@ -71,10 +71,15 @@ def debug(stop: Stop) -> Any:
 
 def _debug_mid_call(debugger: Any, stop: Stop) -> Any:
     """Open the prompt now, and not once the line is over. pdb has no `$` names before Python 3.12."""
-    names, prepare = {f"__{name}__": each for name, each in stop.values.items()}, debugger.precmd
-    debugger.precmd = lambda line: prepare(
-        re.sub(rf"\$({'|'.join(stop.values)})\b", r"__\1__", line) if names else line
-    )
+    names = {f"__{name}__": value for name, value in stop.values.items()}
+    pdbs_precmd = debugger.precmd
+
+    def replace_dollar_names(line: str) -> Any:
+        if names:
+            line = re.sub(rf"\$({'|'.join(stop.values)})\b", r"__\1__", line)
+        return pdbs_precmd(line)
+
+    debugger.precmd = replace_dollar_names
     debugger.set_trace(stop.frame)
     tracer = sys.gettrace()
     sys.settrace(None)
@@ -86,4 +91,4 @@ def _debug_mid_call(debugger: Any, stop: Stop) -> Any:
             stop.frame.f_globals.pop(name, None)
     if debugger.quitting:
         raise job.load("bdb").BdbQuit
-    return stop.frame.f_trace and tracer
+    return None if stop.frame.f_trace is None else tracer

@@ -44,17 +44,16 @@ class WaitingNotice:
         return 0.1 if self._keyboard.offered else 1.0
 
     def prefers_local_pdb(self, entry: Entry, listed: bool, problem: str | None) -> bool:
-        """A lone script in a terminal gets ordinary pdb in place of a search for a broker."""
+        """Whether to open ordinary pdb in place of a search for a broker, as for a single script in a terminal."""
         first_news = not self._was_said and not listed and self._is_lost(problem)
         return first_news and self._keyboard.is_ours and local_pdb.is_alone(entry)
 
     def update(self, entry: Entry, listed: bool, problem: str | None, seconds_left: float) -> None:
-        """`problem` is why the last try to reach a broker failed."""
+        """Print the line if it is due. `problem` is why the last try to reach a broker failed."""
         if listed and not self._said_listed:
             self._said_listed = True
-            self._say(
-                entry, seconds_left, "" if UNDER_RUN in os.environ else f". Attach with: raydbg attach {entry.id}"
-            )
+            ending = "" if UNDER_RUN in os.environ else f". Attach with: raydbg attach {entry.id}"
+            self._say(entry, seconds_left, ending)
         elif not self._was_said and self._is_lost(problem):
             self._said_lost = True
             self._say(entry, seconds_left, f" and keeps looking for a broker: {problem or 'none has answered yet'}")
@@ -93,7 +92,9 @@ def capped(entry: Entry) -> None:
 
 def timed_out(entry: Entry, *, skipping: bool) -> None:
     text = f"nobody attached to {entry.name} at {entry.where} in {format_duration(settings.timeout())}; it runs on"
-    guard.say(one_line(text + _SKIPPED_FROM_NOW * skipping))
+    if skipping:
+        text += _SKIPPED_FROM_NOW
+    guard.say(one_line(text))
 
 
 def peers_cannot_wait(entry: Entry) -> str:
@@ -106,7 +107,7 @@ def request_expired(entry: Entry) -> None:
 
 
 def traceback_of(error: BaseException) -> None:
-    """Before a post-mortem waits, since the job may be ended meanwhile. With the callers, as Python would print it."""
+    """Print the traceback with its callers, as Python would, before a post-mortem during which the job may be ended."""
     if error in printed or error.__traceback__ is None:
         return
     printed.add(error)
@@ -114,7 +115,8 @@ def traceback_of(error: BaseException) -> None:
         linecache.cache.pop(sent_code.NO_FILE, None)  # It would be the lines of whichever function was listed last.
         summary = time_limit.run(lambda: traceback.TracebackException.from_exception(error, limit=-_MOST_FRAMES))
         callers = frames.callers_of(error.__traceback__)
-        summary.stack[:0] = traceback.StackSummary.extract(each for each in callers if not frames.is_plumbing(each[0]))
-        kept = [each for each in summary.stack if not any(part in each.filename for part in _TEST_RUNNERS)]
+        shown_callers = ((frame, line) for frame, line in callers if not frames.is_plumbing(frame))
+        summary.stack[:0] = traceback.StackSummary.extract(shown_callers)
+        kept = [row for row in summary.stack if not any(part in row.filename for part in _TEST_RUNNERS)]
         summary.stack[:] = kept or summary.stack
         stderr.write(plain("".join(summary.format())))

@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 
 
 class Pause:
-    """It lasts from a thread's first stop until nothing would stop that thread again.
+    """A pause lasts from a thread's first stop until nothing would stop that thread again.
 
     Only its own methods change it. Others read it through the properties, from any thread.
     """
@@ -102,7 +102,7 @@ class Pause:
 
     @property
     def is_awaited(self) -> bool:
-        """A client has lost its link, and may come back for the next stop."""
+        """Whether a client has lost its link, and may come back for the next stop."""
         return self._is_awaited
 
     @property
@@ -115,7 +115,7 @@ class Pause:
 
     @property
     def is_requested(self) -> bool:
-        """The running thread has been asked to stop, and no client follows it. The request expires."""
+        """Whether the running thread has been asked to stop, with no client following it. Such a request expires."""
         return self._interrupted and self._state is State.RUNNING
 
     @property
@@ -146,13 +146,16 @@ class Pause:
         self._listeners.append(listener)
 
     def take(self, session: Session[Pause]) -> None:
-        self._session, self._is_awaited, self.was_attended = session, False, True
+        self._session = session
+        self._is_awaited = False
+        self.was_attended = True
         self._advance(Event.ATTACH)
 
     def let_go(self, session: Session[Pause], *, lost: bool) -> None:
-        """Nothing that a client has set going stops the thread once that client has left on purpose."""
+        """Detach the session. Unless its link was `lost`, its steps and breakpoints no longer stop the thread."""
         if self._session is session:
-            self._session, self._is_awaited = None, lost
+            self._session = None
+            self._is_awaited = lost
             if not lost:
                 self.obey_no_breakpoints()
                 self._cancel_pending_stop()
@@ -164,7 +167,7 @@ class Pause:
         self._host.reactor.notify()
 
     def withdraw(self, work: WorkItem) -> None:
-        """Take back every waiting copy of this errand."""
+        """Take back every waiting copy of this work item."""
         with self._host.reactor:
             while work in self.work_queue.waiting:
                 self.work_queue.waiting.remove(work)
@@ -185,20 +188,23 @@ class Pause:
             if (frame := live_frames.of_each_thread().get(self._ident)) is not None:
                 shown = frames.innermost_users(frame)
                 frames.set_place(self._entry, shown, frames.line_of(shown))
-            self._entry.reason, self._entry.paused_at = Cause.INTERRUPT.reason, None
+            self._entry.reason = Cause.INTERRUPT.reason
+            self._entry.paused_at = None
             self._entry.name = self._entry.name or self._entry.function
             self._show_state()
         self.retrace()
 
     def cancel_request(self) -> None:
         self._cancel_pending_stop()
-        self._is_awaited, self._admission = False, "listed"  # So that the broker hears of the change.
+        self._is_awaited = False
+        self._admission = "listed"  # So that the broker hears of the change.
         self._show_state()
         self._end_if_idle()
 
     def _cancel_pending_stop(self) -> None:
         if self._stop is None:
-            self._interrupted, self._tracer.plan = False, StepPlan(StepKind.CONTINUE)
+            self._tracer.plan = StepPlan(StepKind.CONTINUE)
+            self._interrupted = False
             visits.cancel(self._ident)
 
     def retrace(self) -> None:
@@ -227,7 +233,7 @@ class Pause:
             self.announce()
 
     def obey_peer_limit(self) -> None:
-        """At their limit, it frees the thread from its client and from any expression."""
+        """Free the thread from its client and from any expression, once the other ranks can wait no longer."""
         if self._stop is None:
             return
         if self.deadlines.peer_limit.refresh():
@@ -248,12 +254,15 @@ class Pause:
         self.announce()
 
     def expect_stop(self, entry: Entry, thread: JobThread) -> None:
-        """The thread has called the hook, perhaps in another task than before. Its id stays."""
-        entry.id, entry.state = self._entry.id, "running"
-        self._entry, self._thread, self._is_arriving = entry, thread, True
+        """Note that the thread has called the hook, perhaps in another task than before. The pause keeps its id."""
+        entry.id = self._entry.id
+        entry.state = "running"
+        self._entry = entry
+        self._thread = thread
+        self._is_arriving = True
 
     def on_task_end(self) -> None:
-        """Ray reuses a worker for unrelated tasks. An actor stays itself, so its breakpoints stay too."""
+        """End the pause, since Ray reuses a worker for unrelated tasks. An actor keeps its breakpoints."""
         if self._stop is None and not ("ray.actor_id" in self._entry.labels and self._tracer.has_breakpoints):
             self.end(f"{self._entry.name} has finished")
 
@@ -263,14 +272,15 @@ class Pause:
             self._host.forget(self)
             self.stop_tracing()
             capture.stop(self._ident)
-            told, self._session = self._audience(), None
-            for listener in told:
+            listeners = self._audience()
+            self._session = None
+            for listener in listeners:
                 listener.on_end(self, why)
 
     def stop_tracing(self) -> None:
         self._tracer.release(self._ident)
 
-    # For errands: on the stopped thread, without the lock.
+    # For work items: on the stopped thread, without the lock.
 
     def wait(self, done: Callable[[], object], timeout: float = math.inf) -> bool:
         """Block until `done()`, which runs under the lock."""
@@ -281,7 +291,7 @@ class Pause:
         self.work_queue.clean_ups.append(clean_up)
 
     def restart_clock(self) -> None:
-        """A client that is attached has no time-out, unless its commands come from a pipe."""
+        """Start the time-out anew. A client that is attached has none, unless its commands come from a pipe."""
         is_alone = self._state is State.PAUSED
         is_scripted = self._state is State.ATTACHED and self._session is not None and self._session.is_unattended
         if self.is_requested:
@@ -305,7 +315,7 @@ class Pause:
         return StepPlan(StepKind.CONTINUE)
 
     def run_on(self, *, mute: bool, then: Callable[[], None]) -> StepPlan:
-        """The motion for `raydbg continue`. `then` runs under the lock, once the entry no longer shows as paused."""
+        """The step plan for `raydbg continue`. `then` runs under the lock, once the entry no longer shows as paused."""
         with self._host.reactor:
             self._is_awaited = False
             if mute:
@@ -338,10 +348,10 @@ class Pause:
         self._tracer.note_jobs_tracer(tracer)
 
     def hold(self, stop: Stop) -> Resume:
-        """Stay stopped until something says how to go on. The caller's last act is to call the result."""
-        live = None if stop.cause is Cause.FAILURE else stop.frame
+        """Stay stopped until something says how to resume. The caller's last act is to call the result."""
+        live_frame = None if stop.cause is Cause.FAILURE else stop.frame
         # The frame of a trace event keeps its trace function, without which `jump` is refused.
-        self._tracer.suspend(live.f_back if live and stop.in_trace_function else live)
+        self._tracer.suspend(live_frame.f_back if live_frame and stop.in_trace_function else live_frame)
         capture.stop(self._ident)
         guard.note_handlers()
         outer = self._stop
@@ -350,29 +360,31 @@ class Pause:
             try:
                 plan: StepPlan | None = StepPlan(StepKind.CONTINUE)
                 if self._arrive(stop):
-                    plan = Waiting(self, stop).until_told_to_go_on()
+                    plan = Waiting(self, stop).until_told_to_resume()
             finally:
                 self.work_queue.clean_up()
             visits.catch_up(sys._getframe())
             if plan is None:
                 self._abandon("it is being debugged in its own terminal")
                 return partial(local_pdb.debug, stop)
-            if live is None:
+            if live_frame is None:
                 plan = StepPlan(StepKind.CONTINUE)
             elif stop.cause is Cause.RETURN:
-                plan = self._tracer.past_return(plan, live)
+                plan = self._tracer.past_return(plan, live_frame)
             self._depart(plan, outer)
             with guard.Contained("cannot clear up after a stop"):
                 copies.drop(stop.frame if stop.in_trace_function else None)
         except BaseException as error:
-            is_ours = isinstance(error, Exception) and not guard.is_the_jobs(error)
-            ours = f"raydbg failed inside the job ({guard.describe_fault(error)}), and {self._entry.name} runs on"
-            self._abandon(ours if is_ours else f"{self._entry.name} was cancelled, or got a signal")
+            if isinstance(error, Exception) and not guard.is_the_jobs(error):
+                why = f"raydbg failed inside the job ({guard.describe_fault(error)}), and {self._entry.name} runs on"
+            else:
+                why = f"{self._entry.name} was cancelled, or got a signal"
+            self._abandon(why)
             raise
-        return partial(self._go, plan, live, stop.cause.is_mid_line)
+        return partial(self._go, plan, live_frame, stop.cause.is_mid_line)
 
     def run_to(self, plan: StepPlan) -> Resume:
-        """In place of a stop here: make it where this motion ends."""
+        """Do not stop here, but where this step plan ends."""
         return partial(self._go, plan, plan.frame, True)
 
     def _abandon(self, why: str) -> None:
@@ -382,11 +394,12 @@ class Pause:
         self._ray_flag.clear()
 
     def _arrive(self, stop: Stop) -> bool:
-        """False if whatever wanted this stop has been taken back meanwhile."""
+        """Enter the stopped state, and announce it. False if whatever wanted this stop has been taken back."""
         entry = self._entry
         self._ray_flag.set()
         exception = None if stop.failure is None else describe_error(stop.failure)  # This runs the job's __str__.
-        self.deadlines.clock_warning, peer_limit = describe.running_clock(), PeerLimit()
+        self.deadlines.clock_warning = describe.running_clock()
+        peer_limit = PeerLimit()
         peer_limit.begin()
         with self._host.reactor:
             if self._state is State.ENDED or (stop.cause is Cause.INTERRUPT and not self._interrupted):
@@ -399,11 +412,12 @@ class Pause:
             entry.name = entry.name or entry.function
             entry.paused_at = time.time()
             entry.cap = settings.max_pauses(entry.rank) if stop.is_unrequested or stop.cause is Cause.FAILURE else 0
-            nested, self._stop = self._stop is not None, stop
+            is_nested = self._stop is not None
+            self._stop = stop
             self._admission = None if self._state is State.RUNNING else "listed"
             self._interrupted = self._is_arriving = False
             self.work_queue.waiting.clear()
-            if nested:
+            if is_nested:
                 self.announce()
             else:
                 self._advance(Event.STOP)
@@ -415,7 +429,8 @@ class Pause:
 
     def _depart(self, plan: StepPlan, outer: Stop | None) -> None:
         with self._host.reactor:
-            self._stop, self._left_stop_at = outer, time.monotonic()
+            self._left_stop_at = time.monotonic()  # First, since `last_held` reads both with no lock.
+            self._stop = outer
             self._tracer.plan = plan
             if outer is None and self._state in (State.PAUSED, State.ATTACHED):
                 self._advance(Event.RESUME)
@@ -433,7 +448,7 @@ class Pause:
             raise _jobs_quit()(guard.ABORTED)
         with guard.Contained("cannot go on tracing"):
             if self._interrupted:
-                in_users_code = any(frames.is_users(each) for each in live_frames.outward(frame))
+                in_users_code = any(frames.is_users(outer) for outer in live_frames.outward(frame))
                 plan = StepPlan(StepKind.USER_LINE if in_users_code else StepKind.STEP, lines_only=True)
             return self._tracer.resume(plan, frame, mid_line=mid_line)
         return None
@@ -446,7 +461,9 @@ class Pause:
     # Under the lock.
 
     def _audience(self) -> list[Listener[Pause]]:
-        return [*self._listeners, *filter(None, [self._session])]
+        """The listeners, and the session if there is one."""
+        session = self._session
+        return list(self._listeners) if session is None else [*self._listeners, session]
 
     def _advance(self, event: Event) -> None:
         self._state = advance(self._state, event)
@@ -470,7 +487,7 @@ class Pause:
 
 
 def _jobs_quit() -> type[Exception]:
-    """The class that the job, pytest and Ray know. Ours stands in if a file of the project's hides what `bdb` needs."""
+    """The `BdbQuit` that the job, pytest and Ray know, or ours if a file of the project's hides what `bdb` needs."""
     try:
         return typing.cast("type[Exception]", job.load("bdb").BdbQuit)
     except Exception:

@@ -13,7 +13,7 @@ _FOR_LONGER = "for longer, start the job with RAYDBG_PEER_GRACE=1h"
 
 
 class PeerLimit:
-    """That of one stop."""
+    """How long the other ranks can wait for one stop."""
 
     def __init__(self) -> None:
         self.deadline = math.inf  # By `time.monotonic`.
@@ -26,7 +26,7 @@ class PeerLimit:
         return time.monotonic() >= self.deadline
 
     def begin(self) -> None:
-        """On the stopping thread, without the lock."""
+        """Work out the limit. Call it on the stopping thread, without the lock."""
         if "torch.distributed" in sys.modules:
             with guard.Contained("cannot tell how long the other ranks will wait"):
                 from ...integrations.torch.peers import peers
@@ -36,19 +36,20 @@ class PeerLimit:
         self.refresh()
 
     def refresh(self) -> bool:
-        """True if it has changed."""
+        """Work out the limit anew. True if the deadline has changed."""
         if not self._is_watched or self.is_reached:
             return False
         from ...integrations.torch.peers import peers
 
         before, self.deadline = self.deadline, peers.value.deadline()
-        self.seconds_to_save, self.warning = peers.value.margin() / 2, None
+        self.seconds_to_save = peers.value.margin() / 2
+        self.warning = None
         if self.deadline < math.inf and not peers.value.are_ready:
             self.warning = f"it runs on by itself before the other ranks time out in torch.distributed; {_FOR_LONGER}"
         return self.deadline != before
 
     def note(self) -> str | None:
-        """For the prompt."""
+        """What the prompt says of the limit, if there is one."""
         if self.deadline == math.inf:
             return None
         left = format_duration(self.deadline - time.monotonic())

@@ -23,10 +23,10 @@ class PauseHost(Protocol[P]):
         """Why the last try to reach a broker failed."""
 
     def announce(self, entry: Entry, *, new: bool) -> None:
-        """Tell the broker. For a `new` stop, it answers with a verdict."""
+        """Tell the broker. For a `new` stop, it answers with an `Admission`."""
 
     def offer(self, pause: P) -> None:
-        """The thread has stopped, and no session holds it."""
+        """Offer the pause to the pause listeners: its thread has stopped, and no session holds it."""
 
     def forget(self, pause: P) -> None: ...
 
@@ -34,7 +34,7 @@ class PauseHost(Protocol[P]):
 
 
 class Listener(Protocol[P]):
-    """Hears what happens to a pause, under the lock. Anything that may run the job's code goes into an errand."""
+    """Hears what happens to a pause, under the lock. Anything that may run the job's code goes into a work item."""
 
     def on_stop(self, pause: P) -> None: ...
     def on_resume(self, pause: P) -> None: ...
@@ -52,4 +52,4 @@ class Session(Listener[P], Protocol[P]):
         """Find out whether the client is still there. One that is not, such as a laptop asleep, is dropped."""
 
     def give_up(self, pause: P, fault: Fault) -> None:
-        """Someone else takes this pause."""
+        """Let go of this pause, which someone else takes, and send the client the `fault`."""

@@ -13,12 +13,12 @@ from ....protocol.mux import Stream
 from ....transport.reactor import Reactor
 
 _PING_SECONDS = 15.0
-_PATIENCE = 4
+_MOST_MISSED_PINGS = 4
 _CHECK_SECONDS = 3.0
 
 
 class SessionStream(ABC):
-    """Runs under the lock. It pings its client, so that a dead one cannot hold off the pause's time-out."""
+    """A session's stream, used under the lock. It pings its client, so that a dead one cannot hold the pause."""
 
     def __init__(self, reactor: Reactor, stream: Stream, request: m.Attach) -> None:
         self.who = clip(request.who, 100) or "someone"
@@ -28,7 +28,7 @@ class SessionStream(ABC):
         self.left = False
         self._reactor = reactor
         self._next_ping = reactor.call_later(_PING_SECONDS, self._ping)
-        self._checks: list[Callable[[bool], None]] = []  # Those who wait to hear whether the client is there.
+        self._checks: list[Callable[[bool], None]] = []  # Callbacks that wait to hear whether the client is there.
         stream.on_change = self._on_change
 
     @abstractmethod
@@ -36,7 +36,7 @@ class SessionStream(ABC):
 
     @abstractmethod
     def on_leave(self, *, lost: bool) -> None:
-        """With `lost`, the client did not leave on purpose, and may come back."""
+        """Called as the session ends. With `lost`, the client did not leave on purpose, and may come back."""
 
     def leave(self, farewell: m.Ended | m.Fault | None) -> None:
         if self.left:
@@ -53,20 +53,25 @@ class SessionStream(ABC):
         if not self._checks:
             self.stream.ping()
             waiting = self._checks
-            self._reactor.call_later(_CHECK_SECONDS, lambda: self._drop() if waiting is self._checks else None)
+
+            def drop_if_unanswered() -> None:
+                if waiting is self._checks:
+                    self._drop()
+
+            self._reactor.call_later(_CHECK_SECONDS, drop_if_unanswered)
         self._checks.append(outcome)
 
-    def _answer_checks(self, there: bool) -> None:
+    def _answer_checks(self, is_present: bool) -> None:
         if self._checks:
             checks, self._checks = self._checks, []
             for outcome in checks:
-                outcome(there)
+                outcome(is_present)
 
     def _drop(self) -> None:
         self.leave(m.Fault(ErrorCode.LINK_LOST, "the client stopped answering"))
 
     def _ping(self) -> None:
-        if self.stream.unanswered >= _PATIENCE:
+        if self.stream.unanswered >= _MOST_MISSED_PINGS:
             self._drop()
         else:
             self.stream.ping()

@@ -36,7 +36,7 @@ class Skips:
 
     @property
     def needs_link(self) -> bool:
-        """`raydbg unmute` must be able to reach a process that skips a breakpoint."""
+        """True while this process skips a breakpoint, since `raydbg unmute` must be able to reach it."""
         return bool(self._reasons)
 
     def reason(self, site: Site) -> SkipReason | None:
@@ -48,7 +48,7 @@ class Skips:
         self._rules.add(site)
 
     def forget_rules(self) -> None:
-        """With no link, an unmute would go unheard. The broker sends them again on the next."""
+        """Drop the broker's mutes, since with no link an unmute would go unheard. The next link brings them again."""
         self._rules.clear()
 
     def mute(self, site: Site, why: SkipReason) -> None:
@@ -62,7 +62,7 @@ class Skips:
             del self._hits[key]
 
     def lift_caps(self) -> None:
-        """A cap holds for a moment only; then the next hit asks the broker again."""
+        """Stop skipping capped sites. A cap holds for a moment only; then the next hit asks the broker again."""
         capped = [site for site, why in list(self._reasons.items()) if why is SkipReason.CAPPED]
         if capped:
             self._forget_fast_calls()
@@ -70,7 +70,7 @@ class Skips:
             self._reasons.pop(site, None)
 
     def count_hit(self, site: Site, why: SkipReason, frame: FrameType | None) -> None:
-        """With a `frame`, later hits of the call that it is making take the fast path in `boot.set_trace`."""
+        """Count a skipped hit. Later hits of the call that `frame` is making take `boot.set_trace`'s fast path."""
         self._hits[site, why] += 1
         if frame is not None and frame.f_lasti not in skipped_calls.get(id(frame.f_code), ()):
             if len(self._fast) >= _MOST_FAST_CALLS:
@@ -85,11 +85,11 @@ class Skips:
             totals[call.site, call.why] += call.hits_by_offset[call.offset]
         return [Skip(*site, why, total) for (site, why), total in totals.items()]
 
-    def after_fork(self, childs: Skips) -> None:
+    def after_fork(self, childs_skips: Skips) -> None:
         """A forked child keeps the mutes, but counts its own hits."""
         skipped_calls.clear()
-        childs._reasons.update(self._reasons)
-        childs.lift_caps()
+        childs_skips._reasons.update(self._reasons)
+        childs_skips.lift_caps()
 
     def _forget_fast_calls(self) -> None:
         skipped_calls.clear()

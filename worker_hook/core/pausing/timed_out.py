@@ -20,7 +20,7 @@ _KEPT_SECONDS = 30 * 86400.0
 
 
 def note(job: str, what: object) -> None:
-    """`what` tells the breakpoint from the job's others."""
+    """Note that a breakpoint has timed out. `what` tells it from the job's other breakpoints."""
     name = _name(job, what)
     with contextlib.suppress(OSError):
         os.close(home.open_private(home.path(_FOLDER, name), os.O_WRONLY | os.O_CREAT))
@@ -31,7 +31,8 @@ def note(job: str, what: object) -> None:
 
 
 def is_noted(job: str, what: object) -> bool:
-    if os.path.exists(home.path(_FOLDER, name := _name(job, what))):
+    name = _name(job, what)
+    if os.path.exists(home.path(_FOLDER, name)):
         return True
     with guard.Contained("cannot ask Ray which breakpoints have timed out"):
         return bool(adapter.job_key() and adapter.kv_get(f"{_FOLDER}:{name}") == "1")
@@ -39,7 +40,8 @@ def is_noted(job: str, what: object) -> bool:
 
 
 def forget(job: str, what: object) -> None:
-    home.remove(home.path(_FOLDER, name := _name(job, what)))
+    name = _name(job, what)
+    home.remove(home.path(_FOLDER, name))
     _tell_ray(name, "0")
 
 
@@ -50,7 +52,11 @@ def _tell_ray(name: str, value: str) -> None:
 
 
 def _name(job: str, what: object) -> str:
-    """Only a Ray job and a batch job are one run. From a shell, in an allocation or not, the next has the same key."""
+    """The name of the note, which differs from one run to the next.
+
+    Only the key of a Ray job or a batch job means one run. From a shell, in an allocation or not, the next run has the
+    same key.
+    """
     is_batch = os.environ.get("ENVIRONMENT") == "BATCH" and "SLURM_JOB_ID" in os.environ
     if "@" in job or is_batch:
         run: object = os.environ.get("SLURM_CLUSTER_NAME"), os.environ.get("SLURM_JOB_START_TIME")

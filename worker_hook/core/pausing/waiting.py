@@ -1,4 +1,4 @@
-"""The loop in which a stopped thread waits: it does the work that it is given, until something says how to go on."""
+"""The loop in which a stopped thread waits: it does the work that it is given, until something says how to resume."""
 
 from __future__ import annotations
 
@@ -56,8 +56,8 @@ class Waiting:
         self._stop = stop
         self._notice = notices.WaitingNotice(stop, known=pause.session is not None)
 
-    def until_told_to_go_on(self) -> StepPlan | None:
-        """None means that the user wants pdb in the process's own terminal."""
+    def until_told_to_resume(self) -> StepPlan | None:
+        """Wait, and return how to resume. None means that the user wants pdb in the process's own terminal."""
         for _ in range(_MOST_FAULTS):
             with guard.Contained("a fault of raydbg's disturbed a pause"):
                 return self._loop()
@@ -96,7 +96,7 @@ class Waiting:
         return bool(pause.work_queue.waiting) or (pause.admission, pause.link_problem) != (admission, problem)
 
     def _tell_features(self) -> None:
-        """They have heard of a post-mortem as it began."""
+        """Tell the features that this pause is unattended. They have heard of a post-mortem as it began."""
         self._pause.deadlines.unattended_at = math.inf
         if self._stop.cause is not Cause.FAILURE:
             limit = self._pause.deadlines.peer_limit
@@ -129,7 +129,7 @@ class Waiting:
         return self._pause.run_on_alone()
 
     def _skip_from_now_on(self) -> None:
-        """In this process, and in the job's later ones. An armed breakpoint goes by its id, others by their line."""
+        """Skip this breakpoint here and in the job's later processes. An armed one goes by its id, others by line."""
         entry, stop = self._pause.entry, self._stop
         is_known_by_line = stop.cause in (Cause.HOOK, Cause.CHECK)
         with self._pause.reactor:

@@ -10,7 +10,7 @@ from ...cpython.interrupts import Interrupted
 from ...runtime import guard
 from ..tracing.step_plan import StepPlan
 
-# An errand that returns a motion sets the thread going.
+# A work item that returns a step plan makes the thread resume.
 WorkItem = Callable[[], Optional[StepPlan]]
 
 
@@ -20,7 +20,9 @@ class WorkQueue:
         self.clean_ups: list[Callable[[], None]] = []
 
     def run_next(self) -> StepPlan | None:
-        pid, work, plan = os.getpid(), self.waiting.popleft(), None
+        pid = os.getpid()
+        work = self.waiting.popleft()
+        plan = None
         try:
             with guard.Contained("a command failed inside raydbg"):
                 plan = work()
@@ -31,7 +33,7 @@ class WorkQueue:
         return plan
 
     def clean_up(self) -> None:
-        self.waiting.clear()  # They hold frames.
+        self.waiting.clear()  # Work items hold frames.
         while self.clean_ups:
             with guard.Contained("cannot clear up after a stop"):
                 self.clean_ups.pop()()

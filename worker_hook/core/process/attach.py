@@ -13,9 +13,10 @@ def serve(debugger: ProcessDebugger, stream: Stream, request: m.Attach) -> None:
     pause = debugger.find(request.id)
     opener = _opener_of(request.mode)
     if pause is None:
-        running = request.id == debugger.id
-        mend = f"it is running; stop it first with: raydbg pause {debugger.id}"
-        stream.close(m.Fault(ErrorCode.REFUSED, mend) if running else m.Fault(ErrorCode.GONE, "the pause is gone"))
+        if request.id == debugger.id:
+            stream.close(m.Fault(ErrorCode.REFUSED, f"it is running; stop it first with: raydbg pause {debugger.id}"))
+        else:
+            stream.close(m.Fault(ErrorCode.GONE, "the pause is gone"))
     elif opener is None:
         refuse(stream, request)
     elif request.mode == "observe" or pause.session is None:
@@ -26,8 +27,8 @@ def serve(debugger: ProcessDebugger, stream: Stream, request: m.Attach) -> None:
     else:
         who = pause.session.who
 
-        def decide(there: bool) -> None:
-            if there:
+        def decide(is_present: bool) -> None:
+            if is_present:
                 text = f"{who} is attached to {request.id}; watch with --observe, or take over with --steal"
                 stream.close(m.Fault(ErrorCode.HELD, text))
             elif not stream.closed:

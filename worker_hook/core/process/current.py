@@ -1,6 +1,6 @@
-"""This process's one agent: made at its first use, told of the exit, and left behind at a fork.
+"""This process's one debugger: made at its first use, told of the exit, and left behind at a fork.
 
-Ray's workers import this module to ask whether there is an agent, so it loads the agent's code only to make one.
+Ray's workers import this module to ask whether there is a debugger, so it loads the debugger's code only to make one.
 """
 
 from __future__ import annotations
@@ -26,10 +26,10 @@ class _Slot:
         self.parents_broker: Address | None = None
         self.parents_items: ArmedItems | None = None
 
-    def after_fork(self, childs: _Slot) -> None:
-        """The child shares the parent's socket and has none of its threads, so it keeps only the address and points."""
-        childs.parents_broker = self.parents_broker if self.debugger is None else self.debugger.abandon()
-        childs.parents_items = None if self.debugger is None else self.debugger.armed_items
+    def after_fork(self, childs_slot: _Slot) -> None:
+        """Keep only the broker's address and the armed items: the child has the parent's socket, but no threads."""
+        childs_slot.parents_broker = self.parents_broker if self.debugger is None else self.debugger.abandon()
+        childs_slot.parents_items = None if self.debugger is None else self.debugger.armed_items
 
 
 _slot = PerProcess(_Slot, _Slot.after_fork)
@@ -52,13 +52,12 @@ def debugger() -> ProcessDebugger:
 
 
 def _inherit_armed_items() -> None:
-    parents, _slot.value.parents_items = _slot.value.parents_items, None
-    if parents is not None and parents.holds_any:
+    parents_items, _slot.value.parents_items = _slot.value.parents_items, None
+    if parents_items is not None and parents_items.holds_any:
         with guard.Contained("cannot keep the job's breakpoints in a child"):
-            debugger().armed().take_over(parents)
+            debugger().armed().take_over(parents_items)
 
 
 if IS_POSIX:
-    os.register_at_fork(
-        after_in_child=_inherit_armed_items
-    )  # After the handler that gives each PerProcess its new value.
+    # This runs after the handler that gives each PerProcess its new value.
+    os.register_at_fork(after_in_child=_inherit_armed_items)

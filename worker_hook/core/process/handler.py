@@ -24,17 +24,17 @@ OUR_FAULT = "raydbg failed inside the job; its log has the cause"
 
 class Context(NamedTuple):
     seconds: float  # Until the answer is due.
-    pause: Pause | None  # The one that is asked. None if it is the process as a whole.
-    pauses: Callable[[], list[Pause]]  # All of this process's, as they are now.
+    pause: Pause | None  # The pause that is asked. None if the call is for the process as a whole.
+    pauses: Callable[[], list[Pause]]  # Lists this process's pauses, as they are at that moment.
 
     def stopped_stacks(self) -> dict[int, list[tuple[FrameType, int]]]:
-        """By thread."""
+        """The stack of each stopped thread, by the thread's ident."""
         stops = {pause.ident: pause.stop for pause in self.pauses()}
         return {ident: stop.stack for ident, stop in stops.items() if stop is not None}
 
 
 class Handler(Generic[Argument, Result]):
-    """`function` gets a thread of its own, and raises RaydbgError for a failure."""
+    """Answers one operation. `function` gets a thread of its own, and raises RaydbgError for a failure."""
 
     def __init__(self, op: Op[Argument, Result], function: Callable[[Argument, Context], Result]) -> None:
         self.op = op

@@ -20,7 +20,7 @@ _PREVIEW_LINES = 6
 
 
 def find(op_name: str, more: Iterable[Handler[Any, Any]] = ()) -> Handler[Any, Any]:
-    """`more` are handlers that only the caller has. Raises RaydbgError."""
+    """Find the operation's handler, or raise RaydbgError. `more` are handlers that only the caller has."""
     candidates = [*_HANDLERS, *more]
     feature = registry.features.get(op_name.partition(".")[0])
     if feature is not None and feature.operations:
@@ -49,7 +49,7 @@ def _evaluate_running(expression: str, context: Context) -> str:
 
 
 def _preview(_: None, context: Context) -> str:
-    """The source may have to come from Ray, or from one of the job's import hooks."""
+    """The source around the stop. It may have to come from Ray, or from one of the job's import hooks."""
     from ..inspection import source
 
     stop = context.pause and context.pause.stop

@@ -1,4 +1,4 @@
-"""For a process that no client has woken: it finds out whether points stand for its job, and fetches them."""
+"""For a process that no client has woken: it finds out whether anything is armed for its job, and fetches that."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from . import current
 
 
 def follow_marker() -> str | None:
-    """Gives the id under which the broker lists this process, if it holds a point now."""
-    if not (marker_writer.is_up(describe.process("").job) or marker_writer.is_up_for_editors()):
+    """Fetch the job's armed items, if a marker says that there are any. Returns the process's id if it holds one."""
+    if not (marker_writer.exists_for_job(describe.process("").job) or marker_writer.exists_for_editors()):
         return None
     from ..armed import arrival
 
@@ -23,8 +23,8 @@ def follow_marker() -> str | None:
 
 
 def editors_of_new_ray_job() -> list[str]:
-    """As a driver connects: those that were attached before it began. Its Ray job is theirs from the start."""
-    if not marker_writer.is_up_for_editors():
+    """The ids of the editors that were attached before this driver began. Its Ray job is theirs from the start."""
+    if not marker_writer.exists_for_editors():
         return []
     from ..armed import arrival
 

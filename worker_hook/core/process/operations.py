@@ -23,7 +23,8 @@ def serve(debugger: ProcessDebugger, stream: Stream, call: Call) -> None:
     pauses = {entry_id: debugger.find(entry_id) for entry_id in call.ids or ()}
     entries = [pause.entry for pause in pauses.values() if pause is not None]
     if call.by_process:
-        entries, pauses = [Entry(debugger.id)], {debugger.id: None}
+        entries = [Entry(debugger.id)]
+        pauses = {debugger.id: None}
     elif debugger.watched is not None and debugger.id in pauses:
         entries.append(debugger.watched)
     reply = Reply(debugger, stream, call, entries)

@@ -29,10 +29,10 @@ _STOP_SECONDS = 3.0
 
 
 def _when_free(reply: Reply, entry: Entry, pause: Pause | None, work: Callable[[Pause], StepPlan | None]) -> None:
-    """Give the errand to a stopped thread that no client holds. It is dropped if the deadline passes first."""
+    """Give `work` to a stopped thread that no client holds. The work is dropped if the deadline passes first."""
 
-    def decide(there: bool) -> None:
-        if there:
+    def decide(is_present: bool) -> None:
+        if is_present:
             reply.fail(entry, f"held by {entry.holder}")
         else:
             _when_free(reply, entry, pause, work)
@@ -61,10 +61,10 @@ def _eval(reply: Reply, entry: Entry, pause: Pause | None) -> None:
 
     def work(pause: Pause) -> None:
         assert pause.stop is not None
-        frame, dollars = pause.stop.frame, dict(pause.stop.values)
+        frame, dollar_values = pause.stop.frame, dict(pause.stop.values)
         reply.evaluating.add(pause)
         try:
-            show = partial(evaluate.show, frame, source, limits.ANSWER_CHARS, dollars)
+            show = partial(evaluate.show, frame, source, limits.ANSWER_CHARS, dollar_values)
             outcome = Outcome(pause.expressions.run(show, source, reply.call.together.get(entry.job, "")))
         except RaydbgError as refusal:
             outcome = fold.failure(str(refusal), refusal.code)
@@ -84,7 +84,7 @@ def _probe(reply: Reply, entry: Entry, pause: Pause | None) -> None:
     if pause is None or pause.session is None:
         reply.succeed(entry, "free")
     else:
-        pause.session.check_presence(lambda there: reply.succeed(entry, "held" if there else "free"))
+        pause.session.check_presence(lambda is_present: reply.succeed(entry, "held" if is_present else "free"))
 
 
 def _pause(reply: Reply, entry: Entry, pause: Pause | None) -> None:
@@ -99,15 +99,21 @@ def _pause(reply: Reply, entry: Entry, pause: Pause | None) -> None:
     def stop_busiest_thread(process: Entry) -> None:
         if reply.awaits(entry):
             thread = stacks.busiest_thread()
-            fresh = dataclasses.replace(process, id=describe.new_id(), thread=thread.name)
-            stop(debugger.pause_of(thread.ident) or debugger.add(Pause(debugger, fresh, thread)))
+            new_entry = dataclasses.replace(process, id=describe.new_id(), thread=thread.name)
+            stop(debugger.pause_of(thread.ident) or debugger.add(Pause(debugger, new_entry, thread)))
 
     if pause is not None:
         stop(pause)
-    elif reply.call.selector.lower() == "all" and (launcher := launchers.name_of(threads.of_the_job()[0][1])):
+    elif reply.call.selector.lower() == "all" and (launcher := _launcher_name()):
         reply.succeed(entry, f"left alone, as the launcher ({launcher}); to pause it, give its id")
     else:
         debugger.with_description(stop_busiest_thread)
+
+
+def _launcher_name() -> str | None:
+    """The name of the launcher that this process is, such as torchrun, if it is one."""
+    _, innermost = threads.of_the_job()[0]
+    return launchers.name_of(innermost)
 
 
 def _await_stop(reply: Reply, entry: Entry, pause: Pause, seconds_left: float) -> None:

@@ -30,7 +30,7 @@ from ..pausing.skips import skips
 if TYPE_CHECKING:
     from ..armed.armed_items import ArmedItems
 
-# By the type of the request. They are called under the lock.
+# The function that serves each type of request. Each is called under the lock.
 Handlers = Mapping[type[m.Request], Callable[["ProcessDebugger", Stream, Any], None]]
 _TICK_SECONDS = 1.0
 
@@ -41,13 +41,13 @@ class ProcessDebugger:
         self.background_threads = BackgroundThreads()
         self.link = BrokerLink(self.reactor, self, self.background_threads, last_broker)
         self.id = identity.process_id(os.getpid())
-        self.watched: Entry | None = None  # The process's own entry, with RAYDBG_WATCH or once a scout has asked.
+        self.watched: Entry | None = None  # The process's own entry, with RAYDBG_WATCH or once it has been woken.
         self._watched_until = 0.0
         self.pause_listeners: list[Callable[[Pause], None]] = []  # They are offered each stop that nobody holds.
-        self.armed_items: ArmedItems | None = None  # Of the job's breakpoints and logpoints, once there have been any.
+        self.armed_items: ArmedItems | None = None  # None until something has been armed.
         self._handlers = handlers
         self._pauses: dict[int, Pause] = {}  # By thread.
-        self._last_held = -math.inf  # Of the pauses that have ended.
+        self._last_held = -math.inf  # When a pause that has ended was last stopped.
         self._reported_skips: list[m.Skip] = []
         self._ticking = self._describing = self._was_unneeded = self._is_ending = False
 
@@ -55,7 +55,7 @@ class ProcessDebugger:
 
     @property
     def job(self) -> str:
-        """Its key. Empty unless the process is listed."""
+        """The job's key. Empty unless the process is listed."""
         return self.watched.job if self.watched else ""
 
     def armed(self) -> ArmedItems:
@@ -85,7 +85,7 @@ class ProcessDebugger:
             return pause
 
     def watch(self, delay: float, seconds: float = math.inf) -> None:
-        """Have the broker list this process for so long."""
+        """Have the broker list this process for `seconds`, and dial it after `delay`."""
         entry = describe.process(self.id)
         with self.reactor:
             if self._is_ending:
@@ -109,7 +109,7 @@ class ProcessDebugger:
 
     def on_exit(self) -> None:
         with self.reactor:
-            self._wind_up()
+            self._shut_down()
 
     def abandon(self) -> Address | None:
         """In the child of a fork: close the parent's sockets, stop its tracing, and return its broker."""
@@ -140,9 +140,9 @@ class ProcessDebugger:
         self._show_process()
 
     def offer(self, pause: Pause) -> None:
-        for take in self.pause_listeners:
+        for listener in self.pause_listeners:
             if pause.session is None:
-                take(pause)
+                listener(pause)
 
     def forget(self, pause: Pause) -> None:
         if self._pauses.get(pause.ident) is pause:
@@ -153,7 +153,7 @@ class ProcessDebugger:
         self._report_skips()
 
     def unlist(self) -> None:
-        """A process that was woken is no longer listed. One with RAYDBG_WATCH stays, and one that holds a point."""
+        """Stop listing a process that was woken, unless it has RAYDBG_WATCH or holds an armed item."""
         if self.watched is not None and self._watched_until < math.inf:
             self._watched_until = 0.0
             if not (self.armed_items and self.armed_items.holds_any):
@@ -225,10 +225,11 @@ class ProcessDebugger:
         self.link.start(delay)
         self._keep_ticking()
 
-    def _wind_up(self) -> None:
+    def _shut_down(self) -> None:
         if self.armed_items is not None:
             self.armed_items.send_last_lines()
-        self.watched, self._is_ending = None, True
+        self.watched = None
+        self._is_ending = True
         for pause in self.pauses():
             pause.end("its process has ended")
         self._report_skips()
@@ -246,7 +247,7 @@ class ProcessDebugger:
         self.reactor.try_sockets()
         headroom.restore_limit()
         if threads.only_ours_are_left():
-            self._wind_up()
+            self._shut_down()
         if time.monotonic() > self._watched_until:
             self.unlist()
         for pause in self.pauses():
@@ -281,7 +282,7 @@ class ProcessDebugger:
             self.link.send(m.Skips(report))
 
     def _show_process(self) -> None:
-        """A watched process is listed as an entry of its own, except while one of its pauses is listed."""
+        """List a watched process as an entry of its own, except while one of its pauses is listed."""
         if self.watched is not None:
             has_pause = any(pause.entry.paused_at or pause.is_requested for pause in self._pauses.values())
             self.link.send(m.Withdraw([self.id]) if has_pause else m.Announce([self.watched], time.time()))

@@ -13,7 +13,7 @@ from .process_debugger import ProcessDebugger
 
 
 class Reply:
-    """It takes one answer for each entry, and sends them all when the last has come, or at the deadline."""
+    """A reply takes one answer for each entry, and sends them all when the last has come, or at the deadline."""
 
     def __init__(self, debugger: ProcessDebugger, stream: Stream, call: m.Call, entries: list[Entry]) -> None:
         self.debugger = debugger
@@ -36,7 +36,7 @@ class Reply:
         self.answer(entry, fold.failure(text, code))
 
     def answer(self, entry: Entry, outcome: Outcome) -> None:
-        """From any thread, with or without the lock. Only an entry's first answer counts."""
+        """Record an entry's answer, from any thread, with or without the lock. Only its first answer counts."""
         with self.debugger.reactor:
             if self._unanswered.pop(entry.id, None) is not None:
                 self._groups.append(fold.answer([entry], outcome))
@@ -52,8 +52,9 @@ class Reply:
         for pause in list(self.evaluating):
             pause.expressions.interrupt()
         for entry in list(self._unanswered.values()):
-            asked = self.debugger.find(entry.id)
-            if asked is not None and asked not in self.evaluating and (busy := asked.expressions.busy_with):
+            asked_pause = self.debugger.find(entry.id)
+            busy = None if asked_pause is None or asked_pause in self.evaluating else asked_pause.expressions.busy_with
+            if busy:
                 self.fail(entry, f"it is still busy with: {busy}")
             else:
                 self.fail(entry, "no answer before the deadline", ErrorCode.NO_ANSWER)

@@ -1,4 +1,4 @@
-"""The one decision whether a thread stops, and the one way in which it then gets its pause.
+"""The one decision whether a thread stops, and the one path by which it then gets its pause.
 
 RAYDBG_RANKS applies to what the job itself asks for, in its code or its variables. What a client arms has a selector of
 its own, and must be able to reach any rank of a job that cannot be restarted.
@@ -51,10 +51,10 @@ def why_skipped(site: Site, *, obeys_ranks: bool, item_id: str = "") -> SkipReas
 
 
 def passes(entry: Entry, frame: FrameType, *, obeys_ranks: bool, what: str = "") -> bool:
-    """For a stop that the table does not have: True, once the hit is counted, if the thread is not to stop.
+    """Whether to skip a stop that is not from the table of breakpoints. A skipped stop is counted.
 
-    `what` names it in the log, as "a NaN at ". Without that it is a call of `breakpoint()`, whose next hits are
-    then skipped without entering raydbg.
+    `what` names the stop in the log, as "a NaN at ". Without it, the stop is a call of `breakpoint()`, whose next hits
+    are then skipped without entering raydbg.
     """
     site = site_of(entry.job, frame)
     if (reason := why_skipped(site, obeys_ranks=obeys_ranks)) is None:
@@ -66,7 +66,7 @@ def passes(entry: Entry, frame: FrameType, *, obeys_ranks: bool, what: str = "")
 
 
 def stop_here(stop: Stop, jobs_tracer: TraceFunction, labels: dict[str, str] | None = None) -> Resume:
-    """Pause this thread until something says how to go on. Its entry gets these labels."""
+    """Pause this thread until something says how to resume. Its entry gets these labels."""
     entry = describe.this_thread()
     entry.labels.update(labels or {})
     return pause_of_this_thread(entry, jobs_tracer).hold(stop)

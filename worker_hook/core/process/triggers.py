@@ -1,6 +1,6 @@
 """Decides whether a breakpoint or an exception pauses. These run inside `guard.enter`, with tracing off.
 
-Each returns what the job's thread must call as it goes on, or None if it did not pause.
+Each returns what the job's thread must call as it resumes, or None if it did not pause.
 """
 
 from __future__ import annotations
@@ -61,9 +61,10 @@ def at_call_from(caller: FrameType, jobs_tracer: TraceFunction) -> Resume | None
 
 
 def after_call_from(caller: FrameType, tracer: TraceFunction) -> None:
-    """What was called may have had no line to stop on."""
+    """Clear up after `at_call_from`, since what was called may have had no line to stop on."""
     debugger = current.existing_debugger()
-    if debugger is not None and (pause := debugger.pause_of(get_ident())) and pause.entry.paused_at is None:
+    pause = None if debugger is None else debugger.pause_of(get_ident())
+    if debugger is not None and pause is not None and pause.entry.paused_at is None:
         with debugger.reactor:
             pause.end("the call has returned")
     if tracer is None:  # A local pdb leaves this on the oldest frame, whose line Python 3.9 then stops counting.
@@ -76,9 +77,12 @@ def at_exception(
 ) -> Resume | None:
     if isinstance(error, TracebackType):
         handled = sys.exc_info()[1] or getattr(sys, "last_value", None)
-        same = handled is not None and handled.__traceback__ is error
-        error = handled if same else Exception("(only a traceback was given)").with_traceback(error)
-    error = error if error is not None else getattr(sys, "last_value", None)
+        if handled is not None and handled.__traceback__ is error:
+            error = handled
+        else:
+            error = Exception("(only a traceback was given)").with_traceback(error)
+    if error is None:
+        error = getattr(sys, "last_value", None)
     if not isinstance(error, BaseException) or error.__traceback__ is None:
         guard.say("post_mortem() needs an exception that was raised; pass one, or call it in an except block")
         return None
@@ -123,22 +127,21 @@ def at_failure(error: BaseException | None, jobs_tracer: TraceFunction) -> Resum
     if _is_known(error) or launchers.has_raised(error):
         return None
     paused.add(error)
-    if under_pytest.expects_error() or failures.is_retry(
-        describe.this_thread(), f"{type(error).__name__}:{stack[-1][1]}"
-    ):
+    kind_and_line = f"{type(error).__name__}:{stack[-1][1]}"
+    if under_pytest.expects_error() or failures.is_retry(describe.this_thread(), kind_and_line):
         return None
     return at_exception(error, jobs_tracer, editor=post_mortem.editor())
 
 
 def at_failed_test(error: BaseException, jobs_tracer: TraceFunction) -> Resume | None:
-    """Whatever pytest counts as a failure, which need not be an Exception."""
+    """Pause for whatever pytest counts as a failure, which need not be an Exception."""
     if isinstance(error, KeyboardInterrupt) or guard.is_abort(error) or _is_known(error):
         return None
     return at_exception(error, jobs_tracer, in_test=True)
 
 
 def _is_known(error: BaseException) -> bool:
-    """Whether it, or one of its causes, has had its chance to pause, here or in another process."""
+    """Whether the error, or one of its causes, has had its chance to pause, here or in another process."""
     cause: BaseException | None = error
     for _ in range(100):
         if cause is None:
@@ -156,7 +159,7 @@ def at_arrival(frame: FrameType, label: str, cause: Cause, jobs_tracer: TraceFun
 
 
 def _never_waits() -> bool:
-    """With RAYDBG_TIMEOUT=0 no broker is looked for or started, unless a client follows this thread already."""
+    """True with RAYDBG_TIMEOUT=0, unless a client follows this thread already. No broker is then sought or started."""
     debugger = current.existing_debugger()
     return not settings.timeout() and not (debugger and debugger.pause_of(get_ident()))
 
@@ -165,7 +168,8 @@ def _pass_unattended(entry: Entry, frame: FrameType) -> None:
     """Do what a pause here would do as it timed out."""
     stop = Stop(Cause.HOOK, frames.stack_of(frame))
     frames.set_place(entry, *stop.stack[-1])
-    entry.name, entry.reason = entry.name or entry.function, stop.reason
+    entry.name = entry.name or entry.function
+    entry.reason = stop.reason
     events.pause_unattended(entry, stop, math.inf)
     skips.value.mute(stopping.site_of(entry.job, frame), SkipReason.TIMED_OUT)
     notices.timed_out(entry, skipping=True)

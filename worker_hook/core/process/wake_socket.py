@@ -1,4 +1,4 @@
-"""The socket on which a woken process and the scout on its node talk. Both use this module."""
+"""The socket on which a woken process and its node agent talk. Both use this module."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ _CREDENTIALS = struct.Struct("iII")
 
 
 def name(folder: str, pid: int) -> bytes:
-    """Where a scout listens for one process. `folder` is that one's in /proc, and `pid` what it calls itself.
+    """Where a node agent listens for one process. `folder` is that process's in /proc, and `pid` what it calls itself.
 
-    The name is abstract, so no file is left behind, whatever becomes of the scout.
+    The name is abstract, so no file is left behind, whatever becomes of the node agent.
     """
     return f"\0raydbg-{os.stat(f'{folder}/ns/pid').st_ino}-{pid}".encode()
 
@@ -24,10 +24,11 @@ def peer_of(sock: socket.socket) -> tuple[int, int]:
 
 
 def read_line(sock: socket.socket) -> bytes:
-    """Empty if the other side hangs up first."""
+    """Read one line. It is empty if the other side hangs up first."""
     data = bytearray()
     while not data.endswith(b"\n"):
-        if not (more := sock.recv(1 << 16)):
+        chunk = sock.recv(1 << 16)
+        if not chunk:
             return b""
-        data += more
+        data += chunk
     return bytes(data)

@@ -1,4 +1,4 @@
-"""What a process does when it is woken: it dials the scout on its node, answers one call, and hangs up."""
+"""What a process does when it is woken: it dials its node agent, answers one call, and hangs up."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .handler import Context
 
 _SECONDS = 10.0
-_LINKED_SECONDS = 60.0  # Once it has linked up for a client, that client's own request has this long to arrive.
+_LINKED_SECONDS = 60.0  # Once a process has linked up for a client, that client's own request has this long to arrive.
 
 
 def serve() -> None:
@@ -23,12 +23,14 @@ def serve() -> None:
         agent.settimeout(_SECONDS)
         is_connected = not agent.connect_ex(wake_socket.name("/proc/self", os.getpid()))
         # Anyone on the node can listen under that name.
-        if is_connected and wake_socket.peer_of(agent)[1] == os.geteuid() and (line := wake_socket.read_line(agent)):
+        if not is_connected or wake_socket.peer_of(agent)[1] != os.geteuid():
+            return
+        if line := wake_socket.read_line(agent):
             agent.sendall(_answer(line))
 
 
 def _answer(line: bytes) -> bytes:
-    """A stray signal never gets here, and so loads none of this."""
+    """Answer one call. A stray signal never gets here, and so loads none of these modules."""
     from ....common.errors import RaydbgError
     from ....protocol import fold, operations, wake_messages
     from . import handlers
@@ -36,11 +38,11 @@ def _answer(line: bytes) -> bytes:
 
     try:
         call = wake_messages.read_call(line)
-        own: list[Handler[Any, Any]] = [
+        own_handlers: list[Handler[Any, Any]] = [
             Handler(operations.LINK, _link),
             Handler(operations.NEW_PROCESSES, _follow_marker),
         ]
-        handler = handlers.find(call.op, own)
+        handler = handlers.find(call.op, own_handlers)
     except RaydbgError as error:
         return wake_messages.write_outcome(fold.failure(str(error), error.code))
     stopped = next((pause for pause in _pauses() if pause.stop), None)

@@ -38,10 +38,10 @@ _COUNT_TESTS: dict[str, Callable[[int, int], bool]] = {
 class HitRule:
     """Which of the hits that meet the condition are acted on."""
 
-    ignore: int = 0  # How many more to pass over.
+    ignore: int = 0  # How many more matches to skip.
     count_test: str = ""  # As an editor has it: 5, >= 5 or % 5.
-    most: int = 0  # After so many stops or lines it is done. 0 is no limit.
-    is_temporary: bool = False  # It leaves the table at the first.
+    most: int = 0  # After so many stops or lines, the breakpoint is done. 0 is no limit.
+    is_temporary: bool = False  # The breakpoint leaves the table at its first stop.
 
     def takes(self, count: int) -> bool:
         """Whether to act on the match with this number. Raises ValueError for a test that cannot be read."""
@@ -71,7 +71,7 @@ class Listener:
     """Whoever has set a breakpoint for every thread. It is called on the thread that has the hit, with no lock held."""
 
     def may_stop(self, frame: FrameType) -> bool:
-        """False to pass this hit, as on a muted line."""
+        """Return False to skip this hit, as on a muted line."""
         return True
 
     def hold(self, stop: Any) -> Resume:
@@ -85,11 +85,11 @@ class Listener:
         raise NotImplementedError
 
     def on_failure(self, why: str) -> None:
-        """Its condition or its message has failed."""
+        """Called when the breakpoint's condition or message has failed."""
 
 
 class Breakpoint:
-    """With no `listener` it is a prompt's, and stops only threads that have a pause already."""
+    """A breakpoint and its counts. With no `listener` it is a prompt's, and stops only threads that have a pause."""
 
     def __init__(self, spec: BreakpointSpec, listener: Listener | None = None) -> None:
         self.spec = spec
@@ -99,7 +99,9 @@ class Breakpoint:
         self.hits = 0  # How often its place was reached.
         self.is_used_up = False  # It is temporary, and has had its turn.
         # Any thread may have a hit. Taking a number and appending are atomic.
-        self._matches, self._lines_begun, self._lines_finished = (itertools.count(1) for _ in range(3))
+        self._matches = itertools.count(1)
+        self._lines_begun = itertools.count(1)
+        self._lines_finished = itertools.count(1)
         self._stops: list[None] = []
         self._has_all_lines = False
         self._condition: HotExpression | None = None
@@ -120,13 +122,13 @@ class Breakpoint:
         self.why_off = self.why_off or clip(one_line(why), 500)
 
     def cut_slow_expressions(self) -> None:
-        """From another thread."""
+        """Cut short a condition or a message that has run for too long. Call it from another thread."""
         for expression in (self._condition, self._message):
             if expression is not None:
                 expression.cut_if_slow()
 
     def cancel_stop(self, reason: SkipReason) -> None:
-        """The thread goes on with nobody having seen its stop."""
+        """Take back a stop that nobody has seen. After a time-out, turn the breakpoint off instead."""
         if self.listener is None:
             return
         if reason is SkipReason.TIMED_OUT:
@@ -135,7 +137,7 @@ class Breakpoint:
             self._stops.pop()
 
     def on_hit(self, frame: FrameType) -> bool:
-        """Its place is reached. True if the thread is to stop."""
+        """Count a hit, and act on it. True if the thread is to stop."""
         self.hits += 1
         part = "its condition"
         try:
@@ -170,12 +172,15 @@ class Breakpoint:
         listener, most = self.listener, self.spec.hits.most
         if listener is None or not listener.has_room_for_line() or self._is_run_by_us(frame):
             return
-        if not self.spec.hits.takes(next(self._matches)) or 0 < most < next(self._lines_begun):
+        if not self.spec.hits.takes(next(self._matches)):
+            return
+        if most > 0 and next(self._lines_begun) > most:
             return
         self._message = self._message or HotExpression(source)
         listener.write_line(self._message.value_in(frame))
         if next(self._lines_finished) == most:
-            self._has_all_lines, self.enabled = True, False
+            self._has_all_lines = True
+            self.enabled = False
 
     def _on_error(self, frame: FrameType, part: str, error: BaseException) -> bool:
         if self._is_run_by_us(frame):
@@ -193,7 +198,7 @@ class Breakpoint:
         return self.spec.on_error == "stop" and self.spec.log is None
 
     def _is_run_by_us(self, frame: FrameType) -> bool:
-        """As under pdb, code that is run from a prompt has no hits. A prompt's own breakpoints do hit under `debug`."""
+        """Whether a prompt runs this code, which as under pdb has no hits. A prompt's breakpoints do, for `debug`."""
         if self.listener is None:
             return False
         return frames.is_ours(frame) or guard.is_entered(frame) or threads.is_ours(frame)

@@ -20,7 +20,7 @@ from .places import MOST_CODE_OBJECTS, RAISED, Function, Statements
 
 BreakpointOwner = Hashable
 Check = Callable[[FrameType], Sequence[Breakpoint]]  # Does what `Table.check` does, for one line.
-EVERY_THREAD: BreakpointOwner = "every thread"  # Owns the breakpoints and logpoints that stand for the whole job.
+EVERY_THREAD: BreakpointOwner = "every thread"  # Owns the breakpoints and logpoints that are armed for the whole job.
 
 
 class _Owned:
@@ -35,12 +35,12 @@ class _Owned:
         if (known := self._by_code.get(id(code))) is not None:
             return known[0]
         if (file := sent_code.file_of(code)) not in self._by_file:
-            in_file = [each for each in self.all if each.spec.where.is_in(file)]
-            self._by_file[file] = sorted(in_file, key=lambda each: isinstance(each.spec.where, Function))
+            in_file = [candidate for candidate in self.all if candidate.spec.where.is_in(file)]
+            self._by_file[file] = sorted(in_file, key=lambda candidate: isinstance(candidate.spec.where, Function))
         found: dict[int, list[Breakpoint]] = {}
-        for each in self._by_file[file]:
-            for line in each.spec.where.lines_in(code):
-                found.setdefault(line, []).append(each)
+        for breakpoint in self._by_file[file]:
+            for line in breakpoint.spec.where.lines_in(code):
+                found.setdefault(line, []).append(breakpoint)
         if self._by_file[file]:
             if len(self._by_code) >= MOST_CODE_OBJECTS:
                 self._by_code.clear()
@@ -52,7 +52,7 @@ _NONE = _Owned()
 
 
 class Table:
-    """Any thread may call any method."""
+    """The breakpoints of every owner. Any thread may call any method."""
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
@@ -67,7 +67,8 @@ class Table:
     ) -> None:
         added, removed = list(add), set(remove)
         with self._lock:
-            if kept := [each for each in self.of(owner) if each not in removed] + added:
+            kept = [breakpoint for breakpoint in self.of(owner) if breakpoint not in removed] + added
+            if kept:
                 self._owned[owner] = _Owned(kept)
             else:
                 self._owned.pop(owner, None)
@@ -84,12 +85,12 @@ class Table:
         return self.may_fire(owners, code, None)
 
     def may_fire(self, owners: tuple[BreakpointOwner, ...], code: CodeType, line: int | None) -> bool:
-        """On that line, or with None on any."""
+        """Whether this line of the code has a breakpoint, or with None, whether any line has."""
         checks = self.checks(owners, code)
         return bool(checks) if line is None else line in checks
 
     def checks(self, owners: tuple[BreakpointOwner, ...], code: CodeType) -> dict[int, Check]:
-        """By line. This runs at each line of a function that has a breakpoint, so the usual case is one look-up."""
+        """The check for each line that has a breakpoint. This runs at each traced line, so is usually one look-up."""
         cache = self._checks  # Taken first, so that what is found just before a change goes with the old one.
         if (known := cache.get((owners, id(code)))) is not None:
             return known[0]
@@ -97,10 +98,10 @@ class Table:
         for owned in filter(None, map(self._owned.get, owners)):
             for line, breakpoints in owned.by_line(code).items():
                 by_line.setdefault(line, []).extend(breakpoints)
-        found = {
-            line: (None if others else _quick_check(first, code)) or partial(self.check, owners)
-            for line, (first, *others) in by_line.items()
-        }
+        found: dict[int, Check] = {}
+        for line, breakpoints in by_line.items():
+            quick_check = _quick_check(breakpoints[0], code) if len(breakpoints) == 1 else None
+            found[line] = quick_check or partial(self.check, owners)
         if found:
             if len(cache) >= MOST_CODE_OBJECTS:
                 cache.clear()
@@ -123,17 +124,19 @@ class Table:
         return stopping
 
     def check_raised(self, frame: FrameType, error: BaseException) -> list[Breakpoint]:
-        """The same for an exception. The end of a loop or of the program is no error."""
+        """Like `check`, for an exception. The end of a loop or of the program is no error."""
         is_error = isinstance(error, Exception) and not isinstance(error, (StopIteration, StopAsyncIteration))
         is_wanted = is_error and self.may_fire((EVERY_THREAD,), frame.f_code, RAISED)
         return self.check((EVERY_THREAD,), frame, RAISED) if is_wanted and not guard.is_abort(error) else []
 
 
 def _quick_check(breakpoint: Breakpoint, code: CodeType) -> Check | None:
-    """For a line that has no other breakpoint. It runs at each hit of a running job, so it looks nothing up."""
+    """Make the check for a line with only this breakpoint. That runs at each hit, so it looks nothing up."""
     if not isinstance(breakpoint.spec.where, Statements):
         return None
-    offsets, on_hit, stopping = breakpoint.spec.where.offsets_in(code), breakpoint.on_hit, (breakpoint,)
+    offsets = breakpoint.spec.where.offsets_in(code)
+    on_hit = breakpoint.on_hit
+    stopping = (breakpoint,)
     return lambda frame: stopping if breakpoint.enabled and frame.f_lasti in offsets and on_hit(frame) else ()
 
 

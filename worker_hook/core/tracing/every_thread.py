@@ -1,4 +1,4 @@
-"""Has every thread of the job heed the breakpoints that stand for the whole job, in the code that it is running too.
+"""Makes every thread obey the breakpoints that are armed for the whole job, even in code that is running already.
 
 Python 3.12 and later do this with sys.monitoring. Before that, each thread needs a tracer, which slows its calls.
 """
@@ -31,9 +31,9 @@ _visited: PerProcess[set[int]] = PerProcess(set)  # The threads with a tracer of
 
 
 def refresh(stopped: Container[int] = ()) -> None:
-    """Call it after each change to those breakpoints. Raises RuntimeError if this process cannot be traced.
+    """Put a change to those breakpoints into effect. Raises RuntimeError if this process cannot be traced.
 
-    The `stopped` threads take the change up as they go on. This may resolve a location, so hold no lock of the link's.
+    The `stopped` threads take the change up as they resume. This may resolve a location, so call it without the lock.
     """
     if sys.version_info < (3, 12):
         Tracer.forget_quiet_code()
@@ -43,21 +43,25 @@ def refresh(stopped: Container[int] = ()) -> None:
         monitor.value.watch_every_thread(None)
     elif monitor.value.watch_every_thread(_WATCHER):
         monitor.value.cover(
-            each.f_code for _, innermost in threads.of_the_job() for each in live_frames.outward(innermost)
+            frame.f_code for _, innermost in threads.of_the_job() for frame in live_frames.outward(innermost)
         )
     else:
         raise RuntimeError("other tools have taken all of sys.monitoring")
 
 
 def sweep(stopped: Container[int] = ()) -> None:
-    """Call it now and then, for threads that C code has started, and those whose tracer the job has taken off."""
+    """Trace the threads that C code has started, and those whose tracer the job has taken off. Call it regularly."""
     if sys.version_info >= (3, 12):
         return
     _NewThreads.follow()
     if not _is_wanted():  # Each tracer leaves its thread at its next event.
         return
-    fresh = {it.ident: Tracer(None, None).for_calls() for it, _ in threads.of_the_job() if it.ident not in stopped}
-    in_place = thread_state.trace_untraced(fresh)
+    new_tracers = {
+        thread.ident: Tracer(None, None).for_calls()
+        for thread, _ in threads.of_the_job()
+        if thread.ident not in stopped
+    }
+    in_place = thread_state.trace_untraced(new_tracers)
     for ident, innermost in live_frames.of_each_thread().items():
         if (tracer := Tracer.behind(in_place.get(ident))) is not None:
             tracer.cover(innermost)
@@ -86,7 +90,7 @@ def _share_with_the_job(frame: FrameType) -> None:
 
 
 class _NewThreads:
-    """Stands in the job's `threading` for the function that it gives each new thread as its tracer."""
+    """Replaces the trace function that the job's `threading` gives to each new thread."""
 
     _awaits_import = False
 
@@ -115,7 +119,7 @@ class _NewThreads:
 
 
 class _Watcher:
-    """For the monitor, on the threads that have no watcher of their own."""
+    """What the monitor calls on the threads that have no watcher of their own."""
 
     def covers(self, code: CodeType) -> bool:
         return table.value.covers(_OWNERS, code)

@@ -16,22 +16,22 @@ _MOST_RESULTS = 20
 
 
 class Exits:
-    """Of one thread."""
+    """Follows the returns and errors of one thread's step."""
 
     def __init__(self) -> None:
         self._results: dict[str, Any] = {}
-        self._error: BaseException | None = None  # The one that is on its way out, perhaps through a `finally`.
+        self._error: BaseException | None = None  # The error that is on its way out, perhaps through a `finally`.
 
     def take_results(self) -> dict[str, Any]:
         results, self._results = self._results, {}
         return results
 
     def forget(self) -> None:
-        """Values and errors hold the job's tensors."""
+        """Drop the results and the error, which may hold the job's tensors."""
         self._results, self._error = {}, None
 
     def stop_for(self, plan: StepPlan, frame: FrameType, event: str, argument: Any) -> Stop | None:
-        """Give it each event of a step."""
+        """Note one trace event of a step. Returns a stop if the step ends at this event."""
         if event == "exception":
             self._error = argument[1]
             if self._error is not None and sys.version_info < (3, 12):  # There it is set only once the error is caught.
@@ -53,7 +53,7 @@ class Exits:
         error = self._error
         if not isinstance(error, Exception) or isinstance(error, StopIteration) or guard.is_abort(error):
             return None
-        callers = [each for each, _ in frames.stack_of(frame)[:-1]]
+        callers = [caller for caller, _ in frames.stack_of(frame)[:-1]]
         is_generator = frame.f_code.co_flags & (inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR)
         is_task = bool(callers) and frames.is_plumbing(callers[-1]) and not is_generator  # Such as asyncio's.
         stack = frames.trimmed(frames.traceback_entries(error.__traceback__))

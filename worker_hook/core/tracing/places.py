@@ -10,7 +10,7 @@ from ...cpython import code_objects
 from ...integrations.torch import dynamo_adapter
 
 RAISED = -1  # In place of a line: the breakpoint is reached when an exception is raised in the code, or enters it.
-MOST_CODE_OBJECTS = 20_000  # In any cache of them.
+MOST_CODE_OBJECTS = 20_000  # The size of any cache of code objects.
 
 FileTest = Callable[[str], bool]  # Whether a code object's file may be the one that is meant. The answer is cached.
 
@@ -23,7 +23,7 @@ class Line:
         self.line = line
 
     def lines_in(self, code: CodeType) -> Iterable[int]:
-        """Those at which it may be reached, in code of its file."""
+        """The lines at which the breakpoint may be reached, given code of its file."""
         return code_objects.lines_of(code) & {self.line}
 
     def is_reached(self, frame: FrameType) -> bool:
@@ -59,7 +59,7 @@ class Statements:
     def __init__(self, is_in: FileTest, find: Callable[[CodeType], dict[int, int]]) -> None:
         self.is_in = is_in
         self._find = find
-        self._offsets: dict[int, tuple[dict[int, int], CodeType]] = {}  # By the code's id, which holding it keeps.
+        self._offsets: dict[int, tuple[dict[int, int], CodeType]] = {}  # By id. Holding the code keeps its id.
 
     def lines_in(self, code: CodeType) -> Iterable[int]:
         return set(self.offsets_in(code).values())

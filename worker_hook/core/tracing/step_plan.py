@@ -1,4 +1,4 @@
-"""How a stopped thread is to go on."""
+"""How a stopped thread is to resume."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ class StepPlan:
         if not self.may_stop_in(frame):
             return True
         if frame is self.frame:
-            return frame.f_lineno in self.passed_lines or (
-                self.kind is StepKind.NEXT and (frame.f_lineno or 0) < self.line
-            )
+            if frame.f_lineno in self.passed_lines:
+                return True
+            return self.kind is StepKind.NEXT and (frame.f_lineno or 0) < self.line
         return self.call is not None and self.frame is not None and self.frame.f_lasti not in self.call

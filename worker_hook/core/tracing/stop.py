@@ -65,9 +65,9 @@ class Stop:
     commands: list[str] = dataclasses.field(default_factory=list)  # Given to breakpoint(), for the prompt to run.
     returned: Any = None  # At a RETURN.
     error: BaseException | None = None  # At a FAILURE, a RAISED or an EXCEPTION.
-    raised_in: list[tuple[FrameType, int]] = dataclasses.field(default_factory=list)  # Those beneath the stop.
+    raised_in: list[tuple[FrameType, int]] = dataclasses.field(default_factory=list)  # The frames beneath the stop.
     is_internal: bool = False  # The EXCEPTION is the StopIteration with which Python ends an `await` or a loop.
-    breakpoints: list[Breakpoint] = dataclasses.field(default_factory=list)  # Those that caused a BREAKPOINT.
+    breakpoints: list[Breakpoint] = dataclasses.field(default_factory=list)  # What caused a BREAKPOINT.
     results: dict[str, Any] = dataclasses.field(default_factory=dict)  # Of the calls that a step has passed, by name.
     values: dict[str, Any] = dataclasses.field(default_factory=dict)  # The prompt has each under its name with a `$`.
     in_trace_function: bool = False
@@ -79,7 +79,7 @@ class Stop:
 
     @classmethod
     def at(cls, hit: Sequence[Breakpoint], frame: FrameType, error: BaseException | None = None) -> Stop:
-        """At these breakpoints, in a trace function."""
+        """Make the stop for these breakpoints, which a trace function has hit."""
         cause = Cause.BREAKPOINT if error is None else Cause.RAISED
         return cls(cause, frames.stack_of(frame), error=error, breakpoints=list(hit), in_trace_function=True)
 
@@ -89,12 +89,12 @@ class Stop:
 
     @property
     def listener(self) -> Listener | None:
-        """That of the breakpoint that has caused it, unless that is a prompt's."""
+        """The listener of the breakpoint that caused this stop. A prompt's breakpoint has none."""
         return self.breakpoints[0].listener if self.breakpoints else None
 
     @property
     def is_unrequested(self) -> bool:
-        """No client may be waiting for it: it is at a `breakpoint()`, a check, or a breakpoint of the whole job."""
+        """True at a `breakpoint()`, a check, or a breakpoint of the whole job, where perhaps no client is waiting."""
         return self.cause in (Cause.HOOK, Cause.CHECK) or self.listener is not None
 
     @property
@@ -103,7 +103,7 @@ class Stop:
         return self.error if self.cause is Cause.FAILURE else None
 
     def cancel(self, reason: SkipReason) -> None:
-        """Tell its breakpoints that the thread goes on with nobody having seen it."""
+        """Tell this stop's breakpoints that the thread resumes with nobody having seen the stop."""
         for breakpoint in self.breakpoints:
             breakpoint.cancel_stop(reason)
 

@@ -2,7 +2,7 @@
 
 bdb and pydevd each want the thread's tracing for themselves, leave it on, and run call-heavy code a
 hundred times slower. This tracer is the only one, so a pause can change hands, and it does only the work
-that the current motion needs.
+that the current step plan needs.
 """
 
 from __future__ import annotations
@@ -39,9 +39,9 @@ _tracers: weakref.WeakValueDictionary[int, Tracer] = weakref.WeakValueDictionary
 
 
 class Tracer:
-    """`on_stop` blocks while the thread is stopped, and returns what to call as the thread goes on.
+    """Traces one thread. `on_stop` blocks while the thread is stopped, and returns what to call as it resumes.
 
-    A tracer with none serves only the breakpoints of every thread, each of which brings its own.
+    A tracer with no `on_stop` serves only the breakpoints of every thread, whose listeners hold their stops.
     """
 
     def __init__(self, on_stop: Callable[[Stop], Resume] | None, jobs_tracer: TraceFunction) -> None:
@@ -53,7 +53,7 @@ class Tracer:
         self._mid_line: tuple[int, int, int] | None = None  # The id of a mid-line stop's frame, its line and offset.
         # Code with no breakpoint, by id. Holding the code keeps other code from getting its id.
         self._quiet: dict[int, CodeType] = {}
-        self._depth: Any = SimpleNamespace(value=0)  # It seems too deep until the thread itself has looked.
+        self._depth: Any = SimpleNamespace(value=0)  # The stack seems too deep until the thread itself has looked.
         self._too_deep = range(1)
         self._ignores_calls = False
         self._exits = Exits()
@@ -69,7 +69,7 @@ class Tracer:
 
     @staticmethod
     def forget_quiet_code() -> None:
-        """In every tracer, since any code may have a breakpoint now."""
+        """Empty every tracer's cache of code with no breakpoint, since any code may have one by now."""
         for reference in _tracers.valuerefs():
             if (tracer := reference()) is not None:
                 tracer._quiet = {}
@@ -89,11 +89,11 @@ class Tracer:
 
     @property
     def is_idle(self) -> bool:
-        """It does nothing for a pause, or for a tracer of the job's."""
+        """True if this thread has no step under way, no breakpoint of its own, and no tracer of the job's to call."""
         return not (self.plan.stepping or self.has_breakpoints or self._jobs_tracer)
 
     def note_jobs_tracer(self, current: TraceFunction) -> None:
-        """`current` is what the thread has been running with, which may be the job's or one of ours."""
+        """Remember the job's tracer. `current` is the thread's trace function, which may be the job's or ours."""
         if (owner := Tracer.behind(current)) is not None:
             self._jobs_tracer = owner._jobs_tracer
         elif not self._ignores_calls:
@@ -102,7 +102,7 @@ class Tracer:
     def resume(self, plan: StepPlan, frame: FrameType | None, *, mid_line: bool = False) -> TraceFunction:
         """Returns the function to give `sys.settrace`, which sets the calling thread going.
 
-        With `mid_line`, it stopped inside a call, not at a trace event.
+        With `mid_line`, the thread stopped inside a call, not at a trace event.
         """
         self.plan, self._ignores_calls = plan, False
         self._quiet.clear()
@@ -110,15 +110,15 @@ class Tracer:
             self._exits.forget()
         tracing = self._is_needed()
         self._mid_line = (id(frame), frames.line_of(frame), frame.f_lasti) if frame and mid_line and tracing else None
-        stack = [each for each, _ in frames.stack_of(frame)] if frame else []
+        stack = [outer for outer, _ in frames.stack_of(frame)] if frame else []
         self._outermost = stack[0] if stack and plan.stepping else None
         frame_tracing.stop(frame, self._on_event)
-        if not tracing or (not plan.stepping and monitor.value.watch(self, [each.f_code for each in stack])):
+        if not tracing or (not plan.stepping and monitor.value.watch(self, [outer.f_code for outer in stack])):
             return self._jobs_tracer
         self._depth, self._too_deep = thread_state.depth_gauge()
-        for each in stack:
-            if plan.stepping or self.covers(each.f_code):
-                frame_tracing.start(each, self._on_event)
+        for running in stack:
+            if plan.stepping or self.covers(running.f_code):
+                frame_tracing.start(running, self._on_event)
         return self.for_calls()
 
     def for_calls(self) -> Callable[[FrameType, str, Any], Any]:
@@ -128,9 +128,9 @@ class Tracer:
 
     def cover(self, innermost: FrameType) -> None:
         """From any thread: trace those of these running frames that have a breakpoint."""
-        for each in live_frames.outward(innermost):
-            if not (frame_tracing.is_on(each) and each.f_trace_lines) and self.covers(each.f_code):
-                frame_tracing.start(each, self._on_event)
+        for frame in live_frames.outward(innermost):
+            if not (frame_tracing.is_on(frame) and frame.f_trace_lines) and self.covers(frame.f_code):
+                frame_tracing.start(frame, self._on_event)
 
     def suspend(self, frame: FrameType | None) -> None:
         """Take all tracing off the calling thread, and ours off `frame` and its callers."""
@@ -140,7 +140,7 @@ class Tracer:
         frame_tracing.stop(frame, self._on_event)
 
     def release(self, ident: int) -> None:
-        """End its steps and its own breakpoints. Called from another thread, tracing ends at the next event."""
+        """End the thread's step and own breakpoints. Called from another thread, tracing ends at the next event."""
         self.owners = ()
         self._outermost = self._mid_line = None
         self.plan = StepPlan(StepKind.CONTINUE)
@@ -169,13 +169,13 @@ class Tracer:
         sys.call_tracing(run, ())
 
     def past_return(self, plan: StepPlan, frame: FrameType) -> StepPlan:
-        """What a motion turns into once `frame` has returned. No step outlives the task's first frame."""
+        """What a step plan turns into once `frame` has returned. No step outlives the task's first frame."""
         if not plan.stepping or (plan.frame is not None and plan.frame is not frame):
             return plan
-        stack = [each for each, _ in frames.stack_of(frame)]
+        stack = [outer for outer, _ in frames.stack_of(frame)]
         if frames.is_suspending(frame) and (plan.kind is not StepKind.STEP or len(stack) < 2):
             return dataclasses.replace(plan, kind=StepKind.NEXT, frame=frame)
-        callers = [each for each in stack[:-1] if plan.may_stop_in(each)]
+        callers = [caller for caller in stack[:-1] if plan.may_stop_in(caller)]
         if not callers:
             return StepPlan(StepKind.CONTINUE)
         if plan.kind is StepKind.STEP and plan.frame is None:
@@ -201,7 +201,7 @@ class Tracer:
         return self.plan.stepping or table.value.has_any(self.owners if _HAS_MONITOR else self._obeyed)
 
     def _leave_if_unneeded(self) -> bool:
-        """On the thread itself."""
+        """Stop tracing, and return True, if nothing needs it. Call it on the traced thread."""
         if self._is_needed():
             return False
         if Tracer.behind(sys.gettrace()) is self:
@@ -242,10 +242,10 @@ class Tracer:
                 return frame.f_trace
             if self.plan.kind is StepKind.CONTINUATION and frame.f_back is not self.plan.frame:
                 return frame.f_trace
-            for each in live_frames.outward(frame):
-                if frames.is_ours(each) and not frame_tracing.is_on(each):
+            for outer in live_frames.outward(frame):
+                if frames.is_ours(outer) and not frame_tracing.is_on(outer):
                     return frame.f_trace  # Our own code, or something that it called.
-                if each is not frame and frame_tracing.is_on(each):
+                if outer is not frame and frame_tracing.is_on(outer):
                     break
             frame_tracing.start(frame, self._on_event)
         return self._on_event(frame, event, argument)
@@ -261,9 +261,9 @@ class Tracer:
                 quiet[id(frame.f_code)] = frame.f_code
 
     def _back_off(self, frame: FrameType) -> None:
-        """If the recursion limit were reached in a trace function, Python would end all tracing.
+        """Near the recursion limit, ignore the calls beneath this frame until it returns.
 
-        So the calls beneath this frame go unseen, until it returns.
+        If that limit were reached in a trace function, Python would end all tracing.
         """
         with guard.Contained("tracing failed"):
             self._depth, self._too_deep = thread_state.depth_gauge()  # The job may have raised the limit.
@@ -280,8 +280,14 @@ class Tracer:
             try:
                 checks = table.value.checks(self._obeyed, frame.f_code)
                 check = checks.get(frame.f_lineno) if event == "line" else None
-                is_raised = event == "exception" and RAISED in checks
-                if not is_raised and (check is None or not (_HAS_MONITOR or (hit := check(frame)))):
+                if check is None:
+                    cannot_stop = event != "exception" or RAISED not in checks
+                elif _HAS_MONITOR:
+                    cannot_stop = False
+                else:
+                    hit = check(frame)
+                    cannot_stop = not hit
+                if cannot_stop:
                     if not checks and not self._leave_if_unneeded():
                         frame_tracing.leave(frame)
                     return frame_tracing.result_for(frame) if frame_tracing.COPIES_BACK else frame.f_trace
@@ -295,7 +301,7 @@ class Tracer:
         return self._take_event(frame, event, argument, hit)
 
     def _take_event(self, frame: FrameType, event: str, argument: Any, hit: Sequence[Breakpoint] | None = None) -> Any:
-        """`hit` has the breakpoints that stop the thread, if those of this line have been run already."""
+        """Stop at this event if need be. `hit` has the breakpoints that stop, if this line's have been run already."""
         resume = None
         with guard.Contained("stepping failed"):
             try:
@@ -306,7 +312,7 @@ class Tracer:
                     self.note_jobs_tracer(sys.gettrace())
                     on_stop = self._on_stop if stop.listener is None else stop.listener.hold
                     with Headroom():
-                        resume = on_stop and on_stop(stop)
+                        resume = None if on_stop is None else on_stop(stop)
             except BaseException:
                 self._give_up(frame)
                 raise
@@ -339,13 +345,14 @@ class Tracer:
             stop.returned = argument
         elif cause is Cause.EXCEPTION:
             stop.error, stop.is_internal = argument[1], _is_internal(argument)
-            stop.raised_in = [each for each in frames.traceback_entries(argument[2])[1:] if not frames.is_ours(each[0])]
+            beneath = frames.traceback_entries(argument[2])[1:]
+            stop.raised_in = [(callee, line) for callee, line in beneath if not frames.is_ours(callee)]
         if plan.kind is StepKind.JUMP and (failure := stop.jump(plan.line)):
             stop.header = f"*** {failure}"
         return stop
 
     def _is_rest_of_line(self, frame: FrameType, event: str) -> bool:
-        """After a stop inside a call, some Pythons report that call's line once more."""
+        """Whether this event only repeats the line of a stop inside a call, as it does on some Pythons."""
         if self._mid_line is None or self._mid_line[0] != id(frame):
             return False
         (_, line, offset), self._mid_line = self._mid_line, None
@@ -356,28 +363,27 @@ class Tracer:
         if not plan.stepping:
             return None
         if event == "exception" and guard.raised_by_handler(argument[2]):
-            sys.settrace(
-                self.resume(StepPlan(StepKind.CONTINUE), frame)
-            )  # The job is shutting down; do not hold that up.
+            # The job is shutting down; do not hold that up.
+            sys.settrace(self.resume(StepPlan(StepKind.CONTINUE), frame))
             return None
         if plan.kind is StepKind.CONTINUATION:
             ends = frame is plan.frame and event == "return"
             return Cause.HOOK if ends or (dynamo_adapter.is_continuation(frame.f_code) and event == "call") else None
         if plan.kind is StepKind.CALLEE:
             return None
-        here = plan.kind is StepKind.STEP or frame is plan.frame
+        plan_applies = plan.kind is StepKind.STEP or frame is plan.frame
         if event == "return":
-            return self._end_at_return(frame, here)
+            return self._end_at_return(frame, plan_applies)
         if plan.kind is StepKind.USER_LINE:
             return Cause.INTERRUPT if event == "line" and frames.is_users(frame) else None
-        if not here or plan.kind in (StepKind.RETURN, StepKind.OUT) or plan.passes(frame):
+        if not plan_applies or plan.kind in (StepKind.RETURN, StepKind.OUT) or plan.passes(frame):
             return None
         if event == "line":
             return Cause.LINE
         finishes_await = event == "exception" and _is_internal(argument) and frames.can_suspend(frame)
         return None if plan.lines_only or (finishes_await and not plan.after_generator) else Cause(event)
 
-    def _end_at_return(self, frame: FrameType, here: bool) -> Cause | None:
+    def _end_at_return(self, frame: FrameType, plan_applies: bool) -> Cause | None:
         plan = self.plan
         if frames.is_suspending(frame):
             if plan.kind is StepKind.STEP and frame is self._outermost:  # Do not step into the event loop beneath it.
@@ -386,7 +392,7 @@ class Tracer:
             if plan.kind is StepKind.STEP and frame is plan.frame and frame.f_back is not None:
                 self.plan = dataclasses.replace(plan, frame=frame.f_back, passed_lines=range(0), call=None)
             return Cause.RETURN if plan.kind is StepKind.STEP and not plan.lines_only else None
-        if here and not plan.lines_only and plan.kind is not StepKind.USER_LINE:
+        if plan_applies and not plan.lines_only and plan.kind is not StepKind.USER_LINE:
             caller = frame.f_back
             if (
                 plan.kind is StepKind.STEP
@@ -396,7 +402,7 @@ class Tracer:
             ):
                 return Cause.RETURN
             plan = dataclasses.replace(plan, after_generator=True)
-        if here or (frame is self._outermost and plan.kind is not StepKind.USER_LINE):
+        if plan_applies or (frame is self._outermost and plan.kind is not StepKind.USER_LINE):
             sys.settrace(self.resume(self.past_return(plan, frame), frame))
         return None
 

@@ -25,8 +25,8 @@ class ArmedBreakpoints(ArmedKind):
     def __init__(self, host: Host, owner: Owner) -> None:
         super().__init__(host, owner)
         self.from_setting: list[JobBreakpoint] = []
-        self._held: list[JobBreakpoint] = []  # Those of this job, and those of RAYDBG_BREAK.
-        self._meant: list[JobBreakpoint] = []  # Those of them that are for this process.
+        self._held: list[JobBreakpoint] = []  # The job's breakpoints, and those of RAYDBG_BREAK.
+        self._meant: list[JobBreakpoint] = []  # The held ones that are for this process.
         self._made: dict[str, JobBreakpoint] = {}  # By id. One that comes back, as after a restart, keeps its hits.
         self._module_count = 0
 
@@ -66,14 +66,14 @@ class ArmedBreakpoints(ArmedKind):
         return [held for held in self._meant if isinstance(held, Logpoint)]
 
     def reports(self, item_ids: list[str]) -> list[Report]:
-        return [held.report() for held in _chosen(self._meant, item_ids)]
+        return [held.report() for held in _with_ids(self._meant, item_ids)]
 
     def locate(self, item_ids: list[str]) -> bool:
-        have_found = [held.resolved.search() for held in _chosen(self._meant, item_ids)]
+        have_found = [held.resolved.search() for held in _with_ids(self._meant, item_ids)]
         return any(have_found)
 
     def locate_after_imports(self) -> bool:
-        """A name such as torch.nn.Linear.forward can be followed only once its modules are whole."""
+        """Search again if there are new modules. A name such as torch.nn.Linear.forward needs its modules whole."""
         before, self._module_count = self._module_count, len(sys.modules)
         if before in (0, self._module_count):
             return False
@@ -85,23 +85,23 @@ class ArmedBreakpoints(ArmedKind):
         self.from_setting = [known.get(place) or self._make_from_setting(place) for place in settings.breakpoints()]
 
     def clear_from_settings(self, item_ids: list[str]) -> list[Report]:
-        cleared = _chosen(self.from_setting, item_ids)
+        cleared = _with_ids(self.from_setting, item_ids)
         self.from_setting = [held for held in self.from_setting if held not in cleared]
         return [held.report() for held in cleared]
 
     def warn_at_exit(self) -> None:
-        """Nobody has been told that a location of RAYDBG_BREAK was never found."""
+        """Warn of each location of RAYDBG_BREAK that was never found, since nobody has been told."""
         for held in self.from_setting:
             held.resolved.search()
             found = held.resolved.search_result
-            trouble = {
+            problems = {
                 armed.MISSING: found.detail,
                 armed.AMBIGUOUS: f"it may mean {found.detail}; give more of the name",
                 armed.NO_CODE: f"no code is on that line or after it; {found.detail}",
                 armed.COMPILED: found.detail,
             }
-            if found.state in trouble:
-                guard.warn(one_line(f"the breakpoint at {held.item.location} was never set: {trouble[found.state]}"))
+            if found.state in problems:
+                guard.warn(one_line(f"the breakpoint at {held.item.location} was never set: {problems[found.state]}"))
 
     def on_cannot_trace(self, why: str) -> None:
         for breakpoint in self.breakpoints():
@@ -121,13 +121,13 @@ class ArmedBreakpoints(ArmedKind):
         return self._made[item.id]
 
     def _make_from_setting(self, place: Location) -> JobBreakpoint:
-        """Every process gives it the same id."""
+        """Make a breakpoint of RAYDBG_BREAK, with an id that is the same in every process."""
         from _blake2 import blake2b
 
         item = ArmedItem(id_from(blake2b(ascii(place).encode(), digest_size=ID_LENGTH).digest()), str(place), [])
         return JobBreakpoint(item, ResolvedLocation(place), self.host, is_from_setting=True)
 
 
-def _chosen(candidates: list[JobBreakpoint], item_ids: list[str]) -> list[JobBreakpoint]:
-    """With no ids, all."""
+def _with_ids(candidates: list[JobBreakpoint], item_ids: list[str]) -> list[JobBreakpoint]:
+    """The candidates with these ids. With no ids, all of them."""
     return [held for held in candidates if held.item.id in item_ids or not item_ids]

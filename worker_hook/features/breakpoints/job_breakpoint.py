@@ -40,9 +40,8 @@ class JobBreakpoint(Listener):
         self.is_from_setting = is_from_setting
         self._host = host
         where = Statements(resolved.may_be_in, resolved.beginnings_in)
-        self.breakpoint = Breakpoint(
-            BreakpointSpec(where, item.condition, HitRule(most=item.hits), log, "disable"), self
-        )
+        spec = BreakpointSpec(where, item.condition, HitRule(most=item.hits), log, on_error="disable")
+        self.breakpoint = Breakpoint(spec, self)
 
     @property
     def has_ended(self) -> bool:
@@ -89,5 +88,5 @@ class JobBreakpoint(Listener):
         return stopping.stop_here(stop, sys.gettrace(), {armed.ITEM_LABEL: self.item.id})
 
     def on_failure(self, why: str) -> None:
-        """No command is waiting to hear of it, so the job's log does."""
+        """Tell the job's log of the failure, since no command is waiting to hear of it."""
         guard.warn(one_line(f"breakpoint {self.item.id} at {self.item.location} is off in this process: {why}"))

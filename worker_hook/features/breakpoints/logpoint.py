@@ -29,12 +29,13 @@ class Logpoint(JobBreakpoint):
         return self._lines.has_lines
 
     def take_news(self, process: str) -> Logged | None:
-        """On one thread at a time. None if there is nothing new."""
+        """Take the next lines, and the logpoint's end, or None if there is nothing new. On one thread at a time."""
         has_ended, why_off = self.has_ended, self.breakpoint.why_off  # Read first, so that no line comes after the end.
         news = self._lines.take_news(process)
         if has_ended and not (self.has_lines or self._has_said_end):
             news = news or Logged(self.item.id, process)
-            news.state, news.detail = armed.OFF if why_off else armed.DONE, why_off
+            news.state = armed.OFF if why_off else armed.DONE
+            news.detail = why_off
             self._has_said_end = True
         return news
 
@@ -45,4 +46,4 @@ class Logpoint(JobBreakpoint):
         self._lines.put(text, time.monotonic())
 
     def on_failure(self, why: str) -> None:
-        """The command that reads the lines hears of it, with the last of them."""
+        """Log nothing: the command that reads the lines hears of the failure, with the last of them."""

@@ -1,4 +1,4 @@
-"""Where one point is in this process. That is worked out when its file's code first runs, or when someone asks."""
+"""Where one breakpoint is in this process. That is worked out when its file's code first runs, or on request."""
 
 from __future__ import annotations
 
@@ -25,11 +25,11 @@ class ResolvedLocation:
 
     @property
     def is_open(self) -> bool:
-        """Whether code that comes later may change the finding."""
+        """Whether code that comes later may change the search's result."""
         return self.search_result.state in (armed.MISSING, armed.WAITING)
 
     def search(self, arriving: Sequence[CodeType] = ()) -> bool:
-        """True if that has found the statement."""
+        """Search for the statement, in `arriving` code too. True if this search has found it."""
         if not self.is_open:
             return False
         search_result = locating.Search(self.location, arriving).run()
@@ -45,18 +45,18 @@ class ResolvedLocation:
         if (file := sent_code.file_of(code)) not in self._in_file:
             if self.is_open and locating.may_be_near(self.location, code):
                 self.search([code])
-            self._in_file[file] = self.search_result.statement if self._is_taken(file, code) else None
+            self._in_file[file] = self.search_result.statement if self._is_found_file(file, code) else None
         statement = self._in_file.get(file)
         return {} if statement is None else statements.beginnings(statement, code)
 
     def is_in_a_graph(self) -> bool:
         """Whether torch.compile has taken its statement."""
         file, statement = self.search_result.file, self.search_result.statement
-        codes = (each for each in dynamo_adapter.compiled_code() if each.co_filename == file)
-        return statement is not None and any(statements.beginnings(statement, each) for each in codes)
+        codes = (code for code in dynamo_adapter.compiled_code() if code.co_filename == file)
+        return statement is not None and any(statements.beginnings(statement, code) for code in codes)
 
-    def _is_taken(self, file: str, code: CodeType) -> bool:
-        """A copy of the file that was taken counts too."""
+    def _is_found_file(self, file: str, code: CodeType) -> bool:
+        """Whether this is the file that the search has found, or a copy of it."""
         search_result = self.search_result
         if search_result.state != armed.SET or os.path.basename(file) != os.path.basename(search_result.file):
             return False
