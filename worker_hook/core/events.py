@@ -14,9 +14,12 @@ if TYPE_CHECKING:
     from .tracing.stop import Stop
 
 
-def error_escaped(error: BaseException | None, seconds_ago: float, is_programs: bool, ends_process: bool) -> None:
-    """Announce that `error` is leaving a training function, or with `is_programs` the whole program."""
-    _emit("error_escaped", error, seconds_ago, is_programs, ends_process)
+def error_escaped(error: BaseException | None, heard_at: float, is_main_program: bool, ends_process: bool) -> None:
+    """Announce that `error` is leaving a training function, or with `is_main_program` the whole program.
+
+    `heard_at` is when we first heard of it, by `time.perf_counter`.
+    """
+    _emit("error_escaped", error, heard_at, is_main_program, ends_process)
 
 
 def post_mortem_started(error: BaseException) -> None:
@@ -31,14 +34,6 @@ def pause_unattended(entry: Entry, stop: Stop, seconds: float) -> None:
 def hang_reported() -> None:
     """Announce, on a background thread, that this rank has logged a collective that does not end."""
     _emit("hang_reported")
-
-
-def load_listeners(event: str) -> None:
-    """Import the event's listeners ahead of it, for a caller whose arguments must include the time that this takes."""
-    for feature in registry.features.values():
-        if event in feature.events:
-            with guard.Contained(feature.on_fault):
-                registry.load(feature.events[event])
 
 
 def _emit(event: str, *arguments: object) -> None:

@@ -78,7 +78,7 @@ def on_last_failure(error: BaseException | None) -> None:
 
 
 def save_failure(
-    error: BaseException | None, began: float | None = None, *, is_programs: bool = False, ends_process: bool = True
+    error: BaseException | None, began: float | None = None, *, is_main_program: bool = False, ends_process: bool = True
 ) -> None:
     """Have a snapshot of `error` saved. `began` is when we first heard of the error, by `time.perf_counter`."""
     heard_at = time.perf_counter() if began is None else began
@@ -86,8 +86,7 @@ def save_failure(
     def trigger(jobs_tracer: TraceFunction) -> None:
         from ..core import events
 
-        events.load_listeners("error_escaped")  # First, or the error would seem later by the time of that import.
-        events.error_escaped(error, time.perf_counter() - heard_at, is_programs, ends_process)
+        events.error_escaped(error, heard_at, is_main_program, ends_process)
 
     guard.enter(trigger, CANNOT_SAVE)
 

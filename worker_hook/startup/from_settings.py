@@ -73,7 +73,7 @@ def save_programs_failure(error: BaseException | None, began: float) -> None:
     from . import entry_points
 
     if _runs_the_jobs_code():
-        entry_points.save_failure(error, began, is_programs=True)
+        entry_points.save_failure(error, began, is_main_program=True)
 
 
 def _runs_the_jobs_code() -> bool:

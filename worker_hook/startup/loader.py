@@ -67,7 +67,7 @@ def load_guard(what: str = "cannot pause here") -> bool:
     try:
         if loading:  # The job may be close to its limit.
             _SYS["setrecursionlimit"](limit + _FRAMES_FOR_LOADING)
-        import_apart(f"{__package__}.entry_points")
+        import_apart("raydbg.worker_hook.startup.entry_points")
     except Exception as error:
         if not isinstance(error, (OSError, ImportError, RecursionError, MemoryError)) and _came_from_the_job(error):
             raise

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 from ....protocol import armed
 from ....protocol.armed import Report
 from ..pausing.pause import Pause
-from .host import Host
+from .host import ArmedHost
 
 if TYPE_CHECKING:
     from .armed_items import ArmedItems
 
 
-def arm(host: Host, armed_items: ArmedItems | None, item_ids: list[str]) -> list[Report]:
+def arm(host: ArmedHost, armed_items: ArmedItems | None, item_ids: list[str]) -> list[Report]:
     if armed_items is not None:
         armed_items.choose(item_ids)
     reports = report(host, armed_items, item_ids)
@@ -22,13 +22,13 @@ def arm(host: Host, armed_items: ArmedItems | None, item_ids: list[str]) -> list
     return reports
 
 
-def report(host: Host, armed_items: ArmedItems | None, item_ids: list[str]) -> list[Report]:
+def report(host: ArmedHost, armed_items: ArmedItems | None, item_ids: list[str]) -> list[Report]:
     reports = [] if armed_items is None else armed_items.reports(item_ids)
     with host.reactor:
         return reports + list(_reports_on_pauses(host, item_ids).values())
 
 
-def disarm(host: Host, armed_items: ArmedItems | None, item_ids: list[str]) -> list[Report]:
+def disarm(host: ArmedHost, armed_items: ArmedItems | None, item_ids: list[str]) -> list[Report]:
     reports = [] if armed_items is None else armed_items.clear_from_settings(item_ids)
     with host.reactor:
         on_pauses = _reports_on_pauses(host, item_ids)
@@ -38,7 +38,7 @@ def disarm(host: Host, armed_items: ArmedItems | None, item_ids: list[str]) -> l
     return reports + list(on_pauses.values())
 
 
-def _reports_on_pauses(host: Host, item_ids: list[str]) -> dict[Pause, Report]:
+def _reports_on_pauses(host: ArmedHost, item_ids: list[str]) -> dict[Pause, Report]:
     asked = [pause for pause in host.pauses() if not item_ids or pause.entry.id in item_ids]
     return {pause: pause_report for pause in asked if (pause_report := _report_on(pause)) is not None}
 

@@ -17,7 +17,7 @@ from ...runtime import guard, registry, threads
 from ..tracing import every_thread
 from ..tracing.breakpoints import EVERY_THREAD, table
 from . import membership
-from .host import Host
+from .host import ArmedHost
 from .kind import ArmedKind
 from .log_sender import LogSender
 from .marker_writer import MarkerWriter
@@ -40,7 +40,7 @@ class _Heard(NamedTuple):
 
 
 class ArmedItems:
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: ArmedHost) -> None:
         self.has_heard = self.starts_ray_job = False
         self.lock = threading.RLock()
         self._host = host

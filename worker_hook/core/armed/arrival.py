@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from . import marker_writer
 from .armed_items import ArmedItems
-from .host import Host
+from .host import ArmedHost
 
 _WAIT_SECONDS = 3.0
 _TRYING_SECONDS = 60.0  # Its broker may be restarting.
 
 
-def fetch(host: Host, armed_items: ArmedItems) -> None:
+def fetch(host: ArmedHost, armed_items: ArmedItems) -> None:
     """Dial the broker, and take up its armed items before this thread continues."""
     armed_items.has_heard = armed_items.has_heard and host.link.up
     host.watch(0.0, _TRYING_SECONDS)

@@ -10,7 +10,7 @@ from ..link.broker_link import BrokerLink
 from ..pausing.pause import Pause
 
 
-class Host(Protocol):
+class ArmedHost(Protocol):
     id: str
     reactor: Reactor
     link: BrokerLink

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from ....protocol.armed import ArmedItem, Logged, Report
 from ....protocol.ls_entry import Entry
 from ..tracing.breakpoint import Breakpoint
-from .host import Host
+from .host import ArmedHost
 
 
 class LineSource(Protocol):
@@ -19,7 +19,7 @@ class LineSource(Protocol):
     def take_news(self, process: str) -> Logged | None: ...
 
 
-class Owner(Protocol):
+class KindOwner(Protocol):
     """The process's `ArmedItems`."""
 
     @property
@@ -38,7 +38,7 @@ class ArmedKind:
 
     item_kinds: tuple[str, ...] = ()  # The values of `ArmedItem.kind` that it takes.
 
-    def __init__(self, host: Host, owner: Owner) -> None:
+    def __init__(self, host: ArmedHost, owner: KindOwner) -> None:
         self.host = host
         self.owner = owner
 

@@ -7,7 +7,7 @@ import time
 
 from ....common import limits
 from ...runtime import guard, job
-from .host import Host
+from .host import ArmedHost
 from .kind import LineSource
 
 _EVERY_SECONDS = 0.05
@@ -15,7 +15,7 @@ _AT_EXIT_SECONDS = 1.0
 
 
 class LogSender:
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: ArmedHost) -> None:
         self._host = host
         self._pid = os.getpid()
         self._sources: list[LineSource] = []

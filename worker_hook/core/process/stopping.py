@@ -34,30 +34,31 @@ def is_left_out_by_rank() -> bool:
     return "RAYDBG_RANKS" in os.environ and not settings.allows_rank(describe.this_thread().rank)
 
 
-def why_skipped(site: Site, *, obeys_ranks: bool, item_id: str = "") -> SkipReason | None:
-    """Why this thread is not to stop here. `item_id` is that of an armed breakpoint, which times out as a whole.
+def why_skipped(site: Site, *, obeys_ranks: bool, timeout_key: Site | str | None) -> SkipReason | None:
+    """Why this thread is not to stop here, or None if it is.
 
-    Unless the site is muted, this reads files and may ask Ray.
+    `timeout_key` is what the job's processes note when nobody comes to this stop: the site, or an armed breakpoint's
+    id. Looking for that note reads files, and may ask Ray. An editor's breakpoints have none.
     """
     if (reason := skips.value.reason(site)) is not None:
         return reason
     if obeys_ranks and is_left_out_by_rank():
         return SkipReason.RANK
-    if not timed_out.is_noted(site[0], item_id or site):  # By another of the job's processes.
+    if timeout_key is None or not timed_out.is_noted(site[0], timeout_key):
         return None
-    if not item_id:
+    if timeout_key == site:
         skips.value.mute(site, SkipReason.TIMED_OUT)
     return SkipReason.TIMED_OUT
 
 
-def passes(entry: Entry, frame: FrameType, *, obeys_ranks: bool, what: str = "") -> bool:
+def is_skipped(entry: Entry, frame: FrameType, *, obeys_ranks: bool, what: str = "") -> bool:
     """Whether to skip a stop that is not from the table of breakpoints. A skipped stop is counted.
 
     `what` names the stop in the log, as "a NaN at ". Without it, the stop is a call of `breakpoint()`, whose next hits
     are then skipped without entering raydbg.
     """
     site = site_of(entry.job, frame)
-    if (reason := why_skipped(site, obeys_ranks=obeys_ranks)) is None:
+    if (reason := why_skipped(site, obeys_ranks=obeys_ranks, timeout_key=site)) is None:
         return False
     skips.value.count_hit(site, reason, None if what else frame)
     if reason is SkipReason.RANK:

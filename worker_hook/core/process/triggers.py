@@ -40,7 +40,7 @@ def at_breakpoint(
     if _is_stopped():
         return None
     entry = describe.this_thread()
-    if stopping.passes(entry, frame, obeys_ranks=True):
+    if stopping.is_skipped(entry, frame, obeys_ranks=True):
         return None
     if _never_waits():
         _pass_unattended(entry, frame)

@@ -67,7 +67,7 @@ class BreakpointSpec:
     on_error: Literal["stop", "disable"] = "stop"
 
 
-class Listener:
+class BreakpointListener:
     """Whoever has set a breakpoint for every thread. It is called on the thread that has the hit, with no lock held."""
 
     def may_stop(self, frame: FrameType) -> bool:
@@ -91,7 +91,7 @@ class Listener:
 class Breakpoint:
     """A breakpoint and its counts. With no `listener` it is a prompt's, and stops only threads that have a pause."""
 
-    def __init__(self, spec: BreakpointSpec, listener: Listener | None = None) -> None:
+    def __init__(self, spec: BreakpointSpec, listener: BreakpointListener | None = None) -> None:
         self.spec = spec
         self.listener = listener
         self.enabled = True

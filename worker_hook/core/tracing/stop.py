@@ -13,7 +13,7 @@ from ...runtime import job_warnings
 from ..inspection import frames
 
 if TYPE_CHECKING:
-    from .breakpoint import Breakpoint, Listener
+    from .breakpoint import Breakpoint, BreakpointListener
 
 
 class Cause(Enum):
@@ -88,7 +88,7 @@ class Stop:
         return self.stack[-1][0]
 
     @property
-    def listener(self) -> Listener | None:
+    def listener(self) -> BreakpointListener | None:
         """The listener of the breakpoint that caused this stop. A prompt's breakpoint has none."""
         return self.breakpoints[0].listener if self.breakpoints else None
 

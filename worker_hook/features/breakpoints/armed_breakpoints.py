@@ -10,8 +10,8 @@ from ....common.text import one_line
 from ....protocol import armed
 from ....protocol.armed import ArmedItem, Report
 from ....protocol.ls_entry import ID_LENGTH, Entry, id_from
-from ...core.armed.host import Host
-from ...core.armed.kind import ArmedKind, LineSource, Owner
+from ...core.armed.host import ArmedHost
+from ...core.armed.kind import ArmedKind, KindOwner, LineSource
 from ...core.tracing.breakpoint import Breakpoint
 from ...runtime import guard, settings
 from .job_breakpoint import JobBreakpoint
@@ -22,7 +22,7 @@ from .resolved_location import ResolvedLocation
 class ArmedBreakpoints(ArmedKind):
     item_kinds = (armed.BREAKPOINT, armed.LOGPOINT)
 
-    def __init__(self, host: Host, owner: Owner) -> None:
+    def __init__(self, host: ArmedHost, owner: KindOwner) -> None:
         super().__init__(host, owner)
         self.from_setting: list[JobBreakpoint] = []
         self._held: list[JobBreakpoint] = []  # The job's breakpoints, and those of RAYDBG_BREAK.

@@ -10,10 +10,10 @@ from ....common.text import one_line
 from ....protocol import armed
 from ....protocol.armed import ArmedItem, Report
 from ....protocol.messages import SkipReason
-from ...core.armed.host import Host
+from ...core.armed.host import ArmedHost
 from ...core.pausing.skips import skips
 from ...core.process import stopping
-from ...core.tracing.breakpoint import Breakpoint, BreakpointSpec, HitRule, Listener
+from ...core.tracing.breakpoint import Breakpoint, BreakpointListener, BreakpointSpec, HitRule
 from ...core.tracing.places import Statements
 from ...core.tracing.stop import Stop
 from ...runtime import guard
@@ -25,12 +25,12 @@ if TYPE_CHECKING:
 _CAN_FIRE = (armed.SET, armed.WAITING, armed.MISSING)
 
 
-class JobBreakpoint(Listener):
+class JobBreakpoint(BreakpointListener):
     def __init__(
         self,
         item: ArmedItem,
         resolved: ResolvedLocation,
-        host: Host,
+        host: ArmedHost,
         *,
         log: str | None = None,
         is_from_setting: bool = False,
@@ -75,7 +75,7 @@ class JobBreakpoint(Listener):
 
     def may_stop(self, frame: FrameType) -> bool:
         site = stopping.site_of(self._host.job, frame)
-        reason = stopping.why_skipped(site, obeys_ranks=self.is_from_setting, item_id=self.item.id)
+        reason = stopping.why_skipped(site, obeys_ranks=self.is_from_setting, timeout_key=self.item.id)
         if reason is SkipReason.RANK:
             self.breakpoint.turn_off("RAYDBG_RANKS leaves this rank out")
         elif reason is SkipReason.TIMED_OUT and skips.value.reason(site) is None:  # This breakpoint, not just its line.

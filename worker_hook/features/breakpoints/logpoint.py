@@ -8,14 +8,14 @@ from ....common import locations
 from ....common.errors import BadInput
 from ....protocol import armed
 from ....protocol.armed import ArmedItem, Logged
-from ...core.armed.host import Host
+from ...core.armed.host import ArmedHost
 from ...core.armed.line_queue import LineQueue
 from .job_breakpoint import JobBreakpoint
 from .resolved_location import ResolvedLocation
 
 
 class Logpoint(JobBreakpoint):
-    def __init__(self, item: ArmedItem, resolved: ResolvedLocation, host: Host) -> None:
+    def __init__(self, item: ArmedItem, resolved: ResolvedLocation, host: ArmedHost) -> None:
         try:
             super().__init__(item, resolved, host, log=locations.message_source(item.message or ""))
         except BadInput as error:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from ....protocol import armed
 from ....protocol.armed import ArmedItem, Report
 from ....protocol.ls_entry import Entry
-from ...core.armed.host import Host
-from ...core.armed.kind import ArmedKind, Owner
+from ...core.armed.host import ArmedHost
+from ...core.armed.kind import ArmedKind, KindOwner
 from ...runtime import guard, settings
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ _SETTINGS_ID = "nan"
 class ArmedChecks(ArmedKind):
     item_kinds = (armed.NAN,)
 
-    def __init__(self, host: Host, owner: Owner) -> None:
+    def __init__(self, host: ArmedHost, owner: KindOwner) -> None:
         super().__init__(host, owner)
         self._checks: dict[str, NanCheck] = {}  # The checks that are meant for this process, by id.
         self._of_the_job: list[ArmedItem] = []

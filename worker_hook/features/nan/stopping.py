@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 def pause(report: NanReport, jobs_tracer: TraceFunction, *, obeys_ranks: bool = True) -> Resume | None:
     """Pause at the NaN. Call this inside `guard.enter`."""
-    if stopping.passes(describe.this_thread(), report.frame, obeys_ranks=obeys_ranks, what="a NaN at "):
+    if stopping.is_skipped(describe.this_thread(), report.frame, obeys_ranks=obeys_ranks, what="a NaN at "):
         return None
     note = "A NaN was found here."
     with guard.Contained("cannot describe the NaN"):

@@ -51,21 +51,21 @@ class Paused(NamedTuple):
     stop: Stop
 
 
-def at_failure(error: BaseException | None, seconds_ago: float, is_programs: bool, ends_process: bool) -> None:
+def at_failure(error: BaseException | None, heard_at: float, is_main_program: bool, ends_process: bool) -> None:
     """`error` is leaving a training function or a program, on this thread."""
     error = failures.unwrap(error)
     if not isinstance(error, Exception) or guard.is_abort(error) or error in saved or launchers.has_raised(error):
         return
     stack = frames.traceback_entries(error.__traceback__)
-    is_end_of_trial = isinstance(error, StopIteration) and not is_programs  # That is how Tune ends one.
+    is_end_of_trial = isinstance(error, StopIteration) and not is_main_program  # That is how Tune ends one.
     if all(frames.is_plumbing(frame) for frame, _ in stack) or is_end_of_trial:
         return
-    happened_at = time.time() - seconds_ago
+    happened_at = time.time() - (time.perf_counter() - heard_at)
     captured = task_errors.brought_by(error)
     has_tasks_snapshot = captured == task_errors.ALREADY_SAVED or _keep_capture(captured, happened_at - _A_MOMENT)
     if failures.was_raised_elsewhere(error, has_tasks_snapshot=has_tasks_snapshot):
         return
-    if is_programs or not failures.came_from_elsewhere(error):
+    if is_main_program or not failures.came_from_elsewhere(error):
         _keep_own(error, happened_at, is_ending=ends_process, is_echo=captured == task_errors.ALREADY_SAVED)
     if captured is None and (earlier := frames.cause_of(error)) is not None:  # It came while that was being handled.
         _keep_capture(task_errors.brought_by(earlier), happened_at + _A_MOMENT)

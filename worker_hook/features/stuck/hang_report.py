@@ -55,7 +55,7 @@ def save_if_reported(still_seconds: float) -> bool:
     _, moment = _call_and_time_in(SharedNotes(collectives_adapter.store()).read(_REPORT))
     is_reported = time.time() - moment < still_seconds
     if is_reported:
-        _raise_event()
+        _emit_hang_reported()
     return is_reported
 
 
@@ -64,7 +64,7 @@ def _call_and_time_in(note: str) -> tuple[str, float]:
     return call, float(moment or 0)
 
 
-def _raise_event() -> None:
+def _emit_hang_reported() -> None:
     """Raise `hang_reported` on a thread of its own, so that the ranks' notes are not kept waiting."""
 
     with contextlib.suppress(RuntimeError):
@@ -118,7 +118,7 @@ class Hang:
         if notes.has_changed(_REPORT) and (not self._is_new or self._is_of_this_hang(notes.read(_REPORT), label)):
             self._is_reported = True
             notes.append(f"{_REPORT}/{notes.read(_REPORT)}", self._own_status())
-            _raise_event()
+            _emit_hang_reported()
         own_time_out = wait.own_time_out
         if not self._is_reported and self._is_quiet_for(settings.hang(own_time_out)) and self._still_waits(wait):
             if notes.claim(_REPORT, label):
@@ -193,7 +193,7 @@ class Hang:
         limit = f"The time-out is {format_duration(own_time_out)}. " if own_time_out < math.inf else ""
         lines.append(f"{limit}To see what each rank is doing, run: raydbg why job={_name_of(describe.process(''))}")
         guard.say("\nraydbg: ".join(map(one_line, lines)))
-        _raise_event()
+        _emit_hang_reported()
 
     def _end(self, wait: Unfinished, own_time_out: float, label: str) -> None:
         is_gloo = wait.collective.back_end == "gloo"

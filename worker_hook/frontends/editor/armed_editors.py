@@ -9,8 +9,8 @@ from ....protocol import armed
 from ....protocol.armed import ArmedItem, Report
 from ....protocol.ls_entry import Entry
 from ....protocol.selectors import Selector
-from ...core.armed.host import Host
-from ...core.armed.kind import ArmedKind, LineSource, Owner
+from ...core.armed.host import ArmedHost
+from ...core.armed.kind import ArmedKind, KindOwner, LineSource
 from ...core.armed.line_queue import LineQueue
 from ...core.tracing.breakpoint import Breakpoint
 from ...integrations import describe
@@ -20,7 +20,7 @@ from .editor_breakpoints import EditorBreakpoints, Say
 
 
 class _EditorState:
-    def __init__(self, editor: str, host: Host) -> None:
+    def __init__(self, editor: str, host: ArmedHost) -> None:
         self.lines = LineQueue(editor, limits.LOG_LINES_PER_SECOND)  # For a console with no session here.
         self.editor_breakpoints = EditorBreakpoints(editor, host, self._queue)
         self.item: ArmedItem | None = None
@@ -34,7 +34,7 @@ class _EditorState:
 class ArmedEditors(ArmedKind):
     item_kinds = (armed.EDITOR,)
 
-    def __init__(self, host: Host, owner: Owner) -> None:
+    def __init__(self, host: ArmedHost, owner: KindOwner) -> None:
         super().__init__(host, owner)
         self._states: dict[str, _EditorState] = {}
         self._armed: tuple[list[EditorBreakpoint], list[str]] = [], []  # The last result of `_wanted`.

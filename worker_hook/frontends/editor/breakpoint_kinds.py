@@ -15,7 +15,7 @@ from ....protocol.dap import Json
 from ...core.inspection import frames, job_files
 from ...core.pausing.skips import skips
 from ...core.process import stopping
-from ...core.tracing.breakpoint import Breakpoint, BreakpointSpec, HitRule, Listener
+from ...core.tracing.breakpoint import Breakpoint, BreakpointListener, BreakpointSpec, HitRule
 from ...core.tracing.places import Raised, Statements
 from ...core.tracing.stop import Stop
 from ...cpython import statements
@@ -37,7 +37,7 @@ class Editor(Protocol):
     def say(self, text: str) -> None: ...
 
 
-class EditorBreakpoint(Listener):
+class EditorBreakpoint(BreakpointListener):
     """One of an editor's breakpoints. `asked` is its DAP form. `reason` goes into the editor's `stopped` event."""
 
     def __init__(self, editor: Editor, asked: Json, where: Statements | Raised, name: str, reason: str) -> None:
@@ -51,7 +51,7 @@ class EditorBreakpoint(Listener):
 
     def may_stop(self, frame: FrameType) -> bool:
         site = stopping.site_of(self._editor.job, frame)
-        reason = stopping.why_skipped(site, obeys_ranks=False, item_id=self._editor.editor)
+        reason = stopping.why_skipped(site, obeys_ranks=False, timeout_key=None)
         if reason is not None:
             skips.value.count_hit(site, reason, None)
         return reason is None

@@ -11,7 +11,7 @@ from typing import Callable, NamedTuple
 
 from ....protocol import dap
 from ....protocol.dap import Json
-from ...core.armed.host import Host
+from ...core.armed.host import ArmedHost
 from ...core.pausing.pause import Pause
 from ...core.tracing.step_plan import StepKind, StepPlan
 from . import breakpoint_kinds
@@ -27,7 +27,7 @@ class _Part(NamedTuple):
 
 
 class EditorBreakpoints:
-    def __init__(self, editor: str, host: Host, say_without_session: Say) -> None:
+    def __init__(self, editor: str, host: ArmedHost, say_without_session: Say) -> None:
         self.editor = editor
         self.consoles: list[Say] = []  # One for each session that is open here.
         self.shown: weakref.WeakSet[Pause] = weakref.WeakSet()  # The pauses that those sessions have held.

@@ -1,6 +1,6 @@
 """A second instance of Python's import system, with a module table and a path of its own.
 
-`startup/boot.py` runs this file by hand, since any import before it would go through the job's import system. Every
+`startup/loader.py` runs this file by hand, since any import before it would go through the job's import system. Every
 module that is loaded from here inherits builtins whose `__import__` leads back here.
 """
 

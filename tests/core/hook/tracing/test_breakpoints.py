@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from raydbg.worker_hook.core.tracing import places
-from raydbg.worker_hook.core.tracing.breakpoint import Breakpoint, BreakpointSpec, HitRule, Listener
+from raydbg.worker_hook.core.tracing.breakpoint import Breakpoint, BreakpointListener, BreakpointSpec, HitRule
 from raydbg.worker_hook.core.tracing.breakpoints import Table
 
 SOURCE = """\
@@ -22,7 +22,7 @@ def table():
     return Table()
 
 
-class Recorder(Listener):
+class Recorder(BreakpointListener):
     def __init__(self):
         self.lines, self.failures = [], []
 

@@ -148,7 +148,7 @@ class Job:
             "is_armed": lambda: False,
             "_unrecorded": lambda: self._calls(is_recorded=False),
             "_users_line": lambda: "job.py:24",
-            "_raise_event": lambda: self.saved.append(self._number),
+            "_emit_hang_reported": lambda: self.saved.append(self._number),
         }
         for name, stand_in in stand_ins.items():
             modules = [module for module in (watchdog, hang_report) if hasattr(module, name)]
