@@ -171,7 +171,8 @@ STEPS = {
         any list(@.state_dict()); any len(list(@.parameters())); any [name for name, _ in @.named_children()]; any @.z
         any isinstance(@, nn.Linear); any type(@) is nn.Linear
         any [name for name, _ in @.named_buffers()]; any @._modules
-        any @.in_features; any hasattr(@, 'weight'); any sum(it.numel() for it in @.parameters()); any len(list(@))
+        any @.in_features; any hasattr(@, 'weight')
+        any sum(parameter.numel() for parameter in @.parameters()); any len(list(@))
     """,
     "table": """
         table @['a']; table @.b; table @.iloc[1:]; table @.head(2); any @.iloc[0]
@@ -181,7 +182,8 @@ STEPS = {
         table @.sort_index(); table (@ == 1)
     """,
 }
-ALSO = {"numpy": "array", "tensor": "array"}
+# The wider family whose steps also apply to a family.
+WIDER_FAMILY = {"numpy": "array", "tensor": "array"}
 
 
 def choices(text):
@@ -202,9 +204,10 @@ class Maker:
         return f"[{', '.join(rows)}]"
 
     def value(self, depth=0):
-        """Its family, and the source that makes it."""
+        """Make up a value. Returns its family, and the source that makes it."""
         family = self.pick("any; any; sequence; mapping; object; numpy; tensor; tensor; module; table; set; large")
-        self.large_left -= family == "large" and not depth
+        if family == "large" and not depth:
+            self.large_left -= 1
         if (
             (family == "large" and self.large_left < 0)
             or depth > 1
@@ -235,19 +238,20 @@ class Maker:
 
     def expression(self, name, family, others):
         for _ in range(self.random.choice((1, 1, 2, 2, 3))):
-            asked = self.random.choice([family, family, ALSO.get(family, family), ALSO.get(family, family), "any"])
+            wider = WIDER_FAMILY.get(family, family)
+            asked = self.random.choice([family, family, wider, wider, "any"])
             answer, _, step = self.pick(STEPS[asked]).partition(" ")
-            family = family if ALSO.get(family) == answer else answer
-            name = step.replace("@", name if name.isalnum() else f"({name})").replace(
-                "OTHER", self.random.choice(others)
-            )
+            if WIDER_FAMILY.get(family) != answer:
+                family = answer
+            operand = name if name.isalnum() else f"({name})"
+            name = step.replace("@", operand).replace("OTHER", self.random.choice(others))
         return name
 
 
 KEYS = "'abc'; 'abc'; ['a', 5, (1, 2)]; [Plain(1), Phase.EVAL, 'a']; [Loud('a'), torch.ones(1), math.nan]"
 
 
-def job(seed, *, values, large, for_each):
+def job(seed, *, values, large, expressions_per_value):
     """The source of a job that saves `made.snapshot`, and writes to `answers.json` what each expression gives."""
     maker = Maker(seed, large)
     made = {f"v{number}": maker.value() for number in range(values)}
@@ -255,7 +259,7 @@ def job(seed, *, values, large, for_each):
     asked = [
         maker.expression(name, made[name][0], [name, *maker.random.sample(names, 2)])
         for name in made
-        for _ in range(for_each)
+        for _ in range(expressions_per_value)
     ]
     # Asking a defaultdict for a key would change what later expressions see.
     changing = [name for name, (_, source) in made.items() if "defaultdict" in source]

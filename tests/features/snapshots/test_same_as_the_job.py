@@ -23,13 +23,13 @@ READER = """
     with raydbg.Client() as client, client.open(sys.argv[1]) as first, client.open(sys.argv[1]) as second:
         from raydbg.client.features.snapshots.expressions import Expression
         def answer(text):
-            return (first if Expression(text).only_looks else second).run(f"p repr({text})").strip()
+            return (first if Expression(text).is_read_only else second).run(f"p repr({text})").strip()
         json.dump({text: answer(text) for text in json.load(open(sys.argv[2]))}, open("read.json", "w"))
 """
 
 
 def compare(world, snapshot, answers, lacking):
-    """Fails on a wrong answer. Gives the share of the job's values that the snapshot gave too."""
+    """Check that the snapshot gives no wrong answer, and return the share of the job's values that it gave too."""
     world.start(
         sys.executable, world.write(READER, "reader.py"), snapshot, answers, *lacking, env=without(world, *lacking)
     ).finish()
@@ -54,7 +54,7 @@ def is_marked(answer):
 
 
 def comparable(text):
-    """With no address, and no module in the name that an error gives for a class that is written in C."""
+    """The text without addresses, and without the module that an error names for a class that is written in C."""
     return re.sub(r" at 0x\w+|(?<=type object ')torch\.", "", text)
 
 
@@ -71,20 +71,20 @@ def run_job(world, seed, **sizes):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_made_up_values_and_expressions(world, seed):
-    saved = run_job(world, seed, values=300, large=5, for_each=20)
+    saved = run_job(world, seed, values=300, large=5, expressions_per_value=20)
     assert compare(world, *saved, lacking=()) > 0.75
     assert compare(world, *saved, lacking=LIBRARIES) > 0.4
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_so_also_where_large_values_have_left_little_room_for_the_rest(world, seed):
-    saved = run_job(world, seed, values=400, large=100, for_each=8)
+def test_the_answers_are_the_same_where_large_values_have_left_little_room_for_the_rest(world, seed):
+    saved = run_job(world, seed, values=400, large=100, expressions_per_value=8)
     assert compare(world, *saved, lacking=()) > 0.4
     assert "had no room" in (world.folder / "read.json").read_text()
 
 
 @pytest.mark.parametrize(("version", "lacking", "least"), [(1, (), 0.5), (1, LIBRARIES, 0.3), (2, (), 0.8)])
-def test_so_in_a_stored_file_of_each_format(world, version, lacking, least):
+def test_the_answers_are_the_same_in_a_stored_file_of_each_format(world, version, lacking, least):
     """Format 1 cannot tell of a class that hides a stored attribute, so its file has no `Sly` and no `Shadowed`."""
     folder = ROOT / f"tests/data/v{version}"
     assert compare(world, folder / "values.snapshot", folder / "values.json", lacking) > least
