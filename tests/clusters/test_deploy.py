@@ -17,7 +17,7 @@ from tests.support.world import BIN, free_port, need
 JOB = "total = 1\nbreakpoint()\nprint('total', total)\n"
 
 
-def swapped(text, replacements):
+def with_replacements(text, replacements):
     for old, new in replacements.items():
         assert old in text
         text = text.replace(old, str(new))
@@ -32,7 +32,7 @@ def test_the_nginx_example_carries_a_session_with_ca_checks_and_a_prefix(site):
     key, certificate = login.folder / "key.pem", login.folder / "fullchain.pem"
     request = "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=ingress"
     login.run(*request.split(), "-addext", f"subjectAltName=IP:{GATE}", "-keyout", key, "-out", certificate)
-    server = swapped((DEPLOY / "nginx/raydbg.conf").read_text(), {"/etc/nginx/tls": login.folder})
+    server = with_replacements((DEPLOY / "nginx/raydbg.conf").read_text(), {"/etc/nginx/tls": login.folder})
     folders = " ".join(f"{kind}_temp_path /run/tmp;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
     main = "daemon off; master_process on; pid /run/nginx.pid; error_log stderr notice; events {}"
     config = login.write(f"{main}\nhttp {{ access_log off; {folders}\n{server}}}", "nginx.conf")
@@ -58,7 +58,7 @@ def test_the_systemd_unit_verifies_and_its_command_keeps_its_join_string(world):
     need(shutil.which("systemd-analyze"), "systemd-analyze: apt-get install systemd")
     port = free_port()
     text = (DEPLOY / "systemd/raydbg-broker.service").read_text()
-    unit = world.write(swapped(text, {"%h/venv/bin": BIN, "7677": port}), "raydbg-broker.service")
+    unit = world.write(with_replacements(text, {"%h/venv/bin": BIN, "7677": port}), "raydbg-broker.service")
     verified = world.run("systemd-analyze", "verify", "--user", unit, env={"XDG_RUNTIME_DIR": str(world.folder)})
     assert unit.name not in verified.stderr
 
@@ -80,7 +80,8 @@ def test_compose_publishes_one_port_and_its_broker_advertises_it(world):
     values = {"PUBLIC_HOST": "docker.example.org", "PUBLIC_PORT": "9000"}
     text = re.sub(r"\$\{(\w+):-([^}]*)\}", lambda found: values.get(found[1], found[2]), text)
     services = yaml.safe_load(text.replace("--port=7677", f"--port={port}"))["services"]
-    assert [each for service in services.values() for each in service.get("ports", [])] == [f"9000:{port}"]
+    published = [mapping for service in services.values() for mapping in service.get("ports", [])]
+    assert published == [f"9000:{port}"]
     assert (DEPLOY.parent / services["job"]["command"][1].removeprefix("/opt/raydbg/")).is_file()
 
     world.start(*services["broker"]["command"], "--host", "127.0.0.1").says("is ready")

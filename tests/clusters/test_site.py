@@ -56,7 +56,7 @@ def records(site):
     return {file: json.loads(file.read_text()) for file in site.login.home.glob("brokers/*.json")}
 
 
-def test_the_laptop_has_no_way_in_but_a_shell(site):
+def test_the_laptop_can_reach_nothing_but_a_shell(site):
     site.login.broker("--port", 7677, "--advertise", GATE)
     assert site.laptop.run("ssh", "login", "hostname").stdout == "login\n"
     assert "prohibited" in site.laptop.run("ssh", "-W", "localhost:7677", "login", status=255).stderr
@@ -98,7 +98,7 @@ def test_four_plain_ranks(site, closed):
         site.close_compute_nodes()
     job = ranks(site)
     entries = site.laptop.ls(*SSH, wait=4)
-    assert sorted((each["rank"], each["host"]) for each in entries) == [(0, "n1"), (1, "n1"), (2, "n2"), (3, "n2")]
+    assert sorted((entry["rank"], entry["host"]) for entry in entries) == [(0, "n1"), (1, "n1"), (2, "n2"), (3, "n2")]
 
     site.laptop.cli("connect", *SSH)
     terminal = site.laptop.terminal("raydbg", "attach", "rank=3")
@@ -127,20 +127,20 @@ def test_a_ray_head_that_accepts_no_connection_uses_one_outwards(site):
             return value * value
 
         ray.init(num_cpus=3, include_dashboard=False, object_store_memory=100_000_000)
-        print("results", ray.get([square.remote(each) for each in (2, 2, 2)]))
+        print("results", ray.get([square.remote(value) for value in (2, 2, 2)]))
     """
     own_home = str(site.n1.folder / "head-only")
     job = site.n1.job(driver, RAYDBG_HOME=own_home, RAYDBG_UPLINK=str(save_address(site, "uplink")))
     site.laptop.cli("connect", *SSH)
     entries = site.laptop.ls(wait=3)
-    assert [each["host"] for each in entries] == ["n1"] * 3
-    terminals = [site.laptop.terminal("raydbg", "attach", each["id"]) for each in entries[:2]]
+    assert [entry["host"] for entry in entries] == ["n1"] * 3
+    terminals = [site.laptop.terminal("raydbg", "attach", entry["id"]) for entry in entries[:2]]
     for value, terminal in enumerate(terminals, 5):
         terminal.enter(f"value = {value}")
         terminal.prompts()
 
     peers = [line.split()[-1] for line in site.n1.run("ss", "-Htn").stdout.splitlines()]
-    outside = [each for each in peers if not re.search(rf"127\.0\.0\.1|\[::1\]|{ADDRESSES['n1']}\b", each)]
+    outside = [peer for peer in peers if not re.search(rf"127\.0\.0\.1|\[::1\]|{ADDRESSES['n1']}\b", peer)]
     (upper,) = records(site).values()
     assert outside == [f"{ADDRESSES['login']}:{upper['listens_on'].rpartition(':')[2]}"]
 
@@ -175,7 +175,7 @@ def test_ctrl_c_interrupts_the_command_and_spares_ssh_and_srun(site, start):
     host, program, route = (site.laptop, "ssh", SSH) if start == "laptop" else (site.login, "srun", ())
     terminal = host.terminal("raydbg", "attach", *route)
     terminal.prompts()
-    carriers = host.running(program)
+    before = host.running(program)
     for times in (1, 2):
         terminal.enter("print(6 * 7, flush=True); [0 for _ in iter(int, 1) if _]")
         terminal.shows("42\n", times)
@@ -183,7 +183,7 @@ def test_ctrl_c_interrupts_the_command_and_spares_ssh_and_srun(site, start):
         terminal.shows("KeyboardInterrupt", times)
     terminal.enter("p total + 990")
     assert "reconnect" not in terminal.shows("1000")
-    assert host.running(program) == carriers
+    assert host.running(program) == before
 
 
 def test_ssh_asks_its_question_on_the_terminal_once(site):
@@ -200,7 +200,7 @@ def test_ssh_asks_its_question_on_the_terminal_once(site):
 def test_the_users_squeue_defaults_do_not_hide_a_job(site):
     site.close_compute_nodes()
     one_rank(site).says("Attach with")
-    assert [each["host"] for each in site.login.ls(env={"SQUEUE_PARTITION": "gpu"})] == ["n1"]
+    assert [entry["host"] for entry in site.login.ls(env={"SQUEUE_PARTITION": "gpu"})] == ["n1"]
 
 
 def test_a_saved_route_serves_job_after_job_on_one_login(site):
@@ -224,7 +224,7 @@ def test_via_srun_which_starts_the_far_end_once_for_each_task(site):
     job = ranks(site)
     job.says("Attach with", 4)
     via = ("--via", f"ssh login srun --jobid {job.id} --overlap")
-    assert sorted(each["rank"] for each in site.laptop.ls(*via)) == [0, 1, 2, 3]
+    assert sorted(entry["rank"] for entry in site.laptop.ls(*via)) == [0, 1, 2, 3]
     said = site.laptop.cli("attach", "rank=2", *via, "-c", "print('ab' * 20_000)", "-c", "total = 5", "-c", "c")
     assert "ab" * 20_000 in said
     job.says("rank 2 got 5\n")
@@ -235,10 +235,10 @@ def test_a_far_end_inside_one_job_reaches_another_through_slurm(site):
     first.says("Attach with")
     second = ranks(site, "--nodes=1", "--ntasks-per-node=1", "--nodelist=n2")
     second.says("Attach with")
-    (port,) = [each["listens_on"].rpartition(":")[2] for each in records(site).values() if each["host"] == "n2"]
+    (port,) = [record["listens_on"].rpartition(":")[2] for record in records(site).values() if record["host"] == "n2"]
     site.n2.firewall(f"tcp dport {port} drop")
     entries = site.laptop.ls("--via", f"ssh login srun --jobid {first.id} --overlap --cpus-per-task=4")
-    assert sorted(each["host"] for each in entries) == ["n1", "n2"]
+    assert sorted(entry["host"] for entry in entries) == ["n1", "n2"]
 
 
 def test_banners_do_no_harm(site):
@@ -262,17 +262,17 @@ def test_raydbg_off_the_remote_path_and_then_in_a_folder_with_spaces(site):
     (folder / "raydbg").symlink_to(BIN / "raydbg")
     for command in (f"'~/{folder.name}/raydbg'", f"{sys.executable} -m raydbg"):
         site.laptop.cli("connect", *SSH, "--remote-command", command)
-        assert [each["name"] for each in site.laptop.ls()] == ["step"]
+        assert [entry["name"] for entry in site.laptop.ls()] == ["step"]
 
 
 def test_two_jobs_on_one_node_keep_a_broker_each(site):
     jobs = [one_rank(site), one_rank(site)]
     site.laptop.cli("connect", *SSH)
     entries = site.laptop.ls(wait=2)
-    assert sorted((each["host"], each["labels"]["slurm.job_id"]) for each in entries) == sorted(
+    assert sorted((entry["host"], entry["labels"]["slurm.job_id"]) for entry in entries) == sorted(
         ("n1", job.id) for job in jobs
     )
-    assert sorted(each["slurm_job"] for each in records(site).values()) == sorted(job.id for job in jobs)
+    assert sorted(record["slurm_job"] for record in records(site).values()) == sorted(job.id for job in jobs)
     for total, job in enumerate(jobs):
         site.laptop.attach(f"slurm.job_id={job.id}", f"total = {total}", "c")
         assert f"rank 0 got {total}\n" in job.finish()
@@ -282,7 +282,7 @@ def test_stop_inside_a_job_spares_the_brokers_of_others(site):
     site.login.broker()
     job = site.sbatch("--wrap", "raydbg broker stop")
     assert "give an ID" in job.finish("FAILED")
-    assert [each["host"] for each in json.loads(site.login.cli("broker", "list", "--json"))] == ["login"]
+    assert [broker["host"] for broker in json.loads(site.login.cli("broker", "list", "--json"))] == ["login"]
 
 
 def test_records_of_ended_jobs_neither_slow_nor_break_ls(site):
@@ -302,9 +302,9 @@ def test_records_of_ended_jobs_neither_slow_nor_break_ls(site):
     live = one_rank(site)
     live.says("Attach with")
     began = time.monotonic()
-    assert [each["labels"]["slurm.job_id"] for each in site.laptop.ls(*SSH)] == [live.id]
-    assert time.monotonic() - began < 10  # One time-out for each would take two minutes.
-    assert [each["slurm_job"] for each in records(site).values()] == [live.id]
+    assert [entry["labels"]["slurm.job_id"] for entry in site.laptop.ls(*SSH)] == [live.id]
+    assert time.monotonic() - began < 10  # One time-out for each record would take two minutes.
+    assert [record["slurm_job"] for record in records(site).values()] == [live.id]
 
 
 def test_waiting_for_a_dead_broker_does_not_start_step_after_step(site):

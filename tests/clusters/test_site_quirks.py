@@ -141,7 +141,7 @@ def test_ray_on_a_job_with_gpus_has_them_all_and_one_key_for_the_job(site):
     file = site.login.write(driver % [ADDRESSES["n1"], ADDRESSES["n2"]])
     job = site.sbatch("--gpus=4", DEPLOY / "slurm/ray.sbatch", "python", file, env={"RAY_START_OPTIONS": SMALL_RAY})
     entries = site.laptop.ls(*SSH, wait=3)
-    assert len({each["job"] for each in entries}) == 1
+    assert len({entry["job"] for entry in entries}) == 1
     assert not any(address in entries[0]["job"] for address in ("n1", ADDRESSES["n1"]))
     on_node = "open(f'/proc/{__import__(\"os\").getppid()}/environ').read().count('CUDA_VISIBLE_DEVICES=0,1')"
     assert json.loads(site.laptop.cli("eval", "work", on_node, "--json", *SSH))[0]["value"] == "1"

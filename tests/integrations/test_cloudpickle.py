@@ -28,7 +28,7 @@ RECEIVER = "import pickle; print('result', pickle.load(open('work.pickle', 'rb')
 
 
 def send(world, variables):
-    """The receiver has none of the sender's files."""
+    """Pickle the sender's function, then delete the sender's files, so that the receiver has none of them."""
     files = [world.write(SENDER, "project/sender.py"), world.write(HELPER, "project/helper.py")]
     by_value = "import cloudpickle, helper, runpy; cloudpickle.register_pickle_by_value(helper); "
     command = f"{by_value} runpy.run_path({str(files[0])!r}, run_name='__main__')"
@@ -84,7 +84,8 @@ def test_joblib(world, broker, home):
             return value
         print("result", joblib.Parallel(2)([joblib.delayed(work)(1)]))
     """
-    job, _ = world.job(source, **elsewhere), world.ls(wait=1)
+    job = world.job(source, **elsewhere)
+    world.ls(wait=1)
     said = world.attach("work", "ll", "value = 2", "c")
     assert "def work(value)" in said or home == "unwritable"
     assert ("result [2]" in job.finish(), "the job goes on" in job.output) == (True, False)

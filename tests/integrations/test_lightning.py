@@ -33,7 +33,7 @@ def test_two_ddp_processes(world, broker):
     need(importlib.util.find_spec("lightning"), "Lightning: pip install lightning")
     job = world.job(PROGRAM, GLOO_SOCKET_IFNAME="lo", OMP_NUM_THREADS="1", MASTER_PORT=str(free_port()))
     entries = world.ls(wait=2)
-    assert sorted((each["rank"], each["world"]) for each in entries) == [(0, 2), (1, 2)]
+    assert sorted((entry["rank"], entry["world"]) for entry in entries) == [(0, 2), (1, 2)]
     assert world.cli("eval", "all", "scale") == "1.0  ranks 0-1\n"
     assert world.attach("rank=0", "w").count("\n") > 40
     terminal = world.terminal("raydbg", "attach", "rank=1")

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.world import HOOK, eventually
 
-BOTH = pytest.mark.parametrize("options", [(), ("-n", "1")], ids=["plain", "xdist"])
+WITH_AND_WITHOUT_XDIST = pytest.mark.parametrize("options", [(), ("-n", "1")], ids=["plain", "xdist"])
 
 
 def start(world, source, *options, **variables):
@@ -19,19 +19,19 @@ def next_pause(world, job):
     return found[0]
 
 
-@BOTH
-def test_each_way_in_says_so_past_the_capture_and_changes_the_result(world, broker, options):
-    ways = ("breakpoint()", "pdb.set_trace()", "pytest.set_trace()")
-    tests = [f"def test_{n}():\n    value = 1\n    {way}\n    assert value == 2\n" for n, way in enumerate(ways)]
+@WITH_AND_WITHOUT_XDIST
+def test_each_entry_point_says_so_past_the_capture_and_changes_the_result(world, broker, options):
+    calls = ("breakpoint()", "pdb.set_trace()", "pytest.set_trace()")
+    tests = [f"def test_{n}():\n    value = 1\n    {call}\n    assert value == 2\n" for n, call in enumerate(calls)]
     job = start(world, "import pdb, pytest\n" + "".join(tests), *options)
-    for number in range(len(ways)):
+    for number in range(len(calls)):
         job.says(f"raydbg: test_{number} paused at")
         assert "4\n" in world.attach(f"test_{number}", "value = 2", "print(value * 2)")
         world.cli("continue", f"test_{number}")
     assert "3 passed" in job.finish()
 
 
-@BOTH
+@WITH_AND_WITHOUT_XDIST
 def test_post_mortem_stops_on_failed_tests_and_on_nothing_that_is_expected(world, broker, options):
     source = """
         import concurrent.futures, subprocess, sys, unittest, pytest

@@ -13,14 +13,14 @@ FILES = (
     *("test_threading", "test_signal", "test_subprocess", "test_os", "test_multiprocessing"),
     *("test_atexit", "test_importlib", "test_asyncio", "test_mock"),
 )
-# These have no top-level file in every install, so each gets one here that loads the library's.
+# Some installs have no top-level file for these tests, so each gets one here that loads the library's.
 LOADERS = {
     "test_multiprocessing": "from test._test_multiprocessing import install_tests_in_module_dict as install\n"
     "install(globals(), 'fork')",
     "test_mock": f"from {'test.test_unittest' if sys.version_info >= (3, 12) else 'unittest.test'}.testmock "
     "import load_tests",
 }
-# Its child lists every open descriptor, and a watched process has its link. docs/reliability.md says so.
+# This test's child lists every open descriptor, and a watched process has its link. docs/reliability.md says so.
 SEES_THE_LINK = "test.test_subprocess.POSIXProcessTestCase.test_pass_fds_redirected"
 MODES = {"off": {}, "on": HOOK, "watching": {**HOOK, "RAYDBG_WATCH": "1"}}
 LONGEST_SECONDS = 1500
@@ -39,7 +39,7 @@ def start(world, file, mode):
 def outcomes(world, mode):
     cases = ElementTree.parse(world.folder / mode / "results.xml").iter("testcase")
     bad = ("error", "failure", "skipped")
-    return {case.get("name"): next((each.tag for each in case if each.tag in bad), "passed") for case in cases}
+    return {case.get("name"): next((child.tag for child in case if child.tag in bad), "passed") for case in cases}
 
 
 @pytest.mark.timeout(LONGEST_SECONDS)

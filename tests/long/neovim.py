@@ -18,9 +18,9 @@ JOB = """
     work("main")
 """
 STOPPED = """(function()
-  local it = require('dap').session()
-  local frame = it and not it.closed and it.stopped_thread_id and it.current_frame
-  return frame and it.config.name .. ' ' .. frame.line or ''
+  local session = require('dap').session()
+  local frame = session and not session.closed and session.stopped_thread_id and session.current_frame
+  return frame and session.config.name .. ' ' .. frame.line or ''
 end)()"""
 
 
@@ -40,17 +40,18 @@ def test_a_breakpoint_stops_each_rank_and_the_focus_moves_on(world, broker):
         lua(f"vim.schedule(function() {command} end)")
 
     def paused():
-        return sorted((each["rank"], each["line"]) for each in world.ls())
+        return sorted((entry["rank"], entry["line"]) for entry in world.ls())
 
     eventually(lambda: lua("vim.v.vim_did_enter") == "1")
     do("vim.cmd('DapToggleBreakpoint') vim.cmd('DapContinue')")
     eventually(lambda: "job.py:3" in world.cli("breakpoints"))
     jobs = [world.job(file, RANK=str(rank)) for rank in range(2)]
-    eventually(lambda: [each["state"] for each in world.ls()] == ["attached"] * 2)
+    eventually(lambda: [entry["state"] for entry in world.ls()] == ["attached"] * 2)
     seen = []
     for _ in jobs:
         eventually(lambda: lua(STOPPED).endswith(" 3") and lua(STOPPED)[5] not in seen)
-        seen.append(rank := lua(STOPPED)[5])
+        rank = lua(STOPPED)[5]
+        seen.append(rank)
         do("require('dap').restart()")
         do("vim.cmd('DapStepOver')")
         eventually(lambda rank=rank: (int(rank), 4) in paused() and lua(STOPPED).endswith(" 4"))
@@ -60,9 +61,8 @@ def test_a_breakpoint_stops_each_rank_and_the_focus_moves_on(world, broker):
 
     job = world.job(file, RANK="2")
     eventually(lambda: paused() == [(2, 3), (2, 3)] and lua(STOPPED).startswith("rank 2"))
-    eventually(
-        lambda: lua("#vim.tbl_filter(function(it) return it.stopped end, require('dap').session().threads)") == "2"
-    )
+    count_stopped = "#vim.tbl_filter(function(thread) return thread.stopped end, require('dap').session().threads)"
+    eventually(lambda: lua(count_stopped) == "2")
     assert paused() == [(2, 3), (2, 3)]
     do("vim.cmd('DapDisconnect')")
     assert job.finish().count("worked") == 2

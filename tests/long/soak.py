@@ -62,9 +62,7 @@ def disturb(kind, client, pid, line, cut_link):
         armed = client.set_breakpoint(line, on=on)
         client.ls(on, wait=1, timeout=PATIENCE)
         cut_link()
-        assert eventually(lambda: [each for each in answers(client.eval, on, "total == sum(range(step))") if each]) == [
-            "True"
-        ]
+        assert eventually(lambda: answers(client.eval, on, "total == sum(range(step))")) == ["True"]
         client.clear(armed.id)
         client.resume(on)
     elif kind == "logpoint":
@@ -74,26 +72,26 @@ def disturb(kind, client, pid, line, cut_link):
             assert said + loops.first(lines, 20) == ["True"] * 22
     elif kind == "waking":
         cut_link()
-        assert eventually(lambda: [each for each in answers(client.eval, on, "name", running=True) if each]) == [
-            "'runner'"
-        ]
+        assert eventually(lambda: answers(client.eval, on, "name", running=True)) == ["'runner'"]
     else:
-        with client.open(eventually(lambda: next(filter(None, answers(client.snapshot, on)), None))) as snapshot:
+        saved = eventually(lambda: answers(client.snapshot, on))
+        with client.open(saved[0]) as snapshot:
             assert snapshot.run("p name") == "'runner'\n"
         os.unlink(snapshot.path)
 
 
 def answers(command, *arguments, **options):
-    """None while the process is dialling again."""
+    """The values that a command gives. There are none while the process is dialling again."""
     try:
-        return [each.value for each in command(*arguments, **options)]
+        return [group.value for group in command(*arguments, **options) if group.value]
     except raydbg.RaydbgError:
-        return [None]
+        return []
 
 
 @pytest.mark.timeout(3600)
 def test_soak(world):
-    chance, port = random.Random(int(os.environ.get("SOAK_SEED", "1"))), free_port()
+    chance = random.Random(int(os.environ.get("SOAK_SEED", "1")))
+    port = free_port()
     broker, watcher = world.broker("--port", port), world.client()
     workers, clients = (world.cleanup.enter_context(contextlib.closing(Network(port))) for _ in range(2))
     address = world.address()
@@ -102,21 +100,22 @@ def test_soak(world):
     running = loops.start(
         world, loops.COUNTING, RUNNING, name="running.py", ups=RUNNERS, RAYDBG_ADDRESS=workers.through(address)
     )
-    runners, line = psutil.Process(running.pid).children(), loops.at(world, "total += step", "running.py")
+    runners = psutil.Process(running.pid).children()
+    line = loops.at(world, "total += step", "running.py")
     ran, kinds = collections.Counter(), collections.Counter()
 
     def cut_link_of(pid):
-        ports = {each.laddr.port for each in psutil.Process(pid).net_connections()}
+        ports = {connection.laddr.port for connection in psutil.Process(pid).net_connections()}
         workers.cut([pair for pair in list(workers.pairs) if peer_port(pair) in ports])
 
     def usage():
         eventually(
             lambda: all(map(loops.is_at_rest, runners)), "the running processes to have no thread or socket of ours"
         )
-        assert {each.id for each in watcher.ls(wait=PROCESSES, timeout=PATIENCE)} == {each.id for each in entries}
-        processes = [psutil.Process(each.pid) for each in entries]
-        eventually(lambda: len({each.num_fds() for each in processes}) == 1, "links to settle")
-        measures = (lambda each: each.memory_info().rss >> 10, psutil.Process.num_threads, psutil.Process.num_fds)
+        assert {entry.id for entry in watcher.ls(wait=PROCESSES, timeout=PATIENCE)} == {entry.id for entry in entries}
+        processes = [psutil.Process(entry.pid) for entry in entries]
+        eventually(lambda: len({process.num_fds() for process in processes}) == 1, "links to settle")
+        measures = (lambda process: process.memory_info().rss >> 10, psutil.Process.num_threads, psutil.Process.num_fds)
         served = psutil.Process(broker.pid)
         return [*(max(map(measure, processes)) for measure in measures), *(measure(served) for measure in measures)]
 
@@ -127,7 +126,8 @@ def test_soak(world):
     for number in range(FAULTS):
         if number == WARM_UP:
             early = usage()
-        entry, (kind,) = chance.choice(entries), chance.choices(list(WEIGHTS), list(WEIGHTS.values()))
+        entry = chance.choice(entries)
+        (kind,) = chance.choices(list(WEIGHTS), list(WEIGHTS.values()))
         kinds[kind] += 1
         if kind in ("breakpoint", "logpoint", "waking", "snapshot"):
             runner = chance.choice(runners)
@@ -140,7 +140,8 @@ def test_soak(world):
             ran[entry.rank] += 1
             survives = kind not in ("client dies", "stolen")
             session.send("runs += 1;; n" if survives else "n")
-            ran[entry.rank] += survives
+            if survives:
+                ran[entry.rank] += 1
             if kind == "worker link":
                 cut_link_of(entry.pid)
             elif kind in ("client link", "all links"):
@@ -165,7 +166,7 @@ def test_soak(world):
     late = usage()
     print(f"\nfaults: {dict(kinds)}\nKiB, threads, descriptors (largest worker, then broker): {early} -> {late}")
     growth = [after - before for before, after in zip(early, late)]
-    assert all(each <= most for each, most in zip(growth, (2048, 0, 0, 16384, 2, 2))), growth
+    assert all(grown <= most for grown, most in zip(growth, (2048, 0, 0, 16384, 2, 2))), growth
     assert loops.finish(world, running).count("runner is right") == RUNNERS
     assert [group.count for group in watcher.eval("all", "going = False")] == [PROCESSES]
     watcher.resume("all")

@@ -47,14 +47,14 @@ def test_the_answer_is_folded_by_rank_and_says_where_the_breakpoint_is(world):
     assert "(moved from line 6 to 8, the next that has code)\n    8 | return x\n" in said
     assert "differs" not in said
 
-    def taken(location):
+    def resolved(location):
         ((report, group),) = client.set_breakpoint(location, on="rank=0").statuses
         return report.file.removeprefix(f"{world.folder}/"), report.line, group.ranks
 
-    assert taken("model.Block.forward") == taken("Block.forward") == ("model.py", 8, "0")
-    assert taken("model.Block.run")[:2] == ("model.py", 3)
-    assert taken("second/util.py:1")[:2] == ("second/util.py", 2)
-    assert taken("json.dumps")[0].endswith("/json/__init__.py")
+    assert resolved("model.Block.forward") == resolved("Block.forward") == ("model.py", 8, "0")
+    assert resolved("model.Block.run")[:2] == ("model.py", 3)
+    assert resolved("second/util.py:1")[:2] == ("second/util.py", 2)
+    assert resolved("json.dumps")[0].endswith("/json/__init__.py")
     refusals = {
         "modle.py:3": f"no such file; did you mean {world.folder}/model.py?",
         "Block.froward": "no such function; did you mean model.Block.forward",
@@ -69,8 +69,8 @@ def test_the_answer_is_folded_by_rank_and_says_where_the_breakpoint_is(world):
             client.set_breakpoint(location)
         assert f"no breakpoint is set at {location}:\n  ranks 0-3: {why}" in str(refusal.value)
     listed = json.loads(world.cli("breakpoints", "--json"))
-    assert [each["location"] for each in listed[:2]] == ["sometimes.py:2", "model.py:6"]
-    assert sorted((each["state"], each["ranks"]) for each in listed[0]["statuses"]) == [
+    assert [armed["location"] for armed in listed[:2]] == ["sometimes.py:2", "model.py:6"]
+    assert sorted((status["state"], status["ranks"]) for status in listed[0]["statuses"]) == [
         ("set", [0, 1, 2]),
         ("waiting", [3]),
     ]
@@ -157,7 +157,6 @@ def test_a_condition_is_one_expression(condition):
 def test_the_answer_says_that_a_lambda_on_the_line_is_not_reached(world):
     job = loops.start(world, "double = lambda x: 2 * x\n", ONE_LOOP)
     assert "calls of the lambda on that line are not hits" in world.cli("break", at(world, "double ="))
-    assert "lambda" not in world.cli("break", at(world, "total += step"), "--if", "False").replace(
-        str(world.folder), ""
-    )
+    said = world.cli("break", at(world, "total += step"), "--if", "False")
+    assert "lambda" not in said.replace(str(world.folder), "")
     loops.finish(world, job)

@@ -1,4 +1,4 @@
-"""Points in Ray's workers, and in code that torch.compile has taken."""
+"""Breakpoints and logpoints in Ray's workers, and in code that torch.compile has compiled."""
 
 import sys
 

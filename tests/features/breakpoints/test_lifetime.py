@@ -1,4 +1,4 @@
-"""No job that was not meant is touched, and nothing is left armed."""
+"""A breakpoint touches only the job that it was set for, and nothing is left armed afterwards."""
 
 import asyncio
 import sys
@@ -25,7 +25,7 @@ def test_of_two_jobs_one_must_be_named_and_the_other_never_stops(world, broker):
     assert "with --on" in world.error("break", line)
     assert client.breakpoints() == []
     client.set_breakpoint(line, on=f"pid={meant.pid}")
-    assert [each.pid for each in loops.pauses(client)] == [meant.pid]
+    assert [pause.pid for pause in loops.pauses(client)] == [meant.pid]
     hangs.release(world)
     assert other.finish() == "up\nmain is right\n"
     client.resume("all")
@@ -53,7 +53,8 @@ def test_a_breakpoint_outlives_its_broker_with_its_count_and_the_broker_logs_it(
     broker.kill()
     broker.wait()
     second, client = world.broker(), world.client()
-    eventually(lambda: [(it.id, it.state) for it in client.breakpoints()] == [(spent.id, "done"), (waiting.id, "set")])
+    expected = [(spent.id, "done"), (waiting.id, "set")]
+    eventually(lambda: [(item.id, item.state) for item in client.breakpoints()] == expected)
     (world.folder / "now").touch()
     assert loops.pauses(client)[0].labels["raydbg.breakpoint"] == waiting.id
     client.clear("all")
@@ -119,11 +120,14 @@ def test_a_request_to_pause_that_still_waits_is_listed_and_cleared(world, broker
 
 @pytest.mark.parametrize("role", ["worker", "uplink"])
 @pytest.mark.parametrize("way", ["request", "list"])
-def test_only_a_client_token_sets_one(world, role, way):
+def test_only_a_client_token_sets_a_breakpoint(world, role, way):
     async def attempt():
         router = Router(m.Welcome("broker", "host", "0", ["broker"]))
         peer, item = Dialler(router, role), armed.ArmedItem("one", "train.py:1", ["job"], seconds_left=60)
-        peer.mux.send(armed.ArmedList([item])) if way == "list" else peer.mux.open(armed.SetItem(item=item))
+        if way == "list":
+            peer.mux.send(armed.ArmedList([item]))
+        else:
+            peer.mux.open(armed.SetItem(item=item))
         with pytest.raises(ProtocolError, match=f"{role} token (may not|can only)"):
             peer.pump()
         return router.armed_requests.store.all()

@@ -11,7 +11,7 @@ from tests.support import hangs, loops
 from tests.support.loops import COUNTING, ONE_LOOP, at
 from tests.support.world import eventually
 
-# It shows how far it has come in the size of a file.
+# This job shows its progress in the size of the file `steps`.
 FAST = """
     def spin():
         with open("steps", "wb", buffering=0) as steps:
@@ -25,9 +25,9 @@ FAST = """
 """
 
 
-def goes_on(world):
+def wait_for_progress(world):
     before = (world.folder / "steps").stat().st_size
-    eventually(lambda: (world.folder / "steps").stat().st_size > before + 20, "the job to go on")
+    eventually(lambda: (world.folder / "steps").stat().st_size > before + 20, "the job to make progress")
 
 
 def test_equal_lines_of_many_ranks_fold_and_text_stays_text(world):
@@ -55,10 +55,10 @@ def test_a_flood_is_cut_and_counted_and_a_frozen_or_killed_client_holds_nothing_
     job = loops.start(world, FAST)
     log = world.start("raydbg", "log", at(world, "text = "), "{text}")
     assert re.search(r"note: .* dropped [\d,]+ lines, which came too fast", log.says("thin them out with --if\n"))
-    assert max(len(each) for each in re.findall("x+", log.output)) <= limits.LOG_LINE_CHARS
+    assert max(len(run) for run in re.findall("x+", log.output)) <= limits.LOG_LINE_CHARS
     for frozen in (log, broker):
         frozen.send_signal(signal.SIGSTOP)
-        goes_on(world)
+        wait_for_progress(world)
     broker.send_signal(signal.SIGCONT)
     log.kill()
     eventually(lambda: loops.is_at_rest(job), "the logpoint to end")
@@ -94,7 +94,7 @@ def test_an_expression_sees_the_frame_and_cannot_assign_to_it(world):
     loops.finish(world, job)
 
 
-def test_it_outlives_its_broker_and_ends_with_ctrl_c_or_clear(world, broker):
+def test_a_logpoint_outlives_its_broker_and_ends_with_ctrl_c_or_clear(world, broker):
     job = loops.start(world, ONE_LOOP)
     terminal = world.terminal("raydbg", "log", at(world, "total += step"), "step {step}", "--if", "step % 20 == 0")
     terminal.shows("0\n")
@@ -107,5 +107,5 @@ def test_it_outlives_its_broker_and_ends_with_ctrl_c_or_clear(world, broker):
     eventually(lambda: not client.breakpoints())
     with client.log(at(world, "total += step"), "never", condition="False") as lines:
         assert f"Logpoint {lines.armed.id} at job.py" in world.cli("clear", lines.armed.id)
-        assert [each.text for each in lines] == ["the logpoint was cleared"]
+        assert [line.text for line in lines] == ["the logpoint was cleared"]
     loops.finish(world, job)

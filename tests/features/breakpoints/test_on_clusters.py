@@ -1,4 +1,4 @@
-"""Points in real training jobs on Slurm and Ray, set from the laptop host with no broker started."""
+"""Breakpoints and logpoints in real training jobs on Slurm and Ray, set from the laptop with no broker started."""
 
 # ruff: noqa: F811
 
@@ -51,12 +51,14 @@ TRAIN = """
 
 
 def logged(laptop, *arguments):
-    return [json.loads(each) for each in laptop.cli("log", *arguments, "--json").splitlines()]
+    return [json.loads(line) for line in laptop.cli("log", *arguments, "--json").splitlines()]
 
 
 def test_the_example_on_two_nodes_of_slurm(site):
     example = ROOT / "examples/loss_spike.py"
-    log, stop = (shlex.split(each, comments=True)[1:] for each in re.findall("raydbg [lb].*", example.read_text()))
+    log, stop = (
+        shlex.split(command, comments=True)[1:] for command in re.findall("raydbg [lb].*", example.read_text())
+    )
     assert log[1] == f"loss_spike.py:{line_of(example, 'optimizer.step()')}"
     site.close_compute_nodes()
     site.laptop.cli("connect", "--ssh", "login")
@@ -66,7 +68,7 @@ def test_the_example_on_two_nodes_of_slurm(site):
     hangs.is_up(job, "is training", 2)
 
     spikes = logged(site.laptop, *log[1:], "--on", "rank=1", "--hits", "2")
-    assert [(each["ranks"], int(each["text"].split()[1]) % 25) for each in spikes] == [([1], 0)] * 2
+    assert [(spike["ranks"], int(spike["text"].split()[1]) % 25) for spike in spikes] == [([1], 0)] * 2
     assert re.search(r"rank 1: set at .*\n +\d+ \| return self.linear\(x\)", site.laptop.cli(*stop))
     (pause,) = site.laptop.ls(wait=1)
     assert (pause["rank"], pause["host"], pause["function"]) == (1, "n2", "forward")
@@ -85,19 +87,19 @@ def test_a_ray_train_job_on_two_nodes(two_hosts):
     login, laptop = two_hosts.login, two_hosts.laptop
     job = login.start(sys.executable, hangs.write(login, TRAIN), env={**HOOK, "RAY_TRAIN_V2_ENABLED": "1"})
     hangs.is_up(hangs.Log(login.folder / "said"), times=2)
-    in_the_loop, on_the_side = at(login, "total += "), at(login, "beats += 1")
+    in_the_loop, in_the_background = at(login, "total += "), at(login, "beats += 1")
 
     lines = logged(laptop, in_the_loop, "{step} {part.item()}", "--if", "step % 10 == 0", "--hits", "3")
-    assert {process["host"] for each in lines for process in each["processes"]} == {"login", "n1"}
-    assert (sum(len(each["ranks"]) for each in lines), [0, 1] in [each["ranks"] for each in lines]) == (6, True)
-    assert all(int(part) == 2 * int(step) + 1 for step, part in (each["text"].split() for each in lines))
-    assert logged(laptop, on_the_side, "{beats > 0}", "--on", "rank=1", "--hits", "1")[0]["text"] == "True"
+    assert {process["host"] for line in lines for process in line["processes"]} == {"login", "n1"}
+    assert (sum(len(line["ranks"]) for line in lines), [0, 1] in [line["ranks"] for line in lines]) == (6, True)
+    assert all(int(part) == 2 * int(step) + 1 for step, part in (line["text"].split() for line in lines))
+    assert logged(laptop, in_the_background, "{beats > 0}", "--on", "rank=1", "--hits", "1")[0]["text"] == "True"
 
     assert "ranks 0-1" in laptop.cli("break", in_the_loop, "--if", "step % 50 == 0 and rank == 1")
-    assert [(each["rank"], each["function"]) for each in laptop.ls(wait=1)] == [(1, "train_loop")]
+    assert [(entry["rank"], entry["function"]) for entry in laptop.ls(wait=1)] == [(1, "train_loop")]
     assert "True\n" in laptop.attach("rank=1", "p total == step * step", "c")
-    laptop.cli("break", on_the_side, "--on", "rank=0-1")
-    assert [each["function"] for each in laptop.ls(wait=2)] == ["tick"] * 2
+    laptop.cli("break", in_the_background, "--on", "rank=0-1")
+    assert [entry["function"] for entry in laptop.ls(wait=2)] == ["tick"] * 2
     assert laptop.cli("clear", "all").count("is cleared") == 2
     laptop.cli("continue", "all")
     hangs.release(login)

@@ -1,4 +1,4 @@
-"""A point reaches all of a job that has only the hook on, and leaves its result as it would have been."""
+"""A breakpoint or logpoint reaches all of a job that has only the hook on, and does not change the job's result."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from tests.support.world import HOOK, eventually
 JOB_BREAKPOINTS = inside.module("raydbg.worker_hook.features.breakpoints.armed_breakpoints") + ".ArmedBreakpoints"
 
 
-def test_running_loops_of_the_main_and_a_side_thread_log_and_then_stop(world):
+def test_running_loops_of_the_main_and_a_background_thread_log_and_then_stop(world):
     source = """
         def count_and_look(name):
             count(name)
@@ -24,7 +24,7 @@ def test_running_loops_of_the_main_and_a_side_thread_log_and_then_stop(world):
     """
     job, line = loops.start(world, COUNTING, source), at(world, "total += step")
     said = world.cli("log", line, "{name} {step} {total:_}", "--if", "step % 5 == 0", "--hits", "8", "--json")
-    logged = [json.loads(each)["text"].split() for each in said.splitlines()]
+    logged = [json.loads(record)["text"].split() for record in said.splitlines()]
     assert (len(logged), {name for name, _, _ in logged}) == (8, {"main", "side"})
     assert all(int(step) % 5 == 0 and int(total) == sum(range(int(step))) for _, step, total in logged)
 
@@ -35,7 +35,7 @@ def test_running_loops_of_the_main_and_a_side_thread_log_and_then_stop(world):
         assert (pause.where, pause.reason, pause.labels["raydbg.breakpoint"]) == (line, "breakpoint", armed.id)
         said = world.attach(pause.id, "p name, total == sum(range(step))", "n", "c")
         assert (f"({name!r}, True)\n" in said, said.endswith("-> step += 1\n")) == (True, True)
-    assert [each.state for each in client.breakpoints()] == ["done", "done"]
+    assert [item.state for item in client.breakpoints()] == ["done", "done"]
     assert world.cli("clear", "all").count(" is cleared.") == 2
     eventually(lambda: loops.is_at_rest(job, threads=2))
     output = loops.finish(world, job)
@@ -83,12 +83,16 @@ def test_threads_modules_and_children_that_come_later(world):
             subprocess.run([sys.executable, "-c", "import late; late.work('program')"], check=True)
     """
     job, client = loops.start(world, source), world.client()
+
+    def values_of_who():
+        return [group.value for group in client.eval("all", "who")]
+
     with client.log("late.work", "{who}") as lines:
         assert lines.armed.state == "waiting"
         client.set_breakpoint("late.py:2", condition="who in ('fork', 'spawn')")
         hangs.open_gate(world)
         for way in ("spawn", "fork"):
-            eventually(lambda: [each.value for each in client.eval("all", "who")] == [repr(way)] if client.ls() else 0)  # noqa: B023
+            eventually(lambda way=way: client.ls() and values_of_who() == [repr(way)])
             client.resume("all")
         said = [line.text for line in lines]
     assert said == ["forkserver", "spawn", "fork", "thread", "program", "the job has ended"]
@@ -134,13 +138,14 @@ def test_a_tracer_of_the_jobs_own_misses_no_line(world):
         print(len(seen) == 2 * steps, sys.gettrace() is trace)
     """
     job = loops.start(world, source)
-    doubles = [int(each) for each in loops.first(world.client().log(at(world, "return double"), "{double}", hits=3), 5)]
-    assert doubles == [doubles[0] + each for each in (0, 2, 4)]
+    lines = world.client().log(at(world, "return double"), "{double}", hits=3)
+    doubles = [int(text) for text in loops.first(lines, 5)]
+    assert doubles == [doubles[0] + offset for offset in (0, 2, 4)]
     eventually(lambda: loops.is_at_rest(job))
     assert loops.finish(world, job) == "up\nTrue True\n"
 
 
-# Each line that ends in a number runs so many times.
+# Each line that ends in a number runs that many times.
 STATEMENTS = """
 import contextlib, functools
 def plain(*values):
@@ -164,9 +169,9 @@ def main():
     for turn in range(3):  # 4
         plain(  # 3
             turn,
-            [each for each in "ab"],
+            [letter for letter in "ab"],
         )
-        squares = [each * each for each in range(5)]  # 3
+        squares = [number * number for number in range(5)]  # 3
         with contextlib.suppress(KeyError):  # 3
             {}[turn]  # 3
         try:
@@ -180,7 +185,7 @@ def main():
             and squares
         ):
             continue  # 3
-    total = sum(each for each in numbers()); total += 1  # 1
+    total = sum(number for number in numbers()); total += 1  # 1
     decorated(1), decorated(2)  # 1
 main()
 """
@@ -189,15 +194,15 @@ main()
 def test_a_hit_is_one_run_of_a_statement(world):
     world.write(STATEMENTS, "statements.py")
     found = {n: re.search(r"# (\d+)$", line) for n, line in enumerate(STATEMENTS.lstrip().splitlines(), 1)}
-    wanted = {number: int(each[1]) for number, each in found.items() if each}
+    wanted = {number: int(match[1]) for number, match in found.items() if match}
     source = f"""
-        holder = {inside.module("raydbg.worker_hook.core.process.current")}.debugger().armed()
-        for each in holder.kind({JOB_BREAKPOINTS}).from_setting:
-            each.may_stop = lambda frame, line=each.resolved.location.line: print(line)
+        armed_items = {inside.module("raydbg.worker_hook.core.process.current")}.debugger().armed()
+        for item in armed_items.kind({JOB_BREAKPOINTS}).from_setting:
+            item.may_stop = lambda frame, line=item.resolved.location.line: print(line)
         import statements
     """
     job = world.job(source, RAYDBG_BREAK=",".join(f"statements.py:{number}" for number in wanted))
-    hits = [int(each) for each in job.finish().split()]
+    hits = [int(word) for word in job.finish().split()]
     assert {number: hits.count(number) for number in wanted} == wanted
 
 
@@ -235,10 +240,10 @@ def come_and_go():
             thread.join()
         time.sleep(0.005)
 
-holder = {inside.module("raydbg.worker_hook.core.process.current")}.debugger().armed()
-from_setting = holder.kind({JOB_BREAKPOINTS}).from_setting
-(point,), hits = from_setting, []
-point.may_stop = lambda frame: hits.append(None)
+armed_items = {inside.module("raydbg.worker_hook.core.process.current")}.debugger().armed()
+from_setting = armed_items.kind({JOB_BREAKPOINTS}).from_setting
+(item,), hits = from_setting, []
+item.may_stop = lambda frame: hits.append(None)
 read()
 hits.clear()
 starters = [threading.Thread(target=come_and_go) for _ in range(2)]
@@ -247,10 +252,10 @@ for thread in starters:
 sys.setswitchinterval(1e-4)
 gc.set_threshold(5)
 def rounds():
-    for points in [[point], []] * int(sys.argv[1]):
+    for items in [[item], []] * int(sys.argv[1]):
         Litter()
-        from_setting[:] = points
-        holder.settle()
+        from_setting[:] = items
+        armed_items.settle()
     ended.append(None)
 {inside.module("raydbg.worker_hook.runtime.threads")}.start(rounds)  # Where a client's commands run.
 for thread in starters:
@@ -261,7 +266,7 @@ print(read() == sum(added) > 0, len(hits) > 0)
 
 @pytest.mark.slow
 def test_thousands_of_rounds_of_setting_and_clearing_while_threads_come_and_go(world):
-    """The rounds are made inside the job, where a client would take an hour for them."""
+    """The rounds run inside the job, because a client would take an hour for them."""
     file = hangs.write(world, CHURN)
     job = world.start(sys.executable, file, 2000, env={"RAYDBG_BREAK": at(world, "# The breakpoint.")})
     assert job.finish() == "True True\n"
@@ -273,8 +278,8 @@ def test_ranks_that_their_launcher_restarts(world):
         for attempt in "12":
             variables = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "29500", "ATTEMPT": attempt}
             ranks = [subprocess.Popen([sys.executable, "job.py"], env={**os.environ, **variables, "RANK": rank}) for rank in "01"]
-            for each in ranks:
-                each.wait()
+            for process in ranks:
+                process.wait()
     """  # noqa: E501
     hangs.write(world, "def is_free():\n    return os.path.exists(os.environ['ATTEMPT'])\n", ONE_LOOP)
     job = world.start(sys.executable, world.write(launcher, "launcher.py"), env=HOOK)
@@ -290,7 +295,7 @@ def test_ranks_that_their_launcher_restarts(world):
 
 
 def test_a_thread_that_replaces_our_tracer_runs_no_python_code_meanwhile(world, broker):
-    """Python 3.11 refuses every other thread's sys.settrace until then, and one that is starting dies of that."""
+    """Python 3.11 refuses other threads' sys.settrace until this call returns, which kills a starting thread."""
     source = """
         import sys, threading
         def work():

@@ -1,4 +1,4 @@
-"""RAYDBG_BREAK, `run --break` and the prompt's `jobbreak`, and the ways to take up a hit."""
+"""RAYDBG_BREAK, `run --break` and the prompt's `jobbreak`, and the ways to attach to a hit."""
 
 import sys
 
@@ -76,7 +76,7 @@ def test_b_stays_with_its_pause_and_jobbreak_reaches_the_other_rank(world):
     loops.pauses(client)
     number = at(world, "step += 1").rpartition(":")[2]
     world.attach("rank=0", f"b {number}", "c")
-    assert [each.rank for each in client.ls()] == [0]
+    assert [pause.rank for pause in client.ls()] == [0]
     assert "FUNCTION[, CONDITION]" in world.attach("rank=0", f"jobbreak {number} if step > 3")
     assert "Remove it with: raydbg clear" in world.attach("rank=0", f"jobbreak {number}")
     eventually(lambda: len(client.ls()) == 2)

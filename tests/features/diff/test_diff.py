@@ -14,7 +14,7 @@ def ranks_in(world, source, size, **variables):
 
 
 @pytest.mark.torch
-def test_it_names_the_one_parameter_that_one_of_eight_ranks_failed_to_sync(world, broker):
+def test_diff_names_the_one_parameter_that_one_of_eight_ranks_failed_to_sync(world, broker):
     source = """
         def work(rank):
             torch.manual_seed(0)
@@ -23,10 +23,10 @@ def test_it_names_the_one_parameter_that_one_of_eight_ranks_failed_to_sync(world
             for step in range(10**9):
                 model.layers(torch.randn(4, 16, device=DEVICE) + rank).sum().backward()
                 own = model.layers[3].weight.grad.clone()
-                flat = torch.cat([each.grad.reshape(-1) for each in model.parameters()])
+                flat = torch.cat([weight.grad.reshape(-1) for weight in model.parameters()])
                 dist.all_reduce(flat)
-                for each, part in zip(model.parameters(), flat.split([each.numel() for each in model.parameters()])):
-                    each.grad = part.view_as(each) / 800
+                for weight, part in zip(model.parameters(), flat.split([p.numel() for p in model.parameters()])):
+                    weight.grad = part.view_as(weight) / 800
                 if (rank, step) == (5, 2):
                     model.layers[3].weight.grad[7, 1] += 3
                 optimizer.step(), optimizer.zero_grad()
@@ -87,7 +87,7 @@ def test_shards_are_no_difference_and_large_tensors_are_measured(world):
     loops.finish(world, job)
 
 
-def test_nests_of_arrays_and_plain_values_at_different_lines_and_steps(world, broker):
+def test_nested_arrays_and_plain_values_at_different_lines_and_steps(world, broker):
     source = """
         import numpy
         rank = int(os.environ["RANK"])
@@ -126,5 +126,5 @@ def test_nests_of_arrays_and_plain_values_at_different_lines_and_steps(world, br
     assert "more than 50,000 parts" in world.error("diff", "all", "[0] * 60_000")
     assert "nothing in it can be compared" in world.error("diff", "all", "main")
     world.cli("continue", "all")
-    for each in jobs:
-        each.finish()
+    for job in jobs:
+        job.finish()

@@ -11,7 +11,7 @@ from tests.support.world import ROOT, eventually, line_of, need
 
 pytestmark = pytest.mark.torch
 
-# What the stop must say.
+# For each planted NaN, the texts that the banner of its pause must have.
 SAYS = {
     "log": [
         "A NaN is made by aten.mul in Net.layers.1 (Entropy), from inputs that have none.",
@@ -40,8 +40,9 @@ def start(world, *parts, **variables):
 
 
 def next_pause(client, job):
-    """None once the job has ended."""
-    return next(iter(eventually(lambda: client.ls() or (job.poll() is not None and [None]), lambda: job.output)))
+    """Wait for the job's next pause and return it, or return None once the job has ended."""
+    found = eventually(lambda: client.ls() or job.poll() is not None, lambda: job.output)
+    return None if found is True else found[0]
 
 
 def test_each_planted_nan_stops_once_on_its_line(world, broker):
@@ -51,7 +52,7 @@ def test_each_planted_nan_stops_once_on_its_line(world, broker):
         pause = next_pause(client, job)
         assert (pause.reason, pause.where) == ("nan", at(world, f"  # {case}")), job.output
         session = client.attach(pause)
-        assert [each for each in parts if each not in session.banner] == [], session.banner
+        assert [part for part in parts if part not in session.banner] == [], session.banner
         assert session.run("p bool($result.isnan().any())") == "True\n"
         if case == "log":
             assert session.run("p torch.equal(p, $inputs[0])") == "True\n"
@@ -105,7 +106,7 @@ def test_only_the_guilty_rank_of_four_stops_and_its_peers_wait(world, broker):
     assert (pause.rank, pause.where) == (2, at(world, "# Here."))
     hangs.is_up(job, "has done step 1", times=4)
     assert hangs.why(world)[:2] == ("paused", [2])
-    assert [each.rank for each in client.ls()] == [2]
+    assert [entry.rank for entry in client.ls()] == [2]
     assert "done step 2" not in job.output
     client.resume("all")
     assert next_pause(client, job) is None, "the NaN that it has passed on stops nobody"
@@ -121,7 +122,7 @@ def test_the_fast_check_stops_at_the_module_or_before_the_step_with_clean_weight
         play("log"), play("data"), play("backward"), train(nn.Identity()), with_closure()
     """
     job, client = start(world, models.PLANTED, source, RAYDBG_NAN="fast"), world.client()
-    clean = "all(bool(it.isfinite().all()) for it in {}.parameters())"
+    clean = "all(bool(weight.isfinite().all()) for weight in {}.parameters())"
     for line, model, said in (
         ("# data", "self", "The output of Net.layers.1 (Entropy) holds a NaN; its inputs have none."),
         ("# data", "self", "The output of Net.layers.0 (Linear) holds a NaN; so does its input"),
@@ -136,7 +137,7 @@ def test_the_fast_check_stops_at_the_module_or_before_the_step_with_clean_weight
     assert next_pause(client, job) is None
 
 
-def test_a_gradient_that_no_smaller_scale_mends_is_reported_under_gradscaler(world, broker):
+def test_a_gradient_that_no_smaller_scale_fixes_is_reported_under_gradscaler(world, broker):
     source = """
         model = Net(Distance()).to(DEVICE)
         optimizer, scaler = torch.optim.SGD(model.parameters()), torch.amp.GradScaler(DEVICE)
@@ -188,7 +189,7 @@ def test_what_torch_does_otherwise_for_a_dispatch_mode_does_not_show(world, brok
             odds = torch.distributions.Categorical(logits=torch.tensor([0.0, -torch.inf]))
             found = [torchmetrics.F1Score("multiclass", num_classes=3, average="macro")(labels, labels)]
             found += [torch.isclose(infinite, infinite), torch.distributions.kl_divergence(odds, odds)]
-            return [each.item() for each in (*found, F.poisson_nll_loss(torch.ones(1), torch.zeros(1), full=True))]
+            return [result.item() for result in (*found, F.poisson_nll_loss(torch.ones(1), torch.zeros(1), full=True))]
         say("up")
         for case in (traced, versions, conjugates, branches, exported, freed, masked):
             for fast in (False, True):

@@ -1,4 +1,4 @@
-"""The check comes and goes in a running job, on whichever thread computes, and leaves it as it was."""
+"""The NaN check goes on and off in a running job, on whichever thread computes, and does not change the job."""
 
 import importlib.util
 import json
@@ -46,7 +46,7 @@ def test_numpy_stops_at_an_invalid_operation_and_still_warns(world, broker):
 
 
 @pytest.mark.parametrize("folder", ["vendor", "build/lib", "modules/py-numpy/python"])
-def test_it_is_on_wherever_the_library_lies_and_whatever_the_jobs_functions_are_called(world, folder):
+def test_the_check_is_on_wherever_the_library_lies_and_whatever_the_jobs_functions_are_called(world, folder):
     (world.folder / folder).mkdir(parents=True)
     (world.folder / folder / "numpy").symlink_to(Path(importlib.util.find_spec("numpy").origin).parent)
     source = """
@@ -97,7 +97,7 @@ def test_catch_reaches_running_waiting_and_new_threads_and_a_fork_and_clear_ends
     for name in ("running", "waiting", "new", "forked"):
         (world.folder / name).touch()
     hangs.open_gate(world)
-    assert {each.where for each in loops.pauses(client, 4)} == {at(world, "# Here.")}
+    assert {pause.where for pause in loops.pauses(client, 4)} == {at(world, "# Here.")}
     assert "NaN check" in world.cli("clear", "nan")
     client.resume("all")
     assert client.breakpoints() == client.ls() == []
@@ -142,7 +142,7 @@ def test_bad_input_is_named(world):
     assert "a NaN check lasts more than 0s and at most 7d" in world.error("catch", "nan", "--for", "8d", status=2)
 
 
-def test_a_lone_script_gets_pdb_on_the_line_and_a_block_checks_only_itself(world):
+def test_a_script_with_no_broker_gets_pdb_on_the_line_and_a_block_checks_only_itself(world):
     source = """
         import numpy, raydbg
         def work(x):
@@ -161,7 +161,7 @@ def test_a_lone_script_gets_pdb_on_the_line_and_a_block_checks_only_itself(world
 
 
 @pytest.mark.torch
-def test_with_nobody_there_it_leaves_a_snapshot_and_the_job_goes_on(world):
+def test_with_nobody_there_the_check_leaves_a_snapshot_and_the_job_resumes(world):
     job = loops.start(
         world,
         models.PRELUDE,
@@ -172,7 +172,7 @@ def test_with_nobody_there_it_leaves_a_snapshot_and_the_job_goes_on(world):
         **models.ON_DEVICE,
     )
     assert "log is over" in job.finish()
-    assert [each["reason"] for each in json.loads(world.cli("snapshots", "--json"))] == ["nan"]
+    assert [row["reason"] for row in json.loads(world.cli("snapshots", "--json"))] == ["nan"]
     said = world.cli("open", "-c", "info $inputs[1]", "-c", "$result.shape == p.shape", "-c", "up 6", "-c", "info self")
     for part in (
         "found a NaN",
@@ -243,7 +243,7 @@ def test_on_and_off_at_any_moment_changes_nothing_and_compiled_code_comes_back(w
 
 
 @pytest.mark.torch
-def test_under_lightning_it_stops_on_the_users_line_and_an_editor_shows_the_values(world, broker):
+def test_under_lightning_the_check_stops_on_the_users_line_and_an_editor_shows_the_values(world, broker):
     source = """
         import lightning, torch
         class Model(lightning.LightningModule):

@@ -11,7 +11,7 @@ from raydbg.worker_hook.features.snapshots import credential_rules
 from raydbg.worker_hook.features.snapshots.credentials import Credentials
 from tests.support.snapshots import ask, listed, members_of, round_trip
 
-S = "Fake1" + "9c3be07d41aa" * 2  # It is made up.
+S = "Fake1" + "9c3be07d41aa" * 2  # A made-up secret.
 TEXTS = [
     *(
         f"{prefix}{S}"
@@ -117,7 +117,7 @@ def test_a_credential_among_other_values(tmp_path, value):
     assert not stays(tmp_path, value)
 
 
-def test_with_nothing_to_tell_it_by_it_stays(tmp_path):
+def test_a_secret_with_no_telling_name_or_form_stays(tmp_path):
     assert stays(tmp_path, {"value": S})
 
 
@@ -133,8 +133,8 @@ def test_ordinary_values_and_source_stay(tmp_path):
     assert Credentials().masked(ORDINARY_SOURCE, is_source=True) == ORDINARY_SOURCE
 
 
-def test_no_pattern_can_go_on_without_bound():
-    """That is what keeps a scan linear: each is tried once for each place at which its start is found."""
+def test_no_pattern_repeats_without_bound():
+    """Bounded patterns keep a scan linear: a pattern is tried once at each place where its start is found."""
     patterns = [*credential_rules._FORMS.values(), *credential_rules._SURROUNDINGS.values()]
     for pattern in [*patterns, credential_rules._SEPARATOR, credential_rules._VALUE, credential_rules._HEADER_VALUE]:
         outside_of_sets = re.sub(r"\\.|\[(?:\\.|[^]])*\]|#.*", "", pattern)
@@ -167,7 +167,7 @@ def test_credentials_are_left_out_by_name_and_by_form_and_tokens_of_text_are_not
     variables = {"PYTHONBREAKPOINT": "raydbg.set_trace", "WANDB_API_KEY": secrets[2]}
     world.start(sys.executable, world.write(source), "--api-key", secrets[4], env=variables).finish(1)
     saved = b"".join(members_of(listed(world)[0]["path"]).values()).decode()
-    assert [each for each in secrets if each in saved] == []
+    assert [secret for secret in secrets if secret in saved] == []
     assert ask(world, "p config.eos_token, config.password_file, tokens, token, key", "len(alias)") == [
         "('<|end|>', '/run/it', ['the', 'cat'], 'cat', 'layers.0.weight')",
         "*** Not saved: this value was left out: it looks like a credential, or holds one",

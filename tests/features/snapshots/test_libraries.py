@@ -32,7 +32,7 @@ def test_torch_and_pandas_are_imported_only_for_an_expression_that_needs_them(wo
 
 @pytest.mark.torch
 def test_a_tensor_from_a_gpu_keeps_its_device_and_says_where_it_was_computed(world):
-    """The file is edited to say so."""
+    """No GPU is needed: the test edits the snapshot's file to say that the tensors were on one."""
     world.job(
         "import torch\nx, w, host = torch.ones(2), torch.nn.Parameter(torch.ones(2)), torch.ones(2)\n1 / 0"
     ).finish(1)
@@ -88,7 +88,7 @@ def test_a_table_that_was_cut_gives_its_first_rows_and_its_whole_columns(world):
     assert "that needs pandas on this machine" in said
 
 
-def test_a_config_gives_its_values_but_works_none_out(world):
+def test_a_config_gives_its_values_but_resolves_no_interpolation(world):
     world.job("""
         from omegaconf import OmegaConf
         config = OmegaConf.create({"model": {"layers": [8, 16], "lr": 0.1}, "lr": "${model.lr}", "seed": "???"})

@@ -39,7 +39,10 @@ def test_no_page_is_brought_in(world, kind):
     assert "pages 0\n" in world.job(UNTOUCHED.replace("MAPPING", MAPPINGS[kind])).finish()
     first, later = ask(world, "p array[0, -1].item()", "p array[9].tolist()[:2]")
     assert first == "21.0"
-    assert later.endswith("loads nothing from a disk") if kind == "a file" else later == "[0.0, 0.0]"
+    if kind == "a file":
+        assert later.endswith("loads nothing from a disk")
+    else:
+        assert later == "[0.0, 0.0]"
 
 
 def test_what_another_process_has_written_is_read_up_to_a_limit(world):
@@ -79,11 +82,8 @@ def test_a_stuck_array_costs_only_that_array(world):
 
 
 def test_a_job_that_is_killed_while_its_arrays_are_read_leaves_its_stacks_and_variables(world):
-    job = world.job(
-        STUCK.replace(
-            "1 / 0", f"{inside.module('raydbg.worker_hook.features.snapshots.arrays')}._STUCK_SECONDS = 600; 1 / 0"
-        )
-    )
+    arrays = inside.module("raydbg.worker_hook.features.snapshots.arrays")
+    job = world.job(STUCK.replace("1 / 0", f"{arrays}._STUCK_SECONDS = 600; 1 / 0"))
     eventually(lambda: "stuck" in job.output)
     job.kill()
     job.wait()
@@ -98,7 +98,7 @@ def test_no_hash_table_is_built_for_a_tables_index(world):
         table = pd.DataFrame({"n": [1, 2]}, index=["a.jpg", "b.jpg"])
         column = table.iloc[:, 0]
         raydbg.snapshot()
-        print("built", ["_engine" in each.index._cache for each in (table, column)], "a.jpg" in table.index)
+        print("built", ["_engine" in data.index._cache for data in (table, column)], "a.jpg" in table.index)
         print("then", "_engine" in table.index._cache)
     """
     assert world.job(source).finish().endswith("built [False, False] True\nthen True\n")

@@ -36,7 +36,7 @@ def test_the_job_says_and_exits_the_same_as_without_the_hook(world, source):
     status = plain.wait()
     said = re.sub(r"raydbg: saved a snapshot.*\n", "", hooked.finish(status))
     assert said == plain.output
-    assert len(listed(world)) == ("Pool" not in source)  # That job handles its error.
+    assert len(listed(world)) == (0 if "Pool" in source else 1)  # The job with a pool handles its error.
 
 
 def test_none_of_the_jobs_code_runs(world):
@@ -51,8 +51,8 @@ def test_none_of_the_jobs_code_runs(world):
         kinds = (object, list, dict, str, int, tuple, set, collections.OrderedDict, collections.UserDict, Exception)
         def fail(values, key, zoned, generator):
             1 / 0
-        values = [Meta("Odd", (each,), dict(traps)) for each in kinds[:-2] + kinds[-1:]]
-        values = [each() for each in values]
+        values = [Meta("Odd", (kind,), dict(traps)) for kind in kinds[:-2] + kinds[-1:]]
+        values = [kind() for kind in values]
         object.__setattr__(values[0], "held", 5)
         Zone = type("Zone", (datetime.tzinfo,), {"__repr__": ran, "utcoffset": ran})
         fail(values, collections.OrderedDict({values[0]: 1}), datetime.time(tzinfo=Zone()), (ran() for _ in "a"))
@@ -75,7 +75,7 @@ def test_nothing_is_kept_alive(world):
             raydbg.snapshot()
             alive = weakref.ref(batch), weakref.ref(array)
             del batch, array
-            print([each() for each in alive])
+            print([reference() for reference in alive])
         step()
     """).finish()
     assert log.endswith("[None, None]\n")
@@ -164,7 +164,7 @@ def test_tensors_of_every_kind(world):
         odd.update(wide=torch.ones(1, dtype=torch.uint16))
         Net()(**odd)
     """).finish()
-    assert [each for each in log.splitlines() if not each.startswith("raydbg: saved")] == ["the same state: True"]
+    assert [line for line in log.splitlines() if not line.startswith("raydbg: saved")] == ["the same state: True"]
     whole = "leaf loud inner empty half strided conjugate mask wide"
     assert ask(world, f"p [$saved(odd[name]).tolist() for name in {whole.split()}]", "p odd['leaf'].grad.tolist()") == [
         "[[1.0, 1.0], [1.0, 1.0], [2.0, 2.0], [], [1.5, inf], [[0, 3], [1, 4], [2, 5]], [(1-2j)], [True], [1]]",

@@ -38,7 +38,7 @@ def test_one_rank_of_a_slurm_job_on_two_nodes(site):
     assert len(named_in(job.finish("FAILED"))) == 2
     laptop = without(site.laptop, "torch")
     rows = listed(site.laptop, "--ssh", "login", f"job={job.id}", env=laptop)
-    assert [(each["rank"], each["host"]) for each in rows] == [(1, "n2"), (0, "n1")]
+    assert [(row["rank"], row["host"]) for row in rows] == [(1, "n2"), (0, "n1")]
     said = site.laptop.cli("open", "--ssh", "login", input="p batch['x'][3].tolist()\nup\np step\n", env=laptop)
     assert f"rank 1 of job {job.id}, on n2" in said
     assert (

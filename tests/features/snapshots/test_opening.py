@@ -22,7 +22,7 @@ SAMPLE = ROOT / "tests/data/v1/crash.snapshot"
 ANSWERS = {
     "p batch['x'][3].tolist()": "[9.0, nan, 11.0]",
     "self.layer.weight.shape": "torch.Size([2, 3])",
-    "[SCALE * each for each in batch['ids'].tolist() if each < len(batch)]": "[0.0, 2.5, 5.0]",
+    "[SCALE * number for number in batch['ids'].tolist() if number < len(batch)]": "[0.0, 2.5, 5.0]",
     "info batch['x']": "Tensor shape=(4, 3) dtype=torch.float32 device=cpu min=0 max=11 nan=1 inf=0",
     "p batch['shard'], batch['shard'].rows": "(<Shard of ('part-7', 4)>, 4)",
     "p [name for name, _ in self.named_parameters()]": "['layer.weight', 'layer.bias']",
@@ -50,7 +50,9 @@ def sample(world):
 
 def test_a_file_of_format_1_gives_the_same_answers(world):
     commands = [*ANSWERS, "switch 0", "save batch['x'] x.npy", "save batch['shard'] shard"]
-    said = world.cli("open", SAMPLE, *(word for each in commands for word in ("-c", each)), env=without(world, "torch"))
+    said = world.cli(
+        "open", SAMPLE, *(word for command in commands for word in ("-c", command)), env=without(world, "torch")
+    )
     assert "ValueError: no labels in part-7\n> /job/train.py(21)forward()\n" in said
     where = "  NaN at [3, 1]\n"
     assert where in said
@@ -61,7 +63,7 @@ def test_a_file_of_format_1_gives_the_same_answers(world):
 
 def test_what_would_move_is_refused_by_name_and_what_was_cut_is_not_saved_in_part(world):
     names = {"n": "next", "s": "step", "c": "continue", "r": "return", "j 3": "jump", "b 3": "break", "abort": "abort"}
-    assert [each.split("`")[1] for each in ask(world, *names, which=SAMPLE)] == list(names.values())
+    assert [answer.split("`")[1] for answer in ask(world, *names, which=SAMPLE)] == list(names.values())
     assert "Not saved" in ask(world, "up", f"save losses {world.folder}/out", which=SAMPLE)[1]
     assert list(world.folder.glob("out*")) == []
 
@@ -97,7 +99,7 @@ def test_in_an_editor(world, sample):
     row = editor.variables(x["variablesReference"])["3"]
     assert editor.value(f"{row['evaluateName']}.tolist()") == "[9.0, nan, 11.0]"
     assert editor.value("len(losses)", frame=1) == "20000"
-    assert [each["name"] for each in editor.ask("threads")["threads"]] == [
+    assert [thread["name"] for thread in editor.ask("threads")["threads"]] == [
         "MainThread",
         "loader",
         "earlier: KeyError: 'y'",
@@ -122,10 +124,10 @@ def test_a_fetch_shows_its_progress_and_is_not_repeated(world, sample, monkeypat
     client.on_progress = shown.append
     for _ in range(2):
         client.open().close()
-    assert [each.count("#") for each in shown] == [0, 24, 0]
+    assert [progress.count("#") for progress in shown] == [0, 24, 0]
 
 
-def spoiled(kind, path):
+def write_bad_file(kind, path):
     data, members = SAMPLE.read_bytes(), members_of(SAMPLE)
     if kind in ("truncated", "flipped", "a pickle", "empty"):
         flipped = data.replace(b"part-7", b"part-8")
@@ -139,7 +141,7 @@ def spoiled(kind, path):
     elif kind == "compressed":
         write_members(path, members, zipfile.ZIP_DEFLATED)
     elif kind == "crowded":
-        write_members(path, {**members, **{f"{each:0200}": b"" for each in range(6000)}})
+        write_members(path, {**members, **{f"{number:0200}": b"" for number in range(6000)}})
     else:
         write_members(path, {**members, snapshots.HEADER: json.dumps({"format": snapshots.FORMAT + 1})})
 
@@ -147,20 +149,20 @@ def spoiled(kind, path):
 @pytest.mark.parametrize(
     ("kind", "words"),
     [
-        *((each, "cut short or damaged") for each in ("truncated", "flipped", "compressed", "crowded")),
-        *((each, "is not a snapshot") for each in ("a pickle", "empty")),
+        *((kind, "cut short or damaged") for kind in ("truncated", "flipped", "compressed", "crowded")),
+        *((kind, "is not a snapshot") for kind in ("a pickle", "empty")),
         ("oversized", "over 256 MiB"),
         ("a pipe", "not a plain file"),
         ("newer", "upgrade raydbg here"),
     ],
 )
 def test_a_bad_file_is_refused_with_the_reason(world, kind, words):
-    spoiled(kind, world.folder / "bad.snapshot")
+    write_bad_file(kind, world.folder / "bad.snapshot")
     assert words in world.error("open", "bad.snapshot", "-c", "where")
 
 
 def test_a_bad_file_does_not_hide_the_others(world, sample):
-    spoiled("truncated", world.home / "snapshots/bad.snapshot")
+    write_bad_file("truncated", world.home / "snapshots/bad.snapshot")
     done = world.run("raydbg", "snapshots")
     assert ("train.py:21" in done.stdout, "bad.snapshot is cut short" in done.stderr) == (True, True)
 
@@ -173,7 +175,7 @@ def test_a_hostile_file_runs_nothing_imports_nothing_and_prints_no_control_code(
     nodes += [{"kind": "object", "type": "planted.Evil", "module": "planted", "text": "\x1b[2Jboo"}, address]
     nodes += [{"kind": "object", "type": "x", "attributes": {"__array_interface__": [1], "__class__": [0]}}]
     nodes += [{"kind": "array", "shape": [1], "stored_as": "|O8", "kept": 1, "data": "pickled"}]
-    nodes += [{"kind": "tuple", "length": 2, "items": [[at + 1], [at + 1]]} for at in range(4, 90)]
+    nodes += [{"kind": "tuple", "length": 2, "items": [[node + 1], [node + 1]]} for node in range(4, 90)]
     nodes += [{"kind": "tuple"}, {"kind": "set", "length": 1, "items": [[4]]}]
     names = {"module": [0], "array_like": [2], "objects": [3], "bomb": [len(nodes) - 1], "__builtins__": [0]}
     state["scopes"] = [{"names": names}] * len(state["scopes"])
@@ -198,7 +200,8 @@ def test_the_source_that_ran_outlives_an_edit_and_an_edit_before_the_failure_is_
     assert "as it ran" in ask(world, "list")[0]
     world.job("open(__file__, 'w').write('y = 2')\n1 / 0").finish(1)
     assert "had changed since the job loaded it" in ask(world, "list")[0]
-    assert f"python: {sys.version.split()[0]} at " in (about := ask(world, "info")[0])
+    about = ask(world, "info")[0]
+    assert f"python: {sys.version.split()[0]} at " in about
     assert f"numpy=={np.__version__}" in about
 
 
@@ -212,7 +215,7 @@ def test_a_person_passes_over_libraries_frames_and_a_script_does_not(world):
 
 
 def test_an_expression_gives_the_jobs_answer_or_says_that_it_cannot(world):
-    same = ["paths[path]", "path in paths", "len([each for each in paths])", "bool(~finite)", "bool(tenth == 0.1)"]
+    same = ["paths[path]", "path in paths", "len([key for key in paths])", "bool(~finite)", "bool(tenth == 0.1)"]
     same += ["words.tolist()", "isinstance(long, str)", "config.__class__.__name__", "type(config) is Config"]
     same += ["isinstance(config, (list, Config))", "Mode.TRAIN == 'train'", "mode.name", "level + 1"]
     same += ["other in paths", "path in {'/a': 1}", "words == 'a'", "counts['z']", "callable(config)"]
@@ -226,9 +229,9 @@ def test_an_expression_gives_the_jobs_answer_or_says_that_it_cannot(world):
         finite, tenth, words = numpy.isfinite(numpy.nan), numpy.float32(0.1), numpy.array(["a", "b"])
         long, config, counts, mode = "x" * 200_000 + "END", Config(), collections.Counter("a"), Mode.TRAIN
         level = enum.IntEnum("Level", "LOW").LOW
-        for each in {same}:
-            print(repr(eval(each)))
+        for text in {same}:
+            print(repr(eval(text)))
         1 / 0
     """).finish(1)
-    assert ask(world, *(f"p {each}" for each in same)) == log.splitlines()[: len(same)]
-    assert [each[:15] for each in ask(world, *refused)] == ["*** Not saved: "] * len(refused)
+    assert ask(world, *(f"p {text}" for text in same)) == log.splitlines()[: len(same)]
+    assert [answer[:15] for answer in ask(world, *refused)] == ["*** Not saved: "] * len(refused)

@@ -28,15 +28,15 @@ quickly = settings(
 )
 texts = st.text(st.characters(), max_size=12) | st.text("\ud83d\ude00é\n", max_size=4)
 scalars = st.one_of(st.none(), st.booleans(), st.integers(), st.floats(), st.complex_numbers(), texts, st.binary())
-keys = st.recursive(st.integers() | texts | st.none(), lambda each: st.tuples(each, each), max_leaves=3)
-nests = st.recursive(
+keys = st.recursive(st.integers() | texts | st.none(), lambda inner: st.tuples(inner, inner), max_leaves=3)
+nested_values = st.recursive(
     scalars | st.sets(keys) | st.frozensets(keys),
-    lambda each: st.one_of(
-        st.lists(each, max_size=40),
-        st.lists(each).map(tuple),
-        st.lists(each).map(collections.deque),
-        st.dictionaries(keys, each),
-        st.dictionaries(keys, each).map(collections.OrderedDict),
+    lambda inner: st.one_of(
+        st.lists(inner, max_size=40),
+        st.lists(inner).map(tuple),
+        st.lists(inner).map(collections.deque),
+        st.dictionaries(keys, inner),
+        st.dictionaries(keys, inner).map(collections.OrderedDict),
     ),
 )
 numbers = arrays_of.arrays(
@@ -47,15 +47,14 @@ numbers = arrays_of.arrays(
 
 @pytest.fixture
 def file(tmp_path, monkeypatch):
-    monkeypatch.setattr(surroundings, "_packages", dict)  # They take longer to list than all the rest.
-    monkeypatch.setattr(
-        credential_rules, "meaning_of", lambda name: ""
-    )  # Hypothesis takes words such as "secret" from source.
+    monkeypatch.setattr(surroundings, "_packages", dict)  # Listing them takes longer than all the rest.
+    # Hypothesis takes words such as "secret" from source.
+    monkeypatch.setattr(credential_rules, "meaning_of", lambda name: "")
     return tmp_path / "one.snapshot"
 
 
 def cuts_in(read, saved):
-    """Fails on any difference that the reading does not own up to. Gives the number of those that it does."""
+    """Count the places where `read` says that it was cut. Fails on any other difference from `saved`."""
     if is_a(read, SavedNothing):
         with pytest.raises(NotSaved):
             assert read == saved
@@ -74,8 +73,9 @@ def cuts_in(read, saved):
     else:
         assert type(read).__name__ == type(saved).__name__
         assert not isinstance(saved, dict) or list(read) == list(saved)
-    cuts = is_a(read, SavedItems)
-    for key in saved if isinstance(saved, (dict, set, frozenset)) else range(-len(saved), len(saved)):
+    cuts = 1 if is_a(read, SavedItems) else 0
+    saved_keys = saved if isinstance(saved, (dict, set, frozenset)) else range(-len(saved), len(saved))
+    for key in saved_keys:
         with contextlib.suppress(NotSaved) if is_a(read, SavedItems) else contextlib.nullcontext():
             if isinstance(saved, (set, frozenset)):
                 assert key in read
@@ -87,15 +87,15 @@ def cuts_in(read, saved):
 
 
 @quickly
-@given(nests)
-def test_a_small_nest_comes_back_whole(file, value):
+@given(nested_values)
+def test_a_small_nested_value_comes_back_whole(file, value):
     with round_trip(file, value) as read:
         assert cuts_in(read, value) == 0
 
 
 @quickly
-@given(nests, st.integers(1, 30), st.integers(1, 20))
-def test_under_any_budget_a_nest_is_right_or_says_that_it_was_cut(file, monkeypatch, value, nodes, items):
+@given(nested_values, st.integers(1, 30), st.integers(1, 20))
+def test_under_any_budget_a_nested_value_is_right_or_says_that_it_was_cut(file, monkeypatch, value, nodes, items):
     for name, most in {"_MOST_NODES": nodes, "_SCALARS_KEPT": items, "_OTHERS_KEPT": items}.items():
         monkeypatch.setattr(values, name, most)
     monkeypatch.setattr(values, "_INLINE_CHARS", 5)
@@ -116,12 +116,13 @@ def test_an_array_is_right_or_says_that_it_was_cut(file, monkeypatch, value, bud
         assert read.shape == value.shape
         finite = value[np.isfinite(value)]
         extent = f"min={finite.min().item():.6g} max={finite.max().item():.6g} " if finite.size else ""
-        assert f" {extent}nan={np.isnan(value).sum()} inf={np.isinf(value).sum()}" in Summary(contents.values).line_of(
-            read
-        )
+        summary = Summary(contents.values).line_of(read)
+        assert f" {extent}nan={np.isnan(value).sum()} inf={np.isinf(value).sum()}" in summary
         with contextlib.nullcontext() if value.nbytes <= budget else pytest.raises(NotSaved):
             assert repr(read.tolist()) == repr(value.tolist())
-        for key in [*np.ndindex(value.shape), *np.ndindex(value.shape[:1]), slice(1, 3)] if value.ndim else ():
+        if not value.ndim:
+            return
+        for key in [*np.ndindex(value.shape), *np.ndindex(value.shape[:1]), slice(1, 3)]:
             with contextlib.suppress(NotSaved) if value.nbytes > budget else contextlib.nullcontext():
                 part = read[key]
                 assert repr(part.tolist() if hasattr(part, "tolist") else part) == repr(value[key].tolist())

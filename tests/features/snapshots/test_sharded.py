@@ -1,4 +1,4 @@
-"""DTensors and FSDP2, at a pause and in a snapshot. Nothing of it starts a collective."""
+"""DTensors and FSDP2, at a pause and in a snapshot. Looking at them never starts a collective."""
 
 import itertools
 import json
@@ -56,7 +56,7 @@ def start(world, end, **variables):
 @pytest.mark.torch
 @pytest.mark.slow
 def test_at_a_pause(world, broker):
-    calls = "sum(it._get_sequence_number_for_group() for it in [dist.group.WORLD, *mesh.get_all_groups()])"
+    calls = "sum(group._get_sequence_number_for_group() for group in [dist.group.WORLD, *mesh.get_all_groups()])"
     job = start(world, f"before = {calls}; breakpoint(); assert before == {calls}")
     world.ls(wait=4)
     said = world.attach("rank=1", "info w", "info model", "p w.to_local().shape", f"save w {world.folder}/w.npy")
@@ -80,9 +80,8 @@ def test_at_a_pause(world, broker):
 
     assert f"<DTensor (8, 3) torch.float32 {LAYOUT[:30]}" in world.cli("stacks", "--locals")
     found = json.loads(world.cli("diff", "all", "(model, same)", "--json"))
-    assert [(it["name"], it["ranks"], it["compared_with"]["ranks"]) for it in found["differences"]] == [
-        ("[0].1.weight", [3], [2])
-    ]
+    differences = [(part["name"], part["ranks"], part["compared_with"]["ranks"]) for part in found["differences"]]
+    assert differences == [("[0].1.weight", [3], [2])]
     assert (found["equal"], found["sharded"]) == (2, 2)
     world.cli("continue", "all")
     job.finish()

@@ -37,7 +37,7 @@ def test_a_failure_leaves_one_private_file_and_one_line_that_opens_it(world):
     assert world.cli("open", name, "-c", "p batch").endswith("\n[]\n")
 
 
-def test_ls_mentions_it_with_a_broker_and_without(world):
+def test_ls_mentions_a_snapshot_with_a_broker_and_without(world):
     (name,) = named_in(world.job(FAILS).finish(1))
     assert f"raydbg open {name}" in world.error("ls", status=3)
     world.broker()
@@ -95,10 +95,10 @@ def test_a_pools_worker_comes_before_the_parent_that_raises_its_error_again(worl
             return 1 / shard
         multiprocessing.get_context("fork").Pool(1).map(work, [1, 0])
     """).finish(1)
-    assert [each["function"] for each in listed(world)] == ["work", "get"]
+    assert [row["function"] for row in listed(world)] == ["work", "get"]
 
 
-def test_a_frozen_clock_does_not_date_it(world):
+def test_a_frozen_clock_does_not_date_the_snapshot(world):
     began = time.time()
     world.job("import freezegun\nfreezegun.freeze_time('2001-01-01').start()\n1 / 0").finish(1)
     assert began <= world.client().snapshots()[0].header.happened_at <= time.time()
@@ -111,7 +111,7 @@ def test_many_ranks_on_one_line_leave_a_few_and_the_earliest_is_whole_when_any_h
         {inside.module("raydbg.worker_hook.features.snapshots.keeping")}
         def work(rank, go):
             os.environ["RANK"] = str(rank)
-            ballast = [[str(each)] for each in range(5000 if rank == 17 else 0)]
+            ballast = [[str(number)] for number in range(5000 if rank == 17 else 0)]
             go.wait()
             while rank != 17 and not os.path.exists("failed"):
                 time.sleep(0.01)
@@ -121,20 +121,20 @@ def test_many_ranks_on_one_line_leave_a_few_and_the_earliest_is_whole_when_any_h
         context = multiprocessing.get_context("fork")
         go, sys.stderr = context.Event(), Stderr
         ranks = [context.Process(target=work, args=(rank, go)) for rank in range(40)]
-        for each in ranks:
-            each.start()
+        for process in ranks:
+            process.start()
         go.set()
         while not os.path.isdir(os.environ["RAYDBG_HOME"] + "/snapshots"):
             time.sleep(0.001)
         open("failed", "w").close()
         os.wait()
-        for each in ranks:  # As a launcher does.
-            each.kill()
+        for process in ranks:  # As a launcher does.
+            process.kill()
     """)
     job.finish()
     rows = listed(world)
     assert rows[0]["rank"] == 17
-    assert len(rows) <= 2 * limits.KEPT_OF_A_KIND  # One may have been killed before it could prune.
+    assert len(rows) <= 2 * limits.KEPT_OF_A_KIND  # A rank may have been killed before it could prune.
     assert ask(world, "p rank") == ["17"]
 
 
@@ -148,7 +148,7 @@ def test_a_post_mortem_saves_one_as_it_begins_and_no_second_as_the_job_ends(worl
 
 def test_a_pause_that_nobody_comes_to(world):
     world.job("step = 9\nbreakpoint()", RAYDBG_TIMEOUT="0.5").finish()
-    assert [(each["cause"], each["reason"], each["line"]) for each in listed(world)] == [("pause", "breakpoint", 2)]
+    assert [(row["cause"], row["reason"], row["line"]) for row in listed(world)] == [("pause", "breakpoint", 2)]
     assert ask(world, "p step") == ["9"]
 
 
@@ -171,7 +171,7 @@ def test_from_code_with_the_hook_off(world):
         print(raydbg.snapshot("job.py"), open("job.py").read(6))
     """
     log = world.run(sys.executable, world.write(source)).stdout.splitlines()
-    assert [ask(world, "p step", which=each["id"]) for each in listed(world)] == [["1"], ["0"]]
+    assert [ask(world, "p step", which=row["id"]) for row in listed(world)] == [["1"], ["0"]]
     assert log[1] == f"{listed(world)[0]['path']} {world.folder / 'my file'}"
     assert ask(world, "p step", which=world.folder / "my file") == ["1"]
     assert log[2] == "None import"
@@ -179,7 +179,7 @@ def test_from_code_with_the_hook_off(world):
 
 def test_another_folder_is_listed_without_the_variable(world):
     (name,) = named_in(world.job(FAILS, RAYDBG_SNAPSHOTS="~/scratch/my runs").finish(1))
-    assert [os.path.dirname(each["path"]) for each in listed(world)] == [str(world.folder / "scratch/my runs")]
+    assert [os.path.dirname(row["path"]) for row in listed(world)] == [str(world.folder / "scratch/my runs")]
     assert ask(world, "p batch", which=name) == ["[]"]
 
 
@@ -187,14 +187,16 @@ def test_another_folder_is_listed_without_the_variable(world):
 def test_the_quota_takes_the_oldest_automatic_ones_only(world, number, size):
     folder = world.home / "snapshots"
     folder.mkdir(parents=True)
-    stamps = [snapshot_folder.stamp(time.time() - 1000 + each) for each in range(number)]
-    automatic = [folder / str(snapshot_folder.Name(each, "k3x9bbb", f"failure-{at}")) for at, each in enumerate(stamps)]
+    stamps = [snapshot_folder.stamp(time.time() - 1000 + offset) for offset in range(number)]
+    automatic = [
+        folder / str(snapshot_folder.Name(stamp, "k3x9bbb", f"failure-{index}")) for index, stamp in enumerate(stamps)
+    ]
     others = [folder / str(snapshot_folder.Name(snapshot_folder.stamp(0), "k3x9bbc")), folder / "notes.txt"]
     for file in automatic + others:
         file.touch()
         os.truncate(file, size)
     world.job(FAILS, RAYDBG_SNAPSHOT_QUOTA="10M").finish(1)
-    assert [each for each in automatic + others if not each.exists()] == automatic[:1]
+    assert [file for file in automatic + others if not file.exists()] == automatic[:1]
 
 
 def test_the_json_has_the_fields_of_ls(world, broker):

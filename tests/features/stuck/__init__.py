@@ -1,1 +1,1 @@
-"""Looking into running jobs: scouts, waking, `why`, and the watchdog."""
+"""Looking into running jobs: node agents, waking, `why`, and the watchdog."""

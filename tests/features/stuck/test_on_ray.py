@@ -99,8 +99,8 @@ def test_tasks_and_actors_that_wait_with_only_the_hook_on(site):
             start()
             store = ray.remote(Store).options(num_cpus=0, **HOSTS[1]).remote()
             first = ray.remote(hog).options(**HOSTS[1]).remote()
-            peers = [ray.remote(Peer).options(num_cpus=0, **each).remote() for each in HOSTS]
-            ray.get([each.__ray_ready__.remote() for each in (store, *peers)])
+            peers = [ray.remote(Peer).options(num_cpus=0, **host).remote() for host in HOSTS]
+            ray.get([actor.__ray_ready__.remote() for actor in (store, *peers)])
             while not os.path.exists("queue"):
                 time.sleep(0.05)
             second = ray.remote(hungry).options(**HOSTS[1]).remote()
@@ -116,21 +116,15 @@ def test_tasks_and_actors_that_wait_with_only_the_hook_on(site):
     hangs.is_up(said, "queued")
     assert site.laptop.cli("eval", "Store", "self.items.append(4) or len(self.items)", "--running").split()[0] == "4"
     verdict, suspects, text = hangs.why(site.laptop, "--sample", "1")
-    assert (verdict, suspects, "task hungry: 1 CPU" in text) == (
-        "resources",
-        ["hog"],
-        True,
-    )
+    assert (verdict, suspects) == ("resources", ["hog"])
+    assert "task hungry: 1 CPU" in text
     (site.login.folder / "ask").touch()
     hangs.is_up(said, "asking", 2)
     (site.login.folder / "both").touch()
     hangs.is_up(said, "asked", 2)
     verdict, suspects, text = hangs.why(site.laptop, "--sample", "1")
-    assert (verdict, suspects, "It has called Peer.answer, which is queued behind Peer.ask" in text) == (
-        "deadlock",
-        ["Peer"] * 2,
-        True,
-    )
+    assert (verdict, suspects) == ("deadlock", ["Peer"] * 2)
+    assert "It has called Peer.answer, which is queued behind Peer.ask" in text
     assert "paused at job.py" in site.laptop.cli("pause", "host=n1,name=Peer")
     (listed,) = json.loads(site.laptop.cli("jobs", "--json"))
     assert [listed[key] for key in ("name", "nodes", "hook", "pauses")] == ["driver.py", ["login", "n1"], True, 1]
@@ -170,7 +164,8 @@ def test_a_task_by_itself_with_only_the_hook_on(site, case, verdict):
     """
     job, said = submit(site, hangs.ALONE, ON_RAY, source, arguments=[case], env=HOOK)
     hangs.is_up(said)
-    assert hangs.why(site.laptop, "--sample", "1")[:2] == (verdict, ["alone"] * (case != "busy"))
+    suspects = [] if case == "busy" else ["alone"]
+    assert hangs.why(site.laptop, "--sample", "1")[:2] == (verdict, suspects)
     hangs.release(site.login)
     job.finish()
     assert f"{case} is through" in said.output

@@ -24,7 +24,7 @@ def submit(site, file, *arguments, env=None):
 
 
 def play(site, job, cases):
-    """Yields each case while the ranks are in it. At the end, each must have had the right sum."""
+    """Yields each case while the ranks are in it. At the end, every rank must have had the right sum."""
     for case in cases:
         hangs.is_up(job, f"up {case}", 4)
         yield case
@@ -60,7 +60,7 @@ def test_a_job_with_no_variable_of_ours(site):
             assert [listed[key] for key in ("id", "name", "nodes", "hook")] == [job.id, "train", ["n1", "n2"], False]
             refusal = site.laptop.cli("eval", "rank=0", "secret", "--running", status=1)
             assert "its hook is off; next time start the job with PYTHONBREAKPOINT" in refusal
-            eventually(lambda: "raydbg" not in steps(site), "the scouts' step to end")
+            eventually(lambda: "raydbg" not in steps(site), "the node agents' step to end")
         elif case == "gil":
             assert re.search(
                 r"<- rank 1\n.*hold_the_gil.*\n.*\(holds the GIL\)", site.laptop.cli("stacks", f"job={job.id}")
@@ -99,7 +99,8 @@ def test_one_odd_rank_beside_a_busy_one(site, case, verdict):
     source = f"alone({case!r} if os.environ['SLURM_PROCID'] == '1' else 'busy')"
     job = submit(site, hangs.write(site.login, hangs.ALONE, source), env=HOOK)
     hangs.is_up(job, times=2)
-    assert hangs.why(site.laptop, "--sample", "1")[:2] == (verdict, [1] * (case != "busy"))
+    suspects = [] if case == "busy" else [1]
+    assert hangs.why(site.laptop, "--sample", "1")[:2] == (verdict, suspects)
     hangs.release(site.login)
     assert job.finish().count("is through") == 2
 
@@ -130,7 +131,7 @@ def test_an_array_and_a_heterogeneous_job_go_by_the_ids_that_squeue_shows(site):
     mixed = site.sbatch(site.login.write(script, "mixed.sbatch"))
     hangs.is_up(hangs.Log(site.login.folder / "array.out"), times=2)
     hangs.is_up(mixed, times=2)
-    listed = {each["id"]: each["processes"] for each in json.loads(site.laptop.cli("jobs", "--json"))}
+    listed = {row["id"]: row["processes"] for row in json.loads(site.laptop.cli("jobs", "--json"))}
     assert (listed[f"{array.id}_0"], listed[f"{array.id}_1"], sum(listed.values())) == (1, 1, 4)
     assert site.laptop.cli("stacks", f"job={array.id}_1").startswith("1 process\n")
     assert site.laptop.cli("stacks", f"job={array.id}").startswith("2 processes\n")
@@ -146,8 +147,8 @@ def test_ray_inside_a_slurm_job(site):
         class Holder:
             def __init__(self):
                 self.secret = 42
-        holders = [ray.remote(Holder).options(num_cpus=0, resources={f"node:{each}": 0.6}).remote() for each in NODES]
-        ray.get([each.__ray_ready__.remote() for each in holders])
+        holders = [ray.remote(Holder).options(num_cpus=0, resources={f"node:{node}": 0.6}).remote() for node in NODES]
+        ray.get([holder.__ray_ready__.remote() for holder in holders])
         hungry = ray.remote(lambda: "fed").options(name="hungry", num_cpus=ray.cluster_resources()["CPU"]).remote()
         say("up")
         wait_for_go()
@@ -161,11 +162,9 @@ def test_ray_inside_a_slurm_job(site):
     site.laptop.cli("connect", "--ssh", "login")
     hangs.is_up(job)
     verdict, _, text = hangs.why(site.laptop, "--sample", "1")
-    assert (verdict, text.startswith(f"Job {job.id} "), "no node may have that much" in text) == (
-        "resources",
-        True,
-        True,
-    )
+    assert verdict == "resources"
+    assert text.startswith(f"Job {job.id} ")
+    assert "no node may have that much" in text
     assert site.laptop.cli("eval", "Holder", "self.secret", "--running").startswith("42  2 tasks")
     hangs.release(site.login)
     assert "through" in job.finish()

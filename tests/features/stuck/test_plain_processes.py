@@ -1,4 +1,4 @@
-"""Scouts on the host that the command runs on: what they find, what `why` says, and what they leave alone."""
+"""Node agents on the host that the command runs on: what they find, what `why` says, and what they leave alone."""
 
 import json
 import signal
@@ -35,7 +35,9 @@ def alone(world, case, *, env=HOOK, name="job.py", **more):
 def test_why_with_only_the_hook_on(world, case, verdict, said):
     job = alone(world, case)
     found, suspects, text = hangs.why(world, "--sample", "1")
-    assert (found, suspects, said in text) == (verdict, ["job.py"] * (case != "busy"), True)
+    assert found == verdict
+    assert suspects == ([] if case == "busy" else ["job.py"])
+    assert said in text
     assert job.poll() is None
     hangs.release(world)
     assert job.finish() == f"up\n{case} is through\n"
@@ -57,12 +59,10 @@ def test_a_watched_process_that_holds_the_gil_is_read_from_outside(world, broker
     job = alone(world, "gil", RAYDBG_WATCH="1")
     (entry,) = world.ls("--running", wait=1)
     (group,) = json.loads(world.cli("stacks", "--json", "--deadline", "1"))["processes"]
-    assert (group["ids"], group["error"], [each["holds_gil"] for each in group["threads"]]) == (
-        [entry["id"]],
-        None,
-        [True],
-    )
-    assert hangs.release(world) or job.finish()
+    assert (group["ids"], group["error"]) == ([entry["id"]], None)
+    assert [thread["holds_gil"] for thread in group["threads"]] == [True]
+    hangs.release(world)
+    assert job.finish()
 
 
 def test_a_sample_shows_who_moves(world):
@@ -78,16 +78,18 @@ def test_a_sample_shows_who_moves(world):
 def test_several_jobs_are_listed_and_left_alone_until_one_is_named(world):
     jobs = [alone(world, "busy", SLURM_JOB_ID=number, RANK="0") for number in ("7", "8")]
     other_home = alone(world, "busy", HOME="/", RAYDBG_HOME="/nowhere", SLURM_JOB_ID="9")
-    assert [(each["id"], each["hook"]) for each in json.loads(world.cli("jobs", "--json"))] == [
+    assert [(row["id"], row["hook"]) for row in json.loads(world.cli("jobs", "--json"))] == [
         ("7", True),
         ("8", True),
     ]
     for command in (("pause", "rank=0"), ("eval", "rank=0", "os._exit(1)", "--running"), ("why", "rank=0")):
-        assert "2 jobs match" in (said := world.error(*command)) and "  job=8,rank=0  job.py" in said
+        said = world.error(*command)
+        assert "2 jobs match" in said
+        assert "  job=8,rank=0  job.py" in said
     assert world.cli("eval", "job=8,rank=0", "os.getpid()", "--running").split()[0] == str(jobs[1].pid)
     assert "set a variable" in world.error("eval", "job=8", "total = 1", "--running", status=2)
     hangs.release(world)
-    assert {each.finish() for each in (*jobs, other_home)} == {"up\nbusy is through\n"}
+    assert {job.finish() for job in (*jobs, other_home)} == {"up\nbusy is through\n"}
 
 
 def test_a_pause_that_no_broker_lists_is_found_and_its_next_command_leads_to_it(world):
@@ -110,7 +112,7 @@ def test_a_broker_that_nothing_needs_stops_if_it_was_told_to(world):
     broker.finish()
 
 
-def test_routes_that_can_send_no_scout_say_so(world, broker):
+def test_routes_that_can_send_no_node_agent_say_so(world, broker):
     alone(world, "busy", RAYDBG_WATCH="1")
     world.ls("--running", wait=1)
     tree = world.cli("stacks", "--address", world.address())
@@ -121,14 +123,14 @@ def test_routes_that_can_send_no_scout_say_so(world, broker):
     )
 
 
-def test_scouts_end_with_a_command_that_is_killed(world):
+def test_node_agents_end_with_a_command_that_is_killed(world):
     alone(world, "busy")
     command = world.start("raydbg", "why", "--sample", "60")
-    (scout,) = eventually(
-        lambda: [each for each in psutil.Process(command.pid).children() if "raydbg.node_agent" in command_of(each)]
+    (agent,) = eventually(
+        lambda: [child for child in psutil.Process(command.pid).children() if "raydbg.node_agent" in command_of(child)]
     )
     command.kill()
-    eventually(lambda: has_ended(scout), "the scout to end")
+    eventually(lambda: has_ended(agent), "the node agent to end")
 
 
 def test_a_process_that_ends_while_its_variables_are_read_has_none(world, monkeypatch):

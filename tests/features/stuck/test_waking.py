@@ -15,7 +15,8 @@ from raydbg.worker_hook.core.process import wake_socket
 from tests.support import hangs
 from tests.support.world import HOOK, eventually
 
-# A filter such as a container has. It makes one system call fail, or with a first argument, kills for that one.
+# Runs a command under a seccomp filter, as a container does. With `no-reading`, process_vm_readv fails.
+# Otherwise prctl(PR_SET_PTRACER) kills the process.
 SECCOMP = """
     import ctypes, os, platform, struct, sys
     read_memory, prctl = {"x86_64": (310, 157), "aarch64": (270, 167)}[platform.machine()]
@@ -40,14 +41,14 @@ def start(world, source, **variables):
 
 
 def is_at_rest(job):
-    has_socket = any(each.is_socket() for each in Path(f"/proc/{job.pid}/fd").iterdir())
+    has_socket = any(descriptor.is_socket() for descriptor in Path(f"/proc/{job.pid}/fd").iterdir())
     return psutil.Process(job.pid).num_threads() == 1 and not has_socket
 
 
 @pytest.mark.parametrize(
     "wait", ["read_the_gate()", "wait_for_go()", "os.waitpid(os.fork() or read_the_gate() or os._exit(0), 0)"]
 )
-def test_it_answers_without_a_broker_and_stays_where_it_is(world, wait):
+def test_a_process_answers_without_a_broker_and_stays_where_it_is(world, wait):
     job = start(world, f"step = [41]\nsay('up')\n{wait}\nprint(step, 'leak' in globals())")
     assert is_at_rest(job)
     assert world.cli("eval", f"pid={job.pid}", "step.append(leak := 42) or step", "--running").startswith("[41, 42]")
@@ -77,7 +78,7 @@ def test_stray_signals_do_nothing_and_the_job_sees_no_handler(world):
         world,
         """
         import signal
-        assert {signal.getsignal(each) for each in (signal.SIGURG, signal.SIGRTMAX - 7)} == {signal.SIG_DFL}
+        assert {signal.getsignal(number) for number in (signal.SIGURG, signal.SIGRTMAX - 7)} == {signal.SIG_DFL}
         modules, lock = set(sys.modules), threading.Lock()
         lock.acquire()
         say("up")
@@ -106,7 +107,7 @@ def test_stray_signals_do_nothing_and_the_job_sees_no_handler(world):
         ("signal.signal(10, lambda *_: is_free() or os._exit(9)); wait = signal.pause", "waits for any signal"),
     ],
 )
-def test_it_is_not_signalled_where_that_would_show(world, habit, reason):
+def test_a_process_is_not_signalled_where_that_would_show(world, habit, reason):
     source = f"import signal\nwait = read_the_gate\n{habit}\nsay('up')\nwait()\nprint(is_free(), signal.sigpending())"
     job = start(world, source)
     eventually(lambda: psutil.Process(job.pid).status() == "sleeping")
@@ -128,7 +129,7 @@ def test_an_address_that_is_only_left_on_the_stack_is_not_taken_for_a_wait_in_c(
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to be another user")
-def test_it_does_not_answer_another_user(world):
+def test_a_process_does_not_answer_another_user(world):
     job = start(world, "say('up')\nwait_for_go()")
     name = wake_socket.name(f"/proc/{job.pid}", job.pid)
     with socket.socket(socket.AF_UNIX) as listener:
@@ -145,7 +146,7 @@ def test_it_does_not_answer_another_user(world):
     assert job.finish() == "up\n"
 
 
-def test_where_reading_is_forbidden_it_says_so_and_wakes_what_it_can(world):
+def test_where_reading_is_forbidden_stacks_says_so_and_wakes_what_it_can(world):
     confined = ("--via", f"{sys.executable} {world.write(SECCOMP, 'confine.py')} no-reading")
     for rank, hook in enumerate(("0", "raydbg.set_trace")):
         start(world, "say('up')\nwait_for_go()", RANK=str(rank), PYTHONBREAKPOINT=hook)

@@ -1,4 +1,4 @@
-"""In a job that has a grace, a hang in gloo reports itself once, and still fails at the job's own time-out."""
+"""In a job with extra time for paused peers, a hang in gloo is reported once, and fails at the job's own time-out."""
 
 import re
 import sys
@@ -132,8 +132,8 @@ NAMES = (
 
 
 class Log(hangs.Log):
-    def ours(self, ending, times):
-        """What raydbg has said, once so many ranks have said that."""
+    def reports_after(self, ending, times):
+        """Wait until the log has `ending` that many times, then return raydbg's lines, without the routine notices."""
         hangs.is_up(self, ending, times)
         eventually(lambda: "raised" not in self.output or "To see what" in self.output, lambda: self.output)
         return "".join(
@@ -154,7 +154,7 @@ def test_hangs_are_reported_once_and_fail_in_time_and_pauses_are_waited_for(worl
     job = world.start(sys.executable, file, env=variables)
     log = {name: Log(world.folder / f"{name}.log") for name in NAMES}
 
-    said = log["absent"].ours("raised, in time", 2)
+    said = log["absent"].reports_after("raised, in time", 2)
     assert re.search(
         r"this job seems to hang, and nothing in it is paused.\n"
         r"Ranks 0-1 have waited \d+s in all_reduce of Float\[1\] at job.py:\d+ \(collective 2\).\n"
@@ -164,30 +164,28 @@ def test_hangs_are_reported_once_and_fail_in_time_and_pauses_are_waited_for(worl
     ), said
     assert (said.count("\n"), "all_reduce has waited its time-out of 15s, and nothing is paused" in said) == (5, True)
     eventually(lambda: len(snapshots.named_in(log["absent"].output)) == 3, lambda: log["absent"].output)
-    saved = [snapshots.listed(world, each)[0] for each in snapshots.named_in(log["absent"].output)]
-    assert {(each["rank"], each["reason"], each["function"] == "wait_for_go") for each in saved} == {
+    saved = [snapshots.listed(world, name)[0] for name in snapshots.named_in(log["absent"].output)]
+    assert {(row["rank"], row["reason"], row["function"] == "wait_for_go") for row in saved} == {
         (rank, "hang", rank == 2) for rank in range(3)
     }
-    said = log["mismatch"].ours("raised, in time", 3)
-    assert (said.count("seems to hang"), "Rank 2 has waited" in said, "different collectives" in said) == (
-        1,
-        True,
-        True,
-    )
-    assert int(re.search(r"waited (\d+)s in all_reduce", log["ddp"].ours("raised, in time", 2))[1]) >= 12
-    assert "in recv at job.py" in log["recv"].ours("raised, in time", 1)
-    said = log["late"].ours("is through", 3)
+    said = log["mismatch"].reports_after("raised, in time", 3)
+    assert said.count("seems to hang") == 1
+    assert "Rank 2 has waited" in said
+    assert "different collectives" in said
+    assert int(re.search(r"waited (\d+)s in all_reduce", log["ddp"].reports_after("raised, in time", 2))[1]) >= 12
+    assert "in recv at job.py" in log["recv"].reports_after("raised, in time", 1)
+    said = log["late"].reports_after("is through", 3)
     assert (said.count("seems to hang"), "closed now" in said) == (1, False)
     for name in ("paused_rank", "paused_child", "lagging_counter", "healthy"):
-        assert "hang" not in log[name].ours("is through", 3), name
+        assert "hang" not in log[name].reports_after("is through", 3), name
     hangs.is_up(log["set_up"], "RAYDBG_PEER_GRACE=0")
     assert (
         "new_group has waited its time-out of 15s, but raydbg can end only gloo's collectives" in log["set_up"].output
     )
     hangs.is_up(log["no_store"], "RAYDBG_PEER_GRACE=0")
     hangs.release(world)
-    assert "store does not say whether one is paused" in log["no_store"].ours("is through", 2)
+    assert "store does not say whether one is paused" in log["no_store"].reports_after("is through", 2)
     assert "Exception raised" not in log["no_store"].output
-    assert log["set_up"].ours("is through", 3).count("seems to hang") == 1
+    assert log["set_up"].reports_after("is through", 3).count("seems to hang") == 1
     job.finish()
-    assert not any("the job goes on" in each.output for each in log.values())
+    assert not any("the job goes on" in case_log.output for case_log in log.values())

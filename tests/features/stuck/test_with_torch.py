@@ -71,11 +71,8 @@ def test_spawned_ranks_with_no_hook_and_no_variable_for_their_rank(world):
     job = world.start(sys.executable, hangs.write(world, source), free_port(), env={"GLOO_SOCKET_IFNAME": "lo"})
     hangs.is_up(job, times=3)
     verdict, suspects, text = hangs.why(world, "--sample", "1")
-    assert (verdict, len(suspects), "waits in barrier" in text, "in wait_for_go" in text) == (
-        "collective",
-        1,
-        True,
-        True,
-    )
+    assert (verdict, len(suspects)) == ("collective", 1)
+    assert "waits in barrier" in text
+    assert "in wait_for_go" in text
     hangs.release(world)
     job.finish()

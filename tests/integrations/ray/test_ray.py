@@ -1,4 +1,4 @@
-"""The main job, on real Ray."""
+"""Pausing, attaching and snapshots in tasks and actors, on real Ray."""
 
 import re
 import sys
@@ -44,14 +44,14 @@ def test_tasks_and_actors_pause_with_only_the_variable_set(on_ray):
         print("results", results)
     """)
     entries = on_ray.ls(wait=5)
-    assert sorted(each["name"] for each in entries) == [
+    assert sorted(entry["name"] for entry in entries) == [
         "Async.call",
         "Plain.call",
         "Threaded.call",
         "Threaded.call",
         "task",
     ]
-    assert len({each["labels"]["ray.task_id"] for each in entries}) == 5
+    assert len({entry["labels"]["ray.task_id"] for entry in entries}) == 5
     client = on_ray.client()
     for entry in entries:
         assert entry["line"] == line_of(on_ray.folder / "job.py", f"# in {entry['name']}")
@@ -169,13 +169,13 @@ def test_many_tasks_that_fail_on_one_line_leave_a_few_snapshots_if_the_driver_la
         def downstream(result):
             pass
         ray.wait([fails.remote(0)])
-        ray.wait([downstream.remote(fails.remote(each)) for each in range(1, 300)], num_returns=299)
+        ray.wait([downstream.remote(fails.remote(number)) for number in range(1, 300)], num_returns=299)
         print("job", ray.get_runtime_context().get_job_id())
         raise RuntimeError("the driver's own")
     """
     job = re.search(r"(?m)^job (\w+)", on_ray.start(sys.executable, on_ray.write(source)).finish(1))[1]
     rows = snapshots.listed(on_ray, f"job={job}")
-    assert [each["name"] for each in rows] in [["fails"] * kept for kept in (1, 2, 3)]
+    assert [row["name"] for row in rows] in [["fails"] * kept for kept in (1, 2, 3)]
     assert snapshots.ask(on_ray, "p number", which=f"fails,job={job}") == ["0"]
 
 

@@ -30,13 +30,13 @@ def change_and_finish(world, job):
 
 @pytest.fixture
 def no_broker(on_ray):
-    for each in json.loads(on_ray.cli("broker", "list", "--json")):
-        on_ray.cli("broker", "stop", each["id"])
-        eventually(lambda each=each: not psutil.pid_exists(each["pid"]))
+    for broker in json.loads(on_ray.cli("broker", "list", "--json")):
+        on_ray.cli("broker", "stop", broker["id"])
+        eventually(lambda broker=broker: not psutil.pid_exists(broker["pid"]))
 
 
 def python_that_works_once(world):
-    """As one that is on a worker's node, but not on the head."""
+    """Options for a Python that deletes itself, and so acts like one that a worker's node has and the head lacks."""
     file = world.write(f'#!/bin/sh\nrm "$0"\nexec {sys.executable} "$@"', "python")
     file.chmod(0o755)
     return f"runtime_env={{'py_executable': {str(file)!r}}}"

@@ -59,11 +59,11 @@ def test_the_broker_starts_on_the_head_with_every_cpu_held_and_ray_restarts_it(o
     """)
     job = on_ray.start(sys.executable, file)
     entries = on_ray.ls(wait=2)
-    assert len({each["labels"]["ray.node_id"] for each in entries}) == 2
+    assert len({entry["labels"]["ray.node_id"] for entry in entries}) == 2
     (first,) = json.loads(on_ray.cli("broker", "list", "--json"))
-    assert cluster.world.processes[0].pid in [each.pid for each in psutil.Process(first["pid"]).parents()]
+    assert cluster.world.processes[0].pid in [parent.pid for parent in psutil.Process(first["pid"]).parents()]
     psutil.Process(first["pid"]).kill()
-    assert {each["id"] for each in on_ray.ls(wait=2)} == {each["id"] for each in entries}
+    assert {entry["id"] for entry in on_ray.ls(wait=2)} == {entry["id"] for entry in entries}
     on_ray.cli("continue", "all")
     job.finish()
     (second,) = json.loads(on_ray.cli("broker", "list", "--json"))

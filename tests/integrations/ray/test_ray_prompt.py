@@ -14,9 +14,10 @@ def continue_each(world, job):
     """Continue every pause until the job ends, and give the errors that paused."""
     client, errors = world.client(), []
     while job.poll() is None:
-        for entry in client.ls() if client.scan() else ():
-            errors.append((entry.function, entry.exception))
-            client.resume(entry.id)
+        if client.scan():
+            for entry in client.ls():
+                errors.append((entry.function, entry.exception))
+                client.resume(entry.id)
         client.wait(lambda: job.poll() is not None, 0.2)
     job.finish()
     return errors
@@ -69,7 +70,7 @@ def test_each_error_pauses_once_and_reaches_the_caller_unchanged(on_ray):
         ("method", "OSError: in method"),
         ("task", "ValueError: in task"),
     ]
-    kinds = [f"RayTaskError({each}Error)" for each in ("Value", "Key", "OS", "Type")]
+    kinds = [f"RayTaskError({kind}Error)" for kind in ("Value", "Key", "OS", "Type")]
     assert re.findall(r"caught (\S+)", job.output)[1:] == kinds
 
 
@@ -124,8 +125,9 @@ def test_source_that_is_not_on_the_worker(on_ray, origin):
         job = on_ray.start(sys.executable, "-c", cells, env=HOOK)
     client = on_ray.client()
     session = client.attach(client.ls(wait=1, timeout=PATIENCE)[0])
-    shown = [session.run(each) for each in ("l", "ll", "w")]
-    assert (['marker = "as it ran"' in each for each in shown], "***" in "".join(shown)) == ([True, True, False], False)
+    shown = [session.run(command) for command in ("l", "ll", "w")]
+    assert ['marker = "as it ran"' in text for text in shown] == [True, True, False]
+    assert "***" not in "".join(shown)
     assert "-> breakpoint()" in shown[2]
     assert session.run("'ray' in globals(), ray.get(refs[0])") == "(False, 42)\n"
     session.run("c")
@@ -155,7 +157,7 @@ def test_remote_steps_in_and_get_steps_out(on_ray, callee):
                 return value  # in Threaded
         ray.init()
         actor = {callee.removesuffix(".method")}
-        callee = actor{".method" * (callee != "task")}
+        callee = actor{"" if callee == "task" else ".method"}
         if {callee.startswith(("Async", "Threaded"))}:  # `remote` waits only so long for these to start.
             ray.get(actor.__ray_ready__.remote())
         breakpoint()
@@ -163,7 +165,8 @@ def test_remote_steps_in_and_get_steps_out(on_ray, callee):
         first = ray.get(ref)
         print("results", first, ray.get(ref), ray.get(callee.remote(2)), ray.get(task.remote(3)))
     """)
-    said = on_ray.cli("attach", *(f"-c{each}" for each in ("remote", "value += 10", "get", "n", "first += 100", "c")))
-    lines = [line_of(on_ray.folder / "job.py", each) for each in (f"# in {callee.partition('.')[0]}", "first = ")]
-    assert re.findall(r"job\.py\((\d+)\)", said)[1:3] == [str(each) for each in lines]
+    commands = ("remote", "value += 10", "get", "n", "first += 100", "c")
+    said = on_ray.cli("attach", *(f"-c{command}" for command in commands))
+    lines = [line_of(on_ray.folder / "job.py", text) for text in (f"# in {callee.partition('.')[0]}", "first = ")]
+    assert re.findall(r"job\.py\((\d+)\)", said)[1:3] == [str(line) for line in lines]
     assert "results 111 11 2 3" in job.finish()

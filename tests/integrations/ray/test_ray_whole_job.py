@@ -50,7 +50,12 @@ def test_cancel_and_kill_end_a_pause_and_free_its_cpu_and_ray_shows_who_holds_it
     query = "from ray.util.state import list_tasks; "
     query += "print(sorted(t.name for t in list_tasks(detail=True) if t.is_debugger_paused))"
     eventually(lambda: "['Holder.method', 'task']" in on_ray.run(sys.executable, "-c", query).stdout)
-    tree = eventually(lambda: "hungry" in (tree := on_ray.cli("stacks")) and tree)
+
+    def stacks_with_the_queued_task():
+        tree = on_ray.cli("stacks")
+        return tree if "hungry" in tree else None
+
+    tree = eventually(stacks_with_the_queued_task)
     assert re.search(
         r"Waiting.*\n  task hungry: 2 CPU\n\nHeld by:\n  actor Holder: 1 CPU .*\n  task task: 1 CPU\n", tree
     )
@@ -81,8 +86,8 @@ def test_a_cap_lets_the_rest_of_a_big_map_through(on_ray):
         RAYDBG_WATCH="1",
     )
     job.says("all but one")
-    eventually(lambda: [each["hits"] for each in json.loads(on_ray.cli("mutes", "--json"))] == [499])
-    watched = {(each["name"], each["state"]) for each in on_ray.ls("--running")}
+    eventually(lambda: [mute["hits"] for mute in json.loads(on_ray.cli("mutes", "--json"))] == [499])
+    watched = {(entry["name"], entry["state"]) for entry in on_ray.ls("--running")}
     assert {("job.py", "running"), ("work", "paused")} <= watched
     on_ray.cli("continue", "all")
     assert "sum 124750" in job.finish()

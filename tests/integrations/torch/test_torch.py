@@ -63,7 +63,7 @@ def test_two_ranks_step_over_a_collective_and_one_outstays_the_time_out(world, b
     assert world.cli("attach", "all", "--group", "-cn", "-cn", "-cp value.item()").endswith("[ranks 0-1]\n2.0\n")
     world.cli("continue", "rank=0")
     world.attach("rank=1", "time.sleep(7)", "c")
-    assert [(each["rank"], each["line"]) for each in world.ls(wait=1)] == [(1, 8)]
+    assert [(entry["rank"], entry["line"]) for entry in world.ls(wait=1)] == [(1, 8)]
     terminal = world.terminal("raydbg", "attach")
     terminal.shows("time out in about")
     terminal.enter("n")
@@ -98,7 +98,7 @@ def test_pause_all_then_continue_all_leaves_a_healthy_job_running(world, broker)
     job = torchrun(world, 2, file, RAYDBG_WATCH="1")
     eventually(lambda: job.output.count("up") == 2 and "all_reduce" in world.cli("stacks", "rank=1"))
     assert "left alone, as the launcher (torchrun)" in world.cli("pause", "all", status=1)
-    assert {each["rank"]: each["state"] for each in world.ls()} == {0: "paused", 1: "pausing"}
+    assert {entry["rank"]: entry["state"] for entry in world.ls()} == {0: "paused", 1: "pausing"}
     world.cli("continue", "all")
     (world.folder / "go").touch()
     assert job.finish().count("through") == 2
@@ -108,7 +108,7 @@ CLOCKS = """
     import os, time, warnings, torch, torch.distributed as dist
     from datetime import timedelta
     limit, c10d = timedelta(seconds=2), dist.distributed_c10d
-    WATCHDOG.on_set_up = lambda change: None  # It takes the extra time away again while nobody is paused.
+    WATCHDOG.on_set_up = lambda change: None  # The watchdog would take the extra time away while nobody is paused.
     def run(rank, case, port):
         def be_late(*cases):
             if rank == 1 and case in cases:
@@ -170,9 +170,9 @@ def test_spawned_ranks_come_from_torch_and_their_errors_pause(world, broker):
     """
     one_task = {"SLURM_PROCID": "0", "SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": "1"}
     job = world.job(source.replace("FOLDER", str(world.folder)), RAYDBG_POST_MORTEM="1", **one_task, **LOOPBACK)
-    assert sorted((each["rank"], each["world"]) for each in world.ls(wait=2)) == [(0, 2), (1, 2)]
+    assert sorted((entry["rank"], entry["world"]) for entry in world.ls(wait=2)) == [(0, 2), (1, 2)]
     world.cli("continue", "all")
-    assert [(each["rank"], each["line"]) for each in world.ls(wait=1)] == [(0, 5)]
+    assert [(entry["rank"], entry["line"]) for entry in world.ls(wait=1)] == [(0, 5)]
     world.cli("continue", "all")
     job.finish(1)
 
@@ -186,7 +186,7 @@ def test_a_dataloader_worker(world, broker):
                 breakpoint()
                 return index
         loader = torch.utils.data.DataLoader(Data(), num_workers=1, multiprocessing_context="fork")
-        print("batches", [each.tolist() for each in loader])
+        print("batches", [batch.tolist() for batch in loader])
     """)
     assert world.ls(wait=1)[0]["pid"] != job.pid
     world.attach("__getitem__", "index = 42", "c")
@@ -207,7 +207,7 @@ def test_the_sample_that_fails_in_a_dataloader_worker_is_what_opens(world):
 
 @pytest.mark.ray
 @pytest.mark.exhaustive
-def test_tune_lists_trial_and_rank_names_the_holder_and_goes_on_after_a_stop(on_ray):
+def test_tune_lists_trial_and_rank_names_the_holder_and_resumes_after_a_stop(on_ray):
     job = on_ray.job(EXAMPLES / "tune_trials.py", **LOOPBACK)
     (first,) = on_ray.ls(wait=1)
     trial = first["labels"]["tune.trial_id"]
@@ -238,7 +238,7 @@ def test_a_train_function_that_fails_is_saved_and_then_pauses_with_its_own_trace
         TorchTrainer(loop, scaling_config=ScalingConfig(num_workers=1)).fit()
     """
     job = on_ray.job(source, RAYDBG_POST_MORTEM="1", **LOOPBACK)
-    assert [(each["function"], each["rank"]) for each in on_ray.ls(wait=1)] == [("loop", 0)]
+    assert [(entry["function"], entry["rank"]) for entry in on_ray.ls(wait=1)] == [("loop", 0)]
     on_ray.cli("continue", "all")
     assert "worker_hook" not in job.finish(1)
     assert on_ray.cli("open", "-c", "p step").endswith("\n3\n")
