@@ -39,7 +39,7 @@ def without_faults(request, world):
 def world(request, tmp_path, monkeypatch):
     with contextlib.closing(World(tmp_path)) as made, without_faults(request, made):
         monkeypatch.setenv("RAYDBG_HOME", str(made.home))
-        monkeypatch.setenv("HOME", made.env["HOME"])  # Scouts leave the processes of other homes alone.
+        monkeypatch.setenv("HOME", made.env["HOME"])  # Node agents leave the processes of other homes alone.
         monkeypatch.delenv("RAYDBG_ADDRESS", raising=False)
         yield made
 
@@ -58,7 +58,7 @@ def pause():
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    """One node with eight CPUs, started with no word of raydbg."""
+    """One node with eight CPUs, started with none of raydbg's settings."""
     with contextlib.closing(World(tmp_path_factory.mktemp("cluster"))) as world:
         yield Cluster(world, "--num-cpus=8", "--include-dashboard=false")
 

@@ -1,4 +1,4 @@
-"""A link to a switchboard that is only a pair of Mux objects, with no socket."""
+"""A link to a broker's router, made of a pair of Mux objects and no socket."""
 
 from raydbg.broker.registry import Peer
 from raydbg.protocol import messages as m

@@ -50,7 +50,7 @@ class Editor:
 
     def take(self, **wanted):
         def find():
-            return next((each for each in list(self.messages) if wanted.items() <= each.items()), None)
+            return next((message for message in list(self.messages) if wanted.items() <= message.items()), None)
 
         with self._arrived:
             found = self._arrived.wait_for(find, PATIENCE)
@@ -73,13 +73,13 @@ class Editor:
 
     @property
     def console(self):
-        return "".join(each["body"]["output"] for each in list(self.messages) if each.get("event") == "output")
+        return "".join(message["body"]["output"] for message in list(self.messages) if message.get("event") == "output")
 
     def attach(self, configuration=None, *, children=False, breakpoints=None, filters=None, **abilities):
         self.ask("initialize", adapterID="debugpy", supportsStartDebuggingRequest=children, **abilities)
         seq = self.send("attach", **(configuration or {}))
         self.take(event="initialized")
-        self.verdicts = [self.set_breakpoints(*each) for each in (breakpoints or {}).items()]
+        self.verdicts = [self.set_breakpoints(file, wanted) for file, wanted in (breakpoints or {}).items()]
         if filters is not None:
             self.ask("setExceptionBreakpoints", filters=filters)
         self.ask("configurationDone")
@@ -89,7 +89,7 @@ class Editor:
     def set_breakpoints(self, source, breakpoints):
         source = source if isinstance(source, dict) else {"path": str(source)}
         self.breakpoints = self.ask("setBreakpoints", source=source, breakpoints=breakpoints)["breakpoints"]
-        return [each["verified"] for each in self.breakpoints]
+        return [placed["verified"] for placed in self.breakpoints]
 
     def stop(self):
         """Wait for the next stop, and give its function and line."""
@@ -105,9 +105,9 @@ class Editor:
         return self.stop()
 
     def variables(self, reference=None):
-        """By name. By default, the newest frame's own."""
+        """The variables under `reference`, by name. The default is the newest frame's locals."""
         reference = reference or self.ask("scopes", frameId=self.frames[0]["id"])["scopes"][0]["variablesReference"]
-        return {each["name"]: each for each in self.ask("variables", variablesReference=reference)["variables"]}
+        return {row["name"]: row for row in self.ask("variables", variablesReference=reference)["variables"]}
 
     def value(self, expression, context="watch", frame=0):
         return self.ask("evaluate", expression=expression, context=context, frameId=self.frames[frame]["id"])["result"]

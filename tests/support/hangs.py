@@ -161,7 +161,7 @@ VERDICTS = {
     "healthy": ("healthy", [], "looks healthy"),
     "pause": ("paused", [1], "nobody is attached"),
     "shapes": ("collective", [0, 3], "tensors differ in shape or type"),
-    "mismatch": ("collective", [2, 3], "These are different collectives"),  # The case before it still stands.
+    "mismatch": ("collective", [2, 3], "These are different collectives"),  # The previous case's calls remain.
 }
 
 
@@ -209,7 +209,7 @@ def why(world, *arguments):
     """The verdict, its suspects by rank or else by name, and its text."""
     found = json.loads(world.cli("why", "--json", *arguments))
     print(found["text"])
-    suspects = [each["name"] if each["rank"] is None else each["rank"] for each in found["suspects"]]
+    suspects = [entry["name"] if entry["rank"] is None else entry["rank"] for entry in found["suspects"]]
     return found["verdict"], suspects, found["text"]
 
 

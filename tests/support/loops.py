@@ -36,7 +36,7 @@ def at(world, text, name="job.py"):
 
 def first(lines, how_many):
     """The texts of a logpoint's next lines."""
-    return [line.text for line in itertools.islice((each for each in lines if not each.is_note), how_many)]
+    return [line.text for line in itertools.islice((line for line in lines if not line.is_note), how_many)]
 
 
 def pauses(client, how_many=1):
@@ -44,7 +44,7 @@ def pauses(client, how_many=1):
 
 
 def finish(world, job):
-    """Its output, once it has ended with no fault of ours and no wrong total."""
+    """Let the job end, check that it had no fault of ours and no wrong total, and return its output."""
     hangs.release(world)
     output = job.finish()
     assert not any(word in output for word in ("the job goes on", "Traceback", "is wrong")), output
@@ -52,7 +52,7 @@ def finish(world, job):
 
 
 def has_socket(job):
-    return any(each.is_socket() for each in Path(f"/proc/{job.pid}/fd").iterdir())
+    return any(file.is_socket() for file in Path(f"/proc/{job.pid}/fd").iterdir())
 
 
 def is_at_rest(job, threads=1):

@@ -136,7 +136,7 @@ def encoder():
     causal = nn.Transformer.generate_square_subsequent_mask(5, device=DEVICE)
     padding = torch.tensor([[0, 0, 0, 0, 0], [0, 0, 0, -torch.inf, -torch.inf]], device=DEVICE)
     model = nn.TransformerEncoderLayer(16, 2, 32, batch_first=True)
-    fit(model, lambda it: it(torch.randn(2, 5, 16, device=DEVICE), causal, padding).square().mean())
+    fit(model, lambda layer: layer(torch.randn(2, 5, 16, device=DEVICE), causal, padding).square().mean())
     with torch.inference_mode():
         model.eval()(torch.randn(2, 5, 16, device=DEVICE), causal, padding)
     return model
@@ -177,7 +177,7 @@ def scaled(fused=False):
 
 def fingerprint(make):
     torch.manual_seed(0), random.seed(0), numpy.random.seed(0)
-    weights = [each.cpu().numpy().tobytes() for each in make().state_dict().values()]
+    weights = [tensor.cpu().numpy().tobytes() for tensor in make().state_dict().values()]
     states = torch.rand(1, device=DEVICE).item(), torch.rand(1).item(), random.random(), numpy.random.random()
     return hashlib.sha256(repr((weights, states)).encode()).hexdigest()
 

@@ -1,4 +1,4 @@
-"""A stretch of network in front of a broker, which a test can stall and cut."""
+"""A TCP proxy in front of a broker, which a test can stall and cut."""
 
 import contextlib
 import re
@@ -19,7 +19,7 @@ class Network:
         return re.sub(r"@[^#]+#", f"@127.0.0.1:{self._listener.getsockname()[1]}#", address)
 
     def cut(self, pairs=None):
-        """As a NAT that has forgotten these connections. What was in flight is lost."""
+        """Drop the connections, as a NAT that has forgotten them does. What was in flight is lost."""
         for pair in list(self.pairs if pairs is None else pairs):
             with contextlib.suppress(ValueError):
                 self.pairs.remove(pair)

@@ -68,7 +68,10 @@ class ScriptedPause:
             if cut_at != "arrival":
                 self.ran.append(message.line)
                 self.accepted = message.seq
-            self.cut() if cut_at else self._answer(len(self.ran) - 1)
+            if cut_at:
+                self.cut()
+            else:
+                self._answer(len(self.ran) - 1)
 
     def _answer(self, seen):
         for serial, line in enumerate(self.ran[seen:], seen + 1):

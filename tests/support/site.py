@@ -5,7 +5,7 @@
 login, n1 and n2 share a home folder. One process holds the namespaces, and all that runs in them ends with
 it. A test module takes both fixtures, and each test asks for `site`:
 
-    from .support.site import built_site, site  # noqa: F401
+    from tests.support.site import built_site, site  # noqa: F401
 """
 
 import contextlib
@@ -206,8 +206,8 @@ class Site:
         need(subprocess.run([*_UNSHARE, "true"], capture_output=True).returncode == 0, "leave to make namespaces")
 
         self.etc, shared, own = (folder / name for name in ("etc", "shared", "laptop"))
-        for each in (self.etc / "ssh", shared, own):
-            each.mkdir(parents=True)
+        for subfolder in (self.etc / "ssh", shared, own):
+            subfolder.mkdir(parents=True)
         self.variables = {
             "PATH": f"{BIN}:{_SYSTEM_PATH}",
             "SLURM_CONF": str(self.etc / "slurm.conf"),
@@ -222,7 +222,7 @@ class Site:
         self.hosts = (self.laptop, self.login, self.n1, self.n2)
         self._jobs = []
         with open(self.etc / "init.log", "wb") as log:
-            self._holder = subprocess.Popen(
+            self._init_process = subprocess.Popen(
                 [*_UNSHARE, "bash", "-c", _INIT],
                 cwd=self.etc,
                 env=self.variables,
@@ -232,9 +232,9 @@ class Site:
                 start_new_session=True,
             )
         try:
-            eventually(lambda: self._holder.poll() is not None or "built\n" in self._logs(), self._logs)
-            assert self._holder.poll() is None, self._logs()
-            self.pid = psutil.Process(self._holder.pid).children()[0].pid
+            eventually(lambda: self._init_process.poll() is not None or "built\n" in self._logs(), self._logs)
+            assert self._init_process.poll() is None, self._logs()
+            self.pid = psutil.Process(self._init_process.pid).children()[0].pid
             eventually(lambda: self.login.run("sinfo", "-h", "--format=%T %D").stdout == "idle 2\n", self._logs)
             self._daemons = set(self.processes())
             self.reset()
@@ -262,7 +262,8 @@ class Site:
 
     def processes(self):
         """All that is alive in the site, with the test's own pids."""
-        namespace, found = os.readlink(f"/proc/{self.pid}/ns/pid"), []
+        namespace = os.readlink(f"/proc/{self.pid}/ns/pid")
+        found = []
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error, OSError):
                 if os.readlink(f"/proc/{process.pid}/ns/pid") == namespace and process.status() != "zombie":
@@ -280,7 +281,7 @@ class Site:
         return self._jobs[-1]
 
     def close_compute_nodes(self):
-        """From now on the login node reaches only their slurmd."""
+        """Let the login node reach only slurmd on the compute nodes."""
         for node in (self.n1, self.n2):
             node.firewall(f"tcp dport {SLURMD_PORT} accept", f"ip saddr {ADDRESSES['login']} drop")
 
@@ -315,8 +316,8 @@ class Site:
         return strays
 
     def close(self):
-        self._holder.stdin.close()
-        self._holder.wait()
+        self._init_process.stdin.close()
+        self._init_process.wait()
 
 
 @pytest.fixture(scope="module")
@@ -337,7 +338,8 @@ def two_hosts(built_site):
     common = ["--block", "--num-cpus=1", "--object-store-memory=100000000"]
     variables = {"GLOO_SOCKET_IFNAME": "lan", "RAY_AUTH_TOKEN": "0" * 64}
     for host in built_site.hosts:
-        host.env.update(variables if host is not built_site.laptop else {})
+        if host is not built_site.laptop:
+            host.env.update(variables)
     built_site.login.start("ray", "start", "--head", "--include-dashboard=false", *common).says("Ray runtime started")
     built_site.n1.start("ray", "start", "--address=login:6379", *common).says("Ray runtime started")
     built_site.laptop.cli("connect", "--ssh", "login")

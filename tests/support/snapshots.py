@@ -24,11 +24,11 @@ def named_in(log):
 
 def ask(world, *commands, which=None):
     with world.client().open(which) as session:
-        return [session.run(each).rstrip("\n") for each in commands]
+        return [session.run(command).rstrip("\n") for command in commands]
 
 
 def without(world, *modules):
-    """Variables under which these cannot be imported."""
+    """Variables under which these modules cannot be imported."""
     for name in modules:
         world.write(f"raise ImportError('this laptop has no {name}')", f"absent/{name}.py")
     return {"PYTHONPATH": str(world.folder / "absent")} if modules else {}

@@ -58,9 +58,8 @@ class Terminal:
         eventually(
             lambda: self.text and not self.child.isalive(), lambda: f"the end of this screen:\n{self.text[-3000:]}"
         )
-        assert (self.child.exitstatus if self.child.signalstatus is None else -self.child.signalstatus) == status, (
-            self.text
-        )
+        actual = self.child.exitstatus if self.child.signalstatus is None else -self.child.signalstatus
+        assert actual == status, self.text
         return self.text
 
     def close(self):

@@ -10,7 +10,7 @@ STATUS_OF = {"ddp": 0, "loader": 0, "ray_retries": 0, "pool": 0, "checkpoint": -
 
 
 def start(world, name, variables):
-    """As a task of Slurm's."""
+    """Start a workload as if it were a task of a Slurm job."""
     if name == "ray_retries":
         scratch_for_ray(world)
     launcher = ["torchrun", "--nproc-per-node", 2, "--master-addr", "127.0.0.1", "--master-port", free_port()]

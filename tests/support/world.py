@@ -35,7 +35,7 @@ def eventually(condition, what="the condition", timeout=PATIENCE):
 
 
 def need(present, what):
-    """A user's machine may lack a tool. In CI that is a failure."""
+    """Skip the test if the machine lacks something that it needs. In CI, fail it."""
     if not present:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
@@ -46,7 +46,7 @@ def variant(*values, **options):
 
 
 def free_port():
-    """From below the ports that the kernel hands out, so that no other socket takes it before it is used."""
+    """A port below those that the kernel hands out, so that no other socket takes it before it is used."""
     for port in _PORTS:
         with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return port
@@ -59,13 +59,14 @@ def line_of(file, text):
 
 
 def spoil(address, part):
-    """The same join string, with one digit of the token or the pin changed."""
+    """The join string, with one digit of the token or the pin changed."""
     position = address.index("@") - 1 if part == "token" else len(address) - 1
-    return address[:position] + "01"[address[position] == "0"] + address[position + 1 :]
+    other_digit = "1" if address[position] == "0" else "0"
+    return address[:position] + other_digit + address[position + 1 :]
 
 
 def has_ended(process):
-    """For a psutil.Process, which may go between any two questions."""
+    """True if this psutil.Process has ended, which it may do between any two calls."""
     try:
         return not process.is_running() or process.status() == "zombie"
     except psutil.NoSuchProcess:
@@ -73,7 +74,7 @@ def has_ended(process):
 
 
 def command_of(process):
-    """Empty if it has ended."""
+    """The process's command line, or an empty list if it has ended."""
     try:
         return process.cmdline()
     except psutil.NoSuchProcess:
@@ -133,7 +134,7 @@ class World:
         self.processes = []
 
     def fault_tracebacks(self):
-        """What RAYDBG_DEBUG has had any process print."""
+        """The tracebacks of our own faults, which the processes print under RAYDBG_DEBUG."""
         outputs = [process.output for process in self.processes]
         return [output[output.index(FAULT_HEADING) :] for output in outputs if FAULT_HEADING in output]
 
@@ -195,7 +196,7 @@ class World:
         return json.loads(self.cli("ls", "--json", *arguments, *waiting, **options))
 
     def attach(self, selector, *commands, **options):
-        return self.cli("attach", selector, *(word for each in commands for word in ("-c", each)), **options)
+        return self.cli("attach", selector, *(word for command in commands for word in ("-c", command)), **options)
 
     def broker(self, *arguments, **options):
         process = self.start("raydbg", "broker", "start", "--host", "127.0.0.1", *arguments, **options)
@@ -206,7 +207,7 @@ class World:
         return self.cli("broker", "address", "--role", role).strip()
 
     def client(self, **route):
-        """The API reads RAYDBG_HOME from this process's environment; the fixtures set it."""
+        """A client of the Python API. It reads RAYDBG_HOME from this process's environment, which the fixtures set."""
         return self.cleanup.enter_context(raydbg.Client(**route))
 
     def session(self, source, **variables):

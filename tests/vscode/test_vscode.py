@@ -80,7 +80,7 @@ def test_f5_shows_every_paused_task_and_f10_steps_one(world, broker, open_in_vsc
         page.keyboard.press("F10")
         shows(page, ".debug-call-stack", rf"^train train\.py {line}\b")
     shows(page, ".debug-variables", rf"^loss ?[=:] ?{(100 + rank) / 3}$")
-    assert sorted(each["line"] for each in world.ls()) == [paused, paused, paused + 2]
+    assert sorted(entry["line"] for entry in world.ls()) == [paused, paused, paused + 2]
     if picture := os.environ.get("TEST_SCREENSHOT"):
         page.screenshot(path=picture)
 
@@ -120,7 +120,7 @@ RAY_JOB = """
 """
 
 
-def test_a_gutter_breakpoint_set_before_a_ray_job_starts_stops_all_its_tasks(world, open_in_vscode):
+def test_an_editors_breakpoint_set_before_a_ray_job_starts_stops_all_its_tasks(world, open_in_vscode):
     own = world.write(RAY_JOB, "project/squares.py")
     gateway = Gateway(world)
     world.cli("vscode", own.parent, "--port", gateway.port)
@@ -140,7 +140,7 @@ def test_a_gutter_breakpoint_set_before_a_ray_job_starts_stops_all_its_tasks(wor
     stopped = r"(?i)square on .*paused on breakpoint"
     eventually(lambda: sum(bool(re.search(stopped, row)) for row in rows(page, ".debug-call-stack")) == 3)
     shows(page, ".debug-variables", r"^result ?[=:] ?[014]$")
-    assert [each["line"] for each in world.ls()] == [line_of(own, "return result")] * 3
+    assert [entry["line"] for entry in world.ls()] == [line_of(own, "return result")] * 3
     click_on_parent(page, "disconnect")
     assert "squares [0, 1, 4]" in job.finish()
 

@@ -42,7 +42,7 @@ def test_a_loop_is_refused(world):
     first.terminate()
     first.finish()
     world.broker("--port", port, "--uplink", uplink_file(world, "second"), env=at(world, "first"))
-    eventually(lambda: any("would make a loop" in each.output for each in world.processes))
+    eventually(lambda: any("would make a loop" in process.output for process in world.processes))
     job = world.job(JOB, **at(world, "second"))
     assert len(world.ls(wait=1, env=at(world, "second"))) == 1
     world.cli("continue", "all", env=at(world, "second"))

@@ -37,7 +37,7 @@ def test_a_command_runs_once_wherever_the_link_breaks(pause, session, cut_at):
     assert said == ["raydbg: the link to the broker broke (cut); reconnecting...", "raydbg: reconnected", "ran second"]
 
 
-def test_coming_back_keeps_the_key_and_never_steals(pause, session):
+def test_reconnecting_keeps_the_key_and_never_steals(pause, session):
     pause.cut_at = "answer"
     session.run("first")
     first, second = pause.attaches
@@ -110,6 +110,6 @@ def test_an_answer_to_tab_is_no_news_that_would_redraw_the_prompt(world, broker)
 
 def test_a_group_prompt_never_gives_up_and_steals_only_at_first(pause):
     conversation = Conversation(pause.client, [ENTRY], m.Attach(steal=True, interactive=True), group=True)
-    assert [each._stream.reconnect_seconds for each in conversation.session.members] == [math.inf]
+    assert [member._stream.reconnect_seconds for member in conversation.session.members] == [math.inf]
     conversation._move_to(ENTRY)  # As `switch` does.
-    assert [each.steal for each in pause.attaches] == [True, False]
+    assert [attach.steal for attach in pause.attaches] == [True, False]

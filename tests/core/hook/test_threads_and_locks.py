@@ -54,8 +54,8 @@ SPY = """
         frame, names = sys._getframe(), set()
         while frame := frame.f_back:
             names.add((frame.f_globals["__name__"].rpartition(".")[2], frame.f_code.co_name))
-        is_link, is_side = ("broker_link", "_run_thread") in names, ("background", "_run") in names
-        ran.add((what, "link" if is_link else "side" if is_side else "other", tuple(holding())))
+        is_link, is_background = ("broker_link", "_run_thread") in names, ("background", "_run") in names
+        ran.add((what, "link" if is_link else "background" if is_background else "other", tuple(holding())))
 
     class Nosy:
         def __repr__(self): return note("repr") or "nosy"
@@ -73,7 +73,8 @@ LINK_THREAD, PROCESS_DEBUGGER_LOCK, ARMED_ITEMS_LOCK = "link", "transport/reacto
 
 
 def misplaced(seen):
-    return [each for each in seen["ran"] if each[1] == LINK_THREAD or each[2]]
+    """The recorded calls that ran on the link thread, or under one of our locks."""
+    return [(what, thread, locks) for what, thread, locks in seen["ran"] if thread == LINK_THREAD or locks]
 
 
 @pytest.fixture(scope="module")
@@ -119,7 +120,7 @@ def test_the_locks_their_order_and_where_the_jobs_code_runs(world, broker, docum
     assert [PROCESS_DEBUGGER_LOCK, ARMED_ITEMS_LOCK] not in seen["nested"]
 
 
-def test_the_lock_of_the_points_comes_first_and_their_expressions_run_under_none(world, broker):
+def test_the_lock_of_the_armed_items_comes_first_and_their_expressions_run_under_none(world, broker):
     world.write(SPY, "spy.py")
     job = world.job("""
         import spy, os, time
@@ -161,7 +162,7 @@ def test_an_error_whose_text_blocks_holds_up_no_other_pause(world, broker):
     job.says("asked")
     world.ls(wait=1)
     assert world.attach("function=<module>", "p 6 * 7").endswith("42\n")
-    assert "Slow" in [each["exception"] for each in world.ls(wait=2)]
+    assert "Slow" in [entry["exception"] for entry in world.ls(wait=2)]
 
 
 @pytest.mark.ray
@@ -194,8 +195,13 @@ def test_ray_is_never_called_on_the_link_thread_or_under_a_lock_that_it_takes(on
     editor.ask("disconnect")
     job.finish()
     seen = json.loads((on_ray.folder / "seen").read_text())
-    assert {what for what, thread, _ in seen["ran"] if thread == "side"} == {
+    assert {what for what, thread, _ in seen["ran"] if thread == "background"} == {
         "get_runtime_context",
         "_internal_kv_get",
     }
-    assert [each for each in misplaced(seen) if each[1] == LINK_THREAD or set(each[2]) != {ARMED_ITEMS_LOCK}] == []
+    forbidden = [
+        (what, thread, locks)
+        for what, thread, locks in misplaced(seen)
+        if thread == LINK_THREAD or set(locks) != {ARMED_ITEMS_LOCK}
+    ]
+    assert forbidden == []

@@ -7,10 +7,10 @@ from tests.support.world import HOOK, free_port, spoil
 
 
 def first_broken(world, *route, **options):
-    findings = json.loads(world.cli("doctor", "--json", *route, status=1, **options))
-    broken = next(each for each in findings if each["status"] == "broken")
+    checks = json.loads(world.cli("doctor", "--json", *route, status=1, **options))
+    broken = next(check for check in checks if check["status"] == "broken")
     assert broken["mend"]
-    return broken["hop"], [each["hop"] for each in findings if each["status"] == "ok"]
+    return broken["hop"], [check["hop"] for check in checks if check["status"] == "ok"]
 
 
 def test_a_working_route_passes_every_hop_on_both_sides_of_a_pipe(world, broker):

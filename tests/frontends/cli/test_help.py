@@ -12,8 +12,8 @@ def commands(command=cli, name="raydbg"):
     yield name, command
     if isinstance(command, click.Group):
         context = click.Context(command)
-        for each in command.list_commands(context):
-            yield from commands(command.get_command(context, each), f"{name} {each}")
+        for subcommand in command.list_commands(context):
+            yield from commands(command.get_command(context, subcommand), f"{name} {subcommand}")
 
 
 def test_each_help_has_an_example_of_that_command():
@@ -21,26 +21,28 @@ def test_each_help_has_an_example_of_that_command():
 
 
 def test_each_option_is_described():
-    options = [(name, each) for name, command in commands() for each in command.params]
-    assert [(name, each.name) for name, each in options if isinstance(each, click.Option) and not each.help] == []
+    options = [(name, param) for name, command in commands() for param in command.params]
+    assert [(name, param.name) for name, param in options if isinstance(param, click.Option) and not param.help] == []
 
 
 def test_the_help_lists_each_command_under_a_situation_of_the_readmes(world):
     said, readme = world.cli("--help"), (ROOT / "README.md").read_text().replace("`", "")
     listed = {name for name, command in commands() if name.count(" ") == 1 and not command.hidden}
-    assert {f"raydbg {each}" for each in re.findall(r"(?m)^  ([a-z]+)  ", said)} == listed
+    assert {f"raydbg {name}" for name in re.findall(r"(?m)^  ([a-z]+)  ", said)} == listed
     situations = re.findall(r"(?m)^(\S.*):$", said)[1:6]
-    assert [each for each in situations if f"| {each} |" in readme] == situations != []
+    assert [situation for situation in situations if f"| {situation} |" in readme] == situations != []
 
 
 def anchors(page):
     titles = re.findall(r"(?m)^#+ (.*)", page.read_text())
-    return {"", *(re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in titles)}
+    return {"", *(re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles)}
 
 
 def test_the_manuals_links_lead_somewhere():
     pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("deploy/*.md")]
-    links = [(page, *each) for page in pages for each in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", page.read_text())]
+    links = [(page, *link) for page in pages for link in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", page.read_text())]
     targets = [(page.parent / file if file else page, anchor) for page, file, anchor in links]
     assert targets
-    assert [(it, anchor) for it, anchor in targets if not it.exists() or (anchor and anchor not in anchors(it))] == []
+    assert [
+        (file, anchor) for file, anchor in targets if not file.exists() or (anchor and anchor not in anchors(file))
+    ] == []

@@ -40,7 +40,7 @@ LOOP = """
 
 def test_ls_and_eval_fold_and_nobody_holds_up_the_rest(world, broker):
     world.job(RANKS.format(ranks=[*range(10), 12]))
-    entries = {each["rank"]: each for each in world.ls(wait=11)}
+    entries = {entry["rank"]: entry for entry in world.ls(wait=11)}
     table = world.cli("ls").splitlines()
     assert table[1].split()[:3] == ["(11)", "work", "0-9,12"]
     assert table[2:] == [
@@ -53,7 +53,7 @@ def test_ls_and_eval_fold_and_nobody_holds_up_the_rest(world, broker):
     psutil.Process(entries[2]["pid"]).send_signal(signal.SIGSTOP)
     expression = "time.sleep(600) if rank == 3 else 1 // (rank - 4) * 0"
     groups = json.loads(world.cli("eval", "all", expression, "--json", "--deadline", "10s"))
-    assert [(each["value"], (each["error"] or "")[:10], each["ranks"]) for each in groups] == [
+    assert [(group["value"], (group["error"] or "")[:10], group["ranks"]) for group in groups] == [
         ("0", "", [0, 5, 6, 7, 8, 9, 12]),
         (None, f"held by {session.entry.holder}"[:10], [1]),
         (None, "no answer:", [2]),
@@ -85,7 +85,7 @@ def test_a_group_folds_output_shows_who_diverges_and_focuses(world, broker):
 
 
 def hits(world):
-    return [(each["why"], each["hits"]) for each in json.loads(world.cli("mutes", "--json"))]
+    return [(mute["why"], mute["hits"]) for mute in json.loads(world.cli("mutes", "--json"))]
 
 
 def test_a_mute_counts_its_hits_and_can_be_undone(world, broker):
@@ -144,13 +144,14 @@ def test_stacks_and_pause_reach_processes_that_never_paused(world, broker):
     world.run("mkfifo", "gate")
     file = world.write(HUNG)
     jobs = [world.job(file, RANK=str(rank), RAYDBG_WATCH="1") for rank in range(4)]
-    assert {each["state"] for each in world.ls("--running", wait=4)} == {"running"}
+    assert {entry["state"] for entry in world.ls("--running", wait=4)} == {"running"}
     assert (world.ls(), psutil.Process(jobs[0].pid).num_threads()) == ([], 2)
-    eventually(
-        lambda: (
-            "`- " in (tree := world.cli("stacks")) and "<- ranks 0-1,3\n|  block  job.py:7" in tree and "spin" in tree
-        )
-    )
+
+    def all_are_in_place():
+        tree = world.cli("stacks")
+        return "`- " in tree and "<- ranks 0-1,3\n|  block  job.py:7" in tree and "spin" in tree
+
+    eventually(all_are_in_place)
     jobs[3].send_signal(signal.SIGSTOP)
     tree = world.cli("stacks", "--locals", "--deadline", "3")
     assert all(text in tree for text in ("job.py:12  <- ranks 0-1,3\n", "<- rank 2\n", "going = True"))
@@ -158,7 +159,7 @@ def test_stacks_and_pause_reach_processes_that_never_paused(world, broker):
     assert "Not answering: rank 3" in world.cli("stacks", "--deadline", "3", "--address", world.address())
     assert "stop it first with: raydbg pause" in world.error("attach", "rank=2", "-c", "c")
     assert "paused at job.py:" in world.cli("pause", "rank=2")
-    assert [(each["reason"], each["function"]) for each in world.ls()] == [("interrupt", "spin")]
+    assert [(entry["reason"], entry["function"]) for entry in world.ls()] == [("interrupt", "spin")]
     world.attach("rank=2", "going = False", "c")
     assert "free None" in jobs[2].finish()
     assert "blocked in a C call or a library at job.py:7" in world.cli("pause", "rank=0", status=1)

@@ -3,7 +3,7 @@
 import sys
 
 
-def test_in_a_terminal_it_shows_after_a_while_and_goes_again(world):
+def test_in_a_terminal_the_line_shows_after_a_while_and_is_erased(world):
     source = """
         import time
         from raydbg.cli.progress import Progress

@@ -202,7 +202,7 @@ def test_ctrl_z_bg_and_fg(world):
 
 
 @pytest.mark.parametrize("redirect", ["", "> log"], ids=["on a terminal", "into a file"])
-def test_started_in_the_background_it_is_not_stopped_by_a_pause(world, redirect):
+def test_started_in_the_background_run_is_not_stopped_by_a_pause(world, redirect):
     world.write("breakpoint()\nopen('done', 'w')")
     terminal = shell(world)
     terminal.enter(f"RAYDBG_TIMEOUT=2 raydbg run python job.py {redirect} &", prompt="$")

@@ -22,7 +22,7 @@ def test_each_job_gets_the_best_known_id_that_is_its_alone():
     ]
     names = jobs.names_among(entries)
     assert list(names.values()) == ["01", "raysubmit_x", "8", "03@c"]
-    assert [Selector(f"job={name}").choose(entries) for name in names.values()] == [[each] for each in entries]
+    assert [Selector(f"job={name}").choose(entries) for name in names.values()] == [[entry] for entry in entries]
     assert jobs.names_among(entries[:1]) == {}
 
 

@@ -41,22 +41,25 @@ def test_values_and_steps(world, gateway):
     assert (editor.stop(), editor.stopped["reason"]) == (("main", 6), "breakpoint")
     assert editor.frames[0]["source"] == {"name": "job.py", "path": str(world.folder / "job.py")}
     local = editor.ask("scopes", frameId=editor.frames[0]["id"])["scopes"][0]["variablesReference"]
-    variables = {each["name"]: each for each in editor.ask("variables", variablesReference=local)["variables"]}
+    variables = {row["name"]: row for row in editor.ask("variables", variablesReference=local)["variables"]}
     inside = editor.ask("variables", variablesReference=variables["sizes"]["variablesReference"])["variables"]
-    assert (variables["total"]["value"], "[1, 2]" in [each["value"] for each in inside]) == ("0", True)
+    assert (variables["total"]["value"], "[1, 2]" in [row["value"] for row in inside]) == ("0", True)
     editor.ask("setVariable", variablesReference=local, name="total", value="100")
     editor.value("total += 1; print('typed', total)", "repl")
     assert (editor.value("total"), editor.console.count("typed 101")) == ("101", 1)
     targets = editor.ask("completions", frameId=editor.frames[0]["id"], text="siz", column=4)["targets"]
-    assert "sizes" in [each["label"] for each in targets]
+    assert "sizes" in [target["label"] for target in targets]
     assert not editor.take(request_seq=editor.send("evaluate", expression="sys.exit(3)", context="repl"))["success"]
-    steps = [editor.step(each) for each in ("next", "next", "stepIn", "stepOut")]
+    steps = [editor.step(command) for command in ("next", "next", "stepIn", "stepOut")]
     assert steps == [("main", 7), ("main", 8), ("double", 3), ("main", 8)]
     editor.set_breakpoints(world.folder / "job.py", [{"line": 9}])
     assert [editor.step("continue"), editor.step("stepIn")] == [("main", 9), ("main", 10)]
     process = psutil.Process(job.pid)
-    assert ([each.status for each in process.net_connections()], process.children()) == (["ESTABLISHED"], [])
-    eventually(lambda: process.num_threads() == 2, "the side threads to end")
+    assert ([connection.status for connection in process.net_connections()], process.children()) == (
+        ["ESTABLISHED"],
+        [],
+    )
+    eventually(lambda: process.num_threads() == 2, "the background threads to end")
     editor.ask("disconnect", terminateDebuggee=True)
     assert job.finish().endswith("result 113\ntracing None None False\n")
 
@@ -119,7 +122,7 @@ def test_task_narrows_the_sessions(world, gateway):
     editor.stop()
     assert editor.frames[0]["source"]["name"] == "job1.py"
     assert gateway.child_of(editor).name.startswith("rank 2: main")
-    assert [each["state"] for each in world.ls()] == ["paused", "attached", "attached"]
+    assert [entry["state"] for entry in world.ls()] == ["paused", "attached", "attached"]
 
 
 THREADS = """
@@ -156,7 +159,7 @@ def test_the_threads_of_one_process_share_a_child_and_move_alone(world, gateway)
     job = world.job(THREADS)
     world.ls(wait=2)
     editor = gateway.child_of(gateway.editor().attach(children=True))
-    assert sorted(each["name"] for each in editor.ask("threads")["threads"]) == [
+    assert sorted(thread["name"] for thread in editor.ask("threads")["threads"]) == [
         "MainThread",
         "work (t10)",
         "work (t20)",
@@ -184,13 +187,14 @@ def test_sources(world, gateway, local):
     mine = workspace / "src" / "job.py"
     mine.parent.mkdir(parents=True)
     if local != "missing":
-        mine.write_bytes(remote.read_bytes().replace(b"\n", b"\r\n") + b"# edited" * (local != "same"))
+        edit = b"" if local == "same" else b"# edited"
+        mine.write_bytes(remote.read_bytes().replace(b"\n", b"\r\n") + edit)
     ran = remote.read_text()
     world.job(remote)
     world.ls(wait=1)
     assert "breakpoint()" in world.attach("all", "l")
     remote.unlink()
-    mappings = [{"localRoot": str(mine.parent), "remoteRoot": str(remote.parent)}] * (local == "mapped")
+    mappings = [{"localRoot": str(mine.parent), "remoteRoot": str(remote.parent)}] if local == "mapped" else []
     editor = gateway.editor().attach({"cwd": str(workspace), "pathMappings": mappings})
     editor.stop()
     source = editor.frames[0]["source"]
@@ -313,7 +317,7 @@ def test_on_ray_with_a_working_dir(on_ray):
     editor = gateway.child_of(gateway.editor().attach({"cwd": str(on_ray.folder)}, children=True))
     assert (editor.stop(), editor.name.startswith("task on ")) == (("work", 2), True)
     assert "runtime_resources" in editor.value("__file__")
-    assert [each["source"]["path"] for each in editor.frames] == [str(library), str(on_ray.folder / "job.py")]
+    assert [frame["source"]["path"] for frame in editor.frames] == [str(library), str(on_ray.folder / "job.py")]
     editor.set_breakpoints(library, [{"line": 4}])
     assert editor.step("continue") == ("work", 4)
     editor.value("value = 40", "repl")

@@ -7,7 +7,7 @@ import pytest
 from tests.support.editor import Gateway
 from tests.support.world import eventually, line_of
 
-# It runs until the file "end-NAME" appears, and counts its turns in the file "turns-NAME".
+# This job runs until the file "end-NAME" appears, and counts its turns in the file "turns-NAME".
 LOOP = """
     import os, sys, time
     def turn(number):
@@ -58,44 +58,45 @@ def start_loop(world, name):
 
 
 @pytest.mark.parametrize("job_is", ["new", "open"])
-def test_they_stop_every_thread_and_child(world, gateway, job_is):
+def test_breakpoints_stop_every_thread_and_child(world, gateway, job_is):
     file = world.write(FAMILY.replace("GATE", str(job_is == "open")))
     if job_is == "open":
         job = world.job(file)
         world.ls(wait=1)
-    dots = {file: [{"line": 4}]}
-    parent = gateway.editor().attach({"preLaunchTask": "submit"}, children=True, breakpoints=dots)
+    breakpoints = {file: [{"line": 4}]}
+    parent = gateway.editor().attach({"preLaunchTask": "submit"}, children=True, breakpoints=breakpoints)
     assert parent.verdicts == [[True]]
-    job = job if job_is == "open" else world.job(file)
-    first = gateway.child_of(parent, breakpoints=dots)
+    if job_is == "new":
+        job = world.job(file)
+    first = gateway.child_of(parent, breakpoints=breakpoints)
     assert "preLaunchTask" not in first.configuration
     if job_is == "open":
         first.stop()
         first.go()
     for who in ("thread", "fork", "spawn", "subprocess"):
-        editor = first if who == "thread" else gateway.child_of(parent, breakpoints=dots)
+        editor = first if who == "thread" else gateway.child_of(parent, breakpoints=breakpoints)
         assert (editor.stop(), editor.value("mark")) == (("work", 4), repr(who))
         assert editor.stopped["hitBreakpointIds"] == [parent.breakpoints[0]["id"]]
         editor.go()
     assert job.finish().count("worked") == 4
 
 
-def test_a_running_job_is_left_alone_until_it_is_named_and_they_go_with_the_editor(world, gateway):
+def test_a_running_job_is_left_alone_until_it_is_named_and_breakpoints_go_with_the_editor(world, gateway):
     file = world.write(LOOP)
     named, other = start_loop(world, "named"), start_loop(world, "other")
-    dots = {file: [{"line": 4}]}
-    bystander = gateway.editor().attach(children=True, breakpoints=dots)
-    several = gateway.editor().attach({"task": "job.py"}, breakpoints=dots)
+    breakpoints = {file: [{"line": 4}]}
+    bystander = gateway.editor().attach(children=True, breakpoints=breakpoints)
+    several = gateway.editor().attach({"task": "job.py"}, breakpoints=breakpoints)
     several.says("2 jobs match")
     for name in ("named", "other"):
         runs_on(world, name)
     assert world.client().ls(running=True) == []
-    for each in (bystander, several):
-        each.ask("disconnect")
-    for _ in range(2):  # It attaches again to a job that has run on.
-        editor = gateway.editor().attach({"task": f"pid={named.pid}"}, breakpoints=dots)
+    for editor in (bystander, several):
+        editor.ask("disconnect")
+    for _ in range(2):  # An editor attaches again to a job that has run on.
+        editor = gateway.editor().attach({"task": f"pid={named.pid}"}, breakpoints=breakpoints)
         assert (editor.stop(), editor.step("continue")) == (("turn", 4), ("turn", 4))
-        assert [(it["kind"], it["location"]) for it in json.loads(world.cli("breakpoints", "--json"))] == [
+        assert [(item["kind"], item["location"]) for item in json.loads(world.cli("breakpoints", "--json"))] == [
             ("editor", "job.py:4")
         ]
         editor.ask("disconnect")
@@ -110,10 +111,10 @@ def test_a_running_job_is_left_alone_until_it_is_named_and_they_go_with_the_edit
 
 def test_with_no_broker_one_is_started_and_a_stop_that_was_never_opened_ends_with_the_editor(world):
     file, gateway = world.write(LOOP), Gateway(world)
-    dots = {
+    breakpoints = {
         file: [{"line": 3, "logMessage": "turn {number}", "condition": "number < 3"}, {"line": 4, "hitCondition": "3"}]
     }
-    parent = gateway.editor().attach(children=True, breakpoints=dots)
+    parent = gateway.editor().attach(children=True, breakpoints=breakpoints)
     assert parent.verdicts == [[True, True]]
     start_loop(world, "new")
     parent.says("turn 1\nturn 2\n")
@@ -122,7 +123,7 @@ def test_with_no_broker_one_is_started_and_a_stop_that_was_never_opened_ends_wit
     runs_on(world, "new")
 
 
-def test_they_outlive_a_broker_and_raydbg_clear_removes_them(world, broker, gateway):
+def test_breakpoints_outlive_a_broker_and_raydbg_clear_removes_them(world, broker, gateway):
     file = world.write(LOOP)
     parent = gateway.editor().attach(children=True, breakpoints={file: [{"line": 3, "logMessage": "turn {number}"}]})
     start_loop(world, "new")
@@ -141,11 +142,12 @@ EDITED = "import os\n\n\ndef first(x):\n    y = x + 1\n    added = 0\n    z = y 
 
 
 @pytest.mark.parametrize("edited", ["on the laptop", "where the job runs"])
-def test_a_file_that_has_been_edited_keeps_those_on_unchanged_lines(world, gateway, edited):
+def test_a_file_that_has_been_edited_keeps_the_breakpoints_on_unchanged_lines(world, gateway, edited):
     world.write(HELPER, "cluster/helper.py")
     world.write("def first(x):\n    other = 5\n    return other\n", "cluster/elsewhere/helper.py")
     job = world.job(
-        "import helper, elsewhere.helper as it\nbreakpoint()\nprint(it.first(1), helper.first(1))", "cluster/job.py"
+        "import helper, elsewhere.helper as other\nbreakpoint()\nprint(other.first(1), helper.first(1))",
+        "cluster/job.py",
     )
     world.ls(wait=1)
     own = world.write(EDITED, "laptop/helper.py" if edited == "on the laptop" else "cluster/helper.py")
@@ -176,7 +178,7 @@ def test_other_threads_run_on_show_their_stacks_and_can_be_paused(world, gateway
     assert editor.stop() == ("<module>", 8)
     before = int(editor.value("turns"))
     eventually(lambda: int(editor.value("turns")) > before)
-    spinner = next(each["id"] for each in editor.ask("threads")["threads"] if each["name"] == "spinner")
+    spinner = next(thread["id"] for thread in editor.ask("threads")["threads"] if thread["name"] == "spinner")
     (frame,) = editor.ask("stackTrace", threadId=spinner)["stackFrames"]
     assert (frame["name"], editor.ask("scopes", frameId=frame["id"])["scopes"]) == ("spin", [])
     editor.send(
@@ -251,11 +253,11 @@ def test_on_ray_following_a_call_failing_in_a_task_and_reaching_a_worker_that_wa
 
 
 def test_a_function_on_one_line_logs_each_call_and_a_message_changes_nothing(world, gateway):
-    file = world.write("def one(x): return x\nprint([one(each) for each in range(30)][-1])")
-    dots = {file: [{"line": 1, "logMessage": "{x:.1f} {(x := 7)}"}]}
-    parent = gateway.editor().attach(children=True, breakpoints=dots)
+    file = world.write("def one(x): return x\nprint([one(number) for number in range(30)][-1])")
+    breakpoints = {file: [{"line": 1, "logMessage": "{x:.1f} {(x := 7)}"}]}
+    parent = gateway.editor().attach(children=True, breakpoints=breakpoints)
     assert world.job(file).finish() == "29\n"
-    parent.says("".join(f"{each}.0 7\n" for each in range(30)))
+    parent.says("".join(f"{number}.0 7\n" for number in range(30)))
 
 
 def test_a_stop_at_a_raised_error_keeps_nothing_alive(world, gateway):

@@ -28,7 +28,7 @@ def steps():
     a, _hidden = 1, 2  # steps
     b = g(h(a))  # nested
     point = Point(b)  # generated
-    squares = [each * each for each in range(5)]  # comprehension
+    squares = [number * number for number in range(5)]  # comprehension
     print("printed", squares)  # prints
     text = json.dumps(point.x, default=str)  # library
     return text, _hidden  # last

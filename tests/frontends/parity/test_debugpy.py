@@ -14,25 +14,25 @@ LINES = {text.partition("# ")[2]: n for n, text in enumerate(PROGRAM.read_text()
 NAMES = {number: name for name, number in LINES.items()}
 
 
-def dot(name, **more):
+def breakpoint_at(name, **more):
     return {"line": LINES[name], **more}
 
 
 def place(editor, command=None, **arguments):
-    """Make the move, if there is one, and name the stop."""
+    """Send the step command, if there is one, and describe the next stop."""
     function, line = editor.step(command, **arguments) if command else editor.stop()
     return f"{function} at {NAMES.get(line, line)} ({editor.stopped['reason']})"
 
 
-def script(function, *dots, filters=(), **configuration):
+def script(function, *breakpoints, filters=(), **configuration):
     def note(run):
-        run.setup = function, list(dots), list(filters), configuration
+        run.setup = function, list(breakpoints), list(filters), configuration
         return run
 
     return note
 
 
-@script("steps", dot("nested"), showReturnValue=True)
+@script("steps", breakpoint_at("nested"), showReturnValue=True)
 def stepping(editor):
     yield "a breakpoint", place(editor)
     own = [editor.breakpoints[0]["id"]]
@@ -41,7 +41,8 @@ def stepping(editor):
     yield "Step Out", place(editor, "stepOut")
     yield "the return value", editor.variables()["(return) h"]["value"]
     yield "F11 enters the outer call", place(editor, "stepIn")
-    yield "F10 or F11 at a function's end", (reached := place(editor, "next"))
+    reached = place(editor, "next")
+    yield "F10 or F11 at a function's end", reached
     if "nested" in reached:
         editor.step("next")
     yield "F11 passes a dataclass's __init__", place(editor, "stepIn")
@@ -51,15 +52,21 @@ def stepping(editor):
     yield "F10 over a comprehension", moves
     yield "F10 over a print", place(editor, "next")
     yield "F11 passes a library", place(editor, "stepIn")
-    yield "the variables", {name: it["value"] for name, it in editor.variables().items() if name.isidentifier()}
+    yield "the variables", {name: row["value"] for name, row in editor.variables().items() if name.isidentifier()}
 
 
-@script("steps", dot("nested"), showReturnValue=True, variablePresentation={"protected": "hide"}, redirectOutput=True)
+@script(
+    "steps",
+    breakpoint_at("nested"),
+    showReturnValue=True,
+    variablePresentation={"protected": "hide"},
+    redirectOutput=True,
+)
 def targets_and_jumps(editor):
     editor.stop()
     yield "variablePresentation", sorted(editor.variables())
     targets = editor.ask("stepInTargets", frameId=editor.frames[0]["id"])["targets"]
-    by_name = {each["label"].partition("(")[0]: each["id"] for each in targets}
+    by_name = {target["label"].partition("(")[0]: target["id"] for target in targets}
     yield "the targets", sorted(by_name.keys() & {"g", "h"})
     yield "Step Into Target's list", len(by_name) > 2
     yield "Step Into Target", place(editor, "stepIn", targetId=by_name["g"])
@@ -69,30 +76,32 @@ def targets_and_jumps(editor):
     yield "jump to cursor", place(editor, "goto", targetId=target["id"])
     yield "on from there", place(editor, "next")
     editor.step("next")
-    yield "the values that a line's calls return", sorted(each for each in editor.variables() if "(return)" in each)
-    editor.set_breakpoints(PROGRAM, [dot("prints")])
+    yield "the values that a line's calls return", sorted(name for name in editor.variables() if "(return)" in name)
+    editor.set_breakpoints(PROGRAM, [breakpoint_at("prints")])
     editor.step("continue")
     editor.step("next")
     editor.says("printed")
     for form in ({"module": True}, {"line": True}):
         frames = editor.ask("stackTrace", threadId=editor.stopped["threadId"], format=form)["stackFrames"]
-        yield f"the stack with {form}", [each["name"] for each in frames]
-    yield "modules", str(PROGRAM) in [each.get("path") for each in editor.ask("modules")["modules"]]
+        yield f"the stack with {form}", [frame["name"] for frame in frames]
+    yield "modules", str(PROGRAM) in [module.get("path") for module in editor.ask("modules")["modules"]]
     yield "an expression", editor.value("{'sum': sum(squares)}")
 
 
 @script(
-    "loop", dot("body", hitCondition="2"), dot("after", logMessage="{index} is { {'k': index}['k'] } and {({index})}")
+    "loop",
+    breakpoint_at("body", hitCondition="2"),
+    breakpoint_at("after", logMessage="{index} is { {'k': index}['k'] } and {({index})}"),
 )
 def counting_and_logging(editor):
     yield "a hit count", (place(editor), editor.value("index"))
     editor.says("0 is 0 and {0}")
-    editor.set_breakpoints(PROGRAM, [dot("body", hitCondition="2")])
+    editor.set_breakpoints(PROGRAM, [breakpoint_at("body", hitCondition="2")])
     yield "it starts again", (place(editor, "continue"), editor.value("index"))
-    editor.set_breakpoints(PROGRAM, [dot("body", condition="index == 5")])
+    editor.set_breakpoints(PROGRAM, [breakpoint_at("body", condition="index == 5")])
     yield "a condition", (place(editor, "continue"), editor.value("index"))
     yield "a missing file", editor.set_breakpoints(PROGRAM.with_name("missing.py"), [{"line": 1}])
-    editor.set_breakpoints(PROGRAM, [dot("a comment")])
+    editor.set_breakpoints(PROGRAM, [breakpoint_at("a comment")])
     yield "A breakpoint on a comment", NAMES.get(editor.breakpoints[0]["line"], "the line before")
 
 
@@ -106,10 +115,10 @@ def raised(editor):
     editor.ask("setExceptionBreakpoints", filters=["uncaught"])
     yield "uncaught", place(editor, "continue")
     yield "its variables", editor.value("key")
-    yield "its stack", [each["name"] for each in editor.frames]
+    yield "its stack", [frame["name"] for frame in editor.frames]
 
 
-@script("errors", dot("caught"), filters=["uncaught"])
+@script("errors", breakpoint_at("caught"), filters=["uncaught"])
 def stepping_over_errors(editor):
     editor.stop()
     yield "one that is caught", place(editor, "next")
@@ -120,10 +129,10 @@ def stepping_over_errors(editor):
     yield "its traceback", (details["breakMode"], "fail" in details["details"]["stackTrace"])
 
 
-@script("threads", dot("threads"))
+@script("threads", breakpoint_at("threads"))
 def other_threads(editor):
     editor.stop()
-    threads = {each["name"]: each["id"] for each in editor.ask("threads")["threads"]}
+    threads = {thread["name"]: thread["id"] for thread in editor.ask("threads")["threads"]}
     yield "they are listed", (len(threads), "worker" in threads)
     yield "Other threads", editor.stopped["allThreadsStopped"]
     editor.ask("setFunctionBreakpoints", breakpoints=[{"name": "h"}])
@@ -133,10 +142,10 @@ def other_threads(editor):
     yield "A function breakpoint's line", NAMES.get(line, "def")
 
 
-@script("called_back", dot("callback"))
+@script("called_back", breakpoint_at("callback"))
 def libraries(editor):
     yield "a stop in a callback", place(editor)
-    shown = [each["name"] for each in editor.frames if each.get("presentationHint") != "subtle"]
+    shown = [frame["name"] for frame in editor.frames if frame.get("presentationHint") != "subtle"]
     yield "the user's frames", shown
     yield "Libraries' frames", len(editor.frames) > len(shown)
 
@@ -182,12 +191,12 @@ def under_raydbg(world, function, attach):
     ],
 )
 def test_the_editor_shows_the_same(world, broker, run):
-    function, dots, filters, configuration = run.setup
+    function, breakpoints, filters, configuration = run.setup
 
     def attach(editor):
         return editor.attach(
             {"justMyCode": True, **configuration},
-            breakpoints={PROGRAM: dots},
+            breakpoints={PROGRAM: breakpoints},
             filters=filters,
             pathFormat="path",
         )

@@ -33,8 +33,8 @@ PROGRAM = """
         total, shared = 0, "local"
         breakpoint()
         total += double(first)
-        for each in numbers():
-            total += double(each)
+        for item in numbers():
+            total += double(item)
         try:
             risky(1)
         except ValueError:
@@ -43,8 +43,8 @@ PROGRAM = """
 
     def generators():
         breakpoint()
-        for each in delegating():
-            last = each
+        for item in delegating():
+            last = item
         made = numbers()
         first = next(made)
         rest = list(made)
@@ -84,23 +84,23 @@ SAME = {
     "calls": [
         "s|a|n|n|retval|n|p total",
         "n|n|n|n|n|n|n|n|n|n|p total",
-        "n|s|s|s|s|p each",
+        "n|s|s|s|s|p item",
         "s|s|u|p total|d|d|r|p __return__",
         "n|n|until|p total|until 32|p total",
-        "b 27|c|c|p each|b|cl 1|b",
-        "b 27, each == 2|c|p each|condition 1|disable 1|enable 1",
+        "b 27|c|c|p item|b|cl 1|b",
+        "b 27, item == 2|c|p item|condition 1|disable 1|enable 1",
         "tbreak 5|ignore 1 1|c|p number|b",
         "b double|c|c|p number",
         "b job.py:31|b 7|b 999|c|p total",
         "l|l|l 2,3|l .|ll|source double",
         "whatis total|whatis double|pp {'a': list(range(40))}|p missing|1/0|!total = 7|total",
-        "alias twice p %1 * 2|twice 4|unalias twice|p 1;; p 2;; p 3|n;; p total;; n;; p each|p 4",
+        "alias twice p %1 * 2|twice 4|unalias twice|p 1;; p 2;; p 3|n;; p total;; n;; p item|p 4",
         "display total|n|n|n|undisplay total|n",
         "n|n|n|j 25|p total|n|||p total",
         "until 29|n|w|d|p depth|d|l|d|u|u|p total|n",
-        "b 27|commands|p each|end|c|c",
-        "b 27|commands|p each|c|b 32|c",
-        "b 27|commands|silent|p each|end|c|p 0",
+        "b 27|commands|p item|end|c|c",
+        "b 27|commands|p item|c|b 32|c",
+        "b 27|commands|silent|p item|end|c|p 0",
     ],
     "generators": ["s|n|n|n|p last", "s|n|r|p last|n", "s|n|until|p last"],
     "coroutines": ["s|n|n|n|n|p value", "s|n|r|n|p value", "n|p value"],
@@ -114,7 +114,7 @@ BEFORE_3_13 = {"calls": ["for i in range(2): print(i)|p 'next'"]}
 
 
 def answers(text):
-    """What is left once the prompts are gone."""
+    """The output between the start and end marks, without prompts and addresses."""
     text = text.replace("(Pdb) ", "").replace("(com) ", "").partition("'start'\n")[2].partition("'end'\n")[0]
     return re.sub(r" at 0x[0-9a-f]+", "", text)
 
@@ -127,7 +127,8 @@ def both(world, broker):
         lines = ["p 'start'", *script.split("|"), "p 'end'"]
         job = world.start(sys.executable, program, part, env={"PYTHONBREAKPOINT": "raydbg.set_trace"})
         # Before 3.13, pdb's first stop is already on the line after the breakpoint.
-        typed = "\n".join(["n"] * (sys.version_info >= (3, 13)) + lines + ["cl", "y", "c", ""])
+        first_step = ["n"] if sys.version_info >= (3, 13) else []
+        typed = "\n".join([*first_step, *lines, "cl", "y", "c", ""])
         pdb = world.start("sh", "-c", 'printf %s "$0" | "$@"', typed, sys.executable, program, part)
         client.ls(f"pid={job.pid}", wait=1)
         ours = world.cli("attach", f"pid={job.pid}", input="\n".join(["n", *lines, ""]))
@@ -142,17 +143,20 @@ def both(world, broker):
 
 @pytest.mark.parametrize("part", SAME)
 def test_commands_answer_as_pdb_does(both, part):
-    scripts = SAME[part] + SINCE_3_12.get(part, []) * (sys.version_info >= (3, 12))
-    scripts += BEFORE_3_13.get(part, []) * (sys.version_info < (3, 13))
+    scripts = list(SAME[part])
+    if sys.version_info >= (3, 12):
+        scripts += SINCE_3_12.get(part, [])
+    if sys.version_info < (3, 13):
+        scripts += BEFORE_3_13.get(part, [])
     pairs = {script: both(part, script) for script in scripts}
     assert all(theirs for _, theirs in pairs.values())
     different = "".join(
-        f"\n--- {it}\n{ours}--- pdb\n{theirs}" for it, (ours, theirs) in pairs.items() if ours != theirs
+        f"\n--- {script}\n{ours}--- pdb\n{theirs}" for script, (ours, theirs) in pairs.items() if ours != theirs
     )
     assert not different, different
 
 
-# By the words with which the docs name each: the part of the program, the script, and what only raydbg's answer has.
+# Each difference, by its name in the docs: the part of the program, the script, and what only raydbg's answer has.
 DIFFERENT = {
     "A generator that ends with no `StopIteration`": ("generators", "until 40|s|n|n|p rest", "[2]\n"),
     "The end of a task's first coroutine": ("coroutines", "n|n", "--Return--"),

@@ -18,10 +18,10 @@ def test_a_histogram_and_where_the_nans_and_infs_are(world, broker):
     head, nans, infs, *bars = session.run("info x").splitlines()
     assert head.endswith("min=0 max=799 nan=2000 inf=1")
     assert (nans, infs) == ("  First NaN at [2, 5, 0]; all 2,000 lie within [2, 5:7, :]", "  Inf at [0, 1, 2]")
-    assert sum(int(each.split()[-1].replace(",", "")) for each in bars) == 3_000_000 - 2001
+    assert sum(int(bar.split()[-1].replace(",", "")) for bar in bars) == 3_000_000 - 2001
     assert bars[0].startswith("     0 to 99.9 |####")
     assert session.run("info labels").splitlines()[1:] == [f"  0 |{'#' * 30} 20", f"  1 |{'#' * 15} 10"]
-    assert [each.split()[-1] for each in session.run("info wide").splitlines()[1:]] == [*"80000008"]
+    assert [bar.split()[-1] for bar in session.run("info wide").splitlines()[1:]] == [*"80000008"]
     assert len(session.run("info [x, labels]").splitlines()) == 3
 
 
@@ -30,8 +30,8 @@ def test_a_modules_suspicious_parameters_come_first_live_and_in_a_snapshot(world
     source = """
         import raydbg
         model = nn.Sequential(*(nn.Linear(4, 4) for _ in range(20))).to(DEVICE)
-        for each in model.parameters():
-            each.grad = torch.ones_like(each)
+        for parameter in model.parameters():
+            parameter.grad = torch.ones_like(parameter)
         model[3].bias.grad, model[5].bias.grad[0], model[7].weight.grad[0, 0] = None, 1e6, float("inf")
         model[19].weight.data[1] = float("nan")
         model[0].requires_grad_(False).zero_grad()
@@ -41,9 +41,10 @@ def test_a_modules_suspicious_parameters_come_first_live_and_in_a_snapshot(world
         breakpoint()
     """
     _, session = world.session(hangs.write(world, models.PRELUDE, source), **models.ON_DEVICE)
-    head, _, *rows = (table := session.run("info model")).splitlines()
+    table = session.run("info model")
+    head, _, *rows = table.splitlines()
     assert head == "Sequential with 40 parameters, 4 suspicious"
-    assert [(each.split()[0], each.rpartition("  ")[2]) for each in rows[:5]] == [
+    assert [(row.split()[0], row.rpartition("  ")[2]) for row in rows[:5]] == [
         ("19.weight", "4 NaN"),
         ("7.weight", "1 Inf in gradient"),
         ("5.bias", "huge gradient"),

@@ -1,4 +1,4 @@
-"""Standard commands where pdb is no guide. tests/parity/ compares the rest with it."""
+"""Standard commands where pdb is no guide. tests/frontends/parity/ compares the rest with it."""
 
 import re
 
@@ -18,8 +18,8 @@ PROGRAM = """
         total = 0
         breakpoint()
         total += double(first)
-        for each in numbers():
-            total += double(each)
+        for number in numbers():
+            total += double(number)
         try:
             risky()
         except ValueError:

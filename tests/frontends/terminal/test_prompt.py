@@ -24,10 +24,8 @@ JOB = """
         print("result", config["layers"])
     {start}
 """
-IN_MAIN, IN_THREAD = (
-    JOB.replace("{start}", each)
-    for each in ("train()", "(thread := threading.Thread(target=train)).start(); thread.join()")
-)
+IN_MAIN = JOB.replace("{start}", "train()")
+IN_THREAD = JOB.replace("{start}", "(thread := threading.Thread(target=train)).start(); thread.join()")
 
 
 def attach(world, *arguments, **options):
@@ -52,7 +50,7 @@ def test_tab_completes(world, broker, typed, completed):
     terminal.prompts(f"(Pdb) {completed}")
 
 
-def test_typing_goes_on_while_a_completion_is_slow(world, broker):
+def test_typing_continues_while_a_completion_is_slow(world, broker):
     job = world.job("""
         import os, time
         class Slow:
@@ -152,7 +150,7 @@ def test_ctrl_c_in_a_c_call_says_so_and_lets_the_user_detach(world, broker):
     terminal.enter("print('be' + 'gun'); open('gate')")
     terminal.shows("begun")
     eventually(
-        lambda: any(each.read_text() == "wait_for_partner" for each in Path(f"/proc/{job.pid}/task").glob("*/wchan"))
+        lambda: any(file.read_text() == "wait_for_partner" for file in Path(f"/proc/{job.pid}/task").glob("*/wchan"))
     )
     terminal.type("\x03")
     terminal.shows("in a C call")
@@ -191,7 +189,7 @@ def test_tasks_and_switch(world, broker):
     terminal.shows(other["id"])
     terminal.enter("switch rank=1")
     terminal.shows("job1.py(9)")
-    assert {each["rank"]: each["state"] for each in world.ls()} == {0: "paused", 1: "attached"}
+    assert {entry["rank"]: entry["state"] for entry in world.ls()} == {0: "paused", 1: "attached"}
 
 
 def test_a_held_pause_can_be_observed_and_stolen_and_its_output_is_replayed(world, broker):
@@ -240,7 +238,7 @@ def test_shell_completion(world, broker):
 def test_the_manual_lists_the_command_table():
     text = (ROOT / "docs" / "prompt.md").read_text().partition("## Commands")[2]
     rows = [
-        f"| `{spec.usage}` | {', '.join(f'`{each}`' for each in spec.aliases)} | {spec.summary} |"
+        f"| `{spec.usage}` | {', '.join(f'`{alias}`' for alias in spec.aliases)} | {spec.summary} |"
         for spec in commands.COMMANDS
     ]
     assert [line for line in text.splitlines() if line.startswith("| `")] == rows

@@ -84,7 +84,7 @@ def test_no_secret_shows_and_the_log_says_who_attached(world, broker):
     assert get(address, "/link", address.token + "\x01")[0] in (400, 401)
     family = psutil.Process().children(recursive=True)
     texts = [job.output, broker.output, json.dumps(world.ls()), world.cli("broker", "list"), world.cli("doctor")]
-    texts += [" ".join(command_of(each)) for each in family]
+    texts += [" ".join(command_of(process)) for process in family]
     assert not any(address.for_role(role).token[-20:] in text for text in texts for role in ("client", "worker"))
     (line,) = [line for line in broker.output.splitlines() if "attaches to" in line]
     assert (line[:2], world.ls()[0]["holder"] in line, entry["id"] in line) == ("20", True, True)
@@ -103,11 +103,11 @@ def test_control_codes_and_markup_from_a_job_stay_text(world, broker):
     )
     texts = [world.cli(*command) for command in (("ls",), *printing)]
     assert all("[bold]<b>" in text for text in texts)
-    notice = job.says("raydbg: ").partition("raydbg: ")[2]  # Before it stands the traceback that Python prints.
+    notice = job.says("raydbg: ").partition("raydbg: ")[2]  # Python's own traceback comes first.
     assert not set("\x1b\x07\x9b\u202e") & set("".join([*texts, world.cli("stacks"), notice, broker.output]))
 
 
-def test_files_that_others_can_read_are_refused_with_the_mend(world, broker):
+def test_files_that_others_can_read_are_refused_with_the_fix(world, broker):
     file = world.write(f"\ufeff'{world.address()}'\r\n", "my address")
     file.chmod(0o644)
     assert f"chmod 600 '{file}'" in world.error("ls", "--address", file)
@@ -180,7 +180,7 @@ def test_input_past_a_limit_ends_that_link_only(world, broker, data, cause):
 
 
 @pytest.mark.provokes_faults
-def test_threads_past_the_limit_of_pauses_go_on(world, broker):
+def test_threads_past_the_limit_of_pauses_do_not_stop(world, broker):
     job = world.job(
         f"""
         import threading

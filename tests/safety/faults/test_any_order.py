@@ -1,4 +1,4 @@
-"""The real switchboard and the real pauses of a process, under any order of attach, steal, drop and reconnect."""
+"""The real router and the real pauses of a process, under any order of attach, steal, drop and reconnect."""
 
 import sys
 import types
@@ -16,7 +16,7 @@ from raydbg.worker_hook.core.process.process_debugger import ProcessDebugger
 from raydbg.worker_hook.core.process.requests import HANDLERS
 from raydbg.worker_hook.core.tracing.stop import Cause, Stop
 from raydbg.worker_hook.runtime.threads import JobThread
-from raydbg.worker_hook.startup import features as features  # It tells the core how to open a session.
+from raydbg.worker_hook.startup import features as features  # This import tells the core how to open a session.
 from tests.support.dialler import Dialler
 
 IDS, USERS = ("first", "second"), ("ada", "bob", "eve")
@@ -40,8 +40,8 @@ class Sessions(RuleBasedStateMachine):
     def settle(self):
         with self.debugger.reactor:
             for _ in range(10):
-                for each in filter(None, (self.worker, *self.clients.values())):
-                    each.pump()
+                for dialler in filter(None, (self.worker, *self.clients.values())):
+                    dialler.pump()
 
     @rule()
     def restart_broker(self):
@@ -58,7 +58,9 @@ class Sessions(RuleBasedStateMachine):
         self.lose_link()
 
     def lose_link(self):
-        worker, self.worker, self.debugger.link._link = self.worker, None, None
+        worker = self.worker
+        self.worker = None
+        self.debugger.link._link = None
         with self.debugger.reactor:
             worker.mux.abort(m.Fault(ErrorCode.LINK_LOST))
         self.holders = dict.fromkeys(IDS)
@@ -107,7 +109,7 @@ class Sessions(RuleBasedStateMachine):
         }
 
         def seen(entries):
-            return {each.id: (each.holder, each.state, each.resumes_at is not None) for each in entries}
+            return {entry.id: (entry.holder, entry.state, entry.resumes_at is not None) for entry in entries}
 
         assert seen(pause.entry for pause in self.debugger.pauses()) == wanted
         assert seen(self.router.registry.entries.values()) == (wanted if self.worker else {})

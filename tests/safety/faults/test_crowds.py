@@ -54,17 +54,24 @@ def test_a_link_knows_whether_a_proxy_is_on_its_way(world, host):
     world.broker("--host", host, "--advertise", "127.0.0.1")
     address = world.address("worker")
     with contextlib.closing(Network(parse_address(address).endpoints[0].port)) as network:
-        links = [dial(parse_address(each)) for each in (address, network.through(address))]
-        assert [each.direct for each in links] == [True, False]
-    for each in links:
-        each.connection.close()
+        links = [dial(parse_address(route)) for route in (address, network.through(address))]
+        assert [link.direct for link in links] == [True, False]
+    for link in links:
+        link.connection.close()
 
 
 @pytest.mark.parametrize("may_rest", [True, False])
 def test_a_resting_link_pings_only_after_it_has_spoken(world, broker, may_rest):
     connection, mux, _, _ = dial(parse_address(world.address("worker")))
-    reactor, pings, ping = Reactor(), [], mux.ping
-    mux.ping = lambda: (pings.append(1), ping())
+    reactor = Reactor()
+    pings = []
+    real_ping = mux.ping
+
+    def counted_ping():
+        pings.append(1)
+        real_ping()
+
+    mux.ping = counted_ping
 
     def pings_in_ten_beats():
         pings.clear()

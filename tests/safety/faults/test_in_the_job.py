@@ -32,10 +32,10 @@ INJECTED = """
         return pid
     def step_of(frame, event):
         module, name = frame.f_globals.get("__name__", ""), frame.f_code.co_name
-        # The guard itself, and the doors that lead into and out of it, have nothing behind them.
-        door = module.endswith((".boot", ".loader", ".importer", ".importlib", ".entry_points", ".guard", ".stderr"))
-        door = door or name in ("__enter__", "__exit__", "_go", "_run_thread", "_serve")
-        if event == "call" and module.startswith("raydbg.") and not door:
+        # The guard itself, and the functions that lead into and out of it, have no guard around them.
+        bare = module.endswith((".boot", ".loader", ".importer", ".importlib", ".entry_points", ".guard", ".stderr"))
+        bare = bare or name in ("__enter__", "__exit__", "_go", "_run_thread", "_serve")
+        if event == "call" and module.startswith("raydbg.") and not bare:
             return f"{module}:{frame.f_code.co_firstlineno}"
     steps = set()
     def dump():
@@ -57,8 +57,8 @@ INJECTED = """
 
 
 SAVING = "; ".join(
-    inside.module(f"raydbg.worker_hook.{it}")
-    for it in ("startup.entry_points", "features.snapshots.triggers", "features.snapshots.keeping")
+    inside.module(f"raydbg.worker_hook.{name}")
+    for name in ("startup.entry_points", "features.snapshots.triggers", "features.snapshots.keeping")
 )
 
 
@@ -72,7 +72,7 @@ SAVING = "; ".join(
     ids=["a pause", "a snapshot"],
 )
 @pytest.mark.provokes_faults
-def test_an_exception_at_any_step_of_the_hook_gives_one_warning_and_the_job_goes_on(world, broker, call, preload):
+def test_an_exception_at_any_step_of_the_hook_gives_one_warning_and_the_job_continues(world, broker, call, preload):
     source = INJECTED.replace("PRELOAD", preload).replace("breakpoint()", call)
     source = source.replace("THREADS", inside.module("raydbg.worker_hook.runtime.threads"))
     said = world.job(source, RAYDBG_TIMEOUT="0.7", RAYDBG_SNAPSHOTS="0").finish()
@@ -98,14 +98,14 @@ def test_a_process_that_holds_the_gil_for_over_a_minute_keeps_its_sessions(world
         print("holding")
         ctypes.PyDLL(None).sleep(65)
     """)
-    before = {each["id"] for each in world.ls(wait=3)}
+    before = {entry["id"] for entry in world.ls(wait=3)}
     session = world.client().attach("thread=terminal")
     editor = Gateway(world).editor().attach({"task": "thread=editor"})
     editor.stop()
     (world.folder / "hold").touch()
     job.says("holding")
     eventually(lambda: "may hold the GIL" in world.cli("stacks", "--deadline", "1", "--address", world.address()))
-    assert {each["id"] for each in world.ls()} == before
+    assert {entry["id"] for entry in world.ls()} == before
     assert (session.run("value += 1"), editor.value("value")) == ("", "1")
     session.run("c")
     editor.go()
@@ -127,7 +127,7 @@ def test_forks_while_attached_and_stepping_leave_the_session_alone(world, broker
     session.run("n")
     assert "job.py(4)" in session.run("n")
     job.says("child runs on")
-    assert [each["pid"] for each in world.ls()] == [job.pid]
+    assert [entry["pid"] for entry in world.ls()] == [job.pid]
     assert psutil.Process(int(session.run("child"))).net_connections() == []
     job.kill()
     eventually(lambda: world.ls() == [], "a dead parent to leave the list, though its child lives")

@@ -105,8 +105,8 @@ class Site:
             self.route, variables = ("--address", address), {"RAYDBG_ADDRESS": address}
         self.job = world.job(JOB, **variables)
 
-    def strike(self, client, meanwhile=lambda: None):
-        """Returns whether the client lives."""
+    def inject_fault(self, client, meanwhile=lambda: None):
+        """Cause the fault, and return whether the client survives it."""
         if self.fault == "partition":
             self.network.open.clear()
             meanwhile()
@@ -147,28 +147,28 @@ def test_the_pause_and_the_result_survive(world, fault, kind):
     site = Site(world, fault)
     (before,) = world.ls(wait=1)
 
-    def strike(client, gate=None):
+    def inject_fault(client, gate=None):
         if gate:
             eventually((world.folder / f"{gate}.reached").exists)
-        if site.strike(client, (world.folder / f"{gate or 'no gate'}.open").touch) and client is not None:
+        if site.inject_fault(client, (world.folder / f"{gate or 'no gate'}.open").touch) and client is not None:
             client.recover()
             return client
         world.ls(wait=1)
         return kind(world, site.route)
 
-    client = strike(strike(None))
+    client = inject_fault(inject_fault(None))
     assert client.value("runs") == "[]"
     client.send(SLOW_OUTPUT)
-    earlier, client = client, strike(client, "output")
+    earlier, client = client, inject_fault(client, "output")
     if client is earlier:
         client.hears_of_the_output()
     assert client.value("runs") == "[1]"
     client.step()
     client.stops_at(9)
     client.step()
-    client = strike(client, "step")
+    client = inject_fault(client, "step")
     client.stops_at(10)
-    assert [(each["id"], each["line"]) for each in world.ls(wait=1)] == [(before["id"], 10)]
+    assert [(entry["id"], entry["line"]) for entry in world.ls(wait=1)] == [(before["id"], 10)]
     world.cli("attach", "all", "--steal", "-c", "c")
     assert site.job.finish().endswith("runs [1]\n")
 
@@ -218,13 +218,13 @@ def test_a_killed_worker_leaves_the_outcome_unknown_and_says_so(world, broker):
 def test_a_client_that_stops_reading_a_gigabyte_holds_up_nobody(world, broker):
     job, stalled = world.session("import numpy\nbig = numpy.zeros(1 << 30, 'u1')\nbreakpoint()\nprint('whole')")
     _, other = world.session(JOB, name="other.py")
-    processes = [psutil.Process(each.pid) for each in (job, broker)] + [psutil.Process()]
-    before = [each.memory_info().rss for each in processes]
+    processes = [psutil.Process(process.pid) for process in (job, broker)] + [psutil.Process()]
+    before = [process.memory_info().rss for process in processes]
     assert "Output is cut" in stalled.run("for _ in range(1024): print('x' * (1 << 20))\n")
     stalled.send(f"save big {world.folder}/big.npy")
     eventually(lambda: stalled.has_news)
     assert [other.run(f"{number}") for number in range(200)] == [f"{number}\n" for number in range(200)]
-    assert max(each.memory_info().rss - old for each, old in zip(processes, before)) < 64 << 20
+    assert max(process.memory_info().rss - old for process, old in zip(processes, before)) < 64 << 20
     stalled.close()
     world.cli("continue", "job.py")
     assert "whole" in job.finish()
@@ -235,8 +235,8 @@ def test_sends_that_would_block_lose_nothing(world):
     world.broker("--port", port)
     with contextlib.closing(Network(port)) as network:
         _, session = world.session(JOB, RAYDBG_ADDRESS=network.through(world.address()))
-        agent = f"{inside.module('raydbg.worker_hook.core.process.current')}.debugger()"
-        shrink = f"{agent}.link._link.connection.sock.setsockopt(1, 7, 1)"
+        debugger = f"{inside.module('raydbg.worker_hook.core.process.current')}.debugger()"
+        shrink = f"{debugger}.link._link.connection.sock.setsockopt(1, 7, 1)"
         session.run(f"import pickle, sys; data = os.urandom(3 << 20); {shrink}")  # SOL_SOCKET, SO_SNDBUF
         session.run(f"save data {world.folder}/data")
         assert session.run("pickle.load(open('data', 'rb')) == data") == "True\n"

@@ -17,10 +17,12 @@ def mode(request, broker):
 
 @pytest.fixture
 def visit(world, mode):
-    """Runs a job to its end. At each of its `pauses`, attach, give the commands, and continue."""
+    """A function that runs a job to its end. At each of the `pauses` it attaches, runs the commands, and resumes."""
 
     def run(source, *commands, pauses=1, name="job.py", **variables):
-        job, client, answers = world.job(source, name, **mode, **variables), world.client(), []
+        job = world.job(source, name, **mode, **variables)
+        client = world.client()
+        answers = []
         for _ in range(pauses):
             entries = eventually(lambda: client.ls() or job.poll() is not None, lambda: f"a pause of:\n{job.output}")
             assert entries is not True, job.output

@@ -110,7 +110,7 @@ def test_the_children_of_a_fork_server_are_seen_and_the_server_is_not(world, bro
     """
     job = world.job(source, RAYDBG_WATCH="1", RAYDBG_POST_MORTEM="1")
     child = int(job.says("pid").split()[1])
-    assert {each["pid"] for each in world.ls("--running", wait=2)} == {job.pid, child}
+    assert {entry["pid"] for entry in world.ls("--running", wait=2)} == {job.pid, child}
     assert world.cli("stacks").startswith("2 processes\n")
     (world.folder / "go").touch()
-    assert [(each["pid"], each["reason"]) for each in world.ls(wait=1)] == [(child, "exception")]
+    assert [(entry["pid"], entry["reason"]) for entry in world.ls(wait=1)] == [(child, "exception")]

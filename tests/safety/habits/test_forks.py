@@ -21,7 +21,7 @@ def test_loading_the_hook_during_a_fork_says_nothing_and_leaves_no_lock_held(wor
 
 
 def test_a_fork_does_not_wait_for_a_lock_of_our_libraries(world):
-    """Its holder may be waiting for our importer, which the fork holds."""
+    """The thread that holds the lock may be waiting for our importer, which the fork holds."""
     job = world.job(f"""
         import os, threading
         logging = {inside.module("logging")}

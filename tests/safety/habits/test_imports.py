@@ -43,7 +43,7 @@ def test_a_project_may_use_any_name_of_the_standard_library(world, shadowed, vis
     assert not any("***" in answer for answer in job.answers)
 
 
-def test_so_may_one_that_is_debugged_in_an_editor(world, shadowed, mode):
+def test_a_project_in_an_editor_may_use_any_name_of_the_standard_library(world, shadowed, mode):
     job = world.job(JOB, "project/job.py", **mode)
     editor = Gateway(world).editor().attach()
     assert (editor.stop(), editor.value("value + 1")) == (("main", 3), "2")
@@ -111,7 +111,7 @@ def test_the_prompt_knows_the_jobs_classes_from_the_standard_library(world, visi
     assert all(text in job.answers[1] for text in ("sizes: list of 9", "UserDict of 9"))
 
 
-def test_a_projects_namesake_of_a_module_that_we_patch_is_left_as_it_is(world, visit):
+def test_a_projects_file_with_the_name_of_a_module_that_we_patch_is_left_as_it_is(world, visit):
     for name in ("pdb", "ipdb"):
         world.write("ATOMS = 3", f"{name}.py")
     job = visit("import pdb, ipdb\nbreakpoint()\nprint([name for name in dir(pdb) + dir(ipdb) if name[0] != '_'])")

@@ -46,7 +46,7 @@ def test_a_value_that_was_looked_at_is_freed_by_del(visit, commands):
     assert visit(FREES.format(wait="breakpoint()"), *commands).printed == "True True\n"
 
 
-def test_so_is_one_that_other_commands_have_looked_at(world, mode):
+def test_a_value_that_other_commands_have_looked_at_is_freed(world, mode):
     job = world.job(FREES.format(wait="breakpoint()"), **mode)
     world.ls(wait=1)
     assert "weights = <Weights>" in world.cli("stacks", "--locals")
@@ -57,7 +57,7 @@ def test_so_is_one_that_other_commands_have_looked_at(world, mode):
     assert job.finish().endswith("True True\n")
 
 
-def test_so_is_one_of_a_thread_that_was_running(world, broker):
+def test_a_value_of_a_thread_that_was_running_is_freed(world, broker):
     job = world.job(FREES.format(wait="while not os.path.exists('go'): time.sleep(0.01)"), RAYDBG_WATCH="1")
     world.ls("--running", wait=1)
     eventually(lambda: "weights = <Weights>" in world.cli("stacks", "--locals"))
@@ -66,14 +66,14 @@ def test_so_is_one_of_a_thread_that_was_running(world, broker):
 
 
 def expand(editor, reference):
-    return {each["name"]: each for each in editor.ask("variables", variablesReference=reference)["variables"]}
+    return {row["name"]: row for row in editor.ask("variables", variablesReference=reference)["variables"]}
 
 
 def locals_of(editor, frame=0):
     return expand(editor, editor.ask("scopes", frameId=editor.frames[frame]["id"])["scopes"][0]["variablesReference"])
 
 
-def test_so_is_one_that_an_editor_has_shown(world, mode):
+def test_a_value_that_an_editor_has_shown_is_freed(world, mode):
     job = world.job(FREES.format(wait="breakpoint()"), **mode)
     editor = Gateway(world).editor().attach()
     editor.stop()
@@ -184,7 +184,7 @@ def test_an_editors_panes_hovers_and_completions_alter_nothing(world, mode):
     job = world.job(TOUCHY, **mode)
     editor = Gateway(world).editor().attach()
     editor.stop()
-    inside = {name: expand(editor, each["variablesReference"]) for name, each in locals_of(editor).items()}
+    inside = {name: expand(editor, row["variablesReference"]) for name, row in locals_of(editor).items()}
     assert (inside["model"]["size"]["value"], "not evaluated" in inside["model"]["table"]["value"]) == ("'2'", True)
     frame = editor.frames[0]["id"]
     for text in (*TYPED, "model."):

@@ -25,11 +25,13 @@ def blocked(world, broker):
 
 def test_a_request_that_has_not_landed_is_listed_and_continue_takes_it_back(world, blocked):
     job = blocked()
-    assert [(each["state"], each["line"], bool(each["resumes_at"])) for each in world.ls()] == [("pausing", 2, True)]
+    assert [(entry["state"], entry["line"], bool(entry["resumes_at"])) for entry in world.ls()] == [
+        ("pausing", 2, True)
+    ]
     assert "job.py:2  pausing" in world.cli("ls")
     assert "only 0 of 1 matched" in world.error("ls", "--wait", "1", "--timeout", "0.2")
     assert "now will not" in world.cli("continue", "all")
-    assert (world.ls(), [each["state"] for each in world.ls("--running")]) == ([], ["running"])
+    assert (world.ls(), [entry["state"] for entry in world.ls("--running")]) == ([], ["running"])
     (world.folder / "gate").write_text("")
     assert job.finish() == "up\nthrough\n"
 
@@ -82,7 +84,10 @@ def test_a_prompt_that_comes_back_finds_its_breakpoints(world, broker):
 @pytest.mark.parametrize("last", ["c", "detach"])
 def test_a_new_client_can_clear_commands_that_would_run_on(world, broker, last):
     job, session = world.session(LOOP)
-    for command in ("b 6", "commands", last, *["end"] * (last != "c")):
+    commands = ["b 6", "commands", last]
+    if last != "c":
+        commands.append("end")
+    for command in commands:
         session.run(command)
     session.send("c")
     eventually(lambda: session.event(0.1) is None and session.running)
@@ -115,4 +120,4 @@ def test_the_skip_counts_of_a_job_leave_with_it(world, broker):
     for job in jobs:
         job.kill()
     eventually(lambda: "Skipped" not in world.cli("ls"))
-    assert [each["file"][-8:] for each in json.loads(world.cli("mutes", "--json"))] == ["whole.py"]
+    assert [mute["file"][-8:] for mute in json.loads(world.cli("mutes", "--json"))] == ["whole.py"]

@@ -42,7 +42,7 @@ def test_with_the_whole_standard_library_mocked(visit):
     assert (job.printed, job.answers[3]) == ("11 []\n", "[10]\n")
 
 
-def test_the_same_in_an_editor(world, mode):
+def test_an_editor_with_the_whole_standard_library_mocked(world, mode):
     job = world.job(MOCKS_EVERYTHING, **mode)
     editor = Gateway(world).editor().attach()
     editor.stop()
@@ -103,8 +103,8 @@ def test_time_outs_hold_whatever_the_clocks_say(world, mode, clock):
 
 
 GREEN = {
-    "gevent": "from gevent import monkey; monkey.patch_all(); from gevent import spawn; join = lambda each: each.get()",
-    "eventlet": "import eventlet; eventlet.monkey_patch(); from eventlet import spawn; join = lambda each: each.wait()",
+    "gevent": "from gevent import monkey; monkey.patch_all(); from gevent import spawn; join = lambda task: task.get()",
+    "eventlet": "import eventlet; eventlet.monkey_patch(); from eventlet import spawn; join = lambda task: task.wait()",
 }
 GREEN_JOB = """
     import warnings; warnings.simplefilter("ignore")

@@ -64,7 +64,7 @@ def test_the_thread_and_the_link_go_after_a_pause_and_come_back_for_the_next(wor
     def descriptors():
         """A Python that was built without getrandom keeps /dev/urandom open."""
         with contextlib.suppress(FileNotFoundError):
-            return sum(os.readlink(each) != "/dev/urandom" for each in Path(f"/proc/{job.pid}/fd").iterdir())
+            return sum(os.readlink(link) != "/dev/urandom" for link in Path(f"/proc/{job.pid}/fd").iterdir())
 
     for turn in "ab":
         world.ls(wait=1)
@@ -92,7 +92,7 @@ def test_a_reused_ray_worker_is_clean_again(on_ray):
         @ray.remote
         class Worker:
             def state(self):
-                ours = [each for each in psutil.Process().net_connections("all") if each.fd > 900]
+                ours = [link for link in psutil.Process().net_connections("all") if link.fd > 900]
                 return len(ours), sorted(thread.name for thread in threading.enumerate())
             def stop(self):
                 breakpoint()
@@ -179,7 +179,7 @@ def test_what_the_job_leaves_behind_is_flushed_and_finalized_as_without_raydbg(w
     assert job.finish().partition("\n")[2] == "'buffered\\n'\nfinalized\nfinalized\n"
 
 
-def test_a_child_that_a_side_thread_forked_ends_with_that_thread(world, mode):
+def test_a_child_that_a_second_thread_forked_ends_with_that_thread(world, mode):
     job = world.job(
         """
         import os, threading

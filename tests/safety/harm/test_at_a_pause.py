@@ -1,4 +1,4 @@
-"""What the user does at a pause, or an editor does unasked, neither hangs the job nor uses up its data."""
+"""What the user does at a pause, or an editor does automatically, neither hangs the job nor uses up its data."""
 
 import json
 
@@ -69,7 +69,7 @@ def test_an_editors_panes_run_no_iterator(world, broker):
     assert "used []" in job.finish()
 
 
-def test_info_runs_none_either(world, broker):
+def test_info_runs_no_iterator(world, broker):
     job, session = world.session(OWN_ITERATORS)
     assert session.run("info first") == "Queue of 2\n  [0]: int 7\n  [1]: int 8\n"
     assert "'a': int 7" in session.run("info queues[4]")
@@ -101,7 +101,7 @@ RANKS = """
         if os.fork() == 0:
             os.environ.update(RANK=str(rank), WORLD_SIZE="2", MASTER_ADDR="127.0.0.1", MASTER_PORT="FREE")
             dist.init_process_group("gloo")
-            alone = [dist.new_group([each]) for each in range(2)][rank]
+            alone = [dist.new_group([member]) for member in range(2)][rank]
             weight = distribute_tensor(torch.arange(4.0), init_device_mesh("cpu", (2,)), [Shard(0)])
             model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 1))
             total, loss, original = torch.ones(1), model(torch.ones(2)).sum(), dist.ProcessGroup.allreduce
@@ -119,10 +119,10 @@ def test_a_collective_runs_only_if_all_its_ranks_get_it(world, broker):
     source = RANKS.replace("PRELOAD", inside.PRELOAD).replace("FREE", str(free_port()))
     job = world.job(source, GLOO_SOCKET_IFNAME="lo", OMP_NUM_THREADS="1")
     world.ls(wait=2)
-    lone = ["dist.all_reduce(total)", "dist.barrier()", "weight.full_tensor()", "loss.backward()"]
-    lone += ["dist.recv(total, 1)", "dist.all_gather_object([0, 0], 1)"]
-    said = world.run("raydbg", "attach", "rank=0", *(f"-c!{each}" for each in lone))
-    assert (said.stdout + said.stderr).count("which rank 1 would never join") == len(lone)
+    collectives = ["dist.all_reduce(total)", "dist.barrier()", "weight.full_tensor()", "loss.backward()"]
+    collectives += ["dist.recv(total, 1)", "dist.all_gather_object([0, 0], 1)"]
+    said = world.run("raydbg", "attach", "rank=0", *(f"-c!{call}" for call in collectives))
+    assert (said.stdout + said.stderr).count("which rank 1 would never join") == len(collectives)
     assert "raydbg eval all" in world.cli("eval", "rank=1", "weight.full_tensor()", status=1)
     assert world.cli("eval", "rank=1", "dist.all_reduce(total, group=alone)").startswith("None")
     assert world.cli("eval", "all", "weight.full_tensor().tolist()") == "[0.0, 1.0, 2.0, 3.0]  ranks 0-1\n"

@@ -1,4 +1,4 @@
-"""What raydbg writes unasked stays within its quota, and an upgrade deletes nothing."""
+"""What raydbg writes automatically stays within its quota, and an upgrade deletes nothing."""
 
 import os
 import time

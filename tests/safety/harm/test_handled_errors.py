@@ -54,7 +54,7 @@ def test_the_last_of_many_errors_on_one_line_is_the_one_that_is_saved(world):
                 if attempt == 3:
                     raise
     """).finish(1)
-    assert [each["function"] for each in listed(world)] == ["work", "get"]
+    assert [row["function"] for row in listed(world)] == ["work", "get"]
     assert ask(world, "p attempt") == ["3"]
 
 
@@ -114,7 +114,7 @@ def test_no_note_lands_in_what_a_parent_reads_from_its_child(world, reader):
     source = f"import subprocess, sys, tempfile\nCHILD = [sys.executable, 'child.py']\nprint({reader}.strip())"
     log = world.job(source, RAYDBG_TIMEOUT="0").finish()
     assert (log.splitlines()[-1], "raydbg:" in log) == ("AssertionError: a wrong answer", False)
-    assert sorted(each["cause"] for each in listed(world)) == ["exception", "pause"]
+    assert sorted(row["cause"] for row in listed(world)) == ["exception", "pause"]
 
 
 def test_a_child_that_writes_to_the_jobs_log_still_has_its_note(world):
@@ -139,7 +139,7 @@ def test_a_loader_saves_only_the_sample_that_ends_the_job(world):
                 if step > 4:
                     raise
     """).finish(1)
-    assert [each["function"] for each in listed(world)] == ["__getitem__", "reraise"]
+    assert [row["function"] for row in listed(world)] == ["__getitem__", "reraise"]
     assert ask(world, "p sample.tolist()") == ["[5.0, 5.0]"]
 
 
@@ -154,7 +154,7 @@ def test_spawn_neither_saves_nor_pauses_for_its_ranks_end(world, broker, ending)
         mp.start_processes(run, start_method="fork")
     """
     world.job(source, RAYDBG_POST_MORTEM="1").finish(1)
-    assert [each["function"] for each in listed(world)] == ["run"] * ("raise" in ending)
+    assert [row["function"] for row in listed(world)] == (["run"] if "raise" in ending else [])
 
 
 @pytest.mark.torch

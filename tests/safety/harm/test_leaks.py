@@ -36,7 +36,7 @@ def overheard(world):
     return b"".join(found)
 
 
-def test_scouts_in_a_slurm_step_talk_in_cipher(world):
+def test_node_agents_in_a_slurm_step_encrypt_their_traffic(world):
     program(world, "srun", TAP)
     program(world, "squeue", "#!/bin/sh\necho 7 7 n1 train")
     program(world, "scontrol", "#!/bin/sh\necho n1")
@@ -46,7 +46,7 @@ def test_scouts_in_a_slurm_step_talk_in_cipher(world):
     assert not any(part in overheard(world) for part in (b"A-VALUE", b"word.upper", b"job.py"))
 
 
-def test_so_does_a_route_through_srun(world, broker):
+def test_a_route_through_srun_is_encrypted(world, broker):
     world.job(JOB.replace("print('up')", "breakpoint()"))
     world.ls(wait=1)
     route = ("--via", program(world, "in-job", TAP), "--remote-command", str(BIN / "raydbg"))

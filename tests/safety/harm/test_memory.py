@@ -183,7 +183,7 @@ def saved(sources, *, reads_devices):
     return [(array.node.get("kept", 0), array.node.get("why", "")) for array in found]
 
 
-def test_a_process_that_goes_on_has_no_device_read_unasked():
+def test_a_process_that_continues_has_its_devices_read_only_on_request():
     source = OnDevice()
     ((kept, why),) = saved([source], reads_devices=False)
     assert (kept, "raydbg snapshot" in why, source.touched) == (0, True, False)

@@ -10,7 +10,9 @@ from tests.support.editor import Gateway
 from tests.support.world import HOOK, eventually
 
 TRAIN = "import sys\nrate = 0.1\nsteps = 10\nraise ValueError(rate)\n"
-LOADED = "import sys; print(sorted(it for it in sys.modules['raydbg.worker_hook'].done if it in ('marker', 'guard')))"
+LOADED = (
+    "import sys; print(sorted(key for key in sys.modules['raydbg.worker_hook'].done if key in ('marker', 'guard')))"
+)
 
 
 @pytest.mark.parametrize(
@@ -75,7 +77,9 @@ EPOCHS = """
 
 
 @pytest.mark.parametrize(
-    ("statement", "variables"), [("breakpoint()", {}), ("return", {"RAYDBG_BREAK": "job.py:3"})], ids=["call", "point"]
+    ("statement", "variables"),
+    [("breakpoint()", {}), ("return", {"RAYDBG_BREAK": "job.py:3"})],
+    ids=["call", "setting"],
 )
 def test_a_forgotten_breakpoint_waits_once_in_each_run(world, broker, statement, variables):
     world.write(EPOCHS.replace("STATEMENT", statement))
@@ -85,7 +89,7 @@ def test_a_forgotten_breakpoint_waits_once_in_each_run(world, broker, statement,
 
 
 @pytest.mark.ray
-def test_on_ray_it_waits_once_though_the_workers_share_no_home(on_ray):
+def test_on_ray_a_forgotten_breakpoint_waits_once_though_the_workers_share_no_home(on_ray):
     source = """
         import os, ray
         @ray.remote(max_calls=1)

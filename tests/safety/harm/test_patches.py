@@ -16,7 +16,7 @@ def test_the_start_up_code_knows_every_library_of_the_table():
 
 
 def test_every_wrapper_passes_on_arguments_that_it_has_never_heard_of(world):
-    """In a job, since the rows have effects. What takes a debugger's place is left out, as that would pause."""
+    """This runs in a job, since patches have effects. A patch that replaces a debugger would pause, so is skipped."""
     log = world.job(f"""
         table = {inside.module("raydbg.worker_hook.startup.patches")}
         rows = [row for make in table.ALWAYS.values() for row in make() if row.name != "_post_mortem"]
@@ -59,7 +59,7 @@ def test_with_the_hook_off_nothing_of_raydbgs_is_in_place(world):
         import os, pdb, signal, sys, multiprocessing.pool
         os.environ["PYTHONBREAKPOINT"] = "raydbg.set_trace"
         functions = [type(os.environ).__setitem__, signal.set_wakeup_fd, pdb.Pdb.set_trace, sys.excepthook]
-        print([hasattr(each, "__wrapped__") for each in functions], sys.breakpointhook is sys.__breakpointhook__)
+        print([hasattr(func, "__wrapped__") for func in functions], sys.breakpointhook is sys.__breakpointhook__)
         print([name for name in sys.modules if name.startswith("raydbg")])
     """
     assert world.run(sys.executable, world.write(source)).stdout == "[False, False, False, False] True\n[]\n"

@@ -32,7 +32,7 @@ PATTERNS = {
 
 
 @pytest.mark.parametrize("pattern", PATTERNS.values(), ids=PATTERNS)
-def test_it_ends_as_it_does_without_the_hook(world, pattern):
+def test_a_job_ends_as_it_does_without_the_hook(world, pattern):
     def outcome(variables):
         environment = {**world.env, "SLURM_JOB_ID": "7", **variables}
         done = subprocess.run([sys.executable, file], env=environment, cwd=world.folder, capture_output=True)

@@ -23,10 +23,10 @@ READ_BACK = """
             os.environ.update(variables)
             before and __import__(before)
             dist.init_process_group("gloo", f"file://{os.getcwd()}/{name}.store", timedelta(seconds=120), 1, 0)
-            groups = [dist.new_group(timeout=timedelta(seconds=each)) for each in (10, 3610)] + [dist.new_group()]
+            groups = [dist.new_group(timeout=timedelta(seconds=seconds)) for seconds in (10, 3610)] + [dist.new_group()]
             after and __import__(after)
             store = dist.distributed_c10d._get_default_store()
-            print("read", name, *(int(of(each)) for each in (dist.group.WORLD, *groups)), store.timeout.seconds)
+            print("read", name, *(int(of(group)) for group in (dist.group.WORLD, *groups)), store.timeout.seconds)
             os._exit(0)
         os.wait()
 """
@@ -98,10 +98,8 @@ def test_a_pause_that_the_peers_were_not_ready_for_ends_in_time_even_with_a_clie
     said = world.error("attach", pause["id"], "-c", "import time", "-c", "while True: time.sleep(0.1)")
     assert "the other ranks would soon time out" in said
     assert job.finish().count("through") == 2
-    assert ([each["cause"] for each in listed(world)].count("pause"), ask(world, "p step", which="rank=0")) == (
-        1,
-        ["41"],
-    )
+    assert [row["cause"] for row in listed(world)].count("pause") == 1
+    assert ask(world, "p step", which="rank=0") == ["41"]
 
 
 @pytest.mark.slow
@@ -146,8 +144,8 @@ def test_arming_one_rank_raises_the_time_out_in_all_until_nothing_is_armed(world
     if command == "break":
         world.cli("clear", "all")
     world.cli("continue", "all")
-    with_none_armed = json.loads(world.cli("breakpoints", "--json")), eventually(lambda: time_outs() == ["12.0"] * 2)
-    assert with_none_armed == ([], True)
+    assert json.loads(world.cli("breakpoints", "--json")) == []
+    eventually(lambda: time_outs() == ["12.0"] * 2)
     (world.folder / "stop").touch()
     assert job.finish().count("through") == 2
 

@@ -1,4 +1,4 @@
-"""The switchboard on an event loop, with links that are only Mux objects."""
+"""The router on an event loop, with links that are only Mux objects."""
 
 import asyncio
 
@@ -28,11 +28,11 @@ def test_only_a_client_may_ask(router, role, request_):
 @pytest.mark.parametrize(
     ("role", "message"),
     [
-        *[("client", each) for each in (m.Announce([], 0.0), m.Withdraw([]), m.Skips([]))],
+        *[("client", message) for message in (m.Announce([], 0.0), m.Withdraw([]), m.Skips([]))],
         *[
-            (role, each)
+            (role, message)
             for role in ("client", "worker", "uplink")
-            for each in (m.Rule("", "", 1), m.Rekey(""), m.Hello())
+            for message in (m.Rule("", "", 1), m.Rekey(""), m.Hello())
         ],
     ],
 )
@@ -78,11 +78,11 @@ async def test_a_call_goes_down_each_link_once_and_comes_back_folded(router):
     client = Dialler(router, "client")
     stream = client.mux.open(m.Call(op="eval", deadline=0.5, brief=True))
     while (answers := stream.receive()) is None:
-        for each in (client, *uplinks, *uplinks):
-            each.pump()
+        for dialler in (client, *uplinks, *uplinks):
+            dialler.pump()
         await asyncio.sleep(0)
     assert asked == [1000, 1000]
-    assert [(each.value, each.count, each.ranks, len(each.ids)) for each in answers.groups] == [
+    assert [(group.value, group.count, group.ranks, len(group.ids)) for group in answers.groups] == [
         ("0.5", 2000, "0-999,2000-2999", 8),
         (None, 1000, "1000-1999", 8),
     ]

@@ -55,7 +55,7 @@ def frames(data):
 def dap_frames(data):
     def feed(pieces):
         reader = dap.Reader()
-        return [each for piece in pieces for each in reader.feed(piece)]
+        return [parsed for piece in pieces for parsed in reader.feed(piece)]
 
     split_anywhere(data, feed)
 
@@ -65,7 +65,8 @@ def words(data):
     with contextlib.suppress(BadInput):
         assert Selector(text).choose([ENTRY]) in ([], [ENTRY])
     with contextlib.suppress(BadInput):
-        assert parse_address((address := parse_address(text)).reveal()) == address
+        address = parse_address(text)
+        assert parse_address(address.reveal()) == address
     with contextlib.suppress(BadInput):
         assert formats.parse_duration(text) >= 0
     with contextlib.suppress(BadInput):
@@ -85,7 +86,8 @@ def _look_at(path):
 
 def snapshot_file(data):
     with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "x")).write_bytes(data)
+        path = Path(folder, "x")
+        path.write_bytes(data)
         _look_at(path)
 
 

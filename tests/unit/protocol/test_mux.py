@@ -134,7 +134,7 @@ def test_nested_messages_survive_the_wire():
 def test_any_frames_give_a_protocol_error_or_a_link_that_still_answers(noise):
     wire = Wire()
     try:
-        wire.far.receive(b"".join(frame(*each) for each in noise))
+        wire.far.receive(b"".join(frame(*fields) for fields in noise))
     except ProtocolError:
         return
     wire.far.drain()

@@ -116,7 +116,7 @@ def test_the_documented_states_are_those_of_the_table():
 def test_a_selector_of_several_parts(text, chosen):
     entries = [Entry("a", "work", job="7", rank=0), Entry("b", "work", job="7", rank=1)]
     entries.append(Entry("c", job="8", rank=0, labels={"tune.trial_name": "lr=0.1,depth=2"}))
-    assert "".join(each.id for each in Selector(text).choose(entries)) == chosen
+    assert "".join(entry.id for entry in Selector(text).choose(entries)) == chosen
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ def echo(*arguments, **options):
     return arguments, options
 
 
-def test_a_callback_that_raises_costs_a_warning_that_names_the_row_and_the_call_goes_on(rows, monkeypatch):
+def test_a_callback_that_raises_costs_a_warning_that_names_the_row_and_the_call_still_runs(rows, monkeypatch):
     warnings = []
     monkeypatch.setattr(guard, "warn", warnings.append)
     for row in rows:

@@ -30,7 +30,7 @@ def work():
     ("source", "value"),
     [
         ("count * scale", 20),
-        ("[each * count * scale for each in values]", [20, 40]),
+        ("[value * count * scale for value in values]", [20, 40]),
         ("(lambda: count)()", 2),
         ("  more = count + 1\n  more * 2", 6),
         ("more = 1", None),
@@ -43,7 +43,7 @@ def test_values(work, source, value):
 
 
 def test_an_assignment_reaches_the_running_code(work):
-    evaluate.run(work.gi_frame, "count = sum(each * count for each in values)")
+    evaluate.run(work.gi_frame, "count = sum(value * count for value in values)")
     assert next(work) == (6, 10)
 
 

@@ -85,7 +85,7 @@ def test_the_hook_costs_nothing_before_a_pause_and_one_link_and_thread_after(wor
     (world.folder / "go").touch()
     assert len({entry["thread"] for entry in world.ls(wait=3)}) == 3
     assert process.num_threads() == 1 + 3 + 1
-    assert [each.status for each in process.net_connections()] == ["ESTABLISHED"]
+    assert [connection.status for connection in process.net_connections()] == ["ESTABLISHED"]
     world.cli("continue", "all")
     job.finish()
 
@@ -202,7 +202,7 @@ def test_a_job_that_pauses_first_finds_a_broker_that_starts_later(world):
     job.finish()
 
 
-def test_a_lone_script_with_no_broker_gets_local_pdb(world):
+def test_a_single_script_with_no_broker_gets_local_pdb(world):
     terminal = world.terminal(sys.executable, world.write(SIMPLE), env=HOOK)
     for line in ("total = 4", "n"):
         terminal.enter(line)
@@ -236,7 +236,7 @@ def test_a_script_offers_its_terminal_but_its_child_does_not(world, broker):
         ("malformed", 2, "join string"),
     ],
 )
-def test_a_bad_address_gets_one_line_and_the_job_goes_on(world, broker, fault, status, cause):
+def test_a_bad_address_gets_one_line_and_the_job_continues(world, broker, fault, status, cause):
     address = world.address()
     if fault == "no broker":
         world.cli("broker", "stop")

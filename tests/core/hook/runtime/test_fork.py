@@ -8,7 +8,7 @@ from tests.support.world import PATIENCE, ROOT
 
 
 def test_a_child_gets_a_new_value_and_what_was_handed_down():
-    state = PerProcess(dict, lambda parents, childs: childs.update(kept=parents["kept"]))
+    state = PerProcess(dict, lambda in_parent, in_child: in_child.update(kept=in_parent["kept"]))
     state.value.update(kept=1, dropped=2)
     if (pid := os.fork()) == 0:
         os._exit(0 if state.value == {"kept": 1} else 1)
@@ -46,5 +46,5 @@ def test_a_child_has_none_of_its_parents_breakpoints(world, broker):
 
 def test_a_watched_process_has_watched_children(world, broker):
     job = world.job("import os, signal\nos.fork()\nsignal.pause()", RAYDBG_WATCH="1")
-    pids = {each["pid"] for each in world.ls("--running", wait=2)}
+    pids = {entry["pid"] for entry in world.ls("--running", wait=2)}
     assert (len(pids), job.pid in pids) == (2, True)

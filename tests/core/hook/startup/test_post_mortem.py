@@ -23,7 +23,7 @@ FAILS = """
     ],
     ids=["program", "thread", "child"],
 )
-def test_an_error_pauses_once_where_it_was_raised_and_then_goes_on(world, broker, start, status):
+def test_an_error_pauses_once_where_it_was_raised_and_then_propagates(world, broker, start, status):
     job = world.job(f"{FAILS}    {start}", RAYDBG_POST_MORTEM="yes")
     (entry,) = world.ls(wait=1)
     assert (entry["reason"], entry["exception"], entry["line"]) == ("exception", "ValueError: no x", 8)

@@ -74,10 +74,10 @@ def test_a_mistyped_name_gets_one_warning_in_a_whole_tree_of_processes(world, ot
         subprocess.run([sys.executable, "-c", "pass"])
         os.environ["RAYDBG_ZZZ"] = "1"
     """
-    assert python(world, source, RAYDBG_POSTMORTEM="1", **others).finish().splitlines() == [
-        "raydbg: RAYDBG_POSTMORTEM is ignored, since it is not a setting; did you mean RAYDBG_POST_MORTEM?",
-        *["raydbg: RAYDBG_ZZZ is ignored, since it is not a setting; docs/reference.md lists them"] * bool(others),
-    ]
+    warnings = ["raydbg: RAYDBG_POSTMORTEM is ignored, since it is not a setting; did you mean RAYDBG_POST_MORTEM?"]
+    if others:
+        warnings.append("raydbg: RAYDBG_ZZZ is ignored, since it is not a setting; docs/reference.md lists them")
+    assert python(world, source, RAYDBG_POSTMORTEM="1", **others).finish().splitlines() == warnings
 
 
 def test_what_kubernetes_sets_for_a_service_of_our_name_gets_no_warning(world):
@@ -98,7 +98,7 @@ def test_run_says_what_to_do_in_a_project_that_lacks_raydbg(world):
     assert world.run("raydbg", "run", "python", "-c", "pass").stderr == ""
 
 
-def test_a_program_can_turn_them_off_and_on_again(world, broker):
+def test_a_program_can_turn_pauses_off_and_on_again(world, broker):
     source = """
         import os
         os.environ.update(PYTHONBREAKPOINT="0", RAYDBG_POST_MORTEM="0")

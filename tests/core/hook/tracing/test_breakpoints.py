@@ -103,7 +103,7 @@ def test_an_owners_turn_ends_at_its_first_stop(table):
         ({"hits": HitRule(count_test=">= 3")}, [2, 3]),
         ({"hits": HitRule(most=2)}, [0, 1]),
         ({"condition": "missing", "on_error": "disable"}, []),
-        ({"condition": "any(each == number for each in (1, 2))"}, [1, 2]),
+        ({"condition": "any(wanted == number for wanted in (1, 2))"}, [1, 2]),
         ({"hits": HitRule(is_temporary=True), "condition": "number > 0"}, [1]),
     ],
 )
@@ -119,7 +119,8 @@ def test_a_functions_breakpoint_stops_on_its_first_line_and_not_at_its_def(table
 
 @pytest.mark.parametrize(("condition", "kind"), [("missing", NameError), ("1 +", SyntaxError), ("exit()", SystemExit)])
 def test_a_condition_that_fails_stops_the_thread_and_keeps_a_temporary_breakpoint(table, condition, kind):
-    recorder, condition = Recorder(), condition.replace("exit", "__import__('sys').exit")
+    recorder = Recorder()
+    condition = condition.replace("exit", "__import__('sys').exit")
     table.change("owner", add=[at(2, recorder, condition=condition, hits=HitRule(is_temporary=True))])
     assert indexes(run(table, "owner")) == [0, 1, 2, 3]
     assert {why.partition(":")[0] for why in recorder.failures} == {kind.__name__}

@@ -1,4 +1,4 @@
-"""The tracer alone: a script stands in for the user, and says how to go on at each stop."""
+"""The tracer alone: a script stands in for the user, and says how to resume at each stop."""
 
 import sys
 import threading
@@ -32,10 +32,11 @@ def main(start):
 
 
 class Run:
-    """Runs `main` on a thread of its own. The first motion is for the start; after the last, it continues."""
+    """Runs `main` on a thread of its own. The first step plan is for the start; after the last, it continues."""
 
-    def __init__(self, *motions, lines=(), jobs_tracer=None):
-        self.stops, self.result, self._plans = [], [], list(motions)
+    def __init__(self, *plans, lines=(), jobs_tracer=None):
+        self.stops, self.result = [], []
+        self._plans = list(plans)
         self.tracer = Tracer(self._on_stop, jobs_tracer)
         self.tracer.owners = (self,)
         table.value.change(self, add=[Breakpoint(BreakpointSpec(places.Line("job.py".__eq__, line))) for line in lines])
@@ -58,8 +59,8 @@ class Run:
         self.tracer.release(threading.get_ident())
 
     def resume(self, frame, *, mid_line=False, returning=False):
-        go, options = self._plans.pop(0) if self._plans else (StepKind.CONTINUE, {})
-        plan = StepPlan(go, None if go is StepKind.STEP else frame, **options)
+        kind, options = self._plans.pop(0) if self._plans else (StepKind.CONTINUE, {})
+        plan = StepPlan(kind, None if kind is StepKind.STEP else frame, **options)
         if returning:
             plan = self.tracer.past_return(plan, frame)
         return partial(self.tracer.resume, plan, frame, mid_line=mid_line)
@@ -70,7 +71,9 @@ class Run:
         return self.resume(stop.frame, returning=stop.cause is Cause.RETURN)
 
 
-STEP, NEXT, RETURN, CONTINUE = ((go, {}) for go in (StepKind.STEP, StepKind.NEXT, StepKind.RETURN, StepKind.CONTINUE))
+STEP, NEXT, RETURN, CONTINUE = (
+    (kind, {}) for kind in (StepKind.STEP, StepKind.NEXT, StepKind.RETURN, StepKind.CONTINUE)
+)
 
 
 def test_step_enters_a_call_and_stops_at_its_return():
@@ -142,10 +145,12 @@ def test_a_visit_runs_on_the_other_thread(spinning):
 
 
 def test_two_visits_to_a_blocked_thread_both_run_and_a_cancelled_one_does_not():
-    seen, gate, waiting = [], threading.Lock(), []
+    seen, waiting = [], []
+    gate = threading.Lock()
 
     def wait():
-        waiting.append(True) or gate.acquire()
+        waiting.append(True)
+        gate.acquire()
         waiting.clear()
 
     thread = threading.Thread(target=wait)

@@ -37,7 +37,7 @@ class Rank:
 
 class LocalAsker:
     def __init__(self, ranks, expression="state", *, rounds_of_sums=100):
-        """After so many rounds of block sums, the ranks stop answering."""
+        """The ranks stop answering after `rounds_of_sums` rounds of block sums."""
         self.entries = [Entry(f"p{number}", rank=number, pid=number, job="4711") for number in range(len(ranks))]
         self._ranks, self._expression, self._rounds_left = ranks, expression, rounds_of_sums
 

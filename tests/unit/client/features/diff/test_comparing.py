@@ -310,10 +310,10 @@ def test_only_the_first_ten_tensors_are_measured_and_twenty_are_shown():
 
 
 @pytest.mark.parametrize(
-    ("gap", "shown"), [(0.03, "3e-2"), (0.13, "1.3e-1"), (1, "1"), (2.5, "2.5"), (10, "1e1"), (1e-10, "1e-10")]
+    ("difference", "shown"), [(0.03, "3e-2"), (0.13, "1.3e-1"), (1, "1"), (2.5, "2.5"), (10, "1e1"), (1e-10, "1e-10")]
 )
-def test_the_largest_difference_has_two_digits(gap, shown):
-    assert diff([ZEROS, ZEROS, ZEROS + gap]).text == f"state differs on rank 2 (max {shown})"
+def test_the_largest_difference_has_two_digits(difference, shown):
+    assert diff([ZEROS, ZEROS, ZEROS + difference]).text == f"state differs on rank 2 (max {shown})"
 
 
 @pytest.mark.parametrize(

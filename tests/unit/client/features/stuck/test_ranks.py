@@ -54,7 +54,7 @@ def in_group(group, op, inputs=""):
 
 
 def spinning(*lines):
-    """As a thread does that waits for a GPU, if it is on one line."""
+    """A busy thread on these lines. On a single line, it looks like a thread that waits for a GPU."""
     return SampledThread("MainThread", [Place([code("main", line)], 1 / len(lines)) for line in lines], busy=True)
 
 
@@ -114,7 +114,7 @@ CASES = {
         [2],
         "These are different collectives",
     ),
-    "mismatch, while the shapes still stand": (
+    "mismatch, while the shapes still differ": (
         after_async_calls([[REDUCE], [REDUCE, NARROW], [BARRIER, NARROW], [REDUCE, WIDE]]),
         "collective",
         [2, 3],

@@ -25,7 +25,7 @@ class _Storage:
 
 
 class Tensor:
-    """It has the methods with which the judge copies, marks and follows a tensor."""
+    """A fake tensor, which has the methods with which the judge copies, marks and follows a tensor."""
 
     def __init__(self, state=FINITE, elements=8):
         self._storage, self._elements = _Storage(state), elements
@@ -59,7 +59,7 @@ class Tensor:
         return 0
 
     def tolist(self):
-        """As the least and the greatest element of an input that has been overwritten."""
+        """The least and the greatest element, as the judge reads them for an input that has been overwritten."""
         return [-3.0, 5.0]
 
 
@@ -85,7 +85,7 @@ class Line:
     number: int
     source: str = ""
     module: str = ""
-    masks_its_nans: bool = False  # It calls a function that makes NaNs and then drops them.
+    masks_its_nans: bool = False  # The line calls a function that makes NaNs and then drops them.
     scales_a_loss: bool = False
     is_custom_backward: bool = False
     f_lasti: int = 0
@@ -109,7 +109,9 @@ class Job:
     def __init__(self, monkeypatch):
         self.line = Line(1)
         self.stops: list[Stop] = []
-        self._nodes_made, self._running_node, self._after_backward = 0, None, []
+        self._nodes_made = 0
+        self._running_node = None
+        self._after_backward = []
         monkeypatch.setattr(marks.Mark, "any_was_put", False)
         monkeypatch.setattr(marks.Mark, "any_nan_was_seen", False)
         monkeypatch.setattr(places, "of", lambda frame: self.line)

@@ -229,19 +229,19 @@ def overflowing_step(job):
 
 
 @pytest.mark.parametrize(("scale", "stops"), [(2.0**16, False), (1.0, False), (2.0**-9, False), (2.0**-10, True)])
-def test_overflows_are_excused_until_gradscalers_scale_is_too_small_to_be_their_cause(job, scale, stops):
+def test_overflows_are_exempt_until_gradscalers_scale_is_too_small_to_be_their_cause(job, scale, stops):
     job.scale_loss(scale)
     overflowing_step(job)
     assert [stop.line for stop in job.stops][:1] == ([62] if stops else [])
 
 
-def test_gradscaler_excuses_nothing_in_the_forward_pass(job):
+def test_gradscaler_exempts_nothing_in_the_forward_pass(job):
     job.scale_loss(2.0**16)
     division(job)
     assert [stop.line for stop in job.stops] == [10]
 
 
-def test_gradscaler_excuses_nothing_after_its_update(job):
+def test_gradscaler_exempts_nothing_after_its_update(job):
     job.scale_loss(2.0**16)
     job.at(91).run("_amp_update_scale_", Tensor())
     backward(job)

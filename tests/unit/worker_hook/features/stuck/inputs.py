@@ -28,7 +28,7 @@ class Rank:
     is_recorded: bool = True  # The flight recorder has neither gloo's `recv` nor the making of a group.
     paused_until: float = 0.0
     counter_lags: bool = False  # In another group, torch's counter shows a call that has long ended.
-    step_seconds: float = math.inf  # It ends a collective this often.
+    step_seconds: float = math.inf  # The rank ends a collective this often.
 
 
 class _Store:
@@ -69,7 +69,9 @@ class Job:
         for rank, own_watchdog in zip(ranks, self._watchdogs):
             own_watchdog.open_set_ups = int(rank.op == "new_group")
         self._next_ticks = [number / 100 for number in range(len(ranks))]
-        self._number, self._side_work, self._claims = 0, [], set()
+        self._number = 0  # The rank whose watchdog is running.
+        self._background_work = []
+        self._claims = set()
         monkeypatch.setenv("RAYDBG_HANG", hang)
         self._stand_in_for_the_process(monkeypatch)
 
@@ -81,13 +83,13 @@ class Job:
         return [moment for moment, text in self.messages if phrase in text]
 
     def run(self, seconds):
-        """It also stands for `time.sleep`, since the other ranks go on while one sleeps."""
+        """Advance the clock. This also replaces `time.sleep`, since the other ranks run while one sleeps."""
         end, caller = self.now + seconds, self._number
         while (due := min(self._next_ticks)) <= end:
             self.now, self._number = due, self._next_ticks.index(due)
             self._next_ticks[self._number] = due + self._watchdogs[self._number].tick()
-            while self._side_work:
-                self._side_work.pop()()
+            while self._background_work:
+                self._background_work.pop()()
         self.now, self._number = max(self.now, end), caller
         return self
 
@@ -129,7 +131,7 @@ class Job:
         debugger = SimpleNamespace(has_stopped_thread=lambda: self.now < self._rank.paused_until)
         stand_ins = {
             "time": SimpleNamespace(monotonic=lambda: self.now, time=lambda: _EPOCH + self.now, sleep=self.run),
-            "threads": SimpleNamespace(start=self._side_work.append, of_the_job=lambda: [(None, None)]),
+            "threads": SimpleNamespace(start=self._background_work.append, of_the_job=lambda: [(None, None)]),
             "collectives_adapter": SimpleNamespace(
                 progress=self._progress,
                 calls_of=lambda frame: self._is_waiting(),
