@@ -5,7 +5,7 @@ import sys
 import time
 
 from tests.support.cluster import Cluster
-from tests.support.world import PATIENCE, eventually
+from tests.support.world import TIMEOUT, eventually
 
 from .measure import Samples, milliseconds, new_world, number_after
 
@@ -58,7 +58,7 @@ def first_pause(samples):
                 job = world.job(TASK.format(folder=world.folder))
                 client = world.client()
                 eventually(lambda client=client: client.scan())
-                client.ls(wait=1, timeout=PATIENCE)
+                client.ls(wait=1, timeout=TIMEOUT)
                 took = time.time() - number_after("reached", (world.folder / "reached").read_text())
                 samples.add("A first pause on Ray, until it is listed", who, "s", took)
                 client.resume("all")

@@ -13,7 +13,7 @@ import pytest
 import raydbg
 from tests.support import loops
 from tests.support.network import Network
-from tests.support.world import PATIENCE, eventually, free_port
+from tests.support.world import TIMEOUT, eventually, free_port
 
 PROCESSES, FAULTS, WARM_UP = 50, 1000, 200
 JOB = f"""
@@ -60,7 +60,7 @@ def disturb(kind, client, pid, line, cut_link):
     on = f"pid={pid}"
     if kind == "breakpoint":
         armed = client.set_breakpoint(line, on=on)
-        client.ls(on, wait=1, timeout=PATIENCE)
+        client.ls(on, wait=1, timeout=TIMEOUT)
         cut_link()
         assert eventually(lambda: answers(client.eval, on, "total == sum(range(step))")) == ["True"]
         client.clear(armed.id)
@@ -96,7 +96,7 @@ def test_soak(world):
     workers, clients = (world.cleanup.enter_context(contextlib.closing(Network(port))) for _ in range(2))
     address = world.address()
     job = world.job(JOB, RAYDBG_ADDRESS=workers.through(address))
-    entries = watcher.ls(wait=PROCESSES, timeout=PATIENCE)
+    entries = watcher.ls(wait=PROCESSES, timeout=TIMEOUT)
     running = loops.start(
         world, loops.COUNTING, RUNNING, name="running.py", ups=RUNNERS, RAYDBG_ADDRESS=workers.through(address)
     )
@@ -112,7 +112,7 @@ def test_soak(world):
         eventually(
             lambda: all(map(loops.is_at_rest, runners)), "the running processes to have no thread or socket of ours"
         )
-        assert {entry.id for entry in watcher.ls(wait=PROCESSES, timeout=PATIENCE)} == {entry.id for entry in entries}
+        assert {entry.id for entry in watcher.ls(wait=PROCESSES, timeout=TIMEOUT)} == {entry.id for entry in entries}
         processes = [psutil.Process(entry.pid) for entry in entries]
         eventually(lambda: len({process.num_fds() for process in processes}) == 1, "links to settle")
         measures = (lambda process: process.memory_info().rss >> 10, psutil.Process.num_threads, psutil.Process.num_fds)
@@ -133,7 +133,7 @@ def test_soak(world):
             runner = chance.choice(runners)
             disturb(kind, watcher, runner.pid, line, partial(cut_link_of, runner.pid))
             continue
-        watcher.ls(entry.id, wait=1, timeout=PATIENCE)
+        watcher.ls(entry.id, wait=1, timeout=TIMEOUT)
         with raydbg.Client(clients.through(address)) as client:
             session = client.attach(entry)
             session.run("runs += 1")
@@ -158,11 +158,11 @@ def test_soak(world):
                 broker.wait()
                 broker = world.broker("--port", port)
             if survives:
-                session.read(PATIENCE)
-                assert session.run("runs", PATIENCE).endswith(f"{ran[entry.rank]}\n"), (number, kind)
+                session.read(TIMEOUT)
+                assert session.run("runs", TIMEOUT).endswith(f"{ran[entry.rank]}\n"), (number, kind)
                 session.close()
         if kind in ("broker", "all links"):
-            watcher.ls(wait=PROCESSES, timeout=PATIENCE)
+            watcher.ls(wait=PROCESSES, timeout=TIMEOUT)
     late = usage()
     print(f"\nfaults: {dict(kinds)}\nKiB, threads, descriptors (largest worker, then broker): {early} -> {late}")
     growth = [after - before for before, after in zip(early, late)]

@@ -7,7 +7,7 @@ import threading
 
 from raydbg.protocol import dap
 
-from .world import PATIENCE, eventually, free_port
+from .world import TIMEOUT, eventually, free_port
 
 
 class Editor:
@@ -53,7 +53,7 @@ class Editor:
             return next((message for message in list(self.messages) if wanted.items() <= message.items()), None)
 
         with self._arrived:
-            found = self._arrived.wait_for(find, PATIENCE)
+            found = self._arrived.wait_for(find, TIMEOUT)
         assert found, f"gave up waiting for {wanted} among {self.messages}"
         self.messages.remove(found)
         return found

@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 
 from . import hangs
-from .world import HOOK, PATIENCE, line_of
+from .world import HOOK, TIMEOUT, line_of
 
 # Each step adds its own number, so a step that is lost or run twice shows in the total.
 COUNTING = """
@@ -40,7 +40,7 @@ def first(lines, how_many):
 
 
 def pauses(client, how_many=1):
-    return client.ls(wait=how_many, timeout=PATIENCE)
+    return client.ls(wait=how_many, timeout=TIMEOUT)
 
 
 def finish(world, job):

@@ -18,7 +18,7 @@ import raydbg
 from raydbg.worker_hook import FAULT_HEADING
 
 # Seconds. Every wait in the tests is for a condition, and gives up after this long.
-PATIENCE = int(os.environ.get("TEST_PATIENCE", "90"))
+TIMEOUT = int(os.environ.get("TEST_TIMEOUT", "90"))
 ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
 _WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
@@ -26,7 +26,7 @@ _PORTS = iter(range(25000 + 500 * _WORKER, 25500 + 500 * _WORKER))
 HOOK = {"PYTHONBREAKPOINT": "raydbg.set_trace"}
 
 
-def eventually(condition, what="the condition", timeout=PATIENCE):
+def eventually(condition, what="the condition", timeout=TIMEOUT):
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what() if callable(what) else what}"
@@ -178,7 +178,7 @@ class World:
             text=True,
             env={**self.env, **(env or {})},
             cwd=self.folder,
-            timeout=2 * PATIENCE,
+            timeout=2 * TIMEOUT,
             start_new_session=True,
         )
         assert done.returncode == status, done.stdout + done.stderr
@@ -192,7 +192,7 @@ class World:
         return self.run("raydbg", *arguments, status=status, **options).stderr
 
     def ls(self, *arguments, wait=None, **options):
-        waiting = () if wait is None else ("--wait", wait, "--timeout", PATIENCE)
+        waiting = () if wait is None else ("--wait", wait, "--timeout", TIMEOUT)
         return json.loads(self.cli("ls", "--json", *arguments, *waiting, **options))
 
     def attach(self, selector, *commands, **options):
@@ -214,7 +214,7 @@ class World:
         """Start a job and attach to its first pause."""
         job = self.job(source, **variables)
         client = self.client()
-        return job, client.attach(client.ls(f"pid={job.pid}", wait=1, timeout=PATIENCE)[0])
+        return job, client.attach(client.ls(f"pid={job.pid}", wait=1, timeout=TIMEOUT)[0])
 
     def terminal(self, *command, env=None):
         from .terminal import Terminal

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.world import PATIENCE, free_port, need
+from tests.support.world import TIMEOUT, free_port, need
 
 SETTINGS = {
     "chat.disableAIFeatures": True,
@@ -52,7 +52,7 @@ def open_in_vscode(world):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=BROWSER_FLAGS)
         page = browser.new_page(viewport={"width": 1200, "height": 760})
-        page.set_default_timeout(PATIENCE * 1000)
+        page.set_default_timeout(TIMEOUT * 1000)
 
         def open_folder(folder):
             process.says("HTTP server listening")

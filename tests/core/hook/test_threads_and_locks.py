@@ -9,7 +9,7 @@ import pytest
 from raydbg.protocol import operations
 from tests.support import inside
 from tests.support.editor import Gateway
-from tests.support.world import PATIENCE, ROOT
+from tests.support.world import ROOT, TIMEOUT
 
 # Records which of our locks are made, which is taken inside which, and where the job's code and Ray's run.
 SPY = """
@@ -185,9 +185,9 @@ def test_ray_is_never_called_on_the_link_thread_or_under_a_lock_that_it_takes(on
         spy.report("seen")
     """)
     job, client = on_ray.start(sys.executable, file), on_ray.client()
-    client.ls(f"pid={job.pid}", running=True, wait=1, timeout=PATIENCE)
+    client.ls(f"pid={job.pid}", running=True, wait=1, timeout=TIMEOUT)
     client.pause(f"pid={job.pid}")
-    client.ls(wait=1, timeout=PATIENCE)
+    client.ls(wait=1, timeout=TIMEOUT)
     assert "was deleted" in client.call(operations.PREVIEW, None, "all")[0].value
     editor = Gateway(on_ray).editor().attach(breakpoints={on_ray.write("other = 1", "laptop/job.py"): [{"line": 1}]})
     editor.stop()

@@ -300,6 +300,7 @@ def test_the_port_refuses_another_user(world):
 
 
 @pytest.mark.ray
+@pytest.mark.exhaustive
 def test_on_ray_with_a_working_dir(on_ray):
     library = on_ray.write(
         "def work(value):\n    breakpoint()\n    value += 1\n    return value", "project/pkg/steps.py"

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.support.world import HOOK, PATIENCE, line_of, variant
+from tests.support.world import HOOK, TIMEOUT, line_of, variant
 
 pytestmark = pytest.mark.ray
 
@@ -124,7 +124,7 @@ def test_source_that_is_not_on_the_worker(on_ray, origin):
         cells += f"shell.run_cell({SOURCE!r}); shell.run_cell({call!r})"
         job = on_ray.start(sys.executable, "-c", cells, env=HOOK)
     client = on_ray.client()
-    session = client.attach(client.ls(wait=1, timeout=PATIENCE)[0])
+    session = client.attach(client.ls(wait=1, timeout=TIMEOUT)[0])
     shown = [session.run(command) for command in ("l", "ll", "w")]
     assert ['marker = "as it ran"' in text for text in shown] == [True, True, False]
     assert "***" not in "".join(shown)

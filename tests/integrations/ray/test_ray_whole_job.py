@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from tests.support.cluster import Cluster
-from tests.support.world import PATIENCE, World, eventually, free_port
+from tests.support.world import TIMEOUT, World, eventually, free_port
 
 pytestmark = pytest.mark.ray
 
@@ -45,7 +45,7 @@ def test_cancel_and_kill_end_a_pause_and_free_its_cpu_and_ray_shows_who_holds_it
         print(ray.get(last))
     """)
     client = on_ray.client()
-    entries = client.ls(wait=2, timeout=PATIENCE)
+    entries = client.ls(wait=2, timeout=TIMEOUT)
     (on_ray.folder / "queue").touch()
     query = "from ray.util.state import list_tasks; "
     query += "print(sorted(t.name for t in list_tasks(detail=True) if t.is_debugger_paused))"

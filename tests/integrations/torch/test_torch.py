@@ -72,6 +72,7 @@ def test_two_ranks_step_over_a_collective_and_one_outstays_the_time_out(world, b
     assert job.finish().count("sum 4.0") == 2
 
 
+@pytest.mark.exhaustive
 def test_stacks_shows_the_rank_that_skipped_a_barrier(world, broker):
     example = EXAMPLES / "skipped_barrier.py"
     job = torchrun(world, 3, example, RAYDBG_WATCH="1")

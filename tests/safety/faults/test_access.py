@@ -17,7 +17,7 @@ from raydbg.protocol import frames
 from raydbg.protocol.address import parse_address
 from raydbg.protocol.messages import SUBPROTOCOL
 from raydbg.transport.dial import dial
-from tests.support.world import PATIENCE, command_of, eventually
+from tests.support.world import TIMEOUT, command_of, eventually
 
 UPGRADE = {
     "Connection": "Upgrade",
@@ -143,8 +143,7 @@ def test_connections_that_show_no_token_are_dropped_and_crowd_out_nobody(world):
     endpoint = parse_address(world.address()).endpoints[0]
     with contextlib.ExitStack() as stack:
         idle = [
-            stack.enter_context(socket.create_connection(endpoint, PATIENCE))
-            for _ in range(limits.UNAUTHENTICATED + 50)
+            stack.enter_context(socket.create_connection(endpoint, TIMEOUT)) for _ in range(limits.UNAUTHENTICATED + 50)
         ]
         assert world.ls() == []
         assert psutil.Process(broker.pid).num_fds() < limits.UNAUTHENTICATED + 25

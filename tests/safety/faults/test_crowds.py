@@ -16,7 +16,7 @@ from raydbg.protocol.ls_entry import Entry
 from raydbg.transport.dial import dial
 from raydbg.transport.reactor import Link, Reactor
 from tests.support.network import Network
-from tests.support.world import PATIENCE, eventually
+from tests.support.world import TIMEOUT, eventually
 
 
 @pytest.fixture
@@ -46,7 +46,7 @@ def test_a_host_that_takes_the_connection_gets_time_for_its_handshake(world, net
     with pytest.raises(Unreachable, match="no reply"):
         dial(address, timeout=0.1)
     threading.Timer(1, network.open.set).start()
-    dial(address, timeout=0.1, grace=PATIENCE).connection.close()
+    dial(address, timeout=0.1, grace=TIMEOUT).connection.close()
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", ""], ids=["IPv4", "every address"])
@@ -75,7 +75,7 @@ def test_a_resting_link_pings_only_after_it_has_spoken(world, broker, may_rest):
 
     def pings_in_ten_beats():
         pings.clear()
-        assert reactor.wait(lambda: pings and mux.settled, PATIENCE)
+        assert reactor.wait(lambda: pings and mux.settled, TIMEOUT)
         pings.clear()
         for _ in range(10):
             beat = threading.Event()

@@ -10,7 +10,7 @@ import pytest
 from tests.support import inside
 from tests.support.editor import Editor
 from tests.support.network import Network
-from tests.support.world import PATIENCE, eventually, free_port, variant
+from tests.support.world import TIMEOUT, eventually, free_port, variant
 
 JOB = """
     import os, time
@@ -186,7 +186,7 @@ def test_a_client_notices_a_silent_link_and_sends_a_lost_command_once(world):
         assert "stopped answering" in eventually(lambda: session.event(1)).text
         network.cut()
         network.open.set()
-        assert session.read(PATIENCE).endswith("[1]\n")
+        assert session.read(TIMEOUT).endswith("[1]\n")
         assert session.run("runs") == "[1]\n"
     assert job.poll() is None
 

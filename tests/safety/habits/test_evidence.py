@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.support.world import PATIENCE, eventually
+from tests.support.world import TIMEOUT, eventually
 
 FAILS = """
     import multiprocessing, raydbg, threading
@@ -33,7 +33,7 @@ def test_the_traceback_is_in_the_log_before_the_wait_and_as_python_prints_it(wor
     assert "\nValueError: the cause\n" in job.says("Attach with")
     world.cli("continue", "all")
     bare = world.start(sys.executable, world.folder / "job.py")
-    lines = job.finish(bare.wait(PATIENCE)).splitlines(True)
+    lines = job.finish(bare.wait(TIMEOUT)).splitlines(True)
     assert "".join(line for line in lines if not line.startswith("raydbg: ")) == bare.output
 
 
@@ -71,7 +71,7 @@ def test_threads_that_fail_one_after_another_each_pause(world, broker, kind):
     )
     client = world.client()
     for _ in range(12):
-        client.resume(client.ls(wait=1, timeout=PATIENCE)[0].id)
+        client.resume(client.ls(wait=1, timeout=TIMEOUT)[0].id)
     job.finish()
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import inside
 from tests.support.editor import Gateway
-from tests.support.world import PATIENCE
+from tests.support.world import TIMEOUT
 
 from .test_looking import expand, locals_of
 
@@ -159,6 +159,6 @@ def test_an_error_that_cannot_be_put_into_words(world, broker, failure):
             raydbg.post_mortem()
         print("ok")
     """)
-    assert world.client().ls(wait=1, timeout=PATIENCE)[0].exception == "Odd"
+    assert world.client().ls(wait=1, timeout=TIMEOUT)[0].exception == "Odd"
     world.attach("all", "raise Odd", "c")
     assert ("raydbg: testing (Odd" in job.finish(), job.output.endswith("ok\n")) == (True, True)

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.support.editor import Gateway
-from tests.support.world import HOOK, PATIENCE, eventually
+from tests.support.world import HOOK, TIMEOUT, eventually
 
 FREES = """
     import gc, os, time, weakref
@@ -254,10 +254,10 @@ def test_coverage_loses_no_line_to_raydbg_pause(world, broker, core):
     world.run("mkfifo", "gate")
     job = under_coverage(world, core, "print('up'); open('gate').read()", {"RAYDBG_WATCH": "1"})
     client = world.client()
-    client.ls(running=True, wait=1, timeout=PATIENCE)
+    client.ls(running=True, wait=1, timeout=TIMEOUT)
     job.says("up")
     client.pause("all", deadline=1)
     (world.folder / "gate").write_text("")
-    assert client.ls(wait=1, timeout=PATIENCE)[0].line == 9
+    assert client.ls(wait=1, timeout=TIMEOUT)[0].line == 9
     client.resume("all")
     assert (job.finish().count("\n"), missing_lines(world)) == (2, [])

@@ -5,7 +5,7 @@ import json
 import psutil
 import pytest
 
-from tests.support.world import PATIENCE, eventually
+from tests.support.world import TIMEOUT, eventually
 
 BLOCKED = "print('up')\nopen('gate').read()\nprint('through')"
 
@@ -113,7 +113,7 @@ def test_ctrl_c_gets_a_prompt_past_commands_that_run_on(world, broker):
 def test_the_skip_counts_of_a_job_leave_with_it(world, broker):
     source = "import signal\nfor _ in range(3): breakpoint()\nprint('through')\nsignal.pause()"
     jobs = [world.job(source, f"{name}.py") for name in ("plain", "whole")]
-    world.client().ls(wait=2, timeout=PATIENCE)
+    world.client().ls(wait=2, timeout=TIMEOUT)
     world.cli("continue", "plain.py", "--mute")
     world.cli("continue", "whole.py", "--mute", "--job")
     eventually(lambda: world.cli("ls").count("Skipped 2 hits") == 2)

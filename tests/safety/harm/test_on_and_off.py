@@ -7,7 +7,11 @@ import pytest
 from tests.support import workloads
 from tests.support.world import HOOK
 
-NEEDS = {"ddp": [pytest.mark.torch], "loader": [pytest.mark.torch], "ray_retries": [pytest.mark.ray]}
+MARKS = {
+    "ddp": [pytest.mark.torch],
+    "loader": [pytest.mark.torch, pytest.mark.exhaustive],
+    "ray_retries": [pytest.mark.ray],
+}
 
 
 def lines_of(log):
@@ -16,7 +20,7 @@ def lines_of(log):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [pytest.param(name, marks=NEEDS.get(name, [])) for name in workloads.STATUS_OF])
+@pytest.mark.parametrize("name", [pytest.param(name, marks=MARKS.get(name, [])) for name in workloads.STATUS_OF])
 def test_the_hook_makes_no_difference(world, name):
     off, on = (workloads.start(world, name, variables).finish(workloads.STATUS_OF[name]) for variables in ({}, HOOK))
     assert "result " in off

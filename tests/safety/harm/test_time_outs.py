@@ -103,6 +103,7 @@ def test_a_pause_that_the_peers_were_not_ready_for_ends_in_time_even_with_a_clie
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_pause_ends_in_time_also_in_groups_that_were_made_with_the_hook_off(world, broker):
     lines = ["rank or __import__('raydbg').set_trace()", "dist.all_reduce(torch.ones(1))"]
     log = two_ranks(world, 12, *lines, PYTHONBREAKPOINT="").finish()
@@ -110,6 +111,7 @@ def test_a_pause_ends_in_time_also_in_groups_that_were_made_with_the_hook_off(wo
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_peer_that_has_waited_already_shortens_the_pause(world, broker):
     job = two_ranks(world, 24, "rank or time.sleep(11)", "rank or hidden()", "dist.all_reduce(torch.ones(1))")
     assert "runs on from job.py" in job.finish()

@@ -4,7 +4,7 @@ import os
 import re
 
 from raydbg.worker_hook.runtime.fork import PerProcess
-from tests.support.world import PATIENCE, ROOT
+from tests.support.world import ROOT, TIMEOUT
 
 
 def test_a_child_gets_a_new_value_and_what_was_handed_down():
@@ -36,7 +36,7 @@ def test_a_child_has_none_of_its_parents_breakpoints(world, broker):
     parent.run("b 3")
     parent.send("c")
     client = world.client()
-    child = client.attach(client.ls("job.py:6", wait=1, timeout=PATIENCE)[0])
+    child = client.attach(client.ls("job.py:6", wait=1, timeout=TIMEOUT)[0])
     assert child.run("b") == ""
     assert child.run("b 8").startswith("Breakpoint 1 at")
     assert "job.py(8)" in child.run("c")

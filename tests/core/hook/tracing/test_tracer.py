@@ -13,7 +13,7 @@ from raydbg.worker_hook.core.tracing.step_plan import StepKind, StepPlan
 from raydbg.worker_hook.core.tracing.stop import Cause
 from raydbg.worker_hook.core.tracing.tracer import Tracer
 from raydbg.worker_hook.cpython import visits
-from tests.support.world import PATIENCE, eventually
+from tests.support.world import TIMEOUT, eventually
 
 SOURCE = """\
 def double(number):
@@ -48,7 +48,7 @@ class Run:
         exec("def target(): main(start); run.tracer_after = sys.gettrace(); run.release()", ours)
         thread = threading.Thread(target=ours["target"])
         thread.start()
-        thread.join(PATIENCE)
+        thread.join(TIMEOUT)
         table.value.clear(self)
 
     @property
@@ -161,5 +161,5 @@ def test_two_visits_to_a_blocked_thread_both_run_and_a_cancelled_one_does_not():
         visits.cancel(thread.ident)
         for name in ("first", "second"):
             visits.visit(thread.ident, lambda frame, name=name: seen.append(name))
-    thread.join(PATIENCE)
+    thread.join(TIMEOUT)
     assert seen == ["first", "second"]
