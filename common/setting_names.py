@@ -1,6 +1,6 @@
 """The one table of the RAYDBG_* variables that a user may set in a job. docs/reference.md describes each.
 
-Start-up cannot afford to import it, so `worker_hook/__init__.py` and `src/_raydbg_start.py` have copies, which a test
+Start-up cannot afford to import it, so `worker_hook/__init__.py` and `src/_raydbg_startup.py` have copies, which a test
 compares with it.
 """
 

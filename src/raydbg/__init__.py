@@ -33,7 +33,7 @@ _MODULES = {
     "Entry": "protocol.ls_entry",
     "RaydbgError": "common.errors",
     "Unreachable": "common.errors",
-    "follow_settings": "worker_hook.startup.boot",  # Only for _raydbg_start.py.
+    "follow_settings": "worker_hook.startup.boot",  # Only for _raydbg_startup.py.
     "follow_environment": "worker_hook.startup.boot",  # Only for _raydbg_ipython.py.
     "catch_nan": "worker_hook.startup.boot",
     "install": "worker_hook.startup.boot",

@@ -16,7 +16,7 @@ def test_the_hooks_copies():
 
 
 def test_start_up_passes_over_just_those_that_do_not_turn_the_hook_on():
-    passive = runpy.run_path(str(ROOT / "src" / "_raydbg_start.py"))["_PASSIVE"]
+    passive = runpy.run_path(str(ROOT / "src" / "_raydbg_startup.py"))["_PASSIVE"]
     assert {f"RAYDBG_{name}" for name in passive} == set(NAMES) - set(setting_names.TURN_THE_HOOK_ON)
 
 

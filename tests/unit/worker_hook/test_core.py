@@ -69,8 +69,8 @@ def test_a_feature_that_cannot_be_loaded_gives_an_error(monkeypatch):
 
 
 def test_an_operation_of_a_feature_that_is_not_there_is_named():
-    with pytest.raises(RaydbgError, match=r"no operation 'files\.list'"):
-        handlers.find("files.list")
+    with pytest.raises(RaydbgError, match=r"no operation 'hologram\.list'"):
+        handlers.find("hologram.list")
 
 
 def test_an_attach_in_an_unknown_mode_steals_nothing():
