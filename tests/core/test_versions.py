@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import raydbg
+from tests.support.world import eventually
 
 BOTH = "version 3 of raydbg's protocol, and this side version 2"
 
@@ -36,3 +37,14 @@ def test_a_woken_job_of_another_version_is_refused_and_runs_on(world, other):
     job.says("up")
     assert BOTH in world.cli("eval", f"pid={job.pid}", "1", "--running", status=1)
     assert job.poll() is None
+
+
+@pytest.mark.ray
+@pytest.mark.exhaustive
+def test_the_command_that_stop_prints_ends_rays_broker_of_another_version(on_ray, other):
+    job = on_ray.job("import ray\nray.init()\nbreakpoint()")
+    on_ray.ls(wait=1)
+    on_ray.cli("continue", "all")
+    job.finish()
+    on_ray.run("sh", "-c", on_ray.error("broker", "stop", status=3, env=other).rpartition(" with: ")[2])
+    eventually(lambda: not on_ray.client().scan(), "the broker to end")

@@ -127,11 +127,9 @@ class BrokerSet:
 
     def unreachable(self) -> Unreachable:
         if self.problems:
-            text = self.problems[0].text
-            return Unreachable(
-                text if "; " in text.rpartition(")")[2] else f"{text}. Try: raydbg doctor",
-                self.problems[0].hop,
-            )
+            problem = self.problems[0]
+            has_next_step = problem.hop == "version" or "; " in problem.text.rpartition(")")[2]
+            return Unreachable(problem.text if has_next_step else f"{problem.text}. Try: raydbg doctor", problem.hop)
         if self.route.is_pipe:
             text = f"no broker is running beyond `{self.route}`. Try: raydbg doctor"
             return Unreachable(text, code=ErrorCode.NO_BROKER)
