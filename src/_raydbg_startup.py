@@ -24,13 +24,11 @@ _PASSIVE = (
 )
 
 
-def _concerns_the_hook(name: str) -> bool:
-    if name == "PYTHONBREAKPOINT":
-        return "raydbg." in os.environ[name]
-    return name.startswith("RAYDBG_") and name[7:] not in _PASSIVE
-
-
 def start() -> None:
     sys.modules.pop(__name__, None)  # With the hook off, the job has no module of ours.
-    if any(map(_concerns_the_hook, os.environ)):
+    if "raydbg." in os.environ.get("PYTHONBREAKPOINT", "") or _has_an_active_setting():
         __import__("raydbg").follow_settings(None)
+
+
+def _has_an_active_setting() -> bool:
+    return any(name[:7] == "RAYDBG_" and name[7:] not in _PASSIVE for name in os.environ)

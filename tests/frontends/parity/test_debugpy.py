@@ -4,6 +4,7 @@ import contextlib
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.support.editor import Editor, Gateway
@@ -165,6 +166,13 @@ DIFFERENT = {
 def under_debugpy(world, function, attach):
     port = free_port()
     job = world.start(sys.executable, "-m", "debugpy", "--listen", port, "--wait-for-client", PROGRAM, function)
+
+    def has_heard_from_its_adapter():
+        return any(connection.status == "ESTABLISHED" for connection in psutil.Process(job.pid).net_connections())
+
+    # debugpy's adapter takes editors before it listens for its job. One that attaches in between has it open a second
+    # port, to which the job never connects.
+    eventually(has_heard_from_its_adapter)
 
     def connect():
         with contextlib.suppress(ConnectionRefusedError):
