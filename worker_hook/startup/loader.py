@@ -106,7 +106,7 @@ def warn(what: str, error: Exception) -> None:
     try:
         if first_time(what) and _POSIX["get_inheritable"](2):
             _POSIX["write"](2, f"raydbg: {what} ({error!a}); the job goes on\n".encode())
-            if _POSIX["environ"].get(b"RAYDBG_DEBUG", b"") not in (b"", b"0"):
+            if error.__traceback__ and _POSIX["environ"].get(b"RAYDBG_DEBUG", b"") not in (b"", b"0"):
                 _POSIX["write"](2, FAULT_HEADING.encode())
                 _SYS["__excepthook__"](type(error), error, error.__traceback__)
     except Exception:
