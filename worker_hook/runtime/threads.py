@@ -130,7 +130,8 @@ def _run(work: Callable[[], None], running: list[None]) -> None:
         with guard.Contained("a thread of ours failed"):
             work()
     finally:
-        hide()
+        with guard.Contained("a thread of ours failed"):
+            hide()
         _history.value.last_ended.append(_thread.get_native_id())
         running.pop()
 

@@ -161,6 +161,7 @@ def test_ray_inside_a_slurm_job(site):
     )
     site.laptop.cli("connect", "--ssh", "login")
     hangs.is_up(job)
+    eventually(lambda: "hungry" in site.laptop.cli("stacks"), "Ray's tables to have the task")  # They lag by a second.
     verdict, _, text = hangs.why(site.laptop, "--sample", "1")
     assert verdict == "resources"
     assert text.startswith(f"Job {job.id} ")
