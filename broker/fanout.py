@@ -33,7 +33,7 @@ class FanOut:
         targets = _targets(registry, call)
         self._together = call.together
         if not self._together and call.op == EVAL.name:
-            self._together = jobs.ranks_by_job(_free(targets))
+            self._together = jobs.ranks_by_job(entry for entry in targets if entry.is_free)
         for entry in targets:
             is_renamed = call.by_process and entry.id != entry.process
             asked = dataclasses.replace(entry, id=entry.process) if is_renamed else entry
@@ -105,10 +105,6 @@ class FanOut:
         for onward in self._onward.values():
             onward.close()
         self._onward.clear()
-
-
-def _free(entries: list[Entry]) -> list[Entry]:
-    return [entry for entry in entries if entry.stopped and not (entry.holder or entry.busy)]
 
 
 def _targets(registry: Registry, call: Call) -> list[Entry]:

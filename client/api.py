@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..common import limits
@@ -15,7 +15,7 @@ from ..protocol.ls_entry import Entry
 from ..protocol.operations import Op
 from ..protocol.selectors import Selector
 from .core.brokers.broker_set import BrokerSet
-from .core.brokers.view import View, load_view
+from .core.brokers.view import View, load_view, ranks_asked_together
 from .core.formatting import candidates
 from .core.routes.route import Route, resolve
 
@@ -34,7 +34,7 @@ Argument = TypeVar("Argument")
 
 
 class Client(BrokerSet):
-    """Reaches brokers by `address`, `ssh` or `via`; with none, as the commands do. Thread-safe.
+    """Reaches brokers by `address`, `ssh`, one or several `via`, or `pods`; with none, as the commands do. Thread-safe.
 
     Methods raise RaydbgError, or its subclass Unreachable when no broker answers.
     """
@@ -44,12 +44,14 @@ class Client(BrokerSet):
         address: str | None = None,
         *,
         ssh: str | None = None,
-        via: str | None = None,
+        via: str | Sequence[str] | None = None,
+        pods: str | None = None,
+        namespace: str | None = None,
         remote_command: str | None = None,
         records_only: bool = False,
     ) -> None:
-        given = Route(address or "", ssh or "", via or "", remote_command or "")
-        super().__init__(Route() if records_only else resolve(given))
+        given = Route.of(address, ssh, via, pods, namespace, remote_command)
+        super().__init__(Route() if records_only else resolve(given), starts_brokers=not records_only)
         self._given_route = given
 
     def __enter__(self) -> Client:
@@ -291,6 +293,8 @@ class Client(BrokerSet):
             if parsed.is_ambiguous(entries):
                 raise self.no_single_match(selector, entries)
             call.ids = [entry.id for entry in entries]
+        if op is operations.EVAL:
+            call.together = ranks_asked_together(self, parsed.text)
         groups = self.fan_out(call)
         if not groups and call.running:
             raise RaydbgError(f"no process with a link matches {selector!r}; see what there is with: raydbg jobs")

@@ -10,7 +10,7 @@ import sys
 import threading
 
 from ..protocol.codec import encode, to_json
-from ..protocol.node_agent import TABLES, AgentOptions, NodeReport, NodeRequest
+from ..protocol.node_agent import IN_CONTAINER, TABLES, AgentOptions, NodeReport, NodeRequest
 from ..protocol.operations import NEW_PROCESSES
 from . import answers, conversation, new_processes, processes
 from .processes import Process
@@ -26,10 +26,14 @@ class NodeAgent:
         self._agent_options.check_version()
         found = self._found = processes.find(self._agent_options)
         # In a Slurm job, each node has a node agent already, and the one beside Ray's head reads the tables.
-        raylets = found.raylets if found.has_ray_head or not self._agent_options.slurm_jobs else []
-        clusters = {_option(raylet, "gcs-address"): raylet for raylet in raylets if _option(raylet, "gcs-address")}
+        only_at_head = self._agent_options.slurm_jobs or self._agent_options.only_at_ray_head
+        raylets = found.raylets if found.has_ray_head or not only_at_head else []
+        clusters = {raylet.option("gcs-address"): raylet for raylet in raylets if raylet.option("gcs-address")}
         report = self.listing(found)
         report.expect = {f"Ray at {address}": [TABLES] for address in clusters}
+        if IN_CONTAINER in os.environ:
+            report.is_partial = True
+            report.notes.append(f"the other containers on {self.node}; install raydbg outside the image too")
         conversation.send(report)
         for address, raylet in clusters.items():
             self._start_ray_driver(address, raylet)
@@ -64,7 +68,8 @@ class NodeAgent:
         agent_options = dataclasses.replace(
             self._agent_options, agent_group=f"Ray at {address}", ray_address=address, pids=""
         )
-        python = _option(raylet, "python_worker_command").partition(" ")[0] or sys.executable
+        agent_options.ray_nodes_here = [local.option("node_id") for local in self._found.raylets]
+        python = raylet.option("python_worker_command").partition(" ")[0] or sys.executable
         variables = {name: value for name, value in raylet.variables.items() if name.startswith(("RAY_", "PYTHONPATH"))}
         variables = {**os.environ, **variables, "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
         variables.pop("RAY_JOB_CONFIG_JSON_ENV_VAR", None)
@@ -83,7 +88,3 @@ class NodeAgent:
             conversation.send(
                 NodeReport(agent_options.agent_group, "", failure=f"cannot run {python} ({error.strerror})")
             )
-
-
-def _option(process: Process, name: str) -> str:
-    return next((word.partition("=")[2] for word in process.command if word.startswith(f"--{name}=")), "")

@@ -11,13 +11,13 @@ from functools import cached_property
 import psutil
 
 from ..common import code_paths
-from ..common.formats import count, unwrap
+from ..common.formats import count, format_ranges, unwrap
 from ..common.text import clip
 from ..protocol import jobs, node_agent
 from ..protocol.ls_entry import Entry
 from ..protocol.node_agent import AgentOptions
 from ..protocol.selectors import Selector
-from ..worker_hook import OUR_SIGNAL, WAITING_THREAD
+from ..worker_hook import OUR_SIGNAL, REQUESTING_THREAD, WAITING_THREAD
 from ..worker_hook.core.inspection import kernel
 from ..worker_hook.runtime import identity
 from . import environment
@@ -41,11 +41,33 @@ class Process:
         status = kernel.stat(self.pid, self.pid)
         if not status:
             raise psutil.NoSuchProcess(self.pid)
+        self.is_under_torchrun = jobs.TORCHRUN in self.variables  # Ray Train sets that variable too, but only later.
         self.is_forked = bool(int(status[6]) & _FORKED_WITHOUT_EXEC)
 
     @cached_property
     def id(self) -> str:
-        return identity.process_id(self.pid)
+        return identity.process_id(str(self.pid), self.own_pid)
+
+    @cached_property
+    def own_pid(self) -> int:
+        """What the process calls itself. In a container, that may be another pid than the one we see."""
+        return int(kernel.status(self.pid, self.pid).get("NSpid", str(self.pid)).split()[-1])
+
+    def namespace(self, kind: str) -> str:
+        """The name of one of its namespaces, such as "net". Empty if that cannot be read."""
+        return self._link(f"ns/{kind}")
+
+    def has_own_namespace(self, kind: str) -> bool:
+        return bool(self.namespace(kind)) and self.namespace(kind) != os.readlink(f"/proc/self/ns/{kind}")
+
+    def option(self, name: str) -> str:
+        return next((word.partition("=")[2] for word in self.command if word.startswith(f"--{name}=")), "")
+
+    def _link(self, name: str) -> str:
+        try:
+            return os.readlink(f"/proc/{self.pid}/{name}")
+        except OSError:
+            return ""
 
     @cached_property
     def maps(self) -> str:
@@ -70,18 +92,23 @@ class Process:
 
     @property
     def is_python(self) -> bool:
-        first_file = self.maps.partition("\n")[0].rpartition("/")[2]
-        return self.is_ray_worker or "/libpython" in self.maps or (first_file or self.program).startswith("python")
+        program = os.path.basename(self._link("exe")) or self.program
+        return self.is_ray_worker or program.startswith("python") or "/libpython" in self.maps
+
+    def thread_names(self) -> dict[int, str]:
+        """The names of all threads but the main one, by id."""
+        try:
+            tasks = map(int, os.listdir(f"/proc/{self.pid}/task"))
+        except OSError:
+            return {}
+        return {task: kernel.read(self.pid, task, "comm").strip() for task in tasks if task != self.pid}
 
     def waiting_threads(self) -> dict[int, str]:
         """The hook's waiting threads by id, each with the rank that its name gives.
 
         A thread that a waiting thread starts has the same name for a while.
         """
-        names = {}
-        with contextlib.suppress(OSError):
-            tasks = map(int, os.listdir(f"/proc/{self.pid}/task"))
-            names = {task: kernel.read(self.pid, task, "comm").strip() for task in tasks if task != self.pid}
+        names = self.thread_names()
         return {task: name[len(WAITING_THREAD) :] for task, name in names.items() if name.startswith(WAITING_THREAD)}
 
     def has_our_handler(self) -> bool:
@@ -118,6 +145,7 @@ def find(agent_options: AgentOptions, *, with_idle_workers: bool = False) -> Fou
             else:
                 plain.append(entry)
     _relate(found, mine, sources)
+    _label_ray_nodes(found)
     if plain:
         some = ", ".join(f"{entry.name} (pid={entry.pid})" for entry in plain[:_NAMED_IN_A_NOTE])
         what = f"{count(len(plain), 'Python process')} on {socket.gethostname()} with no hook, rank, Ray or torch"
@@ -150,7 +178,9 @@ def _is_in_scope(process: Process, mine: dict[int, Process], agent_options: Agen
     if agent_options.slurm_jobs:
         is_here = in_slurm.get("SLURMD_NODENAME") == os.environ.get("SLURMD_NODENAME")
         return is_here and in_slurm.get("SLURM_JOB_ID") in agent_options.slurm_jobs
-    if in_slurm.get("SLURM_JOB_ID") in agent_options.other_slurm_jobs or _is_on_another_host(process):
+    if in_slurm.get("SLURM_JOB_ID") in agent_options.other_slurm_jobs:
+        return False
+    if process.has_own_namespace("uts"):  # It has a host name of its own, as in a container.
         return False
     # People who share an account are told apart by their homes.
     ours = dict(os.environ)
@@ -159,14 +189,6 @@ def _is_in_scope(process: Process, mine: dict[int, Process], agent_options: Agen
 
 def _home_in(variables: dict[str, str]) -> str:
     return unwrap(variables.get("RAYDBG_HOME", ""))
-
-
-def _is_on_another_host(process: Process) -> bool:
-    """True if the process has a host name of its own, as in a container."""
-    try:
-        return os.readlink(f"/proc/{process.pid}/ns/uts") != os.readlink("/proc/self/ns/uts")
-    except OSError:
-        return False
 
 
 def _is_plumbing(process: Process) -> bool:
@@ -198,9 +220,14 @@ def _describe(process: Process) -> tuple[Entry, str]:
     with contextlib.suppress(OSError):
         session = os.getsid(process.pid)
     entry.job = clip(jobs.key_of(variables, host, session), 100)
+    host_ranks = jobs.ranks_on_host(variables)
     marks = {
         "local_rank": variables.get("LOCAL_RANK"),
         node_agent.HOOK: "on" if threads or process.has_our_handler() or _asks_for_hook(variables) else "",
+        node_agent.NEEDS_BROKER: "yes" if REQUESTING_THREAD in process.thread_names().values() else "",
+        node_agent.UNREADABLE: "" if process.namespace("pid") else "yes",
+        node_agent.OWN_PID: str(process.own_pid) if process.own_pid != process.pid else "",
+        node_agent.HOST_RANKS: format_ranges([host_ranks]) if host_ranks else "",
         node_agent.MEETING: jobs.launch_key(variables, host),
         node_agent.RAY_WORKER: "yes" if process.is_ray_worker and not process.is_forked else "",
     }
@@ -219,10 +246,21 @@ def _name_of(process: Process) -> str:
     return clip(os.path.basename(program) if program and kind != "-c" else process.program, 200)
 
 
+def _label_ray_nodes(found: Found) -> None:
+    by_namespace: dict[str, list[str]] = {}
+    for raylet in found.raylets:
+        node = raylet.option("node_id")[: node_agent.RAY_NODE_CHARS]
+        by_namespace.setdefault(raylet.namespace("pid"), []).append(node)
+    for key, process in found.processes.items():
+        if nodes := " ".join(by_namespace.get(process.namespace("pid"), [])).strip():
+            found.entries[key].labels[node_agent.RAY_NODES] = nodes
+
+
 def _relate(found: Found, mine: dict[int, Process], sources: dict[str, str]) -> None:
     """Label each process's parent, and tell ranks from their children and their launchers.
 
-    A child inherits its parent's rank, and a launcher that srun starts has one of its own. Neither is that rank.
+    A child inherits its parent's rank, and a launcher that srun or Kubeflow starts has one of its own. Neither is
+    that rank.
     """
     entries = found.entries
     parents = {}
@@ -237,10 +275,12 @@ def _relate(found: Found, mine: dict[int, Process], sources: dict[str, str]) -> 
         child = entries[key]
         if child.rank is None or node_agent.RAY_WORKER in child.labels:
             continue
-        if ranks[key] == ranks[parent] or (sources[parent] == "torch" and sources[key] != "torch"):
+        is_torchruns = found.processes[key].is_under_torchrun and not found.processes[parent].is_under_torchrun
+        has_parents_rank = ranks[key] == ranks[parent] or (sources[parent] == "torch" and sources[key] != "torch")
+        if has_parents_rank and not is_torchruns:
             child.rank = ranks[parent][0]
             child.labels[node_agent.ROLE] = node_agent.CHILD
-        elif sources[parent] not in ("RANK", "torch"):
+        elif is_torchruns or sources[parent] not in ("RANK", "torch"):
             ancestor: str | None = parent
             while ancestor is not None and node_agent.RAY_WORKER not in entries[ancestor].labels:
                 launcher = entries[ancestor]

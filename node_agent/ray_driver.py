@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import socket
+from collections import Counter
 from typing import Any
 
 from ..protocol import node_agent
 from ..protocol.codec import build, decode, encode, load_object, to_json
-from ..protocol.node_agent import TABLES, AgentOptions, NodeReport, NodeRequest
+from ..protocol.node_agent import RAY_NODE_CHARS, TABLES, AgentOptions, NodeReport, NodeRequest
 from ..protocol.operations import NEW_PROCESSES
 from . import conversation
 
@@ -17,8 +17,8 @@ class RayDriver:
 
     def __init__(self, agent_options: AgentOptions) -> None:
         self._agent_options = agent_options
-        self._nodes: dict[str, str] = {}  # Ray's id for each host.
-        self._listed: dict[str, set[str]] = {}  # The processes of each host.
+        self._nodes: dict[str, str] = {}  # Ray's id for each node, by the name that users see.
+        self._listed: dict[str, set[str]] = {}  # The processes of each node.
 
     def begin(self) -> None:
         import ray
@@ -26,8 +26,11 @@ class RayDriver:
         self._agent_options.check_version()
         ray.init(address=self._agent_options.ray_address, log_to_driver=False, logging_level="ERROR")
         if not self._agent_options.slurm_jobs:
-            self._nodes = {node["NodeManagerHostname"]: node["NodeID"] for node in ray.nodes() if node["Alive"]}
-            self._nodes.pop(socket.gethostname(), None)
+            hosts = {node["NodeID"]: node["NodeManagerHostname"] for node in ray.nodes() if node["Alive"]}
+            uses = Counter(hosts.values())  # Pods with the host's network share its name.
+            for node, host in hosts.items():
+                if node not in self._agent_options.ray_nodes_here:
+                    self._nodes[host if uses[host] == 1 else f"{host} ({node[:RAY_NODE_CHARS]})"] = node
         tables = self._tables(0)
         tables.expect = {self._agent_options.agent_group: list(self._nodes)}
         conversation.send(tables)
@@ -69,6 +72,8 @@ class RayDriver:
         report = node_agent.unpack(done.result())
         report.node = host
         if report.round == 0:
+            known = {key for listed in list(self._listed.values()) for key in listed}  # Two nodes may share a machine.
+            report.entries = [entry for entry in report.entries if entry.id not in known]
             self._listed[host] = {entry.id for entry in report.entries}
         conversation.send(report)
 

@@ -20,6 +20,10 @@ from . import signal_safety
 from .processes import Process
 
 _RESEND_SECONDS = 1.0
+_OTHER_NETWORK = (
+    "its container has a network of its own, so it cannot be woken from outside; "
+    "give a --via command that ends inside that container"
+)
 _TGKILL = {"x86_64": 234, "aarch64": 131, "ppc64le": 250}
 
 
@@ -32,6 +36,8 @@ class Silent(RaydbgError):
 
 def ask(process: Process, call: Call, timeout: float) -> Outcome:
     """Wake the process and get its answer. `timeout` is how long it may take to wake. Raises RaydbgError."""
+    if process.has_own_namespace("net"):
+        raise RaydbgError(_OTHER_NETWORK)
     if not process.waiting_threads():
         why = signal_safety.why_not(process) or signal_safety.why_not_now(process)
         if why:
@@ -39,7 +45,7 @@ def ask(process: Process, call: Call, timeout: float) -> Outcome:
     give_up_at = time.monotonic() + timeout
     try:
         with socket.socket(socket.AF_UNIX) as listener:
-            _listen(listener, process.pid, give_up_at)
+            _listen(listener, process, give_up_at)
             with _await_process(listener, process, give_up_at) as connection:
                 connection.settimeout(call.deadline + timeout)
                 connection.sendall(wake_messages.write_call(call))
@@ -55,11 +61,10 @@ def ask(process: Process, call: Call, timeout: float) -> Outcome:
     return wake_messages.read_outcome(line)
 
 
-def _listen(listener: socket.socket, pid: int, give_up_at: float) -> None:
-    own_pid = int(kernel.status(pid, pid).get("NSpid", str(pid)).split()[-1])
+def _listen(listener: socket.socket, process: Process, give_up_at: float) -> None:
     while True:
         try:
-            listener.bind(wake_socket.name(f"/proc/{pid}", own_pid))
+            listener.bind(wake_socket.name(f"/proc/{process.pid}", process.own_pid))
             return listener.listen()
         except OSError as error:  # Another node agent may be waking the same process.
             if error.errno != errno.EADDRINUSE or time.monotonic() > give_up_at:

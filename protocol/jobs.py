@@ -17,6 +17,9 @@ from .job_keys import slurm_id as slurm_id
 from .job_keys import slurm_labels as slurm_labels
 from .ls_entry import Entry
 
+TORCHRUN = "TORCHELASTIC_RUN_ID"  # torchrun sets this variable for its ranks, and does not have it itself.
+PARENT_PID = "raydbg.parent_pid"  # A label of the processes that have that variable.
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 # The innermost launcher comes first: torchrun sets RANK inside an srun step that has a rank of its own.
 _RANKS = (
     ("RANK", "WORLD_SIZE"),
@@ -36,6 +39,18 @@ def rank_from(environment: Mapping[str, str], *, in_ray: bool) -> tuple[int | No
         if not batch_script and (rank := number_in(environment, rank_name)) is not None:
             return rank, number_in(environment, world_name), rank_name
     return None, None, ""
+
+
+def ranks_on_host(environment: Mapping[str, str]) -> range:
+    """The ranks that were started on the same host as this process. Empty if its variables do not say."""
+    rank, world, _ = rank_from(environment, in_ray=False)
+    local_rank, local_world = number_in(environment, "LOCAL_RANK"), number_in(environment, "LOCAL_WORLD_SIZE")
+    if rank is not None and local_rank is not None and local_world and local_rank <= rank:
+        return range(rank - local_rank, rank - local_rank + local_world)
+    # Kubeflow's operator has given the first pod of many a loopback address.
+    if environment.get("MASTER_ADDR") in _LOOPBACK and "KUBERNETES_SERVICE_HOST" not in environment:
+        return range(world or limits.RANK)
+    return range(0)
 
 
 def number_in(environment: Mapping[str, str], name: str) -> int | None:

@@ -52,6 +52,11 @@ class Entry:
         return self.state not in ("running", PAUSING)
 
     @property
+    def is_free(self) -> bool:
+        """Whether it is stopped, and would take an expression at once."""
+        return self.stopped and not (self.holder or self.busy)
+
+    @property
     def listed(self) -> bool:
         """Whether `ls` shows it without --running."""
         return self.state != "running"

@@ -27,6 +27,14 @@ LAUNCHER = "launcher"  # The process has started ranks.
 CHILD = "child"  # A rank has started the process, as it does a data loader's worker.
 MEETING = "raydbg.meeting"  # Equal in the ranks of one launch.
 RAY_WORKER = "raydbg.ray_worker"
+RAY_NODES = "raydbg.ray_nodes"  # The starts of the ids of the Ray nodes that it shares its pids with.
+OWN_PID = "raydbg.own_pid"  # The pid by which a process in a container knows itself, and Ray knows it.
+HOST_RANKS = "raydbg.host_ranks"  # The ranks that were started on its host, such as 8-15, if its variables say.
+NEEDS_BROKER = "raydbg.needs_broker"  # Present if it is paused, and has reached no broker.
+UNREADABLE = "raydbg.unreadable"  # Present if it forbids reading its namespaces. Its id is then a random one.
+RAY_NODE_CHARS = 8
+
+IN_CONTAINER = "NODE_AGENT_IN_CONTAINER"  # A variable of a node agent that can see only one container.
 
 _MARKER = b"raydbg-node-agent "
 # Starts a line that gives one node agent the key to the requests. All node agents get the same encrypted requests.
@@ -40,6 +48,7 @@ class Survey(Request):
 
     selector: str = "all"
     with_agents: bool = True  # Without them, all that can be asked for is a broker.
+    only_at_ray_head: bool = False  # Ask a Ray cluster only from its head. Else each of its pods would ask them all.
 
 
 @dataclass
@@ -51,6 +60,8 @@ class AgentOptions:
     other_slurm_jobs: list[str] = field(default_factory=list)  # These have node agents of their own.
     pids: str = ""  # A selector for processes that are to be listed even if they look like no job.
     ray_address: str = ""  # Be the driver that asks this cluster, and sends tasks to its other nodes.
+    ray_nodes_here: list[str] = field(default_factory=list)  # That driver sends no task to these.
+    only_at_ray_head: bool = False  # As in a Survey.
     public_key: str = ""  # The dispatcher's. With one, the conversation is encrypted.
     version: int = PROTOCOL_VERSION  # The dispatcher's. A node may have another raydbg.
 
@@ -99,6 +110,7 @@ class RayProcess:
     name: str = ""
     labels: dict[str, str] = field(default_factory=dict)
     is_rays_own: bool = False
+    node: str = ""  # Ray's id for it. Pods with the host's network share a host name, and have the same pids.
 
 
 @dataclass
@@ -112,6 +124,7 @@ class RayTask:
     host: str  # These two are empty until it runs.
     pid: int
     is_on_time: bool = False  # It runs, and others of its name have taken about as long or longer.
+    node: str = ""
 
 
 @dataclass
@@ -137,6 +150,7 @@ class NodeReport:
     expect: dict[str, list[str]] = field(default_factory=dict)  # By agent group: more nodes that will answer.
     slurm_jobs: list[SlurmJob] = field(default_factory=list)
     ray: Optional[RayTables] = None
+    is_partial: bool = False  # It cannot see all of its node, and its notes say so.
     # Why this node says no more. With no `node`, it is about the whole agent group; with no group either, about all.
     failure: str = ""
 

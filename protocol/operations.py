@@ -75,5 +75,5 @@ STACKS = Op("stacks", StacksOptions, list[Thread])
 GRACE = Op("grace", float, str)  # Make torch.distributed wait longer: something is armed within so many seconds.
 
 # Only from a node agent. The result is the id under which a broker then lists the process.
-LINK = Op("link", _NOTHING, str)  # Dial a broker.
+LINK = Op("link", list[str], str)  # Dial a broker. The dispatcher fills in join strings, for a job with another home.
 NEW_PROCESSES = Op("new_processes", list[str], str)  # In these jobs: dial if something is armed. Otherwise it is "".

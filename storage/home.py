@@ -22,8 +22,39 @@ class Damaged(RaydbgError):
 
 
 def path(*parts: str) -> str:
-    home = unwrap(os.environ.get("RAYDBG_HOME", "")) or "~/.raydbg"
-    return os.path.join(os.path.abspath(os.path.expanduser(home)), *parts)
+    given = unwrap(os.environ.get("RAYDBG_HOME", ""))
+    return os.path.join(os.path.abspath(os.path.expanduser(given)) if given else _default(), *parts)
+
+
+def _default() -> str:
+    """`~/.raydbg`, or a private folder in /tmp if that is empty and read-only, as in many a container."""
+    usual = os.path.abspath(os.path.expanduser("~/.raydbg"))
+    if os.name != "posix" or os.access(usual, os.W_OK):
+        return usual
+    with contextlib.suppress(OSError):
+        is_usable = os.listdir(usual) if os.path.exists(usual) else os.access(os.path.dirname(usual), os.W_OK)
+        if not is_usable and is_private_folder(temporary()):
+            return temporary()
+    return usual
+
+
+def temporary() -> str:
+    """What stands in for a read-only home. It is not under TMPDIR, which a job and a command may set differently."""
+    return f"/tmp/raydbg-{os.getuid()}"
+
+
+def is_private_folder(folder: str) -> bool:
+    """Make the folder if it is missing, and say whether only this user can use it. Raises OSError."""
+    os.makedirs(folder, mode=0o700, exist_ok=True)
+    status = os.lstat(folder)
+    return status.st_uid == os.getuid() and not status.st_mode & 0o077
+
+
+def names_in(*parts: str) -> list[str]:
+    try:
+        return os.listdir(path(*parts))
+    except OSError:
+        return []
 
 
 def make_folder(folder: str) -> None:

@@ -78,17 +78,16 @@ class Record:
             self.remove()
 
 
+def ids() -> set[str]:
+    return {name.removesuffix(".json") for name in home.names_in("brokers") if name.endswith(".json")}
+
+
 def load() -> tuple[list[Record], list[str]]:
     """The records, likeliest first, and what is wrong with those that cannot be read."""
-    try:
-        names = os.listdir(home.path("brokers"))
-    except OSError:
-        return [], []
     records, problems = [], []
-    for name in names:
+    for record_id in ids():
         try:
-            if name.endswith(".json"):
-                records.append(_read(home.path("brokers", name)))
+            records.append(_read(home.path("brokers", f"{record_id}.json")))
         except FileNotFoundError:
             pass
         except home.Damaged as error:

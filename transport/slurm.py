@@ -35,7 +35,8 @@ class RunningJob(NamedTuple):
 
 def running_jobs() -> list[RunningJob]:
     """The user's running jobs; none where Slurm is not set up. Raises OSError if Slurm does not answer."""
-    done = _run("squeue", "--noheader", f"--user={os.getuid()}", "--states=RUNNING", "--format=%i %A %N %j")
+    options = f"--user={os.getuid()}", "--all", "--states=RUNNING"  # Without --all, hidden partitions are left out.
+    done = _run("squeue", "--noheader", *options, "--format=%i %A %N %j")
     if done is None and shutil.which("squeue"):
         raise OSError("it did not answer in time")
     if done is None or "configuration source" in done.stderr:

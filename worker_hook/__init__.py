@@ -33,6 +33,7 @@ MARKERS, NO_SLURM_JOB, FOR_EDITORS = "armed", "no-slurm", "editors"
 WAKE_SIGNAL = 23  # SIGURG, to the main thread. A process with no handler ignores it.
 OUR_SIGNAL = 57  # A real-time signal, to the waiting thread. It is also caught while SIGURG's handler is ours.
 WAITING_THREAD = "raydbg#"  # That thread's name, as the system shows it. The rank follows, if there is one.
+REQUESTING_THREAD = "raydbg-paused"  # The link thread's name while the process is paused and has no broker.
 WATCHES_SIGNALS = "watches signals"  # In `done` while the job's own wake-up descriptor would hear of our signals.
 
 # Copies of what `common/setting_names.py` has, which start-up cannot afford to import. Most follow "RAYDBG_".

@@ -20,7 +20,7 @@ from ...protocol.node_agent import NodeRequest, Survey
 from ...protocol.version import describe_mismatch
 from ...transport.reactor import Link, Reactor
 from ...transport.sockets import BufferedSocket
-from ..core.routes import slurm, stdio
+from ..core.routes import route, slurm, stdio
 from ..core.routes.direct import DirectFinder
 from ..core.routes.finder import BrokerHandle
 from ..features.snapshots import far_snapshots
@@ -76,7 +76,8 @@ def _copy(to: Endpoint) -> None:
 class _Hub:
     def __init__(self) -> None:
         self._reactor = Reactor()
-        self._finder = DirectFinder(self._reactor, os.environ.get("RAYDBG_ADDRESS", "").strip())
+        self._finder = DirectFinder(self._reactor, route.clients_address())
+        self._finder.is_beside_jobs = True
         self._brokers: dict[str, BrokerHandle] = {}
         self._scanning = threading.Lock()
         self._work_queue = ThreadPoolExecutor(1)  # Calls to node agents, in order, and without the reactor's lock.

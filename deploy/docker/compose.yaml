@@ -19,15 +19,15 @@ services:
     volumes:
       - raydbg:/home/job/.raydbg
 
-  # It finds the broker's record in the volume. A volume belongs to one machine, so on a Swarm of several,
-  # give the job RAYDBG_ADDRESS instead: see docs/docker.md.
+  # It finds the broker's record in the volume, and saves snapshots there. A volume belongs to one machine, so on a
+  # Swarm of several, give the job RAYDBG_ADDRESS instead: see docs/docker.md.
   job:
     image: ${IMAGE:-raydbg}
     command: [python, /opt/raydbg/examples/demo.py]
     shm_size: 1gb
     depends_on: [broker]
     volumes:
-      - raydbg:/home/job/.raydbg:ro
+      - raydbg:/home/job/.raydbg
     deploy:
       restart_policy:
         condition: none

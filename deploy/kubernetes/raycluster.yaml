@@ -1,5 +1,15 @@
 # A KubeRay cluster with breakpoints on. The first pause starts the broker in the head pod.
 # Build the image from deploy/docker/Dockerfile, push it, and put its name in both places below.
+# Workers send their snapshots to the head, whose volume keeps them once the cluster has gone.
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: ray-snapshots
+spec:
+  accessModes: [ReadWriteOnce]
+  resources:
+    requests: {storage: 10Gi}
+---
 apiVersion: ray.io/v1
 kind: RayCluster
 metadata:
@@ -9,6 +19,7 @@ spec:
     rayStartParams: {}
     template:
       spec:
+        securityContext: {fsGroup: 1000, fsGroupChangePolicy: OnRootMismatch}
         containers:
           - name: ray-head
             image: raydbg
@@ -16,9 +27,16 @@ spec:
             env:
               - name: PYTHONBREAKPOINT
                 value: raydbg.set_trace
+              - name: RAYDBG_SNAPSHOTS
+                value: /snapshots
             resources:
               requests: {cpu: "1", memory: 4Gi}
               limits: {cpu: "1", memory: 4Gi}
+            volumeMounts:
+              - {name: snapshots, mountPath: /snapshots}
+        volumes:
+          - name: snapshots
+            persistentVolumeClaim: {claimName: ray-snapshots}
   workerGroupSpecs:
     - groupName: workers
       replicas: 2

@@ -13,7 +13,6 @@ set -euo pipefail
 : "${1:?give the driver to run, such as: python train.py}"
 
 export PYTHONBREAKPOINT=raydbg.set_trace
-raydbg broker start --detach  # Returns once the broker is ready. It ends with this script.
 
 head=$SLURMD_NODENAME
 head_ip=$(getent ahostsv4 "$head" | awk '$1 !~ /^127\./ && !found++ { print $1 }')

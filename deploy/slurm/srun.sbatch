@@ -11,5 +11,4 @@ set -euo pipefail
 : "${1:?give the command to run, such as: python train.py}"
 
 export PYTHONBREAKPOINT=raydbg.set_trace
-raydbg broker start --detach  # Returns once the broker is ready. It ends with this script.
 srun --export=ALL "$@"  # After `sbatch --export=NONE`, srun would drop the variable.

@@ -3,6 +3,7 @@
 # ruff: noqa: F811
 
 import configparser
+import json
 import re
 import shlex
 import shutil
@@ -90,8 +91,18 @@ def test_compose_publishes_one_port_and_its_broker_advertises_it(world):
 
 
 def test_the_kuberay_manifest_turns_the_hook_on_in_every_pod():
-    cluster = yaml.safe_load((DEPLOY / "kubernetes/raycluster.yaml").read_text())
+    _, cluster = yaml.safe_load_all((DEPLOY / "kubernetes/raycluster.yaml").read_text())
     assert (cluster["apiVersion"], cluster["kind"]) == ("ray.io/v1", "RayCluster")
     groups = [cluster["spec"]["headGroupSpec"], *cluster["spec"]["workerGroupSpecs"]]
-    variables = [container["env"] for group in groups for container in group["template"]["spec"]["containers"]]
+    variables = [container["env"][:1] for group in groups for container in group["template"]["spec"]["containers"]]
     assert variables == [[{"name": "PYTHONBREAKPOINT", "value": "raydbg.set_trace"}]] * 2
+
+
+def test_template_prints_each_file(world):
+    files = {file.relative_to(DEPLOY).as_posix(): file for file in DEPLOY.rglob("*") if file.is_file()}
+    assert world.cli("template").split() == sorted(files)
+    for name in ("slurm/srun.sbatch", "srun.sbatch", "deploy/slurm/srun.sbatch", "'SRUN.sbatch'"):
+        assert world.cli("template", name) == files["slurm/srun.sbatch"].read_text()
+    assert json.loads(world.cli("template", "Dockerfile", "--json"))["text"] == files["docker/Dockerfile"].read_text()
+    assert world.error("template", "slurm", status=2).endswith("slurm/ray.sbatch, slurm/srun.sbatch\n")
+    assert "no template" in world.error("template", "../__init__.py", status=2)

@@ -9,7 +9,7 @@ import pytest
 
 from tests.clusters.test_site import RANK, SMALL_RAY, SSH, one_rank, paused_on_login, ranks, records
 from tests.support.site import ADDRESSES, DEPLOY, GATE, built_site, site  # noqa: F401
-from tests.support.world import BIN
+from tests.support.world import BIN, HOOK, eventually
 
 pytestmark = pytest.mark.site
 
@@ -67,7 +67,6 @@ def test_the_hop_into_a_heterogeneous_job(site):
         #SBATCH hetjob
         #SBATCH --nodelist=n2
         export PYTHONBREAKPOINT=raydbg.set_trace
-        raydbg broker start --detach
         srun --het-group=0,1 python {site.login.write(RANK)}
         """,
         "het.sbatch",
@@ -147,3 +146,52 @@ def test_ray_on_a_job_with_gpus_has_them_all_and_one_key_for_the_job(site):
     assert json.loads(site.laptop.cli("eval", "work", on_node, "--json", *SSH))[0]["value"] == "1"
     site.laptop.cli("continue", "all", *SSH)
     job.finish()
+
+
+def test_a_job_in_a_hidden_partition_is_listed(site):
+    """Only an ordinary user is kept from seeing it."""
+    as_nobody = """
+        import os, shutil, subprocess, time
+        from raydbg.transport import slurm
+
+        os.environ["SLURM_CONF"] = shutil.copy(os.environ["SLURM_CONF"], "/run/tmp")
+        os.chdir("/")
+        os.setgid(65534)
+        os.setuid(65534)
+        subprocess.run(["sbatch", "--quiet", "--partition=hidden", "-J", "mine", "-o", "/dev/null", "--wrap=sleep 600"])
+        while not subprocess.check_output(["squeue", "--noheader", "--all", "--states=RUNNING"]):
+            time.sleep(0.1)
+        print([job.name for job in slurm.running_jobs()], subprocess.check_output(["squeue", "--noheader"]))
+        subprocess.run(["scancel", "--partition=hidden"])
+    """
+    assert site.login.run("python", site.login.write(as_nobody)).stdout == "['mine'] b''\n"
+
+
+def test_the_tasks_of_an_array_and_a_plain_srun_need_no_broker(site):
+    site.close_compute_nodes()
+    file = site.login.write(RANK)
+    site.sbatch("--array=0-2", "--nodelist=n1", "--wrap", f"python {file}", env=HOOK)
+    srun = site.login.start("srun", "--nodelist=n2", "python", file, env=HOOK)
+    eventually(lambda: len(list(site.login.home.glob("broker-requests/*.json"))) == 4)
+    assert (len({entry["job"] for entry in site.laptop.ls(*SSH)}), len(records(site))) == (4, 1)
+    for _ in range(3):  # The broker ends with its job, and the rest get another.
+        site.laptop.cli("continue", site.laptop.ls("host=n1", *SSH, wait=1)[0]["id"], *SSH)
+    site.laptop.cli("continue", site.laptop.ls("host=n2", *SSH, wait=1)[0]["id"], *SSH)
+    assert "rank 0 got 10" in srun.finish()
+    eventually(lambda: not site.login.run("squeue", "-h").stdout and not records(site), "the brokers to end")
+    eventually(lambda: not site.login.running("srun"), "the brokers' steps to end")
+
+
+def test_an_empty_ls_asks_slurm_nothing_and_a_cancelled_jobs_requests_go(site):
+    job = ranks(site)
+    eventually(lambda: len(list(site.login.home.glob("broker-requests/*.json"))) == 4)
+    site.login.run("scancel", job.id)
+    job.finish("CANCELLED")
+    assert "no pause has asked" in site.login.error("ls", status=3)
+    for name in ("squeue", "scontrol", "srun"):
+        site.login.write("#!/bin/sh\ntouch asked\n", f"spies/{name}").chmod(0o755)
+    spied = {"PATH": f"{site.login.folder}/spies:{site.variables['PATH']}"}
+    assert "no pause has asked" in site.login.error("ls", env=spied, status=3)
+    assert not (site.login.folder / "asked").exists()
+    site.login.cli("jobs", env=spied)
+    assert (site.login.folder / "asked").exists()

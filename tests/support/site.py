@@ -86,6 +86,7 @@ GresTypes=gpu
 NodeName=n1,n2 CPUs=8 RealMemory=8000 Gres=gpu:2
 DefMemPerCPU=100
 PartitionName=all Nodes=n1,n2 Default=YES
+PartitionName=hidden Nodes=n1,n2 Hidden=YES
 SlurmdParameters=config_overrides
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU_Memory
@@ -198,12 +199,58 @@ class Job:
         return self.output
 
 
-class Site:
+class Namespaces:
+    """A process 1 that builds hosts in namespaces of its own, and with which all that runs in them ends."""
+
+    def _start(self, script):
+        """Run the script in the folder `self.etc`, with `self.variables`, until it says "built"."""
+        need(sys.platform == "linux" and os.geteuid() == 0, "root on Linux, to build hosts in namespaces")
+        need(subprocess.run([*_UNSHARE, "true"], capture_output=True).returncode == 0, "leave to make namespaces")
+        with open(self.etc / "init.log", "wb") as log:
+            self._init_process = subprocess.Popen(
+                [*_UNSHARE, "bash", "-c", script],
+                cwd=self.etc,
+                env=self.variables,
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        with self._closed_on_error():
+            eventually(lambda: self._init_process.poll() is not None or "built\n" in self._logs(), self._logs)
+            assert self._init_process.poll() is None, self._logs()
+            self.pid = psutil.Process(self._init_process.pid).children()[0].pid
+
+    @contextlib.contextmanager
+    def _closed_on_error(self):
+        try:
+            yield
+        except BaseException:
+            self.close()
+            raise
+
+    def _logs(self):
+        return "".join(f"--- {log.name}\n{log.read_text(errors='replace')}" for log in self.etc.glob("*.log"))
+
+    def processes(self):
+        """All that is alive in the namespaces, with the test's own pids."""
+        namespace = os.readlink(f"/proc/{self.pid}/ns/pid")
+        found = []
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error, OSError):
+                if os.readlink(f"/proc/{process.pid}/ns/pid") == namespace and process.status() != "zombie":
+                    found.append(process)
+        return found
+
+    def close(self):
+        self._init_process.stdin.close()
+        self._init_process.wait()
+
+
+class Site(Namespaces):
     def __init__(self, folder):
-        need(sys.platform == "linux" and os.geteuid() == 0, "root on Linux, to build a site in namespaces")
         for program, package in _PACKAGES.items():
             need_program(program, package)
-        need(subprocess.run([*_UNSHARE, "true"], capture_output=True).returncode == 0, "leave to make namespaces")
 
         self.etc, shared, own = (folder / name for name in ("etc", "shared", "laptop"))
         for subfolder in (self.etc / "ssh", shared, own):
@@ -221,26 +268,11 @@ class Site:
         self.login, self.n1, self.n2 = (Host(self, name, shared) for name in ADDRESSES)
         self.hosts = (self.laptop, self.login, self.n1, self.n2)
         self._jobs = []
-        with open(self.etc / "init.log", "wb") as log:
-            self._init_process = subprocess.Popen(
-                [*_UNSHARE, "bash", "-c", _INIT],
-                cwd=self.etc,
-                env=self.variables,
-                stdin=subprocess.PIPE,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
-        try:
-            eventually(lambda: self._init_process.poll() is not None or "built\n" in self._logs(), self._logs)
-            assert self._init_process.poll() is None, self._logs()
-            self.pid = psutil.Process(self._init_process.pid).children()[0].pid
+        self._start(_INIT)
+        with self._closed_on_error():
             eventually(lambda: self.login.run("sinfo", "-h", "--format=%T %D").stdout == "idle 2\n", self._logs)
             self._daemons = set(self.processes())
             self.reset()
-        except BaseException:
-            self.close()
-            raise
 
     def _configure(self, home):
         names = [f"{address} {name}" for name, address in {"localhost": "127.0.0.1", **ADDRESSES}.items()]
@@ -256,19 +288,6 @@ class Site:
         }
         for name, text in files.items():
             (self.etc / name).write_text(f"{text}\n")
-
-    def _logs(self):
-        return "".join(f"--- {log.name}\n{log.read_text(errors='replace')}" for log in self.etc.glob("*.log"))
-
-    def processes(self):
-        """All that is alive in the site, with the test's own pids."""
-        namespace = os.readlink(f"/proc/{self.pid}/ns/pid")
-        found = []
-        for process in psutil.process_iter():
-            with contextlib.suppress(psutil.Error, OSError):
-                if os.readlink(f"/proc/{process.pid}/ns/pid") == namespace and process.status() != "zombie":
-                    found.append(process)
-        return found
 
     @property
     def logins(self):
@@ -314,10 +333,6 @@ class Site:
             with contextlib.suppress(psutil.Error):
                 process.kill()
         return strays
-
-    def close(self):
-        self._init_process.stdin.close()
-        self._init_process.wait()
 
 
 @pytest.fixture(scope="module")

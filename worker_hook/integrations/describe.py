@@ -54,6 +54,8 @@ def _fill_in(entry: Entry, *, this_thread: bool, ask_ray: bool) -> Entry:
     entry.labels = jobs.slurm_labels(os.environ)
     if "LOCAL_RANK" in os.environ:
         entry.labels["local_rank"] = os.environ["LOCAL_RANK"]
+    if jobs.TORCHRUN in os.environ:
+        entry.labels[jobs.PARENT_PID] = str(os.getppid())
     entry.job = jobs.key_of(os.environ, entry.host, os.getsid(0))
     if (end := os.environ.get("SLURM_JOB_END_TIME", "")).isdecimal() and len(end) < 12:
         entry.job_ends_at = float(end)

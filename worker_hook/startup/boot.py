@@ -256,11 +256,13 @@ def _save_uncaught_error(error: "BaseException | None", began: float) -> None:
 
 def _may_have_a_marker() -> bool:
     """Whether a marker file says that something may be armed for this process's job."""
-    home = os.path.expanduser(os.environ.get("RAYDBG_HOME", "").strip(" '\"") or "~/.raydbg")
+    given = os.environ.get("RAYDBG_HOME", "").strip(" '\"")
+    homes = [given] if given else ["~/.raydbg", f"/tmp/raydbg-{_POSIX['getuid']()}"]  # As in `storage/home.py`.
     folders = os.environ.get("SLURM_JOB_ID", NO_SLURM_JOB), FOR_EDITORS
-    if not any(_POSIX["access"](f"{home}/{MARKERS}/{folder}", 0) for folder in folders):
-        return False
-    return bool(_jobs_import("raydbg.worker_hook.markers").worker_hook.markers.any_applies(f"{home}/{MARKERS}"))
+    for home in map(os.path.expanduser, homes):
+        if any(_POSIX["access"](f"{home}/{MARKERS}/{folder}", 0) for folder in folders):
+            return bool(_jobs_import("raydbg.worker_hook.markers").worker_hook.markers.any_applies(f"{home}/{MARKERS}"))
+    return False
 
 
 def _may_be_a_fork_server() -> bool:

@@ -6,6 +6,7 @@ import dataclasses
 import math
 import threading
 import time
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Callable
 
 from ....common.errors import ErrorCode, RaydbgError, Unreachable
@@ -15,20 +16,17 @@ from ....protocol.codec import Message
 from ....protocol.mux import Stream
 from ....transport.dial import whoami
 from ....transport.reactor import Reactor
-from ..routes.finder import BrokerHandle, Finder, RunningAgents
+from ..routes.finder import FINAL_HOPS, BrokerHandle, FarEnd, Finder
 from ..routes.route import Route
 
 if TYPE_CHECKING:
-    from ....protocol.node_agent import Survey
-
-# Trying again cannot fix a failure at these hops, and repeated logins count as intrusion at some sites.
-FINAL_HOPS = ("token", "version", "login", "remote")
+    from ..routes.pipe import Pipe
 
 
 class BrokerSet:
     """Thread-safe. One thread of its own polls the links, and every other thread waits for that one's news."""
 
-    def __init__(self, route: Route) -> None:
+    def __init__(self, route: Route, *, starts_brokers: bool = True) -> None:
         self.route = route
         self.who = whoami()
         self.reactor = Reactor()
@@ -40,13 +38,13 @@ class BrokerSet:
         self._scanning = threading.Lock()
         self._finder: Finder
         if route.is_pipe:
-            from ..routes.pipe import PipeFinder
+            from ..routes.pipe_finder import PipeFinder
 
             self._finder = PipeFinder(self.reactor, route)
         else:
             from ..routes.direct import DirectFinder
 
-            self._finder = DirectFinder(self.reactor, route.address)
+            self._finder = DirectFinder(self.reactor, route.address, starts_brokers=starts_brokers)
         # This thread answers pings while the program does something else, so that sessions are not taken for dead.
         self._thread = threading.Thread(target=self.reactor.drive_until, args=(lambda: self.closed,), daemon=True)
         self._thread.start()
@@ -80,17 +78,18 @@ class BrokerSet:
         answers = self.ask(dataclasses.replace(call, who=self.who), self.topmost())
         return fold.fold(group for answer in answers if isinstance(answer, m.Answers) for group in answer.groups)
 
-    def start_node_agents(self, survey: Survey, deliver: Callable[[bytes], None]) -> RunningAgents:
+    def far_ends(self) -> tuple[Sequence[FarEnd], list[m.Problem]]:
+        """The hosts at which the route ends, and what is wrong with those that do not answer."""
         with self._scanning:
-            return self._finder.start_node_agents(survey, deliver)
+            return self._finder.far_ends()
 
-    def ask_far_end(self, request: m.Request) -> Stream:
-        """Send a request that the far end of a pipe answers itself, with no broker."""
-        from ..routes.pipe import PipeFinder
+    def pipes(self) -> tuple[list[Pipe], list[m.Problem]]:
+        """Like `far_ends`, for a route that is made of pipes."""
+        from ..routes.pipe_finder import PipeFinder
 
         assert isinstance(self._finder, PipeFinder)
         with self._scanning:
-            return self._finder.ask_far_end(request)
+            return self._finder.far_ends()
 
     def receive(self, stream: Stream) -> Message | None:
         """The stream's next message; None if it has closed without a fault."""
@@ -131,11 +130,10 @@ class BrokerSet:
             has_next_step = problem.hop == "version" or "; " in problem.text.rpartition(")")[2]
             return Unreachable(problem.text if has_next_step else f"{problem.text}. Try: raydbg doctor", problem.hop)
         if self.route.is_pipe:
-            text = f"no broker is running beyond `{self.route}`. Try: raydbg doctor"
+            text = f"no broker is running beyond `{self.route}`, and no pause has asked for one. Try: raydbg doctor"
             return Unreachable(text, code=ErrorCode.NO_BROKER)
         return Unreachable(
-            "no broker is running here (Ray's lasts from the first pause to the cluster's end); "
-            "for a job elsewhere add --ssh HOST, or without Ray run: raydbg broker start",
+            "no broker is running here, and no pause has asked for one; for a job elsewhere add --ssh HOST",
             code=ErrorCode.NO_BROKER,
         )
 

@@ -8,13 +8,14 @@ import time
 from functools import partial
 
 from ....common.errors import RaydbgError, Unreachable
+from ....protocol import jobs
 from ....protocol import messages as m
 from ....protocol.ls_entry import Entry, oldest_first
 from ....protocol.mux import Stream
 from ....protocol.selectors import Selector
 from ....transport.dial import backoff
-from ..routes.finder import BrokerHandle
-from .broker_set import FINAL_HOPS, BrokerSet
+from ..routes.finder import FINAL_HOPS, BrokerHandle
+from .broker_set import BrokerSet
 
 _SCAN_SECONDS = 0.25
 _IDLE_SCAN_SECONDS = 2.0
@@ -160,3 +161,11 @@ def load_view(
         view.close()
         raise
     return view
+
+
+def ranks_asked_together(brokers: BrokerSet, selector: str) -> dict[str, str]:
+    """For `Call.together`, where a job's ranks may have several brokers. A single broker works it out itself."""
+    if len(brokers.topmost()) < 2:
+        return {}
+    with load_view(brokers, selector) as view:
+        return jobs.ranks_by_job(entry for entry in view.entries() if entry.is_free)

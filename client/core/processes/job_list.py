@@ -57,7 +57,7 @@ def of(process_list: ProcessList) -> list[Job]:
         allocation = allocations.get(jobs.slurm_id(members[0].labels))
         hook = any(node_agent.HOOK in entry.labels or process_list.is_linked(entry) for entry in members)
         job = Job(name, _program(members), sorted({entry.host for entry in members}), hook)
-        job.pauses = sum(entry.stopped for entry in members)
+        job.pauses = sum(entry.stopped or _is_paused_unlisted(entry, process_list) for entry in members)
         job.processes = len({entry.process for entry in members})
         job.slurm_job = jobs.slurm_id(members[0].labels) or None
         if allocation is not None:
@@ -69,6 +69,10 @@ def of(process_list: ProcessList) -> list[Job]:
     return found + [
         Job(allocation.id, allocation.name, allocation.nodes, None, slurm_job=allocation.id) for allocation in unseen
     ]
+
+
+def _is_paused_unlisted(entry: Entry, process_list: ProcessList) -> bool:
+    return node_agent.NEEDS_BROKER in entry.labels and not process_list.is_linked(entry)
 
 
 def _program(members: list[Entry]) -> str:

@@ -1,190 +1,106 @@
-"""One command's exchange with its node agents: who is still to answer, and how long to wait for them."""
+"""One command's node agents, beyond all the far ends of its route. Each request goes to all before any is awaited."""
 
 from __future__ import annotations
 
-import queue
-import time
+import dataclasses
+import itertools
+from collections.abc import Iterable
 
-from ....common.errors import ErrorCode, RaydbgError, Unreachable
-from ....common.formats import count
-from ....protocol import fold, node_agent
 from ....protocol.ls_entry import Entry
 from ....protocol.messages import Group
-from ....protocol.node_agent import DISPATCHER, LOCAL, TABLES, NodeReport, NodeRequest, RayTables, SlurmJob, Survey
+from ....protocol.node_agent import LOCAL, NodeRequest, RayTables, SlurmJob, Survey
 from ..brokers.broker_set import BrokerSet
-
-# For a step or a Ray worker to start. Once one node of an agent group has answered, the others have only the deadline.
-_START_SECONDS = 30.0
-_NODES_NAMED = 8
-Source = tuple[str, str]  # An agent group, and one of its nodes.
+from .exchange import Exchange
 
 
 class NodeAgents:
     def __init__(self, brokers: BrokerSet, selector: str, *, with_agents: bool = True) -> None:
         self.entries: dict[str, Entry] = {}
-        self.slurm_jobs: list[SlurmJob] = []
-        self.ray: dict[str, RayTables] = {}  # By agent group.
-        self._notes: list[str] = []  # On jobs that got no node agent, and the like.
-        self._other_processes: list[str] = []  # On processes that look like no job.
-        self.lost: dict[Source, str] = {}  # The nodes that have failed, and how.
-        self._brokers = brokers
-        self._arrivals: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        self._sources: dict[str, Source] = {}  # By entry.
-        self._heard: set[Source] = set()
-        self._due: dict[Source, float] = {(DISPATCHER, DISPATCHER): time.monotonic() + _START_SECONDS}
-        self._round = 0
-        self._asked: list[str] = []
-        self._groups: list[Group] = []
-        self._agents = None
-        try:
-            self._agents = brokers.start_node_agents(
-                Survey(selector=selector, with_agents=with_agents), self._arrivals.put
+        self._found_by: dict[str, Exchange] = {}  # By entry. Two far ends may find the same process.
+        far_ends, self._unreached = brokers.far_ends()
+        self._exchanges = [
+            Exchange(
+                far_end,
+                Survey(selector=selector, with_agents=with_agents, only_at_ray_head=index > 0),
+                brokers.on_progress,
             )
-        except Unreachable:
-            raise
-        except RaydbgError as error:
-            self._lose(list(self._due), str(error))
+            for index, far_end in enumerate(far_ends)
+        ]
 
     def close(self) -> None:
-        if self._agents is not None:
-            self._agents.close()
-
-    def agent_group_of(self, entry_id: str) -> str:
-        return self._sources[entry_id][0]
+        for exchange in self._exchanges:
+            exchange.close()
 
     @property
-    def is_complete(self) -> bool:
-        return bool(self.entries) and not self.lost
+    def slurm_jobs(self) -> list[SlurmJob]:
+        return [job for exchange in self._exchanges for job in exchange.slurm_jobs]
+
+    @property
+    def ray(self) -> dict[str, RayTables]:
+        """The tables of each Ray cluster, by its id."""
+        return {tables.cluster: tables for exchange in self._exchanges for tables in exchange.ray.values()}
+
+    @property
+    def has_lost_nodes(self) -> bool:
+        return any(exchange.lost for exchange in self._exchanges)
+
+    def has_seen_all_beside(self, entry_id: str) -> bool:
+        """Whether all the nodes that were asked together with this process's have answered in full."""
+        return self._found_by[entry_id].is_complete
+
+    def knows_all_nodes_of(self, entry_id: str) -> bool:
+        """Whether Slurm or Ray has named the nodes of this process's job. Any other job may have hosts out of reach."""
+        return (
+            self._found_by[entry_id].agent_group_of(entry_id) != LOCAL or "ray.job_id" in self.entries[entry_id].labels
+        )
 
     def left_out(self, *, with_other_processes: bool = True) -> list[str]:
-        by_cause: dict[tuple[str, str], list[str]] = {}
-        for (agent_group, node), why in self.lost.items():
-            by_cause.setdefault((agent_group, why), []).append(node)
-        failures = [f"{_name(agent_group, nodes)}: {why}" for (agent_group, why), nodes in by_cause.items()]
-        other_processes = self._other_processes if with_other_processes else []
-        return self._notes + other_processes + failures
+        reasons = [f"one far end: {problem.text}" for problem in self._unreached]
+        for exchange in self._exchanges:
+            reasons += exchange.left_out(with_other_processes=with_other_processes)
+        return reasons
 
     def await_listing(self, deadline: float) -> None:
-        self._await("Looking for processes", deadline)
+        for exchange in self._exchanges:
+            exchange.await_listing(deadline)
+            for key in exchange.entries:
+                self.entries.setdefault(key, exchange.entries[key])
+                self._found_by.setdefault(key, exchange)
 
     def send(self, node_request: NodeRequest, seconds: float) -> None:
         """Ask the nodes of the processes in `node_request.ids`, which have `seconds`. `collect` gives their answers."""
-        self._asked, self._groups = node_request.ids or [], []
-        if len(self._asked) == len(self.entries) and not self.lost:
-            node_request.ids = None
-        self._begin_round(node_request, {self._sources[entry_id] for entry_id in self._asked}, seconds)
+        ids: dict[Exchange, list[str]] = {exchange: [] for exchange in self._exchanges}
+        for key in node_request.ids or ():
+            ids[self._found_by[key]].append(key)
+        for exchange in self._exchanges:
+            exchange.send(dataclasses.replace(node_request, ids=ids[exchange]), seconds)
 
     def collect(self, what: str) -> list[Group]:
-        self._await(what)
-        answered = {entry_id for group in self._groups for entry_id in group.ids}
-        for entry_id in self._asked:
-            if entry_id not in answered:
-                why = self.lost.get(self._sources[entry_id])
-                if why is None:
-                    outcome = fold.failure("it has ended", ErrorCode.ENDED)
-                else:
-                    outcome = fold.failure(f"its node agent failed: {why}")
-                self._groups.append(fold.answer([self.entries[entry_id]], outcome))
-        return self._groups
+        return [group for exchange in self._exchanges for group in exchange.collect(what)]
 
     def ask_every_node(self, node_request: NodeRequest, seconds: float) -> list[Group]:
-        self._groups = []
-        self._begin_round(
-            node_request, {source for source in self._heard if source[1] not in (DISPATCHER, TABLES)}, seconds
-        )
-        self._await("Looking for new processes")
-        return self._groups
+        for exchange in self._exchanges:
+            exchange.send_to_every_node(dataclasses.replace(node_request), seconds)
+        return self.collect("Looking for new processes")
 
     def read_ray_again(self) -> dict[str, RayTables]:
         """Read Ray's tables again, and return them as they were before."""
-        earlier = dict(self.ray)
-        self._begin_round(
-            NodeRequest(0, TABLES, ids=[]), {(agent_group, TABLES) for agent_group in earlier}, _START_SECONDS
-        )
-        self._await("Asking Ray")
+        earlier = self.ray
+        for exchange in self._exchanges:
+            exchange.ask_for_tables()
+        self.collect("Asking Ray")
         return earlier
 
-    def start_broker(self, agent_group: str) -> None:
-        call = node_agent.START_BROKER.call(agent_group)
-        self._begin_round(NodeRequest(0, call.op, call.argument), {(DISPATCHER, DISPATCHER)}, 2 * _START_SECONDS)
-        self._await("Starting a broker")
-
-    def _begin_round(self, node_request: NodeRequest, sources: set[Source], seconds: float) -> None:
-        self._round = node_request.round = self._round + 1
-        troubled = {agent_group for agent_group, _ in self.lost}
-        if troubled:  # An agent group that has lost a node may have to start again.
-            working = sorted(self._heard - self.lost.keys())
-            node_request.answering = {
-                agent_group: [node for group, node in working if group == agent_group] for agent_group in troubled
-            }
-        now = time.monotonic()
-        self._due = {}
-        for agent_group, node in sources - self.lost.keys():
-            restart_seconds = _START_SECONDS if agent_group in troubled else 0.0
-            self._due[agent_group, node] = now + seconds + restart_seconds
-        if self._due and self._agents is not None:
-            self._agents.ask(node_request)
-
-    def _await(self, what: str, deadline: float = 0.0) -> None:
-        hurried: set[str] = set()
-        shown_at = 0.0
-        while self._due:
-            try:
-                report = node_agent.unpack(self._arrivals.get(timeout=0.1))
-                self._take(report)
-                if deadline and report.node not in ("", TABLES) and report.agent_group not in hurried:
-                    hurried.add(report.agent_group)
-                    soon = time.monotonic() + deadline
-                    self._due.update({source: soon for source in self._due if source[0] == report.agent_group})
-            except queue.Empty:
-                pass
-            if (now := time.monotonic()) > shown_at + 0.1 and self._arrivals.empty():
-                shown_at = now
-                self._lose([source for source, due in self._due.items() if due < now], "no answer in time")
-                if self._due:
-                    agent_group = next(iter(self._due))[0]
-                    nodes = [node for group, node in self._due if group == agent_group]
-                    self._brokers.on_progress(f"{what}: waiting for {_name(agent_group, nodes)}")
-        self._brokers.on_progress("")
-
-    def _take(self, report: NodeReport) -> None:
-        source = report.agent_group, report.node
-        if report.failure:
-            failed = [
-                (group, node)
-                for group, node in self._due
-                if report.agent_group in ("", group) and report.node in ("", node)
-            ]
-            self._lose(failed, report.failure)
-            return
-        if report.round != self._round or source in self.lost:
-            return
-        self._due.pop(source, None)
-        self._heard.add(source)
-        for agent_group, nodes in report.expect.items():
-            expected = [(agent_group, node) for node in nodes if (agent_group, node) not in self._heard]
-            self._due.update(dict.fromkeys(expected, time.monotonic() + _START_SECONDS))
-        for entry in report.entries:
-            self.entries[entry.id], self._sources[entry.id] = entry, source
-        self._groups += report.groups
-        notes = self._notes if report.agent_group == DISPATCHER else self._other_processes
-        notes.extend(report.notes)
-        self.slurm_jobs += report.slurm_jobs
-        if report.ray is not None:
-            self.ray[report.agent_group] = report.ray
-
-    def _lose(self, sources: list[Source], why: str) -> None:
-        for source in sources:
-            del self._due[source]
-            self.lost[source] = why
-
-
-def _name(agent_group: str, nodes: list[str]) -> str:
-    if agent_group == DISPATCHER:
-        return "processes with no link"
-    if nodes == [TABLES]:
-        return agent_group
-    text = ", ".join(nodes[:_NODES_NAMED])
-    if len(nodes) > _NODES_NAMED:
-        text += f" and {count(len(nodes) - _NODES_NAMED, 'more node')}"
-    return text if agent_group == LOCAL else f"{text} of {agent_group}"
+    def start_brokers(self, beside: Iterable[str] | None = None) -> None:
+        """Start a broker beside each of these processes, where there is none. By default, one at each far end."""
+        wanted: dict[Exchange, set[str]] = {}
+        for key in beside or ():
+            wanted.setdefault(self._found_by[key], set()).add(self._found_by[key].agent_group_of(key))
+        if beside is None:
+            wanted = {exchange: {LOCAL} for exchange in self._exchanges}
+        for agent_groups in itertools.zip_longest(*wanted.values()):
+            asked = [(exchange, name) for exchange, name in zip(wanted, agent_groups) if name is not None]
+            for exchange, agent_group in asked:
+                exchange.ask_for_broker(agent_group)
+            for exchange, _ in asked:
+                exchange.collect("Starting a broker")

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from ....common.errors import ErrorCode, RaydbgError, Unreachable
 from ....common.formats import count
-from ....protocol import fold, node_agent
+from ....protocol import fold, jobs, node_agent
 from ....protocol.ls_entry import Entry
 from ....protocol.messages import Call, Group
 from ....protocol.node_agent import NodeRequest, Way
@@ -17,6 +17,7 @@ from ..brokers.broker_set import BrokerSet
 from ..brokers.view import load_view
 from ..formatting import candidates
 from . import ray_facts
+from .coverage import Coverage
 from .node_agents import NodeAgents
 
 _SLACK_SECONDS = 10.0  # A node agent may wake a process, give up on it, and then read it from outside.
@@ -33,10 +34,15 @@ class ProcessList:
         self._no_broker: Unreachable | None = None
         self._node_agents_id: dict[str, str] = {}  # By entry: the id under which a node agent knows its process.
         self.node_agents = NodeAgents(brokers, self.selector.text)
+        self.coverage = Coverage(self.node_agents, self._node_agents_id)
         try:
             self._linked = {entry.id: entry for entry in self._list_linked()}
             self.node_agents.await_listing(deadline)
-            self.entries = self._merge(ray_facts.apply(self.node_agents.entries, self.node_agents.ray.values()))
+            found_by_agents = ray_facts.apply(self.node_agents.entries, self.node_agents.ray.values())
+            self.entries = self._merge(found_by_agents)
+            if self._link_paused():
+                self._linked = {entry.id: entry for entry in self._list_linked()}
+                self.entries = self._merge(found_by_agents)
         except BaseException:
             self.node_agents.close()
             raise
@@ -54,7 +60,14 @@ class ProcessList:
         return entry.id in self._node_agents_id
 
     def left_out(self) -> list[str]:
-        return self.node_agents.left_out(with_other_processes=self.selector.text.lower() == "all")
+        reasons = self.node_agents.left_out(with_other_processes=self.selector.text.lower() == "all")
+        if not any(map(self.selector.only, ("pid", "id"))):
+            jobs_meant = {entry.job for entry in self.selector.choose(self.entries)}
+            reasons += self._ranks_left_out([entry for entry in self.entries if entry.job in jobs_meant])
+        return reasons
+
+    def _ranks_left_out(self, entries: list[Entry]) -> list[str]:
+        return [f"some ranks: {gap}" for gap in self.coverage.gaps(entries)]
 
     def chosen(self) -> list[Entry]:
         """What the selector matches. Raises RaydbgError if that is nothing."""
@@ -65,7 +78,8 @@ class ProcessList:
             return found
         is_all = self.selector.text.lower() == "all"
         what = "no running job was found" if is_all else f"no process matches {self.selector.text!r}"
-        left_out = "".join(f"\n  left out: {reason}" for reason in self.node_agents.left_out())
+        reasons = self.node_agents.left_out() + self._ranks_left_out(self.entries)
+        left_out = "".join(f"\n  left out: {reason}" for reason in reasons)
         if self._no_broker is not None and not self.entries:
             raise Unreachable(f"{what}, and {self._no_broker}{left_out}", self._no_broker.hop)
         raise RaydbgError(f"{what}; see what there is with: raydbg jobs{left_out}")
@@ -97,17 +111,16 @@ class ProcessList:
         """Wake the processes, and have them dial a broker. Gives their ids there, and the errors of the rest."""
         # On Ray, the first process to dial starts the broker.
         seconds = 60.0 if any("ray.job_id" in entry.labels for entry in entries) else 0.0
-        groups = self._ask(LINK.call(None), entries, [], seconds)
+        groups = self._ask(LINK.call([]), entries, [], seconds)
         stranded = {entry_id for group in groups if group.code is ErrorCode.NO_BROKER for entry_id in group.ids}
         if stranded:
-            for agent_group in {self.node_agents.agent_group_of(entry_id) for entry_id in stranded}:
-                self.node_agents.start_broker(agent_group)
+            self.node_agents.start_brokers(self._node_agents_id[entry_id] for entry_id in stranded)
             groups = [group for group in groups if stranded.isdisjoint(group.ids)]
-            groups += self._ask(LINK.call(None), [entry for entry in entries if entry.id in stranded], [])
+            groups += self._ask(LINK.call([]), [entry for entry in entries if entry.id in stranded], [])
         failures = [group for group in groups if group.error]
         return [group.value for group in groups if group.value], self._folded(failures)
 
-    def wake_new_processes(self, jobs: list[str], woken: list[Entry]) -> list[str]:
+    def wake_new_processes(self, job_keys: list[str], woken: list[Entry]) -> list[str]:
         """Have the other processes of these jobs fetch what is armed, if they were not listed or are Ray's to reuse.
 
         Gives their ids at the broker.
@@ -118,7 +131,7 @@ class ProcessList:
             if node_agent.RAY_WORKER not in entry.labels or "ray.actor_id" in entry.labels
         }
         passed.update(self._node_agents_id[entry.id] for entry in woken if self.has_node_agent(entry))
-        call = NEW_PROCESSES.call(jobs)
+        call = NEW_PROCESSES.call(job_keys)
         request = NodeRequest(0, call.op, call.argument, sorted(passed), self.deadline)
         groups = self.node_agents.ask_every_node(request, 2 * self.deadline + _SLACK_SECONDS)
         for group in fold.fold(groups):
@@ -134,18 +147,31 @@ class ProcessList:
             self._no_broker = error
             return []
 
+    def _link_paused(self) -> bool:
+        """Give a broker to the paused processes that have another home, where no scan finds their requests."""
+        chosen = self.selector.choose(self.entries)
+        paused = [entry for entry in chosen if node_agent.NEEDS_BROKER in entry.labels and not self.is_linked(entry)]
+        if paused:
+            self.link(paused)
+        return bool(paused)
+
     def _merge(self, found_by_agents: list[Entry]) -> list[Entry]:
         """One list of the processes with a link and those that node agents found.
 
         A process with a link describes itself, but only a node agent can see its place in the job.
         """
-        by_place = {(entry.host, entry.pid): entry for entry in found_by_agents}
+        self._node_agents_id.clear()
+        by_id = {entry.id: entry for entry in found_by_agents}
+        unreadable = {
+            (entry.host, entry.pid): entry for entry in found_by_agents if node_agent.UNREADABLE in entry.labels
+        }
         for entry in self._linked.values():
-            if (twin := by_place.get((entry.host, entry.pid))) is not None:
+            if (twin := by_id.get(entry.process) or unreadable.get((entry.host, entry.pid))) is not None:
                 self._node_agents_id[entry.id] = twin.id
                 entry.labels = {**twin.labels, **entry.labels}
                 if twin.labels.get(node_agent.ROLE) == node_agent.LAUNCHER and not entry.listed:
                     entry.rank, entry.job = None, twin.job
+        _mark_launchers([entry for entry in self._linked.values() if not self.has_node_agent(entry)])
         twins = set(self._node_agents_id.values())
         resting = [entry for entry in found_by_agents if entry.id not in twins]
         self._node_agents_id.update({entry.id: entry.id for entry in resting})
@@ -179,3 +205,13 @@ class ProcessList:
         for group in groups:
             alike.setdefault(fold.outcome_of(group), []).extend(known[entry_id] for entry_id in group.ids)
         return fold.fold(fold.answer_by_job(members, outcome) for outcome, members in alike.items() if members)
+
+
+def _mark_launchers(entries: list[Entry]) -> None:
+    """Count each torchrun with its ranks, among processes that no node agent has seen."""
+    ranks = {(entry.host, entry.labels[jobs.PARENT_PID]): entry for entry in entries if jobs.PARENT_PID in entry.labels}
+    for entry in entries:
+        rank = ranks.get((entry.host, str(entry.pid)))
+        if rank is not None and jobs.PARENT_PID not in entry.labels and not entry.listed:
+            entry.rank, entry.job = None, rank.job
+            entry.labels[node_agent.ROLE] = node_agent.LAUNCHER

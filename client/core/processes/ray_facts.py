@@ -6,18 +6,38 @@ from collections.abc import Iterable
 
 from ....protocol import node_agent
 from ....protocol.ls_entry import Entry
-from ....protocol.node_agent import RayTables
+from ....protocol.node_agent import RayProcess, RayTables, RayTask
 
 _INHERITED = ("ray.job_id", "ray.submission_id")
 
 
+class ProcessIndex:
+    """Finds the entry of a process that Ray's tables name. Where its node is not known by id, its host's name does."""
+
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        self._by_node: dict[tuple[str, int], Entry] = {}
+        self._by_host: dict[tuple[str, int], Entry] = {}
+        for entry in entries:
+            pid = int(entry.labels.get(node_agent.OWN_PID, entry.pid))
+            self._by_host[entry.host, pid] = entry
+            for node in entry.labels.get(node_agent.RAY_NODES, "").split():
+                self._by_node[node, pid] = entry
+
+    def find(self, wanted: RayProcess | RayTask) -> Entry | None:
+        if (entry := self._by_node.get((wanted.node[: node_agent.RAY_NODE_CHARS], wanted.pid))) is not None:
+            return entry
+        entry = self._by_host.get((wanted.host, wanted.pid))
+        is_on_another_node = entry is not None and wanted.node and node_agent.RAY_NODES in entry.labels
+        return None if is_on_another_node else entry
+
+
 def apply(entries: dict[str, Entry], clusters: Iterable[RayTables]) -> list[Entry]:
     """Changes the entries, and returns them without the processes that Ray runs for itself."""
-    by_place = {(entry.host, entry.pid): entry for entry in entries.values()}
+    index = ProcessIndex(entries.values())
     rays_own = set()
     for tables in clusters:
         for process in tables.processes:
-            if (entry := by_place.get((process.host, process.pid))) is not None:
+            if (entry := index.find(process)) is not None:
                 entry.job, entry.name = f"{process.job_id}@{tables.cluster}", process.name or entry.name
                 entry.labels.update({**process.labels, "ray.job_id": process.job_id})
                 entry.labels.pop(node_agent.ROLE, None)

@@ -10,7 +10,7 @@ from typing import Callable
 
 from ....common.errors import BadInput, RaydbgError
 from ....common.formats import count
-from ....protocol import fold, node_agent, operations
+from ....protocol import fold, jobs, node_agent, operations
 from ....protocol.ls_entry import Entry
 from ....protocol.messages import Group
 from ..brokers.broker_set import BrokerSet
@@ -58,7 +58,9 @@ def evaluate(brokers: BrokerSet, process_list: ProcessList, expression: str) -> 
     groups = process_list.ask(operations.EVAL_RUNNING, expression, running)
     if stopped:
         ids = [entry.id for entry in stopped]
-        groups += brokers.fan_out(operations.EVAL.call(expression, ids=ids, deadline=process_list.deadline))
+        together = jobs.ranks_by_job(entry for entry in stopped if entry.is_free)
+        call = operations.EVAL.call(expression, ids=ids, deadline=process_list.deadline, together=together)
+        groups += brokers.fan_out(call)
     return fold.fold(groups)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import socket
 import threading
 import time
 from typing import TYPE_CHECKING, Callable
@@ -11,14 +12,16 @@ from typing import TYPE_CHECKING, Callable
 from ....common.errors import ErrorCode, RaydbgError, Unreachable
 from ....protocol.codec import Message
 from ....protocol.messages import Goodbye, Problem, Welcome
-from ....storage import home, records
+from ....storage import broker_requests, home, records
 from ....storage.records import Record
 from ....transport.dial import TIMEOUT_SECONDS, Dialled, dial
 from ....transport.reactor import Link, Reactor
+from . import route
 from .finder import MISSED_PINGS, PING_SECONDS, BrokerHandle, RunningAgents
 
 if TYPE_CHECKING:
     from ....protocol.node_agent import Survey
+    from .waiting_pauses import WaitingPauses
 
 _RECORD_SECONDS = 3.0
 _SLURM_AFTER_SECONDS = 0.3
@@ -30,33 +33,64 @@ _SRUN_RETRY_SECONDS = 30.0  # Each try costs the job a step, and the whole site'
 
 
 class DirectFinder:
-    def __init__(self, reactor: Reactor, address: str = "") -> None:
+    """With `starts_brokers`, a scan of the records also starts a broker for any pause that has asked for one."""
+
+    name = ""
+
+    def __init__(self, reactor: Reactor, address: str = "", *, starts_brokers: bool = True) -> None:
+        self.is_beside_jobs = not address  # An address may name a broker that is far from this host.
         self._reactor = reactor
         self._address = address
+        self._starts_brokers = starts_brokers
+        self._waiting_pauses: WaitingPauses | None = None
         self._linked: dict[str, BrokerHandle] = {}  # By record id; "" for the address.
         self._dialling: dict[str, float] = {}  # Until when a scan waits for each.
         self._failed: dict[str, tuple[float, Problem]] = {}  # When to try each again, and why it failed.
         self._cleanups: list[Callable[[], None]] = []
 
     def scan(self) -> tuple[list[BrokerHandle], list[Problem]]:
-        with self._reactor:
-            self._linked = {key: handle for key, handle in self._linked.items() if handle.mux.fault is None}
-        problems = self._scan_address() if self._address else self._scan_records()
+        if self._address:
+            problems = self._scan_address()
+        else:
+            # In this order, since a process withdraws its request once a broker lists it.
+            problems = [*self._serve_requests(), *self._scan_records(), *_broker_of_jobs_here()]
         with self._reactor:
             return list(self._linked.values()), problems
 
+    def far_ends(self) -> tuple[list[DirectFinder], list[Problem]]:
+        return [self], []
+
     def start_node_agents(self, survey: Survey, deliver: Callable[[bytes], None]) -> RunningAgents:
+        from .broker_starter import BrokerStarter
         from .dispatcher import Dispatcher
 
-        if self._address:
+        if not self.is_beside_jobs:
             raise RaydbgError("an address leads only to a broker; use --ssh or --via, or RAYDBG_WATCH=1 in the job")
-        return Dispatcher(survey, deliver)
+        return Dispatcher(survey, deliver, BrokerStarter(self._dial_all))
 
     def close(self) -> None:
         while self._cleanups:
             self._cleanups.pop()()
 
+    def _serve_requests(self) -> list[Problem]:
+        if not (self._starts_brokers and broker_requests.processes()):
+            return []
+        from .waiting_pauses import WaitingPauses
+
+        self._waiting_pauses = self._waiting_pauses or WaitingPauses(self._dial_all)
+        return self._waiting_pauses.serve()
+
+    def _dial_all(self) -> set[str]:
+        self._scan_records()
+        with self._reactor:
+            return set(self._linked)
+
+    def _forget_lost_links(self) -> None:
+        with self._reactor:
+            self._linked = {key: handle for key, handle in self._linked.items() if handle.mux.fault is None}
+
     def _scan_address(self) -> list[Problem]:
+        self._forget_lost_links()
         if not self._linked:
             try:
                 self._adopt("", dial(home.load_address(self._address).for_role("client"), timeout=TIMEOUT_SECONDS))
@@ -65,6 +99,7 @@ class DirectFinder:
         return []
 
     def _scan_records(self) -> list[Problem]:
+        self._forget_lost_links()
         found, unreadable = records.load()
         now = time.monotonic()
         with self._reactor:
@@ -109,8 +144,7 @@ class DirectFinder:
             if error.hop != "tcp" or not record.local or _is_alive(record.pid):
                 raise
             record.remove()
-            fix = "on Ray the next pause starts one, and without Ray: raydbg broker start"
-            text = f"no broker answers at {record.listens_on} (it has ended); {fix}"
+            text = f"no broker answers at {record.listens_on} (it has ended); the next pause gets a new one"
             raise Unreachable(text, "tcp", ErrorCode.ENDED) from None
 
     def _reach_in_slurm(self, record: Record) -> None:
@@ -167,6 +201,14 @@ class DirectFinder:
             link = Link(self._reactor, dialled.connection, dialled.mux, PING_SECONDS, MISSED_PINGS)
             link.mux.on_message = on_message
             self._linked[key and dialled.welcome.broker] = BrokerHandle(dialled.welcome, link.mux)
+
+
+def _broker_of_jobs_here() -> list[Problem]:
+    """A problem if this host's jobs dial a broker for which RAYDBG_ADDRESS gives a client no token."""
+    if (address := route.workers_address()) is None:
+        return []
+    text = f"jobs on {socket.gethostname()} use the broker at {address}, and RAYDBG_ADDRESS has only their token"
+    return [Problem("tcp", f"{text}; give a --via command that ends on that broker's host")]
 
 
 def _timeout_for(record: Record, *, has_failed: bool) -> float:

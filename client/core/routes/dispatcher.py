@@ -14,27 +14,25 @@ from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Callable
 
-from ....common import setting_names
+from ....common.errors import RaydbgError
 from ....common.formats import count
 from ....protocol import node_agent
 from ....protocol.codec import encode, to_json
 from ....protocol.ls_entry import Entry
 from ....protocol.node_agent import DISPATCHER, LOCAL, START_BROKER, AgentOptions, NodeReport, NodeRequest, SlurmJob
+from ....protocol.operations import LINK
 from ....protocol.selectors import Selector
-from ....storage import home, records
+from ....storage import records
 from ....transport import slurm as squeue
 from . import slurm
+from .broker_starter import HOOK_OFF, BrokerStarter
 
 if TYPE_CHECKING:
     from .step_keys import StepKeys
 
 _MOST_JOBS = 16  # Each costs the site's controller a step.
-_BROKER_SECONDS = 30.0
-_BROKER_IDLE = "2m"
+_BROKERS_OFFERED = 3
 _LEAVING_SECONDS = 2.0
-_QUIET = dict.fromkeys(("PYTHONBREAKPOINT", "RAYDBG_PTRACE", *setting_names.TURN_THE_HOOK_ON), "0")
-# This host's Python may be one that the nodes do not have. The arguments follow it.
-_ON_A_NODE = 'for python in "$0" python3; do "$python" "$@" && exit; done; exit 1'
 Deliver = Callable[[bytes], None]  # Takes a packed report, on any thread.
 
 
@@ -52,7 +50,7 @@ class _AgentGroup:
             stdin=pipe,
             stdout=pipe,
             stderr=pipe,
-            env={**environment, **_QUIET},
+            env={**environment, **HOOK_OFF},
             cwd="/",
             start_new_session=True,
         )
@@ -104,19 +102,22 @@ class _AgentGroup:
 
 
 class Dispatcher:
-    def __init__(self, survey: node_agent.Survey, deliver: Deliver) -> None:
+    def __init__(self, survey: node_agent.Survey, deliver: Deliver, starter: BrokerStarter) -> None:
         self._deliver = deliver
+        self._starter = starter
         self._jobs: dict[str, SlurmJob] = {}  # By agent group, as is the next.
         self._agent_groups: dict[str, _AgentGroup] = {}
         self._dismissed: list[_AgentGroup] = []
         self._lock = threading.Lock()
         self._is_closed = False
-        threading.Thread(target=self._begin, args=(Selector(survey.selector), survey.with_agents), daemon=True).start()
+        threading.Thread(target=self._begin, args=(Selector(survey.selector), survey), daemon=True).start()
 
     def ask(self, node_request: NodeRequest) -> None:
         if node_request.op == START_BROKER.name:
             threading.Thread(target=self._start_broker, args=(node_request,), daemon=True).start()
             return
+        if node_request.op == LINK.name:
+            node_request.argument = LINK.call(_join_strings()).argument
         with self._lock:
             for name, nodes in (node_request.answering or {}).items():
                 if name in self._jobs and nodes != self._jobs[name].nodes:  # A new step, without the silent nodes.
@@ -140,11 +141,11 @@ class Dispatcher:
             agent_group.dismiss()
             self._dismissed.append(agent_group)
 
-    def _begin(self, selector: Selector, with_agents: bool) -> None:
+    def _begin(self, selector: Selector, survey: node_agent.Survey) -> None:
         first = NodeReport(DISPATCHER, DISPATCHER)
         if sys.platform != "linux":
             first.notes.append(f"processes with no link, since {socket.gethostname()} does not run Linux")
-        if first.notes or not with_agents:
+        if first.notes or not survey.with_agents:
             self._deliver(node_agent.pack(first))
             return
         running = _running_jobs(first.notes)
@@ -167,6 +168,7 @@ class Dispatcher:
             if not named:
                 pids = selector.only("pid")
                 agent_options = AgentOptions(LOCAL, [], [job.number for job in running], pids.text if pids else "")
+                agent_options.only_at_ray_head = survey.only_at_ray_head
                 self._start(
                     LOCAL, [sys.executable, "-m", "raydbg.node_agent", to_json(agent_options)], dict(os.environ)
                 )
@@ -178,9 +180,8 @@ class Dispatcher:
 
             numbers = [part.number for part in self._jobs.values() if part.whole == job.whole]
             keys = StepKeys()
-            command = _in_job(
-                job, job.nodes, "raydbg.node_agent", to_json(AgentOptions(name, numbers, public_key=keys.public))
-            )
+            arguments = ["-m", "raydbg.node_agent", to_json(AgentOptions(name, numbers, public_key=keys.public))]
+            command = slurm.python_in_job(job, job.nodes, arguments, or_in_container=True)
             self._start(name, command, squeue.environment(), keys)
 
     def _start(self, name: str, command: list[str], environment: dict[str, str], keys: StepKeys | None = None) -> None:
@@ -191,36 +192,27 @@ class Dispatcher:
             self._deliver(node_agent.pack(NodeReport(name, "", failure=f"cannot run {command[0]} ({error.strerror})")))
 
     def _start_broker(self, node_request: NodeRequest) -> None:
-        """Start a broker inside the Slurm job, where its nodes can dial it. It outlives this command, as pauses do."""
-        job = self._jobs.get(START_BROKER.read_argument(node_request.argument))
-        words = ("raydbg", "broker", "start", "--idle", _BROKER_IDLE)
-        command = [sys.executable, "-m", *words] if job is None else _in_job(job, job.nodes[:1], *words)
-        environment = {**(os.environ if job is None else squeue.environment()), **_QUIET}
-        known = {record.id for record in records.load()[0]}
-        log = home.path("broker.log")
-        answer = NodeReport(
-            DISPATCHER, DISPATCHER, node_request.round, notes=[f"no broker would start; {log} says why"]
-        )
-        with contextlib.suppress(OSError), open(log, "ab", opener=home.open_private) as out:
-            nothing = subprocess.DEVNULL
-            broker = subprocess.Popen(
-                command, stdin=nothing, stdout=out, stderr=out, env=environment, cwd="/", start_new_session=True
-            )
-            deadline = time.monotonic() + _BROKER_SECONDS
-            while answer.notes and broker.poll() is None and time.monotonic() < deadline:
-                time.sleep(0.05)
-                if any(record.id not in known for record in records.load()[0]):
-                    answer.notes = []
-            threading.Thread(target=broker.wait, daemon=True).start()
+        answer = NodeReport(DISPATCHER, DISPATCHER, node_request.round)
+        try:
+            self._starter.start(self._jobs.get(START_BROKER.read_argument(node_request.argument)))
+        except RaydbgError as error:
+            answer.notes.append(f"processes that need a broker, since {error}")
         self._deliver(node_agent.pack(answer))
 
 
 def _running_jobs(notes: list[str]) -> list[SlurmJob]:
     try:
-        return [SlurmJob(job.id, job.name, job.nodes, job.number) for job in squeue.running_jobs()]
+        return slurm.running_jobs()
     except OSError as error:
         notes.append(f"Slurm's jobs, since squeue failed ({error})")
         return []
+
+
+def _join_strings() -> list[str]:
+    """The workers' join strings of the newest brokers, for a job that has another home and so sees no record."""
+    usable = [record for record in records.load()[0] if record.kind != "run" and not record.stale]
+    usable.sort(key=lambda record: -record.started)
+    return [record.dialled.for_role("worker").reveal() for record in usable[:_BROKERS_OFFERED]]
 
 
 def _named_by(selector: Selector, running: list[SlurmJob]) -> list[SlurmJob]:
@@ -235,11 +227,3 @@ def _named_by(selector: Selector, running: list[SlurmJob]) -> list[SlurmJob]:
         )
 
     return [job for job in running if part.matches(stand_in(job))]
-
-
-def _in_job(job: SlurmJob, nodes: list[str], module: str, *arguments: str) -> list[str]:
-    component = job.id.partition("+")[2]
-    srun = slurm.step_beside(job.whole if component else job.number, nodes, component)
-    # One node's failure must not end the others' node agents.
-    srun += ["--no-kill", "--kill-on-bad-exit=0", "--wait=0"]
-    return [*srun, "/bin/sh", "-c", _ON_A_NODE, sys.executable, "-m", module, *arguments]

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Callable
 
 from ....common.errors import Unreachable
 from ....protocol.codec import Chunk
-from ....protocol.messages import Brokers, Problem, Request, Scan
+from ....protocol.messages import Brokers, Problem, Request
 from ....protocol.mux import Mux, Stream
 from ....protocol.version import describe_mismatch
 from ....transport.reactor import Link, Reactor
 from ....transport.sockets import BufferedSocket
 from .finder import MISSED_PINGS, PING_SECONDS, BrokerHandle, RunningAgents
-from .route import Route
+from .route import Prefix
 from .stdio import Command
 
 if TYPE_CHECKING:
@@ -22,62 +22,61 @@ _LOGIN_SECONDS = 180.0
 _NOT_FOUND = ("not found", "no such file", "unknown command")
 
 
-class PipeFinder:
-    def __init__(self, reactor: Reactor, route: Route) -> None:
+class Pipe:
+    """`name` is empty if the route has no other pipe."""
+
+    def __init__(self, reactor: Reactor, prefix: Prefix, name: str = "", start_seconds: float = _LOGIN_SECONDS) -> None:
+        self.name = name
+        self.prefix = prefix
         self._reactor = reactor
-        self._route = route
+        self._start_seconds = start_seconds
         self._command: Command | None = None
         self._mux: Mux | None = None
 
-    def scan(self) -> tuple[list[BrokerHandle], list[Problem]]:
-        """Raises Unreachable if the pipe itself fails: a refused login must not be tried over and over."""
-        mux = self._live_mux()
-        answers = []
+    @property
+    def is_open(self) -> bool:
+        return self._mux is not None and self._mux.fault is None
 
-        def answered() -> bool:
-            answers.append(stream.receive())
-            return answers[-1] is not None or stream.closed
-
-        with self._reactor:
-            stream = mux.open(Scan())
-            self._reactor.wait(answered, drive=False)
-        if not isinstance(found := answers[-1], Brokers):
-            return [], [Problem("pipe", f"`{self._route}` broke off")]
-        return [BrokerHandle(welcome, mux) for welcome in found.brokers], found.problems
-
-    def start_node_agents(self, survey: Survey, deliver: Callable[[bytes], None]) -> RunningAgents:
-        mux = self._live_mux()
-        with self._reactor:
-            return _RemoteAgents(self._reactor, mux.open(survey), deliver)
-
-    def ask_far_end(self, request: Request) -> Stream:
-        mux = self._live_mux()
-        with self._reactor:
-            return mux.open(request)
-
-    def close(self) -> None:
-        if self._command is not None:
-            self._command.stop()
-            self._command = None
-
-    def _live_mux(self) -> Mux:
-        return self._mux if self._mux is not None and self._mux.fault is None else self._open()
-
-    def _open(self) -> Mux:
+    def open(self) -> None:
+        """Raises Unreachable."""
         self.close()
-        options = ["--encrypt"] if "srun" in self._route.via else []
-        command = Command(self._route.command("pipe", *options))
-        if not command.answers(_LOGIN_SECONDS):
+        options = ["--encrypt"] if "srun" in self.prefix.text else []
+        command = self._command = Command(self.prefix.command("pipe", *options))
+        if not command.answers(self._start_seconds):
             error = self._explain(command)
-            command.stop()
+            self.close()
             raise error
         with self._reactor:
-            self._command, self._mux = command, Mux(dialler=True)
+            self._mux = Mux(dialler=True)
             Link(self._reactor, BufferedSocket(command.sock), self._mux, PING_SECONDS, MISSED_PINGS)
-        return self._mux
+
+    def ask(self, request: Request) -> Stream:
+        """Send a request that the far end answers itself, with no broker."""
+        assert self._mux is not None
+        with self._reactor:
+            return self._mux.open(request)
+
+    def read_scan(self, stream: Stream) -> tuple[list[BrokerHandle], list[Problem]]:
+        """Wait for the answer to a `Scan`."""
+        assert self._mux is not None
+        with self._reactor:
+            while (found := stream.receive()) is None and not stream.closed:
+                self._reactor.wait(lambda: stream.readable, drive=False)
+        if not isinstance(found, Brokers):
+            return [], [Problem("pipe", f"`{self.prefix}` broke off")]
+        return [BrokerHandle(welcome, self._mux) for welcome in found.brokers], found.problems
+
+    def start_node_agents(self, survey: Survey, deliver: Callable[[bytes], None]) -> RunningAgents:
+        with self._reactor:
+            return _RemoteAgents(self._reactor, self.ask(survey), deliver)
+
+    def close(self) -> None:
+        command, self._command = self._command, None
+        if command is not None:
+            command.stop()
 
     def _explain(self, command: Command) -> Unreachable:
-        route, said = self._route, command.last_words
+        route, said = self.prefix, command.last_words
         program = (route.remote_command or "raydbg").split()[0].rpartition("/")[2]
         if command.other_version is not None:
             return Unreachable(describe_mismatch(f"raydbg beyond `{route}`", command.other_version), "version")

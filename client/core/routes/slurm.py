@@ -1,4 +1,4 @@
-"""Reaches a broker through Slurm, where a firewall keeps this host from dialling compute nodes."""
+"""The steps that raydbg runs inside a Slurm job: node agents, a broker, and a hop through a firewall to a broker."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import os
 import sys
 
 from ....common.errors import Unreachable
+from ....protocol.node_agent import IN_CONTAINER, SlurmJob
 from ....storage.records import Record
 from ....transport import slurm
 from .stdio import Command
@@ -17,6 +18,43 @@ to=$1; shift
 for python; do "$python" -m raydbg pipe --to "$to" && exit; done
 exec raydbg pipe --to "$to"
 """
+# This host's Python may be one that the nodes do not have. $0 is a list of Pythons, and their arguments follow it.
+_WITH_ANY_PYTHON = 'IFS=:; for python in $0; do "$python" "$@" && exit; done; unset IFS'
+# Where raydbg is only in the job's image, join the namespaces of one of its Pythons, as `enroot exec` does.
+_IN_THE_CONTAINER = rf"""
+differs() {{ [ "$(readlink "$1/ns/$2")" != "$(readlink "/proc/$$/ns/$2")" ]; }}
+variable() {{ tr '\0' '\n' <"$1/environ" | sed -n "s/^$2=//p"; }}
+found=
+for process in /proc/[0-9]*; do
+  [ -O "$process" ] && case $(readlink "$process/exe") in */python*) true ;; *) false ;; esac &&
+    differs "$process" mnt && [ "$(variable "$process" SLURM_JOB_ID)" = "$SLURM_JOB_ID" ] && found="$found $process"
+done 2>/dev/null
+[ "$(for process in $found; do readlink "$process/ns/mnt"; done | sort -u | wc -l)" -le 1 ] || export {IN_CONTAINER}=1
+for process in $found; do
+  options=
+  for kind in user pid net uts; do differs "$process" $kind && options="$options --$kind"; done
+  nsenter --target "${{process#/proc/}}" --preserve-credentials --mount --root --wd $options \
+    env PATH="$(variable "$process" PATH)" PYTHONPATH="$(variable "$process" PYTHONPATH)" \
+    "$(tr '\0' '\n' <"$process/cmdline" | head -n 1)" "$@" && exit
+done
+"""
+
+
+def running_jobs() -> list[SlurmJob]:
+    """Raises OSError if Slurm does not answer."""
+    return [SlurmJob(job.id, job.name, job.nodes, job.number) for job in slurm.running_jobs()]
+
+
+def python_in_job(
+    job: SlurmJob, nodes: list[str], arguments: list[str], *, jobs_python: str = "", or_in_container: bool = False
+) -> list[str]:
+    """The command that runs Python with these arguments, once on each of these nodes of the job."""
+    component = job.id.partition("+")[2]
+    srun = step_beside(job.whole if component else job.number, nodes, component)
+    srun += ["--no-kill", "--kill-on-bad-exit=0", "--wait=0"]  # One node's failure must not end the others' tasks.
+    pythons = dict.fromkeys(filter(None, (sys.executable, jobs_python, "python3")))
+    script = "\n".join([_WITH_ANY_PYTHON, _IN_THE_CONTAINER if or_in_container else "", "exit 1"])
+    return [*srun, "/bin/sh", "-c", script, ":".join(pythons), *arguments]
 
 
 def job_runs(record: Record) -> bool | None:

@@ -132,7 +132,7 @@ class LogStream:
             return False
         if any(job.whole in self._item.jobs for job in process_list.node_agents.slurm_jobs):
             return False
-        return not process_list.node_agents.lost or time.monotonic() > self._seen_at + _UNSEEN_SECONDS
+        return not process_list.node_agents.has_lost_nodes or time.monotonic() > self._seen_at + _UNSEEN_SECONDS
 
     def _arm_again(self) -> str | None:
         """Set the logpoint again after a lost link. If it has ended instead, returns the note that says how."""

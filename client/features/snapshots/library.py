@@ -20,6 +20,7 @@ from ....storage.atomic import replacing
 from ...core.brokers.broker_set import BrokerSet
 
 if TYPE_CHECKING:
+    from ...core.routes.pipe import Pipe
     from .contents import Contents
 
 _SAME_TRIGGER_SECONDS = 60.0  # Between one snapshot and the next.
@@ -82,10 +83,22 @@ def load(brokers: BrokerSet, which: str | None) -> Contents:
 def _listing(brokers: BrokerSet) -> Snapshots:
     if not brokers.route.is_pipe:
         return snapshot_folder.listing()
-    found = brokers.receive(brokers.ask_far_end(ListSnapshots()))
-    if not isinstance(found, Snapshots):
-        raise Unreachable(f"`{brokers.route}` broke off", "pipe")
-    return found
+    pipes, problems = brokers.pipes()
+    by_id: dict[str, Listed] = {}  # Pods may share a volume.
+    unreadable = [f"the snapshots of one far end: {problem.text}" for problem in problems]
+    for pipe, stream in [(pipe, pipe.ask(ListSnapshots())) for pipe in pipes]:
+        try:
+            found = brokers.receive(stream)
+        except Unreachable:
+            found = None
+        if isinstance(found, Snapshots):
+            by_id.update({f"{snapshot.entry.id} {snapshot.header.happened_at}": snapshot for snapshot in found.listed})
+            unreadable += found.unreadable
+        elif len(pipes) == 1:
+            raise Unreachable(f"`{pipe.prefix}` broke off", "pipe")
+        else:
+            unreadable.append(f"the snapshots of one far end: `{pipe.prefix}` broke off")
+    return Snapshots(list(by_id.values()), list(dict.fromkeys(unreadable)))
 
 
 def _belongs_to(group: list[Listed], later: Listed) -> bool:
@@ -142,8 +155,17 @@ def _local_path_for(far_path: str) -> str:
 
 
 def _fetch(brokers: BrokerSet, far_path: str) -> str:
+    """Copy the file from the first far end that has it."""
+    *first_pipes, last_pipe = brokers.pipes()[0]
+    for pipe in first_pipes:
+        with contextlib.suppress(RaydbgError):
+            return _fetch_through(brokers, pipe, far_path)
+    return _fetch_through(brokers, last_pipe, far_path)
+
+
+def _fetch_through(brokers: BrokerSet, pipe: Pipe, far_path: str) -> str:
     copy = _local_path_for(far_path)
-    stream = brokers.ask_far_end(FetchSnapshot(path=far_path))
+    stream = pipe.ask(FetchSnapshot(path=far_path))
     temporary = f"{copy}.{os.urandom(4).hex()}.part"
     size = received = 0
     try:
@@ -158,7 +180,7 @@ def _fetch(brokers: BrokerSet, far_path: str) -> str:
                     if isinstance(message, Chunk):
                         received += out.write(message.data)
                     if not isinstance(message, Chunk) or received > size:
-                        raise Unreachable(f"`{brokers.route}` broke off while it sent {far_path}; try again", "pipe")
+                        raise Unreachable(f"`{pipe.prefix}` broke off while it sent {far_path}; try again", "pipe")
                 done = _BAR_WIDTH * received // max(size, 1)
                 bar = f"[{'#' * done:{_BAR_WIDTH}}]"
                 brokers.on_progress(f"Fetching the snapshot {bar} {received / 1e6:.0f} of {size / 1e6:.0f} MB")

@@ -7,6 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import TypeVar
 
 from ....protocol.node_agent import RayTables, RayTask
+from ...core.processes.ray_facts import ProcessIndex
 from . import seen
 from .seen import Seen
 from .verdict import Diagnosis
@@ -50,8 +51,10 @@ def of_actors(processes: list[Seen], before: Iterable[RayTables], after: Iterabl
     """
     earlier = {task.id for tables in before for task in tables.tasks}
     tasks = [task for tables in after for task in tables.tasks if task.id in earlier]
-    blocked = {(process.entry.host, process.entry.pid): process for process in processes if _waits_for_ray(process)}
-    waiting = {task.id: task for task in tasks if (task.host, task.pid) in blocked}
+    blocked = {process.entry.id: process for process in processes if _waits_for_ray(process)}
+    index = ProcessIndex(process.entry for process in blocked.values())
+    runs_in = {task.id: blocked[entry.id] for task in tasks if (entry := index.find(task))}
+    waiting = {task.id: task for task in tasks if task.id in runs_in}
     by_actor = {task.actor_id: task for task in waiting.values() if task.actor_id}
     waits_for: dict[str, dict[str, RayTask]] = {}  # From a task, to the task behind each of its calls.
     for call in tasks:
@@ -59,7 +62,7 @@ def of_actors(processes: list[Seen], before: Iterable[RayTables], after: Iterabl
         if call.parent in waiting and behind is not None and behind.id in waiting:
             waits_for.setdefault(call.parent, {})[behind.id] = call
     circle = [waiting[task_id] for task_id in _circle(waits_for)]
-    stuck = [blocked[task.host, task.pid] for task in circle]
+    stuck = [runs_in[task.id] for task in circle]
     sentences = []
     for task, process, following in zip(circle, stuck, [*circle[1:], *circle[:1]]):
         call = waits_for[task.id][following.id]

@@ -60,20 +60,28 @@ def _examine(process_list: ProcessList, entries: list[Entry], seconds: float) ->
         processes += [Seen(by_id[entry_id], sample, group.error, group.code) for entry_id in group.ids]
     processes.sort(key=lambda process: (process.entry.rank is None, process.entry.rank or 0, process.entry.pid))
     earlier = process_list.node_agents.read_ray_again()
-    before, after = list(earlier.values()), [process_list.node_agents.ray[agent_group] for agent_group in earlier]
+    before, after = list(earlier.values()), list(process_list.node_agents.ray.values())
     has_progress = resources.do_tasks_end(processes, before, after)
     diagnosis = (
         single_process.paused(processes, pauses)
         or circles.of_threads(processes)
         or circles.of_actors(processes, before, after)
-        or ranks.stuck(processes, all_nodes_answered=process_list.node_agents.is_complete)
+        or ranks.stuck(processes, process_list.coverage)
         or resources.shortage(processes, before, after, seconds)
         or ranks.slow(processes)
         or single_process.blocked(processes, seconds, has_progress=has_progress)
     )
     if diagnosis is None and not any(process.main for process in processes if process.role != node_agent.LAUNCHER):
         raise RaydbgError("\n".join(["no process of this job could be seen.", *sentences_on(processes)]))
-    return diagnosis or single_process.healthy(processes, seconds, has_progress=has_progress), processes
+    gaps = ranks.out_of_reach(processes, process_list.coverage)
+    if diagnosis is None and gaps:
+        own = [process for process in processes if not process.role]
+        return Diagnosis(
+            "unknown", "cannot be judged from the part that was seen.", gaps + sentences_on(own), []
+        ), processes
+    diagnosis = diagnosis or single_process.healthy(processes, seconds, has_progress=has_progress)
+    diagnosis.sentences += gaps
+    return diagnosis, processes
 
 
 def _are_ranks(entries: list[Entry]) -> bool:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from ....common.formats import format_duration, format_ranks
+from ....common.formats import format_duration, format_ranks, parse_ranks
 from ....protocol import node_agent
 from ....protocol.collective import Collective
 from ....protocol.features.stuck import collectives
 from ....protocol.features.stuck.collectives import DEFAULT_GROUP, ranks_that
+from ...core.processes.coverage import Coverage
 from . import seen
 from .seen import Seen
 from .verdict import Diagnosis, sentences_on
@@ -20,7 +21,7 @@ _WAITS_MUCH, _WAITS_LITTLE = 0.6, 0.25  # Of the time, in collectives.
 World = dict[int, Seen]  # The ranks that meet each other.
 
 
-def stuck(processes: list[Seen], *, all_nodes_answered: bool) -> Diagnosis | None:
+def stuck(processes: list[Seen], coverage: Coverage) -> Diagnosis | None:
     for world in _worlds(processes):
         waits = _waits(world)
         if not waits:
@@ -35,9 +36,9 @@ def stuck(processes: list[Seen], *, all_nodes_answered: bool) -> Diagnosis | Non
                 child for child in _children_of(late, processes) if not child.moves and not _is_waiting_for_work(child)
             ]
             sentences += sentences_on(late)
-        if gone := collective_wait.absent - world.keys():
-            how = "died, or never started" if all_nodes_answered else "no process on the nodes that answered"
-            sentences.append(f"{ranks_that(gone, 'has', 'have')} {how}.")
+        gone = collective_wait.absent - world.keys()
+        if dead := gone - coverage.out_of_reach(gone, [process.entry for process in world.values()]):
+            sentences.append(f"{ranks_that(dead, 'has', 'have')} died, or never started.")
         odd = [world[rank] for rank in sorted(collective_wait.odd)]
         if all(call.op in _PAIRWISE for found in waits.values() for call in found):
             odd = [world[rank] for rank in waits]
@@ -84,6 +85,19 @@ def slow(processes: list[Seen]) -> Diagnosis | None:
             sentences = [f"Collectives do end, but {who.lower()} {average:.0%} of the time waiting in them."]
             return Diagnosis("straggler", "is held up by a slow rank.", sentences + sentences_on(late), late)
     return None
+
+
+def out_of_reach(processes: list[Seen], coverage: Coverage) -> list[str]:
+    """A sentence for each world of which some ranks may be on hosts that were not seen."""
+    sentences = []
+    for world in _worlds(processes):
+        peers = [process.entry for process in world.values()]
+        groups = {call.members for process in world.values() for call in process.sample.collectives if call.members}
+        wanted = {rank for members in groups for span in parse_ranks(members) for rank in span}
+        wanted.update(range(max(peer.world or 0 for peer in peers)))
+        if missing := coverage.out_of_reach(wanted, peers):
+            sentences.append(f"Only {coverage.describe(missing, len(wanted | world.keys()), peers)}.")
+    return sentences
 
 
 def _worlds(processes: list[Seen]) -> Iterator[World]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from ....protocol.node_agent import RayTables
 from ....protocol.stacks import RayDemand
 from ...core.formatting import demands
+from ...core.processes.ray_facts import ProcessIndex
 from .seen import Seen
 from .verdict import Diagnosis, sentences_on, unchanged
 
@@ -14,8 +15,8 @@ _NAMED = 4
 def do_tasks_end(processes: list[Seen], before: list[RayTables], after: list[RayTables]) -> bool:
     """Whether a task ended during the sample, or a running one has not yet taken longer than others of its name did."""
     ours = _job_ids(processes)
-    places = {(process.entry.host, process.entry.pid) for process in processes}
-    if any(task.is_on_time and (task.host, task.pid) in places for tables in after for task in tables.tasks):
+    index = ProcessIndex(process.entry for process in processes)
+    if any(task.is_on_time and index.find(task) for tables in after for task in tables.tasks):
         return True
     return any(old.last_ends.get(job) != new.last_ends.get(job) for old, new in zip(before, after) for job in ours)
 

@@ -38,7 +38,7 @@ def paused(processes: list[Seen], pauses: list[Entry]) -> Diagnosis | None:
         for process in processes
         if process.entry.process not in held and process.users_threads and not (process.moves or process.role)
     ]
-    next_words = f"attach {pauses[0].id}" if pauses else f"pause {unlisted[0].entry.id}"  # That starts a broker.
+    next_words = f"attach {pauses[0].id}" if pauses else "doctor"
     return Diagnosis("paused", "is held by a pause.", sentences + sentences_on(waiting), stopped, next_words)
 
 

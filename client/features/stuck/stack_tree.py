@@ -67,7 +67,7 @@ class Report:
         self._seconds = seconds
         self._rank_labels = RankLabels(entry for entry in processes.values() if node_agent.ROLE not in entry.labels)
         clusters = {entry.job.partition("@")[2] for entry in processes.values() if "ray.job_id" in entry.labels}
-        read = {tables.cluster: tables for tables in process_list.node_agents.ray.values()}
+        read = process_list.node_agents.ray
         self.demands: list[RayDemand] = [demand for key in clusters & read.keys() for demand in read[key].demands]
         self.ray_problem: str | None = None
         answering = (entry for members, _, error in self.groups if error is None for entry in members)

@@ -15,7 +15,7 @@ _SENTENCES = 5
 
 @dataclasses.dataclass
 class Verdict:
-    verdict: str  # collective, deadlock, resources, paused, blocked, straggler or healthy
+    verdict: str  # collective, deadlock, resources, paused, blocked, straggler, healthy or unknown
     suspects: list[Entry]
     text: str
     next: str = ""  # The command to type, which the text ends with.

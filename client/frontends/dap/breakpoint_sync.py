@@ -149,7 +149,7 @@ class BreakpointSync:
             if not self._view.connected:
                 with contextlib.closing(NodeAgents(self._client, "all", with_agents=False)) as node_agents:
                     node_agents.await_listing(_DEADLINE_SECONDS)
-                    node_agents.start_broker(node_agent.LOCAL)
+                    node_agents.start_brokers()
                 self._view.refresh()
             self._publish()
 

@@ -2,24 +2,32 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import os
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 
-from ....common.errors import ProtocolError, RaydbgError, Unreachable
+from ....common.errors import ErrorCode, ProtocolError, RaydbgError, Unreachable
 from ....common.formats import count
 from ....protocol.address import CA, Address
 from ....protocol.messages import Problem, Welcome
 from ....protocol.version import __version__
 from ....storage import home, records
 from ....transport.dial import dial
-from ...api import Client
+from ...core.brokers.broker_set import BrokerSet
+from ...core.processes import job_list
+from ...core.processes.process_list import ProcessList
 from ...core.routes import route as routes
+from ...core.routes.pipe import Pipe
 from . import host, ray_nodes
 from .findings import BROKEN, NOTE, OK, CheckResult
 from .host import here
 
 _FAR_SECONDS = 120
+_DEADLINE_SECONDS = 5.0
+_JOBS_NAMED = 4
 _BROKER_HOPS = ("name", "tcp", "tls", "token")
 _ELSEWHERE = "; for a job elsewhere add --ssh HOST"
 _FIXES = {
@@ -29,19 +37,20 @@ _FIXES = {
     "tls": "get a fresh join string with: raydbg broker address",
     "srun": "check that `srun --jobid JOB --overlap true` works; else have the broker dial out with --uplink",
     "uplink": "check that the upper broker runs, and that this host, or its https_proxy, can dial it",
-    "record": "on Ray, wait for the first pause, which starts one; without Ray, have the job run "
-    f"`raydbg broker start --detach` with the same RAYDBG_HOME{_ELSEWHERE}",
+    "record": "delete that file; the next pause gets a new broker",
 }
 
 
 def examine(given: routes.Route) -> list[CheckResult]:
     results = [host.version()]
     try:
-        route = routes.resolve(given)
+        # Unlike other commands, this one also checks the join string that the jobs on this host use.
+        is_for_jobs = not (given.address or given.is_pipe) and routes.workers_address()
+        route = routes.Route(os.environ["RAYDBG_ADDRESS"]) if is_for_jobs else routes.resolve(given)
         if route.is_pipe:
-            return results + _beyond_pipe(route)
+            return results + _beyond_pipes(route)
         results += [host.hook(), host.proxy(), *host.limits()]
-        results += _at_address(route.address) if route.address else _of_records()
+        results += _at_address(route.address) if route.address else _without_address()
     except RaydbgError as error:
         results.append(_broken(getattr(error, "hop", "address"), str(error)))
     return results
@@ -55,23 +64,31 @@ def _broken(hop: str, message: str, status: str = BROKEN) -> CheckResult:
     return here(hop, status, text, fix)
 
 
-def _beyond_pipe(route: routes.Route) -> list[CheckResult]:
+def _beyond_pipes(route: routes.Route) -> list[CheckResult]:
     began = time.monotonic()
-    with Client(ssh=route.ssh, via=route.via, remote_command=route.remote_command) as client:
-        client.scan()
-    results = [here("pipe", OK, f"`{route}` starts raydbg ({time.monotonic() - began:.1f}s)")]
+    with contextlib.closing(BrokerSet(route)) as brokers:
+        pipes, problems = brokers.pipes()
+    seconds = time.monotonic() - began
+    results = [here("pipe", OK, f"`{pipe.prefix}` starts raydbg ({seconds:.1f}s)") for pipe in pipes]
+    for problem in problems:
+        results.append(_broken(problem.hop, problem.text, NOTE if problem.code is ErrorCode.ENDED else BROKEN))
+    with ThreadPoolExecutor(len(pipes)) as pool:
+        return results + [result for far in pool.map(_at_far_end, pipes) for result in far]
+
+
+def _at_far_end(pipe: Pipe) -> list[CheckResult]:
     try:
-        command = route.command("doctor", "--json")
+        command = pipe.prefix.command("doctor", "--json")
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_FAR_SECONDS)
         line = next(line for line in done.stdout.splitlines() if b'[{"host"' in line)
         far = [CheckResult.from_json(fields) for fields in json.loads(line[line.index(b'[{"host"') :])]
     except (StopIteration, ValueError, ProtocolError, subprocess.TimeoutExpired):
-        return [*results, here("remote", BROKEN, "the doctor there gave no report", "run raydbg doctor there")]
+        return [here("remote", BROKEN, f"the doctor beyond `{pipe.prefix}` gave no report", "run raydbg doctor there")]
     if far and __version__ not in far[0].text.split():
         far[0].status, far[0].fix = NOTE, f"this side has {__version__}; newer features need both upgraded"
     for result in far:
         result.fix = result.fix.removesuffix(_ELSEWHERE)
-    return results + far
+    return far
 
 
 def _passed(address: Address, welcome: Welcome | None, failed: str | None = None) -> list[CheckResult]:
@@ -112,15 +129,46 @@ def _at_address(value: str) -> list[CheckResult]:
     return results + _passed(address, dialled.welcome) + probed
 
 
-def _of_records() -> list[CheckResult]:
+def _without_address() -> list[CheckResult]:
+    """Find the pauses as other commands do, which starts any broker that they need. Then check the brokers."""
+    with contextlib.closing(BrokerSet(routes.Route())) as brokers:
+        brokers.scan()
+        unlisted = [problem for problem in brokers.problems if problem.hop == "request"]
+        problems = [problem for problem in brokers.problems if problem not in unlisted]
+        # Each rank of a job may run this command, and so inside a job it asks no other node.
+        pauses = [] if "SLURM_JOB_ID" in os.environ else [_count_pauses(brokers)]
+        welcomes = {handle.welcome.broker: handle.welcome for handle in brokers.scan()}
+    return [*_of_records(welcomes, problems), *(_broken(one.hop, one.text) for one in unlisted), *pauses]
+
+
+def _count_pauses(brokers: BrokerSet) -> CheckResult:
+    with ProcessList(brokers, None, _DEADLINE_SECONDS) as process_list:
+        jobs = job_list.of(process_list)
+        left_out = process_list.node_agents.left_out(with_other_processes=False)
+        listed = sum(entry.stopped for entry in process_list.entries)
+    pauses, unhooked = sum(job.pauses for job in jobs), [job.id for job in jobs if job.hook is False]
+    text = f"{count(pauses, 'pause')} in {count(len(jobs), 'running job')}"
+    if pauses > listed:
+        fix = "let that process dial a broker, and give it a join string in RAYDBG_ADDRESS; its log says what it tried"
+        result = here("pauses", BROKEN, f"{text}, of which no broker lists {pauses - listed}", fix)
+    elif unhooked:
+        fix = "start a job with PYTHONBREAKPOINT=raydbg.set_trace"
+        result = here("pauses", NOTE, f"{text}; the hook is off in {', '.join(unhooked[:_JOBS_NAMED])}", fix)
+    elif not jobs:
+        result = here("pauses", NOTE, "no job is running here", f"start one{_ELSEWHERE}")
+    else:
+        result = here("pauses", OK, text)
+    result.rows = [f"left out: {reason}" for reason in left_out]
+    return result
+
+
+def _of_records(welcomes: dict[str, Welcome], problems: list[Problem]) -> list[CheckResult]:
     found, unreadable = records.load()
-    with Client(records_only=True) as client:
-        welcomes = {handle.welcome.broker: handle.welcome for handle in client.scan()}
-        problems = [problem for problem in client.problems if problem.text not in unreadable]
+    problems = [problem for problem in problems if problem.text not in unreadable]
     status = NOTE if welcomes else BROKEN  # One broker that is gone does not matter while another answers.
     results = [_broken("record", text, status) for text in unreadable]
     if not found:
-        return results or [_broken("record", f"no broker has a record in {home.path('brokers')}")]
+        return results or [here("record", OK, f"no broker has a record in {home.path('brokers')}; a pause gets one")]
     results.append(here("record", OK, f"{count(len(found), 'broker record')} in {home.path('brokers')}"))
     live = [record for record in found if record.id in welcomes]
     for record in live:

@@ -27,7 +27,11 @@ _BY_SITUATION = {
     "My loss is NaN": {"catch": "nan", "diff": "diff"},
     "I cannot restart it": dict.fromkeys(("log", "break", "breakpoints", "clear"), "breakpoints"),
     "I use VS Code or another editor": dict.fromkeys(("vscode", "dap"), "editors"),
-    "Reaching a cluster": {**dict.fromkeys(("connect", "disconnect", "doctor", "pipe"), "routes"), "broker": "broker"},
+    "Reaching a cluster": {
+        **dict.fromkeys(("connect", "disconnect", "doctor", "pipe"), "routes"),
+        "broker": "broker",
+        "template": "template",
+    },
 }
 _COMMANDS = {name: module for commands in _BY_SITUATION.values() for name, module in commands.items()}
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 @click.group("broker")
 def broker() -> None:
-    """Start and manage brokers. On Ray, and under `raydbg run`, one starts by itself.
+    """Start and manage brokers. One starts by itself when a pause needs it.
 
     \b
     Example:
@@ -50,7 +50,7 @@ def start(
 
     \b
     Example:
-      raydbg broker start --detach && srun python train.py
+      raydbg broker start --port 7677 --detach
     """
     if os.name != "posix":
         raise RaydbgError("a broker needs Linux or macOS; start it on the cluster")

@@ -17,28 +17,40 @@ if TYPE_CHECKING:
     from ..client.api import Client
 
 Handler = Callable[..., Any]
-_ROUTE = (
-    ("--ssh", "[USER@]HOST", "Reach the cluster through your own ssh."),
-    ("--via", "'COMMAND'", "Reach it through a prefix that runs a program there."),
-    ("--address", "JOIN_STRING_OR_FILE", "Dial this broker directly."),
-    ("--remote-command", "'COMMAND'", "How to run raydbg at the far end, if it is not on the PATH there."),
-)
+RouteOptions = dict[str, Any]  # The keyword arguments of `Client`, and of `Route.of`.
+_ROUTE = {
+    "ssh": ("[USER@]HOST", "Reach the cluster through your own ssh."),
+    "via": ("'COMMAND'", "Reach it through a prefix that runs a program there; repeat it for several hosts or pods."),
+    "pods": ("LABEL_SELECTOR", "Reach these pods, through your own kubectl."),
+    "namespace": ("NAME", "The namespace of those pods, if it is not kubectl's current one."),
+    "address": ("JOIN_STRING_OR_FILE", "Dial this broker directly."),
+    "remote_command": ("'COMMAND'", "How to run raydbg at the far end, if it is not on the PATH there."),
+}
 
 
 def route_options(handler: Handler) -> Handler:
-    for name, metavar, summary in reversed(_ROUTE):
-        handler = click.option(name, metavar=metavar, help=summary)(handler)
-    return handler
+    """Adds the ROUTE options, and passes them to the handler as one first argument."""
+
+    @functools.wraps(handler)
+    def run(**options: Any) -> Any:
+        route = {name: options.pop(name) for name in _ROUTE}
+        return handler(route, **options)
+
+    command: Handler = run
+    for name, (metavar, summary) in reversed(_ROUTE.items()):
+        option = click.option(f"--{name.replace('_', '-')}", metavar=metavar, help=summary, multiple=name == "via")
+        command = option(command)
+    return command
 
 
 def with_client(handler: Handler) -> Handler:
     """Adds the ROUTE options, and passes the handler a client in their place."""
 
     @functools.wraps(handler)
-    def run(address: str | None, ssh: str | None, via: str | None, remote_command: str | None, **rest: Any) -> Any:
+    def run(route: RouteOptions, **rest: Any) -> Any:
         from ..client.api import Client
 
-        with Client(address, ssh=ssh, via=via, remote_command=remote_command) as client:
+        with Client(**route) as client:
             client.on_progress = Progress().show
             client.on_gap = lambda reason: click.echo(one_line(f"note: left out {reason}"), err=True)
             try:
@@ -85,8 +97,8 @@ def _complete_selector(ctx: click.Context, param: click.Parameter, typed: str) -
     from ..client.api import Client
 
     try:
-        route: dict[str, Any] = {name: ctx.params.get(name) for name in ("ssh", "via", "remote_command")}
-        with Client(ctx.params.get("address"), **route) as client:
+        route: RouteOptions = {name: ctx.params.get(name) for name in _ROUTE}
+        with Client(**route) as client:
             entries = client.ls(running=True)
     except RaydbgError:
         return []

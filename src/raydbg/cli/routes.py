@@ -10,31 +10,35 @@ import click
 from ..common.errors import BadInput
 from ..common.formats import count
 from ..protocol.address import parse_endpoint
-from .options import print_json, route_options
+from .options import RouteOptions, print_json, route_options, warn_of_unreached
 
 
 @click.command("connect")
 @route_options
-def connect(address: str | None, ssh: str | None, via: str | None, remote_command: str | None) -> None:
+def connect(given: RouteOptions) -> None:
     """Save a route, so that other commands need none.
 
     \b
     Example:
       raydbg connect --ssh me@login.example.org
+      raydbg connect --pods job-name=train
     """
     from ..client.api import Client
+    from ..client.core.routes.route import clients_address
 
-    if not (address or ssh or via):
-        raise BadInput("give the route to save: --ssh HOST, --via 'COMMAND' or --address JOIN_STRING_OR_FILE")
-    with Client(address, ssh=ssh, via=via, remote_command=remote_command) as client:
+    address = given["address"]
+    if not (address or given["ssh"] or any(given["via"]) or given["pods"] is not None):
+        raise BadInput("give the route to save: --ssh HOST, --via 'COMMAND', --pods LABEL_SELECTOR or --address FILE")
+    with Client(**given) as client:
         brokers = client.brokers() if address else client.scan()
         route = client.route
+        warn_of_unreached(client)
     if address and os.path.exists(os.path.expanduser(address)):
         route = dataclasses.replace(route, address=os.path.abspath(os.path.expanduser(address)))
     route.save()
     found = count(len(brokers), "broker") if brokers else "no broker yet"
     print(f"Connected through {route} ({found}). `raydbg ls` now goes this way; `raydbg disconnect` undoes it.")
-    if os.environ.get("RAYDBG_ADDRESS"):
+    if clients_address():
         click.echo("warning: RAYDBG_ADDRESS is set, and wins over the saved route", err=True)
 
 
@@ -50,8 +54,8 @@ def disconnect() -> None:
 
     try:
         saved = route.saved()
-        if saved is not None:
-            saved.log_out()
+        for prefix in saved.prefixes() if saved else ():
+            prefix.log_out()
     finally:
         route.forget()
     print("No route was saved." if saved is None else f"Forgot the route through {saved}.")
@@ -75,7 +79,7 @@ def pipe(to: str | None, encrypt: bool) -> None:
 @click.command("doctor")
 @click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
 @route_options
-def doctor(as_json: bool, address: str | None, ssh: str | None, via: str | None, remote_command: str | None) -> int:
+def doctor(given: RouteOptions, as_json: bool) -> int:
     """Check each hop, and say how to fix the first broken one.
 
     Run it on your laptop, or inside the job.
@@ -87,7 +91,7 @@ def doctor(as_json: bool, address: str | None, ssh: str | None, via: str | None,
     from ..client.core.routes.route import Route
     from ..client.frontends.doctor import checks, findings
 
-    found = checks.examine(Route(address or "", ssh or "", via or "", remote_command or ""))
+    found = checks.examine(Route.of(**given))
     if as_json:
         print_json([result.to_json() for result in found])
     else:

@@ -18,9 +18,10 @@ from ....protocol.mux import Stream
 from ....transport.dial import TIMEOUT_SECONDS, Dialled, backoff, dial
 from ....transport.reactor import Link, Reactor
 from ...integrations import describe
-from ...runtime import descriptors, guard, threads
+from ...runtime import descriptors, guard, settings, threads
 from . import discovery
 from .background import BackgroundThreads
+from .requester import BrokerRequester
 
 # Often enough for an ingress that cuts a link after a silent minute.
 PING_SECONDS = 40.0
@@ -29,9 +30,12 @@ LONGEST_WAIT = 5.0
 _REDIAL_SECONDS = 0.5
 # ray.cancel, and signals on some systems, take effect only when a wait returns.
 _SHORT_WAIT = 0.25
+_NONE_FOUND = "no broker is running; `raydbg ls` or `raydbg attach` starts one"
 
 
 class LinkOwner(Protocol):
+    id: str
+
     def wants_link(self) -> bool: ...
     def has_stopped_thread(self) -> bool: ...
     def on_link(self) -> None: ...
@@ -45,6 +49,7 @@ class BrokerLink:
     ) -> None:
         self.problem: str | None = None  # Why the last try failed.
         self.last = last
+        self.offered: list[Address] = []  # By a node agent, whose home may not be ours.
         self.links_made = 0
         self.job_ends: dict[str, float] = {}  # When Slurm ends a job, by its id, as the broker has said.
         self._reactor = reactor
@@ -57,6 +62,7 @@ class BrokerLink:
         self._dialling = False
         self._failures = 0
         self._next_try = 0.0
+        self._requester = BrokerRequester(owner.id)
 
     @property
     def up(self) -> bool:
@@ -107,6 +113,7 @@ class BrokerLink:
             has_no_thread = not self._has_thread
             if has_no_thread:
                 self._connect_if_due()
+                self._ask_for_broker_if_needed()
             self._background_threads.run_pending()
             seconds = min(_SHORT_WAIT, deadline - time.monotonic())
             if self._reactor.wait(done, seconds, drive=has_no_thread):
@@ -118,8 +125,9 @@ class BrokerLink:
         while True:
             with guard.Contained("the link to the broker failed"), descriptors.may_be_closed():
                 self._connect_if_due()
+                self._ask_for_broker_if_needed()
                 with self._reactor:
-                    if self._is_idle():
+                    if self._is_idle() and not self._requester.is_asking:
                         self._reactor.close_wakeup()
                         self._has_thread = False
                         self._failures = 0
@@ -132,8 +140,32 @@ class BrokerLink:
         """Serve the link until it is time to dial or to end, or until the time of the next try has changed."""
         next_try = self._next_try
         delay = next_try - time.monotonic()
-        timeout = delay if not self.up and delay > 0 else None
-        self._reactor.wait(lambda: self._is_due() or self._is_idle() or self._next_try != next_try, timeout)
+        seconds = min(delay if not self.up and delay > 0 else math.inf, self._requester.poll_seconds)
+
+        def has_news() -> bool:
+            is_request_due = self._needs_broker() != self._requester.is_asking
+            return self._is_due() or self._is_idle() or self._next_try != next_try or is_request_due
+
+        self._reactor.wait(has_news, None if seconds == math.inf else seconds)
+
+    def _needs_broker(self) -> bool:
+        """Whether a pause has found no broker. A client takes the end of a request to mean that a broker lists it."""
+        if settings.address() or not self._owner.has_stopped_thread():
+            return False
+        if self._requester.is_asking:
+            return not self.up or bool(self.unsent)
+        return not self.up and self.problem is not None
+
+    def _ask_for_broker_if_needed(self) -> None:
+        with self._reactor:
+            is_needed, problem = self._needs_broker(), self.problem
+        if not is_needed:
+            self._requester.withdraw()
+            return
+        self._requester.ask("" if problem in (None, _NONE_FOUND) else str(problem), on_own_thread=self._has_thread)
+        if self._requester.sees_new_broker():
+            with self._reactor:
+                self._next_try = time.monotonic()
 
     def _is_idle(self) -> bool:
         return not (self.up or self._dialling or self._owner.wants_link())
@@ -186,7 +218,7 @@ class BrokerLink:
         problems: list[str] = []
         tried = set()
         connect = partial(dial, key=self._key, grace=TIMEOUT_SECONDS, new_socket=descriptors.new_socket)
-        for address, timeout in discovery.candidates(problems, self.last, ask_ray=ask_ray):
+        for address, timeout in discovery.candidates(problems, self.last, self.offered, ask_ray=ask_ray):
             if address not in tried:
                 tried.add(address)
                 current = dataclasses.replace(address, token=self._tokens.get(address.token, address.token))
@@ -194,7 +226,7 @@ class BrokerLink:
                     return address, connect(current, timeout=timeout or TIMEOUT_SECONDS)
                 except Unreachable as error:
                     problems.append(str(error))
-        raise Unreachable(problems[0] if problems else "no broker is running; start one with: raydbg broker start")
+        raise Unreachable(problems[0] if problems else _NONE_FOUND)
 
     def _adopt(self, address: Address, dialled: Dialled) -> None:
         def on_message(message: Message) -> None:

@@ -20,7 +20,7 @@ RECORD_SECONDS = 2.0
 def paused_ago(job: str) -> float:
     """Seconds since the broker that this job would use last listed a pause of the job. No broker is started."""
     with contextlib.suppress(Unreachable):
-        for address, timeout in candidates([], None, ask_ray=True, may_start=False):
+        for address, timeout in candidates([], None, [], ask_ray=True, may_start=False):
             with contextlib.suppress(Unreachable):
                 dialled = dial(address, timeout=timeout or RECORD_SECONDS, grace=30, new_socket=descriptors.new_socket)
                 dialled.connection.close()
@@ -29,7 +29,7 @@ def paused_ago(job: str) -> float:
 
 
 def candidates(
-    problems: list[str], last: Address | None, *, ask_ray: bool, may_start: bool = True
+    problems: list[str], last: Address | None, offered: list[Address], *, ask_ray: bool, may_start: bool = True
 ) -> Iterator[tuple[Address, float | None]]:
     """Addresses to try in turn, each with its time-out. A later source is consulted only if need be."""
     if given := settings.address():
@@ -51,3 +51,5 @@ def candidates(
     if may_start:
         for address in ray_broker.started(problems, ask_ray=ask_ray):
             yield address, None
+    for address in offered:
+        yield address, RECORD_SECONDS

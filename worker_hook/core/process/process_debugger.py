@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import time
 from collections.abc import Mapping
 from functools import partial
@@ -39,8 +38,8 @@ class ProcessDebugger:
     def __init__(self, handlers: Handlers, last_broker: Address | None = None) -> None:
         self.reactor = Reactor(descriptors.new_pair)
         self.background_threads = BackgroundThreads()
+        self.id = identity.own_id()
         self.link = BrokerLink(self.reactor, self, self.background_threads, last_broker)
-        self.id = identity.process_id(os.getpid())
         self.watched: Entry | None = None  # The process's own entry, with RAYDBG_WATCH or once it has been woken.
         self._watched_until = 0.0
         self.pause_listeners: list[Callable[[Pause], None]] = []  # They are offered each stop that nobody holds.

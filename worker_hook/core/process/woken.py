@@ -54,10 +54,12 @@ def _pauses() -> list[Pause]:
     return [] if debugger is None else debugger.pauses()
 
 
-def _link(_: None, context: Context) -> str:
+def _link(join_strings: list[str], context: Context) -> str:
     from ....common.errors import ErrorCode, RaydbgError
+    from ....protocol.address import parse_address
 
     debugger = current.debugger()
+    debugger.link.offered = [parse_address(text) for text in join_strings]
     debugger.watch(delay=0.0, seconds=context.seconds + _LINKED_SECONDS)
     debugger.await_first_dial(context.seconds)
     if debugger.link.up:

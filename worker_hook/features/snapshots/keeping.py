@@ -11,7 +11,7 @@ from ....common.errors import RaydbgError
 from ....common.text import one_line
 from ....protocol.features import snapshots
 from ....protocol.features.snapshots import Header
-from ....storage import home, snapshot_folder
+from ....storage import home, snapshot_folder, volumes
 from ....storage.snapshot_folder import FAILURE, MINOR, PART, Name
 from ...integrations.ray import adapter, children
 from ...runtime import guard, settings
@@ -174,10 +174,12 @@ def _check_replaceable(path: str) -> None:
 
 def _announce(snapshot_id: str, path: str, folder: str | None) -> None:
     """Say how to open the snapshot. `folder` is None for a file that the user named: that is not listed or sent on."""
-    handle, problem = shlex.quote(path), ""
+    handle, warning = shlex.quote(path), ""
     if folder is not None:
         snapshot_folder.remember(folder)
-        problem = to_head.deliver(path)
-        handle = handle if problem else snapshot_id
-    where = f" on {os.uname().nodename}, but cannot send it to Ray's head ({problem})" if problem else ""
-    guard.say(one_line(f"saved a snapshot{where}. Open it with: raydbg open {handle}"))
+        try:
+            heads_warning = to_head.deliver(path)
+            handle, warning = snapshot_id, volumes.warning_for(folder) if heads_warning is None else heads_warning
+        except RuntimeError as error:
+            warning = f" on {os.uname().nodename}, but cannot send it to Ray's head ({error})"
+    guard.say(one_line(f"saved a snapshot{warning}. Open it with: raydbg open {handle}"))

@@ -284,7 +284,7 @@ def _header(entry: Entry, cause: str, place: tuple[str, int], happened_at: float
     labels = entry.labels
     entry = dataclasses.replace(entry, id=describe.new_id(), state="saved", paused_at=happened_at)
     entry.file, entry.line = place
-    entry.name, entry.process = entry.name or describe.program_name(), identity.process_id(entry.pid)
+    entry.name, entry.process = entry.name or describe.program_name(), identity.own_id()
     entry.reason = "exception" if cause == snapshots.EXCEPTION else entry.reason
     entry.resumes_at = entry.holder = entry.warning = entry.busy = None
     restarts = {label: os.environ[name] for label, name in _RESTART_COUNTS.items() if name in os.environ}

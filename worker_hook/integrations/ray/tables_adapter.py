@@ -6,7 +6,6 @@ Only `helper_main` and a node agent import this, each in a process of its own.
 from __future__ import annotations
 
 import itertools
-import os
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -72,9 +71,8 @@ def _task(event: Any, hosts: dict[str, str], longest: float = 0.0) -> RayTask:
     info, updates = event.task_info, event.state_updates
     host, pid = (hosts.get(updates.node_id.hex(), ""), updates.worker_pid) if _is_running(event) else ("", 0)
     is_on_time = time.time() - _start_of(event) < 1.5 * longest
-    return RayTask(
-        event.task_id.hex(), info.name, info.parent_task_id.hex(), info.actor_id.hex(), host, pid, is_on_time
-    )
+    ids = info.parent_task_id.hex(), info.actor_id.hex()
+    return RayTask(event.task_id.hex(), info.name, *ids, host, pid, is_on_time, updates.node_id.hex())
 
 
 def _is_rays_own(job: Any) -> bool:
@@ -84,14 +82,16 @@ def _is_rays_own(job: Any) -> bool:
 def _drivers(jobs: dict[str, Any], hosts: dict[str, str]) -> Iterator[RayProcess]:
     for key, job in jobs.items():
         if not job.is_dead:
-            host = hosts.get(job.driver_address.ip_address, "")
-            yield RayProcess(host, job.driver_pid, key, is_rays_own=_is_rays_own(job) or job.driver_pid == os.getpid())
+            address = job.driver_address
+            node = (address.node_id if hasattr(address, "node_id") else address.raylet_id).hex()
+            is_own = _is_rays_own(job) or key == ray.get_runtime_context().get_job_id()
+            yield RayProcess(hosts.get(address.ip_address, ""), job.driver_pid, key, is_rays_own=is_own, node=node)
 
 
 def _task_workers(events: list[Any], hosts: dict[str, str]) -> Iterator[RayProcess]:
     for event in filter(_is_running, events):
         task = _task(event, hosts)
-        yield RayProcess(task.host, task.pid, event.job_id.hex(), task.name, {"ray.task_id": task.id})
+        yield RayProcess(task.host, task.pid, event.job_id.hex(), task.name, {"ray.task_id": task.id}, node=task.node)
 
 
 def _actor_workers(actors: list[Any], jobs: dict[str, Any], hosts: dict[str, str]) -> Iterator[RayProcess]:
@@ -106,7 +106,7 @@ def _actor_workers(actors: list[Any], jobs: dict[str, Any], hosts: dict[str, str
             # Ray's libraries leave actors behind that serve every later job. Serve's replicas are the user's.
             is_left_over = job.is_dead and module.startswith("ray.") and not module.endswith(".replica")
             is_own = _is_rays_own(job) or is_left_over or module.startswith("raydbg.")
-            yield RayProcess(host, actor.pid, actor.job_id.hex(), actor.class_name, labels, is_own)
+            yield RayProcess(host, actor.pid, actor.job_id.hex(), actor.class_name, labels, is_own, actor.node_id.hex())
 
 
 def _demands(actors: list[Any], events: list[Any]) -> list[RayDemand]:

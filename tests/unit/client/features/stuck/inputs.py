@@ -10,6 +10,7 @@ import json
 from types import SimpleNamespace
 from typing import NamedTuple
 
+from raydbg.client.core.processes.coverage import Coverage
 from raydbg.client.features.stuck import diagnosis, stack_tree
 from raydbg.common.errors import ErrorCode
 from raydbg.protocol import fold, node_agent
@@ -140,15 +141,20 @@ def ray_tables(*, demands=(), tasks=(), last_end=0.0):
 
 
 class _ProcessList:
-    def __init__(self, samples, *, ray=None, ray_before=None, left_out=()):
+    def __init__(self, samples, *, ray=None, ray_before=None, left_out=(), in_pods=False):
         self._samples, self._left_out = list(samples), list(left_out)
         self.entries = [member.entry for member in self._samples[0]]
         self.selector = None  # It is asked only if there are several jobs.
-        tables = {"Ray": ray} if ray else {}
-        earlier_tables = {"Ray": ray_before or ray} if ray else {}
+        tables = {ray.cluster: ray} if ray else {}
+        earlier_tables = {ray.cluster: ray_before or ray} if ray else {}
         self.node_agents = SimpleNamespace(
-            ray=tables, read_ray_again=lambda: earlier_tables, is_complete=not left_out, left_out=self.left_out
+            ray=tables,
+            read_ray_again=lambda: earlier_tables,
+            has_seen_all_beside=lambda key: not left_out,
+            knows_all_nodes_of=lambda key: not in_pods,
+            left_out=self.left_out,
         )
+        self.coverage = Coverage(self.node_agents, {entry.id: entry.id for entry in self.entries})
 
     def chosen(self):
         return self.entries

@@ -223,7 +223,7 @@ def test_ranks_in_recv_are_the_suspects_since_a_stack_does_not_name_their_peer()
 
 def test_a_rank_on_a_silent_node_is_not_called_dead():
     answer = why(waiting([0, 1]), left_out=["n2 of job 4711: no answer in time"])
-    check(answer, "collective", [], "Ranks 2-3 have no process on the nodes that answered", "Left out: n2 of job 4711")
+    check(answer, "collective", [], "Only 2 of 4 ranks were seen, and not ranks 2-3.", "Left out: n2 of job 4711")
     assert "died" not in answer.text
 
 
@@ -251,3 +251,18 @@ def test_the_whole_text_of_the_example_in_the_docs():
         "Suspect: rank 2 (pid 20417 on n2)",
         "Next: raydbg stacks job=4711,rank=2 --locals",
     ]
+
+
+def with_host_ranks(processes, text):
+    for process in processes:
+        process.entry.labels[node_agent.HOST_RANKS] = text
+    return processes
+
+
+def test_outside_slurm_and_ray_a_missing_rank_is_dead_only_if_its_host_was_seen():
+    unseen = "Only 3 of 4 ranks were seen, and not rank 2; for other hosts or pods, give --pods"
+    answer = why(waiting([0, 1, 3]), in_pods=True)
+    check(answer, "collective", [], unseen)
+    assert "died" not in answer.text
+    answer = why(with_host_ranks(waiting([0, 1]), "0-2"), in_pods=True)
+    check(answer, "collective", [], "Rank 2 has died", "Only 2 of 4 ranks were seen, and not rank 3")
