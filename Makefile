@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: setup demo test test-unit test-quick test-vscode test-neovim test-cpython soak fuzz bench lint
+.PHONY: setup demo test test-unit test-quick test-vscode test-neovim test-cpython gpu soak fuzz bench lint
 
 setup: $(VENV)/.ready
 
@@ -37,6 +37,12 @@ test-neovim: setup
 # Needs a Python that comes with its `test` package.
 test-cpython: setup
 	$(BIN)/pytest --capture=no tests/long/cpython_suite.py $(TESTS)
+
+# Needs an NVIDIA GPU, and a torch that can use it.
+gpu: setup
+	$(BIN)/python -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "make gpu: torch finds no GPU")'
+	TEST_DEVICE=cuda $(BIN)/pytest tests/long/gpu.py tests/features/nan tests/features/diff $(TESTS)
+	$(BIN)/python -m benchmarks nans
 
 soak: setup
 	$(BIN)/pytest --capture=no tests/long/soak.py

@@ -23,6 +23,7 @@ PARTS = (
     "stuck",
     "breakpoints",
     "reach",
+    "sites",
     "snapshots",
     "nans",
 )

@@ -1,11 +1,9 @@
 """One rank has a NaN. Find it with one command. It needs: pip install torch numpy
 
-raydbg broker start --detach
 PYTHONBREAKPOINT=raydbg.set_trace torchrun --nproc-per-node 4 examples/nan_rank.py
 # Then, in another terminal:
 raydbg eval all 'loss.item()'
 raydbg attach all --group       # `n`, twice, steps every rank over the all_reduce; `c` ends the job
-raydbg broker stop
 """
 
 import torch

@@ -13,6 +13,7 @@ from ..common.errors import ProtocolError
 from ..protocol.codec import build
 from . import home
 
+NONE_FOUND = "no broker is running"  # The problem of a process that has found none to dial.
 RENEW_SECONDS = 10.0
 _STALE_SECONDS = 120.0  # Then its process was killed. This allows for nodes whose clocks differ a little.
 _FOLDER = "broker-requests"
@@ -27,7 +28,7 @@ class BrokerRequest:
     pid_namespace: int  # The pid means nothing in any other.
     python: str
     poll_seconds: float  # How often the process looks for a new broker.
-    problem: str = ""  # Why its last dial failed. Empty if it found no broker to dial.
+    problem: str = NONE_FOUND  # Why it has no link.
     slurm_job: str = ""  # Empty unless the process runs on one of that job's nodes.
     slurm_cluster: str = ""
 

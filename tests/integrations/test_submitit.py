@@ -18,7 +18,7 @@ SUBMITTER = """
             breakpoint()  # A comment that only the source has.
         return 1 / rate
     executor = submitit.AutoExecutor("logs")
-    executor.update_parameters(timeout_min=10, slurm_setup=["raydbg broker start --detach"])
+    executor.update_parameters(timeout_min=10)
     jobs = executor.map_array(train, [1, 2, 0])
     print("submitted", *(job.job_id for job in jobs))
     print("results", [job.result() for job in jobs[:2]], type(jobs[2].exception()).__name__)

@@ -81,9 +81,10 @@ class WaitingPauses:
             rest = f"; connect to a login node of its own cluster, {first.slurm_cluster}"
         elif self._failure:
             rest = f", and {self._failure}"
+        elif first.problem == broker_requests.NONE_FOUND:
+            rest = " (it has not dialled, so it may be stopped, or just killed); see: raydbg why"
         else:
-            why = first.problem.partition("; ")[0] or "it has just been killed, or is stopped"
-            rest = f" ({why}); add a --via command that ends on that host"
+            rest = f" ({first.problem.partition('; ')[0]}); add a --via command that ends on that host"
         text = f"no broker lists {count(len(requests), 'paused process')} on {where}{rest}"
         return Problem("request", text, ErrorCode.UNREACHABLE)
 

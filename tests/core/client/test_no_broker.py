@@ -22,7 +22,7 @@ def requests(world):
 
 def test_each_command_finds_the_pause_and_the_job_starts_and_opens_nothing(world):
     job = world.job(JOB)
-    job.says("`raydbg ls` or `raydbg attach` starts one")
+    job.says("Attach with: raydbg attach")
     process = psutil.Process(job.pid)
     assert (process.children(), process.net_connections(), brokers(world)) == ([], [], [])
     commands = {

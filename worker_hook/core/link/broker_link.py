@@ -15,6 +15,7 @@ from ....protocol.address import Address
 from ....protocol.armed import ArmedList
 from ....protocol.codec import Message
 from ....protocol.mux import Stream
+from ....storage.broker_requests import NONE_FOUND
 from ....transport.dial import TIMEOUT_SECONDS, Dialled, backoff, dial
 from ....transport.reactor import Link, Reactor
 from ...integrations import describe
@@ -30,7 +31,6 @@ LONGEST_WAIT = 5.0
 _REDIAL_SECONDS = 0.5
 # ray.cancel, and signals on some systems, take effect only when a wait returns.
 _SHORT_WAIT = 0.25
-_NONE_FOUND = "no broker is running; `raydbg ls` or `raydbg attach` starts one"
 
 
 class LinkOwner(Protocol):
@@ -162,7 +162,7 @@ class BrokerLink:
         if not is_needed:
             self._requester.withdraw()
             return
-        self._requester.ask("" if problem in (None, _NONE_FOUND) else str(problem), on_own_thread=self._has_thread)
+        self._requester.ask(problem or NONE_FOUND, on_own_thread=self._has_thread)
         if self._requester.sees_new_broker():
             with self._reactor:
                 self._next_try = time.monotonic()
@@ -226,7 +226,7 @@ class BrokerLink:
                     return address, connect(current, timeout=timeout or TIMEOUT_SECONDS)
                 except Unreachable as error:
                     problems.append(str(error))
-        raise Unreachable(problems[0] if problems else _NONE_FOUND)
+        raise Unreachable(problems[0] if problems else NONE_FOUND)
 
     def _adopt(self, address: Address, dialled: Dialled) -> None:
         def on_message(message: Message) -> None:
@@ -234,6 +234,7 @@ class BrokerLink:
                 self._tokens[address.token] = message.token
             elif isinstance(message, m.Goodbye):
                 link.close(message.text)
+                self.problem = message.text  # So that a pause asks for another broker at once.
                 self._next_try = time.monotonic() + backoff(self._failures + 1, LONGEST_WAIT)
             else:
                 self._owner.on_message(message)

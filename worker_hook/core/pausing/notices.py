@@ -11,6 +11,7 @@ import traceback
 from ....common.formats import format_duration
 from ....common.text import one_line, plain
 from ....protocol.ls_entry import Entry
+from ....storage.broker_requests import NONE_FOUND
 from ... import UNDER_RUN
 from ...integrations.cloudpickle import sent_code
 from ...runtime import guard, settings, stderr
@@ -28,13 +29,13 @@ _TEST_RUNNERS = ("-packages/_pytest/", "-packages/pluggy/")
 class WaitingNotice:
     """The line that says that a thread is paused. In the job's own terminal, it also offers pdb there.
 
-    It is printed once when no broker can be found, and once when one lists the pause. With `known`, someone is
-    attached already, and nothing is printed.
+    It says how to attach. If a broker cannot be dialled, an earlier line says why. With `known`, someone is attached
+    already, and nothing is printed.
     """
 
     def __init__(self, stop: Stop, *, known: bool) -> None:
         self._note = "" if UNDER_RUN in os.environ else stop.note
-        self._said_listed = known
+        self._said_how_to_attach = known
         self._said_lost = False
         self._began = time.monotonic()
         self._keyboard = local_pdb.Keyboard()
@@ -50,10 +51,13 @@ class WaitingNotice:
 
     def update(self, entry: Entry, listed: bool, problem: str | None, seconds_left: float) -> None:
         """Print the line if it is due. `problem` is why the last try to reach a broker failed."""
-        if listed and not self._said_listed:
-            self._said_listed = True
-            ending = "" if UNDER_RUN in os.environ else f". Attach with: raydbg attach {entry.id}"
-            self._say(entry, seconds_left, ending)
+        how_to_attach = f". Attach with: raydbg attach {entry.id}"
+        if listed and not self._said_how_to_attach:
+            self._said_how_to_attach = True
+            self._say(entry, seconds_left, "" if UNDER_RUN in os.environ else how_to_attach)
+        elif not self._was_said and problem == NONE_FOUND:
+            self._said_how_to_attach = True
+            self._say(entry, seconds_left, f" and keeps looking for a broker, which attaching starts{how_to_attach}")
         elif not self._was_said and self._is_lost(problem):
             self._said_lost = True
             self._say(entry, seconds_left, f" and keeps looking for a broker: {problem or 'none has answered yet'}")
@@ -63,7 +67,7 @@ class WaitingNotice:
 
     @property
     def _was_said(self) -> bool:
-        return self._said_listed or self._said_lost
+        return self._said_how_to_attach or self._said_lost
 
     def _is_lost(self, problem: str | None) -> bool:
         return bool(problem) or time.monotonic() - self._began > _SLOW_SEARCH_SECONDS

@@ -69,7 +69,7 @@ CASES = {
         "paused",
         ["job.py"],
         "paused at job.py:1, and no broker in reach lists it",
-        "Next: raydbg pause p1",
+        "Next: raydbg doctor",
     ),
     "a rank that has only been asked to pause": ([rank(0, computing(), state="pausing")], "healthy", []),
     "heartbeat": ([process(1, ON_AN_EVENT, polling("beat"))], "blocked", ["job.py"], "waits on a lock"),

@@ -1,0 +1,87 @@
+"""The checks that need a GPU. `make gpu` runs them. With TEST_DEVICE=cpu, those that can run there do, on gloo."""
+
+import json
+
+import pytest
+
+from tests.support import hangs, snapshots
+from tests.support.models import ON_DEVICE
+from tests.support.world import ROOT, free_port
+
+pytestmark = pytest.mark.torch
+needs_cuda = pytest.mark.skipif(ON_DEVICE["DEVICE"] != "cuda", reason="needs TEST_DEVICE=cuda")
+
+PRELUDE = """
+import json, os, time, torch, torch.distributed as dist
+DEVICE = os.environ["DEVICE"]
+weights = torch.arange(4.0, device=DEVICE)
+"""
+
+
+def test_a_crash_saves_the_devices_tensors_and_spares_one_that_was_freed(world):
+    crash = "freed = torch.ones(1 << 20, device=DEVICE)\nfreed.untyped_storage().resize_(0)\n1 / 0\n"
+    assert "saved a snapshot" in world.job(PRELUDE + crash, **ON_DEVICE).finish(1)
+    values, freed = snapshots.ask(world, "p weights.tolist()", "info freed")
+    assert (values, "1048576" in freed.replace(",", ""), "mean" in freed) == ("[0.0, 1.0, 2.0, 3.0]", True, False)
+
+
+@needs_cuda
+def test_a_crash_in_a_kernel_still_saves_the_stacks_and_variables(world):
+    crash = "step = 7\nweights[torch.tensor([99], device=DEVICE)]\ntorch.cuda.synchronize()\n"
+    said = world.job(PRELUDE + crash, **ON_DEVICE).finish(1)
+    assert ("device-side assert" in said, "saved a snapshot" in said) == (True, True)
+    assert snapshots.ask(world, "p step") == ["7"]
+
+
+@needs_cuda
+def test_a_tensor_behind_a_busy_stream_is_described_without_waiting(world):
+    _, session = world.session(PRELUDE + "torch.cuda._sleep(1 << 37)\nweights += 1\nbreakpoint()\n", **ON_DEVICE)
+    assert "busy" in session.run("info weights")
+
+
+@needs_cuda
+def test_a_pause_during_a_graph_capture_leaves_the_graph_whole(world):
+    capture = """
+graph = torch.cuda.CUDAGraph()
+with torch.cuda.graph(graph):
+    doubled = weights * 2
+    breakpoint()
+    result = doubled + 1
+graph.replay()
+print("got", result.tolist())
+"""
+    job = world.job(PRELUDE + capture, **ON_DEVICE)
+    world.ls(wait=1)
+    assert "float32" in world.attach("all", "info doubled")
+    for command in (("stacks", "--locals"), ("why", "--sample", "0.5"), ("snapshot", "all"), ("continue", "all")):
+        world.cli(*command)
+    assert "got [1.0, 3.0, 5.0, 7.0]" in job.finish()
+
+
+def test_the_flight_record_of_a_group_of_one_rank(world):
+    """It also saves NCCL's record in tests/data/, for tests that have no GPU."""
+    rank = """
+dist.init_process_group("nccl" if DEVICE == "cuda" else "gloo")
+dist.all_reduce(weights)
+dist.broadcast(weights, 0)
+dist.all_gather_into_tensor(torch.empty_like(weights), weights)
+dist.reduce_scatter_tensor(torch.empty_like(weights), weights)
+dist.barrier()
+c10d = torch._C._distributed_c10d
+dump = c10d._dump_nccl_trace_json if DEVICE == "cuda" else c10d._dump_fr_trace_json
+with open("record.json", "w") as file:
+    json.dump({"torch": torch.__version__, "record": json.loads(dump())}, file, indent=1)
+print("up")
+while True:
+    dist.all_reduce(weights)
+    weights.sum().item()
+    time.sleep(0.01)
+"""
+    launch = {"RANK": "0", "WORLD_SIZE": "1", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
+    world.job(PRELUDE + rank, TORCH_FR_BUFFER_SIZE="2000", **launch, **ON_DEVICE).says("up\n")
+    text = (world.folder / "record.json").read_text()
+    assert json.loads(text)["record"]["entries"][0]["profiling_name"].endswith(":all_reduce")
+    if ON_DEVICE["DEVICE"] == "cuda":
+        (ROOT / "tests/data/nccl_flight_record.json").write_text(text)
+    verdict, _, said = hangs.why(world, "--sample", "1")
+    assert (verdict, "Its collectives end" in said) == ("healthy", True)
