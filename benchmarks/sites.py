@@ -1,4 +1,4 @@
-"""`raydbg ls` with no broker on Slurm, and `raydbg why` over many pods. It needs root, and what the pods' tests need."""
+"""`raydbg ls` with no broker on Slurm, and `raydbg why` over many pods. It needs root, and the pods' programs."""
 
 import contextlib
 import tempfile

@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.editor import Editor
 from tests.support.site import ADDRESSES, DEPLOY, GATE, built_site, need_program, site  # noqa: F401
-from tests.support.world import BIN, eventually
+from tests.support.world import BIN, HOOK, eventually
 
 pytestmark = pytest.mark.site
 
@@ -33,6 +33,12 @@ RANK = """
 
 def ranks(site, *options):
     return site.sbatch(*options, DEPLOY / "slurm/srun.sbatch", "python", site.login.write(RANK))
+
+
+def with_own_broker(site, node, *options):
+    """One rank, whose batch script starts a broker by hand."""
+    script = f"raydbg broker start --detach; srun python {site.login.write(RANK)}"
+    return site.sbatch(f"--nodelist={node}", *options, "--wrap", script, env=HOOK)
 
 
 def one_rank(site):
@@ -105,7 +111,7 @@ def test_four_plain_ranks(site, closed):
     terminal.enter("total = 99")
     terminal.prompts()
     steps = site.login.run("squeue", "-h", "--steps", "--format=%j").stdout.split()
-    assert ("raydbg" in steps) == closed
+    assert steps.count("raydbg") == (2 if closed else 1)  # The broker, and the hop to it.
     terminal.enter("c")
     terminal.finish()
     site.laptop.cli("continue", "all")
@@ -231,9 +237,9 @@ def test_via_srun_which_starts_the_far_end_once_for_each_task(site):
 
 
 def test_a_far_end_inside_one_job_reaches_another_through_slurm(site):
-    first = ranks(site, "--nodes=1", "--ntasks-per-node=1", "--nodelist=n1", "--cpus-per-task=4")
+    first = with_own_broker(site, "n1", "--cpus-per-task=4")
     first.says("Attach with")
-    second = ranks(site, "--nodes=1", "--ntasks-per-node=1", "--nodelist=n2")
+    second = with_own_broker(site, "n2")
     second.says("Attach with")
     (port,) = [record["listens_on"].rpartition(":")[2] for record in records(site).values() if record["host"] == "n2"]
     site.n2.firewall(f"tcp dport {port} drop")
@@ -266,7 +272,7 @@ def test_raydbg_off_the_remote_path_and_then_in_a_folder_with_spaces(site):
 
 
 def test_two_jobs_on_one_node_keep_a_broker_each(site):
-    jobs = [one_rank(site), one_rank(site)]
+    jobs = [with_own_broker(site, "n1"), with_own_broker(site, "n1")]
     site.laptop.cli("connect", *SSH)
     entries = site.laptop.ls(wait=2)
     assert sorted((entry["host"], entry["labels"]["slurm.job_id"]) for entry in entries) == sorted(
@@ -287,7 +293,7 @@ def test_stop_inside_a_job_spares_the_brokers_of_others(site):
 
 def test_records_of_ended_jobs_neither_slow_nor_break_ls(site):
     site.close_compute_nodes()
-    ended = one_rank(site)
+    ended = with_own_broker(site, "n1")
     ended.says("Attach with")
     ((file, record),) = records(site).items()
     site.n1.kill("raydbg")  # As when a node fails: the record stays.
@@ -299,7 +305,7 @@ def test_records_of_ended_jobs_neither_slow_nor_break_ls(site):
         copy.write_text(json.dumps({**record, "slurm_job": str(number)}))
         copy.chmod(0o600)
 
-    live = one_rank(site)
+    live = with_own_broker(site, "n1")
     live.says("Attach with")
     began = time.monotonic()
     assert [entry["labels"]["slurm.job_id"] for entry in site.laptop.ls(*SSH)] == [live.id]
@@ -307,12 +313,13 @@ def test_records_of_ended_jobs_neither_slow_nor_break_ls(site):
     assert [record["slurm_job"] for record in records(site).values()] == [live.id]
 
 
-def test_waiting_for_a_dead_broker_does_not_start_step_after_step(site):
-    job = one_rank(site)
+def test_a_dead_broker_is_replaced_without_step_after_step(site):
+    job = with_own_broker(site, "n1")
     job.says("Attach with")
     site.n1.kill("raydbg")
-    assert "srun" in site.login.error("ls", "--wait", 1, "--timeout", 4, status=3)
-    assert site.login.run("srun", f"--jobid={job.id}", "--overlap", "printenv", "SLURM_STEP_ID").stdout == "2\n"
+    assert "only 1 of 2" in site.login.error("ls", "--wait", 2, "--timeout", 5)
+    # The job's own step, one try at a hop to the dead broker, and the new broker.
+    assert site.login.run("srun", f"--jobid={job.id}", "--overlap", "printenv", "SLURM_STEP_ID").stdout == "3\n"
 
 
 def test_an_uplink_goes_through_a_proxy_when_it_must(site):

@@ -7,7 +7,7 @@ import re
 
 import pytest
 
-from tests.clusters.test_site import RANK, SMALL_RAY, SSH, one_rank, paused_on_login, ranks, records
+from tests.clusters.test_site import RANK, SMALL_RAY, SSH, one_rank, paused_on_login, ranks, records, with_own_broker
 from tests.support.site import ADDRESSES, DEPLOY, GATE, built_site, site  # noqa: F401
 from tests.support.world import BIN, HOOK, eventually
 
@@ -86,7 +86,7 @@ def test_the_hop_from_inside_another_allocation(site):
 
 def test_the_hop_when_the_jobs_python_is_only_in_its_container(site):
     site.close_compute_nodes()
-    job = one_rank(site)
+    job = with_own_broker(site, "n1")
     job.says("Attach with")
     change_record(site, python="/opt/conda/bin/python")
     change_and_finish(site, job)
@@ -94,7 +94,7 @@ def test_the_hop_when_the_jobs_python_is_only_in_its_container(site):
 
 def test_a_hop_that_finds_no_raydbg_shows_why(site):
     site.close_compute_nodes()
-    one_rank(site).says("Attach with")
+    with_own_broker(site, "n1").says("Attach with")
     change_record(site, python="/opt/conda/bin/python")
     client = "import sys, raydbg.cli; sys.executable = '/bin/false'; sys.argv[1:] = ['ls']; raydbg.cli.main()"
     said = site.login.run(BIN / "python", "-c", client, env={"PATH": "/usr/bin"}, status=3).stderr
@@ -112,14 +112,14 @@ def test_a_job_that_exports_nothing(site):
 @pytest.mark.parametrize("cluster", ["other", ""], ids=["named", "of an older release"])
 def test_the_record_of_another_cluster_that_shares_the_home_folder_stays(site, cluster):
     site.close_compute_nodes()
-    one_rank(site).says("Attach with")
+    with_own_broker(site, "n1").says("Attach with")
     file = change_record(site, slurm_job="9000", slurm_cluster=cluster)
     said = site.login.error("ls", status=3)
     assert (file.exists(), "has ended" in said, "runs on the cluster other" in said) == (True, False, bool(cluster))
 
 
 def test_a_short_job_shows_its_own_end(site):
-    job = ranks(site, "--time=5", "--nodes=1", "--ntasks-per-node=1")
+    job = with_own_broker(site, "n1", "--time=5")
     assert re.search(r"\(Slurm ends the job in [345]m", job.says("Attach with"))
     assert "job ends in" in site.laptop.cli("ls", *SSH)
 

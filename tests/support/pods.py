@@ -141,7 +141,7 @@ class Pods(Namespaces):
         self.kubectl("replace", "--validate=false", "--subresource=status", "-f", "-", input=text)
 
     def start(self, name, *command, node=None, mounts=(), **variables):
-        """Run the command as a pod's process 1. With `node`, it has that pod's network and name, as with hostNetwork."""
+        """Run the command as a pod's process 1. With `node`, it has that pod's network and name: hostNetwork."""
         node = node or name
         variables = {
             **{key: value for key, value in self.laptop.env.items() if key.startswith(("RAY_", "RAYDBG_", "PYTHON"))},

@@ -261,7 +261,8 @@ def _may_have_a_marker() -> bool:
     folders = os.environ.get("SLURM_JOB_ID", NO_SLURM_JOB), FOR_EDITORS
     for home in map(os.path.expanduser, homes):
         if any(_POSIX["access"](f"{home}/{MARKERS}/{folder}", 0) for folder in folders):
-            return bool(_jobs_import("raydbg.worker_hook.markers").worker_hook.markers.any_applies(f"{home}/{MARKERS}"))
+            markers = _jobs_import("raydbg.worker_hook.markers").worker_hook.markers
+            return bool(markers.any_applies(f"{home}/{MARKERS}"))
     return False
 
 

@@ -1,6 +1,7 @@
 """Node agents on the host that the command runs on: what they find, what `why` says, and what they leave alone."""
 
 import json
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ import psutil
 import pytest
 
 from raydbg.node_agent import environment
+from raydbg.node_agent.processes import Process
 from tests.support import hangs
 from tests.support.world import HOOK, command_of, eventually, has_ended
 
@@ -92,14 +94,12 @@ def test_several_jobs_are_listed_and_left_alone_until_one_is_named(world):
     assert {job.finish() for job in (*jobs, other_home)} == {"up\nbusy is through\n"}
 
 
-def test_a_pause_that_no_broker_lists_is_found_and_its_next_command_leads_to_it(world):
+def test_a_pause_with_no_broker_is_found_and_its_next_command_leads_to_it(world):
     job = world.job("breakpoint()\nprint('through')")
     job.says("keeps looking")
     verdict, _, text = hangs.why(world, "--sample", "0.5")
-    assert (verdict, "paused at job.py:1, and no broker in reach lists it" in text) == ("paused", True)
-    world.run("sh", "-c", text.rpartition("Next: ")[2])
-    world.ls(wait=1)
-    world.cli("continue", "all")
+    assert (verdict, "has been paused at job.py:1" in text) == ("paused", True)
+    world.run("sh", "-c", text.rpartition("Next: ")[2], input="continue\n")
     assert "through" in job.finish()
 
 
@@ -147,3 +147,11 @@ def test_a_process_that_ends_while_its_variables_are_read_has_none(world, monkey
 
     monkeypatch.setattr(environment, "_address_of_environ", find_and_end)
     assert environment.current(job.pid, maps) == {}
+
+
+def test_a_python_whose_first_mapping_is_not_its_program_is_found(world):
+    """conda's Pythons have no libpython, and the free-threaded one maps memory beneath its program."""
+    program = shutil.copy(shutil.which("sleep"), world.folder / "python3.14t")
+    process = Process(psutil.Process(world.start("sleeper", "600", executable=program).pid))
+    process.maps = f"00010000-00011000 rw-p 00000000 00:00 0 /dev/zero\n{process.maps}"
+    assert process.is_python

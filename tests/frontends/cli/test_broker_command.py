@@ -60,7 +60,7 @@ def test_a_broker_that_has_ended_is_no_cause_for_the_doctor(world, broker):
     broker.kill()
     broker.wait()
     said = world.error("ls", status=3)
-    assert ("(it has ended); on Ray the next pause starts one" in said, "doctor" in said) == (True, False)
+    assert ("(it has ended); the next pause gets a new one" in said, "doctor" in said) == (True, False)
 
 
 def test_a_second_broker_names_the_first(world, broker):

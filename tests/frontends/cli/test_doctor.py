@@ -42,9 +42,9 @@ def test_a_broken_address(world, broker, breakage, hop, last_good):
 
 
 def test_breakages_around_the_broker(world):
-    assert first_broken(world)[0] == "record"
-    report = world.cli("doctor", "--via", "env", status=1)
-    assert ("First broken hop: record" in report, "on Ray, wait" in report, "--ssh" in report) == (True, True, False)
+    assert "for a job elsewhere add --ssh" in world.cli("doctor")
+    report = world.cli("doctor", "--via", "env")
+    assert ("a pause gets one" in report, "no job is running" in report, "--ssh" in report) == (True, True, False)
     assert first_broken(world, "--via", "false")[0] == "pipe"
     assert first_broken(world, "--via", "env", "--remote-command", "no-raydbg-here")[0] == "remote"
     broker = world.broker()

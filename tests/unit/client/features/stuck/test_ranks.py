@@ -254,8 +254,8 @@ def test_the_whole_text_of_the_example_in_the_docs():
 
 
 def with_host_ranks(processes, text):
-    for process in processes:
-        process.entry.labels[node_agent.HOST_RANKS] = text
+    for member in processes:
+        member.entry.labels[node_agent.HOST_RANKS] = text
     return processes
 
 
