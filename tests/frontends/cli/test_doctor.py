@@ -53,7 +53,8 @@ def test_breakages_around_the_broker(world):
     address = world.address()
     broker.kill()
     broker.wait()
-    assert first_broken(world)[0] == "tcp"
+    assert first_broken(world, "--address", address)[0] == "tcp"
+    assert "a pause gets one" in world.cli("doctor")
     world.broker("--uplink", address)
     assert first_broken(world)[0] == "uplink"
     (record,) = world.home.glob("brokers/*.json")
