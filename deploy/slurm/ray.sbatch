@@ -1,7 +1,7 @@
 #!/bin/bash
 # Starts Ray on the job's nodes, and runs a driver on the first, with breakpoints on:
 #
-#   sbatch deploy/slurm/ray.sbatch python train.py
+#   sbatch ray.sbatch python train.py
 #
 # Submit it from a shell in which the job's Python environment is active.
 # RAY_START_OPTIONS adds to each node's `ray start`; RAY_PORT is the head's port.

@@ -1,7 +1,7 @@
 #!/bin/bash
 # Runs a command once for each rank, with breakpoints on:
 #
-#   sbatch deploy/slurm/srun.sbatch python train.py
+#   sbatch srun.sbatch python train.py
 #
 # Submit it from a shell in which the job's Python environment is active.
 #SBATCH --job-name=ranks

@@ -101,7 +101,7 @@ def test_the_kuberay_manifest_turns_the_hook_on_in_every_pod():
 def test_template_prints_each_file(world):
     files = {file.relative_to(DEPLOY).as_posix(): file for file in DEPLOY.rglob("*") if file.is_file()}
     assert world.cli("template").split() == sorted(files)
-    for name in ("slurm/srun.sbatch", "srun.sbatch", "deploy/slurm/srun.sbatch", "'SRUN.sbatch'"):
+    for name in ("slurm/srun.sbatch", "srun.sbatch", "deploy/slurm/srun.sbatch", "'SRUN.sbatch'", "srun"):
         assert world.cli("template", name) == files["slurm/srun.sbatch"].read_text()
     assert json.loads(world.cli("template", "Dockerfile", "--json"))["text"] == files["docker/Dockerfile"].read_text()
     assert world.error("template", "slurm", status=2).endswith("slurm/ray.sbatch, slurm/srun.sbatch\n")

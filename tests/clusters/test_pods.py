@@ -96,7 +96,7 @@ def test_running_ranks_with_read_only_homes_are_one_job_to_every_command(pods):
     assert (pods.work / "calls").read_text() == "xx"
     logged = laptop.cli("log", f"job.py:{line}", "total is {total}", "--hits", 1)
     assert sorted(re.findall(r"total is (\d+)", logged)) == ["10", "11"]
-    assert "ranks 0-1: set at" in laptop.cli("break", f"job.py:{line}")
+    assert "in job p1:29500" in laptop.cli("break", f"job.py:{line}")  # Either rank may have stopped by its report.
     assert len(laptop.ls(wait=2)) == 2
     assert len(json.loads(laptop.cli("breakpoints", "--json"))) == 1
     laptop.cli("snapshot", "all")
@@ -124,6 +124,8 @@ def test_pods_that_cannot_be_entered_are_named_and_the_rest_answer(pods):
     listed = laptop.run("raydbg", "ls", *PODS, "--namespace", "team")
     assert "job.py:7" in listed.stdout
     assert ("pod p2 is Pending" in listed.stderr, "exec -i p4" in listed.stderr) == (True, True)
+    for command, status in {("eval", "all", "1"): 0, ("eval", "rank=1", "1"): 1, ("breakpoints",): 0}.items():
+        assert "pod p2 is Pending" in laptop.error(*command, *PODS, "--namespace", "team", status=status)
     assert "--namespace=team exec -i p1 -c main -- raydbg pipe" in (pods.etc / "execs").read_text()
     text = hangs.why(laptop, *PODS, "--namespace", "team", "--sample", 0.2)[2]
     assert ("pod p3 has failed" in text, "p5" in text) == (True, False)

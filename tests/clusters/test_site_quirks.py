@@ -187,11 +187,11 @@ def test_an_empty_ls_asks_slurm_nothing_and_a_cancelled_jobs_requests_go(site):
     eventually(lambda: len(list(site.login.home.glob("broker-requests/*.json"))) == 4)
     site.login.run("scancel", job.id)
     job.finish("CANCELLED")
-    assert "no pause has asked" in site.login.error("ls", status=3)
+    assert "no pause was found" in site.login.error("ls", status=3)
     for name in ("squeue", "scontrol", "srun"):
         site.login.write("#!/bin/sh\ntouch asked\n", f"spies/{name}").chmod(0o755)
     spied = {"PATH": f"{site.login.folder}/spies:{site.variables['PATH']}"}
-    assert "no pause has asked" in site.login.error("ls", env=spied, status=3)
+    assert "no pause was found" in site.login.error("ls", env=spied, status=3)
     assert not (site.login.folder / "asked").exists()
     site.login.cli("jobs", env=spied)
     assert (site.login.folder / "asked").exists()

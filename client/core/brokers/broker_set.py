@@ -130,10 +130,10 @@ class BrokerSet:
             has_next_step = problem.hop == "version" or "; " in problem.text.rpartition(")")[2]
             return Unreachable(problem.text if has_next_step else f"{problem.text}. Try: raydbg doctor", problem.hop)
         if self.route.is_pipe:
-            text = f"no broker is running beyond `{self.route}`, and no pause has asked for one. Try: raydbg doctor"
+            text = f"no broker is running beyond `{self.route}`, since no pause was found. Try: raydbg doctor"
             return Unreachable(text, code=ErrorCode.NO_BROKER)
         return Unreachable(
-            "no broker is running here, and no pause has asked for one; for a job elsewhere add --ssh HOST",
+            "no broker is running here, since no pause was found; for a job elsewhere add --ssh HOST",
             code=ErrorCode.NO_BROKER,
         )
 

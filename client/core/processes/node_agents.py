@@ -55,7 +55,7 @@ class NodeAgents:
         )
 
     def left_out(self, *, with_other_processes: bool = True) -> list[str]:
-        reasons = [f"one far end: {problem.text}" for problem in self._unreached]
+        reasons = [f"a pod or host: {problem.text}" for problem in self._unreached]
         for exchange in self._exchanges:
             reasons += exchange.left_out(with_other_processes=with_other_processes)
         return reasons

@@ -81,7 +81,7 @@ class Pipe:
         if command.other_version is not None:
             return Unreachable(describe_mismatch(f"raydbg beyond `{route}`", command.other_version), "version")
         if command.status == 127 or (program in said and any(phrase in said.lower() for phrase in _NOT_FOUND)):
-            fix = "give its path there with --remote-command '~/venv/bin/raydbg'"
+            fix = "install it there, or give its path with --remote-command '~/venv/bin/raydbg'"
             return Unreachable(f"`{route}` does not find {route.remote_command or 'raydbg'} ({said}); {fix}", "remote")
         if "permission denied" in said.lower() or "verification failed" in said.lower():
             return Unreachable(f"`{route}` was refused ({said}); make that command work by itself first", "login")

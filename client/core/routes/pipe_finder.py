@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import threading
 import time
@@ -67,12 +68,16 @@ class PipeFinder:
     def scan(self) -> tuple[list[BrokerHandle], list[Problem]]:
         """Raises Unreachable if every pipe fails: a refused login must not be tried over and over."""
         pipes, problems = self._open_pipes()
+        has_some_closed = bool(pipes and problems)
         brokers: dict[str, BrokerHandle] = {}  # Hosts that share a home folder lead to the same brokers.
         for pipe, stream in [(pipe, pipe.ask(Scan())) for pipe in pipes]:
             handles, its_problems = pipe.read_scan(stream)
             for handle in handles:
                 brokers.setdefault(handle.welcome.broker, handle)
             problems += [problem for problem in its_problems if problem not in problems]
+        if has_some_closed and not brokers:
+            text = f"no pause was found in the pods or hosts that answered, and {problems[0].text}"
+            problems[0] = dataclasses.replace(problems[0], text=text)
         return list(brokers.values()), problems
 
     def far_ends(self) -> tuple[list[Pipe], list[Problem]]:
@@ -103,7 +108,8 @@ class PipeFinder:
         if problems and not (pipes or may_come_later):
             raise Unreachable(problems[0].text, problems[0].hop)
         if not members:
-            fix = "check the labels and the namespace with: kubectl get pods --show-labels"
+            namespace = f" --namespace={self._route.namespace}" if self._route.namespace else ""
+            fix = f"check the labels and the namespace with: kubectl get pods --show-labels{namespace}"
             problems = [Problem("pipe", f"no running pod matches {self._route.pods}; {fix}")]
         return pipes, problems + self._failed_pods
 

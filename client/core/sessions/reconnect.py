@@ -24,6 +24,9 @@ from ..routes.finder import BrokerHandle
 # be waiting between two tries, or behind thousands of others.
 _GRACE_SECONDS = {ErrorCode.WORKER_LOST: 3.0, ErrorCode.LINK_LOST: 60.0}
 RECONNECT_SECONDS = 120.0
+# A paused process that has lost its broker soon asks for another. One that does not has ended with it, as in Slurm.
+_REQUEST_SECONDS = 15.0
+_NOT_BACK = "the pause has not come back, so its job has probably ended; see: raydbg jobs"
 
 
 @dataclasses.dataclass
@@ -33,6 +36,7 @@ class _Outage:
     tries: int = 0
     next_try: float = 0.0
     missing_since: float = math.inf  # Since when brokers have answered without knowing the pause.
+    quiet_since: float = math.inf  # Since when there has been no broker, and no process that asks for one.
 
 
 class ReconnectingStream:
@@ -99,10 +103,11 @@ class ReconnectingStream:
         longest_wait = 1.0
         try:
             handles = self._brokers.scan()
+            is_quiet = not handles and all(problem.code is ErrorCode.ENDED for problem in self._brokers.problems)
         except RaydbgError as error:
             if self._brokers.is_final(error):
                 return m.Fault(ErrorCode.REFUSED, str(error))
-            handles = []
+            handles, is_quiet = [], False
             longest_wait = 15.0
         opened = self._attach(handles)
         if not isinstance(opened, m.Fault):
@@ -117,7 +122,10 @@ class ReconnectingStream:
         worker_lost = outage.fault.code == ErrorCode.WORKER_LOST
         outage.missing_since = min(outage.missing_since, now) if handles or worker_lost else math.inf
         if now - outage.missing_since >= _GRACE_SECONDS[outage.fault.code]:
-            return outage.fault if worker_lost else m.Fault(ErrorCode.GONE, "the pause has not come back")
+            return outage.fault if worker_lost else m.Fault(ErrorCode.GONE, _NOT_BACK)
+        outage.quiet_since = min(outage.quiet_since, now) if is_quiet else math.inf
+        if now - outage.quiet_since >= _REQUEST_SECONDS and "ray.job_id" not in self.attached.entry.labels:
+            return m.Fault(ErrorCode.GONE, _NOT_BACK)  # On Ray, the process would start a broker by itself.
         if now - outage.began > self.reconnect_seconds:
             return m.Fault(ErrorCode.LINK_LOST, f"no broker has answered for {self.reconnect_seconds:.0f}s")
         outage.next_try = now + backoff(outage.tries, longest_wait)

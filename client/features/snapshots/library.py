@@ -85,7 +85,7 @@ def _listing(brokers: BrokerSet) -> Snapshots:
         return snapshot_folder.listing()
     pipes, problems = brokers.pipes()
     by_id: dict[str, Listed] = {}  # Pods may share a volume.
-    unreadable = [f"the snapshots of one far end: {problem.text}" for problem in problems]
+    unreadable = [f"the snapshots of a pod or host: {problem.text}" for problem in problems]
     for pipe, stream in [(pipe, pipe.ask(ListSnapshots())) for pipe in pipes]:
         try:
             found = brokers.receive(stream)
@@ -97,7 +97,7 @@ def _listing(brokers: BrokerSet) -> Snapshots:
         elif len(pipes) == 1:
             raise Unreachable(f"`{pipe.prefix}` broke off", "pipe")
         else:
-            unreadable.append(f"the snapshots of one far end: `{pipe.prefix}` broke off")
+            unreadable.append(f"the snapshots of a pod or host: `{pipe.prefix}` broke off")
     return Snapshots(list(by_id.values()), list(dict.fromkeys(unreadable)))
 
 

@@ -13,7 +13,7 @@ _NODES_NAMED = 2
 
 def render(jobs: list[Job]) -> str:
     if not jobs:
-        return "No running job was found. For a cluster elsewhere, add --ssh HOST.\n"
+        return "No running job was found. If it runs elsewhere, give its route, such as --ssh HOST.\n"
     rows = [[one_line(cell) for cell in _cells(job)] for job in jobs]
     return "".join(f"{line}\n" for line in Table(_COLUMNS, rows).lines())
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ..common.errors import BadInput
-from .options import selector_argument, with_client
+from .options import selector_argument, warn_of_unreached, with_client
 
 if TYPE_CHECKING:
     from ..client.api import Client
@@ -41,6 +41,8 @@ def attach(
     interactive = not commands and sys.stdin.isatty() and sys.stdout.isatty()
     with attaching.importing_prompt_toolkit() if interactive and not observe else contextlib.nullcontext():
         entries = choose.find(client, selector, group=group, interactive=interactive)
+    if group:
+        warn_of_unreached(client)
     if observe:
         attaching.observe(client, entries[0])
     elif interactive:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ..common.formats import parse_count
-from .options import Duration, Handler, deadline_option, print_json, with_client
+from .options import Duration, Handler, deadline_option, print_json, warn_of_unreached, with_client
 
 if TYPE_CHECKING:
     from ..client.api import Client
@@ -124,6 +124,7 @@ def breakpoints(client: Client, as_json: bool, deadline: float) -> None:
     from ..client.core.armed import descriptions
 
     found = client.breakpoints(deadline=deadline)
+    warn_of_unreached(client)
     if as_json:
         print_json([armed.to_json() for armed in found])
     else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import TYPE_CHECKING
 
 import click
@@ -10,7 +11,7 @@ from ..common.errors import ErrorCode, RaydbgError
 from ..protocol.ls_entry import Entry
 from ..protocol.messages import Group, Rule, SkipReason
 from ..protocol.selectors import Selector
-from .options import deadline_option, print_json, selector_argument, with_client
+from .options import deadline_option, print_json, selector_argument, warning_of_unreached, with_client
 
 if TYPE_CHECKING:
     from ..client.api import Client
@@ -35,7 +36,8 @@ def resume(client: Client, selector: str, mute: bool, job_wide: bool) -> int:
     Example:
       raydbg continue train.py:128 --mute --job
     """
-    return _show(client.resume(selector, mute=mute, job_wide=job_wide))
+    with warning_of_unreached(client):
+        return _show(client.resume(selector, mute=mute, job_wide=job_wide))
 
 
 @click.command("eval", context_settings={"ignore_unknown_options": True})
@@ -58,7 +60,8 @@ def evaluate(client: Client, selector: str, expression: str, as_json: bool, runn
     from ..client.core.formatting import answers
 
     try:
-        groups = client.eval(selector, expression, deadline=deadline, brief=not as_json, running=running)
+        with contextlib.nullcontext() if running else warning_of_unreached(client):
+            groups = client.eval(selector, expression, deadline=deadline, brief=not as_json, running=running)
     except RaydbgError as error:
         if not running and error.code in (ErrorCode.NO_BROKER, ErrorCode.NO_MATCH):
             error.args = (f"{error}\nFor a process that is not paused, add --running.",)

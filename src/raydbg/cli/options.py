@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import json
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Callable
 
 import click
@@ -91,6 +93,18 @@ def warn_of_unreached(client: Client) -> None:
     for problem in client.problems:
         if problem.hop != "tcp" and problem.code is not ErrorCode.ENDED:
             click.echo(one_line(f"warning: {problem.text}"), err=True)
+
+
+@contextlib.contextmanager
+def warning_of_unreached(client: Client) -> Iterator[None]:
+    """Also after an error, since a pause that was not found may be out of reach."""
+    try:
+        yield
+    except RaydbgError as error:
+        if error.code is ErrorCode.NO_MATCH:
+            warn_of_unreached(client)
+        raise
+    warn_of_unreached(client)
 
 
 def _complete_selector(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:

@@ -37,7 +37,8 @@ def connect(given: RouteOptions) -> None:
         route = dataclasses.replace(route, address=os.path.abspath(os.path.expanduser(address)))
     route.save()
     found = count(len(brokers), "broker") if brokers else "no broker yet"
-    print(f"Connected through {route} ({found}). `raydbg ls` now goes this way; `raydbg disconnect` undoes it.")
+    done = "Saved the route through" if client.problems and not brokers else "Connected through"
+    print(f"{done} {route} ({found}). `raydbg ls` now goes this way; `raydbg disconnect` undoes it.")
     if clients_address():
         click.echo("warning: RAYDBG_ADDRESS is set, and wins over the saved route", err=True)
 

@@ -41,10 +41,13 @@ def template(name: str | None, as_json: bool) -> None:
 
 
 def _find(typed: str, names: list[str]) -> str:
-    """The name that ends with what was typed, in any case."""
+    """The name that ends with what was typed, in any case, and with or without its suffix."""
     wanted = unwrap(typed).replace("\\", "/").lower().removeprefix("./")
     for name in names:
         if f"/deploy/{name}".lower().endswith(f"/{wanted}"):
             return name
     near = [name for name in names if wanted and wanted in name.lower()]
+    stems = [name for name in near if Path(name).stem.lower() == wanted]
+    if len(stems) == 1:
+        return stems[0]
     raise BadInput(f"there is no template {typed!r}; choose one of: {', '.join(near or names)}")

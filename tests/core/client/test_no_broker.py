@@ -5,7 +5,10 @@ import os
 import signal
 
 import psutil
+import pytest
 
+from raydbg.client.core.sessions import reconnect
+from raydbg.common.errors import RaydbgError
 from tests.support.world import eventually
 
 JOB = "answer = 6 * 7\nbreakpoint()\nprint('got', answer)\n"
@@ -64,7 +67,7 @@ def test_a_job_that_does_not_pause_or_whose_pause_has_timed_out_leaves_no_reques
     said = world.job(JOB, RAYDBG_TIMEOUT="1", RAYDBG_SNAPSHOTS="0").finish()
     assert (LOOKING in said, "got 42" in said) == (True, True)
     assert not (world.home / "broker-requests").exists()
-    assert "no pause has asked for one" in world.error("ls", status=3)
+    assert "no pause was found" in world.error("ls", status=3)
     assert brokers(world) == []
 
 
@@ -76,7 +79,7 @@ def test_the_request_of_a_killed_process_starts_nothing_and_is_removed(world):
     os.utime(elsewhere, (0, 0))
     job.kill()
     job.wait()
-    assert "no pause has asked for one" in world.error("ls", status=3)
+    assert "no pause was found" in world.error("ls", status=3)
     assert (requests(world), brokers(world)) == ([], [])
 
 
@@ -94,3 +97,29 @@ def test_a_home_that_cannot_be_written_is_named(world):
     world.job("import time\nprint('up')\nwhile True:\n    time.sleep(0.05)\n").says("up")
     said = world.run("raydbg", "pause", "all", env={"RAYDBG_HOME": "/proc/nowhere"}, status=1)
     assert "set RAYDBG_HOME to a folder that can be written" in said.stderr
+
+
+def test_a_second_pause_says_how_to_attach_though_the_first_ones_broker_has_gone(world):
+    job = world.job("""
+        import os, time
+        breakpoint()
+        while not os.path.exists("go"):
+            time.sleep(0.01)
+        breakpoint()
+    """)
+    job.says("Attach with")
+    world.cli("continue", "all")
+    world.cli("broker", "stop")
+    (world.folder / "go").touch()
+    eventually(lambda: job.output.count("Attach with") == 2, lambda: job.output)
+    assert "refused" not in job.output
+
+
+def test_a_session_ends_when_its_process_and_broker_end_together(world, monkeypatch):
+    monkeypatch.setattr(reconnect, "_REQUEST_SECONDS", 0.2)
+    job, session = world.session(JOB)
+    job.send_signal(signal.SIGSTOP)  # So that the broker cannot report its end, as when Slurm cancels both.
+    world.cli("broker", "stop")
+    job.kill()
+    with pytest.raises(RaydbgError, match="its job has probably ended"):
+        session.run("answer")

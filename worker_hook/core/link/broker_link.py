@@ -225,7 +225,9 @@ class BrokerLink:
                 try:
                     return address, connect(current, timeout=timeout or TIMEOUT_SECONDS)
                 except Unreachable as error:
-                    problems.append(str(error))
+                    # The broker of an earlier pause has most often stopped since, which is no fault.
+                    if address is not self.last or error.hop != "tcp":
+                        problems.append(str(error))
         raise Unreachable(problems[0] if problems else NONE_FOUND)
 
     def _adopt(self, address: Address, dialled: Dialled) -> None:
