@@ -12,7 +12,7 @@ from .measure import Samples, milliseconds
 
 ROUNDS = 5
 LS = "`raydbg ls` from the laptop, four paused ranks on {} nodes"
-RANK = "import time\nprint('up', flush=True)\nwhile True:\n    time.sleep(0.05)\n"
+RANK = "import time\nprint('up', flush=True)\nfor step in range(10**6):\n    time.sleep(0.05)\n"
 
 
 def on_slurm(samples):
@@ -50,7 +50,9 @@ def in_pods(samples):
             pods.declare(names, job=f"of-{size}")
 
         def why(size):
-            assert f"{size} of {size} processes ran" in pods.laptop.cli("why", "--pods", f"job-name=of-{size}")
+            assert f"{size} of {size} processes made progress" in pods.laptop.cli(
+                "why", "--pods", f"job-name=of-{size}"
+            )
 
         for size in [*jobs] * ROUNDS:
             samples.add("`raydbg why --pods`, with its sample of 3 s", f"{size} pods", "ms", milliseconds(why, size))

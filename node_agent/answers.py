@@ -48,7 +48,7 @@ def _ask(process: Process, request: NodeRequest) -> Outcome:
         with contextlib.suppress(RaydbgError):
             return _wake(process, call)
     try:
-        return Outcome(_FROM_OUTSIDE[call.op](process, request))
+        answer = _FROM_OUTSIDE[call.op](process, request)
     except outside.Forbidden as forbidden:
         if request.way is not Way.ANY or not (process.waiting_threads() or process.has_our_handler()):
             raise
@@ -56,6 +56,14 @@ def _ask(process: Process, request: NodeRequest) -> Outcome:
             return waking.ask(process, call, call.deadline)
         except RaydbgError as error:
             raise RaydbgError(f"{error}. And {forbidden}", error.code) from None
+    if request.way is Way.ANY and is_plain_look and not process.waiting_threads() and _has_event_loop(answer):
+        with contextlib.suppress(RaydbgError):  # Only the process itself can list its coroutines.
+            return _wake(process, call)
+    return Outcome(answer)
+
+
+def _has_event_loop(stacks_json: str) -> bool:
+    return any(sign in stacks_json for sign in ("/asyncio/", "/uvloop/", "AsyncIO Thread"))  # The last is Ray's.
 
 
 def _wake(process: Process, call: Call) -> Outcome:

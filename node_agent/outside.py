@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import json
+import linecache
 import os
 import re
 import shutil
@@ -52,15 +53,22 @@ def stacks(pid: int, *, with_locals: bool = False, native: bool = False) -> list
 
 def sample(pid: int, seconds: float, *, native: bool = False) -> Sample:
     """Sample the threads. A thread that keeps the GIL on one line counts as moving if its variables change."""
+    sampler = sampling.Sampler(pid)
     before = _look(pid, with_locals=True)
-    sampled = sampling.sample(pid, lambda: _look(pid, native=native), seconds, _LOOKS)
-    if any(place.holds_gil for thread in sampled.values() for place in thread.places):
+    sampler.note_variables(before)
+    sampler.watch(lambda: _look(pid, native=native), seconds, _LOOKS)
+    if any(thread.ran for thread in sampler.threads.values()):
+        after = _look(pid, with_locals=True)
+        sampler.note_variables(after)
         earlier = {sighting.ident: sighting.thread.frames for sighting in before}
-        for ident, _, thread in _look(pid, with_locals=True):
-            if ident in sampled and earlier.get(ident) != thread.frames:
-                for place in sampled[ident].places:
+        for sighting in after:
+            if sighting.ident in sampler.threads and earlier.get(sighting.ident) != sighting.thread.frames:
+                for place in sampler.threads[sighting.ident].places:
                     place.holds_gil = False
-    return Sample(list(sampled.values()), from_inside=False)
+    for thread in sampler.threads.values():
+        if frame := sampling.only_line_of(thread):
+            thread.source = clip(linecache.getline(f"/proc/{pid}/root{frame.file}", frame.line).strip(), 200)
+    return sampler.result(from_inside=False)
 
 
 def innermost_libraries(pid: int) -> list[str]:
@@ -87,8 +95,18 @@ def _look(pid: int, *, with_locals: bool = False, native: bool = False) -> list[
             paused = any(frame["filename"].endswith("worker_hook/core/pausing/pause.py") for frame in python)
             thread = Thread(name, paused, _described(frames), holds_gil=dump["owns_gil"] and not paused)
             os_thread_id = dump["os_thread_id"] or (None if index else pid)
-            found.append(sampling.Sighting(dump["thread_id"], os_thread_id, thread))
+            found.append(sampling.Sighting(dump["thread_id"], os_thread_id, thread, _plain_values(thread)))
     return found
+
+
+def _plain_values(thread: Thread) -> sampling.Variables:
+    """The variables that py-spy shows as a whole number or a string."""
+    return {
+        (frame.function, name): text
+        for frame in thread.frames
+        for name, text in frame.locals.items()
+        if text.isdecimal() or text.startswith("'")
+    }
 
 
 def _dump(pid: int, options: list[str]) -> list[dict[str, Any]]:

@@ -60,6 +60,9 @@ class Process:
     def has_own_namespace(self, kind: str) -> bool:
         return bool(self.namespace(kind)) and self.namespace(kind) != os.readlink(f"/proc/self/ns/{kind}")
 
+    def has_ended(self) -> bool:
+        return not kernel.read(self.pid, self.pid, "cmdline")
+
     def option(self, name: str) -> str:
         return next((word.partition("=")[2] for word in self.command if word.startswith(f"--{name}=")), "")
 
@@ -139,6 +142,8 @@ def find(agent_options: AgentOptions, *, with_idle_workers: bool = False) -> Fou
     for process in candidates.values():
         if process.is_python and (not _is_plumbing(process) or (with_idle_workers and process.is_idle_worker)):
             entry, sources[process.id] = _describe(process)
+            if process.has_ended():  # Then its job may not have been read.
+                continue
             if agent_options.slurm_jobs or process in named_processes or _looks_like_a_job(process, entry):
                 found.processes[process.id] = process
                 found.entries[process.id] = entry
@@ -226,6 +231,7 @@ def _describe(process: Process) -> tuple[Entry, str]:
         node_agent.HOOK: "on" if threads or process.has_our_handler() or _asks_for_hook(variables) else "",
         node_agent.NEEDS_BROKER: "yes" if REQUESTING_THREAD in process.thread_names().values() else "",
         node_agent.UNREADABLE: "" if process.namespace("pid") else "yes",
+        node_agent.FORKED: "yes" if process.is_forked else "",
         node_agent.OWN_PID: str(process.own_pid) if process.own_pid != process.pid else "",
         node_agent.HOST_RANKS: format_ranges([host_ranks]) if host_ranks else "",
         node_agent.MEETING: jobs.launch_key(variables, host),

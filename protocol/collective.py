@@ -1,6 +1,16 @@
 """A rank's progress through the collectives of torch.distributed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+
+@dataclass
+class CallSite:
+    """A place from which a rank has made collectives in one group, as far back as torch's flight recorder goes."""
+
+    place: str  # Such as "job.py:4 in log, from job.py:12".
+    op: str
+    count: int
+    last_number: int
 
 
 @dataclass
@@ -17,3 +27,11 @@ class Collective:
     waited: float = 0.0
     usual_gap: float = 0.0  # A time between two collectives that this rank has seen again and again.
     has_moved: bool = False  # Other collectives began or ended during the sample.
+    # For a send, a recv or a batch of them, whose `number` counts those alone. These are ranks of the whole job.
+    sends_to: list[int] = field(default_factory=list)
+    receives_from: list[int] = field(default_factory=list)
+    sites: list[CallSite] = field(default_factory=list)  # Read only for a call that does not end.
+
+    @property
+    def is_pairwise(self) -> bool:
+        return bool(self.sends_to or self.receives_from) or self.op.startswith(("send", "recv"))

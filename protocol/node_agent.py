@@ -28,6 +28,7 @@ CHILD = "child"  # A rank has started the process, as it does a data loader's wo
 MEETING = "raydbg.meeting"  # Equal in the ranks of one launch.
 RAY_WORKER = "raydbg.ray_worker"
 RAY_NODES = "raydbg.ray_nodes"  # The starts of the ids of the Ray nodes that it shares its pids with.
+FORKED = "raydbg.forked"  # Present if it runs the program of the process that forked it.
 OWN_PID = "raydbg.own_pid"  # The pid by which a process in a container knows itself, and Ray knows it.
 HOST_RANKS = "raydbg.host_ranks"  # The ranks that were started on its host, such as 8-15, if its variables say.
 NEEDS_BROKER = "raydbg.needs_broker"  # Present if it is paused, and has reached no broker.
@@ -125,6 +126,7 @@ class RayTask:
     pid: int
     is_on_time: bool = False  # It runs, and others of its name have taken about as long or longer.
     node: str = ""
+    age: float = 0.0  # Seconds since it began to run.
 
 
 @dataclass
@@ -134,7 +136,8 @@ class RayTables:
     processes: list[RayProcess]
     demands: list[RayDemand]
     tasks: list[RayTask]
-    last_ends: dict[str, float]  # When a task of each job last ended, by job id.
+    last_ends: dict[str, float]  # When a task of each job that did some work last ended, by job id.
+    failures: dict[str, str] = field(default_factory=dict)  # By job id: a task's failure that no work has followed.
 
 
 @dataclass

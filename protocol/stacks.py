@@ -22,6 +22,8 @@ class Thread:
     holds_gil: bool = False  # Only a look from outside can tell.
     share: float = 1.0  # The fraction of the samples that found the thread here.
     ran: bool = True  # False if the thread never woke between those samples.
+    coroutines: int = 0  # If not 0, this is no thread, but so many asyncio tasks that await at the same place.
+    call: str = ""  # The method of a Ray actor that the oldest of them serves, with its arguments.
 
 
 @dataclass

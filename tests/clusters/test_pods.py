@@ -173,7 +173,7 @@ def test_a_hang_across_pods_accuses_only_a_rank_that_was_seen(pods):
     assert (verdict, suspects, "died" in text) == ("collective", [], False)
     assert "Only 1 of 2 ranks was seen, and not rank 1; for other hosts or pods, give --pods" in text
     verdict, suspects, text = hangs.why(laptop, *via("p2"), "--sample", 0.5)
-    assert (verdict, suspects, "not rank 0" in text) == ("unknown", [], True)
+    assert (verdict, suspects, "not rank 0" in text) == ("blocked", [1], True)  # It polls.
     verdict, suspects, text = hangs.why(laptop, *PODS, "--sample", 0.5)
     assert (verdict, suspects, "Rank 1 has not arrived" in text, "Only" in text) == ("collective", [1], True, False)
 

@@ -6,7 +6,7 @@ import sys
 from .cluster import scratch_for_ray
 from .world import ROOT, free_port
 
-STATUS_OF = {"ddp": 0, "loader": 0, "ray_retries": 0, "pool": 0, "checkpoint": -signal.SIGTERM}
+STATUS_OF = {"ddp": 0, "loader": 0, "ray_retries": 0, "pool": 0, "threads": 0, "checkpoint": -signal.SIGTERM}
 
 
 def start(world, name, variables):

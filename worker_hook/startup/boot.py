@@ -198,6 +198,7 @@ def _turn_on() -> None:
             wake_signal.install()
         if loader.first_time("excepthook"):
             _hook_uncaught_errors()
+            _note_dead_threads()
         if any(name in os.environ for name in (UNDER_RUN, "RAYDBG_PTRACE", *TURN_THE_HOOK_ON)):
             from . import from_settings
 
@@ -233,6 +234,22 @@ def _hook_uncaught_errors() -> None:
     if sys.excepthook is show:
         sys.excepthook = sys.__excepthook__ = excepthook
     _jobs_import("atexit").register(lambda: _save_uncaught_error(getattr(sys, "last_value", None), _clock()))
+
+
+def _note_dead_threads() -> None:
+    """Note each thread that an exception ends. `threading` takes its hook from `_thread` as it is imported."""
+
+    def note(call: WrappedCall) -> None:
+        if call.has_returned and issubclass(type(call.arguments[0].exc_value), Exception):
+            from ..runtime import dead_threads
+
+            dead_threads.note(call.arguments[0].thread, call.arguments[0].exc_value)
+
+    original = AT_START["_thread"]["_excepthook"]
+    wrapper = wrap(original, None, note, loader.contain)
+    for module, name in (("_thread", "_excepthook"), ("threading", "excepthook"), ("threading", "__excepthook__")):
+        if getattr(sys.modules.get(module), name, None) is original:
+            setattr(sys.modules[module], name, wrapper)
 
 
 def _save_uncaught_error(error: "BaseException | None", began: float) -> None:

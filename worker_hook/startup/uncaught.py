@@ -6,7 +6,6 @@ Each lets the traceback be printed first, so that the log has it even if the job
 from __future__ import annotations
 
 import sys
-from _thread import _excepthook as default_thread_hook  # type: ignore[attr-defined,unused-ignore]
 
 from .. import done
 from ..runtime import guard, job, on_import, post_mortem
@@ -61,9 +60,10 @@ def _patch_sys() -> None:
 
 def _patch_threading(threading: Any) -> None:
     hook = threading.excepthook
+    is_default = hook is job.peek("_thread", "_excepthook")
 
     def in_thread(arguments: Any) -> None:
-        _handle(arguments.exc_value, lambda: hook(arguments), is_default=hook is default_thread_hook, may_pause=True)
+        _handle(arguments.exc_value, lambda: hook(arguments), is_default=is_default, may_pause=True)
 
     threading.excepthook = in_thread
 

@@ -6,9 +6,10 @@ import dataclasses
 import itertools
 from collections.abc import Iterable
 
+from ....common.errors import ErrorCode
 from ....protocol.ls_entry import Entry
 from ....protocol.messages import Group
-from ....protocol.node_agent import LOCAL, NodeRequest, RayTables, SlurmJob, Survey
+from ....protocol.node_agent import DISPATCHER, LOCAL, NodeRequest, RayTables, SlurmJob, Survey
 from ..brokers.broker_set import BrokerSet
 from .exchange import Exchange
 
@@ -43,6 +44,13 @@ class NodeAgents:
     @property
     def has_lost_nodes(self) -> bool:
         return any(exchange.lost for exchange in self._exchanges)
+
+    @property
+    def has_silent_nodes(self) -> bool:
+        """Whether a node or a pod that should have answered has not. A route that starts no agents has none."""
+        lost = (agent_group for exchange in self._exchanges for agent_group, _ in exchange.lost)
+        has_lost_far_end = any(problem.code is not ErrorCode.ENDED for problem in self._unreached)
+        return has_lost_far_end or any(agent_group != DISPATCHER for agent_group in lost)
 
     def has_seen_all_beside(self, entry_id: str) -> bool:
         """Whether all the nodes that were asked together with this process's have answered in full."""

@@ -52,10 +52,21 @@ def apply(entries: dict[str, Entry], clusters: Iterable[RayTables]) -> list[Entr
         if "ray.job_id" not in entry.labels and parent is not None and parent.id not in rays_own:
             entry.job = parent.job
             entry.labels.update({key: parent.labels[key] for key in _INHERITED if key in parent.labels})
-    # A worker that the tables do not have has only just begun or ended a task.
-    is_known = {entry.id for entry in entries.values() if "ray.job_id" in entry.labels}
-    strays = {entry.id for entry in entries.values() if is_known and node_agent.RAY_WORKER in entry.labels} - is_known
-    return [entry for entry in entries.values() if entry.id not in rays_own and entry.id not in strays]
+    # A worker that the tables do not have has only just begun or ended a task: they lag by up to a second.
+    known = [entry for entry in entries.values() if "ray.job_id" in entry.labels and entry.id not in rays_own]
+    strays = [
+        entry
+        for entry in entries.values()
+        if node_agent.RAY_WORKER in entry.labels and "ray.job_id" not in entry.labels
+    ]
+    left_out = set(rays_own)
+    if len({entry.job for entry in known}) == 1:
+        for entry in strays:
+            entry.job = known[0].job
+            entry.labels.update({key: known[0].labels[key] for key in _INHERITED if key in known[0].labels})
+    elif known or rays_own:
+        left_out.update(entry.id for entry in strays)
+    return [entry for entry in entries.values() if entry.id not in left_out]
 
 
 def _nearest_in_ray(entry: Entry, entries: dict[str, Entry]) -> Entry | None:

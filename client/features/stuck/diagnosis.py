@@ -1,4 +1,4 @@
-"""Samples one job, tries each kind of verdict in turn, and words the first that fits."""
+"""Samples one job, has it judged, and gives the verdict its text."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ from ....protocol.features.stuck.samples import SAMPLE
 from ....protocol.ls_entry import Entry
 from ...core.processes import job_list
 from ...core.processes.process_list import ProcessList
-from . import circles, ranks, resources, single_process
-from .seen import Seen
-from .verdict import Diagnosis, Verdict, sentences_on
+from . import judgement, wording
+from .seen import Seen, Severity
+from .verdict import Diagnosis, Verdict
 
 _PIDS_NAMED = 8
 
@@ -36,15 +36,15 @@ def diagnose(process_list: ProcessList, seconds: float, route_words: list[str]) 
         diagnosis, processes = _examine(process_list, entries, seconds)
     suspected = set(diagnosis.suspects)
     diagnosis.suspects = [process for process in processes if process in suspected]
-    unseen = [process for process in processes if process.main is None and process not in suspected]
     names = ",".join(jobs)
-    lines = [f"Job {names} {diagnosis.headline}", *diagnosis.sentences, *sentences_on(unseen)]
+    lines = [" ".join([f"Job {names} {diagnosis.headline}", *diagnosis.sentences[:1]]), *diagnosis.sentences[1:]]
     lines += [f"Left out: {reason}." for reason in process_list.node_agents.left_out(with_other_processes=False)]
     suspects = [process.entry for process in diagnosis.suspects]
     if suspects:
         title = "Suspects" if len(suspects) > 1 else "Suspect"
         lines.append(f"{title}: {_name_all(diagnosis.suspects)}")
-    words = diagnosis.next.split() or _stacks_command(names, suspects)
+    words = [f"job={names}" if word == "{job}" else word for word in diagnosis.next.split()]
+    words = words or _stacks_command(names, suspects)
     command = one_line(shlex.join(["raydbg", *words, *route_words]))
     text = "\n".join(map(one_line, [*lines, f"Next: {command}"]))
     return Verdict(diagnosis.kind, suspects, text, command)
@@ -60,28 +60,16 @@ def _examine(process_list: ProcessList, entries: list[Entry], seconds: float) ->
         processes += [Seen(by_id[entry_id], sample, group.error, group.code) for entry_id in group.ids]
     processes.sort(key=lambda process: (process.entry.rank is None, process.entry.rank or 0, process.entry.pid))
     earlier = process_list.node_agents.read_ray_again()
-    before, after = list(earlier.values()), list(process_list.node_agents.ray.values())
-    has_progress = resources.do_tasks_end(processes, before, after)
-    diagnosis = (
-        single_process.paused(processes, pauses)
-        or circles.of_threads(processes)
-        or circles.of_actors(processes, before, after)
-        or ranks.stuck(processes, process_list.coverage)
-        or resources.shortage(processes, before, after, seconds)
-        or ranks.slow(processes)
-        or single_process.blocked(processes, seconds, has_progress=has_progress)
+    is_any_read = any(process.main for process in processes if process.role != node_agent.LAUNCHER)
+    if not is_any_read and not any(process.severity is Severity.FROZEN for process in processes):
+        unseen = wording.sentences_on(process.main or process for process in processes)
+        raise RaydbgError("\n".join(["no process of this job could be seen.", *unseen]))
+    agents = process_list.node_agents
+    facts = judgement.Facts(
+        processes, pauses, list(earlier.values()), list(agents.ray.values()), seconds, process_list.coverage
     )
-    if diagnosis is None and not any(process.main for process in processes if process.role != node_agent.LAUNCHER):
-        raise RaydbgError("\n".join(["no process of this job could be seen.", *sentences_on(processes)]))
-    gaps = ranks.out_of_reach(processes, process_list.coverage)
-    if diagnosis is None and gaps:
-        own = [process for process in processes if not process.role]
-        return Diagnosis(
-            "unknown", "cannot be judged from the part that was seen.", gaps + sentences_on(own), []
-        ), processes
-    diagnosis = diagnosis or single_process.healthy(processes, seconds, has_progress=has_progress)
-    diagnosis.sentences += gaps
-    return diagnosis, processes
+    facts.has_silent_nodes = agents.has_silent_nodes
+    return judgement.judge(facts), processes
 
 
 def _are_ranks(entries: list[Entry]) -> bool:
@@ -93,7 +81,7 @@ def _name_all(suspects: list[Seen]) -> str:
     if len(entries) > 1 and _are_ranks(entries):
         return f"ranks {format_ranks(entry.rank for entry in entries)}"
     places = [f" (pid {entry.pid} on {entry.host})" if _are_ranks([entry]) else "" for entry in entries]
-    names = [process.name + where for process, where in zip(suspects[:_PIDS_NAMED], places)]
+    names = [wording.name_of(process) + where for process, where in zip(suspects[:_PIDS_NAMED], places)]
     more = f" and {len(suspects) - len(names):,} more" if len(suspects) > len(names) else ""
     return ", ".join(names) + more
 

@@ -7,9 +7,10 @@ from ....protocol.stacks import RayDemand
 from ...core.formatting import demands
 from ...core.processes.ray_facts import ProcessIndex
 from .seen import Seen
-from .verdict import Diagnosis, sentences_on, unchanged
+from .verdict import Diagnosis, unchanged
+from .wording import sentences_on
 
-_NAMED = 4
+_NAMED = 3
 
 
 def do_tasks_end(processes: list[Seen], before: list[RayTables], after: list[RayTables]) -> bool:
@@ -21,10 +22,15 @@ def do_tasks_end(processes: list[Seen], before: list[RayTables], after: list[Ray
     return any(old.last_ends.get(job) != new.last_ends.get(job) for old, new in zip(before, after) for job in ours)
 
 
+def is_starting_a_worker(processes: list[Seen], tables: list[RayTables]) -> bool:
+    ours = _job_ids(processes)
+    return any(demand.is_starting and demand.job_id in ours for table in tables for demand in table.demands)
+
+
 def shortage(
     processes: list[Seen], before: list[RayTables], after: list[RayTables], seconds: float
 ) -> Diagnosis | None:
-    """Find what waits for resources. A queue behind tasks that end, or that compute, is only a busy job."""
+    """Find what waits for resources. A queue behind tasks that end, or holders that work, is only a busy job."""
     is_flowing = do_tasks_end(processes, before, after)
     ours = {"", *_job_ids(processes)}
     for old, new in zip(before, after):
@@ -34,28 +40,43 @@ def shortage(
         ]
         waiting = [demand for demand in waiting if (demand.kind, demand.name) in waited]
         holders = demands.holders(new.demands, waiting)
-        tasks = [
-            process
-            for process in processes
-            if any(holder.kind == "task" and _runs(process, holder) for holder in holders)
-        ]
-        is_queue = is_flowing and (
-            any(holder.kind == "task" for holder in holders) or all(demand.kind == "task" for demand in waiting)
-        )
-        if not waiting or ours == {""} or is_queue or any(process.is_busy for process in tasks):
+        suspects = [process for process in processes if any(_runs(process, holder) for holder in holders)]
+        running = [holder for holder in holders if holder.kind == "task"]
+        is_queue = is_flowing and (bool(running) or all(demand.kind == "task" for demand in waiting))
+        if not waiting or ours == {""} or is_queue or any(map(_is_at_work, suspects)):
             continue
-        sentences = ["These wait:", *(f"  {demands.describe(demand)}" for demand in waiting[:_NAMED])]
+        sentences = [f"These cannot start: {_name_all(waiting, ours)}."]
         if holders:
-            sentences.append("These hold what they need:")
-            for holder in holders[:_NAMED]:
-                whose = "" if holder.job_id in ours else f", of job {holder.job_id}"
-                sentences.append(f"  {demands.describe(holder)}{whose}")
+            sentences.append(f"These hold what they need: {_name_all(holders, ours)}.")
         else:
             sentences.append("Nothing holds what they need, so no node may have that much.")
-        suspects = [process for process in processes if any(_runs(process, holder) for holder in holders)]
-        sentences += [*sentences_on(suspects), unchanged(seconds)]
+        sentences += [*sentences_on(process.main or process for process in suspects), unchanged(seconds)]
         return Diagnosis("resources", "waits for resources on Ray.", sentences, suspects)
     return None
+
+
+def on_queue(processes: list[Seen], tables: list[RayTables]) -> list[str]:
+    """A sentence on what waits for resources in a job that makes progress."""
+    ours = _job_ids(processes)
+    own = [demand for table in tables for demand in table.demands if demand.job_id in ours]
+    waiting = [demand for demand in own if demand.waiting and not demand.is_starting]
+    return [f"These wait for their turn: {_name_all(waiting, ours)}."] if waiting else []
+
+
+def on_failures(processes: list[Seen], tables: list[RayTables]) -> list[str]:
+    ours = _job_ids(processes)
+    return [f"The Ray task {table.failures[job]}." for table in tables for job in ours & table.failures.keys()]
+
+
+def _is_at_work(process: Seen) -> bool:
+    return any(thread.evidence for thread in process.users_threads or process.threads[:1])
+
+
+def _name_all(found: list[RayDemand], ours: set[str]) -> str:
+    texts = [
+        demands.describe(demand) + ("" if demand.job_id in ours else f", of job {demand.job_id}") for demand in found
+    ]
+    return "; ".join(texts[:_NAMED]) + (f"; and {len(texts) - _NAMED} more" if len(texts) > _NAMED else "")
 
 
 def _job_ids(processes: list[Seen]) -> set[str]:

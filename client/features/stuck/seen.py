@@ -1,25 +1,72 @@
-"""What one process was seen to do, in the terms and words that verdicts use."""
+"""What each process, thread and program of a job was seen to do, in the terms that verdicts use."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import enum
+import re
 from functools import cached_property
+from typing import Union
 
 from ....common.errors import ErrorCode
 from ....protocol import node_agent
-from ....protocol.features.stuck.samples import Place, Sample, SampledThread
+from ....protocol.features.stuck.samples import Place, Program, Sample, SampledThread
 from ....protocol.ls_entry import Entry, place
 from ....protocol.stacks import Frame
+from . import known_waits
+from .known_waits import Kind, KnownWait
 
-_COLLECTIVES = ("torch/distributed/distributed_c10d.py", "torch/distributed/_functional_collectives.py")
-_RAY_WAITS = ("get", "wait", "get_objects", "result")
-_JOINS = ("join", "_wait_for_tstate_lock", "_shutdown", "communicate")
-_PLACES_NAMED = 3
 _MOSTLY = 0.75
+_NOTABLE_SHARE = 0.1
+# Variables whose change says only that time has passed.
+_NO_NEWS = re.compile(r"tr(y|ies)|attempt|wait|elapsed|poll|delay|backoff|sleep|time|now|second|beat|tick|alive|remain")
+_COUNTS_TURNS = re.compile(r"(.*\.)?(_|i|n|k|count|counter|status|message|msg)")  # No news in a loop that only looks.
+_WAITS_FOR_A_GPU = re.compile(r"\.(item|cpu|tolist|numpy|synchronize)\(")
+
+
+class Severity(enum.IntEnum):
+    """How surely a wait is a fault, if nothing behind it is left to blame. The surest comes first."""
+
+    FROZEN = enum.auto()  # The process can run no Python.
+    HOPELESS = enum.auto()  # What could have ended the wait is gone.
+    BLOCKED = enum.auto()  # On a lock, a queue, a pipe or the like.
+    POLLING = enum.auto()  # Or asleep for long. That is usual while others work.
+    WAITING = enum.auto()  # For work that is done elsewhere.
+    UNCLEAR = enum.auto()  # It may only be slow.
+
+
+class Evidence(enum.IntEnum):
+    """Of progress."""
+
+    NONE = 0
+    LIGHT = 1  # New lines or new values, as a heartbeat with a counter might show too.
+    HEAVY = 2  # Computing, or bytes moved.
+
+
+def own_frames(spot: Place) -> list[Frame]:
+    """The frames without those that a forked child has from its parent."""
+    starts = [
+        index
+        for index, frame in enumerate(spot.frames)
+        if frame.function == "_bootstrap" and "multiprocessing/" in frame.file
+    ]
+    return spot.frames[starts[-1] :] if starts else spot.frames
 
 
 def users_frame(spot: Place) -> Frame | None:
-    return next((frame for frame in reversed(spot.frames) if not frame.library and frame.file), None)
+    return next((frame for frame in reversed(own_frames(spot)) if not frame.library and frame.file), None)
+
+
+def function_of(spot: Place) -> str:
+    """The user's innermost function that has a name of its own, unlike a comprehension."""
+    users = [frame for frame in own_frames(spot) if not frame.library and frame.file] or spot.frames[-1:]
+    named = (frame.function for frame in reversed(users) if not frame.function.endswith(("comp>", "<genexpr>")))
+    return next(named, users[-1].function)
+
+
+def tail_of(spot: Place) -> list[Frame]:
+    """The frames beneath the last of the user's."""
+    frames = own_frames(spot)
+    return frames[max((index + 1 for index, frame in enumerate(frames) if not frame.library), default=0) :]
 
 
 def line_of(spot: Place) -> str:
@@ -27,139 +74,220 @@ def line_of(spot: Place) -> str:
     return place(frame.file, frame.line)
 
 
-def collective_at(spot: Place) -> str:
-    """The function of torch.distributed at this place, if any. DDP calls its collectives from C++, in `backward`."""
-    for frame in spot.frames:
-        if frame.file.endswith(_COLLECTIVES):
-            return frame.function
-    return "backward" if spot.asleep and "torch/autograd/" in spot.frames[-1].file else ""
+class SeenThread:
+    """A thread, or some coroutines that await at the same place."""
+
+    def __init__(self, process: Seen, facts: SampledThread) -> None:
+        self.process, self.facts = process, facts
+        self.place = facts.places[0]
+        self.waits = [known_waits.find(tail_of(spot)) for spot in facts.places]  # At each place.
+        self.has_users_code = any(map(users_frame, facts.places))
+
+    @cached_property
+    def wait(self) -> KnownWait | None:
+        """The library's wait in which it spent most of its time."""
+        commonest = self.waits[0]
+        time_seen = sum(spot.share for spot in self.facts.places)
+        if commonest is None or self.share_in(commonest.kind) < _MOSTLY * time_seen:
+            return None
+        return commonest
+
+    @cached_property
+    def kind(self) -> Kind | None:
+        if self.wait is not None:
+            return self.wait.kind
+        is_in_torch = self.process.entry.rank is not None and not tail_of(self.place)
+        if is_in_torch and _WAITS_FOR_A_GPU.search(self.facts.source):
+            return Kind.DEVICE
+        if self.facts.wait.endswith("processes share"):
+            return Kind.RELATIVE
+        return Kind.CHILD if self.facts.wait.startswith("waits for a child") else None
+
+    @property
+    def is_in_backward_pass(self) -> bool:
+        return self.wait is not None and "autograd" in self.wait.file
+
+    @property
+    def is_on_one_line(self) -> bool:
+        return len(set(map(line_of, self.facts.places))) == 1
+
+    def share_in(self, *kinds: Kind) -> float:
+        return sum(spot.share for spot, wait in zip(self.facts.places, self.waits) if wait and wait.kind in kinds)
+
+    @cached_property
+    def holds_gil(self) -> bool:
+        return sum(spot.share for spot in self.facts.places if spot.holds_gil) > 0.7 and self.is_on_one_line
+
+    @cached_property
+    def polls(self) -> bool:
+        """Whether it is in a loop that only sleeps and looks."""
+        loop = self.facts.loop
+        if loop is None or not loop.only_looks or (self.kind is not None and not loop.target):
+            return False
+        is_asleep = sum(spot.share for spot in self.facts.places if spot.asleep) >= 0.5
+        if self.facts.busy:
+            return loop.is_bare and (is_asleep or bool(loop.target) or "(" not in loop.condition)
+        return is_asleep
+
+    @property
+    def sleeps_for_ever(self) -> bool:
+        loop = self.facts.loop
+        return loop is not None and loop.is_bare and not loop.has_exit and self.kind is None and not self.evidence
+
+    @property
+    def is_waiting_for_a_future(self) -> bool:
+        is_bare_await = bool(self.facts.coroutines) and self.kind is None and self.facts.waits_on != "sleep"
+        return is_bare_await or (self.wait is not None and "futures/_base" in self.wait.file)
+
+    @property
+    def pool(self) -> str:
+        """The name of its ThreadPoolExecutor, or empty. From outside, only the default names can be told."""
+        has_default_name = self.facts.name.startswith(("ThreadPoolExecutor", "asyncio_"))
+        return self.facts.name.rpartition("_")[0] if has_default_name else self.facts.pool
+
+    @property
+    def blocks_its_event_loop(self) -> bool:
+        frames = own_frames(self.place)
+        is_in_a_step = any(frame.function == "_run" and frame.file.endswith("asyncio/events.py") for frame in frames)
+        return is_in_a_step and self.kind is not Kind.EVENT_LOOP
+
+    @cached_property
+    def news(self) -> list[str]:
+        """The variables whose change shows progress."""
+        names = [name for name in self.facts.changed if not _NO_NEWS.search(name.lower())]
+        if not self.facts.ran or self.kind is Kind.EVENT_LOOP:  # Another thread or a coroutine has changed them.
+            return []
+        return [name for name in names if not (self.polls and _COUNTS_TURNS.fullmatch(name))]
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        facts = self.facts
+        if facts.paused:
+            return Evidence.NONE
+        if facts.busy and self.is_in_backward_pass:  # On a GPU, another thread would run that.
+            return Evidence.HEAVY
+        if self._only_seems_to_work():
+            return Evidence.LIGHT if self.news else Evidence.NONE
+        if facts.busy or facts.moves_bytes:
+            return Evidence.HEAVY
+        return Evidence.LIGHT if self.news or self.receives or self._has_new_lines() else Evidence.NONE
+
+    @property
+    def receives(self) -> bool:
+        """Linux does not count a socket's bytes for a thread. But only data wakes a read that has no time-out."""
+        return self.facts.ran and self.facts.wait.startswith("reads a socket")
+
+    def _only_seems_to_work(self) -> bool:
+        """Some waits use a core, and Ray's own threads never rest."""
+        spins_in_a_wait = self.is_on_one_line and self.kind in (Kind.RAY, Kind.DEVICE)
+        is_in_ray = not self.has_users_code and any("/ray/" in frame.file for frame in self.place.frames)
+        return self.polls or self.holds_gil or spins_in_a_wait or (is_in_ray and self is not self.process.threads[0])
+
+    def _has_new_lines(self) -> bool:
+        if not self.has_users_code or self.kind is Kind.EVENT_LOOP:
+            return False
+        shares: dict[tuple[object, ...], float] = {}
+        for spot in self.facts.places:
+            lines = tuple((frame.file, frame.line) for frame in spot.frames if not frame.library)
+            shares[lines] = shares.get(lines, 0) + spot.share
+        return self.facts.has_left or sum(share >= _NOTABLE_SHARE for share in shares.values()) > 1
+
+    @cached_property
+    def is_idle(self) -> bool:
+        """Whether it waits for work that nobody owes it."""
+        facts = self.facts
+        if self.evidence:
+            return False
+        if self.kind in (Kind.IDLE, Kind.SERVER) or facts.wait.startswith("waits for a connection"):
+            return True
+        if self.sleeps_for_ever and any(other.kind is Kind.SERVER for other in self.process.threads):
+            return True
+        # It has started a server, and now only keeps the process alive.
+        is_bare_await = bool(facts.coroutines) and self.kind is None and not self.polls
+        is_one_sleep = facts.waits_on == "sleep" and facts.loop is None
+        rests = self.sleeps_for_ever or self.kind is Kind.SIGNAL or is_bare_await or is_one_sleep
+        return rests and facts.has_server and not facts.waits_for
+
+    @cached_property
+    def severity(self) -> Severity:
+        facts = self.facts
+        if facts.waits_on == "stopped" or (self.holds_gil and not facts.busy):
+            return Severity.FROZEN
+        if self.holds_gil:
+            return Severity.BLOCKED
+        if self.polls or self.sleeps_for_ever:
+            return Severity.POLLING
+        if self.kind in (Kind.DEVICE, Kind.COLLECTIVE):
+            return Severity.UNCLEAR
+        if self.kind is Kind.ALL_THREADS and any(other.kind is Kind.SERVER for other in self.process.threads):
+            return Severity.UNCLEAR  # It may be meant to serve on.
+        if self.kind is Kind.EVENT_LOOP and facts.ran and not self.process.sample.from_inside:
+            return Severity.UNCLEAR  # It runs coroutines, which cannot be seen from outside.
+        if self.kind in (Kind.RAY, Kind.EVENT_LOOP, Kind.ALL_THREADS):
+            return Severity.WAITING
+        if facts.call or (facts.coroutines and self.process.is_ray_worker):  # As a queue's `get` that others call.
+            return Severity.UNCLEAR if facts.is_short_sleep else Severity.POLLING
+        if self.kind is None and facts.waits_on == "sleep":
+            return Severity.UNCLEAR if facts.is_short_sleep else Severity.POLLING
+        # A wait with a time-out wakes now and then. So does one that gets its data a little at a time.
+        is_known_wait = self.kind is not None or bool(facts.wanted or facts.children)
+        return Severity.BLOCKED if is_known_wait or not facts.ran else Severity.UNCLEAR
 
 
-def waits_for_ray(spot: Place) -> bool:
-    return "/ray/" in spot.frames[-1].file and spot.frames[-1].function in _RAY_WAITS
+class SeenProgram:
+    """A process that only the kernel has described: it is no Python, or not the job's."""
 
+    def __init__(self, process: Seen, facts: Program) -> None:
+        self.process, self.facts = process, facts  # The job's process that has described it.
+        self.evidence = Evidence.HEAVY if facts.is_working else Evidence.NONE
+        self.is_idle = False
 
-def waits_for_its_own(thread: SampledThread) -> bool:
-    """Whether the thread waits for threads or child processes that it has started, or for work from its parent."""
-    last = thread.places[0].frames[-1]
-    is_pool = any(
-        frame.library and ("/multiprocessing/" in frame.file or "/concurrent/" in frame.file) for frame in _tail(thread)
-    )
-    return (last.library and last.function in _JOINS) or is_pool or "child process" in thread.wait
-
-
-def _tail(thread: SampledThread) -> Iterable[Frame]:
-    """The frames beneath the last of the user's."""
-    frames = thread.places[0].frames
-    return frames[max((index + 1 for index, frame in enumerate(frames) if not frame.library), default=0) :]
-
-
-def has_users_code(thread: SampledThread) -> bool:
-    return any(users_frame(spot) for spot in thread.places)
-
-
-def is_still(thread: SampledThread) -> bool:
-    """Whether the thread made no progress. `ray.get` wakes now and then to look for signals, which does not count."""
-    return not thread.ran or (not thread.busy and all(map(waits_for_ray, thread.places)))
-
-
-def holds_gil(thread: SampledThread) -> bool:
-    return (
-        len({line_of(spot) for spot in thread.places}) == 1
-        and sum(spot.share for spot in thread.places if spot.holds_gil) > 0.7
-    )
+    @property
+    def severity(self) -> Severity:
+        if self.facts.waits_on == "stopped":
+            return Severity.FROZEN
+        is_blocked = self.facts.wait.startswith(("reads", "writes", "opens", "connects", "waits for a lock on"))
+        return Severity.BLOCKED if is_blocked else Severity.UNCLEAR
 
 
 class Seen:
+    """A process. One that could not be read stands for itself among the threads."""
+
+    evidence = Evidence.NONE
+    is_idle = False
+
     def __init__(
         self, entry: Entry, sample: Sample | None, error: str | None, error_code: ErrorCode | None = None
     ) -> None:
         self.entry, self.error, self.error_code = entry, error, error_code
-        self.sample = sample or Sample([])
-        self.threads = [thread for thread in self.sample.threads if thread.places and thread.places[0].frames]
-        self.users_threads = list(filter(has_users_code, self.threads))
+        self.process = self
         self.role = entry.labels.get(node_agent.ROLE, "")
+        self.is_ray_worker = any(
+            label in entry.labels for label in (node_agent.RAY_WORKER, "ray.task_id", "ray.actor_id")
+        )
+        self.sample = sample or Sample([])
+        self.threads = [SeenThread(self, facts) for facts in self.sample.threads]
+        self.users_threads = [thread for thread in self.threads if thread.has_users_code]
+        self.programs = [SeenProgram(self, facts) for facts in self.sample.programs]
+
+    @property
+    def severity(self) -> Severity:
+        return Severity.FROZEN if self.error_code is ErrorCode.NO_ANSWER else Severity.UNCLEAR
+
+    @property
+    def has_ended(self) -> bool:
+        return self.error_code is ErrorCode.ENDED
 
     @cached_property
-    def main(self) -> SampledThread | None:
-        """The thread that does the process's work, as far as can be told."""
-        in_collective = [thread for thread in self.users_threads if any(map(collective_at, thread.places))]
-        working = [thread for thread in self.users_threads if not waits_for_its_own(thread)]
-        return next(iter(in_collective or working or self.users_threads or self.threads), None)
+    def main(self) -> SeenThread | None:
+        """The thread from which the process's work starts. Ray runs some calls on other threads than the first."""
+        if not self.threads:
+            return None
+        return self.users_threads[0] if self.is_ray_worker and self.users_threads else self.threads[0]
 
-    @property
-    def is_idle(self) -> bool:
-        return bool(self.threads) and not self.users_threads and not any(thread.busy for thread in self.threads)
-
-    @property
-    def is_busy(self) -> bool:
-        return any(thread.busy and not holds_gil(thread) for thread in self.users_threads or self.threads)
-
-    @property
-    def moves(self) -> bool:
-        """Whether the process makes progress. A heartbeat thread does not make up for a main thread that waits."""
-        judged = self.users_threads[:1] if self.threads and self.main is self.threads[0] else self.users_threads
-        return self.is_busy or any(not is_still(thread) and not holds_gil(thread) for thread in judged)
-
-    @property
-    def awaits(self) -> bool:
-        """Whether this is an async actor that is in a call, with no thread in that call's code."""
-        return self.is_idle and "ray.task_id" in self.entry.labels and "ray.actor_id" in self.entry.labels
-
-    @property
-    def name(self) -> str:
-        entry = self.entry
-        if entry.rank is not None:
-            return (
-                f"rank {entry.rank}"
-                if self.role != node_agent.CHILD
-                else f"rank {entry.rank}'s child (pid {entry.pid})"
-            )
-        return f"{entry.name} (pid {entry.pid} on {entry.host})"
-
-    @property
-    def doing(self) -> str:
-        """What the process does, as the words that follow its name in a sentence."""
-        if (gil := next(filter(holds_gil, self.threads), None)) is not None and gil.waits_on != "stopped":
-            inside = f", and {gil.wait}" if gil.wait else ", in one long call or a loop on one line"
-            return f"holds the GIL {_at(gil.places[0])}{inside}"
-        if (thread := self.main) is None:
-            return f"could not be seen ({self.error or 'it runs no Python code'})"
-        first = thread.places[0]
-        if self.awaits:
-            return "is in a call, but no thread is in your code, as when a coroutine awaits"
-        if self.is_idle and thread.waits_on != "stopped":
-            return "is idle, in none of your code"
-        if is_still(thread):
-            return f"{_wait_of(thread)} {_at(first)}"
-        shares: dict[str, float] = {}
-        for spot in thread.places:
-            shares[_at(spot)] = shares.get(_at(spot), 0) + spot.share
-        commonest = sorted(shares.items(), key=lambda item: -item[1])[:_PLACES_NAMED]
-        verb = "computes" if thread.busy else "runs now and then"
-        if commonest[0][1] >= _MOSTLY:
-            return f"{verb}, and was {'always' if len(shares) == 1 else 'mostly'} {commonest[0][0]}"
-        return f"{verb}, and was {', '.join(f'{int(share * 100)}% of the time {where}' for where, share in commonest)}"
-
-    @property
-    def subject(self) -> str:
-        """The process's name, for the start of a sentence."""
-        return self.name if self.entry.rank is None else self.name.capitalize()
+    @cached_property
+    def in_collective(self) -> SeenThread | None:
+        return next((thread for thread in self.threads if thread.share_in(Kind.COLLECTIVE)), None)
 
 
-def _wait_of(thread: SampledThread) -> str:
-    first = thread.places[0]
-    if thread.waits_on == "stopped":
-        return thread.wait
-    if waits_for_ray(first):
-        return "waits in ray.get or ray.wait"
-    if collective_at(first):
-        return f"waits in {collective_at(first)}"
-    if any("/asyncio/" in frame.file for frame in _tail(thread)):
-        return "waits in its event loop"
-    return thread.wait or "does not run"
-
-
-def _at(spot: Place) -> str:
-    frame = users_frame(spot) or spot.frames[-1]
-    return f"at {place(frame.file, frame.line)} in {frame.function}"
+Node = Union[SeenThread, SeenProgram, Seen]

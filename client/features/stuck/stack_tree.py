@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any, Callable
 
@@ -22,6 +23,7 @@ from . import stacks
 
 _VALUES_SHOWN = 4
 _DEMANDS_SHOWN = 20
+_NAMES_SHOWN = 4
 _RAY_SECONDS = 30.0
 _ALIKE_SHARES = 0.25
 _Name = Callable[[Iterable[Entry]], str]
@@ -65,6 +67,8 @@ class Report:
                 self.groups.append((members, threads, error))
         self.left_out = process_list.left_out()
         self._seconds = seconds
+        self._uses_of_name = Counter(entry.name for entry in processes.values())
+        self._add_ages(process_list)
         self._rank_labels = RankLabels(entry for entry in processes.values() if node_agent.ROLE not in entry.labels)
         clusters = {entry.job.partition("@")[2] for entry in processes.values() if "ray.job_id" in entry.labels}
         read = process_list.node_agents.ray
@@ -118,13 +122,41 @@ class Report:
         for entry in members:
             by_role.setdefault(entry.labels.get(node_agent.ROLE, ""), []).append(entry)
         own, children, launchers = (by_role.get(role, []) for role in ("", node_agent.CHILD, node_agent.LAUNCHER))
-        names = [self._rank_labels(own)] if own else []
+        ranks = [entry for entry in own if entry.rank is not None]
+        names = [self._rank_labels(ranks)] if ranks else []
+        if len(ranks) < len(own):
+            names.append(self._by_name([entry for entry in own if entry.rank is None]))
         if children:
             parents = self._rank_labels({(entry.job, entry.rank): entry for entry in children}.values())
             names.append(f"{len(children):,} {'child' if len(children) == 1 else 'children'} of {parents}")
         if launchers:
             names.append(count(len(launchers), "launcher"))
         return " and ".join(names)
+
+    def _by_name(self, members: list[Entry]) -> str:
+        """Call processes by their names. One gets its id too, if another process has the same name."""
+        by_name: dict[str, list[Entry]] = {}
+        for entry in members:
+            by_name.setdefault(entry.name, []).append(entry)
+        texts = []
+        for name, alike in list(by_name.items())[:_NAMES_SHOWN]:
+            if len(alike) > 1:
+                texts.append(f"{name} x {len(alike):,}")
+            else:
+                texts.append(f"{name} ({alike[0].id})" if self._uses_of_name[name] > 1 else name)
+        return ", ".join(texts) + (", ..." if len(by_name) > _NAMES_SHOWN else "")
+
+    def _add_ages(self, process_list: ProcessList) -> None:
+        """Say for how long each Ray call has run. Only Ray's tables know that."""
+        ages: dict[tuple[str, str], float] = {}
+        for task in (task for tables in process_list.node_agents.ray.values() for task in tables.tasks):
+            key = task.actor_id, task.name.rpartition(".")[2]
+            ages[key] = max(ages.get(key, 0.0), task.age)
+        for members, threads, _ in self.groups:
+            for thread in filter(lambda thread: thread.call, threads):
+                method = thread.call.partition("(")[0]
+                if age := max(ages.get((entry.labels.get("ray.actor_id", ""), method), 0.0) for entry in members):
+                    thread.call += f", which has run for {format_duration(age)}"
 
     def _ray_lines(self) -> Iterator[str]:
         if self.ray_problem:
@@ -145,6 +177,8 @@ def _steps(thread: Thread) -> Iterator[tuple[str, dict[str, str]]]:
     """A thread's path in the tree. A run of library frames is one step, named after the call from the user's code."""
     if not any(not frame.library for frame in thread.frames):
         yield "(threads with none of your code)", {}
+    if thread.coroutines:
+        yield "(coroutines)", {}
     for (library, native), run in itertools.groupby(thread.frames, lambda frame: (frame.library, frame.native)):
         frames: list[Frame] = list(run)
         if native:
@@ -157,14 +191,24 @@ def _steps(thread: Thread) -> Iterator[tuple[str, dict[str, str]]]:
                     frame.locals,
                 )
         else:
-            ends = dict.fromkeys(frame.function for frame in (frames[0], frames[-1]))
-            yield f"[{' ... '.join(ends)} in {frames[0].file.rpartition('/')[2]}]", {}
+            yield _folded(frames[0], frames[-1]), {}
+    if thread.coroutines > 1:
+        yield f"({thread.coroutines:,} await here)", {}
+    if thread.call:
+        yield f"({'the oldest' if thread.coroutines > 1 else 'it'} serves the call {thread.call})", {}
     if thread.paused:
         yield "(paused)", {}
     if thread.holds_gil:
         yield "(holds the GIL)", {}
-    if not thread.ran and not thread.paused:
+    if not (thread.ran or thread.paused or thread.coroutines):
         yield "(never woke)", {}
+
+
+def _folded(first: Frame, last: Frame) -> str:
+    first_file, last_file = (frame.file.rpartition("/")[2] for frame in (first, last))
+    if first_file != last_file:
+        return f"[{first.function} in {first_file} ... {last.function} in {last_file}]"
+    return f"[{' ... '.join(dict.fromkeys((first.function, last.function)))} in {last_file}]"
 
 
 def _add(node: _Node, thread: Thread, members: dict[str, Entry], *, is_sampled: bool) -> None:

@@ -34,8 +34,19 @@ def take(process_list: ProcessList, *, with_locals: bool, native: bool, seconds:
 def _as_threads(group: Group) -> str:
     sample = SAMPLE.result_of(group) or Sample([])
     threads = [
-        Thread(thread.name, thread.paused, place.frames, holds_gil=place.holds_gil, share=place.share, ran=thread.ran)
+        Thread(
+            thread.name,
+            thread.paused,
+            place.frames,
+            0,
+            place.holds_gil,
+            place.share,
+            thread.ran,
+            thread.coroutines,
+            thread.call,
+        )
         for thread in sample.threads
         for place in thread.places
+        if not (thread.coroutines and all(frame.library for frame in place.frames))
     ]
     return STACKS.write_result(threads)

@@ -49,7 +49,7 @@ def examine(given: routes.Route) -> list[CheckResult]:
         route = routes.Route(os.environ["RAYDBG_ADDRESS"]) if is_for_jobs else routes.resolve(given)
         if route.is_pipe:
             return results + _beyond_pipes(route)
-        results += [host.hook(), host.proxy(), *host.limits()]
+        results += [host.hook(), *host.flight_recorder(), host.proxy(), *host.limits()]
         results += _at_address(route.address) if route.address else _without_address()
     except RaydbgError as error:
         results.append(_broken(getattr(error, "hop", "address"), str(error)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.metadata
 import os
 import re
 import socket
@@ -40,6 +41,20 @@ def hook() -> CheckResult:
     in_job = any(name in os.environ for name in ("SLURM_JOB_ID", "RAY_JOB_CONFIG_JSON_ENV_VAR"))
     text = f"installed, but PYTHONBREAKPOINT is {'not set' if value is None else repr(value)} here"
     return here("hook", BROKEN if in_job else NOTE, text, f"in the job: export PYTHONBREAKPOINT={_HOOK}")
+
+
+def flight_recorder() -> list[CheckResult]:
+    """A note if this environment's torch keeps no record of its collectives, as by default before release 2.11."""
+    try:
+        version = importlib.metadata.version("torch")
+    except importlib.metadata.PackageNotFoundError:
+        return []
+    release = tuple(map(int, re.findall(r"\d+", version)[:2]))
+    variable = "TORCH_FR_BUFFER_SIZE" if release >= (2, 8) else "TORCH_NCCL_TRACE_BUFFER_SIZE"
+    if os.environ.get(variable, "2000" if release >= (2, 11) else "0") != "0":
+        return []
+    text = f"the flight recorder of torch {version} is off, so `why` cannot see a collective that waits on a GPU"
+    return [here("torch", NOTE, text, f"in the job: export {variable}=2000")]
 
 
 def proxy() -> CheckResult:

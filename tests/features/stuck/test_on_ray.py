@@ -10,7 +10,7 @@ import pytest
 
 from tests.support import hangs
 from tests.support.site import ADDRESSES, built_site, two_hosts  # noqa: F401
-from tests.support.world import HOOK, eventually, kill_tree
+from tests.support.world import HOOK, kill_tree
 
 pytestmark = [pytest.mark.site, pytest.mark.ray]
 
@@ -164,7 +164,6 @@ def test_a_task_by_itself_with_only_the_hook_on(site, case, verdict):
     """
     job, said = submit(site, hangs.ALONE, ON_RAY, source, arguments=[case], env=HOOK)
     hangs.is_up(said)
-    eventually(lambda: "alone" in site.laptop.cli("stacks"), "Ray's tables to have the task")  # They lag by a second.
     suspects = [] if case == "busy" else ["alone"]
     assert hangs.why(site.laptop, "--sample", "1")[:2] == (verdict, suspects)
     hangs.release(site.login)

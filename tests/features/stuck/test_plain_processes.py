@@ -25,10 +25,10 @@ def alone(world, case, *, env=HOOK, name="job.py", **more):
 @pytest.mark.parametrize(
     ("case", "verdict", "said"),
     [
-        ("locks", "deadlock", "ann waits at job.py:19 for `theirs`, which bob holds"),
-        ("conditions", "deadlock", "bob waits at job.py:19 for `theirs`, which ann holds"),
-        ("heartbeat", "blocked", "waits on a lock"),
-        ("signalled", "blocked", "waits on a lock"),
+        ("locks", "deadlock", "ann waits for `theirs`, which bob holds, at job.py:19"),
+        ("conditions", "deadlock", "bob waits for `theirs`, which ann holds, at job.py:19"),
+        ("heartbeat", "blocked", "polls at job.py:8 in wait_for_go"),
+        ("signalled", "blocked", "/gate at job.py:10 in read_the_gate"),
         ("io", "blocked", "/gate at job.py:10 in read_the_gate"),
         ("gil", "blocked", "holds the GIL at job.py:12 in hold_the_gil"),
         ("busy", "healthy", "computes"),

@@ -173,7 +173,7 @@ def test_hangs_are_reported_once_and_fail_in_time_and_pauses_are_waited_for(worl
     assert "Rank 2 has waited" in said
     assert "different collectives" in said
     assert int(re.search(r"waited (\d+)s in all_reduce", log["ddp"].reports_after("raised, in time", 2))[1]) >= 12
-    assert "in recv at job.py" in log["recv"].reports_after("raised, in time", 1)
+    assert "to receive from rank 1" in log["recv"].reports_after("raised, in time", 1)
     said = log["late"].reports_after("is through", 3)
     assert (said.count("seems to hang"), "closed now" in said) == (1, False)
     for name in ("paused_rank", "paused_child", "lagging_counter", "healthy"):

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from tests.support import hangs
-from tests.support.world import HOOK, free_port
+from tests.support.world import HOOK, free_port, variant
 
 pytestmark = pytest.mark.torch
 
@@ -19,9 +19,11 @@ def run(rank):
     dist.init_process_group("gloo", f"tcp://127.0.0.1:{sys.argv[1]}", rank=rank, world_size=3)
     case, x = "overlap", torch.ones(300, 300)
     work = rank < 2 and dist.all_reduce(torch.ones(1), async_op=True)
+    modules = set(sys.modules)
     say("up overlap")
     while not is_free():
         x @ x
+    assert not [name for name in sys.modules.keys() - modules if name.startswith("torch")], "`why` has imported them"
     (work or dist.all_reduce(torch.ones(1), async_op=True)).wait()
     case = "recv"
     say("up recv")
@@ -49,7 +51,7 @@ def test_ranks_that_only_torch_knows_of_and_an_exit_during_an_expression(world):
     hangs.release(world, "overlap")
     hangs.is_up(job, "up recv", 3)
     verdict, suspects, text = hangs.why(world, "--sample", "1")
-    assert (verdict, suspects, "not arrived" in text) == ("collective", [0, 1], False)
+    assert (verdict, suspects, "to receive from rank 2" in text) == ("collective", [2], True)
     hangs.release(world, "recv")
     hangs.is_up(job, "up exit")
     endless = "os.remove('hold-exit') or any((x @ x).sum() < 0 for _ in iter(int, 1))"
@@ -76,3 +78,46 @@ def test_spawned_ranks_with_no_hook_and_no_variable_for_their_rank(world):
     assert "in wait_for_go" in text
     hangs.release(world)
     job.finish()
+
+
+# gloo ranks that show records in NCCL's shapes, and wait as a rank does for its GPU: busy, in one call of C code.
+AS_ON_NCCL = """
+    import json, torch, torch.distributed as dist
+    class Loss:
+        item = ctypes.CDLL(None).pthread_spin_lock
+    def dump(includeCollectives=True, onlyActive=False):
+        names = ["send 0->1", "coalesced", "all_reduce"] if dist.get_rank() < 2 else []
+        common = {"process_group": ["0", "default_pg"], "collective_seq_id": 1, "p2p_seq_id": 1, "input_sizes": [[4]]}
+        common.update(input_dtypes=["Float"], timeout_ms=600000, time_created_ns=time.time_ns() - 30 * 10**9)
+        entries = [
+            {**common, "profiling_name": f"nccl:{name}", "is_p2p": "->" in name, "retired": name == "coalesced"}
+            for name in names
+        ]
+        return json.dumps({"entries": entries} if includeCollectives and entries else {})
+    def run(rank):
+        dist.init_process_group("gloo", f"tcp://127.0.0.1:{sys.argv[1]}", rank=rank, world_size=3)
+        if sys.argv[2] == "on":
+            torch._C._distributed_c10d._dump_nccl_trace_json = dump
+        else:
+            dist.barrier()
+        loss, lock = Loss(), ctypes.byref(ctypes.c_int())
+        ctypes.CDLL(None).pthread_spin_init(lock, 0), loss.item(lock), say("up")
+        if rank == 2:
+            read_the_gate()
+        loss.item(lock)
+    torch.multiprocessing.start_processes(run, nprocs=3, start_method="fork")
+"""
+
+
+@pytest.mark.parametrize(
+    ("recorder", "said"),
+    [("on", "Ranks 0-1 have waited 30s in all_reduce"), variant("off", "torch's flight recorder is off")],
+)
+def test_ranks_that_wait_for_their_gpus_in_item(world, recorder, said):
+    variables = {**HOOK, "GLOO_SOCKET_IFNAME": "lo", "TORCH_FR_BUFFER_SIZE": "0"}
+    hangs.is_up(
+        world.start(sys.executable, hangs.write(world, AS_ON_NCCL), free_port(), recorder, env=variables), times=3
+    )
+    verdict, suspects, text = hangs.why(world, "--sample", "1")
+    assert (verdict, suspects) == ("collective", [2])
+    assert said in text

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import socket
+import struct
+import time
 
 # The system calls in which a thread waits, by their numbers on x86-64 and on 64-bit ARM.
 _CALLS = {
@@ -20,7 +23,11 @@ _CALLS = {
     "waits for a child process": ((61, 247), (260, 95)),
 }
 _TAKE_A_DESCRIPTOR = ("reads", "writes to", "waits for a lock on", "waits for a connection on")
-_NOT_IO = {"sleeps": "sleep", "waits on a lock": "lock", "waits for a child process": "lock"}
+SHARED_LOCK = "waits on a lock that processes share"
+_NOT_IO = {"sleeps": "sleep", "waits on a lock": "lock", SHARED_LOCK: "lock", "waits for a child process": "lock"}
+_FUTEX_PRIVATE = 128
+_THREADS_CPU_CLOCK = 6  # With the thread's id, the number of its clock, as `pthread_getcpuclockid` makes it.
+_STREAMS = {0: "its stdin, ", 1: "its stdout, ", 2: "its stderr, "}
 # Where the call itself may not be read, the name of the kernel's function says less.
 _KERNEL_FUNCTIONS = {"futex": "waits on a lock", "nanosleep": "sleeps", "do_wait": "waits for a child process"}
 
@@ -28,7 +35,7 @@ _KERNEL_FUNCTIONS = {"futex": "waits on a lock", "nanosleep": "sleeps", "do_wait
 def read(pid: int, thread: int, name: str) -> str:
     """One of the thread's files in /proc. Empty if the file is gone, or may not be read."""
     try:
-        with open(f"/proc/{pid}/task/{thread}/{name}", "rb") as file:
+        with open(f"/proc/{pid}/task/{thread}/{name}", "rb", buffering=0) as file:
             return file.read().decode(errors="replace")
     except OSError:
         return ""
@@ -47,11 +54,21 @@ def is_asleep(pid: int, thread: int) -> bool:
     return stat(pid, thread)[:1] not in (["R"], [])
 
 
+def cpu_seconds(pid: int, thread: int) -> float | None:
+    if pid == os.getpid():  # Unlike reading a file, this keeps the GIL.
+        with contextlib.suppress(OSError):
+            return time.clock_gettime(~thread << 3 | _THREADS_CPU_CLOCK)
+    ticks = stat(pid, thread)[11:13]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK") if ticks else None
+
+
 def activity(pid: int, thread: int) -> tuple[float, int] | None:
     """The thread's seconds on a core, and how often it has left one."""
-    ticks = stat(pid, thread)[11:13]
+    seconds = cpu_seconds(pid, thread)
+    if seconds is not None and pid == os.getpid():  # Those seconds are exact, so they show every turn on a core.
+        return seconds, 0
     switches = sum(int(value) for name, value in status(pid, thread).items() if name.endswith("ctxt_switches"))
-    return (sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), switches) if ticks else None
+    return None if seconds is None else (seconds, switches)
 
 
 def wait_of(pid: int, thread: int) -> tuple[str, str]:
@@ -66,14 +83,42 @@ def wait_of(pid: int, thread: int) -> tuple[str, str]:
     words = _name_of(call) or next((phrase for part, phrase in _KERNEL_FUNCTIONS.items() if part in function), "")
     if words == "selects":  # Before Python 3.11, that is how `time.sleep` waits.
         words = "waits for input" if int(call[1], 16) else "sleeps"
+    if words == "waits on a lock" and _name_of(call) and not int(call[2], 16) & _FUTEX_PRIVATE:
+        words = SHARED_LOCK
     if words in _TAKE_A_DESCRIPTOR:
-        words += f" {_describe(pid, int(call[1], 16))}"
+        descriptor = int(call[1], 16)
+        words += f" {_STREAMS.get(descriptor, '')}{_describe(pid, descriptor, is_read=words == 'reads')}"
     kind = _NOT_IO.get(words, "io")
     if not words:
         words = "waits in the kernel" if function in ("", "0") else f"waits in the kernel, in {function}"
     if state == "D":
         words += " (uninterruptibly, as on a disk or a file server)"
     return kind, words
+
+
+def bytes_moved(pid: int, thread: int) -> int:
+    """How many bytes the thread has read and written. `recv` and `send` do not count."""
+    counts = dict(line.partition(": ")[::2] for line in read(pid, thread, "io").splitlines())
+    return int(counts.get("rchar", 0)) + int(counts.get("wchar", 0))
+
+
+def descriptor_of(pid: int, thread: int) -> tuple[str, int] | None:
+    """What the thread waits to do with one descriptor, such as "reads", and that descriptor."""
+    call = read(pid, thread, "syscall").split()
+    return (words, int(call[1], 16)) if (words := _name_of(call)) in _TAKE_A_DESCRIPTOR else None
+
+
+def sleep_left(pid: int, thread: int) -> float | None:
+    """For a thread in `time.sleep`, at most how many seconds are left. None if that cannot be read."""
+    call = read(pid, thread, "syscall").split()
+    is_select = _name_of(call) == "selects"
+    try:
+        with open(f"/proc/{pid}/mem", "rb", 0) as memory:
+            (seconds,) = struct.unpack("q", os.pread(memory.fileno(), 8, int(call[5 if is_select else 3], 16)))
+    except (OSError, IndexError, ValueError, OverflowError, struct.error):
+        return None
+    is_deadline = not is_select and int(call[2], 16) == 1  # TIMER_ABSTIME
+    return float(seconds + 1 - (time.clock_gettime(time.CLOCK_MONOTONIC) if is_deadline else 0))
 
 
 def _name_of(call: list[str]) -> str:
@@ -83,7 +128,7 @@ def _name_of(call: list[str]) -> str:
     return next((words for words, numbers in _CALLS.items() if int(call[0]) in numbers[column]), "")
 
 
-def _describe(pid: int, descriptor: int) -> str:
+def _describe(pid: int, descriptor: int, *, is_read: bool) -> str:
     try:
         target = os.readlink(f"/proc/{pid}/fd/{descriptor}")
     except OSError:
@@ -91,7 +136,9 @@ def _describe(pid: int, descriptor: int) -> str:
     kind, _, inode = target.partition(":[")
     if kind == "socket":
         return f"a socket{_tcp_peer(pid, inode[:-1])}"
-    return "a pipe" if kind == "pipe" else target
+    if kind == "pipe":
+        return "an empty pipe" if is_read else "a full pipe"
+    return target
 
 
 def _tcp_peer(pid: int, inode: str) -> str:

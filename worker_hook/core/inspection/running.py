@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _thread
 import contextlib
+import re
 import sys
 import time
 from collections.abc import Iterator
@@ -15,19 +16,22 @@ from ....common.errors import ErrorCode, RaydbgError
 from ...cpython.interrupts import Interrupted, Interrupter
 from ...integrations.ray import adapter
 from ...integrations.torch import cuda_adapter, partial_collectives
-from ...runtime import live_frames, threads
-from . import evaluate, frames, reprs
+from ...runtime import job, live_frames, threads
+from . import coroutines, evaluate, frames, reprs
 
 T = TypeVar("T")
 
 _EXIT_SECONDS = 10.0
+# Only these get the job's loop. With a running loop, `asyncio.run` would refuse to start.
+_ASKS_FOR_THE_LOOP = re.compile(r"\b(all_tasks|current_task|get_running_loop|get_event_loop)\b")
 
 
 def show(source: str, seconds: float) -> str:
     """Evaluate the expression, and give its repr. Raises RaydbgError, with the expression's own error."""
 
     def run() -> str:
-        value = evaluate.Snippet(source, expression=True).run_in(_scope_in(_starting_frames()[0]))
+        with _with_jobs_loop() if _ASKS_FOR_THE_LOOP.search(source) else contextlib.nullcontext():
+            value = evaluate.Snippet(source, expression=True).run_in(_scope_in(_starting_frames()[0]))
         return evaluate.cut_repr(value, limits.ANSWER_CHARS)
 
     return within(seconds, run)
@@ -97,6 +101,20 @@ def _ended_before_exit(interrupter: Interrupter) -> Iterator[None]:
     finally:
         under_way.clear()
         threads.not_at_exit(stop)
+
+
+@contextlib.contextmanager
+def _with_jobs_loop() -> Iterator[None]:
+    """Have asyncio take the job's event loop for this thread's. The loop itself goes on running on its own thread."""
+    if (loop := coroutines.running_loop()) is None:
+        yield
+        return
+    set_running_loop = job.peek("asyncio.events", "_set_running_loop")
+    set_running_loop(loop)
+    try:
+        yield
+    finally:
+        set_running_loop(None)
 
 
 def _starting_frames() -> list[FrameType]:

@@ -1,4 +1,4 @@
-"""The stacks of this process's threads, taken with no tracing.
+"""The stacks of this process's threads and coroutines, taken with no tracing.
 
 This runs on the link thread, so it runs none of the job's code: a `__repr__` could block on the very thing that hangs.
 """
@@ -12,9 +12,9 @@ from ....common.formats import count
 from ....common.text import clip
 from ....protocol.stacks import Frame, Thread
 from ...cpython import variables
-from ...runtime import job, live_frames, threads
+from ...runtime import guard, job, live_frames, threads
 from ...runtime.threads import JobThread
-from . import frames
+from . import coroutines, frames
 
 _MOST_THREADS = 200
 _MOST_FRAMES = 100
@@ -49,6 +49,28 @@ def capture(stopped: Stopped, *, with_locals: bool) -> list[Thread]:
         why = "at the same places as others" if len(unusual) <= _MOST_THREADS else f"past the first {_MOST_THREADS}"
         note = f"({count(left_out, 'more thread')}, {why})"
         described.append(Thread(note, False, [Frame("", 0, note)], left_out))
+    with guard.Contained("cannot read asyncio's tasks"):
+        described += _coroutines(with_locals)
+    return described
+
+
+def _coroutines(with_locals: bool) -> list[Thread]:
+    groups = coroutines.awaiting_in_users_code()
+    described = [describe_coroutines(group, with_locals) for group in groups[: coroutines.MOST_GROUPS]]
+    if left_out := sum(len(group.tasks) for group in groups[coroutines.MOST_GROUPS :]):
+        note = f"({count(left_out, 'more coroutine')}, past the first {coroutines.MOST_GROUPS} places)"
+        described.append(Thread(note, False, [Frame("", 0, note)], left_out))
+    return described
+
+
+def describe_coroutines(group: coroutines.Group, with_locals: bool) -> Thread:
+    described = Thread("coroutine", False, describe_all(group.stack, with_locals), coroutines=len(group.tasks))
+    method = next((frame for frame, _ in group.stack if frames.is_users(frame)), None)
+    if group.serves_ray_call and method is not None:
+        values = dict(_variables(method))
+        names = [name for name in frames.arguments_of(method.f_code) if name in values and name != "self"]
+        arguments = ", ".join(f"{name}={_brief_text(values[name])}" for name in names)
+        described.call = clip(f"{frames.name_of(method)}({arguments})", 200)
     return described
 
 

@@ -15,12 +15,13 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any, Callable, NamedTuple
 
 from ....common.errors import RaydbgError
+from ....common.formats import count
 from ....common.text import one_line
 from ....protocol import jobs
 from ....protocol.features import snapshots
 from ....protocol.features.snapshots import Header
 from ....protocol.ls_entry import Entry, id_from
-from ...core.inspection import frames, stacks
+from ...core.inspection import coroutines, frames, stacks
 from ...integrations import describe, launchers
 from ...integrations.ray import adapter, failures
 from ...runtime import guard, identity, job, live_frames, output_reader, settings, threads
@@ -273,7 +274,13 @@ def _subject(header: Header, stack: Entries | None, ident: int) -> Subject:
 
     def running_threads() -> list[tuple[str, Entries]]:
         found = sorted(threads.of_the_job(), key=lambda pair: pair[0].ident != ident)
-        return [(thread.name, frames.stack_of(frame)) for thread, frame in found if not stack or thread.ident != ident]
+        stacks = [
+            (thread.name, frames.stack_of(frame)) for thread, frame in found if not stack or thread.ident != ident
+        ]
+        with guard.Contained("cannot read asyncio's tasks for the snapshot"):
+            groups = coroutines.awaiting_in_users_code()
+            stacks += [(count(len(group.tasks), "coroutine"), group.stack) for group in groups]
+        return stacks
 
     subject = Subject([(header.entry.thread, stack)] if stack else [])
     subject.running_threads, subject.is_asked_for = running_threads, header.cause == snapshots.REQUEST

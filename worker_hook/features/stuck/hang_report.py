@@ -19,12 +19,12 @@ from ....protocol.ls_entry import Entry, place
 from ...core import events
 from ...core.inspection import frames
 from ...core.link import discovery
-from ...cpython import variables
 from ...integrations import describe
 from ...integrations.torch import collectives_adapter, gloo_adapter, timeouts_adapter
 from ...integrations.torch.collectives_adapter import Unfinished
 from ...integrations.torch.peers import peers
 from ...runtime import guard, settings, threads
+from . import unrecorded_calls
 from .shared_notes import SharedNotes
 
 _PAUSES, _REPORT, _END, _FAILS_AT = "raydbg/pauses", "raydbg/report", "raydbg/end", "raydbg/fails_at"
@@ -87,7 +87,7 @@ class Hang:
     def step(self, *, is_in_call: bool) -> bool:
         """False if this rank is not waiting after all. `is_in_call`: a thread has been in one call all this time."""
         if self._is_new:
-            self._waits = collectives_adapter.unfinished() or (_unrecorded() if is_in_call else [])
+            self._waits = collectives_adapter.unfinished() or (unrecorded_calls.find() if is_in_call else [])
             self._waits = sorted(self._waits, key=lambda wait: -wait.collective.waited)
         elif not is_in_call:
             self._waits = [wait for wait in self._waits if wait.collective.number]
@@ -187,7 +187,7 @@ class Hang:
         collective_wait = collectives.explain(waits, {rank: line for rank, line, _ in statuses})
         has_heard = self._notes.store is not None
         unpaused = ", and nothing in it is paused" if has_heard else ""
-        lines = [f"this job seems to hang{unpaused}.", *collective_wait.sentences]
+        lines = [f"this job seems to hang{unpaused}.", *collective_wait.sentences, *collective_wait.causes]
         if collective_wait.absent and has_heard:
             lines.append(f"{collectives.ranks_that(collective_wait.absent, 'has', 'have')} not arrived.")
         limit = f"The time-out is {format_duration(own_time_out)}. " if own_time_out < math.inf else ""
@@ -223,15 +223,6 @@ class Hang:
             f"{wait.collective.op} has waited its time-out of {format_duration(wait.own_time_out)}, but {why}. "
             f"torch ends it in {left}; cancel the job to free its nodes sooner, or next time set RAYDBG_PEER_GRACE=0"
         )
-
-
-def _unrecorded() -> list[Unfinished]:
-    found = []
-    for calls in filter(None, (collectives_adapter.calls_of(frame) for _, frame in threads.of_the_job())):
-        given = [variables.read(call) for call in calls]
-        time_out = next(filter(None, (scope.get("timeout") for scope in reversed(given))), None)  # Once it has grown.
-        found.append(collectives_adapter.unrecorded(calls[0].f_code.co_name, {**given[0], "timeout": time_out}))
-    return found
 
 
 def _users_line() -> str:

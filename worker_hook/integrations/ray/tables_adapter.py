@@ -6,6 +6,7 @@ Only `helper_main` and a node agent import this, each in a process of its own.
 from __future__ import annotations
 
 import itertools
+import re
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -15,11 +16,20 @@ import ray
 from ray._private.state import state
 from ray.core.generated import common_pb2, gcs_pb2
 
+from ....common.text import clip
 from ....protocol.node_agent import RayProcess, RayTables, RayTask
 from ....protocol.stacks import RayDemand
 
 _MOST_TASKS = 20_000
 _START_SECONDS = 60.0  # A task that would fit, and waits longer than this, is bound to some node.
+_SHORTEST_WORK_SECONDS = 0.01
+_AFTERMATH_SECONDS = 60.0  # Other tasks may still end so long after the failure that has stalled a job.
+_FAILURES = (common_pb2.TASK_EXECUTION_EXCEPTION, common_pb2.WORKER_DIED, common_pb2.OUT_OF_MEMORY)
+# The calls by which Ray's libraries keep in touch with their actors, whether or not the job gets anywhere.
+_HOUSEKEEPING = re.compile(
+    r"^(_StatsActor|_?Autoscaling\w+|ActorLocationTracker|ServeController|TrainStateActor|JobSupervisor)\."
+    r"|\.(poll_status|check_health|get_metrics|record_\w+|__ray_ready__)$"
+)
 _Fits = Callable[[Any], bool]
 
 
@@ -35,9 +45,10 @@ def read() -> RayTables:
     last_ends: dict[str, float] = {}
     longest: dict[tuple[bytes, str], float] = {}  # The longest that a task has taken, by job and name.
     for event in events:
-        last_ends[event.job_id.hex()] = max(last_ends.get(event.job_id.hex(), 0), _end_of(event))
-        if _end_of(event) and _is_running(event):
+        if _is_work(event):
+            last_ends[event.job_id.hex()] = max(last_ends.get(event.job_id.hex(), 0), _end_of(event))
             longest[_kind_of(event)] = max(longest.get(_kind_of(event), 0), _end_of(event) - _start_of(event))
+    failures = _last_failures(events, last_ends)
     events = [event for event in events if not _end_of(event) and event.task_info.type != common_pb2.DRIVER_TASK]
     of_interest = [event for event in events if _is_running(event) or event.task_info.actor_id]
     return RayTables(
@@ -47,12 +58,34 @@ def read() -> RayTables:
         _demands(actors, events),
         [_task(event, hosts, longest.get(_kind_of(event), 0)) for event in of_interest[:_MOST_TASKS]],
         last_ends,
+        failures,
     )
+
+
+def _last_failures(events: list[Any], last_ends: dict[str, float]) -> dict[str, str]:
+    """A task that has failed says nothing until its result is fetched. One that Ray has tried again does not count."""
+    attempts = {event.task_id: event for event in sorted(events, key=lambda event: event.attempt_number)}
+    found = {}
+    for event in sorted(attempts.values(), key=_end_of):
+        error, job = event.state_updates.error_info, event.job_id.hex()
+        is_recent = _end_of(event) > last_ends.get(job, 0) - _AFTERMATH_SECONDS
+        if common_pb2.FAILED in event.state_updates.state_ts_ns and error.error_type in _FAILURES and is_recent:
+            lines = error.error_message.strip().splitlines() or ["no message"]
+            reason = lines[-1] if error.error_type == common_pb2.TASK_EXECUTION_EXCEPTION else lines[0]
+            found[job] = f"{event.task_info.name} has failed with {clip(reason, 160)}"
+    return found
 
 
 def _end_of(event: Any) -> float:
     reached = event.state_updates.state_ts_ns
     return float(max(reached.get(common_pb2.FINISHED, 0), reached.get(common_pb2.FAILED, 0)) / 1e9)
+
+
+def _is_work(event: Any) -> bool:
+    """Whether this is a task that has ended, and was more than a question such as "are you ready?"."""
+    if not _is_running(event) or _end_of(event) - _start_of(event) < _SHORTEST_WORK_SECONDS:
+        return False
+    return not _HOUSEKEEPING.search(event.task_info.func_or_class_name or event.task_info.name)
 
 
 def _start_of(event: Any) -> float:
@@ -71,8 +104,9 @@ def _task(event: Any, hosts: dict[str, str], longest: float = 0.0) -> RayTask:
     info, updates = event.task_info, event.state_updates
     host, pid = (hosts.get(updates.node_id.hex(), ""), updates.worker_pid) if _is_running(event) else ("", 0)
     is_on_time = time.time() - _start_of(event) < 1.5 * longest
+    age = round(max(0.0, time.time() - _start_of(event)), 1) if _is_running(event) else 0.0
     ids = info.parent_task_id.hex(), info.actor_id.hex()
-    return RayTask(event.task_id.hex(), info.name, *ids, host, pid, is_on_time, updates.node_id.hex())
+    return RayTask(event.task_id.hex(), info.name, *ids, host, pid, is_on_time, updates.node_id.hex(), age)
 
 
 def _is_rays_own(job: Any) -> bool:
@@ -132,7 +166,7 @@ def _amounts(resources: Any) -> dict[str, float]:
 def _actors(actors: list[Any], groups: dict[str, Any], fits: _Fits) -> Iterator[RayDemand]:
     for actor in actors:
         if actor.state in (actor.ALIVE, actor.PENDING_CREATION, actor.RESTARTING):
-            name = " ".join(filter(None, (actor.class_name, actor.name or actor.repr_name)))
+            name = " ".join(dict.fromkeys(filter(None, (actor.class_name, actor.name or actor.repr_name))))
             group = actor.placement_group_id.hex()
             detail = []
             if actor.pid:

@@ -5,15 +5,18 @@ These run on threads of ours, which must not be inside torch as Python ends. So 
 
 from __future__ import annotations
 
+import _thread
 import contextlib
 import json
 import math
+import sys
 import time
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Callable, NamedTuple
 
 from ....common.formats import format_ranks
 from ...runtime import job, live_frames
-from . import cuda_adapter, timeouts_adapter
+from . import cuda_adapter, flight_records, timeouts_adapter
 from .timeouts_adapter import C10D
 from .timeouts_adapter import process_groups as groups
 
@@ -21,11 +24,10 @@ if TYPE_CHECKING:
     from types import FrameType
 
     from ....protocol.collective import Collective
+    from .flight_records import Record
 
 _RECORDERS = ("_dump_fr_trace_json", "_dump_nccl_trace_json")
 PAIR_CALLS = ("send", "recv")  # How the names of those functions start.
-_REPEATS = 3  # A gap counts as usual once there have been so many as long.
-_RECENT = 500
 
 
 class Unfinished(NamedTuple):
@@ -75,7 +77,8 @@ def progress() -> tuple[object, set[object]]:
         for dump in _dumps(includeCollectives=False)
         for key, status in dump.get("pg_status", {}).items()
     ]
-    return (numbers, counts), {(key, ended) for key, begun, ended in counts if begun > ended}
+    # NCCL numbers sends and receives apart from collectives, so the last one begun may have the lower number.
+    return (numbers, counts), {(key, ended) for key, begun, ended in counts if begun != ended}
 
 
 def latest_calls() -> list[Collective]:
@@ -87,33 +90,61 @@ def unfinished() -> list[Unfinished]:
 
 
 def _read_latest_calls() -> list[Unfinished]:
-    """For each group, its oldest call under way, or else its last."""
+    """For each group, its oldest call under way, or else its last. With no records, that has only a number."""
     from ....protocol.collective import Collective
 
-    by_group: dict[str, list[dict[str, Any]]] = {name: [] for name in groups()}
+    by_group: dict[str, list[Record]] = {name: [] for name in groups()}
     for dump in _dumps():
         for record in dump.get("entries", ()):
             by_group.get(record["process_group"][0], []).append(record)
     found = []
-    now = time.clock_gettime(time.CLOCK_REALTIME)
     for name, group in groups().items():
+        call = Collective(name, members_of(group))
+        time_out = None
         if records := by_group.get(name):
-            record = next((entry for entry in records if not entry["retired"]), records[-1])
-            back_end, _, op = record["profiling_name"].partition(":")
-            inputs = (f"{kind}{sizes}" for kind, sizes in zip(record["input_dtypes"][:3], record["input_sizes"]))
-            call = Collective(name, members_of(group), record["collective_seq_id"], op, ", ".join(inputs))
-            call.is_done, call.usual_gap = record["retired"], _usual_gap(records)
-            call.waited = 0 if call.is_done else round(max(0, now - record["time_created_ns"] / 1e9))
-            time_out = record.get("timeout_ms")
-            call.back_end = back_end
-            found.append(Unfinished(call, time_out and time_out / 1000))
+            ranks = list(job.peek(C10D, "_world").pg_group_ranks.get(group, ()))
+            time_out = flight_records.fill_in(call, records, ranks, time.clock_gettime(time.CLOCK_REALTIME))
+        else:
+            with contextlib.suppress(RuntimeError):  # Not every back end counts.
+                call.number = group._get_sequence_number_for_group()
+        found.append(Unfinished(call, time_out))
     return found
 
 
-def _usual_gap(records: list[dict[str, Any]]) -> float:
-    moments = [record["time_created_ns"] / 1e9 for record in records[-_RECENT:]]
-    gaps = sorted((later - earlier for earlier, later in zip(moments, moments[1:])), reverse=True)
-    return float(round(gaps[_REPEATS - 1])) if len(gaps) >= _REPEATS else 0.0
+def add_sites(calls: list[Collective], is_library: Callable[[str], bool]) -> None:
+    """Fill in where this rank has made its calls in these groups. Only the dump that is a pickle has their stacks."""
+    import pickle
+
+    cuda_adapter.spare_graph_captures()
+    for name in _RECORDERS:
+        if (dump := job.peek("torch._C._distributed_c10d", name.removesuffix("_json"))) is not None:
+            with _without_importing_inductor():
+                records = pickle.loads(dump()).get("entries", ())
+            for call in calls:
+                of_group = [record for record in records if record["process_group"][0] == call.group]
+                call.sites += flight_records.sites_in(of_group, is_library)
+
+
+@contextlib.contextmanager
+def _without_importing_inductor() -> Iterator[None]:
+    """To name frames, torch looks for `torch._inductor`. That would import its whole compiler into the job."""
+    names, reader = vars(sys.modules["torch"]), _thread.get_ident()
+    import_lazily: Any = names.get("__getattr__")
+
+    def refuse_for_the_reader(name: str) -> Any:
+        if _thread.get_ident() == reader:
+            raise AttributeError(name)
+        return import_lazily(name)
+
+    if import_lazily is None:
+        yield
+        return
+    names["__getattr__"] = refuse_for_the_reader
+    try:
+        yield
+    finally:
+        if names.get("__getattr__") is refuse_for_the_reader:
+            names["__getattr__"] = import_lazily
 
 
 def _dumps(**options: bool) -> list[dict[str, Any]]:
@@ -135,12 +166,14 @@ def unrecorded(function: str, variables: dict[str, Any]) -> Unfinished:
     default, known = job.peek(C10D, "_world").default_pg, groups()
     name = next((name for name, candidate in known.items() if candidate is (variables.get("group") or default)), None)
     call = Collective(timeouts_adapter.SET_UP, "", op=function, is_done=False)
+    if function == "new_group" and type(variables.get("ranks")) is list:
+        call.inputs = f"ranks {format_ranks(rank for rank in variables['ranks'] if type(rank) is int)}"
     given = variables.get("timeout")
     time_out = given.total_seconds() if isinstance(given, job.peek(C10D, "timedelta")) else None
     if name is not None and "group" in variables:
-        peer = next((variables[key] for key in ("src", "dst") if type(variables.get(key)) is int), None)
-        is_pair = function in ("send", "recv") and peer is not None
-        call.group, call.members = name, format_ranks([default.rank(), peer]) if is_pair else members_of(known[name])
+        call.group, call.members = name, members_of(known[name])
+        if function.startswith(PAIR_CALLS) and (peer := _peer_in(variables, known[name])) is not None:
+            (call.sends_to if function.startswith("send") else call.receives_from).append(peer)
         with contextlib.suppress(RuntimeError, AttributeError):
             back_end = known[name]._get_backend(job.peek("torch", "device")("cpu"))
             call.back_end = "" if getattr(variables.get("tensor"), "is_cuda", False) else back_end.name()
@@ -150,3 +183,14 @@ def unrecorded(function: str, variables: dict[str, Any]) -> Unfinished:
             is_gloos_pair = call.back_end == "gloo" and (is_receiving or function.startswith(PAIR_CALLS))
             time_out = group.at_creation if is_gloos_pair else time_out or group.given
     return Unfinished(call, time_out)
+
+
+def _peer_in(variables: dict[str, Any], group: Any) -> int | None:
+    """The other rank of a send or a recv, as the whole job numbers it. None for a recv from any rank."""
+    ranks = list(job.peek(C10D, "_world").pg_group_ranks.get(group, ()))
+    for name in ("src", "dst"):
+        if type(peer := variables.get(name)) is int:
+            return peer
+        if type(peer := variables.get(f"group_{name}")) is int and peer in range(len(ranks)):
+            return int(ranks[peer])
+    return None

@@ -57,7 +57,8 @@ def restore(module: "Any") -> None:
     """Put back what the job had replaced before the copy was made."""
     names, spec = vars(module), module.__spec__
     original = sys.modules.get(spec.name)
-    replaced = [name for name, value in names.items() if not name.startswith("__") and _is_foreign(value, original)]
+    compared = [name for name in names if not name.startswith("__") and name != "_excepthook"]  # We wrap that one.
+    replaced = [name for name in compared if _is_foreign(names[name], original)]
     if replaced and spec.name in _CAN_BE_MADE_ANEW:
         names.update(vars(create(spec)))
     elif replaced:  # Whoever mocks a function keeps the original, in order to put it back.

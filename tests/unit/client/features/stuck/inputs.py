@@ -14,7 +14,7 @@ from raydbg.client.core.processes.coverage import Coverage
 from raydbg.client.features.stuck import diagnosis, stack_tree
 from raydbg.common.errors import ErrorCode
 from raydbg.protocol import fold, node_agent
-from raydbg.protocol.features.stuck.samples import SAMPLE, Collective, Place, Sample, SampledThread
+from raydbg.protocol.features.stuck.samples import SAMPLE, Collective, Loop, Place, Sample, SampledThread
 from raydbg.protocol.ls_entry import Entry
 from raydbg.protocol.node_agent import RayTables
 from raydbg.protocol.stacks import Frame
@@ -63,8 +63,25 @@ def joining():
     return on_a_lock(code("main", 30), library("threading.py", "join"))
 
 
-def polling(name="MainThread"):
-    return SampledThread(name, [Place([code("wait_for_go", 8)], 1.0, asleep=True)])
+def polling(name="MainThread", target="the file /data/go, which does not exist", **fields):
+    place = Place([code("wait_for_go", 8)], 1.0, asleep=True)
+    loop = Loop(has_exit=True, only_looks=True, is_bare=True, condition="not is_free()", target=target)
+    return SampledThread(name, [place], waits_on="sleep", wait="sleeps", is_short_sleep=True, loop=loop, **fields)
+
+
+def napping(name="MainThread", **fields):
+    """A thread in a short sleep, in a loop that also works."""
+    place, loop = Place([code("train", 15)], 1.0, asleep=True), Loop(has_exit=True, only_looks=False)
+    return SampledThread(name, [place], waits_on="sleep", wait="sleeps", is_short_sleep=True, loop=loop, **fields)
+
+
+def event_loop(*users_frames, **fields):
+    frames = [*users_frames, library("asyncio/base_events.py", "_run_once"), library("selectors.py", "select")]
+    return SampledThread("MainThread", [Place(frames, 1.0, asleep=True)], **fields)
+
+
+def coroutine(*frames, count=1, **fields):
+    return SampledThread("Task-1", [Place(list(frames), 1.0, asleep=True)], ran=False, coroutines=count, **fields)
 
 
 def computing():
@@ -106,16 +123,21 @@ def moving_collective():
 class Process:
     entry: Entry
     threads: list  # Of `SampledThread` for a sample, and of `Thread` for one moment's stacks.
-    calls: list
-    from_inside: bool
+    facts: dict  # The other fields of its `Sample`.
     error: str | None
 
 
-def process(pid, *threads, calls=(), from_inside=True, error=None, labels=None, **fields):
+def process(pid, *threads, calls=(), error=None, labels=None, **fields):
+    """`fields` are those of its `Entry` and of its `Sample`."""
+    facts = {field.name: fields.pop(field.name) for field in dataclasses.fields(Sample) if field.name in fields}
     defaults = {"name": "job.py", "state": "running", "host": "n1", "job": JOB, "process": f"process {pid}"}
     labels = {"slurm.job_id": JOB, **(labels or {})}
     entry = Entry(f"p{pid}", pid=pid, labels=labels, **{**defaults, **fields})
-    return Process(entry, list(threads), list(calls), from_inside, error)
+    return Process(entry, list(threads), {"collectives": list(calls), **facts}, error)
+
+
+def child_of(parent, pid, *threads, labels=None, **fields):
+    return process(pid, *threads, labels={node_agent.PARENT: f"process {parent}", **(labels or {})}, **fields)
 
 
 def rank(number, *threads, world=4, **fields):
@@ -123,7 +145,7 @@ def rank(number, *threads, world=4, **fields):
 
 
 def child_of_rank(number, pid, *threads):
-    return process(pid, *threads, rank=number, labels={node_agent.ROLE: node_agent.CHILD})
+    return child_of(100 + number, pid, *threads, rank=number, labels={node_agent.ROLE: node_agent.CHILD})
 
 
 def launcher(*threads):
@@ -153,6 +175,7 @@ class _ProcessList:
             has_seen_all_beside=lambda key: not left_out,
             knows_all_nodes_of=lambda key: not in_pods,
             left_out=self.left_out,
+            has_silent_nodes=bool(left_out),
         )
         self.coverage = Coverage(self.node_agents, {entry.id: entry.id for entry in self.entries})
 
@@ -172,7 +195,7 @@ def _answer(member, *, is_sample):
     if member.error:
         code = ErrorCode.NO_ANSWER if member.error.startswith("no answer") else ErrorCode.FAILED
         return fold.answer([member.entry], fold.failure(member.error, code))
-    value = Sample(member.threads, member.from_inside, member.calls) if is_sample else member.threads
+    value = Sample(member.threads, **member.facts) if is_sample else member.threads
     return fold.answer([member.entry], fold.Outcome(json.dumps(value, default=vars)))
 
 

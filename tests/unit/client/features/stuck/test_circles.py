@@ -25,7 +25,7 @@ from .inputs import (
 
 def taking(name, *, from_thread, beneath=()):
     """A thread that waits for a lock, which the thread with that index holds."""
-    return on_a_lock(code("take", 19), *beneath, name=name, waits_for=from_thread, wanted="theirs")
+    return on_a_lock(code("take", 19), *beneath, name=name, waits_for=[from_thread], wanted="theirs")
 
 
 IN_CONDITION = [library("threading.py", "__enter__")]
@@ -38,12 +38,12 @@ CONDITIONS = [
 
 # The processes, the verdict, the suspects, and phrases of the text.
 THREADS = {
-    "locks": ([process(1, *LOCKS)], "deadlock", ["job.py"], "ann waits at job.py:19 for `theirs`, which bob holds"),
+    "locks": ([process(1, *LOCKS)], "deadlock", ["job.py"], "ann waits for `theirs`, which bob holds, at job.py:19"),
     "conditions": (
         [process(1, *CONDITIONS)],
         "deadlock",
         ["job.py"],
-        "bob waits at job.py:19 for `theirs`, which ann holds",
+        "waits for `theirs`, which ann holds, at job.py:19",
     ),
     "locks, beside a busy rank": ([rank(0, computing()), rank(1, *LOCKS)], "deadlock", [1]),
     "locks, in a Ray task": (
@@ -61,15 +61,15 @@ THREADS = {
         [process(1, taking("ann", from_thread=1), taking("bob", from_thread=2), taking("cy", from_thread=0))],
         "deadlock",
         ["job.py"],
-        "ann waits at job.py:19 for `theirs`, which bob holds",
-        "bob waits at job.py:19 for `theirs`, which cy holds",
-        "cy waits at job.py:19 for `theirs`, which ann holds",
+        "waits for `theirs`, which bob holds, at job.py:19",
+        "waits for `theirs`, which cy holds, at job.py:19",
+        "waits for `theirs`, which ann holds, at job.py:19",
     ),
     "a join of a thread that wants the joiner's lock": (
-        [process(1, on_a_lock(code("main", 30), waits_for=1), taking("ann", from_thread=0))],
+        [process(1, on_a_lock(code("main", 30), waits_for=[1]), taking("ann", from_thread=0))],
         "deadlock",
         ["job.py"],
-        "MainThread waits at job.py:30 for ann to end",
+        "waits for ann to end at job.py:30",
     ),
     "the only thread takes its own lock again": (
         [process(1, taking("MainThread", from_thread=0))],
@@ -81,7 +81,7 @@ THREADS = {
         [process(1, taking("MainThread", from_thread=0), reading(name="releaser"))],
         "blocked",
         ["job.py"],
-        "waits on a lock",
+        "which it holds itself",
     ),
     "a chain of waits that ends in a thread that reads": (
         [process(1, taking("ann", from_thread=1), taking("bob", from_thread=2), reading(name="cy"))],

@@ -3,6 +3,7 @@
 import pytest
 
 from raydbg.protocol import node_agent
+from raydbg.protocol.collective import CallSite, Collective
 from raydbg.protocol.features.stuck.samples import Place, SampledThread
 
 from .inputs import (
@@ -53,6 +54,22 @@ def in_group(group, op, inputs=""):
     return unfinished(op, group=group, inputs=inputs)
 
 
+def with_facts(number, op, **facts):
+    return rank(number, on_a_lock(code("main", 36), c10d(op), **facts), calls=[unfinished(op, members="0-1")])
+
+
+def after(numbers, *sites, op="all_reduce", **call):
+    """Ranks that wait in their ninth collective, and have made the earlier ones at these places."""
+    return waiting(numbers, op, number=9, sites=list(sites), **call)
+
+
+def in_groups(number, *members):
+    """A rank that waits in its first group. `members` has those of groups 1 and 2, or None where it is no member."""
+    calls = [Collective(str(name), ranks) for name, ranks in enumerate(members, 1) if ranks]
+    calls[0] = unfinished("all_reduce", group=calls[0].group, members=calls[0].members)
+    return rank(number, in_collective("all_reduce"), calls=calls, world=3)
+
+
 def spinning(*lines):
     """A busy thread on these lines. On a single line, it looks like a thread that waits for a GPU."""
     return SampledThread("MainThread", [Place([code("main", line)], 1 / len(lines)) for line in lines], busy=True)
@@ -61,6 +78,10 @@ def spinning(*lines):
 NARROW, WIDE = in_group("2", "broadcast", "Float[4, 8]"), in_group("2", "broadcast", "Float[4, 16]")
 REDUCE, BARRIER = in_group("1", "all_reduce", "Float[2]"), in_group("1", "barrier")
 IN_BACKWARD = on_a_lock(code("main", 31), library("torch/autograd/graph.py", "_engine_run_backward"))
+IN_ITEM = SampledThread("MainThread", [Place([code("main", 33)], 1.0)], busy=True, source="total += loss.item()")
+SAVING = SampledThread("MainThread", [Place([code("save", 60)], 1.0, asleep=True)], moves_bytes=True)
+TRAINED, LOGGED = CallSite("job.py:9 in step", "all_reduce", 8, 9), CallSite("job.py:4 in log", "all_reduce", 1, 3)
+ONE_STEP_SHORT = CallSite("job.py:9 in step", "all_reduce", 7, 8)
 LOADER_AT_REST = on_a_lock(code("main", 20), library("multiprocessing/queues.py", "get"))
 
 # The processes, the verdict, the suspects, and phrases of the text.
@@ -151,11 +172,86 @@ CASES = {
         "healthy",
         [],
     ),
-    "DDP waits inside backward": (
+    "asleep in the backward pass, with no record of a collective": (
         [*(rank(number, IN_BACKWARD, from_inside=False) for number in range(3)), rank(3, reading())],
+        "blocked",
+        [3],
+    ),
+    "all are asleep in the backward pass": ([rank(number, IN_BACKWARD) for number in range(4)], "unknown", []),
+    "DDP waits inside backward": (
+        [*(rank(number, IN_BACKWARD, calls=[unfinished("all_reduce")]) for number in range(3)), rank(3, reading())],
         "collective",
         [3],
-        "Ranks 0-2 wait in backward at job.py:31",
+        "Ranks 0-2 have waited 12s in all_reduce at job.py:31",
+    ),
+    "with the recorder off, ranks wait in .item()": (
+        [*(rank(number, IN_ITEM, is_recorder_off=True) for number in range(3)), rank(3, reading())],
+        "collective",
+        [3],
+        "Ranks 0-2 wait in a call that needs its GPU",
+        "TORCH_FR_BUFFER_SIZE=2000",
+    ),
+    "all wait in .item(), and nothing says for what": ([rank(number, IN_ITEM) for number in range(4)], "unknown", []),
+    "a rank that writes a checkpoint": (
+        [rank(0, SAVING), *waiting([1, 2, 3], "barrier")],
+        "healthy",
+        [],
+        "Rank 0 has not arrived, but is at work",
+    ),
+    "a rank that never started": (
+        waiting([0, 1, 2], "init_process_group", members="", number=0),
+        "collective",
+        [],
+        "Rank 3 has died, or never started",
+    ),
+    "two ranks both send, and the others only look on": (
+        [*waiting([0], "send", sends_to=[1]), *waiting([1], "send", sends_to=[0]), *waiting([2, 3], "barrier")],
+        "collective",
+        [0, 1],
+        "Ranks 0-1 wait for each other",
+        "Rank 0 waits at job.py:24 in main to send to rank 1",
+    ),
+    "a recv misses only its sender": (
+        [*waiting([0], "recv", receives_from=[2]), rank(1, polling()), rank(2, reading()), rank(3, polling())],
+        "collective",
+        [2],
+        "Rank 2 has not arrived",
+    ),
+    "an earlier call that only one rank made": (
+        [*after([0], TRAINED, LOGGED, op="barrier"), *after([1, 2, 3], TRAINED)],
+        "collective",
+        [0],
+        "Only rank 0 called all_reduce at job.py:4 in log (collective 3)",
+    ),
+    "an earlier call that one rank skipped": (
+        [*after([0, 1, 2], TRAINED, LOGGED), *after([3], TRAINED, op="barrier")],
+        "collective",
+        [3],
+        "Rank 3 has skipped all_reduce at job.py:4 in log",
+    ),
+    "a rank has left the loop early": (
+        [*after([0], TRAINED, members="0-1"), *after([1], ONE_STEP_SHORT, op="barrier", members="0-1")],
+        "collective",
+        [1],
+        "Rank 1 has called all_reduce at job.py:9 in step 7 times, and rank 0 8 times",
+    ),
+    "a rank cleans up after an exception": (
+        [*waiting([0], members="0-1"), with_facts(1, "barrier", handling="MemoryError at job.py:20 in allocate")],
+        "collective",
+        [1],
+        "collective. Rank 1 is still handling MemoryError at job.py:20 in allocate.",
+    ),
+    "a collective under a test of the rank": (
+        [with_facts(0, "broadcast", rank_test="`if rank == 0` at job.py:35"), *waiting([1], "barrier", members="0-1")],
+        "collective",
+        [0],
+        "Only rank 0 made this call, under `if rank == 0` at job.py:35",
+    ),
+    "groups made in another order": (
+        [in_groups(0, "0,2", "0-1"), in_groups(1, "0-1", None), in_groups(2, None, "0,2")],
+        "collective",
+        [0],
+        "Rank 0 has made groups in a different order",
     ),
     "all have arrived, one from another line": (
         [*waiting([0, 1, 2]), *waiting([3], line=77)],
@@ -170,15 +266,21 @@ CASES = {
         "of the group of ranks 0-1",
     ),
     "a wait that has ended several times before": (
-        [*waiting([0, 1, 3], waited=50, usual_gap=60), rank(2, computing())],
+        [*waiting([0, 1, 3], waited=50, usual_gap=60), rank(2, reading())],
         "straggler",
         [2],
         "Waits of 1m have ended several times before",
     ),
     "a wait far longer than any before": (
-        [*waiting([0, 1, 3], waited=300, usual_gap=60), rank(2, computing())],
+        [*waiting([0, 1, 3], waited=300, usual_gap=60), rank(2, reading())],
         "collective",
         [2],
+    ),
+    "a rank that computes while the others wait": (
+        [*waiting([0, 1, 3], waited=300), rank(2, computing())],
+        "straggler",
+        [2],
+        "Rank 2 has not arrived, but is at work",
     ),
     "a usual wait for a rank that has died": (waiting([0, 1, 3], waited=50, usual_gap=60), "collective", []),
     "the late rank's loader is stuck, and its other loader rests": (
@@ -240,14 +342,12 @@ def test_a_straggler_that_has_stopped_by_the_second_sample_is_stuck():
     check(why(training([0.95, 0.95, 0.95, 0.05]), then=stopped), "collective", [3], "Rank 3 has not arrived")
 
 
-def test_the_whole_text_of_the_example_in_the_docs():
-    late = SampledThread("MainThread", [Place([code("main", 23), code("wait_for_data", 18)], 1.0, asleep=True)])
-    processes = [*waiting([0, 1, 3], "barrier", waited=52 * 60), process(20417, late, rank=2, host="n2")]
+def test_the_text_leads_with_the_cause():
+    processes = [*waiting([0, 1, 3], "barrier", waited=52 * 60), process(20417, polling(), rank=2, host="n2")]
     assert why(processes).text.splitlines() == [
-        "Job 4711 is stuck in a collective.",
-        "Ranks 0-1,3 have waited 52m in barrier at job.py:24 (collective 1).",
-        "Rank 2 has not arrived.",
-        "Rank 2 runs now and then, and was always at job.py:18 in wait_for_data.",
+        "Job 4711 is stuck in a collective. Rank 2 has not arrived.",
+        "Rank 2 polls at job.py:8 in wait_for_go for the file /data/go, which does not exist.",
+        "Ranks 0-1,3 have waited 52m in barrier at job.py:24 in main (collective 1).",
         "Suspect: rank 2 (pid 20417 on n2)",
         "Next: raydbg stacks job=4711,rank=2 --locals",
     ]

@@ -54,16 +54,23 @@ CASES = {
         "actor Theirs: 1 CPU, of job 02000000",
     ),
     "a queue behind a task that computes": ([DRIVER, BUSY_HOG], [HUNGRY, HOG], "healthy", []),
+    "a queue behind an actor that computes": (
+        [DRIVER, ray_process(3, "Store", computing(), actor="a1", task="t1")],
+        [HUNGRY, STORE],
+        "healthy",
+        [],
+        "These wait for their turn: task hungry",
+    ),
     "only another job waits": (
-        [POLLING_DRIVER],
-        [demand("task", "theirs", waiting=True, job_id="02000000")],
+        [DRIVER, BUSY_HOG, IDLE_ACTOR],
+        [demand("actor", "Theirs", waiting=True, job_id="02000000"), STORE],
         "healthy",
         [],
     ),
     "a task waits only for its worker to start": (
-        [POLLING_DRIVER],
+        [DRIVER],
         [demand("task", "hungry", waiting=True, is_starting=True)],
-        "healthy",
+        "unknown",
         [],
     ),
 }
@@ -85,7 +92,6 @@ QUEUES_THAT_MOVE = {
         QUEUE,
         ray_tables(demands=[HUNGRY, HOG], tasks=[ON_TIME]),
     ),
-    "the task has only just been queued": (ray_tables(demands=[HOG]), QUEUE),
 }
 
 
@@ -95,7 +101,18 @@ def test_a_queue_that_moves_is_no_shortage(case):
     check(why([DRIVER, POLLING_HOG], ray_before=before, ray=after), "healthy", [])
 
 
+def test_a_task_that_has_only_just_been_queued_is_no_shortage():
+    check(why([DRIVER, POLLING_HOG], ray_before=ray_tables(demands=[HOG]), ray=QUEUE), "blocked", ["hog"], "polls")
+
+
 def test_an_actor_that_cannot_start_is_named_although_tasks_end():
     demands = [demand("actor", "Trainer", waiting=True), STORE]
     before, after = ray_tables(demands=demands), ray_tables(demands=demands, last_end=5.0)
     check(why([DRIVER, IDLE_ACTOR], ray_before=before, ray=after), "resources", ["Store"], "actor Trainer")
+
+
+def test_a_failed_task_is_named_only_in_a_job_that_is_stuck():
+    tables = ray_tables()
+    tables.failures[RAY_JOB] = "load has failed with KeyError: 'x'"
+    check(why([DRIVER, READING_HOG], ray=tables), "blocked", ["hog"], "is blocked. The Ray task load has failed with")
+    assert "KeyError" not in why([DRIVER, BUSY_HOG], ray=tables).text

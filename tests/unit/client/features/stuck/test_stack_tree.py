@@ -36,7 +36,7 @@ TREES = {
         "4 processes",
         "`- <module>  job.py:30  <- ranks 0-3",
         "   |- main  job.py:24  <- ranks 0-1,3",
-        "   |  [wrapper ... barrier in c10d_logger.py]",
+        "   |  [wrapper in c10d_logger.py ... barrier in distributed_c10d.py]",
         "   `- main  job.py:23  <- rank 2",
         "      wait_for_data  job.py:18",
     ),

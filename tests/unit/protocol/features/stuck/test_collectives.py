@@ -51,7 +51,7 @@ CASES = {
         waits(USUAL, USUAL, USUAL, SECOND_PAIR),
         {3},
         set(),
-        "They wait in different groups",
+        "Ranks wait in different groups",
     ),
     "a recv whose peer is unknown": (waits(call("recv", members="", number=0)), set(), set(), "Rank 0 waits in recv"),
 }
@@ -62,7 +62,7 @@ def test_who_is_to_blame(case):
     calls, odd, absent, last_sentence = CASES[case]
     found = collectives.explain(calls, {})
     assert (found.odd, found.absent) == (odd, absent)
-    assert found.sentences[-1].startswith(last_sentence), found.sentences
+    assert [*found.sentences, *found.causes][-1].startswith(last_sentence), found
 
 
 @pytest.mark.parametrize(

@@ -148,7 +148,7 @@ class Job:
             "discovery": SimpleNamespace(paused_ago=lambda job: max(0, self.now - self._child_paused_until)),
             "guard": SimpleNamespace(say=lambda text: self.messages.append((self.now, text))),
             "is_armed": lambda: False,
-            "_unrecorded": lambda: self._calls(is_recorded=False),
+            "unrecorded_calls": SimpleNamespace(find=lambda: self._calls(is_recorded=False)),
             "_users_line": lambda: "job.py:24",
             "_emit_hang_reported": lambda: self.saved.append(self._number),
         }

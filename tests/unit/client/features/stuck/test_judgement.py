@@ -1,16 +1,18 @@
-"""The verdicts that need no more than each process by itself: paused, blocked and healthy."""
+"""Which verdict a job gets, by what its processes are seen to do: paused, blocked, healthy or unknown."""
 
 from types import SimpleNamespace
 
 import pytest
 
-from raydbg.client.features.stuck import single_process
+from raydbg.client.features.stuck import pauses
 from raydbg.common.errors import RaydbgError
 
 from .inputs import (
     check,
+    child_of,
     code,
     computing,
+    event_loop,
     holding_the_gil,
     idle_worker,
     in_collective,
@@ -18,6 +20,7 @@ from .inputs import (
     joining,
     launcher,
     library,
+    napping,
     on_a_lock,
     polling,
     process,
@@ -32,17 +35,22 @@ from .inputs import (
 NOW = 10_000.0
 AT_A_BREAKPOINT = on_a_lock(code("<module>", 1), paused=True)
 ON_AN_EVENT = on_a_lock(code("heartbeat", 36), library("threading.py", "wait"))
+SERVING = on_a_lock(code("main", 9), library("socketserver.py", "serve_forever"), library("selectors.py", "select"))
 DRIVER = ray_process(1, "driver.py", in_ray_get("main", 60))
 YAMA = "Yama forbids reading it"
 
 
 @pytest.fixture(autouse=True)
 def fixed_clock(monkeypatch):
-    monkeypatch.setattr(single_process, "time", SimpleNamespace(time=lambda: NOW))
+    monkeypatch.setattr(pauses, "time", SimpleNamespace(time=lambda: NOW))
 
 
 def paused_rank(number, **fields):
     return rank(number, AT_A_BREAKPOINT, state="paused", file="/home/ann/job.py", line=1, paused_at=NOW - 120, **fields)
+
+
+def async_actor_with_no_hook(loop):
+    return ray_process(2, "Server", idle_worker(), loop, actor="a1", task="t1", from_inside=False)
 
 
 def in_all_reduce(*numbers):
@@ -72,7 +80,7 @@ CASES = {
         "Next: raydbg doctor",
     ),
     "a rank that has only been asked to pause": ([rank(0, computing(), state="pausing")], "healthy", []),
-    "heartbeat": ([process(1, ON_AN_EVENT, polling("beat"))], "blocked", ["job.py"], "waits on a lock"),
+    "heartbeat": ([process(1, ON_AN_EVENT, polling("beat"))], "blocked", ["job.py"], "waits for the event"),
     "io": ([process(1, reading())], "blocked", ["job.py"], "/gate at job.py:10 in read_the_gate"),
     "gil": ([process(1, holding_the_gil())], "blocked", ["job.py"], "holds the GIL at job.py:12 in hold_the_gil"),
     "stopped": ([process(1, stopped_by_a_signal())], "blocked", ["job.py"], "is stopped by a signal"),
@@ -98,21 +106,39 @@ CASES = {
     ),
     "io, in a Ray task": ([DRIVER, ray_process(2, "alone", reading(), task="t1")], "blocked", ["alone"]),
     "busy, in a Ray task": ([DRIVER, ray_process(2, "alone", computing(), task="t1")], "healthy", []),
-    "an async actor awaits, and nothing else runs": (
-        [DRIVER, ray_process(2, "Server", idle_worker(), actor="a1", task="t1")],
+    "with no hook, an async actor awaits, and nothing else runs": (
+        [DRIVER, async_actor_with_no_hook(event_loop(ran=False))],
         "blocked",
         ["Server"],
         "as when a coroutine awaits",
+        "This was read from outside",
     ),
+    "with no hook, an async actor's loop wakes": ([DRIVER, async_actor_with_no_hook(event_loop())], "unknown", []),
     "the main thread joins a thread that computes": ([process(1, joining(), computing())], "healthy", []),
     "the main thread reads while another computes": ([process(1, reading(), computing())], "healthy", []),
     "a launcher reads its ranks' output": ([launcher(reading()), rank(0, computing())], "healthy", []),
-    "a loop that polls counts as running": (
+    "a loop that only polls makes no progress": (
         [process(1, polling())],
-        "healthy",
+        "blocked",
+        ["job.py"],
+        "polls at job.py:8 in wait_for_go for the file /data/go, which does not exist",
+    ),
+    "nor does one that counts its tries": ([process(1, polling(changed=["attempts", "i"]))], "blocked", ["job.py"]),
+    "a loop that polls for a rank that computes": ([rank(0, computing()), rank(1, polling())], "healthy", [], "polls"),
+    "a loop that sleeps between its steps": ([process(1, napping(changed=["step"]))], "healthy", [], "value in `step`"),
+    "a short sleep, and no news": ([process(1, napping())], "unknown", [], "Next: raydbg why job=4711 --sample 30s"),
+    "a monitor process hides no hang": (
+        [process(1, ON_AN_EVENT), child_of(1, 2, napping(changed=["readings"]), name="monitor")],
+        "blocked",
+        ["job.py"],
+    ),
+    "a server with no request": ([process(1, SERVING)], "healthy", [], "is idle"),
+    "a server whose request is stuck": ([process(1, SERVING, reading(name="request"))], "blocked", ["job.py"]),
+    "an unreadable rank": (
+        [rank(0, computing()), rank(1, error=YAMA)],
+        "unknown",
         [],
-        "job.py:8 in wait_for_go",
-        "A loop that only polls for something would look the same",
+        "Rank 1 could not be seen",
     ),
     "idle workers": ([ray_process(2, "Store", idle_worker(), actor="a1")], "healthy", [], "is idle"),
 }
@@ -124,8 +150,8 @@ def test_verdict(case):
     check(why(processes), *expected)
 
 
-def test_a_rank_that_cannot_be_read_is_named():
-    assert f"Rank 1 could not be seen ({YAMA})" in why([rank(0, computing()), rank(1, error=YAMA)]).text
+def test_a_job_with_a_silent_node_is_not_called_healthy():
+    check(why([rank(0, computing(), world=1)], left_out=["n2 of job 4711: no answer in time"]), "unknown", [])
 
 
 def test_a_job_of_which_only_the_launcher_can_be_read_gets_no_verdict():
