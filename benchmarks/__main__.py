@@ -21,6 +21,7 @@ PARTS = (
     "scale",
     "storm",
     "stuck",
+    "why",
     "breakpoints",
     "reach",
     "sites",
