@@ -40,7 +40,7 @@ def shortage(
         ]
         waiting = [demand for demand in waiting if (demand.kind, demand.name) in waited]
         holders = demands.holders(new.demands, waiting)
-        suspects = [process for process in processes if any(_runs(process, holder) for holder in holders)]
+        suspects = _processes_of(holders, processes)
         running = [holder for holder in holders if holder.kind == "task"]
         is_queue = is_flowing and (bool(running) or all(demand.kind == "task" for demand in waiting))
         if not waiting or ours == {""} or is_queue or any(map(_is_at_work, suspects)):
@@ -83,8 +83,12 @@ def _job_ids(processes: list[Seen]) -> set[str]:
     return {process.entry.labels["ray.job_id"] for process in processes if "ray.job_id" in process.entry.labels}
 
 
-def _runs(process: Seen, demand: RayDemand) -> bool:
-    labels = process.entry.labels
-    if demand.kind == "actor":
-        return labels.get("ray.actor_id") == demand.actor_id
-    return demand.kind == "task" and "ray.actor_id" not in labels and process.entry.name == demand.name
+def _processes_of(holders: list[RayDemand], processes: list[Seen]) -> list[Seen]:
+    actors = {holder.actor_id for holder in holders if holder.kind == "actor"}
+    tasks = {holder.name for holder in holders if holder.kind == "task"}
+
+    def is_holder(process: Seen) -> bool:
+        actor = process.entry.labels.get("ray.actor_id")
+        return process.entry.name in tasks if actor is None else actor in actors
+
+    return list(filter(is_holder, processes))
