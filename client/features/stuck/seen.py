@@ -44,12 +44,14 @@ class Evidence(enum.IntEnum):
 
 def own_frames(spot: Place) -> list[Frame]:
     """The frames without those that a forked child has from its parent."""
-    starts = [
-        index
-        for index, frame in enumerate(spot.frames)
-        if frame.function == "_bootstrap" and "multiprocessing/" in frame.file
-    ]
+    starts = [index for index, frame in enumerate(spot.frames) if _starts_a_child(frame)]
     return spot.frames[starts[-1] :] if starts else spot.frames
+
+
+def _starts_a_child(frame: Frame) -> bool:
+    if frame.function == "_launch":  # Later Pythons run a child's exit functions from there.
+        return frame.file.endswith("multiprocessing/popen_fork.py")
+    return frame.function == "_bootstrap" and frame.file.endswith("multiprocessing/process.py")
 
 
 def users_frame(spot: Place) -> Frame | None:

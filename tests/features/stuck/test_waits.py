@@ -9,6 +9,7 @@ from tests.support import hangs
 from tests.support.world import free_port, variant
 
 IMPORTS = "import asyncio, concurrent.futures, fcntl, multiprocessing, queue, random, signal, socket, subprocess\n"
+STARTS_THREADS_AT_EXIT = not (3, 12) <= sys.version_info < (3, 12, 3)
 
 # A job, the verdict, and a pattern for its text.
 CASES = {
@@ -204,7 +205,7 @@ CASES = {
         raise KeyError("lr")
         """,
         "blocked",
-        r"the main thread died of KeyError \('lr'\)",
+        r"the main thread died of KeyError \('lr'\)" if STARTS_THREADS_AT_EXIT else "This was read from outside",
     ),
 }
 SHOWN_BY_OTHERS = ("a loop polls a port", "a file's lock", "a loop that draws for ever", "a pool waits for itself")

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import _thread
+import ast
 import contextlib
-import re
 import sys
 import time
 from collections.abc import Iterator
@@ -16,22 +16,21 @@ from ....common.errors import ErrorCode, RaydbgError
 from ...cpython.interrupts import Interrupted, Interrupter
 from ...integrations.ray import adapter
 from ...integrations.torch import cuda_adapter, partial_collectives
-from ...runtime import job, live_frames, threads
+from ...runtime import live_frames, threads
 from . import coroutines, evaluate, frames, reprs
 
 T = TypeVar("T")
 
 _EXIT_SECONDS = 10.0
-# Only these get the job's loop. With a running loop, `asyncio.run` would refuse to start.
-_ASKS_FOR_THE_LOOP = re.compile(r"\b(all_tasks|current_task|get_running_loop|get_event_loop)\b")
+_LOOP = "__event_loop__"
 
 
 def show(source: str, seconds: float) -> str:
     """Evaluate the expression, and give its repr. Raises RaydbgError, with the expression's own error."""
 
     def run() -> str:
-        with _with_jobs_loop() if _ASKS_FOR_THE_LOOP.search(source) else contextlib.nullcontext():
-            value = evaluate.Snippet(source, expression=True).run_in(_scope_in(_starting_frames()[0]))
+        scope = _scope_in(_starting_frames()[0])
+        value = evaluate.Snippet(_with_jobs_loop(source, scope), expression=True).run_in(scope)
         return evaluate.cut_repr(value, limits.ANSWER_CHARS)
 
     return within(seconds, run)
@@ -103,18 +102,38 @@ def _ended_before_exit(interrupter: Interrupter) -> Iterator[None]:
         threads.not_at_exit(stop)
 
 
-@contextlib.contextmanager
-def _with_jobs_loop() -> Iterator[None]:
-    """Have asyncio take the job's event loop for this thread's. The loop itself goes on running on its own thread."""
-    if (loop := coroutines.running_loop()) is None:
-        yield
-        return
-    set_running_loop = job.peek("asyncio.events", "_set_running_loop")
-    set_running_loop(loop)
+class _GiveTheLoop(ast.NodeTransformer):
+    """asyncio's functions look for the loop of the calling thread, and ours has none."""
+
+    has_changed = False
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        self.generic_visit(node)
+        name, loop = ast.unparse(node.func), ast.Name(_LOOP, ast.Load())
+        if node.args or node.keywords:
+            return node
+        if name in ("asyncio.get_running_loop", "asyncio.get_event_loop"):
+            self.has_changed = True
+            return loop
+        if name in ("asyncio.all_tasks", "asyncio.current_task"):
+            self.has_changed = True
+            node.args = [loop]
+        return node
+
+
+def _with_jobs_loop(source: str, scope: evaluate.Scope) -> str:
+    """The expression, with the job's event loop wherever it asks asyncio for the running one."""
+    if "asyncio." not in source:
+        return source
+    transformer = _GiveTheLoop()
     try:
-        yield
-    finally:
-        set_running_loop(None)
+        tree = transformer.visit(ast.parse(source.strip(), mode="eval"))
+    except SyntaxError:  # Evaluating it will say so.
+        return source
+    if not transformer.has_changed or (loop := coroutines.running_loop()) is None:
+        return source
+    scope[_LOOP] = loop
+    return ast.unparse(tree)
 
 
 def _starting_frames() -> list[FrameType]:

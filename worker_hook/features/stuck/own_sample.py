@@ -139,7 +139,7 @@ def _own_stack(innermost: FrameType | None) -> list[FrameType]:
     """A thread's frames, the innermost first, without ours and those that a forked child has from its parent."""
     stack = []
     for frame in live_frames.outward(innermost):
-        if _is_at(frame, "multiprocessing.process", "_bootstrap"):
+        if _is_at(frame, "multiprocessing.popen_fork", "_launch"):
             break
         if not frames.is_ours(frame):
             stack.append(frame)
