@@ -17,6 +17,7 @@ from . import outside
 from .processes import Process
 
 _NEAREST_BYTES = 384  # Of the stack. The C library's own frames for a wait take less.
+_LOOKS = 3
 _HARMLESS = re.compile(r"(?:^|/)(?:(?:lib)?python[^/]*$|lib(?:c|pthread|rt)[.-]|\[vdso)|/lib-dynload/(?!_ctypes)")
 _IN_THE_STANDARD_LIBRARY = re.compile(r"/lib(?:64)?/python3\.\d+t?/(?!ctypes/|(?:site|dist)-packages/)")
 _FIX = "next time add RAYDBG_WATCH=1"
@@ -69,6 +70,20 @@ def _code_files(pid: int) -> list[tuple[range, str]]:
 
 
 def _suspect_on_stack(pid: int, files: list[tuple[range, str]]) -> str | None:
+    """A thread that wakes while its stack is read fills that with other calls, so such a look is taken again."""
+    suspect = None
+    for _ in range(_LOOKS):
+        before = kernel.status(pid, pid)
+        if not before.get("State", "").startswith("S"):  # A signal ends no other wait.
+            return None
+        suspect = _library_on_stack(pid, files)
+        after = kernel.status(pid, pid)
+        if all(before.get(name) == after.get(name) for name in ("State", "voluntary_ctxt_switches")):
+            break
+    return suspect
+
+
+def _library_on_stack(pid: int, files: list[tuple[range, str]]) -> str | None:
     call = kernel.read(pid, pid, "syscall").split()  # It ends with the stack pointer and the program counter.
     with contextlib.suppress(OSError, IndexError, struct.error), open(f"/proc/{pid}/mem", "rb", 0) as memory:
         stack = os.pread(memory.fileno(), _NEAREST_BYTES, int(call[7], 16))

@@ -27,6 +27,7 @@ class Collective:
     waited: float = 0.0
     usual_gap: float = 0.0  # A time between two collectives that this rank has seen again and again.
     has_moved: bool = False  # Other collectives began or ended during the sample.
+    groups_made: int = 0  # For a call of `new_group`: torch's count of this rank's groups, by which it names them.
     # For a send, a recv or a batch of them, whose `number` counts those alone. These are ranks of the whole job.
     sends_to: list[int] = field(default_factory=list)
     receives_from: list[int] = field(default_factory=list)

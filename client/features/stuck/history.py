@@ -16,7 +16,7 @@ _OUT_OF_STEP = "Every later call has paired with the wrong one."
 
 
 def explain(world: Mapping[int, Seen], waits: Mapping[int, list[Collective]]) -> Explanation | None:
-    return _groups_in_another_order(world) or _earlier_call(waits)
+    return _groups_in_another_order(world) or _group_skipped(waits) or _earlier_call(waits)
 
 
 def _groups_in_another_order(world: Mapping[int, Seen]) -> Explanation | None:
@@ -42,6 +42,23 @@ def _odd_in_every_group(by_name: dict[str, dict[str, set[int]]]) -> set[int]:
     """The ranks that take part in every disagreement, if there are several and only some do."""
     involved = [set().union(*meanings.values()) for meanings in by_name.values() if len(meanings) > 1]
     return set.intersection(*involved) if len(involved) > 1 else set()
+
+
+def _group_skipped(waits: Mapping[int, list[Collective]]) -> Explanation | None:
+    """Ranks that are making the same group never meet if they have made different numbers of groups before it."""
+    by_members: dict[str, dict[int, int]] = {}
+    for rank, calls in waits.items():
+        for call in calls:
+            if call.groups_made:
+                by_members.setdefault(call.inputs, {})[rank] = call.groups_made
+    for made in by_members.values():
+        if behind := {rank for rank in made if made[rank] < max(made.values())}:
+            text = (
+                f"{ranks_that(behind, 'has', 'have')} made fewer groups than {_name(made.keys() - behind)}. "
+                "Every rank must call new_group for every group, even one that it is not in."
+            )
+            return [text], behind
+    return None
 
 
 def _earlier_call(waits: Mapping[int, list[Collective]]) -> Explanation | None:

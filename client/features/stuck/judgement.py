@@ -53,9 +53,9 @@ def judge(facts: Facts) -> Diagnosis:
         or _blocked(graph, facts.seconds, is_under_way=is_under_way)
         or _with_no_fault(graph, facts.seconds, signs)
     )
-    if diagnosis.kind == "healthy":
+    if diagnosis.kind in ("healthy", "unknown"):
         diagnosis.sentences += resources.on_queue(processes, facts.ray_after)
-    elif diagnosis.kind in ("blocked", "collective", "unknown"):
+    if diagnosis.kind in ("blocked", "collective", "unknown"):
         diagnosis.sentences[:0] = resources.on_failures(processes, facts.ray_after)
     unseen = [process for process in graph.tops() if process.main is None and not process.has_ended]
     gaps = wording.sentences_on(process for process in unseen if process not in diagnosis.suspects)
@@ -116,9 +116,7 @@ def _may_feed_others(root: Node, graph: Graph) -> bool:
     is_worker = process.entry.rank is not None or process.is_ray_worker
     if (worker := graph.worker_behind(root)) is not None:
         return is_worker or worker.evidence is not Evidence.LIGHT
-    if not (is_worker and isinstance(root, SeenThread)):
-        return False
-    return root.facts.is_short_sleep and not (root.polls or root.sleeps_for_ever)
+    return is_worker and isinstance(root, SeenThread) and root.will_soon_wake
 
 
 def _only_waits_for_idle(root: Node, graph: Graph) -> bool:
@@ -156,7 +154,9 @@ def _with_no_fault(graph: Graph, seconds: float, signs: list[str]) -> Diagnosis:
         return Diagnosis("healthy", "looks healthy.", sentences + wording.sentences_on(polling)[:1], [])
     if not waiting:
         idle = [thread for process in graph.tops() for thread in process.users_threads if thread.is_idle]
-        return Diagnosis("healthy", "is idle, and nothing in it is stuck.", wording.sentences_on(idle), [])
+        is_unseen = any(thread.kind is Kind.SERVER and not thread.process.sample.from_inside for thread in idle)
+        sentences = wording.sentences_on(idle) + ([_FROM_OUTSIDE] if is_unseen else [])
+        return Diagnosis("healthy", "is idle, and waits for work.", sentences, [])
     found = graph.follow(dict.fromkeys(waiting, Severity.UNCLEAR))
     sentences = chains.explain(graph, found)[:3] if found.ends else wording.sentences_on(waiting)
     headline = f"showed neither progress nor a fault in {format_duration(seconds)}."

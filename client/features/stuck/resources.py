@@ -47,7 +47,7 @@ def shortage(
             continue
         sentences = [f"These cannot start: {_name_all(waiting, ours)}."]
         if holders:
-            sentences.append(f"These hold what they need: {_name_all(holders, ours)}.")
+            sentences.append(f"What they need is held by: {_name_all(holders, ours)}.")
         else:
             sentences.append("Nothing holds what they need, so no node may have that much.")
         sentences += [*sentences_on(process.main or process for process in suspects), unchanged(seconds)]
@@ -69,6 +69,8 @@ def on_failures(processes: list[Seen], tables: list[RayTables]) -> list[str]:
 
 
 def _is_at_work(process: Seen) -> bool:
+    if process.main is not None and process.main.will_soon_wake and "ray.task_id" in process.entry.labels:
+        return True
     return any(thread.evidence for thread in process.users_threads or process.threads[:1])
 
 

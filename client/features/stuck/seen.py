@@ -19,6 +19,8 @@ _MOSTLY = 0.75
 _NOTABLE_SHARE = 0.1
 # Variables whose change says only that time has passed.
 _NO_NEWS = re.compile(r"tr(y|ies)|attempt|wait|elapsed|poll|delay|backoff|sleep|time|now|second|beat|tick|alive|remain")
+_READING = re.compile(r"(^|[._])(mem|memory|rss|cpu|gpu|usage|util|used|free|percent)($|_)")  # As a monitor takes.
+_MONITOR = re.compile(r"monitor|heartbeat|watchdog|keep_?alive")  # In the name of a thread's first function.
 _COUNTS_TURNS = re.compile(r"(.*\.)?(_|i|n|k|count|counter|status|message|msg)")  # No news in a loop that only looks.
 _WAITS_FOR_A_GPU = re.compile(r"\.(item|cpu|tolist|numpy|synchronize)\(")
 
@@ -137,6 +139,11 @@ class SeenThread:
         return loop is not None and loop.is_bare and not loop.has_exit and self.kind is None and not self.evidence
 
     @property
+    def will_soon_wake(self) -> bool:
+        """Whether it sleeps between two pieces of work."""
+        return self.facts.is_short_sleep and not (self.polls or self.sleeps_for_ever)
+
+    @property
     def is_waiting_for_a_future(self) -> bool:
         is_bare_await = bool(self.facts.coroutines) and self.kind is None and self.facts.waits_on != "sleep"
         return is_bare_await or (self.wait is not None and "futures/_base" in self.wait.file)
@@ -157,6 +164,7 @@ class SeenThread:
     def news(self) -> list[str]:
         """The variables whose change shows progress."""
         names = [name for name in self.facts.changed if not _NO_NEWS.search(name.lower())]
+        names = [name for name in names if not _READING.search(name.lower())]
         if not self.facts.ran or self.kind is Kind.EVENT_LOOP:  # Another thread or a coroutine has changed them.
             return []
         return [name for name in names if not (self.polls and _COUNTS_TURNS.fullmatch(name))]
@@ -168,6 +176,8 @@ class SeenThread:
             return Evidence.NONE
         if facts.busy and self.is_in_backward_pass:  # On a GPU, another thread would run that.
             return Evidence.HEAVY
+        if self._is_monitor() and not (facts.busy or facts.moves_bytes):
+            return Evidence.NONE
         if self._only_seems_to_work():
             return Evidence.LIGHT if self.news else Evidence.NONE
         if facts.busy or facts.moves_bytes:
@@ -178,6 +188,10 @@ class SeenThread:
     def receives(self) -> bool:
         """Linux does not count a socket's bytes for a thread. But only data wakes a read that has no time-out."""
         return self.facts.ran and self.facts.wait.startswith("reads a socket")
+
+    def _is_monitor(self) -> bool:
+        first = next((frame for frame in own_frames(self.place) if not frame.library), None)
+        return first is not None and bool(_MONITOR.search(first.function.lower()))
 
     def _only_seems_to_work(self) -> bool:
         """Some waits use a core, and Ray's own threads never rest."""
@@ -204,11 +218,20 @@ class SeenThread:
             return True
         if self.sleeps_for_ever and any(other.kind is Kind.SERVER for other in self.process.threads):
             return True
+        if facts.coroutines and self._may_wait_for_requests():
+            feeders = [self.process.threads[index] for index in facts.shared_with]
+            return all(feeder.kind in (Kind.NETWORK, Kind.SERVER) for feeder in feeders)
         # It has started a server, and now only keeps the process alive.
         is_bare_await = bool(facts.coroutines) and self.kind is None and not self.polls
         is_one_sleep = facts.waits_on == "sleep" and facts.loop is None
         rests = self.sleeps_for_ever or self.kind is Kind.SIGNAL or is_bare_await or is_one_sleep
         return rests and facts.has_server and not facts.waits_for
+
+    def _may_wait_for_requests(self) -> bool:
+        """Whether it reads a queue that the handlers of a server in its process may fill."""
+        if self.wait is None or (self.kind, self.wait.functions) != (Kind.SIGNAL, "get") or self.process.sample.deaths:
+            return False
+        return any(other.kind is Kind.SERVER or other.facts.has_server for other in self.process.threads)
 
     @cached_property
     def severity(self) -> Severity:
@@ -223,8 +246,11 @@ class SeenThread:
             return Severity.UNCLEAR
         if self.kind is Kind.ALL_THREADS and any(other.kind is Kind.SERVER for other in self.process.threads):
             return Severity.UNCLEAR  # It may be meant to serve on.
-        if self.kind is Kind.EVENT_LOOP and facts.ran and not self.process.sample.from_inside:
-            return Severity.UNCLEAR  # It runs coroutines, which cannot be seen from outside.
+        if self._may_wait_for_requests() or (self.kind is Kind.SIGNAL and facts.is_short_sleep):
+            return Severity.UNCLEAR
+        is_in_a_ray_call = self.process.is_ray_worker and not facts.ran
+        if self.kind is Kind.EVENT_LOOP and not (self.process.sample.from_inside or is_in_a_ray_call):
+            return Severity.UNCLEAR  # Its coroutines cannot be seen from outside, and may wait for requests.
         if self.kind in (Kind.RAY, Kind.EVENT_LOOP, Kind.ALL_THREADS):
             return Severity.WAITING
         if facts.call or (facts.coroutines and self.process.is_ray_worker):  # As a queue's `get` that others call.

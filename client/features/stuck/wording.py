@@ -164,6 +164,8 @@ def _places_of(thread: SeenThread) -> str:
     for spot in thread.facts.places:
         shares[at(spot)] = shares.get(at(spot), 0) + spot.share
     commonest = sorted(shares.items(), key=lambda item: -item[1])[:_PLACES_NAMED]
-    if commonest[0][1] >= _MOSTLY or len(shares) == 1:
-        return f"{'always' if len(shares) == 1 else 'mostly'} {commonest[0][0]}"
+    if len(shares) == 1:
+        return commonest[0][0]
+    if commonest[0][1] >= _MOSTLY:
+        return f"mostly {commonest[0][0]}"
     return " and ".join(f"{int(share * 100)}% of the time {where}" for where, share in commonest)

@@ -54,7 +54,7 @@ class SampledThread:
     rank_test: str = ""  # A test of the rank around that line or a caller's, such as "`if rank == 0` at job.py:9".
     handling: str = ""  # The exception that the user's code is handling, with where it was raised.
     loop: Optional[Loop] = None
-    has_server: bool = False  # The user's innermost frame has a server among its variables.
+    has_server: bool = False  # A frame of the user's has a server among its variables.
     wanted: str = ""  # The lock, queue, event or future, as the source names it.
     waits_for: list[int] = field(default_factory=list)  # By index: who holds that lock, or whose end it waits for.
     shared_with: list[int] = field(default_factory=list)  # By index: who else uses that object, and so may wake it.

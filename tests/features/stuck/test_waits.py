@@ -186,7 +186,26 @@ CASES = {
         server.serve_forever()
         """,
         "healthy",
-        "is idle, and nothing in it is stuck",
+        "is idle, and waits for work",
+    ),
+    "an idle server's batcher": (
+        """
+        async def batch(requests):
+            while True:
+                await requests.get()
+        async def main():
+            server = await asyncio.start_server(print, "127.0.0.1", 0)
+            say("up")
+            await batch(asyncio.Queue())
+        asyncio.run(main())
+        """,
+        "healthy",
+        "is idle, and waits for work",
+    ),
+    "an event as the sleep between steps": (
+        'stop = threading.Event()\nsay("up")\nwhile not stop.wait(50):\n    os.getcwd()',
+        "unknown",
+        "--sample 30s",
     ),
     "an error in hand": (
         """
@@ -209,6 +228,7 @@ CASES = {
     ),
 }
 SHOWN_BY_OTHERS = ("a loop polls a port", "a file's lock", "a loop that draws for ever", "a pool waits for itself")
+SHOWN_BY_OTHERS += ("an idle server's batcher",)
 
 
 @pytest.mark.parametrize("case", [variant(case) if case in SHOWN_BY_OTHERS else case for case in CASES])
@@ -245,3 +265,31 @@ def test_looking_runs_none_of_the_jobs_code_and_keeps_nothing_alive(world):
     assert hangs.why(world, "--sample", "0.5")[0] == "blocked"
     hangs.release(world)
     assert job.finish() == "up\nTrue\n"
+
+
+def test_a_librarys_loop_that_has_called_the_job_is_no_poll(world):
+    library = world.folder / "site-packages"
+    library.mkdir()
+    (library / "feeding.py").write_text("def feed(parent, load):\n    while parent.is_alive():\n        load()\n")
+    source = f"""
+        sys.path.append({str(library)!r})
+        import feeding
+        def load():
+            say("up")
+            time.sleep(50)
+        feeding.feed(threading.main_thread(), load)
+    """
+    hangs.is_up(world.job(hangs.write(world, source)))
+    assert hangs.why(world, "--sample", "0.5")[0] == "unknown"
+
+
+def test_the_work_of_rays_own_programs_is_no_progress(world):
+    source = """
+        import subprocess
+        raylet = subprocess.Popen(["/venv/ray/core/src/ray/raylet/raylet", "/dev/zero"], executable="sha256sum")
+        weights = threading.Event()
+        say("up")
+        weights.wait()
+    """
+    hangs.is_up(world.job(hangs.write(world, source)))
+    assert hangs.why(world, "--sample", "0.5")[0] == "blocked"

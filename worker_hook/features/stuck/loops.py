@@ -36,14 +36,18 @@ class Found(NamedTuple):
 
 
 def around(stack: list[FrameType], trees: static.Trees) -> Found | None:
-    """The innermost loop of these frames, of which the innermost comes first."""
-    for frame in stack:
+    """The innermost loop of these frames, of which the innermost comes first.
+
+    A library's loop that has called the user's code, as a DataLoader's worker does, is at work and does not count.
+    """
+    for depth, frame in enumerate(stack):
         if frames.is_ours(frame) or _is_in_standard_library(frame):
             continue
         line = frames.line_of(frame)
         loops = [node for node in trees.nodes_of(frame) if isinstance(node, (ast.While, ast.For))]
         if inside := [node for node in loops if node.lineno <= line <= (node.body[-1].end_lineno or 0)]:
-            return _describe(inside[-1], frame)
+            has_called_back = not frames.is_users(frame) and any(map(frames.is_users, stack[:depth]))
+            return None if has_called_back else _describe(inside[-1], frame)
     return None
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import signal
 import stat
 import sys
@@ -19,6 +20,7 @@ _BUSY_SHARE = 0.05
 BYTES_PER_SECOND = 32 * 1024  # More than a heartbeat, a log or a loop that polls would move.
 _LISTENING = "0A"
 _PATIENCE_SECONDS = 0.25
+_RAYS_PROGRAMS = re.compile(r"^ray::|/ray/(core/src|_private|dashboard|autoscaler)/")
 _IS_IN_A_JOB = "__raydbg__" in sys._getframe().f_builtins  # Only the hook's own importer sets that.
 
 
@@ -156,10 +158,16 @@ def _descendants(pid: int, parents: dict[int, int]) -> list[int]:
     children: dict[int, list[int]] = {}
     for child, parent in parents.items():
         children.setdefault(parent, []).append(child)
-    found = children.pop(pid, [])
-    for descendant in found:
-        found += children.pop(descendant, [])
-    return found[:_MOST_PROGRAMS]
+    found = [pid]
+    for ancestor in found:
+        if len(found) <= _MOST_PROGRAMS:
+            found += [child for child in children.pop(ancestor, [])[:_MOST_PROGRAMS] if not _is_rays_own(child)]
+    return found[1 : _MOST_PROGRAMS + 1]
+
+
+def _is_rays_own(pid: int) -> bool:
+    """What `ray.init` starts never rests, and none of it is the job's progress. Its workers speak for themselves."""
+    return any(map(_RAYS_PROGRAMS.search, kernel.read(pid, pid, "cmdline").split("\0")[:3]))
 
 
 def _work_of(pid: int) -> tuple[float, int]:

@@ -12,6 +12,7 @@ from ....protocol.features.stuck.samples import SampledThread
 from ...core.inspection import coroutines, frames
 from . import loops, other_processes, rank_tests, static
 from .locks import Locks
+from .sampling import SHORT_SLEEP_SECONDS
 
 # The standard modules in whose methods a thread waits for their `self`.
 _WAITS_FOR_SELF = ("threading", "queue", "subprocess", "asyncio.", "concurrent.futures.", "multiprocessing.")
@@ -99,18 +100,27 @@ def _writers_to_pipes_of(child: object) -> list[int]:
 
 
 def _add_loop(waiter: Waiter, trees: static.Trees) -> None:
-    facts = waiter.facts
-    if (facts.ran or facts.waits_on == "sleep") and (found := loops.around(waiter.stack, trees)) is not None:
+    facts, is_timed = waiter.facts, _waits_briefly_for_an_event(waiter)
+    if (facts.ran or facts.waits_on == "sleep" or is_timed) and (found := loops.around(waiter.stack, trees)):
         facts.loop = found.loop
         facts.peers += found.holders
         if found.loop.only_looks and not waiter.awaited:
             waiter.awaited = found.asked
+        if is_timed and not found.loop.only_looks:  # As in `while not stop.wait(20): work()`.
+            facts.is_short_sleep = True
+
+
+def _waits_briefly_for_an_event(waiter: Waiter) -> bool:
+    if _way_of(waiter) != "wait" or not any(static.is_a(value, "threading", "Event") for value in waiter.awaited):
+        return False
+    seconds = static.own_variables(waiter.library_frames[0]).get("timeout")
+    return (type(seconds) is int or type(seconds) is float) and seconds <= SHORT_SLEEP_SECONDS
 
 
 def _has_server(waiter: Waiter) -> bool:
-    frame = next(filter(frames.is_users, waiter.stack), None)
-    values = static.own_variables(frame).values() if frame else ()
-    return any(static.name_of_type(value).endswith(_SERVERS) for value in list(values))
+    users_frames = filter(frames.is_users, waiter.stack)
+    values = [value for frame in users_frames for value in list(static.own_variables(frame).values())]
+    return any(static.name_of_type(value).endswith(_SERVERS) for value in values)
 
 
 def _spins(facts: SampledThread) -> bool:

@@ -168,6 +168,8 @@ def unrecorded(function: str, variables: dict[str, Any]) -> Unfinished:
     call = Collective(timeouts_adapter.SET_UP, "", op=function, is_done=False)
     if function == "new_group" and type(variables.get("ranks")) is list:
         call.inputs = f"ranks {format_ranks(rank for rank in variables['ranks'] if type(rank) is int)}"
+    if function == "new_group" and not variables.get("use_local_synchronization"):
+        call.groups_made = job.peek(C10D, "_world").group_count
     given = variables.get("timeout")
     time_out = given.total_seconds() if isinstance(given, job.peek(C10D, "timedelta")) else None
     if name is not None and "group" in variables:

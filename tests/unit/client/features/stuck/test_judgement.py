@@ -6,6 +6,7 @@ import pytest
 
 from raydbg.client.features.stuck import pauses
 from raydbg.common.errors import RaydbgError
+from raydbg.protocol.features.stuck.samples import Death, Place, SampledThread
 
 from .inputs import (
     check,
@@ -36,6 +37,8 @@ NOW = 10_000.0
 AT_A_BREAKPOINT = on_a_lock(code("<module>", 1), paused=True)
 ON_AN_EVENT = on_a_lock(code("heartbeat", 36), library("threading.py", "wait"))
 SERVING = on_a_lock(code("main", 9), library("socketserver.py", "serve_forever"), library("selectors.py", "select"))
+ON_A_QUEUE = on_a_lock(code("main", 12), library("queue.py", "get"), library("threading.py", "wait"))
+MONITOR = SampledThread("Thread-1", [Place([code("monitor_gpus", 4)], 1.0, asleep=True)], changed=["rounds"])
 DRIVER = ray_process(1, "driver.py", in_ray_get("main", 60))
 YAMA = "Yama forbids reading it"
 
@@ -131,6 +134,29 @@ CASES = {
         [process(1, ON_AN_EVENT), child_of(1, 2, napping(changed=["readings"]), name="monitor")],
         "blocked",
         ["job.py"],
+    ),
+    "nor do a monitor's readings": (
+        [process(1, joining(), napping("monitor", changed=["mem", "self.cpu_percent"]))],
+        "blocked",
+        ["job.py"],
+    ),
+    "a loop that watches a flag, beside a monitor that counts": (
+        [process(1, polling(target=""), MONITOR)],
+        "blocked",
+        ["job.py"],
+    ),
+    "a queue that a server may fill": ([process(1, ON_A_QUEUE, SERVING)], "unknown", [], "an item from the queue"),
+    "a queue whose producer has died, beside a server": (
+        [process(1, ON_A_QUEUE, SERVING, deaths=[Death("thread loader", "died of KeyError")])],
+        "blocked",
+        ["job.py"],
+        "thread loader died",
+    ),
+    "with no hook, an event loop that may be a server's": (
+        [process(1, event_loop(code("<module>", 9), ran=False), from_inside=False)],
+        "unknown",
+        [],
+        "This was read from outside",
     ),
     "a server with no request": ([process(1, SERVING)], "healthy", [], "is idle"),
     "a server whose request is stuck": ([process(1, SERVING, reading(name="request"))], "blocked", ["job.py"]),

@@ -366,3 +366,13 @@ def test_outside_slurm_and_ray_a_missing_rank_is_dead_only_if_its_host_was_seen(
     assert "died" not in answer.text
     answer = why(with_host_ranks(waiting([0, 1]), "0-2"), in_pods=True)
     check(answer, "collective", [], "Rank 2 has died", "Only 2 of 4 ranks were seen, and not rank 3")
+
+
+def test_a_rank_that_has_made_fewer_groups_is_blamed_and_not_the_one_that_went_on():
+    def making_a_group(number, made):
+        call = unfinished("new_group", group="set-up", members="", inputs="ranks 1-2", groups_made=made)
+        return rank(number, in_collective("new_group"), calls=[call], world=3)
+
+    went_on = rank(0, in_collective("barrier"), calls=[unfinished("barrier", members="0-2")], world=3)
+    answer = why([went_on, making_a_group(1, 3), making_a_group(2, 2)])
+    check(answer, "collective", [2], "Rank 2 has made fewer groups than rank 1.")

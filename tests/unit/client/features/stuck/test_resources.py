@@ -5,7 +5,19 @@ import pytest
 from raydbg.protocol.node_agent import RayTask
 from raydbg.protocol.stacks import RayDemand
 
-from .inputs import RAY_JOB, check, computing, idle_worker, in_ray_get, polling, ray_process, ray_tables, reading, why
+from .inputs import (
+    RAY_JOB,
+    check,
+    computing,
+    idle_worker,
+    in_ray_get,
+    napping,
+    polling,
+    ray_process,
+    ray_tables,
+    reading,
+    why,
+)
 
 
 def demand(kind, name, *, waiting, resource="CPU", job_id=RAY_JOB, **fields):
@@ -54,6 +66,13 @@ CASES = {
         "actor Theirs: 1 CPU, of job 02000000",
     ),
     "a queue behind a task that computes": ([DRIVER, BUSY_HOG], [HUNGRY, HOG], "healthy", []),
+    "a queue behind a task that sleeps briefly": (
+        [DRIVER, ray_process(2, "hog", napping(), task="t1")],
+        [HUNGRY, HOG],
+        "unknown",
+        [],
+        "These wait for their turn: task hungry",
+    ),
     "a queue behind an actor that computes": (
         [DRIVER, ray_process(3, "Store", computing(), actor="a1", task="t1")],
         [HUNGRY, STORE],
