@@ -221,6 +221,10 @@ class SeenThread:
         if facts.coroutines and self._may_wait_for_requests():
             feeders = [self.process.threads[index] for index in facts.shared_with]
             return all(feeder.kind in (Kind.NETWORK, Kind.SERVER) for feeder in feeders)
+        if facts.waits_for and not facts.wanted:  # It waits for others to end, as in a `gather` of a server and more.
+            others = [self.process.threads[index] for index in facts.waits_for]
+            serves = facts.has_server or any(other.kind is Kind.SERVER for other in others)
+            return serves and all(not other.facts.waits_for and other.is_idle for other in others)
         # It has started a server, and now only keeps the process alive.
         is_bare_await = bool(facts.coroutines) and self.kind is None and not self.polls
         is_one_sleep = facts.waits_on == "sleep" and facts.loop is None

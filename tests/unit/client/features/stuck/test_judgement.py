@@ -158,6 +158,12 @@ CASES = {
         [],
         "This was read from outside",
     ),
+    "a thread that joins an idle server": (
+        [process(1, on_a_lock(code("main", 30), library("threading.py", "join"), waits_for=[1]), SERVING)],
+        "healthy",
+        [],
+        "is idle",
+    ),
     "a server with no request": ([process(1, SERVING)], "healthy", [], "is idle"),
     "a server whose request is stuck": ([process(1, SERVING, reading(name="request"))], "blocked", ["job.py"]),
     "an unreadable rank": (
