@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ..common import limits
+from ..common import formats, limits
 from ..common.errors import BadInput, RaydbgError
 from ..protocol import messages as m
 from ..protocol import operations
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from .core.sessions.session import Session
     from .features.breakpoints.log_stream import LogStream
     from .features.diff.comparison import Comparison
+    from .features.memory.asking import Memory
     from .features.snapshots.session import SnapshotSession
     from .features.stuck.verdict import Verdict
 
@@ -167,11 +169,21 @@ class Client(BrokerSet):
 
     def why(self, selector: str | None = None, *, sample: float = 3.0, deadline: float = 5.0) -> Verdict:
         """Watch one job for `sample` seconds, and say why it is stuck or slow."""
-        from .features.stuck import diagnosis, stacks
+        from .features.memory import asking
+        from .features.stuck import diagnosis
 
-        stacks.check_sample(sample)
+        formats.check_sample(sample)
         with self.process_list(selector, deadline) as process_list:
-            return diagnosis.diagnose(process_list, sample, self._given_route.options())
+            look_at_memory = functools.partial(asking.look, process_list, sample)
+            return diagnosis.diagnose(process_list, sample, self._given_route.options(), look_at_memory)
+
+    def memory(self, selector: str | None = None, *, sample: float = 5.0, deadline: float = 5.0) -> Memory:
+        """Watch one job for `sample` seconds, and say which variables hold its memory, and what grows."""
+        from .features.memory import asking
+
+        formats.check_sample(sample)
+        with self.process_list(selector, deadline) as process_list:
+            return asking.examine(process_list, sample, self._given_route.options())
 
     def set_breakpoint(
         self,

@@ -56,6 +56,7 @@ COMMANDS = [
         ("pp", "EXPR", "Pretty-print a value"),
         ("whatis", "EXPR", "Show a value's type"),
         ("info", "EXPR", "Summarise arrays, tensors, modules, data frames and containers of them"),
+        ("memory", "", "Show which variables hold the process's memory"),
         ("save", "EXPR FILE", "Copy a value to a file on your machine"),
         ("more", "", "Show more of output that was cut"),
         ("display", "[EXPR]", "Show a value at each stop where it has changed"),

@@ -21,6 +21,7 @@ _UNITS = {
     )
     for name in names.split()
 }
+_SHORTEST_SAMPLE, _LONGEST_SAMPLE = 0.1, 300.0
 _NUMBER = r"(?:[0-9]{1,12}(?:\.[0-9]*)?|\.[0-9]+)"
 _SWITCHES = {
     **dict.fromkeys(("1", "true", "t", "yes", "y", "on"), True),
@@ -50,6 +51,11 @@ def parse_duration(text: str) -> float:
     if parts and not re.sub(part, "", word) and all(unit in _UNITS for _, unit in parts):
         return sum(float(number) * _UNITS[unit] for number, unit in parts)
     raise BadInput(f"{text!r} is not a duration; write 90, 90s, 15m, 2h, 01:30:00 or never")
+
+
+def check_sample(seconds: float) -> None:
+    if not _SHORTEST_SAMPLE <= seconds <= _LONGEST_SAMPLE:
+        raise BadInput(f"--sample takes from {_SHORTEST_SAMPLE:g}s to {_LONGEST_SAMPLE / 60:g}m, such as 5s")
 
 
 def format_duration(seconds: float) -> str:
@@ -136,3 +142,11 @@ def count(number: int, noun: str) -> str:
         return f"{number:,} {noun}"
     ending = "es" if noun.endswith("s") else "s"
     return f"{number:,} {noun}{ending}"
+
+
+def format_size(size: float) -> str:
+    """A number of bytes, such as "9.5 GB". Each unit is a thousand of the one before."""
+    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if abs(size) >= 0.9995 * scale:
+            return f"{size / scale:.{1 if abs(size) < 99.95 * scale else 0}f} {unit}"
+    return f"{size:.0f} B"

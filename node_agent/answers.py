@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from ..common.errors import RaydbgError
 from ..protocol import fold
+from ..protocol.features.memory import WATCH
 from ..protocol.features.stuck.samples import SAMPLE
 from ..protocol.fold import Outcome
 from ..protocol.ls_entry import Entry
@@ -16,18 +17,22 @@ from ..protocol.messages import Call, Group
 from ..protocol.node_agent import NodeRequest, Way
 from ..protocol.operations import GRACE, STACKS
 from ..worker_hook.core.inspection import kernel
+from ..worker_hook.features.memory import limits, usage
 from . import outside, waking
 from .processes import Process
 
 _MOST_AT_ONCE = 256
 _WAKING_SECONDS = 2.5  # Past this, a process whose stacks are wanted is read from outside.
+_BYTES_TO_WAKE = 30_000_000  # What loading the hook and a walk add to a process, at most.
 _READS = threading.Semaphore(2 * (os.cpu_count() or 1))  # The job needs the node's cores too.
 
 
 def gather(request: NodeRequest, asked: list[tuple[Process, Entry]]) -> list[Group]:
     def ask_one(process: Process, entry: Entry) -> Group:
         try:
-            outcome = _ask(process, request)
+            outcome = (
+                _watch_memory(process, request, len(asked)) if request.op == WATCH.name else _ask(process, request)
+            )
         except RaydbgError as error:
             outcome = fold.failure(str(error), error.code)
         return fold.answer([entry], outcome)
@@ -60,6 +65,24 @@ def _ask(process: Process, request: NodeRequest) -> Outcome:
         with contextlib.suppress(RaydbgError):  # Only the process itself can list its coroutines.
             return _wake(process, call)
     return Outcome(answer)
+
+
+def _watch_memory(process: Process, request: NodeRequest, processes_asked: int) -> Outcome:
+    """From inside if the variables are wanted, and there is room to load the hook. The figures need only /proc."""
+    options = WATCH.read_argument(request.argument)
+    why_not = ""
+    has_hook = process.waiting_threads() or process.has_our_handler()
+    if process.id in options.walked and has_hook and request.way is Way.ANY:
+        if limits.has_room(process.pid, _BYTES_TO_WAKE, processes_asked):
+            try:
+                return _wake(process, Call(op=request.op, argument=request.argument, deadline=request.deadline))
+            except RaydbgError as error:
+                why_not = str(error)
+        else:
+            why_not = "the job is so near its limit that looking could end it"
+    report = usage.watch(process.pid, options.seconds)
+    report.notes += [f"Its variables were not read: {why_not}."] if why_not else []
+    return Outcome(WATCH.write_result(report))
 
 
 def _has_event_loop(stacks_json: str) -> bool:

@@ -124,6 +124,7 @@ class State:
     packages: dict[str, str] = field(default_factory=dict)
     default_dtype: str = ""  # torch's, if the job had imported it.
     finding: str = ""  # What the NaN check has said.
+    explanation: str = ""  # For an out-of-memory error, the table of what held the memory.
     values: Optional[int] = None  # The index in `scopes` of the values that the prompt offers as `$name`.
 
 

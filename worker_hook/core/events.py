@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 from ..runtime import guard, registry
 
 if TYPE_CHECKING:
+    from types import FrameType
+
     from ...protocol.ls_entry import Entry
     from .tracing.stop import Stop
 
@@ -34,6 +36,16 @@ def pause_unattended(entry: Entry, stop: Stop, seconds: float) -> None:
 def hang_reported() -> None:
     """Announce, on a background thread, that this rank has logged a collective that does not end."""
     _emit("hang_reported")
+
+
+def explanation_of(error: BaseException, stack: list[FrameType]) -> str:
+    """What the features can add to the snapshot of this error, such as a table of memory."""
+    texts = []
+    for feature in registry.features.values():
+        if feature.explains_errors:
+            with guard.Contained("cannot add all that is known to the snapshot"):
+                texts.append(registry.load(feature.explains_errors)(error, stack))
+    return "\n".join(filter(None, texts))
 
 
 def _emit(event: str, *arguments: object) -> None:

@@ -16,6 +16,8 @@ class Feature:
     - `operations` is a module. Its `HANDLERS` answer the operations whose names start with the feature's and a dot.
     - `events` maps each event of `core/events.py` to its listener. `on_fault` starts the warning if a listener fails.
     - `armed_kind` is a subclass of `ArmedKind`, for a feature that stays armed for a whole job.
+    - `commands` has the function that gives the output of each of its prompt's commands, from the thread's frames.
+    - `explains_errors` is a function that gives a text for a snapshot, or "", from an error and its frames.
     - `sessions` has the function that opens a session, for each mode of `attach`.
     """
 
@@ -26,12 +28,16 @@ class Feature:
         events: dict[str, str] | None = None,
         on_fault: str = "a feature failed",
         armed_kind: str = "",
+        commands: dict[str, str] | None = None,
+        explains_errors: str = "",
         sessions: dict[str, str] | None = None,
     ) -> None:
         self.operations = operations
         self.events = events or {}
         self.on_fault = on_fault
         self.armed_kind = armed_kind
+        self.commands = commands or {}
+        self.explains_errors = explains_errors
         self.sessions = sessions or {}
 
 

@@ -14,6 +14,11 @@ features["editor"] = Feature(
 )
 features["breakpoints"] = Feature(armed_kind="features.breakpoints.armed_breakpoints:ArmedBreakpoints")
 features["diff"] = Feature(operations="features.diff.answers")
+features["memory"] = Feature(
+    operations="features.memory.answers",
+    commands={"memory": "features.memory.answers:table"},
+    explains_errors="features.memory.at_error:explain",
+)
 features["nan"] = Feature(armed_kind="features.nan.armed_checks:ArmedChecks")
 features["snapshots"] = Feature(
     operations="features.snapshots.answers",

@@ -84,6 +84,15 @@ def _program(members: list[Entry]) -> str:
     return Counter(named[0] or named[1] or [members[0].name]).most_common(1)[0][0]
 
 
+def whole_jobs(process_list: ProcessList, chosen: list[Entry]) -> dict[str, list[Entry]]:
+    """Every process of the job that these belong to. Raises RaydbgError if it is not clear which job is meant."""
+    if (error := only_one(process_list.selector, chosen, "look at")) is not None:
+        raise error
+    meant = {entry.id for entry in chosen}
+    found = by_job(process_list.entries)
+    return {name: members for name, members in found.items() if any(entry.id in meant for entry in members)}
+
+
 def only_one(selector: Selector, entries: list[Entry], verb: str) -> RaydbgError | None:
     """The error to raise if these are of several jobs, and the selector does not say that it means them all."""
     found = by_job(entries)

@@ -24,6 +24,7 @@ _KEPT_CHARS = 10 * limits.OUTPUT_CHARS
 _CUT = f"\n[Output is cut at {limits.OUTPUT_CHARS:,} characters. `more` shows the next part.]\n"
 _DIFFERENT_HERE = {
     "info": ("[EXPR]", "Summarise arrays, tensors and containers of them; alone, say what the job ran on"),
+    "memory": ("", "Show what held the memory, in the snapshot of an out-of-memory error"),
     "tasks": ("", "List the threads of the snapshot"),
     "switch": ("THREAD", "Move to another thread, by its number or its name"),
     "detach": ("", "Leave"),
@@ -74,8 +75,8 @@ class SnapshotSession:
         self._say(about.headline(contents), "label")
         if self._error is not None:
             self._say(contents.traceback(view.stack, self._error).rstrip("\n"), "traceback")
-        if contents.state.finding:
-            self._say(contents.state.finding)
+        for text in filter(None, (contents.state.finding, contents.state.explanation)):
+            self._say(text)
         lines = contents.lines_of(view.frame.source) if self._interactive else []
         self._say(view.place(with_line=not lines), "stack")
         if lines:
@@ -189,6 +190,14 @@ class SnapshotSession:
             self._say(self._evaluate(argument, lambda value, values: Summary(values).describe(value)))
         else:
             self._say(about.in_full(self._contents))
+
+    def _do_memory(self, argument: str) -> None:
+        if not self._contents.state.explanation:
+            hint = (
+                "; `p memory` prints the variable" if "memory" in self._contents.saved_names(self._view.frame) else ""
+            )
+            raise RaydbgError(f"Only the snapshot of an out-of-memory error has a table of memory{hint}")
+        self._say(self._contents.state.explanation)
 
     def _do_args(self, argument: str) -> None:
         saved = self._contents.scope(self._view.frame.variables).names

@@ -14,26 +14,23 @@ from ...core.processes import job_list
 from ...core.processes.process_list import ProcessList
 from . import judgement, wording
 from .seen import Seen, Severity
-from .verdict import Diagnosis, Verdict
+from .verdict import Diagnosis, Growth, LookAtMemory, Verdict
 
 _PIDS_NAMED = 8
+_MOST_WALKED = 16
 
 
-def diagnose(process_list: ProcessList, seconds: float, route_words: list[str]) -> Verdict:
+def diagnose(
+    process_list: ProcessList, seconds: float, route_words: list[str], look_at_memory: LookAtMemory
+) -> Verdict:
     """The verdict on the job that the selector picks. All of it is sampled, since a rank is judged beside its peers."""
-    chosen = process_list.chosen()
-    if (error := job_list.only_one(process_list.selector, chosen, "look at")) is not None:
-        raise error
-    meant = {entry.id for entry in chosen}
-    jobs = {
-        name: found
-        for name, found in job_list.by_job(process_list.entries).items()
-        if any(entry.id in meant for entry in found)
-    }
+    jobs = job_list.whole_jobs(process_list, process_list.chosen())
     entries = [entry for members in jobs.values() for entry in members]
     diagnosis, processes = _examine(process_list, entries, seconds)
     if diagnosis.kind == "straggler":  # A rank that has only just stopped looks the same at first.
         diagnosis, processes = _examine(process_list, entries, seconds)
+    if grown := [process.entry for process in processes if process.sample.has_grown]:
+        diagnosis = _with_growth(diagnosis, look_at_memory(entries, grown[:_MOST_WALKED]), processes)
     suspected = set(diagnosis.suspects)
     diagnosis.suspects = [process for process in processes if process in suspected]
     names = ",".join(jobs)
@@ -48,6 +45,18 @@ def diagnose(process_list: ProcessList, seconds: float, route_words: list[str]) 
     command = one_line(shlex.join(["raydbg", *words, *route_words]))
     text = "\n".join(map(one_line, [*lines, f"Next: {command}"]))
     return Verdict(diagnosis.kind, suspects, text, command)
+
+
+def _with_growth(diagnosis: Diagnosis, growth: Growth, processes: list[Seen]) -> Diagnosis:
+    """A hang comes before a limit that is near, since it may well be why something piles up."""
+    at_fault = {entry.process for entry in growth.at_fault}
+    if at_fault and diagnosis.kind in ("healthy", "unknown", "straggler"):
+        suspects = [process for process in processes if process.entry.process in at_fault]
+        return Diagnosis("memory", growth.headline, growth.lead, suspects, "memory {job}")
+    diagnosis.sentences += [" ".join(growth.lead)] if growth.lead else []
+    if growth.lead and diagnosis.kind == "healthy":
+        diagnosis.next = "memory {job} --sample 30s"
+    return diagnosis
 
 
 def _examine(process_list: ProcessList, entries: list[Entry], seconds: float) -> tuple[Diagnosis, list[Seen]]:

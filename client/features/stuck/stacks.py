@@ -5,19 +5,13 @@ from __future__ import annotations
 import dataclasses
 
 from ....common.errors import BadInput
+from ....common.formats import check_sample
 from ....protocol import fold
 from ....protocol.features.stuck.samples import SAMPLE, Sample
 from ....protocol.messages import Group
 from ....protocol.operations import STACKS, StacksOptions
 from ....protocol.stacks import Thread
 from ...core.processes.process_list import ProcessList
-
-_SHORTEST_SAMPLE, _LONGEST_SAMPLE = 0.1, 300.0
-
-
-def check_sample(seconds: float) -> None:
-    if not _SHORTEST_SAMPLE <= seconds <= _LONGEST_SAMPLE:
-        raise BadInput(f"--sample takes from {_SHORTEST_SAMPLE:g}s to {_LONGEST_SAMPLE / 60:g}m, such as 5s")
 
 
 def take(process_list: ProcessList, *, with_locals: bool, native: bool, seconds: float) -> list[Group]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any
+from typing import Any, Callable, Protocol
 
 from ....common.formats import format_duration
 from ....protocol.ls_entry import Entry
@@ -12,7 +12,7 @@ from .seen import Seen
 
 @dataclasses.dataclass
 class Verdict:
-    verdict: str  # collective, deadlock, resources, paused, blocked, straggler, healthy or unknown
+    verdict: str  # collective, deadlock, resources, paused, blocked, straggler, memory, healthy or unknown
     suspects: list[Entry]
     text: str
     next: str = ""  # The command to type, which the text ends with.
@@ -28,6 +28,25 @@ class Diagnosis:
     sentences: list[str]  # The cause comes first, and then the evidence.
     suspects: list[Seen]
     next: str = ""  # A command's words. Without them, the suspects' stacks.
+
+
+class Growth(Protocol):
+    """What `raydbg memory` has found."""
+
+    @property
+    def headline(self) -> str: ...
+
+    @property
+    def lead(self) -> list[str]:
+        """Sentences on the gravest growth. Empty if nothing grows."""
+
+    @property
+    def at_fault(self) -> list[Entry]:
+        """The processes whose growth will soon reach a limit."""
+
+
+# Gets all of a job's processes, and those of them that have grown.
+LookAtMemory = Callable[[list[Entry], list[Entry]], Growth]
 
 
 def unchanged(seconds: float) -> str:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import time
 
 from ....common.text import clip
+from ...core import events
 from ...core.inspection import frames
 from ...cpython import variables
 from ...integrations.torch import dynamo_adapter
@@ -72,6 +73,13 @@ class Describer:
         """Read the exceptions' messages. `text_of` runs the job's `__str__`."""
         self._messages = [str.__getitem__(text_of(error), slice(2 * _LONGEST_MESSAGE)) for error in self._errors]
 
+    def explain_error(self) -> None:
+        """Add what other features know of the error."""
+        if (error := self._subject.error) is not None and self._subject.threads:
+            self.state["explanation"] = events.explanation_of(
+                error, [frame for frame, _ in self._subject.threads[0][1]]
+            )
+
     def read_stacks(self) -> None:
         (name, entries), *others = self._subject.threads + self._subject.running_threads()
         if self._subject.values:
@@ -97,6 +105,7 @@ class Describer:
             secrets.are_in(text)
         redaction.drop_credentials(secrets, state["scopes"], self.values.nodes, self.values.after_the_cut)
         state["finding"] = secrets.masked(self._subject.finding)
+        state["explanation"] = secrets.masked(state.get("explanation", ""))
         for error in state["exceptions"]:
             error["message"] = clip(secrets.masked(error["message"]), _LONGEST_MESSAGE)
         for thread in state["threads"]:

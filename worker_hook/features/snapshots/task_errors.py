@@ -89,7 +89,7 @@ def capture(given: BaseException, on_first: Callable[[bytes], None] | None = Non
         budget.secrets = None
     try:
         budget.secrets = budget.secrets or credentials.Credentials()
-        captured = _read(error, frames.trimmed(raised_in), budget.secrets, *(_FIRST if is_first else _LATER))
+        captured = _read(error, frames.trimmed(raised_in), budget.secrets, is_first=is_first)
     finally:
         if not is_first:
             budget.credit -= time.thread_time() - began
@@ -111,14 +111,15 @@ def brought_by(error: BaseException) -> bytes | None:
     return None
 
 
-def _read(
-    error: Exception, stack: Entries, secrets: credentials.Credentials, share: float, seconds: float, data_bytes: int
-) -> bytes:
+def _read(error: Exception, stack: Entries, secrets: credentials.Credentials, *, is_first: bool) -> bytes:
+    share, seconds, data_bytes = _FIRST if is_first else _LATER
     subject = Subject([(threads.JobThread.current().name, stack)], error)
     subject.notes.append(_NOTE)
     innermost = next((frame for frame, _ in reversed(stack) if frames.is_users(frame)), stack[-1][0]).f_code
     named = {*innermost.co_names, *innermost.co_varnames, *(text for text in innermost.co_consts if type(text) is str)}
     describer = Describer(subject, named, secrets, share)
+    if is_first:
+        describer.explain_error()
     describer.read_messages(_text_of)
     describer.read_stacks()
     found = describer.values.read_parts(time.thread_time() + seconds, time.thread_time)

@@ -154,6 +154,7 @@ class Contents(NamedTuple):
 def read(subject: Subject, saving: Work) -> Contents:
     secrets = credentials.Credentials()
     describer = Describer(subject, surroundings.words_at(_innermost_places(subject)), secrets)
+    describer.explain_error()
     describer.read_messages(_Messages().text_of)
     # A thread that ran on while we hold its values could find that it cannot close a buffer.
     is_alone = subject.is_ending or not subject.running_threads()

@@ -14,12 +14,13 @@ from typing import Callable, NamedTuple
 
 from ....protocol.features.stuck.samples import Place, Sample, SampledThread
 from ....protocol.stacks import Frame, Thread
-from ...core.inspection import kernel
+from ...core.inspection import kernel, memory_meter
 from . import other_processes
 
 _MOST_THREADS = 64
 _MOST_PLACES = 12
 _MOST_CHANGED = 8
+_MEMORY_READINGS = 12
 _BUSY_SHARE = 0.05  # Of one core. On a crowded node, a thread that computes all the time gets little more.
 _NATIVE_BUSY_SHARE = 0.2  # Ray's and gloo's own threads take some of a core even at rest.
 SHORT_SLEEP_SECONDS = 60.0
@@ -147,6 +148,7 @@ class Sampler:
         self._family = other_processes.Family(pid)
         self._began = time.monotonic()
         self._cpu_before = self._cpu_of_threads()
+        self._has_grown = False
 
     def note_variables(self, sightings: list[Sighting]) -> None:
         """Take in the variables of a look that does not count towards the threads' places."""
@@ -161,8 +163,10 @@ class Sampler:
         end = time.monotonic() + seconds
         seen: dict[int, _Tally] = {}
         taken = 0
+        meter = memory_meter.Meter(self._pid, seconds, _MEMORY_READINGS)
         while True:
             found = look()
+            meter.read(is_last=time.monotonic() >= end)
             users_first = sorted(found, key=lambda sighting: all(frame.library for frame in sighting.thread.frames))
             kept = {sighting.ident for sighting in users_first[:_MOST_THREADS]}
             for sighting in found:
@@ -172,6 +176,7 @@ class Sampler:
             taken += 1
             left = end - time.monotonic()
             if left <= 0 and taken > 1:
+                self._has_grown = meter.sees_growth()
                 self.threads = {ident: tally.result(taken) for ident, tally in seen.items()}
                 return
             # Uneven gaps, so that the looks do not fall in step with a loop of the job's.
@@ -179,7 +184,7 @@ class Sampler:
 
     def result(self, *, from_inside: bool) -> Sample:
         """The threads, with all that the kernel says of the process and of those around it."""
-        sample = Sample(list(self.threads.values()), from_inside)
+        sample = Sample(list(self.threads.values()), from_inside, has_grown=self._has_grown)
         peers = [pid for thread in sample.threads for pid in thread.peers]
         sample.programs, sample.deaths = self._family.describe(peers)
         in_python = {tally.native_id for tally in self._tallies.values()} | {_thread.get_native_id()}

@@ -14,6 +14,7 @@ from ...core.pausing.pause import Pause
 from ...core.tracing.step_plan import StepKind, StepPlan
 from ...core.tracing.stop import Cause, Stop
 from ...cpython import code_objects
+from ...runtime import registry
 from . import completion
 from .breakpoint_commands import BreakpointCommands
 from .embedded_pdb import format_traceback
@@ -174,7 +175,14 @@ class Debugger(InspectingCommands, StackCommands, BreakpointCommands):
             if self.front.interactive and word in self.curframe_locals and word not in self._hinted:
                 self._hinted.add(word)
                 self.note(f"`{word}` is the command {spec.name}; `p {word}` prints the variable.")
-            getattr(self, f"do_{spec.name}")(argument)
+            self._run_command(spec.name, argument)
+
+    def _run_command(self, name: str, argument: str) -> None:
+        for feature in registry.features.values():
+            if name in feature.commands:
+                self.message(registry.load(feature.commands[name])([frame for frame, _ in self.stack]))
+                return
+        getattr(self, f"do_{name}")(argument)
 
     def do_next(self, arg: str) -> None:
         self._plan = StepPlan(StepKind.NEXT, self.frame)

@@ -6,7 +6,7 @@ import os
 import sys
 
 from ... import CAPTURE
-from ...runtime import guard
+from ...runtime import guard, job
 from ...runtime.fork import PerProcess
 from ...runtime.patching import Patch, WrappedCall
 from . import libraries_adapter
@@ -314,3 +314,23 @@ def event_loop_threads() -> list[int]:
     from ...runtime import threads
 
     return [thread.ident for thread, _ in threads.of_the_job() if thread.name.startswith("AsyncIO Thread")]
+
+
+def is_object_ref(kind: type) -> bool:
+    return kind is job.peek("ray", "ObjectRef")
+
+
+def object_sizes(refs: list[Any]) -> dict[Any, int]:
+    """The sizes of those that are in a node's object store, as far as this process knows. It asks nobody."""
+    if (worker := _worker()) is None:
+        return {}
+    found = worker.core_worker.get_local_object_locations(refs)
+    return {ref: facts["object_size"] or 0 for ref, facts in found.items() if facts["node_ids"]}
+
+
+def task_functions() -> list[Any]:
+    """The functions that this worker has loaded to run tasks."""
+    if (worker := _worker()) is None:
+        return []
+    loaded = list(worker.function_actor_manager._function_execution_info.values())
+    return [getattr(info, "function", None) for info in loaded]

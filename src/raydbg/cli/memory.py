@@ -1,0 +1,34 @@
+"""`raydbg memory`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from .options import Duration, deadline_option, print_json, selector_argument, with_client
+
+if TYPE_CHECKING:
+    from ..client.api import Client
+
+
+@click.command("memory")
+@selector_argument(required=False)
+@click.option("--json", "as_json", is_flag=True, help="Print every process's figures as JSON.")
+@click.option("--sample", type=Duration(), default="5s", show_default=True, help="Watch the job for this long.")
+@deadline_option("5s")
+@with_client
+def memory(client: Client, selector: str | None, as_json: bool, sample: float, deadline: float) -> None:
+    """Say which variable holds the memory, and what grows.
+
+    The job runs on. Without the hook, this shows each process's memory, growth and limit.
+
+    \b
+    Example:
+      raydbg memory job=4711 --sample 30s
+    """
+    found = client.memory(selector, sample=sample, deadline=deadline)
+    if as_json:
+        print_json(found.to_json())
+    else:
+        print(found.text)

@@ -1,0 +1,124 @@
+"""The limits that a process's memory is under, and how much of each is in use."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+from ....common.memory import report
+from ....common.memory.report import Limit
+from ...core.inspection.memory_meter import sizes_in
+
+# For each version of cgroups: the files of the limit and of the usage, and how memory.stat starts its totals.
+_CGROUP_FILES = {
+    "cgroup": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
+    "cgroup2": ("memory.max", "memory.current", ""),
+}
+_SLURMS_CGROUP = re.compile(r"/(slurm[^/]*|[^/]*slurmstepd\.scope)/")
+_RAYS_THRESHOLD = re.compile(r"usage threshold at (\d+) bytes")
+_RAYS_DEFAULT_SHARE = 0.95
+_LOG_CHARS = 50_000  # The raylet names its threshold as it starts.
+
+
+def of_process(pid: int, proc: Path = Path("/proc")) -> list[Limit]:
+    own = proc / str(pid)
+    variables = dict(item.partition("=")[::2] for item in _read(own / "environ").split("\0"))
+    memory = sizes_in(_read(proc / "meminfo"))
+    node = Limit(report.NODE, memory["MemTotal"], memory["MemTotal"] - memory.get("MemAvailable", memory["MemFree"]))
+    cgroups = [limit for limit in _cgroups(own, proc) if limit.bytes < node.bytes]
+    # Of equal limits the outermost counts, since more processes share it.
+    lowest = min(reversed(cgroups), key=lambda limit: limit.bytes, default=None)
+    container = next((limit for limit in cgroups if limit.name == "/"), node)
+    found = [
+        lowest,
+        None if any(limit.kind == report.SLURM for limit in cgroups) else _slurms_request(variables),
+        _rays_threshold(variables, proc, container),
+        _address_space(own),
+        node,
+    ]
+    return [limit for limit in found if limit is not None]
+
+
+def has_room(pid: int, size: int, processes: int) -> bool:
+    """Whether the process can take `size` more bytes, while as many `processes` beside it do the same."""
+    return all(
+        limit.bytes - limit.used > size * (1 if limit.kind == report.ULIMIT else processes)
+        for limit in of_process(pid)
+        if limit.used is not None
+    )
+
+
+def _cgroups(own: Path, proc: Path) -> Iterator[Limit]:
+    """The limits from the process's own cgroup up. A Slurm task, say, has none, but lies below its step and job."""
+    paths = {}
+    for line in _read(own / "cgroup").splitlines():
+        _, controllers, path = line.split(":", 2)
+        if not controllers or "memory" in controllers.split(","):
+            paths["cgroup" if controllers else "cgroup2"] = PurePosixPath(path)
+    version = "cgroup" if "cgroup" in paths else "cgroup2"
+    for line in _read(proc / "self/mountinfo").splitlines():
+        mount, _, file_system = line.partition(" - ")
+        kind, *_, options = file_system.split()
+        if kind != version or version not in paths or (kind == "cgroup" and "memory" not in options.split(",")):
+            continue
+        root, folder = mount.split()[3:5]  # A container has only its own part of the tree.
+        if paths[version].is_relative_to(root):
+            inside = paths[version].relative_to(root)
+            for level in (inside, *inside.parents):
+                yield from _limit_in(Path(folder, level), str("/" / level), version)
+            return
+
+
+def _limit_in(folder: Path, name: str, version: str) -> Iterator[Limit]:
+    limit_file, usage_file, prefix = _CGROUP_FILES[version]
+    limit, usage = _read(folder / limit_file).strip(), _read(folder / usage_file).strip()
+    if limit.isdecimal() and usage.isdecimal():
+        counts = dict(line.partition(" ")[::2] for line in _read(folder / "memory.stat").splitlines())
+        cache = sum(int(counts.get(f"{prefix}{kind}_file", 0)) for kind in ("active", "inactive"))
+        kind = report.SLURM if _SLURMS_CGROUP.search(name) else report.CGROUP
+        yield Limit(kind, int(limit), max(0, int(usage) - cache), name)  # The kernel drops its cache before it kills.
+
+
+def _slurms_request(variables: dict[str, str]) -> Limit | None:
+    numbers = {name: int(value) for name, value in variables.items() if name.startswith("SLURM_") and value.isdecimal()}
+    megabytes = (
+        numbers.get("SLURM_MEM_PER_NODE")
+        or numbers.get("SLURM_MEM_PER_CPU", 0) * numbers.get("SLURM_CPUS_ON_NODE", 0)
+        or numbers.get("SLURM_MEM_PER_GPU", 0) * numbers.get("SLURM_GPUS_ON_NODE", 0)
+    )
+    return Limit(report.SLURM_REQUEST, megabytes << 20, None, variables.get("SLURM_JOB_ID", "")) if megabytes else None
+
+
+def _rays_threshold(variables: dict[str, str], proc: Path, node: Limit) -> Limit | None:
+    """Where Ray's monitor starts to kill the node's workers. Only the raylet's log shows every way to set that."""
+    raylet = variables.get("RAY_RAYLET_PID", "")
+    if not raylet.isdecimal() or variables.get("RAY_memory_monitor_refresh_ms") == "0":
+        return None
+    options = dict(word.partition("=")[::2] for word in _read(proc / raylet / "cmdline").split("\0"))
+    log = _read(Path(options["--log_dir"], "raylet.out"), _LOG_CHARS) if "--log_dir" in options else ""
+    if logged := _RAYS_THRESHOLD.search(log):
+        return Limit(report.RAY, int(logged[1]), node.used)
+    if "MemoryMonitor disabled" in log:
+        return None
+    try:
+        share = float(variables.get("RAY_memory_usage_threshold", _RAYS_DEFAULT_SHARE))
+    except ValueError:
+        share = _RAYS_DEFAULT_SHARE
+    return Limit(report.RAY, int(share * node.bytes), node.used)
+
+
+def _address_space(own: Path) -> Limit | None:
+    """`ulimit -v`, at which Python raises MemoryError."""
+    found = re.search(r"^Max address space +(\d+)", _read(own / "limits"), re.MULTILINE)
+    used = sizes_in(_read(own / "status")).get("VmSize", 0)
+    return Limit(report.ULIMIT, int(found[1]), used, own.name) if found else None
+
+
+def _read(file: os.PathLike[str], most: int = -1) -> str:
+    try:
+        with open(file, encoding="utf-8", errors="replace") as opened:
+            return opened.read(most)
+    except OSError:
+        return ""

@@ -1,0 +1,68 @@
+"""Puts a process's figures and the walks of its variables together into one report."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Sequence
+from types import FrameType
+
+from ....common.memory.report import HOST, Report
+from ...core.inspection import memory_meter
+from . import holders, usage
+from .graphs import Graphs
+from .sampling import Plan
+from .scopes import Scopes
+from .tree import Named
+from .walk import Walk
+
+# Looking at an object writes to it. In a forked child, that copies a page of the parent's.
+_MOST_OBJECTS, _MOST_OBJECTS_IF_FORKED = 60_000, 15_000
+_LONGEST_WALK = 1.5  # Seconds.
+_MOMENT = 0.1  # Seconds. That is enough to tell whether a GPU's figures can be read.
+_CUT = "The variables lead to more objects than one walk takes, so some are not accounted for."
+_LACKS_GRADIENTS = "A backward pass was under way, so gradients are not accounted for."
+
+
+class _Walks:
+    def __init__(self, stopped: Sequence[FrameType] = ()) -> None:
+        self._scopes, self._plan, self._graphs = Scopes(stopped), Plan(), Graphs()
+        self._most_objects = _MOST_OBJECTS_IF_FORKED if memory_meter.is_forked(os.getpid()) else _MOST_OBJECTS
+        self._trees: list[Named] = []
+        self._times: list[float] = []
+        self._notes: list[str] = []
+
+    def add(self) -> None:
+        self._times.append(time.monotonic())
+        walk = Walk(self._scopes, self._plan, self._most_objects)
+        walk.run(time.monotonic() + _LONGEST_WALK)
+        self._graphs.add_to(walk)
+        self._trees.append(walk.finish())
+        self._notes = [note for note, is_so in ((_CUT, walk.is_cut), (_LACKS_GRADIENTS, walk.lacks_gradients)) if is_so]
+
+    def fill_in(self, report: Report) -> Report:
+        growth = {
+            HOST: report.growth.per_second,
+            **{device.name: device.growth.per_second for device in report.devices},
+        }
+        report.holders = holders.of(self._trees, self._times[-1] - self._times[0], growth)
+        report.notes += self._notes
+        return report
+
+
+def over_time(seconds: float) -> Report:
+    """Walk at the start, in the middle and at the end. What the first walk allocates is not taken for growth."""
+    end = time.monotonic() + seconds
+    walks = _Walks()
+    walks.add()
+    report = usage.watch(os.getpid(), max(end - time.monotonic(), seconds / 2), halfway=walks.add)
+    walks.add()
+    return walks.fill_in(report)
+
+
+def at_once(stopped: Sequence[FrameType]) -> Report:
+    """For the thread of these frames, which waits meanwhile. It has no growth."""
+    report = usage.watch(os.getpid(), _MOMENT)
+    walks = _Walks(stopped)
+    walks.add()
+    return walks.fill_in(report)
