@@ -121,6 +121,6 @@ def _cells(row: Holder) -> list[str]:
         what.append(f"and {format_size(row.unwritten)} not yet written")
     if row.function:
         what.append(f"in {row.function}")
-    size = ("~" if row.is_estimate else "") + format_size(row.bytes)
+    size = ("~" if row.is_estimate and row.bytes > 0 else "") + format_size(row.bytes)
     growth = f"+{causes.rate(row.growth_per_second)}" if row.growth_per_second else ""
     return [size, growth, one_line(row.path), one_line(", ".join(filter(None, what)))]

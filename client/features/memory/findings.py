@@ -25,6 +25,7 @@ _NO_VARIABLE = (
     "No variable of yours accounts for that. A library's own globals, C code or the allocator may hold it, "
     "or a step may take longer than the sample."
 )
+_PROCESS_STEADY = "The process as a whole showed no steady growth, so this may use memory that was freed before."
 _COPYING = (
     "Reading a Python object changes its reference count, so each worker copies the page that it is on. "
     "Keep such data in a numpy array, an Arrow table or a tensor."
@@ -102,8 +103,8 @@ def judge(processes: list[Measured], seconds: float) -> Outlook:
     return Outlook(processes, list(alike.values()), seconds)
 
 
-def _gravity(finding: Finding) -> tuple[bool, bool, float]:
-    return not finding.is_near, finding.may_stop, -finding.rate
+def _gravity(finding: Finding) -> tuple[bool, bool, bool, float]:
+    return not finding.is_near, finding.may_stop, finding.holder is None, -finding.rate
 
 
 def _of_process(process: Measured, seconds: float) -> Iterator[Finding]:
@@ -114,6 +115,11 @@ def _of_process(process: Measured, seconds: float) -> Iterator[Finding]:
     # Writing to Ray's object store makes its pages this process's too.
     if found.growth.steady_rate > 2 * (in_store.growth_per_second if in_store else 0):
         yield _with_limit(_of_host(process))
+    elif (on_host := _fastest(process, HOST, LEAST_RISE / seconds)) is not None:
+        finding = _of_holder(process, on_host, process.room)
+        finding.reason = f"{finding.reason} {_PROCESS_STEADY}".lstrip()
+        finding.may_stop = not causes.mistake_in(on_host)
+        yield finding
     if found.copying.is_steady:
         yield _with_limit(_of_copying(process))
     for device in found.devices:
@@ -168,9 +174,8 @@ def _of_copying(process: Measured) -> Finding:
     holder = max(process.report.holders or (), key=lambda holder: holder.objects, default=None)
     if holder is not None and holder.objects >= _MANY_OBJECTS:
         finding.holder = holder
-        finding.fact += (
-            f", and `{holder.path}` has about {holder.objects:,} Python objects in {format_size(holder.bytes)}"
-        )
+        objects = f"about {round(holder.objects, -4):,} Python objects"
+        finding.fact += f", and `{holder.path}` has {objects} in {format_size(holder.bytes)}"
     return finding
 
 

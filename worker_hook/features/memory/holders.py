@@ -73,7 +73,7 @@ class _Picker:
         return size >= max(_LEAST_BYTES, least_share * (whole.counts[self._place] + whole.counts[tree.UNWRITTEN]))
 
     def _growth(self, series: Series) -> float:
-        """Bytes a second, if it rose from each walk to the next, and that is no accident of a sample or a step."""
+        """Bytes a second, if it rose through the walks, and that is no accident of a sample or a step."""
         rise = series[-1][self._place] - series[0][self._place]
         if rise < _LEAST_RISE or not _rises(series, self._place):
             return 0.0
@@ -101,4 +101,6 @@ class _Picker:
 
 
 def _rises(series: Series, name: str) -> bool:
-    return len(series) > 1 and all(earlier[name] < later[name] for earlier, later in zip(series, series[1:]))
+    """Whether it never fell, and rose in both halves."""
+    values = [counts[name] for counts in series]
+    return values == sorted(values) and values[0] < values[len(values) // 2] < values[-1]

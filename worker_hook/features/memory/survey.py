@@ -19,6 +19,9 @@ from .walk import Walk
 # Looking at an object writes to it. In a forked child, that copies a page of the parent's.
 _MOST_OBJECTS, _MOST_OBJECTS_IF_FORKED = 60_000, 15_000
 _LONGEST_WALK = 1.5  # Seconds.
+# When to walk, as shares of the sample. More walks tell a leak from what a step gathers and drops, if they are quick.
+_ONCE, _OFTEN = (0.5,), (0.13, 0.34, 0.5, 0.61, 0.83)
+_QUICK_SHARE = 0.03
 _MOMENT = 0.1  # Seconds. That is enough to tell whether a GPU's figures can be read.
 _CUT = "The variables lead to more objects than one walk takes, so some are not accounted for."
 _LACKS_GRADIENTS = "A backward pass was under way, so gradients are not accounted for."
@@ -51,11 +54,13 @@ class _Walks:
 
 
 def over_time(seconds: float) -> Report:
-    """Walk at the start, in the middle and at the end. What the first walk allocates is not taken for growth."""
-    end = time.monotonic() + seconds
+    """Walk at the start, in between and at the end. What the first walk allocates is not taken for growth."""
+    began = time.monotonic()
     walks = _Walks()
     walks.add()
-    report = usage.watch(os.getpid(), max(end - time.monotonic(), seconds / 2), halfway=walks.add)
+    spent = time.monotonic() - began
+    between = _OFTEN if spent < _QUICK_SHARE * seconds else _ONCE
+    report = usage.watch(os.getpid(), max(seconds - spent, seconds / 2), walks.add, between)
     walks.add()
     return walks.fill_in(report)
 

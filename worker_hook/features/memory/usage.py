@@ -8,6 +8,7 @@ import os
 import re
 import time
 from collections import Counter
+from collections.abc import Sequence
 from typing import Callable
 
 from ....common.errors import ErrorCode, RaydbgError
@@ -20,19 +21,21 @@ from . import limits
 
 _READINGS = 60
 _LONGEST_SLEEP = 0.05  # A process that exits waits for this thread.
+_LEAST_LAST_SHARE = 0.1  # Of the time, for readings after the last call of `meanwhile`.
 _MOST_FILES = 20_000
 _NEW_SECONDS = 2.0  # Beyond the sample.
 _DEVICES_UNREAD = "The GPU's figures were not read: a thread stayed in one call, and may hold the allocator's lock."
 _VARYING = re.compile(r"[0-9a-f-]*[0-9][0-9a-f-]*$|\b[0-9a-f-]{8,}|[0-9]+|(?<=^psm_).*")
 
 
-def watch(pid: int, seconds: float, halfway: Callable[[], None] = lambda: None) -> Report:
-    """Watch the process for `seconds`. Raises RaydbgError."""
+def watch(pid: int, seconds: float, meanwhile: Callable[[], None] = lambda: None, at: Sequence[float] = ()) -> Report:
+    """Watch the process for `seconds`, and call `meanwhile` at these shares of that time. Raises RaydbgError."""
     meter = memory_meter.Meter(pid, seconds, _READINGS)
     began = time.monotonic()
-    _read_until(meter, began + seconds / 2)
-    halfway()
-    _read_until(meter, max(began + seconds, time.monotonic() + seconds / 4))
+    for share in at:
+        _read_until(meter, began + share * seconds)
+        meanwhile()
+    _read_until(meter, max(began + seconds, time.monotonic() + _LEAST_LAST_SHARE * seconds))
     meter.read(is_last=True)
     pages = memory_meter.pages_of(pid)
     if "Pss" not in pages:

@@ -13,7 +13,7 @@ import sys
 import time
 from functools import partial
 from types import TracebackType
-from typing import Any
+from typing import Any, Union
 
 from ....common.errors import ErrorCode, RaydbgError
 from ....common.memory.report import HOST, OBJECT_STORE
@@ -43,14 +43,17 @@ _LEAST_SHARE_OF_ATTRIBUTE = 0.05
 # What reading an object can raise if it changes meanwhile, or is half built.
 UNREADABLE = (AttributeError, LookupError, RuntimeError, TypeError, ValueError)
 
+# Finds a child again in its parent: the step to it, or else its class's id and its number among those of that class.
+Key = Union[str, tuple[int, int]]
+
 
 class Visit:
     """The way to one value."""
 
     __slots__ = ("depth", "distance", "has_path", "in_traceback", "key", "named", "parent", "parts", "weight")
 
-    def __init__(self, parent: Visit | Scope, key: str | int, named: Named, weight: float, distance: int) -> None:
-        self.parent, self.key = parent, key  # The key is the step from the parent, or the place among its children.
+    def __init__(self, parent: Visit | Scope, key: Key, named: Named, weight: float, distance: int) -> None:
+        self.parent, self.key = parent, key
         self.named, self.has_path = named, False  # Its own entry in the tree, or else that of what holds it.
         self.weight, self.distance = weight, distance
         self.depth: int = parent.depth + 1 if isinstance(parent, Visit) else 0
@@ -71,7 +74,7 @@ class Walk:
         self._queued = self._looked_at = 0
         self._waited = 0.0
         # Only these two refer to the job's values, and only during a turn.
-        self._children: dict[Visit, dict[str | int, object]] = {}
+        self._children: dict[Visit, dict[Key, object]] = {}
         self._object_refs: list[tuple[Visit, Any]] = []
 
     def run(self, deadline: float) -> None:
@@ -117,7 +120,7 @@ class Walk:
         parent = visit.parent
         assert isinstance(parent, Visit)
         if parent not in self._children:
-            self._remember(parent, self._list(parent)[1].children)
+            self._children[parent] = _by_key(self._list(parent)[1].children)
         return self._children[parent][visit.key]
 
     def measure(self, buffer: Buffer) -> dict[str, int]:
@@ -162,20 +165,18 @@ class Walk:
             visit.parts = self._plan.parts(identity, length, most if visit.weight == 1 else _NESTED_PICKS)
         return visit.parts
 
-    def _remember(self, visit: Visit, children: list[Child]) -> None:
-        self._children[visit] = {step or place: value for place, (step, value, _) in enumerate(children)}
-
     def _visit(self, visit: Visit) -> None:
         value, listing = self._list(visit)
         if isinstance(visit.parent, Visit):
             self._count_own(visit, value, listing)
         queued = self._queued
-        for place, child in enumerate(listing.children):
+        children = _by_key(listing.children)
+        for place, (key, child) in enumerate(zip(children, listing.children)):
             if id(child[1]) not in self._seen:
-                self._add_child(visit, child, place, is_member=place < listing.members)
+                self._add_child(visit, child, key, is_member=place < listing.members)
         self._looked_at += len(listing.children)
         if self._queued > queued:
-            self._remember(visit, listing.children)
+            self._children[visit] = children
 
     def _count_own(self, visit: Visit, value: Any, listing: Listing) -> None:
         kind, named = self._lister.kind_of(value), visit.named
@@ -201,7 +202,7 @@ class Walk:
             named.length, named.capacity = listing.length, listing.capacity
             named.least_share = 2.0 if kind.is_opaque else _LEAST_SHARES.get(kind.form, _LEAST_SHARE_OF_ATTRIBUTE)
 
-    def _add_child(self, parent: Visit, child: Child, place: int, *, is_member: bool) -> None:
+    def _add_child(self, parent: Visit, child: Child, key: Key, *, is_member: bool) -> None:
         step, value, weight = child
         kind = self._lister.kind_of(value)
         weight *= parent.weight
@@ -210,7 +211,7 @@ class Walk:
         is_leaf, size = self._lister.is_leaf(value, kind), 0 if kind.form is Form.CLASS else kind.size_of(value)
         self._seen.add(id(value))
         distance = parent.distance + 1 + (_NAMED_TWICE if step == ".__class__" else 0)
-        visit = Visit(parent, step or place, parent.named, weight, distance)
+        visit = Visit(parent, key, parent.named, weight, distance)
         has_steps = parent.has_path or isinstance(parent.parent, Scope)
         if step is not None and has_steps and (size >= _LEAST_NAMED or not is_leaf):
             function = parent.parent.function if isinstance(parent.parent, Scope) else parent.named.function
@@ -232,6 +233,20 @@ class Walk:
             totals[tree.ESTIMATES] += size
         if visit.in_traceback:
             totals[tree.IN_TRACEBACKS] += size
+
+
+def _by_key(children: list[Child]) -> dict[Key, object]:
+    """A bare position would not do: that of an object's referent shifts when the object gets a `__dict__`."""
+    found: dict[Key, object] = {}
+    numbers: dict[int, int] = {}
+    for step, value, _ in children:
+        if step is None or step in found:
+            kind = id(type(value))
+            numbers[kind] = numbers.get(kind, 0) + 1
+            found[kind, numbers[kind]] = value
+        else:
+            found[step] = value
+    return found
 
 
 def _shared_among(owners: int, weight: float) -> float:

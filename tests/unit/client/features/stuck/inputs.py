@@ -205,10 +205,13 @@ class Answer(NamedTuple):
     text: str
 
 
-def why(processes, *, then=None, route=(), **circumstances):
-    """What `raydbg why` says. `then` has the processes as a second sample would find them."""
+def why(processes, *, then=None, route=(), growth=None, **circumstances):
+    """What `raydbg why` says. `then` has the processes as a second sample would find them.
+
+    `growth` is what a look at their memory would find.
+    """
     process_list = _ProcessList([processes, then or processes], **circumstances)
-    found = diagnosis.diagnose(process_list, 3.0, list(route))
+    found = diagnosis.diagnose(process_list, 3.0, list(route), lambda *_: growth)
     suspects = [entry.name if entry.rank is None else entry.rank for entry in found.suspects]
     return Answer(found.verdict, suspects, found.text)
 
