@@ -53,7 +53,7 @@ fuzz: setup
 	$(BIN)/python -m tests.long.fuzz -max_total_time=$(FUZZ_SECONDS) -max_len=2048
 
 bench: setup
-	$(BIN)/python -c 'import coredumpy, pydumpling' 2>/dev/null || $(BIN)/python -m pip install --quiet coredumpy pydumpling
+	$(BIN)/python -c 'import coredumpy, memray, pydumpling' 2>/dev/null || $(BIN)/python -m pip install --quiet coredumpy memray pydumpling
 	$(BIN)/python -m benchmarks $(PARTS)
 
 lint: setup

@@ -22,6 +22,7 @@ PARTS = (
     "storm",
     "stuck",
     "why",
+    "memory",
     "breakpoints",
     "reach",
     "sites",

@@ -1,9 +1,11 @@
 """The checks that need a GPU. `make gpu` runs them. With TEST_DEVICE=cpu, those that can run there do, on gloo."""
 
 import json
+import re
 
 import pytest
 
+from tests.features.memory.support import memory, row_of
 from tests.support import hangs, snapshots
 from tests.support.models import ON_DEVICE
 from tests.support.world import ROOT, free_port
@@ -85,3 +87,38 @@ while True:
         (ROOT / "tests/data/nccl_flight_record.json").write_text(text)
     verdict, _, said = hangs.why(world, "--sample", "1")
     assert (verdict, "Its collectives end" in said) == ("healthy", True)
+
+
+@needs_cuda
+def test_memory_names_a_leak_on_the_gpu_and_gives_the_allocators_figures(world):
+    leak = """
+model, losses = torch.nn.Linear(1024, 1024, device=DEVICE), []
+print("up")
+for _ in range(1000):
+    losses.append(model(torch.ones(256, 1024, device=DEVICE)).pow(2).mean())
+    time.sleep(0.05)
+"""
+    world.job(PRELUDE + leak, **ON_DEVICE).says("up\n")
+    text, (process,) = memory(world)
+    (device,) = process["devices"]
+    assert ("`losses` holds" in text, "on cuda:0 and grows" in text, "autograd graphs" in text) == (True, True, True)
+    assert device["reserved"] >= device["peak"] >= device["allocated"] > 0
+    assert row_of(device, "model")["bytes"] == pytest.approx(4 * 1024 * 1025, rel=0.01)
+    assert row_of(device, "losses")["growth_per_second"] == pytest.approx(device["growth_per_second"], rel=0.2)
+
+
+@needs_cuda
+def test_memory_does_not_start_cuda(world):
+    source = 'import torch\nweights = torch.ones(1 << 20)\nsay("up")\nwait_for_go()\nsay(torch.cuda.is_initialized())'
+    job = world.job(hangs.write(world, source))
+    hangs.is_up(job)
+    assert memory(world, sample="0.5")[1][0]["devices"] == []
+    hangs.release(world)
+    assert job.finish() == "up\nFalse\n"
+
+
+@needs_cuda
+def test_the_snapshot_of_cudas_out_of_memory_error_names_the_holder(world):
+    crash = "kept = []\nwhile True:\n    kept.append(torch.empty(1 << 30, device=DEVICE))\n"
+    assert "CUDA out of memory" in world.job(PRELUDE + crash, **ON_DEVICE).finish(1)
+    assert re.search(r"cuda:0: .* allocated.*\n.*\n.* GB +kept", world.cli("open"))

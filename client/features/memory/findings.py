@@ -76,7 +76,7 @@ class Outlook:
     def headline(self) -> str:
         """What follows the job's name."""
         if not self.findings:
-            return f"shows no steady growth in {format_duration(self.seconds)}."
+            return f"shows no steady growth in {self.seconds:g}s."
         first = self.findings[0]
         if first.is_near:
             return "is running out of memory."

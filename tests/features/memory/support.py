@@ -7,6 +7,15 @@ import sys
 from tests.support.world import HOOK
 
 ONE_THREAD = {"OMP_NUM_THREADS": "1"}
+# Grows by 10 MB a second, however busy the machine is, and ends by itself.
+LEAK = """
+def leak(kept):
+    began = time.monotonic()
+    say("up")
+    for step in range(6000):
+        kept.append(b"x" * 200_000)
+        time.sleep(max(0, began + step / 50 - time.monotonic()))
+"""
 
 
 def start(world, file, **variables):
