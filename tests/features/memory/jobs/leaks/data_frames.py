@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 HOLDER = "results"
-MUST_SAY = "DataFrame"
+MUST_SAY = r"holds [\d.]+ MB and grows by [\d.]+ MB/s"
 
 results = pd.DataFrame()
 print("ready", flush=True)
