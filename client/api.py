@@ -112,12 +112,23 @@ class Client(BrokerSet):
         return self.call(operations.CONTINUE, operations.ContinueOptions(mute=mute or job_wide), selector)
 
     def eval(
-        self, selector: str, expression: str, *, deadline: float = 10.0, brief: bool = False, running: bool = False
+        self,
+        selector: str,
+        expression: str,
+        *,
+        deadline: float = 10.0,
+        brief: bool = False,
+        running: bool = False,
+        frame: str = "",
+        thread: str = "",
     ) -> list[m.Group]:
         """Evaluate on every matching pause at once. Equal answers come as one group, the largest first.
 
-        With `running`, also in processes that are not paused, without stopping them.
+        With `running`, also in processes that are not paused, without stopping them. `frame` then names the function
+        whose variables are meant, or "<module>" for the globals, and `thread` the thread.
         """
+        if (frame or thread) and not running:
+            raise BadInput("--frame and --thread go with --running; add it")
         if len(expression) > limits.OUTPUT_CHARS:
             raise BadInput(f"an expression has at most {limits.OUTPUT_CHARS:,} characters; import the code instead")
         if not running:
@@ -126,7 +137,7 @@ class Client(BrokerSet):
 
         commands.check_expression(expression)
         with self._reporting_left_out(selector, deadline) as process_list:
-            return commands.evaluate(self, process_list, expression)
+            return commands.evaluate(self, process_list, operations.Expression(expression, frame, thread))
 
     def pause(self, selector: str, *, deadline: float = 10.0) -> list[m.Group]:
         """Stop running processes at their next line of the user's code."""

@@ -60,6 +60,14 @@ class StacksOptions:
     with_locals: bool = False
 
 
+@dataclass
+class Expression:
+    source: str
+    frame: str = ""  # The function whose variables it means, or GLOBALS. Empty for the nearest that has its names.
+    thread: str = ""  # The name of the thread whose frames it means.
+
+
+GLOBALS = "<module>"
 _NOTHING = type(None)
 
 # On a pause. Each result is a text for the user.
@@ -70,7 +78,7 @@ PROBE = Op("probe", _NOTHING, str)  # Frees the pause if the client that holds i
 
 # On any process.
 PAUSE = Op("pause", _NOTHING, str)
-EVAL_RUNNING = Op("eval_running", str, str)
+EVAL_RUNNING = Op("eval_running", Expression, str)
 STACKS = Op("stacks", StacksOptions, list[Thread])
 GRACE = Op("grace", float, str)  # Make torch.distributed wait longer: something is armed within so many seconds.
 

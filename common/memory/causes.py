@@ -18,12 +18,20 @@ def rate(bytes_per_second: float) -> str:
 
 
 def size_of(holder: Holder) -> str:
+    if holder.is_partial:
+        return f"at least {format_size(holder.bytes)}"
     return ("about " if holder.is_estimate else "") + format_size(holder.bytes)
+
+
+def scope_of(holder: Holder) -> str:
+    """Such as "in main". Empty for a global or an actor."""
+    thread = f" of the thread {holder.thread}" if holder.thread else ""
+    return f"in {holder.function}{thread}" if holder.function else ""
 
 
 def statement(holder: Holder) -> str:
     """Such as "`cache` holds 9.5 GB and grows by 25.0 MB/s"."""
-    scope = f" in {holder.function}" if holder.function else ""
+    scope = f" {scope_of(holder)}".rstrip()
     place = {HOST: "", OBJECT_STORE: " in Ray's object store"}.get(holder.place, f" on {holder.place}")
     growth = f" and grows by {rate(holder.growth_per_second)}" if holder.growth_per_second else ""
     return f"`{holder.path}`{scope} holds {size_of(holder)}{place}{growth}"

@@ -62,7 +62,9 @@ class Holder:
     place: str = HOST
     function: str = ""  # Whose variable the path starts with. Empty for a global or an actor.
     what: str = ""  # Such as "list of 1,200".
+    thread: str = ""  # Of that function, unless it is the main one.
     is_estimate: bool = False
+    is_partial: bool = False  # Some of it was not read, so it may be far larger.
     objects: int = 0
     graphs: int = 0  # Tensors that have an autograd graph.
     is_running_sum: bool = False  # A tensor whose graph is a long chain of additions.

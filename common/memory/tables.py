@@ -119,8 +119,11 @@ def _cells(row: Holder) -> list[str]:
         what.append("with its graph" if row.graphs == 1 else f"with {row.graphs:,} graphs")
     if row.unwritten:
         what.append(f"and {format_size(row.unwritten)} not yet written")
-    if row.function:
-        what.append(f"in {row.function}")
-    size = ("~" if row.is_estimate and row.bytes > 0 else "") + format_size(row.bytes)
+    what.append(causes.scope_of(row))
+    size = format_size(row.bytes)
+    if row.is_partial:
+        size = f">{size}"
+    elif row.is_estimate and row.bytes > 0:
+        size = f"~{size}"
     growth = f"+{causes.rate(row.growth_per_second)}" if row.growth_per_second else ""
     return [size, growth, one_line(row.path), one_line(", ".join(filter(None, what)))]

@@ -52,14 +52,16 @@ def check_expression(text: str) -> None:
         raise BadInput("--running takes one expression; to set a variable, stop the process first with: raydbg pause")
 
 
-def evaluate(brokers: BrokerSet, process_list: ProcessList, expression: str) -> list[Group]:
-    """Evaluate in each chosen process. One that is paused answers from where it is paused."""
+def evaluate(brokers: BrokerSet, process_list: ProcessList, expression: operations.Expression) -> list[Group]:
+    """Evaluate in each chosen process. One that is paused answers from there, unless a frame or a thread is named."""
     stopped, running = stopped_and_running(brokers, process_list, "ask")
+    if expression.frame or expression.thread:
+        stopped, running = [], [*running, *{entry.process: entry for entry in stopped}.values()]
     groups = process_list.ask(operations.EVAL_RUNNING, expression, running)
     if stopped:
         ids = [entry.id for entry in stopped]
         together = jobs.ranks_by_job(entry for entry in stopped if entry.is_free)
-        call = operations.EVAL.call(expression, ids=ids, deadline=process_list.deadline, together=together)
+        call = operations.EVAL.call(expression.source, ids=ids, deadline=process_list.deadline, together=together)
         groups += brokers.fan_out(call)
     return fold.fold(groups)
 

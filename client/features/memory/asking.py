@@ -12,6 +12,7 @@ from ....common.text import one_line
 from ....protocol import node_agent
 from ....protocol.features.memory import WATCH, WatchOptions
 from ....protocol.ls_entry import Entry
+from ....protocol.operations import GLOBALS
 from ...core.processes import job_list
 from ...core.processes.process_list import ProcessList
 from . import findings, measured, summary
@@ -45,7 +46,8 @@ def examine(process_list: ProcessList, seconds: float, route_words: list[str]) -
     lines += [f"Left out: {reason}." for reason in (*left_out, *process_list.left_out())]
     if (found := summary.main_holder(outlook)) is not None:
         process, holder = found
-        words = ["eval", _selector_of(process, job), holder.path, "--running", *route_words]
+        scope = ["--frame", holder.function or GLOBALS, *(["--thread", holder.thread] if holder.thread else [])]
+        words = ["eval", _selector_of(process, job), holder.path, "--running", *scope, *route_words]
         lines.append(f"To look at it: {shlex.join(['raydbg', *words])}")
     return Memory("\n".join(map(one_line, lines)), processes)
 

@@ -25,6 +25,7 @@ _NO_VARIABLE = (
     "No variable of yours accounts for that. A library's own globals, C code or the allocator may hold it, "
     "or a step may take longer than the sample."
 )
+_PARTLY_READ = "No variable was seen to grow, but some could be read only in part."
 _PROCESS_STEADY = "The process as a whole showed no steady growth, so this may use memory that was freed before."
 _COPYING = (
     "Reading a Python object changes its reference count, so each worker copies the page that it is on. "
@@ -154,7 +155,8 @@ def _of_host(process: Measured) -> Finding:
         finding.rate = growth
         return finding
     finding = Finding([process], (HOST,), growth, f"memory grows by {rate(growth)}, and is at {format_size(found.pss)}")
-    finding.reason = "" if found.holders is None else _NO_VARIABLE
+    if found.holders is not None:
+        finding.reason = _PARTLY_READ if any(holder.is_partial for holder in found.holders) else _NO_VARIABLE
     if found.growth.is_below_peak:
         finding.reason, finding.may_stop = "It has been higher before, so this may be part of a longer swing.", True
     return finding

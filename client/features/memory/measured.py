@@ -71,7 +71,8 @@ class Measured:
 
 
 def _holder_json(holder: Holder) -> dict[str, Any]:
-    fields = {name: getattr(holder, name) for name in ("path", "bytes", "place", "function", "what", "is_estimate")}
+    names = ("path", "bytes", "place", "function", "thread", "what", "is_estimate", "is_partial")
+    fields = {name: getattr(holder, name) for name in names}
     return {**fields, "growth_per_second": round(holder.growth_per_second)}
 
 

@@ -25,7 +25,7 @@ def lines_of(outlook: Outlook, job: str) -> list[str]:
     groups = _folded(outlook.processes)
     found = [" ".join(finding.sentences()) for finding in outlook.findings[:_MOST_FINDINGS]]
     found = [*(found or _on_largest(outlook.processes)), *_on_odd(groups), *_on_full(outlook.processes)]
-    lines = [f"Job {job} {outlook.headline}", *found, "", *_table(groups)]
+    lines = [f"Job {job} {outlook.headline}", *found, "", *_table(groups, outlook)]
     for process in _worth_a_table(outlook, groups):
         entry = process.entry
         where = (
@@ -41,9 +41,11 @@ def lines_of(outlook: Outlook, job: str) -> list[str]:
 
 
 def main_holder(outlook: Outlook) -> tuple[Measured, Holder] | None:
-    """The holder of the gravest finding, or else the largest."""
+    """The holder of the gravest finding that has one. If nothing grows, the largest."""
+    if not outlook.findings:
+        return _largest(outlook.processes)
     named = [(finding.processes[0], finding.holder) for finding in outlook.findings if finding.holder is not None]
-    return named[0] if named else _largest(outlook.processes)
+    return named[0] if named else None
 
 
 def _largest(processes: Sequence[Measured]) -> tuple[Measured, Holder] | None:
@@ -100,15 +102,16 @@ def _on_full(processes: Sequence[Measured]) -> list[str]:
     return []
 
 
-def _table(groups: list[Group]) -> list[str]:
-    rows = [_row(group) for group in groups[:_MOST_ROWS]]
+def _table(groups: list[Group], outlook: Outlook) -> list[str]:
+    will_stop = all(finding.may_stop for finding in outlook.findings)
+    rows = [_row(group, will_stop=will_stop) for group in groups[:_MOST_ROWS]]
     lines = Table(["PROCESSES", "PSS", "GROWTH", "LIMIT", "IN USE", "TIME LEFT"], rows).lines()
     if more := sum(map(len, groups[_MOST_ROWS:])):
         lines.append(f"and {more:,} more, which --json lists")
     return lines
 
 
-def _row(group: Group) -> list[str]:
+def _row(group: Group, *, will_stop: bool) -> list[str]:
     """Of the process with the least room."""
     process = min(group, key=lambda process: (process.seconds_left is None, process.seconds_left, process.room))
     rate, limit = max(member.rate for member in group), process.limit
@@ -118,7 +121,7 @@ def _row(group: Group) -> list[str]:
         f"+{causes.rate(rate)}" if rate else "-",
         "-" if limit is None else f"{format_size(limit.bytes)}, {tables.name_of(limit)}",
         "-" if limit is None else f"{(limit.used or 0) / max(limit.bytes, 1):.0%}",
-        "-" if process.seconds_left is None else format_duration(process.seconds_left),
+        "-" if process.seconds_left is None or will_stop else format_duration(process.seconds_left),
     ]
 
 

@@ -45,9 +45,22 @@ def resume(client: Client, selector: str, mute: bool, job_wide: bool) -> int:
 @click.argument("expression")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON array, the largest group first.")
 @click.option("--running", is_flag=True, help="Also ask processes that are not paused, without stopping them.")
+@click.option(
+    "--frame", default="", metavar="FUNCTION", help="With --running: use its variables; '<module>' for globals."
+)
+@click.option("--thread", default="", metavar="NAME", help="With --running: use the frames of this thread.")
 @deadline_option("10s")
 @with_client
-def evaluate(client: Client, selector: str, expression: str, as_json: bool, running: bool, deadline: float) -> int:
+def evaluate(
+    client: Client,
+    selector: str,
+    expression: str,
+    as_json: bool,
+    running: bool,
+    frame: str,
+    thread: str,
+    deadline: float,
+) -> int:
     """Evaluate on every matching pause, and fold equal answers.
 
     Errors are answers too: the exit status is 1 only if no pause gave a value.
@@ -61,7 +74,9 @@ def evaluate(client: Client, selector: str, expression: str, as_json: bool, runn
 
     try:
         with contextlib.nullcontext() if running else warning_of_unreached(client):
-            groups = client.eval(selector, expression, deadline=deadline, brief=not as_json, running=running)
+            groups = client.eval(
+                selector, expression, deadline=deadline, brief=not as_json, running=running, frame=frame, thread=thread
+            )
     except RaydbgError as error:
         if not running and error.code in (ErrorCode.NO_BROKER, ErrorCode.NO_MATCH):
             error.args = (f"{error}\nFor a process that is not paused, add --running.",)

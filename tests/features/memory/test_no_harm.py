@@ -98,3 +98,41 @@ def test_a_job_that_ends_during_the_sample_ends_at_once_and_as_it_would(world):
     hangs.is_up(job)
     assert "no process of this job could be measured" in world.error("memory", "--sample", "4m")
     assert job.finish(7) == "up\n"
+
+
+RESIZES = """
+    import collections, numpy as np, pyarrow as pa
+    records = [{"numbers": [n]} for n in range(50_000)]
+    tables = [pa.table({"a": pa.chunked_array([[1]] * 300)}) for _ in range(20)]
+    def main():
+        growing = np.ones(20_000)
+        say("up")
+        while not is_free():
+            for _ in range(50):
+                growing.resize(growing.size + 1)
+                growing.resize(growing.size - 1)
+            time.sleep(0.001)
+        say("through")
+"""
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        "",
+        pytest.param(
+            "import torch; sums = [torch.ones(9, requires_grad=True).sum() for _ in range(99)]", marks=pytest.mark.torch
+        ),
+    ],
+    ids=["plain", "torch"],
+)
+def test_a_job_that_resizes_an_array_in_place_never_finds_it_referenced(world, more):
+    job = world.job(hangs.write(world, RESIZES, f"\n{more}\nmain()"))
+    hangs.is_up(job)
+    _, (process,) = memory(world, sample="1")
+    assert row_of(process, "growing")["function"] == "main"
+    world.cli("why", "--sample", "1")
+    world.cli("stacks", "--locals")
+    assert "None" in world.cli("eval", "all", "time.sleep(0.2)", "--running")
+    hangs.release(world)
+    assert job.finish() == "up\nthrough\n"

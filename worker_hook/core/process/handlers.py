@@ -42,7 +42,7 @@ def _stacks(options: operations.StacksOptions, context: Context) -> list[Thread]
     return stacks.capture(context.stopped_stacks(), with_locals=options.with_locals)
 
 
-def _evaluate_running(expression: str, context: Context) -> str:
+def _evaluate_running(expression: operations.Expression, context: Context) -> str:
     from ..inspection import running
 
     return running.show(expression, context.seconds)

@@ -10,12 +10,11 @@ from typing import NamedTuple
 from ....common.memory.report import HOST
 from ...integrations import buffers_adapter
 from ...integrations.torch import graphs_adapter
-from ...runtime.undisturbed import Undisturbed
 from . import tree
 from .tree import Named
 from .walk import UNREADABLE, Visit, Walk
 
-_UNDISTURBED_SECONDS, _READING_SECONDS = 0.022, 0.018
+_LEAST_SECONDS_FOR_A_GRAPH = 0.012
 _MOST_TURNS = 6
 _MANY, _MEASURED_OF_MANY = 8, 3
 
@@ -63,18 +62,15 @@ class Graphs:
         reader, measured = graphs_adapter.Reader(), {}
         waiting = waiting[::-1]
         for _ in range(_MOST_TURNS):
-            if not waiting or not walk.await_turn():
+            if not waiting:
                 break
-            with Undisturbed(_UNDISTURBED_SECONDS), buffers_adapter.without_torch_function():
-                began = time.monotonic()
-                try:
-                    may_read = not graphs_adapter.is_in_backward()
-                    while may_read and waiting and time.monotonic() < began + _READING_SECONDS / 3:
-                        visit = waiting.pop()
-                        with contextlib.suppress(*UNREADABLE):
-                            measured[visit] = self._measure(walk, reader, visit, began + _READING_SECONDS)
-                finally:
-                    walk.let_go()
+            with walk.turn() as end:
+                if not walk.may_read_graphs:
+                    break
+                while waiting and time.monotonic() < end - _LEAST_SECONDS_FOR_A_GRAPH:
+                    visit = waiting.pop()
+                    with contextlib.suppress(*UNREADABLE):
+                        measured[visit] = self._measure(walk, reader, visit, end)
         return measured
 
     def _measure(self, walk: Walk, reader: graphs_adapter.Reader, visit: Visit, deadline: float) -> Counts:

@@ -87,6 +87,7 @@ class _Picker:
         row = Holder(clip(named.path, _LONGEST_PATH), size, self._growth(series), self._place, named.function)
         row.what = clip(f"the rest of this {named.kind}" if is_split else what, 100)
         row.is_estimate = counts[tree.ESTIMATES] > _ESTIMATED_SHARE * size
+        row.is_partial, row.thread = counts[tree.UNREAD] > 0, clip(named.thread, _LONGEST_PATH)
         row.objects, row.graphs = counts[tree.OBJECTS], counts[tree.GRAPHS]
         row.is_running_sum = counts[tree.RUNNING_SUMS] > 0
         row.in_tracebacks = min(size, counts[tree.IN_TRACEBACKS])

@@ -150,8 +150,6 @@ class Lister:
             _add_array(found, value, choose)
         elif kind.form is Form.TENSOR:
             self._add_tensor(found, value)
-        elif kind.form is Form.ARROW:
-            found.buffers = buffers_adapter.arrow_buffers(value)
         elif kind.form is Form.CLASS:
             classes = filter(self._is_users_class, reversed(_MRO(value)))
             names = {name: member for base in classes for name, member in list(_NAMES(base).items())}

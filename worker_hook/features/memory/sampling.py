@@ -12,6 +12,7 @@ from typing import Any, Callable, NamedTuple
 
 _REACH = 2000  # A dict or a set cannot be indexed, so only so many items from each end are within reach.
 _SCATTER = 2654435761  # Spreads small numbers over 32 bits.
+_GOLDEN_RATIO = 0.6180339887  # Its multiples spread evenly between 0 and 1, whichever of them are taken.
 
 Picked = list[tuple[Any, float]]  # Each item, and how many it stands for.
 
@@ -22,12 +23,16 @@ class Part(NamedTuple):
     start: int
     end: int
     picks: int
+    shift: float | None = None  # From 0 to 1: where in each stretch to pick, for one container among many alike.
 
     def positions(self, span: int) -> Iterator[int]:
         """One position below `span` in each of `picks` equal stretches. Even gaps could fall in step with the items."""
         for number in range(self.picks):
-            low, high = number * span // self.picks, (number + 1) * span // self.picks
-            yield low + (number * number * _SCATTER >> 8) % (high - low)
+            if self.shift is None:
+                low, high = number * span // self.picks, (number + 1) * span // self.picks
+                yield low + (number * number * _SCATTER >> 8) % (high - low)
+            else:
+                yield int((number + self.shift) * span / self.picks)
 
     @property
     def weight(self) -> float:
@@ -38,13 +43,14 @@ class Plan:
     def __init__(self) -> None:
         self._first: dict[int, Part] = {}  # By the container's id.
 
-    def parts(self, identity: int, length: int, most: int) -> list[Part]:
+    def parts(self, identity: int, length: int, most: int, *, is_nested: bool) -> list[Part]:
+        """Nested containers are often records. Each is sampled at other positions, so that no field is missed."""
         first = self._first.get(identity)
         if first is None or length < first.end:
-            first = Part(0, length, min(length, most))
+            first = Part(0, length, min(length, most), len(self._first) * _GOLDEN_RATIO % 1 if is_nested else None)
             if length > most:
                 self._first[identity] = first
-        added = Part(first.end, length, min(length - first.end, most))
+        added = Part(first.end, length, min(length - first.end, most), first.shift)
         return [part for part in (first, added) if part.picks]
 
 

@@ -13,7 +13,7 @@ from ...core.inspection import coroutines, frames, namespaces
 from ...cpython import variables
 from ...runtime import live_frames, threads
 
-_MOST_SCOPES = 400
+_MOST_SCOPES, _MOST_IN_LIBRARIES = 400, 200
 _MOST_NAMES = 2000
 # A value gets the name that is nearest, counting each attribute or item as 1. Outer frames count as nearer than inner
 # ones, since their names last.
@@ -27,6 +27,8 @@ class Scope(NamedTuple):
     distance: int
     function: str = ""
     prefix: str = ""  # Such as "package.module.".
+    thread: str = ""  # Its name, unless it is the main one.
+    is_in_library: bool = False
 
 
 class Scopes:
@@ -51,13 +53,14 @@ class Scopes:
         return {*self._modules_globals, *self._sent, *map(id, in_use), *map(id, self._stopped)}
 
     def current(self) -> list[Scope]:
-        found = [Scope(_actor, 0)]
-        found += self._of_stack(lambda: self._stopped, 0)
-        for thread, _ in threads.of_the_job():
-            found += self._of_stack(partial(_stack_of_thread, thread.ident), 0)
+        """Of two that are equally near, the earlier gives a value its name."""
+        found = list(self._of_stack(lambda: self._stopped, 0))
+        for index, (thread, _) in enumerate(threads.of_the_job()):
+            found += self._of_stack(partial(_stack_of_thread, thread.ident), 0, thread.name if index else "")
         for task in self._tasks:
             found += self._of_stack(partial(_stack_of_task, task), _TO_COROUTINE)
-        del found[_MOST_SCOPES:]
+        in_libraries = [scope for scope in found if scope.is_in_library][:_MOST_IN_LIBRARIES]
+        in_users_code = [scope for scope in found if not scope.is_in_library][:_MOST_SCOPES]
         in_globals = [
             Scope(partial(_named, names), 0) if name == "__main__" else _of_module(name, names)
             for name, names in self._users_modules.items()
@@ -65,19 +68,28 @@ class Scopes:
         in_globals += [
             Scope(partial(_named, names), 0) for key, names in self._sent.items() if key not in self._modules_globals
         ]
-        return [found[0], *in_globals, *found[1:], Scope(_last_error, _FURTHEST, prefix="sys.")]
+        last_error = Scope(_last_error, _FURTHEST, prefix="sys.")
+        return [Scope(_actor, 0), *in_globals, *in_libraries, *in_users_code, last_error]
 
-    def _of_stack(self, read_stack: Callable[[], Sequence[FrameType]], distance: int) -> Iterator[Scope]:
-        distances = itertools.count(distance, _TO_EACH_CALL)
+    def _of_stack(
+        self, read_stack: Callable[[], Sequence[FrameType]], distance: int, thread: str = ""
+    ) -> Iterator[Scope]:
         for depth, frame in enumerate(read_stack()):
-            read = partial(_variables_at, read_stack, depth, frame.f_code)
+            read, function = partial(_variables_at, read_stack, depth, frame.f_code), frames.name_of(frame)
             if frames.is_users(frame):
                 if id(frame.f_globals) not in self._modules_globals:
                     self._sent[id(frame.f_globals)] = frame.f_globals
-                if frame.f_code.co_name != "<module>":
-                    yield Scope(read, min(next(distances), _FURTHEST), frames.name_of(frame))
-            elif frame.f_code.co_name == "_worker_loop":  # A DataLoader's worker that was spawned has no other frame.
-                yield Scope(partial(_only, "dataset", read), _FURTHEST, frames.name_of(frame))
+                if function != "<module>":
+                    yield Scope(read, distance, function, thread=thread)
+                    distance = min(distance + _TO_EACH_CALL, _FURTHEST)
+            elif function == "_worker_loop":  # A DataLoader's worker that was spawned has no other frame.
+                yield Scope(partial(_only, "dataset", read), _FURTHEST, function, thread=thread)
+            elif "-packages/" in frame.f_code.co_filename and not frames.is_plumbing(frame):
+                # After `Trainer().fit(Model())`, only the library keeps the user's model for longer than a step.
+                yield Scope(partial(self._users_objects, read), distance, function, thread=thread, is_in_library=True)
+
+    def _users_objects(self, read: Callable[[], Variables]) -> Variables:
+        return [(name, value) for name, value in read() if self.is_users_class(type(value))]
 
 
 def _of_module(name: str, names: dict[str, Any]) -> Scope:

@@ -7,16 +7,38 @@ from collections import Counter
 # What is counted beside the bytes in each place.
 OBJECTS, GRAPHS, RUNNING_SUMS, ESTIMATES = "objects", "graphs", "running sums", "estimates"
 IN_TRACEBACKS, IN_SHARED_MEMORY, IN_PARAMETERS, UNWRITTEN = "tracebacks", "shared", "parameters", "unwritten"
-NO_PLACES = (OBJECTS, GRAPHS, RUNNING_SUMS, ESTIMATES, IN_TRACEBACKS, IN_SHARED_MEMORY, IN_PARAMETERS, UNWRITTEN)
+UNREAD = "unread"  # Objects whose contents the walk did not get to.
+NO_PLACES = (
+    OBJECTS,
+    GRAPHS,
+    RUNNING_SUMS,
+    ESTIMATES,
+    IN_TRACEBACKS,
+    IN_SHARED_MEMORY,
+    IN_PARAMETERS,
+    UNWRITTEN,
+    UNREAD,
+)
 
 
 class Named:
     """A value that an expression leads to. It does not refer to its parent, so a tree is freed with no collection."""
 
-    __slots__ = ("capacity", "children", "counts", "function", "is_member", "kind", "least_share", "length", "path")
+    __slots__ = (
+        "capacity",
+        "children",
+        "counts",
+        "function",
+        "is_member",
+        "kind",
+        "least_share",
+        "length",
+        "path",
+        "thread",
+    )
 
-    def __init__(self, path: str, function: str, kind: str = "") -> None:
-        self.path, self.function, self.kind = path, function, kind
+    def __init__(self, path: str, function: str, kind: str = "", thread: str = "") -> None:
+        self.path, self.function, self.kind, self.thread = path, function, kind, thread
         self.children: list[Named] = []
         self.counts: Counter[str] = Counter()
         self.length: int | None = None
@@ -40,5 +62,6 @@ class Named:
 
     def child_like(self, other: Named) -> Named:
         """The child that is `other` in this walk, or an empty one."""
-        same = (child for child in self.children if (child.path, child.function) == (other.path, other.function))
+        name = other.path, other.function, other.thread
+        same = (child for child in self.children if (child.path, child.function, child.thread) == name)
         return next(same, None) or Named(other.path, other.function)

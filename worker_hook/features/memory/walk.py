@@ -1,8 +1,8 @@
 """Walks from the user's variables through what they refer to, and counts each object once, under its nearest name.
 
-The job runs on meanwhile, and may be a batch away from its limit, so the walk must not keep what the job has dropped.
-It works in turns, each shorter than Python's switch interval, and between them it holds none of the job's values. Its
-queue has only the way to each value, which it follows anew in the next turn.
+The job must never find that we hold one of its values: it may be a batch away from its limit, and `ndarray.resize`
+fails on an array with another reference. So the walk works in turns, during which no other thread runs, and between
+them it holds nothing. Its queue has only the way to each value, which it follows anew in the next turn.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ import contextlib
 import heapq
 import sys
 import time
+from collections.abc import Iterator
 from functools import partial
 from types import TracebackType
 from typing import Any, Union
@@ -22,6 +23,7 @@ from ...integrations.buffers_adapter import Buffer
 from ...integrations.ray import adapter
 from ...integrations.torch import graphs_adapter
 from ...runtime import threads
+from ...runtime.undisturbed import Undisturbed
 from . import mappings, tree
 from .mappings import Backing, Mappings
 from .objects import Child, Form, Lister, Listing
@@ -29,7 +31,8 @@ from .sampling import Part, Plan
 from .scopes import Scope, Scopes
 from .tree import Named
 
-_SHARE_OF_SWITCH_INTERVAL, _LONGEST_TURN = 0.7, 0.004
+_TURN_SECONDS = 0.018
+_UNDISTURBED_SECONDS = 0.15  # It must outlast a turn in which the kernel throttles the cgroup, for a period of 0.1 s.
 _LONGEST_WAIT_FOR_BACKWARD = 0.3  # Seconds, in one walk.
 _DEEPEST = 50
 _LEAST_NAMED = 10_000  # Bytes.
@@ -69,51 +72,54 @@ class Walk:
         self._scopes, self._plan, self._most_objects = scopes, plan, most_objects
         self._lister, self._mappings = Lister(scopes.is_users_class), Mappings()
         self._queue: list[tuple[int, int, Visit]] = []
-        self._seen = scopes.boundaries()
+        self._seen: set[int] = set()
         self._seen_buffers: set[tuple[str, int]] = set()
         self._queued = self._looked_at = 0
         self._waited = 0.0
-        # Only these two refer to the job's values, and only during a turn.
+        # Only these refer to the job's values: the first during a turn, and the others until just after it.
         self._children: dict[Visit, dict[Key, object]] = {}
         self._object_refs: list[tuple[Visit, Any]] = []
+        self._in_arrow: list[tuple[Visit, Any]] = []
 
     def run(self, deadline: float) -> None:
-        for scope in self._scopes.current():
-            self._push(Visit(scope, "", self.root, 1.0, scope.distance))
-        while self._queue and self._looked_at < self._most_objects and time.monotonic() < deadline:
-            self._lister.reads_gradients = self.await_turn()
-            try:
-                with buffers_adapter.without_torch_function():
-                    self._take_turn()
-            finally:
-                self.let_go()
-        self.is_cut |= bool(self._queue)
+        with self.turn() as end:
+            self._seen = self._scopes.boundaries()
+            for scope in self._scopes.current():
+                self._push(Visit(scope, "", self.root, 1.0, scope.distance))
+            self._visit_until(end)
+        while self._has_more and time.monotonic() < deadline:
+            with self.turn() as end:
+                self._visit_until(end)
+        for _, _, visit in self._queue:
+            self._leave_unread(visit)
         self._queue.clear()
 
     def finish(self) -> Named:
         self.root.add_up(_LEAST_NAMED)
         return self.root
 
-    def await_turn(self) -> bool:
-        """Give up the GIL and take it anew, to have it for a whole switch interval. False during a backward pass."""
+    @contextlib.contextmanager
+    def turn(self) -> Iterator[float]:
+        """Only in this block may the job's values be held. Gives the time by which it should end."""
         while True:
             began = time.monotonic()
-            time.sleep(0.0001)
-            if threads.is_exiting():
-                raise RaydbgError("it has ended", ErrorCode.ENDED)
-            if not graphs_adapter.is_in_backward():
-                return True
-            if self._waited > _LONGEST_WAIT_FOR_BACKWARD:
-                return False
-            time.sleep(0.002)
+            with Undisturbed(_UNDISTURBED_SECONDS), buffers_adapter.without_torch_function():
+                if threads.is_exiting():
+                    raise RaydbgError("it has ended", ErrorCode.ENDED)
+                self._lister.reads_gradients = not graphs_adapter.is_in_backward()
+                if self.may_read_graphs or self._waited > _LONGEST_WAIT_FOR_BACKWARD:
+                    try:
+                        yield time.monotonic() + _TURN_SECONDS
+                    finally:
+                        self._children.clear()
+                    break
             self._waited += time.monotonic() - began
+        self._measure_the_rest()
 
-    def let_go(self) -> None:
-        self._children.clear()
-        refs, self._object_refs = self._object_refs, []
-        sizes = adapter.object_sizes([ref for _, ref in refs]) if refs else {}  # This lets other threads run.
-        for visit, ref in refs:
-            visit.named.add(OBJECT_STORE, visit.weight * sizes.pop(ref, 0))
+    @property
+    def may_read_graphs(self) -> bool:
+        """False in a turn during a backward pass."""
+        return self._lister.reads_gradients
 
     def value_of(self, visit: Visit) -> Any:
         """What is at that place now. Raises KeyError if nothing is."""
@@ -139,13 +145,35 @@ class Walk:
         in_shared_memory = size if backing is Backing.SHARED_MEMORY else 0
         return {HOST: size, tree.UNWRITTEN: buffer.size - size, tree.IN_SHARED_MEMORY: in_shared_memory}
 
-    def _take_turn(self) -> None:
-        end = time.monotonic() + min(_LONGEST_TURN, _SHARE_OF_SWITCH_INTERVAL * sys.getswitchinterval())
-        while self._queue and self._looked_at < self._most_objects:
-            with contextlib.suppress(*UNREADABLE):
-                self._visit(heapq.heappop(self._queue)[2])
+    @property
+    def _has_more(self) -> bool:
+        return bool(self._queue) and self._looked_at < self._most_objects
+
+    def _visit_until(self, end: float) -> None:
+        while self._has_more:
+            visit = heapq.heappop(self._queue)[2]
+            try:
+                self._visit(visit)
+            except UNREADABLE:
+                visit.named.add(tree.UNREAD, 1)
             if time.monotonic() > end:
                 return
+
+    def _leave_unread(self, visit: Visit) -> None:
+        visit.named.add(tree.UNREAD, 1)
+        self.is_cut = True
+
+    def _measure_the_rest(self) -> None:
+        """Ray and Arrow let other threads run while they answer, so they are asked once all else has been let go."""
+        refs, self._object_refs = self._object_refs, []
+        sizes = adapter.object_sizes([ref for _, ref in refs]) if refs else {}
+        for visit, ref in refs:
+            visit.named.add(OBJECT_STORE, visit.weight * sizes.pop(ref, 0))
+        while self._in_arrow:
+            visit, value = self._in_arrow.pop()
+            with contextlib.suppress(*UNREADABLE):
+                for buffer in buffers_adapter.arrow_buffers(value):
+                    self._count(visit, self.measure(buffer), visit.weight)
 
     def _push(self, visit: Visit) -> None:
         self._queued += 1
@@ -162,7 +190,8 @@ class Walk:
     def _choose(self, visit: Visit, identity: int, length: int) -> list[Part]:
         if visit.parts is None:
             most = _EARLY_PICKS if self._looked_at < self._most_objects / 3 else _LATE_PICKS
-            visit.parts = self._plan.parts(identity, length, most if visit.weight == 1 else _NESTED_PICKS)
+            is_nested = visit.weight > 1
+            visit.parts = self._plan.parts(identity, length, _NESTED_PICKS if is_nested else most, is_nested=is_nested)
         return visit.parts
 
     def _visit(self, visit: Visit) -> None:
@@ -192,6 +221,8 @@ class Walk:
             self._count(visit, counts, _shared_among(buffer.owners, visit.weight))
         if kind.form is Form.OBJECT_REF:
             self._object_refs.append((visit, value))
+        elif kind.form is Form.ARROW:
+            self._in_arrow.append((visit, value))
         elif kind.form is Form.TENSOR and graphs_adapter.has_graph(value):
             named.add(tree.GRAPHS, visit.weight)
             self.with_graphs.append(visit)
@@ -214,15 +245,15 @@ class Walk:
         visit = Visit(parent, key, parent.named, weight, distance)
         has_steps = parent.has_path or isinstance(parent.parent, Scope)
         if step is not None and has_steps and (size >= _LEAST_NAMED or not is_leaf):
-            function = parent.parent.function if isinstance(parent.parent, Scope) else parent.named.function
-            visit.named, visit.has_path = Named(parent.named.path + step, function, kind.name), True
+            start = parent.parent if isinstance(parent.parent, Scope) else parent.named
+            visit.named, visit.has_path = Named(parent.named.path + step, start.function, kind.name, start.thread), True
             visit.named.is_member = is_member
             parent.named.children.append(visit.named)
         self._count(visit, {HOST: size, tree.OBJECTS: 1}, weight)
         if not is_leaf and visit.depth < _DEEPEST:
             self._push(visit)
         elif not is_leaf:
-            self.is_cut = True
+            self._leave_unread(visit)
 
     def _count(self, visit: Visit, counts: dict[str, int], weight: float) -> None:
         totals = visit.named.counts
