@@ -60,6 +60,7 @@ class NumpyArray:
         while issubclass(type(lender := self.library.ndarray.base.__get__(root)), self.library.ndarray):
             root = lender
         self._is_borrowed = type(lender) in (memoryview, bytearray, job.peek("mmap", "mmap"))
+        self.is_resizable = lender is None
         self._root: Callable[[], Any] = lambda: root
         self._root_place = self._place_of(root)
         self.length = self.shape[0] if self.shape else 0

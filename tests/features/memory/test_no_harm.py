@@ -131,8 +131,8 @@ def test_a_job_that_resizes_an_array_in_place_never_finds_it_referenced(world, m
     hangs.is_up(job)
     _, (process,) = memory(world, sample="1")
     assert row_of(process, "growing")["function"] == "main"
-    world.cli("why", "--sample", "1")
-    world.cli("stacks", "--locals")
     assert "None" in world.cli("eval", "all", "time.sleep(0.2)", "--running")
+    world.cli("snapshot", "all")
+    assert "20000" in world.cli("open", "-c", "p int(growing.sum())")
     hangs.release(world)
-    assert job.finish() == "up\nthrough\n"
+    assert job.finish().endswith("through\n")

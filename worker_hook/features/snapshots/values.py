@@ -68,7 +68,9 @@ class Values:
         """Add more values to `names`, which is what `by_name` gave."""
         names.update({name: self._add(value, distance + self._step(name), name) for name, value in pairs})
 
-    def read_parts(self, deadline: float, clock: Callable[[], float] = time.monotonic) -> list[Found]:
+    def read_parts(
+        self, deadline: float, clock: Callable[[], float] = time.monotonic, *, may_be_resized: bool = False
+    ) -> list[Found]:
         """Read the parts of what has been added. Gives the arrays, with their data unread, and holds no more."""
         while self._queue and self._has_room() and clock() < deadline:
             distance, number = heapq.heappop(self._queue)
@@ -78,6 +80,10 @@ class Values:
                 except Exception as error:
                     self.nodes[number]["why"] = _why(error)
         self._seen, self._parts_of = {}, {}
+        if may_be_resized:
+            from . import resizing
+
+            self._arrays = resizing.copies_of(self._arrays)
         for array in self._arrays.values():
             array.is_borrowed = array.source.let_go()
         return list(self._arrays.values())

@@ -30,7 +30,7 @@ from ...integrations.torch import shards_adapter as shards_adapter
 from ...runtime import guard, threads
 from ...runtime import pages as pages
 from ...runtime.undisturbed import Undisturbed
-from . import arrays, credentials, surroundings
+from . import arrays, credentials, resizing, surroundings
 from .state import Describer, Subject
 
 T = TypeVar("T")
@@ -160,8 +160,9 @@ def read(subject: Subject, saving: Work) -> Contents:
     is_alone = subject.is_ending or not subject.running_threads()
     with contextlib.nullcontext() if is_alone else Undisturbed(_UNDISTURBED_SECONDS):
         deadline = time.monotonic() + (_VALUES_SECONDS if is_alone else 0.8 * _UNDISTURBED_SECONDS)
+        may_be_resized = not is_alone and resizing.is_in_users_code()
         describer.read_stacks()
-        found = describer.values.read_parts(deadline)
+        found = describer.values.read_parts(deadline, may_be_resized=may_be_resized)
     surroundings.add_sources(describer.state, partial(surroundings.own_source, describer.codes), secrets)
     describer.hide_credentials()
     surroundings.finish(describer.state, secrets)

@@ -7,7 +7,7 @@ import contextlib
 import inspect
 import os
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from types import FrameType, MemberDescriptorType, ModuleType
 from typing import Any, Union
@@ -74,19 +74,17 @@ def own_variables(frame: FrameType) -> dict[str, Any]:
     found = variables.read(frame)
     if type(found) is not dict:
         return {}
-    if found is frame.f_globals:
-        return {name: found.get(name) for name in frame.f_code.co_names if name in found}
-    return found
+    return _picked(found, frame.f_code.co_names if found is frame.f_globals else list(found))
 
 
 def used_by(frame: FrameType) -> dict[str, Any]:
     """The values that the frame's code can get at in one step, by name: variables, globals, and their attributes."""
     names = frame.f_code.co_names[:_MOST_NAMES]
-    found = {name: dict.get(frame.f_globals, name) for name in names if dict.__contains__(frame.f_globals, name)}
+    found = _picked(frame.f_globals, names)
     found.update(islice(own_variables(frame).items(), _MOST_NAMES))
     for owner_name, owner in list(found.items()):
-        stored = _stored_attributes(owner)
-        found.update({f"{owner_name}.{name}": stored.get(name) for name in names if name in stored})
+        stored = _picked(_stored_attributes(owner), names)
+        found.update({f"{owner_name}.{name}": value for name, value in stored.items()})
     return found
 
 
@@ -97,9 +95,26 @@ def with_items(named: dict[str, Any]) -> Iterator[tuple[str, Any]]:
         kind = type(value)
         if kind is dict or any(kind is container for container in _CONTAINERS):
             with contextlib.suppress(RuntimeError):  # It has changed just now.
-                items = list(islice(value.items() if kind is dict else enumerate(value), _MOST_ITEMS))
-                for key, item in items:
+                for key, item in _without_arrays(
+                    islice(value.items() if kind is dict else enumerate(value), _MOST_ITEMS)
+                ):
                     yield f"{name}[{key!r}]" if type(key) is int or type(key) is str else f"{name}[...]", item
+
+
+def _picked(namespace: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    pairs = ((name, dict.get(namespace, name)) for name in names if dict.__contains__(namespace, name))
+    return dict(_without_arrays(pairs))
+
+
+def _without_arrays(pairs: Iterable[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
+    """No wait is for an array, and the job's `ndarray.resize` would fail on one that we hold."""
+    array = _array_class()
+    return [pair for pair in pairs if not issubclass(type(pair[1]), array)]
+
+
+def _array_class() -> Any:
+    found = job.peek("numpy", "ndarray")
+    return found if type(found) is type else ()
 
 
 def _stored_attributes(owner: object) -> dict[str, Any]:
