@@ -37,6 +37,10 @@ def examine(process_list: ProcessList, seconds: float, route_words: list[str]) -
     jobs = job_list.whole_jobs(process_list, chosen)
     entries = [entry for members in jobs.values() for entry in members]
     processes, left_out = _measure(process_list, seconds, entries, chosen)
+    if findings.needs_second_sample(processes, seconds):
+        earlier, (processes, left_out) = processes, _measure(process_list, seconds, entries, chosen)
+        findings.drop_swings(processes, earlier, seconds)
+        measured.add_limits(processes)
     meant = {entry.process for entry in chosen}
     processes = [process for process in processes if process.entry.process in meant]
     if not processes:

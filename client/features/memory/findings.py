@@ -19,6 +19,7 @@ from .measured import Measured, name_of
 _ALWAYS_NEAR, _NEVER_NEAR = 60.0, 3600.0
 _WARM_UP_SECONDS = 120.0
 _LEAST_SHARE_EXPLAINED = 0.25  # Of a process's growth, for a holder to be named as its cause.
+_LARGEST_SWING = 0.15  # Of the PSS. With torch, malloc's heap rises for seconds by a tenth, and falls again.
 _MANY_OBJECTS = 50_000
 _FULL = 0.9
 _NO_VARIABLE = (
@@ -102,6 +103,26 @@ def judge(processes: list[Measured], seconds: float) -> Outlook:
         if first is not finding:
             first.processes += finding.processes
     return Outlook(processes, list(alike.values()), seconds)
+
+
+def needs_second_sample(processes: Sequence[Measured], seconds: float) -> bool:
+    """Whether all the growth that was seen could be the allocator's swings."""
+    growing = [process for process in processes if process.report.growth.is_steady]
+    return bool(growing) and all(_may_be_a_swing(process, seconds) for process in growing)
+
+
+def drop_swings(processes: Sequence[Measured], earlier: Sequence[Measured], seconds: float) -> None:
+    """A rise that could be a swing counts only if the earlier sample had one too."""
+    rose = {process.entry.process for process in earlier if process.report.growth.is_steady}
+    for process in processes:
+        if process.entry.process not in rose and _may_be_a_swing(process, seconds):
+            growth = dataclasses.replace(process.report.growth, is_steady=False)
+            process.report = dataclasses.replace(process.report, growth=growth)
+
+
+def _may_be_a_swing(process: Measured, seconds: float) -> bool:
+    found = process.report
+    return _of_host(process).holder is None and found.growth.per_second * seconds < _LARGEST_SWING * found.pss
 
 
 def _gravity(finding: Finding) -> tuple[bool, bool, bool, float]:

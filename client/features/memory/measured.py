@@ -80,6 +80,7 @@ def add_limits(processes: Sequence[Measured]) -> None:
     """Fill in each one's limit, and the time that is left."""
     sharing: dict[tuple[str, str, str], list[Measured]] = {}
     for process in processes:
+        process.limit = process.seconds_left = None
         for limit in process.report.limits:
             sharing.setdefault((process.entry.host, limit.kind, limit.name), []).append(process)
     for (_, kind, name), members in sharing.items():

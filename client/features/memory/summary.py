@@ -103,7 +103,7 @@ def _on_full(processes: Sequence[Measured]) -> list[str]:
 
 
 def _table(groups: list[Group], outlook: Outlook) -> list[str]:
-    will_stop = all(finding.may_stop for finding in outlook.findings)
+    will_stop = bool(outlook.findings) and all(finding.may_stop for finding in outlook.findings)
     rows = [_row(group, will_stop=will_stop) for group in groups[:_MOST_ROWS]]
     lines = Table(["PROCESSES", "PSS", "GROWTH", "LIMIT", "IN USE", "TIME LEFT"], rows).lines()
     if more := sum(map(len, groups[_MOST_ROWS:])):

@@ -97,3 +97,19 @@ def test_why_reports_growth_and_blames_it_only_near_the_limit_of_a_job_that_is_n
 ):
     job = [inputs.rank(0, thread, world=1, has_grown=True)]
     inputs.check(inputs.why(job, growth=judge(rank(0, rate, holder(rate)))), verdict, suspects, "`history` holds")
+
+
+@pytest.mark.parametrize(
+    ("process", "needs_one"),
+    [(rank(0), False), (rank(0, 8), True), (rank(0, 8, holder(8)), False), (rank(0, 100), False)],
+    ids=["no growth", "a small rise", "one that a holder explains", "a large rise"],
+)
+def test_only_a_small_rise_with_no_holder_needs_a_second_sample(process, needs_one):
+    assert findings.needs_second_sample([process], 5.0) is needs_one
+
+
+@pytest.mark.parametrize(("first", "second", "headline"), [(8, 8, GROWS), (8, 0, STEADY), (0, 8, STEADY)])
+def test_such_a_rise_counts_only_if_both_samples_have_it(first, second, headline):
+    process = rank(0, second, age=600.0)
+    findings.drop_swings([process], [rank(0, first)], 5.0)
+    assert judge(process).headline == headline
