@@ -118,9 +118,7 @@ def test_routes_that_can_send_no_node_agent_say_so(world, broker):
     tree = world.cli("stacks", "--address", world.address())
     assert ("busy  job.py" in tree, "Left out: processes with no link: an address leads only" in tree) == (True, True)
     assert hangs.why(world, "--sample", "0.5", "--address", world.address())[0] == "healthy"
-    assert world.cli("eval", "all", "case", "--running", "--address", world.address(), status=1).startswith(
-        "*** NameError"
-    )
+    assert world.cli("eval", "all", "case", "--running", "--address", world.address()).startswith("'busy'")
 
 
 def test_node_agents_end_with_a_command_that_is_killed(world):
