@@ -4,6 +4,7 @@ import hashlib
 
 import torch
 import torch.distributed as dist
+import torch.distributed.nn  # Imported later, as by the optimizer, its default arguments would keep the group alive.
 
 dist.init_process_group("gloo")
 torch.manual_seed(dist.get_rank())
@@ -20,4 +21,5 @@ dist.barrier()
 if dist.get_rank() == 0:
     weights = b"".join(parameter.detach().numpy().tobytes() for parameter in model.parameters())
     print("result", hashlib.sha256(weights).hexdigest())
+del model, loss  # These keep the group too, and its threads can abort the process as Python ends.
 dist.destroy_process_group()

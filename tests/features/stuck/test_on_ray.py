@@ -85,11 +85,17 @@ def test_tasks_and_actors_that_wait_with_only_the_hook_on(site):
                 while not os.path.exists("both"):
                     time.sleep(0.05)
                 answer = other.answer.remote()
+                while reported().count("Peer.answer") < 2 or reported().count("Peer.ask") < 2:
+                    time.sleep(0.1)
                 say("asked")
                 while not is_free():
                     ray.wait([answer], timeout=3)
             def answer(self):
                 return 1
+        def reported():  # A worker tells Ray's tables of its calls only once a second.
+            from raydbg.worker_hook.integrations.ray import tables_adapter
+            tasks = tables_adapter.read().tasks
+            return [task.name for task in tasks if task.pid or task.name == "Peer.answer"]
         def hog():
             say("hogging")
             read_the_gate()
