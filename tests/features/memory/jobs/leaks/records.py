@@ -19,5 +19,7 @@ def collect():
         time.sleep(0.01)
 
 
-threading.Thread(target=collect).start()
+collector = threading.Thread(target=collect)
+collector.start()
 print("ready", flush=True)
+collector.join()
