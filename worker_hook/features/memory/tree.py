@@ -29,6 +29,7 @@ class Named:
         "children",
         "counts",
         "function",
+        "identity",
         "is_member",
         "kind",
         "least_share",
@@ -41,6 +42,7 @@ class Named:
         self.path, self.function, self.kind, self.thread = path, function, kind, thread
         self.children: list[Named] = []
         self.counts: Counter[str] = Counter()
+        self.identity = 0  # The value's id.
         self.length: int | None = None
         self.capacity: int | None = None
         self.least_share = 0.0  # A child with less of its bytes is not worth a row of its own.
@@ -61,7 +63,11 @@ class Named:
         return self.counts[UNWRITTEN] + sum(size for name, size in self.counts.items() if name not in NO_PLACES)
 
     def child_like(self, other: Named) -> Named:
-        """The child that is `other` in this walk, or an empty one."""
+        """The child that is `other` in this walk, or an empty one.
+
+        A value that several functions have is named after whichever was nearest just then, so its id counts too.
+        """
         name = other.path, other.function, other.thread
-        same = (child for child in self.children if (child.path, child.function, child.thread) == name)
-        return next(same, None) or Named(other.path, other.function)
+        same = [child for child in self.children if (child.path, child.function, child.thread) == name]
+        same += [child for child in self.children if child.identity == other.identity != 0]
+        return same[0] if same else Named(other.path, other.function)

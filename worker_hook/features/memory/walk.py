@@ -247,7 +247,7 @@ class Walk:
         if step is not None and has_steps and (size >= _LEAST_NAMED or not is_leaf):
             start = parent.parent if isinstance(parent.parent, Scope) else parent.named
             visit.named, visit.has_path = Named(parent.named.path + step, start.function, kind.name, start.thread), True
-            visit.named.is_member = is_member
+            visit.named.is_member, visit.named.identity = is_member, id(value)
             parent.named.children.append(visit.named)
         self._count(visit, {HOST: size, tree.OBJECTS: 1}, weight)
         if not is_leaf and visit.depth < _DEEPEST:

@@ -43,3 +43,12 @@ def test_a_small_part_has_a_row_of_its_own_only_if_it_grows():
         ("trainer", 5),
         ("trainer.log", 3),
     ]
+
+
+def test_a_holder_grows_though_a_walk_has_found_it_in_another_function():
+    walks = [walk_with(log=size) for size in (10, 20, 30)]
+    for walk, function in zip(walks, ("consume", "main", "consume")):
+        (trainer,) = walk.children
+        for identity, named in enumerate((trainer, *trainer.children), 1):
+            named.function, named.identity = function, identity
+    assert [(row.path, row.growth_per_second) for row in holders.of(walks, 2.0, {})] == [("trainer.log", 10 * MB)]
