@@ -68,3 +68,25 @@ def test_an_async_actors_calls_have_their_name_arguments_and_age(on_ray):
     verdict, suspects, text = hangs.why(on_ray, "--sample", "1")
     assert (verdict, suspects) == ("blocked", ["Model"])
     assert "the call generate(prompt='first'), like 1 more, awaits the future" in text
+
+
+def test_a_coroutine_can_be_read_while_it_runs(world):
+    """The counter of a call that Python 3.11 fails to specialize passes through values that look like an `await`."""
+    source = """
+        import asyncio, functools
+        from raydbg.worker_hook.core.inspection import coroutines
+        look = functools.partial(coroutines.awaiting_in_users_code)
+        async def numbers():
+            for _ in range(3000):
+                yield len(look())
+        async def main():
+            in_coroutine = 0
+            for _ in range(3000):
+                in_coroutine += len(look())
+            in_generator = 0
+            async for groups in numbers():
+                in_generator += groups
+            print(in_coroutine, in_generator)
+        asyncio.run(main())
+    """
+    assert world.job(source).finish() == "3000 3000\n"

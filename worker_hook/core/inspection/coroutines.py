@@ -8,6 +8,8 @@ from __future__ import annotations
 import gc
 import sys
 from collections.abc import Iterator
+from itertools import compress
+from operator import attrgetter, not_
 from types import AsyncGeneratorType, CoroutineType, FrameType, GeneratorType
 from typing import Any, NamedTuple
 
@@ -89,17 +91,33 @@ def running_loop() -> Any:
 
 def _chain(step: Any) -> Iterator[FrameType | None]:
     """The frames of a coroutine and of all that it awaits. One that is compiled gives None."""
+    outermost = None
     for _ in range(_DEEPEST):
         if (prefix := _PREFIXES.get(id(type(step)))) is not None:
             yield live_frames.of_suspended(step, f"{prefix}_frame")
-            step = getattr(step, _AWAITED[prefix])
+            outermost = outermost or (step if prefix != "ag" else None)
+            step = _awaited_by(step, prefix, outermost)
         elif (name := _NAME_OF_TYPE(type(step))) in _WRAPPERS:
             step = next(iter(gc.get_referents(step)), None)
         elif name == "coroutine":  # Cython's.
             yield None
+            outermost = outermost or step
             step = step.cr_await
         else:
             return
+
+
+def _awaited_by(step: Any, prefix: str, outermost: Any) -> Any:
+    """What a coroutine or a generator awaits. None while its task runs: Python 3.11 may then give a wild pointer.
+
+    An async generator does not say whether it runs, so the task's outermost coroutine is asked. The test and the read
+    are one call in C, so the task cannot resume between them.
+    """
+    if outermost is None:
+        return None
+    is_running = attrgetter("gi_running" if type(outermost) is GeneratorType else "cr_running")
+    steps_at_rest = compress([step], map(not_, map(is_running, [outermost])))
+    return next(map(attrgetter(_AWAITED[prefix]), steps_at_rest), None)
 
 
 def serial_of(task: Any) -> int:
