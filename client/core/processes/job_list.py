@@ -93,6 +93,12 @@ def whole_jobs(process_list: ProcessList, chosen: list[Entry]) -> dict[str, list
     return {name: members for name, members in found.items() if any(entry.id in meant for entry in members)}
 
 
+def one_for_each_process(entries: list[Entry]) -> dict[str, Entry]:
+    """One entry for each process, by the entry's id. For a process that has pauses, it is one of those."""
+    by_process = {entry.process: entry for entry in sorted(entries, key=lambda entry: entry.stopped)}
+    return {entry.id: entry for entry in by_process.values()}
+
+
 def only_one(selector: Selector, entries: list[Entry], verb: str) -> RaydbgError | None:
     """The error to raise if these are of several jobs, and the selector does not say that it means them all."""
     found = by_job(entries)

@@ -65,8 +65,7 @@ def _measure(
     process_list: ProcessList, seconds: float, entries: list[Entry], walked: list[Entry]
 ) -> tuple[list[Measured], list[str]]:
     """The processes that have answered, and why the others have not."""
-    one_each = {entry.process: entry for entry in sorted(entries, key=lambda entry: entry.stopped)}
-    by_id = {entry.id: entry for entry in one_each.values()}
+    by_id = job_list.one_for_each_process(entries)
     not_launchers = [entry for entry in walked if entry.labels.get(node_agent.ROLE) != node_agent.LAUNCHER]
     options = WatchOptions(seconds, sorted({entry.process for entry in not_launchers}))
     processes, left_out = [], []

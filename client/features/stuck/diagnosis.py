@@ -61,8 +61,7 @@ def _with_growth(diagnosis: Diagnosis, growth: Growth, processes: list[Seen]) ->
 
 def _examine(process_list: ProcessList, entries: list[Entry], seconds: float) -> tuple[Diagnosis, list[Seen]]:
     pauses = [entry for entry in entries if entry.stopped]
-    one_each = {entry.process: entry for entry in sorted(entries, key=lambda entry: entry.stopped)}
-    by_id = {entry.id: entry for entry in one_each.values()}
+    by_id = job_list.one_for_each_process(entries)
     processes = []
     for group in process_list.look(SAMPLE, seconds, list(by_id.values()), native=False, seconds=seconds):
         sample = SAMPLE.result_of(group)

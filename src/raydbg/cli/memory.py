@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from .options import Duration, deadline_option, print_json, selector_argument, with_client
+from .options import deadline_option, print_json, sample_option, selector_argument, with_client
 
 if TYPE_CHECKING:
     from ..client.api import Client
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 @click.command("memory")
 @selector_argument(required=False)
 @click.option("--json", "as_json", is_flag=True, help="Print every process's figures as JSON.")
-@click.option("--sample", type=Duration(), default="5s", show_default=True, help="Watch the job for this long.")
+@sample_option("5s")
 @deadline_option("5s")
 @with_client
 def memory(client: Client, selector: str | None, as_json: bool, sample: float, deadline: float) -> None:

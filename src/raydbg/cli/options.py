@@ -80,6 +80,11 @@ def deadline_option(default: str) -> Callable[[Handler], Handler]:
     )
 
 
+def sample_option(default: str) -> Callable[[Handler], Handler]:
+    summary = "Watch the job for this long."
+    return click.option("--sample", type=Duration(), default=default, show_default=True, help=summary)
+
+
 def selector_argument(*, required: bool) -> Callable[[Handler], Handler]:
     return click.argument("selector", required=required, shell_complete=_complete_selector)
 

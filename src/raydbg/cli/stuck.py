@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from .options import Duration, deadline_option, print_json, selector_argument, with_client
+from .options import Duration, deadline_option, print_json, sample_option, selector_argument, with_client
 
 if TYPE_CHECKING:
     from ..client.api import Client
@@ -70,7 +70,7 @@ def stacks(
 @click.command("why")
 @selector_argument(required=False)
 @click.option("--json", "as_json", is_flag=True, help="Print the verdict as JSON.")
-@click.option("--sample", type=Duration(), default="3s", show_default=True, help="Watch the job for this long.")
+@sample_option("3s")
 @deadline_option("5s")
 @with_client
 def why(client: Client, selector: str | None, as_json: bool, sample: float, deadline: float) -> None:

@@ -25,7 +25,6 @@ class Graph(NamedTuple):
     nodes: int
     newest: int  # torch numbers the operations of each thread.
     oldest: int  # Of those that were read.
-    is_whole: bool
 
 
 def is_in_backward() -> bool:
@@ -70,7 +69,7 @@ class Reader:
             buffers += filter(None, map(buffers_adapter.tensor_buffer, self._saved_in(node)))
             for earlier, _ in _field(node, "next_functions"):
                 self._add(earlier, waiting)
-        return Graph(buffers, nodes, newest, oldest, is_whole=not waiting)
+        return Graph(buffers, nodes, newest, oldest)
 
     def _add(self, node: Any, waiting: list[tuple[int, int, Any]]) -> None:
         if node is None or type(node).__name__ == "AccumulateGrad":  # The parameter owns that one.
