@@ -1,11 +1,14 @@
 """A peer that speaks another version of the protocol gets one refusal, which names both, and the job runs on."""
 
+import io
 import shutil
+import time
 from pathlib import Path
 
 import pytest
 
 import raydbg
+from raydbg.client.core.routes import stdio
 from tests.support.world import eventually
 
 BOTH = "version 3 of raydbg's protocol, and this side version 2"
@@ -30,6 +33,26 @@ def test_a_broker_of_another_version_is_refused_and_stop_says_how_to_end_it(worl
 
 def test_a_pipe_whose_far_end_has_another_version_is_refused(world, other):
     assert BOTH in world.error("ls", "--via", f"env PYTHONPATH={other['PYTHONPATH']}", status=3)
+
+
+def test_a_far_end_has_named_its_own_version_by_the_time_that_it_refuses():
+    written, refused_after = [], []
+
+    class SlowSink(io.BytesIO):
+        def write(self, data):
+            time.sleep(0.2)
+            written.append(data)
+
+    source = io.BytesIO(b"raydbg3 \n")
+    with stdio.bridge(source, SlowSink(), on_other_version=lambda _: refused_after.append(list(written))) as sock:
+        assert sock.recv(1) == b""
+    assert refused_after == [[b"\n" + stdio.MARKER + b"\n"]]
+
+
+def test_a_version_that_is_read_only_after_the_command_has_ended_is_not_lost():
+    command = stdio.Command(["sh", "-c", "(sleep 0.3; echo 'raydbg3 ') 2>/dev/null & exit 0"])
+    assert (command.answers(10), command.other_version) == (False, 3)
+    command.stop()
 
 
 def test_a_woken_job_of_another_version_is_refused_and_runs_on(world, other):

@@ -12,6 +12,7 @@ from __future__ import annotations
 import binascii
 import contextlib
 import re
+import select
 import socket
 import subprocess
 import threading
@@ -73,13 +74,15 @@ def bridge(
 
     def outward() -> None:
         with contextlib.suppress(OSError, ValueError), theirs, sink:
-            write(_KEY + keys[0].public.encode() if offers_key else b"", before=b"\n")
             may_send.wait()
             if keys and not offers_key:
                 write(_KEY + keys[0].public.encode())
             while (ciphers or not keys) and (data := theirs.recv(_PIECE)):
                 write(ciphers[0].encrypt(data) if ciphers else binascii.b2a_base64(data, newline=False))
 
+    # The first line goes before anything is read: a side that refuses the other's version exits at once.
+    with contextlib.suppress(OSError):
+        write(_KEY + keys[0].public.encode() if offers_key else b"", before=b"\n")
     for direction in (inward, outward):
         threading.Thread(target=direction, name="raydbg-stdio", daemon=True).start()
     return ours
@@ -122,6 +125,7 @@ class Command:
                     break
                 if self._process.poll() is not None:
                     self._stderr.join(1)
+                    select.select([self.sock], [], [], 1)  # It becomes readable once all its output has been read.
                     break
         except BaseException:
             self.stop()
