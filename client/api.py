@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from .features.breakpoints.log_stream import LogStream
     from .features.diff.comparison import Comparison
     from .features.memory.asking import Memory
+    from .features.profile.asking import Profile
     from .features.snapshots.session import SnapshotSession
     from .features.stuck.verdict import Verdict
 
@@ -195,6 +196,26 @@ class Client(BrokerSet):
         formats.check_sample(sample)
         with self.process_list(selector, deadline) as process_list:
             return asking.examine(process_list, sample, self._given_route.options())
+
+    def profile(
+        self,
+        selector: str | None = None,
+        *,
+        duration: float = 10.0,
+        torch: bool = False,
+        output: str | os.PathLike[str] | None = None,
+        deadline: float = 5.0,
+    ) -> Profile:
+        """Sample one job for `duration` seconds, and say where its time goes. Ctrl-C gives what there is so far.
+
+        `torch` also runs torch's profiler. `output` is a .json file for a trace, or an .html file for a flame graph.
+        """
+        from .features.profile import asking, pictures
+
+        formats.check_sample(duration, "--for")
+        file = None if output is None else pictures.checked(output)
+        with self.process_list(selector, deadline) as process_list:
+            return asking.take(process_list, duration, with_torch=torch, output=file)
 
     def set_breakpoint(
         self,

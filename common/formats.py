@@ -53,9 +53,9 @@ def parse_duration(text: str) -> float:
     raise BadInput(f"{text!r} is not a duration; write 90, 90s, 15m, 2h, 01:30:00 or never")
 
 
-def check_sample(seconds: float) -> None:
+def check_sample(seconds: float, option: str = "--sample") -> None:
     if not _SHORTEST_SAMPLE <= seconds <= _LONGEST_SAMPLE:
-        raise BadInput(f"--sample takes from {_SHORTEST_SAMPLE:g}s to {_LONGEST_SAMPLE / 60:g}m, such as 5s")
+        raise BadInput(f"{option} takes from {_SHORTEST_SAMPLE:g}s to {_LONGEST_SAMPLE / 60:g}m, such as 5s")
 
 
 def format_duration(seconds: float) -> str:

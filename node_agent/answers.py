@@ -55,7 +55,7 @@ def _ask(process: Process, request: NodeRequest) -> Outcome:
     try:
         answer = _FROM_OUTSIDE[call.op](process, request)
     except outside.Forbidden as forbidden:
-        if request.way is not Way.ANY or not (process.waiting_threads() or process.has_our_handler()):
+        if request.way is not Way.ANY or not process.has_hook():
             raise
         try:
             return waking.ask(process, call, call.deadline)
@@ -71,8 +71,7 @@ def _watch_memory(process: Process, request: NodeRequest, processes_asked: int) 
     """From inside if the variables are wanted, and there is room to load the hook. The figures need only /proc."""
     options = WATCH.read_argument(request.argument)
     why_not = ""
-    has_hook = process.waiting_threads() or process.has_our_handler()
-    if process.id in options.walked and has_hook and request.way is Way.ANY:
+    if process.id in options.walked and process.has_hook() and request.way is Way.ANY:
         if limits.has_room(process.pid, _BYTES_TO_WAKE, processes_asked):
             try:
                 return _wake(process, Call(op=request.op, argument=request.argument, deadline=request.deadline))

@@ -10,6 +10,7 @@ import sys
 import threading
 
 from ..protocol.codec import encode, to_json
+from ..protocol.features.profile import RECORD
 from ..protocol.node_agent import IN_CONTAINER, TABLES, AgentOptions, NodeReport, NodeRequest
 from ..protocol.operations import NEW_PROCESSES
 from . import answers, conversation, new_processes, processes
@@ -60,7 +61,12 @@ class NodeAgent:
             asked = [(found.processes[key], found.entries[key]) for key in wanted if key in found.entries]
             if not asked:
                 return None
-            groups = answers.gather(node_request, asked)
+            if node_request.op == RECORD.name:
+                from .profile import recording
+
+                groups = recording.gather(node_request, asked, found.raylets)
+            else:
+                groups = answers.gather(node_request, asked)
         return NodeReport(self._agent_options.agent_group, self.node, node_request.round, groups=groups)
 
     def _start_ray_driver(self, address: str, raylet: Process) -> None:

@@ -21,6 +21,8 @@ from ..protocol.stacks import Frame, Thread
 from ..worker_hook.core.inspection import kernel
 from ..worker_hook.features.stuck import sampling
 
+OUR_THREADS = "worker_hook/runtime/threads.py"  # Each thread of raydbg's starts in this file.
+PAUSE = "worker_hook/core/pausing/pause.py"  # A paused thread has a frame of this file.
 _TRIES = 5  # Without stopping the process, a read can catch it between two states.
 _LOOKS = 15
 _SECONDS = 20.0
@@ -42,7 +44,7 @@ class Forbidden(RaydbgError):
 
 def stacks(pid: int, *, with_locals: bool = False, native: bool = False) -> list[Thread]:
     is_stopped = kernel.wait_of(pid, pid)[0] == "stopped"  # py-spy cannot unwind a stopped process's C frames.
-    threads = [sighting.thread for sighting in _look(pid, with_locals=with_locals, native=native and not is_stopped)]
+    threads = [sighting.thread for sighting in look(pid, with_locals=with_locals, native=native and not is_stopped)]
     if threads and is_stopped:
         threads[0].frames.append(Frame("", 0, "(stopped by a signal or a debugger)"))
     if left_out := len(threads[_MOST_THREADS:]):
@@ -54,11 +56,11 @@ def stacks(pid: int, *, with_locals: bool = False, native: bool = False) -> list
 def sample(pid: int, seconds: float, *, native: bool = False) -> Sample:
     """Sample the threads. A thread that keeps the GIL on one line counts as moving if its variables change."""
     sampler = sampling.Sampler(pid)
-    before = _look(pid, with_locals=True)
+    before = look(pid, with_locals=True)
     sampler.note_variables(before)
-    sampler.watch(lambda: _look(pid, native=native), seconds, _LOOKS)
+    sampler.watch(lambda: look(pid, native=native), seconds, _LOOKS)
     if any(thread.ran for thread in sampler.threads.values()):
-        after = _look(pid, with_locals=True)
+        after = look(pid, with_locals=True)
         sampler.note_variables(after)
         earlier = {sighting.ident: sighting.thread.frames for sighting in before}
         for sighting in after:
@@ -79,7 +81,7 @@ def innermost_libraries(pid: int) -> list[str]:
     return [os.path.basename(frame["module"]) for frame in itertools.takewhile(_is_native, main["frames"])]
 
 
-def _look(pid: int, *, with_locals: bool = False, native: bool = False) -> list[sampling.Sighting]:
+def look(pid: int, *, with_locals: bool = False, native: bool = False) -> list[sampling.Sighting]:
     """Read the threads once. The oldest thread comes first."""
     options = ["--native" if native else "--nonblocking"]
     if with_locals:
@@ -90,9 +92,9 @@ def _look(pid: int, *, with_locals: bool = False, native: bool = False) -> list[
     for index, dump in enumerate(dumps):
         frames = dump["frames"][::-1]
         python = [frame for frame in frames if not _is_native(frame)]
-        if python and not python[0]["filename"].endswith("worker_hook/runtime/threads.py"):
+        if python and not python[0]["filename"].endswith(OUR_THREADS):
             name = dump["thread_name"] or ("Thread" if index else "MainThread")
-            paused = any(frame["filename"].endswith("worker_hook/core/pausing/pause.py") for frame in python)
+            paused = any(frame["filename"].endswith(PAUSE) for frame in python)
             thread = Thread(name, paused, _described(frames), holds_gil=dump["owns_gil"] and not paused)
             os_thread_id = dump["os_thread_id"] or (None if index else pid)
             found.append(sampling.Sighting(dump["thread_id"], os_thread_id, thread, _plain_values(thread)))
@@ -109,23 +111,35 @@ def _plain_values(thread: Thread) -> sampling.Variables:
     }
 
 
-def _dump(pid: int, options: list[str]) -> list[dict[str, Any]]:
+def py_spy() -> str:
     if _PY_SPY is None:
         raise Forbidden(f"py-spy is not installed there; pip install py-spy, or {_NEXT_TIME}")
+    return _PY_SPY
+
+
+def _dump(pid: int, options: list[str]) -> list[dict[str, Any]]:
+    command = [py_spy(), "dump", "--json", "--pid", str(pid), *options]
     for _ in range(_TRIES):
         try:
-            command = [_PY_SPY, "dump", "--json", "--pid", str(pid), *options]
             done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS)
         except subprocess.TimeoutExpired:
             raise RaydbgError("py-spy could not read it in time") from None
         if done.returncode == 0:
             return list(json.loads(done.stdout))
-        output = (done.stderr + done.stdout).decode(errors="replace").strip()
-        if any(words in output.lower() for words in _REFUSED):
-            raise Forbidden(why_forbidden())
-        if not os.path.exists(f"/proc/{pid}/exe"):
-            raise RaydbgError("it has ended", ErrorCode.ENDED)
-    raise RaydbgError(f"py-spy cannot read it ({clip(output.partition(chr(10))[0], 200)})")
+        error = error_from(pid, done.stderr + done.stdout)
+        if isinstance(error, Forbidden) or error.code is ErrorCode.ENDED:
+            break
+    raise error
+
+
+def error_from(pid: int, output: bytes) -> RaydbgError:
+    """The error for a run of py-spy that has failed."""
+    text = output.decode(errors="replace").strip()
+    if any(words in text.lower() for words in _REFUSED):
+        return Forbidden(why_forbidden())
+    if not os.path.exists(f"/proc/{pid}/exe"):
+        return RaydbgError("it has ended", ErrorCode.ENDED)
+    return RaydbgError(f"py-spy cannot read it ({clip(text.partition(chr(10))[0], 200)})")
 
 
 def why_forbidden(setting: str = "/proc/sys/kernel/yama/ptrace_scope") -> str:
@@ -146,11 +160,13 @@ def _is_native(frame: dict[str, Any]) -> bool:
 def _described(dumped: list[dict[str, Any]]) -> list[Frame]:
     """Convert py-spy's frames, leaving out raydbg's and those that only start the job's code."""
     ours = [index for index, frame in enumerate(dumped) if "/worker_hook/" in frame["filename"]]
-    if any(dumped[index]["filename"].endswith("core/pausing/pause.py") for index in ours):
+    if any(dumped[index]["filename"].endswith(PAUSE) for index in ours):
         callers = [index for index in range(ours[-1]) if not _is_library(dumped[index]) and index not in ours]
         dumped = dumped[: callers[-1] + 1] if callers else dumped
     kept = [frame for frame in dumped if "/worker_hook/" not in frame["filename"]] or dumped
-    first = next((index for index, frame in enumerate(kept) if not (_is_native(frame) or _is_plumbing(frame))), 0)
+    first = next(
+        (index for index, frame in enumerate(kept) if not (_is_native(frame) or is_plumbing(frame["filename"]))), 0
+    )
     frames = list(map(_frame, kept[first:]))
     left_out = len(frames) - _MOST_FRAMES
     if left_out <= 0:
@@ -165,12 +181,16 @@ def _standard_library(file: str) -> str:
     return found[0] if found else "\0"
 
 
+def is_library(file: str) -> bool:
+    return code_paths.is_library(file, _standard_library(file))
+
+
+def is_plumbing(file: str) -> bool:
+    return code_paths.is_plumbing(file, _standard_library(file))
+
+
 def _is_library(frame: dict[str, Any]) -> bool:
-    return _is_native(frame) or code_paths.is_library(frame["filename"], _standard_library(frame["filename"]))
-
-
-def _is_plumbing(frame: dict[str, Any]) -> bool:
-    return code_paths.is_plumbing(frame["filename"], _standard_library(frame["filename"]))
+    return _is_native(frame) or is_library(frame["filename"])
 
 
 def _frame(dumped: dict[str, Any]) -> Frame:

@@ -100,10 +100,7 @@ class Process:
 
     def thread_names(self) -> dict[int, str]:
         """The names of all threads but the main one, by id."""
-        try:
-            tasks = map(int, os.listdir(f"/proc/{self.pid}/task"))
-        except OSError:
-            return {}
+        tasks = kernel.tasks_of(self.pid)
         return {task: kernel.read(self.pid, task, "comm").strip() for task in tasks if task != self.pid}
 
     def waiting_threads(self) -> dict[int, str]:
@@ -113,6 +110,9 @@ class Process:
         """
         names = self.thread_names()
         return {task: name[len(WAITING_THREAD) :] for task, name in names.items() if name.startswith(WAITING_THREAD)}
+
+    def has_hook(self) -> bool:
+        return bool(self.waiting_threads()) or self.has_our_handler()
 
     def has_our_handler(self) -> bool:
         """True if the process catches OUR_SIGNAL but not the next signal, as a job that catches every signal would."""
@@ -140,7 +140,7 @@ def find(agent_options: AgentOptions, *, with_idle_workers: bool = False) -> Fou
     plain = []
     sources = {}
     for process in candidates.values():
-        if process.is_python and (not _is_plumbing(process) or (with_idle_workers and process.is_idle_worker)):
+        if process.is_python and (not is_plumbing(process) or (with_idle_workers and process.is_idle_worker)):
             entry, sources[process.id] = _describe(process)
             if process.has_ended():  # Then its job may not have been read.
                 continue
@@ -196,7 +196,7 @@ def _home_in(variables: dict[str, str]) -> str:
     return unwrap(variables.get("RAYDBG_HOME", ""))
 
 
-def _is_plumbing(process: Process) -> bool:
+def is_plumbing(process: Process) -> bool:
     is_rays_agent = process.title.startswith(_RAY_TITLE) and process.title.endswith(("Agent", "Head"))
     is_rays = is_rays_agent or process.title.startswith((*_IDLE_TITLES, "ray-dashboard"))
     is_helper = code_paths.is_helper_program(process.command)
@@ -215,7 +215,7 @@ def _describe(process: Process) -> tuple[Entry, str]:
     host = socket.gethostname()
     threads = process.waiting_threads()
     variables = process.variables = {**process.variables, **environment.current(process.pid, process.maps)}
-    entry = Entry(process.id, _name_of(process), "running", host=host, pid=process.pid, process=process.id)
+    entry = Entry(process.id, name_of(process), "running", host=host, pid=process.pid, process=process.id)
     entry.labels = {label: clip(value, 200) for label, value in jobs.slurm_labels(variables).items()}
     entry.rank, entry.world, source = jobs.rank_from(variables, in_ray=process.is_ray_worker)
     own_rank = next((int(rank) for rank in threads.values() if rank.isdecimal()), None)
@@ -245,7 +245,7 @@ def _asks_for_hook(variables: dict[str, str]) -> bool:
     return "raydbg." in variables.get("PYTHONBREAKPOINT", "")
 
 
-def _name_of(process: Process) -> str:
+def name_of(process: Process) -> str:
     if process.is_ray_worker:
         return clip(process.title.removeprefix(_RAY_TITLE), 200)
     kind, program = code_paths.program_of(process.command)

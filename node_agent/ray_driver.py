@@ -7,6 +7,7 @@ from typing import Any
 
 from ..protocol import node_agent
 from ..protocol.codec import build, decode, encode, load_object, to_json
+from ..protocol.features.profile import RECORD
 from ..protocol.node_agent import RAY_NODE_CHARS, TABLES, AgentOptions, NodeReport, NodeRequest
 from ..protocol.operations import NEW_PROCESSES
 from . import conversation
@@ -86,9 +87,9 @@ def on_node(agent_options: str, node_request: bytes | None) -> bytes:
     parsed = build(AgentOptions, load_object(agent_options.encode()))
     parsed.check_version()
     agent = NodeAgent(parsed)
-    found = processes.find(parsed)
     if node_request is None:
-        return node_agent.pack(agent.listing(found))
+        return node_agent.pack(agent.listing(processes.find(parsed)))
     asked = decode(node_request)
     assert isinstance(asked, NodeRequest)
+    found = processes.find(parsed, with_idle_workers=asked.op == RECORD.name)  # One may be between two tasks.
     return node_agent.pack(agent.answers(found, asked) or NodeReport(parsed.agent_group, agent.node, asked.round))

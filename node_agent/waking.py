@@ -12,7 +12,8 @@ import time
 from ..common.errors import ErrorCode, RaydbgError
 from ..protocol import wake_messages
 from ..protocol.fold import Outcome
-from ..protocol.messages import Call
+from ..protocol.messages import Call, Group
+from ..protocol.operations import Argument, Op, Result
 from ..worker_hook import OUR_SIGNAL, WAKE_SIGNAL
 from ..worker_hook.core.inspection import kernel
 from ..worker_hook.core.process import wake_socket
@@ -59,6 +60,14 @@ def ask(process: Process, call: Call, timeout: float) -> Outcome:
     if not line:
         raise RaydbgError("it has ended", ErrorCode.ENDED)
     return wake_messages.read_outcome(line)
+
+
+def ask_for(process: Process, op: Op[Argument, Result], argument: Argument, seconds: float, timeout: float) -> Result:
+    """Like `ask`, for a result that the node agent reads itself. The answer may take `seconds`."""
+    outcome = ask(process, op.call(argument, deadline=seconds), timeout)
+    if (result := op.result_of(Group(outcome.value, outcome.error))) is None:
+        raise RaydbgError(outcome.error or "its answer cannot be read", outcome.code or ErrorCode.FAILED)
+    return result
 
 
 def _listen(listener: socket.socket, process: Process, give_up_at: float) -> None:

@@ -65,6 +65,15 @@ def cancel(ident: int) -> None:
     _visits.value.take(ident)
 
 
+def withdraw(ident: int, action: Action) -> None:
+    """Cancel the visits that have this action, and leave the thread's others."""
+    actions = _visits.value.pending.get(ident, [])
+    while action in actions:
+        actions.remove(action)
+    if not actions:
+        cancel(ident)
+
+
 def visit_eventually(ident: int, action: Action) -> None:
     """Like `visit`, for a thread that may wait for hours: other threads are not slowed. Replaces any earlier one."""
     _visits.value.patient[ident] = action

@@ -20,6 +20,7 @@ features["memory"] = Feature(
     explains_errors="features.memory.at_error:explain",
 )
 features["nan"] = Feature(armed_kind="features.nan.armed_checks:ArmedChecks")
+features["profile"] = Feature(operations="features.profile.answers")
 features["snapshots"] = Feature(
     operations="features.snapshots.answers",
     events={

@@ -107,6 +107,20 @@ class ProcessList:
         linked = list(filter(self.is_linked, entries))
         return self._folded(self._ask(op.call(argument), entries, linked))
 
+    def ask_node_agents(
+        self, op: Op[Argument, Any], argument: Argument, entries: list[Entry], seconds: float, what: str
+    ) -> list[Group]:
+        """Ask for what takes `seconds`, and what node agents answer best. A process that has none is asked itself.
+
+        `what` is shown meanwhile.
+        """
+        without = [entry for entry in entries if not self.has_node_agent(entry)]
+        return self._folded(self._ask(op.call(argument), entries, without, seconds, what=what))
+
+    def process_of(self, entry: Entry) -> str:
+        """The id by which the entry's process goes in the answers of `ask_node_agents`."""
+        return self._node_agents_id.get(entry.id, entry.process)
+
     def link(self, entries: list[Entry]) -> tuple[list[str], list[Group]]:
         """Wake the processes, and have them dial a broker. Gives their ids there, and the errors of the rest."""
         # On Ray, the first process to dial starts the broker.
@@ -178,7 +192,13 @@ class ProcessList:
         return [*self._linked.values(), *resting]
 
     def _ask(
-        self, call: Call, entries: list[Entry], through_broker: list[Entry], seconds: float = 0, way: Way = Way.ANY
+        self,
+        call: Call,
+        entries: list[Entry],
+        through_broker: list[Entry],
+        seconds: float = 0,
+        way: Way = Way.ANY,
+        what: str = "Asking the processes",
     ) -> list[Group]:
         """Send the call through brokers and node agents. Of each group's members, only the ids are filled in."""
         linked = {entry.id for entry in through_broker}
@@ -194,7 +214,7 @@ class ProcessList:
             groups = self._brokers.fan_out(dataclasses.replace(call, ids=list(linked), running=True, deadline=deadline))
             if missing := linked.difference(*(group.ids for group in groups)):
                 groups.append(Group(None, "its link has gone", ids=sorted(missing), code=ErrorCode.LINK_LOST))
-        for group in self.node_agents.collect("Asking the processes"):
+        for group in self.node_agents.collect(what):
             ids = [entry_id for agents_id in group.ids for entry_id in our_ids.get(agents_id, ())]
             groups.append(dataclasses.replace(group, ids=ids))
         return groups

@@ -13,6 +13,7 @@ from ....protocol import node_agent
 from ....protocol.features.memory import WATCH, WatchOptions
 from ....protocol.ls_entry import Entry
 from ....protocol.operations import GLOBALS
+from ...core.formatting import families
 from ...core.processes import job_list
 from ...core.processes.process_list import ProcessList
 from . import findings, measured, summary
@@ -76,7 +77,7 @@ def _measure(
             processes += [Measured(by_id[entry_id], report) for entry_id in group.ids]
         elif group.code is not ErrorCode.ENDED or len(by_id) == len(group.ids):
             left_out.append(f"{count(len(group.ids), 'process')}: {group.error or 'its answer cannot be read'}")
-    processes.sort(key=lambda process: (process.entry.rank is None, process.entry.rank or 0, process.entry.pid))
+    processes.sort(key=lambda process: families.by_rank(process.entry))
     measured.add_limits(processes)
     return processes, left_out
 

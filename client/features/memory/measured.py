@@ -6,11 +6,10 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from ....common.formats import count, format_ranks, name_ranks
 from ....common.memory import report, tables
 from ....common.memory.report import HOST, OBJECT_STORE, Holder, Limit, Report
-from ....protocol import node_agent
 from ....protocol.ls_entry import Entry
+from ...core.formatting import families
 
 
 @dataclasses.dataclass
@@ -31,17 +30,11 @@ class Measured:
 
     @property
     def is_child(self) -> bool:
-        labels = self.entry.labels
-        is_forked_from_one = node_agent.FORKED in labels and node_agent.PARENT in labels and self.entry.rank is None
-        return labels.get(node_agent.ROLE) == node_agent.CHILD or is_forked_from_one
+        return families.is_child(self.entry)
 
     @property
     def family(self) -> tuple[bool, str]:
-        """Equal for processes that should be alike: ranks, their children, or Ray's workers of one name."""
-        if self.entry.rank is not None:
-            return self.is_child, ""
-        is_rays = node_agent.RAY_WORKER in self.entry.labels
-        return self.is_child, self.entry.name.partition(".")[0] if is_rays else self.entry.name
+        return families.family_of(self.entry)
 
     def to_json(self) -> dict[str, Any]:
         found = self.report
@@ -105,15 +98,4 @@ def _rate_of_files(process: Measured) -> float:
 
 
 def name_of(members: Sequence[Measured]) -> str:
-    """What to call some processes of one family."""
-    first = members[0]
-    entry, name = first.entry, first.family[1]
-    if entry.rank is not None:
-        name = name_ranks(format_ranks(member.entry.rank for member in members))
-    if first.is_child:
-        return (
-            f"{name}'s worker (pid {entry.pid})" if len(members) == 1 else f"{count(len(members), 'worker')} of {name}"
-        )
-    if entry.rank is not None:
-        return name
-    return f"{name} (pid {entry.pid})" if len(members) == 1 else f"{count(len(members), 'process')} of {name}"
+    return families.name_of([member.entry for member in members])

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from ....common.known_waits import Kind
 from ....protocol import node_agent
 from . import wording
-from .known_waits import Kind
 from .seen import Node, SeenThread, Severity
 
 _DEATHS_NAMED = 2

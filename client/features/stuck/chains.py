@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from ....common.formats import format_duration
+from ....common.known_waits import Kind
 from . import wording
 from .graph import Chains, Graph
-from .known_waits import Kind
 from .seen import Node, Seen, SeenThread
 from .verdict import Diagnosis
 

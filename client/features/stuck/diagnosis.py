@@ -10,6 +10,7 @@ from ....common.text import one_line
 from ....protocol import node_agent
 from ....protocol.features.stuck.samples import SAMPLE
 from ....protocol.ls_entry import Entry
+from ...core.formatting import families
 from ...core.processes import job_list
 from ...core.processes.process_list import ProcessList
 from . import judgement, wording
@@ -27,7 +28,7 @@ def diagnose(
     jobs = job_list.whole_jobs(process_list, process_list.chosen())
     entries = [entry for members in jobs.values() for entry in members]
     diagnosis, processes = _examine(process_list, entries, seconds)
-    if diagnosis.kind == "straggler":  # A rank that has only just stopped looks the same at first.
+    if diagnosis.kind in ("straggler", "starved"):  # A rank that has just stopped, or a new epoch, looks so at first.
         diagnosis, processes = _examine(process_list, entries, seconds)
     if grown := [process.entry for process in processes if process.sample.has_grown]:
         diagnosis = _with_growth(diagnosis, look_at_memory(entries, grown[:_MOST_WALKED]), processes)
@@ -50,7 +51,7 @@ def diagnose(
 def _with_growth(diagnosis: Diagnosis, growth: Growth, processes: list[Seen]) -> Diagnosis:
     """A hang comes before a limit that is near, since it may well be why something piles up."""
     at_fault = {entry.process for entry in growth.at_fault}
-    if at_fault and diagnosis.kind in ("healthy", "unknown", "straggler"):
+    if at_fault and diagnosis.kind in ("healthy", "unknown", "straggler", "starved"):
         suspects = [process for process in processes if process.entry.process in at_fault]
         return Diagnosis("memory", growth.headline, growth.lead, suspects, "memory {job}")
     diagnosis.sentences += [" ".join(growth.lead)] if growth.lead else []
@@ -66,7 +67,7 @@ def _examine(process_list: ProcessList, entries: list[Entry], seconds: float) ->
     for group in process_list.look(SAMPLE, seconds, list(by_id.values()), native=False, seconds=seconds):
         sample = SAMPLE.result_of(group)
         processes += [Seen(by_id[entry_id], sample, group.error, group.code) for entry_id in group.ids]
-    processes.sort(key=lambda process: (process.entry.rank is None, process.entry.rank or 0, process.entry.pid))
+    processes.sort(key=lambda process: families.by_rank(process.entry))
     earlier = process_list.node_agents.read_ray_again()
     is_any_read = any(process.main for process in processes if process.role != node_agent.LAUNCHER)
     if not is_any_read and not any(process.severity is Severity.FROZEN for process in processes):

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ....common import circles
+from ....common.known_waits import Kind
 from ....protocol import node_agent
 from ....protocol.node_agent import RayTask
 from . import causes
-from .known_waits import Kind
 from .ray_calls import RayCalls
 from .seen import Evidence, Node, Seen, SeenProgram, SeenThread, Severity
 

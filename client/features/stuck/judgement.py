@@ -5,13 +5,13 @@ from __future__ import annotations
 import dataclasses
 
 from ....common.formats import count, format_duration
+from ....common.known_waits import Kind
 from ....protocol import node_agent
 from ....protocol.ls_entry import Entry
 from ....protocol.node_agent import RayTables
 from ...core.processes.coverage import Coverage
-from . import chains, pauses, ranks, resources, wording
+from . import chains, pauses, ranks, resources, slowness, wording
 from .graph import Graph
-from .known_waits import Kind
 from .seen import Evidence, Node, Seen, SeenThread, Severity
 from .verdict import Diagnosis, unchanged
 
@@ -49,10 +49,12 @@ def judge(facts: Facts) -> Diagnosis:
         or chains.deadlock(graph)
         or ranks.stuck(worlds, graph, facts.coverage)
         or resources.shortage(processes, facts.ray_before, facts.ray_after, facts.seconds)
-        or ranks.slow(worlds)
+        or slowness.slow_rank(worlds)
         or _blocked(graph, facts.seconds, is_under_way=is_under_way)
         or _with_no_fault(graph, facts.seconds, signs)
     )
+    if diagnosis.kind == "healthy":
+        diagnosis = slowness.starved(worlds, graph) or diagnosis
     if diagnosis.kind in ("healthy", "unknown"):
         diagnosis.sentences += resources.on_queue(processes, facts.ray_after)
     if diagnosis.kind in ("blocked", "collective", "unknown"):
@@ -67,7 +69,7 @@ def judge(facts: Facts) -> Diagnosis:
         diagnosis.sentences[:0] = gaps
     else:
         diagnosis.sentences += gaps
-    if diagnosis.kind not in ("healthy", "paused"):
+    if diagnosis.kind not in ("healthy", "paused", "starved"):
         diagnosis.sentences += _limits(diagnosis, graph)
     return diagnosis
 

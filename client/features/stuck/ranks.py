@@ -1,4 +1,4 @@
-"""Verdicts on ranks that wait for each other: one that is stuck, and one that is only slow."""
+"""Verdicts on ranks that wait for each other in a call that has not ended."""
 
 from __future__ import annotations
 
@@ -7,21 +7,19 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ....common.formats import format_duration, format_ranks, name_ranks, parse_ranks
-from ....protocol import node_agent
+from ....common.known_waits import Kind
 from ....protocol.collective import Collective
 from ....protocol.features.stuck import collectives
 from ....protocol.features.stuck.collectives import DEFAULT_GROUP, CollectiveWait, ranks_that
+from ...core.formatting import families
 from ...core.processes.coverage import Coverage
 from . import chains, history, wording
 from .graph import Graph
-from .known_waits import Kind
 from .seen import Node, Seen, SeenThread, Severity
-from .verdict import Diagnosis
+from .verdict import Diagnosis, straggler
 
-_SAME_WORLD = ("slurm.step_id", "tune.trial_id", node_agent.MEETING)
 _SET_UP = ("init_process_group", "new_group")  # These wake now and then while they wait.
-_WAITS_MUCH, _WAITS_LITTLE = 0.6, 0.25  # Of the time, in collectives.
-_STUCK, _SLOW = "is stuck in a collective.", "is held up by a slow rank."
+_STUCK = "is stuck in a collective."
 _FOR_THE_GPU = "a call that needs its GPU"
 World = dict[int, Seen]  # The ranks that meet each other.
 
@@ -30,8 +28,7 @@ def worlds_of(processes: list[Seen]) -> list[World]:
     alike: dict[tuple[str, ...], dict[int, list[Seen]]] = {}
     for process in processes:
         if process.entry.rank is not None and not process.role and not process.has_ended:
-            key = (process.entry.job, *(process.entry.labels.get(label, "") for label in _SAME_WORLD))
-            alike.setdefault(key, {}).setdefault(process.entry.rank, []).append(process)
+            alike.setdefault(families.world_of(process.entry), {}).setdefault(process.entry.rank, []).append(process)
     worlds = []
     for by_rank in alike.values():
         # Where no node agent has told a rank from its children, the rank is the one that takes part in collectives.
@@ -47,7 +44,7 @@ def stuck(worlds: list[World], graph: Graph, coverage: Coverage) -> Diagnosis | 
 
 
 def _stuck(world: World, waits: dict[int, list[Collective]], graph: Graph, coverage: Coverage) -> Diagnosis:
-    threads = {rank: thread for rank in waits if (thread := _waiting_thread(world[rank]))}
+    threads = {rank: thread for rank in waits if (thread := waiting_thread(world[rank]))}
     lines = {rank: wording.at(thread.place).removeprefix("at ") for rank, thread in threads.items()}
     found = collectives.explain(waits, lines)
     explanation = _exception_in_some(threads, found) or history.explain(world, waits) or _test_of_rank(threads, found)
@@ -63,7 +60,7 @@ def _stuck(world: World, waits: dict[int, list[Collective]], graph: Graph, cover
         return diagnosis
     if late and not explanation:
         behind = graph.follow({root: Severity.UNCLEAR for process in late.values() for root in graph.roots[process]})
-        why = chains.explain(graph, behind) if behind.ends else wording.sentences_on(_mains(late))
+        why = chains.explain(graph, behind) if behind.ends else wording.sentences_on(mains(late))
         causes += [f"{ranks_that(late, 'has', 'have')} not arrived.", *why]
         suspects += [*late.values(), *chains.suspects_of(behind.ends)]
     if not (causes or found.absent):
@@ -71,7 +68,7 @@ def _stuck(world: World, waits: dict[int, list[Collective]], graph: Graph, cover
             suspects = [world[rank] for rank in waits]
             causes = ["No rank has made the matching call."]
             others = {rank: world[rank] for rank in world.keys() - waits.keys()}
-            found.sentences.extend(wording.sentences_on(_mains(others)))
+            found.sentences.extend(wording.sentences_on(mains(others)))
         else:
             suspects = _on_other_lines(world, lines)
             causes = ["Every rank has arrived, and the call does not end."]
@@ -110,13 +107,13 @@ def _only_late(late: World, waits: dict[int, list[Collective]], on_waits: list[s
         is_saving = all(isinstance(worker, SeenThread) and worker.facts.moves_bytes for worker in at_work)
         if is_saving:
             return Diagnosis("healthy", "looks healthy.", sentences, [])
-        return Diagnosis("straggler", _SLOW, sentences, list(late.values()))
-    sentences = [f"{not_arrived}.", *wording.sentences_on(_mains(late)), *on_waits]
+        return straggler(sentences, list(late.values()))
+    sentences = [f"{not_arrived}.", *wording.sentences_on(mains(late)), *on_waits]
     if 0 < max(call.waited for call in calls) <= 1.5 * usual:
         sentences.append(f"Waits of {format_duration(usual)} have ended several times before.")
     elif not all(map(_will_soon_wake, late.values())):
         return None
-    return Diagnosis("straggler", _SLOW, sentences, list(late.values()))
+    return straggler(sentences, list(late.values()))
 
 
 def _will_soon_wake(process: Seen) -> bool:
@@ -142,21 +139,6 @@ def _stuck_without_ranks(graph: Graph) -> Diagnosis | None:
     return Diagnosis("collective", _STUCK, [*sentences, "Their ranks could not be told from outside."], suspects)
 
 
-def slow(worlds: list[World]) -> Diagnosis | None:
-    for world in worlds:
-        shares = {rank: _share_waiting(process) for rank, process in world.items() if process.main is not None}
-        waiting = [rank for rank, share in shares.items() if share >= _WAITS_MUCH]
-        late = {rank: world[rank] for rank, share in sorted(shares.items()) if share <= _WAITS_LITTLE}
-        do_end = any((thread := _waiting_thread(world[rank])) and thread.facts.ran for rank in waiting)
-        is_saving = any(thread.facts.moves_bytes for process in late.values() for thread in process.users_threads)
-        if late and do_end and not is_saving and len(waiting) >= max(len(late), len(shares) / 2):
-            average = sum(shares[rank] for rank in waiting) / len(waiting)
-            who = ranks_that(waiting, "spends", "spend")
-            ending = f"Collectives do end, but {who.lower()} {average:.0%} of the time waiting in them."
-            return Diagnosis("straggler", _SLOW, [*wording.sentences_on(_mains(late)), ending], list(late.values()))
-    return None
-
-
 def out_of_reach(worlds: list[World], coverage: Coverage) -> list[str]:
     """A sentence for each world of which some ranks may be on hosts that were not seen."""
     sentences = []
@@ -170,7 +152,7 @@ def out_of_reach(worlds: list[World], coverage: Coverage) -> list[str]:
     return sentences
 
 
-def _mains(world: World) -> Iterator[Node]:
+def mains(world: World) -> Iterator[Node]:
     for _, process in sorted(world.items()):
         yield next((thread for thread in process.threads if thread.holds_gil), process.main or process)
 
@@ -179,17 +161,8 @@ def _takes_part(process: Seen) -> bool:
     return bool(process.sample.collectives or process.in_collective)
 
 
-def _waiting_thread(process: Seen) -> SeenThread | None:
+def waiting_thread(process: Seen) -> SeenThread | None:
     return process.in_collective or process.main
-
-
-def _share_waiting(process: Seen) -> float:
-    """DDP calls its collectives from C++, in the backward pass."""
-    if (thread := _waiting_thread(process)) is None:
-        return 0.0
-    places = zip(thread.facts.places, thread.waits)
-    in_backward = sum(spot.share for spot, wait in places if wait and wait.kind is Kind.DEVICE and spot.asleep)
-    return thread.share_in(Kind.COLLECTIVE) + in_backward
 
 
 def _waits(world: World) -> dict[int, list[Collective]]:
@@ -198,7 +171,7 @@ def _waits(world: World) -> dict[int, list[Collective]]:
     everyone = format_ranks(range(size))
     recorded, ops, for_gpus = {}, {}, {}
     for rank, process in world.items():
-        calls, thread = process.sample.collectives, _waiting_thread(process)
+        calls, thread = process.sample.collectives, waiting_thread(process)
         if thread is None or any(call.has_moved for call in calls):
             continue
         if found := [call for call in calls if not call.is_done and not _works_beside(call, thread)]:

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import enum
 import re
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Union
 
+from ....common import known_waits, stack_parts
+from ....common.activities import WAITS_FOR_A_GPU
 from ....common.errors import ErrorCode
+from ....common.known_waits import Kind, KnownWait
 from ....protocol import node_agent
 from ....protocol.features.stuck.samples import Place, Program, Sample, SampledThread
 from ....protocol.ls_entry import Entry, place
 from ....protocol.stacks import Frame
-from . import known_waits
-from .known_waits import Kind, KnownWait
 
 _MOSTLY = 0.75
 _NOTABLE_SHARE = 0.1
@@ -22,7 +24,6 @@ _NO_NEWS = re.compile(r"tr(y|ies)|attempt|wait|elapsed|poll|delay|backoff|sleep|
 _READING = re.compile(r"(^|[._])(mem|memory|rss|cpu|gpu|usage|util|used|free|percent)($|_)")  # As a monitor takes.
 _MONITOR = re.compile(r"monitor|heartbeat|watchdog|keep_?alive")  # In the name of a thread's first function.
 _COUNTS_TURNS = re.compile(r"(.*\.)?(_|i|n|k|count|counter|status|message|msg)")  # No news in a loop that only looks.
-_WAITS_FOR_A_GPU = re.compile(r"\.(item|cpu|tolist|numpy|synchronize)\(")
 
 
 class Severity(enum.IntEnum):
@@ -44,16 +45,8 @@ class Evidence(enum.IntEnum):
     HEAVY = 2  # Computing, or bytes moved.
 
 
-def own_frames(spot: Place) -> list[Frame]:
-    """The frames without those that a forked child has from its parent."""
-    starts = [index for index, frame in enumerate(spot.frames) if _starts_a_child(frame)]
-    return spot.frames[starts[-1] :] if starts else spot.frames
-
-
-def _starts_a_child(frame: Frame) -> bool:
-    if frame.function == "_launch":  # Later Pythons run a child's exit functions from there.
-        return frame.file.endswith("multiprocessing/popen_fork.py")
-    return frame.function == "_bootstrap" and frame.file.endswith("multiprocessing/process.py")
+def own_frames(spot: Place) -> Sequence[Frame]:
+    return stack_parts.since_fork(spot.frames)
 
 
 def users_frame(spot: Place) -> Frame | None:
@@ -67,10 +60,8 @@ def function_of(spot: Place) -> str:
     return next(named, users[-1].function)
 
 
-def tail_of(spot: Place) -> list[Frame]:
-    """The frames beneath the last of the user's."""
-    frames = own_frames(spot)
-    return frames[max((index + 1 for index, frame in enumerate(frames) if not frame.library), default=0) :]
+def tail_of(spot: Place) -> Sequence[Frame]:
+    return stack_parts.beneath_users(own_frames(spot))
 
 
 def line_of(spot: Place) -> str:
@@ -101,7 +92,7 @@ class SeenThread:
         if self.wait is not None:
             return self.wait.kind
         is_in_torch = self.process.entry.rank is not None and not tail_of(self.place)
-        if is_in_torch and _WAITS_FOR_A_GPU.search(self.facts.source):
+        if is_in_torch and WAITS_FOR_A_GPU.search(self.facts.source):
             return Kind.DEVICE
         if self.facts.wait.endswith("processes share"):
             return Kind.RELATIVE

@@ -12,7 +12,7 @@ from .seen import Seen
 
 @dataclasses.dataclass
 class Verdict:
-    verdict: str  # collective, deadlock, resources, paused, blocked, straggler, memory, healthy or unknown
+    verdict: str  # collective, deadlock, resources, paused, blocked, straggler, starved, memory, healthy or unknown
     suspects: list[Entry]
     text: str
     next: str = ""  # The command to type, which the text ends with.
@@ -28,6 +28,10 @@ class Diagnosis:
     sentences: list[str]  # The cause comes first, and then the evidence.
     suspects: list[Seen]
     next: str = ""  # A command's words. Without them, the suspects' stacks.
+
+
+def straggler(sentences: list[str], late: list[Seen]) -> Diagnosis:
+    return Diagnosis("straggler", "is held up by a slow rank.", sentences, late, "profile {job}")
 
 
 class Growth(Protocol):

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from ....common import known_waits
 from ....common.formats import count, format_ranks
+from ....common.known_waits import Kind
 from ....protocol import node_agent
 from ....protocol.features.stuck.samples import Place
 from ....protocol.ls_entry import place
-from . import known_waits, seen
-from .known_waits import Kind
+from . import seen
 from .seen import Evidence, Node, Seen, SeenProgram, SeenThread
 
 _SENTENCES = 3

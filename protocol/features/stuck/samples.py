@@ -90,6 +90,7 @@ class Sample:
     deaths: list[Death] = field(default_factory=list)
     has_busy_native_thread: bool = False  # A thread that runs no Python computed.
     has_openmp: bool = False
+    looks: int = 15  # How often the threads were looked at.
     has_grown: bool = False  # Its memory rose steadily.
     is_recorder_off: bool = False  # It has made collectives, and torch's flight recorder has none of them.
 

@@ -23,6 +23,7 @@ _BY_SITUATION = {
         **dict.fromkeys(("eval", "continue", "mutes", "unmute"), "control"),
     },
     "My job is stuck": {**dict.fromkeys(("why", "stacks", "jobs"), "stuck"), "pause": "control"},
+    "My job is slow": {"profile": "profile"},
     "My job runs out of memory": {"memory": "memory"},
     "It crashed overnight": dict.fromkeys(("open", "snapshots", "snapshot"), "snapshots"),
     "My loss is NaN": {"catch": "nan", "diff": "diff"},

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from raydbg.node_agent import environment
+from raydbg.node_agent import environment, symbols
 from raydbg.node_agent.processes import Process
 from tests.support import hangs
 from tests.support.world import HOOK, command_of, eventually, has_ended
@@ -134,7 +134,7 @@ def test_node_agents_end_with_a_command_that_is_killed(world):
 def test_a_process_that_ends_while_its_variables_are_read_has_none(world, monkeypatch):
     job = world.job("import time; print('up', flush=True); time.sleep(600)", MARK="here")
     job.says("up")
-    maps, find = Path(f"/proc/{job.pid}/maps").read_text(), environment._address_of_environ
+    maps, find = Path(f"/proc/{job.pid}/maps").read_text(), symbols.find
     assert environment.current(job.pid, maps)["MARK"] == "here"
 
     def find_and_end(*arguments):
@@ -143,7 +143,7 @@ def test_a_process_that_ends_while_its_variables_are_read_has_none(world, monkey
         job.wait()
         return address
 
-    monkeypatch.setattr(environment, "_address_of_environ", find_and_end)
+    monkeypatch.setattr(symbols, "find", find_and_end)
     assert environment.current(job.pid, maps) == {}
 
 

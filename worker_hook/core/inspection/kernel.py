@@ -41,6 +41,14 @@ def read(pid: int, thread: int, name: str) -> str:
         return ""
 
 
+def tasks_of(pid: int) -> list[int]:
+    """The kernel's numbers for the process's threads. Empty if it has gone."""
+    try:
+        return list(map(int, os.listdir(f"/proc/{pid}/task")))
+    except OSError:
+        return []
+
+
 def status(pid: int, thread: int) -> dict[str, str]:
     return dict(line.partition(":\t")[::2] for line in read(pid, thread, "status").splitlines())
 
@@ -80,9 +88,7 @@ def wait_of(pid: int, thread: int) -> tuple[str, str]:
         return "", ""
     call = read(pid, thread, "syscall").split()
     function = read(pid, thread, "wchan")
-    words = _name_of(call) or next((phrase for part, phrase in _KERNEL_FUNCTIONS.items() if part in function), "")
-    if words == "selects":  # Before Python 3.11, that is how `time.sleep` waits.
-        words = "waits for input" if int(call[1], 16) else "sleeps"
+    words = _words_for(call, function)
     if words == "waits on a lock" and _name_of(call) and not int(call[2], 16) & _FUTEX_PRIVATE:
         words = SHARED_LOCK
     if words in _TAKE_A_DESCRIPTOR:
@@ -94,6 +100,18 @@ def wait_of(pid: int, thread: int) -> tuple[str, str]:
     if state == "D":
         words += " (uninterruptibly, as on a disk or a file server)"
     return kind, words
+
+
+def kind_of_wait(call: list[str], function: str) -> str:
+    """Gives io, lock or sleep, from the words of a sleeping thread's `syscall` file, or else from its `wchan`."""
+    return _NOT_IO.get(_words_for(call, function), "io")
+
+
+def _words_for(call: list[str], function: str) -> str:
+    words = _name_of(call) or next((phrase for part, phrase in _KERNEL_FUNCTIONS.items() if part in function), "")
+    if words == "selects":  # Before Python 3.11, that is how `time.sleep` waits.
+        return "waits for input" if int(call[1], 16) else "sleeps"
+    return words
 
 
 def bytes_moved(pid: int, thread: int) -> int:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from ....common.memory import report
 from ....common.memory.report import Limit
+from ...core.inspection.cgroups import above, counts_in, read
 from ...core.inspection.memory_meter import sizes_in
 
 # For each version of cgroups: the files of the limit and of the usage, and how memory.stat starts its totals.
@@ -24,10 +24,11 @@ _LOG_CHARS = 50_000  # The raylet names its threshold as it starts.
 
 def of_process(pid: int, proc: Path = Path("/proc")) -> list[Limit]:
     own = proc / str(pid)
-    variables = dict(item.partition("=")[::2] for item in _read(own / "environ").split("\0"))
-    memory = sizes_in(_read(proc / "meminfo"))
+    variables = dict(item.partition("=")[::2] for item in read(own / "environ").split("\0"))
+    memory = sizes_in(read(proc / "meminfo"))
     node = Limit(report.NODE, memory["MemTotal"], memory["MemTotal"] - memory.get("MemAvailable", memory["MemFree"]))
-    cgroups = [limit for limit in _cgroups(own, proc) if limit.bytes < node.bytes]
+    all_levels = (limit for cgroup in above(pid, "memory", proc) for limit in _limit_in(*cgroup))
+    cgroups = [limit for limit in all_levels if limit.bytes < node.bytes]
     # Of equal limits the outermost counts, since more processes share it.
     lowest = min(reversed(cgroups), key=lambda limit: limit.bytes, default=None)
     container = next((limit for limit in cgroups if limit.name == "/"), node)
@@ -50,33 +51,12 @@ def has_room(pid: int, size: int, processes: int) -> bool:
     )
 
 
-def _cgroups(own: Path, proc: Path) -> Iterator[Limit]:
-    """The limits from the process's own cgroup up. A Slurm task, say, has none, but lies below its step and job."""
-    paths = {}
-    for line in _read(own / "cgroup").splitlines():
-        _, controllers, path = line.split(":", 2)
-        if not controllers or "memory" in controllers.split(","):
-            paths["cgroup" if controllers else "cgroup2"] = PurePosixPath(path)
-    version = "cgroup" if "cgroup" in paths else "cgroup2"
-    for line in _read(proc / "self/mountinfo").splitlines():
-        mount, _, file_system = line.partition(" - ")
-        kind, *_, options = file_system.split()
-        if kind != version or version not in paths or (kind == "cgroup" and "memory" not in options.split(",")):
-            continue
-        root, folder = mount.split()[3:5]  # A container has only its own part of the tree.
-        if paths[version].is_relative_to(root):
-            inside = paths[version].relative_to(root)
-            for level in (inside, *inside.parents):
-                yield from _limit_in(Path(folder, level), str("/" / level), version)
-            return
-
-
 def _limit_in(folder: Path, name: str, version: str) -> Iterator[Limit]:
     limit_file, usage_file, prefix = _CGROUP_FILES[version]
-    limit, usage = _read(folder / limit_file).strip(), _read(folder / usage_file).strip()
+    limit, usage = read(folder / limit_file).strip(), read(folder / usage_file).strip()
     if limit.isdecimal() and usage.isdecimal():
-        counts = dict(line.partition(" ")[::2] for line in _read(folder / "memory.stat").splitlines())
-        cache = sum(int(counts.get(f"{prefix}{kind}_file", 0)) for kind in ("active", "inactive"))
+        counts = counts_in(folder / "memory.stat")
+        cache = sum(counts.get(f"{prefix}{kind}_file", 0) for kind in ("active", "inactive"))
         kind = report.SLURM if _SLURMS_CGROUP.search(name) else report.CGROUP
         yield Limit(kind, int(limit), max(0, int(usage) - cache), name)  # The kernel drops its cache before it kills.
 
@@ -96,8 +76,8 @@ def _rays_threshold(variables: dict[str, str], proc: Path, node: Limit) -> Limit
     raylet = variables.get("RAY_RAYLET_PID", "")
     if not raylet.isdecimal() or variables.get("RAY_memory_monitor_refresh_ms") == "0":
         return None
-    options = dict(word.partition("=")[::2] for word in _read(proc / raylet / "cmdline").split("\0"))
-    log = _read(Path(options["--log_dir"], "raylet.out"), _LOG_CHARS) if "--log_dir" in options else ""
+    options = dict(word.partition("=")[::2] for word in read(proc / raylet / "cmdline").split("\0"))
+    log = read(Path(options["--log_dir"], "raylet.out"), _LOG_CHARS) if "--log_dir" in options else ""
     if logged := _RAYS_THRESHOLD.search(log):
         return Limit(report.RAY, int(logged[1]), node.used)
     if "MemoryMonitor disabled" in log:
@@ -111,14 +91,6 @@ def _rays_threshold(variables: dict[str, str], proc: Path, node: Limit) -> Limit
 
 def _address_space(own: Path) -> Limit | None:
     """`ulimit -v`, at which Python raises MemoryError."""
-    found = re.search(r"^Max address space +(\d+)", _read(own / "limits"), re.MULTILINE)
-    used = sizes_in(_read(own / "status")).get("VmSize", 0)
+    found = re.search(r"^Max address space +(\d+)", read(own / "limits"), re.MULTILINE)
+    used = sizes_in(read(own / "status")).get("VmSize", 0)
     return Limit(report.ULIMIT, int(found[1]), used, own.name) if found else None
-
-
-def _read(file: os.PathLike[str], most: int = -1) -> str:
-    try:
-        with open(file, encoding="utf-8", errors="replace") as opened:
-            return opened.read(most)
-    except OSError:
-        return ""

@@ -149,6 +149,7 @@ class Sampler:
         self._began = time.monotonic()
         self._cpu_before = self._cpu_of_threads()
         self._has_grown = False
+        self._looks = 0
 
     def note_variables(self, sightings: list[Sighting]) -> None:
         """Take in the variables of a look that does not count towards the threads' places."""
@@ -176,7 +177,7 @@ class Sampler:
             taken += 1
             left = end - time.monotonic()
             if left <= 0 and taken > 1:
-                self._has_grown = meter.sees_growth()
+                self._has_grown, self._looks = meter.sees_growth(), taken
                 self.threads = {ident: tally.result(taken) for ident, tally in seen.items()}
                 return
             # Uneven gaps, so that the looks do not fall in step with a loop of the job's.
@@ -184,7 +185,7 @@ class Sampler:
 
     def result(self, *, from_inside: bool) -> Sample:
         """The threads, with all that the kernel says of the process and of those around it."""
-        sample = Sample(list(self.threads.values()), from_inside, has_grown=self._has_grown)
+        sample = Sample(list(self.threads.values()), from_inside, has_grown=self._has_grown, looks=self._looks)
         peers = [pid for thread in sample.threads for pid in thread.peers]
         sample.programs, sample.deaths = self._family.describe(peers)
         in_python = {tally.native_id for tally in self._tallies.values()} | {_thread.get_native_id()}
@@ -204,8 +205,4 @@ class Sampler:
         return self._tallies.get(sighting.ident)
 
     def _cpu_of_threads(self) -> dict[int, float]:
-        try:
-            tasks = list(map(int, os.listdir(f"/proc/{self._pid}/task")))
-        except OSError:
-            return {}
-        return {task: kernel.cpu_seconds(self._pid, task) or 0.0 for task in tasks}
+        return {task: kernel.cpu_seconds(self._pid, task) or 0.0 for task in kernel.tasks_of(self._pid)}

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from ....protocol.stacks import Frame
+from .stack_parts import AnyFrame
 
 
 class Kind(enum.Enum):
@@ -131,7 +132,7 @@ _PHASES = {
 }
 
 
-def find(tail: list[Frame]) -> KnownWait | None:
+def find(tail: Sequence[AnyFrame]) -> KnownWait | None:
     """The wait of the outermost of these frames that has a row. That is the one which the caller meant."""
     for frame, callee in zip(tail, [*(frame.function for frame in tail[1:]), "-"]):
         if (row := _row_for(frame.file, frame.function, callee)) is not None:
@@ -147,7 +148,7 @@ def _row_for(file: str, function: str, callee: str) -> KnownWait | None:
     return None
 
 
-def library_at(tail: list[Frame]) -> str:
+def library_at(tail: Sequence[AnyFrame]) -> str:
     """What the trainer library of these frames is doing, such as "while transformers is evaluating". Or empty."""
     for start, phases in _PHASES.items():
         own = [frame for frame in tail if f"/{start}" in frame.file or f"_{start}/" in frame.file]

@@ -1,0 +1,1 @@
+"""`raydbg profile`: where a running job's time goes, rank beside rank."""

@@ -1,0 +1,223 @@
+"""The judgement on a profile: who keeps the job waiting, and in which function. Nothing here does I/O."""
+
+from __future__ import annotations
+
+import dataclasses
+import statistics
+from collections.abc import Sequence
+
+from ....common import imbalance
+from ....common.activities import Activity
+from ....common.formats import count
+from ....common.imbalance import NOTABLE
+from ...core.formatting import families
+from . import contention, groups, hotspots, stacks
+from .groups import Work
+from .profiled import Profiled
+from .time_use import TimeUse
+
+_MOSTLY = 0.5
+_MOST_WORLDS = 2
+_NODES_NAMED = 4
+_PHASE_WORDS = {
+    "data": "loading data",
+    "compute": "computing",
+    "collective": "collectives",
+    "io": "input and output",
+    "other": "sleeping and waiting",
+}
+
+
+@dataclasses.dataclass
+class Findings:
+    headline: str  # What follows the job's name.
+    sentences: list[str]
+    suspects: list[Profiled]
+
+
+def judge(processes: Sequence[Profiled]) -> Findings:
+    teams = _teams(processes)
+    found = [finding for team in teams if (finding := _stragglers_in(team, processes))][:_MOST_WORLDS]
+    late = {suspect for finding in found for suspect in finding.suspects}
+    if (starved := _starved(processes)) and not late.issuperset(starved):
+        found.append(Findings("is starved of data.", _on_loading(starved, processes), starved))
+    causes = [Findings(cause.headline, [cause.sentence], cause.suspects) for cause in contention.causes_in(processes)]
+    if not found:
+        leaders = [process for process in processes if process.is_rank] or _drivers(processes)
+        has_ranks = any(team[0].is_rank for team in teams)
+        headline = "has no rank that keeps the others waiting." if has_ranks else "shows no straggler or lack of data."
+        found, causes = [*causes[:1], Findings(headline, _on_usual_work(leaders, processes), [])], causes[1:]
+    sentences = [sentence for finding in (*found, *causes) for sentence in finding.sentences]
+    if paused := [process for process in processes if process.entry.stopped]:
+        sentences.insert(0, f"There is a pause in {groups.name_of(paused)}; see: raydbg ls")
+    elif all(len(thread.seconds) == 1 for process in processes for thread in process.time_uses):
+        sentences.append("No thread left its line. If the job may be stuck, ask: raydbg why")
+    suspects = [suspect for finding in found for suspect in finding.suspects]
+    return Findings(found[0].headline, sentences, list(dict.fromkeys(suspects)))
+
+
+def _drivers(processes: Sequence[Profiled]) -> list[Profiled]:
+    """The processes that others work for."""
+    found = [process for process in processes if not (process.is_helper or process.is_ray_worker)]
+    return found or [process for process in processes if not process.is_helper] or list(processes)
+
+
+def _teams(processes: Sequence[Profiled]) -> list[list[Profiled]]:
+    """Processes that should take equally long: ranks that meet, and actors of one class that someone waits for."""
+    awaits_ray = any(process.time_use.share_of(Activity.RAY_WAIT) >= _MOSTLY for process in processes)
+    teams: dict[object, list[Profiled]] = {}
+    for process in processes:
+        if process.is_rank:
+            teams.setdefault(families.world_of(process.entry), []).append(process)
+        elif process.is_actor and awaits_ray and "tune.trial_id" not in process.entry.labels:
+            teams.setdefault(families.family_of(process.entry), []).append(process)
+    return [team for team in teams.values() if len(team) > 1]
+
+
+def _without(processes: Sequence[Profiled], some: Sequence[Profiled]) -> list[Profiled]:
+    left_out = set(some)
+    return [process for process in processes if process not in left_out]
+
+
+def _looks(members: Sequence[Profiled]) -> float:
+    return statistics.median_low(member.looks for member in members)
+
+
+def _waiting(process: Profiled) -> float:
+    use = process.time_use
+    return use.waiting_for_ranks if process.is_rank else use.share_of(Activity.IDLE)
+
+
+def _stragglers_in(team: list[Profiled], processes: Sequence[Profiled]) -> Findings | None:
+    waiting = {member: _waiting(member) for member in team}
+    is_pipeline = (
+        groups.mean(team, lambda use: use.share_of(Activity.POINT_TO_POINT)) > statistics.fmean(waiting.values()) / 2
+    )
+    late = imbalance.stragglers(waiting, _looks(team), is_pipeline=is_pipeline)
+    if not late:
+        return None
+    rest = _without(team, late)
+    who, theirs = groups.name_of(late), statistics.fmean(map(waiting.__getitem__, rest))
+    wait = f"In {groups.name_of(rest)}, {theirs:.0%} of the time goes to {_words_for_wait(rest, is_pipeline)}"
+    sentences = [
+        *_on_difference(late, rest),
+        f"{wait}, against {statistics.fmean(map(waiting.__getitem__, late)):.0%} in {who}.",
+    ]
+    if groups.mean(late, lambda use: use.loading) - groups.mean(rest, lambda use: use.loading) >= NOTABLE:
+        sentences += _on_loading(late, processes)
+    elif groups.mean(late, lambda use: use.share_of(Activity.WAIT, Activity.RAY_WAIT)) >= 2 * NOTABLE:
+        sentences += _on_helpers(late, processes)
+    if groups.mean(rest, lambda use: use.gpu_wait) > theirs / 2:
+        sentences.append("A CPU cannot tell whether its GPU computes or waits for other ranks; --torch shows that.")
+    return Findings(f"is held up by {_with_nodes(late, rest)}.", sentences, late)
+
+
+def _words_for_wait(members: list[Profiled], is_pipeline: bool) -> str:
+    if not members[0].is_rank:
+        return "waiting for the next call"
+    if groups.mean(members, lambda use: use.gpu_wait - use.phases["collective"]) > 0:
+        return "waiting for the GPU"
+    return "waiting to send or receive" if is_pipeline else "waiting in collectives"
+
+
+def _with_nodes(late: list[Profiled], rest: list[Profiled]) -> str:
+    hosts = list(dict.fromkeys(member.entry.host for member in late))
+    nodes = ", ".join(hosts) if len(hosts) <= _NODES_NAMED else count(len(hosts), "node")
+    are_whole_nodes = len(late) > len(hosts) and set(hosts).isdisjoint(member.entry.host for member in rest)
+    if are_whole_nodes:
+        return f"{'node ' if len(hosts) == 1 else ''}{nodes}, with {groups.name_of(late)}"
+    return f"{groups.name_of(late)}, on {nodes}"
+
+
+def _on_difference(late: list[Profiled], rest: list[Profiled]) -> list[str]:
+    if groups.mean(late, lambda use: use.gil_wait) >= 2 * NOTABLE:  # Then any line that gives up the GIL looks slow.
+        return []
+    own, others = (groups.average(members, lambda use: use.own_work) for members in (late, rest))
+    excess = dict(own)
+    stacks.add_to(excess, others, -1.0)
+    if (hotspot := hotspots.accounting_for(excess)) is None:
+        return []
+    share = f"{hotspot.weight_in(own):.0%} of the time goes to {hotspot.with_caller()}"
+    in_io = groups.mean(late, lambda use: use.phases["io"]) - groups.mean(rest, lambda use: use.phases["io"])
+    kind = " That is input and output." if in_io >= hotspot.weight_in(excess) / 2 else ""
+    return [f"In {groups.name_of(late)}, {share}, against {hotspot.weight_in(others):.0%} in the others.{kind}"]
+
+
+def _starved(processes: Sequence[Profiled]) -> list[Profiled]:
+    """Like processes whose time goes to data. A Ray task that reads data does only its job."""
+    alike: dict[object, list[Profiled]] = {}
+    for process in processes:
+        if not (process.is_helper or groups.runs_tasks(process)):
+            key = families.world_of(process.entry) if process.is_rank else families.family_of(process.entry)
+            alike.setdefault(key, []).append(process)
+    for members in alike.values():
+        if imbalance.is_starved([member.time_use.loading for member in members], _looks(members)):
+            return [member for member in members if member.time_use.loading >= NOTABLE]
+    return []
+
+
+def _on_loading(members: list[Profiled], processes: Sequence[Profiled]) -> list[str]:
+    """Follow the time into whatever makes the batches."""
+    loading = groups.mean(members, lambda use: use.loading)
+    lead = f"In {groups.name_of(members)}, {loading:.0%} of the time goes to getting the next batch."
+    own = {stack: share for stack, share in groups.average(members, lambda use: use.busy).items() if stack.is_loading}
+    if sum(own.values()) < loading / 2 or (hotspot := hotspots.accounting_for(own)) is None:
+        return [lead, *(_on_helpers(members, processes, is_for_data=True) or ["No worker was seen to make it."])]
+    return [lead, f"That is done in the same thread: {hotspot.weight_in(own):.0%} goes to {hotspot.with_caller()}."]
+
+
+def _on_helpers(members: list[Profiled], processes: Sequence[Profiled], *, is_for_data: bool = False) -> list[str]:
+    """A sentence on the busiest of those that these may be waiting for: children, threads, Ray's tasks or actors."""
+    candidates = []
+    if children := [child for member in members for child in member.descendants() if child.is_helper]:
+        name = "its workers" if len(members) == 1 else "their workers"
+        candidates.append(groups.work_of(name, (child.time_use for child in children)))
+    threads: dict[str, list[TimeUse]] = {}
+    for member in members:
+        for thread, use in member.time_uses.items():
+            if thread is not member.work_thread and len(thread.seconds) > 1:
+                threads.setdefault(thread.name.rpartition("_")[0] or thread.name, []).append(use)
+    candidates += [groups.work_of(f"the thread {name}", uses) for name, uses in threads.items()]
+    # Ray Data's iterator waits for a thread of its own, which waits for Ray.
+    if groups.mean(members, lambda use: use.share_of(Activity.RAY_WAIT)) >= NOTABLE or (is_for_data and not children):
+        candidates += _rays_work(_without(processes, members))
+    busiest = max(candidates, key=lambda work: sum(work.busy.values()), default=None)
+    if busiest is None or (hotspot := hotspots.accounting_for(busiest.busy)) is None:
+        return []
+    share = hotspot.weight_in(busiest.busy) / busiest.seconds
+    return [f"In {busiest.name}, {share:.0%} of the time goes to {hotspot.with_caller()}."]
+
+
+def _rays_work(processes: Sequence[Profiled]) -> list[Work]:
+    actors: dict[object, list[Profiled]] = {}
+    for process in processes:
+        if process.is_actor and not process.is_rank and process.work_thread.has_users_code:
+            actors.setdefault(families.family_of(process.entry), []).append(process)
+    of_actors = [groups.work_of(groups.name_of(alike), (one.time_use for one in alike)) for alike in actors.values()]
+    return groups.work_of_tasks(processes) + of_actors
+
+
+def _on_usual_work(leaders: list[Profiled], processes: Sequence[Profiled]) -> list[str]:
+    work = groups.work_of(groups.name_of(leaders), (leader.time_use for leader in leaders))
+    phase = max(work.phases, key=work.phases.__getitem__)
+    on_gpu = groups.mean(leaders, lambda use: use.gpu_wait)
+    for_others = groups.mean(leaders, lambda use: use.share_of(Activity.WAIT, Activity.RAY_WAIT) - use.loading)
+    if on_gpu >= work.phases[phase] / 2:
+        sentences = [
+            f"In {work.name}, the CPU only waits for its GPU for {on_gpu:.0%} of the time; --torch shows the kernels."
+        ]
+    elif for_others >= work.phases[phase] / 2:
+        sentences = [f"In {work.name}, {for_others:.0%} of the time goes to waiting for other work."]
+        sentences += _on_helpers(leaders, processes)
+    else:
+        sentences = [f"In {work.name}, {work.phases[phase]:.0%} of the time goes to {_PHASE_WORDS[phase]}."]
+    if phase == "collective":
+        sentences.append(
+            "All wait about as long: for the network, for a pipeline's other stages, or for each other in turn."
+        )
+    hotspot = hotspots.heaviest(work.busy)
+    if hotspot is not None and (share := hotspots.by_function(work.busy)[hotspot.function] / work.seconds) >= NOTABLE:
+        sentences.append(f"The costliest function is {hotspot.with_caller()}, with {share:.0%} of the time.")
+    if work.phases["data"] >= NOTABLE:
+        sentences += _on_loading(leaders, processes)
+    return sentences

@@ -1,0 +1,94 @@
+"""The stacks of all nodes' answers, as one tree in which equal stacks are the same object."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import NamedTuple
+
+from ....common import activities, stack_parts
+from ....common.activities import Activity
+from ....protocol.features.profile import NO_STACK, Location, StackTable
+
+_UNNAMED = ("comp>", "<genexpr>")  # These count as a part of the function around them.
+
+
+class Function(NamedTuple):
+    name: str
+    file: str
+    title: str  # With its class, where Python knows that.
+
+    @classmethod
+    def at(cls, location: Location) -> Function:
+        title = location.qualified_name.rpartition("<locals>.")[2] or location.function
+        return cls(location.function, location.file, title)
+
+
+class Stack:
+    def __init__(self, caller: Stack | None, innermost: Location) -> None:
+        self._caller, self.innermost = caller, innermost
+        self._activities: dict[tuple[bool, bool], Activity] = {}
+
+    @cached_property
+    def frames(self) -> list[Location]:
+        """The oldest first. A forked child's leave out those that it has from its parent."""
+        found = []
+        stack: Stack | None = self
+        while stack is not None:
+            found.append(stack.innermost)
+            stack = stack._caller
+        return list(stack_parts.since_fork(found[::-1]))
+
+    @cached_property
+    def users_frames(self) -> list[Location]:
+        return [frame for frame in self.frames if not frame.library and not frame.function.endswith(_UNNAMED)]
+
+    @cached_property
+    def calls(self) -> list[tuple[Function, int]]:
+        """The user's functions with their lines, the oldest first. Without any, the innermost of a library's."""
+        return [(Function.at(frame), frame.line) for frame in self.users_frames or self.frames[-1:]]
+
+    @cached_property
+    def functions(self) -> dict[Function, int]:
+        """Each of those once, with its depth."""
+        return {function: depth for depth, (function, _) in enumerate(self.calls)}
+
+    @cached_property
+    def is_loading(self) -> bool:
+        return activities.is_loading(self.frames)
+
+    def activity(self, uses_gpu: bool, is_rank: bool) -> Activity:
+        if (found := self._activities.get((uses_gpu, is_rank))) is None:
+            found = activities.of_stack(self.frames, self.innermost.source, uses_gpu=uses_gpu, is_rank=is_rank)
+            self._activities[uses_gpu, is_rank] = found
+        return found
+
+
+Weights = dict[Stack, float]  # Seconds, or shares of the time.
+
+
+class StackTree:
+    def __init__(self) -> None:
+        self._locations: dict[tuple[str, int, str, str], Location] = {}
+        self._stacks: dict[tuple[Stack | None, int], Stack] = {}
+
+    def include(self, table: StackTable) -> list[Stack]:
+        """The table's stacks, in its order."""
+        locations = list(map(self._location_like, table.locations))
+        found: list[Stack] = []
+        for caller_index, innermost in zip(table.callers, table.innermost):
+            caller = None if caller_index == NO_STACK else found[caller_index]
+            key = caller, id(locations[innermost])
+            if (stack := self._stacks.get(key)) is None:
+                stack = self._stacks[key] = Stack(caller, locations[innermost])
+            found.append(stack)
+        return found
+
+    def _location_like(self, new: Location) -> Location:
+        known = self._locations.setdefault((new.file, new.line, new.function, new.qualified_name), new)
+        known.source = known.source or new.source
+        return known
+
+
+def add_to(total: Weights, weights: Weights, factor: float = 1.0) -> None:
+    for stack, weight in weights.items():
+        total[stack] = total.get(stack, 0.0) + factor * weight

@@ -1,0 +1,1 @@
+"""`raydbg profile`, on a node."""

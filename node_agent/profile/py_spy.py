@@ -1,0 +1,110 @@
+"""Records a process's stacks with py-spy, which does not stop it."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import linecache
+import math
+import os
+import re
+import signal
+import subprocess
+import time
+
+from ...common.errors import RaydbgError
+from ...common.text import clip
+from ...protocol.features.profile import Location
+from .. import outside
+
+_STOPPING_SECONDS = 10.0
+_THREAD = re.compile(r"thread \(\w+\)(?:: (.*))?", re.DOTALL)
+_FAILED_LOOKS = re.compile(r"Errors: (\d+)")
+Frame = tuple[str, str, int]  # A function's qualified name, its file, and the line.
+
+
+@dataclasses.dataclass
+class Track:
+    """One thread. py-spy takes it to be in a stack until it has seen it in another, even if it has ended meanwhile."""
+
+    name: str = ""
+    changes: list[tuple[float, tuple[Frame, ...]]] = dataclasses.field(default_factory=list)  # When, and the stack.
+
+
+class Recorder:
+    """Records from when it is made until `stop`. Use it in a `with` block. Raises RaydbgError."""
+
+    def __init__(self, pid: int, seconds: float, rate: int) -> None:
+        self.failed_looks = 0  # A stack that changes while it is read is given up.
+        self._pid = pid
+        options = ["--idle", "--threads", "--nonblocking", "--full-filenames", "--format=chrometrace", f"--rate={rate}"]
+        # It is stopped before that duration is over. But so it ends even if the node agent has gone.
+        command = [outside.py_spy(), "record", f"--pid={pid}", f"--duration={math.ceil(1.5 * seconds) + 2}", *options]
+        self._file = open(os.memfd_create("raydbg-profile"), "rb")  # noqa: SIM115
+        self._process = subprocess.Popen(
+            [*command, f"--output=/proc/self/fd/{self._file.fileno()}"],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            pass_fds=[self._file.fileno()],
+            bufsize=0,
+        )
+        self.began = time.time()
+
+    def __enter__(self) -> Recorder:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._process, self._file:
+            self._process.kill()
+
+    def await_start(self) -> None:
+        assert self._process.stdout is not None
+        said: list[bytes] = []
+        while b"Sampling process" not in (line := self._process.stdout.readline()):
+            if not line:
+                raise outside.error_from(self._pid, b"".join(said))
+            said.append(line)
+
+    def stop(self) -> dict[int, Track]:
+        """The threads by their idents. Times are seconds since `began`."""
+        self._process.send_signal(signal.SIGINT)
+        try:
+            said = self._process.communicate(timeout=_STOPPING_SECONDS)[0]
+            events = json.load(self._file)
+        except subprocess.TimeoutExpired:
+            raise RaydbgError("py-spy did not end in time") from None
+        except ValueError:
+            raise outside.error_from(self._pid, said) from None
+        self.failed_looks = sum(map(int, _FAILED_LOOKS.findall(said.decode(errors="replace"))))
+        tracks: dict[int, Track] = {}
+        stacks: dict[int, list[Frame]] = {}
+        for event, following in zip(events, [*events[1:], None]):
+            ident = event["tid"]
+            track, stack = tracks.setdefault(ident, Track()), stacks.setdefault(ident, [])
+            if event["ph"] == "E":
+                stack.pop()
+            else:
+                if not stack and (named := _THREAD.fullmatch(event["name"])):
+                    track.name = named[1] or ""
+                stack.append((event["name"], event["args"]["filename"], event["args"]["line"] or 0))
+            if following is None or (following["tid"], following["ts"]) != (ident, event["ts"]):
+                track.changes.append((event["ts"] / 1e6, tuple(stack[1:])))
+        return tracks
+
+
+def locations_of(pid: int, stack: tuple[Frame, ...]) -> list[Location]:
+    """Without raydbg's frames, and those that only start the job's code. Empty for a thread of raydbg's."""
+    if not stack or stack[0][1].endswith(outside.OUR_THREADS):
+        return []
+    ours = next((index for index, (_, file, _) in enumerate(stack) if file.endswith(outside.PAUSE)), len(stack))
+    kept = [frame for frame in stack[:ours] if "/worker_hook/" not in frame[1]]
+    first = next((index for index, (_, file, _) in enumerate(kept) if not outside.is_plumbing(file)), 0)
+    found = [
+        Location(clip(name.rpartition(".")[2], 200), file, line, outside.is_library(file), clip(name, 200))
+        for name, file, line in kept[first:]
+    ]
+    if found and not (last := found[-1]).library:
+        path = f"/proc/{pid}/root{last.file}" if last.file.startswith("/") else f"/proc/{pid}/cwd/{last.file}"
+        last.source = clip(linecache.getline(path, last.line).strip(), 200)
+    return found
