@@ -41,7 +41,8 @@ test-cpython: setup
 # Needs an NVIDIA GPU, and a torch that can use it.
 gpu: setup
 	$(BIN)/python -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "make gpu: torch finds no GPU")'
-	TEST_DEVICE=cuda $(BIN)/pytest tests/long/gpu.py tests/features/nan tests/features/diff $(TESTS)
+	TEST_DEVICE=cuda $(BIN)/pytest tests/long/gpu.py tests/features/nan tests/features/diff \
+	  tests/features/profile/test_with_torch.py $(TESTS)
 	$(BIN)/python -m benchmarks nans
 
 soak: setup

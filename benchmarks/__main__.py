@@ -23,6 +23,7 @@ PARTS = (
     "stuck",
     "why",
     "memory",
+    "profile",
     "breakpoints",
     "reach",
     "sites",

@@ -41,8 +41,9 @@ class Poller:
 
     def add_to(self, recording: Recording) -> None:
         """Say what each thread's time asleep was spent on."""
-        if known := self._collecting[True] + self._collecting[False]:
-            recording.collecting = recording.seconds * self._collecting[True] / known
+        if self._collecting[False]:  # In a child that was forked during a collection, the flag stays set for ever.
+            share = self._collecting[True] / (self._collecting[True] + self._collecting[False])
+            recording.collecting = share * recording.seconds
         recording.sees_gil = self._sees_calls and bool(self._interpreter.runtime)
         for thread in recording.threads:
             if states := self._states.get(thread.task):

@@ -36,7 +36,7 @@ class Recorder:
 
     def __init__(self, pid: int, seconds: float, rate: int) -> None:
         self.failed_looks = 0  # A stack that changes while it is read is given up.
-        self._pid = pid
+        self._pid, self._gap = pid, 1 / rate
         options = ["--idle", "--threads", "--nonblocking", "--full-filenames", "--format=chrometrace", f"--rate={rate}"]
         # It is stopped before that duration is over. But so it ends even if the node agent has gone.
         command = [outside.py_spy(), "record", f"--pid={pid}", f"--duration={math.ceil(1.5 * seconds) + 2}", *options]
@@ -87,6 +87,8 @@ class Recorder:
             else:
                 if not stack and (named := _THREAD.fullmatch(event["name"])):
                     track.name = named[1] or ""
+                    if track.changes:  # A new thread has the ident of one that has ended.
+                        track.changes.append((min(track.changes[-1][0] + self._gap, event["ts"] / 1e6), ()))
                 stack.append((event["name"], event["args"]["filename"], event["args"]["line"] or 0))
             if following is None or (following["tid"], following["ts"]) != (ident, event["ts"]):
                 track.changes.append((event["ts"] / 1e6, tuple(stack[1:])))

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from tests.features.memory.support import memory, row_of
+from tests.features.profile.support import profile
 from tests.support import hangs, snapshots
 from tests.support.models import ON_DEVICE
 from tests.support.world import ROOT, free_port
@@ -122,3 +123,27 @@ def test_the_snapshot_of_cudas_out_of_memory_error_names_the_holder(world):
     crash = "kept = []\nwhile True:\n    kept.append(torch.empty(1 << 30, device=DEVICE))\n"
     assert "CUDA out of memory" in world.job(PRELUDE + crash, **ON_DEVICE).finish(1)
     assert re.search(r"cuda:0: .* allocated.*\n.*\n.* GB +kept", world.cli("open"))
+
+
+@needs_cuda
+def test_profile_tells_a_wait_for_the_gpu_from_a_collective_and_records_the_kernels(world):
+    training = """
+model = torch.nn.Linear(8192, 8192, device=DEVICE)
+batch = torch.ones(8192, 8192, device=DEVICE)
+print("up")
+while not os.path.exists("go"):
+    loss = model(batch).mean()
+    loss.backward()
+    total = loss.item()
+print("done")
+"""
+    job = world.job(PRELUDE + "import os" + training, **ON_DEVICE)
+    job.says("up\n")
+    found = profile(world, seconds=3)
+    assert ("the CPU only waits for its GPU" in found["text"], found["processes"][0]["phases"]["collective"]) == (
+        True,
+        0,
+    )
+    assert re.search(r"The costliest kernels: \S*gemm", profile(world, "--torch")["text"])
+    hangs.release(world)
+    assert job.finish().endswith("done\n")

@@ -1,13 +1,13 @@
 """Real VS Code: code-server, shown in a headless Chromium."""
 
-import importlib.util
 import json
 import shutil
 from pathlib import Path
 
 import pytest
 
-from tests.support.world import TIMEOUT, free_port, need
+from tests.support.browser import new_page
+from tests.support.world import free_port, need
 
 SETTINGS = {
     "chat.disableAIFeatures": True,
@@ -22,25 +22,13 @@ SETTINGS = {
     "workbench.startupEditor": "none",
 }
 SERVER_FLAGS = ["--auth=none", "--disable-telemetry", "--disable-update-check", "--disable-workspace-trust"]
-BROWSER_FLAGS = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-gpu",
-    "--disable-sync",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-    "--no-proxy-server",
-]
 
 
 @pytest.fixture
 def open_in_vscode(world):
     """Opens a folder, and gives the Playwright page once the Run and Debug view shows."""
-    server, chromium = shutil.which("code-server"), shutil.which("chromium") or shutil.which("chromium-browser")
+    server = shutil.which("code-server")
     need(server, "code-server")
-    need(chromium, "Chromium")
-    need(importlib.util.find_spec("playwright"), "playwright")
-    from playwright.sync_api import sync_playwright
-
     data, extensions, port = world.folder / "code", world.folder / "extensions", free_port()
     world.write(json.dumps(SETTINGS), "code/User/settings.json")
     shutil.copytree(Path(__file__).with_name("stand_in"), extensions / "raydbg.stand-in-0.0.1")
@@ -49,10 +37,7 @@ def open_in_vscode(world):
     variables = {"EXTENSIONS_GALLERY": "{}", "PATH": f"{Path(server).parent}:{world.env['PATH']}"}
     process = world.start(server, *SERVER_FLAGS, *places, env=variables)
 
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=BROWSER_FLAGS)
-        page = browser.new_page(viewport={"width": 1200, "height": 760})
-        page.set_default_timeout(TIMEOUT * 1000)
+    with new_page() as page:
 
         def open_folder(folder):
             process.says("HTTP server listening")
@@ -63,4 +48,3 @@ def open_in_vscode(world):
         yield open_folder
         page.screenshot(path=world.folder / "last.png")
         print(f"--- the window at the end: {world.folder / 'last.png'}")
-        browser.close()

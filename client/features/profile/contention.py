@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from ....common.formats import count, parse_ranks
 from . import groups, hotspots
-from .profiled import Profiled
+from .profiled import Profiled, ProfiledThread
 from .time_use import TimeUse
 
+_LEAST_SECONDS = 0.8
 _MATTERS = 0.1  # Of the time.
-_WAITS_FOR_GIL = _WAITS_FOR_CORES = 0.2
+_WAITS_FOR_CORES = 0.2
 _THROTTLED = 0.25  # Of a cgroup's periods.
 _CROWDED = 1.25  # Threads that want a core, for each core.
 
@@ -26,6 +27,7 @@ class Cause(NamedTuple):
 
 def causes_in(processes: Sequence[Profiled]) -> list[Cause]:
     """The gravest first. One that has suspects comes before one that only the node's size explains."""
+    processes = [process for process in processes if process.seconds >= _LEAST_SECONDS]
     throttled = _throttling(processes)
     found = [_collection(processes), _gil(processes), throttled or _too_few_cores(processes)]
     return sorted(filter(None, found), key=lambda cause: (not cause.suspects, -cause.share))
@@ -41,39 +43,33 @@ def _collection(processes: Sequence[Profiled]) -> Cause | None:
 
 
 def _gil(processes: Sequence[Profiled]) -> Cause | None:
-    waits = {process: max(use.gil_wait for use in _that_matter(process)) for process in processes}
-    if not (slowed := [process for process, share in waits.items() if share >= _WAITS_FOR_GIL]):
+    waiters = {process: thread for process in processes if (thread := _waiter_for_the_gil(process))}
+    if not waiters:
         return None
-    worst = max(slowed, key=waits.__getitem__)
-    uses = worst.time_uses
-    waiter = worst.work_thread
-    if uses[waiter].gil_wait < _WAITS_FOR_GIL:
-        waiter = max(uses, key=lambda thread: uses[thread].gil_wait)
+    worst = max(waiters, key=lambda process: process.time_uses[waiters[process]].gil_wait)
+    uses, waiter, slowed = worst.time_uses, waiters[worst], list(waiters)
     wait = f"waits for the GIL for {uses[waiter].gil_wait:.0%} of the time"
     sentence = f"In {groups.name_of(slowed)}, the thread {waiter.name} {wait}."
-    holder = max(
-        (thread for thread in uses if thread is not waiter), key=lambda thread: uses[thread].running, default=None
-    )
-    if (
-        holder is not None
-        and uses[holder].running >= _MATTERS
-        and (hotspot := hotspots.accounting_for(uses[holder].busy))
-    ):
+    others = [thread for thread in uses if thread is not waiter and _computes(uses[thread])]
+    holder = max(others, key=lambda thread: uses[thread].running, default=None)
+    if holder is not None and (hotspot := hotspots.accounting_for(uses[holder].busy)):
         sentence += f" The thread {holder.name} runs meanwhile, in {hotspot}."
-    return Cause("is slowed by a contended GIL.", sentence, slowed, waits[worst])
+    return Cause("is slowed by a contended GIL.", sentence, slowed, uses[waiter].gil_wait)
 
 
-def _that_matter(process: Profiled) -> list[TimeUse]:
-    """Its work thread, and any other that computes. That a heartbeat must wait for the GIL costs nothing."""
-    return [use for use in process.time_uses.values() if use is process.time_use or use.running >= _MATTERS]
+def _waiter_for_the_gil(process: Profiled) -> ProfiledThread | None:
+    """Its work thread, or another that computes. That a heartbeat must wait for the GIL costs nothing."""
+    uses = process.time_uses
+    threads = [process.work_thread, *(thread for thread in uses if _computes(uses[thread]))]
+    return next((thread for thread in threads if uses[thread].lacks_the_gil), None)
+
+
+def _computes(use: TimeUse) -> bool:
+    return use.running + use.core_wait >= _MATTERS
 
 
 def _throttling(processes: Sequence[Profiled]) -> Cause | None:
-    slowed = [
-        process
-        for process in processes
-        if process.cores.throttled >= _THROTTLED and process.time_use.running + process.time_use.core_wait >= _MATTERS
-    ]
+    slowed = [process for process in processes if process.cores.throttled >= _THROTTLED and _computes(process.time_use)]
     if not slowed:
         return None
     cores = max((process.cores for process in slowed), key=lambda cores: cores.throttled)

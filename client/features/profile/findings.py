@@ -209,6 +209,8 @@ def _on_usual_work(leaders: list[Profiled], processes: Sequence[Profiled]) -> li
     elif for_others >= work.phases[phase] / 2:
         sentences = [f"In {work.name}, {for_others:.0%} of the time goes to waiting for other work."]
         sentences += _on_helpers(leaders, processes)
+    elif phase == "other" and groups.mean(leaders, lambda use: use.held_up) >= work.phases[phase] / 2:
+        sentences = []  # The sentence on the GIL or on garbage collection says more.
     else:
         sentences = [f"In {work.name}, {work.phases[phase]:.0%} of the time goes to {_PHASE_WORDS[phase]}."]
     if phase == "collective":

@@ -12,6 +12,7 @@ PHASES = ("data", "compute", "collective", "io", "other")
 _AMONG_RANKS = (Activity.COLLECTIVE, Activity.POINT_TO_POINT)
 _FOR_OTHERS = (Activity.WAIT, Activity.RAY_WAIT, Activity.IDLE)
 _NOISE = 0.04  # The stacks and the kernel's account may differ by this much by chance.
+_MUCH_FOR_THE_GIL = 0.2
 _Kinds = dict[tuple[Activity, bool], float]  # Shares by activity, and by whether it is part of loading data.
 
 
@@ -55,7 +56,8 @@ class TimeUse:
         self._hidden_io = 0.0 if uses_gpu else _fraction(hidden_io, compute)
         self._hidden_other = 0.0 if uses_gpu else min(1 - self._hidden_io, _fraction(hidden_other, compute))
         at_work = compute * (1 - self._hidden_io - self._hidden_other) + backward * (1 - self._backward_waits)
-        self._held_up = _fraction(self.gil_wait + collecting, at_work + self.share_of(Activity.IO))
+        self.held_up = self.gil_wait + collecting
+        self._held_up_at_work = _fraction(self.held_up, at_work + self.share_of(Activity.IO))
 
     def share_of(self, *activities: Activity) -> float:
         return sum(share for (activity, _), share in self._kinds.items() if activity in activities)
@@ -71,6 +73,11 @@ class TimeUse:
     @property
     def loading(self) -> float:
         return self.phases["data"]
+
+    @property
+    def lacks_the_gil(self) -> bool:
+        """On a crowded node, a part of the wait for the GIL shows as one for a core."""
+        return self.gil_wait >= max(_NOISE, _MUCH_FOR_THE_GIL * (1 - self.core_wait))
 
     @property
     def gpu_wait(self) -> float:
@@ -121,12 +128,12 @@ class TimeUse:
                 phases["other"] += weight * self._hidden_other
                 working = weight * max(0.0, 1 - self._hidden_io - self._hidden_other)
             elif activity is Activity.IO:
-                phases["io"] += weight * (1 - self._held_up)
-                phases["other"] += weight * self._held_up
+                phases["io"] += weight * (1 - self._held_up_at_work)
+                phases["other"] += weight * self._held_up_at_work
             else:
                 phases["other"] += weight
-            phases["other"] += working * self._held_up
-            phases["compute"] += working * (1 - self._held_up)
+            phases["other"] += working * self._held_up_at_work
+            phases["compute"] += working * (1 - self._held_up_at_work)
         return phases
 
 

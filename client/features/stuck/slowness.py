@@ -47,7 +47,7 @@ def starved(worlds: list[World], graph: Graph) -> Diagnosis | None:
             lead = f"About {statistics.fmean(loading.values()):.0%} of its time goes to getting the next batch."
             mains = [process.main for process in loading if process.main is not None]
             workers = [worker for main in mains if (worker := graph.worker_behind(main)) not in (None, main)]
-            sentences = [lead, *wording.sentences_on(mains), *wording.sentences_on(filter(None, workers))[:1]]
+            sentences = [lead, *wording.sentences_on(mains[:1]), *wording.sentences_on(filter(None, workers))[:1]]
             return Diagnosis("starved", "is starved of data.", sentences, list(loading), "profile {job}")
     return None
 

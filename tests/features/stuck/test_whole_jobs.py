@@ -35,7 +35,7 @@ def cases_in(folder):
 
 def constants_of(file):
     assignments = [node for node in ast.parse(file.read_text()).body if isinstance(node, ast.Assign)]
-    wanted = ("RANKS", "MUST_SAY", "SUSPECT_RANKS")
+    wanted = ("RANKS", "MUST_SAY", "SUSPECT_RANKS", "IS_STARVED")
     values = {ast.unparse(node.targets[0]): node.value for node in assignments}
     return {name: ast.literal_eval(values[name]) for name in wanted if name in values}
 
@@ -69,6 +69,9 @@ def test_the_cause_of_a_hang_is_named(world, file):
 def test_a_healthy_job_is_not_accused(world, file):
     start(world, file)
     awaited = constants_of(file).get("SUSPECT_RANKS")
+    wanted = ("straggler", awaited) if awaited else ("healthy", [])
+    if constants_of(file).get("IS_STARVED"):
+        wanted = ("starved", ["job.py"])
     for _ in range(TIMES_ASKED):
         verdict, suspects, _ = hangs.why(world)
-        assert (verdict, suspects) == (("straggler", awaited) if awaited else ("healthy", []))
+        assert (verdict, suspects) == wanted

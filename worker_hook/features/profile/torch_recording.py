@@ -62,32 +62,33 @@ def take(options: TorchOptions) -> Operators:
             raise RaydbgError("another `profile --torch` is at work in it")
         return _record(session, options)
     finally:
-        session.abandon()
+        session.close()
         threads.not_at_exit(hold_exit)
 
 
 def _record(session: Session, options: TorchOptions) -> Operators:
-    columns, task = _Columns(options.most_events), threads.native_id(session.ident)
+    columns = _Columns(options.most_events)
     began = time.monotonic()
     end = began + options.seconds
 
     def clock() -> float:
-        on_a_core = kernel.cpu_seconds(os.getpid(), task) if task else None
+        on_a_core = _cpu_seconds(session.ident)
         return time.monotonic() if on_a_core is None else on_a_core
 
-    if not session.switch(on=True, seconds=options.seconds):
+    if not session.switch(options.seconds):
         raise RaydbgError("it ran none of your code in that time")
     if session.why_ended and not session.results:
         raise RaydbgError(session.why_ended)
     window_began = clock()
-    while session.is_on and time.monotonic() < end and not (columns.is_full or threads.is_exiting()):
+    while time.monotonic() < end and not (session.why_ended or columns.is_full or threads.is_exiting()):
         time.sleep(_POLL_SECONDS)
-        if clock() > window_began + _WINDOW_SECONDS and session.switch(on=True, seconds=end - time.monotonic()):
+        is_due = clock() > window_began + _WINDOW_SECONDS or not session.is_on  # A fork stops it.
+        if is_due and session.switch(end - time.monotonic()):
             window_began = clock()
             columns.take_results(session)
     found = columns.operators
     found.seconds, found.ended_early = min(time.monotonic() - began, options.seconds), session.why_ended
-    if session.is_on and not session.switch(on=False, seconds=_STOPPING_SECONDS):
+    if not session.end(torch_session.FINISHED, _STOPPING_SECONDS):
         found.ended_early = "its last operators did not end in time"
     if not threads.is_exiting():
         columns.take_results(session)
@@ -97,14 +98,20 @@ def _record(session: Session, options: TorchOptions) -> Operators:
 
 
 def _thread_that_runs_torch() -> int:
-    """Of the threads that run the user's code, that which is most often in torch's. Otherwise the oldest."""
-    seen: Counter[int] = Counter()
+    """Of the threads that run the user's code, that which is most often in torch's. Otherwise the busiest."""
+    seen = Counter(_threads_in_torch())
+    before = {ident: _cpu_seconds(ident) or 0.0 for ident in seen}
     for _ in range(_LOOKS_FOR_THE_THREAD):
-        seen.update(_threads_in_torch())
         time.sleep(0.005)
+        seen.update(_threads_in_torch())
     if not seen:
         raise RaydbgError("it runs none of your code")
-    return seen.most_common(1)[0][0]
+    return max(seen, key=lambda ident: (seen[ident], (_cpu_seconds(ident) or 0.0) - before.get(ident, 0.0)))
+
+
+def _cpu_seconds(ident: int) -> float | None:
+    task = threads.native_id(ident)
+    return None if task is None else kernel.cpu_seconds(os.getpid(), task)
 
 
 def _threads_in_torch() -> dict[int, int]:

@@ -6,6 +6,7 @@ No hook on optimizers is used: adding or removing one can fail a step that is go
 from __future__ import annotations
 
 import _thread
+import math
 import os
 import sys
 import time
@@ -22,6 +23,7 @@ from ...runtime.entry_point_registry import entry_point
 from ...runtime.fork import PerProcess
 
 JOBS_OWN = "the job uses torch's profiler itself"
+FINISHED = "its time was over"
 _FAULT = "cannot use torch's profiler"
 _REVISIT_SECONDS = 0.5  # A pause takes a pending visit away.
 _GIVING_WAY_SECONDS = 30.0
@@ -30,42 +32,61 @@ current: PerProcess[list[Session]] = PerProcess(list)  # At most one.
 
 
 class Session:
+    """A thread of ours calls `switch`, and at last `close`. The job's thread does the work."""
+
     def __init__(self, ident: int) -> None:
         self.ident = ident
-        self.is_on = False
         self.results: deque[Any] = deque()  # One for each time that it was stopped.
         self.why_ended = ""  # Once this is set, it starts no more.
-        self._is_wanted = False
-        self._is_due = False
+        self._lock = _thread.RLock()  # type: ignore[attr-defined,unused-ignore]
+        self._is_on = False
+        self._is_due = False  # The job's thread has yet to switch.
         self._undo: list[Callable[[], None]] = []
 
-    def switch(self, *, on: bool, seconds: float) -> bool:
-        """Have the thread stop the profiler, and with `on` start it anew. False if it has not done so in time."""
-        self._is_wanted, self._is_due = on, True
+    @property
+    def is_on(self) -> bool:
+        with self._lock:
+            return self._is_on
+
+    def switch(self, seconds: float) -> bool:
+        """Have the thread stop the profiler, and start it anew unless this has ended. False if not done in time."""
+        with self._lock:
+            self._is_due = True
         give_up_at, visit_at = time.monotonic() + seconds, 0.0
-        while self._is_due and (now := time.monotonic()) < give_up_at:
-            if self.ident not in live_frames.of_each_thread() or threads.is_exiting():
-                break
+        while self._is_due and (now := time.monotonic()) < give_up_at and not threads.is_exiting():
             if now >= visit_at:
+                if self.ident not in live_frames.of_each_thread():
+                    break
                 visit_at = now + _REVISIT_SECONDS
                 visits.withdraw(self.ident, self._arrive)
                 visits.visit(self.ident, self._arrive)
             time.sleep(0.005)
         return not self._is_due
 
-    def abandon(self) -> None:
-        """Call this last. A thread that still has the profiler on stops it when it next runs."""
-        self.why_ended = self.why_ended or "it was too late"
-        if not self.is_on:
-            self._is_due = False
-            visits.withdraw(self.ident, self._arrive)
-            self._leave()
+    def end(self, why: str, seconds: float) -> bool:
+        """From any thread. False if the profiler is still on after so long."""
+        with self._lock:
+            self.why_ended = self.why_ended or why
+            if not self._is_on or _thread.get_ident() == self.ident:
+                self._switch_now()
+                return True
+        return self.switch(seconds)
 
-    def end_now(self, why: str) -> None:
-        """On the job's thread, before something that cannot be done with the profiler on."""
-        self.why_ended = self.why_ended or why
-        if _thread.get_ident() == self.ident:
-            self._switch_now()
+    def close(self) -> None:
+        """A thread that is blocked with the profiler on is visited until it runs again."""
+        if self.end(FINISHED, 0.0):
+            visits.withdraw(self.ident, self._arrive)
+        elif not threads.is_exiting():
+            threads.start(self._end_eventually)
+
+    def stop_for_now(self) -> None:
+        """On the job's thread."""
+        with self._lock:
+            self._switch_now(may_start=False)
+
+    def _end_eventually(self) -> None:
+        self.end(FINISHED, math.inf)
+        self.results.clear()
 
     def _arrive(self, frame: FrameType) -> None:
         """Leave the slow work to a profile function, since a visit may swallow what a signal handler raises."""
@@ -74,7 +95,8 @@ class Session:
         if sys.getprofile() is None:
             sys.setprofile(self._on_event)
         elif sys.getprofile() != self._on_event and profiler_adapter.is_between_operators(frame):
-            self._switch_now()
+            with self._lock:
+                self._switch_now()
 
     @entry_point
     def _on_event(self, frame: FrameType, event: str, argument: object) -> None:
@@ -83,21 +105,27 @@ class Session:
                 sys.setprofile(None)
             elif frames.is_users(frame) and profiler_adapter.is_between_operators(frame):
                 sys.setprofile(None)
-                self._switch_now()
+                with self._lock:
+                    self._switch_now()
 
-    def _switch_now(self) -> None:
+    def _switch_now(self, *, may_start: bool = True) -> None:
         try:
             with guard.Contained(_FAULT) as contained:
-                if self.is_on:
-                    self.is_on = False
-                    self.results.append(profiler_adapter.stop())
-                if self._is_wanted and not self.why_ended:
+                if self._is_on:
+                    self._stop()
+                if may_start and not self.why_ended:
                     self._start()
             self.why_ended = self.why_ended or contained.fault or ""
         finally:
             self._is_due = False
-            if not self.is_on:
+            if self.why_ended and not self._is_on:
                 self._leave()
+
+    def _stop(self) -> None:
+        try:
+            self.results.append(profiler_adapter.stop())
+        finally:  # A signal handler may raise just before or after.
+            self._is_on = profiler_adapter.is_on_for_this_thread()
 
     def _start(self) -> None:
         if profiler_adapter.is_jobs_own_in_use() or profiler_adapter.is_on_for_this_thread():
@@ -105,46 +133,50 @@ class Session:
             return
         if not self._undo:
             _watch_forks()
-            self._undo += profiler_adapter.before_jobs_own_starts(self._give_way)
+            self._undo += profiler_adapter.before_jobs_own_starts(lambda: self.end(JOBS_OWN, _GIVING_WAY_SECONDS))
             threads.at_exit(_end_for_exit)
-            vars(_of_this_thread).setdefault("watcher", _ThreadEnd())
+        if not hasattr(_of_this_thread, "watcher"):
+            _of_this_thread.watcher = _ThreadEnd()
         try:
             profiler_adapter.start()
-        finally:  # A signal handler may have raised just after the start.
-            self.is_on = profiler_adapter.is_on_for_this_thread()
-
-    def _give_way(self) -> None:
-        self.end_now(JOBS_OWN)
-        if self.is_on:
-            self.switch(on=False, seconds=_GIVING_WAY_SECONDS)
+        finally:
+            self._is_on = profiler_adapter.is_on_for_this_thread()
 
     def _leave(self) -> None:
         while self._undo:
             self._undo.pop()()
-        threads.not_at_exit(_end_for_exit)
         if self in current.value:
             current.value.remove(self)
+        if not current.value:
+            threads.not_at_exit(_end_for_exit)
 
 
-def _end_on_this_thread(why: str) -> None:
-    for session in list(current.value):
-        if session.ident == _thread.get_ident():
-            session.end_now(why)
+def _on_this_thread() -> list[Session]:
+    return [session for session in current.value if session.ident == _thread.get_ident()]
 
 
 def _end_for_exit() -> None:
     """A process that exits with the profiler on crashes."""
-    _end_on_this_thread("the process ended")
+    for session in _on_this_thread():
+        session.end("the process ended", 0.0)
 
 
 class _ThreadEnd:
     """A thread-local object, which Python frees as its thread ends."""
 
     def __del__(self) -> None:
-        _end_on_this_thread("its thread ended")
+        if not sys.is_finalizing():
+            for session in _on_this_thread():
+                session.end("its thread ended", 0.0)
+
+
+@entry_point
+def _before_fork() -> None:
+    """A child would record for ever."""
+    for session in _on_this_thread():
+        session.stop_for_now()
 
 
 @cache
 def _watch_forks() -> None:
-    """A child would record for ever."""
-    os.register_at_fork(before=entry_point(lambda: _end_on_this_thread("the process forked, as a DataLoader does")))
+    os.register_at_fork(before=_before_fork)

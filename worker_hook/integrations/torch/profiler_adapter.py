@@ -8,6 +8,7 @@ collectives may, writes to memory that has been freed.
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
 from collections.abc import Iterator
 from types import FrameType
@@ -23,7 +24,9 @@ _INSIDE_AN_OPERATOR = tuple(
     for name in ("autograd", "profiler", "futures", "jit", "_ops", "_library", "_dynamo", "_inductor", "_functorch")
 )
 _KINETOS_LOG_LEVEL = "_ZN9libkineto6Logger14severityLevel_E"
-_SILENT = 6
+_SILENT = 100  # Above every level that Kineto would set itself.
+_CONFIG_LOADER = "_ZN9libkineto12ConfigLoader8instanceEv"
+_STOP_THREAD = "_ZN9libkineto12ConfigLoader10stopThreadEv"
 
 
 class Event(NamedTuple):
@@ -47,10 +50,14 @@ def is_on_for_this_thread() -> bool:
     return bool(sys.modules["torch"].autograd._profiler_enabled())
 
 
-def before_jobs_own_starts(callback: Callable[[], None]) -> list[Callable[[], None]]:
+def before_jobs_own_starts(callback: Callable[[], object]) -> list[Callable[[], None]]:
     """Gives the functions that undo this."""
+
+    def before(_: object) -> None:
+        callback()
+
     names = ("_prepare_profiler", "_enable_profiler")
-    return [Patch(_PROFILER, name, before=lambda _: callback()).apply(sys.modules[_PROFILER]) for name in names]
+    return [Patch(_PROFILER, name, before=before).apply(sys.modules[_PROFILER]) for name in names]
 
 
 def is_in_torch(frame: FrameType) -> bool:
@@ -85,6 +92,7 @@ def stop() -> Any:
     finally:
         with _silenced():
             result = torch._C._autograd._disable_profiler()
+        _end_kinetos_thread()
     return result
 
 
@@ -101,13 +109,30 @@ def _uses_cuda() -> bool:
     return job.peek("torch.cuda", "_initialized") is True
 
 
+def _kineto() -> Any:
+    import ctypes
+
+    return ctypes.CDLL(sys.modules["torch"]._C.__file__)
+
+
+def _end_kinetos_thread() -> None:
+    """That thread only waits for requests from a daemon. While it lives, a forked child hangs as it exits."""
+    import ctypes
+
+    library = _kineto()
+    if "KINETO_USE_DAEMON" not in os.environ and hasattr(library, _CONFIG_LOADER) and hasattr(library, _STOP_THREAD):
+        get_loader = library[_CONFIG_LOADER]
+        get_loader.restype = ctypes.c_void_p
+        library[_STOP_THREAD](ctypes.c_void_p(get_loader()))
+
+
 @contextlib.contextmanager
 def _silenced() -> Iterator[None]:
     """Keep Kineto's lines out of the job's log. Its variable for that is read only once, and would last."""
     import ctypes
 
     try:
-        level = ctypes.c_int.in_dll(ctypes.CDLL(sys.modules["torch"]._C.__file__), _KINETOS_LOG_LEVEL)
+        level = ctypes.c_int.in_dll(_kineto(), _KINETOS_LOG_LEVEL)
     except (OSError, ValueError):  # This build does not export it.
         level = ctypes.c_int()
     before, level.value = level.value, _SILENT

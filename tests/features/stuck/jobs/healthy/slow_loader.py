@@ -5,6 +5,8 @@ import time
 import torch
 from torch.utils.data import DataLoader, Dataset
 
+IS_STARVED = True
+
 
 class ColdArchive(Dataset):
     def __len__(self):

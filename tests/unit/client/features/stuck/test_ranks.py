@@ -45,6 +45,16 @@ def training(shares_waiting, *, from_inside=True):
     ]
 
 
+def loading(share):
+    in_loader = Place(
+        [code("main", 30), library("torch/utils/data/dataloader.py", "_try_get_data")], share, asleep=True
+    )
+    places = sorted([in_loader, Place([code("main", 31)], 1 - share)], key=lambda place: -place.share)
+    return [
+        rank(number, SampledThread("MainThread", places), calls=[moving_collective()], world=2) for number in (0, 1)
+    ]
+
+
 def after_async_calls(calls_by_rank):
     """Each rank has begun its calls without waiting for them, and has gone on to poll."""
     return [rank(number, polling(), calls=calls) for number, calls in enumerate(calls_by_rank)]
@@ -119,6 +129,15 @@ CASES = {
         [3],
         "ranks 0-2 spend",
     ),
+    "a straggler leads on to profile": (training([0.95, 0.05]), "straggler", [1], "Next: raydbg profile job=4711"),
+    "starved": (
+        loading(0.9),
+        "starved",
+        [0, 1],
+        "About 90% of its time goes to getting the next batch",
+        "raydbg profile",
+    ),
+    "a loader that takes a little of the time": (loading(0.2), "healthy", []),
     "healthy": (training([0.05] * 4), "healthy", [], "looks healthy", "Its collectives end"),
     "all spend their time in collectives": (training([0.9] * 4), "healthy", []),
     "only one is ahead of the others": (training([0.9, 0.1, 0.1, 0.1]), "healthy", []),
