@@ -119,6 +119,19 @@ def _number(value: Any) -> float:
     return float(value)
 
 
+def _list_reader(kind: Any) -> Reader:
+    read_element = _reader(kind)
+
+    def read(value: Any) -> Any:
+        # A long list of plain values is checked in C, which counts for a profile of 10,000 ranks.
+        is_plain = kind in (int, str, float) and set(map(type, _exactly(list, value))) == {kind}
+        if is_plain and (kind is not float or all(map(math.isfinite, value))):
+            return value
+        return [read_element(element) for element in _exactly(list, value)]
+
+    return read
+
+
 @cache
 def _reader(kind: Any) -> Reader:
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
@@ -132,8 +145,7 @@ def _reader(kind: Any) -> Reader:
         present = _reader(arguments[0])
         return lambda value: None if value is None else present(value)
     if origin is list:
-        read_element = _reader(arguments[0])
-        return lambda value: [read_element(element) for element in _exactly(list, value)]
+        return _list_reader(arguments[0])
     if origin is dict:
         if arguments[1] is Any:
             return lambda value: check_nesting(_exactly(dict, value))

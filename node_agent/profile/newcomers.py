@@ -20,12 +20,15 @@ class Newcomers:
         """`known` are the processes that are recorded already. The workers of `raylets` count as the job's."""
         self._ancestors = {process.pid: process.id for process in known}  # By pid: the nearest that is recorded.
         self._raylets = {raylet.pid for raylet in raylets}
+        self._running = set(psutil.pids())
         self._judged = set(self._ancestors)
         self._idle_workers: set[int] = set()
 
     def find(self) -> Iterator[tuple[Process, str]]:
         """Each new process once, with the id of its parent, or "" for a Ray worker."""
-        for pid in sorted(set(psutil.pids()) - self._judged | self._idle_workers):
+        # One that was not there last time is left for the next. Many end, or become another program, at once.
+        earlier, self._running = self._running, set(psutil.pids())
+        for pid in sorted((self._running & earlier) - self._judged | self._idle_workers):
             self._judged.add(pid)
             parent = int("".join(kernel.stat(pid, pid)[1:2]) or 0)
             if parent in self._ancestors:

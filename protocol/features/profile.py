@@ -30,7 +30,8 @@ class Location:
 class StackTable:
     """Each stack once. Stack `i` is the stack `callers[i]`, and then the location `innermost[i]`."""
 
-    locations: list[Location] = field(default_factory=list)
+    # Each is a `Location` as JSON. Most nodes send the same ones, which then need to be parsed only once.
+    locations: list[str] = field(default_factory=list)
     callers: list[int] = field(default_factory=list)
     innermost: list[int] = field(default_factory=list)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import time
 from collections import Counter
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,6 @@ from ....common.text import one_line
 from ....protocol import node_agent
 from ....protocol.features.profile import RECORD, RecordOptions
 from ....protocol.ls_entry import Entry
-from ....protocol.messages import Group
 from ...core.formatting import families
 from ...core.processes import job_list
 from ...core.processes.process_list import ProcessList
@@ -82,7 +82,8 @@ def _record(process_list: ProcessList, entries: list[Entry], options: RecordOpti
     """Gives a sentence if the recording is shorter than was asked for."""
     what, began = f"Sampling for {format_duration(options.seconds)}", time.monotonic()
     done, longest = 0.0, _TORCH_SECONDS if options.torch else _FIRST_ROUND_SECONDS
-    rounds: list[tuple[list[Group], float]] = []
+    rounds: list[Future[None]] = []
+    merging = ThreadPoolExecutor(1)  # Each round is taken in during the next.
     notes = []
     try:
         while not rounds or options.seconds - done >= _SHORTEST_ROUND_SECONDS:
@@ -92,7 +93,7 @@ def _record(process_list: ProcessList, entries: list[Entry], options: RecordOpti
             allowed = seconds + (_TORCH_SLACK_SECONDS if this_round.torch else 0)
             answers = process_list.ask_node_agents(RECORD, this_round, entries, allowed, what)
             elapsed = time.monotonic() - began
-            rounds.append((answers, elapsed - done))
+            rounds.append(merging.submit(merger.add, answers, elapsed - done))
             done, longest = elapsed, _ROUND_SECONDS
             if all(group.error for group in answers):
                 notes += ["The job ended meanwhile, or could no longer be reached."] if len(rounds) > 1 else []
@@ -101,8 +102,10 @@ def _record(process_list: ProcessList, entries: list[Entry], options: RecordOpti
         if not rounds:
             raise
         notes.append(f"Interrupted after {format_duration(time.monotonic() - began)}.")
-    for answers, seconds_awaited in rounds:
-        merger.add(answers, seconds_awaited)
+    finally:
+        merging.shutdown()
+    for merged in rounds:
+        merged.result()
     return notes
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ....common import activities, stack_parts
 from ....common.activities import Activity
+from ....protocol.codec import build, load_object
 from ....protocol.features.profile import NO_STACK, Location, StackTable
 
 _UNNAMED = ("comp>", "<genexpr>")  # These count as a part of the function around them.
@@ -68,25 +69,20 @@ Weights = dict[Stack, float]  # Seconds, or shares of the time.
 
 class StackTree:
     def __init__(self) -> None:
-        self._locations: dict[tuple[str, int, str, str], Location] = {}
-        self._stacks: dict[tuple[Stack | None, int], Stack] = {}
+        self._locations: dict[str, Location] = {}
+        self._stacks: dict[tuple[Stack | None, str], Stack] = {}
 
     def include(self, table: StackTable) -> list[Stack]:
         """The table's stacks, in its order."""
-        locations = list(map(self._location_like, table.locations))
         found: list[Stack] = []
         for caller_index, innermost in zip(table.callers, table.innermost):
-            caller = None if caller_index == NO_STACK else found[caller_index]
-            key = caller, id(locations[innermost])
+            key = caller, text = None if caller_index == NO_STACK else found[caller_index], table.locations[innermost]
             if (stack := self._stacks.get(key)) is None:
-                stack = self._stacks[key] = Stack(caller, locations[innermost])
+                if text not in self._locations:
+                    self._locations[text] = build(Location, load_object(text.encode()))
+                stack = self._stacks[key] = Stack(caller, self._locations[text])
             found.append(stack)
         return found
-
-    def _location_like(self, new: Location) -> Location:
-        known = self._locations.setdefault((new.file, new.line, new.function, new.qualified_name), new)
-        known.source = known.source or new.source
-        return known
 
 
 def add_to(total: Weights, weights: Weights, factor: float = 1.0) -> None:

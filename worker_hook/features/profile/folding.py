@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from ....protocol.codec import to_json
 from ....protocol.features.profile import NO_STACK, Location, StackTable, ThreadRecording
 
 MOST_THREADS = 32  # Of one process.
@@ -20,32 +20,31 @@ class Span(NamedTuple):
 class Folder:
     def __init__(self) -> None:
         self.table = StackTable()
-        self._locations: dict[tuple[object, ...], int] = {}
+        self._texts: dict[tuple[object, ...], str] = {}
+        self._locations: dict[str, int] = {}
         self._stacks: dict[tuple[int, int], int] = {}
 
     def add(self, frames: Iterable[Location]) -> int:
         """The number of the stack that has these frames, the oldest first."""
         stack = NO_STACK
         for frame in frames:
-            stack = self._extend(stack, frame)
+            if (key := tuple(vars(frame).values())) not in self._texts:
+                self._texts[key] = to_json(frame)
+            stack = self._extend(stack, self._texts[key])
         return stack
 
     def include(self, table: StackTable) -> list[int]:
         """Take in another table. Gives the new number of each of its stacks."""
         numbers: list[int] = []
         for caller, innermost in zip(table.callers, table.innermost):
-            numbers.append(
-                self._extend(NO_STACK if caller == NO_STACK else numbers[caller], table.locations[innermost])
-            )
+            known_caller = NO_STACK if caller == NO_STACK else numbers[caller]
+            numbers.append(self._extend(known_caller, table.locations[innermost]))
         return numbers
 
-    def _extend(self, caller: int, frame: Location) -> int:
-        key = frame.file, frame.line, frame.function, frame.qualified_name
-        location = self._locations.setdefault(key, len(self._locations))
+    def _extend(self, caller: int, text: str) -> int:
+        location = self._locations.setdefault(text, len(self._locations))
         if location == len(self.table.locations):
-            self.table.locations.append(dataclasses.replace(frame))
-        elif frame.source:
-            self.table.locations[location].source = frame.source
+            self.table.locations.append(text)
         stack = self._stacks.setdefault((caller, location), len(self._stacks))
         if stack == len(self.table.callers):
             self.table.callers.append(caller)
