@@ -93,6 +93,7 @@ _RAY = [
     KnownWait("/ray/tune/", "step", Kind.RAY, "waits for its Tune trials"),
     KnownWait("/stream_split_iterator.py", "gen_blocks", Kind.RAY, "waits for a streaming_split and its other readers"),
     KnownWait("/ray/data/", "get_next get_output_blocking", Kind.RAY, "waits for Ray Data's tasks"),
+    KnownWait("/ray/data/", "", Kind.RAY, "waits for Ray Data's tasks", "get"),
     KnownWait("/ray/", "get wait get_objects result", Kind.RAY, "waits in ray.get or ray.wait"),
 ]
 _OTHERS = [

@@ -16,12 +16,12 @@ from ..processes import Process
 
 
 class Newcomers:
-    def __init__(self, known: list[Process], raylets: list[Process]) -> None:
-        """`known` are the processes that are recorded already. The workers of `raylets` count as the job's."""
+    def __init__(self, known: list[Process], raylets: list[Process], *, with_ray_workers: bool) -> None:
+        """`known` are the processes that are recorded already."""
         self._ancestors = {process.pid: process.id for process in known}  # By pid: the nearest that is recorded.
-        self._raylets = {raylet.pid for raylet in raylets}
+        self._raylets = {raylet.pid for raylet in raylets if with_ray_workers}
         self._running = set(psutil.pids())
-        self._judged = set(self._ancestors)
+        self._judged = {process.pid for process in (*known, *raylets)}  # A driver may have started the raylet.
         self._idle_workers: set[int] = set()
 
     def find(self) -> Iterator[tuple[Process, str]]:

@@ -21,6 +21,7 @@ from .polling import Poller
 
 _LEAST_SECONDS = 0.1
 WAKING_SECONDS = 5.0
+_MOSTLY = 0.9
 _MOST_FRAMES = 200
 
 
@@ -60,6 +61,10 @@ def _from_outside(
     recording = Recording(process.id, pid, recorder.began, seconds, looks, [])
     folder, numbers = Folder(), _tasks_by_own_number(process)
     tasks = {ident: interpreter.task_of(ident, numbers) for ident in tracks}
+    # A new thread may have the ident of one that has ended. But in a forked child, the main thread's number is stale.
+    tasks.update(
+        {ident: numbers.get(track.number) for ident, track in tracks.items() if track.number and tasks[ident] != pid}
+    )
     are_tasks_known = pid in tasks.values()
     for ident, track in tracks.items():
         task = tasks[ident]
@@ -74,6 +79,11 @@ def _from_outside(
     recording.threads = folding.most_telling(recording.threads)
     counters.add_to(recording)
     poller.add_to(recording)
+    stacks = {stack for track in tracks.values() for _, stack in track.changes}
+    recording.was_paused = any(file.endswith(outside.PAUSE) for stack in stacks for _, file, _ in stack)
+    in_python = max((sum(thread.seconds) for thread in recording.threads), default=0.0)
+    if process.has_ended() or in_python < _MOSTLY * seconds:  # Python collects several times as it exits.
+        recording.collecting = None
     return Recordings(folder.table, [recording])
 
 

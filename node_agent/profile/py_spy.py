@@ -6,10 +6,10 @@ import dataclasses
 import json
 import linecache
 import math
-import os
 import re
 import signal
 import subprocess
+import tempfile
 import time
 
 from ...common.errors import RaydbgError
@@ -18,7 +18,7 @@ from ...protocol.features.profile import Location
 from .. import outside
 
 _STOPPING_SECONDS = 10.0
-_THREAD = re.compile(r"thread \(\w+\)(?:: (.*))?", re.DOTALL)
+_THREAD = re.compile(r"thread \((\w+)\)(?:: (.*))?", re.DOTALL)
 _FAILED_LOOKS = re.compile(r"Errors: (\d+)")
 Frame = tuple[str, str, int]  # A function's qualified name, its file, and the line.
 
@@ -28,6 +28,7 @@ class Track:
     """One thread. py-spy takes it to be in a stack until it has seen it in another, even if it has ended meanwhile."""
 
     name: str = ""
+    number: int | None = None  # The kernel's, as the process knows it. Before Python 3.11, py-spy does not say.
     changes: list[tuple[float, tuple[Frame, ...]]] = dataclasses.field(default_factory=list)  # When, and the stack.
 
 
@@ -40,7 +41,8 @@ class Recorder:
         options = ["--idle", "--threads", "--nonblocking", "--full-filenames", "--format=chrometrace", f"--rate={rate}"]
         # It is stopped before that duration is over. But so it ends even if the node agent has gone.
         command = [outside.py_spy(), "record", f"--pid={pid}", f"--duration={math.ceil(1.5 * seconds) + 2}", *options]
-        self._file = open(os.memfd_create("raydbg-profile"), "rb")  # noqa: SIM115
+        # The file has no name, so nothing is left behind.
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
         self._process = subprocess.Popen(
             [*command, f"--output=/proc/self/fd/{self._file.fileno()}"],
             stdin=subprocess.DEVNULL,
@@ -86,7 +88,7 @@ class Recorder:
                 stack.pop()
             else:
                 if not stack and (named := _THREAD.fullmatch(event["name"])):
-                    track.name = named[1] or ""
+                    track.number, track.name = int(named[1]) if named[1].isdecimal() else None, named[2] or ""
                     if track.changes:  # A new thread has the ident of one that has ended.
                         track.changes.append((min(track.changes[-1][0] + self._gap, event["ts"] / 1e6), ()))
                 stack.append((event["name"], event["args"]["filename"], event["args"]["line"] or 0))

@@ -27,7 +27,7 @@ _MOST_NEWCOMERS = 128
 _SEARCH_SECONDS = 0.25
 _EVENTS_OF_A_NODE, _EVENTS_OF_A_PROCESS = 800_000, 200_000
 _BYTES_FOR_TORCH = 600_000_000  # What two windows of its profiler add to a process, at most.
-_STOPPING_TORCH_SECONDS = 8.0
+_STARTING_AND_STOPPING_SECONDS = 25.0
 
 
 def gather(request: NodeRequest, asked: list[tuple[Process, Entry]], raylets: list[Process]) -> list[Group]:
@@ -35,7 +35,7 @@ def gather(request: NodeRequest, asked: list[tuple[Process, Entry]], raylets: li
     end = time.monotonic() + options.seconds
     rates = _rates_for([entry for _, entry in asked])
     with_torch = [process for process, _ in asked if process.id in options.torch]
-    newcomers = Newcomers([process for process, _ in asked], raylets if options.with_idle_workers else [])
+    newcomers = Newcomers([process for process, _ in asked], raylets, with_ray_workers=options.with_idle_workers)
     late: list[tuple[Process, str, Future[Recordings]]] = []
     with ThreadPoolExecutor(len(asked) + len(with_torch) + _MOST_NEWCOMERS) as pool:
         futures = [
@@ -105,4 +105,4 @@ def _operators_of(process: Process, seconds: float, processes_asked: int) -> Ope
     if not limits.has_room(process.pid, _BYTES_FOR_TORCH, processes_asked):
         raise RaydbgError("the job is so near its memory's limit that the profiler could end it")
     options = TorchOptions(seconds, min(_EVENTS_OF_A_PROCESS, _EVENTS_OF_A_NODE // processes_asked))
-    return waking.ask_for(process, TORCH, options, seconds + _STOPPING_TORCH_SECONDS, one_process.WAKING_SECONDS)
+    return waking.ask_for(process, TORCH, options, seconds + _STARTING_AND_STOPPING_SECONDS, one_process.WAKING_SECONDS)

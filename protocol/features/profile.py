@@ -102,6 +102,7 @@ class Recording:
     cores: Cores = field(default_factory=Cores)
     collecting: Optional[float] = None  # Seconds in garbage collection. None if that could not be seen.
     sees_gil: bool = False  # Waits for the GIL could be told from those for other locks.
+    was_paused: bool = False
     uses_gpu: bool = False
     has_process_group: bool = False
     operators: Optional[Operators] = None

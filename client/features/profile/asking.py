@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import time
 from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -24,8 +25,7 @@ from .profiled import Profiled
 
 # Ctrl-C loses the round that is under way, and each round starts py-spy anew.
 _FIRST_ROUND_SECONDS, _ROUND_SECONDS, _SHORTEST_ROUND_SECONDS = 2.0, 4.0, 0.5
-_TORCH_SECONDS = 20.0  # Its profiler runs in the first round, which is then longer.
-_TORCH_SLACK_SECONDS = 15.0
+_TORCH_SECONDS, _TORCH_SLACK_SECONDS = 10.0, 25.0
 _MOST_IN_A_TRACE = 1024
 _LONGEST_TRACE_SECONDS = 20_000  # Of all its processes together.
 
@@ -80,33 +80,45 @@ def take(process_list: ProcessList, seconds: float, *, with_torch: bool, output:
 
 def _record(process_list: ProcessList, entries: list[Entry], options: RecordOptions, merger: Merger) -> list[str]:
     """Gives a sentence if the recording is shorter than was asked for."""
-    what, began = f"Sampling for {format_duration(options.seconds)}", time.monotonic()
-    done, longest = 0.0, _TORCH_SECONDS if options.torch else _FIRST_ROUND_SECONDS
+    began = time.monotonic()
     rounds: list[Future[None]] = []
-    merging = ThreadPoolExecutor(1)  # Each round is taken in during the next.
+
+    def ask(this_round: RecordOptions, seconds: float, what: str) -> bool:
+        """False if no process has answered."""
+        asked_at = time.monotonic()
+        answers = process_list.ask_node_agents(RECORD, this_round, entries, seconds, what)
+        rounds.append(
+            merging.submit(merger.add, answers, time.monotonic() - asked_at, is_disturbed=bool(this_round.torch))
+        )
+        return not all(group.error for group in answers)
+
     notes = []
-    try:
-        while not rounds or options.seconds - done >= _SHORTEST_ROUND_SECONDS:
-            left = options.seconds - done
-            seconds = left if left < longest + 2 * _SHORTEST_ROUND_SECONDS else longest
-            this_round = dataclasses.replace(options, seconds=seconds, torch=[] if rounds else options.torch)
-            allowed = seconds + (_TORCH_SLACK_SECONDS if this_round.torch else 0)
-            answers = process_list.ask_node_agents(RECORD, this_round, entries, allowed, what)
-            elapsed = time.monotonic() - began
-            rounds.append(merging.submit(merger.add, answers, elapsed - done))
-            done, longest = elapsed, _ROUND_SECONDS
-            if all(group.error for group in answers):
-                notes += ["The job ended meanwhile, or could no longer be reached."] if len(rounds) > 1 else []
-                break
-    except KeyboardInterrupt:
-        if not rounds:
-            raise
-        notes.append(f"Interrupted after {format_duration(time.monotonic() - began)}.")
-    finally:
-        merging.shutdown()
+    with ThreadPoolExecutor(1) as merging:  # Each round is taken in during the next.
+        try:
+            for seconds in _rounds_until(began + options.seconds):
+                plain = dataclasses.replace(options, seconds=seconds, torch=[])
+                if not ask(plain, seconds, f"Sampling for {format_duration(options.seconds)}"):
+                    notes.append("The job ended meanwhile, or could no longer be reached.")
+                    break
+            if options.torch and not notes:  # Its profiler would shift the shares, so it has a round of its own.
+                last = dataclasses.replace(options, seconds=min(options.seconds, _TORCH_SECONDS))
+                ask(last, last.seconds + _TORCH_SLACK_SECONDS, "Running torch's profiler")
+        except KeyboardInterrupt:
+            if not rounds:
+                raise
+            notes.append(f"Interrupted after {format_duration(time.monotonic() - began)}.")
     for merged in rounds:
         merged.result()
     return notes
+
+
+def _rounds_until(end: float) -> Iterator[float]:
+    """The seconds of each round. There is at least one."""
+    longest, left = _FIRST_ROUND_SECONDS, end - time.monotonic()
+    while left >= longest + 2 * _SHORTEST_ROUND_SECONDS:
+        yield longest
+        longest, left = _ROUND_SECONDS, max(end - time.monotonic(), _SHORTEST_ROUND_SECONDS)
+    yield left
 
 
 def _with_descendants(chosen: set[str], entries: dict[str, Entry]) -> list[str]:

@@ -44,12 +44,13 @@ def judge(processes: Sequence[Profiled]) -> Findings:
     causes = [Findings(cause.headline, [cause.sentence], cause.suspects) for cause in contention.causes_in(processes)]
     if not found:
         leaders = [process for process in processes if process.is_rank] or _drivers(processes)
-        has_ranks = any(team[0].is_rank for team in teams)
-        headline = "has no rank that keeps the others waiting." if has_ranks else "shows no straggler or lack of data."
-        found, causes = [*causes[:1], Findings(headline, _on_usual_work(leaders, processes), [])], causes[1:]
+        usual = Findings(_usual_headline(leaders), _on_usual_work(leaders, processes), [])
+        found, causes = [*causes[:1], usual], causes[1:]
     sentences = [sentence for finding in (*found, *causes) for sentence in finding.sentences]
-    if paused := [process for process in processes if process.entry.stopped]:
-        sentences.insert(0, f"There is a pause in {groups.name_of(paused)}; see: raydbg ls")
+    if paused := [process for process in processes if process.was_paused]:
+        sentences.insert(
+            0, f"There was a pause in {groups.name_of(paused)}, which shifts all the shares; see: raydbg ls"
+        )
     elif all(len(thread.seconds) == 1 for process in processes for thread in process.time_uses):
         sentences.append("No thread left its line. If the job may be stuck, ask: raydbg why")
     suspects = [suspect for finding in found for suspect in finding.suspects]
@@ -69,9 +70,13 @@ def _teams(processes: Sequence[Profiled]) -> list[list[Profiled]]:
     for process in processes:
         if process.is_rank:
             teams.setdefault(families.world_of(process.entry), []).append(process)
-        elif process.is_actor and awaits_ray and "tune.trial_id" not in process.entry.labels:
-            teams.setdefault(families.family_of(process.entry), []).append(process)
+        elif awaits_ray and _is_actor_in_use(process) and "tune.trial_id" not in process.entry.labels:
+            teams.setdefault(process.family, []).append(process)
     return [team for team in teams.values() if len(team) > 1]
+
+
+def _is_actor_in_use(process: Profiled) -> bool:
+    return process.is_actor and not process.is_rank and process.work_thread.has_users_code
 
 
 def _without(processes: Sequence[Profiled], some: Sequence[Profiled]) -> list[Profiled]:
@@ -148,7 +153,7 @@ def _starved(processes: Sequence[Profiled]) -> list[Profiled]:
     alike: dict[object, list[Profiled]] = {}
     for process in processes:
         if not (process.is_helper or groups.runs_tasks(process)):
-            key = families.world_of(process.entry) if process.is_rank else families.family_of(process.entry)
+            key = families.world_of(process.entry) if process.is_rank else process.family
             alike.setdefault(key, []).append(process)
     for members in alike.values():
         if imbalance.is_starved([member.time_use.loading for member in members], _looks(members)):
@@ -175,13 +180,15 @@ def _on_helpers(members: list[Profiled], processes: Sequence[Profiled], *, is_fo
     threads: dict[str, list[TimeUse]] = {}
     for member in members:
         for thread, use in member.time_uses.items():
-            if thread is not member.work_thread and len(thread.seconds) > 1:
+            if thread is not member.work_thread and thread.has_users_code:
                 threads.setdefault(thread.name.rpartition("_")[0] or thread.name, []).append(use)
-    candidates += [groups.work_of(f"the thread {name}", uses) for name, uses in threads.items()]
+    of_threads = [groups.work_of(f"the thread {name}", uses) for name, uses in threads.items()]
+    # A monitor sleeps on one line. But so may a thread that fetches data, if there is no other candidate.
+    candidates += [work for work in of_threads if len(work.busy) > 1 or work.phases["other"] < _MOSTLY]
     # Ray Data's iterator waits for a thread of its own, which waits for Ray.
     if groups.mean(members, lambda use: use.share_of(Activity.RAY_WAIT)) >= NOTABLE or (is_for_data and not children):
         candidates += _rays_work(_without(processes, members))
-    busiest = max(candidates, key=lambda work: sum(work.busy.values()), default=None)
+    busiest = max(candidates or of_threads, key=lambda work: sum(work.busy.values()), default=None)
     if busiest is None or (hotspot := hotspots.accounting_for(busiest.busy)) is None:
         return []
     share = hotspot.weight_in(busiest.busy) / busiest.seconds
@@ -191,17 +198,28 @@ def _on_helpers(members: list[Profiled], processes: Sequence[Profiled], *, is_fo
 def _rays_work(processes: Sequence[Profiled]) -> list[Work]:
     actors: dict[object, list[Profiled]] = {}
     for process in processes:
-        if process.is_actor and not process.is_rank and process.work_thread.has_users_code:
-            actors.setdefault(families.family_of(process.entry), []).append(process)
+        if _is_actor_in_use(process):
+            actors.setdefault(process.family, []).append(process)
     of_actors = [groups.work_of(groups.name_of(alike), (one.time_use for one in alike)) for alike in actors.values()]
     return groups.work_of_tasks(processes) + of_actors
+
+
+def _usual_headline(leaders: list[Profiled]) -> str:
+    if groups.mean(leaders, _for_other_work) >= _MOSTLY:
+        return "mostly waits for its workers or threads."
+    has_ranks = leaders[0].is_rank and len(leaders) > 1
+    return "has no rank that keeps the others waiting." if has_ranks else "shows no straggler or lack of data."
+
+
+def _for_other_work(use: TimeUse) -> float:
+    return use.share_of(Activity.WAIT, Activity.RAY_WAIT) - use.loading
 
 
 def _on_usual_work(leaders: list[Profiled], processes: Sequence[Profiled]) -> list[str]:
     work = groups.work_of(groups.name_of(leaders), (leader.time_use for leader in leaders))
     phase = max(work.phases, key=work.phases.__getitem__)
     on_gpu = groups.mean(leaders, lambda use: use.gpu_wait)
-    for_others = groups.mean(leaders, lambda use: use.share_of(Activity.WAIT, Activity.RAY_WAIT) - use.loading)
+    for_others = groups.mean(leaders, _for_other_work)
     if on_gpu >= work.phases[phase] / 2:
         sentences = [
             f"In {work.name}, the CPU only waits for its GPU for {on_gpu:.0%} of the time; --torch shows the kernels."

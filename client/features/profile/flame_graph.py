@@ -9,7 +9,6 @@ from importlib import resources
 from string import Template
 from typing import Any
 
-from ...core.formatting import families
 from . import groups
 from .profiled import Profiled
 from .stacks import Function, Stack
@@ -54,7 +53,7 @@ def render(processes: Sequence[Profiled], suspects: Sequence[Profiled], title: s
 
     by_family: dict[str | tuple[bool, str], list[Profiled]] = {}
     for process in processes:
-        key = "tasks" if groups.runs_tasks(process) else families.family_of(process.entry)
+        key = "tasks" if groups.runs_tasks(process) else process.family
         by_family.setdefault(key, []).append(process)
     tree, suspected = _CallTree(), set(suspects)
     shown = []

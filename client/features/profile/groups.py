@@ -27,7 +27,7 @@ def name_of(members: Sequence[Profiled]) -> str:
     """They may be of several families."""
     by_family: dict[object, list[Profiled]] = {}
     for member in members:
-        by_family.setdefault(families.family_of(member.entry), []).append(member)
+        by_family.setdefault(member.family, []).append(member)
     names = [_name_of_family(family) for family in by_family.values()]
     return " and ".join(names) if len(names) <= 2 else f"{len(members):,} processes, such as {names[0]},"
 
@@ -35,9 +35,9 @@ def name_of(members: Sequence[Profiled]) -> str:
 def _name_of_family(members: Sequence[Profiled]) -> str:
     first = members[0]
     if first.is_actor and not first.is_rank:
-        name = families.family_of(first.entry)[1]
+        name = first.family[1]
         return f"actor {name} (pid {first.entry.pid})" if len(members) == 1 else f"{len(members):,} {name} actors"
-    return families.name_of([member.entry for member in members])
+    return families.name_of([member.named_entry for member in members])
 
 
 def average(members: Sequence[Profiled], shares_of: Callable[[TimeUse], Weights]) -> Weights:

@@ -26,8 +26,8 @@ class Merger:
         self._processes: dict[str, Profiled] = {}
         self._clock_offsets: dict[str, float] = {}  # By host.
 
-    def add(self, answers: list[Group], seconds_awaited: float) -> None:
-        """Take in one round's answers."""
+    def add(self, answers: list[Group], seconds_awaited: float, *, is_disturbed: bool) -> None:
+        """Take in one round's answers. One that torch's profiler has disturbed counts only for the trace."""
         by_host: list[tuple[Entry, Recordings]] = []
         for group in answers:
             if (found := RECORD.result_of(group)) is not None:
@@ -38,10 +38,13 @@ class Merger:
         for neighbour, found in by_host:
             stacks = self._tree.include(found.table)
             for recording in found.processes:
-                if recording.threads and (entry := self._entry_of(recording, neighbour)) is not None:
-                    recording.began -= self._clock_offsets[neighbour.host]
-                    if recording.operators is not None:
-                        recording.operators.began -= self._clock_offsets[neighbour.host]
+                recording.began -= self._clock_offsets[neighbour.host]
+                if recording.operators is not None:
+                    recording.operators.began -= self._clock_offsets[neighbour.host]
+                if is_disturbed:
+                    if recording.process in self._processes:
+                        self._processes[recording.process].add_disturbed(recording, stacks)
+                elif recording.threads and (entry := self._entry_of(recording, neighbour)) is not None:
                     if recording.process not in self._processes:
                         self._processes[recording.process] = Profiled(entry)
                     self._processes[recording.process].add(recording, stacks)

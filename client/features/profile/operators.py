@@ -30,7 +30,7 @@ def sentences_on(processes: Sequence[Profiled]) -> list[str]:
         ]
     reasons: dict[str, list[Profiled]] = {}
     for process in processes:
-        if why := next(filter(None, (recording.why_no_operators for recording in process.recordings)), ""):
+        if why := process.why_no_operators:
             reasons.setdefault(f"did not run in {{}}: {why}", []).append(process)
         elif process.operators is not None and process.operators.ended_early:
             reasons.setdefault(f"stopped early in {{}}: {process.operators.ended_early}", []).append(process)

@@ -12,7 +12,7 @@ from ....protocol.features.profile import Cores, Operators, Recording, ThreadRec
 from ....protocol.ls_entry import Entry
 from ...core.formatting import families
 from . import hotspots
-from .stacks import Stack, Weights
+from .stacks import Stack, Traits, Weights
 from .time_use import TimeUse
 
 _ONLY_WAITS = 0.9
@@ -27,12 +27,15 @@ class ProfiledThread:
         self.timeline: list[tuple[float, float, Stack]] = []  # When each stack began, and for how long.
 
     def add(self, recorded: ThreadRecording, stacks: list[Stack], began: float) -> None:
-        own = [stacks[index] for index in recorded.stacks]
-        for stack, seconds in zip(own, recorded.seconds):
+        for stack, seconds in zip(map(stacks.__getitem__, recorded.stacks), recorded.seconds):
             self.seconds[stack] = self.seconds.get(stack, 0.0) + seconds
-        self.timeline += zip((began + start for start in recorded.starts), recorded.seconds, own)
+        self.add_to_timeline(recorded, stacks, began)
         if recorded.usage is not None:
             self.usage = Usage(*map(sum, zip(vars(self.usage).values(), vars(recorded.usage).values())))
+
+    def add_to_timeline(self, recorded: ThreadRecording, stacks: list[Stack], began: float) -> None:
+        spans = zip(recorded.starts, recorded.seconds, recorded.stacks)
+        self.timeline += [(began + start, seconds, stacks[index]) for start, seconds, index in spans]
 
     @property
     def has_users_code(self) -> bool:
@@ -48,6 +51,8 @@ class Profiled:
         self.recordings: list[Recording] = []  # Without their threads.
         self.children: list[Profiled] = []
         self.parent: Profiled | None = None
+        self.operators: Operators | None = None
+        self.why_no_operators = ""
 
     def add(self, recording: Recording, stacks: list[Stack]) -> None:
         for recorded in recording.threads:
@@ -55,6 +60,12 @@ class Profiled:
                 self.threads[recorded.ident] = ProfiledThread(recorded.name, recorded.is_main)
             self.threads[recorded.ident].add(recorded, stacks, recording.began)
         self.recordings.append(dataclasses.replace(recording, threads=[]))
+
+    def add_disturbed(self, recording: Recording, stacks: list[Stack]) -> None:
+        self.operators, self.why_no_operators = recording.operators, recording.why_no_operators
+        for recorded in recording.threads:
+            if recorded.ident in self.threads:
+                self.threads[recorded.ident].add_to_timeline(recorded, stacks, recording.began)
 
     # What it is.
 
@@ -81,6 +92,19 @@ class Profiled:
     @cached_property
     def uses_gpu(self) -> bool:
         return any(recording.uses_gpu for recording in self.recordings)
+
+    @cached_property
+    def named_entry(self) -> Entry:
+        """For its name and family. A worker that was spawned is only called python, so each goes by its parent."""
+        if self.parent is None or not self.is_helper:
+            return self.entry
+        labels = {**self.entry.labels, node_agent.ROLE: node_agent.CHILD}
+        parent = self.parent.named_entry
+        return dataclasses.replace(self.entry, name=families.family_of(parent)[1], rank=parent.rank, labels=labels)
+
+    @property
+    def family(self) -> tuple[bool, str]:
+        return families.family_of(self.named_entry)
 
     def descendants(self) -> list[Profiled]:
         return [member for child in self.children for member in (child, *child.descendants())]
@@ -118,8 +142,8 @@ class Profiled:
         )
 
     @property
-    def operators(self) -> Operators | None:
-        return next((recording.operators for recording in self.recordings if recording.operators), None)
+    def was_paused(self) -> bool:
+        return self.entry.stopped or any(recording.was_paused for recording in self.recordings)
 
     @cached_property
     def time_uses(self) -> dict[ProfiledThread, TimeUse]:
@@ -131,8 +155,7 @@ class Profiled:
             thread: TimeUse(
                 thread.seconds,
                 thread.usage,
-                uses_gpu=self.uses_gpu,
-                is_rank=self.is_rank,
+                Traits(self.uses_gpu, self.is_rank, self.is_ray_worker),
                 collecting=self.collecting or 0.0,
                 others_running=None if sees_gil else running - thread.usage.running,
             )
@@ -144,8 +167,9 @@ class Profiled:
         """The thread that stands for the process: the main one, unless that only waits while another works."""
         uses = self.time_uses
         main = next((thread for thread in uses if thread.is_main), next(iter(uses)))
-        waits = (Activity.WAIT, Activity.IDLE, Activity.SLEEP)
-        if main.has_users_code and uses[main].share_of(*waits) - uses[main].loading < _ONLY_WAITS:
+        is_waiting = uses[main].share_of(Activity.WAIT, Activity.IDLE, Activity.SLEEP) >= _ONLY_WAITS
+        waits_for_input = any(stack.is_loading or stack.waits_for_an_item for stack in main.seconds)
+        if main.has_users_code and (waits_for_input or not is_waiting):
             return main
 
         def at_work(thread: ProfiledThread) -> float:
@@ -154,7 +178,7 @@ class Profiled:
 
         # A monitor only sleeps, on one line.
         others = [thread for thread in uses if len(thread.seconds) > 1 or not uses[thread].share_of(Activity.SLEEP)]
-        return max([main, *others], key=at_work)
+        return max([main, *others], key=lambda thread: (thread.has_users_code, at_work(thread)))
 
     @property
     def time_use(self) -> TimeUse:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from typing import NamedTuple
 
-from ....common import activities, stack_parts
+from ....common import activities, known_waits, stack_parts
 from ....common.activities import Activity
 from ....protocol.codec import build, load_object
 from ....protocol.features.profile import NO_STACK, Location, StackTable
@@ -24,10 +24,18 @@ class Function(NamedTuple):
         return cls(location.function, location.file, title)
 
 
+class Traits(NamedTuple):
+    """Of a process. They decide what some of its stacks mean."""
+
+    uses_gpu: bool
+    is_rank: bool
+    is_ray_worker: bool
+
+
 class Stack:
     def __init__(self, caller: Stack | None, innermost: Location) -> None:
         self._caller, self.innermost = caller, innermost
-        self._activities: dict[tuple[bool, bool], Activity] = {}
+        self._activities: dict[Traits, Activity] = {}
 
     @cached_property
     def frames(self) -> list[Location]:
@@ -57,10 +65,21 @@ class Stack:
     def is_loading(self) -> bool:
         return activities.is_loading(self.frames)
 
-    def activity(self, uses_gpu: bool, is_rank: bool) -> Activity:
-        if (found := self._activities.get((uses_gpu, is_rank))) is None:
-            found = activities.of_stack(self.frames, self.innermost.source, uses_gpu=uses_gpu, is_rank=is_rank)
-            self._activities[uses_gpu, is_rank] = found
+    @cached_property
+    def waits_for_an_item(self) -> bool:
+        """From a queue."""
+        wait = known_waits.find(stack_parts.beneath_users(self.frames))
+        return wait is not None and wait.functions == "get"
+
+    def activity(self, traits: Traits) -> Activity:
+        if (found := self._activities.get(traits)) is None:
+            source = self.innermost.source
+            found = activities.of_stack(self.frames, source, uses_gpu=traits.uses_gpu, is_rank=traits.is_rank)
+            # An async actor's event loop waits in C, straight beneath the start of its thread.
+            is_waiting = found is Activity.WAIT or self.innermost.file.endswith("/threading.py")
+            if traits.is_ray_worker and is_waiting and not self.users_frames:
+                found = Activity.IDLE
+            self._activities[traits] = found
         return found
 
 

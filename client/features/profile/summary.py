@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 from ....common.formats import count
 from ....common.table import Table
-from ...core.formatting import families
 from . import groups, hotspots, operators
 from .findings import Findings
 from .groups import Work
@@ -18,6 +17,7 @@ from .time_use import PHASES
 _MOST_ROWS = 12
 _WIDEST_NAME = 40
 _ALIKE = 0.2  # In every phase.
+_FEW_LOOKS = 25
 _SHOWN = 0.02  # Of one worker's time.
 
 
@@ -48,7 +48,7 @@ def _folded(processes: Sequence[Profiled], suspects: set[Profiled]) -> list[list
     alike: dict[tuple[bool, bool, object], list[list[Profiled]]] = {}
     for process in processes:
         is_suspect = process in suspects or process.parent in suspects
-        key = not is_suspect, not process.is_rank and not is_suspect, families.family_of(process.entry)
+        key = not is_suspect, not process.is_rank and not is_suspect, process.family
         rows = alike.setdefault(key, [])
         if (row := next((row for row in rows if _are_alike(row[0], process)), None)) is None:
             rows.append([process])
@@ -58,6 +58,8 @@ def _folded(processes: Sequence[Profiled], suspects: set[Profiled]) -> list[list
 
 
 def _are_alike(first: Profiled, second: Profiled) -> bool:
+    if min(first.looks, second.looks) < _FEW_LOOKS:  # Then they may differ by chance.
+        return True
     return all(abs(first.time_use.phases[phase] - second.time_use.phases[phase]) <= _ALIKE for phase in PHASES)
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from ....common.activities import Activity
 from ....protocol.features.profile import Usage
-from .stacks import Weights
+from .stacks import Traits, Weights
 
 PHASES = ("data", "compute", "collective", "io", "other")
 _AMONG_RANKS = (Activity.COLLECTIVE, Activity.POINT_TO_POINT)
@@ -21,16 +21,15 @@ class TimeUse:
         self,
         seconds: Weights,
         usage: Usage,
+        traits: Traits,
         *,
-        uses_gpu: bool,
-        is_rank: bool,
         collecting: float,
         others_running: float | None,
     ) -> None:
         """`others_running` is the other Python threads' seconds on a core, if waits for the GIL could not be seen."""
         self.seconds = sum(seconds.values())
         self.shares = {stack: spent / self.seconds for stack, spent in seconds.items()}
-        self.activities = {stack: stack.activity(uses_gpu, is_rank) for stack in seconds}
+        self.activities = {stack: stack.activity(traits) for stack in seconds}
         self._kinds = self._by_kind(self.shares)
         kernel = {name: spent / usage.seconds if usage.seconds else 0.0 for name, spent in vars(usage).items()}
         self.running, self.core_wait, self.gil_wait = kernel["running"], kernel["queued"], kernel["gil"]
@@ -50,11 +49,11 @@ class TimeUse:
             self.gil_wait = min(hidden_locks, others_running / usage.seconds)
             hidden_locks -= self.gil_wait
         # With a GPU, other threads run the backward pass, and the driver waits in C.
-        self._backward_waits = in_backward / backward if backward and is_rank and not uses_gpu else 0.0
+        self._backward_waits = in_backward / backward if backward and traits.is_rank and not traits.uses_gpu else 0.0
         hidden_io = _unless_noise(hidden) if kernel["io"] > kernel["sleep"] - self.share_of(Activity.SLEEP) else 0.0
         hidden_other = _unless_noise(hidden) - hidden_io + hidden_locks
-        self._hidden_io = 0.0 if uses_gpu else _fraction(hidden_io, compute)
-        self._hidden_other = 0.0 if uses_gpu else min(1 - self._hidden_io, _fraction(hidden_other, compute))
+        self._hidden_io = 0.0 if traits.uses_gpu else _fraction(hidden_io, compute)
+        self._hidden_other = 0.0 if traits.uses_gpu else min(1 - self._hidden_io, _fraction(hidden_other, compute))
         at_work = compute * (1 - self._hidden_io - self._hidden_other) + backward * (1 - self._backward_waits)
         self.held_up = self.gil_wait + collecting
         self._held_up_at_work = _fraction(self.held_up, at_work + self.share_of(Activity.IO))

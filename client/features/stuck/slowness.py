@@ -44,10 +44,12 @@ def starved(worlds: list[World], graph: Graph) -> Diagnosis | None:
         shares = {process: _share_loading(process.main) for process in members if process.main is not None}
         if shares and imbalance.is_starved(list(shares.values()), _looks(shares)):
             loading = {process: share for process, share in shares.items() if share >= imbalance.NOTABLE}
-            lead = f"About {statistics.fmean(loading.values()):.0%} of its time goes to getting the next batch."
             mains = [process.main for process in loading if process.main is not None]
+            spot = next(spot for spot in mains[0].facts.places if activities.is_loading(spot.frames))
+            share = statistics.fmean(loading.values())
+            lead = f"About {share:.0%} of its time goes to getting the next batch, {wording.at(spot)}."
             workers = [worker for main in mains if (worker := graph.worker_behind(main)) not in (None, main)]
-            sentences = [lead, *wording.sentences_on(mains[:1]), *wording.sentences_on(filter(None, workers))[:1]]
+            sentences = [lead, *wording.sentences_on(filter(None, workers))[:1]]
             return Diagnosis("starved", "is starved of data.", sentences, list(loading), "profile {job}")
     return None
 

@@ -81,6 +81,20 @@ def test_garbage_collection_that_no_stack_shows(world, may_read):
     assert "callbacks: []" in job.finish()
 
 
+def test_the_collections_of_a_python_that_exits_are_not_counted(world):
+    source = """
+        import psutil
+        kept = [[] for _ in range(3_000_000)]
+        kept.append(kept)
+        say("up")
+        while f"--pid={os.getpid()}" not in str([found.info for found in psutil.process_iter(["cmdline"])]):
+            time.sleep(0.1)
+        time.sleep(0.6)
+    """
+    start(world, source)
+    assert "garbage" not in profile(world, seconds=5)["text"]
+
+
 def test_a_job_that_makes_no_garbage_is_said_to_collect_none(world):
     start(world, THREE_PARTS)
     assert profile(world, seconds=1)["processes"][0]["gc"] < 0.02
@@ -152,7 +166,7 @@ def test_a_selector_narrows_what_is_shown_but_not_what_is_compared(world):
 def test_a_paused_job_is_said_to_be_paused(world, broker):
     world.job("breakpoint()")
     world.ls(wait=1)
-    assert "There is a pause in" in profile(world, seconds=1)["text"]
+    assert "There was a pause in" in profile(world, seconds=1)["text"]
 
 
 def test_through_a_broker_alone_a_process_records_itself(world, broker):

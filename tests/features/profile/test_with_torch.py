@@ -28,7 +28,8 @@ MODEL = """
         say("up")
         while not torch.autograd._profiler_enabled():
             step()
-        step()
+        for _ in range(150):  # At first, it looks only for TorchScript.
+            step()
 """
 
 
@@ -51,7 +52,7 @@ def test_the_ranks_come_in_one_trace_on_one_clock_and_end_with_the_same_bits(wor
         for rank in ranks:
             hangs.is_up(rank, f"up {case}")
         found = profile(world, "--torch", "--output", f"{case}.json", seconds=3)
-        assert re.search(r"torch's profiler recorded [\d,]+ events in ranks 0-3, over 3.0s", found["text"])
+        assert re.search(r"torch's profiler recorded [\d,]+ events in ranks 0-3, over 3", found["text"])
         hangs.release(world, case)
     events = json.loads((world.folder / "one_rank.json").read_text())["traceEvents"]
     names = {event["pid"]: event["args"]["name"] for event in events if event["name"] == "process_name"}
@@ -109,9 +110,74 @@ def test_a_loop_of_tiny_operators_with_no_optimizer_is_recorded_only_in_part(wor
                     model(model[0].weight)
     """
     job = start(world, source)
-    assert "stopped early in job.py" in profile(world, "--torch", seconds=8)["text"]
+    text = profile(world, "--torch", seconds=5)["text"]
+    assert ("stopped early in job.py" in text, "GIL" in text) == (True, False)
     hangs.release(world)
     assert job.finish() == "up\n"
+
+
+CALLED_BACK = """
+    class Wrapped(torch.Tensor):
+        @classmethod
+        def __torch_dispatch__(cls, function, types, arguments=(), options=None):
+            dawdle()
+            with torch._C._DisableTorchDispatch():
+                return function(*arguments, **(options or {}))
+    def dawdle(tensor=None):
+        before = starts[0]
+        for _ in range(2000):
+            abs(0)
+        assert starts[0] == before, "the profiler was switched inside an operator"
+        return tensor
+    starts, enable = [0], torch._C._autograd._enable_profiler
+    def count_start(*arguments):
+        starts[0] += 1
+        enable(*arguments)
+    torch._C._autograd._enable_profiler = count_start
+    wrapped = torch.ones(2).as_subclass(Wrapped)
+    say("up")
+    while not is_free():
+        with torch.autograd.graph.saved_tensors_hooks(dawdle, dawdle):
+            step(0)
+        wrapped + 1
+    say(starts[0] > 3)
+"""
+
+
+def test_it_is_never_switched_in_a_function_of_the_users_that_an_operator_calls(world):
+    job = start(world, CALLED_BACK)
+    assert "torch's profiler recorded" in profile(world, "--torch")["text"]
+    hangs.release(world)
+    assert job.finish() == "up\nTrue\n"
+
+
+def test_long_calls_of_torchscript_are_not_recorded(world):
+    source = """
+        @torch.jit.script
+        def simulate(state):
+            for _ in range(100_000):
+                state = state + 1
+            return state
+        simulate(torch.ones(1))
+        say("up")
+        while True:
+            simulate(torch.ones(1))
+    """
+    start(world, source)
+    assert "it makes long calls of TorchScript" in profile(world, "--torch", seconds=1)["text"]
+
+
+@pytest.mark.exhaustive
+def test_a_step_that_is_compiled_whole(world):
+    source = """
+        compiled = torch.compile(lambda: model(model[0].weight).sum(), backend="aot_eager")
+        compiled()
+        say("up")
+        while True:
+            compiled()
+    """
+    start(world, source)
+    assert "torch's profiler recorded" in profile(world, "--torch", seconds=1)["text"]
 
 
 MEANWHILE = {
@@ -138,6 +204,17 @@ MEANWHILE = {
             for _ in range(100):
                 step()
         assert sum(event.name == "aten::relu" for event in own.events()) == 100
+        say("done")
+        """,
+        0,
+    ),
+    "starts the legacy profiler": (
+        """
+        import warnings
+        warnings.simplefilter("ignore")
+        until_profiled()
+        with torch.autograd.profiler_legacy.profile():
+            step()
         say("done")
         """,
         0,

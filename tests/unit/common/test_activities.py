@@ -37,6 +37,7 @@ def stack(*calls):
         (["torch/serialization.py save"], Activity.IO),
         (["requests/api.py get", f"{PYTHON}/socket.py readinto"], Activity.IO),
         (["ray/_private/worker.py get"], Activity.RAY_WAIT),
+        (["ray/data/_internal/util.py make_async_gen", f"{PYTHON}/queue.py get"], Activity.RAY_WAIT),
         ([f"{PYTHON}/queue.py get", f"{PYTHON}/threading.py wait"], Activity.WAIT),
         (["torch/utils/data/_utils/worker.py _worker_loop", "multiprocessing/queues.py get"], Activity.IDLE),
     ],

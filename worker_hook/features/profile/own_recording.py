@@ -36,10 +36,12 @@ class _Looks:
         self.spans: dict[int, list[Span]] = {}  # By thread. Their stacks are numbered as in `stacks`.
         self.stacks: dict[_Stack, int] = {}
         self.codes: dict[int, CodeType] = {}
+        self.saw_a_pause = False
         self._stopped = stopped
 
     def look(self, since: float, now: float) -> None:
         paused = self._stopped()
+        self.saw_a_pause |= bool(paused)
         for thread, innermost in threads.of_the_job():
             stack = (paused.get(thread.ident) or frames.stack_of(innermost))[-_MOST_FRAMES:]
             key = tuple((id(frame.f_code), line) for frame, line in stack)
@@ -65,7 +67,7 @@ def take(options: RecordOptions, stopped: Callable[[], stacks.Stopped]) -> Recor
             recording.seconds, recording.looks = now, recording.looks + 1
     counters.stop()
     counters.add_to(recording)
-    recording.collecting = collector.seconds
+    recording.collecting, recording.was_paused = collector.seconds, looks.saw_a_pause
     folder = Folder()
     numbers = [folder.add(_locations(stack, looks.codes)) for stack in looks.stacks]
     for ident, thread in looks.threads.items():

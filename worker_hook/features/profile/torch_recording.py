@@ -16,8 +16,11 @@ from .torch_session import Session
 
 # Of the thread's time on a core. A loop of tiny operators makes 650,000 events in a second, which take 1.8 kB each.
 _WINDOW_SECONDS = 0.2
+_CHECK_SECONDS = 0.5
+_LONGEST_SCRIPT_NS = 20_000_000
+_NO_CHANCE = "its thread did not come to a line of your code, between two operators, in that time"
 _POLL_SECONDS = 0.02
-_STOPPING_SECONDS = 3.0
+_STARTING_SECONDS, _STOPPING_SECONDS = 15.0, 3.0
 _LOOKS_FOR_THE_THREAD = 10
 
 
@@ -67,27 +70,15 @@ def take(options: TorchOptions) -> Operators:
 
 
 def _record(session: Session, options: TorchOptions) -> Operators:
-    columns = _Columns(options.most_events)
-    began = time.monotonic()
-    end = began + options.seconds
-
-    def clock() -> float:
-        on_a_core = _cpu_seconds(session.ident)
-        return time.monotonic() if on_a_core is None else on_a_core
-
-    if not session.switch(options.seconds):
-        raise RaydbgError("it ran none of your code in that time")
-    if session.why_ended and not session.results:
-        raise RaydbgError(session.why_ended)
-    window_began = clock()
-    while time.monotonic() < end and not (session.why_ended or columns.is_full or threads.is_exiting()):
-        time.sleep(_POLL_SECONDS)
-        is_due = clock() > window_began + _WINDOW_SECONDS or not session.is_on  # A fork stops it.
-        if is_due and session.switch(end - time.monotonic()):
-            window_began = clock()
-            columns.take_results(session)
+    _check_scripts(session, time.monotonic() + _STARTING_SECONDS)
+    end = time.monotonic() + options.seconds
+    columns, began = _Columns(options.most_events), time.monotonic()
+    _start(session, end)
+    while _await_window(session, end) and not columns.is_full:
+        session.switch(end - time.monotonic())
+        columns.take_results(session)
     found = columns.operators
-    found.seconds, found.ended_early = min(time.monotonic() - began, options.seconds), session.why_ended
+    found.seconds, found.ended_early = max(0.0, min(time.monotonic(), end) - began), session.why_ended
     if not session.end(torch_session.FINISHED, _STOPPING_SECONDS):
         found.ended_early = "its last operators did not end in time"
     if not threads.is_exiting():
@@ -95,6 +86,39 @@ def _record(session: Session, options: TorchOptions) -> Operators:
     if columns.is_full:
         found.seconds, found.ended_early = max(found.starts) / 1e6, f"it had made {options.most_events:,} events"
     return found
+
+
+def _start(session: Session, end: float) -> None:
+    if not session.switch(end - time.monotonic()):
+        raise RaydbgError(_NO_CHANCE)
+    if session.why_ended:
+        raise RaydbgError(session.why_ended)
+
+
+def _check_scripts(session: Session, end: float) -> None:
+    """The profiler cannot be stopped inside TorchScript, whose loops make millions of events in a second."""
+    _start(session, end)
+    _await_window(session, time.monotonic() + _CHECK_SECONDS)
+    _start(session, end)
+    session.only_scripts = False
+    while session.results:
+        if any(call.duration_ns > _LONGEST_SCRIPT_NS for call in profiler_adapter.events_in(session.results.popleft())):
+            raise RaydbgError("it makes long calls of TorchScript, whose events could fill its memory")
+
+
+def _await_window(session: Session, end: float) -> bool:
+    """Wait until the thread has computed for a window's time, or has forked. False if the recording is over first."""
+
+    def clock() -> float:
+        on_a_core = _cpu_seconds(session.ident)
+        return time.monotonic() if on_a_core is None else on_a_core
+
+    began = clock()
+    while time.monotonic() < end and not (session.why_ended or threads.is_exiting()):
+        time.sleep(_POLL_SECONDS)
+        if clock() > began + _WINDOW_SECONDS or not session.is_on:
+            return not session.why_ended
+    return False
 
 
 def _thread_that_runs_torch() -> int:

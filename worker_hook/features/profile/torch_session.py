@@ -27,6 +27,7 @@ FINISHED = "its time was over"
 _FAULT = "cannot use torch's profiler"
 _REVISIT_SECONDS = 0.5  # A pause takes a pending visit away.
 _GIVING_WAY_SECONDS = 30.0
+_LONGEST_STOP_SECONDS = 1.0  # Of CPU time, for about 200,000 events.
 _of_this_thread = _thread._local()
 current: PerProcess[list[Session]] = PerProcess(list)  # At most one.
 
@@ -37,6 +38,7 @@ class Session:
     def __init__(self, ident: int) -> None:
         self.ident = ident
         self.results: deque[Any] = deque()  # One for each time that it was stopped.
+        self.only_scripts = True  # What the next start records: at first only the calls of TorchScript.
         self.why_ended = ""  # Once this is set, it starts no more.
         self._lock = _thread.RLock()  # type: ignore[attr-defined,unused-ignore]
         self._is_on = False
@@ -101,9 +103,10 @@ class Session:
     @entry_point
     def _on_event(self, frame: FrameType, event: str, argument: object) -> None:
         with guard.Contained(_FAULT):
+            place = frame.f_back if event == "call" else frame  # A function that is called has done nothing yet.
             if not self._is_due:
                 sys.setprofile(None)
-            elif frames.is_users(frame) and profiler_adapter.is_between_operators(frame):
+            elif place is not None and frames.is_users(place) and profiler_adapter.is_between_operators(place):
                 sys.setprofile(None)
                 with self._lock:
                     self._switch_now()
@@ -123,7 +126,10 @@ class Session:
 
     def _stop(self) -> None:
         try:
+            began = time.thread_time()
             self.results.append(profiler_adapter.stop())
+            if time.thread_time() - began > _LONGEST_STOP_SECONDS:
+                self.why_ended = self.why_ended or "it makes events too quickly"
         finally:  # A signal handler may raise just before or after.
             self._is_on = profiler_adapter.is_on_for_this_thread()
 
@@ -138,7 +144,7 @@ class Session:
         if not hasattr(_of_this_thread, "watcher"):
             _of_this_thread.watcher = _ThreadEnd()
         try:
-            profiler_adapter.start()
+            profiler_adapter.start(only_scripts=self.only_scripts)
         finally:
             self._is_on = profiler_adapter.is_on_for_this_thread()
 

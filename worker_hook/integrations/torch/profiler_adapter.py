@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any, Callable, NamedTuple
 
-from ...runtime import job, live_frames
+from ...runtime import job, live_frames, native_stack
 from ...runtime.patching import Patch
 
 _PROFILER = "torch.autograd.profiler"
@@ -56,8 +56,9 @@ def before_jobs_own_starts(callback: Callable[[], object]) -> list[Callable[[], 
     def before(_: object) -> None:
         callback()
 
-    names = ("_prepare_profiler", "_enable_profiler")
-    return [Patch(_PROFILER, name, before=before).apply(sys.modules[_PROFILER]) for name in names]
+    patches = [Patch(_PROFILER, name, before=before) for name in ("_prepare_profiler", "_enable_profiler")]
+    patches.append(Patch(f"{_PROFILER}_legacy", "_enable_profiler_legacy", before=before, optional=True))
+    return [patch.apply(sys.modules[patch.module]) for patch in patches if patch.module in sys.modules]
 
 
 def is_in_torch(frame: FrameType) -> bool:
@@ -69,14 +70,20 @@ def is_between_operators(innermost: FrameType) -> bool:
     for frame in live_frames.outward(innermost):
         if str(dict.get(frame.f_globals, "__name__")).startswith(_INSIDE_AN_OPERATOR):
             return False
+    # An operator may also call the user's own function, such as a hook for saved tensors or a `__torch_dispatch__`.
+    libraries = native_stack.libraries()
+    if libraries is None or any(name.startswith(("libtorch", "libc10")) for name in libraries):
+        return False
     return not (_uses_cuda() and sys.modules["torch"].cuda.is_current_stream_capturing())
 
 
-def start() -> None:
+def start(*, only_scripts: bool) -> None:
+    """With `only_scripts`, it records the calls of TorchScript, and no operators."""
     core = sys.modules["torch"]._C
-    options = {"use_device": "cuda"} if _uses_cuda() else {}
+    options = {"use_device": "cuda"} if _uses_cuda() and not only_scripts else {}
     settings = job.peek(_PROFILER, "profile")(use_kineto=True, **options)
-    scopes = {core._profiler.RecordScope.FUNCTION, core._profiler.RecordScope.BACKWARD_FUNCTION}
+    scope = core._profiler.RecordScope
+    scopes = {scope.TORCHSCRIPT_FUNCTION} if only_scripts else {scope.FUNCTION, scope.BACKWARD_FUNCTION}
     with _silenced():  # Its first use sets the log's level, so the next call needs a block of its own.
         core._autograd._prepare_profiler(settings.config(), settings.kineto_activities)
     with _silenced():

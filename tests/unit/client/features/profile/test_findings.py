@@ -5,6 +5,7 @@ import json
 import pytest
 
 from raydbg.common.errors import BadInput
+from raydbg.protocol import node_agent
 from raydbg.protocol.features.profile import Cores
 
 from .inputs import (
@@ -33,6 +34,10 @@ COMPUTING = thread((1, FORWARD), running=1)
 
 def in_backward(number, *, asleep):
     return rank(number, thread((0.9, BACKWARD), (0.1, FORWARD), running=1 - asleep, lock=asleep))
+
+
+def actor(pid, *threads):
+    return process(pid, *threads, name="Env.step", labels={"ray.actor_id": str(pid), node_agent.RAY_WORKER: "yes"})
 
 
 def with_a_slow_one(work, share=0.8):
@@ -108,6 +113,28 @@ CASES = {
         "In its workers, 100% of the time goes to decode",
     ),
     "a busy loader that keeps up": ([waiting(0, 0.02, NEXT_BATCH), worker_of(0, 7, thread((1, DECODE)))], []),
+    "a thread that fills a queue too slowly": (
+        [
+            process(
+                1,
+                thread((1, (MAIN, library("queue.py", "get")))),
+                thread((1, (code("fetch", 3, "time.sleep(1)"),)), name="prefetch"),
+            )
+        ],
+        [],
+        "mostly waits for its workers or threads.",
+        "In the thread prefetch, 100% of the time goes to fetch",
+    ),
+    "actors that nobody calls, and async ones that only await": (
+        [
+            process(1, thread((1, (MAIN, library("ray/_private/worker.py", "get"))))),
+            actor(2, thread((1, (code("step"),)))),
+            actor(3, thread((1, (library("ray/_private/worker.py", "main_loop"),)))),
+            actor(4, thread((1, (library("threading.py", "wait"),))), thread((1, (library("threading.py", "run"),)))),
+        ],
+        [],
+        "In actor Env (pid 2), 100% of the time goes to step",
+    ),
     "garbage collection": ([rank(0, COMPUTING, collecting=0.6)], [0], "garbage collection takes 30% of the time"),
     "a little garbage collection": ([rank(0, COMPUTING, collecting=0.1)], []),
     "a throttled cgroup": (
