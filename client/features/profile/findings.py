@@ -16,7 +16,7 @@ from .groups import Work
 from .profiled import Profiled
 from .time_use import TimeUse
 
-_MOSTLY = 0.5
+_MOSTLY, _VISIBLE = 0.5, 0.02
 _MOST_WORLDS = 2
 _NODES_NAMED = 4
 _PHASE_WORDS = {
@@ -192,7 +192,7 @@ def _on_helpers(members: list[Profiled], processes: Sequence[Profiled], *, is_fo
     if busiest is None or (hotspot := hotspots.accounting_for(busiest.busy)) is None:
         return []
     share = hotspot.weight_in(busiest.busy) / busiest.seconds
-    return [f"In {busiest.name}, {share:.0%} of the time goes to {hotspot.with_caller()}."]
+    return [f"In {busiest.name}, {share:.0%} of the time goes to {hotspot.with_caller()}."] if share >= _VISIBLE else []
 
 
 def _rays_work(processes: Sequence[Profiled]) -> list[Work]:

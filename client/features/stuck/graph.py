@@ -211,6 +211,8 @@ class Graph:
             if node.facts.wait.startswith("waits for a child"):
                 children = [other.facts.pid for other in process.programs if other.facts.parent == node.facts.pid]
                 yield from self._to_pids(process, children)
+        elif isinstance(node, SeenThread) and node.kind is Kind.RAY:  # Ray's own threads only pass the results on.
+            yield from self._by_kind(node)
         elif isinstance(node, SeenThread):
             known = [
                 *self._to_threads(node),

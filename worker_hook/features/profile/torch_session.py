@@ -41,7 +41,7 @@ class Session:
         self.only_scripts = True  # What the next start records: at first only the calls of TorchScript.
         self.why_ended = ""  # Once this is set, it starts no more.
         self._lock = _thread.RLock()  # type: ignore[attr-defined,unused-ignore]
-        self._is_on = False
+        self._is_on = False  # Or it may be: a signal handler can raise at any point of a start or a stop.
         self._is_due = False  # The job's thread has yet to switch.
         self._undo: list[Callable[[], None]] = []
 
@@ -125,13 +125,12 @@ class Session:
                 self._leave()
 
     def _stop(self) -> None:
-        try:
-            began = time.thread_time()
+        began = time.thread_time()
+        if profiler_adapter.is_on_for_this_thread():
             self.results.append(profiler_adapter.stop())
-            if time.thread_time() - began > _LONGEST_STOP_SECONDS:
-                self.why_ended = self.why_ended or "it makes events too quickly"
-        finally:  # A signal handler may raise just before or after.
-            self._is_on = profiler_adapter.is_on_for_this_thread()
+        self._is_on = False
+        if time.thread_time() - began > _LONGEST_STOP_SECONDS:
+            self.why_ended = self.why_ended or "it makes events too quickly"
 
     def _start(self) -> None:
         if profiler_adapter.is_jobs_own_in_use() or profiler_adapter.is_on_for_this_thread():
@@ -143,10 +142,8 @@ class Session:
             threads.at_exit(_end_for_exit)
         if not hasattr(_of_this_thread, "watcher"):
             _of_this_thread.watcher = _ThreadEnd()
-        try:
-            profiler_adapter.start(only_scripts=self.only_scripts)
-        finally:
-            self._is_on = profiler_adapter.is_on_for_this_thread()
+        self._is_on = True
+        profiler_adapter.start(only_scripts=self.only_scripts)
 
     def _leave(self) -> None:
         while self._undo:

@@ -8,10 +8,13 @@ from raydbg.protocol.stacks import RayDemand
 from .inputs import (
     RAY_JOB,
     check,
+    code,
     computing,
     idle_worker,
     in_ray_get,
+    library,
     napping,
+    on_a_lock,
     polling,
     ray_process,
     ray_tables,
@@ -135,3 +138,11 @@ def test_a_failed_task_is_named_only_in_a_job_that_is_stuck():
     tables.failures[RAY_JOB] = "load has failed with KeyError: 'x'"
     check(why([DRIVER, READING_HOG], ray=tables), "blocked", ["hog"], "is blocked. The Ray task load has failed with")
     assert "KeyError" not in why([DRIVER, BUSY_HOG], ray=tables).text
+
+
+def test_a_reader_of_ray_data_is_starved_and_not_blocked_while_tasks_end_on_workers_that_were_not_seen():
+    in_queue = library("/queue.py", "get")
+    reader = on_a_lock(code("train", 8), library("ray/data/iterator.py", "_create_iterator"), in_queue, shared_with=[1])
+    driver = ray_process(1, "driver.py", reader, on_a_lock(in_queue, name="iter_threaded"))
+    check(why([driver], ray_before=ray_tables(), ray=ray_tables(last_end=5.0)), "starved", ["driver.py"])
+    check(why([driver], ray=ray_tables()), "blocked", ["driver.py"])
