@@ -211,8 +211,13 @@ class Graph:
             if node.facts.wait.startswith("waits for a child"):
                 children = [other.facts.pid for other in process.programs if other.facts.parent == node.facts.pid]
                 yield from self._to_pids(process, children)
-        elif isinstance(node, SeenThread) and node.kind is Kind.RAY:  # Ray's own threads only pass the results on.
+        elif isinstance(node, SeenThread) and node.kind is Kind.RAY:
             yield from self._by_kind(node)
+            if node.facts.shared_with:  # Ray Data's threads pass batches on. What counts is the one that waits for Ray.
+                fetchers = [
+                    thread for thread in process.threads if thread.kind is Kind.RAY and not thread.has_users_code
+                ]
+                yield from (Edge(thread, is_certain=False) for thread in fetchers if thread is not node)
         elif isinstance(node, SeenThread):
             known = [
                 *self._to_threads(node),
