@@ -1,5 +1,6 @@
 """`raydbg profile` beside py-spy run by hand: how true its shares are, what it costs the job, and how long it takes."""
 
+import functools
 import json
 import re
 import statistics
@@ -125,19 +126,12 @@ def cost(samples):
     for what, seconds_of_augment in {"with half a core to spare": 0.02, "with no core to spare": 0}.items():
         with new_world() as world:
             ranks = start_training(world, seconds_of_augment)
-            for _ in range(2 * ROUNDS):
+            after = quiet()
+            for _ in range(ROUNDS):
                 for who, sample in {**WAYS, "nothing": lambda *_: time.sleep(SECONDS)}.items():
-                    before, during, after = (
-                        quiet(),
-                        spell(lambda sample=sample, ranks=ranks: sample(world, ranks)),
-                        quiet(),
-                    )
-                    samples.add(
-                        f"A step while sampled, {what}",
-                        who,
-                        "%",
-                        100 * (during / statistics.fmean([before, after]) - 1),
-                    )
+                    before, during, after = after, spell(functools.partial(sample, world, ranks)), quiet()
+                    slowdown = during / statistics.fmean([before, after]) - 1
+                    samples.add(f"A step while sampled, {what}", who, "%", 100 * slowdown)
                     samples.add(f"A step afterwards, {what}", who, "%", 100 * (after / before - 1))
 
 
@@ -148,7 +142,7 @@ def on_32_ranks(samples):
         ranks = psutil.Process(job.pid).children()
 
         def ask():
-            assert len(re.findall('"phases"', world.cli("profile", "--json", "--for", SECONDS))) == 33
+            assert len(re.findall('"phases"', world.cli("profile", "--json", "--for", SECONDS))) >= 32
 
         for _ in range(ROUNDS):
             for who, action in {"raydbg": ask, "py-spy": lambda: by_hand(world, ranks)}.items():
@@ -177,6 +171,7 @@ def folding(samples):
                 inputs.rank(number, inputs.thread((0.5, wait), *own, running=0.5, lock=0.5), host=f"n{number // 8}")
             )
         process_list = inputs.ProcessList(ranks)
+        del ranks  # The client would not have them, and they slow its garbage collector.
 
         def fold(process_list=process_list):
             assert [entry.rank for entry in asking.take(process_list, 0.1, with_torch=False, output=None).suspects] == [

@@ -18,6 +18,7 @@ from ..processes import Process
 from . import py_spy
 from .interpreter import Interpreter
 from .polling import Poller
+from .tracks import Track
 
 _LEAST_SECONDS = 0.1
 WAKING_SECONDS = 5.0
@@ -46,40 +47,38 @@ def _from_outside(
     pid = process.pid
     others, numbers = _threads_with_users_code(pid), _tasks_by_own_number(process)
     poller.tasks += [task for ident in others if (task := interpreter.task_of(ident, numbers)) and task != pid]
-    with py_spy.Recorder(pid, options.seconds, rate) as recorder:
+    is_timeline = process.id in options.timeline
+    with py_spy.Recorder(pid, options.seconds, rate, with_times=is_timeline) as recorder:
         recorder.await_start()
         counters, began = Counters(pid), time.time()
-        poller.poll_until(max(end, time.monotonic() + _LEAST_SECONDS), rate)
+        poller.poll_until(max(end, time.monotonic() + _LEAST_SECONDS), rate / 2)
         counters.stop()
         seconds = time.time() - began
-        tracks = recorder.stop()
+        tracks, looks = recorder.stop(seconds)
     if not tracks:
         if process.has_ended():
             raise RaydbgError("it has ended", ErrorCode.ENDED)
         raise RaydbgError("py-spy saw none of its stacks; try a longer time")
-    looks = max(1.0, rate * seconds - recorder.failed_looks)
     recording = Recording(process.id, pid, recorder.began, seconds, looks, [])
     folder, numbers = Folder(), _tasks_by_own_number(process)
-    tasks = {ident: interpreter.task_of(ident, numbers) for ident in tracks}
-    # A new thread may have the ident of one that has ended. But in a forked child, the main thread's number is stale.
-    tasks.update(
-        {ident: numbers.get(track.number) for ident, track in tracks.items() if track.number and tasks[ident] != pid}
-    )
-    are_tasks_known = pid in tasks.values()
-    for ident, track in tracks.items():
-        task = tasks[ident]
+    tasks = [
+        numbers.get(track.number) if track.number else interpreter.task_of(track.ident or 0, numbers)
+        for track in tracks
+    ]
+    are_tasks_known = pid in tasks
+    for track, task in zip(tracks, tasks):
         is_main = task == pid if are_tasks_known else _looks_like_main(track)
-        if are_tasks_known and task is None:  # It has ended, at some time after its last change.
-            track.changes[-1] = track.changes[-2][0] + 1 / rate, ()
-        thread = ThreadRecording(track.name or ("MainThread" if is_main else "Thread"), is_main, [], [], ident=ident)
-        thread.task = pid if is_main else task or 0
+        if are_tasks_known and task is None and track.cut_at is not None:
+            track.changes[-1] = track.cut_at, ()
+        thread = ThreadRecording(track.name or ("MainThread" if is_main else "Thread"), is_main, [], [])
+        thread.ident, thread.task = track.number or track.ident or 0, pid if is_main else task or 0
         thread.usage = counters.usage_of(thread.task)
-        folding.fill(thread, _spans(pid, track, folder), is_timeline=process.id in options.timeline)
+        folding.fill(thread, _spans(pid, track, folder), is_timeline=is_timeline)
         recording.threads.append(thread)
     recording.threads = folding.most_telling(recording.threads)
     counters.add_to(recording)
     poller.add_to(recording)
-    stacks = {stack for track in tracks.values() for _, stack in track.changes}
+    stacks = {stack for track in tracks for _, stack in track.changes}
     recording.was_paused = any(file.endswith(outside.PAUSE) for stack in stacks for _, file, _ in stack)
     in_python = max((sum(thread.seconds) for thread in recording.threads), default=0.0)
     if process.has_ended() or in_python < _MOSTLY * seconds:  # Python collects several times as it exits.
@@ -87,7 +86,8 @@ def _from_outside(
     return Recordings(folder.table, [recording])
 
 
-def _looks_like_main(track: py_spy.Track) -> bool:
+def _looks_like_main(track: Track) -> bool:
+    """For a process that has ended, or a forked child, in which Python's number for the main thread may be stale."""
     return track.name == "MainThread" or any(stack and stack[0][0] == "<module>" for _, stack in track.changes)
 
 
@@ -108,7 +108,7 @@ def _tasks_by_own_number(process: Process) -> dict[int, int]:
     return {int(kernel.status(process.pid, task).get("NSpid", str(task)).split()[-1]): task for task in tasks}
 
 
-def _spans(pid: int, track: py_spy.Track, folder: Folder) -> list[Span]:
+def _spans(pid: int, track: Track, folder: Folder) -> list[Span]:
     numbers = {
         stack: folder.add(py_spy.locations_of(pid, stack)[-_MOST_FRAMES:])
         for stack in {stack for _, stack in track.changes}
@@ -122,7 +122,7 @@ def _from_inside(process: Process, options: RecordOptions, end: float, rate: int
     own.timeline = [process.id] if process.id in options.timeline else []
     poller.tasks = list(dict.fromkeys([process.pid, *_unnamed_tasks(process)]))
     with ThreadPoolExecutor(1) as pool:
-        pool.submit(poller.poll_until, end, rate)
+        pool.submit(poller.poll_until, end, rate / 2)
         found = waking.ask_for(process, RECORD, own, own.seconds, WAKING_SECONDS)
     tasks = _tasks_by_own_number(process)
     for recording in found.processes:

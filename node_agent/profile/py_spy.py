@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import json
 import linecache
 import math
@@ -16,29 +15,20 @@ from ...common.errors import RaydbgError
 from ...common.text import clip
 from ...protocol.features.profile import Location
 from .. import outside
+from . import tracks
+from .tracks import Frame, Track
 
 _STOPPING_SECONDS = 10.0
-_THREAD = re.compile(r"thread \((\w+)\)(?:: (.*))?", re.DOTALL)
 _FAILED_LOOKS = re.compile(r"Errors: (\d+)")
-Frame = tuple[str, str, int]  # A function's qualified name, its file, and the line.
-
-
-@dataclasses.dataclass
-class Track:
-    """One thread. py-spy takes it to be in a stack until it has seen it in another, even if it has ended meanwhile."""
-
-    name: str = ""
-    number: int | None = None  # The kernel's, as the process knows it. Before Python 3.11, py-spy does not say.
-    changes: list[tuple[float, tuple[Frame, ...]]] = dataclasses.field(default_factory=list)  # When, and the stack.
 
 
 class Recorder:
     """Records from when it is made until `stop`. Use it in a `with` block. Raises RaydbgError."""
 
-    def __init__(self, pid: int, seconds: float, rate: int) -> None:
-        self.failed_looks = 0  # A stack that changes while it is read is given up.
-        self._pid, self._gap = pid, 1 / rate
-        options = ["--idle", "--threads", "--nonblocking", "--full-filenames", "--format=chrometrace", f"--rate={rate}"]
+    def __init__(self, pid: int, seconds: float, rate: int, *, with_times: bool) -> None:
+        self._pid, self._rate, self._with_times = pid, rate, with_times
+        options = ["--idle", "--nonblocking", "--full-filenames", f"--rate={rate}"]
+        options += ["--format=chrometrace", "--threads"] if with_times else ["--format=speedscope"]
         # It is stopped before that duration is over. But so it ends even if the node agent has gone.
         command = [outside.py_spy(), "record", f"--pid={pid}", f"--duration={math.ceil(1.5 * seconds) + 2}", *options]
         # The file has no name, so nothing is left behind.
@@ -68,33 +58,21 @@ class Recorder:
                 raise outside.error_from(self._pid, b"".join(said))
             said.append(line)
 
-    def stop(self) -> dict[int, Track]:
-        """The threads by their idents. Times are seconds since `began`."""
+    def stop(self, seconds: float) -> tuple[list[Track], float]:
+        """The threads, and how many independent looks they are worth. `seconds` is for how long it has recorded."""
         self._process.send_signal(signal.SIGINT)
         try:
             said = self._process.communicate(timeout=_STOPPING_SECONDS)[0]
-            events = json.load(self._file)
+            written = json.load(self._file)
         except subprocess.TimeoutExpired:
             raise RaydbgError("py-spy did not end in time") from None
         except ValueError:
             raise outside.error_from(self._pid, said) from None
-        self.failed_looks = sum(map(int, _FAILED_LOOKS.findall(said.decode(errors="replace"))))
-        tracks: dict[int, Track] = {}
-        stacks: dict[int, list[Frame]] = {}
-        for event, following in zip(events, [*events[1:], None]):
-            ident = event["tid"]
-            track, stack = tracks.setdefault(ident, Track()), stacks.setdefault(ident, [])
-            if event["ph"] == "E":
-                stack.pop()
-            else:
-                if not stack and (named := _THREAD.fullmatch(event["name"])):
-                    track.number, track.name = int(named[1]) if named[1].isdecimal() else None, named[2] or ""
-                    if track.changes:  # A new thread has the ident of one that has ended.
-                        track.changes.append((min(track.changes[-1][0] + self._gap, event["ts"] / 1e6), ()))
-                stack.append((event["name"], event["args"]["filename"], event["args"]["line"] or 0))
-            if following is None or (following["tid"], following["ts"]) != (ident, event["ts"]):
-                track.changes.append((event["ts"] / 1e6, tuple(stack[1:])))
-        return tracks
+        if not self._with_times:
+            return tracks.from_samples(written, seconds)
+        # A stack that changes while it is read is given up. And the uneven gaps between looks double the variance.
+        failed = sum(map(int, _FAILED_LOOKS.findall(said.decode(errors="replace"))))
+        return tracks.from_trace(written, 1 / self._rate), max(1.0, self._rate * seconds - failed) / 2
 
 
 def locations_of(pid: int, stack: tuple[Frame, ...]) -> list[Location]:

@@ -60,7 +60,7 @@ class ThreadRecording:
     seconds: list[float]  # In each of those stacks.
     starts: list[float] = field(default_factory=list)  # For a timeline: when each began, after the recording did.
     usage: Optional[Usage] = None
-    ident: int = 0
+    ident: int = 0  # The same for one thread in all recordings.
     task: int = 0  # The kernel's number for it, if that is known.
 
 
