@@ -31,6 +31,11 @@ def stragglers(waiting: Mapping[Rank, float], looks: float, *, is_pipeline: bool
     return [rank for rank, share in waiting.items() if share <= usual - gap]
 
 
+def is_pipeline(waiting: Mapping[Rank, float], point_to_point: float) -> bool:
+    """`point_to_point` is the ranks' mean share of the time in sends and receives."""
+    return point_to_point > statistics.fmean(waiting.values()) / 2
+
+
 def is_starved(loading: Sequence[float], looks: float) -> bool:
     """Whether a job's time goes to getting data. `loading` has each of its ranks' share of the time in that."""
     if not loading:

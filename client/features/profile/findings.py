@@ -11,12 +11,11 @@ from ....common.activities import Activity
 from ....common.formats import count
 from ....common.imbalance import NOTABLE
 from ...core.formatting import families
-from . import contention, groups, hotspots, stacks
-from .groups import Work
+from . import contention, groups, hotspots, stacks, workers
 from .profiled import Profiled
 from .time_use import TimeUse
 
-_MOSTLY, _VISIBLE = 0.5, 0.02
+_MOSTLY = 0.5
 _MOST_WORLDS = 2
 _NODES_NAMED = 4
 _PHASE_WORDS = {
@@ -40,7 +39,7 @@ def judge(processes: Sequence[Profiled]) -> Findings:
     found = [finding for team in teams if (finding := _stragglers_in(team, processes))][:_MOST_WORLDS]
     late = {suspect for finding in found for suspect in finding.suspects}
     if (starved := _starved(processes)) and not late.issuperset(starved):
-        found.append(Findings("is starved of data.", _on_loading(starved, processes), starved))
+        found.append(Findings("is starved of data.", workers.on_loading(starved, processes), starved))
     causes = [Findings(cause.headline, [cause.sentence], cause.suspects) for cause in contention.causes_in(processes)]
     if not found:
         leaders = [process for process in processes if process.is_rank] or _drivers(processes)
@@ -70,18 +69,9 @@ def _teams(processes: Sequence[Profiled]) -> list[list[Profiled]]:
     for process in processes:
         if process.is_rank:
             teams.setdefault(families.world_of(process.entry), []).append(process)
-        elif awaits_ray and _is_actor_in_use(process) and "tune.trial_id" not in process.entry.labels:
+        elif awaits_ray and groups.is_actor_in_use(process) and "tune.trial_id" not in process.entry.labels:
             teams.setdefault(process.family, []).append(process)
     return [team for team in teams.values() if len(team) > 1]
-
-
-def _is_actor_in_use(process: Profiled) -> bool:
-    return process.is_actor and not process.is_rank and process.work_thread.has_users_code
-
-
-def _without(processes: Sequence[Profiled], some: Sequence[Profiled]) -> list[Profiled]:
-    left_out = set(some)
-    return [process for process in processes if process not in left_out]
 
 
 def _looks(members: Sequence[Profiled]) -> float:
@@ -95,13 +85,12 @@ def _waiting(process: Profiled) -> float:
 
 def _stragglers_in(team: list[Profiled], processes: Sequence[Profiled]) -> Findings | None:
     waiting = {member: _waiting(member) for member in team}
-    is_pipeline = (
-        groups.mean(team, lambda use: use.share_of(Activity.POINT_TO_POINT)) > statistics.fmean(waiting.values()) / 2
-    )
+    in_pairs = groups.mean(team, lambda use: use.share_of(Activity.POINT_TO_POINT))
+    is_pipeline = imbalance.is_pipeline(waiting, in_pairs)
     late = imbalance.stragglers(waiting, _looks(team), is_pipeline=is_pipeline)
     if not late:
         return None
-    rest = _without(team, late)
+    rest = groups.without(team, late)
     who, theirs = groups.name_of(late), statistics.fmean(map(waiting.__getitem__, rest))
     wait = f"In {groups.name_of(rest)}, {theirs:.0%} of the time goes to {_words_for_wait(rest, is_pipeline)}"
     sentences = [
@@ -109,9 +98,9 @@ def _stragglers_in(team: list[Profiled], processes: Sequence[Profiled]) -> Findi
         f"{wait}, against {statistics.fmean(map(waiting.__getitem__, late)):.0%} in {who}.",
     ]
     if groups.mean(late, lambda use: use.loading) - groups.mean(rest, lambda use: use.loading) >= NOTABLE:
-        sentences += _on_loading(late, processes)
+        sentences += workers.on_loading(late, processes)
     elif groups.mean(late, lambda use: use.share_of(Activity.WAIT, Activity.RAY_WAIT)) >= 2 * NOTABLE:
-        sentences += _on_helpers(late, processes)
+        sentences += workers.on_helpers(late, processes)
     if groups.mean(rest, lambda use: use.gpu_wait) > theirs / 2:
         sentences.append("A CPU cannot tell whether its GPU computes or waits for other ranks; --torch shows that.")
     return Findings(f"is held up by {_with_nodes(late, rest)}.", sentences, late)
@@ -161,49 +150,6 @@ def _starved(processes: Sequence[Profiled]) -> list[Profiled]:
     return []
 
 
-def _on_loading(members: list[Profiled], processes: Sequence[Profiled]) -> list[str]:
-    """Follow the time into whatever makes the batches."""
-    loading = groups.mean(members, lambda use: use.loading)
-    lead = f"In {groups.name_of(members)}, {loading:.0%} of the time goes to getting the next batch."
-    own = {stack: share for stack, share in groups.average(members, lambda use: use.busy).items() if stack.is_loading}
-    if sum(own.values()) < loading / 2 or (hotspot := hotspots.accounting_for(own)) is None:
-        return [lead, *(_on_helpers(members, processes, is_for_data=True) or ["No worker was seen to make it."])]
-    return [lead, f"That is done in the same thread: {hotspot.weight_in(own):.0%} goes to {hotspot.with_caller()}."]
-
-
-def _on_helpers(members: list[Profiled], processes: Sequence[Profiled], *, is_for_data: bool = False) -> list[str]:
-    """A sentence on the busiest of those that these may be waiting for: children, threads, Ray's tasks or actors."""
-    candidates = []
-    if children := [child for member in members for child in member.descendants() if child.is_helper]:
-        name = "its workers" if len(members) == 1 else "their workers"
-        candidates.append(groups.work_of(name, (child.time_use for child in children)))
-    threads: dict[str, list[TimeUse]] = {}
-    for member in members:
-        for thread, use in member.time_uses.items():
-            if thread is not member.work_thread and thread.has_users_code:
-                threads.setdefault(thread.name.rpartition("_")[0] or thread.name, []).append(use)
-    of_threads = [groups.work_of(f"the thread {name}", uses) for name, uses in threads.items()]
-    # A monitor sleeps on one line. But so may a thread that fetches data, if there is no other candidate.
-    candidates += [work for work in of_threads if len(work.busy) > 1 or work.phases["other"] < _MOSTLY]
-    # Ray Data's iterator waits for a thread of its own, which waits for Ray.
-    if groups.mean(members, lambda use: use.share_of(Activity.RAY_WAIT)) >= NOTABLE or (is_for_data and not children):
-        candidates += _rays_work(_without(processes, members))
-    busiest = max(candidates or of_threads, key=lambda work: sum(work.busy.values()), default=None)
-    if busiest is None or (hotspot := hotspots.accounting_for(busiest.busy)) is None:
-        return []
-    share = hotspot.weight_in(busiest.busy) / busiest.seconds
-    return [f"In {busiest.name}, {share:.0%} of the time goes to {hotspot.with_caller()}."] if share >= _VISIBLE else []
-
-
-def _rays_work(processes: Sequence[Profiled]) -> list[Work]:
-    actors: dict[object, list[Profiled]] = {}
-    for process in processes:
-        if _is_actor_in_use(process):
-            actors.setdefault(process.family, []).append(process)
-    of_actors = [groups.work_of(groups.name_of(alike), (one.time_use for one in alike)) for alike in actors.values()]
-    return groups.work_of_tasks(processes) + of_actors
-
-
 def _usual_headline(leaders: list[Profiled]) -> str:
     if groups.mean(leaders, _for_other_work) >= _MOSTLY:
         return "mostly waits for its workers or threads."
@@ -226,7 +172,7 @@ def _on_usual_work(leaders: list[Profiled], processes: Sequence[Profiled]) -> li
         ]
     elif for_others >= work.phases[phase] / 2:
         sentences = [f"In {work.name}, {for_others:.0%} of the time goes to waiting for other work."]
-        sentences += _on_helpers(leaders, processes)
+        sentences += workers.on_helpers(leaders, processes)
     elif phase == "other" and groups.mean(leaders, lambda use: use.held_up) >= work.phases[phase] / 2:
         sentences = []  # The sentence on the GIL or on garbage collection says more.
     else:
@@ -239,5 +185,5 @@ def _on_usual_work(leaders: list[Profiled], processes: Sequence[Profiled]) -> li
     if hotspot is not None and (share := hotspots.by_function(work.busy)[hotspot.function] / work.seconds) >= NOTABLE:
         sentences.append(f"The costliest function is {hotspot.with_caller()}, with {share:.0%} of the time.")
     if work.phases["data"] >= NOTABLE:
-        sentences += _on_loading(leaders, processes)
+        sentences += workers.on_loading(leaders, processes)
     return sentences

@@ -59,6 +59,15 @@ def runs_tasks(process: Profiled) -> bool:
     return process.is_ray_worker and not process.is_actor and not process.is_rank
 
 
+def is_actor_in_use(process: Profiled) -> bool:
+    return process.is_actor and not process.is_rank and process.work_thread.has_users_code
+
+
+def without(processes: Sequence[Profiled], some: Sequence[Profiled]) -> list[Profiled]:
+    left_out = set(some)
+    return [process for process in processes if process not in left_out]
+
+
 def work_of_tasks(processes: Iterable[Profiled]) -> list[Work]:
     """A worker runs many tasks in turn. Each goes by the outermost of the user's functions."""
     parts: dict[str, list[tuple[TimeUse, Weights]]] = {}

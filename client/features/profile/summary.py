@@ -77,5 +77,5 @@ def _on_method(processes: Sequence[Profiled]) -> str:
     error = math.ceil(100 / math.sqrt(max(looks, 1)))  # Two standard errors, for a share of one half.
     text = f"Sampled {count(len(processes), 'process')} for {seconds:.1f}s. A share may be off by {error} points."
     if inside := sum(process.from_inside for process in processes):
-        text += f" {inside:,} looked at themselves, which can put short spells of Python down to the next C call."
+        text += f" {inside:,} looked at themselves, which can add ten points more."
     return text

@@ -21,8 +21,8 @@ def slow_rank(worlds: list[World]) -> Diagnosis | None:
         if not threads:
             continue
         shares = {rank: _share_waiting(thread) for rank, thread in threads.items()}
-        in_pairs = sum(_share_in(thread, Activity.POINT_TO_POINT) for thread in threads.values())
-        is_pipeline = in_pairs > sum(shares.values()) / 2
+        in_pairs = statistics.fmean(_share_in(thread, Activity.POINT_TO_POINT) for thread in threads.values())
+        is_pipeline = imbalance.is_pipeline(shares, in_pairs)
         late = {
             rank: world[rank] for rank in imbalance.stragglers(shares, _looks(world.values()), is_pipeline=is_pipeline)
         }
