@@ -18,6 +18,8 @@ from .processes import Process
 
 _NEAREST_BYTES = 384  # Of the stack. The C library's own frames for a wait take less.
 _LOOKS = 3
+_UNWINDINGS = 5
+_AT_REST_SECONDS = 0.002
 _HARMLESS = re.compile(r"(?:^|/)(?:(?:lib)?python[^/]*$|lib(?:c|pthread|rt)[.-]|\[vdso)|/lib-dynload/(?!_ctypes)")
 _IN_THE_STANDARD_LIBRARY = re.compile(r"/lib(?:64)?/python3\.\d+t?/(?!ctypes/|(?:site|dist)-packages/)")
 _FIX = "next time add RAYDBG_WATCH=1"
@@ -40,8 +42,19 @@ def why_not(process: Process) -> str | None:
 
 def why_not_now(process: Process) -> str | None:
     """Why the wait that the process is in forbids a signal, or None."""
-    library = _waiting_library(process.pid)
+    pid = process.pid
+    for _ in range(_UNWINDINGS):
+        before = _seconds_on_a_core(pid)
+        library = _waiting_library(pid)
+        # A thread that has left its wait meanwhile may have been found computing in that library.
+        if library is None or _seconds_on_a_core(pid) - before < _AT_REST_SECONDS:
+            break
     return library and f"it waits in C code ({library}), which a signal could cut short; {_FIX}"
+
+
+def _seconds_on_a_core(pid: int) -> float:
+    """Of the main thread, to the nanosecond. Always 0 where the kernel does not count that."""
+    return int(kernel.read(pid, pid, "schedstat").partition(" ")[0] or 0) / 1e9
 
 
 def _waiting_library(pid: int) -> str | None:

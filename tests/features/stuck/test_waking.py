@@ -149,3 +149,18 @@ def test_the_advice_under_yama(tmp_path, scope, offers):
 def test_the_ptrace_policy_is_loosened_only_if_the_user_asks(world, asked, status):
     job = ["env", "PYTHONBREAKPOINT=raydbg.set_trace", f"RAYDBG_PTRACE={asked}", sys.executable, "-c", "pass"]
     world.run(sys.executable, world.write(SECCOMP), "no-loosening", *job, status=status)
+
+
+@pytest.mark.parametrize(("source", "is_refused"), [("read_the_gate()", True), ("while True: pass", False)])
+def test_a_library_counts_at_once_only_if_the_thread_has_not_computed_meanwhile(world, monkeypatch, source, is_refused):
+    job = start(world, f"say('up')\n{source}")
+    eventually(lambda: not is_refused or psutil.Process(job.pid).status() == psutil.STATUS_SLEEPING)
+    findings = iter(["libtorch_cpu.so", None])
+
+    def unwind(pid):
+        before = psutil.Process(pid).cpu_times().user
+        eventually(lambda: is_refused or psutil.Process(pid).cpu_times().user > before + 0.02)
+        return next(findings)
+
+    monkeypatch.setattr(signal_safety, "_waiting_library", unwind)
+    assert bool(signal_safety.why_not_now(psutil.Process(job.pid))) == is_refused
