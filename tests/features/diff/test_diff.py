@@ -39,7 +39,8 @@ def test_diff_names_the_one_parameter_that_one_of_eight_ranks_failed_to_sync(wor
     """
     job, client = ranks_in(world, source, 8), world.client()
     expected = "layers.3.weight differs on rank 5 (max 3e-2); 19 others are equal\n"
-    assert world.cli("diff", "all", "model") == expected
+    # Between the same two updates, ranks that run may be found on other lines, and on either side of the loop's end.
+    assert re.sub(r"The ranks were at different (lines|steps): .*\n", "", world.cli("diff", "all", "model")) == expected
     hangs.release(world)
     loops.pauses(client, 8)
     client.attach("rank=1")  # A pause that someone holds can be read too.
