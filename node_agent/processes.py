@@ -51,7 +51,7 @@ class Process:
     @cached_property
     def own_pid(self) -> int:
         """What the process calls itself. In a container, that may be another pid than the one we see."""
-        return int(kernel.status(self.pid, self.pid).get("NSpid", str(self.pid)).split()[-1])
+        return kernel.own_number(self.pid, self.pid)
 
     def namespace(self, kind: str) -> str:
         """The name of one of its namespaces, such as "net". Empty if that cannot be read."""

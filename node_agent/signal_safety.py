@@ -54,7 +54,8 @@ def why_not_now(process: Process) -> str | None:
 
 def _seconds_on_a_core(pid: int) -> float:
     """Of the main thread, to the nanosecond. Always 0 where the kernel does not count that."""
-    return int(kernel.read(pid, pid, "schedstat").partition(" ")[0] or 0) / 1e9
+    running, _ = kernel.run_and_queue_seconds(pid, pid) or (0.0, 0.0)
+    return running
 
 
 def _waiting_library(pid: int) -> str | None:

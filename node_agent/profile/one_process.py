@@ -105,7 +105,7 @@ def _tasks_by_own_number(process: Process) -> dict[int, int]:
     tasks = [] if process.has_ended() else kernel.tasks_of(process.pid)
     if process.own_pid == process.pid:
         return dict(zip(tasks, tasks))
-    return {int(kernel.status(process.pid, task).get("NSpid", str(task)).split()[-1]): task for task in tasks}
+    return {kernel.own_number(process.pid, task): task for task in tasks}
 
 
 def _spans(pid: int, track: Track, folder: Folder) -> list[Span]:

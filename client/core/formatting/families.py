@@ -15,6 +15,10 @@ def is_child(entry: Entry) -> bool:
     return labels.get(node_agent.ROLE) == node_agent.CHILD or is_forked_from_one
 
 
+def is_ray_worker(entry: Entry) -> bool:
+    return any(label in entry.labels for label in (node_agent.RAY_WORKER, "ray.task_id", "ray.actor_id"))
+
+
 def family_of(entry: Entry) -> tuple[bool, str]:
     """Equal for processes that should be alike: ranks, their children, or Ray's workers of one name."""
     if entry.rank is not None:

@@ -78,7 +78,7 @@ class Profiled:
 
     @property
     def is_ray_worker(self) -> bool:
-        return node_agent.RAY_WORKER in self.entry.labels or "ray.task_id" in self.entry.labels or self.is_actor
+        return families.is_ray_worker(self.entry)
 
     @property
     def is_actor(self) -> bool:

@@ -16,6 +16,7 @@ from ....protocol import node_agent
 from ....protocol.features.stuck.samples import Place, Program, Sample, SampledThread
 from ....protocol.ls_entry import Entry, place
 from ....protocol.stacks import Frame
+from ...core.formatting import families
 
 _MOSTLY = 0.75
 _NOTABLE_SHARE = 0.1
@@ -285,9 +286,7 @@ class Seen:
         self.entry, self.error, self.error_code = entry, error, error_code
         self.process = self
         self.role = entry.labels.get(node_agent.ROLE, "")
-        self.is_ray_worker = any(
-            label in entry.labels for label in (node_agent.RAY_WORKER, "ray.task_id", "ray.actor_id")
-        )
+        self.is_ray_worker = families.is_ray_worker(entry)
         self.sample = sample or Sample([])
         self.threads = [SeenThread(self, facts) for facts in self.sample.threads]
         self.users_threads = [thread for thread in self.threads if thread.has_users_code]

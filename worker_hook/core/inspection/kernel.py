@@ -70,6 +70,17 @@ def cpu_seconds(pid: int, thread: int) -> float | None:
     return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK") if ticks else None
 
 
+def run_and_queue_seconds(pid: int, thread: int) -> tuple[float, float] | None:
+    """The thread's exact time on a core, and in the queue for one. None where the kernel does not count those."""
+    figures = read(pid, thread, "schedstat").split()
+    return (int(figures[0]) / 1e9, int(figures[1]) / 1e9) if len(figures) == 3 and figures[2] != "0" else None
+
+
+def own_number(pid: int, thread: int) -> int:
+    """What the process calls this thread. In a container, that may be another number than the one we see."""
+    return int(status(pid, thread).get("NSpid", str(thread)).split()[-1])
+
+
 def activity(pid: int, thread: int) -> tuple[float, int] | None:
     """The thread's seconds on a core, and how often it has left one."""
     seconds = cpu_seconds(pid, thread)

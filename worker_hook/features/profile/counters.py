@@ -68,13 +68,8 @@ class Counters:
         return running - ran_before, queued - queued_before
 
     def _read_tasks(self) -> dict[int, tuple[float, float]]:
-        """Each thread's seconds on a core, and in the queue for one."""
-        found = {}
-        for task in kernel.tasks_of(self._pid):
-            figures = kernel.read(self._pid, task, "schedstat").split()
-            if len(figures) == 3 and figures[2] != "0":
-                found[task] = int(figures[0]) / 1e9, int(figures[1]) / 1e9
-        return found
+        found = {task: kernel.run_and_queue_seconds(self._pid, task) for task in kernel.tasks_of(self._pid)}
+        return {task: seconds for task, seconds in found.items() if seconds is not None}
 
 
 def quotas_of(pid: int, proc: Path) -> dict[str, Quota]:

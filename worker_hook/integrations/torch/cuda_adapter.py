@@ -18,7 +18,7 @@ _IS_MAPPED = 13  # CU_POINTER_ATTRIBUTE_MAPPED
 
 def spare_graph_captures() -> None:
     """Call this on a thread of ours. By default, a query from any thread breaks a graph that the job is capturing."""
-    if _is_set_up() and (driver := _driver()) is not None:
+    if is_set_up() and (driver := _driver()) is not None:
         import ctypes
 
         driver.cuThreadExchangeStreamCaptureMode(ctypes.byref(ctypes.c_int(_THREAD_LOCAL_CAPTURE)))
@@ -26,7 +26,7 @@ def spare_graph_captures() -> None:
 
 def use_jobs_device() -> None:
     """Give a thread of ours the job's device, in place of the first. If the job uses several, do nothing."""
-    if _is_set_up():
+    if is_set_up():
         cuda, has_context = job.load("torch").cuda, job.peek("torch._C", "_cuda_hasPrimaryContext")
         with_context = [index for index in range(cuda.device_count()) if has_context(index)]
         used = [index for index in with_context if cuda.memory_reserved(index)] or with_context
@@ -67,7 +67,7 @@ def stays_busy(device: str, seconds: float) -> bool:
     return False
 
 
-def _is_set_up() -> bool:
+def is_set_up() -> bool:
     return job.peek("torch.cuda", "_initialized") is True
 
 

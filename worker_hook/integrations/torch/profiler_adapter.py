@@ -16,6 +16,7 @@ from typing import Any, Callable, NamedTuple
 
 from ...runtime import job, live_frames, native_stack
 from ...runtime.patching import Patch
+from . import cuda_adapter
 
 _PROFILER = "torch.autograd.profiler"
 # Beneath a frame of these, an operator may be open, or the profiler's state may be put back as the frame returns.
@@ -74,13 +75,13 @@ def is_between_operators(innermost: FrameType) -> bool:
     libraries = native_stack.libraries()
     if libraries is None or any(name.startswith(("libtorch", "libc10")) for name in libraries):
         return False
-    return not (_uses_cuda() and sys.modules["torch"].cuda.is_current_stream_capturing())
+    return not (cuda_adapter.is_set_up() and sys.modules["torch"].cuda.is_current_stream_capturing())
 
 
 def start(*, only_scripts: bool) -> None:
     """With `only_scripts`, it records the calls of TorchScript, and no operators."""
     core = sys.modules["torch"]._C
-    options = {"use_device": "cuda"} if _uses_cuda() and not only_scripts else {}
+    options = {"use_device": "cuda"} if cuda_adapter.is_set_up() and not only_scripts else {}
     settings = job.peek(_PROFILER, "profile")(use_kineto=True, **options)
     scope = core._profiler.RecordScope
     scopes = {scope.TORCHSCRIPT_FUNCTION} if only_scripts else {scope.FUNCTION, scope.BACKWARD_FUNCTION}
@@ -94,7 +95,7 @@ def stop() -> Any:
     """Gives what `events_in` reads."""
     torch = sys.modules["torch"]
     try:
-        if _uses_cuda() and not torch.cuda.is_current_stream_capturing():
+        if cuda_adapter.is_set_up() and not torch.cuda.is_current_stream_capturing():
             torch.cuda.synchronize()
     finally:
         with _silenced():
@@ -110,10 +111,6 @@ def events_in(result: Any) -> Iterator[Event]:
         resource = event.device_resource_id()
         track = f"thread {resource}" if is_on_host else f"GPU {event.device_index()}, stream {resource}"
         yield Event(event.name(), track, event.start_ns(), event.duration_ns())
-
-
-def _uses_cuda() -> bool:
-    return job.peek("torch.cuda", "_initialized") is True
 
 
 def _kineto() -> Any:
