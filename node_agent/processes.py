@@ -25,7 +25,6 @@ from . import environment
 _RAY_TITLE = "ray::"
 _IDLE_TITLES = ("ray::IDLE", "ray::BrokerActor", "ray::raydbg-node-agent")
 _NAMED_IN_A_NOTE = 3
-_FORKED_WITHOUT_EXEC = 0x40
 
 
 class Process:
@@ -38,11 +37,10 @@ class Process:
         self.variables: dict[str, str] = {}
         with contextlib.suppress(psutil.AccessDenied):
             self.variables = process.environ()
-        status = kernel.stat(self.pid, self.pid)
-        if not status:
+        self.is_forked = kernel.is_forked(self.pid)
+        if not kernel.stat(self.pid, self.pid):
             raise psutil.NoSuchProcess(self.pid)
         self.is_under_torchrun = jobs.TORCHRUN in self.variables  # Ray Train sets that variable too, but only later.
-        self.is_forked = bool(int(status[6]) & _FORKED_WITHOUT_EXEC)
 
     @cached_property
     def id(self) -> str:

@@ -23,6 +23,7 @@ class Poller:
         self._pid, self._interpreter = pid, interpreter
         self._states: dict[int, Counter[str]] = {}
         self._collecting: Counter[bool | None] = Counter()
+        self._is_forked = kernel.is_forked(pid)
         self._sees_calls = bool(kernel.read(pid, pid, "syscall"))
         spans = [row.split()[0].split("-") for row in maps.splitlines() if "/libgomp" in row]
         self._openmp = [range(int(start, 16), int(end, 16)) for start, end in spans]
@@ -41,9 +42,10 @@ class Poller:
 
     def add_to(self, recording: Recording) -> None:
         """Say what each thread's time asleep was spent on."""
-        if self._collecting[False]:  # In a child that was forked during a collection, the flag stays set for ever.
-            share = self._collecting[True] / (self._collecting[True] + self._collecting[False])
-            recording.collecting = share * recording.seconds
+        collecting, not_collecting = self._collecting[True], self._collecting[False]
+        # In a child that was forked during a collection, the flag stays set for ever.
+        if not_collecting or (collecting and not self._is_forked):
+            recording.collecting = recording.seconds * collecting / (collecting + not_collecting)
         recording.sees_gil = self._sees_calls and bool(self._interpreter.runtime)
         for thread in recording.threads:
             if states := self._states.get(thread.task):

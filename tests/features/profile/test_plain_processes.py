@@ -81,6 +81,18 @@ def test_garbage_collection_that_no_stack_shows(world, may_read):
     assert "callbacks: []" in job.finish()
 
 
+def test_garbage_collection_that_every_look_finds(world):
+    source = """
+        import gc
+        kept = [[] for _ in range(300_000)]
+        say("up")
+        while True:
+            gc.collect()
+    """
+    start(world, source)
+    assert profile(world, seconds=1)["processes"][0]["gc"] > 0.9
+
+
 def test_the_collections_of_a_python_that_exits_are_not_counted(world):
     source = """
         import psutil

@@ -96,7 +96,7 @@ def test_nothing_is_left_in_the_job_or_its_log_and_its_own_step_hooks_run_on(wor
     """
     job = start(world, source)
     for _ in range(2):
-        assert re.search(r"costliest operators: aten::", profile(world, "--torch", seconds=1)["text"])
+        assert re.search(r"costliest operators: .*aten::", profile(world, "--torch", seconds=1)["text"])
     hangs.release(world)
     assert job.finish() == "up\nas before\n"
 

@@ -16,7 +16,7 @@ RANKS = """
             loss = 1
         else:
             loss = 2
-        print("rank", rank, "loss", loss)
+        print(f"rank {rank} loss {loss}")
     for rank in {ranks}:
         if os.fork() == 0:
             os.environ.update(RANK=str(rank), WORLD_SIZE="16", SLURM_CPUS_PER_TASK="2", SLURM_GPUS_PER_TASK="1")
@@ -81,7 +81,7 @@ def test_a_group_folds_output_shows_who_diverges_and_focuses(world, broker):
     terminal.enter("focus")
     terminal.enter("c", prompt="[ranks 0-3] (Pdb)")
     terminal.finish()
-    assert ("rank 33 loss 1" in job.finish().replace("\n", ""), job.output.count("loss")) == (True, 4)
+    assert ("rank 33 loss 1" in job.finish(), job.output.count("loss")) == (True, 4)
 
 
 def hits(world):

@@ -108,7 +108,7 @@ RANKS = """
             breakpoint()
             loss.backward()
             dist.all_reduce(total)
-            print("total", total.item(), dist.ProcessGroup.allreduce is original)
+            print(f"total {total.item()} {dist.ProcessGroup.allreduce is original}")
             os._exit(0)
     assert [os.wait()[1], os.wait()[1]] == [0, 0]
 """

@@ -26,6 +26,7 @@ _TAKE_A_DESCRIPTOR = ("reads", "writes to", "waits for a lock on", "waits for a 
 SHARED_LOCK = "waits on a lock that processes share"
 _NOT_IO = {"sleeps": "sleep", "waits on a lock": "lock", SHARED_LOCK: "lock", "waits for a child process": "lock"}
 _FUTEX_PRIVATE = 128
+_FORKED_WITHOUT_EXEC = 0x40
 _THREADS_CPU_CLOCK = 6  # With the thread's id, the number of its clock, as `pthread_getcpuclockid` makes it.
 _STREAMS = {0: "its stdin, ", 1: "its stdout, ", 2: "its stderr, "}
 # Where the call itself may not be read, the name of the kernel's function says less.
@@ -56,6 +57,11 @@ def status(pid: int, thread: int) -> dict[str, str]:
 def stat(pid: int, thread: int) -> list[str]:
     """The fields that follow the thread's name: its state, its parent's pid, and so on. Empty if it has gone."""
     return read(pid, thread, "stat").rpartition(") ")[2].split()
+
+
+def is_forked(pid: int) -> bool:
+    """Whether it is a copy of its parent, and has started no program of its own."""
+    return any(int(flags) & _FORKED_WITHOUT_EXEC for flags in stat(pid, pid)[6:7])
 
 
 def is_asleep(pid: int, thread: int) -> bool:

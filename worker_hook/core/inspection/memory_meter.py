@@ -14,7 +14,6 @@ from ...integrations.torch import allocator_adapter
 from ...runtime import live_frames, threads
 from . import kernel
 
-_FORKED_WITHOUT_EXEC = 0x40
 _SPINNING_SHARE = 0.2  # Of a core.
 _PEAK_SLACK = 500_000  # The kernel's count of pages lags by a few for each core.
 
@@ -34,16 +33,12 @@ def pages_of(pid: int) -> dict[str, int]:
     return sizes_in(kernel.read(pid, pid, "smaps_rollup") or kernel.read(pid, pid, "smaps"))
 
 
-def is_forked(pid: int) -> bool:
-    return any(int(flags) & _FORKED_WITHOUT_EXEC for flags in kernel.stat(pid, pid)[6:7])
-
-
 class Meter:
     """Call `read` all through the `seconds`. It takes about `readings` readings, however often it is called."""
 
     def __init__(self, pid: int, seconds: float, readings: int) -> None:
         self._pid, self._seconds, self._gap = pid, seconds, seconds / readings
-        self._is_forked = is_forked(pid)
+        self._is_forked = kernel.is_forked(pid)
         self.has_read_devices = False
         self._held: list[Reading] = []
         self._peaks: list[int] = []

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from types import FrameType
 
 from ....common.memory.report import HOST, Report
-from ...core.inspection import memory_meter
+from ...core.inspection import kernel
 from . import holders, usage
 from .graphs import Graphs
 from .sampling import Plan
@@ -30,7 +30,7 @@ _LACKS_GRADIENTS = "A backward pass was under way, so gradients are not accounte
 class _Walks:
     def __init__(self, stopped: Sequence[FrameType] = ()) -> None:
         self._scopes, self._plan, self._graphs = Scopes(stopped), Plan(), Graphs()
-        self._most_objects = _MOST_OBJECTS_IF_FORKED if memory_meter.is_forked(os.getpid()) else _MOST_OBJECTS
+        self._most_objects = _MOST_OBJECTS_IF_FORKED if kernel.is_forked(os.getpid()) else _MOST_OBJECTS
         self._trees: list[Named] = []
         self._times: list[float] = []
         self._notes: list[str] = []
