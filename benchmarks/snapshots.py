@@ -3,7 +3,7 @@
 import shutil
 import sys
 
-from raydbg.worker_hook.features.snapshots.credentials import Credentials
+from raydbg.worker_hook.core.inspection.credentials import Credentials
 from tests.support.world import HOOK
 
 from .measure import Samples, milliseconds, new_world, number_after

@@ -21,6 +21,7 @@ from .core.formatting import candidates
 from .core.routes.route import Route, resolve
 
 if TYPE_CHECKING:
+    from ..protocol.armed import ArmedItem
     from ..protocol.features.snapshots import Listed
     from .core.armed.status import Armed
     from .core.processes.job_list import Job
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from .features.diff.comparison import Comparison
     from .features.memory.asking import Memory
     from .features.profile.asking import Profile
+    from .features.snapshots.contents import Contents
     from .features.snapshots.session import SnapshotSession
     from .features.stuck.verdict import Verdict
 
@@ -172,20 +174,26 @@ class Client(BrokerSet):
         with self._reporting_left_out(selector, deadline) as process_list:
             return stacks.take(process_list, with_locals=locals, native=native, seconds=sample)
 
-    def jobs(self, *, deadline: float = 5.0) -> list[Job]:
-        """The user's running jobs, whether or not they have the hook on."""
+    def jobs(self, *, ended: bool = False, deadline: float = 5.0) -> list[Job]:
+        """The user's running jobs, with the hook on or not. `ended` adds those that are pending or have just ended."""
         from .core.processes import job_list
+        from .features.ended import asking
 
         with self._reporting_left_out(None, deadline) as process_list:
-            return job_list.of(process_list)
+            return job_list.of(process_list) + (asking.rows(self, process_list, self.snapshots()) if ended else [])
 
     def why(self, selector: str | None = None, *, sample: float = 3.0, deadline: float = 5.0) -> Verdict:
-        """Watch one job for `sample` seconds, and say why it is stuck or slow."""
+        """Watch one job for `sample` seconds, and say why it is stuck or slow. Or why it is pending, or has ended."""
         from .features.memory import asking
         from .features.stuck import diagnosis
 
         formats.check_sample(sample)
         with self.process_list(selector, deadline) as process_list:
+            if not process_list.selector.choose(process_list.entries):
+                from .features.ended.asking import explain
+
+                if (found := explain(self, process_list, self.snapshots)) is not None:
+                    return diagnosis.verdict(*found, self._given_route.options())
             look_at_memory = functools.partial(asking.look, process_list, sample)
             return diagnosis.diagnose(process_list, sample, self._given_route.options(), look_at_memory)
 
@@ -230,9 +238,7 @@ class Client(BrokerSet):
         """Stop a running job's processes at FILE:LINE or a function: each `hits` times, or with 0 every time."""
         from .core.armed import setting
 
-        item = setting.new_item(location, on, condition, hits, seconds=duration)
-        with self._reporting_left_out(on, deadline) as process_list:
-            return setting.place(self, process_list, item).armed
+        return self._arm(setting.new_item(location, on, condition, hits, seconds=duration), on, deadline)
 
     def log(
         self,
@@ -259,12 +265,21 @@ class Client(BrokerSet):
         self, on: str | None = None, *, fast: bool = False, duration: float = 3600.0, deadline: float = 10.0
     ) -> Armed:
         """Turn the NaN check on in a running job, until it is cleared or expires."""
-        from .core.armed import setting
         from .features.nan import check
 
-        item = check.new_item(on, duration, fast=fast)
+        return self._arm(check.new_item(on, duration, fast=fast), on, deadline)
+
+    def _arm(self, item: ArmedItem, on: str | None, deadline: float) -> Armed:
+        from .core.armed import ahead, setting
+        from .features.ended import asking
+
         with self._reporting_left_out(on, deadline) as process_list:
-            return setting.place(self, process_list, item).armed
+            job = asking.job_named_by(process_list.selector) if process_list.selector.only("job") else ""
+            if not (ahead.has_no_ranks_yet(process_list) and asking.is_waiting(self, job)):
+                return setting.place(self, process_list, item).armed
+            ahead.place(self, process_list, item, job)
+        with self.process_list(on, deadline) as process_list:
+            return ahead.tell_those_that_have_started(self, process_list, item)
 
     def breakpoints(self, *, deadline: float = 5.0) -> list[Armed]:
         """All that is armed: breakpoints, logpoints, and requests to pause that still wait."""
@@ -307,10 +322,19 @@ class Client(BrokerSet):
 
     def open(self, which: str | os.PathLike[str] | None = None) -> SnapshotSession:
         """The prompt on a snapshot, given its file, its id or any selector. By default, on the newest failure."""
-        from .features.snapshots import library
         from .features.snapshots.session import SnapshotSession
 
-        return SnapshotSession(library.load(self, None if which is None else os.fspath(which)))
+        return SnapshotSession(self.load_snapshot(None if which is None else os.fspath(which)))
+
+    def load_snapshot(self, which: str | None) -> Contents:
+        from .features.snapshots import library
+
+        def choose_last(listed: list[Listed], newest: Listed) -> Listed:
+            from .features.ended import asking
+
+            return asking.to_open(self, listed, newest, lambda: self.process_list(None, 5.0))
+
+        return library.load(self, which, choose_last)
 
     def process_list(self, selector: str | None, deadline: float) -> ProcessList:
         from .core.processes.process_list import ProcessList

@@ -21,6 +21,7 @@ SETTINGS = (
     Setting("RAYDBG_HOME", is_shared=False),  # A worker has another working folder, so it gets an absolute path.
     Setting("RAYDBG_MAX_PAUSES"),
     Setting("RAYDBG_NAN", turns_the_hook_on=True),
+    Setting("RAYDBG_NOTIFY"),
     Setting("RAYDBG_PEER_GRACE"),
     Setting("RAYDBG_POST_MORTEM", turns_the_hook_on=True),
     Setting("RAYDBG_PTRACE"),
@@ -33,3 +34,5 @@ SETTINGS = (
 )
 TURN_THE_HOOK_ON = tuple(setting.name for setting in SETTINGS if setting.turns_the_hook_on)
 SHARED_WITH_RAY_WORKERS = tuple(setting.name for setting in SETTINGS if setting.is_shared)
+# The variables that keep the hook off in a process of raydbg's own.
+HOOK_OFF = dict.fromkeys(("PYTHONBREAKPOINT", "RAYDBG_PTRACE", *TURN_THE_HOOK_ON), "0")

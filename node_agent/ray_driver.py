@@ -8,7 +8,7 @@ from typing import Any
 from ..protocol import node_agent
 from ..protocol.codec import build, decode, encode, load_object, to_json
 from ..protocol.features.profile import RECORD
-from ..protocol.node_agent import RAY_NODE_CHARS, TABLES, AgentOptions, NodeReport, NodeRequest
+from ..protocol.node_agent import OTHER_RAY_JOBS, RAY_NODE_CHARS, TABLES, AgentOptions, NodeReport, NodeRequest
 from ..protocol.operations import NEW_PROCESSES
 from . import conversation
 
@@ -39,8 +39,8 @@ class RayDriver:
             self._send_task(host, None)
 
     def answer(self, node_request: NodeRequest) -> None:
-        if node_request.op == TABLES:
-            conversation.send(self._tables(node_request.round))
+        if node_request.op in (TABLES, OTHER_RAY_JOBS):
+            conversation.send(self._tables(node_request.round, with_other_jobs=node_request.op == OTHER_RAY_JOBS))
             return
         wanted = node_request.ids
         for host, listed in list(self._listed.items()):
@@ -48,10 +48,12 @@ class RayDriver:
             if node_request.ids or node_request.op == NEW_PROCESSES.name:
                 self._send_task(host, encode(node_request))
 
-    def _tables(self, round: int) -> NodeReport:
-        from ..worker_hook.integrations.ray import tables_adapter
+    def _tables(self, round: int, *, with_other_jobs: bool = False) -> NodeReport:
+        from ..worker_hook.integrations.ray import other_jobs_adapter, tables_adapter
 
-        return NodeReport(self._agent_options.agent_group, TABLES, round, ray=tables_adapter.read())
+        tables = tables_adapter.read()
+        tables.other_jobs = other_jobs_adapter.read() if with_other_jobs else []
+        return NodeReport(self._agent_options.agent_group, TABLES, round, ray=tables)
 
     def _send_task(self, host: str, node_request: bytes | None) -> None:
         import ray

@@ -57,6 +57,7 @@ class ArmedItem:
     # An editor's item reaches jobs that start later. The broker notes the earlier Slurm jobs; None if it cannot.
     earlier_jobs: Optional[list[str]] = None
     project: list[str] = field(default_factory=list)  # Which later jobs are the editor's. See `projects.py`.
+    awaited_job: str = ""  # A Slurm job that had not started when the item was set. `project` names it too.
     nan: str = ""  # If a level is given, the item is the NaN check, and `location` only says what that looks at.
 
     @property

@@ -64,6 +64,11 @@ def known_ids(entry: Entry) -> list[str]:
     return list(filter(None, (labels.get("ray.submission_id"), slurm_id(labels), labels.get("ray.job_id"))))
 
 
+def name_of(entry: Entry) -> str:
+    """What a user gives `job=` for the entry's job."""
+    return [*known_ids(entry), entry.job][0]
+
+
 def selecting_ids(entry: Entry) -> list[str]:
     """What `job=` matches. As in Slurm, an array's id stands for all of its tasks."""
     whole = (entry.labels.get(label) for label in ("slurm.job_id", "slurm.array_job_id"))

@@ -18,6 +18,7 @@ from .version import PROTOCOL_VERSION, describe_mismatch
 LOCAL = "local"  # The agent group of the host at which a route ends.
 DISPATCHER = "dispatcher"  # Both the agent group and the node of whoever starts the node agents.
 TABLES = "its tables"  # Stands for a node's name, where a Ray driver answers for the whole cluster. It is an op too.
+OTHER_RAY_JOBS = "other Ray jobs"  # The op for the tables, with the jobs that do not run.
 START_BROKER = Op("start_broker", str, type(None))  # The dispatcher starts one beside the agent group of this name.
 # Labels that only a node agent gives an entry.
 HOOK = "raydbg.hook"  # Present if the hook is on.
@@ -130,6 +131,32 @@ class RayTask:
 
 
 @dataclass
+class RayDeath:
+    """A task or an actor whose process has died, for good."""
+
+    cause: str  # "memory", "node" or "signal"
+    name: str
+    host: str
+    pid: int
+    at: float
+
+
+@dataclass
+class RayJob:
+    """A job that has ended, or has been submitted and waits."""
+
+    id: str  # Empty if it never called `ray.init`.
+    submission: str
+    name: str
+    state: str  # A submitted job's status. Of any other driver, Ray knows only KILLED or ENDED.
+    started_at: float
+    ended_at: Optional[float] = None
+    status: Optional[int] = None
+    reason: str = ""
+    deaths: list[RayDeath] = field(default_factory=list)
+
+
+@dataclass
 class RayTables:
     cluster: str  # The start of its id, as in a job's key.
     submissions: dict[str, str]  # By job id.
@@ -138,6 +165,7 @@ class RayTables:
     tasks: list[RayTask]
     last_ends: dict[str, float]  # When a task of each job that did some work last ended, by job id.
     failures: dict[str, str] = field(default_factory=dict)  # By job id: a task's failure that no work has followed.
+    other_jobs: list[RayJob] = field(default_factory=list)  # Only in the answer to OTHER_RAY_JOBS.
 
 
 @dataclass

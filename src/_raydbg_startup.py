@@ -14,6 +14,7 @@ _PASSIVE = (
     "HANG",
     "HOME",
     "MAX_PAUSES",
+    "NOTIFY",
     "PEER_GRACE",
     "PTRACE",
     "RANKS",

@@ -31,6 +31,7 @@ class Name(NamedTuple):
     stamp: str
     id: str
     # Automatic snapshots have one: FAILURE or MINOR, a hyphen, and a hash of the run, the cause and the line.
+    # One that is renewed has a hash of the run, an underscore and its slot there. See `renewed_kind`.
     kind: str = ""
 
     def __str__(self) -> str:
@@ -40,6 +41,10 @@ class Name(NamedTuple):
     @property
     def is_minor(self) -> bool:
         return self.kind.startswith(MINOR)
+
+    @property
+    def is_renewed(self) -> bool:
+        return "_" in self.kind
 
     @classmethod
     def of_automatic(cls, file: str) -> Name | None:
@@ -59,6 +64,11 @@ def stamp(moment: float) -> str:
 
 def short_hash(text: str) -> str:
     return blake2b(text.encode("utf-8", "replace"), digest_size=5).hexdigest()
+
+
+def renewed_kind(run: object, slot: str = "") -> str:
+    """The kind of a snapshot that replaces the last in its slot. With no slot, the start of all such of the run."""
+    return f"{FAILURE}-{short_hash(repr(run))}_{slot}"
 
 
 def default() -> str:
@@ -143,7 +153,7 @@ def prune(folder: str, newest: Name, since: str, quota_bytes: int) -> None:
     whole, _ = _files_in(folder)
     room = _room_in(folder, whole, quota_bytes)
     surplus = [file for file in whole if file.name.kind == newest.kind and file.name.stamp >= since]
-    del surplus[: snapshots.KEPT_OF_A_KIND]
+    surplus = surplus[:-1] if newest.is_renewed else surplus[snapshots.KEPT_OF_A_KIND :]
     for file in surplus:
         home.remove(file.path)
     _remove_until([file for file in whole if file not in surplus], room, snapshots.QUOTA_FILES)

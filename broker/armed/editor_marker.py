@@ -1,4 +1,7 @@
-"""Keeps a marker file while an editor's breakpoints are armed, so that new processes of its project dial for them."""
+"""Keeps a marker file while an editor's breakpoints are armed, so that new processes of its project dial for them.
+
+An item that was set before its job started has one too, whose project is that job.
+"""
 
 from __future__ import annotations
 

@@ -15,6 +15,7 @@ from ..audit import audit
 from ..registry import Peer
 from .editor_marker import EditorMarkers
 from .log_feed import LogFeed
+from .pending_jobs import PendingJobs
 from .store import ArmedStore
 
 
@@ -25,6 +26,7 @@ class ArmedRequests:
         self._peers = peers
         self._feeds: dict[str, LogFeed] = {}
         self._markers = EditorMarkers()
+        self._pending_jobs = PendingJobs(self.store)
 
     def serve(self, origin: str, stream: Stream, request: SetItem | ListItems | ClearItems) -> None:
         if isinstance(request, SetItem):
@@ -95,7 +97,8 @@ class ArmedRequests:
 
     def _publish(self) -> None:
         armed_list = ArmedList(self.store.all())
-        self._markers.update([item for item in armed_list.items if item.kind == EDITOR])
+        self._markers.update([item for item in armed_list.items if item.kind == EDITOR or item.awaited_job])
+        self._pending_jobs.follow(armed_list.items)
         for item_id in self._feeds.keys() - {item.id for item in armed_list.items}:
             self._feeds.pop(item_id).end(Fault(ErrorCode.CLEARED, "it was cleared"))
         for peer in self._peers:

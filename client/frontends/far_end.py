@@ -14,6 +14,7 @@ from ...protocol import armed as armed  # Only a request that is known here can 
 from ...protocol import messages as m
 from ...protocol.address import Endpoint
 from ...protocol.codec import Chunk
+from ...protocol.features.ended import ListRecords
 from ...protocol.features.snapshots import FetchSnapshot, ListSnapshots
 from ...protocol.mux import Mux, Stream
 from ...protocol.node_agent import NodeRequest, Survey
@@ -98,6 +99,8 @@ class _Hub:
             self._survey(stream, request)
         elif isinstance(request, (ListSnapshots, FetchSnapshot)):
             threading.Thread(target=far_snapshots.serve, args=(self._reactor, stream, request), daemon=True).start()
+        elif isinstance(request, ListRecords):
+            threading.Thread(target=self._list_records, args=(stream, request.job), daemon=True).start()
         elif request.broker in self._brokers:
             self._brokers[request.broker].mux.relay(stream, request)
         else:
@@ -120,6 +123,17 @@ class _Hub:
             stream.on_change = take
         except RaydbgError as error:
             stream.close(m.Fault(ErrorCode.REFUSED, str(error)))
+
+    def _list_records(self, stream: Stream, job: str) -> None:
+        from ..features.ended import far_records
+
+        try:
+            records = far_records.gather(job)
+            with self._reactor:
+                stream.send(records)
+        finally:
+            with self._reactor:
+                stream.close()
 
     def _scan(self, stream: Stream) -> None:
         with self._scanning:

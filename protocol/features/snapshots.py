@@ -16,6 +16,8 @@ HEADER, STATE, VALUES = "header.json", "state.json", "values.json"  # Members of
 
 # What a snapshot was saved for.
 EXCEPTION, HANG, PAUSE, REQUEST = "exception", "hang", "pause", "request"
+MEMORY, TIME_LIMIT = AT_A_LIMIT = "memory", "time_limit"
+STILL, COLLECTIVE, RUNNING = "still", "collective", "running"  # What a process was doing at the time limit.
 
 FILE_BYTES = 256 * limits.MIB
 JSON_BYTES = 64 * limits.MIB
@@ -56,10 +58,18 @@ class Header:
     saved_at: float = 0.0
     run: str = ""  # The same in the processes of one run of a job, and perhaps in those of its next run.
     run_began_at: float = 0.0  # What happened before this was of an earlier run. 0 if `run` is never used again.
+    summary: str = ""  # For one at a limit: which limit, how near, and why.
+    slot: str = ""  # For one at a limit. Before a time limit it starts with STILL, COLLECTIVE or RUNNING.
+    users_place: str = ""  # The innermost line of the user's own code, such as "load (train.py:40)".
 
     @property
     def is_failure(self) -> bool:
-        return self.cause in (EXCEPTION, HANG) or (self.cause == PAUSE and self.entry.reason == "nan")
+        return self.cause in (EXCEPTION, HANG, *AT_A_LIMIT) or (self.cause == PAUSE and self.entry.reason == "nan")
+
+    @property
+    def was_survivable(self) -> bool:
+        """Whether it is of a child or a task, whose failure the job may have handled."""
+        return self.run.endswith(":child")
 
     @property
     def restart(self) -> str:
@@ -124,7 +134,7 @@ class State:
     packages: dict[str, str] = field(default_factory=dict)
     default_dtype: str = ""  # torch's, if the job had imported it.
     finding: str = ""  # What the NaN check has said.
-    explanation: str = ""  # For an out-of-memory error, the table of what held the memory.
+    explanation: str = ""  # For an out-of-memory error or a near limit, the table of what held the memory.
     values: Optional[int] = None  # The index in `scopes` of the values that the prompt offers as `$name`.
 
 

@@ -37,6 +37,7 @@ _PACKAGES = {
     "ssh": "openssh-client",
     "sshd": "openssh-server",
 }
+_PACKAGES_FOR_ACCOUNTING = {"mariadbd": "mariadb-server", "slurmdbd": "slurmdbd"}
 _UNSHARE = ["unshare", "--net", "--mount", "--uts", "--ipc", "--pid", "--fork", "--mount-proc", "--kill-child"]
 
 # Runs as the site's process 1, in the folder of configuration files, until its stdin closes.
@@ -70,6 +71,15 @@ at login "$(command -v sshd)" -E "$PWD/sshd.log"
 
 install -m 600 <(head -c 128 /dev/urandom) /run/munge/key
 munged --force --key-file /run/munge/key --seed-file /run/munge/seed --log-file "$PWD/munge.log"
+if [[ -e slurmdbd.conf ]]; then
+    mkdir /run/mysqld
+    database=(--no-defaults --user=root --datadir=/run/database --innodb-log-file-size=8M)
+    mariadb-install-db "${{database[@]}}" --skip-test-db
+    at login mariadbd "${{database[@]}}" --socket=/run/mysqld/mysqld.sock --skip-networking &
+    timeout 60 sh -c 'until [ -S /run/mysqld/mysqld.sock ]; do sleep 0.1; done'
+    at login slurmdbd
+    at login timeout 60 sh -c 'until sacctmgr --immediate add cluster raydbg 2>/dev/null; do sleep 0.2; done'
+fi
 at login slurmctld
 at n1 slurmd
 at n2 slurmd
@@ -100,6 +110,24 @@ SlurmctldPidFile=/run/slurm/login.pid
 SlurmdPidFile=/run/slurm/%n.pid
 SlurmctldLogFile={{etc}}/slurmctld.log
 SlurmdLogFile={{etc}}/%n.log
+"""
+
+# With accounting, Slurm also measures each step's memory, and ends one that takes more than it has asked for.
+_ACCOUNTING = """
+AccountingStorageType=accounting_storage/slurmdbd
+AccountingStorageHost=login
+JobAcctGatherType=jobacct_gather/linux
+JobAcctGatherFrequency=1
+JobAcctGatherParams=OverMemoryKill
+"""
+
+_SLURMDBD = """
+DbdHost=login
+SlurmUser=root
+StorageType=accounting_storage/mysql
+StorageUser=root
+PidFile=/run/slurm/slurmdbd.pid
+LogFile={etc}/slurmdbd.log
 """
 
 _SSHD = """
@@ -248,8 +276,8 @@ class Namespaces:
 
 
 class Site(Namespaces):
-    def __init__(self, folder):
-        for program, package in _PACKAGES.items():
+    def __init__(self, folder, *, with_accounting=False):
+        for program, package in (_PACKAGES | (_PACKAGES_FOR_ACCOUNTING if with_accounting else {})).items():
             need_program(program, package)
 
         self.etc, shared, own = (folder / name for name in ("etc", "shared", "laptop"))
@@ -263,7 +291,7 @@ class Site(Namespaces):
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1",  # Several nodes. No address here leads outwards.
             "RAY_memory_monitor_refresh_ms": "0",
         }
-        self._configure(shared)
+        self._configure(shared, with_accounting)
         self.laptop = Host(self, "laptop", own)
         self.login, self.n1, self.n2 = (Host(self, name, shared) for name in ADDRESSES)
         self.hosts = (self.laptop, self.login, self.n1, self.n2)
@@ -274,7 +302,7 @@ class Site(Namespaces):
             self._daemons = set(self.processes())
             self.reset()
 
-    def _configure(self, home):
+    def _configure(self, home, with_accounting):
         names = [f"{address} {name}" for name, address in {"localhost": "127.0.0.1", **ADDRESSES}.items()]
         users = [line for line in Path("/etc/passwd").read_text().splitlines() if not line.startswith("root:")]
         files = {
@@ -286,6 +314,10 @@ class Site(Namespaces):
             "ssh/ssh_config": f"Host login\n  HostName {GATE}\n  IdentityFile /etc/ssh/user",
             "ssh/sshd_config": _SSHD.format(variables=" ".join(f'"{k}={v}"' for k, v in self.variables.items())),
         }
+        if with_accounting:
+            files["slurm.conf"] += _ACCOUNTING
+            files["slurmdbd.conf"] = _SLURMDBD.format(etc=self.etc)
+            (self.etc / "slurmdbd.conf").touch(0o600)
         for name, text in files.items():
             (self.etc / name).write_text(f"{text}\n")
 

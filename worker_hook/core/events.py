@@ -5,7 +5,7 @@ A listener takes the same arguments as the event's function here, and runs on th
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Callable, NamedTuple
 
 from ..runtime import guard, registry
 
@@ -14,6 +14,18 @@ if TYPE_CHECKING:
 
     from ...protocol.ls_entry import Entry
     from .tracing.stop import Stop
+
+
+class NearLimit(NamedTuple):
+    """A limit that may soon end the job. Only the few processes that hold a slot announce it."""
+
+    cause: str  # "memory" or "time_limit"
+    slot: str  # What is saved replaces what this run has last saved in that slot.
+    sentence: str  # Which limit it is, and how near.
+    room: float  # The bytes of memory that a listener may take.
+    is_urgent: bool = True  # Otherwise the job may only be filling up, and nobody need hear of it yet.
+    ends_at: float | None = None
+    explain: Callable[[], tuple[str, str]] | None = None  # Gives a sentence on the reason, and a longer text.
 
 
 def error_escaped(error: BaseException | None, heard_at: float, is_main_program: bool, ends_process: bool) -> None:
@@ -33,9 +45,24 @@ def pause_unattended(entry: Entry, stop: Stop, seconds: float) -> None:
     _emit("pause_unattended", entry, stop, seconds)
 
 
-def hang_reported() -> None:
-    """Announce, on a background thread, that this rank has logged a collective that does not end."""
-    _emit("hang_reported")
+def hang_reported(report: str) -> None:
+    """Announce, on a background thread, that a collective does not end. Only the rank that logs it has a `report`."""
+    _emit("hang_reported", report)
+
+
+def limit_nears(limit: NearLimit) -> None:
+    """Announce that on a background thread."""
+    _emit("limit_nears", limit)
+
+
+def driver_connected() -> None:
+    """Announce that this process has begun a Ray job."""
+    _emit("driver_connected")
+
+
+def failure_saved(entry: Entry) -> None:
+    """Announce a snapshot of an error. The entry has that error's text, with the job's credentials masked."""
+    _emit("failure_saved", entry)
 
 
 def explanation_of(error: BaseException, stack: list[FrameType]) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from types import FrameType
+from typing import Any, NamedTuple
 
 from ..runtime import live_frames
 
@@ -17,6 +18,31 @@ _LAUNCHERS = {
     "torch.multiprocessing.spawn": "torch.multiprocessing",
 }
 _REPORTS_OF_A_JOB = ("ChildFailedError", "SignalException", "ProcessExitedException", "UncompletedJobError")
+
+
+_SIGTERM = 15
+
+
+class KilledRank(NamedTuple):
+    rank: int | None  # torch.multiprocessing knows only its place on this node.
+    pid: int
+    signal: int
+    program: str = ""
+
+
+def killed_rank(error: Any) -> KilledRank | None:
+    """The rank whose death by a signal this launcher's error reports. The launcher itself sends the rest SIGTERM."""
+    kind = type(error).__name__ if str(type(error).__module__).startswith("torch.") else ""
+    if kind == "ProcessExitedException" and error.exit_code < 0:
+        return KilledRank(None, error.error_pid, -error.exit_code)
+    if kind != "ChildFailedError":
+        return None
+    _, first = error.get_first_failure()
+    # One that has ignored SIGTERM is killed too, but only half a minute later.
+    at_once = {rank: failure for rank, failure in error.failures.items() if failure.timestamp <= first.timestamp + 2}
+    program = str(error.name).rpartition("/")[2][:200]
+    killed = [KilledRank(rank, failure.pid, -failure.exitcode, program) for rank, failure in at_once.items()]
+    return next((rank for rank in killed if rank.signal > 0 and rank.signal != _SIGTERM), None)
 
 
 def has_raised(error: BaseException) -> bool:

@@ -18,6 +18,7 @@ class Feature:
     - `armed_kind` is a subclass of `ArmedKind`, for a feature that stays armed for a whole job.
     - `commands` has the function that gives the output of each of its prompt's commands, from the thread's frames.
     - `explains_errors` is a function that gives a text for a snapshot, or "", from an error and its frames.
+    - `periodic` is a function for the resting thread. It gives the seconds until its next call, or None for never.
     - `sessions` has the function that opens a session, for each mode of `attach`.
     """
 
@@ -30,6 +31,7 @@ class Feature:
         armed_kind: str = "",
         commands: dict[str, str] | None = None,
         explains_errors: str = "",
+        periodic: str = "",
         sessions: dict[str, str] | None = None,
     ) -> None:
         self.operations = operations
@@ -38,6 +40,7 @@ class Feature:
         self.armed_kind = armed_kind
         self.commands = commands or {}
         self.explains_errors = explains_errors
+        self.periodic = periodic
         self.sessions = sessions or {}
 
 

@@ -100,6 +100,12 @@ def snapshot_quota() -> int:
     return _read("RAYDBG_SNAPSHOT_QUOTA", formats.parse_size, limits.QUOTA_BYTES)
 
 
+def notify() -> str:
+    """The shell command that gets each alert, or "" for none."""
+    command = os.environ.get("RAYDBG_NOTIFY", "").strip()
+    return "" if command != "false" and formats.switch_or_folder(command) is False else command
+
+
 def ptrace() -> bool:
     return _read("RAYDBG_PTRACE", formats.parse_switch, False)
 

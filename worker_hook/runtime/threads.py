@@ -5,11 +5,13 @@ from __future__ import annotations
 import _signal  # type: ignore[import-not-found,unused-ignore]
 import _thread
 import atexit
+import contextlib
 import os
 import sys
 import time
 import weakref
 from collections import deque
+from collections.abc import Iterator
 from types import FrameType
 from typing import Any, Callable
 
@@ -59,6 +61,53 @@ def start(work: Callable[[], None]) -> None:
         _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
 
 
+def run_within(work: Callable[[], None], seconds: float, *, waits_only_at_exit: bool = False) -> None:
+    """Run `work` on a thread of ours, and wait at most `seconds`. If no thread can start, as at exit, it runs here."""
+    running = _thread.allocate_lock()
+    deadline = time.monotonic() + seconds
+
+    def run() -> None:
+        try:
+            work()
+        finally:
+            not_at_exit(wait)
+            running.release()
+
+    def wait() -> None:
+        running.acquire(timeout=max(0.0, deadline - time.monotonic()))
+
+    running.acquire()
+    if waits_only_at_exit:
+        at_exit(wait)
+    try:
+        start(run)
+    except RuntimeError:
+        run()
+    if not waits_only_at_exit:
+        wait()
+
+
+class OneAtATime:
+    """Starts work that may block on a thread of ours, unless the last such work is still under way."""
+
+    def __init__(self) -> None:
+        self.is_busy = False
+
+    def start(self, work: Callable[[], None]) -> None:
+        def run() -> None:
+            try:
+                work()
+            finally:
+                self.is_busy = False
+
+        if not self.is_busy:
+            self.is_busy = True
+            try:
+                start(run)
+            except RuntimeError:
+                self.is_busy = False
+
+
 def count() -> int:
     return len(_running.value)
 
@@ -75,6 +124,20 @@ def at_exit(stop: Callable[[], None]) -> None:
 
 def not_at_exit(stop: Callable[[], None]) -> None:
     _exit.value.stoppers[:] = [other for other in _exit.value.stoppers if other is not stop]
+
+
+@contextlib.contextmanager
+def exit_waits() -> Iterator[None]:
+    """Python's exit waits a moment for a thread of ours that is in this block, where it may be inside torch or Ray."""
+
+    def nothing_to_stop() -> None:
+        pass
+
+    at_exit(nothing_to_stop)
+    try:
+        yield
+    finally:
+        not_at_exit(nothing_to_stop)
 
 
 def is_exiting() -> bool:

@@ -92,9 +92,11 @@ def watch() -> None:
 
         # Imported for its effect: the debugger needs the registry of features, and the hooks for uncaught errors.
         from . import entry_points as entry_points
+        from . import resting
 
         if threads.in_main_interpreter():
             current.debugger().watch(delay=0.0)
+            resting.begin()
             # Registered last, so that in a child it runs once our own state has been replaced.
             os.register_at_fork(after_in_child=_watch_child)
             current.debugger().await_first_dial(_SETTLE_SECONDS)

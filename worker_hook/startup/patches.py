@@ -45,11 +45,18 @@ def _torch() -> list[Patch]:
     from ..integrations.torch import dynamo_adapter
     from . import torch_patches
 
+    on_import.call("torch", _after_torch)
     on_import.call("torch._dynamo.eval_frame", dynamo_adapter.exempt_entry_points)
     error_handlers = error_handlers_adapter.of_torch(
         entry_points.on_last_failure, entry_points.capture_task_error, entry_points.prepare_for_task_errors
     )
     return [*torch_patches.rows(), *dynamo_adapter.rows(), *error_handlers]
+
+
+def _after_torch(_: object) -> None:
+    from . import resting
+
+    resting.begin_beside_threads()
 
 
 def _pytest() -> list[Patch]:

@@ -9,12 +9,13 @@ from typing import Any
 
 from ...common import setting_names
 from .. import EDITORS, HOOK, IS_POSIX
+from ..core import events
 from ..core.process import current, waking
 from ..integrations.cloudpickle import cloudpickle_adapter
 from ..integrations.ray import adapter, armed_key, broker, libraries_adapter, sources, stepping, under_pytest
 from ..runtime import environment, guard, post_mortem, settings
 from ..runtime.patching import Patch
-from . import entry_points, from_settings, intent, job_breakpoints, ray_stepping
+from . import entry_points, from_settings, intent, job_breakpoints, ray_stepping, resting
 
 _DRIVER_SAVES = "RAYDBG_DRIVER_SAVES"  # Set for the workers by a driver that saves a task's error if it dies of one.
 
@@ -99,6 +100,9 @@ def _after_connect() -> None:
         under_pytest.tell_workers()
     with guard.Contained("cannot wait for node agents"):
         waking.keep_thread()
+        resting.begin()
+        if adapter.gcs_address() and not adapter.is_worker():
+            events.driver_connected()
     if (debugger := current.existing_debugger()) is not None and debugger.armed_items is not None:
         with guard.Contained("cannot tell Ray's workers of the job's breakpoints"):
             debugger.armed_items.settle()

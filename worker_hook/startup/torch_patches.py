@@ -24,7 +24,7 @@ def _on_set_up(change: int) -> None:
     """`change` is 1 before a group is made, -1 after that, and 0 when a time-out has changed."""
     from ..features.stuck import watchdog
     from ..integrations.torch.peers import peers
-    from . import intent
+    from . import intent, resting
 
     has_world = torch_adapter.rank_and_world() is not None
     if change == 1:
@@ -37,6 +37,7 @@ def _on_set_up(change: int) -> None:
     elif change == -1 and has_world and not _had_world[0]:
         _had_world[0] = True
         peers.value.on_new_world()
+        resting.begin()
         _log_reasons()
         if settings.peer_grace() and settings.takes_breakpoints() and not peers.value.is_for_good:
             on_import.before_each(_before_import)

@@ -29,6 +29,10 @@ _NAMES = {
     armed_protocol.PAUSE_REQUEST: "Request to pause",
     armed_protocol.LOST_SESSION: "Breakpoints of the lost session",
 }
+_AHEAD = (
+    "  No process holds it now. Each takes it as it starts, and `raydbg breakpoints` then shows if the place exists. "
+    "Its time does not run while the job is pending."
+)
 _NAN_CHECKS = (armed_protocol.NAN, armed_protocol.NAN_FROM_SETTING)
 
 
@@ -90,7 +94,9 @@ def statuses(armed: Armed) -> str:
         rows.append(f"    {report.line} | {report.text}")
         if (own := _own_copy(report)) is not None:
             rows.append(f"  Your {own} differs from the file that runs, whose line {report.line} is the one above.")
-    return "".join(f"{one_line(row)}\n" for row in rows or ["  No process holds it now."])
+    if not rows:
+        rows = [_AHEAD if armed.is_set_ahead else "  No process holds it now."]
+    return "".join(f"{one_line(row)}\n" for row in rows)
 
 
 def _members(group: Group, names: answers.JobNames) -> str:

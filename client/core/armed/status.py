@@ -32,13 +32,14 @@ class Armed:
     hits: int = 0  # For each process. 0 is no limit.
     expires_at: float | None = None
     who: str = ""
+    is_set_ahead: bool = False  # Of its job's start.
     statuses: list[Status] = dataclasses.field(default_factory=list)
 
     @classmethod
     def of(cls, item: ArmedItem) -> Armed:
         expires_at = None if item.seconds_left is None else time.time() + item.seconds_left
         fields = (item.location, item.job_name, item.on, item.condition, item.message, item.hits)
-        return cls(item.id, item.kind, *fields, expires_at, item.who)
+        return cls(item.id, item.kind, *fields, expires_at, item.who, bool(item.awaited_job))
 
     @property
     def state(self) -> str:

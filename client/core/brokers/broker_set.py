@@ -7,7 +7,7 @@ import math
 import threading
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Callable
+from typing import TYPE_CHECKING, Callable, TypeVar
 
 from ....common.errors import ErrorCode, RaydbgError, Unreachable
 from ....protocol import fold
@@ -21,6 +21,8 @@ from ..routes.route import Route
 
 if TYPE_CHECKING:
     from ..routes.pipe import Pipe
+
+Answer = TypeVar("Answer", bound=Message)
 
 
 class BrokerSet:
@@ -90,6 +92,23 @@ class BrokerSet:
         assert isinstance(self._finder, PipeFinder)
         with self._scanning:
             return self._finder.far_ends()
+
+    def ask_far_ends(self, request: m.Request, kind: type[Answer]) -> tuple[list[Answer], list[str]]:
+        """Ask the far end of each pipe itself. Gives their answers, and what is wrong with those that gave none."""
+        pipes, unreached = self.pipes()
+        answers, problems = [], [problem.text for problem in unreached]
+        for pipe, stream in [(pipe, pipe.ask(dataclasses.replace(request))) for pipe in pipes]:
+            try:
+                answer = self.receive(stream)
+            except Unreachable:
+                answer = None
+            if isinstance(answer, kind):
+                answers.append(answer)
+            elif len(pipes) == 1:
+                raise Unreachable(f"`{pipe.prefix}` broke off", "pipe")
+            else:
+                problems.append(f"`{pipe.prefix}` broke off")
+        return answers, problems
 
     def receive(self, stream: Stream) -> Message | None:
         """The stream's next message; None if it has closed without a fault."""

@@ -93,10 +93,10 @@ class Exchange:
             node_request, {source for source in self._heard if source[1] not in (DISPATCHER, TABLES)}, seconds
         )
 
-    def ask_for_tables(self) -> None:
+    def ask_for_tables(self, op: str) -> None:
         self._asked, self._groups = [], []
         sources = {(agent_group, TABLES) for agent_group in self.ray}
-        self._begin_round(NodeRequest(0, TABLES, ids=[]), sources, _START_SECONDS)
+        self._begin_round(NodeRequest(0, op, ids=[]), sources, _START_SECONDS)
 
     def ask_for_broker(self, agent_group: str) -> None:
         self._asked, self._groups = [], []

@@ -5,12 +5,13 @@ from __future__ import annotations
 import dataclasses
 from collections import Counter
 from collections.abc import Iterable
+from typing import Any
 
 from ....common.errors import RaydbgError
 from ....common.formats import count
 from ....common.text import one_line
 from ....protocol import jobs, node_agent
-from ....protocol.ls_entry import Entry
+from ....protocol.ls_entry import Entry, iso_time
 from ....protocol.node_agent import SlurmJob
 from ....protocol.selectors import Selector
 from .process_list import ProcessList
@@ -27,6 +28,12 @@ class Job:
     pauses: int = 0
     processes: int = 0
     slurm_job: str | None = None  # That of the allocation, which for a Ray job is not its own id.
+    state: str = "running"  # Or pending, completed, failed, another of Slurm's, or ended where nothing says how.
+    ended_at: float | None = None
+    snapshots: int = 0  # Counted only for a job that has ended.
+
+    def to_json(self) -> dict[str, Any]:
+        return {**vars(self), "ended_at": iso_time(self.ended_at)}
 
 
 def by_job(entries: Iterable[Entry]) -> dict[str, list[Entry]]:

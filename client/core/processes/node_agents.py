@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from ....common.errors import ErrorCode
 from ....protocol.ls_entry import Entry
 from ....protocol.messages import Group
-from ....protocol.node_agent import DISPATCHER, LOCAL, NodeRequest, RayTables, SlurmJob, Survey
+from ....protocol.node_agent import DISPATCHER, LOCAL, TABLES, NodeRequest, RayTables, SlurmJob, Survey
 from ..brokers.broker_set import BrokerSet
 from .exchange import Exchange
 
@@ -52,6 +52,11 @@ class NodeAgents:
         has_lost_far_end = any(problem.code is not ErrorCode.ENDED for problem in self._unreached)
         return has_lost_far_end or any(agent_group != DISPATCHER for agent_group in lost)
 
+    @property
+    def has_looked(self) -> bool:
+        """Whether node agents could be started at all. A route that is a broker's address starts none."""
+        return any((DISPATCHER, DISPATCHER) not in exchange.lost for exchange in self._exchanges)
+
     def has_seen_all_beside(self, entry_id: str) -> bool:
         """Whether all the nodes that were asked together with this process's have answered in full."""
         return self._found_by[entry_id].is_complete
@@ -91,11 +96,11 @@ class NodeAgents:
             exchange.send_to_every_node(dataclasses.replace(node_request), seconds)
         return self.collect("Looking for new processes")
 
-    def read_ray_again(self) -> dict[str, RayTables]:
+    def read_ray_again(self, op: str = TABLES) -> dict[str, RayTables]:
         """Read Ray's tables again, and return them as they were before."""
         earlier = self.ray
         for exchange in self._exchanges:
-            exchange.ask_for_tables()
+            exchange.ask_for_tables(op)
         self.collect("Asking Ray")
         return earlier
 

@@ -12,15 +12,13 @@ import time
 from collections.abc import Collection, Iterator
 from typing import Callable
 
-from ....common import setting_names
 from ....common.errors import RaydbgError
+from ....common.setting_names import HOOK_OFF
 from ....protocol.node_agent import SlurmJob
 from ....storage import home, records
 from ....transport import slurm as squeue
 from . import slurm
 
-# The variables that keep the hook off in raydbg's own processes.
-HOOK_OFF = dict.fromkeys(("PYTHONBREAKPOINT", "RAYDBG_PTRACE", *setting_names.TURN_THE_HOOK_ON), "0")
 _ARGUMENTS = ["-m", "raydbg", "broker", "start", "--idle", "2m"]  # It outlives the command, as pauses do.
 _START_SECONDS = 25.0
 _POLL_SECONDS = 0.02

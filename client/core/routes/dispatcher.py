@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Callable
 
 from ....common.errors import RaydbgError
 from ....common.formats import count
+from ....common.setting_names import HOOK_OFF
 from ....protocol import node_agent
 from ....protocol.codec import encode, to_json
 from ....protocol.ls_entry import Entry
@@ -25,7 +26,7 @@ from ....protocol.selectors import Selector
 from ....storage import records
 from ....transport import slurm as squeue
 from . import slurm
-from .broker_starter import HOOK_OFF, BrokerStarter
+from .broker_starter import BrokerStarter
 
 if TYPE_CHECKING:
     from .step_keys import StepKeys

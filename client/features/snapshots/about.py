@@ -17,6 +17,7 @@ _FORMAT_1 = (
     "a property would give another, and a sum may differ in its last bits."
 )
 _VERBS = {"exception": "failed", "hang": "hung", "pause": "paused"}
+_VERBS.update(memory="was near its memory's limit", time_limit="was near its time limit")
 
 
 def headline(contents: Contents) -> str:

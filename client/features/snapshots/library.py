@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Callable
 
 from ....common.errors import BadInput, RaydbgError, Unreachable
 from ....common.formats import count, unwrap
@@ -27,6 +27,8 @@ _SAME_TRIGGER_SECONDS = 60.0  # Between one snapshot and the next.
 _RECENT_SECONDS = 3 * 86400.0
 _COPIES_KEPT = 5
 _BAR_WIDTH = 24
+# Gets all snapshots and that of the newest failure, and gives the one for the job that has died last.
+ChooseLast = Callable[[list[Listed], Listed], Listed]
 
 
 def by_trigger(brokers: BrokerSet, selector: str | None) -> list[list[Listed]]:
@@ -63,7 +65,7 @@ def mention_recent(brokers: BrokerSet) -> str:
     return ""
 
 
-def load(brokers: BrokerSet, which: str | None) -> Contents:
+def load(brokers: BrokerSet, which: str | None, choose_last: ChooseLast) -> Contents:
     from .contents import Contents
 
     if which is not None:
@@ -74,7 +76,7 @@ def load(brokers: BrokerSet, which: str | None) -> Contents:
             return Contents(local_path)
         if is_path and not which.endswith(".py"):
             return Contents(_fetch(brokers, which), which) if brokers.route.is_pipe else Contents(local_path)
-    chosen, group = _choose(brokers, which)
+    chosen, group = _choose(brokers, which, choose_last)
     contents = Contents(_copy_of(brokers, chosen), chosen.path)
     contents.others = [snapshot for snapshot in group if snapshot is not chosen]
     return contents
@@ -83,21 +85,11 @@ def load(brokers: BrokerSet, which: str | None) -> Contents:
 def _listing(brokers: BrokerSet) -> Snapshots:
     if not brokers.route.is_pipe:
         return snapshot_folder.listing()
-    pipes, problems = brokers.pipes()
-    by_id: dict[str, Listed] = {}  # Pods may share a volume.
-    unreadable = [f"the snapshots of a pod or host: {problem.text}" for problem in problems]
-    for pipe, stream in [(pipe, pipe.ask(ListSnapshots())) for pipe in pipes]:
-        try:
-            found = brokers.receive(stream)
-        except Unreachable:
-            found = None
-        if isinstance(found, Snapshots):
-            by_id.update({f"{snapshot.entry.id} {snapshot.header.happened_at}": snapshot for snapshot in found.listed})
-            unreadable += found.unreadable
-        elif len(pipes) == 1:
-            raise Unreachable(f"`{pipe.prefix}` broke off", "pipe")
-        else:
-            unreadable.append(f"the snapshots of a pod or host: `{pipe.prefix}` broke off")
+    answers, problems = brokers.ask_far_ends(ListSnapshots(), Snapshots)
+    # Pods may share a volume.
+    by_id = {(one.entry.id, one.header.happened_at): one for found in answers for one in found.listed}
+    unreadable = [f"the snapshots of a pod or host: {problem}" for problem in problems]
+    unreadable += [reason for found in answers for reason in found.unreadable]
     return Snapshots(list(by_id.values()), list(dict.fromkeys(unreadable)))
 
 
@@ -120,19 +112,22 @@ def _newest_failure(groups: list[list[Listed]]) -> list[Listed]:
     return next((group for group in groups if group[0].header.is_failure), groups[0])
 
 
-def _choose(brokers: BrokerSet, which: str | None) -> tuple[Listed, list[Listed]]:
+def _choose(brokers: BrokerSet, which: str | None, choose_last: ChooseLast) -> tuple[Listed, list[Listed]]:
     """The snapshot that `which` names, and all the snapshots of its trigger."""
     wanted = Selector(which)
     found = _listing(brokers)
     groups = grouped(found.listed)
     if matching := _narrowed(groups, wanted):
         chosen = _newest_failure(matching)[0]
+        if which is None:
+            chosen = choose_last(found.listed, chosen)
         return chosen, next(group for group in groups if any(snapshot is chosen for snapshot in group))
     if problem := next((reason for reason in found.unreadable if which is None or wanted.text in reason), None):
         raise RaydbgError(problem)
     where = f"beyond `{brokers.route}`" if brokers.route.is_pipe else "on this host"
     if found.listed:
-        raise RaydbgError(f"no snapshot {where} matches {wanted.text!r}, or it was pruned; see: raydbg snapshots")
+        command = f"why {job.text}" if (job := wanted.only("job")) else "snapshots"
+        raise RaydbgError(f"no snapshot {where} matches {wanted.text!r}, or it was pruned; see: raydbg {command}")
     elsewhere = "" if brokers.route.is_pipe else "; for a job elsewhere, add --ssh HOST"
     raise RaydbgError(f"there is no snapshot {where}. A job leaves one when it fails with the hook on{elsewhere}")
 

@@ -75,7 +75,7 @@ class SnapshotSession:
         self._say(about.headline(contents), "label")
         if self._error is not None:
             self._say(contents.traceback(view.stack, self._error).rstrip("\n"), "traceback")
-        for text in filter(None, (contents.state.finding, contents.state.explanation)):
+        for text in filter(None, (contents.header.summary, contents.state.finding, contents.state.explanation)):
             self._say(text)
         lines = contents.lines_of(view.frame.source) if self._interactive else []
         self._say(view.place(with_line=not lines), "stack")

@@ -14,6 +14,7 @@ from ....protocol.features.snapshots import Listed
 _COLUMNS = ("ID", "WHEN", "JOB", "TASK", "RANK", "NODE", "WHERE", "SIZE")
 _JOB, _TASK, _NODE, _WHERE = _MAY_SHRINK = (2, 3, 5, 6)
 _CAUSES = {"hang": "a collective hung", "pause": "it was paused, and nobody came", "request": "saved on request"}
+_CAUSES.update(memory="memory was near its limit", time_limit="the time limit was near")
 
 
 def render(groups: list[list[Listed]], width: int) -> str:

@@ -42,10 +42,13 @@ def diagnose(
         title = "Suspects" if len(suspects) > 1 else "Suspect"
         lines.append(f"{title}: {_name_all(diagnosis.suspects)}")
     words = [f"job={names}" if word == "{job}" else word for word in diagnosis.next.split()]
-    words = words or _stacks_command(names, suspects)
+    return verdict(diagnosis.kind, lines, suspects, words or _stacks_command(names, suspects), route_words)
+
+
+def verdict(kind: str, lines: list[str], suspects: list[Entry], words: list[str], route_words: list[str]) -> Verdict:
+    """`words` are those of the command to type next."""
     command = one_line(shlex.join(["raydbg", *words, *route_words]))
-    text = "\n".join(map(one_line, [*lines, f"Next: {command}"]))
-    return Verdict(diagnosis.kind, suspects, text, command)
+    return Verdict(kind, suspects, "\n".join(map(one_line, [*lines, f"Next: {command}"])), command)
 
 
 def _with_growth(diagnosis: Diagnosis, growth: Growth, processes: list[Seen]) -> Diagnosis:

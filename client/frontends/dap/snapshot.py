@@ -16,7 +16,7 @@ from ....protocol import dap
 from ....protocol.dap import Json
 from ....protocol.features.snapshots import Frame, Stack
 from ...api import Client
-from ...features.snapshots import about, arrays, library
+from ...features.snapshots import about, arrays
 from ...features.snapshots.containers import SavedItems
 from ...features.snapshots.contents import error_line
 from ...features.snapshots.stand_ins import NotSaved, brief, is_a
@@ -39,7 +39,7 @@ class SnapshotDebugger:
         which = attach["arguments"]["snapshot"]
         if not isinstance(which, str):
             raise RaydbgError('"snapshot" takes an id or a file, in quotes; "" opens the newest failure')
-        self._contents = contents = library.load(client, which.strip() or None)
+        self._contents = contents = client.load_snapshot(which.strip() or None)
         self._editor, self._attach = editor, attach
         causes = [
             Stack(f"earlier: {one_line(error_line(error))[:80]}", error.frames)

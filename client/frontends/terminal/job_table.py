@@ -2,20 +2,31 @@
 
 from __future__ import annotations
 
-from ....common.formats import count
+import time
+
+from ....common.formats import count, format_duration
 from ....common.table import Table
 from ....common.text import clip, one_line
 from ...core.processes.job_list import Job
 
 _COLUMNS = ["ID", "NAME", "NODES", "PROCESSES", "HOOK", "PAUSES"]
+_WITH_ENDED = [*_COLUMNS[:3], "STATE", "ENDED", "SNAPSHOTS"]
 _NODES_NAMED = 2
 
 
-def render(jobs: list[Job]) -> str:
+def render(jobs: list[Job], *, with_ended: bool = False) -> str:
     if not jobs:
-        return "No running job was found. If it runs elsewhere, give its route, such as --ssh HOST.\n"
-    rows = [[one_line(cell) for cell in _cells(job)] for job in jobs]
-    return "".join(f"{line}\n" for line in Table(_COLUMNS, rows).lines())
+        what = "running or recent" if with_ended else "running"
+        return f"No {what} job was found. If it runs elsewhere, give its route, such as --ssh HOST.\n"
+    columns, cells_of = (_WITH_ENDED, _cells_with_state) if with_ended else (_COLUMNS, _cells)
+    rows = [[one_line(cell) for cell in cells_of(job)] for job in jobs]
+    return "".join(f"{line}\n" for line in Table(columns, rows).lines())
+
+
+def _cells_with_state(job: Job) -> list[str]:
+    if job.ended_at is None:
+        return [*_cells(job)[:3], job.state, "", ""]
+    return [*_cells(job)[:3], job.state, f"{format_duration(time.time() - job.ended_at)} ago", str(job.snapshots)]
 
 
 def _cells(job: Job) -> list[str]:

@@ -57,10 +57,9 @@ def open_snapshot(client: Client, which: str | None, commands: tuple[str, ...]) 
     Example:
       raydbg open --ssh login -c where -c 'info batch'
     """
-    from ..client.features.snapshots import library
     from ..client.frontends.terminal import opening
 
-    contents = library.load(client, which)
+    contents = client.load_snapshot(which)
     client.close()  # The file is here now.
     if not commands and sys.stdin.isatty() and sys.stdout.isatty():
         opening.at_prompt(contents)

@@ -13,10 +13,11 @@ if TYPE_CHECKING:
 
 
 @click.command("jobs")
+@click.option("--ended", is_flag=True, help="Add the jobs that are pending, or have ended in the last 3 days.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON array.")
 @deadline_option("5s")
 @with_client
-def jobs(client: Client, as_json: bool, deadline: float) -> None:
+def jobs(client: Client, ended: bool, as_json: bool, deadline: float) -> None:
     """List your running jobs, and whether each has the hook on.
 
     \b
@@ -25,11 +26,11 @@ def jobs(client: Client, as_json: bool, deadline: float) -> None:
     """
     from ..client.frontends.terminal import job_table
 
-    found = client.jobs(deadline=deadline)
+    found = client.jobs(ended=ended, deadline=deadline)
     if as_json:
-        print_json([vars(job) for job in found])
+        print_json([job.to_json() for job in found])
     else:
-        print(job_table.render(found), end="")
+        print(job_table.render(found, with_ended=ended), end="")
 
 
 @click.command("stacks")
@@ -74,7 +75,9 @@ def stacks(
 @deadline_option("5s")
 @with_client
 def why(client: Client, selector: str | None, as_json: bool, sample: float, deadline: float) -> None:
-    """Say why a job is stuck or slow, and what to type next.
+    """Say why a job is stuck, slow or pending, or how it ended.
+
+    The answer ends with what to type next.
 
     \b
     Example:

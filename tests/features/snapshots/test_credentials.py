@@ -7,8 +7,8 @@ import types
 import pandas as pd
 import pytest
 
-from raydbg.worker_hook.features.snapshots import credential_rules
-from raydbg.worker_hook.features.snapshots.credentials import Credentials
+from raydbg.worker_hook.core.inspection import credential_rules
+from raydbg.worker_hook.core.inspection.credentials import Credentials
 from tests.support.snapshots import ask, listed, members_of, round_trip
 
 S = "Fake1" + "9c3be07d41aa" * 2  # A made-up secret.

@@ -16,7 +16,7 @@ RANKS = """
             loss = 1
         else:
             loss = 2
-        print(f"rank {rank} loss {loss}")
+        print(f"rank {{rank}} loss {{loss}}")
     for rank in {ranks}:
         if os.fork() == 0:
             os.environ.update(RANK=str(rank), WORLD_SIZE="16", SLURM_CPUS_PER_TASK="2", SLURM_GPUS_PER_TASK="1")

@@ -22,6 +22,8 @@ def is_for(item: ArmedItem, age: float, process: Entry) -> bool:
     Only Slurm and Ray give each run an id of its own. Otherwise the next run from the same shell, or on the same
     MASTER_PORT, has the same key, and is told apart by when it began.
     """
+    if item.awaited_job:
+        return item.awaited_job in jobs.selecting_ids(process)
     if process.job not in item.jobs:
         return False
     return bool(jobs.known_ids(process)) or sys.platform != "linux" or _age_of_run() >= age
@@ -38,7 +40,7 @@ def began_under(item: ArmedItem, age: float, process: Entry, *, starts_ray_job: 
         return is_inherited
     if not markers.is_of_project(item.project):
         return False
-    batch_job = process.labels.get("slurm.job_id") if os.environ.get("ENVIRONMENT") == "BATCH" else None
+    batch_job = process.labels.get("slurm.job_id") if runs.is_batch() else None
     if batch_job and not starts_ray_job and (item.earlier_jobs is None or batch_job in item.earlier_jobs):
         return False
     return sys.platform == "linux" and _age_of_run() < age + _SLACK_SECONDS

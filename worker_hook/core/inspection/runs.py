@@ -5,10 +5,44 @@ from __future__ import annotations
 import contextlib
 import math
 import os
+import time
 
+from ....protocol import jobs
+from ....protocol.ls_entry import Entry
+from ... import STARTED_AT_NS
 from . import kernel
 
 _PARENT, _START = 1, 19  # Among the fields of `kernel.stat`.
+RESTART_COUNTS = {"slurm.restart_count": "SLURM_RESTART_COUNT", "torchrun.restart_count": "TORCHELASTIC_RESTART_COUNT"}
+
+
+def key_of(process: Entry) -> tuple[object, ...]:
+    """What the processes of this run have in common, and no other run has. An array's tasks count as one run."""
+    labels = process.labels
+    if "ray.job_id" in labels:
+        return (process.job,)
+    restarts = [os.environ.get(name) for name in RESTART_COUNTS.values()]
+    if is_batch() or (jobs.number_in(os.environ, "SLURM_STEP_NUM_TASKS") or 0) > 1:
+        return whole_job(process), labels.get("slurm.cluster"), labels.get("slurm.step_id"), *restarts
+    return process.job, process.host, first_process(), *restarts
+
+
+def whole_job(process: Entry) -> str:
+    """The key of the process's job, or of the array that this is a task of."""
+    return process.job if "ray.job_id" in process.labels else process.labels.get("slurm.array_job_id", process.job)
+
+
+def is_batch() -> bool:
+    return os.environ.get("ENVIRONMENT") == "BATCH" and "SLURM_JOB_ID" in os.environ
+
+
+def age() -> float:
+    """The seconds since this process started, or the one that it was forked from."""
+    return (time.perf_counter_ns() - STARTED_AT_NS) / 1e9
+
+
+def began_at() -> float:
+    return time.time() - age()
 
 
 def first_process() -> tuple[int, float]:

@@ -12,9 +12,10 @@ from ....common.formats import count
 from ....common.text import clip
 from ....protocol.stacks import Frame, Thread
 from ...cpython import variables
+from ...integrations import launchers
 from ...runtime import guard, job, live_frames, threads
 from ...runtime.threads import JobThread
-from . import coroutines, frames
+from . import coroutines, frames, namespaces
 
 _MOST_THREADS = 200
 _MOST_FRAMES = 100
@@ -79,6 +80,15 @@ def busiest_thread() -> JobThread:
     found = threads.of_the_job()
     in_users_code = (thread for thread, frame in found if any(map(frames.is_users, live_frames.outward(frame))))
     return next(in_users_code, found[0][0])
+
+
+def has_own_work() -> bool:
+    """False in a launcher, and in a worker of Ray's that is idle and no actor."""
+    innermost = [frame for _, frame in threads.of_the_job()]
+    if not innermost or launchers.name_of(innermost[0]):
+        return False
+    is_in_use = not all(frames.is_plumbing(frame) for inner in innermost for frame in live_frames.outward(inner))
+    return is_in_use or namespaces.actor() is not None
 
 
 def describe_all(stack: list[tuple[FrameType, int]], with_locals: bool) -> list[Frame]:

@@ -57,8 +57,7 @@ def _name(job: str, what: object) -> str:
     Only the key of a Ray job or a batch job means one run. From a shell, in an allocation or not, the next run has the
     same key.
     """
-    is_batch = os.environ.get("ENVIRONMENT") == "BATCH" and "SLURM_JOB_ID" in os.environ
-    if "@" in job or is_batch:
+    if "@" in job or runs.is_batch():
         run: object = os.environ.get("SLURM_CLUSTER_NAME"), os.environ.get("SLURM_JOB_START_TIME")
     else:
         run = os.uname().nodename, runs.first_process()

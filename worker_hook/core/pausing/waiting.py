@@ -96,12 +96,11 @@ class Waiting:
         return bool(pause.work_queue.waiting) or (pause.admission, pause.link_problem) != (admission, problem)
 
     def _tell_features(self) -> None:
-        """Tell the features that this pause is unattended. They have heard of a post-mortem as it began."""
+        """Tell the features that this pause is unattended."""
         self._pause.deadlines.unattended_at = math.inf
-        if self._stop.cause is not Cause.FAILURE:
-            limit = self._pause.deadlines.peer_limit
-            seconds = limit.deadline + limit.seconds_to_save - time.monotonic()
-            events.pause_unattended(self._pause.entry, self._stop, seconds)
+        limit = self._pause.deadlines.peer_limit
+        seconds = limit.deadline + limit.seconds_to_save - time.monotonic()
+        events.pause_unattended(self._pause.entry, self._stop, seconds)
 
     def _pass_over(self, reason: SkipReason) -> StepPlan:
         entry = self._pause.entry

@@ -1,6 +1,7 @@
-"""The hidden thread that waits for a node agent's signal, where Ray or torch.distributed run threads anyway.
+"""The hook's one resting thread, where Ray or torch run threads anyway.
 
-A signal handler would not do there: it runs only once the main thread is back from its collective.
+It waits for a node agent's signal, and now and then does the features' periodic work. A signal handler would not do:
+it runs only once the main thread is back from its collective.
 """
 
 from __future__ import annotations
@@ -8,9 +9,11 @@ from __future__ import annotations
 import _signal  # type: ignore[import-not-found,unused-ignore]
 import _thread
 import contextlib
+import math
 import os
 import sys
-from typing import Callable
+import time
+from typing import Callable, Optional
 
 from ... import IS_POSIX, OUR_SIGNAL, WAITING_THREAD
 from ...runtime import guard, threads
@@ -18,15 +21,19 @@ from ...runtime import job_warnings as job_warnings  # Its import mutes Python's
 from ...runtime.fork import PerProcess
 
 _LONGEST_WAIT = 3600.0
+_WIND_UP_SECONDS = 3.0
+# It gives the seconds until it is to be called again, or None for never. What may block belongs on another thread.
+PeriodicWork = Callable[[], Optional[float]]
 
 
 class _Waiter:
     def __init__(self) -> None:
         self.ident = self.native_id = 0
         self.stays_for_good = False  # Otherwise the thread ends with its periodic work.
-        self.periodic_work: Callable[[], float | None] | None = None
+        self.due: dict[PeriodicWork, float] = {}  # When to call each, on the monotonic clock.
         self.has_answered = False
-        self.lock = _thread.allocate_lock()  # Held while the thread starts or ends.
+        self.lock = _thread.allocate_lock()  # Held while the thread starts or ends, and for `due`.
+        self._working = _thread.allocate_lock()
 
     def start_or_nudge(self) -> None:
         if self.ident:
@@ -39,6 +46,8 @@ class _Waiter:
         threads.at_exit(self._stop)
 
     def _stop(self) -> None:
+        if self._working.acquire(timeout=_WIND_UP_SECONDS):  # The work may be inside torch.
+            self._working.release()
         with self.lock:
             if self.ident:
                 _signal.pthread_kill(self.ident, OUR_SIGNAL)
@@ -54,24 +63,29 @@ class _Waiter:
     def _do_periodic_work(self) -> float | None:
         """Do the periodic work. Returns how long to wait, or None if the thread is no longer needed."""
         with self.lock:
-            wait = None
-            with guard.Contained("cannot watch for a hang"):
-                if not (threads.is_exiting() or threads.only_ours_are_left()):
-                    wait = _LONGEST_WAIT if self.stays_for_good else None
-                    if self.periodic_work is not None:
-                        wait = self.periodic_work() or wait
-            if wait is None:
-                self.ident = 0
-            return wait
+            ready = [work for work, moment in self.due.items() if moment <= time.monotonic()]
+            for work in ready:
+                del self.due[work]
+        for work in ready:
+            with self._working, guard.Contained("cannot watch this process"):
+                if not threads.is_exiting() and (seconds := work()) is not None:
+                    with self.lock:
+                        self.due.setdefault(work, time.monotonic() + seconds)
+        with self.lock:
+            with guard.Contained("cannot watch this process"):
+                if (self.stays_for_good or self.due) and not (threads.is_exiting() or threads.only_ours_are_left()):
+                    return min(max(min(self.due.values(), default=math.inf) - time.monotonic(), 0.0), _LONGEST_WAIT)
+            self.ident = 0
+            return None
 
 
 _waiter = PerProcess(_Waiter)
 
 
-def keep_thread(rank: int | None = None, periodic_work: Callable[[], float | None] | None = None) -> None:
-    """Make sure that the waiting thread runs. With no `periodic_work`, it stays for good.
+def keep_thread(rank: int | None = None, periodic_work: PeriodicWork | None = None, delay: float = 0.0) -> None:
+    """Make sure that the resting thread runs. With no `periodic_work`, it stays for good.
 
-    The thread calls `periodic_work` at once, and again after as many seconds as that returns, until it returns None.
+    The thread first calls `periodic_work` after `delay` seconds.
     """
     if not IS_POSIX or sys.platform != "linux" or threads.is_exiting():
         return
@@ -80,7 +94,7 @@ def keep_thread(rank: int | None = None, periodic_work: Callable[[], float | Non
         if periodic_work is None:
             waiter.stays_for_good = True
         else:
-            waiter.periodic_work = periodic_work
+            waiter.due[periodic_work] = time.monotonic() + delay
         is_new = not waiter.ident
         waiter.start_or_nudge()
         if is_new or rank is not None:

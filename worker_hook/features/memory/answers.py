@@ -18,19 +18,13 @@ from . import survey, usage
 
 def _watch(options: WatchOptions, context: Context) -> Report:
     _check_system()
-
-    def hold_exit() -> None:
-        """Python's exit now waits for this thread, which may be inside torch or Ray."""
-
-    threads.at_exit(hold_exit)
     try:
-        if identity.own_id() in options.walked:
-            return survey.over_time(options.seconds)
-        return usage.watch(os.getpid(), options.seconds)
+        with threads.exit_waits():
+            if identity.own_id() in options.walked:
+                return survey.over_time(options.seconds)
+            return usage.watch(os.getpid(), options.seconds)
     except MemoryError:
         raise RaydbgError("it has too little memory left to look at itself") from None
-    finally:
-        threads.not_at_exit(hold_exit)
 
 
 def table(stopped: Sequence[FrameType]) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import time
 from collections import Counter
@@ -54,19 +55,12 @@ def take(options: TorchOptions) -> Operators:
     if profiler_adapter.is_jobs_own_in_use():
         raise RaydbgError(torch_session.JOBS_OWN)
 
-    def hold_exit() -> None:
-        """Python's exit now waits for this thread, which may be inside torch."""
-
     session = Session(_thread_that_runs_torch())
     torch_session.current.value.append(session)
-    threads.at_exit(hold_exit)
-    try:
+    with threads.exit_waits(), contextlib.closing(session):
         if torch_session.current.value[0] is not session:
             raise RaydbgError("another `profile --torch` is at work in it")
         return _record(session, options)
-    finally:
-        session.close()
-        threads.not_at_exit(hold_exit)
 
 
 def _record(session: Session, options: TorchOptions) -> Operators:

@@ -53,18 +53,12 @@ def keep_unrequested(
                 if queue.is_full():
                     return False
                 contents = read(saving)
-                quota = settings.snapshot_quota()
-                least = writer.least_bytes(contents)
-                wanted = least + min(contents.data_bytes, snapshots.DATA_BYTES)
-                room = snapshot_folder.reserve(folder, name, least, wanted, quota)
-                if not room:
-                    raise RaydbgError(f"RAYDBG_SNAPSHOT_QUOTA, or 5% of the free space, leaves no room in {folder}")
-                data_bytes = snapshots.DATA_BYTES if room == wanted else room - least
+                data_bytes = _reserve(folder, name, contents)
                 scratch = os.path.join(folder, str(name._replace(id=f"{name.id}_")))
                 stages.write(part, _Part(scratch), header, contents, data_bytes)
                 if on_written is not None:
                     on_written()
-                snapshot_folder.prune(folder, name, since, quota)
+                snapshot_folder.prune(folder, name, since, settings.snapshot_quota())
                 is_kept = os.path.exists(path)
                 if is_kept:
                     _announce(entry.id, path, folder)
@@ -85,6 +79,25 @@ def keep_unrequested(
         saving.run(work, min(_limit(), max(seconds, _LEAST_SECONDS)))
     except RaydbgError as error:
         stages.path_or_raise(error)
+
+
+def keep_renewed(header: Header, read: Read, kind: str) -> str | None:
+    """Save a snapshot in place of the last of its kind, and give its path. Raises RaydbgError."""
+    saving = writer.Work()
+    name = Name(snapshot_folder.stamp(header.happened_at), header.entry.id, kind)
+    if (folder := snapshot_folder.chosen()) is None:
+        return None
+
+    def work() -> str:
+        with _Part(os.path.join(folder, str(name))) as part:
+            contents = read(saving)
+            writer.write(part.path, header, contents, _reserve(folder, name, contents), saving)
+            os.replace(part.path, part.final)
+        snapshot_folder.prune(folder, name, "", settings.snapshot_quota())
+        snapshot_folder.remember(folder)
+        return part.final
+
+    return saving.run(work, writer.SECONDS)
 
 
 def keep_requested(header: Header, read: Read, wanted: str | None, data_bytes: int) -> str:
@@ -157,6 +170,16 @@ class _Part:
 
     def __exit__(self, *_: object) -> None:
         home.remove(self.path)
+
+
+def _reserve(folder: str, name: Name, contents: writer.Contents) -> int:
+    """Make room within the quota, and give the bytes that the arrays may take."""
+    least = writer.least_bytes(contents)
+    wanted = least + min(contents.data_bytes, snapshots.DATA_BYTES)
+    room = snapshot_folder.reserve(folder, name, least, wanted, settings.snapshot_quota())
+    if not room:
+        raise RaydbgError(f"RAYDBG_SNAPSHOT_QUOTA, or 5% of the free space, leaves no room in {folder}")
+    return snapshots.DATA_BYTES if room == wanted else room - least
 
 
 def _limit() -> float:

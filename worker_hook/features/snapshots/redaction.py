@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from ....protocol.features.snapshots import Node
-    from .credentials import Credentials
+    from ...core.inspection.credentials import Credentials
 
 _WHY = "it looks like a credential, or holds one"
 

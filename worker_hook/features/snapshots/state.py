@@ -9,11 +9,11 @@ import time
 
 from ....common.text import clip
 from ...core import events
-from ...core.inspection import frames
+from ...core.inspection import credentials, frames
 from ...cpython import variables
 from ...integrations.torch import dynamo_adapter
 from ...runtime import guard, job
-from . import classes, credentials, redaction
+from . import classes, redaction
 from .values import Values
 
 TYPE_CHECKING = False
@@ -43,9 +43,12 @@ class Subject:
         self.running_threads: Callable[[], list[tuple[str, Entries]]] = list
         self.is_ending = False  # The process does no more work.
         self.is_asked_for = False
+        self.is_near_a_limit = False  # The job must be able to free any array at once, so none is held and saved.
+        self.share = 1.0  # Of the usual budgets.
         self.began_at = time.time()  # Since when the job has been waiting for the snapshot.
         self.extra: dict[str, object] = {}  # For the innermost frame, such as `self`.
         self.notes: list[str] = []
+        self.explanation = ""
         self.finding = ""  # What the NaN check has said,
         self.values: dict[str, object] = {}  # and the values that it names.
 
@@ -105,7 +108,7 @@ class Describer:
             secrets.are_in(text)
         redaction.drop_credentials(secrets, state["scopes"], self.values.nodes, self.values.after_the_cut)
         state["finding"] = secrets.masked(self._subject.finding)
-        state["explanation"] = secrets.masked(state.get("explanation", ""))
+        state["explanation"] = secrets.masked(state.get("explanation", self._subject.explanation))
         for error in state["exceptions"]:
             error["message"] = clip(secrets.masked(error["message"]), _LONGEST_MESSAGE)
         for thread in state["threads"]:

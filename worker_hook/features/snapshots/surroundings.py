@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 import sys
-import time
 from collections.abc import Mapping
 from types import CodeType
 from typing import Any, Callable
@@ -13,10 +12,9 @@ from typing import Any, Callable
 from ....common import limits, outline
 from ....common.text import clip
 from ....protocol.version import __version__
-from ... import STARTED_AT_NS
-from ...core.inspection import frames, source
+from ...core.inspection import credential_rules, credentials, frames, runs, source
 from ...runtime import guard, job, job_warnings
-from . import credential_rules, credentials, task_errors
+from . import task_errors
 
 _LARGEST_SOURCE, _SOURCE_CHARS = limits.MIB, 4 * limits.MIB
 _LARGEST_COMPILED = 200_000  # Compiling a file, to check that the job runs it, takes 150 times its size in memory.
@@ -106,18 +104,13 @@ def _digests_in(text: str, file: str) -> set[bytes]:
     return set(map(task_errors.digest_of, codes))
 
 
-def began_at() -> float:
-    """When this process started, or the one that it was forked from."""
-    return time.time() - (time.perf_counter_ns() - STARTED_AT_NS) / 1e9
-
-
 def _is_large(file: str) -> bool:
     return os.path.isfile(file) and os.path.getsize(file) > _LARGEST_COMPILED
 
 
 def _is_older_than_process(file: str) -> bool:
     try:
-        return os.stat(file).st_ctime < began_at()
+        return os.stat(file).st_ctime < runs.began_at()
     except (OSError, ValueError):
         return False
 

@@ -15,13 +15,12 @@ from types import CodeType, SimpleNamespace
 
 from ....common import code_paths
 from ... import CAPTURE
-from ...core.inspection import frames
+from ...core.inspection import credentials, frames
 from ...cpython import variables
 from ...integrations.ray import failures
 from ...runtime import guard, settings, threads
 from ...runtime.error_set import saved
 from ...runtime.fork import PerProcess
-from . import credentials
 from .state import Describer, Subject
 
 TYPE_CHECKING = False

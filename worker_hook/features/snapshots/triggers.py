@@ -1,11 +1,9 @@
-"""The triggers of a snapshot. Each works out whose snapshot it is, and which stacks go into it."""
+"""The triggers of a snapshot. `before_limit.py` has the one for a limit that is near."""
 
 from __future__ import annotations
 
 import dataclasses
 import math
-import os
-import sys
 import time
 from _blake2 import blake2b
 from _thread import allocate_lock, get_ident
@@ -15,30 +13,27 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any, Callable, NamedTuple
 
 from ....common.errors import RaydbgError
-from ....common.formats import count
 from ....common.text import one_line
-from ....protocol import jobs
 from ....protocol.features import snapshots
 from ....protocol.features.snapshots import Header
 from ....protocol.ls_entry import Entry, id_from
-from ...core.inspection import coroutines, frames, stacks
-from ...integrations import describe, launchers
+from ...core import events
+from ...core.inspection import credentials, failing, frames
+from ...core.tracing.stop import Cause
+from ...integrations import describe
 from ...integrations.ray import adapter, failures
-from ...runtime import guard, identity, job, live_frames, output_reader, settings, threads
+from ...runtime import guard, job, live_frames, settings, threads
 from ...runtime.error_set import saved
 from ...runtime.fork import PerProcess
-from . import credentials, keeping, redaction, surroundings, task_errors, writer
-from .state import Subject
+from . import good_end, keeping, redaction, surroundings, task_errors, writer
+from .subjects import busiest, header_of, mark_as_running, place_of, subject_of
 
 if TYPE_CHECKING:
     from ...core.tracing.stop import Stop
-    from .state import Entries
 
 _MOST_UNREQUESTED = 20  # In one process.
 _A_MOMENT = 0.001  # Seconds. It only puts two snapshots in order.
 _LONGEST_WAIT_IN_A_TASK = 2.0  # Seconds.
-_RESTART_COUNTS = {"slurm.restart_count": "SLURM_RESTART_COUNT", "torchrun.restart_count": "TORCHELASTIC_RESTART_COUNT"}
-_RAN_ON = "The process ran on while it was saved, so its values may be of slightly different moments."
 _NO_CAPTURE = "The task's own variables did not come with its error; RAYDBG_POST_MORTEM=1 saves those of every error."
 _places: PerProcess[set[object]] = PerProcess(set)  # Where this process has tried to save one.
 _has_failed: list[None] = []
@@ -55,12 +50,9 @@ class Paused(NamedTuple):
 def at_failure(error: BaseException | None, heard_at: float, is_main_program: bool, ends_process: bool) -> None:
     """`error` is leaving a training function or a program, on this thread."""
     error = failures.unwrap(error)
-    if not isinstance(error, Exception) or guard.is_abort(error) or error in saved or launchers.has_raised(error):
+    if error is None or error in saved or not failing.is_failure(error, is_main_program=is_main_program):
         return
-    stack = frames.traceback_entries(error.__traceback__)
-    is_end_of_trial = isinstance(error, StopIteration) and not is_main_program  # That is how Tune ends one.
-    if all(frames.is_plumbing(frame) for frame, _ in stack) or is_end_of_trial:
-        return
+    good_end.rule_out()
     happened_at = time.time() - (time.perf_counter() - heard_at)
     captured = task_errors.brought_by(error)
     has_tasks_snapshot = captured == task_errors.ALREADY_SAVED or _keep_capture(captured, happened_at - _A_MOMENT)
@@ -100,29 +92,30 @@ def at_post_mortem(error: BaseException) -> None:
 def at_unattended_pause(entry: Entry, stop: Stop, seconds: float) -> None:
     """Save a pause that nobody attends. This runs on the paused thread, which can wait for `seconds`."""
     stack = stop.stack
-    if _is_new(snapshots.PAUSE, _place_of(stack)):
-        header = _header(entry, snapshots.PAUSE, _place_of(stack), entry.paused_at or time.time())
-        subject = _subject(header, stack, get_ident())
+    # A post-mortem was saved as it began.
+    if stop.cause is not Cause.FAILURE and _is_new(snapshots.PAUSE, place_of(stack)):
+        header = header_of(entry, snapshots.PAUSE, place_of(stack), entry.paused_at or time.time())
+        subject = subject_of(header, stack, get_ident())
         subject.finding, subject.values = stop.note, stop.values
         _keep_unrequested(header, partial(writer.read, subject), seconds=seconds)
 
 
-def at_hang() -> None:
+def at_hang(report: str) -> None:
     """Save a hang that has been reported. This runs on a background thread."""
-    entry, ident = _busiest()
-    place = _place_of(frames.stack_of(live_frames.of_each_thread()[ident]))
+    entry, ident = busiest()
+    place = place_of(frames.stack_of(live_frames.of_each_thread()[ident]))
     if _is_new(snapshots.HANG, place):
-        header = _header(dataclasses.replace(entry, reason="hang"), snapshots.HANG, place, time.time())
-        _keep_unrequested(header, partial(writer.read, _subject(header, None, ident)))
+        header = header_of(dataclasses.replace(entry, reason="hang"), snapshots.HANG, place, time.time())
+        _keep_unrequested(header, partial(writer.read, subject_of(header, None, ident)))
 
 
 def at_call(frame: FrameType, path: str | None) -> str | None:
     """`raydbg.snapshot()`. Gives the file's path, or None after a warning."""
     stack = frames.stack_of(frame)
-    header = _header(describe.this_thread(), snapshots.REQUEST, _place_of(stack), time.time())
+    header = header_of(describe.this_thread(), snapshots.REQUEST, place_of(stack), time.time())
     try:
         return keeping.keep_requested(
-            header, partial(writer.read, _subject(header, stack, get_ident())), path, snapshots.DATA_BYTES
+            header, partial(writer.read, subject_of(header, stack, get_ident())), path, snapshots.DATA_BYTES
         )
     except RaydbgError as error:
         guard.warn(one_line(f"no snapshot was saved: {error}"))
@@ -131,15 +124,13 @@ def at_call(frame: FrameType, path: str | None) -> str | None:
 
 def at_request(data_bytes: int, paused: Paused | None) -> str:
     """`raydbg snapshot`, on a background thread. Gives the snapshot's id, or raises RaydbgError."""
-    entry, ident = (paused.entry, paused.ident) if paused else _busiest()
-    header = _header(entry, snapshots.REQUEST, ("", 0), time.time())
-    subject = _subject(header, paused.stop.stack if paused else None, ident)
+    entry, ident = (paused.entry, paused.ident) if paused else busiest()
+    header = header_of(entry, snapshots.REQUEST, ("", 0), time.time())
+    subject = subject_of(header, paused.stop.stack if paused else None, ident)
     if paused is not None:
         subject.error, subject.finding, subject.values = paused.stop.error, paused.stop.note, paused.stop.values
     else:
-        subject.notes.append(_RAN_ON)
-        if "ray" in sys.modules and (actor := adapter.actor()) is not None:
-            subject.extra["self"] = actor
+        mark_as_running(subject)
     keeping.keep_requested(header, partial(writer.read, subject), None, min(data_bytes, snapshots.DATA_BYTES))
     return header.entry.id
 
@@ -149,16 +140,16 @@ def _keep_own(error: BaseException, happened_at: float, *, is_ending: bool, is_e
         return
     saved.add(error)
     stack = frames.trimmed(frames.callers_of(error.__traceback__) + frames.traceback_entries(error.__traceback__))
-    if not _is_new(snapshots.EXCEPTION, _place_of(stack), id(type(error))):
+    if not _is_new(snapshots.EXCEPTION, place_of(stack), id(type(error))):
         return
-    header = _header(describe.this_thread(), snapshots.EXCEPTION, _place_of(stack), happened_at)
+    header = header_of(describe.this_thread(), snapshots.EXCEPTION, place_of(stack), happened_at)
     # A failure is not grouped with one that the job has lived through.
-    is_child = _is_a_jobs_child()
+    is_child = failing.is_a_jobs_child()
     if is_child:
         header.run += ":child"
     elif _is_a_driver(header.entry) and not (is_echo or failures.repeats_a_snapshot(error)):
         header.run += ":driver"
-    subject = _subject(header, stack, get_ident())
+    subject = subject_of(header, stack, get_ident())
     subject.error, subject.is_ending, subject.began_at = error, is_ending, happened_at
     if failures.is_a_tasks(error):
         subject.notes.append(_NO_CAPTURE)
@@ -180,9 +171,9 @@ def _keep_capture(captured: bytes | None, happened_at: float, on_written: Callab
     if _is_new(snapshots.EXCEPTION, place, error_type):
         entry = dataclasses.replace(own, **{**fields, "labels": {**own.labels, **fields["labels"]}})
         entry.thread = state["threads"][0]["name"]
-        header = _header(entry, snapshots.EXCEPTION, place, happened_at)
+        header = header_of(entry, snapshots.EXCEPTION, place, happened_at)
         header.entry.process = id_from(blake2b(f"{entry.host} {entry.pid} task".encode()).digest())
-        is_child = on_written is not None or _is_a_jobs_child()
+        is_child = on_written is not None or failing.is_a_jobs_child()
         if is_child:
             header.run += ":child"
         elif _is_a_driver(own):
@@ -231,14 +222,6 @@ def _is_a_driver(entry: Entry) -> bool:
     return "ray.node_id" in entry.labels and not adapter.is_worker()
 
 
-def _is_a_jobs_child() -> bool:
-    """Whether the job has started this process itself, and may well handle its failure. A rank is no such child."""
-    names = {(frame.f_globals.get("__name__"), frame.f_code.co_name) for frame in live_frames.outward(sys._getframe())}
-    if ("torch.multiprocessing.spawn", "_wrap") in names:
-        return False
-    return ("multiprocessing.process", "_bootstrap") in names or output_reader.is_the_job()
-
-
 def _keep_unrequested(
     header: Header,
     read: keeping.Read,
@@ -251,6 +234,8 @@ def _keep_unrequested(
     is_minor = is_child or not header.is_failure
     try:
         keeping.keep_unrequested(header, read, error_type, is_minor=is_minor, seconds=seconds, on_written=on_written)
+        if header.entry.exception and not is_child:
+            events.failure_saved(header.entry)
     except RaydbgError as error:
         if header.is_failure:
             _has_failed.append(None)
@@ -258,49 +243,3 @@ def _keep_unrequested(
     except BaseException as error:
         guard.say(f"a snapshot was cut short by {type(error).__name__}")
         raise
-
-
-def _busiest() -> tuple[Entry, int]:
-    thread = stacks.busiest_thread()
-    return dataclasses.replace(describe.process(""), thread=thread.name), thread.ident
-
-
-def _place_of(stack: Entries) -> tuple[str, int]:
-    return frames.file_of(stack[-1][0]), stack[-1][1] or 0
-
-
-def _subject(header: Header, stack: Entries | None, ident: int) -> Subject:
-    """The subject for the thread with this ident. With no `stack`, that thread runs on."""
-
-    def running_threads() -> list[tuple[str, Entries]]:
-        found = sorted(threads.of_the_job(), key=lambda pair: pair[0].ident != ident)
-        stacks = [
-            (thread.name, frames.stack_of(frame)) for thread, frame in found if not stack or thread.ident != ident
-        ]
-        with guard.Contained("cannot read asyncio's tasks for the snapshot"):
-            groups = coroutines.awaiting_in_users_code()
-            stacks += [(count(len(group.tasks), "coroutine"), group.stack) for group in groups]
-        return stacks
-
-    subject = Subject([(header.entry.thread, stack)] if stack else [])
-    subject.running_threads, subject.is_asked_for = running_threads, header.cause == snapshots.REQUEST
-    return subject
-
-
-def _header(entry: Entry, cause: str, place: tuple[str, int], happened_at: float) -> Header:
-    labels = entry.labels
-    entry = dataclasses.replace(entry, id=describe.new_id(), state="saved", paused_at=happened_at)
-    entry.file, entry.line = place
-    entry.name, entry.process = entry.name or describe.program_name(), identity.own_id()
-    entry.reason = "exception" if cause == snapshots.EXCEPTION else entry.reason
-    entry.resumes_at = entry.holder = entry.warning = entry.busy = None
-    restarts = {label: os.environ[name] for label, name in _RESTART_COUNTS.items() if name in os.environ}
-    entry.labels = {**labels, **restarts}
-    if "ray.job_id" in labels:
-        return Header(snapshots.FORMAT, entry, cause, happened_at, run=entry.job)
-    attempt = [restarts.get(label, "") for label in _RESTART_COUNTS]
-    run = ":".join([labels.get("slurm.array_job_id", entry.job), labels.get("slurm.step_id", ""), *attempt])
-    # Anywhere else, one shell or one step may run the job again and again.
-    runs_once = "slurm.array_job_id" in labels or (jobs.number_in(os.environ, "SLURM_STEP_NUM_TASKS") or 0) > 1
-    began_at = 0.0 if runs_once else surroundings.began_at()
-    return Header(snapshots.FORMAT, entry, cause, happened_at, run=run, run_began_at=began_at)

@@ -10,9 +10,10 @@ import heapq
 import itertools
 import time
 
+from ...core.inspection import credential_rules, credentials
 from ...integrations import pandas_adapter, values_adapter
 from ...runtime import guard
-from . import classes, credential_rules, credentials
+from . import classes
 from .classes import Class
 
 TYPE_CHECKING = False

@@ -21,8 +21,9 @@ from ....common.errors import RaydbgError
 from ....common.text import clip
 from ....protocol.features import snapshots
 from ....protocol.features.snapshots import Header
+from ....protocol.ls_entry import place
 from ....storage.snapshot_folder import PART
-from ...core.inspection import frames, time_limit
+from ...core.inspection import credentials, frames, time_limit
 from ...integrations import (
     arrays_adapter as arrays_adapter,  # Loading these while values are read would let threads run.
 )
@@ -30,7 +31,7 @@ from ...integrations.torch import shards_adapter as shards_adapter
 from ...runtime import guard, threads
 from ...runtime import pages as pages
 from ...runtime.undisturbed import Undisturbed
-from . import arrays, credentials, resizing, surroundings
+from . import arrays, resizing, surroundings
 from .state import Describer, Subject
 
 T = TypeVar("T")
@@ -43,6 +44,7 @@ _NODES_AT_ONCE = 50  # Their JSON is one string, which takes four bytes for each
 _UNDISTURBED_SECONDS = 1.0  # The longest that the job's other threads are held up.
 _SHARE_OF_FREE_SPACE = 0.1  # The job needs the disk too.
 _BYTES_FOR_AN_ARRAY = 400  # Its statistics, and its entries in the zip file.
+_NEAR_A_LIMIT = "a snapshot before a limit has no data of arrays; `raydbg snapshot` saves that too"
 _to_json = json.JSONEncoder(default=vars, separators=(",", ":"), check_circular=False, ensure_ascii=False).encode
 
 
@@ -153,16 +155,18 @@ class Contents(NamedTuple):
 
 def read(subject: Subject, saving: Work) -> Contents:
     secrets = credentials.Credentials()
-    describer = Describer(subject, surroundings.words_at(_innermost_places(subject)), secrets)
+    describer = Describer(subject, surroundings.words_at(_innermost_places(subject)), secrets, subject.share)
     describer.explain_error()
     describer.read_messages(_Messages().text_of)
     # A thread that ran on while we hold its values could find that it cannot close a buffer.
     is_alone = subject.is_ending or not subject.running_threads()
     with contextlib.nullcontext() if is_alone else Undisturbed(_UNDISTURBED_SECONDS):
         deadline = time.monotonic() + (_VALUES_SECONDS if is_alone else 0.8 * _UNDISTURBED_SECONDS)
-        may_be_resized = not is_alone and resizing.is_in_users_code()
+        may_be_resized = not (is_alone or subject.is_near_a_limit) and resizing.is_in_users_code()
         describer.read_stacks()
         found = describer.values.read_parts(deadline, may_be_resized=may_be_resized)
+        while found and subject.is_near_a_limit:
+            found.pop().node["why"] = _NEAR_A_LIMIT
     surroundings.add_sources(describer.state, partial(surroundings.own_source, describer.codes), secrets)
     describer.hide_credentials()
     surroundings.finish(describer.state, secrets)
@@ -194,6 +198,8 @@ def write(path: str, header: Header, contents: Contents, data_bytes: int, saving
     entry.file, entry.function = clip(innermost["file"], 1000), clip(innermost["function"], 200)
     entry.thread = contents.state["threads"][0]["name"]
     entry.line = innermost["line"]
+    for frame in [frame for frame in contents.state["threads"][0]["frames"] if not frame["library"]][-1:]:
+        header.users_place = clip(f"{frame['function']} ({place(frame['file'], frame['line'])})", 400)
     header.saved_at = time.time()
     disk = os.statvfs(path)
     data_bytes = min(data_bytes, int(disk.f_bavail * disk.f_frsize * _SHARE_OF_FREE_SPACE) or data_bytes)

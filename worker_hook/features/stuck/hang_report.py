@@ -15,7 +15,7 @@ from ....protocol import jobs
 from ....protocol.codec import build, to_json
 from ....protocol.collective import Collective
 from ....protocol.features.stuck import collectives
-from ....protocol.ls_entry import Entry, place
+from ....protocol.ls_entry import place
 from ...core import events
 from ...core.inspection import frames
 from ...core.link import discovery
@@ -55,7 +55,7 @@ def save_if_reported(still_seconds: float) -> bool:
     _, moment = _call_and_time_in(SharedNotes(collectives_adapter.store()).read(_REPORT))
     is_reported = time.time() - moment < still_seconds
     if is_reported:
-        _emit_hang_reported()
+        _emit_hang_reported("")
     return is_reported
 
 
@@ -64,11 +64,11 @@ def _call_and_time_in(note: str) -> tuple[str, float]:
     return call, float(moment or 0)
 
 
-def _emit_hang_reported() -> None:
+def _emit_hang_reported(report: str) -> None:
     """Raise `hang_reported` on a thread of its own, so that the ranks' notes are not kept waiting."""
 
     with contextlib.suppress(RuntimeError):
-        threads.start(events.hang_reported)
+        threads.start(lambda: events.hang_reported(report))
 
 
 class Hang:
@@ -118,7 +118,7 @@ class Hang:
         if notes.has_changed(_REPORT) and (not self._is_new or self._is_of_this_hang(notes.read(_REPORT), label)):
             self._is_reported = True
             notes.append(f"{_REPORT}/{notes.read(_REPORT)}", self._own_status())
-            _emit_hang_reported()
+            _emit_hang_reported("")
         own_time_out = wait.own_time_out
         if not self._is_reported and self._is_quiet_for(settings.hang(own_time_out)) and self._still_waits(wait):
             if notes.claim(_REPORT, label):
@@ -190,10 +190,11 @@ class Hang:
         lines = [f"this job seems to hang{unpaused}.", *collective_wait.sentences, *collective_wait.causes]
         if collective_wait.absent and has_heard:
             lines.append(f"{collectives.ranks_that(collective_wait.absent, 'has', 'have')} not arrived.")
+        report = " ".join(lines[1:])
         limit = f"The time-out is {format_duration(own_time_out)}. " if own_time_out < math.inf else ""
-        lines.append(f"{limit}To see what each rank is doing, run: raydbg why job={_name_of(describe.process(''))}")
+        lines.append(f"{limit}To see what each rank is doing, run: raydbg why job={jobs.name_of(describe.process(''))}")
         guard.say("\nraydbg: ".join(map(one_line, lines)))
-        _emit_hang_reported()
+        _emit_hang_reported(report)
 
     def _end(self, wait: Unfinished, own_time_out: float, label: str) -> None:
         is_gloo = wait.collective.back_end == "gloo"
@@ -230,7 +231,3 @@ def _users_line() -> str:
     stacks.sort(key=lambda frame: not collectives_adapter.calls_of(frame))
     users = [frames.innermost_users(frame) for frame in stacks]
     return next((place(frames.file_of(frame), frames.line_of(frame)) for frame in users if frames.is_users(frame)), "")
-
-
-def _name_of(entry: Entry) -> str:
-    return [*jobs.known_ids(entry), entry.job][0]

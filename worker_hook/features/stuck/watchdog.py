@@ -28,7 +28,7 @@ class _Watchdog:
         self.set_ups = self.open_set_ups = 0
         self._stalls = Stalls()
         self._hang: Hang | None = None
-        self._is_busy = self._is_updating = False
+        self._background, self._updating = threads.OneAtATime(), threads.OneAtATime()
 
     def tick(self) -> float | None:
         if not (self.open_set_ups or timeouts_adapter.process_groups()):
@@ -42,7 +42,7 @@ class _Watchdog:
         is_paused = self._is_paused()
         updates_peers = not self.open_set_ups and (is_armed() or peers.value.needs_updates)
         if updates_peers:
-            self._update_peers(is_paused=is_paused)
+            self._updating.start(lambda: peers.value.update(is_armed=is_armed(), is_paused=is_paused))
         seconds = tick_seconds(hang_seconds=hang_seconds, time_out=time_out, updates_peers=updates_peers)
         since = self._stalls.since
         action = self._stalls.action(
@@ -52,7 +52,7 @@ class _Watchdog:
             self._in_background(self._note_pause)
         elif action is Action.FOLLOW_WAIT:
             self._in_background(lambda: self._follow(since, seconds))
-        elif not self._is_busy:
+        elif not self._background.is_busy:
             self._hang = None
             if action is Action.SEE_IF_MISSED:
                 self._in_background(self._see_if_missed)
@@ -67,36 +67,9 @@ class _Watchdog:
 
     def _in_background(self, work: Callable[[], None]) -> None:
         """Run `work` on a background thread: the store may not answer, and node agents must still be heard."""
-
-        def run() -> None:
-            try:
-                work()
-            finally:
-                self._is_busy = False
-
-        if self._is_busy:
-            if self._hang is not None:
-                self._hang.on_silent_store()
-            return
-        self._is_busy = True
-        try:
-            threads.start(run)
-        except RuntimeError:
-            self._is_busy = False
-
-    def _update_peers(self, *, is_paused: bool) -> None:
-        def run() -> None:
-            try:
-                peers.value.update(is_armed=is_armed(), is_paused=is_paused)
-            finally:
-                self._is_updating = False
-
-        if not self._is_updating:
-            self._is_updating = True
-            try:
-                threads.start(run)
-            except RuntimeError:
-                self._is_updating = False
+        if self._background.is_busy and self._hang is not None:
+            self._hang.on_silent_store()
+        self._background.start(work)
 
     def _note_pause(self) -> None:
         from . import hang_report

@@ -23,8 +23,7 @@ def ask(function: str, timeout: float, argument: str = "") -> str:
 
     Raises RuntimeError, with the helper's last words, if it gives no answer.
     """
-    hook_off = dict.fromkeys(("PYTHONBREAKPOINT", *setting_names.TURN_THE_HOOK_ON), "0")
-    environment = {**os.environ, **hook_off}
+    environment = {**os.environ, **setting_names.HOOK_OFF}
     environment.pop("RAY_JOB_CONFIG_JSON_ENV_VAR", None)  # It would hand on the job's runtime_env.
     environment["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] = "0"  # And this would make one of `uv run`.
     command = [sys.executable, "-c", f"from {__package__}.helper_main import main; main()", function, argument]

@@ -10,7 +10,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any, Callable
+from typing import Any, Callable, NamedTuple
 
 import ray
 from ray._private.state import state
@@ -33,7 +33,15 @@ _HOUSEKEEPING = re.compile(
 _Fits = Callable[[Any], bool]
 
 
-def read() -> RayTables:
+class Tables(NamedTuple):
+    accessor: Any
+    actors: list[Any]
+    jobs: dict[str, Any]  # By id.
+    events: list[Any]
+    hosts: dict[str, str]  # By a node's id, and by its address.
+
+
+def read_whole() -> Tables:
     accessor = getattr(state, "_connect_and_get_accessor", lambda: state.global_state_accessor)()
     actors = list(map(gcs_pb2.ActorTableData.FromString, accessor.get_actor_table(None, None)))
     jobs = {job.job_id.hex(): job for job in map(gcs_pb2.JobTableData.FromString, accessor.get_job_table())}
@@ -42,14 +50,19 @@ def read() -> RayTables:
     else:
         events = list(map(gcs_pb2.TaskEvents.FromString, accessor.get_task_events()))
     hosts = {node[key]: node["NodeManagerHostname"] for node in ray.nodes() for key in ("NodeID", "NodeManagerAddress")}
+    return Tables(accessor, actors, jobs, events, hosts)
+
+
+def read() -> RayTables:
+    _, actors, jobs, events, hosts = read_whole()
     last_ends: dict[str, float] = {}
     longest: dict[tuple[bytes, str], float] = {}  # The longest that a task has taken, by job and name.
     for event in events:
         if _is_work(event):
-            last_ends[event.job_id.hex()] = max(last_ends.get(event.job_id.hex(), 0), _end_of(event))
-            longest[_kind_of(event)] = max(longest.get(_kind_of(event), 0), _end_of(event) - _start_of(event))
+            last_ends[event.job_id.hex()] = max(last_ends.get(event.job_id.hex(), 0), end_of(event))
+            longest[_kind_of(event)] = max(longest.get(_kind_of(event), 0), end_of(event) - _start_of(event))
     failures = _last_failures(events, last_ends)
-    events = [event for event in events if not _end_of(event) and event.task_info.type != common_pb2.DRIVER_TASK]
+    events = [event for event in events if not end_of(event) and event.task_info.type != common_pb2.DRIVER_TASK]
     of_interest = [event for event in events if _is_running(event) or event.task_info.actor_id]
     return RayTables(
         ray._private.worker.global_worker.gcs_client.cluster_id.hex()[:8],
@@ -64,11 +77,10 @@ def read() -> RayTables:
 
 def _last_failures(events: list[Any], last_ends: dict[str, float]) -> dict[str, str]:
     """A task that has failed says nothing until its result is fetched. One that Ray has tried again does not count."""
-    attempts = {event.task_id: event for event in sorted(events, key=lambda event: event.attempt_number)}
     found = {}
-    for event in sorted(attempts.values(), key=_end_of):
+    for event in last_attempts(events):
         error, job = event.state_updates.error_info, event.job_id.hex()
-        is_recent = _end_of(event) > last_ends.get(job, 0) - _AFTERMATH_SECONDS
+        is_recent = end_of(event) > last_ends.get(job, 0) - _AFTERMATH_SECONDS
         if common_pb2.FAILED in event.state_updates.state_ts_ns and error.error_type in _FAILURES and is_recent:
             lines = error.error_message.strip().splitlines() or ["no message"]
             reason = lines[-1] if error.error_type == common_pb2.TASK_EXECUTION_EXCEPTION else lines[0]
@@ -76,14 +88,20 @@ def _last_failures(events: list[Any], last_ends: dict[str, float]) -> dict[str, 
     return found
 
 
-def _end_of(event: Any) -> float:
+def last_attempts(events: list[Any]) -> list[Any]:
+    """Each task's last attempt, in the order of their ends."""
+    attempts = {event.task_id: event for event in sorted(events, key=lambda event: event.attempt_number)}
+    return sorted(attempts.values(), key=end_of)
+
+
+def end_of(event: Any) -> float:
     reached = event.state_updates.state_ts_ns
     return float(max(reached.get(common_pb2.FINISHED, 0), reached.get(common_pb2.FAILED, 0)) / 1e9)
 
 
 def _is_work(event: Any) -> bool:
     """Whether this is a task that has ended, and was more than a question such as "are you ready?"."""
-    if not _is_running(event) or _end_of(event) - _start_of(event) < _SHORTEST_WORK_SECONDS:
+    if not _is_running(event) or end_of(event) - _start_of(event) < _SHORTEST_WORK_SECONDS:
         return False
     return not _HOUSEKEEPING.search(event.task_info.func_or_class_name or event.task_info.name)
 
@@ -109,7 +127,7 @@ def _task(event: Any, hosts: dict[str, str], longest: float = 0.0) -> RayTask:
     return RayTask(event.task_id.hex(), info.name, *ids, host, pid, is_on_time, updates.node_id.hex(), age)
 
 
-def _is_rays_own(job: Any) -> bool:
+def is_rays_own(job: Any) -> bool:
     return bool(job.config.ray_namespace.startswith("_ray_internal"))
 
 
@@ -118,7 +136,7 @@ def _drivers(jobs: dict[str, Any], hosts: dict[str, str]) -> Iterator[RayProcess
         if not job.is_dead:
             address = job.driver_address
             node = (address.node_id if hasattr(address, "node_id") else address.raylet_id).hex()
-            is_own = _is_rays_own(job) or key == ray.get_runtime_context().get_job_id()
+            is_own = is_rays_own(job) or key == ray.get_runtime_context().get_job_id()
             yield RayProcess(hosts.get(address.ip_address, ""), job.driver_pid, key, is_rays_own=is_own, node=node)
 
 
@@ -139,7 +157,7 @@ def _actor_workers(actors: list[Any], jobs: dict[str, Any], hosts: dict[str, str
             module = actor.function_descriptor.python_function_descriptor.module_name
             # Ray's libraries leave actors behind that serve every later job. Serve's replicas are the user's.
             is_left_over = job.is_dead and module.startswith("ray.") and not module.endswith(".replica")
-            is_own = _is_rays_own(job) or is_left_over or module.startswith("raydbg.")
+            is_own = is_rays_own(job) or is_left_over or module.startswith("raydbg.")
             yield RayProcess(host, actor.pid, actor.job_id.hex(), actor.class_name, labels, is_own, actor.node_id.hex())
 
 

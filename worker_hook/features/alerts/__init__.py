@@ -1,0 +1,1 @@
+"""Runs the command in RAYDBG_NOTIFY when a job needs its owner."""

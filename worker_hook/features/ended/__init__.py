@@ -1,0 +1,1 @@
+"""Keeps what only a launcher knows of how a job has ended."""
