@@ -96,7 +96,7 @@ def _headline(job: PastJob, found: Evidence, now: float) -> str:
     ago = f"{format_duration(now - (job.ended_at or now))} ago"
     if job.slurm is None and job.ray is None:
         how = "has failed" if job.has_died else "no longer runs here"
-        guess = ", most likely for lack of memory" if found.may_have_run_out else ""
+        guess = ", and was near its memory's limit" if found.may_have_run_out else ""
         return f"Job {job.id} {how}{guess}. Its last trace is from {ago}."
     how = _how_it_ended(job, found)
     if not job.has_run:

@@ -52,13 +52,19 @@ def test_a_snapshot_is_renewed_as_the_job_grows_and_explains_the_kill(world):
     assert (last["id"], last["cause"], last["bytes"] < 200_000) == (first["id"], "memory", True)
     assert b"sesame" not in files(world)[0].read_bytes()
     found = why(world)
-    says(found, "no longer runs here, most likely for lack of memory", "`cache` holds", "grows by")
+    says(found, "no longer runs here, and was near its memory's limit", "`cache` holds", "grows by")
     assert "has no data of arrays" in follow(world, found, "p cache[0].sum()")
 
 
 @pytest.mark.parametrize(
     ("ending", "status", "is_kept"),
-    [("pass", 0, False), ("sys.exit(0)", 0, False), ("sys.exit('no luck')", 1, True), ("raise OSError", 1, True)],
+    [
+        ("pass", 0, False),
+        ("sys.exit(0)", 0, False),
+        ("sys.exit('no luck')", 1, True),
+        ("raise SystemExit(3)", 3, True),
+        ("raise OSError", 1, True),
+    ],
 )
 def test_it_goes_only_if_the_job_ends_well(world, ending, status, is_kept):
     job = limited(world, f"\n    grow(600); wait_for_go(); cache[0].resize(9); {ending}")

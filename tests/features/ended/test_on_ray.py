@@ -59,11 +59,11 @@ def test_submitted_jobs(world):
     port = free_port()
     Cluster(world, "--num-cpus=1", f"--dashboard-port={port}")
     submit = "ray", "job", "submit", f"--address=http://127.0.0.1:{port}", "--no-wait"
-    eventually(lambda: world.start(*submit, "--submission-id=broken", "--", "exit 3 # token=sesame").wait() == 0)
+    eventually(lambda: world.start(*submit, "--submission-id=broken", "--", "false", "token=sesame").wait() == 0)
     world.start(*submit, "--submission-id=greedy", "--entrypoint-num-gpus=4", "--", "true").finish()
     eventually(lambda: states(world) == {"broken": "failed", "greedy": "pending"})
     found = why(world, "job=broken")
-    says(found, "Job broken failed", "exit code 3")
+    says(found, "Job broken failed", "exit code 1")
     assert "sesame" not in found["text"] + world.cli("jobs", "--ended")
     says(why(world, "job=greedy", verdict="pending"), "waiting for resources")
 

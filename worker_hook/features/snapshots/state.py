@@ -165,7 +165,7 @@ class Describer:
         The globals that its code names count as near. In a library, or in a brief capture, only those are kept.
         """
         names = frame.f_globals
-        keeps_all = frames.is_users(frame) and self._share == 1
+        keeps_all = frames.is_users(frame) and (self._share == 1 or self._subject.is_near_a_limit)
         if id(names) not in self._scopes:
             self._scopes[id(names)] = self._scope(list(dict.items(names)) if keeps_all else [], distance + _TO_GLOBALS)
             self.state["scopes"][-1]["is_whole"] &= keeps_all
