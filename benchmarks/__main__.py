@@ -23,6 +23,7 @@ PARTS = (
     "stuck",
     "why",
     "memory",
+    "limits",
     "profile",
     "breakpoints",
     "reach",

@@ -12,7 +12,7 @@ from .seen import Seen
 
 @dataclasses.dataclass
 class Verdict:
-    verdict: str  # One word, such as deadlock or ended. docs/reference.md lists them.
+    verdict: str  # One word, such as deadlock or ended. docs/stuck.md lists them.
     suspects: list[Entry]
     text: str
     next: str = ""  # The command to type, which the text ends with.

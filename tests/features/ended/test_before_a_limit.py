@@ -60,9 +60,9 @@ def test_a_snapshot_is_renewed_as_the_job_grows_and_explains_the_kill(world):
     ("ending", "status", "is_kept"),
     [
         ("pass", 0, False),
-        ("sys.exit(0)", 0, False),
+        ("raise SystemExit(0)", 0, False),
         ("sys.exit('no luck')", 1, True),
-        ("raise SystemExit(3)", 3, True),
+        ("import atexit; atexit.register(os.abort)", -6, True),
         ("raise OSError", 1, True),
     ],
 )

@@ -11,6 +11,7 @@ from raydbg.protocol.ls_entry import Entry
 from raydbg.worker_hook.features.stuck import hang_report, shared_notes, watchdog
 from raydbg.worker_hook.integrations.torch import timeouts_adapter
 from raydbg.worker_hook.integrations.torch.collectives_adapter import Unfinished
+from raydbg.worker_hook.runtime import threads
 
 TIME_OUT = 15.0
 _EPOCH = 1_800_000_000
@@ -131,7 +132,7 @@ class Job:
         debugger = SimpleNamespace(has_stopped_thread=lambda: self.now < self._rank.paused_until)
         stand_ins = {
             "time": SimpleNamespace(monotonic=lambda: self.now, time=lambda: _EPOCH + self.now, sleep=self.run),
-            "threads": SimpleNamespace(start=self._background_work.append, of_the_job=lambda: [(None, None)]),
+            "threads": SimpleNamespace(OneAtATime=threads.OneAtATime, of_the_job=lambda: [(None, None)]),
             "collectives_adapter": SimpleNamespace(
                 progress=self._progress,
                 calls_of=lambda frame: self._is_waiting(),
@@ -150,13 +151,14 @@ class Job:
             "is_armed": lambda: False,
             "unrecorded_calls": SimpleNamespace(find=lambda: self._calls(is_recorded=False)),
             "_users_line": lambda: "job.py:24",
-            "_emit_hang_reported": lambda: self.saved.append(self._number),
+            "_emit_hang_reported": lambda report: self.saved.append(self._number),
         }
         for name, stand_in in stand_ins.items():
             modules = [module for module in (watchdog, hang_report) if hasattr(module, name)]
             assert modules, f"neither module has {name}"
             for module in modules:
                 monkeypatch.setattr(module, name, stand_in)
+        monkeypatch.setattr(threads, "start", self._background_work.append)
         monkeypatch.setattr(timeouts_adapter, "process_groups", lambda: {"0": None})
         monkeypatch.setattr(timeouts_adapter, "_groups", {"0": group})
         monkeypatch.setattr(shared_notes.SharedNotes, "_claim_on_this_node", self._claim_on_this_node)
