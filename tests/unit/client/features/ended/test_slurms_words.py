@@ -1,4 +1,4 @@
-"""Reads what Slurm 22.05 has printed. The lines on cgroups are as its source has them."""
+"""Reads what Slurm 22.05 has printed. The lines on cgroups are as users of other sites have reported them."""
 
 import pytest
 
