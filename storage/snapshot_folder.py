@@ -31,7 +31,7 @@ class Name(NamedTuple):
     stamp: str
     id: str
     # Automatic snapshots have one: FAILURE or MINOR, a hyphen, and a hash of the run, the cause and the line.
-    # One that is renewed has a hash of the run, an underscore and its slot there. See `renewed_kind`.
+    # One that is renewed has the run, its slot and its job there. See `renewed_kind`.
     kind: str = ""
 
     def __str__(self) -> str:
@@ -66,9 +66,13 @@ def short_hash(text: str) -> str:
     return blake2b(text.encode("utf-8", "replace"), digest_size=5).hexdigest()
 
 
-def renewed_kind(run: object, slot: str = "") -> str:
-    """The kind of a snapshot that replaces the last in its slot. With no slot, the start of all such of the run."""
-    return f"{FAILURE}-{short_hash(repr(run))}_{slot}"
+def renewed_kind(run: object, slot: str = "", job: str = "") -> str:
+    """The kind of a snapshot that replaces the last in its slot. With no slot, the start of all such of the run.
+
+    An array's tasks are one run. Each has a slot of its own, so that one which ends well takes no other's with it.
+    """
+    start = f"{FAILURE}-{short_hash(repr(run))}_"
+    return f"{start}{slot}_{short_hash(job)}" if slot else start
 
 
 def default() -> str:
@@ -154,6 +158,10 @@ def prune(folder: str, newest: Name, since: str, quota_bytes: int) -> None:
     room = _room_in(folder, whole, quota_bytes)
     surplus = [file for file in whole if file.name.kind == newest.kind and file.name.stamp >= since]
     surplus = surplus[:-1] if newest.is_renewed else surplus[snapshots.KEPT_OF_A_KIND :]
+    if newest.is_renewed:
+        slot = newest.kind.rpartition("_")[0]
+        of_each_task = [file for file in whole if file.name.kind.rpartition("_")[0] == slot and file not in surplus]
+        surplus += of_each_task[snapshots.KEPT_OF_A_KIND :]
     for file in surplus:
         home.remove(file.path)
     _remove_until([file for file in whole if file not in surplus], room, snapshots.QUOTA_FILES)

@@ -127,3 +127,6 @@ def run(*command: str) -> subprocess.CompletedProcess[str] | None:
         )
     except (OSError, subprocess.TimeoutExpired):
         return None
+
+
+OUR_STEPS_NAME = "raydbg"

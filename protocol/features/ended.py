@@ -27,6 +27,8 @@ class Step:
     signal: int = 0
     peak_bytes: int = 0  # Of its largest task, as often as Slurm looked.
     peak_node: str = ""
+    started_at: Optional[float] = None
+    ended_at: Optional[float] = None
 
 
 @dataclass
@@ -34,7 +36,7 @@ class LogFacts:
     """What Slurm itself has written to the job's log. None of the job's own text is taken from there."""
 
     file: str
-    ran_out_of_memory: bool = False
+    out_of_memory: list[str] = field(default_factory=list)  # The steps' ids. An empty one stands for the whole job.
     failed_node: str = ""
     killed_tasks: str = ""  # Such as "1,3". Only if that is the first that srun has reported.
     killed_on: str = ""

@@ -67,6 +67,10 @@ class Header:
         return self.cause in (EXCEPTION, HANG, *AT_A_LIMIT) or (self.cause == PAUSE and self.entry.reason == "nan")
 
     @property
+    def place(self) -> str:
+        return self.users_place or f"{self.entry.function} ({self.entry.where})"
+
+    @property
     def was_survivable(self) -> bool:
         """Whether it is of a child or a task, whose failure the job may have handled."""
         return self.run.endswith(":child")
@@ -174,3 +178,4 @@ class FetchSnapshot(Request):
 
 
 SAVE = Op("snapshots.save", int, str)  # Its argument is how many bytes of arrays it may hold, and its result the id.
+WILL_RESTART = "torchrun.will_restart"  # A label, of a rank that torchrun starts again if it fails.

@@ -60,9 +60,9 @@ def driver_connected() -> None:
     _emit("driver_connected")
 
 
-def failure_saved(entry: Entry) -> None:
+def failure_saved(entry: Entry, place: str) -> None:
     """Announce a snapshot of an error. The entry has that error's text, with the job's credentials masked."""
-    _emit("failure_saved", entry)
+    _emit("failure_saved", entry, place)
 
 
 def explanation_of(error: BaseException, stack: list[FrameType]) -> str:

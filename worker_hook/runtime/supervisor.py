@@ -9,7 +9,6 @@ import os
 import signal
 import subprocess
 import sys
-from typing import Any
 
 _MOST_CHARS = 4000  # So that the report fits the socket's buffer, even if the job is not reading yet.
 
@@ -31,10 +30,9 @@ def main(channel: int) -> None:
         reports.write(json.dumps(report).encode() + b"\n")
 
 
-def _run(command: list[str], input: str, changes: dict[str, Any], seconds: float) -> dict[str, object]:
-    variables = {name: value for name, value in {**os.environ, **changes}.items() if value is not None}
+def _run(command: list[str], input: str, seconds: float) -> dict[str, object]:
     pipe = subprocess.PIPE
-    child = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env=variables, start_new_session=True)
+    child = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True)
     try:
         outputs = child.communicate(input.encode(), seconds)
     except subprocess.TimeoutExpired as timeout:

@@ -72,7 +72,7 @@ def is_on_another_cluster(record: Record) -> bool:
 
 def step_beside(job: str, nodes: list[str], component: str) -> list[str]:
     """The srun command for one task on each of these nodes. `component` is the job's place in a heterogeneous one."""
-    srun = ["srun", f"--jobid={job}", "--job-name=raydbg", f"--nodelist={','.join(nodes)}"]
+    srun = ["srun", f"--jobid={job}", f"--job-name={slurm.OUR_STEPS_NAME}", f"--nodelist={','.join(nodes)}"]
     srun += [f"--nodes={len(nodes)}", f"--ntasks={len(nodes)}", "--ntasks-per-node=1", "--mpi=none"]
     # The step takes nothing from the job. Before Slurm 22.05, --overlap shares only the CPUs.
     srun += ["--overlap", "--mem=0", "--gres=none", "--chdir=/"]

@@ -13,7 +13,7 @@ from .evidence import Evidence
 from .past_jobs import COMPLETED, PENDING, PastJob
 
 _ENDS = {
-    COMPLETED: "ended well",
+    COMPLETED: "ended with status 0",
     "failed": "failed",
     "preempted": "was preempted",
     "requeued": "was requeued",
@@ -96,8 +96,9 @@ def _headline(job: PastJob, found: Evidence, now: float) -> str:
     ago = f"{format_duration(now - (job.ended_at or now))} ago"
     if job.slurm is None and job.ray is None:
         how = "has failed" if job.has_died else "no longer runs here"
-        guess = ", and was near its memory's limit" if found.may_have_run_out else ""
-        return f"Job {job.id} {how}{guess}. Its last trace is from {ago}."
+        near = ", when it was near its memory's limit" if found.may_have_run_out else ""
+        unknown = "" if job.has_died else ", and nothing says how it ended"
+        return f"Job {job.id} {how}{unknown}. Its last trace is from {ago}{near}."
     how = _how_it_ended(job, found)
     if not job.has_run:
         return f"Job {job.id} {how} {ago}, before it started."
@@ -110,7 +111,7 @@ def _how_it_ended(job: PastJob, found: Evidence) -> str:
     if found.ran_out_of_memory:
         return "ran out of memory"
     if job.state == "timeout":
-        limit = f" of {format_duration(record.time_limit)}" if record and record.time_limit else ""
+        limit = f" ({format_duration(record.time_limit)})" if record and record.time_limit else ""
         return f"reached its time limit{limit}"
     if job.state == "cancelled":
         return f"was cancelled by {record.cancelled_by}" if record and record.cancelled_by else "was cancelled"
@@ -152,6 +153,11 @@ def _on_slurms_record(record: SlurmRecord, job: PastJob) -> list[str]:
 
 
 def _on_nothing_kept(job: PastJob, found: Evidence) -> str:
+    if job.state != "cancelled" and job.slurm is not None and "_" in job.id:
+        array = job.id.partition("_")[0]
+        return (
+            f"No snapshot was kept of this task. Of tasks that fail alike, a few are saved; see: raydbg why job={array}"
+        )
     if job.state == "timeout" or found.ran_out_of_memory:
         return (
             "No snapshot was kept. One is saved before a limit if the hook is on and the job uses torch or Ray, "
@@ -159,4 +165,4 @@ def _on_nothing_kept(job: PastJob, found: Evidence) -> str:
         )
     if job.state == "cancelled":
         return "No snapshot was kept, since a cancel gives no warning. Next time, run `raydbg snapshot all` first."
-    return "No snapshot was kept. A job leaves one when it fails with an exception, and has the hook on."
+    return "No snapshot was kept. With the hook on, a job leaves one if its script starts and then raises an error."

@@ -105,12 +105,12 @@ def _of_named(history: History, named: str) -> Account | None:
     # What ran inside an allocation is told with it. Of a key that was used again, the last run counts.
     matching = list({job.id: job for job in [job for job in matching if job.slurm] or matching}.values())
     died = [job for job in matching if job.has_died]
-    chosen = died[0] if died else matching[-1]
+    chosen = max(died, key=lambda job: bool(job.snapshots), default=matching[-1])
     found = account.of(history.in_full(chosen), time.time())
     if len(matching) > 1:
         states = Counter(job.state for job in matching)
         summary = ", ".join(f"{number:,} {state}" for state, number in states.most_common())
-        which = " This is the first that did not end well:" if died else ""
+        which = " This is one that did not end well:" if died else ""
         found.lines.insert(0, f"job={named} means several: {summary}.{which}")
     if chosen.slurm is None and history.records.has_slurm and jobs.slurm_id(chosen.known_as.labels):
         found.lines.append("Slurm has no record of it any more.")

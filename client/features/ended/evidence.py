@@ -12,11 +12,13 @@ from ....common.text import clip
 from ....protocol.features import snapshots
 from ....protocol.features.snapshots import Listed
 from ....protocol.ls_entry import Entry
+from . import outlived
 from .past_jobs import COMPLETED, PastJob
 
 _TOGETHER_SECONDS = 180.0  # Between one snapshot of a failure and the next.
 _AT_THE_END_SECONDS = 120.0
 _SIGKILL = 9
+_FAULTS = (4, 7, 8, 11)  # Signals that neither Slurm nor a peer's end brings about.
 _MOST_LINES, _BRIEF_CHARS = 10, 100
 _WHERE_GLOO_RAISED = re.compile(r"\[\S*/gloo/\S*\] ")
 # An error that says no more than that another process has gone.
@@ -46,6 +48,25 @@ class Evidence:
 
 
 def of(job: PastJob) -> Evidence:
+    """The job's end comes first, and then what it has outlived, which may still be the cause of that."""
+    earlier = [snapshot for snapshot in job.snapshots if outlived.snapshot(job, snapshot.header)]
+    lacking = _steps_that_lacked_memory(job)
+    has_another_end = job.state in (COMPLETED, "timeout", "node_fail", "preempted")
+    survived = [step for step in lacking if has_another_end or outlived.step(job, step) or outlived.long_ago(job, step)]
+    at_the_end = dataclasses.replace(job, snapshots=[one for one in job.snapshots if one not in earlier])
+    found = _of_the_end(at_the_end, lacks_memory=lacking != survived or _is_said_to_lack_memory(job))
+    before = dataclasses.replace(job, snapshots=earlier)
+    errors = _last_of(before, snapshots.EXCEPTION)
+    errors = (_own(errors) or errors)[:1]
+    in_memory = sorted(_last_of(before, snapshots.MEMORY), key=_interest_in_memory)[:1] if survived else []
+    found.sentences += [_on_outlived(error) for error in errors]
+    found.sentences += [f"Earlier, step {step} ran out of memory, and the job went on." for step in survived[-1:]]
+    found.sentences += [_on_memory(job, snapshot) for snapshot in in_memory]
+    found.best = found.best or next(iter([*errors, *in_memory]), None)
+    return found
+
+
+def _of_the_end(job: PastJob, *, lacks_memory: bool) -> Evidence:
     errors, hangs, in_memory, at_time_limit = (
         _last_of(job, cause) for cause in (snapshots.EXCEPTION, snapshots.HANG, snapshots.MEMORY, snapshots.TIME_LIMIT)
     )
@@ -55,10 +76,10 @@ def of(job: PastJob) -> Evidence:
         at_time_limit = []  # The limit was extended, or something else came first.
     in_memory.sort(key=_interest_in_memory)
     at_time_limit.sort(key=_oddness)
-    found = Evidence(ran_out_of_memory=_is_said_to_lack_memory(job))
+    found = Evidence(ran_out_of_memory=lacks_memory)
     killed, signal, found.suspect = _killed(job, errors)
-    own_errors = [error for error in errors if not _PEER_HAS_GONE.search(error.entry.exception or "")]
-    if own_errors and (own_errors[0] is errors[0] or not killed):
+    own_errors = _own(errors)
+    if own_errors and (not killed or (own_errors[0] is errors[0] and _may_have_ended_peers(job, own_errors[0]))):
         killed, signal, found.suspect = [], 0, None
     first = None if killed else next(iter(own_errors or errors), None)
     is_recent = any(_is_at_the_end(job, snapshot) for snapshot in in_memory)
@@ -70,7 +91,7 @@ def of(job: PastJob) -> Evidence:
         *killed,
         *(on_memory if is_about_memory else []),
         *_on_errors(job, first, errors, is_only_an_echo=not own_errors),
-        *(f"{_who(hang.entry)} hung in {_where(hang)}{_when(job, hang)}. {_open(hang)}" for hang in hangs),
+        *(f"{_who(hang.entry)} hung in {hang.header.place}{_when(job, hang)}. {_open(hang)}" for hang in hangs),
         *_on_time_limit(at_time_limit),
         *([] if is_about_memory else on_memory[:1]),
     ]
@@ -82,6 +103,15 @@ def of(job: PastJob) -> Evidence:
     if found.suspect is None and found.best is not None and (is_odd or found.best in own_errors):
         found.suspect = found.best.entry
     return found
+
+
+def _own(errors: Sequence[Listed]) -> list[Listed]:
+    return [error for error in errors if not _PEER_HAS_GONE.search(error.entry.exception or "")]
+
+
+def _may_have_ended_peers(job: PastJob, error: Listed) -> bool:
+    """An error outside srun has nothing to do with the death of one of srun's tasks."""
+    return job.slurm is None or bool(job.killed) or "slurm.step_id" in error.entry.labels
 
 
 def _last_of(job: PastJob, cause: str) -> list[Listed]:
@@ -111,17 +141,19 @@ def _oddness(snapshot: Listed) -> tuple[int, bool, int]:
 
 
 def _is_said_to_lack_memory(job: PastJob) -> bool:
-    if job.state == COMPLETED:
-        return False
     if job.ray is not None:
         since = (job.ended_at or 0) - _AT_THE_END_SECONDS
-        return job.state != "cancelled" and any(
+        return job.state not in (COMPLETED, "cancelled") and any(
             death.cause == "memory" and death.at > since for death in job.ray.deaths
         )
-    if job.slurm is None or job.state in ("timeout", "node_fail", "preempted"):
-        return False
-    states = [job.slurm.state, *(step.state for step in job.slurm.steps)]
-    return "OUT_OF_MEMORY" in states or bool(job.slurm.log and job.slurm.log.ran_out_of_memory)
+    return job.state == "out_of_memory"
+
+
+def _steps_that_lacked_memory(job: PastJob) -> list[str]:
+    if job.slurm is None:
+        return []
+    on_record = [step.id for step in job.slurm.steps if step.state == "OUT_OF_MEMORY"]
+    return list(dict.fromkeys([*on_record, *(job.slurm.log.out_of_memory if job.slurm.log else [])]))
 
 
 def _was_sigkilled(job: PastJob) -> bool:
@@ -141,6 +173,9 @@ def _killed(job: PastJob, errors: Sequence[Listed]) -> tuple[list[str], int, Ent
         entry.rank = int(log.killed_tasks) if log.killed_tasks.isdecimal() else None
         tasks = name_ranks(log.killed_tasks).replace("rank", "task")
         return [f"srun's {tasks}, on {log.killed_on}, went first: {_by(log.signal)}"], log.signal, entry
+    last = [step for step in (job.slurm.steps if job.slurm else []) if step.id.isdecimal()][-1:]
+    if last and last[0].signal in _FAULTS:
+        return [f"A task of step {last[0].id} went first: {_by(last[0].signal)}"], last[0].signal, None
     if job.ray is not None:
         deaths = [death for death in job.ray.deaths if death.at > (job.ended_at or 0) - _AT_THE_END_SECONDS]
         sentences = [
@@ -159,9 +194,8 @@ def _by(signal: int) -> str:
 def _on_errors(job: PastJob, first: Listed | None, errors: Sequence[Listed], *, is_only_an_echo: bool) -> list[str]:
     sentences = []
     for error in sorted(errors, key=lambda error: error is not first):
-        message = _WHERE_GLOO_RAISED.sub("", error.entry.exception or "an error")
-        message = (message if error is first else clip(message, _BRIEF_CHARS)).removesuffix(".")
-        what = f"in {_where(error)}{_when(job, error)}, with {message}."
+        message = _message(error) if error is first else clip(_message(error), _BRIEF_CHARS)
+        what = f"in {error.header.place}{_when(job, error)}, with {message}."
         if error is not first:
             sentences.append(f"Then {_name(error.entry)} failed {what} {_open(error)}")
         elif is_only_an_echo:
@@ -172,6 +206,18 @@ def _on_errors(job: PastJob, first: Listed | None, errors: Sequence[Listed], *, 
     return sentences
 
 
+def _on_outlived(error: Listed) -> str:
+    will_restart = snapshots.WILL_RESTART in error.entry.labels
+    then = "torchrun still had restarts left" if will_restart else "The job went on"
+    return (
+        f"Earlier, {_name(error.entry)} failed in {error.header.place}, with {_message(error)}. {then}. {_open(error)}"
+    )
+
+
+def _message(error: Listed) -> str:
+    return _WHERE_GLOO_RAISED.sub("", error.entry.exception or "an error").removesuffix(".")
+
+
 def _on_memory(job: PastJob, snapshot: Listed) -> str:
     before = format_duration((job.ended_at or 0) - snapshot.header.happened_at)
     when = f", {before} before the end" if job.slurm or job.ray else ""
@@ -179,7 +225,9 @@ def _on_memory(job: PastJob, snapshot: Listed) -> str:
 
 
 def _on_time_limit(found: Sequence[Listed]) -> list[str]:
-    rows = [f"  {_who(one.entry)} {_DOING.get(_doing(one), 'was in')} {_where(one)}. {_open(one)}" for one in found]
+    rows = [
+        f"  {_who(one.entry)} {_DOING.get(_doing(one), 'was in')} {one.header.place}. {_open(one)}" for one in found
+    ]
     return ["Shortly before the time limit, with one process saved for each place:", *rows] if rows else []
 
 
@@ -201,10 +249,6 @@ def _name(entry: Entry) -> str:
 def _who(entry: Entry) -> str:
     """For the start of a sentence. A program's name keeps its case."""
     return _name(entry) if entry.rank is None else _name(entry).replace("rank", "Rank", 1)
-
-
-def _where(snapshot: Listed) -> str:
-    return snapshot.header.users_place or f"{snapshot.entry.function} ({snapshot.entry.where})"
 
 
 def _open(snapshot: Listed) -> str:

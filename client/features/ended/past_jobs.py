@@ -105,7 +105,8 @@ def _of_ray(record: RayJob, cluster: str, listed: Sequence[Listed]) -> PastJob:
 
 
 def _ends_a_job(snapshot: Listed) -> bool:
-    return snapshot.header.cause == snapshots.EXCEPTION and not snapshot.header.was_survivable
+    may_go_on = snapshot.header.was_survivable or snapshots.WILL_RESTART in snapshot.entry.labels
+    return snapshot.header.cause == snapshots.EXCEPTION and not may_go_on
 
 
 def _known_by_files_alone(listed: Sequence[Listed], killed: Sequence[KilledProcess]) -> list[PastJob]:

@@ -64,9 +64,11 @@ def parse_sacct(output: str) -> list[SlurmRecord]:
         job, is_step, step = record.id.partition(".")
         if not is_step:
             records.append(record)
-        elif records and records[-1].id == job:
+        elif records and records[-1].id == job and record.name != slurm.OUR_STEPS_NAME:
             peak_bytes = parse_size(peak) if re.fullmatch(r"[0-9.]+[KMGT]?", peak) else 0
-            records[-1].steps.append(Step(step, record.state, record.status, record.signal, peak_bytes, peak_node))
+            found = Step(step, record.state, record.status, record.signal, peak_bytes, peak_node)
+            found.started_at, found.ended_at = record.started_at, record.ended_at
+            records[-1].steps.append(found)
     return records
 
 

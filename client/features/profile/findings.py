@@ -39,7 +39,9 @@ def judge(processes: Sequence[Profiled]) -> Findings:
     found = [finding for team in teams if (finding := _stragglers_in(team, processes))][:_MOST_WORLDS]
     late = {suspect for finding in found for suspect in finding.suspects}
     if (starved := _starved(processes)) and not late.issuperset(starved):
-        found.append(Findings("is starved of data.", workers.on_loading(starved, processes), starved))
+        costs_more = groups.mean(starved, lambda use: use.loading - use.waiting_for_ranks) > 0
+        place = 0 if costs_more else len(found)
+        found.insert(place, Findings("is starved of data.", workers.on_loading(starved, processes), starved))
     causes = [Findings(cause.headline, [cause.sentence], cause.suspects) for cause in contention.causes_in(processes)]
     if not found:
         leaders = [process for process in processes if process.is_rank] or _drivers(processes)

@@ -30,7 +30,7 @@ def test_a_crash_is_told_on_standard_input_without_its_secrets_and_so_is_the_nex
         world.start("sh", "-c", f"{sys.executable} {world.write(source)}", env=HOOK | TO_A_FILE).finish(1)
     first, second = alerts(world)
     assert (list(first), first["event"], second["event"]) == (["event", "job", "text", "next"], "crash", "crash")
-    assert re.search(r"has crashed: job.py, on \S+ failed at job.py:2 with ValueError: \$\(touch run\)", first["text"])
+    assert re.search(r"crash: job.py, on \S+ failed in <module> \(job.py:2\) with ValueError: \$\(touch", first["text"])
     assert first["text"].endswith(f" was refused: <credential>\nNext: {first['next']}")
     assert ("\x1b" in first["text"], (world.folder / "run").exists()) == (False, False)
     assert "ValueError" in world.cli(*first["next"].split()[1:])
@@ -39,6 +39,15 @@ def test_a_crash_is_told_on_standard_input_without_its_secrets_and_so_is_the_nex
 def test_with_no_snapshots_an_error_is_told_without_its_message(world):
     world.job(CRASH, RAYDBG_SNAPSHOTS="0", **TO_A_FILE).finish(1)
     assert "failed at job.py:2 with ValueError.\n" in alerts(world)[0]["text"]
+
+
+@pytest.mark.parametrize(
+    ("source", "told"),
+    [("\nx = (", "failed at job.py:1 with SyntaxError."), ("import json; json.loads('')", "in <module> (job.py:1)")],
+)
+def test_a_crash_is_told_with_the_users_own_line(world, source, told):
+    world.job(source, **TO_A_FILE).finish(1)
+    assert [told in alert["text"] for alert in alerts(world)] == [True]
 
 
 def test_runs_in_a_loop_are_told_at_a_bounded_rate(world):
@@ -125,6 +134,39 @@ def test_the_job_meets_no_child_and_no_signal_of_ours(world, role):
     eventually(lambda: any("sent" in str(claim.readlink()) for claim in (world.home / "claims").glob("*-pause-*[0-9]")))
     world.write("", "over")
     assert job.finish().endswith("met [] []\n")
+
+
+@pytest.mark.parametrize("is_subreaper", [0, 1])
+def test_the_jobs_own_system_and_its_locks_work_while_the_command_runs(world, is_subreaper):
+    """The job's `system` starts first and ends first. With glibc's, only the last to end restores SIGINT."""
+    source = f"""
+        import ctypes, fcntl, os, signal, threading, time
+        ctypes.CDLL(None).prctl(36, {is_subreaper}, 0, 0, 0)
+        signal.signal(signal.SIGINT, lambda *_: print("interrupted"))
+        lock = open("lock", "w")
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        def pause():
+            while not os.path.exists("began"):
+                time.sleep(0.01)
+            breakpoint()
+        threading.Thread(target=pause).start()
+        os.system("touch began; until [ -e alerts ]; do sleep 0.02; done")
+        lock.close()
+        fcntl.flock(open("lock", "w"), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        signal.raise_signal(signal.SIGINT)
+        open("over", "w")
+    """
+    job = world.job(source, RAYDBG_TIMEOUT="0", RAYDBG_NOTIFY="cat > alerts; until [ -e over ]; do sleep 0.02; done")
+    assert "interrupted\n" in job.finish()
+    assert "RAYDBG_NOTIFY" not in job.output
+
+
+@pytest.mark.torch
+def test_an_attempt_that_torchrun_starts_again_is_no_crash(world):
+    file = world.write("import os; assert os.environ['TORCHELASTIC_RESTART_COUNT'] == '1'")
+    world.start("torchrun", "--max-restarts=1", file, env=HOOK | TO_A_FILE).finish()
+    assert alerts(world) == []
+    assert re.search("nothing says how it ended.*torchrun still had restarts left", world.cli("why"), re.DOTALL)
 
 
 def recipe(word):

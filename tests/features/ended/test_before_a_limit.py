@@ -52,7 +52,7 @@ def test_a_snapshot_is_renewed_as_the_job_grows_and_explains_the_kill(world):
     assert (last["id"], last["cause"], last["bytes"] < 200_000) == (first["id"], "memory", True)
     assert b"sesame" not in files(world)[0].read_bytes()
     found = why(world)
-    says(found, "no longer runs here, and was near its memory's limit", "`cache` holds", "grows by")
+    says(found, "no longer runs here.*when it was near its memory's limit", "`cache` holds", "grows by")
     assert "has no data of arrays" in follow(world, found, "p cache[0].sum()")
 
 
@@ -74,6 +74,37 @@ def test_it_goes_only_if_the_job_ends_well(world, ending, status, is_kept):
     assert ("memory" in [snapshot["cause"] for snapshot in saved(world)]) == is_kept
 
 
+def test_a_job_can_resize_its_array_all_through(world):
+    source = """
+    def resize():
+        array, number = numpy.zeros(1000), 0
+        cache.append(b"x" * 600_000_000)
+        while not is_free():
+            number += 1
+            array.resize(1000 + number % 50)
+    resize()
+    """
+    job = limited(world, source)
+    job.says("A snapshot is saved")
+    hangs.release(world)
+    job.finish()
+
+
+def test_a_task_that_ends_well_leaves_the_snapshots_of_its_arrays_others(world):
+    source = "\n    wait_for_go() if os.environ['SLURM_JOB_ID'] == '9' else time.sleep(600)"
+    variables = {"SLURM_ARRAY_JOB_ID": "7", "SLURMD_NODENAME": "n1", "ENVIRONMENT": "BATCH", "PATH": ""}
+    variables["SLURM_JOB_END_TIME"] = str(int(time.time()) + 40)
+    stuck, healthy = (
+        limited(world, source, 9000, SLURM_JOB_ID=str(8 + task), SLURM_ARRAY_TASK_ID=str(task), **variables)
+        for task in range(2)
+    )
+    stuck.says("A snapshot is saved")
+    healthy.says("A snapshot is saved")
+    hangs.release(world)
+    healthy.finish()
+    assert [snapshot["pid"] for snapshot in saved(world)] == [stuck.pid]
+
+
 @pytest.mark.parametrize("case", ["far from it", "not enforced", "no room to save"])
 def test_nothing_is_written(world, case):
     megabytes = {"far from it": 4000, "not enforced": 800, "no room to save": 100}[case]
@@ -81,6 +112,17 @@ def test_nothing_is_written(world, case):
     source = f"\n    grow({0 if case == 'no room to save' else 600}); time.sleep(2)"
     assert limited(world, source, megabytes, **variables).finish() == ""
     assert [path for path in world.home.rglob("*") if not path.is_dir()] == []
+
+
+def test_what_workers_share_counts_once_where_slurm_goes_by_pss(world):
+    source = """
+    import multiprocessing
+    data = b"x" * 200_000_000
+    workers = [multiprocessing.get_context("fork").Process(target=time.sleep, args=(3,)) for _ in range(4)]
+    [worker.start() for worker in workers]
+    [worker.join() for worker in workers]
+    """
+    assert limited(world, source).finish() == ""
 
 
 def test_of_many_ranks_at_the_time_limit_a_few_are_kept_with_the_odd_one(world):

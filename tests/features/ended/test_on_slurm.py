@@ -136,13 +136,13 @@ def test_time_limits(site):
     finish(site, in_time, "COMPLETED")
     assert finish(site, extended, "COMPLETED") == "up\n"
     assert saved(site.laptop, f"job={in_time.id},{extended.id}") == []
-    says(why(site.laptop, f"job={in_time.id}"), "ended well")
+    says(why(site.laptop, f"job={in_time.id}"), "ended with status 0")
 
     finish(site, stalled, "TIMEOUT")
     found = why(site.laptop, f"job={stalled.id}")
     says(
         found,
-        "reached its time limit of 1m",
+        r"reached its time limit \(1m\)",
         "Rank 3, on n2, stood still in read_shard",
         "waited in a collective in train",
     )

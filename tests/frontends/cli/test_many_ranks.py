@@ -145,7 +145,7 @@ def test_stacks_and_pause_reach_processes_that_never_paused(world, broker):
     file = world.write(HUNG)
     jobs = [world.job(file, RANK=str(rank), RAYDBG_WATCH="1") for rank in range(4)]
     assert {entry["state"] for entry in world.ls("--running", wait=4)} == {"running"}
-    assert (world.ls(), psutil.Process(jobs[0].pid).num_threads()) == ([], 2)
+    assert (world.ls(), psutil.Process(jobs[0].pid).num_threads()) == ([], 3)  # With the link and the resting one.
 
     def all_are_in_place():
         tree = world.cli("stacks")

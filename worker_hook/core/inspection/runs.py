@@ -32,6 +32,12 @@ def whole_job(process: Entry) -> str:
     return process.job if "ray.job_id" in process.labels else process.labels.get("slurm.array_job_id", process.job)
 
 
+def has_restarts_left() -> bool:
+    """Whether torchrun starts this rank again if it fails."""
+    most, so_far = (jobs.number_in(os.environ, f"TORCHELASTIC_{name}") for name in ("MAX_RESTARTS", "RESTART_COUNT"))
+    return (so_far or 0) < (most or 0)
+
+
 def is_batch() -> bool:
     return os.environ.get("ENVIRONMENT") == "BATCH" and "SLURM_JOB_ID" in os.environ
 

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 from ....common.formats import format_duration
 from ....common.signals import signal_name
 from ....protocol import jobs
+from ....protocol.ls_entry import place
 from ... import UNDER_RUN
-from ...core.inspection import failing, frames
+from ...core.inspection import failing, frames, runs
 from ...integrations import describe, launchers
 from ...integrations.ray import failures
 from ...runtime import settings
@@ -22,12 +23,13 @@ if TYPE_CHECKING:
     from ...core.tracing.stop import Stop
 
 _HEAD_START_SECONDS = 0.5  # For a rank that has saved a snapshot, and so has more to tell.
-_saved: PerProcess[list[Entry]] = PerProcess(list)  # The snapshots of the error that is escaping.
+# The snapshots of the error that is escaping, each with its place.
+_saved: PerProcess[list[tuple[Entry, str]]] = PerProcess(list)
 
 
-def on_failure_saved(entry: Entry) -> None:
+def on_failure_saved(entry: Entry, place: str) -> None:
     if _is_on():
-        _saved.value.append(entry)
+        _saved.value.append((entry, place))
 
 
 def on_error_escaped(error: BaseException | None, heard_at: float, is_main_program: bool, ends_process: bool) -> None:
@@ -39,16 +41,22 @@ def on_error_escaped(error: BaseException | None, heard_at: float, is_main_progr
     process = describe.this_thread()
     if killed := launchers.killed_rank(error):
         who = f"pid {killed.pid}" if killed.rank is None else f"rank {killed.rank}"
-        text = f"has crashed: {who}, on {process.host}, was killed by {signal_name(killed.signal)}."
-    elif not failing.is_failure(error, is_main_program=is_main_program) or failing.is_a_jobs_child():
+        text = f"has had a crash: {who}, on {process.host}, was killed by {signal_name(killed.signal)}."
+    elif failing.is_a_jobs_child() or runs.has_restarts_left():
+        return
+    elif isinstance(error, SyntaxError) and error.__traceback__ is None:
+        where = place(error.filename or "", error.lineno or 0)
+        text = f"has had a crash: {_name_of(process)} failed at {where} with {type(error).__name__}."
+    elif not failing.is_failure(error, is_main_program=is_main_program):
         return
     elif saved:
-        text = f"has crashed: {_name_of(saved[0])} failed at {saved[0].where} with {saved[0].exception}"
+        entry, where = saved[0]
+        text = f"has had a crash: {_name_of(entry)} failed in {where} with {entry.exception}"
     else:  # Only a snapshot's reading of the variables finds all that must be masked in a message.
         time.sleep(_HEAD_START_SECONDS if settings.saves_snapshots() else 0.0)
         stack = frames.traceback_entries(error.__traceback__)
         frames.set_place(process, *next((pair for pair in stack[::-1] if frames.is_users(pair[0])), stack[-1]))
-        text = f"has crashed: {_name_of(process)} failed at {process.where} with {type(error).__name__}."
+        text = f"has had a crash: {_name_of(process)} failed at {process.where} with {type(error).__name__}."
     sending.send("crash", process, text, _why(process), waits=True)
 
 
@@ -79,7 +87,9 @@ def on_limit_nears(limit: NearLimit) -> None:
         from . import sending
 
         process = describe.process("")
-        sending.send(limit.cause, process, f"is near a limit. {limit.sentence}", _why(process), subject=limit.cause)
+        array = process.labels.get("slurm.array_job_id")  # One alert speaks for all of its tasks.
+        words = ["why", f"job={array}"] if array else _why(process)
+        sending.send(limit.cause, process, f"is near a limit. {limit.sentence}", words, subject=limit.cause)
 
 
 def _is_on() -> bool:

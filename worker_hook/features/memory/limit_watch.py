@@ -23,6 +23,7 @@ class _Watch:
     def __init__(self) -> None:
         self._gauges: list[limits.Gauge] = []
         self._step: list[int] = []  # Its processes, if Slurm adds those up.
+        self._not_counted = 0  # Of their RSS.
         self._searched_at = -math.inf
         self._nearness = Nearness()
         self._saving = threads.OneAtATime()
@@ -31,21 +32,31 @@ class _Watch:
         if time.monotonic() > self._searched_at + _SEARCH_SECONDS:
             self._search()
         began = time.thread_time()
-        readings = filter(None, map(self._read, self._gauges))
-        limit, used = min(readings, key=lambda pair: pair[0].bytes - pair[1])
-        nearness = self._nearness
-        nearness.add(Reading(time.monotonic(), limit.bytes, used, relatives.resident_bytes(os.getpid())))
+        nearness, limit = self._nearness, self._take_reading()
+        seconds_spent = time.thread_time() - began
+        if nearness.is_due and self._step and not self._saving.is_busy:
+            self._search()
+            self._not_counted = relatives.not_counted_by_slurm(self._step)
+            limit = self._take_reading()
         if nearness.is_due and not self._saving.is_busy:
             nearness.note_try()
-            self._announce(dataclasses.replace(limit, used=used))
+            self._announce(limit)
         seconds = nearness.seconds_to_next_look
-        return seconds if seconds < _GROWING_FAST else max(seconds, (time.thread_time() - began) / _MOST_OF_A_CORE)
+        return seconds if seconds < _GROWING_FAST else max(seconds, seconds_spent / _MOST_OF_A_CORE)
+
+    def _take_reading(self) -> Limit:
+        readings = filter(None, map(self._read, self._gauges))
+        limit, used = min(readings, key=lambda pair: pair[0].bytes - pair[1])
+        self._nearness.add(Reading(time.monotonic(), limit.bytes, used, relatives.resident_bytes(os.getpid())))
+        return dataclasses.replace(limit, used=used)
 
     def _search(self) -> None:
         self._searched_at = time.monotonic()
         found = {gauge: limit.kind for gauge in limits.gauges_of(os.getpid()) if (limit := gauge())}
         is_polled = report.SLURM_REQUEST in found.values() and relatives.slurm_kills_by_polling()
-        self._step = relatives.of_slurm_step() if is_polled else []
+        step = relatives.of_slurm_step() if is_polled else []
+        if step != self._step:
+            self._step, self._not_counted = step, 0
         # At `ulimit -v` Python raises MemoryError, which has a snapshot of its own.
         self._gauges = [gauge for gauge, kind in found.items() if kind != report.ULIMIT]
 
@@ -54,7 +65,10 @@ class _Watch:
             return None
         if limit.used is not None:
             return limit, limit.used
-        return (limit, sum(map(relatives.resident_bytes, self._step))) if self._step else None
+        sizes = list(map(relatives.resident_bytes, self._step))
+        if self._not_counted and not all(sizes):  # One has ended, and no longer shares with the rest.
+            self._searched_at = -math.inf
+        return (limit, max(0, sum(sizes) - self._not_counted)) if sizes else None
 
     def _announce(self, limit: Limit) -> None:
         weight, is_urgent = self._nearness.weight, self._nearness.is_urgent

@@ -51,16 +51,18 @@ def save(limit: NearLimit) -> None:
     good_end.remove_then(run, header.entry.id, limit.ends_at)
     try:
         path = keeping.keep_renewed(
-            header, partial(writer.read, subject), snapshot_folder.renewed_kind(run, limit.slot)
+            header, partial(writer.read, subject), snapshot_folder.renewed_kind(run, limit.slot, entry.job)
         )
     except RaydbgError as error:
         if not threads.is_exiting():
             guard.warn(one_line(f"no snapshot was saved: {error}"))
         return
+    if path is None:
+        return
     if is_first:
         how = f"It goes if the job ends well; open it with: raydbg open {header.entry.id}"
         guard.say(one_line(f"{limit.sentence} A snapshot is saved. {how}"))
-    if path is not None and limit.cause == snapshots.MEMORY:  # A time limit is Slurm's, whose nodes share a home.
+    if limit.cause == snapshots.MEMORY:  # A time limit is Slurm's, whose nodes share a home.
         _send_to_head(path, limit.room)
 
 

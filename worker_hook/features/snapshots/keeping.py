@@ -82,20 +82,20 @@ def keep_unrequested(
 
 
 def keep_renewed(header: Header, read: Read, kind: str) -> str | None:
-    """Save a snapshot in place of the last of its kind, and give its path. Raises RaydbgError."""
+    """Save a snapshot in place of the last of its kind. Gives its path, if it is kept. Raises RaydbgError."""
     saving = writer.Work()
     name = Name(snapshot_folder.stamp(header.happened_at), header.entry.id, kind)
     if (folder := snapshot_folder.chosen()) is None:
         return None
 
-    def work() -> str:
+    def work() -> str | None:
         with _Part(os.path.join(folder, str(name))) as part:
             contents = read(saving)
             writer.write(part.path, header, contents, _reserve(folder, name, contents), saving)
             os.replace(part.path, part.final)
         snapshot_folder.prune(folder, name, "", settings.snapshot_quota())
         snapshot_folder.remember(folder)
-        return part.final
+        return part.final if os.path.exists(part.final) else None
 
     return saving.run(work, writer.SECONDS)
 

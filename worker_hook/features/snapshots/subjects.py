@@ -66,6 +66,8 @@ def header_of(entry: Entry, cause: str, place: tuple[str, int], happened_at: flo
     entry.resumes_at = entry.holder = entry.warning = entry.busy = None
     restarts = {label: os.environ[name] for label, name in runs.RESTART_COUNTS.items() if name in os.environ}
     entry.labels = {**labels, **restarts}
+    if runs.has_restarts_left():
+        entry.labels[snapshots.WILL_RESTART] = "1"
     if "ray.job_id" in labels:
         return Header(snapshots.FORMAT, entry, cause, happened_at, run=entry.job)
     attempt = [restarts.get(label, "") for label in runs.RESTART_COUNTS]

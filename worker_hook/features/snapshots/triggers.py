@@ -235,7 +235,7 @@ def _keep_unrequested(
     try:
         keeping.keep_unrequested(header, read, error_type, is_minor=is_minor, seconds=seconds, on_written=on_written)
         if header.entry.exception and not is_child:
-            events.failure_saved(header.entry)
+            events.failure_saved(header.entry, header.place)
     except RaydbgError as error:
         if header.is_failure:
             _has_failed.append(None)

@@ -89,6 +89,11 @@ class Values:
             array.is_borrowed = array.source.let_go()
         return list(self._arrays.values())
 
+    def leave_out_arrays(self, why: str) -> None:
+        """Keep no reference to an array, not even a weak one. Call this after `read_parts`."""
+        while self._arrays:
+            self._arrays.popitem()[1].node["why"] = why
+
     def _has_room(self) -> bool:
         used = len(self.nodes) / _MOST_NODES, self._items / _MOST_ITEMS, self._chars / _MOST_CHARS
         return max(used) < self._share

@@ -165,8 +165,9 @@ def read(subject: Subject, saving: Work) -> Contents:
         may_be_resized = not (is_alone or subject.is_near_a_limit) and resizing.is_in_users_code()
         describer.read_stacks()
         found = describer.values.read_parts(deadline, may_be_resized=may_be_resized)
-        while found and subject.is_near_a_limit:
-            found.pop().node["why"] = _NEAR_A_LIMIT
+        if subject.is_near_a_limit:
+            found.clear()
+            describer.values.leave_out_arrays(_NEAR_A_LIMIT)
     surroundings.add_sources(describer.state, partial(surroundings.own_source, describer.codes), secrets)
     describer.hide_credentials()
     surroundings.finish(describer.state, secrets)

@@ -17,8 +17,9 @@ def rank(number):
     return Entry(f"id{number}", "train.py", host="n1", pid=number, rank=number, job="7", labels={"slurm.job_id": "7"})
 
 
-def snapshot(number, cause, before_end, exception=None, **fields):
+def snapshot(number, cause, before_end, exception=None, step=None, **fields):
     entry = rank(number)
+    entry.labels.update({"slurm.step_id": step} if step else {})
     entry.exception = exception
     return Listed(Header(2, entry, cause, END - before_end, users_place="fit (train.py:9)", **fields), "", 0)
 
@@ -31,6 +32,12 @@ def job(state, **fields):
     return SlurmRecord("7", "7", "fit", state, START, START, END, nodes="n1", **fields)
 
 
+def step(name, state, start, end, **fields):
+    return Step(name, state, started_at=END - start, ended_at=END - end, **fields)
+
+
+LEAK = snapshot(2, "memory", 52, step="0", summary="`cache` holds 9 GB.", slot="memory0")
+PROBE = snapshot(0, "exception", 60.5, "ImportError: apex")
 MEMORY = snapshot(2, "memory", 3, summary="`cache` holds 9 GB.", slot="memory0")
 # The record, the snapshots, the launcher's notes, what must be said, and whose snapshot is to be opened.
 CASES = {
@@ -67,7 +74,7 @@ CASES = {
         job("TIMEOUT", time_limit=9960),
         [snapshot(1, "exception", 7200, "KeyError: 3"), snapshot(0, "time_limit", 100, slot="collective0")],
         [],
-        "time limit of 2h46m.*Rank 1, on n1, failed in .*, 2h before the end.*Rank 0, on n1, waited in a collective",
+        r"time limit \(2h46m\).*Rank 1, on n1, failed in .*, 2h before the end.*Rank 0, on n1, waited in a collective",
         1,
     ),
     "the odd rank": (
@@ -90,6 +97,48 @@ CASES = {
         [],
         "No snapshot was kept",
         None,
+    ),
+    "a probe that failed, and then a fault": (
+        job("FAILED", steps=[step("0", "CANCELLED", 60, 1, signal=11)]),
+        [PROBE],
+        [],
+        "step 0 went first: it was killed by SIGSEGV.*Earlier, rank 0.*apex. The job went on",
+        0,
+    ),
+    "the same with no sacct": (
+        job("FAILED", log=LogFacts("log", killed_tasks="1", killed_on="n1", signal=11)),
+        [PROBE],
+        [],
+        "task 1, on n1, went first: it was killed by SIGSEGV",
+        0,
+    ),
+    "a probe that failed, and then the time limit": (
+        job("TIMEOUT"),
+        [PROBE, snapshot(5, "time_limit", 20, slot="still0", run_began_at=END - 60)],
+        [],
+        "Rank 5, on n1, stood still.*Earlier, rank 0",
+        5,
+    ),
+    "a step out of memory, and then an error": (
+        job("FAILED", steps=[step("0", "OUT_OF_MEMORY", 90, 50), step("1", "FAILED", 50, 1)]),
+        [LEAK, snapshot(1, "exception", 2, "KeyError: 3", step="1")],
+        [],
+        "^Job 7 failed.*KeyError.*Earlier, step 0 ran out of memory.*`cache` holds",
+        1,
+    ),
+    "those with no sacct": (
+        job("FAILED", log=LogFacts("log", ["0"])),
+        [LEAK, snapshot(1, "exception", 2, "KeyError: 3", step="1")],
+        [],
+        "^Job 7 failed.*KeyError.*Earlier, step 0 ran out of memory",
+        1,
+    ),
+    "a step out of memory, and then a cancel": (
+        job("CANCELLED", cancelled_by="root", steps=[step("0", "OUT_OF_MEMORY", 90, 50), step("1", "", 50, 0)]),
+        [LEAK],
+        [],
+        "^Job 7 was cancelled by root.*Earlier, step 0 ran out of memory",
+        2,
     ),
     "a script that went on": (
         job("COMPLETED", steps=[Step("0", "FAILED", 1)], log=LogFacts("log")),

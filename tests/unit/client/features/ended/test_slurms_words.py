@@ -10,6 +10,7 @@ SACCT = """\
 3|3|wrap|FAILED|1798882410|1798882410|1798882416|365-00:00:00|n1|/home|9:0||
 3.batch|3.batch|batch|FAILED|1798882410|1798882410|1798882416||n1||9:0|10788864|n1
 3.0|3.0|python|CANCELLED by 0|1798882411|1798882411|1798882416||n1||0:9|358948864|n1
+3.1|3.1|raydbg|COMPLETED|1798882412|1798882412|1798882413||n1||0:0|1|n1
 6|6|wrap|REQUEUED|1798882410|1798882410|1798882418|00:01:00|n1|/home|0:0||
 """.replace("|", "\x1f")
 SQUEUE = """\
@@ -69,8 +70,8 @@ LOGS = {
         {},
     ),
     "a kill after a cancel": (CANCEL + "srun: error: n1: task 0: Killed", {}),
-    "polled memory": ("error: StepId=3.0 exceeded memory limit (358948864 > 314572800)", {"ran_out_of_memory": True}),
-    "a cgroup": ("error: Detected 1 oom-kill event(s) in StepId=3.batch. Some of", {"ran_out_of_memory": True}),
+    "polled memory": ("error: StepId=3.0 exceeded memory limit (358948864 > 314572800)", {"out_of_memory": ["0"]}),
+    "a cgroup": ("error: Detected 1 oom-kill event(s) in StepId=3.batch. Some of", {"out_of_memory": ["batch"]}),
     "another job's cgroup": ("error: Detected 1 oom-kill event(s) in StepId=31.0. Some of", {}),
     "a node": ("srun: error: Node failure on n2\n", {"failed_node": "n2"}),
     "an earlier attempt": (
@@ -83,4 +84,12 @@ LOGS = {
 @pytest.mark.parametrize("case", LOGS)
 def test_what_a_log_shows(case):
     text, facts = LOGS[case]
-    assert job_log.facts_in(text, SlurmRecord("3", "3", "", "FAILED"), "log") == LogFacts("log", **facts)
+    assert job_log.facts_in(text, SlurmRecord("3", "3", "", "FAILED", nodes="n[1-2]"), "3.log") == LogFacts(
+        "3.log", **facts
+    )
+
+
+@pytest.mark.parametrize(("status", "nodes", "signal"), [(139, "n2", 11), (3, "n2", 0), (139, "n1", 0)])
+def test_a_death_in_a_log_that_jobs_share_must_fit_the_job(status, nodes, signal):
+    record = SlurmRecord("3", "3", "", "FAILED", nodes=nodes, status=status)
+    assert job_log.facts_in("srun: error: n2: task 0: Segmentation fault", record, "train.log").signal == signal

@@ -106,6 +106,12 @@ CASES = {
         "is starved of data.",
         "In their workers, 100% of the time goes to decode (train.py:2), called by __getitem__.",
     ),
+    "all wait for data, and one a little longer": (
+        [rank(0, thread((0.95, NEXT_BATCH), (0.05, FORWARD)))]
+        + [rank(number, thread((0.7, NEXT_BATCH), (0.3, ALL_REDUCE))) for number in (1, 2)],
+        [0, 1, 2],
+        "is starved of data.",
+    ),
     "one rank's loader": (
         [*with_a_slow_one([(0.8, NEXT_BATCH)]), worker_of(2, 7, thread((1, DECODE)))],
         [2],
