@@ -258,12 +258,15 @@ def _save_uncaught_error(error: "BaseException | None", began: float) -> None:
     Prompts and pytest set `last_value` too, but only an error that ends the program has left its oldest frame.
     """
     try:
-        if not isinstance(error, Exception) or error is not getattr(sys, "last_value", None) or hasattr(sys, "ps1"):
+        if not isinstance(error, Exception):
             return
-        if error.__traceback__ is None:  # The script could not be compiled.
+        traceback = error.__traceback__
+        if error is not getattr(sys, "last_value", None) or hasattr(sys, "ps1"):
+            return
+        if traceback is None:  # The script could not be compiled.
             ends_program = isinstance(error, SyntaxError) and str(error.filename).endswith(sys.argv[0])
         else:
-            oldest = error.__traceback__.tb_frame
+            oldest = traceback.tb_frame
             ends_program = oldest.f_back is None and oldest.f_code.co_name in ("<module>", "_run_module_as_main")
         if ends_program and loader.first_time("uncaught error") and loader.load_guard(CANNOT_SAVE):
             from . import from_settings
