@@ -195,7 +195,7 @@ def _on_errors(job: PastJob, first: Listed | None, errors: Sequence[Listed], *, 
     sentences = []
     for error in sorted(errors, key=lambda error: error is not first):
         message = _message(error) if error is first else clip(_message(error), _BRIEF_CHARS)
-        what = f"in {error.header.place}{_when(job, error)}, with {message}."
+        what = f"in {error.header.place}{_when(job, error)}, with {message.removesuffix('.')}."
         if error is not first:
             sentences.append(f"Then {_name(error.entry)} failed {what} {_open(error)}")
         elif is_only_an_echo:

@@ -44,7 +44,7 @@ def test_drivers_that_end_in_each_way(on_ray):
     says(found, f"Job {crashed} failed", r"parse, on \S+ failed in parse \(job.py:4\), with ZeroDivisionError")
     assert follow(on_ray, found, "p row").endswith("0\n")
     (alert,) = map(json.loads, (on_ray.folder / "alerts").read_text().splitlines())
-    assert (alert["job"], "failed at job.py:4 with ZeroDivisionError" in alert["text"]) == (crashed, True)
+    assert (alert["job"], "parse (job.py:4) with ZeroDivisionError" in alert["text"]) == (crashed, True)
     says(why(on_ray, f"job={run(on_ray, 'actor', 1)}"), r"The process of the actor Learner \(pid \d+ on \S+\) died")
     killed = run(on_ray, "driver", -9)
     eventually(lambda: states(on_ray).get(killed) == "failed")

@@ -77,7 +77,7 @@ def test_a_crash_and_then_a_cancel_that_leaves_nothing(site):
     assert follow(site.laptop, why(site.laptop), "p step").endswith("3\n")
     (alert,) = alerts(site, crashed)
     assert (alert["event"], alert["next"]) == ("crash", f"raydbg why job={crashed.id}")
-    assert "rank 1 of train.py, on n2, failed at train.py" in alert["text"]
+    assert "rank 1 of train.py, on n2, failed in load_batch (train.py:" in alert["text"]
 
     cancelled = site.sbatch("--wrap", "echo up; srun sleep 600", env=HOOK)
     cancelled.says("up")
