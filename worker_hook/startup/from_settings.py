@@ -96,7 +96,7 @@ def watch() -> None:
 
         if threads.in_main_interpreter():
             current.debugger().watch(delay=0.0)
-            resting.begin()
+            resting.begin(is_starting=True)
             # Registered last, so that in a child it runs once our own state has been replaced.
             os.register_at_fork(after_in_child=_watch_child)
             current.debugger().await_first_dial(_SETTLE_SECONDS)

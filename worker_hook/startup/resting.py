@@ -13,9 +13,14 @@ _DELAY_SECONDS = 0.5  # A process that ends sooner loads none of the work's code
 _has_begun: PerProcess[list[None]] = PerProcess(list)
 
 
-def begin() -> None:
-    if sys.platform == "linux" and not _has_begun.value:
-        _has_begun.value.append(None)
+def begin(*, is_starting: bool = False) -> None:
+    """As Python starts, the work's code is loaded at once, since nothing of the job's can disturb that yet."""
+    if sys.platform != "linux" or _has_begun.value:
+        return
+    _has_begun.value.append(None)
+    if is_starting:
+        _load_work(_DELAY_SECONDS)
+    else:
         waking.keep_thread(None, _load_work, _DELAY_SECONDS)
 
 
@@ -34,8 +39,8 @@ def begin_beside_threads() -> None:
     look()
 
 
-def _load_work() -> None:
+def _load_work(delay: float = 0.0) -> None:
     if settings.saves_snapshots() or settings.notify():
         for feature in registry.features.values():
             if feature.periodic:
-                waking.keep_thread(None, registry.load(feature.periodic))
+                waking.keep_thread(None, registry.load(feature.periodic), delay)

@@ -43,7 +43,7 @@ def test_with_no_snapshots_an_error_is_told_without_its_message(world):
 
 @pytest.mark.parametrize(
     ("source", "told"),
-    [("\nx = (", "failed at job.py:1 with SyntaxError."), ("import json; json.loads('')", "in <module> (job.py:1)")],
+    [("x = = 1", "failed at job.py:1 with SyntaxError."), ("import json; json.loads('')", "in <module> (job.py:1)")],
 )
 def test_a_crash_is_told_with_the_users_own_line(world, source, told):
     world.job(source, **TO_A_FILE).finish(1)

@@ -67,7 +67,7 @@ def test_a_snapshot_is_renewed_as_the_job_grows_and_explains_the_kill(world):
     ],
 )
 def test_it_goes_only_if_the_job_ends_well(world, ending, status, is_kept):
-    job = limited(world, f"\n    grow(600); wait_for_go(); cache[0].resize(9); {ending}")
+    job = limited(world, f"\n    grow(600); wait_for_go(); cache.pop().resize(9); {ending}")
     job.says("A snapshot is saved")
     hangs.release(world)
     job.finish(status)

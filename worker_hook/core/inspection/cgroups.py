@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from ...runtime import kernel_files
+
 
 class Cgroup(NamedTuple):
     folder: Path
@@ -43,6 +45,8 @@ def counts_in(file: Path) -> dict[str, int]:
 
 def read(file: os.PathLike[str], most: int = -1) -> str:
     """Empty if the file cannot be read."""
+    if str(file).startswith(("/sys/", "/proc/meminfo", "/proc/self/", f"/proc/{os.getpid()}/")):
+        return kernel_files.read(str(file)).decode(errors="replace")
     try:
         with open(file, encoding="utf-8", errors="replace") as opened:
             return opened.read(most)

@@ -20,7 +20,7 @@ def resident_bytes(pid: int) -> int:
 
 
 def _size(pid: int, field: int) -> int:
-    return sum(map(int, kernel.read(pid, pid, "statm").split()[field : field + 1])) * _PAGE_BYTES
+    return sum(map(int, read(Path(f"/proc/{pid}/statm")).split()[field : field + 1])) * _PAGE_BYTES
 
 
 def slurm_kills_by_polling() -> bool:

@@ -36,6 +36,14 @@ _saved = PerProcess(_Saved)
 def save(limit: NearLimit) -> None:
     if not settings.saves_snapshots():
         return
+    try:
+        _save(limit)
+    except RaydbgError as error:
+        if not threads.is_exiting():
+            guard.warn(one_line(f"no snapshot was saved: {error}"))
+
+
+def _save(limit: NearLimit) -> None:
     reason, explanation = limit.explain() if limit.explain else ("", "")
     entry, ident = busiest()
     header = header_of(entry, limit.cause, ("", 0), time.time())
@@ -49,14 +57,8 @@ def save(limit: NearLimit) -> None:
     subject.share = _SHARE_FOR_MEMORY if limit.cause == snapshots.MEMORY else 1.0
     run = runs.key_of(entry)
     good_end.remove_then(run, header.entry.id, limit.ends_at)
-    try:
-        path = keeping.keep_renewed(
-            header, partial(writer.read, subject), snapshot_folder.renewed_kind(run, limit.slot, entry.job)
-        )
-    except RaydbgError as error:
-        if not threads.is_exiting():
-            guard.warn(one_line(f"no snapshot was saved: {error}"))
-        return
+    kind = snapshot_folder.renewed_kind(run, limit.slot, entry.job)
+    path = keeping.keep_renewed(header, partial(writer.read, subject), kind)
     if path is None:
         return
     if is_first:
