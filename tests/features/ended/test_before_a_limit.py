@@ -53,7 +53,7 @@ def test_a_snapshot_is_renewed_as_the_job_grows_and_explains_the_kill(world):
     assert b"sesame" not in files(world)[0].read_bytes()
     found = why(world)
     says(found, "no longer runs here.*when it was near its memory's limit", "`cache` holds", "grows by")
-    assert "has no data of arrays" in follow(world, found, "p cache[0].sum()")
+    assert "has no data of arrays" in follow(world, found, "up 9", "p cache[0].sum()")  # It may be inside numpy.
 
 
 @pytest.mark.parametrize(
