@@ -21,6 +21,8 @@ SETTINGS = {
     "workbench.secondarySideBar.defaultVisibility": "hidden",
     "workbench.startupEditor": "none",
 }
+# Only in its last phase, seconds after the window shows, does VS Code learn to show a source that a debugger sends.
+HAS_STARTED = "() => performance.getEntriesByName('code/didCreateWorkbenchContributions/4').length"
 SERVER_FLAGS = ["--auth=none", "--disable-telemetry", "--disable-update-check", "--disable-workspace-trust"]
 
 
@@ -43,6 +45,7 @@ def open_in_vscode(world):
             process.says("HTTP server listening")
             page.goto(f"http://127.0.0.1:{port}/?folder={folder}")
             page.locator(".debug-call-stack").wait_for()
+            page.wait_for_function(HAS_STARTED)
             return page
 
         yield open_folder

@@ -157,6 +157,11 @@ def test_f5_opens_a_snapshot_whose_source_has_gone(world, open_in_vscode):
     page = open_in_vscode(project)
     make_room(page)
     page.keyboard.press("F5")
+    # A new editor sets up its part of debugging when idle or at a first click, and can miss a stop that comes before.
+    page.locator(".view-line", has_text="import").click()
+    page.locator(".debug-call-stack .monaco-list-row", has_text="<module>").click()
+    shows(page, ".debug-variables", r"^train ?[=:]")
+    page.locator(".debug-call-stack .monaco-list-row", has_text="7:1").click()
     page.locator(".exception-widget", has_text="too high").wait_for()
     page.locator(".view-line", has_text="ValueError").wait_for()
     shows(page, ".debug-variables", r"^loss ?[=:] ?102$")
