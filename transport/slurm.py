@@ -11,6 +11,7 @@ import subprocess
 from typing import Callable, NamedTuple, Optional
 
 SECONDS = 10.0
+OUR_STEPS_NAME = "raydbg"
 # These variables locate Slurm. Its others describe an allocation, or are a user's defaults for another purpose.
 _WHERE_SLURM_IS = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")
 _RUNS = ("RUNNING", "SUSPENDED", "STOPPED", "CONFIGURING")
@@ -127,6 +128,3 @@ def run(*command: str) -> subprocess.CompletedProcess[str] | None:
         )
     except (OSError, subprocess.TimeoutExpired):
         return None
-
-
-OUR_STEPS_NAME = "raydbg"

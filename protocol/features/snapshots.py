@@ -25,6 +25,7 @@ HEADER_BYTES = 64 * limits.KIB
 DATA_BYTES = 64 * limits.MIB  # Of all its arrays.
 QUOTA_FILES = 200  # Of the automatic snapshots in one folder.
 KEPT_OF_A_KIND = 3  # Of one run, for one cause, on one line.
+WILL_RESTART = "torchrun.will_restart"  # A label, of a rank that torchrun starts again if it fails.
 
 # How an array's elements may be stored, in numpy's notation, and the `struct` format of each.
 ELEMENTS = {
@@ -178,4 +179,3 @@ class FetchSnapshot(Request):
 
 
 SAVE = Op("snapshots.save", int, str)  # Its argument is how many bytes of arrays it may hold, and its result the id.
-WILL_RESTART = "torchrun.will_restart"  # A label, of a rank that torchrun starts again if it fails.

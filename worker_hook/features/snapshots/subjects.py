@@ -71,7 +71,7 @@ def header_of(entry: Entry, cause: str, place: tuple[str, int], happened_at: flo
     if "ray.job_id" in labels:
         return Header(snapshots.FORMAT, entry, cause, happened_at, run=entry.job)
     attempt = [restarts.get(label, "") for label in runs.RESTART_COUNTS]
-    run = ":".join([labels.get("slurm.array_job_id", entry.job), labels.get("slurm.step_id", ""), *attempt])
+    run = ":".join([runs.whole_job(entry), labels.get("slurm.step_id", ""), *attempt])
     # Anywhere else, one shell or one step may run the job again and again.
     runs_once = "slurm.array_job_id" in labels or (jobs.number_in(os.environ, "SLURM_STEP_NUM_TASKS") or 0) > 1
     began_at = 0.0 if runs_once else runs.began_at()
