@@ -6,7 +6,7 @@ import contextlib
 import functools
 import os
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Callable, TypeVar
 
 from ..common import formats, limits
 from ..common.errors import BadInput, RaydbgError
@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from .features.diff.comparison import Comparison
     from .features.memory.asking import Memory
     from .features.profile.asking import Profile
+    from .features.rescue.checkpointing import Saved
+    from .features.rescue.outcome import Reloaded
     from .features.snapshots.contents import Contents
     from .features.snapshots.session import SnapshotSession
     from .features.stuck.verdict import Verdict
@@ -143,7 +145,7 @@ class Client(BrokerSet):
             return commands.evaluate(self, process_list, operations.Expression(expression, frame, thread))
 
     def pause(self, selector: str, *, deadline: float = 10.0) -> list[m.Group]:
-        """Stop running processes at their next line of the user's code."""
+        """Stop running processes at their next line of the user's code. A job's ranks stop at the same step."""
         from .core.processes import running
 
         parsed = Selector(selector)
@@ -152,7 +154,7 @@ class Client(BrokerSet):
             and self.scan()
             and any(entry.id == parsed.text for entry in self.ls(selector, running=True))
         ):
-            return self.call(operations.PAUSE, None, selector, running=True, deadline=deadline)  # It has a link.
+            return running.pause_linked(self, selector, [parsed.text], deadline)  # It has a link.
         with self._reporting_left_out(selector, deadline) as process_list:
             return running.pause(self, process_list)
 
@@ -292,6 +294,46 @@ class Client(BrokerSet):
         from .core.armed import inventory
 
         return inventory.clear(self, which, deadline)
+
+    def reload(
+        self, *files: str | os.PathLike[str], on: str | None = None, undo: bool = False, deadline: float = 30.0
+    ) -> Reloaded:
+        """Give a running job's functions the code that is now in these files. `undo` takes the last reload back."""
+        from ..protocol.features.rescue import Reload
+        from .features.rescue import asking, reloading
+        from .features.rescue import files as sent
+
+        reload = Reload(asking.new_id(), sent.named(files) if undo else sent.read(files), undo=undo)
+        with self._reporting_left_out(on, min(deadline, 10.0)) as process_list:
+            process_list.deadline = deadline
+            return reloading.Reloading(self, process_list, reload).run(lambda: self.process_list(None, 10.0))
+
+    def retry(
+        self,
+        selector: str,
+        *,
+        start_over: bool = False,
+        dry_run: bool = False,
+        announce: Callable[[list[m.Group]], None] = lambda groups: None,
+    ) -> list[m.Group]:
+        """Run the failed statement again, in a job under raydbg.retry. Each group's value says what runs again.
+
+        `announce` gets that before anything runs. `start_over` lets it begin a training loop again.
+        """
+        from .features.rescue import retrying
+
+        if not (pauses := self.ls(selector)) or Selector(selector).is_ambiguous(pauses):
+            raise self.no_single_match(selector, pauses)
+        return retrying.retry(self, Selector(selector), pauses, operations.RetryOptions(start_over, dry_run), announce)
+
+    def checkpoint(self, selector: str, folder: str, *names: str) -> Saved:
+        """Save these variables, or the models, optimizers and schedulers in reach, in a new folder on the cluster."""
+        from .features.rescue import checkpointing
+
+        checkpoint = checkpointing.new_checkpoint(folder, names)
+        with self._reporting_left_out(selector, 10.0) as process_list:
+            process_list.deadline = 120.0  # For one answer. The writing itself may take any time.
+            return checkpointing.save(self, process_list, checkpoint)
 
     def diff(self, selector: str, expression: str, *, deadline: float = 30.0) -> Comparison:
         """Which tensors of a module, state dict or other nested value differ between processes, paused or running."""

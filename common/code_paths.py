@@ -30,7 +30,8 @@ def program_of(command: list[str]) -> tuple[str, str]:
         if word in ("-X", "-W"):
             next(words, "")
         elif word[:1] == "-" and word[-1] in "mc" and word[1:].isalpha():
-            return f"-{word[-1]}", next(words, "")
+            if (program := next(words, "")) != "raydbg.retry":  # What follows that is the program.
+                return f"-{word[-1]}", program
         elif word[:1] != "-":
             return "", word
     return "", ""

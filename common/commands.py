@@ -81,6 +81,15 @@ COMMANDS = [
         ("commands", "[NUMBER]", "Give a breakpoint commands to run, up to `end`"),
     ),
     *_section(
+        "Fixing",
+        (
+            "reload",
+            "FILE... or --undo",
+            "Give the whole job the code in these files on your machine, as `raydbg reload` does",
+        ),
+        ("retry", "[--start-over]", "Under raydbg.retry, run what has failed again"),
+    ),
+    *_section(
         "The session",
         ("tasks", "", "List the other pauses"),
         ("switch", "[SELECTOR]", "Move to another pause; this one stays paused"),
@@ -115,7 +124,8 @@ def split(line: str) -> tuple[Spec | None, str]:
     word, gap, rest = found.groups()
     if rest and word != "?":
         glued = not gap and not (spec.name in ("p", "pp") and rest[0] in "('\"")
-        if glued or _ASSIGNS.match(rest) or _OPERATES.match(rest) or not spec.arguments:
+        operates = _OPERATES.match(rest) and not (spec.name == "reload" and re.match(r"/\S", rest))
+        if glued or _ASSIGNS.match(rest) or operates or not spec.arguments:
             return None, line
         # `w` is a common name for weights, so `w -1` is Python.
         if spec.name == "where":

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from enum import Enum
 
+CUT_SHORT = "it was interrupted at the deadline, so what it was doing is unfinished; give a longer --deadline"
+
 
 class ErrorCode(str, Enum):
     """What kind of failure it is. Code branches on this, and never on an error's text."""
@@ -14,6 +16,7 @@ class ErrorCode(str, Enum):
     NO_BROKER = "no_broker"  # No broker is running, or a process has reached none.
     NO_MATCH = "no_match"  # No pause matches the selector.
     NO_ANSWER = "no_answer"  # The process is there, and has not answered in time.
+    NOT_YET = "not_yet"  # The thread has been asked to pause, and runs only a library's code so far.
     ENDED = "ended"  # The process, or the broker, has ended.
     # The codes below close a stream.
     GONE = "gone"  # No such entry.

@@ -26,6 +26,7 @@ SETTINGS = (
     Setting("RAYDBG_POST_MORTEM", turns_the_hook_on=True),
     Setting("RAYDBG_PTRACE"),
     Setting("RAYDBG_RANKS"),
+    Setting("RAYDBG_RETRY", turns_the_hook_on=True),
     Setting("RAYDBG_SNAPSHOT_QUOTA"),
     Setting("RAYDBG_SNAPSHOTS", is_shared=False),  # As RAYDBG_HOME.
     Setting("RAYDBG_TIMEOUT"),

@@ -32,6 +32,7 @@ EDITOR = "editor"  # All the breakpoints and exception filters of one editor.
 FROM_SETTING = "RAYDBG_BREAK"
 NAN = "nan"  # The NaN check.
 NAN_FROM_SETTING = "RAYDBG_NAN"
+RELOAD = "reload"  # It is only listed. `raydbg reload --undo` takes it back.
 PAUSE_REQUEST = "pause"
 LOST_SESSION = "session"  # The breakpoints of a prompt whose client has lost its link.
 

@@ -56,6 +56,12 @@ class ContinueOptions:
 
 
 @dataclass
+class RetryOptions:
+    start_over: bool = False  # Even if that begins a training loop again.
+    only_describe: bool = False
+
+
+@dataclass
 class StacksOptions:
     with_locals: bool = False
 
@@ -74,10 +80,11 @@ _NOTHING = type(None)
 CONTINUE = Op("continue", ContinueOptions, str)
 EVAL = Op("eval", str, str)
 PREVIEW = Op("preview", _NOTHING, str)  # The source around the stop.
+RETRY = Op("retry", RetryOptions, str)  # Says what runs again.
 PROBE = Op("probe", _NOTHING, str)  # Frees the pause if the client that holds it has gone silent.
 
 # On any process.
-PAUSE = Op("pause", _NOTHING, str)
+PAUSE = Op("pause", bool, str)  # With True, at any line that has source, and not only at one of the user's.
 EVAL_RUNNING = Op("eval_running", Expression, str)
 STACKS = Op("stacks", StacksOptions, list[Thread])
 GRACE = Op("grace", float, str)  # Make torch.distributed wait longer: something is armed within so many seconds.

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 HOOK = "raydbg.set_trace"  # The value of PYTHONBREAKPOINT that turns raydbg on.
+LAUNCHER = "raydbg.retry"  # The module that runs a script so that a failed statement can be tried again.
 TERMINAL_OWNER = "RAYDBG_TERMINAL_OWNER"  # SESSION:PID of the one process that may read the terminal.
 UNDER_RUN = "RAYDBG_UNDER_RUN"  # Set by `raydbg run`, whose terminal is the prompt's. It names a file.
 NO_HOOK_YET = ".no-hook-yet"  # That file's name ends with this.
@@ -37,9 +38,9 @@ REQUESTING_THREAD = "raydbg-paused"  # The link thread's name while the process 
 WATCHES_SIGNALS = "watches signals"  # In `done` while the job's own wake-up descriptor would hear of our signals.
 
 # Copies of what `common/setting_names.py` has, which start-up cannot afford to import. Most follow "RAYDBG_".
-TURN_THE_HOOK_ON = ("RAYDBG_BREAK", "RAYDBG_NAN", "RAYDBG_POST_MORTEM", "RAYDBG_WATCH")
+TURN_THE_HOOK_ON = ("RAYDBG_BREAK", "RAYDBG_NAN", "RAYDBG_POST_MORTEM", "RAYDBG_RETRY", "RAYDBG_WATCH")
 SETTINGS = "ADDRESS BREAK DEBUG HANG HOME MAX_PAUSES NAN NOTIFY PEER_GRACE POST_MORTEM PTRACE RANKS".split()  # noqa: SIM905
-SETTINGS += ["SNAPSHOT_QUOTA", "SNAPSHOTS", "TIMEOUT", "UPLINK", "WATCH"]
+SETTINGS += ["RETRY", "SNAPSHOT_QUOTA", "SNAPSHOTS", "TIMEOUT", "UPLINK", "WATCH"]
 OUR_VARIABLES = "DRIVER_HOOKED DRIVER_SAVES EDITORS EXPECTS_ERROR RAYCLUSTER RAYJOB TERMINAL_OWNER".split()  # noqa: SIM905
 OUR_VARIABLES += ["UNDER_RUN", "WARNED"]
 

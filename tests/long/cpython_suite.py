@@ -1,6 +1,11 @@
-"""CPython's own tests, from the interpreter's library, give the same results with the hook off, on and watching."""
+"""CPython's own tests, from the interpreter's library, give the same results with the hook off, on and watching.
+
+Those of the language also pass once `raydbg.retry` has rewritten them.
+"""
 
 import importlib.util
+import json
+import shutil
 import sys
 from collections import Counter
 from xml.etree import ElementTree
@@ -57,3 +62,37 @@ def test_the_results_are_the_same(world, broker, file):
         assert differing or statuses[mode] == statuses["off"]
         assert "raydbg: " not in runs[mode].output
     world.processes[:] = [broker]  # Their logs are long, and are of use only after a difference.
+
+
+LANGUAGE = (
+    *("test_grammar", "test_scope", "test_class", "test_descr", "test_with", "test_contextlib", "test_raise"),
+    *("test_exceptions", "test_exception_variations", "test_generators", "test_yield_from", "test_coroutines"),
+    *("test_asyncgen", "test_global", "test_property", "test_iter", "test_finalization", "test_weakref"),
+)
+RUNNER = """
+    import json, sys, unittest
+    class Result(unittest.TestResult):
+        passed = []
+        def addSuccess(self, test):
+            self.passed.append(test.id())
+    unittest.defaultTestLoader.loadTestsFromName("copied").run(Result())
+    json.dump(Result.passed, open(sys.argv[1], "w"))
+"""
+# These look at bytecode, at the line of each trace event, or at what a frame holds.
+SEE_THE_REWRITING = set()
+
+
+@pytest.mark.parametrize("file", LANGUAGE)
+def test_rewritten_tests_pass_and_none_pauses(world, broker, file):
+    """A copy of each file counts as the user's own, so `raydbg.retry` rewrites it."""
+    need(importlib.util.find_spec("test.test_os"), "a Python that comes with its tests")
+    shutil.copy(importlib.util.find_spec(f"test.{file}").origin, world.folder / "copied.py")
+    runner = world.write(RUNNER, "runner.py")
+    world.start(sys.executable, runner, "plain.json").finish()
+    output = world.start(
+        sys.executable, "-m", "raydbg.retry", runner, "retry.json", env={"RAYDBG_TIMEOUT": "1"}
+    ).finish()
+    plain, rewritten = (set(json.loads((world.folder / f"{name}.json").read_text())) for name in ("plain", "retry"))
+    print(f"\n{file}: {len(rewritten)} of {len(plain)} pass")
+    assert plain and {name.removeprefix("copied.") for name in plain - rewritten} <= SEE_THE_REWRITING
+    assert "raydbg: " not in output

@@ -60,6 +60,11 @@ def driver_connected() -> None:
     _emit("driver_connected")
 
 
+def may_have_missed_a_command() -> None:
+    """Announce, on a background thread, that a command for this job may have passed this new or idle process over."""
+    _emit("may_have_missed_a_command")
+
+
 def failure_saved(entry: Entry, place: str) -> None:
     """Announce a snapshot of an error. The entry has that error's text, with the job's credentials masked."""
     _emit("failure_saved", entry, place)

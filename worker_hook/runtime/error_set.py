@@ -19,6 +19,10 @@ class ErrorSet:
         self._marks.append(_mark(error))
         del self._marks[:-_MOST]
 
+    def discard(self, error: BaseException) -> None:
+        mark = _mark(error)
+        self._marks[:] = [known for known in self._marks if known is not mark]
+
     def __contains__(self, error: BaseException) -> bool:
         mark = _mark(error)
         return any(known is mark for known in self._marks)

@@ -16,13 +16,16 @@ if TYPE_CHECKING:
     Patch = Callable[[ModuleType], object]
 
 _STANDARD_LIBRARY = AT_START["os"]["__file__"].rpartition("/")[0]
-_OF_THE_STANDARD_LIBRARY = ("pdb", "threading")  # Among the top-level modules that we wait for.
+_OF_THE_STANDARD_LIBRARY = ("pdb", "runpy", "threading")  # Among the top-level modules that we wait for.
 _waiting: "dict[str, list[Patch]]" = {}
+_users_modules: "set[str]" = set()
 _listeners: "list[Callable[[str, Any], None]]" = []
 
 
-def call(name: str, patch: "Patch") -> None:
+def call(name: str, patch: "Patch", *, is_library: bool = True) -> None:
     """Call `patch` with the module: now if the job has it, and otherwise as its import ends."""
+    if not is_library:
+        _users_modules.add(name)
     module = sys.modules.get(name)
     if module is None:
         _waiting.setdefault(name, []).append(patch)
@@ -49,7 +52,7 @@ def is_whole_library(module: "ModuleType") -> bool:
 
 
 def _apply(module: "ModuleType", patch: "Patch") -> None:
-    if _only_shares_the_name(module):
+    if module.__name__ not in _users_modules and _only_shares_the_name(module):
         return
     with Contained(f"a feature is off, since this version of {module.__name__} is not one that raydbg knows"):
         patch(module)

@@ -114,6 +114,10 @@ def post_mortem() -> bool:
     return _read("RAYDBG_POST_MORTEM", formats.parse_switch, False)
 
 
+def retry() -> bool:
+    return _read("RAYDBG_RETRY", formats.parse_switch, False)
+
+
 def watch() -> bool:
     return _read("RAYDBG_WATCH", formats.parse_switch, False)
 

@@ -14,6 +14,7 @@ from .. import (
     FOR_EDITORS,
     HOOK,
     IS_POSIX,
+    LAUNCHER,
     MARKERS,
     NO_SLURM_JOB,
     OUR_VARIABLES,
@@ -32,7 +33,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from importlib.machinery import ModuleSpec
-    from types import FrameType, ModuleType, TracebackType
+    from types import CodeType, FrameType, ModuleType, TracebackType
     from typing import Any
 
 globals()["__builtins__"] = loader.BUILTINS
@@ -172,6 +173,7 @@ def _is_turned_on_by_a_setting() -> bool:
 
     return (
         settings.post_mortem()
+        or settings.retry()
         or settings.watch()
         or bool(settings.breakpoints() or settings.nan())
         or "armed settings" in done
@@ -267,7 +269,8 @@ def _save_uncaught_error(error: "BaseException | None", began: float) -> None:
             ends_program = isinstance(error, SyntaxError) and str(error.filename).endswith(sys.argv[0])
         else:
             oldest = traceback.tb_frame
-            ends_program = oldest.f_back is None and oldest.f_code.co_name in ("<module>", "_run_module_as_main")
+            is_oldest = oldest.f_back is None or oldest.f_back.f_globals.get("__name__") == LAUNCHER
+            ends_program = is_oldest and oldest.f_code.co_name in ("<module>", "_run_module_as_main")
         if ends_program and loader.first_time("uncaught error") and loader.load_guard(CANNOT_SAVE):
             from . import from_settings
 
@@ -316,6 +319,15 @@ def attach_capture(error: BaseException, capture: bytes) -> None:
         setattr(error.__cause__, CAPTURE, capture)  # That is the pool's own object, which holds the traceback's text.
     except Exception:
         pass
+
+
+def rewrite_script(code: "CodeType") -> "CodeType":
+    """For `python -m raydbg.retry`, which has compiled the script."""
+    if "retry" not in done:
+        return code
+    from . import from_settings
+
+    return from_settings.rewrite_script(code)
 
 
 def trap_in_actor(actor: object, label: str, method: str) -> None:

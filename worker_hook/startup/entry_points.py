@@ -195,6 +195,14 @@ def leave_nan_block() -> None:
             switch.leave_block()
 
 
+def take_up_reloads(text: str) -> None:
+    """Give a new process the code that its job has reloaded."""
+    with guard.Contained("cannot give this process the job's reloaded code"):
+        from ..features.rescue.reload import later
+
+        later.take_up(text)
+
+
 def wake() -> None:
     """Answer the node agent whose signal has come. The signal handler calls this."""
     with guard.Contained("cannot wake up"):

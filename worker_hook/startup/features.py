@@ -22,6 +22,11 @@ features["memory"] = Feature(
 )
 features["nan"] = Feature(armed_kind="features.nan.armed_checks:ArmedChecks")
 features["profile"] = Feature(operations="features.profile.answers")
+features["rescue"] = Feature(
+    operations="features.rescue.answers",
+    events={"may_have_missed_a_command": "features.rescue.reload.missed:catch_up"},
+    armed_kind="features.rescue.reload.listing:ListedReloads",
+)
 features["snapshots"] = Feature(
     operations="features.snapshots.answers",
     events={

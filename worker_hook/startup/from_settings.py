@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import sys
 
-from .. import NO_HOOK_YET, PROJECT_RUNNERS, UNDER_RUN, done
+from .. import LAUNCHER, NO_HOOK_YET, PROJECT_RUNNERS, UNDER_RUN, done
 from ..runtime import guard
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from types import CodeType
     from typing import Any
 
 # A job that closes every descriptor, as daemons do, does it first thing. So we look for the broker before the job
@@ -20,6 +21,8 @@ _PR_SET_PTRACER, _ANY_PROCESS = 0x59616D61, -1
 
 def apply_settings() -> None:
     """Do what the settings ask for. This runs again if the program changes one of them."""
+    if "RAYDBG_RETRY" in os.environ and "retry" not in done:
+        _prepare_for_retries()
     if UNDER_RUN in os.environ and "under run" not in done:
         done["under run"] = None
         _end_quietly_on_abort()
@@ -74,6 +77,36 @@ def save_programs_failure(error: BaseException | None, began: float) -> None:
 
     if _runs_the_jobs_code():
         entry_points.save_failure(error, began, is_main_program=True)
+
+
+def _prepare_for_retries() -> None:
+    """Rewrite the user's files from now on. Only the launcher can rewrite a script, so Python starts anew with it."""
+    from ..runtime import libraries, settings
+
+    if not settings.retry():
+        return
+    done["retry"] = None
+    script = "".join(getattr(sys, "argv", ())[:1])
+    has_begun = hasattr(sys.modules.get("__main__"), "__file__")
+    is_users_script = (
+        script.endswith(".py") and os.path.isfile(script) and not libraries.is_library(os.path.abspath(script))
+    )
+    if is_users_script and not has_begun:
+        options = _command()[1 : -len(sys.argv)]
+        os.execv(sys.executable, [sys.executable, *options, "-m", LAUNCHER, *sys.argv])
+    with guard.Contained("cannot prepare for retries"):
+        from ..features.rescue.retry import loading
+
+        # Imported for its effect: a pause needs the registry of features.
+        from . import entry_points as entry_points
+
+        loading.install()
+
+
+def rewrite_script(code: CodeType) -> CodeType:
+    from ..features.rescue.retry import loading
+
+    return loading.rewrite(code)
 
 
 def _runs_the_jobs_code() -> bool:
@@ -136,7 +169,7 @@ def _command() -> list[str]:
         return sys.orig_argv
     try:
         with open("/proc/self/cmdline") as source:
-            return source.read().split("\0")
+            return source.read().split("\0")[:-1]
     except (OSError, ValueError):
         return ["python", *getattr(sys, "argv", ())]
 

@@ -30,6 +30,7 @@ def find() -> str:
         "RAYDBG_BREAK": settings.breakpoints(),
         "RAYDBG_POST_MORTEM": settings.post_mortem(),
         "RAYDBG_NAN": settings.nan(),
+        "RAYDBG_RETRY": settings.retry(),
     }
     for name, value in values.items():
         if value:

@@ -7,7 +7,7 @@ rows are in the adapters, beside the other private names of that library. Here t
 from __future__ import annotations
 
 from .. import IS_POSIX, done
-from ..integrations import error_handlers_adapter
+from ..integrations import error_handlers_adapter, spawn_adapter
 from ..runtime import on_import
 from . import entry_points
 
@@ -114,11 +114,13 @@ ALWAYS: dict[str, Callable[[], list[Patch]]] = {
     "joblib": lambda: [
         *_cloudpickle("joblib.externals.cloudpickle.cloudpickle"),
         *_pool("joblib.externals.loky.process_executor"),
+        spawn_adapter.take_from_parent(spawn_adapter.JOBLIB, entry_points.take_up_reloads),
     ],
     # A child only saves here: its parent may be waiting with a time-out. For a post-mortem, see `uncaught.py`.
     "multiprocessing": lambda: [
         *_pool("multiprocessing.pool"),
         *error_handlers_adapter.of_child(entry_points.save_failure),
+        spawn_adapter.take_from_parent(spawn_adapter.MULTIPROCESSING, entry_points.take_up_reloads),
     ],
     "ray": _ray,
     "submitit": lambda: error_handlers_adapter.of_submitit(entry_points.on_last_failure),

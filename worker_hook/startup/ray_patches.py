@@ -12,7 +12,16 @@ from .. import EDITORS, HOOK, IS_POSIX
 from ..core import events
 from ..core.process import current, waking
 from ..integrations.cloudpickle import cloudpickle_adapter
-from ..integrations.ray import adapter, armed_key, broker, libraries_adapter, sources, stepping, under_pytest
+from ..integrations.ray import (
+    adapter,
+    armed_key,
+    broker,
+    libraries_adapter,
+    reloads_key,
+    sources,
+    stepping,
+    under_pytest,
+)
 from ..runtime import environment, guard, post_mortem, settings
 from ..runtime.patching import Patch
 from . import entry_points, from_settings, intent, job_breakpoints, ray_stepping, resting
@@ -119,6 +128,8 @@ def _before_first_task() -> None:
         job_breakpoints.follow_setting(in_ray_worker=True)
     if armed_key.is_set():
         job_breakpoints.follow_marker()
+    if reloads := reloads_key.get():
+        entry_points.take_up_reloads(reloads)
 
 
 def _is_paused() -> bool:

@@ -37,6 +37,10 @@ _NAN_CHECKS = (armed_protocol.NAN, armed_protocol.NAN_FROM_SETTING)
 
 
 def describe(armed: Armed) -> str:
+    if armed.kind == armed_protocol.RELOAD:
+        detail = next(report.detail for report, _ in armed.statuses if report)
+        headline = one_line(f"Reload {armed.id} of {armed.location} in job {armed.job}, {detail}")
+        return f"{headline}\n  Take the last one back with: raydbg reload --undo\n"
     return f"{_headline(armed)}\n{statuses(armed)}"
 
 

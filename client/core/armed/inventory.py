@@ -34,6 +34,8 @@ def clear(brokers: BrokerSet, which: str, deadline: float) -> list[Armed]:
         or word == armed.location
         or (word.lower() == armed_protocol.NAN and armed.kind == armed_protocol.NAN)
     ]
+    if any(armed.kind == armed_protocol.RELOAD and armed.id in ids for armed in known):
+        raise RaydbgError("that is a reload; take it back with: raydbg reload --undo")
     if not (ids or is_all):
         raise RaydbgError(f"nothing that is armed has the id {word!r}; list what is with: raydbg breakpoints")
     # A process answers this call only once it has taken in the broker's new list.

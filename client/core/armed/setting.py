@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from typing import NamedTuple
+from typing import Callable, NamedTuple
 
 from ....common import limits, locations
 from ....common.errors import BadInput, RaydbgError
@@ -18,8 +18,9 @@ from ....protocol.node_agent import LAUNCHER, ROLE
 from ....protocol.operations import Op
 from ....protocol.selectors import Selector
 from ..brokers.broker_set import BrokerSet
-from ..processes import job_list, running
+from ..processes import job_list, running, same_step
 from ..processes.process_list import ProcessList
+from ..processes.same_step import SameStep
 from . import descriptions, requests, status
 from .status import Armed
 
@@ -65,9 +66,12 @@ def place(brokers: BrokerSet, process_list: ProcessList, item: ArmedItem) -> Pla
     if item.kind != armed_protocol.LOGPOINT:
         running.prepare_ranks(process_list, item.jobs, brokers.on_gap)
     streams = []
+    together = SameStep(process_list, chosen if item.kind == armed_protocol.BREAKPOINT else [])
     try:
-        streams = [stream for stream, _ in requests.ask(brokers, SetItem(item=item), brokers.topmost())]
-        groups = _ask_processes(brokers, process_list, item, chosen, list(listed))
+        with together.released_on_error():
+            together.hold()
+            streams = [stream for stream, _ in requests.ask(brokers, SetItem(item=item), brokers.topmost())]
+            groups = _ask_processes(brokers, process_list, item, chosen, list(listed), together.release)
         result.statuses[:0] = [
             *status.statuses_by_id(groups).get(item.id, ()),
             *status.failures(groups),
@@ -79,6 +83,8 @@ def place(brokers: BrokerSet, process_list: ProcessList, item: ArmedItem) -> Pla
         with contextlib.suppress(RaydbgError):
             requests.ask(brokers, ClearItems(ids=[item.id]), brokers.brokers())
         raise
+    if together.problem:
+        brokers.on_note(same_step.warning(together.problem))
     return Placed(result, streams)
 
 
@@ -94,7 +100,12 @@ def _chosen(brokers: BrokerSet, process_list: ProcessList, item: ArmedItem) -> l
 
 
 def _ask_processes(
-    brokers: BrokerSet, process_list: ProcessList, item: ArmedItem, chosen: list[Entry], ids: list[str]
+    brokers: BrokerSet,
+    process_list: ProcessList,
+    item: ArmedItem,
+    chosen: list[Entry],
+    ids: list[str],
+    after_arming: Callable[[], None],
 ) -> list[Group]:
     def ask(op: Op[list[str], list[armed_protocol.Report]], processes: list[str]) -> list[Group]:
         call = op.call([item.id], ids=processes, deadline=process_list.deadline, by_process=True)
@@ -107,6 +118,7 @@ def _ask_processes(
             [entry for entry in chosen if entry.process in gone and process_list.has_node_agent(entry)]
         )
         groups += errors + ask(armed_protocol.ARM, list(running.await_listed(brokers, again, process_list.deadline)[0]))
+    after_arming()
     # By now the marker file exists, which a process looks for as it starts.
     late = sorted(set(process_list.wake_new_processes(item.jobs, chosen)).difference(ids))
     answers = ask(armed_protocol.REPORT, list(running.await_listed(brokers, late, process_list.deadline)[0]))

@@ -23,7 +23,7 @@ class Status(NamedTuple):
 @dataclasses.dataclass
 class Armed:
     id: str
-    kind: str  # breakpoint, logpoint, editor, nan, RAYDBG_BREAK, RAYDBG_NAN, pause or session
+    kind: str  # breakpoint, logpoint, editor, nan, RAYDBG_BREAK, RAYDBG_NAN, reload, pause or session
     location: str
     job: str = ""
     on: str = "all"

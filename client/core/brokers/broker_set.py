@@ -37,6 +37,7 @@ class BrokerSet:
         # For commands that start node agents.
         self.on_progress: Callable[[str], None] = lambda text: None  # Gets what they wait for, and "" at the end.
         self.on_gap: Callable[[str], None] = lambda text: None  # Gets what they left out.
+        self.on_note: Callable[[str], None] = lambda text: None  # Gets what else the user should know.
         self._scanning = threading.Lock()
         self._finder: Finder
         if route.is_pipe:

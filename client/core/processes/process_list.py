@@ -105,7 +105,16 @@ class ProcessList:
     def ask(self, op: Op[Argument, Any], argument: Argument, entries: list[Entry]) -> list[Group]:
         """Ask what only the process itself can answer. `op.result_of` reads each group's answer."""
         linked = list(filter(self.is_linked, entries))
-        return self._folded(self._ask(op.call(argument), entries, linked))
+        groups = self._ask(op.call(argument), entries, linked)
+        # A process hangs up once nothing needs its link, and a pause's id ends with the pause.
+        gone = {entry_id for group in groups if group.code is ErrorCode.GONE for entry_id in group.ids}
+        if again := [entry for entry in linked if entry.id in gone and self.has_node_agent(entry)]:
+            for entry in again:
+                del self._linked[entry.id]
+            for group in groups:
+                group.ids = [entry_id for entry_id in group.ids if entry_id not in gone or entry_id in self._linked]
+            groups += self._ask(op.call(argument), again, [])
+        return self._folded(groups)
 
     def ask_node_agents(
         self, op: Op[Argument, Any], argument: Argument, entries: list[Entry], seconds: float, what: str
@@ -213,7 +222,7 @@ class ProcessList:
             deadline = self.deadline + seconds / 0.8  # Each broker on the way keeps a share.
             groups = self._brokers.fan_out(dataclasses.replace(call, ids=list(linked), running=True, deadline=deadline))
             if missing := linked.difference(*(group.ids for group in groups)):
-                groups.append(Group(None, "its link has gone", ids=sorted(missing), code=ErrorCode.LINK_LOST))
+                groups.append(Group(None, "its link has gone", ids=sorted(missing), code=ErrorCode.GONE))
         for group in self.node_agents.collect(what):
             ids = [entry_id for agents_id in group.ids for entry_id in our_ids.get(agents_id, ())]
             groups.append(dataclasses.replace(group, ids=ids))

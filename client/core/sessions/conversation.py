@@ -6,6 +6,7 @@ import dataclasses
 import math
 import time
 from collections import deque
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Callable
 
 from ....common import commands
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 def may_take_long_to_send(line: str) -> bool:
     """Whether this command is carried out in the client, inside `Conversation.send`."""
     spec, _ = commands.split(line)
-    return spec is not None and spec.name in ("tasks", "switch", "jobbreak", "save")
+    return spec is not None and spec.name in ("tasks", "switch", "jobbreak", "reload", "save")
 
 
 class Conversation:
@@ -37,10 +38,10 @@ class Conversation:
         request: m.Attach,
         *,
         group: bool = False,
-        break_job: Callable[[Entry, str], str] | None = None,
+        job_commands: Mapping[str, Callable[[Entry, str], str]] | None = None,
     ) -> None:
-        """`break_job` carries out `jobbreak`, given the pause and the argument, and returns what to say."""
-        self._brokers, self._break_job = brokers, break_job
+        """Each of `job_commands` gets the pause and the command's argument, and returns what to say."""
+        self._brokers, self._job_commands = brokers, job_commands or {}
         self._request = request
         self._events: deque[Message] = deque()
         self._awaited: View | None = None  # Where the far end of `remote` or `get` will show up.
@@ -62,8 +63,8 @@ class Conversation:
         try:
             if name == "tasks":
                 self._list_others()
-            elif name == "jobbreak" and self._break_job is not None:
-                self._events.append(m.Output(self._break_job(self.session.entry, argument)))
+            elif name in self._job_commands:
+                self._events.append(m.Output(self._job_commands[name](self.session.entry, argument)))
             elif name == "switch":
                 self._switch(argument)
                 return

@@ -16,11 +16,12 @@ from ...api import Client
 from ...core.formatting import colour
 from ...core.sessions.conversation import Conversation
 from ...core.sessions.session import Session
-from . import job_break, script
+from . import job_commands, script
 
 
 def converse(client: Client, entries: list[Entry], request: m.Attach, *, group: bool = False) -> Conversation:
-    return Conversation(client, entries, request, group=group, break_job=partial(job_break.run, client))
+    for_the_job = {"jobbreak": partial(job_commands.jobbreak, client), "reload": partial(job_commands.reload, client)}
+    return Conversation(client, entries, request, group=group, job_commands=for_the_job)
 
 
 @contextlib.contextmanager

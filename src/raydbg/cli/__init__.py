@@ -28,6 +28,7 @@ _BY_SITUATION = {
     "It crashed overnight": dict.fromkeys(("open", "snapshots", "snapshot"), "snapshots"),
     "My loss is NaN": {"catch": "nan", "diff": "diff"},
     "I cannot restart it": dict.fromkeys(("log", "break", "breakpoints", "clear"), "breakpoints"),
+    "I want to fix it without a restart": dict.fromkeys(("reload", "retry", "checkpoint"), "rescue"),
     "I use VS Code or another editor": dict.fromkeys(("vscode", "dap"), "editors"),
     "Reaching a cluster": {
         **dict.fromkeys(("connect", "disconnect", "doctor", "pipe"), "routes"),

@@ -90,17 +90,18 @@ def evaluate(
 
 @click.command("pause")
 @selector_argument(required=True)
+@deadline_option("10s")
 @with_client
-def pause(client: Client, selector: str) -> int:
+def pause(client: Client, selector: str, deadline: float) -> int:
     """Stop running processes at their next line of your code.
 
-    The job needs the hook on. A broker is started if none runs.
+    All the ranks of a job stop at the same step. The job needs the hook on. A broker is started if none runs.
 
     \b
     Example:
       raydbg pause rank=3 && raydbg attach rank=3
     """
-    return _show(client.pause(selector))
+    return _show(client.pause(selector, deadline=deadline))
 
 
 @click.command("mutes")

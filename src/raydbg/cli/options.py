@@ -55,6 +55,7 @@ def with_client(handler: Handler) -> Handler:
         with Client(**route) as client:
             client.on_progress = Progress().show
             client.on_gap = lambda reason: click.echo(one_line(f"note: left out {reason}"), err=True)
+            client.on_note = lambda text: click.echo(one_line(f"note: {text}"), err=True)
             try:
                 return handler(client, **rest)
             finally:

@@ -4,6 +4,7 @@ import json
 import signal
 
 import psutil
+import pytest
 
 from tests.support.world import eventually
 
@@ -165,3 +166,25 @@ def test_stacks_and_pause_reach_processes_that_never_paused(world, broker):
     assert "blocked in a C call or a library at job.py:7" in world.cli("pause", "rank=0", status=1)
     (world.folder / "gate").write_text("")
     assert world.ls(wait=1)[0]["line"] == 8
+
+
+LIBRARY = """
+    import dataclasses, time
+    @dataclasses.dataclass
+    class Output:
+        loss: float
+    def train(callback, steps):
+        while True:
+            for _ in range(steps):
+                time.sleep(0.01)
+                Output(0.5)
+            callback()
+"""
+
+
+@pytest.mark.parametrize(("steps", "file"), [(20, "job.py"), (10**9, "trainer.py")])
+def test_pause_stops_on_a_line_that_has_source(world, broker, steps, file):
+    world.write(LIBRARY, "site-packages/trainer.py")
+    source = f"import trainer\ndef callback():\n    pass\nprint('up')\ntrainer.train(callback, {steps})"
+    world.job(source, PYTHONPATH="site-packages").says("up")
+    assert f"paused at {file}:" in world.cli("pause", "all")

@@ -15,7 +15,7 @@ from raydbg.protocol.stacks import Frame, Thread
         (operations.EVAL, "d['a b']\n"),
         (operations.CONTINUE, operations.ContinueOptions(mute=True)),
         (operations.GRACE, 2.5),
-        (operations.PAUSE, None),
+        (operations.PAUSE, True),
         (armed.ARM, ["one", "two"]),
     ],
 )

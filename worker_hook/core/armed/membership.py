@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-import time
 
 from ....protocol import jobs
 from ....protocol.armed import ArmedItem
@@ -12,7 +11,6 @@ from ....protocol.ls_entry import Entry
 from ... import EDITORS, markers
 from ..inspection import runs
 
-_CLOCK_BOOTTIME = 7  # Some builds of Python have no name for it.
 _SLACK_SECONDS = 0.03  # The kernel rounds the start of a process down to a hundredth of a second.
 
 
@@ -47,4 +45,4 @@ def began_under(item: ArmedItem, age: float, process: Entry, *, starts_ray_job: 
 
 
 def _age_of_run() -> float:
-    return time.clock_gettime(_CLOCK_BOOTTIME) - runs.first_process()[1]
+    return runs.since_boot() - runs.first_process()[1]

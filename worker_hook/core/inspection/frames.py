@@ -49,6 +49,15 @@ def is_users_file(file: str) -> bool:
     return not is_library(file) and (not file.startswith("<") or code_paths.is_cell(file))
 
 
+def is_generated(frame: FrameType) -> bool:
+    """Whether the code has no file, as a dataclass's `__init__`. A program that is given with `-c` does not count."""
+    file = frame.f_code.co_filename
+    if not file.startswith("<") or code_paths.is_cell(file) or file in (sent_code.NO_FILE, "<stdin>"):
+        return False
+    *_, outermost = live_frames.outward(frame)
+    return outermost.f_code.co_filename != file or frame.f_globals is not outermost.f_globals
+
+
 def is_plumbing(frame: FrameType) -> bool:
     return code_paths.is_plumbing(frame.f_code.co_filename, libraries.STANDARD_LIBRARY) or is_ours(frame)
 

@@ -13,7 +13,7 @@ from typing import Any
 from ...integrations.cloudpickle import sent_code
 from ...integrations.torch import dynamo_adapter
 from ...runtime import job, live_frames, threads
-from . import frames
+from . import frames, reloaded
 
 _MOST_ENTRIES = 3000  # Of the folders that are searched. A project's folder may hold a data set too.
 _MOST_WRAPPERS = 20
@@ -25,6 +25,7 @@ def normal(file: str) -> str:
 
 def ends_with(file: str, end: str) -> bool:
     if end.startswith("/"):
+        file, end = reloaded.original_of(file), reloaded.original_of(end)
         return os.path.basename(file) == os.path.basename(end) and os.path.realpath(file) == os.path.realpath(end)
     return f"/{normal(file)}".endswith(f"/{end}")
 
@@ -35,10 +36,10 @@ def module_name(file: str) -> tuple[str, ...]:
 
 
 def loaded() -> list[str]:
-    """The files of the job's modules, and of whatever other code is running."""
+    """The files of the job's modules, and of whatever other code is running. One that is reloaded is its copy."""
     files = [job.peek(name, "__file__") for name in list(sys.modules) if not str(name).startswith("raydbg.")]
     files += [sent_code.file_of(code) for code in _running()]
-    return list(dict.fromkeys(file for file in files if type(file) is str))
+    return list(dict.fromkeys(reloaded.latest(file) for file in files if type(file) is str))
 
 
 def importable() -> list[str]:
@@ -56,7 +57,7 @@ def importable() -> list[str]:
                 elif entry.name.isidentifier() and entry.path not in seen and entry.is_dir():
                     seen.add(entry.path)
                     folders.append(entry.path)
-    return [file for file in found if not frames.is_library(file)]
+    return [reloaded.latest(file) for file in found if not frames.is_library(file)]
 
 
 def on_import_path(relative: str) -> list[str]:
@@ -66,10 +67,11 @@ def on_import_path(relative: str) -> list[str]:
 
 def code_in(file: str) -> list[CodeType]:
     """The file's code objects: those that are running, and the functions and methods of its module."""
+    original = reloaded.original_of(file)
     values = [
         value
         for name in list(sys.modules)
-        if job.peek(name, "__file__") == file
+        if job.peek(name, "__file__") == original
         for value in list(_names_of(sys.modules.get(name)).values())
     ]
     values += [

@@ -16,10 +16,10 @@ from ....protocol import armed
 from ...cpython import statements
 from ...integrations.cloudpickle import sent_code
 from ...integrations.ray import sources
-from . import frames, job_files, source
+from . import frames, job_files, reloaded, source
 
 _MOST_NAMED = 5
-_RAYDBG = __file__.rpartition("/worker_hook/")[0] + "/"
+RAYDBG_FOLDER = __file__.rpartition("/worker_hook/")[0] + "/"
 _CHANGED = "the file has changed since the job loaded it, so its lines are numbered as they were then"
 _NO_TEXT = "the job does not have the file's text"
 _LAMBDA = "calls of the lambda on that line are not hits"
@@ -36,7 +36,7 @@ class SearchResult(NamedTuple):
 
 def may_be_in(location: Location, file: str) -> bool:
     """Whether the location may be in this file, judging by the file's name alone."""
-    if file.startswith(_RAYDBG):
+    if file.startswith(RAYDBG_FOLDER):
         return False
     if location.file:
         return job_files.ends_with(file, location.file)
@@ -88,7 +88,9 @@ class Search:
         self._location, self._arriving = location, arriving
         self._parts = tuple(location.function.split("."))
         self._published = sources.published()  # A function of these files may yet come to this process.
-        self._loaded = dict.fromkeys([*job_files.loaded(), *map(sent_code.file_of, arriving), *self._published])
+        self._loaded = dict.fromkeys(
+            [*job_files.loaded(), *map(reloaded.latest, [*map(sent_code.file_of, arriving), *self._published])]
+        )
 
     def run(self) -> SearchResult:
         for state, files in self._candidate_files():
@@ -98,7 +100,7 @@ class Search:
         files = [file for file in self._loaded if may_be_in(self._location, file)]
         if self._location.file and not (files and self._location.function):
             known = [file for file in (*self._loaded, *job_files.importable()) if not frames.is_library(file)]
-            return _missing("file", self._location.file, [file for file in known if not file.startswith(_RAYDBG)])
+            return _missing("file", self._location.file, [file for file in known if not file.startswith(RAYDBG_FOLDER)])
         return self._through_objects() or _missing("function", self._location.function, self._functions_in(files))
 
     def _candidate_files(self) -> Iterator[tuple[str, list[str]]]:

@@ -11,7 +11,7 @@ from types import FrameType
 from typing import Any, Callable, TypeVar
 
 from ....common import limits
-from ....common.errors import ErrorCode, RaydbgError
+from ....common.errors import CUT_SHORT, ErrorCode, RaydbgError
 from ....protocol.operations import Expression
 from ...cpython.interrupts import Interrupted, Interrupter
 from ...integrations.torch import cuda_adapter, partial_collectives
@@ -72,7 +72,7 @@ def within(seconds: float, work: Callable[[], T]) -> T:
         except Interrupted:
             if threads.is_exiting():
                 raise RaydbgError("it is ending") from None
-            raise RaydbgError("no answer before the deadline", ErrorCode.NO_ANSWER) from None
+            raise RaydbgError(CUT_SHORT, ErrorCode.NO_ANSWER) from None
         except RaydbgError:
             raise
         except BaseException as error:

@@ -13,6 +13,7 @@ from ... import STARTED_AT_NS
 from . import kernel
 
 _PARENT, _START = 1, 19  # Among the fields of `kernel.stat`.
+_CLOCK_BOOTTIME = 7  # Some builds of Python have no name for it.
 RESTART_COUNTS = {"slurm.restart_count": "SLURM_RESTART_COUNT", "torchrun.restart_count": "TORCHELASTIC_RESTART_COUNT"}
 
 
@@ -51,13 +52,27 @@ def began_at() -> float:
     return time.time() - age()
 
 
+def age_of(pid: int) -> float:
+    """The seconds since that process started. Infinite if it has ended, or if the system does not say."""
+    fields = kernel.stat(pid, pid)
+    return since_boot() - _start_in(fields) if fields else math.inf
+
+
+def since_boot() -> float:
+    return time.clock_gettime(_CLOCK_BOOTTIME)
+
+
+def _start_in(fields: list[str]) -> float:
+    return int(fields[_START]) / os.sysconf("SC_CLK_TCK")
+
+
 def first_process() -> tuple[int, float]:
     """The pid and start time, since boot, of the oldest ancestor that is Python with the hook on, as a launcher is."""
     pid = os.getpid()
     first = pid, math.inf
     while fields := kernel.stat(pid, pid):
         if pid == os.getpid() or _has_the_hook(pid):
-            first = pid, int(fields[_START]) / os.sysconf("SC_CLK_TCK")
+            first = pid, _start_in(fields)
         pid = int(fields[_PARENT])
     return first
 
@@ -66,5 +81,5 @@ def _has_the_hook(pid: int) -> bool:
     with contextlib.suppress(OSError):
         if os.readlink(f"/proc/{pid}/exe") == os.readlink("/proc/self/exe"):
             variables = kernel.read(pid, pid, "environ")
-            return "PYTHONBREAKPOINT=raydbg" in variables or "RAYDBG_WATCH=" in variables
+            return any(sign in variables for sign in ("PYTHONBREAKPOINT=raydbg", "RAYDBG_RETRY=", "RAYDBG_WATCH="))
     return False

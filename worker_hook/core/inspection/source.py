@@ -16,7 +16,7 @@ from ....common.text import excerpt
 from ...integrations.cloudpickle import sent_code
 from ...integrations.ray import sources
 from ...integrations.torch import dynamo_adapter
-from ...runtime import job, job_warnings
+from ...runtime import job, job_warnings, rewritten
 
 
 class Source(NamedTuple):
@@ -89,7 +89,7 @@ def as_loaded(
     cached = _jobs_cache().get(file, ())
     sent = next(filter(None, (sent_code.find(code) for code in codes if code.co_filename == sent_code.NO_FILE)), None)
     shown = _known[file][2].lines if file in _known else []
-    texts = [sent.lines if sent else [], sources.fetch(file) if ask_ray else [], _on_disk(file)]
+    texts = [sent.lines if sent else [], sources.fetch(file) if ask_ray else [], _as_rewritten(file), _on_disk(file)]
     texts = list(filter(None, [*texts, cached[2] if len(cached) == 4 else [], shown, list(earlier)]))
     # IPython and pytest rewrite code, and keep its lines.
     wanted = {_fingerprint(code) for code in codes if not (code_paths.is_cell(file) or "@pytest_ar" in code.co_names)}
@@ -126,10 +126,15 @@ def _candidates(
     file = code.co_filename
     yield known
     yield cached
+    yield _as_rewritten(file)
     yield _on_disk(file)
     yield sources.fetch(file)
     yield sent.lines if (sent := sent_code.find(code)) else []
     yield linecache.getlines(file, module_globals)
+
+
+def _as_rewritten(file: str) -> list[str]:
+    return [f"{line}\n" for line in rewritten.texts[file].rstrip("\n").split("\n")] if file in rewritten.texts else []
 
 
 def _on_disk(file: str) -> list[str]:
@@ -145,6 +150,7 @@ def _compiled(text: str, file: str) -> frozenset[int]:
     try:
         with job_warnings.ignored():
             pending = [compile(text, file, "exec", dont_inherit=True)]
+            pending += [rewrite(text, file) for rewrite in rewritten.compilers]
     except (SyntaxError, ValueError, RecursionError):
         return frozenset()
     for code in pending:

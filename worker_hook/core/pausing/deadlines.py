@@ -23,7 +23,7 @@ class Deadlines:
         self.timeout_at = math.inf
         self.unattended_at = math.inf  # Features then hear of it, and may save a snapshot.
         self.peer_limit = PeerLimit()  # The limit of the latest stop.
-        self.clock_warning: str | None = None  # About a library's own time-out, which we cannot hold back.
+        self.warning: str | None = None  # Such as about a library's own time-out, which we cannot hold back.
 
     @property
     def resume_at(self) -> float:
@@ -45,6 +45,6 @@ class Deadlines:
         if limit.warning is not None or self.timeout_at < math.inf:
             resume_at = min(resume_at, limit.deadline)
         entry.resumes_at = time.time() + resume_at - time.monotonic() if resume_at < math.inf else None
-        entry.warning = self.clock_warning
+        entry.warning = self.warning
         if limit.warning and limit.deadline < self.timeout_at:
             entry.warning = limit.warning

@@ -36,6 +36,7 @@ class WaitingNotice:
     def __init__(self, stop: Stop, *, known: bool) -> None:
         self._note = "" if UNDER_RUN in os.environ else stop.note
         self._said_how_to_attach = known
+        self._can_retry = stop.retry is not None  # Ordinary pdb cannot.
         self._said_lost = False
         self._began = time.monotonic()
         self._keyboard = local_pdb.Keyboard()
@@ -46,7 +47,7 @@ class WaitingNotice:
 
     def prefers_local_pdb(self, entry: Entry, listed: bool, problem: str | None) -> bool:
         """Whether to open ordinary pdb in place of a search for a broker, as for a single script in a terminal."""
-        first_news = not self._was_said and not listed and self._is_lost(problem)
+        first_news = not self._was_said and not self._can_retry and not listed and self._is_lost(problem)
         return first_news and self._keyboard.is_ours and local_pdb.is_alone(entry)
 
     def update(self, entry: Entry, listed: bool, problem: str | None, seconds_left: float) -> None:
@@ -110,11 +111,15 @@ def request_expired(entry: Entry) -> None:
     guard.say(one_line(f"{entry.name} did not come back to your code from {entry.where} in time; it will not pause"))
 
 
-def traceback_of(error: BaseException) -> None:
-    """Print the traceback with its callers, as Python would, before a post-mortem during which the job may be ended."""
+def traceback_of(error: BaseException, *, is_final: bool = True) -> None:
+    """Print the traceback with its callers, as Python would, before a pause during which the job may be ended.
+
+    If it `is_final`, Python does not print it again.
+    """
     if error in printed or error.__traceback__ is None:
         return
-    printed.add(error)
+    if is_final:
+        printed.add(error)
     with guard.Contained("cannot print the traceback"):
         linecache.cache.pop(sent_code.NO_FILE, None)  # It would be the lines of whichever function was listed last.
         summary = time_limit.run(lambda: traceback.TracebackException.from_exception(error, limit=-_MOST_FRAMES))

@@ -39,6 +39,8 @@ from .work_queue import WorkItem, WorkQueue
 if TYPE_CHECKING:
     from ...runtime.guard import Resume, TraceFunction
 
+_LATELY_SECONDS = 1.5
+
 
 class Pause:
     """A pause lasts from a thread's first stop until nothing would stop that thread again.
@@ -64,7 +66,7 @@ class Pause:
         self._admission: str | None = None
         self._is_awaited = self.was_attended = False
         self._is_arriving = False  # The thread has called the hook, and is about to stop.
-        self._interrupted = False
+        self._interrupted = self._may_stop_anywhere = False
         self._ray_flag = PausedFlag()
 
     @property
@@ -112,6 +114,11 @@ class Pause:
     @property
     def is_interrupted(self) -> bool:
         return self._interrupted
+
+    @property
+    def is_passing_lines(self) -> bool:
+        """Whether the interrupted thread is not blocked, but has only just run a line at which it may not stop."""
+        return time.monotonic() < self._tracer.passed_line_at + _LATELY_SECONDS
 
     @property
     def is_requested(self) -> bool:
@@ -181,9 +188,9 @@ class Pause:
     def obey_no_breakpoints(self) -> None:
         self._tracer.owners = ()
 
-    def interrupt(self) -> None:
-        """Stop the running thread at its next line of the user's code."""
-        self._interrupted = True
+    def interrupt(self, *, anywhere: bool = False) -> None:
+        """Stop the running thread at its next line of the user's code, or with `anywhere` of any file."""
+        self._interrupted, self._may_stop_anywhere = True, anywhere
         if self.is_requested:
             if (frame := live_frames.of_each_thread().get(self._ident)) is not None:
                 shown = frames.innermost_users(frame)
@@ -398,7 +405,7 @@ class Pause:
         entry = self._entry
         self._ray_flag.set()
         exception = None if stop.failure is None else describe_error(stop.failure)  # This runs the job's __str__.
-        self.deadlines.clock_warning = describe.running_clock()
+        self.deadlines.warning = describe.running_clock() or (_lost_group() if stop.failure is not None else None)
         peer_limit = PeerLimit()
         peer_limit.begin()
         with self._host.reactor:
@@ -411,7 +418,7 @@ class Pause:
             self.deadlines.peer_limit = peer_limit
             entry.name = entry.name or entry.function
             entry.paused_at = time.time()
-            entry.cap = settings.max_pauses(entry.rank) if stop.is_unrequested or stop.cause is Cause.FAILURE else 0
+            entry.cap = settings.max_pauses(entry.rank) if stop.is_unrequested or stop.failure is not None else 0
             is_nested = self._stop is not None
             self._stop = stop
             self._admission = None if self._state is State.RUNNING else "listed"
@@ -449,7 +456,8 @@ class Pause:
         with guard.Contained("cannot go on tracing"):
             if self._interrupted:
                 in_users_code = any(frames.is_users(outer) for outer in live_frames.outward(frame))
-                plan = StepPlan(StepKind.USER_LINE if in_users_code else StepKind.STEP, lines_only=True)
+                my_code = in_users_code and not self._may_stop_anywhere
+                plan = StepPlan(StepKind.INTERRUPT, lines_only=True, my_code=my_code)
             return self._tracer.resume(plan, frame, mid_line=mid_line)
         return None
 
@@ -484,6 +492,19 @@ class Pause:
         is_armed = self._interrupted or self._tracer.has_breakpoints or self.is_stepping
         if self._state is State.RUNNING and not (is_armed or self._is_awaited or self._is_arriving):
             self.end("it runs on")
+
+
+def _lost_group() -> str | None:
+    if "torch.distributed" not in sys.modules:
+        return None
+    from ...integrations.torch.peers import peers
+
+    if not peers.value.has_lost_its_group:
+        return None
+    return (
+        "its process group is gone, so torch's own dcp.save would store wrong weights and report success; "
+        "save with: raydbg checkpoint"
+    )
 
 
 def _jobs_quit() -> type[Exception]:

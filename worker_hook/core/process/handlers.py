@@ -9,7 +9,7 @@ from typing import Any
 from ....common import limits
 from ....common.errors import RaydbgError
 from ....common.text import clip
-from ....protocol import operations
+from ....protocol import operations, same_step
 from ....protocol.stacks import Thread
 from ...runtime import guard, registry
 from ..inspection import stacks
@@ -25,6 +25,8 @@ def find(op_name: str, more: Iterable[Handler[Any, Any]] = ()) -> Handler[Any, A
     feature = registry.features.get(op_name.partition(".")[0])
     if feature is not None and feature.operations:
         candidates = _load_handlers(feature.operations)
+    elif op_name in (same_step.HOLD.name, same_step.READ_CLOCK.name, same_step.RELEASE.name):
+        candidates = _load_handlers("core.process.same_step")
     for handler in candidates:
         if handler.op.name == op_name:
             return handler
@@ -32,7 +34,7 @@ def find(op_name: str, more: Iterable[Handler[Any, Any]] = ()) -> Handler[Any, A
 
 
 def _load_handlers(module: str) -> list[Handler[Any, Any]]:
-    """Import a feature's handlers. That can fail, as when the job has no descriptor left."""
+    """Import a module's handlers. That can fail, as when the job has no descriptor left."""
     with guard.Contained("cannot answer a question"):
         return list(registry.load(module).HANDLERS)
     raise RaydbgError(OUR_FAULT)

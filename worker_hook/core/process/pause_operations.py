@@ -1,4 +1,4 @@
-"""The operations that stop a thread or need a stopped one, and so answer later: `continue`, `eval`, `pause`, `probe`.
+"""The operations that stop a thread or need a stopped one, and so answer later, such as `continue` and `eval`.
 
 Each starts on the link thread, under the lock. `pause` is None for the entry of a watched process.
 """
@@ -10,7 +10,7 @@ from functools import partial
 from typing import Callable
 
 from ....common import limits
-from ....common.errors import RaydbgError
+from ....common.errors import ErrorCode, RaydbgError
 from ....common.formats import format_duration
 from ....protocol import fold, operations
 from ....protocol.fold import Outcome
@@ -22,6 +22,7 @@ from ..inspection.reprs import describe_error
 from ..pausing.deadlines import request_seconds
 from ..pausing.pause import Pause
 from ..tracing.step_plan import StepPlan
+from . import same_step
 from .handlers import NOT_PAUSED
 from .reply import Reply
 
@@ -79,6 +80,24 @@ def _eval(reply: Reply, entry: Entry, pause: Pause | None) -> None:
     _when_free(reply, entry, pause, work)
 
 
+def _retry(reply: Reply, entry: Entry, pause: Pause | None) -> None:
+    options = operations.RETRY.read_argument(reply.call.argument)
+
+    def work(pause: Pause) -> StepPlan | None:
+        assert pause.stop is not None
+        try:
+            text = pause.stop.try_again(start_over=options.start_over, only_describe=options.only_describe)
+        except RaydbgError as refusal:
+            reply.fail(entry, str(refusal))
+            return None
+        if options.only_describe:
+            reply.succeed(entry, text)
+            return None
+        return pause.run_on(mute=False, then=partial(reply.succeed, entry, text))
+
+    _when_free(reply, entry, pause, work)
+
+
 def _probe(reply: Reply, entry: Entry, pause: Pause | None) -> None:
     """Frees the pause if the client that holds it has gone silent."""
     if pause is None or pause.session is None:
@@ -93,7 +112,8 @@ def _pause(reply: Reply, entry: Entry, pause: Pause | None) -> None:
 
     def stop(pause: Pause) -> None:
         if pause.stop is None:
-            pause.interrupt()
+            pause.interrupt(anywhere=operations.PAUSE.read_argument(reply.call.argument))
+        same_step.release()
         _await_stop(reply, entry, pause, min(_STOP_SECONDS, reply.call.deadline / 2))
 
     def stop_busiest_thread(process: Entry) -> None:
@@ -126,7 +146,8 @@ def _await_stop(reply: Reply, entry: Entry, pause: Pause, seconds_left: float) -
         reply.fail(entry, "it was continued meanwhile")
     elif seconds_left <= 0:
         until = f"within {format_duration(request_seconds())}, unless you `continue` it"
-        reply.fail(entry, f"{frames.blocked_in(frame)}; it will pause when that returns, if that is {until}")
+        code = ErrorCode.NOT_YET if pause.is_passing_lines else ErrorCode.FAILED
+        reply.fail(entry, f"{frames.blocked_in(frame)}; it will pause when that returns, if that is {until}", code)
     else:
         reply.debugger.reactor.call_later(0.02, partial(_await_stop, reply, entry, pause, seconds_left - 0.02))
 
@@ -136,4 +157,5 @@ BY_NAME: dict[str, Callable[[Reply, Entry, Pause | None], None]] = {
     operations.EVAL.name: _eval,
     operations.PAUSE.name: _pause,
     operations.PROBE.name: _probe,
+    operations.RETRY.name: _retry,
 }

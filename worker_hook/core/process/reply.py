@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ....common.errors import ErrorCode
+from ....common.errors import CUT_SHORT, ErrorCode
 from ....protocol import fold
 from ....protocol import messages as m
 from ....protocol.fold import Outcome
@@ -49,12 +49,13 @@ class Reply:
         self._stream.close()
 
     def _give_up(self) -> None:
-        for pause in list(self.evaluating):
-            pause.expressions.interrupt()
+        interrupted = [pause for pause in list(self.evaluating) if pause.expressions.interrupt()]
         for entry in list(self._unanswered.values()):
             asked_pause = self.debugger.find(entry.id)
             busy = None if asked_pause is None or asked_pause in self.evaluating else asked_pause.expressions.busy_with
-            if busy:
+            if asked_pause in interrupted:
+                self.fail(entry, CUT_SHORT, ErrorCode.NO_ANSWER)
+            elif busy:
                 self.fail(entry, f"it is still busy with: {busy}")
             else:
                 self.fail(entry, "no answer before the deadline", ErrorCode.NO_ANSWER)

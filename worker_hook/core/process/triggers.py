@@ -11,7 +11,7 @@ import threading
 from _thread import get_ident
 from collections.abc import Sequence
 from types import FrameType, TracebackType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Callable
 
 from ....common.text import clip
 from ....protocol import dap
@@ -32,6 +32,8 @@ from . import current, stopping
 
 if TYPE_CHECKING:
     from ...runtime.guard import Resume, TraceFunction
+
+_HOW_TO_RETRY = "Nothing has unwound yet. Fix it with `raydbg reload FILE` or at the prompt, and then `retry`."
 
 
 def at_breakpoint(
@@ -131,6 +133,24 @@ def at_failure(error: BaseException | None, jobs_tracer: TraceFunction) -> Resum
     if under_pytest.expects_error() or failures.is_retry(describe.this_thread(), kind_and_line):
         return None
     return at_exception(error, jobs_tracer, editor=post_mortem.editor())
+
+
+def before_unwinding(
+    error: BaseException, frame: FrameType, retry: Callable[..., str], jobs_tracer: TraceFunction
+) -> Resume | None:
+    """Under raydbg.retry: pause for an error that is about to leave `frame`, and that nothing will handle."""
+    if _is_stopped() or stopping.is_left_out_by_rank() or _never_waits() or guard.is_abort(error):
+        return None
+    if _is_known(error) or launchers.has_raised(error) or guard.is_the_jobs(error) or under_pytest.expects_error():
+        return None
+    paused.add(error)
+    (_, line), *beneath = frames.traceback_entries(error.__traceback__)
+    entry = describe.this_thread()
+    notices.traceback_of(error, is_final=False)
+    stack = [*frames.stack_of(frame)[:-1], (frame, line)]
+    raised_in = [(callee, callees_line) for callee, callees_line in beneath if not frames.is_ours(callee)]
+    stop = Stop(Cause.UNHANDLED, stack, error=error, raised_in=raised_in, note=_HOW_TO_RETRY, retry=retry)
+    return stopping.pause_of_this_thread(entry, jobs_tracer).hold(stop)
 
 
 def at_failed_test(error: BaseException, jobs_tracer: TraceFunction) -> Resume | None:

@@ -70,6 +70,8 @@ def _link(join_strings: list[str], context: Context) -> str:
 
 
 def _follow_marker(jobs: list[str], context: Context) -> str:
+    from .. import events
     from . import new_process
 
+    events.may_have_missed_a_command()
     return new_process.follow_marker() or ""

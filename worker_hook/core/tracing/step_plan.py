@@ -15,7 +15,7 @@ class StepKind(Enum):
     RETURN = auto()
     OUT = auto()  # To the caller.
     JUMP = auto()
-    USER_LINE = auto()  # To the next line of the user's own code, in any frame.
+    INTERRUPT = auto()  # To the next line that has source, in any frame. With `my_code`, only to one of the user's.
     CALLEE = auto()  # To the first line of what the frame, which is ours, calls.
     CONTINUATION = auto()  # From a breakpoint() in a compiled function to where its variables have names.
     CONTINUE = auto()

@@ -6,8 +6,9 @@ import dataclasses
 from collections.abc import Sequence
 from enum import Enum
 from types import FrameType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Callable
 
+from ....common.errors import RaydbgError
 from ....protocol.messages import SkipReason
 from ...runtime import job_warnings
 from ..inspection import frames
@@ -22,6 +23,7 @@ class Cause(Enum):
     ARRIVAL = "arrival"  # `get` has reached the caller's ray.get.
     CHECK = "check"  # A feature's check, such as that for NaNs, has found something in a call that the line is making.
     RETURNED = "returned"  # A call that the line has made is over.
+    UNHANDLED = "unhandled"  # Under raydbg.retry, an exception that nothing will handle is about to leave the frame.
     # An exception has unwound the frames, so they can be looked at but not stepped.
     FAILURE = "failure"
     RAISED = "raised"  # An exception is on its way through the frame, and an editor's filter wants that.
@@ -41,7 +43,7 @@ class Cause(Enum):
 
     @property
     def is_mid_line(self) -> bool:
-        return self in (Cause.HOOK, Cause.ARRIVAL, Cause.CHECK, Cause.RETURNED)
+        return self in (Cause.HOOK, Cause.ARRIVAL, Cause.CHECK, Cause.RETURNED, Cause.UNHANDLED)
 
     @property
     def is_before_line(self) -> bool:
@@ -54,6 +56,7 @@ _REASONS = {
     Cause.INTERRUPT: "interrupt",
     Cause.FAILURE: "exception",
     Cause.RAISED: "exception",
+    Cause.UNHANDLED: "exception",
 }
 
 
@@ -64,7 +67,7 @@ class Stop:
     header: str = ""  # A message to show first.
     commands: list[str] = dataclasses.field(default_factory=list)  # Given to breakpoint(), for the prompt to run.
     returned: Any = None  # At a RETURN.
-    error: BaseException | None = None  # At a FAILURE, a RAISED or an EXCEPTION.
+    error: BaseException | None = None  # At a FAILURE, an UNHANDLED, a RAISED or an EXCEPTION.
     raised_in: list[tuple[FrameType, int]] = dataclasses.field(default_factory=list)  # The frames beneath the stop.
     is_internal: bool = False  # The EXCEPTION is the StopIteration with which Python ends an `await` or a loop.
     breakpoints: list[Breakpoint] = dataclasses.field(default_factory=list)  # What caused a BREAKPOINT.
@@ -73,6 +76,7 @@ class Stop:
     in_trace_function: bool = False
     reason: str = ""  # For the pause's entry. By default it is that of the cause.
     note: str = ""  # What a CHECK has found. Unlike a header, it also goes into the job's log and into a snapshot.
+    retry: Callable[..., str] | None = None  # At an UNHANDLED. See `try_again`.
 
     def __post_init__(self) -> None:
         self.reason = self.reason or self.cause.reason
@@ -99,8 +103,16 @@ class Stop:
 
     @property
     def failure(self) -> BaseException | None:
-        """The exception of a post-mortem."""
-        return self.error if self.cause is Cause.FAILURE else None
+        """The exception that nothing handles."""
+        return self.error if self.cause in (Cause.FAILURE, Cause.UNHANDLED) else None
+
+    def try_again(self, *, start_over: bool, only_describe: bool = False) -> str:
+        """Arrange for what has failed to run again as the thread resumes, and say what that is."""
+        if self.retry is not None:
+            return self.retry(start_over=start_over, only_describe=only_describe)
+        if self.failure is None:
+            raise RaydbgError("nothing has failed here; `continue` lets it run on")
+        raise RaydbgError("its stack has unwound; only a job under `python -m raydbg.retry` pauses before that")
 
     def cancel(self, reason: SkipReason) -> None:
         """Tell this stop's breakpoints that the thread resumes with nobody having seen the stop."""

@@ -10,6 +10,7 @@ from __future__ import annotations
 import dataclasses
 import sys
 import threading
+import time
 import weakref
 from collections.abc import Sequence
 from types import CodeType, FrameType, MethodType, SimpleNamespace
@@ -47,6 +48,7 @@ class Tracer:
     def __init__(self, on_stop: Callable[[Stop], Resume] | None, jobs_tracer: TraceFunction) -> None:
         self._obeyed: tuple[BreakpointOwner, ...] = _JOB
         self.plan = StepPlan(StepKind.CONTINUE)
+        self.passed_line_at = 0.0  # When an interrupt last looked at a line, on the monotonic clock.
         self._on_stop = on_stop
         self._jobs_tracer = jobs_tracer  # Such as coverage's. The thread gets it back when we stop tracing.
         self._outermost: FrameType | None = None  # The job's first frame on this thread; no step goes beyond it.
@@ -213,7 +215,7 @@ class Tracer:
         return True
 
     def _may_stop_in_callee(self) -> bool:
-        return self.plan.kind in (StepKind.STEP, StepKind.USER_LINE, StepKind.CONTINUATION, StepKind.CALLEE)
+        return self.plan.kind in (StepKind.STEP, StepKind.INTERRUPT, StepKind.CONTINUATION, StepKind.CALLEE)
 
     @entry_point
     def _on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
@@ -374,8 +376,10 @@ class Tracer:
         plan_applies = plan.kind is StepKind.STEP or frame is plan.frame
         if event == "return":
             return self._end_at_return(frame, plan_applies)
-        if plan.kind is StepKind.USER_LINE:
-            return Cause.INTERRUPT if event == "line" and frames.is_users(frame) else None
+        if plan.kind is StepKind.INTERRUPT:
+            self.passed_line_at = time.monotonic()
+            is_wanted = frames.is_users(frame) if plan.my_code else not frames.is_ours(frame)
+            return Cause.INTERRUPT if event == "line" and is_wanted and not frames.is_generated(frame) else None
         if not plan_applies or plan.kind in (StepKind.RETURN, StepKind.OUT) or plan.passes(frame):
             return None
         if event == "line":
@@ -392,7 +396,7 @@ class Tracer:
             if plan.kind is StepKind.STEP and frame is plan.frame and frame.f_back is not None:
                 self.plan = dataclasses.replace(plan, frame=frame.f_back, passed_lines=range(0), call=None)
             return Cause.RETURN if plan.kind is StepKind.STEP and not plan.lines_only else None
-        if plan_applies and not plan.lines_only and plan.kind is not StepKind.USER_LINE:
+        if plan_applies and not plan.lines_only and plan.kind is not StepKind.INTERRUPT:
             caller = frame.f_back
             if (
                 plan.kind is StepKind.STEP
@@ -402,7 +406,7 @@ class Tracer:
             ):
                 return Cause.RETURN
             plan = dataclasses.replace(plan, after_generator=True)
-        if plan_applies or (frame is self._outermost and plan.kind is not StepKind.USER_LINE):
+        if plan_applies or (frame is self._outermost and plan.kind is not StepKind.INTERRUPT):
             sys.settrace(self.resume(self.past_return(plan, frame), frame))
         return None
 

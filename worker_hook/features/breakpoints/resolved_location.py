@@ -6,11 +6,11 @@ import os
 from collections.abc import Sequence
 from types import CodeType
 
-from ....common import locations
+from ....common import locations, outline
 from ....common.locations import Location
 from ....common.outline import Statement
 from ....protocol import armed
-from ...core.inspection import locating
+from ...core.inspection import locating, reloaded
 from ...core.inspection.locating import SearchResult
 from ...cpython import statements
 from ...integrations.cloudpickle import sent_code
@@ -22,6 +22,7 @@ class ResolvedLocation:
         self.location = location
         self.search_result = SearchResult(armed.MISSING)
         self._in_file: dict[str, Statement | None] = {}
+        self._generation = reloaded.generation
 
     @property
     def is_open(self) -> bool:
@@ -30,6 +31,9 @@ class ResolvedLocation:
 
     def search(self, arriving: Sequence[CodeType] = ()) -> bool:
         """Search for the statement, in `arriving` code too. True if this search has found it."""
+        if self._generation != reloaded.generation:
+            self._generation = reloaded.generation
+            self.search_result, self._in_file = SearchResult(armed.MISSING), {}
         if not self.is_open:
             return False
         search_result = locating.Search(self.location, arriving).run()
@@ -42,12 +46,25 @@ class ResolvedLocation:
 
     def beginnings_in(self, code: CodeType) -> dict[int, int]:
         """The offsets of its hits in this code, each with its line."""
+        if self._generation != reloaded.generation:
+            self.search()
+        if (successor := reloaded.successors.get(id(code))) is not None:
+            return self._in_old_code(successor)
         if (file := sent_code.file_of(code)) not in self._in_file:
             if self.is_open and locating.may_be_near(self.location, code):
                 self.search([code])
             self._in_file[file] = self.search_result.statement if self._is_found_file(file, code) else None
         statement = self._in_file.get(file)
         return {} if statement is None else statements.beginnings(statement, code)
+
+    def _in_old_code(self, successor: reloaded.Successor) -> dict[int, int]:
+        """A frame that has run since before a reload has the same statements, on other lines, unless it was changed."""
+        if successor.is_changed:
+            return {}
+        offsets = self.beginnings_in(successor.new)
+        return {
+            step.offset: line for step, line in outline.instructions(successor.old) if line and step.offset in offsets
+        }
 
     def is_in_a_graph(self) -> bool:
         """Whether torch.compile has taken its statement."""

@@ -15,7 +15,7 @@ from ....common.line_match import Match
 from ....common.outline import Statement
 from ....protocol import dap
 from ....protocol.dap import Json
-from ...core.inspection import job_files, source
+from ...core.inspection import job_files, reloaded, source
 from ...cpython import statements
 from ...integrations.cloudpickle import sent_code
 from ...integrations.ray import sources
@@ -44,7 +44,7 @@ class EditorsFile:
 
     def may_be(self, file: str) -> bool:
         if "remote" in self._wanted:
-            return os.path.abspath(str(self._wanted["remote"])) == os.path.abspath(file)
+            return os.path.abspath(str(self._wanted["remote"])) == os.path.abspath(reloaded.original_of(file))
         return os.path.basename(file) == self.name
 
     def statement_in(self, code: CodeType, line: int) -> Statement | None:

@@ -55,9 +55,9 @@ class Stopped:
         if ids := [hit.id for hit in breakpoints if hit.id is not None]:
             body["hitBreakpointIds"] = ids
         outputs = [dap.output(stop.header)] if stop.header else []
-        if stop.cause in (Cause.FAILURE, Cause.RAISED):
+        if stop.failure is not None or stop.cause is Cause.RAISED:
             body["text"] = describe_error(self._error())
-        if stop.cause is Cause.FAILURE:
+        if stop.failure is not None:
             outputs.append(dap.event("output", category="stderr", output=self._traceback()))
         return [*outputs, dap.event("stopped", **body)]
 

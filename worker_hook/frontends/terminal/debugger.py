@@ -28,7 +28,7 @@ _STYLES = {
     **dict.fromkeys(("where", "up", "down", "jump"), "stack"),
 }
 _SHOW_PLACE = "(show the place)"  # A placeholder in the queue of commands. Only this very object counts.
-_ON_THE_CLIENT = ("tasks", "switch", "focus", "jobbreak")
+_ON_THE_CLIENT = ("tasks", "switch", "focus", "jobbreak", "reload")
 
 
 class Debugger(InspectingCommands, StackCommands, BreakpointCommands):
@@ -125,6 +125,8 @@ class Debugger(InspectingCommands, StackCommands, BreakpointCommands):
             )
             if frames.cause_of(stop.error) is not None:
                 self.note("Another exception led to this one; `exceptions` lists them.")
+            if stop.retry is not None and self.front.interactive:
+                self.note("Change a variable or `reload FILE`, and then `retry`. `continue` lets the error go on.")
 
     def execute(self, line: str, together: str = "") -> StepPlan | None:
         self._plan = None
@@ -194,6 +196,12 @@ class Debugger(InspectingCommands, StackCommands, BreakpointCommands):
         self._plan = StepPlan(StepKind.RETURN, self.frame)
 
     def do_continue(self, arg: str) -> None:
+        self._plan = StepPlan(StepKind.CONTINUE)
+
+    def do_retry(self, arg: str) -> None:
+        if arg not in ("", "--start-over"):
+            raise RaydbgError(f"Usage: {commands.BY_NAME['retry'].usage}")
+        self.message(self.stop.try_again(start_over=bool(arg)))
         self._plan = StepPlan(StepKind.CONTINUE)
 
     def do_abort(self, arg: str) -> None:

@@ -13,7 +13,7 @@ import traceback
 from types import FrameType
 from typing import Any
 
-from ...core.inspection import evaluate, frames, reprs, source, time_limit
+from ...core.inspection import evaluate, frames, reloaded, reprs, source, time_limit
 from ...core.pausing.pause import Pause
 from ...core.tracing.stop import Cause
 from ...cpython import variables
@@ -112,7 +112,8 @@ class EmbeddedPdb(pdb.Pdb):
 
     def file_meant(self, filename: str) -> str:
         """The file that pdb means. pdb goes by `co_filename`, which says nothing of code that cloudpickle has sent."""
-        return self.canonic(frames.file_of(self.frame) if filename == sent_code.NO_FILE else filename)
+        file = self.canonic(frames.file_of(self.frame) if filename == sent_code.NO_FILE else filename)
+        return file if file == self.canonic(self.frame.f_code.co_filename) else reloaded.latest(file)
 
     def checkline(self, filename: str, lineno: int, *arguments: Any) -> int:
         if not linecache.getlines(filename) and (lines := source.of_file(filename)):

@@ -209,6 +209,14 @@ def around_tasks(start: Callable[[], None], end: Callable[[Any], None], *, first
     ]
 
 
+def after_loading_code(then: Callable[[], None]) -> list[Patch]:
+    """`then` is called once a worker has fetched a task's function, or an actor's class."""
+    names = ("fetch_and_register_remote_function", "load_actor_class")
+    return [
+        Patch("ray._private.function_manager", f"FunctionActorManager.{name}", after=lambda _: then()) for name in names
+    ]
+
+
 def on_task_error(capture: Callable[[BaseException], bytes | None]) -> list[Patch]:
     """What `capture` gives travels with the task's error, as an attribute of the object that Ray wraps it in."""
 

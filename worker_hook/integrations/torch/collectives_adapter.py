@@ -63,15 +63,21 @@ def store() -> Any:
     return shared if not hasattr(inner, "port") or job_sockets.is_connected_to(inner.port) else None
 
 
+def collectives_begun() -> list[tuple[str, int, int]]:
+    """Each group's name and size, and how many collectives this rank has begun in it."""
+    found = []
+    for name, group in groups().items():
+        with contextlib.suppress(RuntimeError):  # Not every back end counts.
+            found.append((name, group.size(), group._get_sequence_number_for_group()))
+    return found
+
+
 def progress() -> tuple[object, set[object]]:
     """A value that changes with every call, and a mark for each group that has a call under way.
 
     A mark stays the same until one of those calls ends. This is cheap, where reading the records is not.
     """
-    numbers = []
-    for group in groups().values():
-        with contextlib.suppress(RuntimeError):  # Not every back end counts.
-            numbers.append(group._get_sequence_number_for_group())
+    numbers = [number for _, _, number in collectives_begun()]
     counts = [
         (key, int(status["last_enqueued_collective"]), int(status["last_completed_collective"]))
         for dump in _dumps(includeCollectives=False)

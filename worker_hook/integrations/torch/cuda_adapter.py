@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import time
 from functools import cache
@@ -10,10 +11,11 @@ from ...runtime import job
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, cast
 
 _THREAD_LOCAL_CAPTURE = 1  # CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
 _IS_MAPPED = 13  # CU_POINTER_ATTRIBUTE_MAPPED
+_DRAINING_SECONDS = 10.0
 
 
 def spare_graph_captures() -> None:
@@ -65,6 +67,15 @@ def stays_busy(device: str, seconds: float) -> bool:
             return True
         time.sleep(0.01)
     return False
+
+
+def on_own_stream() -> contextlib.AbstractContextManager[object]:
+    """The job's stream may be waiting for a collective that never ends, and a copy behind it would too."""
+    if not is_set_up():
+        return contextlib.nullcontext()
+    cuda = job.load("torch").cuda
+    stays_busy("cuda", _DRAINING_SECONDS)  # What the job has queued, such as an update, comes first if it can.
+    return cast("contextlib.AbstractContextManager[object]", cuda.stream(cuda.Stream()))
 
 
 def is_set_up() -> bool:

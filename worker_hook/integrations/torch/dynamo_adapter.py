@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import re
 from collections import deque
-from types import CodeType
-from typing import Any
+from types import CodeType, FrameType
+from typing import Any, Callable
 
 from ...runtime import entry_point_registry, job
 from ...runtime.patching import Patch, WrappedCall
@@ -44,6 +44,15 @@ def rows() -> list[Patch]:
     return [Patch("torch._guards", "TracingContext.__init__", after=note_compiled_code, optional=True)]
 
 
+def before_compiling(prepare: Callable[[Any], None]) -> Patch:
+    """`prepare` gets a function that is true only in the code that Dynamo reads."""
+
+    def before(call: WrappedCall) -> None:
+        prepare(job.peek("torch.compiler", "is_dynamo_compiling") or job.peek("torch.compiler", "is_compiling"))
+
+    return Patch("torch._guards", "TracingContext.__init__", before=before)
+
+
 def compiled_code() -> list[CodeType]:
     """The functions that Dynamo has taken into a graph, wholly or in part."""
     return list({id(code): code for codes in list(_compiled) for code in list(codes)}.values())
@@ -53,6 +62,23 @@ def original_of(code: CodeType) -> CodeType | None:
     """What Dynamo has made this code from, if it has."""
     originals = job.peek("torch._dynamo.utils", "orig_code_map")
     return None if originals is None else vars(originals).get("values", {}).get(id(code))
+
+
+def is_compilers(frame: FrameType) -> bool:
+    """Whether the frame is Dynamo's own, as one is beneath all that it compiles or runs."""
+    return "/torch/_dynamo/" in frame.f_code.co_filename
+
+
+def is_made_by_dynamo(code: CodeType) -> bool:
+    return is_continuation(code) or original_of(code) is not None
+
+
+def reset() -> bool:
+    """Have all that is compiled be compiled again, and keep the job's settings. False if nothing is compiled."""
+    if not getattr(job.peek("torch._dynamo.convert_frame", "input_codes"), "seen", None):
+        return False
+    (job.peek("torch._dynamo", "reset_code_caches") or job.peek("torch._dynamo", "reset"))()
+    return True
 
 
 def is_continuation(code: CodeType) -> bool:

@@ -48,6 +48,10 @@ class Peers:
         is_settled = self.is_for_good and self._counted[_READY] and not timeouts_adapter.has_short_pair_calls()
         return bool(timeouts_adapter.grace()) and not is_settled
 
+    @property
+    def has_lost_its_group(self) -> bool:
+        return self.is_rank and torch_adapter.rank_and_world() is None
+
     def after_fork(self, child: Peers) -> None:
         child.is_for_good, child._all_ready = self.is_for_good, self._all_ready
 

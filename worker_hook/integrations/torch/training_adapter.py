@@ -120,6 +120,11 @@ def is_in_optimizer(innermost: FrameType) -> bool:
     return str(innermost.f_globals.get("__name__")).startswith("torch.optim.")
 
 
+def is_in_update(frame: FrameType) -> bool:
+    """Whether an optimizer is changing the weights here. Its `step` may only be calling a closure, or a hook."""
+    return is_in_optimizer(frame) and frame.f_code.co_name.startswith(("_single_tensor_", "_multi_tensor_", "_fused_"))
+
+
 def changes_to(values: list[Any]) -> list[int]:
     """How often each of the tensors among these has been changed in place."""
     tensors = [value for value in values if issubclass(type(value), job.peek("torch", "Tensor") or ())]

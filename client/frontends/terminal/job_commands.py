@@ -1,6 +1,8 @@
-"""The prompt's `jobbreak`, which sets a breakpoint for the whole job of the pause."""
+"""The prompt's commands that act on the whole job of the pause. Each gives what to say."""
 
 from __future__ import annotations
+
+import shlex
 
 from ....common import commands
 from ....common.errors import BadInput
@@ -8,7 +10,7 @@ from ....protocol.ls_entry import Entry
 from ...api import Client
 
 
-def run(client: Client, entry: Entry, argument: str) -> str:
+def jobbreak(client: Client, entry: Entry, argument: str) -> str:
     from ...core.armed import descriptions
 
     location, _, condition = (part.strip() for part in argument.partition(","))
@@ -18,3 +20,14 @@ def run(client: Client, entry: Entry, argument: str) -> str:
         location = f"{entry.file}:{location}"
     armed = client.set_breakpoint(location, on=f"job={entry.job}", condition=condition or None)
     return f"{descriptions.describe(armed)}It outlasts this session. Remove it with: raydbg clear {armed.id}\n"
+
+
+def reload(client: Client, entry: Entry, argument: str) -> str:
+    try:
+        words = shlex.split(argument)
+    except ValueError as error:
+        raise BadInput(f"{error}; put a name that has a quote in it between other quotes") from None
+    files = [word for word in words if word != "--undo"]
+    if not words:
+        raise BadInput(f"Usage: {commands.BY_NAME['reload'].usage}")
+    return client.reload(*files, on=f"job={entry.job}", undo="--undo" in words).text + "\n"

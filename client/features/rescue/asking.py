@@ -1,0 +1,40 @@
+"""What the three commands share: which job is meant, and how its processes' failures are told."""
+
+from __future__ import annotations
+
+import os
+from typing import Any, TypeVar
+
+from ....common.errors import ErrorCode, RaydbgError
+from ....protocol.ls_entry import ID_LENGTH, Entry, id_from
+from ....protocol.messages import Group
+from ....protocol.operations import Op
+from ....protocol.selectors import Selector
+from ...core.formatting import answers
+from ...core.processes import job_list
+
+Result = TypeVar("Result")
+
+
+def new_id() -> str:
+    return id_from(os.urandom(ID_LENGTH))
+
+
+def check_one_job(selector: Selector, entries: list[Entry], verb: str) -> None:
+    if (error := job_list.only_one(selector, entries, verb)) is not None:
+        raise error
+
+
+def results(op: Op[Any, Result], groups: list[Group], headline: str) -> list[tuple[Result, Group]]:
+    """Each result with its processes. Raises RaydbgError, under the headline, if any has failed."""
+    if failures := [group for group in groups if group.error is not None]:
+        raise RaydbgError(f"{headline}:\n{describe_failures(failures)}")
+    return [(result, group) for group in groups if (result := op.result_of(group)) is not None]
+
+
+def describe_failures(groups: list[Group]) -> str:
+    return "\n".join(f"  {answers.name_members(group, {})}: {group.error}" for group in groups)
+
+
+def without_ended(groups: list[Group]) -> list[Group]:
+    return [group for group in groups if group.code is not ErrorCode.ENDED]

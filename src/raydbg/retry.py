@@ -1,0 +1,71 @@
+"""`python -m raydbg.retry SCRIPT [ARG...]` runs the script so that a failed statement can be tried again.
+
+The script must see what it would under `python SCRIPT`. So this module imports next to nothing.
+"""
+
+import os
+import sys
+
+from .worker_hook import LAUNCHER
+from .worker_hook.startup import boot
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import CodeType
+
+_USAGE = "usage: python -m raydbg.retry SCRIPT [ARG...]\n   or: python -m raydbg.retry -m MODULE [ARG...]\n"
+
+
+def _main() -> None:
+    arguments = sys.argv[1:]
+    is_module = arguments[:1] == ["-m"] and len(arguments) > 1
+    if not is_module and not (arguments and os.path.isfile(arguments[0])):
+        wants_help = arguments[:1] in (["-h"], ["--help"])
+        problem = f"raydbg.retry: {arguments[0]} is no file\n" if arguments and not wants_help else ""
+        sys.stderr.write(problem + _USAGE)
+        sys.exit(0 if wants_help else 2)
+    sys.argv[:] = ["-m", *arguments[2:]] if is_module else arguments
+    if not is_module and not (sys.flags.isolated or getattr(sys.flags, "safe_path", False)):
+        sys.path[0] = os.path.dirname(os.path.realpath(arguments[0]))
+    os.environ["RAYDBG_RETRY"] = "1"  # For what the script starts.
+    boot.follow_settings()
+    sys.modules["__main__"] = type(sys)("__main__")
+    vars(sys.modules["__main__"]).update(__builtins__=sys.modules["builtins"])
+    if sys.version_info < (3, 14):
+        vars(sys.modules["__main__"]).update(__annotations__={})
+    try:
+        if is_module:
+            sys.modules["runpy"]._run_module_as_main(arguments[1])
+        else:
+            names, code = _load_script(os.path.join(os.getcwd(), arguments[0]))
+            exec(code, names)
+        return
+    except Exception as error:
+        failure = error
+    _end_as_python_would(failure)
+
+
+def _load_script(file: str) -> "tuple[dict[str, object], CodeType]":
+    loader = sys.modules["_frozen_importlib_external"].SourceFileLoader("__main__", file)
+    names = vars(sys.modules["__main__"])
+    names.update(__file__=file, __cached__=None, __loader__=loader)
+    return names, boot.rewrite_script(compile(loader.get_data(file), file, "exec", dont_inherit=True))
+
+
+def _end_as_python_would(error: Exception) -> None:
+    """Report the error with no frame of this module, or of the `runpy` that has started it."""
+    traceback = error.__traceback__
+    while traceback is not None and traceback.tb_frame.f_globals is globals():
+        traceback = traceback.tb_next
+    error.__traceback__ = traceback
+    vars(sys).update(last_type=type(error), last_value=error, last_traceback=traceback)
+    if sys.version_info >= (3, 12):
+        sys.last_exc = error
+    sys.excepthook(type(error), error, traceback)
+    sys.exit(1)
+
+
+if __name__ == "__main__":
+    __name__ = LAUNCHER  # So that raydbg's stacks leave these frames out.
+    _this_module = sys.modules["__main__"]  # Python would clear its globals if nothing held it.
+    _main()

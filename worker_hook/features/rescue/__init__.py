@@ -1,0 +1,1 @@
+"""Mends a job that runs: `reload`, `retry` and `checkpoint`, each in a folder of its own."""
