@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from enum import Enum
 
-CUT_SHORT = "it was interrupted at the deadline, so what it was doing is unfinished; give a longer --deadline"
+CUT_SHORT = "no answer before the deadline, so it was interrupted, and its work is unfinished; give a longer --deadline"
 
 
 class ErrorCode(str, Enum):

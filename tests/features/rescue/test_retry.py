@@ -188,4 +188,4 @@ def test_eval_says_that_it_has_cut_an_expression_short(world, broker):
     world.job("import time\nbreakpoint()")
     failures(world)
     said = world.cli("eval", "all", "[time.sleep(0.1) for _ in range(600)]", "--deadline", "1s", status=1)
-    assert "it was interrupted at the deadline, so what it was doing is unfinished" in said
+    assert "so it was interrupted, and its work is unfinished" in said

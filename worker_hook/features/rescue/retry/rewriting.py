@@ -164,7 +164,7 @@ def _definition(node: Function | ast.ClassDef) -> None:
     block = _block(copy.deepcopy(plain))
     if not yields(plain):
         wait = "await " if isinstance(node, ast.AsyncFunctionDef) else ""
-        line = -1 if sys.version_info >= (3, 10) else plain[-1].end_lineno  # With none, a tracer sees no line for it.
+        line = -1 if sys.version_info >= (3, 10) else int(plain[-1].end_lineno or 0)  # With -1, no tracer sees it.
         block.append(ast.Return(None, lineno=line, end_lineno=line, col_offset=-1, end_col_offset=-1))
         block = [*_offered(block, OFFER_FUNCTION, node), *_parsed(f"return {wait}{_ours(RESULT)}()()", node)]
     (choice,) = _parsed(f"if {IS_COMPILING} and {IS_COMPILING}(): pass", plain[0])
