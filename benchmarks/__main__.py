@@ -27,6 +27,7 @@ PARTS = (
     "profile",
     "breakpoints",
     "reach",
+    "rescue",
     "sites",
     "snapshots",
     "nans",

@@ -1,4 +1,4 @@
-"""The operations of `reload` and `checkpoint`. docs/protocol.md describes their order."""
+"""The operations of `reload` and `checkpoint`."""
 
 from dataclasses import dataclass, field
 
