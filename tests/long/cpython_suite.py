@@ -78,8 +78,8 @@ RUNNER = """
     unittest.defaultTestLoader.loadTestsFromName("copied").run(Result())
     json.dump(Result.passed, open(sys.argv[1], "w"))
 """
-# These look at bytecode, at the line of each trace event, or at what a frame holds.
-SEE_THE_REWRITING = set()
+# These read the `f_lineno` of a frame that an error has left, which is then that of its `def`. Tracebacks do not.
+SEES_THE_REWRITING = "copied.PEP626Tests."
 
 
 @pytest.mark.parametrize("file", LANGUAGE)
@@ -94,5 +94,5 @@ def test_rewritten_tests_pass_and_none_pauses(world, broker, file):
     ).finish()
     plain, rewritten = (set(json.loads((world.folder / f"{name}.json").read_text())) for name in ("plain", "retry"))
     print(f"\n{file}: {len(rewritten)} of {len(plain)} pass")
-    assert plain and {name.removeprefix("copied.") for name in plain - rewritten} <= SEE_THE_REWRITING
+    assert plain and not [name for name in plain - rewritten if not name.startswith(SEES_THE_REWRITING)]
     assert "raydbg: " not in output

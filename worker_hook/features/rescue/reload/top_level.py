@@ -94,15 +94,15 @@ def _parts_of_statement(steps: list[_Step], owner: str) -> Iterator[Part]:
     if str(last.argval).strip("_") in _PYTHONS_OWN and str(last.argval).startswith("__"):
         return
     qualified = ".".join(filter(None, (owner, name)))
-    for instruction, def_line in steps:
+    for index, (instruction, def_line) in enumerate(steps):
         inner = instruction.argval
         if isinstance(inner, CodeType) and inner.co_name == name:
             if not pairing.is_function(inner):
                 yield from _parts(inner, qualified)
                 break
-            before = [step for step in steps if step[1] < def_line]
+            before = [step for step in steps[:index] if step[1] < def_line]
             yield Part(DECORATORS, qualified, inner.co_firstlineno, _content(before))
-            yield Part(HEADER, qualified, def_line, _content([step for step in steps if step[1] >= def_line]))
+            yield Part(HEADER, qualified, def_line, _content(steps[len(before) : index]))
             return
     kind = GLOBAL if name else CODE
     yield Part(CLASS_BODY if owner else kind, qualified, line, (owner, *_content(steps)))

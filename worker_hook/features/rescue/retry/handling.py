@@ -46,7 +46,7 @@ def may_be_handled(error: BaseException, frame: FrameType) -> bool:
         if not (is_transparent or forwarders_adapter.passes_error_on(caller)) and _may_stop(error, caller):
             return True
         callee = caller
-    return False
+    return callee is not None and frames.can_suspend(callee)  # Before Python 3.10, `throw` hides who has called it.
 
 
 def _may_be_handled_by_parent(error: BaseException, start: FrameType) -> bool:

@@ -20,6 +20,7 @@ _OUR_FOLDER = __file__.rpartition("/worker_hook/")[0] + "/"
 def install() -> None:
     rewritten.compilers.append(rewriting.compile_text)
     vars(sys.modules["sys"]).update(offers.BY_NAME)
+    vars(sys.modules["builtins"]).update(rewriting.GLOBALS)  # For code that the job runs with other globals.
     Patch(_IMPORTER, "SourceFileLoader.get_code", after=_after_loading_module).apply(sys.modules[_IMPORTER])
     Patch("runpy", "_get_code_from_file", after=_after_loading_script).register()
     dynamo_adapter.before_compiling(_use_plain_bodies).register()
