@@ -81,7 +81,9 @@ def reload_on_slurm(samples):
 
 
 def after_a_reload(world, samples):
-    file = hangs.write(world, WORK, CALLS.replace("calls", "before"), "wait_for_go()\n", CALLS.replace("calls", "after"))
+    file = hangs.write(
+        world, WORK, CALLS.replace("calls", "before"), "wait_for_go()\n", CALLS.replace("calls", "after")
+    )
     job = world.job(file)
     job.says("before")
     world.cli("reload", world.write(file.read_text().replace("n < 2", "n <= 1"), "laptop/job.py"))

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
+import math
 import os
+import time
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Callable, TypeVar
 
 from ..common import formats, limits
-from ..common.errors import BadInput, RaydbgError
+from ..common.errors import BadInput, ErrorCode, RaydbgError
 from ..protocol import messages as m
 from ..protocol import operations
 from ..protocol.ls_entry import Entry
@@ -17,7 +20,7 @@ from ..protocol.operations import Op
 from ..protocol.selectors import Selector
 from .core.brokers.broker_set import BrokerSet
 from .core.brokers.view import View, load_view, ranks_asked_together
-from .core.formatting import candidates
+from .core.formatting import candidates, output_file
 from .core.routes.route import Route, resolve
 
 if TYPE_CHECKING:
@@ -26,15 +29,20 @@ if TYPE_CHECKING:
     from .core.armed.status import Armed
     from .core.processes.job_list import Job
     from .core.processes.process_list import ProcessList
+    from .core.sessions.script import Script
     from .core.sessions.session import Session
     from .features.breakpoints.log_stream import LogStream
     from .features.diff.comparison import Comparison
     from .features.memory.asking import Memory
     from .features.profile.asking import Profile
+    from .features.report.writing import Written
     from .features.rescue.checkpointing import Saved
     from .features.rescue.outcome import Reloaded
     from .features.snapshots.contents import Contents
+    from .features.snapshots.copying import Exported
+    from .features.snapshots.reading import FrameView, ProcessView, Reader, Variable
     from .features.snapshots.session import SnapshotSession
+    from .features.stuck.stack_tree import StackTree
     from .features.stuck.verdict import Verdict
 
 Argument = TypeVar("Argument")
@@ -100,11 +108,39 @@ class Client(BrokerSet):
             session.banner = session.read()
         return session
 
+    def run(
+        self,
+        selector: str,
+        *commands: str,
+        group: bool = False,
+        timeout: float = math.inf,
+        max_chars: int = limits.OUTPUT_CHARS,
+    ) -> Script:
+        """Run commands of the prompt on one pause, or with `group` on all that match. The first that fails raises."""
+        from .core.sessions import script
+        from .core.sessions.conversation import Conversation
+
+        entries = (group and candidates.to_attach_to(self.ls(selector))) or [self.only(selector)]
+        request = m.Attach(stops_at_error=True, max_chars=formats.checked_max_chars(max_chars))
+        done, deadline = script.Script(entries[0]), time.monotonic() + timeout
+        with contextlib.closing(Conversation(self, entries, request, group=len(entries) > 1)) as conversation:
+            script.run(conversation, script.Lines(commands), done, give_up=lambda: time.monotonic() > deadline)
+        done.check()
+        if time.monotonic() > deadline:
+            raise RaydbgError(f"no prompt came back in {formats.format_duration(timeout)}", ErrorCode.TIMEOUT)
+        return done
+
     def only(self, selector: str | None, *, wait: bool = False) -> Entry:
         entries = candidates.to_attach_to(self.ls(selector, wait=1 if wait else None))
         if len(entries) != 1:
             raise self.no_single_match(selector, entries)
         return entries[0]
+
+    def check_one_job(self, selector: str, verb: str) -> None:
+        """Raise RaydbgError if the pauses that match are of several jobs, and the selector does not name those."""
+        from .core.processes import job_list
+
+        job_list.check_one_job(Selector(selector), self.ls(selector), verb)
 
     def no_single_match(self, selector: str | None, entries: list[Entry]) -> RaydbgError:
         return candidates.no_single_match(selector, entries)
@@ -126,23 +162,28 @@ class Client(BrokerSet):
         running: bool = False,
         frame: str = "",
         thread: str = "",
+        max_chars: int = limits.ANSWER_CHARS,
     ) -> list[m.Group]:
         """Evaluate on every matching pause at once. Equal answers come as one group, the largest first.
 
         With `running`, also in processes that are not paused, without stopping them. `frame` then names the function
-        whose variables are meant, or "<module>" for the globals, and `thread` the thread.
+        whose variables are meant, or "<module>" for the globals, and `thread` the thread. A group whose value is longer
+        than `max_chars` is `cut`.
         """
         if (frame or thread) and not running:
             raise BadInput("--frame and --thread go with --running; add it")
         if len(expression) > limits.OUTPUT_CHARS:
             raise BadInput(f"an expression has at most {limits.OUTPUT_CHARS:,} characters; import the code instead")
-        if not running:
-            return self.call(operations.EVAL, expression, selector, deadline=deadline, brief=brief)
-        from .core.processes import running as commands
+        asked = operations.Expression(expression, frame, thread, formats.checked_max_chars(max_chars))
+        if running:
+            from .core.processes import running as commands
 
-        commands.check_expression(expression)
-        with self._reporting_left_out(selector, deadline) as process_list:
-            return commands.evaluate(self, process_list, operations.Expression(expression, frame, thread))
+            commands.check_expression(expression)
+            with self._reporting_left_out(selector, deadline) as process_list:
+                groups = commands.evaluate(self, process_list, asked)
+        else:
+            groups = self.call(operations.EVAL, asked, selector, deadline=deadline, brief=brief)
+        return [dataclasses.replace(group, cut=len(group.value or "") > max_chars) for group in groups]
 
     def pause(self, selector: str, *, deadline: float = 10.0) -> list[m.Group]:
         """Stop running processes at their next line of the user's code. A job's ranks stop at the same step."""
@@ -175,6 +216,21 @@ class Client(BrokerSet):
 
         with self._reporting_left_out(selector, deadline) as process_list:
             return stacks.take(process_list, with_locals=locals, native=native, seconds=sample)
+
+    def stack_tree(
+        self,
+        selector: str | None = None,
+        *,
+        locals: bool = False,
+        deadline: float = 5.0,
+        native: bool = False,
+        sample: float = 0.0,
+    ) -> StackTree:
+        """Like `stacks`, as the command shows them: with `render` and `to_json`, and with what Ray waits for."""
+        from .features.stuck.stack_tree import StackTree
+
+        with self.process_list(selector, deadline) as process_list:
+            return StackTree(self, process_list, with_locals=locals, native=native, seconds=sample)
 
     def jobs(self, *, ended: bool = False, deadline: float = 5.0) -> list[Job]:
         """The user's running jobs, with the hook on or not. `ended` adds those that are pending or have just ended."""
@@ -223,7 +279,7 @@ class Client(BrokerSet):
         from .features.profile import asking, pictures
 
         formats.check_sample(duration, "--for")
-        file = None if output is None else pictures.checked(output)
+        file = None if output is None else output_file.checked(output, pictures.KINDS)
         with self.process_list(selector, deadline) as process_list:
             return asking.take(process_list, duration, with_torch=torch, output=file)
 
@@ -235,12 +291,19 @@ class Client(BrokerSet):
         condition: str | None = None,
         hits: int = 1,
         duration: float = 3600.0,
+        until_closed: bool = False,
         deadline: float = 10.0,
     ) -> Armed:
-        """Stop a running job's processes at FILE:LINE or a function: each `hits` times, or with 0 every time."""
+        """Stop a running job's processes at FILE:LINE or a function: each `hits` times, or with 0 every time.
+
+        It lasts for `duration`, or with `until_closed` as long as this client, however that ends.
+        """
         from .core.armed import setting
 
-        return self._arm(setting.new_item(location, on, condition, hits, seconds=duration), on, deadline)
+        item = setting.new_item(location, on, condition, hits, seconds=duration)
+        if until_closed:
+            item.seconds_left, item.ends_with_client = None, True
+        return self._arm(item, on, deadline)
 
     def log(
         self,
@@ -277,7 +340,7 @@ class Client(BrokerSet):
 
         with self._reporting_left_out(on, deadline) as process_list:
             job = asking.job_named_by(process_list.selector) if process_list.selector.only("job") else ""
-            if not (ahead.has_no_ranks_yet(process_list) and asking.is_waiting(self, job)):
+            if item.needs_client or not (ahead.has_no_ranks_yet(process_list) and asking.is_waiting(self, job)):
                 return setting.place(self, process_list, item).armed
             ahead.place(self, process_list, item, job)
         with self.process_list(on, deadline) as process_list:
@@ -368,6 +431,80 @@ class Client(BrokerSet):
 
         return SnapshotSession(self.load_snapshot(None if which is None else os.fspath(which)))
 
+    def export(self, which: str, file: str | os.PathLike[str], *, data: bool = True) -> Exported:
+        """Copy a snapshot to a file on this machine. Without `data`, the copy has no values."""
+        from .features.snapshots import copying
+
+        with contextlib.closing(self.load_snapshot(which)) as contents:
+            return copying.export(contents, os.fspath(file), with_data=data)
+
+    def frames(self, which: str, *, thread: str = "", in_full: bool = False, max_chars: int = 200) -> ProcessView:
+        """The stack, source and variables of a live process or a snapshot, given a selector, an id or a file.
+
+        As in a snapshot, none of the job's code runs, and credentials are left out. A variable gets one line, or with
+        `in_full` its parts and its histogram.
+        """
+        with self._reading(which, [], max_chars, in_full=in_full) as reader:
+            return reader.process(thread)
+
+    def variable(
+        self, which: str, path: str, *, frame: int | None = None, thread: str = "", max_chars: int = limits.ANSWER_CHARS
+    ) -> tuple[Variable, FrameView]:
+        """Like `frames`, for one path such as `batch["ids"]`. It also gives the frame in which that was found."""
+        from .features.snapshots import paths
+
+        with self._reading(which, [str(step.key) for step in paths.parse(path)], max_chars, in_full=True) as reader:
+            return reader.at_path(path, thread, frame)
+
+    def source(
+        self,
+        which: str,
+        *,
+        frame: int | None = None,
+        thread: str = "",
+        first: int | None = None,
+        last: int | None = None,
+    ) -> FrameView:
+        """Like `frames`, for the source of one frame's function, or for these lines of its file."""
+        with self._reading(which, [], limits.ANSWER_CHARS, in_full=False) as reader:
+            return reader.source(thread, frame, first, last)
+
+    def report(self, selector: str | None = None, *, output: str | os.PathLike[str]) -> Written:
+        """Write one .html or .md file about a job that runs or has ended, or about one snapshot."""
+        from .features.report import gathering, writing
+        from .features.snapshots import library
+
+        file = output_file.checked(output, writing.KINDS)
+        commands = gathering.Commands(
+            why=self.why,
+            stacks=lambda job: self.stack_tree(job).groups,
+            memory=lambda job: self.memory(job, sample=2.0).text,
+            snapshots=lambda: library.by_trigger(self, None),
+            frames=lambda which: self.frames(which, in_full=True, max_chars=2000).to_json(),
+        )
+        is_snapshot = selector is not None and library.names_one(self, selector)
+        return writing.write(gathering.gather(commands, selector, is_snapshot=is_snapshot), file)
+
+    @contextlib.contextmanager
+    def _reading(self, which: str, named: list[str], max_chars: int, *, in_full: bool) -> Iterator[Reader]:
+        """A snapshot that is named; or else a live process that matches; or else the newest snapshot that does."""
+        from .features.snapshots import capturing, library
+        from .features.snapshots.reading import Reader
+
+        with contextlib.ExitStack() as stack:
+            process_list = (
+                None if library.names_one(self, which) else stack.enter_context(self.process_list(which, 10.0))
+            )
+            if process_list is not None and (
+                process_list.selector.choose(process_list.entries) or not self.snapshots(which)
+            ):
+                contents = stack.enter_context(
+                    capturing.captured(process_list, capturing.most_telling(process_list), named)
+                )
+            else:
+                contents = stack.enter_context(contextlib.closing(self.load_snapshot(which)))
+            yield Reader(contents, max_chars, in_full=in_full)
+
     def load_snapshot(self, which: str | None) -> Contents:
         from .features.snapshots import library
 
@@ -389,6 +526,24 @@ class Client(BrokerSet):
             yield process_list
             for reason in process_list.left_out():
                 self.on_gap(reason)
+
+    def mutes(self) -> list[m.Skip]:
+        """The breakpoints that are being skipped, and why."""
+        with self.view("id=-") as view:
+            return view.skips()
+
+    def unmute(self, place: str) -> list[m.Rule]:
+        """Let the muted or timed-out breakpoints at FILE:LINE, or with "all" every one, stop the job again."""
+        muted = [skip for skip in self.mutes() if skip.why in (m.SkipReason.MUTED, m.SkipReason.TIMED_OUT)]
+        chosen = Selector(place).choose(Entry("", job=skip.job, file=skip.file, line=skip.line) for skip in muted)
+        if not chosen:
+            raise RaydbgError(
+                f"no muted breakpoint matches {place!r}; list them with: raydbg mutes", ErrorCode.NO_MATCH
+            )
+        rules = [m.Rule(*site, muted=False) for site in {entry.site for entry in chosen}]
+        for rule in rules:
+            self.set_rule(rule)
+        return rules
 
     def set_rule(self, rule: m.Rule) -> None:
         self.ask(m.SetRule(rule=rule))

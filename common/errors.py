@@ -4,6 +4,10 @@ from __future__ import annotations
 
 from enum import Enum
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 CUT_SHORT = "no answer before the deadline, so it was interrupted, and its work is unfinished; give a longer --deadline"
 
 
@@ -14,8 +18,11 @@ class ErrorCode(str, Enum):
     BAD_INPUT = "bad_input"
     UNREACHABLE = "unreachable"
     NO_BROKER = "no_broker"  # No broker is running, or a process has reached none.
-    NO_MATCH = "no_match"  # No pause matches the selector.
+    NO_MATCH = "no_match"  # Nothing matches the selector.
     NO_ANSWER = "no_answer"  # The process is there, and has not answered in time.
+    AMBIGUOUS = "ambiguous"  # The selector matches several pauses or jobs, and the command takes one.
+    COMMAND_FAILED = "command_failed"  # A command of a script.
+    TIMEOUT = "timeout"  # The user's --timeout has run out.
     NOT_YET = "not_yet"  # The thread has been asked to pause, and runs only a library's code so far.
     ENDED = "ended"  # The process, or the broker, has ended.
     # The codes below close a stream.
@@ -34,8 +41,10 @@ class RaydbgError(Exception):
     exit_status = 1
     code = ErrorCode.FAILED
 
-    def __init__(self, text: str = "", code: ErrorCode | None = None) -> None:
+    def __init__(self, text: str = "", code: ErrorCode | None = None, details: dict[str, Any] | None = None) -> None:
+        """`details` are what `--json` adds to the text and the code."""
         super().__init__(text)
+        self.details = details or {}
         if code is not None:
             self.code = code
 

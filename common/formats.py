@@ -58,6 +58,14 @@ def check_sample(seconds: float, option: str = "--sample") -> None:
         raise BadInput(f"{option} takes from {_SHORTEST_SAMPLE:g}s to {_LONGEST_SAMPLE / 60:g}m, such as 5s")
 
 
+def checked_max_chars(number: int) -> int:
+    if not 0 < number <= limits.MOST_CHARS:
+        raise BadInput(
+            f"--max-chars goes from 1 to {limits.MOST_CHARS:,}; for more, use `save EXPR FILE` at the prompt"
+        )
+    return number
+
+
 def format_duration(seconds: float) -> str:
     whole = max(0, round(seconds))
     for size, unit, small_size, small_unit in (

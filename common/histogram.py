@@ -22,7 +22,14 @@ class NanPositions(NamedTuple):
 
 
 def rows(
-    slabs: Slabs, shape: Sequence[int], library: Any, known: Statistics, shard: Shard | None, whole: Sequence[int]
+    slabs: Slabs,
+    shape: Sequence[int],
+    library: Any,
+    known: Statistics,
+    shard: Shard | None,
+    whole: Sequence[int],
+    *,
+    with_bars: bool = True,
 ) -> list[str]:
     """The rows that `info` adds beneath an array's line. If a shard's offset is known, positions are in the `whole`."""
     found = []
@@ -37,9 +44,7 @@ def rows(
             rest = f"; all {number:,} lie within [{box}]" if number > 1 and box.strip(":, ") else ""
             prefix = "First " if number > 1 else ""
             found.append(f"{prefix}{name} at {where.first}{within}{rest}")
-    if known.seen >= _FEWEST_ELEMENTS and known.min is not None and known.min < known.max:
-        found += _histogram(slabs(), library, known)
-    return [f"  {row}" for row in found]
+    return [f"  {row}" for row in found + (_bars(bins(slabs, library, known)) if with_bars else [])]
 
 
 def locate(
@@ -70,26 +75,32 @@ def _span(lowest: int, highest: int, size: int) -> str:
     return str(lowest) if lowest == highest else f"{lowest}:{highest + 1}"
 
 
-def _histogram(pieces: Iterable[Any], library: Any, known: Statistics) -> list[str]:
-    """The rows of a histogram of the finite elements. A small range of whole numbers gets one bar for each."""
+def bins(slabs: Slabs, library: Any, known: Statistics) -> list[tuple[str, int]]:
+    """A histogram of the finite elements, as labels and counts. A few whole numbers get one bin each."""
+    if known.seen < _FEWEST_ELEMENTS or known.min is None or known.min == known.max:
+        return []
     is_whole = isinstance(known.min, int) and known.max - known.min < _BINS
-    bins = known.max - known.min + 1 if is_whole else _BINS
+    size = known.max - known.min + 1 if is_whole else _BINS
     if is_whole:
         edges = list(range(known.min, known.max + 1))
     else:
-        shares = [index / bins for index in range(bins)]  # The difference of the two ends might overflow.
+        shares = [index / size for index in range(size)]  # The difference of the two ends might overflow.
         edges = [known.min * (1 - share) + known.max * share for share in shares]
-    at_least = [0] * (bins + 1)
-    for piece in pieces:
+    at_least = [0] * (size + 1)
+    for piece in slabs():
         finite = piece[library.isfinite(piece)] if known.nan or known.inf else piece
         at_least[0] += math.prod(finite.shape)
-        for index in range(1, bins):
+        for index in range(1, size):
             at_least[index] += int(library.count_nonzero(finite >= edges[index]))
     counts = [number - above for number, above in zip(at_least, at_least[1:])]
     labels = list(map(str, edges)) if is_whole else _range_labels(edges, known.max)
-    width = max(map(len, labels))
-    bars = ["#" * math.ceil(_WIDTH * number / max(counts)) for number in counts]
-    return [f"{label:{width}} |{bar} {number:,}" for label, bar, number in zip(labels, bars, counts)]
+    return list(zip(labels, counts))
+
+
+def _bars(counted: list[tuple[str, int]]) -> list[str]:
+    width = max((len(label) for label, _ in counted), default=0)
+    most = max((number for _, number in counted), default=0)
+    return [f"{label:{width}} |{'#' * math.ceil(_WIDTH * number / most)} {number:,}" for label, number in counted]
 
 
 def _range_labels(edges: Sequence[float], highest: float) -> list[str]:

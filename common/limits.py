@@ -13,6 +13,7 @@ SELECTOR_CHARS = 4096
 COMMAND_CHARS = 500_000
 OUTPUT_CHARS = 100_000
 ANSWER_CHARS = 4000
+MOST_CHARS = 1_000_000  # What a user can raise those two to.
 ARMED_TEXT_CHARS = 2000  # Of a location, a condition or a message.
 LOG_LINE_CHARS = 1000
 

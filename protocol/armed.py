@@ -59,6 +59,7 @@ class ArmedItem:
     earlier_jobs: Optional[list[str]] = None
     project: list[str] = field(default_factory=list)  # Which later jobs are the editor's. See `projects.py`.
     awaited_job: str = ""  # A Slurm job that had not started when the item was set. `project` names it too.
+    ends_with_client: bool = False  # For a breakpoint. A logpoint and an editor's item always do.
     nan: str = ""  # If a level is given, the item is the NaN check, and `location` only says what that looks at.
 
     @property
@@ -76,7 +77,7 @@ class ArmedItem:
     @property
     def needs_client(self) -> bool:
         """Whether the item ends with the stream on which it was set."""
-        return self.kind not in (BREAKPOINT, NAN)
+        return self.ends_with_client or self.kind not in (BREAKPOINT, NAN)
 
     def check(self) -> None:
         """Raise BadInput for an invalid item. The client and the job check expressions: their Pythons may be newer."""

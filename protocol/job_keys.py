@@ -25,8 +25,14 @@ def launch_key(environment: "Mapping[str, str]", host: str) -> str:
     for names in _SAME_LAUNCH:
         values = [environment.get(name) or "none" for name in names]
         if "none" not in values:
-            return ":".join(host if value in ("localhost", "127.0.0.1") else value for value in values)
+            return ":".join(host if value in ("localhost", "127.0.0.1") else _shortened(value) for value in values)
     return ""
+
+
+def _shortened(value: str) -> str:
+    """Users type a job's key. Of a UUID, such as torchrun makes up, the first part tells jobs apart."""
+    parts = value.split("-")
+    return parts[0] if [len(part) for part in parts] == [8, 4, 4, 4, 12] else value
 
 
 def slurm_labels(environment: "Mapping[str, str]") -> dict[str, str]:

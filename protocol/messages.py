@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, Optional
 
+from ..common import limits
 from ..common.errors import ErrorCode
 from ..common.shards import Measured
 from .codec import Message, message
@@ -185,6 +186,7 @@ class Group:
     ranks: str = ""
     jobs: list[JobShare] = field(default_factory=list)  # Only brokers fill it in.
     code: Optional[ErrorCode] = None  # The kind of its error.
+    cut: bool = False  # The value is only the start of the answer. The client fills it in.
 
 
 @message
@@ -214,6 +216,8 @@ class Attach(Request):
     interactive: bool = False  # A person reads this: show context, and replay earlier output.
     whole_process: bool = False  # An editor takes the process's other pauses too.
     unattended: bool = False  # The commands come from a pipe, so the time-out runs between them.
+    stops_at_error: bool = False  # A command that fails drops the rest of its line, after `;;`.
+    max_chars: int = limits.OUTPUT_CHARS  # Of one command's output.
     editor: str = ""  # The id of the editor's armed item. Its sessions in one process share their breakpoints.
 
 
@@ -259,7 +263,7 @@ class Detach(Message):
 @message
 class Output(Message):
     text: str
-    style: str = "plain"  # plain, source, context, stack, traceback, error, note, command, link or label
+    style: str = "plain"  # plain, source, context, stack, traceback, error, warning, note, cut, command, link or label
     serial: int = 0
 
 

@@ -8,6 +8,7 @@ import json
 from dataclasses import dataclass
 from typing import Any, Generic, Optional, TypeVar, cast
 
+from ..common import limits
 from ..common.errors import ProtocolError
 from .codec import build, to_json
 from .messages import Call, Group
@@ -71,6 +72,7 @@ class Expression:
     source: str
     frame: str = ""  # The function whose variables it means, or GLOBALS. Empty for the nearest that has its names.
     thread: str = ""  # The name of the thread whose frames it means.
+    max_chars: int = limits.ANSWER_CHARS  # A longer answer is cut there, and gets an ending that says so.
 
 
 GLOBALS = "<module>"
@@ -78,7 +80,7 @@ _NOTHING = type(None)
 
 # On a pause. Each result is a text for the user.
 CONTINUE = Op("continue", ContinueOptions, str)
-EVAL = Op("eval", str, str)
+EVAL = Op("eval", Expression, str)
 PREVIEW = Op("preview", _NOTHING, str)  # The source around the stop.
 RETRY = Op("retry", RetryOptions, str)  # Says what runs again.
 PROBE = Op("probe", _NOTHING, str)  # Frees the pause if the client that holds it has gone silent.

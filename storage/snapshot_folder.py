@@ -13,7 +13,7 @@ from ..common import limits
 from ..common.formats import switch_or_folder
 from ..protocol.features import snapshots
 from ..protocol.features.snapshots import Listed, Snapshots
-from . import home, quota
+from . import home, quota, sharing
 from .atomic import replacing
 
 PART = ".part"  # Ends the name of a file that is being written.
@@ -203,6 +203,7 @@ def receive(file: str, data: bytes, quota_bytes: int = limits.QUOTA_BYTES) -> No
     with replacing(path, path + PART) as temporary, open(temporary, "wb", opener=home.open_private) as out:
         if name and not reserve(folder, name, len(data), len(data), quota_bytes):
             raise OSError(f"RAYDBG_SNAPSHOT_QUOTA leaves no room in {folder}")
+        sharing.set_permissions(temporary)
         out.write(data)
     remember(folder)
     if name:

@@ -179,3 +179,6 @@ class FetchSnapshot(Request):
 
 
 SAVE = Op("snapshots.save", int, str)  # Its argument is how many bytes of arrays it may hold, and its result the id.
+# A snapshot that is only sent, compressed and in base64. The values along the words of its argument come first.
+CAPTURE = Op("snapshots.capture", list[str], str)
+CAPTURED_DATA_BYTES = 4 * limits.MIB

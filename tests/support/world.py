@@ -170,7 +170,7 @@ class World:
         file = source if isinstance(source, Path) else self.write(source, name)
         return self.start(sys.executable, file, env={**HOOK, **variables})
 
-    def run(self, *command, input="", env=None, status=0):
+    def run(self, *command, input="", env=None, status=0, quotes_traceback=False):
         done = subprocess.run(
             [str(word) for word in command],
             input=input,
@@ -181,8 +181,8 @@ class World:
             timeout=2 * TIMEOUT,
             start_new_session=True,
         )
-        assert done.returncode == status, done.stdout + done.stderr
-        assert "Traceback" not in done.stderr, done.stderr
+        assert status in (None, done.returncode), done.stdout + done.stderr
+        assert quotes_traceback or "Traceback" not in done.stderr, done.stderr
         return done
 
     def cli(self, *arguments, **options):
@@ -196,7 +196,14 @@ class World:
         return json.loads(self.cli("ls", "--json", *arguments, *waiting, **options))
 
     def attach(self, selector, *commands, **options):
-        return self.cli("attach", selector, *(word for command in commands for word in ("-c", command)), **options)
+        return self.script("attach", selector, *(word for command in commands for word in ("-c", command)), **options)
+
+    def script(self, *arguments, **options):
+        """All that `attach` or `open` prints for a script, as a terminal shows it. Commands may fail."""
+        done = self.run("sh", "-c", 'exec raydbg "$@" --keep-going 2>&1', "sh", *arguments, status=None, **options)
+        shown, has_failed, _ = done.stdout.partition("error: `")
+        assert done.returncode == bool(has_failed), done.stdout
+        return shown
 
     def broker(self, *arguments, **options):
         process = self.start("raydbg", "broker", "start", "--host", "127.0.0.1", *arguments, **options)

@@ -90,8 +90,7 @@ def place(brokers: BrokerSet, process_list: ProcessList, item: ArmedItem) -> Pla
 
 def _chosen(brokers: BrokerSet, process_list: ProcessList, item: ArmedItem) -> list[Entry]:
     chosen = [entry for entry in process_list.chosen() if entry.job in item.jobs or not item.jobs]
-    if (error := job_list.only_one(process_list.selector, chosen, f"set the {item.noun} in, with --on")) is not None:
-        raise error
+    job_list.check_one_job(process_list.selector, chosen, f"set the {item.noun} in, with --on")
     launchers = [entry for entry in chosen if entry.labels.get(ROLE) == LAUNCHER]
     if not launchers or len(launchers) == len(chosen) or process_list.selector.only("pid"):
         return chosen

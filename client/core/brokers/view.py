@@ -7,7 +7,7 @@ import threading
 import time
 from functools import partial
 
-from ....common.errors import RaydbgError, Unreachable
+from ....common.errors import ErrorCode, RaydbgError, Unreachable
 from ....protocol import jobs
 from ....protocol import messages as m
 from ....protocol.ls_entry import Entry, oldest_first
@@ -82,7 +82,7 @@ class View:
                 raise self._brokers.unreachable()
             if time.monotonic() >= deadline:
                 found = f"only {self._arrived()} of {wait} matched in {timeout:g}s; see them with: raydbg ls"
-                raise RaydbgError(found) if self.connected else self._why_not()
+                raise RaydbgError(found, ErrorCode.TIMEOUT) if self.connected else self._why_not()
 
     def refresh(self) -> None:
         """Ask for the entries of each broker that is new, or whose link was lost."""

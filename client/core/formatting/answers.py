@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from ....common.errors import ErrorCode
 from ....common.formats import count, name_ranks
 from ....common.text import one_line, plain
 from ....protocol import fold, jobs
@@ -87,7 +88,9 @@ def to_json(groups: list[Group]) -> list[dict[str, Any]]:
     return [
         {
             "value": group.value,
+            "cut": group.cut,
             "error": group.error,
+            "code": None if group.error is None else (group.code or ErrorCode.FAILED).value,
             "ids": group.ids,
             "ranks": ranks_of(group),
             **jobs_json(group, names),

@@ -22,7 +22,7 @@ def no_single_match(selector: str | None, entries: list[Entry]) -> RaydbgError:
         rows.append(row if entry.rank is None else f"{row}  rank {entry.rank}")
     if len(entries) > _CANDIDATES_SHOWN:
         rows.append(f"  and {len(entries) - _CANDIDATES_SHOWN} more")
-    return RaydbgError("\n".join([f"{len(entries)} pauses match; name one by its id:", *rows]))
+    return RaydbgError("\n".join([f"{len(entries)} pauses match; name one by its id:", *rows]), ErrorCode.AMBIGUOUS)
 
 
 def to_attach_to(entries: list[Entry]) -> list[Entry]:

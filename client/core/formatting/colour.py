@@ -9,7 +9,7 @@ import sys
 from ....common.text import plain
 from ....protocol.messages import Output
 
-_CODES = {"error": "31", "note": "33", "link": "33", "label": "1;36"}
+_CODES = {"error": "31", "warning": "31", "note": "33", "cut": "33", "link": "33", "label": "1;36"}
 _SOURCE_ROW = re.compile(r"( *\d+ [ B]?(?:->|>>)?\s)(.*)")
 _LARGEST_HIGHLIGHTED = 50_000
 

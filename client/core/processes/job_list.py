@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from ....common.errors import RaydbgError
+from ....common.errors import ErrorCode, RaydbgError
 from ....common.formats import count
 from ....common.text import one_line
 from ....protocol import jobs, node_agent
@@ -93,8 +93,7 @@ def _program(members: list[Entry]) -> str:
 
 def whole_jobs(process_list: ProcessList, chosen: list[Entry]) -> dict[str, list[Entry]]:
     """Every process of the job that these belong to. Raises RaydbgError if it is not clear which job is meant."""
-    if (error := only_one(process_list.selector, chosen, "look at")) is not None:
-        raise error
+    check_one_job(process_list.selector, chosen, "look at")
     meant = {entry.id for entry in chosen}
     found = by_job(process_list.entries)
     return {name: members for name, members in found.items() if any(entry.id in meant for entry in members)}
@@ -104,6 +103,11 @@ def one_for_each_process(entries: list[Entry]) -> dict[str, Entry]:
     """One entry for each process, by the entry's id. For a process that has pauses, it is one of those."""
     by_process = {entry.process: entry for entry in sorted(entries, key=lambda entry: entry.stopped)}
     return {entry.id: entry for entry in by_process.values()}
+
+
+def check_one_job(selector: Selector, entries: list[Entry], verb: str) -> None:
+    if (error := only_one(selector, entries, verb)) is not None:
+        raise error
 
 
 def only_one(selector: Selector, entries: list[Entry], verb: str) -> RaydbgError | None:
@@ -118,4 +122,4 @@ def only_one(selector: Selector, entries: list[Entry], verb: str) -> RaydbgError
     ]
     if len(found) > _JOBS_SHOWN:
         rows.append(f"  and {len(found) - _JOBS_SHOWN} more")
-    return RaydbgError("\n".join([f"{len(found)} jobs match; say which one to {verb}:", *rows]))
+    return RaydbgError("\n".join([f"{len(found)} jobs match; say which one to {verb}:", *rows]), ErrorCode.AMBIGUOUS)

@@ -82,7 +82,7 @@ class ProcessList:
         left_out = "".join(f"\n  left out: {reason}" for reason in reasons)
         if self._no_broker is not None and not self.entries:
             raise Unreachable(f"{what}, and {self._no_broker}{left_out}", self._no_broker.hop)
-        raise RaydbgError(f"{what}; see what there is with: raydbg jobs{left_out}")
+        raise RaydbgError(f"{what}; see what there is with: raydbg jobs{left_out}", ErrorCode.NO_MATCH)
 
     def look(
         self, op: Op[Argument, Any], argument: Argument, entries: list[Entry], *, native: bool, seconds: float = 0

@@ -88,7 +88,7 @@ def evaluate(brokers: BrokerSet, process_list: ProcessList, expression: operatio
     if stopped:
         ids = [entry.id for entry in stopped]
         together = jobs.ranks_by_job(entry for entry in stopped if entry.is_free)
-        call = operations.EVAL.call(expression.source, ids=ids, deadline=process_list.deadline, together=together)
+        call = operations.EVAL.call(expression, ids=ids, deadline=process_list.deadline, together=together)
         groups += brokers.fan_out(call)
     return fold.fold(groups)
 

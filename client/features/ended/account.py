@@ -52,6 +52,8 @@ class Account(NamedTuple):
     lines: list[str]
     suspects: list[Entry]
     next: list[str]  # The words of a command of ours.
+    job: str
+    snapshot: str | None = None
 
 
 def of(job: PastJob, now: float) -> Account:
@@ -62,14 +64,21 @@ def of(job: PastJob, now: float) -> Account:
     if found.best is None and job.has_run and job.state != COMPLETED:
         lines.append(_on_nothing_kept(job, found))
     words = ["open", found.best.entry.id] if found.best else ["jobs", "--ended"]
-    return Account("ended", lines, [found.suspect] if found.suspect else [], words)
+    return Account(
+        "ended",
+        lines,
+        [found.suspect] if found.suspect else [],
+        words,
+        job.id,
+        found.best.entry.id if found.best else None,
+    )
 
 
 def _of_pending(job: PastJob, now: float) -> Account:
     record = job.slurm
     if record is None:
         lines = [f"Job {job.id} is pending. Ray says: {job.ray.reason if job.ray else ''}"]
-        return Account(PENDING, lines, [], ["why", f"job={job.id}"])
+        return Account(PENDING, lines, [], ["why", f"job={job.id}"], job.id)
     words = next((words for start, words in _WAITS.items() if record.reason.startswith(start)), "")
     if not record.reason:
         why = "Slurm has not looked at it yet"
@@ -88,8 +97,8 @@ def _of_pending(job: PastJob, now: float) -> Account:
     if job.earlier is not None and record.restarts:
         before = of(job.earlier, now)
         lines += [before.lines[0].replace(f"Job {job.id}", "Its last attempt", 1), *before.lines[1:]]
-        return Account(PENDING, lines, before.suspects, before.next if before.next[0] == "open" else ask_again)
-    return Account(PENDING, lines, [], ask_again)
+        return Account(PENDING, lines, before.suspects, before.next if before.next[0] == "open" else ask_again, job.id)
+    return Account(PENDING, lines, [], ask_again, job.id)
 
 
 def _headline(job: PastJob, found: Evidence, now: float) -> str:

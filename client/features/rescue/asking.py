@@ -6,23 +6,16 @@ import os
 from typing import Any, TypeVar
 
 from ....common.errors import ErrorCode, RaydbgError
-from ....protocol.ls_entry import ID_LENGTH, Entry, id_from
+from ....protocol.ls_entry import ID_LENGTH, id_from
 from ....protocol.messages import Group
 from ....protocol.operations import Op
-from ....protocol.selectors import Selector
 from ...core.formatting import answers
-from ...core.processes import job_list
 
 Result = TypeVar("Result")
 
 
 def new_id() -> str:
     return id_from(os.urandom(ID_LENGTH))
-
-
-def check_one_job(selector: Selector, entries: list[Entry], verb: str) -> None:
-    if (error := job_list.only_one(selector, entries, verb)) is not None:
-        raise error
 
 
 def results(op: Op[Any, Result], groups: list[Group], headline: str) -> list[tuple[Result, Group]]:

@@ -51,7 +51,7 @@ def new_checkpoint(folder: str, names: Sequence[str]) -> Checkpoint:
 
 def save(brokers: BrokerSet, process_list: ProcessList, checkpoint: Checkpoint) -> Saved:
     chosen = process_list.chosen()
-    asking.check_one_job(process_list.selector, chosen, "save")
+    job_list.check_one_job(process_list.selector, chosen, "save")
     entries = list(job_list.one_for_each_process(chosen).values())
     paused = [entry for entry in entries if entry.stopped]
     entries = same_step.ranks_among(entries) or paused or entries

@@ -33,7 +33,7 @@ class Reloading:
         self._brokers, self._process_list = brokers, process_list
         self._listed_at = time.monotonic()
         chosen = process_list.chosen()
-        asking.check_one_job(process_list.selector, chosen, "reload, with --on")
+        job_list.check_one_job(process_list.selector, chosen, "reload, with --on")
         whole_jobs = job_list.whole_jobs(process_list, chosen)
         self._job = ", ".join(whole_jobs)
         self._entries = self._with_hook(chosen)

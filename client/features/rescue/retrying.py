@@ -10,6 +10,7 @@ from ....protocol.messages import Group
 from ....protocol.operations import RETRY, RetryOptions
 from ....protocol.selectors import Selector
 from ...core.brokers.broker_set import BrokerSet
+from ...core.processes import job_list
 from . import asking
 
 
@@ -21,7 +22,7 @@ def retry(
     announce: Callable[[list[Group]], None],
 ) -> list[Group]:
     """Retry in all the failed pauses among these, or in none. `announce` first gets what will run again in each."""
-    asking.check_one_job(selector, pauses, "retry")
+    job_list.check_one_job(selector, pauses, "retry")
     ids = [entry.id for entry in pauses if entry.exception] or [entry.id for entry in pauses]
     planned = brokers.fan_out(RETRY.call(RetryOptions(options.start_over, only_describe=True), ids=ids))
     if not asking.results(RETRY, planned, "nothing was retried"):

@@ -26,6 +26,9 @@ def headline(contents: Contents) -> str:
     job = "".join(f" of job {job_id}" for job_id in jobs.known_ids(entry)[:1])
     job += f" ({header.restart})" if header.restart else ""
     ago = header.ago(time.time())
+    if contents.live is not None:
+        state = "paused" if contents.live.stopped else "running"
+        return one_line(f"{contents.live.name}{rank}{job}, pid {entry.pid} on {entry.host}, is {state}.")
     verb = "found a NaN" if entry.reason == "nan" else _VERBS.get(header.cause, "was saved")
     return one_line(f"Snapshot {entry.id}: {entry.name}{rank}{job}, on {entry.host}, {verb} {ago}.")
 

@@ -12,6 +12,7 @@ from typing import Any, Callable, TypeVar
 from ....common import completion
 from ....protocol.features import snapshots
 from ....protocol.features.snapshots import Frame, Listed, Scope, Source, Stack, State
+from ....protocol.ls_entry import Entry
 from ....storage.snapshot_file import SnapshotFile
 from . import expressions
 from .expressions import DOLLAR, Expression
@@ -32,15 +33,16 @@ class Contents:
 
     def __init__(self, path: str, shown: str = "") -> None:
         self._file = file = SnapshotFile(path, shown)
-        self.path, self.header = file.shown, file.header
+        self.path, self.local_path, self.header = file.shown, path, file.header
         self.others: list[Listed] = []  # The snapshots that other processes saved for the same trigger.
+        self.live: Entry | None = None  # The process, if this has just been read from one, and is stored nowhere.
         # By the id of a frame and of the values: the names that have been loaded there, and what the user has set.
         self._names: dict[tuple[int, int], dict[str, Any]] = {}
         try:
             self.state = file.build(State, file.read_json(snapshots.STATE))
             if not (self.state.threads and self.state.threads[0].frames):
                 raise file.damaged()
-            nodes = Nodes(file)
+            self.nodes = nodes = Nodes(file)
         except BaseException:
             file.close()
             raise

@@ -7,13 +7,14 @@ import os
 import time
 from typing import TYPE_CHECKING, Callable
 
-from ....common.errors import BadInput, RaydbgError, Unreachable
+from ....common.errors import BadInput, ErrorCode, RaydbgError, Unreachable
 from ....common.formats import count, unwrap
 from ....common.text import one_line
 from ....protocol import messages as m
 from ....protocol.codec import Chunk
 from ....protocol.features import snapshots
 from ....protocol.features.snapshots import FetchSnapshot, Listed, ListSnapshots, Snapshots
+from ....protocol.ls_entry import ID_LENGTH
 from ....protocol.selectors import Selector
 from ....storage import home, snapshot_folder
 from ....storage.atomic import replacing
@@ -63,6 +64,13 @@ def mention_recent(brokers: BrokerSet) -> str:
             what = f"{first.entry.name} at {first.entry.where}, {ago}: raydbg open {first.entry.id}"
             return one_line(f"`raydbg snapshots` lists {count(len(listed), 'recent snapshot')}, such as {what}")
     return ""
+
+
+def names_one(brokers: BrokerSet, which: str) -> bool:
+    """Whether this is a snapshot's file, or its whole id."""
+    if which.endswith(snapshots.SUFFIX) or (os.path.isfile(which) and not which.endswith(".py")):
+        return True
+    return len(which) == ID_LENGTH and any(listed.entry.id == which for listed in _listing(brokers).listed)
 
 
 def load(brokers: BrokerSet, which: str | None, choose_last: ChooseLast) -> Contents:
@@ -127,9 +135,13 @@ def _choose(brokers: BrokerSet, which: str | None, choose_last: ChooseLast) -> t
     where = f"beyond `{brokers.route}`" if brokers.route.is_pipe else "on this host"
     if found.listed:
         command = f"why {job.text}" if (job := wanted.only("job")) else "snapshots"
-        raise RaydbgError(f"no snapshot {where} matches {wanted.text!r}, or it was pruned; see: raydbg {command}")
+        raise RaydbgError(
+            f"no snapshot {where} matches {wanted.text!r}, or it was pruned; see: raydbg {command}", ErrorCode.NO_MATCH
+        )
     elsewhere = "" if brokers.route.is_pipe else "; for a job elsewhere, add --ssh HOST"
-    raise RaydbgError(f"there is no snapshot {where}. A job leaves one when it fails with the hook on{elsewhere}")
+    raise RaydbgError(
+        f"there is no snapshot {where}. A job leaves one when it fails with the hook on{elsewhere}", ErrorCode.NO_MATCH
+    )
 
 
 def _copy_of(brokers: BrokerSet, listed: Listed) -> str:

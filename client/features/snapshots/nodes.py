@@ -90,6 +90,9 @@ class Nodes:
         self._nodes: dict[int, Node] = {}
         self._data: dict[str, bytes] = {}
 
+    def __len__(self) -> int:
+        return len(self._raw)
+
     def of(self, saved: Any) -> Optional[Node]:
         """The node that a value in the file refers to. None for a value that JSON holds as it is."""
         if not isinstance(saved, (list, dict)):

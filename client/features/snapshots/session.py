@@ -20,8 +20,8 @@ from .stand_ins import NeedsLibrary, NotSaved, brief, showing
 from .summary import Summary
 
 _CONTEXT_LINES = 3
-_KEPT_CHARS = 10 * limits.OUTPUT_CHARS
-_CUT = f"\n[Output is cut at {limits.OUTPUT_CHARS:,} characters. `more` shows the next part.]\n"
+_KEPT_CHARS = 2 * limits.MOST_CHARS
+_CUT = "\n[Output is cut at {:,} characters. `more` shows the next part.]\n"
 _DIFFERENT_HERE = {
     "info": ("[EXPR]", "Summarise arrays, tensors and containers of them; alone, say what the job ran on"),
     "memory": ("", "Show what held the memory, in the snapshot of an out-of-memory error"),
@@ -41,7 +41,8 @@ OFFERED = [
 class SnapshotSession:
     """A prompt on one snapshot. A script needs only `run`; a user interface calls `greet` and `execute`."""
 
-    def __init__(self, contents: Contents, *, interactive: bool = False) -> None:
+    def __init__(self, contents: Contents, *, interactive: bool = False, max_chars: int = limits.OUTPUT_CHARS) -> None:
+        self._max_chars = max_chars
         self.entry, self.path = contents.header.entry, contents.path
         self.prompt, self.kind = "(Pdb) ", "command"
         self.has_ended = False
@@ -93,7 +94,7 @@ class SnapshotSession:
     def complete(self, text: str) -> tuple[int, list[str]]:
         return self._contents.complete(self._view.frame, text, [spec.name for spec in OFFERED])
 
-    def execute(self, line: str) -> list[Output]:
+    def execute(self, line: str, *, stops_at_error: bool = False) -> list[Output]:
         if self.has_ended:
             raise RaydbgError("the snapshot has been closed")
         self._outputs = []
@@ -110,6 +111,8 @@ class SnapshotSession:
             except (Exception, KeyboardInterrupt) as error:
                 self._say(f"*** {traceback.format_exception_only(type(error), error)[-1].strip()[:10_000]}", "error")
             self._outputs += [Output(f"({one_line(note)})\n", "note") for note in self._contents.take_notes()]
+            if stops_at_error and any(output.style == "error" for output in self._outputs):
+                break
         return self._outputs
 
     def _dispatch(self, line: str) -> None:
@@ -142,9 +145,9 @@ class SnapshotSession:
             getattr(self, f"_do_{spec.name}")(argument)
 
     def _say(self, text: str, style: str = "plain", *, ending: str = "\n") -> None:
-        shown, rest = text[: limits.OUTPUT_CHARS], text[limits.OUTPUT_CHARS :]
+        shown, rest = text[: self._max_chars], text[self._max_chars :]
         if rest:
-            self._outputs += [Output(shown, style), Output(_CUT, "note")]
+            self._outputs += [Output(shown, style), Output(_CUT.format(self._max_chars), "cut")]
             self._unshown = rest
         else:
             self._outputs.append(Output(shown + ending, style))
@@ -168,7 +171,7 @@ class SnapshotSession:
 
     def _warn_of_source(self) -> None:
         if (source := self._contents.source_of(self._view.frame)) and source.warning:
-            self._say(f"*** {source.warning}", "error")
+            self._say(f"*** {source.warning}", "warning")
 
     def _leave(self, argument: str = "") -> None:
         self.has_ended = self.kind == "command"

@@ -30,13 +30,29 @@ class Summary:
     def __init__(self, values: Values) -> None:
         self._values = values
 
-    def describe(self, value: Any) -> str:
+    def describe(self, value: Any, *, with_bars: bool = True) -> str:
         try:
             if self._node(value).roles is not None:
                 return self._table_of(value)
-            return "\n".join([nested.describe(value, self._look), *self._histogram_of(value)])
+            return "\n".join([nested.describe(value, self._look), *self._histogram_of(value, with_bars)])
         except NotSaved as error:
             return f"{self.type_of(value)}: {error}"
+
+    def first_line(self, value: Any) -> str:
+        try:
+            return self._look(value)[0]
+        except NotSaved as error:
+            return f"{self.type_of(value)}: {error}"
+
+    def bins_of(self, value: Any) -> list[tuple[str, int]]:
+        """An array's histogram. Empty for any other value, and unless all of the data was saved."""
+        if (known := self.statistics_of(value)) is None or (numbers := self.numbers_of(value)) is None:
+            return []
+        return histogram.bins(functools.partial(statistics.slabs, numbers), self._values.libraries.numpy(), known)
+
+    def numbers_of(self, array: Any) -> Any:
+        """The elements as numpy's array, or of a sharded tensor this rank's. None unless all were saved."""
+        return arrays.numbers_of(self._local(array)[0])
 
     def type_of(self, value: Any) -> str:
         """The name of the class that the value had in the job."""
@@ -79,7 +95,7 @@ class Summary:
             text += " (its plain data, with no mask or unit:)"
         if shard is not None:
             text += f" {shard.layout}, {shard.name}:"
-        if (known := self._statistics_of(array)) is not None:
+        if (known := self.statistics_of(array)) is not None:
             is_partial = is_a(local, StandIn) and known.seen < local._saved_node.size
             text += f" {known}"
             if is_partial:
@@ -93,7 +109,7 @@ class Summary:
     def _local(self, value: Any) -> tuple[Any, Shard | None]:
         return (value._local_tensor, self._node(value).shard) if is_dtensor(value) else (value, None)
 
-    def _statistics_of(self, array: Any) -> Statistics | None:
+    def statistics_of(self, array: Any) -> Statistics | None:
         local = self._local(array)[0]
         if not arrays.is_array(local) or "complex" in (self._node(local).dtype or str(local.dtype)):
             return None
@@ -104,25 +120,27 @@ class Summary:
             numbers = local._saved_elements()
         return saved if numbers is None else statistics.of(statistics.slabs(numbers), numpy)
 
-    def _histogram_of(self, value: Any) -> list[str]:
+    def _histogram_of(self, value: Any, with_bars: bool) -> list[str]:
         """The rows that `info` adds beneath an array's line. Empty unless all of the data was saved."""
         local, shard = self._local(value)
-        if (known := self._statistics_of(value)) is None or (numbers := arrays.numbers_of(local)) is None:
+        if (known := self.statistics_of(value)) is None or (numbers := arrays.numbers_of(local)) is None:
             return []
         slabs = functools.partial(statistics.slabs, numbers)
         whole = self._node(value).shape
-        return histogram.rows(slabs, numbers.shape, self._values.libraries.numpy(), known, shard, whole)
+        return histogram.rows(
+            slabs, numbers.shape, self._values.libraries.numpy(), known, shard, whole, with_bars=with_bars
+        )
 
     def _table_of(self, module: Any) -> str:
         modules = Modules(self._values)
         parameters = [self._parameter(*named) for named in modules.tensors(module, "parameters")]
-        buffers = [(name, self._statistics_of(buffer)) for name, buffer in modules.tensors(module, "buffers")]
+        buffers = [(name, self.statistics_of(buffer)) for name, buffer in modules.tensors(module, "buffers")]
         return parameter_table.render(self._node(module).name, parameters, buffers)
 
     def _parameter(self, name: str, value: Any) -> Parameter:
         node = self._node(value)
         gradient = self._values((node.attributes or {}).get("grad"))
-        known = self._statistics_of(value), gradient is not None, self._statistics_of(gradient)
+        known = self.statistics_of(value), gradient is not None, self.statistics_of(gradient)
         return Parameter(name, tuple(node.shape), bool(node.requires_grad), *known, node.shard)
 
     def _look(self, value: Any) -> tuple[str, Parts]:
@@ -140,7 +158,7 @@ class Summary:
         if is_a(value, getattr(sys.modules.get("pandas"), "DataFrame", ())):
             return f"{kind} shape={value.shape}", ((repr(label), column) for label, column in value.items())
         if is_a(value, getattr(sys.modules.get("pandas"), "Series", ())):
-            known = self._statistics_of(value.to_numpy()) or f"missing={value.isna().sum()}"
+            known = self.statistics_of(value.to_numpy()) or f"missing={value.isna().sum()}"
             return f"{kind} shape={value.shape} dtype={value.dtype} {known}", ()
         if is_a(value, (dict, list, tuple, collections.deque)) or node.kind in ("dict", "list", "tuple", "deque"):
             return self._look_into(value, kind, node)

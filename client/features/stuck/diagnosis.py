@@ -42,13 +42,21 @@ def diagnose(
         title = "Suspects" if len(suspects) > 1 else "Suspect"
         lines.append(f"{title}: {_name_all(diagnosis.suspects)}")
     words = [f"job={names}" if word == "{job}" else word for word in diagnosis.next.split()]
-    return verdict(diagnosis.kind, lines, suspects, words or _stacks_command(names, suspects), route_words)
+    return verdict(diagnosis.kind, lines, suspects, words or _stacks_command(names, suspects), names, None, route_words)
 
 
-def verdict(kind: str, lines: list[str], suspects: list[Entry], words: list[str], route_words: list[str]) -> Verdict:
+def verdict(
+    kind: str,
+    lines: list[str],
+    suspects: list[Entry],
+    words: list[str],
+    job: str,
+    snapshot: str | None,
+    route_words: list[str],
+) -> Verdict:
     """`words` are those of the command to type next."""
     command = one_line(shlex.join(["raydbg", *words, *route_words]))
-    return Verdict(kind, suspects, "\n".join(map(one_line, [*lines, f"Next: {command}"])), command)
+    return Verdict(kind, suspects, "\n".join(map(one_line, [*lines, f"Next: {command}"])), command, job, snapshot)
 
 
 def _with_growth(diagnosis: Diagnosis, growth: Growth, processes: list[Seen]) -> Diagnosis:

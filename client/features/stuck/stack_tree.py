@@ -50,7 +50,7 @@ class _Node:
         return ", ".join(parts) or name(self.members.values())
 
 
-class Report:
+class StackTree:
     def __init__(
         self, brokers: BrokerSet, process_list: ProcessList, *, with_locals: bool, native: bool, seconds: float
     ) -> None:

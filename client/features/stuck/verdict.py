@@ -16,6 +16,8 @@ class Verdict:
     suspects: list[Entry]
     text: str
     next: str = ""  # The command to type, which the text ends with.
+    job: str = ""  # What `job=` takes.
+    snapshot: str | None = None  # For a job that has ended, the id of the one that shows most.
 
     def to_json(self) -> dict[str, Any]:
         return {**vars(self), "suspects": [entry.to_json() for entry in self.suspects]}

@@ -15,6 +15,8 @@ from ....protocol.ls_entry import Entry
 from ...api import Client
 from ...core.brokers.view import View
 from ...core.sessions.conversation import Conversation
+from ...core.sessions.script import Lines, Script
+from ...core.sessions.script import run as run_script
 from ..terminal import attaching, script
 from .job import Job, is_in_background
 from .pseudo_terminal import PseudoTerminal
@@ -25,7 +27,7 @@ _POLL_SECONDS = 0.02
 def debug(client: Client, job: Job) -> int:
     """Serve the job's pauses until it ends, and return its status as Popen gives it."""
     left: set[tuple[str, float | None]] = set()  # Stops that the user has detached from.
-    lines: script.Lines | None = None
+    lines: Lines | None = None
     terminal = job.terminal
     request = m.Attach(interactive=terminal is not None, echo=False, unattended=not os.isatty(0))
     with client.view(wait=0).keep_fresh() as view:
@@ -40,7 +42,9 @@ def debug(client: Client, job: Job) -> int:
                     ended = _at_prompt(terminal, conversation, view)
                 else:
                     lines = lines or _commands_from_stdin()
-                    ended = script.run(conversation, lines, until_running=True, give_up=lambda: job.has_ended)
+                    done = Script(conversation.session.entry, lambda text, _: script.show(text, True), keep_going=True)
+                    run_script(conversation, lines, done, until_running=True, give_up=lambda: job.has_ended)
+                    ended = done.ended
             finally:
                 conversation.close(keep=conversation.session.running or job.has_ended)
             entry = conversation.session.entry
@@ -56,10 +60,10 @@ def debug(client: Client, job: Job) -> int:
     return job.process.wait()
 
 
-def _commands_from_stdin() -> script.Lines:
+def _commands_from_stdin() -> Lines:
     if not stat.S_ISCHR(os.fstat(0).st_mode):
         print("raydbg: reading commands from stdin; with --job-stdin, the job gets it instead", file=sys.stderr)
-    return script.Lines(script.stdin_lines(), read_ahead=False)
+    return Lines(script.stdin_lines(), read_ahead=False)
 
 
 def _next_pause(client: Client, job: Job, view: View, left: set[tuple[str, float | None]]) -> Entry | None:

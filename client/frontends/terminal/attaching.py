@@ -15,8 +15,10 @@ from ....protocol.ls_entry import Entry
 from ...api import Client
 from ...core.formatting import colour
 from ...core.sessions.conversation import Conversation
+from ...core.sessions.script import Lines, Script, run
 from ...core.sessions.session import Session
 from . import job_commands, script
+from .script import ScriptOptions
 
 
 def converse(client: Client, entries: list[Entry], request: m.Attach, *, group: bool = False) -> Conversation:
@@ -54,11 +56,16 @@ def at_prompt(client: Client, entries: list[Entry], *, group: bool = False, stea
     script.report(ended, [])
 
 
-def with_script(client: Client, entries: list[Entry], commands: Sequence[str], *, group: bool, steal: bool) -> None:
-    lines = script.Lines(commands or script.stdin_lines())
-    with contextlib.closing(converse(client, entries, m.Attach(steal=steal), group=group)) as conversation:
-        ended = script.run(conversation, lines)
-    script.report(ended, lines.rest())
+def with_script(
+    client: Client, entries: list[Entry], commands: Sequence[str], options: ScriptOptions, *, group: bool, steal: bool
+) -> Script:
+    request = m.Attach(steal=steal, stops_at_error=not options.keep_going, max_chars=options.max_chars)
+    done = Script(entries[0], None if options.is_silent else script.show, keep_going=options.keep_going)
+    with contextlib.closing(converse(client, entries, request, group=group)) as conversation:
+        run(conversation, Lines(commands or script.stdin_lines()), done)
+    if not options.is_silent:
+        script.report(done.ended, done.not_run)
+    return done
 
 
 def observe(client: Client, entry: Entry) -> None:

@@ -29,7 +29,8 @@ def find(client: Client, selector: str | None, *, group: bool, interactive: bool
     if selector is None and interactive:
         return [_ask(entries)]
     hint = "\nOr add --group, for one prompt on all of them." if entries else ""
-    raise RaydbgError(f"{client.no_single_match(selector, entries)}{hint}")
+    error = client.no_single_match(selector, entries)
+    raise RaydbgError(f"{error}{hint}", error.code)
 
 
 def _ask(entries: list[Entry]) -> Entry:

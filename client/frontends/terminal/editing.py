@@ -33,8 +33,8 @@ from prompt_toolkit.widgets import SearchToolbar
 
 from ....common.text import one_line
 from ...core.formatting import colour
+from ...core.sessions.script import needs_more
 from . import history
-from .script import needs_more
 
 _MENU_ROWS = 4
 _INDENT = "    "

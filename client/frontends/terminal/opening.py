@@ -5,12 +5,12 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable, Sequence
 
-from ....common.text import plain
-from ....protocol.messages import Output
 from ...core.formatting import colour
+from ...core.sessions.script import Lines, Script
 from ...features.snapshots.contents import Contents
 from ...features.snapshots.session import SnapshotSession
 from . import script
+from .script import ScriptOptions
 
 
 def at_prompt(contents: Contents) -> None:
@@ -32,16 +32,23 @@ def at_prompt(contents: Contents) -> None:
             _write(map(colour.render, session.execute(line)))
 
 
-def with_script(contents: Contents, commands: Sequence[str]) -> None:
-    lines = script.Lines(commands or list(script.stdin_lines()))
-    with SnapshotSession(contents) as session:
-        _write_plain(session.greet())
-        while not session.has_ended and (line := lines.next(session.kind, 1.0)) is not None:
-            _write_plain(session.execute(line))
-
-
-def _write_plain(outputs: list[Output]) -> None:
-    _write(plain(output.text) for output in outputs)
+def with_script(contents: Contents, commands: Sequence[str], options: ScriptOptions) -> Script:
+    given = commands or list(script.stdin_lines())
+    lines = Lines(given)
+    with SnapshotSession(contents, max_chars=options.max_chars) as session:
+        done = Script(session.entry, None if options.is_silent else script.show, keep_going=options.keep_going)
+        if not given:  # Then the greeting is the answer.
+            done.begin("")
+        outputs = session.greet()
+        while True:
+            for output in outputs:
+                done.take(output)
+            if session.has_ended or done.must_stop or (line := lines.next(session.kind, 1.0)) is None:
+                break
+            done.begin(line)
+            outputs = session.execute(line, stops_at_error=not options.keep_going)
+    done.not_run = lines.rest()
+    return done
 
 
 def _write(texts: Iterable[str]) -> None:

@@ -7,10 +7,11 @@ import importlib
 import io
 import os
 import sys
+from itertools import takewhile
 
 import click
 
-from ..common.errors import RaydbgError
+from ..common.errors import ErrorCode, RaydbgError
 from ..common.text import plain
 from ..protocol.version import __version__
 
@@ -30,6 +31,7 @@ _BY_SITUATION = {
     "I cannot restart it": dict.fromkeys(("log", "break", "breakpoints", "clear"), "breakpoints"),
     "I want to fix it without a restart": dict.fromkeys(("reload", "retry", "checkpoint"), "rescue"),
     "I use VS Code or another editor": dict.fromkeys(("vscode", "dap"), "editors"),
+    "A colleague or a coding agent is to look": dict.fromkeys(("report", "export", "mcp"), "sharing"),
     "Reaching a cluster": {
         **dict.fromkeys(("connect", "disconnect", "doctor", "pipe"), "routes"),
         "broker": "broker",
@@ -74,6 +76,15 @@ def cli() -> None:
     """
 
 
+def _print_failure(text: str, code: ErrorCode, **details: object) -> None:
+    """For --json. The words are searched, since the failure may be that they cannot be parsed."""
+    words = list(takewhile(lambda word: word != "--", sys.argv[1:]))
+    if "--json" in words and words[0] != "run":
+        import json
+
+        print(json.dumps({"error": plain(text), "code": code.value, **details}))
+
+
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -83,9 +94,11 @@ def main() -> None:
         sys.stdout.flush()
     except click.ClickException as error:
         error.show()
+        _print_failure(error.format_message(), ErrorCode.BAD_INPUT)
         status = error.exit_code
     except RaydbgError as error:
         print(f"error: {plain(str(error))}", file=sys.stderr)
+        _print_failure(str(error), error.code, **error.details)
         status = error.exit_status
     except (click.Abort, KeyboardInterrupt):
         status = 130
@@ -95,6 +108,7 @@ def main() -> None:
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         print(f"error: {where}{error.strerror or error}. Try: raydbg doctor", file=sys.stderr)
+        _print_failure(f"{where}{error.strerror or error}", ErrorCode.FAILED)
         status = 1
     gc.freeze()  # Python's exit then skips its search for garbage, which takes a seventh of a short command's time.
     sys.exit(status or 0)

@@ -9,7 +9,15 @@ from typing import TYPE_CHECKING
 import click
 
 from ..common.formats import parse_count
-from .options import Duration, Handler, deadline_option, print_json, warn_of_unreached, with_client
+from .options import (
+    Duration,
+    Handler,
+    deadline_option,
+    json_option,
+    print_json,
+    warn_of_unreached,
+    with_client,
+)
 
 if TYPE_CHECKING:
     from ..client.api import Client
@@ -27,7 +35,7 @@ def _where_and_when(handler: Handler) -> Handler:
 @_where_and_when
 @click.option("--hits", metavar="N", default="1", show_default=True, help="Stops of each process; 0 for no limit.")
 @click.option("--for", "duration", type=Duration(), default="1h", show_default=True, help="It expires after this long.")
-@click.option("--json", "as_json", is_flag=True, help="Print it as JSON.")
+@json_option("Print it as JSON.")
 @deadline_option("10s")
 @with_client
 def set_breakpoint(
@@ -66,7 +74,7 @@ def set_breakpoint(
 @click.argument("message")
 @_where_and_when
 @click.option("--hits", metavar="N", default="0", help="End after so many lines of each process.")
-@click.option("--json", "as_json", is_flag=True, help="Print each line as one JSON object.")
+@json_option("Print each line as one JSON object.")
 @deadline_option("10s")
 @with_client
 def log(
@@ -111,7 +119,7 @@ def log(
 
 
 @click.command("breakpoints")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON array.")
+@json_option("Print one JSON array.")
 @deadline_option("5s")
 @with_client
 def breakpoints(client: Client, as_json: bool, deadline: float) -> None:
@@ -133,9 +141,10 @@ def breakpoints(client: Client, as_json: bool, deadline: float) -> None:
 
 @click.command("clear")
 @click.argument("which", metavar="ID|all")
+@json_option()
 @deadline_option("5s")
 @with_client
-def clear(client: Client, which: str, deadline: float) -> None:
+def clear(client: Client, which: str, as_json: bool, deadline: float) -> None:
     """Remove a breakpoint, a logpoint or a request to pause.
 
     A task that is paused stays paused.
@@ -146,4 +155,8 @@ def clear(client: Client, which: str, deadline: float) -> None:
     """
     from ..client.core.armed import descriptions
 
-    print("".join(map(descriptions.cleared, client.clear(which, deadline=deadline))) or "Nothing is armed.\n", end="")
+    cleared = client.clear(which, deadline=deadline)
+    if as_json:
+        print_json([armed.to_json() for armed in cleared])
+    else:
+        print("".join(map(descriptions.cleared, cleared)) or "Nothing is armed.\n", end="")

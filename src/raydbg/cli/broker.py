@@ -13,7 +13,13 @@ from ..common.errors import BadInput, RaydbgError
 from ..common.formats import format_duration
 from ..common.text import one_line
 from ..protocol.address import CA, ROLES, parse_endpoint, parse_prefix
-from .options import Duration, print_json
+from .options import (
+    Duration,
+    json_option,
+    print_answer,
+    print_json,
+    with_timeout,
+)
 
 if TYPE_CHECKING:
     from ..client.frontends.own_brokers import OwnBrokers
@@ -64,7 +70,9 @@ def start(
 @broker.command()
 @click.argument("name", metavar="[ID]", required=False)
 @click.option("--all", "every", is_flag=True, help="Stop all of your brokers.")
-def stop(name: str | None, every: bool) -> None:
+@json_option()
+@with_timeout
+def stop(name: str | None, every: bool, as_json: bool) -> None:
     """Stop a broker. Paused tasks stay paused, and find the next one.
 
     \b
@@ -78,11 +86,15 @@ def stop(name: str | None, every: bool) -> None:
             raise RaydbgError(f"Slurm job {job} has no broker; to stop another, give an ID ({chosen[0][0].id})")
         for record, handle in chosen:
             own.stop(handle)
-            print(one_line(f"Stopped broker {record.id} on {record.host}."))
+            if not as_json:
+                print(one_line(f"Stopped broker {record.id} on {record.host}."))
+    if as_json:
+        print_json([{"id": record.id, "host": record.host} for record, _ in chosen])
 
 
 @broker.command("list")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON array.")
+@json_option("Print one JSON array.")
+@with_timeout
 def list_brokers(as_json: bool) -> None:
     """List your brokers that answer.
 
@@ -110,7 +122,9 @@ def list_brokers(as_json: bool) -> None:
 @click.option(
     "--ingress", metavar="https://HOST[:PORT][/PREFIX]", help="For use through a TLS ingress, with CA checks."
 )
-def address(name: str | None, role: str, ingress: str | None) -> None:
+@json_option()
+@with_timeout
+def address(name: str | None, role: str, ingress: str | None, as_json: bool) -> None:
     """Print a broker's join string. It holds a token: keep it as you would a password.
 
     \b
@@ -124,11 +138,13 @@ def address(name: str | None, role: str, ingress: str | None) -> None:
             raise BadInput("--ingress takes an https:// URL, such as https://debug.example.org/raydbg")
         host, _, prefix = ingress.removeprefix("https://").partition("/")
         found = dataclasses.replace(found, endpoints=(parse_endpoint(host, 443),), pin=CA, prefix=parse_prefix(prefix))
-    print(found.reveal())
+    print_answer(found.reveal(), as_json, role=role)
 
 
 @broker.command()
-def rotate() -> None:
+@json_option()
+@with_timeout
+def rotate(as_json: bool) -> None:
     """Replace the tokens of all your brokers. Connected jobs keep their pauses.
 
     \b
@@ -143,7 +159,7 @@ def rotate() -> None:
             own.rekey(handle)
         for problem in own.problems:
             click.echo(one_line(f"warning: one broker may keep the old tokens: {problem.text}"), err=True)
-    print("The tokens are replaced. Join strings that were printed before no longer work.")
+    print_answer("The tokens are replaced. Join strings that were printed before no longer work.", as_json)
 
 
 def _own_brokers() -> OwnBrokers:

@@ -6,7 +6,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from .options import deadline_option, print_json, selector_argument, with_client
+from .options import (
+    deadline_option,
+    json_option,
+    print_json,
+    selector_argument,
+    with_client,
+)
 
 if TYPE_CHECKING:
     from ..client.api import Client
@@ -15,7 +21,7 @@ if TYPE_CHECKING:
 @click.command("diff")
 @selector_argument(required=True)
 @click.argument("expression")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@json_option("Print one JSON object.")
 @deadline_option("30s")
 @with_client
 def diff(client: Client, selector: str, expression: str, as_json: bool, deadline: float) -> None:

@@ -7,7 +7,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from .options import with_client
+from .options import (
+    json_option,
+    print_json,
+    with_client_alone,
+)
 
 if TYPE_CHECKING:
     from ..client.api import Client
@@ -20,7 +24,7 @@ _PORT = click.option(
 @click.command("dap")
 @_PORT
 @click.option("--stdio", is_flag=True, help="Serve one editor on stdin and stdout, with no port.")
-@with_client
+@with_client_alone
 def dap(client: Client, port: int, stdio: bool) -> None:
     """Serve editors: every paused task through one local port.
 
@@ -43,7 +47,8 @@ def dap(client: Client, port: int, stdio: bool) -> None:
 @click.command("vscode")
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path), default=".")
 @_PORT
-def vscode(folder: Path, port: int) -> None:
+@json_option()
+def vscode(folder: Path, port: int, as_json: bool) -> None:
     """Add raydbg's configuration to .vscode/launch.json.
 
     \b
@@ -54,6 +59,9 @@ def vscode(folder: Path, port: int) -> None:
 
     file = folder / ".vscode" / "launch.json"
     changed = launch_json.add(file, port)
+    if as_json:
+        print_json({"file": str(file), "changed": changed})
+        return
     serve = "raydbg dap" if port == 5678 else f"raydbg dap --port {port}"
     print(f"{'Wrote the configuration to' if changed else 'The configuration is already in'} {file}.")
     print(f'Run `{serve}`, choose "{launch_json.NAME}" in Run and Debug, and press F5.')

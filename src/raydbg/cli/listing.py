@@ -9,7 +9,15 @@ from typing import TYPE_CHECKING
 import click
 
 from ..common.errors import BadInput, Unreachable
-from .options import Duration, print_json, selector_argument, warn_of_unreached, with_client
+from . import time_limit
+from .options import (
+    json_option,
+    print_json,
+    selector_argument,
+    timeout_option,
+    warn_of_unreached,
+    with_client_alone,
+)
 
 if TYPE_CHECKING:
     from ..client.api import Client
@@ -17,13 +25,13 @@ if TYPE_CHECKING:
 
 @click.command("ls")
 @selector_argument(required=False)
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON array.")
+@json_option("Print one JSON array.")
 @click.option("--watch", is_flag=True, help="Show a live view; Enter attaches.")
 @click.option("--running", is_flag=True, help="Also list processes that run with RAYDBG_WATCH=1.")
 @click.option("--wait", type=click.IntRange(0), metavar="N", help="Block until a broker is up and N entries match.")
-@click.option("--timeout", type=Duration(), help="Give up --wait after this long.")
+@timeout_option()
 @click.option("--no-fold", is_flag=True, help="One row for each pause, however many share a line.")
-@with_client
+@with_client_alone
 def ls(
     client: Client,
     selector: str | None,
@@ -48,7 +56,10 @@ def ls(
         live.watch(client, selector, running=running)
         return
     try:
-        with client.view(selector, running=running, wait=wait, timeout=timeout) as view:
+        with (
+            time_limit.after(timeout if wait is None else None),
+            client.view(selector, running=running, wait=wait, timeout=timeout) as view,
+        ):
             entries, skips = view.entries(), view.skips()
     except Unreachable as error:
         if error.hop in ("record", "tcp") and (recent := _recent_snapshots(client)):

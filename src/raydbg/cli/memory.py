@@ -6,7 +6,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from .options import deadline_option, print_json, sample_option, selector_argument, with_client
+from .options import (
+    deadline_option,
+    json_option,
+    print_json,
+    sample_option,
+    selector_argument,
+    with_client,
+)
 
 if TYPE_CHECKING:
     from ..client.api import Client
@@ -14,7 +21,7 @@ if TYPE_CHECKING:
 
 @click.command("memory")
 @selector_argument(required=False)
-@click.option("--json", "as_json", is_flag=True, help="Print every process's figures as JSON.")
+@json_option("Print every process's figures as JSON.")
 @sample_option("5s")
 @deadline_option("5s")
 @with_client

@@ -6,7 +6,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from .options import Duration, deadline_option, print_json, with_client
+from .options import (
+    Duration,
+    deadline_option,
+    json_option,
+    print_json,
+    with_client,
+)
 
 if TYPE_CHECKING:
     from ..client.api import Client
@@ -17,7 +23,7 @@ if TYPE_CHECKING:
 @click.option("--on", metavar="SELECTOR", help="Only in these processes, such as job=4711 or rank=3.")
 @click.option("--fast", is_flag=True, help="Check only the outputs of modules, and the gradients.")
 @click.option("--for", "duration", type=Duration(), default="1h", show_default=True, help="It expires after this long.")
-@click.option("--json", "as_json", is_flag=True, help="Print it as JSON.")
+@json_option("Print it as JSON.")
 @deadline_option("10s")
 @with_client
 def catch(

@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any, Callable
 
 import click
 
+from ..common import limits
 from ..common.errors import ErrorCode, RaydbgError
-from ..common.formats import parse_duration
+from ..common.formats import checked_max_chars, parse_count, parse_duration
 from ..common.text import one_line
+from . import time_limit
 from .progress import Progress
 
 if TYPE_CHECKING:
@@ -45,8 +47,55 @@ def route_options(handler: Handler) -> Handler:
     return command
 
 
+def json_option(summary: str = "Print the answer, or the failure, as JSON.") -> Callable[[Handler], Handler]:
+    return click.option("--json", "as_json", is_flag=True, help=summary)
+
+
+def with_timeout(handler: Handler) -> Handler:
+    """Adds --timeout, for the whole command."""
+
+    @functools.wraps(handler)
+    def run(*arguments: Any, timeout: float | None, **options: Any) -> Any:
+        with time_limit.after(timeout):
+            return handler(*arguments, **options)
+
+    return timeout_option()(run)
+
+
+def timeout_option(summary: str = "Give up after this long.") -> Callable[[Handler], Handler]:
+    return click.option("--timeout", type=Duration(), help=summary)
+
+
+def max_chars_option(default: int, what: str) -> Callable[[Handler], Handler]:
+    def checked(ctx: click.Context, param: click.Parameter, value: str) -> int:
+        return checked_max_chars(parse_count(value))
+
+    summary = f"Cut {what} after this many characters."
+    return click.option(
+        "--max-chars", metavar="N", default=str(default), show_default=True, callback=checked, help=summary
+    )
+
+
+def script_options(handler: Handler) -> Handler:
+    """The options of a prompt that is run by a script."""
+    options = (
+        click.option("-c", "--command", "commands", multiple=True, help="Run this and exit; may be repeated."),
+        click.option("--keep-going", is_flag=True, help="Run the rest after a command that has failed."),
+        max_chars_option(limits.OUTPUT_CHARS, "a command's output"),
+        json_option("Print each command with its output, as one JSON object."),
+    )
+    for option in reversed(options):
+        handler = option(handler)
+    return handler
+
+
 def with_client(handler: Handler) -> Handler:
-    """Adds the ROUTE options, and passes the handler a client in their place."""
+    """Adds the ROUTE options and --timeout, and passes the handler a client in their place."""
+    return with_timeout(with_client_alone(handler))
+
+
+def with_client_alone(handler: Handler) -> Handler:
+    """Like `with_client`, for a command that serves, or that has its own use for --timeout."""
 
     @functools.wraps(handler)
     def run(route: RouteOptions, **rest: Any) -> Any:
@@ -92,6 +141,10 @@ def selector_argument(*, required: bool) -> Callable[[Handler], Handler]:
 
 def print_json(value: object) -> None:
     print(json.dumps(value))
+
+
+def print_answer(text: str, as_json: bool, **fields: object) -> None:
+    print(json.dumps({"text": text, **fields}) if as_json else text)
 
 
 def warn_of_unreached(client: Client) -> None:

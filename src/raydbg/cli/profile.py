@@ -6,7 +6,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from .options import Duration, deadline_option, print_json, selector_argument, with_client
+from .options import (
+    Duration,
+    deadline_option,
+    json_option,
+    print_json,
+    selector_argument,
+    with_client,
+)
 
 if TYPE_CHECKING:
     from ..client.api import Client
@@ -17,7 +24,7 @@ if TYPE_CHECKING:
 @click.option("--for", "duration", type=Duration(), default="10s", show_default=True, help="Sample for this long.")
 @click.option("--torch", "with_torch", is_flag=True, help="Also run torch's own profiler. This needs the hook.")
 @click.option("--output", "-o", metavar="FILE", help="Write a trace (.json) or a flame graph (.html).")
-@click.option("--json", "as_json", is_flag=True, help="Print every process's shares as JSON.")
+@json_option("Print every process's shares as JSON.")
 @deadline_option("5s")
 @with_client
 def profile(

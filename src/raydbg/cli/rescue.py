@@ -6,7 +6,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from .options import deadline_option, print_json, selector_argument, with_client
+from .options import (
+    deadline_option,
+    json_option,
+    print_json,
+    selector_argument,
+    with_client,
+)
 
 if TYPE_CHECKING:
     from ..client.api import Client
@@ -17,7 +23,7 @@ if TYPE_CHECKING:
 @click.argument("files", metavar="FILE...", nargs=-1)
 @click.option("--on", metavar="SELECTOR", help="The job, if there are several, or some of its processes.")
 @click.option("--undo", is_flag=True, help="Take the last reload back.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@json_option("Print one JSON object.")
 @deadline_option("30s")
 @with_client
 def reload(client: Client, files: tuple[str, ...], on: str | None, undo: bool, as_json: bool, deadline: float) -> int:
@@ -42,7 +48,7 @@ def reload(client: Client, files: tuple[str, ...], on: str | None, undo: bool, a
 @selector_argument(required=True)
 @click.option("--dry-run", is_flag=True, help="Only say what would run again.")
 @click.option("--start-over", is_flag=True, help="Even if that begins a training loop again, or repeats an update.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON array.")
+@json_option("Print one JSON array.")
 @with_client
 def retry(client: Client, selector: str, dry_run: bool, start_over: bool, as_json: bool) -> int:
     """Run the statement that has failed again.
@@ -71,7 +77,7 @@ def retry(client: Client, selector: str, dry_run: bool, start_over: bool, as_jso
 @selector_argument(required=True)
 @click.argument("folder")
 @click.argument("names", metavar="[NAME]...", nargs=-1)
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@json_option("Print one JSON object.")
 @with_client
 def checkpoint(client: Client, selector: str, folder: str, names: tuple[str, ...], as_json: bool) -> None:
     """Save the weights of a job that is paused, or has failed.

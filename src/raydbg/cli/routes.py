@@ -10,12 +10,22 @@ import click
 from ..common.errors import BadInput
 from ..common.formats import count
 from ..protocol.address import parse_endpoint
-from .options import RouteOptions, print_json, route_options, warn_of_unreached
+from .options import (
+    RouteOptions,
+    json_option,
+    print_answer,
+    print_json,
+    route_options,
+    warn_of_unreached,
+    with_timeout,
+)
 
 
 @click.command("connect")
+@json_option()
+@with_timeout
 @route_options
-def connect(given: RouteOptions) -> None:
+def connect(given: RouteOptions, as_json: bool) -> None:
     """Save a route, so that other commands need none.
 
     \b
@@ -38,13 +48,16 @@ def connect(given: RouteOptions) -> None:
     route.save()
     found = count(len(brokers), "broker") if brokers else "no broker yet"
     done = "Saved the route through" if client.problems and not brokers else "Connected through"
-    print(f"{done} {route} ({found}). `raydbg ls` now goes this way; `raydbg disconnect` undoes it.")
+    text = f"{done} {route} ({found}). `raydbg ls` now goes this way; `raydbg disconnect` undoes it."
+    print_answer(text, as_json, route=str(route), brokers=len(brokers))
     if clients_address():
         click.echo("warning: RAYDBG_ADDRESS is set, and wins over the saved route", err=True)
 
 
 @click.command("disconnect")
-def disconnect() -> None:
+@json_option()
+@with_timeout
+def disconnect(as_json: bool) -> None:
     """Forget the saved route, and end the ssh login that it keeps.
 
     \b
@@ -59,7 +72,8 @@ def disconnect() -> None:
             prefix.log_out()
     finally:
         route.forget()
-    print("No route was saved." if saved is None else f"Forgot the route through {saved}.")
+    text = "No route was saved." if saved is None else f"Forgot the route through {saved}."
+    print_answer(text, as_json, route=saved and str(saved))
 
 
 @click.command("pipe", hidden=True)
@@ -78,7 +92,8 @@ def pipe(to: str | None, encrypt: bool) -> None:
 
 
 @click.command("doctor")
-@click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
+@json_option("Print the findings as JSON.")
+@with_timeout
 @route_options
 def doctor(given: RouteOptions, as_json: bool) -> int:
     """Check each hop, and say how to fix the first broken one.

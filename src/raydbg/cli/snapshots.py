@@ -9,7 +9,17 @@ from typing import TYPE_CHECKING
 import click
 
 from ..common.text import one_line
-from .options import deadline_option, print_json, selector_argument, with_client
+from . import time_limit
+from .options import (
+    deadline_option,
+    json_option,
+    print_json,
+    script_options,
+    selector_argument,
+    timeout_option,
+    with_client,
+    with_client_alone,
+)
 
 if TYPE_CHECKING:
     from ..client.api import Client
@@ -17,7 +27,7 @@ if TYPE_CHECKING:
 
 @click.command("snapshots")
 @click.argument("selector", required=False)
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON array.")
+@json_option("Print one JSON array.")
 @with_client
 def snapshots(client: Client, selector: str | None, as_json: bool) -> None:
     """List the snapshots that failures have left, the newest first.
@@ -46,9 +56,18 @@ def snapshots(client: Client, selector: str | None, as_json: bool) -> None:
 
 @click.command("open")
 @click.argument("which", metavar="[ID|FILE]", required=False)
-@click.option("-c", "--command", "commands", multiple=True, help="Run this and exit; may be repeated.")
-@with_client
-def open_snapshot(client: Client, which: str | None, commands: tuple[str, ...]) -> None:
+@script_options
+@timeout_option("Give up after this long. At a prompt, only fetching the snapshot counts.")
+@with_client_alone
+def open_snapshot(
+    client: Client,
+    which: str | None,
+    commands: tuple[str, ...],
+    keep_going: bool,
+    max_chars: int,
+    as_json: bool,
+    timeout: float | None,
+) -> None:
     """Open the prompt on a snapshot; by default, on the newest failure.
 
     Any selector will do for an ID, such as job=4711 or rank=3.
@@ -58,20 +77,26 @@ def open_snapshot(client: Client, which: str | None, commands: tuple[str, ...]) 
       raydbg open --ssh login -c where -c 'info batch'
     """
     from ..client.frontends.terminal import opening
+    from ..client.frontends.terminal.script import ScriptOptions
 
-    contents = client.load_snapshot(which)
-    client.close()  # The file is here now.
-    if not commands and sys.stdin.isatty() and sys.stdout.isatty():
-        opening.at_prompt(contents)
-    else:
-        opening.with_script(contents, commands)
+    with time_limit.after(timeout):
+        contents = client.load_snapshot(which)
+        client.close()  # The file is here now.
+        if commands or as_json or not (sys.stdin.isatty() and sys.stdout.isatty()):
+            done = opening.with_script(contents, commands, ScriptOptions(keep_going, max_chars, as_json))
+            done.check()
+            if as_json:
+                print_json(done.to_json())
+            return
+    opening.at_prompt(contents)
 
 
 @click.command("snapshot")
 @selector_argument(required=True)
+@json_option("Print one JSON array, in which each value is a snapshot's id.")
 @deadline_option("60s")
 @with_client
-def snapshot(client: Client, selector: str, deadline: float) -> int:
+def snapshot(client: Client, selector: str, as_json: bool, deadline: float) -> int:
     """Save paused or running processes, which stay as they are.
 
     \b
@@ -82,7 +107,11 @@ def snapshot(client: Client, selector: str, deadline: float) -> int:
 
     groups = client.snapshot(selector, deadline=deadline)
     names = answers.job_names(groups)
-    for group in sorted(groups, key=lambda group: (group.error is not None, len(group.ranks), group.ranks)):
+    if as_json:
+        print_json(answers.to_json(groups))
+    for group in sorted(
+        [] if as_json else groups, key=lambda group: (group.error is not None, len(group.ranks), group.ranks)
+    ):
         outcome = (
             f"saved. Open it with: raydbg open {group.value}" if group.error is None else f"not saved: {group.error}"
         )

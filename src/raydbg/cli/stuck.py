@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from .options import Duration, deadline_option, print_json, sample_option, selector_argument, with_client
+from .options import (
+    Duration,
+    deadline_option,
+    json_option,
+    print_json,
+    sample_option,
+    selector_argument,
+    with_client,
+)
 
 if TYPE_CHECKING:
     from ..client.api import Client
@@ -14,7 +22,7 @@ if TYPE_CHECKING:
 
 @click.command("jobs")
 @click.option("--ended", is_flag=True, help="Add the jobs that are pending, or have ended in the last 3 days.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON array.")
+@json_option("Print one JSON array.")
 @deadline_option("5s")
 @with_client
 def jobs(client: Client, ended: bool, as_json: bool, deadline: float) -> None:
@@ -35,7 +43,7 @@ def jobs(client: Client, ended: bool, as_json: bool, deadline: float) -> None:
 
 @click.command("stacks")
 @selector_argument(required=False)
-@click.option("--json", "as_json", is_flag=True, help="Print the stacks as JSON.")
+@json_option("Print the stacks as JSON.")
 @click.option("--locals", "with_locals", is_flag=True, help="Add short forms of the variables.")
 @click.option("--native", is_flag=True, help="Add C frames. This stops each process for a moment.")
 @click.option("--sample", type=Duration(), help="Look for this long, and show the share of the time in each place.")
@@ -58,19 +66,16 @@ def stacks(
     Example:
       raydbg stacks job=4711 --locals
     """
-    from ..client.features.stuck import stack_tree
-
-    with client.process_list(selector, deadline) as process_list:
-        report = stack_tree.Report(client, process_list, with_locals=with_locals, native=native, seconds=sample or 0)
-        if as_json:
-            print_json(report.to_json())
-        else:
-            print(report.render(), end="", flush=True)
+    tree = client.stack_tree(selector, locals=with_locals, native=native, sample=sample or 0, deadline=deadline)
+    if as_json:
+        print_json(tree.to_json())
+    else:
+        print(tree.render(), end="")
 
 
 @click.command("why")
 @selector_argument(required=False)
-@click.option("--json", "as_json", is_flag=True, help="Print the verdict as JSON.")
+@json_option("Print the verdict as JSON.")
 @sample_option("3s")
 @deadline_option("5s")
 @with_client

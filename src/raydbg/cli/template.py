@@ -8,14 +8,17 @@ import click
 
 from ..common.errors import BadInput
 from ..common.formats import unwrap
-from .options import print_json
+from .options import (
+    json_option,
+    print_json,
+)
 
 _FOLDER = Path(__file__).parents[1] / "deploy"
 
 
 @click.command("template")
 @click.argument("name", required=False)
-@click.option("--json", "as_json", is_flag=True, help="Print the file's name and text, or the names, as JSON.")
+@json_option("Print the file's name and text, or the names, as JSON.")
 def template(name: str | None, as_json: bool) -> None:
     """Print a batch script, a manifest or another file to start from.
 

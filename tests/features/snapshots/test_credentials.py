@@ -7,7 +7,7 @@ import types
 import pandas as pd
 import pytest
 
-from raydbg.worker_hook.core.inspection import credential_rules
+from raydbg.common import credential_rules
 from raydbg.worker_hook.core.inspection.credentials import Credentials
 from tests.support.snapshots import ask, listed, members_of, round_trip
 

@@ -13,8 +13,7 @@ from hypothesis.extra import numpy as arrays_of
 from raydbg.client.features.snapshots.containers import SavedItems
 from raydbg.client.features.snapshots.stand_ins import NotSaved, SavedNothing, is_a
 from raydbg.client.features.snapshots.summary import Summary
-from raydbg.common import statistics
-from raydbg.worker_hook.core.inspection import credential_rules
+from raydbg.common import credential_rules, statistics
 from raydbg.worker_hook.features.snapshots import arrays as saving_arrays
 from raydbg.worker_hook.features.snapshots import surroundings, values
 from tests.support.snapshots import opened, round_trip

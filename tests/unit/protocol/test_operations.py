@@ -12,7 +12,7 @@ from raydbg.protocol.stacks import Frame, Thread
 @pytest.mark.parametrize(
     ("op", "argument"),
     [
-        (operations.EVAL, "d['a b']\n"),
+        (operations.EVAL, operations.Expression("d['a b']\n")),
         (operations.CONTINUE, operations.ContinueOptions(mute=True)),
         (operations.GRACE, 2.5),
         (operations.PAUSE, True),

@@ -9,16 +9,15 @@ import re
 import sys
 from _blake2 import blake2b
 
+from ....common import credential_rules as rules
 from ...runtime import job
-from . import credential_rules as rules
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from .credential_rules import Span
+    from ....common.credential_rules import Span
 
-MASK = "<credential>"
 _MOST_KNOWN, _LONGEST_NAME, _LONGEST_VALUE = 200, 100, 10_000
 _ARRAYS = (("numpy", "ndarray"), ("numpy", "generic"), ("torch", "Tensor"))
 _UNUSUAL = r"(?s)(?!/)((?=.*\d).{8,}|.{16,})"  # Only such a secret is searched for in other texts.
@@ -77,13 +76,7 @@ class Credentials:
 
     def masked(self, text: str, *, is_source: bool = False) -> str:
         """The text with its credentials masked. The lines keep their numbers."""
-        pieces, position = [], 0
-        for start, end in sorted(self._spans_in(text, is_source=is_source)):
-            if start >= position:
-                pieces += [text[position:start], MASK]
-            pieces.append("\n" * text.count("\n", max(start, position), end))
-            position = max(position, end)
-        return "".join([*pieces, text[position:]])
+        return rules.masked(text, self._spans_in(text, is_source=is_source))
 
     def _spans_in(self, text: str, *, is_source: bool = False) -> list[Span]:
         spans = list(rules.spans_in(text, is_source=is_source))

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any, Callable, TypeVar
 
-from ....common import limits
 from ....common.errors import CUT_SHORT, ErrorCode, RaydbgError
 from ....protocol.operations import Expression
 from ...cpython.interrupts import Interrupted, Interrupter
@@ -30,7 +29,7 @@ def show(expression: Expression, seconds: float) -> str:
     def run() -> str:
         scope = running_scopes.scope_for(expression)
         value = evaluate.Snippet(_with_jobs_loop(expression.source, scope), expression=True).run_in(scope)
-        return evaluate.cut_repr(value, limits.ANSWER_CHARS)
+        return evaluate.cut_repr(value, expression.max_chars)
 
     return within(seconds, run)
 

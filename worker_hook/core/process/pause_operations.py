@@ -9,7 +9,6 @@ import dataclasses
 from functools import partial
 from typing import Callable
 
-from ....common import limits
 from ....common.errors import ErrorCode, RaydbgError
 from ....common.formats import format_duration
 from ....protocol import fold, operations
@@ -58,14 +57,15 @@ def _continue(reply: Reply, entry: Entry, pause: Pause | None) -> None:
 
 
 def _eval(reply: Reply, entry: Entry, pause: Pause | None) -> None:
-    source = operations.EVAL.read_argument(reply.call.argument)
+    expression = operations.EVAL.read_argument(reply.call.argument)
+    source = expression.source
 
     def work(pause: Pause) -> None:
         assert pause.stop is not None
         frame, dollar_values = pause.stop.frame, dict(pause.stop.values)
         reply.evaluating.add(pause)
         try:
-            show = partial(evaluate.show, frame, source, limits.ANSWER_CHARS, dollar_values)
+            show = partial(evaluate.show, frame, source, expression.max_chars, dollar_values)
             outcome = Outcome(pause.expressions.run(show, source, reply.call.together.get(entry.job, "")))
         except RaydbgError as refusal:
             outcome = fold.failure(str(refusal), refusal.code)

@@ -11,7 +11,7 @@ from ....common.errors import RaydbgError
 from ....common.text import one_line
 from ....protocol.features import snapshots
 from ....protocol.features.snapshots import Header
-from ....storage import home, snapshot_folder, volumes
+from ....storage import home, sharing, snapshot_folder, volumes
 from ....storage.snapshot_folder import FAILURE, MINOR, PART, Name
 from ...integrations.ray import adapter, children
 from ...runtime import guard, settings
@@ -157,7 +157,7 @@ class _Stages:
 
 
 class _Part:
-    """An empty private file beside `final`, which is removed unless it has been renamed."""
+    """An empty file beside `final`, which is removed unless it has been renamed."""
 
     def __init__(self, final: str, unique: str = "") -> None:
         self.final = final
@@ -165,7 +165,7 @@ class _Part:
 
     def __enter__(self) -> _Part:
         os.close(home.open_private(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL))
-        os.chmod(self.path, 0o600)  # Whatever the job's umask.
+        sharing.set_permissions(self.path)
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -47,6 +47,7 @@ class Subject:
         self.share = 1.0  # Of the usual budgets.
         self.began_at = time.time()  # Since when the job has been waiting for the snapshot.
         self.extra: dict[str, object] = {}  # For the innermost frame, such as `self`.
+        self.named: set[str] = set()  # Values along these names come first, in place of those on the innermost lines.
         self.notes: list[str] = []
         self.explanation = ""
         self.finding = ""  # What the NaN check has said,

@@ -9,10 +9,10 @@ from collections.abc import Mapping
 from types import CodeType
 from typing import Any, Callable
 
-from ....common import limits, outline
+from ....common import credential_rules, limits, outline
 from ....common.text import clip
 from ....protocol.version import __version__
-from ...core.inspection import credential_rules, credentials, frames, runs, source
+from ...core.inspection import credentials, frames, runs, source
 from ...runtime import guard, job, job_warnings
 from . import task_errors
 

@@ -26,6 +26,7 @@ from ...runtime import guard, job, live_frames, settings, threads
 from ...runtime.error_set import saved
 from ...runtime.fork import PerProcess
 from . import good_end, keeping, redaction, surroundings, task_errors, writer
+from .state import Subject
 from .subjects import busiest, header_of, mark_as_running, place_of, subject_of
 
 if TYPE_CHECKING:
@@ -124,6 +125,13 @@ def at_call(frame: FrameType, path: str | None) -> str | None:
 
 def at_request(data_bytes: int, paused: Paused | None) -> str:
     """`raydbg snapshot`, on a background thread. Gives the snapshot's id, or raises RaydbgError."""
+    header, subject = requested(paused)
+    keeping.keep_requested(header, partial(writer.read, subject), None, min(data_bytes, snapshots.DATA_BYTES))
+    return header.entry.id
+
+
+def requested(paused: Paused | None) -> tuple[Header, Subject]:
+    """What a client asks for: the pause, or else the running process."""
     entry, ident = (paused.entry, paused.ident) if paused else busiest()
     header = header_of(entry, snapshots.REQUEST, ("", 0), time.time())
     subject = subject_of(header, paused.stop.stack if paused else None, ident)
@@ -131,8 +139,7 @@ def at_request(data_bytes: int, paused: Paused | None) -> str:
         subject.error, subject.finding, subject.values = paused.stop.error, paused.stop.note, paused.stop.values
     else:
         mark_as_running(subject)
-    keeping.keep_requested(header, partial(writer.read, subject), None, min(data_bytes, snapshots.DATA_BYTES))
-    return header.entry.id
+    return header, subject
 
 
 def _keep_own(error: BaseException, happened_at: float, *, is_ending: bool, is_echo: bool) -> None:

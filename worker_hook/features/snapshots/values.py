@@ -10,7 +10,8 @@ import heapq
 import itertools
 import time
 
-from ...core.inspection import credential_rules, credentials
+from ....common import credential_rules
+from ...core.inspection import credentials
 from ...integrations import pandas_adapter, values_adapter
 from ...runtime import guard
 from . import classes

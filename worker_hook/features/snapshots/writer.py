@@ -155,7 +155,8 @@ class Contents(NamedTuple):
 
 def read(subject: Subject, saving: Work) -> Contents:
     secrets = credentials.Credentials()
-    describer = Describer(subject, surroundings.words_at(_innermost_places(subject)), secrets, subject.share)
+    named = subject.named or surroundings.words_at(_innermost_places(subject))
+    describer = Describer(subject, named, secrets, subject.share)
     describer.explain_error()
     describer.read_messages(_Messages().text_of)
     # A thread that ran on while we hold its values could find that it cannot close a buffer.
@@ -192,6 +193,17 @@ def least_bytes(contents: Contents) -> int:
 
 def write(path: str, header: Header, contents: Contents, data_bytes: int, saving: Work) -> None:
     """Fill the file at `path`, which exists."""
+    disk = os.statvfs(path)
+    data_bytes = min(data_bytes, int(disk.f_bavail * disk.f_frsize * _SHARE_OF_FREE_SPACE) or data_bytes)
+    output = _Output(os.open(path, os.O_WRONLY | os.O_NOFOLLOW), saving)
+    try:
+        write_to(output, header, contents, data_bytes)
+        os.truncate(path, output.size)  # Room may have been reserved.
+    finally:
+        output.close()
+
+
+def write_to(output: Any, header: Header, contents: Contents, data_bytes: int) -> None:
     for last in contents.state["exceptions"][-1:]:
         header.entry.exception = clip(f"{last['name'].rpartition('.')[2]}: {last['message']}".removesuffix(": "), 300)
     entry = header.entry
@@ -202,24 +214,17 @@ def write(path: str, header: Header, contents: Contents, data_bytes: int, saving
     for frame in [frame for frame in contents.state["threads"][0]["frames"] if not frame["library"]][-1:]:
         header.users_place = clip(f"{frame['function']} ({place(frame['file'], frame['line'])})", 400)
     header.saved_at = time.time()
-    disk = os.statvfs(path)
-    data_bytes = min(data_bytes, int(disk.f_bavail * disk.f_frsize * _SHARE_OF_FREE_SPACE) or data_bytes)
-    output = _Output(os.open(path, os.O_WRONLY | os.O_NOFOLLOW), saving)
-    try:
-        with zipfile.ZipFile(output, "w") as archive:
+    with zipfile.ZipFile(output, "w") as archive:
 
-            def add(member: str, pieces: Iterable[bytes]) -> None:
-                with archive.open(zipfile.ZipInfo(member), "w") as out:
-                    for piece in pieces:
-                        out.write(piece)
+        def add(member: str, pieces: Iterable[bytes]) -> None:
+            with archive.open(zipfile.ZipInfo(member), "w") as out:
+                for piece in pieces:
+                    out.write(piece)
 
-            add(snapshots.HEADER, [_encoded(header)])
-            contents.save_arrays(add, data_bytes)
-            add(snapshots.STATE, _state_as_json(contents.state))
-            add(snapshots.VALUES, _list_as_json(contents.nodes, _NODES_AT_ONCE))
-        os.truncate(path, output.size)  # Room may have been reserved.
-    finally:
-        output.close()
+        add(snapshots.HEADER, [_encoded(header)])
+        contents.save_arrays(add, data_bytes)
+        add(snapshots.STATE, _state_as_json(contents.state))
+        add(snapshots.VALUES, _list_as_json(contents.nodes, _NODES_AT_ONCE))
 
 
 class _Messages:

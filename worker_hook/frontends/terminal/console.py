@@ -7,6 +7,7 @@ from collections import deque
 from functools import partial
 from typing import TYPE_CHECKING
 
+from ....common import limits
 from ....protocol import messages as m
 from ....protocol.codec import Message
 from ....protocol.mux import Stream
@@ -264,7 +265,7 @@ class Console:
         with self._reactor:
             line = self._lines.popleft() if self._lines else None
             self._flush()
-            self.transcript.begin()
+            self.transcript.begin(self.session.request.max_chars if self.session else limits.OUTPUT_CHARS)
             self.transcript.tell(f"{prompt}{(line or '')[:1000]}\n", "command")
             return line
 
@@ -297,6 +298,8 @@ class Console:
                 capture.stop(self.pause.ident, route if debugger.nested else outer)
             if plan is not None:
                 return plan
+            if debugger.has_failed and self.session is not None and self.session.request.stops_at_error:
+                debugger.cmdqueue.clear()
         if self._prompt is None:
             self._show_prompt(debugger.prompt, "command")
         return None

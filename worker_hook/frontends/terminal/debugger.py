@@ -89,7 +89,7 @@ class Debugger(InspectingCommands, StackCommands, BreakpointCommands):
         else:
             self.print_stack_entry(stop.stack[-1])
             if shown.warning:
-                self.error(shown.warning)
+                self.warn(shown.warning)
         self.style = "plain"
         self.show_displays()
         if self.pause.entry.warning and stop.reason != "step" and context:
@@ -129,7 +129,7 @@ class Debugger(InspectingCommands, StackCommands, BreakpointCommands):
                 self.note("Change a variable or `reload FILE`, and then `retry`. `continue` lets the error go on.")
 
     def execute(self, line: str, together: str = "") -> StepPlan | None:
-        self._plan = None
+        self._plan, self.has_failed = None, False
         try:
             self.pause.expressions.run(partial(self._dispatch, line), line, together)
         except RaydbgError as error:

@@ -32,6 +32,7 @@ class EmbeddedPdb(pdb.Pdb):
         self.front = front
         self.dollars: dict[str, Any] = {}  # The `$name` variables.
         self.style = "plain"
+        self.has_failed = False  # The last command.
         self.fatal: BaseException | None = None  # Meant for the job, but caught by one of pdb's commands.
         self.forget()
 
@@ -55,7 +56,11 @@ class EmbeddedPdb(pdb.Pdb):
         self.front.transcript.write(f"{msg}{end}", self.style)
 
     def error(self, msg: object) -> None:
+        self.has_failed = True
         self.front.transcript.tell(f"*** {str(msg)[:10_000]}\n", "error")
+
+    def warn(self, text: str) -> None:
+        self.front.transcript.tell(f"*** {text}\n", "warning")
 
     def note(self, text: str) -> None:
         self.front.transcript.tell(f"{text}\n", "note")

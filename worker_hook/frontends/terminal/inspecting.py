@@ -150,13 +150,15 @@ class InspectingCommands(EmbeddedPdb):
     def do_source(self, arg: str) -> None:
         code = getattr(self.value_of(arg), "__code__", None)
         if code is not None and (warning := source.of(code).warning):
-            self.error(warning)
+            self.warn(warning)
         super().do_source(arg)
 
     def _has_source(self) -> bool:
         lines, warning = source.of_frame(self.frame)
-        if warning or not lines:
+        if not lines:
             self.error(warning or "This code has no source")
+        elif warning:
+            self.warn(warning)
         return bool(lines)
 
     def do_help(self, arg: str) -> None:

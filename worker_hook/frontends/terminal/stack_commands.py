@@ -25,7 +25,7 @@ class StackCommands(EmbeddedPdb):
             self.note("`where all` shows libraries' frames too; `up lib` and `down lib` enter them.")
         for warning in dict.fromkeys(source.of_frame(self.stack[index][0]).warning for index in shown):
             if warning:
-                self.error(warning)
+                self.warn(warning)
 
     def do_up(self, arg: str) -> None:
         super().do_up(self._steps(arg, upward=True))

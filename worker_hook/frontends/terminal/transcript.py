@@ -8,9 +8,9 @@ from collections import deque
 from ....common import limits
 from ....protocol.messages import Output
 
-KEPT_CHARS = 10 * limits.OUTPUT_CHARS
+KEPT_CHARS = limits.MOST_CHARS
 _CUT = (
-    f"\n[Output is cut at {limits.OUTPUT_CHARS:,} characters. `more` shows the next part; "
+    "\n[Output is cut at {:,} characters. `more` shows the next part; "
     "`save EXPR FILE` brings a whole value; Ctrl-C stops an endless print.]\n"
 )
 
@@ -25,13 +25,13 @@ class Transcript:
         self._sent: list[Output] = []
         self._fresh: deque[tuple[str, str]] = deque()
         self._serial = itertools.count(1)
-        self._room = limits.OUTPUT_CHARS
+        self._room = self._limit = limits.OUTPUT_CHARS
         self._rest: list[str] = []
         self._rest_room = 0
 
-    def begin(self) -> None:
+    def begin(self, limit: int) -> None:
         self._sent = []
-        self._room = limits.OUTPUT_CHARS
+        self._room = self._limit = min(limit, limits.MOST_CHARS)
 
     def write(self, text: str, style: str = "plain") -> None:
         if self._room >= 0:
@@ -39,7 +39,7 @@ class Transcript:
             self._room = -1 if text else self._room - len(shown)
             self._fresh.append((shown, style))
             if text:
-                self._fresh.append((_CUT, "note"))
+                self._fresh.append((_CUT.format(self._limit), "cut"))
                 self._rest, self._rest_room = [], KEPT_CHARS
         if text and self._rest_room > 0:
             self._rest.append(text[: self._rest_room])
@@ -53,10 +53,10 @@ class Transcript:
         rest, overflowed = "".join(self._rest), self._rest_room <= 0
         if not rest:
             return False
-        self.tell(rest[: limits.OUTPUT_CHARS], "plain")
-        self._rest = [rest[limits.OUTPUT_CHARS :]]
+        self.tell(rest[: self._limit], "plain")
+        self._rest = [rest[self._limit :]]
         if self._rest[0]:
-            self.tell(_CUT, "note")
+            self.tell(_CUT.format(self._limit), "cut")
         elif overflowed:
             self.tell("\n[The rest was not kept. Print a slice, or use `save EXPR FILE`.]\n", "note")
         return True

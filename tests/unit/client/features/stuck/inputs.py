@@ -224,4 +224,4 @@ def check(answer, verdict, suspects, *phrases):
 def stacks(processes, *, seconds=0.0, **circumstances):
     """The report of `raydbg stacks`."""
     process_list = _ProcessList([processes], **circumstances)
-    return stack_tree.Report(None, process_list, with_locals=False, native=False, seconds=seconds)
+    return stack_tree.StackTree(None, process_list, with_locals=False, native=False, seconds=seconds)

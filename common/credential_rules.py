@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     Span = tuple[int, int]
 
 # In the text that stands for a container: what lies between the items of a list, and between any others.
+MASK = "<credential>"
 NEXT_ITEM, UNRELATED = "\0", "\1"
 
 # What a name says of its value. Under the last two, ML jobs also have harmless tokens and keys.
@@ -205,3 +206,14 @@ def _value_after(text: str, first: int, end: int, *, is_source: bool) -> Span | 
         span = whole.span()
     found = text[span[0] : span[1]].rstrip("" if is_quoted else ".!?")
     return span if fits(meaning, found) and not re.match(_PLACEHOLDER, found) else None
+
+
+def masked(text: str, spans: list[Span] | None = None) -> str:
+    """The text with these spans masked, by default the credentials that it shows itself. Lines keep their numbers."""
+    pieces, position = [], 0
+    for start, end in sorted(spans_in(text) if spans is None else spans):
+        if start >= position:
+            pieces += [text[position:start], MASK]
+        pieces.append("\n" * text.count("\n", max(start, position), end))
+        position = max(position, end)
+    return "".join([*pieces, text[position:]])
