@@ -37,6 +37,14 @@ def align(editors: dict[int, Hashable], jobs: dict[int, Hashable]) -> Match:
     return Match(lines, matcher.ratio())
 
 
+def follow(line: int, old: Sequence[str], new: Sequence[str]) -> int:
+    """The number that a line has after an edit, or that of the line in its place. 0 if it has been deleted."""
+    for _, old_start, old_end, new_start, new_end in difflib.SequenceMatcher(None, old, new, False).get_opcodes():
+        if old_start < line <= old_end and new_start < new_end:
+            return min(new_start + line - old_start, new_end)
+    return 0
+
+
 def _marks_by_line(text: str) -> dict[int, Hashable]:
     """Split the result of `marks` by line number. Blank lines are left out."""
     pieces = [text[start : start + _MARK_CHARS] for start in range(0, len(text), _MARK_CHARS)]

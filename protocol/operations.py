@@ -60,6 +60,7 @@ class ContinueOptions:
 class RetryOptions:
     start_over: bool = False  # Even if that begins a training loop again.
     only_describe: bool = False
+    is_alone: bool = False  # Other ranks of its job do not retry, so they would not join a repeated collective.
 
 
 @dataclass

@@ -11,6 +11,7 @@ LARGEST_RELOAD = 400_000  # The characters of all its files together.
 class SentFile:
     path: str  # On the client's machine.
     text: str = ""
+    is_copy: bool = False  # It was found to be an edited copy of another file, though the job could import it too.
 
 
 @dataclass
@@ -32,6 +33,7 @@ class Changes:
 
     files: list[str] = field(default_factory=list)  # The client's paths of those that this process has, or may import.
     paths: list[str] = field(default_factory=list)  # The process's own paths of those that it has loaded.
+    copies: list[str] = field(default_factory=list)  # The client's paths of those that are copies; see `SentFile`.
     changed: list[str] = field(default_factory=list)  # Functions, by their qualified names.
     added: list[str] = field(default_factory=list)
     not_applied: list[str] = field(default_factory=list)  # A sentence for each.
@@ -67,6 +69,7 @@ class State:
     keys: str  # A digest of the names of all its parts.
     shards: str  # A digest of which shards it has. Empty if nothing is sharded.
     step: str  # Equal in ranks that have made the same updates.
+    weights: str = ""  # A digest of a sample. Equal in ranks that have one model, and have made the same updates.
 
 
 @dataclass

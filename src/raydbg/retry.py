@@ -11,7 +11,7 @@ from .worker_hook.startup import boot
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from types import CodeType
+    from types import CodeType, TracebackType
 
 _USAGE = "usage: python -m raydbg.retry SCRIPT [ARG...]\n   or: python -m raydbg.retry -m MODULE [ARG...]\n"
 
@@ -42,6 +42,9 @@ def _main() -> None:
         return
     except Exception as error:
         failure = error
+    except KeyboardInterrupt:  # Python must get it, to end by the signal.
+        _report_next_error_without_our_frames()
+        raise
     _end_as_python_would(failure)
 
 
@@ -52,12 +55,26 @@ def _load_script(file: str) -> "tuple[dict[str, object], CodeType]":
     return names, boot.rewrite_script(compile(loader.get_data(file), file, "exec", dont_inherit=True))
 
 
+def _drop_our_frames(error: BaseException) -> "TracebackType | None":
+    """Leave no frame of this module in its traceback, and none of the `runpy` that has started it."""
+    entry = error.__traceback__
+    while entry is not None:
+        if entry.tb_frame.f_globals is globals():
+            error.__traceback__ = entry.tb_next
+        entry = entry.tb_next
+    return error.__traceback__
+
+
+def _report_next_error_without_our_frames() -> None:
+    def report(kind: "type[BaseException]", error: BaseException, _: object) -> None:
+        sys.excepthook = jobs_hook
+        jobs_hook(kind, error, _drop_our_frames(error))
+
+    jobs_hook, sys.excepthook = sys.excepthook, report
+
+
 def _end_as_python_would(error: Exception) -> None:
-    """Report the error with no frame of this module, or of the `runpy` that has started it."""
-    traceback = error.__traceback__
-    while traceback is not None and traceback.tb_frame.f_globals is globals():
-        traceback = traceback.tb_next
-    error.__traceback__ = traceback
+    traceback = _drop_our_frames(error)
     vars(sys).update(last_type=type(error), last_value=error, last_traceback=traceback)
     if sys.version_info >= (3, 12):
         sys.last_exc = error

@@ -21,7 +21,8 @@ def new_id() -> str:
 def results(op: Op[Any, Result], groups: list[Group], headline: str) -> list[tuple[Result, Group]]:
     """Each result with its processes. Raises RaydbgError, under the headline, if any has failed."""
     if failures := [group for group in groups if group.error is not None]:
-        raise RaydbgError(f"{headline}:\n{describe_failures(failures)}")
+        said = f" {failures[0].error}" if len(groups) == 1 else f"\n{describe_failures(failures)}"
+        raise RaydbgError(f"{headline}:{said}")
     return [(result, group) for group in groups if (result := op.result_of(group)) is not None]
 
 

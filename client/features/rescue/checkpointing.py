@@ -74,7 +74,7 @@ def _save(
     states = {entry_id: state for group in groups if (state := READ_STATE.result_of(group)) for entry_id in group.ids}
     failures = [group for group in groups if group.error is not None]
     if not states or (failures and any(state.shards for state in states.values())):
-        asking.results(READ_STATE, failures, _UNSAVED)
+        asking.results(READ_STATE, groups, _UNSAVED)
     for group in failures:
         brokers.on_gap(f"{answers.name_members(group, {})}: {group.error}")
     writers = choose_writers([(entry, states[entry.id]) for entry in entries if entry.id in states])
@@ -98,6 +98,7 @@ def _save(
 
 def choose_writers(states: list[tuple[Entry, State]]) -> list[tuple[Entry, State]]:
     """One rank for each distinct set of parts: a paused one if there is any, and then the lowest."""
+    _check_one_model(states)
     by_parts: dict[tuple[str, str], tuple[Entry, State]] = {}
     in_order = sorted(states, key=lambda pair: (not pair[0].stopped, pair[0].rank or 0))
     is_sharded = any(state.shards for _, state in states)
@@ -115,3 +116,15 @@ def choose_writers(states: list[tuple[Entry, State]]) -> list[tuple[Entry, State
             "together. Let the one that is behind make its update first"
         )
     return writers
+
+
+def _check_one_model(states: list[tuple[Entry, State]]) -> None:
+    """The stages of a pipeline, for one, have other weights under the same names."""
+    first_alike: dict[tuple[str, ...], tuple[Entry, State]] = {}
+    for entry, state in states:
+        other, others_state = first_alike.setdefault((state.step, *state.names), (entry, state))
+        if state.weights != others_state.weights:
+            raise RaydbgError(
+                f"{_UNSAVED}: ranks {other.rank} and {entry.rank} have different weights that are not shards of one "
+                f"model. Save each in a folder of its own, as in: raydbg checkpoint rank={entry.rank} FOLDER"
+            )

@@ -50,6 +50,9 @@ class Reloading:
         if self._reload.undo:  # Some processes may have had a later reload than others. That one is taken back.
             last = max(planned, key=lambda pair: pair[0].reloads)[0].reload
             self._reload = dataclasses.replace(self._reload, undoes=last)
+        copies = {path for changes, _ in planned for path in changes.copies}  # A later worker may find them edited.
+        files = [dataclasses.replace(file, is_copy=file.path in copies) for file in self._reload.files]
+        self._reload = dataclasses.replace(self._reload, files=files)
         together = SameStep(self._process_list, self._entries)
         groups = self._commit(together, expected.changed, planned)
         done = [(changes, group) for group in groups if (changes := COMMIT.result_of(group)) is not None]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Callable
 
 from ....common.errors import RaydbgError
@@ -24,7 +25,8 @@ def retry(
     """Retry in all the failed pauses among these, or in none. `announce` first gets what will run again in each."""
     job_list.check_one_job(selector, pauses, "retry")
     ids = [entry.id for entry in pauses if entry.exception] or [entry.id for entry in pauses]
-    planned = brokers.fan_out(RETRY.call(RetryOptions(options.start_over, only_describe=True), ids=ids))
+    options = dataclasses.replace(options, is_alone=any((entry.world or 1) > len(ids) for entry in pauses))
+    planned = brokers.fan_out(RETRY.call(dataclasses.replace(options, only_describe=True), ids=ids))
     if not asking.results(RETRY, planned, "nothing was retried"):
         raise RaydbgError("the pause has ended meanwhile; see what there is with: raydbg ls")
     announce(planned)

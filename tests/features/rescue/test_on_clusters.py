@@ -117,6 +117,8 @@ def test_a_reload_reaches_actors_idle_workers_and_later_ones(on_ray):
     edits = "class Actor:\n", "class Actor:\n    def new(self): return 'new'\n"
     edits += '        return "old"', "        return self.new()", '"old"', "'new'[: math.floor(3.5)]"
     assert "Not applied" not in on_ray.cli("reload", edit(on_ray, "job.py", *edits))
+    on_ray.cli("reload", edit(on_ray, "job.py", "'new'", "'odd'"))  # Later workers find the copy's text changed.
+    on_ray.cli("reload", "--undo")
     (on_ray.folder / "round-0").touch()
     assert f"round 1 {['new'] * 4}" in job.says("round 1")
     assert "Reload" in on_ray.cli("breakpoints")

@@ -7,7 +7,7 @@ import pytest
 from tests.support import loops
 from tests.support.world import eventually, line_of, variant
 
-from .support import edit
+from .support import edit, failures
 
 MODEL = """
     SCALE = 1
@@ -169,3 +169,13 @@ def test_functions_that_the_collector_has_set_aside_and_generators_under_way(wor
     job = loops.start(world, source)
     assert "words is running, and that call keeps" in world.cli("reload", edit(world, "job.py", "old", "new"))
     assert loops.finish(world, job).endswith("newoldnew\n")
+
+
+@pytest.mark.parametrize("place", ["5", "double"])
+def test_a_prompts_breakpoint_follows_its_line_into_reloaded_code(world, broker, place):
+    source = "def main():\n    breakpoint()\n    print(double(4))\ndef double(x):\n    return x * 2\nmain()\n"
+    job = world.job(world.write(source, "job.py"))
+    copy = edit(world, "job.py", "def double", "# More.\ndef double", "x * 2", "x * 3")
+    failures(world)
+    assert "job.py(6)double()" in world.attach("all", f"b {place}", f"reload {copy}", "continue", "continue")
+    assert job.finish().endswith("12\n")

@@ -4,7 +4,10 @@ import json
 import re
 import sys
 
+import pytest
+
 from tests.support import hangs
+from tests.support.world import eventually
 
 from .support import edit, failures, under_retry
 
@@ -97,6 +100,27 @@ def test_a_training_loop_is_not_started_over_unasked(world, broker):
     assert job.finish().endswith("epoch 0: 2\nepoch 1: 4\nepoch 2: 6\ndone\n")
 
 
+def test_a_statement_with_an_effect_is_replaced_only_once(world, broker):
+    source = """
+        def update(model):
+            model.zero_grad
+        def main():
+            batches = iter(range(9))
+            for step in range(2):
+                update(type("Model", (), {"zero_grad": None}))
+                batch = next(batches).rael
+        main()
+    """
+    job = under_retry(world, source)
+    failures(world)
+    world.cli("reload", edit(world, "job.py", "batch = next(batches).rael", "other = next(batches).real"))
+    assert "sets the same variables" in world.cli("retry", "all", "--dry-run")
+    world.cli("reload", edit(world, "job.py", "other", "batch"))
+    said = world.cli("retry", "all")
+    assert "only now, since the old one calls next() first" in said and "repeat the training loop" in said
+    eventually(lambda: job.output.count("raised AttributeError") == 2)
+
+
 def test_a_script_is_mended_at_its_top_level(world, broker):
     job = under_retry(world, "for step in range(2):\n    half = step / tow\n    say(half)")
     failures(world)
@@ -149,6 +173,13 @@ def test_continue_and_the_time_out_give_what_python_gives(world, broker):
         assert plain[plain.index("finally\n") :] in job.finish(1)
         assert job.output.count("raised IndexError") == 1
     assert {listed["cause"] for listed in json.loads(world.cli("snapshots", "--json"))} >= {"exception"}
+
+
+@pytest.mark.parametrize("source", ["raise KeyboardInterrupt", "import atexit\natexit.register(lambda: 1 / 0)"])
+def test_an_interrupt_and_an_error_at_exit_end_as_in_python(world, source):
+    script, status = world.write(source, "job.py"), -2 if "Interrupt" in source else 0
+    outputs = [world.start(sys.executable, *prefix, script).finish(status) for prefix in ((), ("-m", "raydbg.retry"))]
+    assert re.sub("0x\\w+", "", outputs[0]) == re.sub("0x\\w+", "", outputs[1])
 
 
 def test_what_the_script_starts_is_covered(world, broker):

@@ -95,6 +95,66 @@ def test_a_checkpoint_needs_no_process_group(world, broker):
     assert len(resumed) == 4 and len(set(resumed)) == 1
 
 
+UNEQUAL = """
+    import torch, torch.distributed as dist
+    def evaluate(model):
+        total = torch.ones(1)
+        dist.all_reduce(total)
+        return model(total)
+    class Stage(torch.nn.Linear):
+        def forward(self, x):
+            return x / scale if dist.get_rank() else x
+    def train():
+        model, heads = Stage(1, 1), {"first": torch.nn.Linear(1, 1)}
+        model.register_forward_hook(lambda *arguments: None)
+        optimizers = [torch.optim.Adam(heads["first"].parameters())]
+        evaluate(model)
+        dist.barrier()
+    def main(model="a name"):
+        dist.init_process_group("gloo")
+        torch.manual_seed(dist.get_rank())
+        train()
+    main()
+"""
+
+
+def test_ranks_with_other_weights_are_saved_apart_and_one_repeats_no_collective(world, broker):
+    import torch.distributed.checkpoint as dcp
+
+    job = torchrun(world, hangs.write(world, UNEQUAL), retry=True)
+    assert failures(world)[0].function == "forward"
+    assert "have different weights" in world.error("checkpoint", "all", "saved")
+    assert "Saved model, heads, optimizers from rank 1" in world.cli("checkpoint", "rank=1", "found")
+    world.cli("checkpoint", "rank=1", "named", "model", "heads")
+    keys = dcp.FileSystemReader(world.folder / "named").read_metadata().state_dict_metadata
+    assert sorted(keys) == ["heads.first.bias", "heads.first.weight", "model.bias", "model.weight"]
+    world.cli("reload", edit(world, "job.py", "/ scale", "/ 2", "ones(1)", "ones(1) + 0"))
+    assert "Calling forward() again" in world.cli("retry", "all")
+    job.finish()
+
+
+def test_copies_that_torch_has_made_of_the_old_code_are_named(world):
+    source = """
+        import torch, torch.fx
+        @torch.jit.script
+        def scripted(x):
+            return x * 111
+        class Scripted(torch.nn.Module):
+            def forward(self, x):
+                return x * 111
+        class Traced(torch.nn.Module):
+            def forward(self, x):
+                return x * 111
+        copies = torch.jit.script(Scripted()), torch.fx.symbolic_trace(Traced())
+        say("up")
+        wait_for_go()
+    """
+    job = world.job(hangs.write(world, source))
+    job.says("up")
+    said = world.cli("reload", edit(world, "job.py", "111", "222"), "--on", f"pid={job.pid}")
+    assert re.findall("compiled copy of ([\\w.]+)", said) == ["scripted", "Scripted.forward", "Traced.forward"]
+
+
 COMPILED = """
     import torch
     graphs = []

@@ -86,7 +86,7 @@ def _retry(reply: Reply, entry: Entry, pause: Pause | None) -> None:
     def work(pause: Pause) -> StepPlan | None:
         assert pause.stop is not None
         try:
-            text = pause.stop.try_again(start_over=options.start_over, only_describe=options.only_describe)
+            text = pause.stop.try_again(options)
         except RaydbgError as refusal:
             reply.fail(entry, str(refusal))
             return None

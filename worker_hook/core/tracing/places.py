@@ -16,38 +16,37 @@ FileTest = Callable[[str], bool]  # Whether a code object's file may be the one 
 
 
 class Line:
-    """Each line event on this line is a hit, as in pdb."""
+    """Each line event on this line is a hit, as in pdb. `line_in` gives its number, which a reload may change."""
 
-    def __init__(self, is_in: FileTest, line: int) -> None:
+    def __init__(self, is_in: FileTest, line_in: Callable[[CodeType], int]) -> None:
         self.is_in = is_in
-        self.line = line
+        self.line_in = line_in
 
     def lines_in(self, code: CodeType) -> Iterable[int]:
         """The lines at which the breakpoint may be reached, given code of its file."""
-        return code_objects.lines_of(code) & {self.line}
+        return code_objects.lines_of(code) & {self.line_in(code)}
 
     def is_reached(self, frame: FrameType) -> bool:
-        return frame.f_lineno == self.line
+        return frame.f_lineno == self.line_in(frame.f_code)
 
 
 class Function(Line):
     """The first line that runs in the function whose `def` is on this line, as in pdb."""
 
-    def __init__(self, is_in: FileTest, line: int, name: str) -> None:
-        super().__init__(is_in, line)
+    def __init__(self, is_in: FileTest, line_in: Callable[[CodeType], int], name: str) -> None:
+        super().__init__(is_in, line_in)
         self._name = name
-        self._first_line: int | None = None  # Known from its first call.
+        self._first_lines: dict[str, int] = {}  # By the file, of which each reload has a copy. Known from a call.
 
     def lines_in(self, code: CodeType) -> Iterable[int]:
-        lines = code_objects.lines_of(code)
-        is_meant = self._name == code.co_name and code.co_firstlineno <= self.line <= max(lines)
-        return lines if is_meant else lines & {self.line}
+        lines, line = code_objects.lines_of(code), self.line_in(code)
+        is_meant = self._name == code.co_name and code.co_firstlineno <= line <= max(lines)
+        return lines if is_meant else lines & {line}
 
     def is_reached(self, frame: FrameType) -> bool:
         if frame.f_code.co_name != self._name:  # Only its `def` statement runs.
             return False
-        self._first_line = self._first_line or frame.f_lineno
-        return frame.f_lineno == self._first_line
+        return frame.f_lineno == self._first_lines.setdefault(frame.f_code.co_filename, frame.f_lineno)
 
 
 class Statements:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Callable
 
 from ....common.errors import RaydbgError
 from ....protocol.messages import SkipReason
+from ....protocol.operations import RetryOptions
 from ...runtime import job_warnings
 from ..inspection import frames
 
@@ -76,7 +77,7 @@ class Stop:
     in_trace_function: bool = False
     reason: str = ""  # For the pause's entry. By default it is that of the cause.
     note: str = ""  # What a CHECK has found. Unlike a header, it also goes into the job's log and into a snapshot.
-    retry: Callable[..., str] | None = None  # At an UNHANDLED. See `try_again`.
+    retry: Callable[[RetryOptions], str] | None = None  # At an UNHANDLED. See `try_again`.
 
     def __post_init__(self) -> None:
         self.reason = self.reason or self.cause.reason
@@ -106,10 +107,10 @@ class Stop:
         """The exception that nothing handles."""
         return self.error if self.cause in (Cause.FAILURE, Cause.UNHANDLED) else None
 
-    def try_again(self, *, start_over: bool, only_describe: bool = False) -> str:
+    def try_again(self, options: RetryOptions) -> str:
         """Arrange for what has failed to run again as the thread resumes, and say what that is."""
         if self.retry is not None:
-            return self.retry(start_over=start_over, only_describe=only_describe)
+            return self.retry(options)
         if self.failure is None:
             raise RaydbgError("nothing has failed here; `continue` lets it run on")
         raise RaydbgError("its stack has unwound; only a job under `python -m raydbg.retry` pauses before that")

@@ -10,14 +10,17 @@ import itertools
 import linecache
 import pdb
 import re
+from types import CodeType
 from typing import Any
 
-from ....common import commands
+from ....common import commands, line_match
 from ....common.errors import RaydbgError
+from ...core.inspection import reloaded
 from ...core.tracing import places
 from ...core.tracing.breakpoint import Breakpoint, BreakpointSpec, HitRule
 from ...core.tracing.breakpoints import table
 from ...core.tracing.stop import Stop
+from ...integrations.cloudpickle import sent_code
 from ...runtime.fork import PerProcess
 from .embedded_pdb import EmbeddedPdb
 from .front import PROMPTS
@@ -146,10 +149,17 @@ class BreakpointCommands(EmbeddedPdb):
             return f"Line {file}:{lineno} does not exist"
         number = shared.last_number = next(shared.numbers)
 
-        def is_in(other_file: str) -> bool:
-            return self.canonic(other_file) == file
+        text, in_version = linecache.getlines(file), {file: lineno}
 
-        where = places.Function(is_in, lineno, funcname) if funcname else places.Line(is_in, lineno)
+        def is_in(other_file: str) -> bool:
+            return reloaded.original_of(self.canonic(other_file)) == reloaded.original_of(file)
+
+        def line_in(code: CodeType) -> int:
+            if (version := self.canonic(sent_code.file_of(code))) not in in_version:
+                in_version[version] = line_match.follow(lineno, text, linecache.getlines(version))
+            return in_version[version]
+
+        where = places.Function(is_in, line_in, funcname) if funcname else places.Line(is_in, line_in)
         spec = BreakpointSpec(where, cond or "", HitRule(is_temporary=bool(temporary)))
         table.value.change(PROMPTS, add=[Numbered(number, file, lineno, spec)])
         return None

@@ -8,12 +8,14 @@ from types import FrameType
 
 from ....common import commands, limits
 from ....common.errors import RaydbgError
+from ....protocol.operations import RetryOptions
 from ...core.inspection import evaluate, frames, source
 from ...core.inspection.reprs import describe_error
 from ...core.pausing.pause import Pause
 from ...core.tracing.step_plan import StepKind, StepPlan
 from ...core.tracing.stop import Cause, Stop
 from ...cpython import code_objects
+from ...integrations import describe
 from ...runtime import registry
 from . import completion
 from .breakpoint_commands import BreakpointCommands
@@ -201,7 +203,9 @@ class Debugger(InspectingCommands, StackCommands, BreakpointCommands):
     def do_retry(self, arg: str) -> None:
         if arg not in ("", "--start-over"):
             raise RaydbgError(f"Usage: {commands.BY_NAME['retry'].usage}")
-        self.message(self.stop.try_again(start_over=bool(arg)))
+        self.message(
+            self.stop.try_again(RetryOptions(start_over=bool(arg), is_alone=(describe.process("").world or 1) > 1))
+        )
         self._plan = StepPlan(StepKind.CONTINUE)
 
     def do_abort(self, arg: str) -> None:

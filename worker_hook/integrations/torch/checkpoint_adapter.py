@@ -19,10 +19,26 @@ from . import cuda_adapter, shards_adapter, training_adapter
 
 _DCP = "torch.distributed.checkpoint"
 _INDEX_OF_RANK = ".index-of-rank"
+_SAMPLED = 8
+
+
+def is_container(value: object) -> bool:
+    return type(value) in (dict, list, tuple)
+
+
+def _items_of(container: Any) -> Any:
+    return container.values() if type(container) is dict else container
+
+
+def members_of(value: Any) -> list[Any]:
+    """What its lists and dicts hold, or else the value itself."""
+    return [member for item in _items_of(value) for member in members_of(item)] if is_container(value) else [value]
 
 
 def is_worth_saving(value: object) -> bool:
-    """Whether it is a model, an optimizer, a scheduler or a loss scaler."""
+    """Whether it is a model, an optimizer, a scheduler or a loss scaler, or a list or a dict of those."""
+    if is_container(value):
+        return bool(value) and all(not is_container(item) and is_worth_saving(item) for item in _items_of(value))
     others = (job.peek("torch.optim.lr_scheduler", "LRScheduler"), job.peek("torch.amp.grad_scaler", "GradScaler"))
     if training_adapter.is_module(value):
         return bool(training_adapter.tensors_of(value))
@@ -31,6 +47,13 @@ def is_worth_saving(value: object) -> bool:
 
 def state_of(name: str, value: Any) -> Any:
     """The value's state dict, or the value itself if it has none. Under FSDP2, that has this rank's shards."""
+    if type(value) is dict:
+        return {key: state_of(name, item) for key, item in value.items()}
+    if is_container(value):
+        states = [state_of(name, item) for item in value]
+        return value if all(state is item for state, item in zip(states, value)) else states
+    if type(value).__name__ == "ZeroRedundancyOptimizer":
+        raise RaydbgError(f"only a collective can gather {name}; to save the rest, give their names after the folder")
     if not training_adapter.is_module(value):
         return value.state_dict() if hasattr(value, "state_dict") else value
     is_fsdp_1 = any(type(module).__name__ == "FullyShardedDataParallel" for module in value.modules())
@@ -55,6 +78,21 @@ def updates_made(values: list[Any]) -> int:
     shards = {key: shard for module in modules for key, shard in _shards_of_gathered(module).items()}
     weights = [shards.get(id(weight), weight) for module in modules for weight in module.parameters()]
     return max(training_adapter.changes_to(weights), default=0)
+
+
+def sample_of_weights(values: list[Any]) -> list[tuple[str, object]]:
+    """The name of each parameter of these models, with a few of its values unless it is sharded."""
+    sample: list[tuple[str, object]] = []
+    with cuda_adapter.on_own_stream():
+        for module in filter(training_adapter.is_module, values):
+            shards = _shards_of_gathered(module)
+            for name, weight in module.named_parameters():
+                is_plain = type(weight) is job.peek("torch.nn", "Parameter") and not (
+                    weight.is_meta or weight.is_sparse
+                )
+                is_whole = is_plain and id(weight) not in shards and weight.is_contiguous()
+                sample.append((name, weight.detach().view(-1)[:_SAMPLED].tolist() if is_whole else None))
+    return sample
 
 
 def _shards_of_gathered(model: Any) -> dict[int, Any]:

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Callable, NamedTuple
 
 from ....common.formats import format_ranks
 from ...runtime import job, live_frames
-from . import cuda_adapter, flight_records, timeouts_adapter
+from . import cuda_adapter, flight_records, timeouts_adapter, training_adapter
 from .timeouts_adapter import C10D
 from .timeouts_adapter import process_groups as groups
 
@@ -61,6 +61,16 @@ def store() -> Any:
     while hasattr(inner, "underlying_store"):
         inner = inner.underlying_store
     return shared if not hasattr(inner, "port") or job_sockets.is_connected_to(inner.port) else None
+
+
+def communicates(value: Any) -> bool:
+    """Whether it is a module whose forward pass has collectives: under FSDP, or under DDP with buffers."""
+    for module in value.modules() if training_adapter.is_module(value) else ():
+        kinds = {kind.__name__ for kind in type(module).__mro__}
+        syncs_buffers = "DistributedDataParallel" in kinds and module.broadcast_buffers and list(module.buffers())
+        if syncs_buffers or kinds & {"FSDPModule", "FullyShardedDataParallel"}:
+            return True
+    return False
 
 
 def collectives_begun() -> list[tuple[str, int, int]]:

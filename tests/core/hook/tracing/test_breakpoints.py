@@ -34,7 +34,8 @@ class Recorder(BreakpointListener):
 
 
 def at(line, listener=None, *, function=None, enabled=True, **spec):
-    where = places.Function("job.py".__eq__, line, function) if function else places.Line("job.py".__eq__, line)
+    place = "job.py".__eq__, lambda code: line
+    where = places.Function(*place, function) if function else places.Line(*place)
     made = Breakpoint(BreakpointSpec(where, **spec), listener)
     made.enabled = enabled
     return made
@@ -143,6 +144,8 @@ def test_only_code_with_a_breakpoint_is_covered(table):
 
 def test_a_file_is_matched_once_however_often_it_runs(table):
     asked = []
-    table.change("owner", add=[Breakpoint(BreakpointSpec(places.Line(lambda file: asked.append(file) or True, 2)))])
+    table.change(
+        "owner", add=[Breakpoint(BreakpointSpec(places.Line(lambda file: asked.append(file) or True, lambda code: 2)))]
+    )
     run(table, "owner")
     assert asked.count("job.py") == 1

@@ -39,7 +39,8 @@ class Run:
         self._plans = list(plans)
         self.tracer = Tracer(self._on_stop, jobs_tracer)
         self.tracer.owners = (self,)
-        table.value.change(self, add=[Breakpoint(BreakpointSpec(places.Line("job.py".__eq__, line))) for line in lines])
+        wanted = [places.Line("job.py".__eq__, lambda code, line=line: line) for line in lines]
+        table.value.change(self, add=[Breakpoint(BreakpointSpec(where)) for where in wanted])
         scope = {"result": self.result, "__name__": "job", "tracer": self.tracer, "sys": sys, "run": self}
         exec(compile(SOURCE, "job.py", "exec"), scope)
         # As in the hook, the code that sets the tracer going counts as raydbg's own, so that no step enters it.
@@ -105,7 +106,7 @@ def test_a_jump_from_the_middle_of_a_line_lands_before_its_target():
 def test_breakpoints_stop_a_thread_that_continues():
     run = Run(lines=(2, 11))
     assert run.places == [(Cause.BREAKPOINT, 2), (Cause.BREAKPOINT, 11)]
-    assert [hit.spec.where.line for hit in run.stops[0].breakpoints] == [2]
+    assert [hit.spec.where.line_in(None) for hit in run.stops[0].breakpoints] == [2]
 
 
 def test_a_breakpoint_cuts_a_step_short():

@@ -64,7 +64,8 @@ def read_state(checkpoint: Checkpoint, context: Context) -> State:
     def read() -> State:
         values, writer = _gather(checkpoint, context)
         _process.value.step = _step_of(values)
-        return State(list(values), _digest(writer.keys), _digest(writer.shards), _process.value.step)
+        sample = checkpoint_adapter.sample_of_weights(checkpoint_adapter.members_of(values))
+        return State(list(values), _digest(writer.keys), _digest(writer.shards), _process.value.step, _digest(sample))
 
     return running.within(context.seconds, read)
 
@@ -163,7 +164,7 @@ def _rank() -> int:
 
 
 def _step_of(values: dict[str, Any]) -> str:
-    return str(checkpoint_adapter.updates_made(list(values.values())))
+    return str(checkpoint_adapter.updates_made(checkpoint_adapter.members_of(values)))
 
 
 def _digest(items: list[Any]) -> str:

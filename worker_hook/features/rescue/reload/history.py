@@ -64,7 +64,9 @@ def plan_for(reload: Reload, running: list[FrameType]) -> Plan:
         versions.compiled(sent.text, sent.path, False)  # For its syntax errors.
         known = [*live, *map(reloaded.original_of, job_files.importable())]
         meant = matching.files_meant(sent.path, known)
-        for file in meant if live.keys() & meant else matching.originals_of_copy(sent, live) or meant:
+        originals = [] if live.keys() & meant else matching.originals_of_copy(sent, live)
+        plan.changes.copies += [sent.path] if originals else []
+        for file in originals or meant:
             plan.changes.files.append(sent.path)
             if file in live:
                 plan.changes.paths.append(file)

@@ -39,7 +39,7 @@ def originals_of_copy(sent: SentFile, live: dict[str, LiveFile]) -> list[str]:
 
     That copy could be imported itself. But then it would be read from the disk, and need no reload.
     """
-    if "".join(source.of_file(sent.path)).strip() != sent.text.strip():
+    if not sent.is_copy and "".join(source.of_file(sent.path)).strip() != sent.text.strip():
         return []
     new = {function.name for function in pairing.functions_in(versions.compiled(sent.text, sent.path, False).plain)}
 

@@ -9,6 +9,10 @@ from collections.abc import Iterable, Iterator
 from types import CodeType
 from typing import NamedTuple
 
+from .....common import outline
+
+_ENDS_OF_STATEMENTS = ("JUMP", "POP_", "RERAISE", "RETURN_", "STORE_")
+
 
 class Named(NamedTuple):
     name: str  # The qualified one.
@@ -73,23 +77,52 @@ def identity(code: CodeType) -> tuple[object, ...]:
     return code.co_firstlineno, fingerprint(code)
 
 
-def pair_up(old: Iterable[Named], new: Iterable[Named]) -> dict[tuple[object, ...], Named]:
-    """The new function for each old one's identity. Of several with one name, only those that surely match."""
-    old_by_name, new_by_name = _by_name(old), _by_name(new)
-    pairs = {}
-    for name, olds in old_by_name.items():
-        news = new_by_name.get(name, [])
+def pair_up(old: Iterable[Named], new: Iterable[Named], parents: list[CodeType]) -> dict[tuple[object, ...], Named]:
+    """The new function for each old one's identity. Of several with one name, only those that surely match.
+
+    `parents` has the code that defines them, as far as that is known. It tells one lambda from another.
+    """
+    old, new, places = list(old), list(new), _places_of_lambdas(parents)
+    pairs, new_groups = {}, _grouped(new, places)
+    for key, olds in _grouped(old, places).items():
+        news = new_groups.get(key, [])
         matcher = difflib.SequenceMatcher(None, list(map(fingerprint, olds)), list(map(fingerprint, news)), False)
         for _, old_start, old_end, new_start, new_end in matcher.get_opcodes():
             if old_end - old_start == new_end - new_start:
                 for old_code, new_code in zip(olds[old_start:old_end], news[new_start:new_end]):
-                    pairs[identity(old_code)] = Named(name, new_code)
+                    pairs[identity(old_code)] = Named(key[0], new_code)
+    for name, code in old:
+        if code.co_name == "<lambda>" and identity(code) not in pairs:
+            namesakes = list({identity(other.code): other for other in new if other.name == name}.values())
+            is_only_one = len(namesakes) == 1 == len({identity(other.code) for other in old if other.name == name})
+            unchanged = [other for other in namesakes if fingerprint(other.code) == fingerprint(code)]
+            if unchanged or (is_only_one and id(code) not in places):
+                pairs[identity(code)] = (unchanged or namesakes)[0]
     return pairs
 
 
-def _by_name(functions: Iterable[Named]) -> dict[str, list[CodeType]]:
-    found: dict[str, list[CodeType]] = {}
+def _grouped(functions: list[Named], places: dict[int, object]) -> dict[tuple[str, object], list[CodeType]]:
+    found: dict[tuple[str, object], list[CodeType]] = {}
     distinct = {(function.name, identity(function.code)): function for function in functions}
     for function in sorted(distinct.values(), key=lambda function: function.code.co_firstlineno):
-        found.setdefault(function.name, []).append(function.code)
+        found.setdefault((function.name, places.get(id(function.code))), []).append(function.code)
     return found
+
+
+def _places_of_lambdas(parents: list[CodeType]) -> dict[int, object]:
+    """For each lambda's id: the names and strings of its statement, and its position among the lambdas there."""
+    places: dict[int, object] = {}
+    for parent in outline.with_inner(parents):
+        words: list[object] = []
+        lambdas: list[CodeType] = []
+        for step in (
+            dis.get_instructions(parent) if "<lambda>" in (code.co_name for code in inner_codes(parent)) else ()
+        ):
+            if isinstance(step.argval, CodeType) and step.argval.co_name == "<lambda>":
+                lambdas.append(step.argval)
+            elif step.argval and isinstance(step.argval, (str, tuple)):
+                words.append(step.argval)
+            if step.opname.startswith(_ENDS_OF_STATEMENTS):
+                places.update({id(code): (*words, index, len(lambdas)) for index, code in enumerate(lambdas)})
+                words, lambdas = [], []
+    return places

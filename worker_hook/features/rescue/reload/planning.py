@@ -13,7 +13,7 @@ from ....core.inspection.reloaded import Successor
 from ....cpython.code_objects import SUSPENDABLE
 from ....runtime import rewritten
 from ..retry import rewriting
-from . import new_names, pairing, signatures, top_level, versions
+from . import attributes, derived, new_names, pairing, signatures, top_level, versions
 from .live_code import LiveFile
 from .new_names import NewFile
 from .pairing import Named
@@ -33,6 +33,7 @@ class FilePlanner:
         self._as_loaded = self._earlier(live.file)
         self._old_names: set[str] = set()
         self._new_code: list[tuple[Named, dict[str, Any], set[str]]] = []  # With its globals, and those it read before.
+        self._newly_read: dict[str, str] = {}  # Attributes, each with a function that reads it.
         self._added: set[str] = set()
         self._not_added: dict[str, str] = {}  # Why, by the last part of the name.
         self._explained: set[str] = set()  # Functions whose headers need no further word.
@@ -44,6 +45,7 @@ class FilePlanner:
         self._check_likeness()
         self._add_functions()
         self._supply_globals()
+        self._check_attributes()
         self._name_top_level()
 
     def _earlier(self, file: str) -> versions.Version | None:
@@ -57,7 +59,8 @@ class FilePlanner:
         earlier, live = self._earlier(version_file), self._live.named_codes(version_file)
         old = list(pairing.functions_in(earlier.runnable)) if earlier else live
         self._old_names.update(function.name for function in old)
-        pairs = pairing.pair_up(old, self._file.functions)
+        parents = [earlier.runnable] if earlier else [function.code for function in live]
+        pairs = pairing.pair_up(old, self._file.functions, [*parents, self._version.runnable])
         is_latest = version_file == reloaded.latest(self._live.file)
         for name, code in live:
             if (new := pairs.get(pairing.identity(code))) is not None:
@@ -65,6 +68,11 @@ class FilePlanner:
                 self._plan.successors.append(Successor(code, new.code, is_changed))
                 if is_changed and is_latest and "<locals>" in name and not pairing.is_expression(code):
                     self._changes.changed.append(new.name)  # It may have no function yet.
+        for name, code in old if is_latest else ():
+            new = pairs.get(pairing.identity(code))
+            is_changed = new is not None and pairing.fingerprint(code) != pairing.fingerprint(new.code)
+            if new and is_changed and (kept := derived.what_is_kept(name, self._file.definition_of(new.code))):
+                self._not_applied(new.code.co_firstlineno, kept)
         for function in self._live.functions(version_file):
             if (new := pairs.get(pairing.identity(function.__code__))) is not None:
                 self._swap(function, new)
@@ -94,6 +102,7 @@ class FilePlanner:
         self._plan.swaps.append(Swap(function, new.code, defaults))
         if pairing.fingerprint(old) != pairing.fingerprint(new.code):
             self._changes.changed.append(new.name)
+            self._newly_read.update(dict.fromkeys(attributes.needed_by(new.code) - attributes.needed_by(old), new.name))
         self._new_code.append((new, function.__globals__, new_names.globals_read_by(old)))
 
     def _check_likeness(self) -> None:
@@ -125,7 +134,10 @@ class FilePlanner:
                         self._not_added[attribute] = str(why)
                         self._not_applied(node.lineno, f"{name} is not added, since {why}")
                         continue
+                    if node.name == "__post_init__":
+                        self._not_applied(node.lineno, f"{name} is not called, since its class was made without it")
                     self._bind(Binding(owner, attribute, value), name)
+                    self._newly_read.update(dict.fromkeys(attributes.needed_by(function.__code__), name))
                     self._new_code.append((Named(name, function.__code__), names, set()))
 
     def _bind(self, binding: Binding, name: str) -> None:
@@ -154,6 +166,11 @@ class FilePlanner:
                 self._bind(Binding(names, wanted, value), wanted)
                 if type(value) is FunctionType and value.__code__.co_filename == self._copy:
                     self._new_code.append((Named(wanted, value.__code__), names, set()))
+
+    def _check_attributes(self) -> None:
+        modules = {names.get("__name__") for _, names, _ in self._new_code}
+        for module in modules:
+            attributes.check_objects_have(self._newly_read, self._file.tree, module)
 
     def _name_top_level(self) -> None:
         if self._as_loaded is None:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import difflib
 import dis
+from collections import Counter
 from collections.abc import Iterator
 from types import CodeType
 from typing import NamedTuple
@@ -56,6 +57,8 @@ def differences(old: CodeType, new: CodeType) -> tuple[list[Part], list[Part]]:
         if part.name in old_functions and (part.kind, part.name, part.content) not in old_heads
     ]
     olds, news = ([part for part in parts if not _is_of_function(part)] for parts in (old_parts, new_parts))
+    unchanged = _globals_set_once(olds) & _globals_set_once(news)  # They may have moved.
+    olds, news = ([part for part in parts if part.content not in unchanged] for parts in (olds, news))
     matcher = difflib.SequenceMatcher(None, [part.content for part in olds], [part.content for part in news], False)
     gone = []
     for tag, old_start, old_end, new_start, new_end in matcher.get_opcodes():
@@ -64,6 +67,11 @@ def differences(old: CodeType, new: CodeType) -> tuple[list[Part], list[Part]]:
         elif tag != "equal":
             changed += news[new_start:new_end]
     return _one_for_each_line(changed), _one_for_each_line(gone)
+
+
+def _globals_set_once(parts: list[Part]) -> set[tuple[object, ...]]:
+    counts = Counter(part.name for part in parts)
+    return {part.content for part in parts if part.kind == GLOBAL and counts[part.name] == 1}
 
 
 def _is_of_function(part: Part) -> bool:

@@ -11,13 +11,14 @@ from typing import Any, Callable, NamedTuple
 
 from .....common.errors import RaydbgError
 from .....common.text import clip
+from .....protocol.operations import RetryOptions
 from ....core.inspection import frames, reloaded, source
 from ....cpython import variables
 from ....runtime import live_frames, rewritten
 from .. import functions
 from . import repeating, rewriting, syntax
+from .repeating import Running
 
-_Running = tuple[FrameType, int]  # A frame, and the line that it is at.
 _STATEMENT_CHARS = 200
 
 
@@ -28,43 +29,56 @@ class Choice(NamedTuple):
     text: str
     call: Callable[[], Any] | None = None  # The frame's function again, with the same arguments.
     replacement: Any = None  # The reloaded statement, to run in place of the one that has failed.
+    is_lasting: bool = False  # That is done again whenever the old statement fails.
 
 
-def choose(failed: list[_Running], *, is_in_statement: bool, start_over: bool) -> Choice:
+def choose(failed: list[Running], options: RetryOptions, *, is_in_statement: bool) -> Choice:
     """`failed` has the frame that has paused, and those that the error has left already."""
-    frame, line = failed[0]
-    stack = [failed[0], *((caller, frames.line_of(caller)) for caller in live_frames.outward(frame.f_back))]
+    frame, line, _ = failed[0]
+    callers = live_frames.outward(frame.f_back)
+    stack = [failed[0], *(Running(caller, frames.line_of(caller), caller.f_lasti) for caller in callers)]
 
-    def risk_of(left: list[_Running]) -> str:
-        risk = "" if start_over else repeating.training_in([*left, *failed[1:]])
-        return risk and f"would repeat {risk}; to do that, add --start-over"
+    def risk_of(left: list[Running], restarted: Running | None = None) -> str:
+        """`left` run again from their start, and `restarted` from that of its statement."""
+        risk = repeating.training_in([*left, *failed[1:]])
+        if options.is_alone and not risk:
+            risk = repeating.collective_in([*left, *failed[1:]], restarted)
+            risk = risk and f"{risk} in only some ranks"
+        return f"would repeat {risk}; to do that, add --start-over" if risk and not options.start_over else ""
 
     outdated = _outdated_depths(stack)
     why_not = "no statement or call of yours can be run again from here"
     for depth in [*reversed(outdated), *([] if is_in_statement else [0])]:
         if (found := _call_again(stack, depth)) is not None:
-            if not (risk := risk_of(found[1])):
-                return found[0]
-            why_not = f"calling {_name(stack[depth][0])} again {risk}"
+            choice, left = found
+            if not (risk := risk_of(left, None if choice.call else stack[len(left)])):
+                return choice
+            why_not = f"calling {_name(stack[depth].frame)} again {risk}"
     kept = ""
     for depth in outdated[:1]:
-        old_frame, old_line = stack[depth]
-        kept = f". The rest of {_name(old_frame)} keeps its old code"
-        kept += "" if old_frame.f_code.co_name == "<module>" else f", since {why_not}"
-        if (new := _new_form_of_statement(old_frame.f_code, old_line)) is not None and not risk_of(stack[:depth]):
-            text = f"Running {_quoted(new)} in place of {_show(old_frame, old_line)}, now and whenever that fails again"
-            return Choice(old_frame, text + kept, replacement=new)
+        old = stack[depth]
+        kept = f". The rest of {_name(old.frame)} keeps its old code"
+        kept += "" if old.frame.f_code.co_name == "<module>" else f", since {why_not}"
+        if (new := _new_form_of_statement(old.frame.f_code, old.line)) is None:
+            kept += ". A new statement can stand in for an old one only if it is one, and sets the same variables"
+        elif not risk_of(stack[:depth], old):
+            effect = "another function" if depth or len(failed) > 1 else repeating.effect_in(old)
+            when = (
+                f"only now, since the old one calls {effect} first" if effect else "now and whenever that fails again"
+            )
+            text = f"Running {_quoted(new)} in place of {_show(old.frame, old.line)}, {when}"
+            return Choice(old.frame, text + kept, replacement=new, is_lasting=not effect)
     if not is_in_statement:
         raise RaydbgError(why_not)
-    if risk := risk_of([]):
+    if risk := risk_of([], failed[0]):
         raise RaydbgError(f"running {_show(frame, line)} again {risk}")
     return Choice(frame, f"Running {_show(frame, line)} again{kept}")
 
 
-def _outdated_depths(stack: list[_Running]) -> list[int]:
+def _outdated_depths(stack: list[Running]) -> list[int]:
     """The innermost frame whose code has been reloaded, and its callers up to the nearest that is unchanged."""
     depths: list[int] = []
-    for depth, (frame, line) in enumerate(stack):
+    for depth, (frame, line, _) in enumerate(stack):
         if _is_outdated(frame.f_code, line):
             depths.append(depth)
         elif depths and frames.is_users(frame):
@@ -79,16 +93,16 @@ def _is_outdated(code: CodeType, line: int) -> bool:
     return id(code) in reloaded.successors and reloaded.successors[id(code)].is_changed
 
 
-def _call_again(stack: list[_Running], depth: int) -> tuple[Choice, list[_Running]] | None:
+def _call_again(stack: list[Running], depth: int) -> tuple[Choice, list[Running]] | None:
     """A way to call the function at this depth again, and the frames that are left for it."""
-    frame, line = stack[depth]
+    frame, line, _ = stack[depth]
     if frame.f_code.co_name == "<module>" or not _may_be_called_again(frame.f_code):
         return None
     if (call := _same_call(frame, line)) is not None:
         lines = f"{os.path.basename(frames.file_of(frame))}:{frame.f_code.co_firstlineno}-{line}"
         text = f"Calling {_name(frame)} again, with the same arguments. What it has done so far ({lines}) is done again"
         return Choice(frame, text, call), stack[: depth + 1]
-    for above, (caller, callers_line) in enumerate(stack[depth + 1 :], depth + 1):
+    for above, (caller, callers_line, _) in enumerate(stack[depth + 1 :], depth + 1):
         if rewritten.is_rewritten(caller.f_code):
             place = syntax.place_of(caller.f_code, callers_line)
             if place and place.statement and rewriting.can_be_retried(place.statement):
@@ -147,10 +161,16 @@ def _new_form_of_statement(code: CodeType, line: int) -> ast.stmt | None:
     for tag, old_start, old_end, new_start, new_end in matcher.get_opcodes():
         if tag == "replace" and old_end - old_start == new_end - new_start:
             for old, new in zip(olds[old_start:old_end], news[new_start:new_end]):
-                is_alike = isinstance(old, ast.Return) == isinstance(new, ast.Return)
+                is_alike = isinstance(old, ast.Return) == isinstance(new, ast.Return) and _set_by(old) == _set_by(new)
                 if old is place.statement and is_alike and not any(isinstance(n, ast.Await) for n in ast.walk(new)):
                     return new
     return None
+
+
+def _set_by(statement: ast.stmt) -> set[str]:
+    targets = [*getattr(statement, "targets", ()), *filter(None, [getattr(statement, "target", None)])]
+    names = [node for target in targets for node in ast.walk(target) if isinstance(node, ast.Name)]
+    return {name.id for name in names if isinstance(name.ctx, ast.Store)}
 
 
 def _simple_statements(scope: Any) -> list[ast.stmt]:

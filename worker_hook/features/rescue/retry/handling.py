@@ -8,7 +8,7 @@ from __future__ import annotations
 import ast
 import dis
 import inspect
-from types import CodeType, FrameType, FunctionType
+from types import CodeType, FrameType, FunctionType, MethodType
 from typing import Any
 
 from ....core.inspection import frames
@@ -16,8 +16,8 @@ from ....cpython import variables
 from ....integrations import forwarders_adapter
 from ....runtime import job, live_frames
 from . import rewriting, syntax
+from .lookup import Scope, value_of
 
-_UNKNOWN = object()
 _TRANSPARENT = ("<frozen importlib.", "<frozen runpy>")
 # Python itself expects these errors from these methods, as in `hasattr`, or in a loop over a sequence.
 _EXPECTED = {
@@ -29,11 +29,14 @@ _EXPECTED = {
     "__len__": TypeError,
     "__length_hint__": TypeError,
 }
-_EXITS = ("_exit", "abort", "exit", "quit")
+_EXITS = ("SystemExit", "_exit", "abort", "exit", "quit")
+_STACKS = ("AsyncExitStack", "ExitStack")
 _SWALLOWING_WORDS = ("catch", "ignor", "raises", "suppress", "swallow")
 
 
 def may_be_handled(error: BaseException, frame: FrameType) -> bool:
+    if isinstance(error.__context__, GeneratorExit):  # Python only prints what a generator raises as it is collected.
+        return True
     callee = None
     for caller in live_frames.outward(frame):
         if forwarders_adapter.is_end_of_program(caller):
@@ -46,7 +49,10 @@ def may_be_handled(error: BaseException, frame: FrameType) -> bool:
         if not (is_transparent or forwarders_adapter.passes_error_on(caller)) and _may_stop(error, caller):
             return True
         callee = caller
-    return callee is not None and frames.can_suspend(callee)  # Before Python 3.10, `throw` hides who has called it.
+    if callee is None:
+        return False
+    is_callback = frames.is_users(callee) and callee.f_code.co_name != "<module>"  # As one of atexit's is.
+    return is_callback or frames.can_suspend(callee)  # Before Python 3.10, `throw` hides who has called it.
 
 
 def _may_be_handled_by_parent(error: BaseException, start: FrameType) -> bool:
@@ -68,11 +74,16 @@ def _is_expected(error: BaseException, callee: FrameType, caller: FrameType) -> 
     if callee.f_code.co_name == "__getitem__":
         return is_expected and not (nodes and _is_subscripting(caller))
     asks = any(isinstance(node, ast.Name) and node.id in ("getattr", "hasattr") for node in nodes)
+    asks = asks or (type(_member_of(callee)) is property and not _step_of(caller).opname.startswith("LOAD_"))
     return is_expected or (_is_property(callee) and (asks or not nodes or _has_fallback(callee)))
 
 
+def _step_of(frame: FrameType) -> dis.Instruction:
+    return [step for step in dis.get_instructions(frame.f_code) if step.offset <= frame.f_lasti][-1]
+
+
 def _is_subscripting(frame: FrameType) -> bool:
-    step = [step for step in dis.get_instructions(frame.f_code) if step.offset <= frame.f_lasti][-1]
+    step = _step_of(frame)
     return step.opname == "BINARY_SUBSCR" or step.argrepr == "[]"
 
 
@@ -80,8 +91,14 @@ def _is_property(frame: FrameType) -> bool:
     """Whether the function may have been called for an attribute: it is not a plain method, and takes only `self`."""
     if frame.f_code.co_argcount != 1:
         return False
-    member = inspect.getattr_static(type(variables.first_argument(frame)), frame.f_code.co_name, None)
+    member = _member_of(frame)
     return frame.f_code.co_name == "<lambda>" or (member is not None and type(member) is not FunctionType)
+
+
+def _member_of(frame: FrameType) -> object:
+    """What the class of the function's first argument has under the function's name."""
+    owner = variables.first_argument(frame) if frame.f_code.co_argcount else None
+    return inspect.getattr_static(type(owner), frame.f_code.co_name, None)
 
 
 def _has_fallback(frame: FrameType) -> bool:
@@ -97,11 +114,7 @@ def _may_stop(error: BaseException, frame: FrameType) -> bool:
     for statement, is_in_body in place.around:
         if _leaves(getattr(statement, "finalbody", [])):
             return True
-        if is_in_body and hasattr(statement, "handlers") and _may_catch(error, statement, frame):
-            return True
-        if is_in_body and any(
-            _may_swallow(error, item.context_expr, frame) for item in getattr(statement, "items", ())
-        ):
+        if is_in_body and _may_end_in(error, statement, frame):
             return True
     return False
 
@@ -112,9 +125,9 @@ def _has_handlers(code: CodeType) -> bool:
     return any(dis.opname[operation].startswith("SETUP_") for operation in set(code.co_code[::2]))
 
 
-def _may_catch(error: BaseException, statement: Any, frame: FrameType | None) -> bool:
+def _may_catch(error: BaseException, statement: Any, scope: Scope) -> bool:
     for handler in statement.handlers:
-        matches = True if handler.type is None else _matches(error, [handler.type], frame)
+        matches = True if handler.type is None else _matches(error, [handler.type], scope)
         if matches is not False and not _ends_in_failure(handler):
             return True
         if matches:
@@ -122,14 +135,14 @@ def _may_catch(error: BaseException, statement: Any, frame: FrameType | None) ->
     return False
 
 
-def _matches(error: BaseException, nodes: list[ast.expr], frame: FrameType | None) -> bool | None:
+def _matches(error: BaseException, nodes: list[ast.expr], scope: Scope) -> bool | None:
     """Whether the error is of one of the classes that these expressions name. None if that cannot be told."""
     kinds = []
     for node in nodes:
         if isinstance(node, ast.Tuple):
-            kinds += [_value_of(element, frame) for element in node.elts]
+            kinds += [value_of(element, scope) for element in node.elts]
         else:
-            value = _value_of(node, frame)
+            value = value_of(node, scope)
             kinds += value if type(value) is tuple else [value]
     errors = [error, *getattr(error, "exceptions", ())] if type(error).__name__ == "ExceptionGroup" else [error]
     if any(kind is base for kind in kinds for some in errors for base in type(some).__mro__):
@@ -138,18 +151,25 @@ def _matches(error: BaseException, nodes: list[ast.expr], frame: FrameType | Non
 
 
 def _ends_in_failure(handler: ast.ExceptHandler) -> bool:
-    """Whether the handler always raises the same error again, or ends the program."""
+    """Whether the handler always raises the same error again, or takes any error and ends the program as failed."""
     last = handler.body[-1]
-    if isinstance(last, ast.Raise):
-        is_same = last.exc is None or (isinstance(last.exc, ast.Name) and last.exc.id == handler.name)
-        is_final = is_same or _called_name(last.exc) == "SystemExit"
-    else:
-        is_final = isinstance(last, ast.Expr) and _called_name(last.value) in _EXITS
-    return is_final and not _leaves(handler.body)
+    if isinstance(last, ast.Raise) and (last.exc is None or getattr(last.exc, "id", "") == handler.name):
+        return not _leaves(handler.body)
+    call = getattr(last, "exc", None) or getattr(last, "value", None)
+    if not isinstance(call, ast.Call) or _called_name(call) not in _EXITS:
+        return False
+    is_success = _called_name(call) != "abort" and [*map(ast.unparse, call.args), "0"][0] in ("0", "None")
+    takes_any = handler.type is None or ast.unparse(handler.type) in ("BaseException", "Exception")
+    return takes_any and not is_success and not _leaves(handler.body)
 
 
 def _leaves(block: list[ast.stmt]) -> bool:
-    return any(isinstance(node, (ast.Break, ast.Continue, ast.Return)) for node in rewriting.in_scope(block))
+    """Whether a `return`, or a `break` or a `continue` of a loop around it, may leave the block."""
+    nodes = list(rewriting.in_scope(block))
+    loops = [node for node in nodes if isinstance(node, rewriting.LOOPS)]
+    in_own_loops = {id(node) for loop in loops for node in rewriting.in_scope(loop.body)}
+    jumps = [node for node in nodes if isinstance(node, (ast.Break, ast.Continue)) and id(node) not in in_own_loops]
+    return bool(jumps) or any(isinstance(node, ast.Return) for node in nodes)
 
 
 def _called_name(node: ast.expr | None) -> str:
@@ -157,35 +177,56 @@ def _called_name(node: ast.expr | None) -> str:
     return getattr(function, "id", None) or getattr(function, "attr", "")
 
 
-def _may_swallow(error: BaseException, manager: ast.expr, frame: FrameType) -> bool:
+def _may_swallow(error: BaseException, item: ast.withitem, scope: Scope) -> bool:
     """The manager itself is out of reach, so this goes by what its expression names."""
+    manager = item.context_expr
+    if isinstance(manager, ast.IfExp):
+        return any(_may_swallow(error, ast.withitem(branch, None), scope) for branch in (manager.body, manager.orelse))
     named = manager.func if isinstance(manager, ast.Call) else manager
     if isinstance(named, ast.Attribute) and named.attr == "_recreate_cm":  # The manager is used as a decorator.
         named = named.value
-    value = _value_of(named, frame)
+    value = value_of(named, scope)
     if isinstance(manager, ast.Call) and value is job.peek("contextlib", "suppress"):
-        return _matches(error, manager.args, frame) is not False
+        return _matches(error, manager.args, scope) is not False
     if any(word in _called_name(manager).lower() for word in _SWALLOWING_WORDS):
         return _called_name(manager) not in ("catch_nan", "catch_warnings")
+    if item.optional_vars is not None and any(value is job.peek("contextlib", name) for name in _STACKS):
+        value = value_of(item.optional_vars, scope)
+    return _is_swallowing(error, value)
+
+
+def _is_swallowing(error: BaseException, value: Any) -> bool:
+    """The value is a manager, its class, or a function that makes one."""
     if type(value) is FunctionType:
         function = inspect.unwrap(value)
-        is_generator = bool(function.__code__.co_flags & inspect.CO_GENERATOR)
-        return _catches_at_yield(error, function.__code__) if is_generator else "suppress" in function.__code__.co_names
+        if function.__code__.co_flags & inspect.CO_GENERATOR:
+            return _catches_at_yield(error, function.__code__, function.__globals__)
+        return "suppress" in function.__code__.co_names
     if (generator := inspect.getattr_static(value, "gen", None)) is not None and hasattr(generator, "gi_code"):
-        return _catches_at_yield(error, generator.gi_code)
+        return _catches_at_yield(error, generator.gi_code, getattr(generator.gi_frame, "f_globals", {}))
+    if any(type(value) is job.peek("contextlib", name) for name in _STACKS):
+        managers = [callback.__self__ for _, callback in value._exit_callbacks if type(callback) is MethodType]
+        return any(_is_swallowing(error, manager) for manager in managers)
     kind = value if issubclass(type(value), type) else type(value)
-    if kind in (job.peek("contextlib", "ExitStack"), job.peek("contextlib", "AsyncExitStack")):
-        return "suppress" in frame.f_code.co_names
     exits = [inspect.getattr_static(kind, name, None) for name in ("__exit__", "__aexit__")]
-    return any(_may_return_true(method.__code__) for method in exits if type(method) is FunctionType)
+    is_stack = any(kind is job.peek("contextlib", name) for name in _STACKS)
+    return not is_stack and any(_may_return_true(method.__code__) for method in exits if type(method) is FunctionType)
 
 
-def _catches_at_yield(error: BaseException, code: CodeType) -> bool:
+def _catches_at_yield(error: BaseException, code: CodeType, names: dict[str, Any]) -> bool:
     if (scope := syntax.scope_of(code)) is None:
         return _has_handlers(code)
-    blocks = [node for node in rewriting.in_scope(scope.body) if hasattr(node, "handlers")]
+    blocks = [node for node in rewriting.in_scope(scope.body) if hasattr(node, "handlers") or hasattr(node, "items")]
     around_yield = [node for node in blocks if rewriting.yields(node.body)]  # type: ignore[attr-defined]
-    return "suppress" in code.co_names or any(_may_catch(error, node, None) for node in around_yield)
+    others = {name: value for name, value in names.items() if name != code.co_name}  # It may use itself.
+    return any(_may_end_in(error, node, others) for node in around_yield)
+
+
+def _may_end_in(error: BaseException, block: Any, scope: Scope) -> bool:
+    """Whether this `try` or `with` may handle an error in its body."""
+    if hasattr(block, "handlers"):
+        return _may_catch(error, block, scope)
+    return any(_may_swallow(error, item, scope) for item in getattr(block, "items", ()))
 
 
 def _may_return_true(code: CodeType) -> bool:
@@ -197,17 +238,3 @@ def _may_return_true(code: CodeType) -> bool:
         for result in results
         if result is not None
     )
-
-
-def _value_of(node: ast.expr, frame: FrameType | None) -> Any:
-    """What a name, or a chain of attributes, stands for in the frame. With no frame, only builtins are known."""
-    if isinstance(node, ast.Attribute):
-        owner = _value_of(node.value, frame)
-        return owner if owner is _UNKNOWN else inspect.getattr_static(owner, node.attr, _UNKNOWN)
-    if not isinstance(node, ast.Name):
-        return _UNKNOWN
-    if frame is None:
-        return job.peek("builtins", node.id) or _UNKNOWN
-    if node.id in variables.names_of(frame.f_code):
-        return variables.read(frame).get(node.id, _UNKNOWN)
-    return frame.f_globals.get(node.id, frame.f_builtins.get(node.id, _UNKNOWN))

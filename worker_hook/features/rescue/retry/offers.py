@@ -8,12 +8,13 @@ import sys
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
-from ....runtime import guard, live_frames, rewritten
+from ....runtime import guard
 from ....runtime.entry_point_registry import entry_point
 from ....runtime.error_set import paused
 from . import rewriting
 
 if TYPE_CHECKING:
+    from .....protocol.operations import RetryOptions
     from ....runtime.guard import Resume, TraceFunction
     from .choosing import Choice
 
@@ -31,14 +32,15 @@ class _Failure:
     def __init__(self, error: BaseException, offer: str) -> None:
         self._error, self._offer = error, offer
 
-    def __call__(self, *, start_over: bool, only_describe: bool = False) -> str:
-        from ....core.inspection import frames
-        from . import choosing
+    def __call__(self, options: RetryOptions) -> str:
+        from . import choosing, repeating
 
-        failed = frames.traceback_entries(self._error.__traceback__)
-        is_in_statement = self._offer == rewriting.OFFER_STATEMENT
-        choice = choosing.choose(failed, is_in_statement=is_in_statement, start_over=start_over)
-        if not only_describe:
+        failed, entry = [], self._error.__traceback__
+        while entry is not None:
+            failed.append(repeating.Running(entry.tb_frame, entry.tb_lineno, entry.tb_lasti))
+            entry = entry.tb_next
+        choice = choosing.choose(failed, options, is_in_statement=self._offer == rewriting.OFFER_STATEMENT)
+        if not options.only_describe:
             _chosen[choice.frame] = self._error, choice
             guard.say(f"retry: {choice.text}")
         return f"{choice.text}."
@@ -99,14 +101,10 @@ def _choose_replacement(error: BaseException, frame: FrameType) -> bool:
     """If the error comes from a statement that has been replaced before, replace that again."""
     from .choosing import Choice
 
-    for caller in live_frames.outward(frame):
-        if caller.f_code is _is_replaced.__code__:
-            break
-        if rewritten.is_rewritten(caller.f_code) and (new := _replacements.get(_statement_of(caller))) is not None:
-            paused.add(error)
-            _chosen[caller] = error, Choice(caller, "", replacement=new)
-            return True
-    return False
+    if (new := _replacements.get(_statement_of(frame))) is not None:
+        paused.add(error)
+        _chosen[frame] = error, Choice(frame, "", replacement=new)
+    return new is not None
 
 
 def _statement_of(frame: FrameType) -> tuple[int, int]:
@@ -132,8 +130,9 @@ def _carry_out(offer: str, frame: FrameType, error: BaseException) -> tuple[type
         return _NONE
     del _chosen[frame]
     paused.discard(failure)  # The job may raise the same object again.
-    if choice.replacement is not None:
-        _replacements[_statement_of(frame)] = _of_this_thread.replacement = choice.replacement
+    _of_this_thread.replacement = choice.replacement
+    if choice.is_lasting:
+        _replacements[_statement_of(frame)] = choice.replacement
     _of_this_thread.result = choice.call
     failure.__traceback__ = None  # Its frames hold the tensors of the attempt that has failed.
     return _ANY

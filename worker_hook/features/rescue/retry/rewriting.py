@@ -35,10 +35,11 @@ GLOBALS = {SYS: sys.modules["sys"], IS_COMPILING: None}
 Function = Union[ast.FunctionDef, ast.AsyncFunctionDef]
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 SCOPES = (*FUNCTIONS, ast.ClassDef, ast.Lambda)
+LOOPS = (ast.AsyncFor, ast.For, ast.While)
 _SIMPLE = (ast.AnnAssign, ast.Assert, ast.Assign, ast.AugAssign, ast.Delete, ast.Expr, ast.Import, ast.ImportFrom)
 _BLOCKS = ("AsyncWith", "Try", "TryStar", "With")
 # Such a decorator, as numba's, translates the function's bytecode.
-_TRANSLATORS = (
+TRANSLATORS = (
     "cfunc",
     "guvectorize",
     "jit",
@@ -76,6 +77,12 @@ def can_be_retried(statement: ast.stmt) -> bool:
 def first_line(node: Function | ast.ClassDef) -> int:
     """The line that the definition's code gives as its first."""
     return min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
+
+
+def decorators_of(node: ast.AST | None) -> set[str]:
+    """The last part of each one's name."""
+    texts = map(ast.unparse, getattr(node, "decorator_list", ()))
+    return {text.partition("(")[0].rpartition(".")[2] for text in texts}
 
 
 def in_scope(nodes: list[Any]) -> Iterator[ast.AST]:
@@ -149,8 +156,7 @@ def _offered(block: list[ast.stmt], offer: str, place: ast.stmt) -> list[ast.stm
 
 
 def _definition(node: Function | ast.ClassDef) -> None:
-    decorators = [ast.unparse(decorator).partition("(")[0].rpartition(".")[2] for decorator in node.decorator_list]
-    if any(name in _TRANSLATORS for name in decorators):
+    if not decorators_of(node).isdisjoint(TRANSLATORS):
         return
     if isinstance(node, ast.ClassDef):  # Its own statements stay as they are, since enums and dataclasses read them.
         for inner in list(in_scope(node.body)):

@@ -225,11 +225,59 @@ def test_a_reload_that_would_fail_the_job_changes_nothing(job, case):
     assert module.run() == 0.2
 
 
-def test_a_lambda_that_is_gone_does_not_get_the_code_of_another(job):
-    module = job.load("def keep(): pass\nfirst = lambda: 1\nsecond = lambda: 2\n")
-    changes = job.reload("first = lambda: 1\n", "", ": 2", ": 3")
-    assert (module.first(), module.second()) == (1, 2)
-    assert "not clear which <lambda> is which" in changes.not_applied[0]
+LAMBDAS = {
+    "one is gone": ("second = lambda: 3", (1, 3)),
+    "both move and change": ("second = lambda: 4\nfirst = lambda: 3", (3, 4)),
+    "they change places": ("first = lambda: 2\nsecond = lambda: 1", (2, 1)),
+    "one gets the other's code": ("first = lambda: 2\nsecond = lambda: 3", (2, 3)),
+    "one makes way for another": ("third = lambda: 3\nsecond = lambda: 2", (1, 2)),
+}
+
+
+@pytest.mark.parametrize("case", LAMBDAS)
+def test_a_lambda_gets_the_code_that_is_in_its_place(job, case):
+    old, (new, results) = "first = lambda: 1\nsecond = lambda: 2", LAMBDAS[case]
+    module = job.load(f"def keep(): pass\n{old}\n")
+    changes = job.reload(old, new)
+    assert (module.first(), module.second()) == results
+    assert bool(changes.not_applied) == ("first" not in new)
+
+
+ATTRIBUTES = """
+    class Net:
+        def __init__(self):
+            self.width = 2
+        def forward(self):
+            return self.width
+    net = Net()
+"""
+
+
+@pytest.mark.parametrize("made", [("= 2\n", "= 2\n        self.scale = 3\n"), ("Net:\n", "Net:\n    scale = 3\n")])
+def test_new_code_may_not_read_what_old_objects_lack(job, made):
+    module = job.load(ATTRIBUTES)
+    with pytest.raises(RaydbgError, match=r"Net.forward would fail, since it uses \.scale"):
+        job.reload(*made, "return self.width", "return self.width * self.scale")
+    assert module.net.forward() == 2
+    module.Net.scale = 3
+    job.reload()
+    assert module.net.forward() == 6
+
+
+def test_what_was_made_from_the_old_code_is_named(job):
+    source = """
+        import dataclasses, functools
+        @functools.lru_cache(None)
+        def size(): return 1
+        @dataclasses.dataclass
+        class Options:
+            rate: int = 0
+    """
+    job.load(source)
+    assert job.reload("return 1", "return 2", "= 0\n", "= 0\n    def __post_init__(self): pass\n").not_applied == [
+        "edited.py:3: the results that size has cached already",
+        "edited.py:8: Options.__post_init__ is not called, since its class was made without it",
+    ]
 
 
 def test_another_file_of_the_same_name_is_refused(job):

@@ -32,6 +32,13 @@ def timed():
         yield
     finally:
         pass
+@contextlib.contextmanager
+def wrapped():
+    with Swallows():
+        yield
+class Keyless(list):
+    @property
+    def keys(self): return fail(AttributeError)
 class Odd(collections.abc.Mapping):
     __iter__ = None
     def __len__(self): return 1
@@ -59,6 +66,14 @@ HANDLED = {
     "a generator in a variable": "manager = quietly()\nwith manager: fail()",
     "a decorator that swallows": "quietly()(fail)()",
     "an ExitStack": "with contextlib.ExitStack() as s:\n s.enter_context(contextlib.suppress(KeyError))\n fail()",
+    "a manager in an ExitStack": "with contextlib.ExitStack() as s:\n s.enter_context(Swallows())\n fail()",
+    "a manager in a dict": "managers = {'a': Swallows()}\nwith managers['a']: fail()",
+    "one of two managers": "with (Swallows() if sys else Cleans()): fail()",
+    "a manager in a generator": "with wrapped(): fail()",
+    "an exit with success": "try: fail()\nexcept Exception: sys.exit(0)",
+    "an exit for an expected error": "try: fail()\nexcept KeyError: sys.exit(3)",
+    "a generator that is closed": "def g():\n try: yield\n finally: 1 / 0\nfor _ in g(): break",
+    "a property that C asks for": "dict(Keyless())",
     "hasattr of a property": "hasattr(Odd(), 'lazy')",
     "getattr with a default": "getattr(Items(), 'x', None)",
     "a loop over a sequence": "list(Items())",
@@ -74,6 +89,8 @@ UNHANDLED = {
     "finally": "try: fail()\nfinally: print",
     "raised again": "try: fail()\nexcept Exception as error:\n print\n raise error",
     "an exit": "try: fail()\nexcept Exception:\n print\n sys.exit(1)",
+    "a loop in the handler": "try: fail()\nexcept Exception:\n for _ in 'x': continue\n raise",
+    "an ExitStack that cleans up": "with contextlib.ExitStack() as s:\n s.enter_context(Cleans())\n fail()",
     "in the else": "try: pass\nexcept KeyError: pass\nelse: fail()",
     "in the handler": "try: 1 / 0\nexcept Exception: fail()",
     "suppress of another class": "with contextlib.suppress(OSError): fail()",
@@ -98,6 +115,7 @@ def lines_paused_at(tmp_path, monkeypatch):
         monkeypatch.setattr(rewritten, "compilers", [rewriting.compile_text])
         monkeypatch.setattr(offers, "_pause", note)
         monkeypatch.setattr(threading, "excepthook", lambda arguments: None)
+        monkeypatch.setattr(sys, "unraisablehook", lambda arguments: None)
         for name, function in offers.BY_NAME.items():
             monkeypatch.setattr(sys, name, function, raising=False)
         names = {"__name__": "job"}

@@ -1,0 +1,67 @@
+"""Refuses new code that reads an attribute which the job's objects lack, since an old `__init__` has made them."""
+
+from __future__ import annotations
+
+import ast
+import dis
+import gc
+from collections.abc import Iterator
+from types import CodeType
+
+from .....common import outline
+from .....common.errors import RaydbgError
+from ..retry.rewriting import FUNCTIONS
+from . import new_names
+
+_SETTERS = ("add_module", "register_buffer", "register_parameter")
+_INITIALISERS = ("__init__", "__post_init__")
+
+
+def needed_by(code: CodeType) -> set[str]:
+    """The attributes that it reads, but neither sets nor asks for by name, as with `hasattr`."""
+    if code.co_name in _INITIALISERS:
+        return set()
+    steps = [step for inner in outline.with_inner([code]) for step in dis.get_instructions(inner)]
+    spared = {step.argval for step in steps if step.opname in ("LOAD_CONST", "STORE_ATTR") and type(step.argval) is str}
+    return {step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD")} - spared
+
+
+def check_objects_have(readers: dict[str, str], tree: ast.Module, module: object) -> None:
+    """`readers` has the name of a function for each attribute. Raises RaydbgError."""
+    for node in [node for node in tree.body if isinstance(node, ast.ClassDef)]:
+        for name, is_of_class in _always_set_by(node):
+            for kind in new_names.classes_named(node.name, module) if name in readers else ():
+                if not hasattr(kind, name) and (
+                    is_of_class or not all(hasattr(obj, name) for obj in _objects_of(kind))
+                ):
+                    raise RaydbgError(
+                        f"{readers[name]} would fail, since it uses .{name}, which the job's {node.name} objects were "
+                        f'made without; write getattr(self, "{name}", DEFAULT), or set it first with raydbg eval'
+                    )
+
+
+def _always_set_by(node: ast.ClassDef) -> Iterator[tuple[str, bool]]:
+    """The attributes that every object gets, each with whether it is the class that must have it."""
+    for member in node.body:
+        if isinstance(member, (ast.Assign, ast.AnnAssign)):
+            names = [target.id for target in _targets_of(member) if isinstance(target, ast.Name)]
+            yield from ((name, isinstance(member, ast.Assign)) for name in names)
+        for statement in member.body if isinstance(member, FUNCTIONS) and member.name in _INITIALISERS else ():
+            for target in _targets_of(statement):
+                if isinstance(target, ast.Attribute) and ast.unparse(target.value) == "self":
+                    yield target.attr, False
+            call = getattr(statement, "value", None)
+            if isinstance(call, ast.Call) and getattr(call.func, "attr", "") in _SETTERS:
+                yield from ((str(first.value), False) for first in call.args[:1] if isinstance(first, ast.Constant))
+
+
+def _targets_of(statement: ast.stmt) -> list[ast.AST]:
+    targets = [statement.target] if isinstance(statement, ast.AnnAssign) else getattr(statement, "targets", [])
+    return [part for target in targets for part in getattr(target, "elts", [target])]
+
+
+def _objects_of(kind: type) -> list[object]:
+    kinds = [kind]
+    for known in kinds:
+        kinds += type.__subclasses__(known)
+    return [value for value in gc.get_referrers(*kinds) if issubclass(type(value), kind)]
