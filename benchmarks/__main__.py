@@ -28,6 +28,7 @@ PARTS = (
     "breakpoints",
     "reach",
     "rescue",
+    "readers",
     "sites",
     "snapshots",
     "nans",

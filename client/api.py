@@ -481,6 +481,7 @@ class Client(BrokerSet):
             memory=lambda job: self.memory(job, sample=2.0).text,
             snapshots=lambda: library.by_trigger(self, None),
             frames=lambda which: self.frames(which, in_full=True, max_chars=2000).to_json(),
+            file=lambda which: vars(self.source(which, first=1, last=5000)),
         )
         is_snapshot = selector is not None and library.names_one(self, selector)
         return writing.write(gathering.gather(commands, selector, is_snapshot=is_snapshot), file)

@@ -12,6 +12,8 @@ _MOST_ITEMS = 20
 _MOST_LINES = 200
 _DEEPEST = 5
 
+MORE = "... and more"
+
 
 def describe(value: object, look: Look) -> str:
     lines = list(itertools.islice(_lines(value, "", 0, look), _MOST_LINES + 1))
@@ -26,6 +28,6 @@ def _lines(value: Any, label: str, depth: int, look: Look) -> Iterator[str]:
     if depth < _DEEPEST:
         for index, (name, child) in enumerate(children):
             if index == _MOST_ITEMS:
-                yield f"{'  ' * (depth + 1)}... and more"
+                yield f"{'  ' * (depth + 1)}{MORE}"
                 break
             yield from _lines(child, f"{name}: ", depth + 1, look)

@@ -22,6 +22,7 @@ class Contents:
     verdict: str
     verdict_text: str
     processes: list[dict[str, Any]] = field(default_factory=list)  # In full, as `Client.frames` gives them.
+    file: dict[str, Any] | None = None  # The first one's innermost frame of the user's, with all its file's source.
     folds: list[Fold] = field(default_factory=list)
     more_folds: int = 0
     grid: list[Cell] = field(default_factory=list)

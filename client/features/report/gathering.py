@@ -26,18 +26,30 @@ class Commands(NamedTuple):
     memory: Callable[[str], str]
     snapshots: Callable[[], list[list[Listed]]]  # Grouped by what they were saved for, the newest first.
     frames: Callable[[str], dict[str, Any]]
+    file: Callable[[str], dict[str, Any]]
 
 
 def gather(commands: Commands, selector: str | None, *, is_snapshot: bool) -> Contents:
     if is_snapshot:
         return _of_snapshot(commands, selector or "")
     verdict = commands.why(selector)
-    contents = Contents(verdict.job, verdict.verdict, verdict.text)
+    contents = Contents(verdict.job, verdict.verdict, _for_reader(verdict.text))
     if verdict.verdict == "ended":
         _add_snapshots(contents, commands, verdict.snapshot, verdict.suspects)
     elif verdict.verdict != "pending":
         _add_live(contents, commands, verdict.suspects)
     return contents
+
+
+def _for_reader(verdict: str) -> str:
+    """The reader has not asked which job is meant, and can type no command."""
+    return "\n".join(line for line in verdict.splitlines() if not line.startswith(("No running job", "Next: ")))
+
+
+def _add_file(contents: Contents, commands: Commands, which: str) -> None:
+    """The cause often lies in a function that has returned."""
+    with contextlib.suppress(RaydbgError):
+        contents.file = commands.file(which)
 
 
 def _of_snapshot(commands: Commands, which: str) -> Contents:
@@ -47,6 +59,7 @@ def _of_snapshot(commands: Commands, which: str) -> Contents:
         jobs.name_of(entry), "snapshot", "\n".join(filter(None, (process["headline"], process["error"])))
     )
     contents.processes.append(process)
+    _add_file(contents, commands, which)
     return contents
 
 
@@ -60,6 +73,8 @@ def _add_snapshots(contents: Contents, commands: Commands, first: str | None, su
             process = commands.frames(listed.entry.id)
             stacks[state] = [Row(*(frame[name] for name in Row._fields)) for frame in process["stack"]["frames"]]
             contents.processes += [process][: _MOST_IN_FULL - len(contents.processes)]
+    for listed in group[:1]:
+        _add_file(contents, commands, listed.entry.id)
     sightings = [seen_in_snapshot(listed, []) for listed in group]
     contents.add_sightings([seen._replace(stack=stacks.get(seen.state, [])) for seen in sightings], suspects)
 
@@ -70,9 +85,12 @@ def _add_live(contents: Contents, commands: Commands, suspects: list[Entry]) -> 
         contents.add_sightings([seen for group in commands.stacks(job) for seen in seen_live(*group)], suspects)
     in_full = [found.entries[0] for found in contents.folds if found.is_odd][: _MOST_IN_FULL - 1]
     in_full += [found.entries[0] for found in contents.folds if not found.is_odd][:1]
-    for entry in in_full:
+    selectors = [f"{job},host={entry.host},pid={entry.pid}" for entry in in_full]
+    for selector in selectors:
         with _noting_failure(contents, "variables"):
-            contents.processes.append(commands.frames(f"{job},host={entry.host},pid={entry.pid}"))
+            contents.processes.append(commands.frames(selector))
+    for selector in selectors[:1]:
+        _add_file(contents, commands, selector)
     with _noting_failure(contents, "the memory"):
         contents.memory = commands.memory(job)
 

@@ -4,18 +4,32 @@ const input = form.querySelector("input");
 const parts = [...document.querySelectorAll("details")];
 let openBeforeSearch = null;
 
+function matches(wanted) {
+  const found = [];
+  const texts = document.createTreeWalker(document.querySelector("main"), NodeFilter.SHOW_TEXT);
+  for (let node = texts.nextNode(); node; node = texts.nextNode()) {
+    const text = node.data.toLowerCase();
+    for (let start = text.indexOf(wanted); start >= 0; start = text.indexOf(wanted, start + wanted.length)) {
+      const end = start + wanted.length;
+      found.push(new StaticRange({ startContainer: node, startOffset: start, endContainer: node, endOffset: end }));
+    }
+  }
+  return found;
+}
+
 function search() {
   const wanted = input.value.trim().toLowerCase();
   const has = (element) => wanted !== "" && element.textContent.toLowerCase().includes(wanted);
   openBeforeSearch ??= new Set(parts.filter((part) => part.open));
-  for (const element of document.querySelectorAll("details, dt, dd")) {
+  for (const element of document.querySelectorAll("details, dt")) {
     element.classList.toggle("match", has(element));
   }
   for (const part of parts) {
     part.open = wanted === "" ? openBeforeSearch.has(part) : has(part);
   }
-  const found = parts.filter(has).length;
-  form.querySelector("output").value = wanted === "" ? "" : `in ${found} of ${parts.length} folded parts`;
+  const found = wanted === "" ? [] : matches(wanted);
+  window.CSS.highlights?.set("match", new Highlight(...found.slice(0, 5000)));
+  form.querySelector("output").value = wanted === "" ? "" : `${found.length} found`;
   if (wanted === "") openBeforeSearch = null;
 }
 

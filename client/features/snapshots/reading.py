@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from ....common import statistics
+from ....common import nested, statistics
 from ....common.errors import BadInput, ErrorCode, RaydbgError
 from ....protocol.features.snapshots import Frame, Stack
 from ....protocol.ls_entry import Entry, iso_time
@@ -174,7 +174,7 @@ class Reader:
 
     def _variable(self, name: str, saved: Any) -> Variable:
         value, node = self._contents.values(saved), self._contents.nodes.of(saved)
-        if node is None or node.kind in ("int", "float", "complex", "str", "bytes", "missing"):
+        if node is None or node.kind in ("int", "float", "complex", "str", "bytes", "missing") or _is_short_list(value):
             text = brief(value, self._max_chars + 1)
         elif not self._in_full:
             text = self._summary.first_line(value)
@@ -184,7 +184,8 @@ class Reader:
         if numbers is not None and (self._in_full or numbers.size == 1):
             text += ("\n" if self._in_full else "; ") + self._as_text(numbers)
         bins = self._summary.bins_of(value) if self._in_full else []
-        return Variable(name, text[: self._max_chars], len(text) > self._max_chars, bins)
+        is_cut = len(text) > self._max_chars or nested.MORE in text
+        return Variable(name, text[: self._max_chars], is_cut, bins)
 
     def _elements(self, path: str, saved: Any, subscripts: list[paths.Step]) -> Variable:
         numbers = self._summary.numbers_of(self._contents.values(saved))
@@ -206,7 +207,12 @@ class Reader:
         return Variable(path, text[: self._max_chars], len(text) > self._max_chars)
 
     def _as_text(self, numbers: Any) -> str:
-        return str(self._contents.libraries.numpy().array2string(numbers, threshold=64, separator=", "))
+        numpy, at_each_end = self._contents.libraries.numpy(), 3 if numbers.ndim < 3 else 1
+        return str(numpy.array2string(numbers, threshold=64, edgeitems=at_each_end, separator=", "))
+
+
+def _is_short_list(value: Any) -> bool:
+    return type(value) in (list, tuple) and len(value) <= 8 and all(type(item) in (int, float) for item in value)
 
 
 def _numbered(lines: list[str], first: int, last: int) -> list[tuple[int, str]]:

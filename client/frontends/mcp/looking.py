@@ -18,7 +18,8 @@ Selector = Annotated[
     ),
 ]
 Target = Annotated[
-    str, Field(description="The id of a pause or of a snapshot, or a selector such as job=4711,rank=3 or pid=4121.")
+    str,
+    Field(description="The id of a process, a pause or a snapshot, or a selector such as job=4711,rank=3 or pid=4121."),
 ]
 Thread = Annotated[
     str, Field(description="A thread's name. By default the one that has failed, is paused, or is in your code.")
@@ -63,7 +64,7 @@ class LookingTools:
     def why(self, selector: Selector = None, seconds: Seconds = 3) -> Json:
         """Say why a job is stuck, slow or pending, or how it ended. Then give a suspect, or the snapshot, to `frames`.
 
-        The text ends with a command for people; the tool of that name does the same, and `frames` stands for `open`.
+        The text ends with a command for people. In its place, use `frames`, and compare a suspect with another rank.
         """
         verdict = self._connection.client.why(selector, sample=seconds)
         return {**verdict.to_json(), "suspects": list(map(brief_entry, verdict.suspects))}
@@ -73,7 +74,10 @@ class LookingTools:
         return {"text": self._connection.client.stack_tree(selector).render()}
 
     def memory(self, selector: Selector = None, seconds: Seconds = 5) -> Json:
-        """Say which variables hold a running job's memory, which of them grow, and how near its limit is."""
+        """Say which variables hold a running job's memory, which of them grow, and how near its limit is.
+
+        Then read that variable with `variable`, and the code that fills it with `source`.
+        """
         found = self._connection.client.memory(selector, sample=seconds)
         wanted = ("name", "rank", "pid", "pss", "growth_per_second", "limit", "seconds_left")
         processes = [process.to_json() for process in found.processes]

@@ -14,13 +14,13 @@ MOST_CHARS = 30_000
 _BOUNDS = ((400, 10_000), (100, 4000), (40, 2000), (20, 600), (10, 300), (4, 200), (2, 100), (1, 50))
 
 
-def wrap(data: Any, left_out: list[str]) -> dict[str, Any]:
+def wrap(data: dict[str, Any], left_out: list[str]) -> dict[str, Any]:
     for items, chars in _BOUNDS:
         bounding = _Bounding(items, chars)
         result = {"notice": NOTICE, **bounding.of({"data": data, "left_out": left_out})}
         if len(json.dumps(result)) <= MOST_CHARS:
             break
-    return {**result, "cut": bounding.has_cut}
+    return {**result, "cut": bounding.has_cut or bool(data.get("cut"))}
 
 
 def safe_text(text: str) -> str:

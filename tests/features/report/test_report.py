@@ -72,6 +72,8 @@ def test_the_page_of_a_crash_can_be_read_searched_and_unfolded(world, crashed):
         page.keyboard.press("Tab")
         page.keyboard.type("lengths")
         assert page.locator("dt.match:visible").all_inner_texts() == ["lengths"]
+        assert page.inner_text("output") == f"{page.text_content('main').count('lengths')} found"
+        assert "def train(rank):" in page.text_content("section:has(h2:text('The source'))")
         page.keyboard.press("Enter")
         page.keyboard.press("Enter")  # The focus is on the first match, which this folds.
         assert page.locator("details.match").first.get_attribute("open") is None
