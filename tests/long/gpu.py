@@ -122,7 +122,7 @@ def test_memory_does_not_start_cuda(world):
 def test_the_snapshot_of_cudas_out_of_memory_error_names_the_holder(world):
     crash = "kept = []\nwhile True:\n    kept.append(torch.empty(1 << 30, device=DEVICE))\n"
     assert "CUDA out of memory" in world.job(PRELUDE + crash, **ON_DEVICE).finish(1)
-    assert re.search(r"cuda:0: .* allocated.*\n.*\n.* GB +kept", world.cli("open"))
+    assert re.search(r"cuda:0: .* allocated.*\n.*\n.* GB +kept", world.script("open"))
 
 
 @needs_cuda

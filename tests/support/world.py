@@ -170,7 +170,7 @@ class World:
         file = source if isinstance(source, Path) else self.write(source, name)
         return self.start(sys.executable, file, env={**HOOK, **variables})
 
-    def run(self, *command, input="", env=None, status=0, quotes_traceback=False):
+    def run(self, *command, input="", env=None, status=0):
         done = subprocess.run(
             [str(word) for word in command],
             input=input,
@@ -182,7 +182,8 @@ class World:
             start_new_session=True,
         )
         assert status in (None, done.returncode), done.stdout + done.stderr
-        assert quotes_traceback or "Traceback" not in done.stderr, done.stderr
+        quotes_the_job = "open" in command or "attach" in command
+        assert ("raydbg/cli/" if quotes_the_job else "Traceback") not in done.stderr, done.stderr
         return done
 
     def cli(self, *arguments, **options):

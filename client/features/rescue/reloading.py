@@ -25,6 +25,7 @@ from .outcome import Reloaded
 _UNCHANGED = "nothing was reloaded"
 _LISTING_SECONDS = 2.0  # A process may have begun this long before the list was whole, and not be in it.
 _SECONDS_TO_LEAVE_FUNCTIONS = 2.0
+_SECONDS_TO_START_OR_END = 3.0
 _SUMMARY_CHARS = 500
 
 
@@ -92,7 +93,14 @@ class Reloading:
 
     def _ask(self, op: Op[Reload, Changes], reload: Reload) -> list[Group]:
         listed_ago = time.monotonic() - self._listed_at + _LISTING_SECONDS
-        return self._process_list.ask(op, dataclasses.replace(reload, listed_ago=listed_ago), self._entries)
+        reload = dataclasses.replace(reload, listed_ago=listed_ago)
+        groups = self._process_list.ask(op, reload, self._entries)
+        failed = {entry_id for group in asking.without_ended(groups) if group.error for entry_id in group.ids}
+        if not 0 < len(failed) < len(self._entries):
+            return groups
+        time.sleep(_SECONDS_TO_START_OR_END)  # A process cannot be woken while it does either.
+        again = self._process_list.ask(op, reload, [entry for entry in self._entries if entry.id in failed])
+        return [group for group in groups if failed.isdisjoint(group.ids)] + again
 
     def _check_files_are_found(self, planned: list[tuple[Changes, Group]]) -> None:
         found = {path for changes, _ in planned for path in changes.files}

@@ -25,7 +25,7 @@ def says(found, *patterns):
 def follow(world, found, *commands):
     """Run the verdict's next command, which must open a snapshot."""
     assert found["next"].startswith("raydbg open ")
-    return world.cli(*found["next"].split()[1:], *(f"-c{command}" for command in commands))
+    return world.script(*found["next"].split()[1:], *(f"-c{command}" for command in commands))
 
 
 def saved(world, *selector):

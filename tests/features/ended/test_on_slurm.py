@@ -113,7 +113,7 @@ def test_a_kill_for_lack_of_memory(site):
     found = why(site.laptop, f"job={job.id}")
     says(found, "ran out of memory", "From rank 1, on n2", "`replay_buffer` holds", "the largest task took 1.[5-9] GB")
     assert "replay_buffer" in follow(site.laptop, found, "memory")
-    assert "was near its memory's limit" in site.laptop.cli("open", "-c", "where")
+    assert "was near its memory's limit" in site.laptop.script("open", "-c", "where")
     (snapshot,) = [snapshot for snapshot in saved(site.laptop) if snapshot["cause"] == "memory"]
     assert (snapshot["rank"], snapshot["bytes"] < 1_000_000) == (1, True)
     assert [alert["event"] for alert in alerts(site, job)].count("memory") == 1

@@ -21,7 +21,7 @@ UNDER_ULIMIT = """
 def test_the_snapshot_of_a_memory_error_opens_with_the_table(world):
     log = world.job(UNDER_ULIMIT + "    limit_to(390_000_000)\n    load(100_000_000)").finish(1)
     assert "MemoryError" in log
-    opened = world.cli("open", "-c", "memory")
+    opened = world.script("open", "-c", "memory")
     assert len(re.findall(r"300 MB +shards +list of 3, in load", opened)) == 2
     assert "(ulimit -v)" in opened
 
@@ -42,7 +42,7 @@ def test_torchs_own_error_has_the_table_too(world):
         raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
     """
     world.job(source).finish(1)
-    assert re.search(r"`losses` holds about 8\d.\d MB. It keeps 20 tensors with their autograd", world.cli("open"))
+    assert re.search(r"`losses` holds about 8\d.\d MB. It keeps 20 tensors with their autograd", world.script("open"))
 
 
 def test_another_errors_snapshot_says_that_it_has_no_table(world):

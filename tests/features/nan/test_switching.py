@@ -173,7 +173,9 @@ def test_with_nobody_there_the_check_leaves_a_snapshot_and_the_job_resumes(world
     )
     assert "log is over" in job.finish()
     assert [row["reason"] for row in json.loads(world.cli("snapshots", "--json"))] == ["nan"]
-    said = world.cli("open", "-c", "info $inputs[1]", "-c", "$result.shape == p.shape", "-c", "up 6", "-c", "info self")
+    said = world.script(
+        "open", "-c", "info $inputs[1]", "-c", "$result.shape == p.shape", "-c", "up 6", "-c", "info self"
+    )
     for part in (
         "found a NaN",
         "aten.mul in Net.layers.1 (Entropy)",

@@ -224,7 +224,7 @@ def test_with_no_hook_and_no_reading_it_says_what_to_do(world):
     ("arguments", "message"),
     [
         (["--for", "2h"], "--for takes from 0.1s to 5m"),
-        (["--output", "x.svg"], "--output takes a .json file for a trace, or an .html file"),
+        (["--output", "x.svg"], "--output takes a file that ends in .json for a trace, or .html"),
         (["--output", "nowhere/x.json"], "there is no folder nowhere"),
     ],
 )

@@ -83,7 +83,7 @@ def test_a_table_that_was_cut_gives_its_first_rows_and_its_whole_columns(world):
         "-c",
         "table.n.sum()",
     ]
-    said = world.cli("open", *commands, env=without(world, "pandas"))
+    said = world.script("open", *commands, env=without(world, "pandas"))
     assert "(49999, 'row 1')\nDataFrame shape=(50000, 3)\n  'n': shape=(50000,) dtype=int64 min=0 max=49999" in said
     assert "that needs pandas on this machine" in said
 
@@ -117,7 +117,7 @@ def test_a_crash_of_hugging_faces_trainer_is_explained_with_torch_and_without(wo
     commands += ["p trainer.model.config.vocab_size, trainer.state.global_step, trainer.args.learning_rate"]
     for lacking in ((), ("torch",)):
         arguments = [word for command in commands for word in ("-c", command)]
-        said = world.cli("open", *arguments, env=without(world, *lacking))
+        said = world.script("open", *arguments, env=without(world, *lacking))
         assert "IndexError: index out of range in self" in said
         assert "(63, 50, [63])" in said
         assert said.endswith("(50, 0, 5e-05)\n")

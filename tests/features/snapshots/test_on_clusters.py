@@ -39,7 +39,7 @@ def test_one_rank_of_a_slurm_job_on_two_nodes(site):
     laptop = without(site.laptop, "torch")
     rows = listed(site.laptop, "--ssh", "login", f"job={job.id}", env=laptop)
     assert [(row["rank"], row["host"]) for row in rows] == [(1, "n2"), (0, "n1")]
-    said = site.laptop.cli("open", "--ssh", "login", input="p batch['x'][3].tolist()\nup\np step\n", env=laptop)
+    said = site.laptop.script("open", "--ssh", "login", input="p batch['x'][3].tolist()\nup\np step\n", env=laptop)
     assert f"rank 1 of job {job.id}, on n2" in said
     assert (
         f"It was the first. Others from the same failure or request, for `raydbg open`: {rows[1]['id']} (rank 0)"
@@ -71,7 +71,7 @@ def test_a_ray_task_on_another_node(two_hosts):
         ray.get(mean.remote(numpy.array([4, 2, 0])))
     """
     site.login.job(source, RAY_ADDRESS="auto").finish(1)
-    said = site.laptop.cli("open", "-c", "p batch.tolist()", "-c", "list", env=without(site.laptop, "torch", "ray"))
+    said = site.laptop.script("open", "-c", "p batch.tolist()", "-c", "list", env=without(site.laptop, "torch", "ray"))
     assert "mean of job " in said
     assert ", on n1, failed" in said
     assert "\n[4, 2, 0]\n" in said

@@ -50,7 +50,7 @@ def sample(world):
 
 def test_a_file_of_format_1_gives_the_same_answers(world):
     commands = [*ANSWERS, "switch 0", "save batch['x'] x.npy", "save batch['shard'] shard"]
-    said = world.cli(
+    said = world.script(
         "open", SAMPLE, *(word for command in commands for word in ("-c", command)), env=without(world, "torch")
     )
     assert "ValueError: no labels in part-7\n> /job/train.py(21)forward()\n" in said
@@ -114,7 +114,7 @@ def test_through_a_pipe_by_id_and_by_path(world, sample):
     route = ("--via", f"env --chdir={world.home} RAYDBG_HOME={world.home}")
     (row,) = listed(world, *route, env=laptop)
     for which in ([], [row["id"]], [f"snapshots/{sample.name}"]):
-        assert world.cli("open", *which, *route, "-c", "p SCALE", env=laptop).endswith("\n2.5\n")
+        assert world.script("open", *which, *route, "-c", "p SCALE", env=laptop).endswith("\n2.5\n")
     assert "cannot read absent.snapshot" in world.error("open", "absent.snapshot", *route, env=laptop)
 
 
@@ -183,7 +183,7 @@ def test_a_hostile_file_runs_nothing_imports_nothing_and_prints_no_control_code(
     members["pickled"] = b"cplanted\nEvil\n."
     write_members(world.folder / "evil.snapshot", members)
     commands = "info locals()\nmodule\nmodule.Evil\nnp.asarray(array_like)\nobjects\nlen(bomb)\n"
-    said = world.cli("open", "evil.snapshot", input=commands, env={"PYTHONPATH": str(world.folder)})
+    said = world.script("open", "evil.snapshot", input=commands, env={"PYTHONPATH": str(world.folder)})
     assert said.splitlines()[-5:] == [
         "<boo>",
         "*** Not saved: planted.Evil is the job's own; `import planted` gives this machine's",

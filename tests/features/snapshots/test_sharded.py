@@ -104,7 +104,7 @@ def test_in_a_snapshot_with_torch_and_without(world):
     ]
     for lacking in ((), ("torch",)):
         arguments = [word for command in [*commands, f"save w w{len(lacking)}.npy"] for word in ("-c", command)]
-        said = world.cli("open", *arguments, env=without(world, *lacking))
+        said = world.script("open", *arguments, env=without(world, *lacking))
         assert "rank 1 (restart 2), on" in said
         assert OF_RANK_1 in said
         assert re.search(r"0.weight +\(8, 3\) \[4:6, 0:3\] +12 to 17 .* 1 NaN, 6 NaN in gradient", said)

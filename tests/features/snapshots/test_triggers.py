@@ -34,7 +34,7 @@ def test_a_failure_leaves_one_private_file_and_one_line_that_opens_it(world):
     assert (row["id"], row["path"], row["bytes"]) == (name, str(file), file.stat().st_size)
     assert (row["function"], row["line"], row["reason"]) == ("mean", 4, "exception")
     assert row["exception"] == "ZeroDivisionError: division by zero"
-    assert world.cli("open", name, "-c", "p batch").endswith("\n[]\n")
+    assert world.script("open", name, "-c", "p batch").endswith("\n[]\n")
 
 
 def test_ls_mentions_a_snapshot_with_a_broker_and_without(world):

@@ -46,10 +46,7 @@ def test_a_failed_command_stops_the_script_and_keeps_the_pause(world, paused):
     assert found["commands"][1]["error"] == "NameError: name 'nope' is not defined"
     assert world.cli("attach", "--keep-going", "-c", "p nope", "-c", "p loss", "-c", "c", status=1).startswith("0.5\n")
     paused.finish(1)
-    assert (
-        world.run("raydbg", "open", "-c", "p loss", "-c", "p nope", "-c", "p 1", status=1, quotes_traceback=True).stdout
-        == "0.5\n"
-    )
+    assert world.run("raydbg", "open", "-c", "p loss", "-c", "p nope", "-c", "p 1", status=1).stdout == "0.5\n"
     assert "ValueError: late" in world.cli("open")
 
 

@@ -131,7 +131,7 @@ def both(world, broker):
         typed = "\n".join([*first_step, *lines, "cl", "y", "c", ""])
         pdb = world.start("sh", "-c", 'printf %s "$0" | "$@"', typed, sys.executable, program, part)
         client.ls(f"pid={job.pid}", wait=1)
-        ours = world.cli("attach", f"pid={job.pid}", input="\n".join(["n", *lines, ""]))
+        ours = world.script("attach", f"pid={job.pid}", input="\n".join(["n", *lines, ""]))
         pdb.wait()
         assert job.poll() is None
         job.kill()

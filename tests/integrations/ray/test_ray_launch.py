@@ -174,4 +174,4 @@ def test_a_snapshot_reaches_the_head_from_a_node_with_another_home(on_ray, clust
     on_ray.start(sys.executable, on_ray.write(source)).finish(1)
     (there,) = (cluster.world.folder / "hooked/snapshots").iterdir()
     assert (cluster.world.home / "snapshots" / there.name).read_bytes() == there.read_bytes()
-    assert on_ray.cli("open", "-c", "p by").endswith("\n0\n")
+    assert on_ray.script("open", "-c", "p by").endswith("\n0\n")

@@ -166,7 +166,7 @@ def test_remote_steps_in_and_get_steps_out(on_ray, callee):
         print("results", first, ray.get(ref), ray.get(callee.remote(2)), ray.get(task.remote(3)))
     """)
     commands = ("remote", "value += 10", "get", "n", "first += 100", "c")
-    said = on_ray.cli("attach", *(f"-c{command}" for command in commands))
+    said = on_ray.script("attach", *(f"-c{command}" for command in commands))
     lines = [line_of(on_ray.folder / "job.py", text) for text in (f"# in {callee.partition('.')[0]}", "first = ")]
     assert re.findall(r"job\.py\((\d+)\)", said)[1:3] == [str(line) for line in lines]
     assert "results 111 11 2 3" in job.finish()

@@ -203,7 +203,7 @@ def test_the_sample_that_fails_in_a_dataloader_worker_is_what_opens(world):
                 return 1 / (index - 7)
         list(torch.utils.data.DataLoader(Data(), num_workers=1, multiprocessing_context="fork"))
     """).finish(1)
-    assert world.cli("open", "-c", "p index").endswith("\n7\n")
+    assert world.script("open", "-c", "p index").endswith("\n7\n")
 
 
 @pytest.mark.ray
@@ -242,4 +242,4 @@ def test_a_train_function_that_fails_is_saved_and_then_pauses_with_its_own_trace
     assert [(entry["function"], entry["rank"]) for entry in on_ray.ls(wait=1)] == [("loop", 0)]
     on_ray.cli("continue", "all")
     assert "worker_hook" not in job.finish(1)
-    assert on_ray.cli("open", "-c", "p step").endswith("\n3\n")
+    assert on_ray.script("open", "-c", "p step").endswith("\n3\n")

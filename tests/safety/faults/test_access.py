@@ -101,7 +101,7 @@ def test_control_codes_and_markup_from_a_job_stay_text(world, broker):
         ("attach", "all", "-c", f"print({nasty!r})"),
         ("eval", "all", f"type('T', (), {{'__repr__': lambda _: {nasty!r}}})()"),
     )
-    texts = [world.cli(*command) for command in (("ls",), *printing)]
+    texts = [world.cli("ls"), world.script(*printing[0]), world.cli(*printing[1])]
     assert all("[bold]<b>" in text for text in texts)
     notice = job.says("raydbg: ").partition("raydbg: ")[2]  # Python's own traceback comes first.
     assert not set("\x1b\x07\x9b\u202e") & set("".join([*texts, world.cli("stacks"), notice, broker.output]))

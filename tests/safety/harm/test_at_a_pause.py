@@ -121,8 +121,8 @@ def test_a_collective_runs_only_if_all_its_ranks_get_it(world, broker):
     world.ls(wait=2)
     collectives = ["dist.all_reduce(total)", "dist.barrier()", "weight.full_tensor()", "loss.backward()"]
     collectives += ["dist.recv(total, 1)", "dist.all_gather_object([0, 0], 1)"]
-    said = world.run("raydbg", "attach", "rank=0", *(f"-c!{call}" for call in collectives))
-    assert (said.stdout + said.stderr).count("which rank 1 would never join") == len(collectives)
+    said = world.attach("rank=0", *(f"!{call}" for call in collectives))
+    assert said.count("which rank 1 would never join") == len(collectives)
     assert "raydbg eval all" in world.cli("eval", "rank=1", "weight.full_tensor()", status=1)
     assert world.cli("eval", "rank=1", "dist.all_reduce(total, group=alone)").startswith("None")
     assert world.cli("eval", "all", "weight.full_tensor().tolist()") == "[0.0, 1.0, 2.0, 3.0]  ranks 0-1\n"

@@ -45,7 +45,7 @@ def test_a_variable_changed_at_the_prompt_changes_the_result(world, broker):
 
 def test_piped_input_runs_blocks_and_leaves_the_task_paused(world, broker):
     job = world.job(SIMPLE)
-    assert world.cli("attach", input="for i in range(2):\n    total += 1\n\np total\n").endswith("\n12\n")
+    assert world.script("attach", input="for i in range(2):\n    total += 1\n\np total\n").endswith("\n12\n")
     (entry,) = world.ls()
     assert entry["state"] == "paused"
     assert entry["id"] in world.cli("continue", "job.py:3")

@@ -59,7 +59,8 @@ def test_settings_that_are_off_turn_nothing_on(world):
 
 
 def test_the_other_settings_load_nothing(world):
-    passive = {f"RAYDBG_{name}": "1" for name in SETTINGS if name not in ("WATCH", "POST_MORTEM", "BREAK", "NAN")}
+    active = "WATCH", "POST_MORTEM", "RETRY", "BREAK", "NAN"
+    passive = {f"RAYDBG_{name}": "1" for name in SETTINGS if name not in active}
     assert python(world, f"import os; os.environ['OTHER'] = 'raydbg.x'; {IS_LOADED}", **passive).finish() == "False\n"
 
 
