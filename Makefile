@@ -3,14 +3,14 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: setup demo test test-unit test-quick test-vscode test-neovim test-cpython gpu soak fuzz bench lint
+.PHONY: setup demo test test-unit test-quick test-vscode test-neovim test-cpython gpu soak fuzz bench lint docs
 
 setup: $(VENV)/.ready
 
 $(VENV)/.ready: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --upgrade pip
-	$(BIN)/python -m pip install --quiet --editable '.[test,test-ray,lint]'
+	$(BIN)/python -m pip install --quiet --editable '.[test,test-ray,lint,docs]'
 	touch $@
 
 demo: setup
@@ -62,3 +62,9 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: setup
+	rm -rf build/manual
+	mkdir -p build/manual
+	cp -R README.md CHANGELOG.md CONTRIBUTING.md docs deploy examples build/manual
+	$(BIN)/mkdocs build

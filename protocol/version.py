@@ -1,6 +1,6 @@
 """This release's number, and the version of the protocol that it speaks."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Both ends of a link, a pipe or a wake socket must have the same. Raise it with each release that changes a message.
 PROTOCOL_VERSION = 2

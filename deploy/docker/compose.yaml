@@ -20,7 +20,7 @@ services:
       - raydbg:/home/job/.raydbg
 
   # It finds the broker's record in the volume, and saves snapshots there. A volume belongs to one machine, so on a
-  # Swarm of several, give the job RAYDBG_ADDRESS instead: see docs/docker.md.
+  # Swarm of several, give the job RAYDBG_ADDRESS instead: see docs/containers.md.
   job:
     image: ${IMAGE:-raydbg}
     command: [python, /opt/raydbg/examples/demo.py]

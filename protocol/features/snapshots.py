@@ -1,4 +1,4 @@
-"""What a snapshot's file holds, and how one crosses a pipe. docs/snapshot-format.md describes the format."""
+"""What a snapshot's file holds, and how one crosses a pipe. docs/protocol.md describes the format."""
 
 from dataclasses import dataclass, field
 from typing import Any, Optional

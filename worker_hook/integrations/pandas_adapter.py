@@ -32,7 +32,7 @@ class Column:
         self._get = get
 
     def parts(self) -> tuple[str, dict[str, Any]]:
-        """The column's dtype, and the values from which docs/snapshot-format.md says that it is rebuilt."""
+        """The column's dtype, and the values from which docs/protocol.md says that it is rebuilt."""
         data, pandas = self._get(), job.load("pandas")
         if type(data) is pandas.RangeIndex:
             return "range", {"start": data.start, "stop": data.stop, "step": data.step, "name": data.name}

@@ -19,7 +19,7 @@ _MOST_AXES = 64
 
 @dataclass
 class Node:
-    """One item of values.json. docs/snapshot-format.md says what each field means."""
+    """One item of values.json. docs/protocol.md says what each field means."""
 
     kind: str
     type: str = ""

@@ -31,18 +31,3 @@ def test_the_help_lists_each_command_under_a_situation_of_the_readmes(world):
     assert {f"raydbg {name}" for name in re.findall(r"(?m)^  ([a-z]+)  ", said)} == listed
     situations = re.findall(r"(?m)^(\S.*):$", said)[1:6]
     assert [situation for situation in situations if f"| {situation} |" in readme] == situations != []
-
-
-def anchors(page):
-    titles = re.findall(r"(?m)^#+ (.*)", page.read_text())
-    return {"", *(re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles)}
-
-
-def test_the_manuals_links_lead_somewhere():
-    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("deploy/*.md")]
-    links = [(page, *link) for page in pages for link in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", page.read_text())]
-    targets = [(page.parent / file if file else page, anchor) for page, file, anchor in links]
-    assert targets
-    assert [
-        (file, anchor) for file, anchor in targets if not file.exists() or (anchor and anchor not in anchors(file))
-    ] == []

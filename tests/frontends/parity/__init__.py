@@ -1,1 +1,1 @@
-"""The same scripts against raydbg and against the debugger that users know. docs/parity.md lists what differs."""
+"""The same scripts against raydbg and against the debugger that users know. docs/comparison.md lists what differs."""

@@ -217,7 +217,7 @@ def test_the_editor_shows_the_same(world, broker, run):
         job.kill()
     theirs, ours = seen
     for name in DIFFERENT.keys() & ours.keys():
-        assert name in (ROOT / "docs/parity.md").read_text()
+        assert name in (ROOT / "docs/comparison.md").read_text()
         debugpys, expected = DIFFERENT[name]
         assert (ours.pop(name), debugpys in (theirs.pop(name), ...)) == (expected, True), name
     assert ours == theirs

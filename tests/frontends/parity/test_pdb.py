@@ -170,4 +170,4 @@ def test_each_difference_is_real_and_in_the_docs(both, name):
     ours, theirs = both(part, script)
     print(ours, "---", theirs, sep="\n")
     assert (only_ours in ours, only_ours in theirs) == (True, False)
-    assert name in (ROOT / "docs/parity.md").read_text()
+    assert name in (ROOT / "docs/comparison.md").read_text()
