@@ -38,6 +38,7 @@ began = time.perf_counter()
 site.addpackage(folder, "raydbg.pth", set())
 print((time.perf_counter() - began) * 1000)
 """
+IMPORT = "import time; began = time.perf_counter(); import multiprocessing; print((time.perf_counter() - began) * 1000)"
 
 
 def run():
@@ -73,5 +74,7 @@ def run():
             for who, variables in (("hook off", {}), ("hook on", HOOK)):
                 command = (sys.executable, "-S", "-c", START_UP, sysconfig.get_path("purelib"))
                 samples.add("Start-up, time in raydbg.pth", who, "ms", float(world.run(*command, env=variables).stdout))
+                took = float(world.run(sys.executable, "-c", IMPORT, env=variables).stdout)
+                samples.add("Importing multiprocessing", who, "ms", took)
             samples.add("All of Python's start-up", "hook off", "ms", milliseconds(world.run, sys.executable, "-c", ""))
         samples.record()

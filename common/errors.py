@@ -67,5 +67,12 @@ class Unreachable(RaydbgError):
         self.hop = hop
 
 
+class Interrupted(KeyboardInterrupt):
+    """A command has been ended part of the way. `details` say how far it got, as those of a RaydbgError do."""
+
+    def __init__(self, details: dict[str, Any]) -> None:
+        self.details = details
+
+
 class ProtocolError(RaydbgError):
     """The peer broke the protocol. The link cannot continue."""

@@ -42,7 +42,7 @@ def ask(process: Process, call: Call, timeout: float) -> Outcome:
     if not process.waiting_threads():
         why = signal_safety.why_not(process) or signal_safety.why_not_now(process)
         if why:
-            raise RaydbgError(why)
+            raise RaydbgError("it has ended", ErrorCode.ENDED) if process.has_ended() else RaydbgError(why)
     give_up_at = time.monotonic() + timeout
     try:
         with socket.socket(socket.AF_UNIX) as listener:
@@ -96,7 +96,7 @@ def _await_process(listener: socket.socket, process: Process, give_up_at: float)
 
 def _signal(process: Process) -> None:
     pid = process.pid
-    if not process.handle.is_running():  # That also tells it from a new process with the same pid.
+    if not process.handle.is_running() or process.has_ended():  # The first tells it from a new process with its pid.
         raise RaydbgError("it has ended", ErrorCode.ENDED)
     if threads := process.waiting_threads():
         for thread in threads:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from ...common.errors import RaydbgError, Unreachable
+from ...common.errors import ErrorCode, RaydbgError, Unreachable
 from ...protocol.messages import Control
 from ...storage import records
 from ...storage.records import Record
@@ -32,7 +32,7 @@ class OwnBrokers:
             raise (
                 self._client.unreachable()
                 if self.problems
-                else Unreachable("no broker is running; start one with: raydbg broker start")
+                else Unreachable("no broker is running; start one with: raydbg broker start", code=ErrorCode.NO_BROKER)
             )
         return self.found
 

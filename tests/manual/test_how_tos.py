@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from tests.support.cluster import scratch_for_ray
 from tests.support.world import ROOT, eventually, free_port
 
 
@@ -51,15 +52,16 @@ def page(world):
 
 @pytest.mark.ray
 @pytest.mark.torch
-def test_a_breakpoint(on_ray, page):
+def test_a_breakpoint(world, page):
+    scratch_for_ray(world)
     page = page("breakpoint.md")
     job = page.start("set_trace python examples/demo.py")
-    on_ray.ls(wait=1)
+    world.ls(wait=1)
     page.run("raydbg ls", "mean .*demo.py:12")
     page.run("raydbg attach mean")
     job.finish()
     page.start("nan_rank.py")
-    on_ray.ls(wait=4)
+    world.ls(wait=4)
     page.run("loss.item()", "0.5  ranks 0-1,3\nnan  rank 2")
     page.run("isnan", "True +rank 2")
     assert page.is_done("raydbg run")  # tests/frontends/run has that in a terminal.
@@ -137,7 +139,7 @@ def test_a_nan(world, page):
 def test_no_restart(world, page):
     page = page("no-restart.md")
     job = page.start("examples/loss_spike.py")
-    eventually(lambda: "main" in world.run("raydbg", "stacks", "rank=1", status=None).stdout)
+    job.says("rank 0 is training"), job.says("rank 1 is training")
     logging = page.start("raydbg log")
     logging.says("rank 1  step")
     logging.kill()

@@ -40,7 +40,8 @@ globals()["__builtins__"] = loader.BUILTINS
 
 # The keys of the table in `patches.py`.
 _PATCHED_LIBRARIES = ["_pytest", "cloudpickle", "hydra", "ipdb", "joblib", "pdb", "ray", "submitit", "torch"]
-_PATCHED_LIBRARIES += ["concurrent.futures.process", "multiprocessing"]
+_PATCHED_LIBRARIES += ["concurrent.futures.process", "multiprocessing.pool", "multiprocessing.popen_fork"]
+_PATCHED_LIBRARIES += ["multiprocessing.spawn"]
 _RAYS_HOOKS = "ray.util.rpdb."  # Ray writes these into PYTHONBREAKPOINT, so they are not the user's choice.
 # These scripts of Ray's run none of the job's code, so the patches would only cost them time and memory.
 _RAYS_SERVICES = (

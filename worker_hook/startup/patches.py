@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
     SetTrace = Callable[..., None]
 
+# Many programs import multiprocessing, and start no child. It imports this only for its first.
+_STARTS_CHILDREN = "multiprocessing.popen_fork"
+
 
 def register(library: str, set_trace: SetTrace | None) -> None:
     """Register a library's patches. Given `set_trace`, raydbg also takes the place of that library's own debugger."""
@@ -75,6 +78,11 @@ def _pool(module: str) -> list[Patch]:
     return error_handlers_adapter.of_pool(module, entry_points.capture_task_error, entry_points.prepare_for_task_errors)
 
 
+def _spawned_children(module: str) -> list[Patch]:
+    register(_STARTS_CHILDREN, None)  # Such a child has not inherited those patches.
+    return [spawn_adapter.take_from_parent(module, entry_points.take_up_reloads)]
+
+
 def _rays_debugger(set_trace: SetTrace) -> list[Patch]:
     from . import ray_patches
 
@@ -114,14 +122,12 @@ ALWAYS: dict[str, Callable[[], list[Patch]]] = {
     "joblib": lambda: [
         *_cloudpickle("joblib.externals.cloudpickle.cloudpickle"),
         *_pool("joblib.externals.loky.process_executor"),
-        spawn_adapter.take_from_parent(spawn_adapter.JOBLIB, entry_points.take_up_reloads),
+        *_spawned_children(spawn_adapter.JOBLIB),
     ],
+    "multiprocessing.pool": lambda: _pool("multiprocessing.pool"),
     # A child only saves here: its parent may be waiting with a time-out. For a post-mortem, see `uncaught.py`.
-    "multiprocessing": lambda: [
-        *_pool("multiprocessing.pool"),
-        *error_handlers_adapter.of_child(entry_points.save_failure),
-        spawn_adapter.take_from_parent(spawn_adapter.MULTIPROCESSING, entry_points.take_up_reloads),
-    ],
+    _STARTS_CHILDREN: lambda: error_handlers_adapter.of_child(entry_points.save_failure),
+    "multiprocessing.spawn": lambda: _spawned_children(spawn_adapter.MULTIPROCESSING),
     "ray": _ray,
     "submitit": lambda: error_handlers_adapter.of_submitit(entry_points.on_last_failure),
     "torch": _torch,

@@ -47,7 +47,7 @@ def _stored_items(brokers: BrokerSet, request: Request) -> list[ArmedItem]:
     try:
         handles = brokers.brokers()
     except Unreachable as error:
-        raise Unreachable(f"{error}\n{_WITH_NO_BROKER}", error.hop) from None
+        raise Unreachable(f"{error}\n{_WITH_NO_BROKER}", error.hop, error.code) from None
     answers = [answer for _, answer in requests.ask(brokers, request, handles) if isinstance(answer, ArmedList)]
     return list({item.id: item for answer in answers for item in answer.items}.values())
 

@@ -81,7 +81,7 @@ class ProcessList:
         reasons = self.node_agents.left_out() + self._ranks_left_out(self.entries)
         left_out = "".join(f"\n  left out: {reason}" for reason in reasons)
         if self._no_broker is not None and not self.entries:
-            raise Unreachable(f"{what}, and {self._no_broker}{left_out}", self._no_broker.hop)
+            raise Unreachable(f"{what}, and {self._no_broker}{left_out}", self._no_broker.hop, self._no_broker.code)
         raise RaydbgError(f"{what}; see what there is with: raydbg jobs{left_out}", ErrorCode.NO_MATCH)
 
     def look(

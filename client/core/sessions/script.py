@@ -36,7 +36,6 @@ class Lines:
         self._read_all, self._wanted = threading.Event(), threading.Event()
         self._read_ahead = read_ahead
         self._block: list[str] = []  # The start of some Python that needs more lines.
-        self._skips_blank = False  # An empty line may end a one-line block, and must not repeat it.
         if isinstance(source, (list, tuple)):
             self._read(source)
         else:
@@ -50,16 +49,14 @@ class Lines:
         """The next command; for Python, a whole block. None at the end. Raises queue.Empty if it has not come yet."""
         while not self._block or needs_more("\n".join(self._block), kind):
             if self._is_one_line_block(kind):
-                self._skips_blank = True
                 break
             if self._queue.empty():
                 self._wanted.set()
             if (line := self._queue.get(timeout=timeout)) is None:
                 self._queue.put(None)
                 break
-            if line.strip() or not self._skips_blank:
+            if line.strip() or self._block or kind == "text":  # As a command, an empty line would repeat the last.
                 self._block.append(line)
-            self._skips_blank = False
         block, self._block = self._block, []
         return "\n".join(block) if block else None
 

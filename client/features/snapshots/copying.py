@@ -73,6 +73,7 @@ class _WithoutData:
         self._contents, self._summary = contents, Summary(contents.values)
         self._source = "\n".join(source.text for source in contents.state.sources)
         self._literals = set(re.findall(r"""(?=["']([^"'\n]{1,200})["'])""", self._source))
+        self._words = set(re.findall(r"\w+", self._source))
         self._nodes: list[dict[str, Any]] = [{}] * len(contents.nodes)
         self._stand_ins: dict[str, list[int]] = {}  # By the name of a type.
 
@@ -100,7 +101,7 @@ class _WithoutData:
             return Node("missing", node.type or node.kind, why=_WHY)
         is_code = bool(node.file or node.module) and node.kind == "object"
         new = dataclasses.replace(node, text=node.text if is_code else None, string=None, data="", kept=0)
-        new.attributes = node.attributes and self._by_name(node.attributes)
+        new.attributes = node.attributes and self._by_name(self._without_data_in_names(node))
         new.items = node.items and list(map(self._value, node.items))
         if node.keys:
             new.keys = [
@@ -108,10 +109,17 @@ class _WithoutData:
             ]
         if node.kind == "array":
             known = self._summary.statistics_of(self._contents.values([number]))
-            if known is not None and known.seen < _FEWEST_FOR_EXTENT:
+            if known is not None and (known.seen < _FEWEST_FOR_EXTENT or known.min == known.max != 0):
                 known = dataclasses.replace(known, min=None, max=None)
             new.statistics, new.why = known, _WHY
         return new
+
+    def _without_data_in_names(self, node: Node) -> dict[str, Any]:
+        """A dict or a namespace may have its keys for attributes. Of those, only what the source has stays."""
+        attributes = node.attributes or {}
+        if node.keys is None and not (node.type or "").endswith("Namespace"):
+            return {name: saved for name, saved in attributes.items() if name.isidentifier()}
+        return {name: saved for name, saved in attributes.items() if name in self._words}
 
     def _by_name(self, names: dict[str, Any]) -> dict[str, Any]:
         return {name: self._value(saved) for name, saved in names.items()}

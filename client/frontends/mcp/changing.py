@@ -75,7 +75,7 @@ class ChangingTools:
     def step(self, selector: Pauses, how: Literal["next", "step", "return", "continue"], wait: Wait = 30) -> Json:
         """Move paused tasks as pdb does: to the next line, into a call, or to the return. `continue` lets them run on.
 
-        All that match move together, as ranks must across a collective.
+        All that match move together, as ranks must across a collective. Then read them with `frames`.
         """
         client = self._connection.client
         client.check_one_job(selector, "step")
@@ -83,7 +83,9 @@ class ChangingTools:
         if how == "continue":
             return _answers(client.resume(selector))
         done = client.run(selector, how, group=True, timeout=wait)
-        return {"text": done.answers[0].output, "task": brief_entry(done.entry), "has_ended": done.ended is not None}
+        # The prompt's own words quote what was returned or raised, with its credentials.
+        pauses = [entry for entry in client.ls(selector) if entry.stopped] if done.ended is None else []
+        return {"task": brief_entry(done.entry), "all": list(map(brief_entry, pauses)), "has_ended": bool(done.ended)}
 
     def reload(
         self,

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from ....common.errors import Interrupted
 from ....common.text import one_line
 from ....protocol import messages as m
 from ....protocol.ls_entry import Entry
@@ -62,7 +63,12 @@ def with_script(
     request = m.Attach(steal=steal, stops_at_error=not options.keep_going, max_chars=options.max_chars)
     done = Script(entries[0], None if options.is_silent else script.show, keep_going=options.keep_going)
     with contextlib.closing(converse(client, entries, request, group=group)) as conversation:
-        run(conversation, Lines(commands or script.stdin_lines()), done)
+        lines = Lines(commands or script.stdin_lines())
+        try:
+            run(conversation, lines, done)
+        except KeyboardInterrupt:  # So --timeout ends it too.
+            done.not_run = lines.rest()
+            raise Interrupted(done.to_json()) from None
     if not options.is_silent:
         script.report(done.ended, done.not_run)
     return done

@@ -10,7 +10,7 @@ import sys
 import threading
 from collections.abc import Iterator
 
-from ..common.errors import BadInput, ErrorCode, RaydbgError
+from ..common.errors import BadInput, ErrorCode, Interrupted, RaydbgError
 from ..common.formats import format_duration
 
 _LONGEST_SECONDS = 1e8  # What a timer takes on any system.
@@ -40,12 +40,12 @@ def after(seconds: float | None) -> Iterator[None]:
         signal.setitimer(signal.ITIMER_REAL, timer.interval)
     try:
         yield
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interruption:
         if not has_run_out.is_set():
             raise
-        raise RaydbgError(
-            f"it was not done in {format_duration(seconds)}; give a longer --timeout", ErrorCode.TIMEOUT
-        ) from None
+        text = f"it was not done in {format_duration(seconds)}; give a longer --timeout"
+        details = interruption.details if isinstance(interruption, Interrupted) else {}
+        raise RaydbgError(text, ErrorCode.TIMEOUT, details=details) from None
     finally:
         timer.cancel()
         if sys.platform != "win32":

@@ -12,7 +12,7 @@ from tests.support.world import ROOT
 
 # The values come from outside, since the source stays in the copy.
 JOB = """
-    import collections, dataclasses, decimal, os, pathlib, sys
+    import collections, dataclasses, decimal, os, pathlib, sys, types
     import numpy as np, pandas as pd
     word, number = sys.argv[1], int(sys.argv[2])
     @dataclasses.dataclass
@@ -26,6 +26,7 @@ JOB = """
         arrays = np.array([word]), np.array([number]), np.float64(number), np.array([1, number, 10**9])
         table = pd.DataFrame({word: [word, "b"], "when": [number, number]}, index=[word, "x"])
         table = table.astype({word: "category"})
+        named, constant = types.SimpleNamespace(**{word: 1, f"id{number}": 2}), np.full(9, number)
         raise KeyError(word)
     train()
 """

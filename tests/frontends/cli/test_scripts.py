@@ -50,6 +50,10 @@ def test_a_failed_command_stops_the_script_and_keeps_the_pause(world, paused):
     assert "ValueError: late" in world.cli("open")
 
 
+def test_an_empty_line_repeats_nothing(world, paused):
+    assert world.cli("attach", input="loss *= 2\n\n\np loss\n\n") == "1.0\n"
+
+
 def test_a_source_that_has_changed_is_no_failure(world, paused):
     (world.folder / "job.py").write_text("\n" * 9)
     assert "has changed" in world.run("raydbg", "attach", "-c", "w", "-c", "l").stderr
@@ -84,7 +88,8 @@ def test_every_command_that_answers_takes_json_and_every_one_that_waits_a_timeou
 
 
 def test_failures_have_a_code(world):
-    assert failure(world, "ls", status=3)["code"] == "no_broker"
+    for arguments in (["ls"], ["why"], ["breakpoints"], ["clear", "all"], ["broker", "stop"]):
+        assert failure(world, *arguments, status=3)["code"] == "no_broker"
     world.broker()
     for arguments, status, code in (
         (("continue", "all"), 1, "no_match"),
@@ -109,7 +114,8 @@ def test_the_other_commands_answer_in_json(world, broker):
     assert failure(world, "why", "--sample", "60s", "--timeout", "1s")["code"] == "timeout"
     armed = ask("break", loops.at(world, "total += step"))
     world.ls(wait=1)
-    assert failure(world, "attach", "-c", "time.sleep(5)", "--timeout", "1s")["code"] == "timeout"
+    found = failure(world, "attach", "-c", "p 42", "-c", "time.sleep(60)", "-c", "c", "--timeout", "5s")
+    assert (found["code"], found["commands"][0]["output"], found["not_run"]) == ("timeout", "42\n", ["c"])
     assert [cleared["id"] for cleared in ask("clear", "all")] == [armed["id"]]
     assert ask("continue", f"job={run[:8]}")[0]["value"] == "continued"
     assert ask("pause", "all")[0]["value"].startswith("paused at")

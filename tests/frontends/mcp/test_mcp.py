@@ -110,7 +110,8 @@ async def test_with_changes_allowed_it_stops_steps_and_leaves_nothing_behind(wor
     async with agent_of(world, "--allow-changes") as agent:
         assert (await agent.tools())["evaluate"].annotations.destructive_hint
         (pause,) = (await agent.call("set_breakpoint", location=loops.at(world, "total += step")))["pauses"]
-        assert "-> step += 1" in (await agent.call("step", selector=pause["id"], how="next"))["text"]
+        stepped = await agent.call("step", selector=pause["id"], how="next")
+        assert [entry["where"] for entry in (stepped["task"], *stepped["all"])] == [loops.at(world, "step += 1")] * 2
         assert (await agent.call("evaluate", selector="all", expression="name"))["answers"][0]["value"] == "'main'"
         assert "nothing has failed here" in await agent.error("retry", selector="all")
         await agent.call("set_breakpoint", location="hold_the_gil", wait=0.1)
@@ -120,6 +121,19 @@ async def test_with_changes_allowed_it_stops_steps_and_leaves_nothing_behind(wor
         assert len((await agent.call("overview"))["pauses"]) == 1
     assert world.ls() == []
     loops.finish(world, job)
+
+
+async def test_the_error_of_a_pause_has_no_credential(world, broker):
+    source = """
+        import os
+        def log_in(password):
+            raise ValueError(f"refused {password} and {os.environ['API_KEY']}")
+        log_in("x9-another"[::-1])
+    """
+    world.job(source, API_KEY=SECRET, RAYDBG_POST_MORTEM="1")
+    world.ls(wait=1)
+    async with agent_of(world) as agent:
+        assert "refused <credential> and <credential>" in (await agent.call("why", seconds=0.5))["text"]
 
 
 async def test_its_breakpoints_end_even_if_it_is_killed(world, broker):

@@ -10,15 +10,19 @@ import sys
 from _blake2 import blake2b
 
 from ....common import credential_rules as rules
+from ...cpython import variables
 from ...runtime import job
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from types import FrameType
     from typing import Any
 
     from ....common.credential_rules import Span
 
 _MOST_KNOWN, _LONGEST_NAME, _LONGEST_VALUE = 200, 100, 10_000
+_MOST_FRAMES = 50
 _ARRAYS = (("numpy", "ndarray"), ("numpy", "generic"), ("torch", "Tensor"))
 _UNUSUAL = r"(?s)(?!/)((?=.*\d).{8,}|.{16,})"  # Only such a secret is searched for in other texts.
 
@@ -94,6 +98,17 @@ class Credentials:
         for text in {secret, secret.rpartition(" ")[2]}:
             if len(self._known) < _MOST_KNOWN and re.fullmatch(_UNUSUAL, text):
                 self._known.add(text)
+
+
+def masked(text: str, stack: Sequence[FrameType] = ()) -> str:
+    """The text without the credentials of the environment, or of these frames' variables."""
+    credentials = Credentials()
+    for frame in stack[-_MOST_FRAMES:]:
+        for name, value in list(variables.read(frame).items()):
+            named = list(itertools.islice(dict.items(value), _MOST_KNOWN)) if type(value) is dict else []
+            for key, part in [(name, value), *named]:
+                credentials.is_named_as_one(text_of(key) or "", part)
+    return credentials.masked(text)
 
 
 def command_line() -> list[str]:

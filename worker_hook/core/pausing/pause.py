@@ -404,7 +404,7 @@ class Pause:
         """Enter the stopped state, and announce it. False if whatever wanted this stop has been taken back."""
         entry = self._entry
         self._ray_flag.set()
-        exception = None if stop.failure is None else describe_error(stop.failure)  # This runs the job's __str__.
+        exception = None if stop.failure is None else _describe_failure(stop.failure, stop)
         self.deadlines.warning = describe.running_clock() or (_lost_group() if stop.failure is not None else None)
         peer_limit = PeerLimit()
         peer_limit.begin()
@@ -492,6 +492,13 @@ class Pause:
         is_armed = self._interrupted or self._tracer.has_breakpoints or self.is_stepping
         if self._state is State.RUNNING and not (is_armed or self._is_awaited or self._is_arriving):
             self.end("it runs on")
+
+
+def _describe_failure(error: BaseException, stop: Stop) -> str:
+    """It is listed, and quoted in reports. This runs the job's __str__."""
+    from ..inspection import credentials
+
+    return credentials.masked(describe_error(error), [frame for frame, _ in stop.stack + stop.raised_in])
 
 
 def _lost_group() -> str | None:

@@ -8,7 +8,7 @@ from typing import Any
 from ....common.text import clip
 from ....protocol.features.stuck.samples import Death
 from ....protocol.ls_entry import place
-from ...core.inspection import coroutines, frames
+from ...core.inspection import coroutines, credentials, frames
 from ...integrations.cloudpickle import sent_code
 from ...runtime import dead_threads, job, live_frames
 from ...runtime.dead_threads import ErrorSummary
@@ -49,7 +49,7 @@ def _describe(error: ErrorSummary) -> str:
     text = error.kind
     if error.arguments:
         message = repr(error.arguments[0]) if error.kind == "KeyError" else ", ".join(error.arguments)
-        text += f" ({clip(message, 120)})"
+        text += f" ({clip(credentials.masked(message), 120)})"
     in_users_code = [(code, line) for code, line in error.lines if not frames.is_library(code.co_filename)]
     for code, line in (in_users_code or error.lines)[-1:]:
         text += f" at {place(sent_code.file_of(code), line)} in {code.co_name}"
