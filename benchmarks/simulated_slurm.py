@@ -7,6 +7,7 @@ import hashlib
 import json
 import sys
 
+WAITED = 1234.5
 program = sys.argv[1]
 nodes = [f"n{number}" for number in range(int(sys.argv[2]) // 8)]
 
@@ -14,20 +15,35 @@ nodes = [f"n{number}" for number in range(int(sys.argv[2]) // 8)]
 def agents():
     from raydbg.protocol import codec, fold, node_agent
     from raydbg.protocol.cipher import Cipher, KeyPair
-    from raydbg.protocol.ls_entry import Entry, id_from
+    from raydbg.protocol.features.stuck.samples import SAMPLE, Collective, Place, Sample, SampledThread
+    from raydbg.protocol.ls_entry import PROCESS_ID_LENGTH, Entry, id_from
     from raydbg.protocol.stacks import Frame, Thread
 
     def entry(node, rank):
-        key = id_from(hashlib.sha256(str(rank).encode()).digest())
+        key = id_from(hashlib.sha256(str(rank).encode()).digest(), PROCESS_ID_LENGTH)
         labels = {"slurm.job_id": "7", "slurm.step_id": "0", "slurm.node": node, "local_rank": str(rank % 8)}
-        return Entry(
-            key, "train.py", "running", host=node, pid=1000 + rank, rank=rank, labels=labels, process=key, job="7"
-        )
+        place = {"host": node, "pid": 1000 + rank, "rank": rank, "world": 8 * len(nodes)}
+        return Entry(key, "train.py", "running", labels=labels, process=key, job="7", **place)
 
-    def stack(line):
-        frames = [Frame("/home/me/project/train.py", line, "main")]
-        frames += [Frame(f"/env/site-packages/torch/module{depth}.py", depth, "call", True) for depth in range(30)]
-        return json.dumps([Thread("MainThread", False, frames)], default=vars)
+    def frames(line):
+        libraries = [Frame(f"/env/site-packages/torch/module{depth}.py", depth, "call", True) for depth in range(30)]
+        return [Frame("/home/me/project/train.py", line, "main"), *libraries]
+
+    def stacks(is_odd):
+        return json.dumps([Thread("MainThread", False, frames(90 if is_odd else 128))], default=vars)
+
+    def sample(is_odd):
+        """Rank 19 reads a pipe, and the others wait for it."""
+        place = Place(frames(90 if is_odd else 128), 1.0, asleep=True)
+        if is_odd:
+            thread = SampledThread("MainThread", [place], ran=False, waits_on="io", wait="reads the pipe /data/in")
+            return json.dumps(Sample([thread]), default=vars)
+        place.frames.append(Frame("/env/site-packages/torch/distributed/distributed_c10d.py", 1, "all_reduce", True))
+        thread = SampledThread("MainThread", [place], ran=False, waits_on="lock", wait="waits on a lock")
+        call = Collective(
+            "0", f"0-{8 * len(nodes) - 1}", 7, "all_reduce", back_end="gloo", is_done=False, waited=WAITED
+        )
+        return json.dumps(Sample([thread], collectives=[call]), default=vars)
 
     def send(report):
         sender, cipher = keys[report.node]
@@ -53,11 +69,12 @@ def agents():
     for node, own in entries.items():
         send(node_agent.NodeReport("job 7", node, entries=own))
     sys.stdout.flush()
-    usual, odd = stack(128), stack(90)
     for node_request in node_requests():
-        for node, own in entries.items():
+        usual, odd = map(sample if node_request.op == SAMPLE.name else stacks, (False, True))
+        for number, (node, own) in enumerate(entries.items()):
+            of_node = fold.Outcome(usual.replace(str(WAITED), str(60 + number / 1000)))  # No two nodes answer alike.
             groups = fold.fold(
-                fold.answer([process], fold.Outcome(odd if process.rank == 19 else usual)) for process in own
+                fold.answer([process], fold.Outcome(odd) if process.rank == 19 else of_node) for process in own
             )
             send(node_agent.NodeReport("job 7", node, node_request.round, groups=groups))
         sys.stdout.flush()

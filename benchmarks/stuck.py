@@ -111,16 +111,18 @@ def on_ray(samples):
                 )
 
 
+def on_simulated_slurm(world, ranks):
+    """The variables under which a command finds job 7, with that many ranks."""
+    for program in ("squeue", "scontrol", "srun"):
+        stand_in = f'#!/bin/sh\nexec {BIN}/python -m benchmarks.simulated_slurm {program} {ranks} "$@"'
+        world.write(stand_in, f"bin/{program}").chmod(0o755)
+    return {"PATH": f"{world.folder}/bin:{world.env['PATH']}", "PYTHONPATH": str(Path(__file__).parent.parent)}
+
+
 def simulated(samples):
     for count in (1000, 10_000):
         with new_world() as world:
-            for program in ("squeue", "scontrol", "srun"):
-                stand_in = f'#!/bin/sh\nexec {BIN}/python -m benchmarks.simulated_slurm {program} {count} "$@"'
-                world.write(stand_in, f"bin/{program}").chmod(0o755)
-            variables = {
-                "PATH": f"{world.folder}/bin:{world.env['PATH']}",
-                "PYTHONPATH": str(Path(__file__).parent.parent),
-            }
+            variables = on_simulated_slurm(world, count)
 
             def look(world=world, variables=variables, count=count):
                 assert f"<- ranks 0-18,20-{count - 1}" in world.cli("stacks", "job=7", "--via", "env", env=variables)

@@ -1,12 +1,13 @@
-"""`raydbg why` on many ranks, its judgement of very many, and the cost of reading many coroutines."""
+"""`raydbg why` on many ranks, on very many simulated ones, and the cost of reading many coroutines."""
 
+import resource
 import sys
 
 from tests.support import hangs
 from tests.support.world import HOOK
-from tests.unit.client.features.stuck import inputs
 
 from .measure import Samples, milliseconds, new_world
+from .stuck import on_simulated_slurm
 
 ROUNDS = 5
 RANKS = """
@@ -48,21 +49,20 @@ def on_32_ranks(samples):
                     samples.add("`raydbg why` on 32 ranks, with its sample of 3 s", f"{who}, {turn}", "ms", took)
 
 
-def judgement(samples):
-    """From the processes' folded answers to the text. One rank's loader is stuck, and the others wait."""
+def at_scale(samples):
+    """The whole command. One process stands in for all the node agents, shares the cores, and takes no time to sample."""
+    for count in (10_000, 30_000, 100_000):
+        with new_world() as world:
+            variables = on_simulated_slurm(world, count)
 
-    def judge(processes):
-        assert inputs.why(processes).suspects == [19, 19]
+            def why(world=world, variables=variables):
+                said = world.cli("why", "job=7", "--via", "env", "--deadline", "60s", env=variables)
+                assert "Rank 19 has not arrived" in said
 
-    for count in (2500, 5000, 10_000):
-        call = inputs.unfinished("all_reduce", members=f"0-{count - 1}")
-        waiting = inputs.in_collective("all_reduce")
-        loading = inputs.on_a_lock(inputs.code("main", 20), inputs.library("multiprocessing/queues.py", "get"))
-        processes = [inputs.rank(rank, waiting, calls=[call], world=count) for rank in range(count)]
-        processes[19] = inputs.rank(19, loading, world=count)
-        processes.append(inputs.child_of_rank(19, 1, inputs.reading()))
-        for _ in range(ROUNDS):
-            samples.add("The judgement of simulated ranks", f"{count} ranks", "ms", milliseconds(judge, processes))
+            for _ in range(3):
+                samples.add("`raydbg why`, simulated node agents", f"{count} ranks", "s", milliseconds(why) / 1000)
+            peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1000  # It is the largest so far.
+            samples.add("The same: the largest process", f"{count} ranks", "MB", peak)
 
 
 def coroutines(samples):
@@ -81,7 +81,7 @@ def coroutines(samples):
 
 
 def run():
-    for part in (on_32_ranks, judgement, coroutines):
+    for part in (at_scale, on_32_ranks, coroutines):
         samples = Samples()
         part(samples)
         samples.record()

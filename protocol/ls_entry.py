@@ -9,6 +9,7 @@ from typing import Any, Optional
 ID_LETTERS = "bcdfghjkmnpqrstvwxz"
 ID_ALPHABET = ID_LETTERS + "23456789"
 ID_LENGTH = 7
+PROCESS_ID_LENGTH = 11  # With 7, two processes would have the same in half of all jobs of 100,000.
 # Offsets below this are the link's delay, not a wrong clock.
 _SKEW_SECONDS = 5.0
 _LAST_SECOND = 253_402_300_799
@@ -85,8 +86,8 @@ class Entry:
         return dataclasses.replace(self, **{name: time + offset for name in _TIMES if (time := getattr(self, name))})
 
 
-def id_from(data: bytes) -> str:
-    first, *rest = data[:ID_LENGTH]
+def id_from(data: bytes, length: int = ID_LENGTH) -> str:
+    first, *rest = data[:length]
     return ID_LETTERS[first % len(ID_LETTERS)] + "".join(ID_ALPHABET[byte % len(ID_ALPHABET)] for byte in rest)
 
 

@@ -11,7 +11,7 @@ from ..common import limits
 from ..common.errors import BadInput
 from ..common.formats import parse_ranks, unwrap
 from . import jobs
-from .ls_entry import ID_ALPHABET, ID_LENGTH, Entry
+from .ls_entry import ID_ALPHABET, PROCESS_ID_LENGTH, Entry
 
 # How well a selector fits an entry. Only the best fit that occurs counts, so an id beats a name, and a
 # name beats the start of an id.
@@ -29,7 +29,7 @@ class Selector:
             raise BadInput("the selector is empty; give an id, a name, file.py:42, key=value or all")
         if len(self.text) > limits.SELECTOR_CHARS:
             raise BadInput(f"a selector has at most {limits.SELECTOR_CHARS} characters; use a range or a glob")
-        self.may_be_id = len(self.text) <= ID_LENGTH and all(char in ID_ALPHABET for char in self.text.lower())
+        self.may_be_id = len(self.text) <= PROCESS_ID_LENGTH and all(char in ID_ALPHABET for char in self.text.lower())
         self.parts = _BEFORE_A_KEY.split(self.text)  # An entry must match them all.
         fits = list(map(_fit_for, self.parts))
         self._fit = fits[0]

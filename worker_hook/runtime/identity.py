@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from _blake2 import blake2b
 
-from ...protocol.ls_entry import ID_LENGTH, id_from
+from ...protocol.ls_entry import PROCESS_ID_LENGTH, id_from
 
 
 def own_id() -> str:
@@ -22,6 +22,6 @@ def process_id(name_in_proc: str, own_pid: int) -> str:
             started = status.read().rpartition(b") ")[2].split()[19]
         with open("/proc/sys/kernel/random/boot_id", "rb") as boot:
             facts = (own_pid, started, os.stat(f"/proc/{name_in_proc}/ns/pid").st_ino, boot.read())
-        return id_from(blake2b(repr(facts).encode()).digest())
+        return id_from(blake2b(repr(facts).encode()).digest(), PROCESS_ID_LENGTH)
     except (OSError, IndexError):
-        return id_from(os.urandom(ID_LENGTH))
+        return id_from(os.urandom(PROCESS_ID_LENGTH), PROCESS_ID_LENGTH)

@@ -86,6 +86,7 @@ def _print_failure(text: str, code: ErrorCode, **details: object) -> None:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # At Python's default, a third of the time for a large job goes to the collector.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

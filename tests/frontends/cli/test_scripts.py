@@ -114,7 +114,9 @@ def test_the_other_commands_answer_in_json(world, broker):
     assert failure(world, "why", "--sample", "60s", "--timeout", "1s")["code"] == "timeout"
     armed = ask("break", loops.at(world, "total += step"))
     world.ls(wait=1)
-    found = failure(world, "attach", "-c", "p 42", "-c", "time.sleep(60)", "-c", "c", "--timeout", "5s")
+    wait = "while not os.path.exists('enough'): time.sleep(0.01)"
+    found = failure(world, "attach", "-c", "p 42", "-c", wait, "-c", "c", "--timeout", "5s")
+    world.write("", "enough")
     assert (found["code"], found["commands"][0]["output"], found["not_run"]) == ("timeout", "42\n", ["c"])
     assert [cleared["id"] for cleared in ask("clear", "all")] == [armed["id"]]
     assert ask("continue", f"job={run[:8]}")[0]["value"] == "continued"

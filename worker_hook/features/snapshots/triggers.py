@@ -16,7 +16,7 @@ from ....common.errors import RaydbgError
 from ....common.text import one_line
 from ....protocol.features import snapshots
 from ....protocol.features.snapshots import Header
-from ....protocol.ls_entry import Entry, id_from
+from ....protocol.ls_entry import PROCESS_ID_LENGTH, Entry, id_from
 from ...core import events
 from ...core.inspection import credentials, failing, frames
 from ...core.tracing.stop import Cause
@@ -179,7 +179,7 @@ def _keep_capture(captured: bytes | None, happened_at: float, on_written: Callab
         entry = dataclasses.replace(own, **{**fields, "labels": {**own.labels, **fields["labels"]}})
         entry.thread = state["threads"][0]["name"]
         header = header_of(entry, snapshots.EXCEPTION, place, happened_at)
-        header.entry.process = id_from(blake2b(f"{entry.host} {entry.pid} task".encode()).digest())
+        header.entry.process = id_from(blake2b(f"{entry.host} {entry.pid} task".encode()).digest(), PROCESS_ID_LENGTH)
         is_child = on_written is not None or failing.is_a_jobs_child()
         if is_child:
             header.run += ":child"
