@@ -50,7 +50,7 @@ def on_32_ranks(samples):
 
 
 def at_scale(samples):
-    """The whole command. One process stands in for all the node agents, shares the cores, and takes no time to sample."""
+    """One process stands in for all the node agents. It shares the cores, and takes no time to sample."""
     for count in (10_000, 30_000, 100_000):
         with new_world() as world:
             variables = on_simulated_slurm(world, count)
