@@ -2,7 +2,9 @@
 
 import asyncio
 import dataclasses
+import os
 import time
+from unittest import mock
 
 from mcp import Client, StdioServerParameters
 
@@ -71,6 +73,6 @@ def report(world, samples, process):
 
 def run():
     samples = Samples()
-    with new_world() as world:
+    with new_world() as world, mock.patch.dict(os.environ, RAYDBG_HOME=world.env["RAYDBG_HOME"]):
         report(world, samples, asyncio.run(calls(world, samples)))
     samples.record()

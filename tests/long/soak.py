@@ -39,11 +39,9 @@ WEIGHTS = {
     "frozen": 13,
     "all links": 1,
     "broker": 1,
-    "breakpoint": 3,
-    "logpoint": 3,
-    "waking": 3,
-    "snapshot": 3,
 }
+OF_RUNNING = {"breakpoint": 3, "logpoint": 3, "waking": 3, "snapshot": 3, "reload": 2, "reading": 2, "looking": 2}
+WEIGHTS.update(OF_RUNNING)
 RUNNERS = 4
 RUNNING = f"""
 for _ in range({RUNNERS}):
@@ -55,7 +53,7 @@ assert not any(os.wait()[1] for _ in range({RUNNERS}))
 """
 
 
-def disturb(kind, client, pid, line, cut_link):
+def disturb(kind, world, client, pid, line, cut_link):
     """Do one thing to a running process, and cut its link in the middle of it."""
     on = f"pid={pid}"
     if kind == "breakpoint":
@@ -73,6 +71,18 @@ def disturb(kind, client, pid, line, cut_link):
     elif kind == "waking":
         cut_link()
         assert eventually(lambda: answers(client.eval, on, "name", running=True)) == ["'runner'"]
+    elif kind == "reload":
+        edited = world.write(f"# Every line moves.\n{(world.folder / 'running.py').read_text()}", "laptop/running.py")
+        assert eventually(lambda: answer(client.reload, edited, on=on)).processes == 1
+        cut_link()
+        assert eventually(lambda: answer(client.reload, on=on, undo=True)).is_undone
+    elif kind == "reading":
+        cut_link()
+        assert eventually(lambda: answer(client.variable, on, "name"))[0].text == "'runner'"
+    elif kind == "looking":
+        assert eventually(lambda: answer(client.memory, on, sample=0.5)).processes
+        cut_link()
+        assert eventually(lambda: answer(client.profile, on, duration=0.5)).to_json()["processes"]
     else:
         saved = eventually(lambda: answers(client.snapshot, on))
         with client.open(saved[0]) as snapshot:
@@ -80,12 +90,14 @@ def disturb(kind, client, pid, line, cut_link):
         os.unlink(snapshot.path)
 
 
+def answer(command, *arguments, **options):
+    """What a command gives. That is nothing while the process is dialling again."""
+    with contextlib.suppress(raydbg.RaydbgError):
+        return command(*arguments, **options)
+
+
 def answers(command, *arguments, **options):
-    """The values that a command gives. There are none while the process is dialling again."""
-    try:
-        return [group.value for group in command(*arguments, **options) if group.value]
-    except raydbg.RaydbgError:
-        return []
+    return [group.value for group in answer(command, *arguments, **options) or () if group.value]
 
 
 @pytest.mark.timeout(3600)
@@ -129,9 +141,9 @@ def test_soak(world):
         entry = chance.choice(entries)
         (kind,) = chance.choices(list(WEIGHTS), list(WEIGHTS.values()))
         kinds[kind] += 1
-        if kind in ("breakpoint", "logpoint", "waking", "snapshot"):
+        if kind in OF_RUNNING:
             runner = chance.choice(runners)
-            disturb(kind, watcher, runner.pid, line, partial(cut_link_of, runner.pid))
+            disturb(kind, world, watcher, runner.pid, line, partial(cut_link_of, runner.pid))
             continue
         watcher.ls(entry.id, wait=1, timeout=TIMEOUT)
         with raydbg.Client(clients.through(address)) as client:

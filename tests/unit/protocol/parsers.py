@@ -4,21 +4,24 @@ import contextlib
 import io
 import re
 import tempfile
+import zlib
 from pathlib import Path
 
-from raydbg.client.features.snapshots import snapshot_table
+from raydbg.client.features.ended import job_log, slurm_records
+from raydbg.client.features.snapshots import paths, snapshot_table
 from raydbg.client.features.snapshots.contents import Contents
 from raydbg.client.features.snapshots.session import SnapshotSession
-from raydbg.common import formats
+from raydbg.common import commands, credential_rules, formats, locations
 from raydbg.common.errors import BadInput, ProtocolError, RaydbgError
 from raydbg.common.text import plain
-from raydbg.protocol import dap
+from raydbg.protocol import armed, dap, node_agent, wake_messages
 from raydbg.protocol.address import parse_address
 from raydbg.protocol.codec import decode, encode
 from raydbg.protocol.features import snapshots
 from raydbg.protocol.features.snapshots import Listed
 from raydbg.protocol.ls_entry import Entry
 from raydbg.protocol.mux import Mux
+from raydbg.protocol.operations import STACKS, StacksOptions
 from raydbg.protocol.selectors import Selector
 from tests.support.snapshots import write_members
 
@@ -75,6 +78,30 @@ def words(data):
     assert not set("\x1b\r\x9b") & set(plain(text))
 
 
+def more_words(data):
+    text = data.decode("utf-8", "replace")
+    parsers = formats.parse_count, formats.parse_size, formats.parse_switch, locations.parse_list, paths.parse
+    for parse in (*parsers, armed.parse_nan_level):
+        with contextlib.suppress(BadInput):
+            parse(text)
+    commands.split(text), commands.is_complete(text)
+    assert credential_rules.masked(text).count("\n") == text.count("\n")
+
+
+def from_slurm(data):
+    """Slurm's own fields are well formed, but a job's name and its log are the user's."""
+    text = data.decode("utf-8", "replace")
+    for record in slurm_records.parse_squeue(text) + slurm_records.parse_sacct(text):
+        job_log.facts_in(text, record, job_log.expanded(record))
+
+
+def from_nodes(data):
+    for parse in (wake_messages.read_call, wake_messages.read_outcome, node_agent.unpack):
+        for given in (data, zlib.compress(data)):
+            with contextlib.suppress(RaydbgError):
+                parse(given)
+
+
 def _look_at(path):
     """Every command gives an answer, or an error of the kind that says what is not in the file."""
     with contextlib.suppress(RaydbgError), SnapshotSession(Contents(str(path)), interactive=True) as session:
@@ -127,6 +154,10 @@ def _zipped(members):
     return write_members(io.BytesIO(), members).getvalue()
 
 
+def _slurm_row(width):
+    return f"{slurm_records._GAP.join(['7'] * width)}\nsrun: error: n1: task 1: Killed".encode()
+
+
 SEEDS = {
     snapshot_file: [_zipped({**dict(zip(_JSON_MEMBERS, _SMALL_SNAPSHOT)), "data/0": bytes(24)})],
     snapshot_json: [b"\0".join(_SMALL_SNAPSHOT), b"\0".join(_OF_FORMAT_2)],
@@ -134,6 +165,9 @@ SEEDS = {
         b'{"type":"announce","entries":[{"id":"k3x9","rank":1,"labels":{"a":"b"}}],"now":1.5}',
         b'{"type":"set_rule","rule":{"job":"7","file":"a","line":1}}',
     ],
+    more_words: [b"a.py:4,m.B.f", b"x['a'][0, :5].w", b"1.5G", b"p 1;; n", b"https://me:pw@h/?token=abc12345"],
+    from_slurm: [_slurm_row(len(slurm_records._OF_SACCT)), _slurm_row(len(slurm_records._OF_SQUEUE) + 1)],
+    from_nodes: [wake_messages.write_call(STACKS.call(StacksOptions())), b'{"agent_group":"a","node":"n","round":1}'],
     frames: [b'\1\0\0\0\1\0\0\0\x0f{"type":"scan"}\6\0\0\0\0\0\0\0\0'],
     dap_frames: [dap.frame(dap.request(1, "threads")) * 2],
     words: [
