@@ -82,6 +82,7 @@ def test_a_stuck_job(world, page):
     assert page.is_done()
 
 
+@pytest.mark.exhaustive
 @pytest.mark.torch
 def test_a_slow_job(world, page):
     page = page("slow.md")
@@ -119,6 +120,7 @@ def test_sharing(world, page):
     assert "train_step" in (world.folder / "crash.html").read_text() and page.is_done("pip install")
 
 
+@pytest.mark.exhaustive
 @pytest.mark.torch
 def test_a_nan(world, page):
     page = page("nan.md")

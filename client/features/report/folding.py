@@ -10,7 +10,6 @@ from ....protocol import node_agent
 from ....protocol.ls_entry import Entry
 from ...core.formatting.answers import RankLabels
 
-UNSEEN = "nothing is known of it"
 _MOST_CELLS = 20_000
 
 

@@ -96,7 +96,7 @@ SAME = {
         "whatis total|whatis double|pp {'a': list(range(40))}|p missing|1/0|!total = 7|total",
         "alias twice p %1 * 2|twice 4|unalias twice|p 1;; p 2;; p 3|n;; p total;; n;; p item|p 4",
         "display total|n|n|n|undisplay total|n",
-        "n|n|n|j 25|p total|n|||p total",
+        "n|n|n|j 25|p total|n|n|n|p total",
         "until 29|n|w|d|p depth|d|l|d|u|u|p total|n",
         "b 27|commands|p item|end|c|c",
         "b 27|commands|p item|c|b 32|c",

@@ -29,11 +29,11 @@ def needed_by(code: CodeType) -> set[str]:
 def check_objects_have(readers: dict[str, str], tree: ast.Module, module: object) -> None:
     """`readers` has the name of a function for each attribute. Raises RaydbgError."""
     for node in [node for node in tree.body if isinstance(node, ast.ClassDef)]:
-        for name, is_of_class in _always_set_by(node):
-            for kind in new_names.classes_named(node.name, module) if name in readers else ():
-                if not hasattr(kind, name) and (
-                    is_of_class or not all(hasattr(obj, name) for obj in _objects_of(kind))
-                ):
+        always_set = dict(_always_set_by(node))
+        of_objects = [name for name, is_of_class in always_set.items() if not is_of_class]
+        for name in sorted(always_set.keys() & readers.keys()):
+            for kind in new_names.classes_named(node.name, module):
+                if not hasattr(kind, name) and (always_set[name] or _do_objects_lack(name, kind, of_objects)):
                     raise RaydbgError(
                         f"{readers[name]} would fail, since it uses .{name}, which the job's {node.name} objects were "
                         f'made without; write getattr(self, "{name}", DEFAULT), or set it first with raydbg eval'
@@ -60,8 +60,12 @@ def _targets_of(statement: ast.stmt) -> list[ast.AST]:
     return [part for target in targets for part in getattr(target, "elts", [target])]
 
 
-def _objects_of(kind: type) -> list[object]:
+def _do_objects_lack(name: str, kind: type, all_names: list[str]) -> bool:
+    """An object of a subclass may never have run this `__init__`, as with Ray's stand-in for an actor's class."""
     kinds = [kind]
     for known in kinds:
         kinds += type.__subclasses__(known)
-    return [value for value in gc.get_referrers(*kinds) if issubclass(type(value), kind)]
+    lacking = [
+        value for value in gc.get_referrers(*kinds) if issubclass(type(value), kind) and not hasattr(value, name)
+    ]
+    return any(type(value) is kind or any(hasattr(value, other) for other in all_names) for value in lacking)
