@@ -41,7 +41,7 @@ ACTORS = """
     ray.get([ray.remote(Rank).remote().run.remote() for _ in range(8)])
 """
 TRAINING = """
-    import time, torch, torch.distributed as dist
+    import os, time, torch, torch.distributed as dist
     torch.set_num_threads(1)
     dist.init_process_group("gloo")
     layer = torch.nn.TransformerEncoderLayer(64, 4, 128, batch_first=True)
@@ -60,8 +60,9 @@ TRAINING = """
     train(1000)
     took = time.perf_counter() - began
     if dist.get_rank() == 0:
-        print("result", took, (waiting_threads_seconds() - before) / took * 100)
-    dist.destroy_process_group()
+        print("result", took, (waiting_threads_seconds() - before) / took * 100, flush=True)
+    dist.barrier()
+    os._exit(0)  # gloo aborts now and then as Python ends, with no hook too.
 """
 
 

@@ -62,7 +62,7 @@ class SameStep:
         stay = self._process_list.deadline
         for with_subgroups in (True, False):
             clocks = self._clocks_in(self._process_list.ask(READ_CLOCK, stay, self.ranks))
-            if clocks and not any(clock.world > 1 for clock in clocks):
+            if not (self.problem or any(clock.world > 1 for clock in clocks)):
                 self.release()  # They do not wait for each other.
                 return
             if any(clock.world != len(self.ranks) for clock in clocks):
