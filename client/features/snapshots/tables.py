@@ -37,7 +37,10 @@ class Column:
     def data(self) -> Any:
         """What `$saved` gives for this column."""
         if self.dtype == "range":
-            return range(self.part("start"), self.part("stop"), self.part("step"))
+            try:
+                return range(self.part("start"), self.part("stop"), self.part("step"))
+            except (TypeError, ValueError):
+                raise NotSaved("this table's index is damaged in the file") from None
         if self.dtype == "category":
             return {
                 "codes": self.part("values"),

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from .parsers import SEEDS
+from .parsers import SEEDS, snapshot_json
 
 scraps = st.binary(max_size=3) | st.text('0123456789-,.:=[]{}"*\\ e', max_size=4).map(str.encode)
 
@@ -17,3 +17,8 @@ def test_damaged_input_is_parsed_or_refused(check, data):
     ):
         text[at : at + length] = scrap
     check(bytes(text))
+
+
+@pytest.mark.parametrize("step", [b"0", b'"1"', b"null"])
+def test_a_table_whose_index_is_damaged(step):
+    snapshot_json(SEEDS[snapshot_json][1].replace(b'"step":1', b'"step":' + step))
