@@ -62,9 +62,7 @@ def _targets_of(statement: ast.stmt) -> list[ast.AST]:
 
 def _do_objects_lack(name: str, kind: type, all_names: list[str]) -> bool:
     """An object of a subclass may never have run this `__init__`, as with Ray's stand-in for an actor's class."""
-    kinds = [kind]
-    for known in kinds:
-        kinds += type.__subclasses__(known)
+    kinds = new_names.with_subclasses(kind)
     lacking = [
         value for value in gc.get_referrers(*kinds) if issubclass(type(value), kind) and not hasattr(value, name)
     ]

@@ -115,17 +115,20 @@ def globals_read_by(code: CodeType) -> set[str]:
     }
 
 
-def classes_named(name: str, module: object) -> list[type]:
-    """The job's classes of that qualified name. Ray gives an actor's class a subclass of the same name."""
-    every: list[type] = [object]
-    seen = {id(object)}
+def with_subclasses(base: type) -> list[type]:
+    every, seen = [base], {id(base)}
     for kind in every:
         subclasses: list[type] = type.__subclasses__(kind)
         every += [subclass for subclass in subclasses if id(subclass) not in seen]
         seen.update(map(id, subclasses))
+    return every
+
+
+def classes_named(name: str, module: object) -> list[type]:
+    """The job's classes of that qualified name. Ray gives an actor's class a subclass of the same name."""
     found = [
         kind
-        for kind in every
+        for kind in with_subclasses(object)
         if type.__dict__["__qualname__"].__get__(kind) == name and vars(kind).get("__module__") == module
     ]
     return [kind for kind in found if not any(base is other for base in kind.__mro__[1:] for other in found)]
