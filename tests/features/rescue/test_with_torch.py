@@ -110,6 +110,7 @@ UNEQUAL = """
         optimizers = [torch.optim.Adam(heads["first"].parameters())]
         evaluate(model)
         dist.barrier()
+        os._exit(0)
     def main(model="a name"):
         dist.init_process_group("gloo")
         torch.manual_seed(dist.get_rank())

@@ -15,6 +15,10 @@ from torch import nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 
+def leave():  # If Python ends just after a collective, gloo's thread aborts now and then, with no hook too.
+    dist.barrier()
+    os._exit(0)
+
 def build(kind):
     torch.manual_seed(0)
     model = nn.Sequential(nn.Linear(8, 15), nn.Dropout(0.2), nn.Linear(15, 1))
@@ -49,6 +53,7 @@ dist.init_process_group("gloo")
 try:
     train(lambda step, loss: None)
     train(report)
+    leave()
 finally:
     dist.destroy_process_group()
 """
@@ -74,6 +79,7 @@ dist.init_process_group("gloo")
 try:
     train(lambda step, loss: None)
     train(lambda step, loss: None, 3, sys.argv[2]) if sys.argv[2:] else train(report)
+    leave()
 finally:
     dist.destroy_process_group()
 """
