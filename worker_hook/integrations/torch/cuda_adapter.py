@@ -11,7 +11,7 @@ from ...runtime import job
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, cast
+    from typing import Any
 
 _THREAD_LOCAL_CAPTURE = 1  # CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
 _IS_MAPPED = 13  # CU_POINTER_ATTRIBUTE_MAPPED
@@ -75,7 +75,8 @@ def on_own_stream() -> contextlib.AbstractContextManager[object]:
         return contextlib.nullcontext()
     cuda = job.load("torch").cuda
     stays_busy("cuda", _DRAINING_SECONDS)  # What the job has queued, such as an update, comes first if it can.
-    return cast("contextlib.AbstractContextManager[object]", cuda.stream(cuda.Stream()))
+    on_stream: contextlib.AbstractContextManager[object] = cuda.stream(cuda.Stream())
+    return on_stream
 
 
 def is_set_up() -> bool:
