@@ -42,9 +42,8 @@ class ChangingTools:
         try:
             groups = client.pause(selector)
         finally:
-            self._pauses |= {entry_id for entry_id, reason in self._pause_ids().items() if reason == "interrupt"} - set(
-                earlier
-            )
+            interrupted = {entry_id for entry_id, reason in self._pause_ids().items() if reason == "interrupt"}
+            self._pauses |= interrupted - earlier.keys()
         return _answers(groups)
 
     def set_breakpoint(

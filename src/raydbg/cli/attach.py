@@ -10,14 +10,7 @@ import click
 
 from ..common.errors import BadInput
 from . import time_limit
-from .options import (
-    print_json,
-    script_options,
-    selector_argument,
-    timeout_option,
-    warn_of_unreached,
-    with_client_alone,
-)
+from .options import print_json, script_options, selector_argument, timeout_option, warn_of_unreached, with_client_alone
 
 if TYPE_CHECKING:
     from ..client.api import Client

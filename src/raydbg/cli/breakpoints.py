@@ -9,15 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ..common.formats import parse_count
-from .options import (
-    Duration,
-    Handler,
-    deadline_option,
-    json_option,
-    print_json,
-    warn_of_unreached,
-    with_client,
-)
+from .options import Duration, Handler, deadline_option, json_option, print_json, warn_of_unreached, with_client
 
 if TYPE_CHECKING:
     from ..client.api import Client

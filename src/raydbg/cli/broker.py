@@ -13,13 +13,7 @@ from ..common.errors import BadInput, RaydbgError
 from ..common.formats import format_duration
 from ..common.text import one_line
 from ..protocol.address import CA, ROLES, parse_endpoint, parse_prefix
-from .options import (
-    Duration,
-    json_option,
-    print_answer,
-    print_json,
-    with_timeout,
-)
+from .options import Duration, json_option, print_answer, print_json, with_timeout
 
 if TYPE_CHECKING:
     from ..client.frontends.own_brokers import OwnBrokers

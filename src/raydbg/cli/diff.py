@@ -6,13 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from .options import (
-    deadline_option,
-    json_option,
-    print_json,
-    selector_argument,
-    with_client,
-)
+from .options import deadline_option, json_option, print_json, selector_argument, with_client
 
 if TYPE_CHECKING:
     from ..client.api import Client

@@ -7,11 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from .options import (
-    json_option,
-    print_json,
-    with_client_alone,
-)
+from .options import json_option, print_json, with_client_alone
 
 if TYPE_CHECKING:
     from ..client.api import Client

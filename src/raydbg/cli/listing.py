@@ -10,14 +10,7 @@ import click
 
 from ..common.errors import BadInput, Unreachable
 from . import time_limit
-from .options import (
-    json_option,
-    print_json,
-    selector_argument,
-    timeout_option,
-    warn_of_unreached,
-    with_client_alone,
-)
+from .options import json_option, print_json, selector_argument, timeout_option, warn_of_unreached, with_client_alone
 
 if TYPE_CHECKING:
     from ..client.api import Client

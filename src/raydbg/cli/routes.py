@@ -10,15 +10,7 @@ import click
 from ..common.errors import BadInput
 from ..common.formats import count
 from ..protocol.address import parse_endpoint
-from .options import (
-    RouteOptions,
-    json_option,
-    print_answer,
-    print_json,
-    route_options,
-    warn_of_unreached,
-    with_timeout,
-)
+from .options import RouteOptions, json_option, print_answer, print_json, route_options, warn_of_unreached, with_timeout
 
 
 @click.command("connect")

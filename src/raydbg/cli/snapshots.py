@@ -106,14 +106,14 @@ def snapshot(client: Client, selector: str, as_json: bool, deadline: float) -> i
     from ..client.core.formatting import answers
 
     groups = client.snapshot(selector, deadline=deadline)
-    names = answers.job_names(groups)
+    status = 1 if any(group.error is not None for group in groups) else 0
     if as_json:
         print_json(answers.to_json(groups))
-    for group in sorted(
-        [] if as_json else groups, key=lambda group: (group.error is not None, len(group.ranks), group.ranks)
-    ):
+        return status
+    names = answers.job_names(groups)
+    for group in sorted(groups, key=lambda group: (group.error is not None, len(group.ranks), group.ranks)):
         outcome = (
             f"saved. Open it with: raydbg open {group.value}" if group.error is None else f"not saved: {group.error}"
         )
         print(one_line(f"{answers.name_members(group, names)}: {outcome}"))
-    return 1 if any(group.error is not None for group in groups) else 0
+    return status

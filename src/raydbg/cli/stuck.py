@@ -6,15 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from .options import (
-    Duration,
-    deadline_option,
-    json_option,
-    print_json,
-    sample_option,
-    selector_argument,
-    with_client,
-)
+from .options import Duration, deadline_option, json_option, print_json, sample_option, selector_argument, with_client
 
 if TYPE_CHECKING:
     from ..client.api import Client

@@ -8,10 +8,7 @@ import click
 
 from ..common.errors import BadInput
 from ..common.formats import unwrap
-from .options import (
-    json_option,
-    print_json,
-)
+from .options import json_option, print_json
 
 _FOLDER = Path(__file__).parents[1] / "deploy"
 

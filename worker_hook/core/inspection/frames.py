@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 _TEST_RUNNERS = ("_pytest.", "pluggy.", "unittest.case", "pytest_timeout")
 _VARARGS, _VARKEYWORDS = 0x04, 0x08
 
+RAYDBG_FOLDER = __file__.rpartition("/worker_hook/")[0] + "/"
+
 
 def traceback_entries(traceback: TracebackType | None) -> list[tuple[FrameType, int]]:
     entries = []

@@ -19,7 +19,6 @@ from ...integrations.ray import sources
 from . import frames, job_files, reloaded, source
 
 _MOST_NAMED = 5
-RAYDBG_FOLDER = __file__.rpartition("/worker_hook/")[0] + "/"
 _CHANGED = "the file has changed since the job loaded it, so its lines are numbered as they were then"
 _NO_TEXT = "the job does not have the file's text"
 _LAMBDA = "calls of the lambda on that line are not hits"
@@ -36,7 +35,7 @@ class SearchResult(NamedTuple):
 
 def may_be_in(location: Location, file: str) -> bool:
     """Whether the location may be in this file, judging by the file's name alone."""
-    if file.startswith(RAYDBG_FOLDER):
+    if file.startswith(frames.RAYDBG_FOLDER):
         return False
     if location.file:
         return job_files.ends_with(file, location.file)
@@ -100,7 +99,9 @@ class Search:
         files = [file for file in self._loaded if may_be_in(self._location, file)]
         if self._location.file and not (files and self._location.function):
             known = [file for file in (*self._loaded, *job_files.importable()) if not frames.is_library(file)]
-            return _missing("file", self._location.file, [file for file in known if not file.startswith(RAYDBG_FOLDER)])
+            return _missing(
+                "file", self._location.file, [file for file in known if not file.startswith(frames.RAYDBG_FOLDER)]
+            )
         return self._through_objects() or _missing("function", self._location.function, self._functions_in(files))
 
     def _candidate_files(self) -> Iterator[tuple[str, list[str]]]:

@@ -134,7 +134,12 @@ def _candidates(
 
 
 def _as_rewritten(file: str) -> list[str]:
-    return [f"{line}\n" for line in rewritten.texts[file].rstrip("\n").split("\n")] if file in rewritten.texts else []
+    return lines_in(rewritten.texts[file]) if file in rewritten.texts else []
+
+
+def lines_in(text: str) -> list[str]:
+    """The lines as Python counts them, each with its ending. `splitlines` would also break at a form feed."""
+    return [f"{line}\n" for line in text.rstrip("\n").split("\n")]
 
 
 def _on_disk(file: str) -> list[str]:

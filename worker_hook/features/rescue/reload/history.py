@@ -15,7 +15,7 @@ from .....common.errors import RaydbgError
 from .....common.text import one_line
 from .....protocol.features.rescue import Reload
 from .....storage import atomic, home
-from ....core.inspection import job_files, reloaded
+from ....core.inspection import job_files, reloaded, source
 from ....core.inspection.reloaded import Successor
 from ....integrations.torch import dynamo_adapter
 from ....runtime import guard, job
@@ -185,14 +185,13 @@ def _carry_out(plan: Plan) -> list[Binding]:
 def _save_copy(copy: str, text: str) -> None:
     """Leave the text where tracebacks look for it."""
     versions.texts[copy] = text
-    lines = [f"{line}\n" for line in text.rstrip("\n").split("\n")]
     with contextlib.suppress(OSError):
         if not os.path.exists(copy):
             home.make_folder(os.path.dirname(copy))
             with atomic.replacing(copy) as temporary, open(temporary, "xb", opener=home.open_private) as out:
                 out.write(_encoded(text))
         return
-    job.load("linecache").cache[copy] = (len(text), None, lines, copy)
+    job.load("linecache").cache[copy] = (len(text), None, source.lines_in(text), copy)
 
 
 def _encoded(text: str) -> bytes:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import difflib
-import os
 from functools import partial
 from types import CodeType, FrameType, FunctionType
 from typing import Any, Callable, NamedTuple
@@ -99,7 +98,7 @@ def _call_again(stack: list[Running], depth: int) -> tuple[Choice, list[Running]
     if frame.f_code.co_name == "<module>" or not _may_be_called_again(frame.f_code):
         return None
     if (call := _same_call(frame, line)) is not None:
-        lines = f"{os.path.basename(frames.file_of(frame))}:{frame.f_code.co_firstlineno}-{line}"
+        lines = f"{repeating.where(frame, frame.f_code.co_firstlineno)}-{line}"
         text = f"Calling {_name(frame)} again, with the same arguments. What it has done so far ({lines}) is done again"
         return Choice(frame, text, call), stack[: depth + 1]
     for above, (caller, callers_line, _) in enumerate(stack[depth + 1 :], depth + 1):
@@ -184,7 +183,7 @@ def _name(frame: FrameType) -> str:
 
 def _show(frame: FrameType, line: int) -> str:
     place = syntax.place_of(frame.f_code, line)
-    where = f"{os.path.basename(frames.file_of(frame))}:{line}"
+    where = repeating.where(frame, line)
     return f"{_quoted(place.statement)} ({where})" if place and place.statement else where
 
 

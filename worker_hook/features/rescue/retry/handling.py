@@ -30,7 +30,6 @@ _EXPECTED = {
     "__length_hint__": TypeError,
 }
 _EXITS = ("SystemExit", "_exit", "abort", "exit", "quit")
-_STACKS = ("AsyncExitStack", "ExitStack")
 _SWALLOWING_WORDS = ("catch", "ignor", "raises", "suppress", "swallow")
 
 
@@ -190,7 +189,7 @@ def _may_swallow(error: BaseException, item: ast.withitem, scope: Scope) -> bool
         return _matches(error, manager.args, scope) is not False
     if any(word in _called_name(manager).lower() for word in _SWALLOWING_WORDS):
         return _called_name(manager) not in ("catch_nan", "catch_warnings")
-    if item.optional_vars is not None and any(value is job.peek("contextlib", name) for name in _STACKS):
+    if item.optional_vars is not None and _is_exit_stack(value):
         value = value_of(item.optional_vars, scope)
     return _is_swallowing(error, value)
 
@@ -204,13 +203,17 @@ def _is_swallowing(error: BaseException, value: Any) -> bool:
         return "suppress" in function.__code__.co_names
     if (generator := inspect.getattr_static(value, "gen", None)) is not None and hasattr(generator, "gi_code"):
         return _catches_at_yield(error, generator.gi_code, getattr(generator.gi_frame, "f_globals", {}))
-    if any(type(value) is job.peek("contextlib", name) for name in _STACKS):
+    if _is_exit_stack(type(value)):
         managers = [callback.__self__ for _, callback in value._exit_callbacks if type(callback) is MethodType]
         return any(_is_swallowing(error, manager) for manager in managers)
     kind = value if issubclass(type(value), type) else type(value)
     exits = [inspect.getattr_static(kind, name, None) for name in ("__exit__", "__aexit__")]
-    is_stack = any(kind is job.peek("contextlib", name) for name in _STACKS)
-    return not is_stack and any(_may_return_true(method.__code__) for method in exits if type(method) is FunctionType)
+    methods = [method for method in exits if type(method) is FunctionType]
+    return not _is_exit_stack(kind) and any(_may_return_true(method.__code__) for method in methods)
+
+
+def _is_exit_stack(kind: object) -> bool:
+    return any(kind is job.peek("contextlib", name) for name in ("AsyncExitStack", "ExitStack"))
 
 
 def _catches_at_yield(error: BaseException, code: CodeType, names: dict[str, Any]) -> bool:

@@ -14,7 +14,6 @@ from ....runtime.patching import Patch, WrappedCall
 from . import offers, rewriting
 
 _IMPORTER = "_frozen_importlib_external"
-_OUR_FOLDER = __file__.rpartition("/worker_hook/")[0] + "/"
 
 
 def install() -> None:
@@ -29,7 +28,7 @@ def install() -> None:
 def rewrite(code: CodeType) -> CodeType:
     """The rewritten form of a module that Python has just compiled, if that is the user's own."""
     file = code.co_filename
-    if not file.endswith(".py") or not frames.is_users_file(file) or file.startswith(_OUR_FOLDER):
+    if not file.endswith(".py") or not frames.is_users_file(file) or file.startswith(frames.RAYDBG_FOLDER):
         return code
     with guard.Contained(f"cannot rewrite {file}, so its statements cannot be retried"):
         with tokenize.open(file) as stream:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import ast
 import itertools
-import os
 from collections.abc import Collection
 from types import FrameType, FunctionType
 from typing import Any, NamedTuple
 
 from .....common import outline
+from .....protocol import ls_entry
 from ....core.inspection import frames
 from ....cpython import variables
 from ....integrations.torch import collectives_adapter, training_adapter
@@ -38,9 +38,9 @@ def training_in(stack: list[Running]) -> str:
         place = syntax.place_of(frame.f_code, line)
         for node in _so_far(place, line) if place else ():
             if isinstance(node, rewriting.LOOPS) and _is_training_loop(node, frame):
-                return f"the training loop at {_where(frame, node)}"
+                return f"the training loop at {where(frame, node.lineno)}"
             if isinstance(node, ast.Call) and frames.is_users(frame) and _trains(node, _UPDATES, frame):
-                return f"{ast.unparse(node.func)}() at {_where(frame, node)}"
+                return f"{ast.unparse(node.func)}() at {where(frame, node.lineno)}"
     return ""
 
 
@@ -55,7 +55,7 @@ def collective_in(stack: list[Running], in_statement: Running | None) -> str:
             earlier = [] if running is in_statement else _so_far(place, line)
             for call in [*earlier, *calls_made(running)]:
                 if isinstance(call, ast.Call) and _communicates(call, frame):
-                    return f"{ast.unparse(call.func)}() at {_where(frame, call)}"
+                    return f"{ast.unparse(call.func)}() at {where(frame, call.lineno)}"
     return ""
 
 
@@ -83,8 +83,8 @@ def _communicates(call: ast.Call, frame: FrameType) -> bool:
     return is_collective or collectives_adapter.communicates(lookup.value_of(call.func, frame))
 
 
-def _where(frame: FrameType, node: Any) -> str:
-    return f"{os.path.basename(frames.file_of(frame))}:{node.lineno}"
+def where(frame: FrameType, line: int) -> str:
+    return ls_entry.place(frames.file_of(frame), line)
 
 
 def may_have_assigned(place: Place, line: int, names: Collection[str]) -> bool:
