@@ -1,6 +1,6 @@
 """Tells by a file's path whose code it is. A job uses this on itself, and a node agent on the stacks that it reads."""
 
-_STARTERS = ("threading.py", "runpy.py", "asyncio/", "concurrent/", "multiprocessing/", "contextlib.py")
+_STARTERS = ("threading.py", "runpy.py", "asyncio/", "concurrent/", "multiprocessing/", "contextlib.py", "selectors.py")
 _HELPERS = ("multiprocessing.resource_tracker", "multiprocessing.forkserver", "ray.", "raydbg.")
 
 
@@ -21,6 +21,11 @@ def is_plumbing(file: str, standard_library: str) -> bool:
 def is_cell(file: str) -> bool:
     """Whether the file is a notebook's cell."""
     return "ipykernel_" in file or file.startswith("<ipython-input")
+
+
+def is_generated_method(file: str, function: str) -> bool:
+    """Whether a library has made the function from a string, as it does for a dataclass or a named tuple."""
+    return file.startswith(("<string>", "<attrs generated")) and function.startswith(("__", "<lambda>"))
 
 
 def program_of(command: list[str]) -> tuple[str, str]:

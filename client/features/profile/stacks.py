@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from typing import NamedTuple
 
-from ....common import activities, known_waits, stack_parts
+from ....common import activities, code_paths, known_waits, stack_parts
 from ....common.activities import Activity
 from ....protocol.codec import build, load_object
 from ....protocol.features.profile import NO_STACK, Location, StackTable
@@ -98,10 +98,16 @@ class StackTree:
             key = caller, text = None if caller_index == NO_STACK else found[caller_index], table.locations[innermost]
             if (stack := self._stacks.get(key)) is None:
                 if text not in self._locations:
-                    self._locations[text] = build(Location, load_object(text.encode()))
+                    self._locations[text] = _location_from(text)
                 stack = self._stacks[key] = Stack(caller, self._locations[text])
             found.append(stack)
         return found
+
+
+def _location_from(text: str) -> Location:
+    location = build(Location, load_object(text.encode()))
+    location.library |= code_paths.is_generated_method(location.file, location.function)
+    return location
 
 
 def add_to(total: Weights, weights: Weights, factor: float = 1.0) -> None:

@@ -165,6 +165,50 @@ def test_a_pools_workers_are_followed_though_they_start_meanwhile(world):
     assert len(found["processes"]) > 3
 
 
+@BOTH_WAYS
+def test_a_librarys_thread_is_not_the_users_for_the_methods_that_python_generates(world, may_read):
+    source = """
+        import collections, dataclasses, itertools
+        Point = collections.namedtuple("Point", "x")
+        Box = dataclasses.make_dataclass("Box", ["x"])
+        made = map(Box, map(Point, itertools.count()))
+        threading.Thread(target=collections.Counter, args=(map(type, made),), daemon=True).start()
+        def await_the_end():
+            threading.Event().wait()
+        say("up")
+        await_the_end()
+    """
+    start(world, source)
+    (process,) = profile(world, may_read=may_read)["processes"]
+    assert (process["thread"], share_of("await_the_end", process)) == ("MainThread", 1)
+
+
+@BOTH_WAYS
+def test_an_event_loop_that_mostly_waits_does_not_stand_for_the_process(world, may_read):
+    source = """
+        import asyncio
+        def crunch(seconds):
+            end = time.monotonic() + seconds
+            while time.monotonic() < end:
+                sum(range(300))
+        async def report():
+            while True:
+                crunch(0.05)
+                await asyncio.sleep(0.5)
+        def train():
+            while True:
+                crunch(0.2)
+                threading.Event().wait(0.2)
+        threading.Thread(target=asyncio.run, args=(report(),), name="reporter", daemon=True).start()
+        threading.Thread(target=train, name="trainer", daemon=True).start()
+        say("up")
+        threading.Event().wait()
+    """
+    start(world, source)
+    (process,) = profile(world, may_read=may_read)["processes"]
+    assert process["thread"] == "trainer"
+
+
 def test_a_selector_narrows_what_is_shown_but_not_what_is_compared(world):
     for rank in range(2):
         start(
