@@ -10,7 +10,6 @@ import dataclasses
 import datetime
 import hashlib
 import hmac
-import logging
 import os
 import secrets
 import ssl
@@ -18,8 +17,7 @@ import tempfile
 
 from ..protocol.address import ROLES, token_for
 from ..storage import home
-
-log = logging.getLogger("raydbg.broker")
+from .logs import log
 
 
 @dataclasses.dataclass(frozen=True)

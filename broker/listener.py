@@ -6,24 +6,16 @@ import asyncio
 import asyncio.sslproto
 import contextlib
 import errno
-import ipaddress
-import logging
 import socket
 import ssl
 from collections import Counter
 from typing import Any, Callable
 
-import ifaddr
-
 from ..common import limits
 from ..common.errors import RaydbgError
-from ..protocol.address import Endpoint
 from ..transport.tls_connect import tune
+from .logs import log
 
-log = logging.getLogger("raydbg.broker")
-
-_WILDCARDS = ("", "0.0.0.0", "::")
-_MOST_ENDPOINTS = 12
 # A handshake can take 5 ms. In a longer queue, when a whole job dials at once, every dialler would give up
 # before its turn and the broker would serve only those. With a full queue, the kernel has them try again.
 _QUEUE = 256
@@ -43,27 +35,6 @@ def bind(host: str, port: int) -> socket.socket:
             raise RaydbgError(f"port {port} is taken; choose another --port, or leave it out") from None
         why = str(getattr(error, "strerror", error)).partition(" (while")[0]
         raise RaydbgError(f"cannot listen on {host or '*'}:{port} ({why}); check --host and --port") from None
-
-
-def loopback_for(host: str, port: int) -> Endpoint:
-    return Endpoint({"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host.strip("[]")), port)
-
-
-def own_endpoints(host: str, port: int) -> list[Endpoint]:
-    """Where others may reach this host. Addresses go before the name, which may be slow to resolve."""
-    if host not in _WILDCARDS:
-        return [loopback_for(host, port)]
-    found = [
-        ipaddress.ip_address(ip.ip if isinstance(ip.ip, str) else ip.ip[0])
-        for adapter in ifaddr.get_adapters()
-        for ip in adapter.ips
-    ]
-    versions = {"0.0.0.0": (4,), "::": (6,)}.get(host, (4, 6))
-    usable = [ip for ip in found if not ip.is_loopback and not ip.is_link_local and ip.version in versions]
-    if not usable:
-        return [loopback_for(host, port)]
-    usable.sort(key=lambda ip: ip.version)
-    return [Endpoint(str(name), port) for name in (*usable[:_MOST_ENDPOINTS], socket.gethostname())]
 
 
 def widen_buffer(transport: Any) -> None:

@@ -21,7 +21,8 @@ class BrokerActor:
         import ray
 
         from ..storage import home
-        from .server import BrokerThread, Options, log, log_to
+        from .logs import log, log_to
+        from .server import BrokerThread, Options
 
         try:
             log_to(logging.StreamHandler(open(home.path("broker.log"), "a", opener=home.open_private)))  # noqa: SIM115

@@ -17,9 +17,9 @@ from ..protocol.codec import Message
 from ..protocol.ls_entry import Entry
 from ..protocol.mux import Stream, refuse
 from .armed.requests import ArmedRequests
-from .audit import audit
 from .fanout import FanOut
 from .listing import Lister
+from .logs import audit
 from .mutes import Mutes
 from .registry import Peer, Registry
 

@@ -6,7 +6,6 @@ import asyncio
 import contextlib
 import dataclasses
 import gc
-import logging
 import math
 import os
 import secrets
@@ -27,11 +26,13 @@ from ..protocol.version import __version__
 from ..storage import records
 from ..transport import slurm
 from . import identity, listener
+from .endpoints import loopback_for, own_endpoints
+from .logs import OF_AIOHTTP, log
 from .router import Router
 from .uplink import Uplink
 from .web import Routes
 
-log = logging.getLogger("raydbg.broker")
+_ASK_SLURM_SECONDS = 600.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,15 +61,15 @@ class Broker:
         self.on_new_address: Callable[[], None] = lambda: None
         self._stopping = asyncio.Event()
         self._idle_seconds = options.idle_seconds
-        self._http = web.Server(Routes(self).handle, access_log=None, logger=_QUIET)
+        self._http = web.Server(Routes(self).handle, access_log=None, logger=OF_AIOHTTP)
         sock = listener.bind(options.host, options.port)
         self.listener: listener.Listener = listener.Listener(sock, self.identity.tls_context(), self._http)
         port = sock.getsockname()[1]
         endpoints = [Endpoint(given.host, given.port or port) for given in options.advertise]
-        endpoints += listener.own_endpoints(options.host, port)
+        endpoints += own_endpoints(options.host, port)
         address = Address(tuple(dict.fromkeys(endpoints)), self.identity.token, self.identity.pin)
         labels = jobs.slurm_labels(os.environ)
-        own = listener.loopback_for(options.host, port)
+        own = loopback_for(options.host, port)
         self.record = records.Record(
             name,
             address,
@@ -202,26 +203,6 @@ class BrokerThread:
         with contextlib.suppress(RuntimeError):  # It has stopped already.
             self._loop.call_soon_threadsafe(self.broker.stop)
         self._thread.join(5)
-
-
-def log_to(handler: logging.Handler) -> None:
-    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%dT%H:%M:%S%z"))
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
-    log.propagate = False
-
-
-class _WithoutDetails(logging.Logger):
-    """A logger that drops aiohttp's reports of malformed requests, whose tracebacks quote them, token and all."""
-
-    def handle(self, record: logging.LogRecord) -> None:
-        error = record.exc_info[1] if record.exc_info else None
-        if error is not None and not type(error).__module__.startswith("aiohttp"):
-            log.error("a request failed", exc_info=error)
-
-
-_ASK_SLURM_SECONDS = 600.0
-_QUIET = _WithoutDetails("raydbg.http", logging.ERROR)
 
 
 def _raise_file_limit() -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import dataclasses
-import logging
 import secrets
 import time
 from functools import partial
@@ -17,9 +16,8 @@ from ..protocol.armed import ArmedList, Logged
 from ..protocol.codec import Message
 from ..storage import home
 from ..transport.dial import Dialled, backoff, dial
+from .logs import log
 from .router import Router
-
-log = logging.getLogger("raydbg.broker")
 
 _PING_SECONDS = 10.0
 _MISSED_PINGS = 3

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections import Counter
 from collections.abc import Awaitable
 from typing import Callable, Protocol
@@ -18,10 +17,9 @@ from ..transport.tls_connect import format_peer
 from .identity import Identity
 from .link_output import Writer, Writers
 from .listener import Listener, widen_buffer
+from .logs import log
 from .registry import Peer
 from .router import Router
-
-log = logging.getLogger("raydbg.broker")
 
 
 class BrokerParts(Protocol):

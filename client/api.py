@@ -133,7 +133,7 @@ class Client(BrokerSet):
     def only(self, selector: str | None, *, wait: bool = False) -> Entry:
         entries = candidates.to_attach_to(self.ls(selector, wait=1 if wait else None))
         if len(entries) != 1:
-            raise self.no_single_match(selector, entries)
+            raise candidates.no_single_match(selector, entries)
         return entries[0]
 
     def check_one_job(self, selector: str, verb: str) -> None:
@@ -141,9 +141,6 @@ class Client(BrokerSet):
         from .core.processes import job_list
 
         job_list.check_one_job(Selector(selector), self.ls(selector), verb)
-
-    def no_single_match(self, selector: str | None, entries: list[Entry]) -> RaydbgError:
-        return candidates.no_single_match(selector, entries)
 
     def resume(self, selector: str, *, mute: bool = False, job_wide: bool = False) -> list[m.Group]:
         """Continue the pauses. `mute` silences their breakpoints in those processes, `job_wide` in all."""
@@ -176,18 +173,18 @@ class Client(BrokerSet):
             raise BadInput(f"an expression has at most {limits.OUTPUT_CHARS:,} characters; import the code instead")
         asked = operations.Expression(expression, frame, thread, formats.checked_max_chars(max_chars))
         if running:
-            from .core.processes import running as commands
+            from .core.processes import evaluating
 
-            commands.check_expression(expression)
+            evaluating.check_expression(expression)
             with self._reporting_left_out(selector, deadline) as process_list:
-                groups = commands.evaluate(self, process_list, asked)
+                groups = evaluating.evaluate(self, process_list, asked)
         else:
             groups = self.call(operations.EVAL, asked, selector, deadline=deadline, brief=brief)
         return [dataclasses.replace(group, cut=len(group.value or "") > max_chars) for group in groups]
 
     def pause(self, selector: str, *, deadline: float = 10.0) -> list[m.Group]:
         """Stop running processes at their next line of the user's code. A job's ranks stop at the same step."""
-        from .core.processes import running
+        from .core.processes import pausing
 
         parsed = Selector(selector)
         if (
@@ -195,9 +192,9 @@ class Client(BrokerSet):
             and self.scan()
             and any(entry.id == parsed.text for entry in self.ls(selector, running=True))
         ):
-            return running.pause_linked(self, selector, [parsed.text], deadline)  # It has a link.
+            return pausing.pause_linked(self, selector, [parsed.text], deadline)  # It has a link.
         with self._reporting_left_out(selector, deadline) as process_list:
-            return running.pause(self, process_list)
+            return pausing.pause(self, process_list)
 
     def stacks(
         self,
@@ -363,10 +360,11 @@ class Client(BrokerSet):
     ) -> Reloaded:
         """Give a running job's functions the code that is now in these files. `undo` takes the last reload back."""
         from ..protocol.features.rescue import Reload
-        from .features.rescue import asking, reloading
+        from .core.armed import setting
         from .features.rescue import files as sent
+        from .features.rescue import reloading
 
-        reload = Reload(asking.new_id(), sent.named(files) if undo else sent.read(files), undo=undo)
+        reload = Reload(setting.new_id(), sent.named(files) if undo else sent.read(files), undo=undo)
         with self._reporting_left_out(on, min(deadline, 10.0)) as process_list:
             process_list.deadline = deadline
             return reloading.Reloading(self, process_list, reload).run(lambda: self.process_list(None, 10.0))
@@ -386,7 +384,7 @@ class Client(BrokerSet):
         from .features.rescue import retrying
 
         if not (pauses := self.ls(selector)) or Selector(selector).is_ambiguous(pauses):
-            raise self.no_single_match(selector, pauses)
+            raise candidates.no_single_match(selector, pauses)
         return retrying.retry(self, Selector(selector), pauses, operations.RetryOptions(start_over, dry_run), announce)
 
     def checkpoint(self, selector: str, folder: str, *names: str) -> Saved:
@@ -401,14 +399,14 @@ class Client(BrokerSet):
     def diff(self, selector: str, expression: str, *, deadline: float = 30.0) -> Comparison:
         """Which tensors of a module, state dict or other nested value differ between processes, paused or running."""
         from ..common import locations
-        from .core.processes import running
+        from .core.processes import choosing
         from .features.diff import comparing
 
         locations.check_expression(expression, "the expression")
         with self._reporting_left_out(selector, min(deadline, 10.0)) as process_list:
             process_list.deadline = deadline
             return comparing.compare(
-                process_list, running.one_of_each_process(self, process_list, "compare"), expression.strip()
+                process_list, choosing.one_of_each_process(self, process_list, "compare"), expression.strip()
             )
 
     def snapshot(self, selector: str, *, deadline: float = 60.0) -> list[m.Group]:
@@ -557,7 +555,7 @@ class Client(BrokerSet):
         if parsed.may_be_id or len(parsed.parts) > 1:
             entries = self.ls(selector, running=call.running)
             if parsed.is_ambiguous(entries):
-                raise self.no_single_match(selector, entries)
+                raise candidates.no_single_match(selector, entries)
             call.ids = [entry.id for entry in entries]
         if op is operations.EVAL:
             call.together = ranks_asked_together(self, parsed.text)
@@ -565,5 +563,5 @@ class Client(BrokerSet):
         if not groups and call.running:
             raise RaydbgError(f"no process with a link matches {selector!r}; see what there is with: raydbg jobs")
         if not groups:
-            raise self.no_single_match(selector, [])
+            raise candidates.no_single_match(selector, [])
         return groups

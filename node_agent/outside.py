@@ -14,10 +14,18 @@ from typing import Any
 
 from ..common import code_paths
 from ..common.errors import ErrorCode, RaydbgError
-from ..common.formats import count
 from ..common.text import clip
 from ..protocol.features.stuck.samples import Sample
-from ..protocol.stacks import Frame, Thread
+from ..protocol.stacks import (
+    MOST_FRAMES,
+    MOST_LOCALS,
+    MOST_THREADS,
+    VALUE_CHARS,
+    Frame,
+    Thread,
+    frames_left_out,
+    threads_left_out,
+)
 from ..worker_hook.core.inspection import kernel
 from ..worker_hook.features.stuck import sampling
 
@@ -26,10 +34,6 @@ PAUSE = "worker_hook/core/pausing/pause.py"  # A paused thread has a frame of th
 _TRIES = 5  # Without stopping the process, a read can catch it between two states.
 _LOOKS = 15
 _SECONDS = 20.0
-_MOST_THREADS = 200
-_MOST_FRAMES = 100
-_MOST_LOCALS = 20
-_VALUE_CHARS = 80
 _STANDARD_LIBRARY = re.compile(r".*/lib(?:64)?/python3\.\d+t?/")
 _REFUSED = ("permission denied", "not permitted")
 _NEXT_TIME = "next time start the job with PYTHONBREAKPOINT=raydbg.set_trace"
@@ -47,9 +51,8 @@ def stacks(pid: int, *, with_locals: bool = False, native: bool = False) -> list
     threads = [sighting.thread for sighting in look(pid, with_locals=with_locals, native=native and not is_stopped)]
     if threads and is_stopped:
         threads[0].frames.append(Frame("", 0, "(stopped by a signal or a debugger)"))
-    if left_out := len(threads[_MOST_THREADS:]):
-        note = f"({count(left_out, 'more thread')}, past the first {_MOST_THREADS})"
-        threads[_MOST_THREADS:] = [Thread(note, False, [Frame("", 0, note)], left_out)]
+    if left_out := len(threads[MOST_THREADS:]):
+        threads[MOST_THREADS:] = [threads_left_out(left_out, "thread", f"past the first {MOST_THREADS}")]
     return threads
 
 
@@ -168,12 +171,11 @@ def _described(dumped: list[dict[str, Any]]) -> list[Frame]:
         (index for index, frame in enumerate(kept) if not (_is_native(frame) or is_plumbing(frame["filename"]))), 0
     )
     frames = list(map(_frame, kept[first:]))
-    left_out = len(frames) - _MOST_FRAMES
+    left_out = len(frames) - MOST_FRAMES
     if left_out <= 0:
         return frames
-    half = _MOST_FRAMES // 2
-    note = Frame("", 0, f"({count(left_out, 'more frame')})")
-    return [*frames[:half], note, *frames[-half:]]
+    half = MOST_FRAMES // 2
+    return [*frames[:half], frames_left_out(left_out), *frames[-half:]]
 
 
 def _standard_library(file: str) -> str:
@@ -198,7 +200,7 @@ def _frame(dumped: dict[str, Any]) -> Frame:
     function = clip(dumped["name"], 200) if is_native else dumped["name"].rpartition(".")[2]
     frame = Frame(dumped["filename"], dumped["line"], function, _is_library(dumped), native=is_native)
     if not frame.library:
-        shown = [local for local in dumped["locals"] or () if not local["name"].startswith("__")][:_MOST_LOCALS]
+        shown = [local for local in dumped["locals"] or () if not local["name"].startswith("__")][:MOST_LOCALS]
         frame.locals = {local["name"]: _short_value(local["repr"] or "?") for local in shown}
     return frame
 
@@ -206,4 +208,4 @@ def _frame(dumped: dict[str, Any]) -> Frame:
 def _short_value(text: str) -> str:
     """Shorten py-spy's text of a value, and remove addresses, which would keep equal stacks from folding."""
     is_string = text.startswith('"') and text.endswith('"')
-    return clip(repr(text[1:-1]) if is_string else re.sub(" at 0x[0-9a-f]+>", ">", text), _VALUE_CHARS)
+    return clip(repr(text[1:-1]) if is_string else re.sub(" at 0x[0-9a-f]+>", ">", text), VALUE_CHARS)

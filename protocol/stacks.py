@@ -2,6 +2,13 @@
 
 from dataclasses import dataclass, field
 
+from ..common.formats import count
+
+MOST_THREADS = 200
+MOST_FRAMES = 100
+MOST_LOCALS = 20
+VALUE_CHARS = 80
+
 
 @dataclass
 class Frame:
@@ -24,6 +31,15 @@ class Thread:
     ran: bool = True  # False if the thread never woke between those samples.
     coroutines: int = 0  # If not 0, this is no thread, but so many asyncio tasks that await at the same place.
     call: str = ""  # The method of a Ray actor that the oldest of them serves, with its arguments.
+
+
+def frames_left_out(number: int) -> Frame:
+    return Frame("", 0, f"({count(number, 'more frame')})")
+
+
+def threads_left_out(number: int, noun: str, why: str) -> Thread:
+    note = f"({count(number, f'more {noun}')}, {why})"
+    return Thread(note, False, [Frame("", 0, note)], number)
 
 
 @dataclass

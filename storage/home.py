@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import shlex
+import time
 from typing import Any
 
 from ..common.errors import BadInput, RaydbgError
@@ -94,6 +95,15 @@ def read(file: str) -> dict[str, Any]:
 def remove(file: str) -> None:
     with contextlib.suppress(OSError):
         os.unlink(file)
+
+
+def remove_older(folder: str, seconds: float) -> None:
+    """Remove the folder's files and links that were last changed more than this long ago."""
+    with contextlib.suppress(OSError):
+        for file in list(os.scandir(folder)):
+            with contextlib.suppress(OSError):  # Another process may have been quicker.
+                if file.stat(follow_symlinks=False).st_mtime < time.time() - seconds:
+                    os.unlink(file.path)
 
 
 def load_address(value: str) -> Address:

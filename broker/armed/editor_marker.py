@@ -7,14 +7,13 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import logging
 import os
 import time
 
 from ...protocol.armed import EDITOR_MARKERS, ArmedItem
 from ...storage import home
+from ..logs import log
 
-log = logging.getLogger("raydbg.broker")
 _RENEW_SECONDS = 30.0
 
 

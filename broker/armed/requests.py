@@ -11,7 +11,7 @@ from ...protocol.armed import EDITOR, ArmedItem, ArmedList, ClearItems, ListItem
 from ...protocol.messages import Fault
 from ...protocol.mux import Stream
 from ...transport import slurm
-from ..audit import audit
+from ..logs import audit
 from ..registry import Peer
 from .editor_marker import EditorMarkers
 from .log_feed import LogFeed

@@ -8,7 +8,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import dataclasses
-import logging
 import os
 import time
 from typing import Callable, NamedTuple
@@ -18,8 +17,8 @@ from ...common.errors import RaydbgError
 from ...protocol import codec
 from ...protocol.armed import ArmedItem
 from ...storage import home
+from ..logs import log
 
-log = logging.getLogger("raydbg.broker")
 _FOLDER = "breakpoints"
 
 

@@ -6,9 +6,7 @@ and which has its text from the start. On Ray, whose nodes may share no home, it
 
 from __future__ import annotations
 
-import contextlib
 import os
-import time
 from _blake2 import blake2b
 
 from ...storage import home
@@ -39,7 +37,7 @@ class Claims:
             os.symlink(text, self._path(name))
         except FileExistsError:
             return False
-        _remove_old()
+        home.remove_older(home.path(_FOLDER), _KEPT_SECONDS)
         return True
 
     def replace(self, name: str, text: str) -> None:
@@ -67,10 +65,3 @@ class _RayClaims(Claims):
 def in_job(*scope: object) -> Claims:
     """The claims, in the place that most of this job's processes can reach."""
     return _RayClaims(*scope) if adapter.gcs_address() else Claims(*scope)
-
-
-def _remove_old() -> None:
-    for name in home.names_in(_FOLDER):
-        with contextlib.suppress(OSError):
-            if os.lstat(home.path(_FOLDER, name)).st_mtime < time.time() - _KEPT_SECONDS:
-                home.remove(home.path(_FOLDER, name))

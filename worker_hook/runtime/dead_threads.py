@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 
+from . import job
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import CodeType
@@ -18,7 +20,7 @@ class ErrorSummary:
     """What can be said of an error without running any of its methods."""
 
     def __init__(self, error: BaseException) -> None:
-        self.kind: str = vars(type)["__name__"].__get__(type(error))
+        self.kind = job.name_of_type(error)
         given = vars(BaseException)["args"].__get__(error)[:3]
         self.arguments = [value[:200] for value in given if type(value) is str]
         lines: list[tuple[CodeType, int]] = []

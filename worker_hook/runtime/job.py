@@ -19,3 +19,8 @@ def peek(module: str, name: str) -> "Any":
 def load(module: str) -> "Any":
     """Import a module as the job would. Only for what the user has asked for, such as pdb in the job's terminal."""
     return AT_START["builtins"]["__import__"](module, fromlist=["__name__"])
+
+
+def name_of_type(value: object) -> str:
+    """The name of the value's class. This runs no property of a metaclass."""
+    return str(vars(type)["__name__"].__get__(type(value)))

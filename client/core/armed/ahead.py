@@ -6,9 +6,9 @@ from ....protocol import armed, node_agent, projects
 from ....protocol.armed import ArmedItem, SetItem
 from ....protocol.ls_entry import Entry
 from ..brokers.broker_set import BrokerSet
-from ..processes import running
+from ..processes import linking
 from ..processes.process_list import ProcessList
-from . import requests, status
+from . import status
 from .status import Armed
 
 # A launcher is known as one only once it has started ranks. Until then it goes by these names.
@@ -26,7 +26,7 @@ def place(brokers: BrokerSet, process_list: ProcessList, item: ArmedItem, job: s
     item.jobs, item.job_name, item.who = [job], job, brokers.who
     item.awaited_job, item.project = job, [f"{projects.JOB}\t{job}"]
     process_list.node_agents.start_brokers()
-    requests.ask(brokers, SetItem(item=item), brokers.topmost())
+    brokers.ask(SetItem(item=item), brokers.topmost())
 
 
 def tell_those_that_have_started(brokers: BrokerSet, process_list: ProcessList, item: ArmedItem) -> Armed:
@@ -34,12 +34,11 @@ def tell_those_that_have_started(brokers: BrokerSet, process_list: ProcessList, 
     result = Armed.of(item)
     started = [entry for entry in process_list.selector.choose(process_list.entries) if not _is_launcher(entry)]
     if started:
-        ids, errors = process_list.link([entry for entry in started if not process_list.is_linked(entry)])
-        listed, unlisted = running.await_listed(brokers, ids, process_list.deadline)
+        listed, errors = linking.link_resting(brokers, process_list, started)
         linked = [*listed, *(entry.process for entry in started if process_list.is_linked(entry))]
         call = armed.REPORT.call([item.id], ids=linked, deadline=process_list.deadline, by_process=True)
         groups = brokers.fan_out(call) if linked else []
-        result.statuses = [*status.statuses_by_id(groups).get(item.id, ()), *status.failures(errors + unlisted)]
+        result.statuses = [*status.statuses_by_id(groups).get(item.id, ()), *status.failures(errors)]
     return result
 
 

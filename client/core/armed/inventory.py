@@ -9,7 +9,7 @@ from ....protocol import jobs
 from ....protocol.armed import ArmedItem, ArmedList, ClearItems, ListItems
 from ....protocol.messages import Call, Group, Request
 from ..brokers.broker_set import BrokerSet
-from . import requests, status
+from . import status
 from .status import Armed
 
 _WITH_NO_BROKER = "A breakpoint lasts until it expires, even with no broker. Start one to list or clear it."
@@ -48,7 +48,7 @@ def _stored_items(brokers: BrokerSet, request: Request) -> list[ArmedItem]:
         handles = brokers.brokers()
     except Unreachable as error:
         raise Unreachable(f"{error}\n{_WITH_NO_BROKER}", error.hop, error.code) from None
-    answers = [answer for _, answer in requests.ask(brokers, request, handles) if isinstance(answer, ArmedList)]
+    answers = [answer for answer in brokers.ask(request, handles) if isinstance(answer, ArmedList)]
     return list({item.id: item for answer in answers for item in answer.items}.values())
 
 

@@ -18,10 +18,10 @@ from ....protocol.node_agent import LAUNCHER, ROLE
 from ....protocol.operations import Op
 from ....protocol.selectors import Selector
 from ..brokers.broker_set import BrokerSet
-from ..processes import job_list, running, same_step
+from ..processes import job_list, linking, pausing, same_step
 from ..processes.process_list import ProcessList
 from ..processes.same_step import SameStep
-from . import descriptions, requests, status
+from . import descriptions, status
 from .status import Armed
 
 _MAY_FIRE = (armed_protocol.SET, armed_protocol.WAITING, armed_protocol.DONE, armed_protocol.MUTED)
@@ -32,11 +32,15 @@ class Placed(NamedTuple):
     streams: list[Stream]  # A logpoint's lines come on these. The logpoint ends when they close.
 
 
+def new_id() -> str:
+    return id_from(os.urandom(ID_LENGTH))
+
+
 def new_item(
     location: str, on: str | None, condition: str | None, hits: int, *, message: str | None = None, seconds: float = 0
 ) -> ArmedItem:
     """Make a breakpoint, or with `message` a logpoint. Raises BadInput for what can be checked without the job."""
-    item = ArmedItem(id_from(os.urandom(ID_LENGTH)), str(locations.parse(location)), [], Selector(on).text, hits=hits)
+    item = ArmedItem(new_id(), str(locations.parse(location)), [], Selector(on).text, hits=hits)
     item.condition = "" if condition is None else locations.condition_source(condition)
     if not 0 <= hits < 10**9:
         raise BadInput(f"{hits} is not a number of hits; give 1 or more, or 0 for no limit")
@@ -52,11 +56,10 @@ def new_item(
 def place(brokers: BrokerSet, process_list: ProcessList, item: ArmedItem) -> Placed:
     """Arm the item, and fill in its jobs. If it has some already, no other job is touched."""
     chosen = _chosen(brokers, process_list, item)
-    ids, errors = process_list.link([entry for entry in chosen if not process_list.is_linked(entry)])
-    listed, unlisted = running.await_listed(brokers, ids, process_list.deadline)
+    listed, errors = linking.link_resting(brokers, process_list, chosen)
     listed.update({entry.process: entry for entry in chosen if process_list.is_linked(entry)})
     result = Armed.of(item)
-    result.statuses = status.failures(errors + unlisted)
+    result.statuses = status.failures(errors)
     if not listed:
         raise RaydbgError(f"no process can take the {item.noun}:\n{descriptions.statuses(result).rstrip()}")
     item.jobs = item.jobs or sorted({entry.job for entry in listed.values()})
@@ -64,13 +67,13 @@ def place(brokers: BrokerSet, process_list: ProcessList, item: ArmedItem) -> Pla
     item.lines_per_second = limits.JOB_LOG_LINES_PER_SECOND / len(listed)
     item.who = brokers.who
     if item.kind != armed_protocol.LOGPOINT:
-        running.prepare_ranks(process_list, item.jobs, brokers.on_gap)
+        pausing.prepare_ranks(process_list, item.jobs, brokers.on_gap)
     streams = []
     together = SameStep(process_list, chosen if item.kind == armed_protocol.BREAKPOINT else [])
     try:
         with together.released_on_error():
             together.hold()
-            streams = [stream for stream, _ in requests.ask(brokers, SetItem(item=item), brokers.topmost())]
+            streams = [stream for stream, _ in brokers.open_streams(SetItem(item=item), brokers.topmost())]
             groups = _ask_processes(brokers, process_list, item, chosen, list(listed), together.release)
         result.statuses[:0] = [
             *status.statuses_by_id(groups).get(item.id, ()),
@@ -81,7 +84,7 @@ def place(brokers: BrokerSet, process_list: ProcessList, item: ArmedItem) -> Pla
             raise RaydbgError(f"no {item.noun} is set at {item.location}:\n{descriptions.statuses(result).rstrip()}")
     except BaseException:
         with contextlib.suppress(RaydbgError):
-            requests.ask(brokers, ClearItems(ids=[item.id]), brokers.brokers())
+            brokers.ask(ClearItems(ids=[item.id]))
         raise
     if together.problem:
         brokers.on_note(same_step.warning(together.problem))
@@ -116,11 +119,11 @@ def _ask_processes(
         again, errors = process_list.link(
             [entry for entry in chosen if entry.process in gone and process_list.has_node_agent(entry)]
         )
-        groups += errors + ask(armed_protocol.ARM, list(running.await_listed(brokers, again, process_list.deadline)[0]))
+        groups += errors + ask(armed_protocol.ARM, list(linking.await_listed(brokers, again, process_list.deadline)[0]))
     after_arming()
     # By now the marker file exists, which a process looks for as it starts.
     late = sorted(set(process_list.wake_new_processes(item.jobs, chosen)).difference(ids))
-    answers = ask(armed_protocol.REPORT, list(running.await_listed(brokers, late, process_list.deadline)[0]))
+    answers = ask(armed_protocol.REPORT, list(linking.await_listed(brokers, late, process_list.deadline)[0]))
     return groups + [group for group in answers if armed_protocol.REPORT.result_of(group) != []]
 
 

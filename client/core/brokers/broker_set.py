@@ -6,7 +6,7 @@ import dataclasses
 import math
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Callable, TypeVar
 
 from ....common.errors import ErrorCode, RaydbgError, Unreachable
@@ -63,16 +63,27 @@ class BrokerSet:
     def ask(self, request: m.Request, brokers: list[BrokerHandle] | None = None) -> list[Message | None]:
         """Send each broker the request, and give each one's answer."""
         brokers = self.brokers() if brokers is None else brokers
+        try:
+            answered = self.open_streams(request, brokers)
+        except Unreachable as error:
+            raise Unreachable(f"{error}, so it is unknown whether the request was carried out") from None
+        self.close_streams(stream for stream, _ in answered)
+        return [answer for _, answer in answered]
+
+    def open_streams(self, request: m.Request, brokers: list[BrokerHandle]) -> list[tuple[Stream, Message | None]]:
+        """Like `ask`, with each broker's stream, which stays open for more."""
         with self.reactor:
             streams = [broker.open(dataclasses.replace(request)) for broker in brokers]
         try:
-            return [self.receive(stream) for stream in streams]
-        except Unreachable as error:
-            raise Unreachable(f"{error}, so it is unknown whether the request was carried out") from None
-        finally:
-            with self.reactor:
-                for stream in streams:
-                    stream.close()
+            return [(stream, self.receive(stream)) for stream in streams]
+        except BaseException:
+            self.close_streams(streams)
+            raise
+
+    def close_streams(self, streams: Iterable[Stream]) -> None:
+        with self.reactor:
+            for stream in streams:
+                stream.close()
 
     def topmost(self) -> list[BrokerHandle]:
         return topmost_of(self.brokers())

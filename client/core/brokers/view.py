@@ -15,7 +15,7 @@ from ....protocol.mux import Stream
 from ....protocol.selectors import Selector
 from ....transport.dial import backoff
 from ..routes.finder import FINAL_HOPS, BrokerHandle
-from .broker_set import BrokerSet
+from .broker_set import BrokerSet, topmost_of
 
 _SCAN_SECONDS = 0.25
 _IDLE_SCAN_SECONDS = 2.0
@@ -61,8 +61,8 @@ class View:
 
     def skips(self) -> list[m.Skip]:
         """The skipped breakpoints, as they were when the view was loaded."""
-        tops = [part for part in self._parts.values() if not self._parts.keys() & part.broker.welcome.chain[1:]]
-        return [skip for part in tops for skip in part.skips]
+        topmost = topmost_of([part.broker for part in self._parts.values()])
+        return [skip for broker in topmost for skip in self._parts[broker.welcome.broker].skips]
 
     def load(self, wait: int | None, timeout: float) -> None:
         deadline = time.monotonic() + timeout

@@ -46,7 +46,7 @@ class RankLabels:
 
 def name_members(group: Group, names: JobNames) -> str:
     """Name a group's processes: by job if there are several; by rank where that tells them apart; otherwise by id."""
-    if names and sum(share.count for share in group.jobs) == group.count:  # An older broker names no jobs.
+    if names and sum(share.count for share in group.jobs) == group.count:  # A node agent names no jobs.
         shares = sorted(group.jobs, key=lambda share: jobs.in_order(names[share.key]))
         texts = [f"job {names[share.key]} {_name_share(share)}" for share in shares[:_JOBS_SHOWN]]
         if len(shares) > _JOBS_SHOWN:

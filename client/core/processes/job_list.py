@@ -99,10 +99,16 @@ def whole_jobs(process_list: ProcessList, chosen: list[Entry]) -> dict[str, list
     return {name: members for name, members in found.items() if any(entry.id in meant for entry in members)}
 
 
-def one_for_each_process(entries: list[Entry]) -> dict[str, Entry]:
-    """One entry for each process, by the entry's id. For a process that has pauses, it is one of those."""
-    by_process = {entry.process: entry for entry in sorted(entries, key=lambda entry: entry.stopped)}
-    return {entry.id: entry for entry in by_process.values()}
+def one_for_each_process(entries: Iterable[Entry]) -> list[Entry]:
+    """For a process that has pauses, it is one of those."""
+    return list({entry.process: entry for entry in sorted(entries, key=lambda entry: entry.stopped)}.values())
+
+
+def ranks_among(entries: Iterable[Entry]) -> list[Entry]:
+    """One entry for each rank, and none for a launcher or a rank's child."""
+    return one_for_each_process(
+        entry for entry in entries if entry.rank is not None and node_agent.ROLE not in entry.labels
+    )
 
 
 def check_one_job(selector: Selector, entries: list[Entry], verb: str) -> None:

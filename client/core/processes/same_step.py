@@ -6,19 +6,14 @@ import contextlib
 from collections.abc import Iterator, Sequence
 
 from ....common.errors import RaydbgError
-from ....protocol import node_agent
 from ....protocol.ls_entry import Entry
 from ....protocol.messages import Group
 from ....protocol.same_step import HOLD, READ_CLOCK, RELEASE, Clock, Hold
 from ..formatting import answers
+from .job_list import ranks_among
 from .process_list import ProcessList
 
 _SECONDS_TO_LEAVE_FUNCTIONS = 3.0
-
-
-def ranks_among(entries: list[Entry]) -> list[Entry]:
-    ranks = [entry for entry in entries if entry.rank is not None and node_agent.ROLE not in entry.labels]
-    return list({entry.process: entry for entry in ranks}.values())
 
 
 class SameStep:

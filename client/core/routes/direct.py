@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
 import socket
 import threading
 import time
@@ -230,10 +228,6 @@ def _how_to_end(record: Record) -> str:
 
 
 def _is_alive(pid: int) -> bool:
-    if os.name == "posix":
-        with contextlib.suppress(PermissionError, OverflowError):
-            try:
-                os.kill(pid, 0)
-            except ProcessLookupError:
-                return False
-    return True
+    import psutil
+
+    return psutil.pid_exists(pid)

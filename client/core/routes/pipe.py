@@ -12,7 +12,7 @@ from ....protocol.version import describe_mismatch
 from ....transport.reactor import Link, Reactor
 from ....transport.sockets import BufferedSocket
 from .finder import MISSED_PINGS, PING_SECONDS, BrokerHandle, RunningAgents
-from .route import Prefix
+from .prefix import Prefix
 from .stdio import Command
 
 if TYPE_CHECKING:

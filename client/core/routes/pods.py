@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from ....common.errors import BadInput, Unreachable
 from ....common.text import one_line
-from .route import MOST_FAR_ENDS, Prefix, Route
+from .prefix import Prefix
+from .route import MOST_FAR_ENDS, Route
 
 _ANSWER_SECONDS = 180.0  # kubectl may have the user log in first.
 _DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"

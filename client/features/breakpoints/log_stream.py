@@ -12,7 +12,7 @@ from ....common.formats import count
 from ....protocol import armed
 from ....protocol.armed import ArmedItem, Logged
 from ....transport.dial import backoff
-from ...core.armed import requests, setting
+from ...core.armed import setting
 from ...core.brokers.broker_set import BrokerSet
 from ...core.brokers.view import View, load_view
 from ...core.processes.process_list import ProcessList
@@ -47,7 +47,7 @@ class LogStream:
         self.close()
 
     def close(self) -> None:
-        requests.close(self._brokers, self._streams)
+        self._brokers.close_streams(self._streams)
         if self._view is not None:
             self._view.close()
 

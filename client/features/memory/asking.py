@@ -66,7 +66,7 @@ def _measure(
     process_list: ProcessList, seconds: float, entries: list[Entry], walked: list[Entry]
 ) -> tuple[list[Measured], list[str]]:
     """The processes that have answered, and why the others have not."""
-    by_id = job_list.one_for_each_process(entries)
+    by_id = {entry.id: entry for entry in job_list.one_for_each_process(entries)}
     not_launchers = [entry for entry in walked if entry.labels.get(node_agent.ROLE) != node_agent.LAUNCHER]
     options = WatchOptions(seconds, sorted({entry.process for entry in not_launchers}))
     processes, left_out = [], []

@@ -48,7 +48,7 @@ def take(process_list: ProcessList, seconds: float, *, with_torch: bool, output:
     """All of the job is recorded, since a rank is judged beside its peers. Only the chosen processes are shown."""
     chosen = process_list.chosen()
     jobs = job_list.whole_jobs(process_list, chosen)
-    members = job_list.one_for_each_process([entry for entries in jobs.values() for entry in entries]).values()
+    members = job_list.one_for_each_process(entry for entries in jobs.values() for entry in entries)
     recorded = [entry for entry in members if entry.labels.get(node_agent.ROLE) != node_agent.LAUNCHER] or list(members)
     entries = {process_list.process_of(entry): entry for entry in recorded}
     meant = _with_descendants({process_list.process_of(entry) for entry in chosen}, entries) or list(entries)

@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
-import os
 from typing import Any, TypeVar
 
 from ....common.errors import ErrorCode, RaydbgError
-from ....protocol.ls_entry import ID_LENGTH, id_from
 from ....protocol.messages import Group
 from ....protocol.operations import Op
 from ...core.formatting import answers
 
 Result = TypeVar("Result")
-
-
-def new_id() -> str:
-    return id_from(os.urandom(ID_LENGTH))
 
 
 def results(op: Op[Any, Result], groups: list[Group], headline: str) -> list[tuple[Result, Group]]:

@@ -13,9 +13,10 @@ from ....common.formats import format_ranks, format_size, name_ranks
 from ....common.text import one_line
 from ....protocol.features.rescue import FINISH, MAKE_FOLDER, READ_STATE, STAY, WRITE, Checkpoint, State
 from ....protocol.ls_entry import Entry
+from ...core.armed import setting
 from ...core.brokers.broker_set import BrokerSet
 from ...core.formatting import answers
-from ...core.processes import job_list, same_step
+from ...core.processes import job_list
 from ...core.processes.process_list import ProcessList
 from . import asking
 
@@ -46,15 +47,15 @@ def new_checkpoint(folder: str, names: Sequence[str]) -> Checkpoint:
     for name in names:
         if not all(part.isidentifier() for part in name.split(".")):
             raise BadInput(f"{name!r} is not the name of a variable; write names such as model or trainer.optimizer")
-    return Checkpoint(asking.new_id(), folder, list(names))
+    return Checkpoint(setting.new_id(), folder, list(names))
 
 
 def save(brokers: BrokerSet, process_list: ProcessList, checkpoint: Checkpoint) -> Saved:
     chosen = process_list.chosen()
     job_list.check_one_job(process_list.selector, chosen, "save")
-    entries = list(job_list.one_for_each_process(chosen).values())
+    entries = job_list.one_for_each_process(chosen)
     paused = [entry for entry in entries if entry.stopped]
-    entries = same_step.ranks_among(entries) or paused or entries
+    entries = job_list.ranks_among(entries) or paused or entries
     if len({entry.rank for entry in entries}) < len(entries):
         raise RaydbgError(
             f"{len(entries)} processes match that are not the ranks of one model; name one by its id or pid="

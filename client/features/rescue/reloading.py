@@ -16,7 +16,7 @@ from ....protocol.messages import Group
 from ....protocol.operations import Op
 from ....protocol.same_step import HOLD, RELEASE, Hold
 from ...core.brokers.broker_set import BrokerSet
-from ...core.processes import job_list, same_step
+from ...core.processes import job_list
 from ...core.processes.process_list import ProcessList
 from ...core.processes.same_step import SameStep
 from . import asking, outcome
@@ -72,9 +72,9 @@ class Reloading:
 
     def _with_hook(self, chosen: list[Entry]) -> list[Entry]:
         """One entry for each process that may run the job's code. A rank with no hook stays, and will refuse."""
-        entries = list(job_list.one_for_each_process(chosen).values())
+        entries = job_list.one_for_each_process(chosen)
         entries = [entry for entry in entries if entry.labels.get(node_agent.ROLE) != node_agent.LAUNCHER] or entries
-        ranks = {entry.id for entry in same_step.ranks_among(entries)}
+        ranks = {entry.id for entry in job_list.ranks_among(entries)}
         hooked = {
             entry.id for entry in entries if node_agent.HOOK in entry.labels or self._process_list.is_linked(entry)
         }

@@ -73,7 +73,7 @@ def _with_growth(diagnosis: Diagnosis, growth: Growth, processes: list[Seen]) ->
 
 def _examine(process_list: ProcessList, entries: list[Entry], seconds: float) -> tuple[Diagnosis, list[Seen]]:
     pauses = [entry for entry in entries if entry.stopped]
-    by_id = job_list.one_for_each_process(entries)
+    by_id = {entry.id: entry for entry in job_list.one_for_each_process(entries)}
     processes = []
     for group in process_list.look(SAMPLE, seconds, list(by_id.values()), native=False, seconds=seconds):
         sample = SAMPLE.result_of(group)

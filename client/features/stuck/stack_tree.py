@@ -18,6 +18,7 @@ from ....protocol.stacks import Frame, RayDemand, Thread
 from ...core.brokers.broker_set import BrokerSet
 from ...core.formatting import demands
 from ...core.formatting.answers import RankLabels, jobs_json
+from ...core.processes import job_list
 from ...core.processes.process_list import ProcessList
 from . import stacks
 
@@ -56,8 +57,7 @@ class StackTree:
     ) -> None:
         entries = {entry.id: entry for entry in process_list.chosen()}
         # One entry stands for each process, however many of its threads are paused.
-        by_process = {entry.process: entry for entry in entries.values()}
-        processes = {entry.id: entry for entry in by_process.values()}
+        processes = {entry.id: entry for entry in job_list.one_for_each_process(entries.values())}
         self.groups: list[tuple[list[Entry], list[Thread], str | None]] = []
         for group in stacks.take(process_list, with_locals=with_locals, native=native, seconds=seconds):
             members = [processes[entry_id] for entry_id in group.ids if entry_id in processes]

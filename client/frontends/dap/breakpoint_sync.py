@@ -22,10 +22,9 @@ from ....protocol.ls_entry import Entry
 from ....protocol.mux import Stream
 from ....protocol.selectors import Selector
 from ...api import Client
-from ...core.armed import requests
 from ...core.brokers.broker_set import topmost_of
 from ...core.brokers.view import View
-from ...core.processes import job_list, running
+from ...core.processes import job_list, linking, pausing
 from ...core.processes.node_agents import NodeAgents
 from ...core.processes.process_list import ProcessList
 from ...core.routes.finder import BrokerHandle
@@ -97,7 +96,7 @@ class BreakpointSync:
     def close(self) -> None:
         self._closed.set()
         self._work_queue.put(None)
-        requests.close(self._client, list(self._feeds))
+        self._client.close_streams(list(self._feeds))
 
     def _work(self) -> None:
         while (action := self._work_queue.get()) is not None:
@@ -126,7 +125,7 @@ class BreakpointSync:
 
     def _prepare(self, process_list: ProcessList, jobs: list[str]) -> None:
         self._prepared.update(jobs)
-        running.prepare_ranks(process_list, jobs, lambda reason: self._editor.say(f"left out: {reason}"))
+        pausing.prepare_ranks(process_list, jobs, lambda reason: self._editor.say(f"left out: {reason}"))
 
     def _find_named(self) -> None:
         if self._has_named:
@@ -163,8 +162,7 @@ class BreakpointSync:
             self._prepare(process_list, jobs)
             ours = [entry for entry in process_list.entries if entry.job in jobs]
             ours = [entry for entry in ours if entry.labels.get(node_agent.ROLE) != node_agent.LAUNCHER]
-            ids, errors = process_list.link([entry for entry in ours if not process_list.is_linked(entry)])
-            listed, unlisted = running.await_listed(self._client, ids, process_list.deadline)
+            listed, errors = linking.link_resting(self._client, process_list, ours)
             self._view.refresh()
             self._publish()
             # A process answers once it has armed the item, and written the marker file for those that start later.
@@ -173,7 +171,7 @@ class BreakpointSync:
                 editor, deadline = self._breakpoint_set.editor, process_list.deadline
                 self._client.fan_out(armed.ARM.call([editor], ids=ids, deadline=deadline, by_process=True))
                 process_list.wake_new_processes(jobs, ours)
-            for group in errors + unlisted:
+            for group in errors:
                 self._editor.say(f"the breakpoints do not reach {count(group.count, 'process')}: {group.error}")
             for reason in process_list.left_out():
                 self._editor.say(f"the breakpoints may not reach {reason}")
@@ -191,7 +189,7 @@ class BreakpointSync:
                     self._sent[name] = state
                     self._give_to(broker)
             if self._closed.is_set():
-                requests.close(self._client, list(self._feeds))
+                self._client.close_streams(list(self._feeds))
             elif any(not stream.closed for stream in self._streams.values()):
                 self._problem = None
                 while self._unbound:
@@ -211,7 +209,7 @@ class BreakpointSync:
         else:
             item.project = self._breakpoint_set.describe_project()
         try:
-            ((stream, _),) = requests.ask(self._client, SetItem(item=item), [broker])
+            ((stream, _),) = self._client.open_streams(SetItem(item=item), [broker])
         except Unreachable:
             del self._sent[broker.welcome.broker]  # It is tried again once its link is back.
         except RaydbgError as error:

@@ -6,7 +6,6 @@ The pause is known only at `attach`, or later. Until there is one, the gateway a
 from __future__ import annotations
 
 import contextlib
-import os
 import sys
 import threading
 from typing import TYPE_CHECKING, Callable
@@ -15,9 +14,10 @@ from ....common.errors import ProtocolError, RaydbgError
 from ....protocol import dap, operations
 from ....protocol import messages as m
 from ....protocol.dap import Json
-from ....protocol.ls_entry import ID_LENGTH, Entry, id_from
+from ....protocol.ls_entry import Entry
 from ....protocol.selectors import Selector
 from ...api import Client
+from ...core.armed import setting
 from ...core.brokers.view import View
 from .breakpoint_set import BreakpointSet
 from .breakpoint_sync import BreakpointSync
@@ -137,7 +137,7 @@ class Connection:
         configuration = attach["arguments"]
         selector = Selector(configuration.get("task") or None)
         parent = parent_of(configuration)
-        editor_id = str(configuration.get(PARENT) or id_from(os.urandom(ID_LENGTH)))
+        editor_id = str(configuration.get(PARENT) or setting.new_id())
         self._breakpoint_set = BreakpointSet(editor_id, configuration) if parent is None else parent.breakpoint_set
         self._breakpoint_sync = None if parent is None else parent.breakpoint_sync
         self._unanswered = attach

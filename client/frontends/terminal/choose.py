@@ -9,7 +9,7 @@ from ....protocol import jobs
 from ....protocol.ls_entry import Entry
 from ....protocol.selectors import Selector
 from ...api import Client
-from ...core.formatting.candidates import to_attach_to
+from ...core.formatting.candidates import no_single_match, to_attach_to
 
 _MOST_CHOICES = 30
 
@@ -29,7 +29,7 @@ def find(client: Client, selector: str | None, *, group: bool, interactive: bool
     if selector is None and interactive:
         return [_ask(entries)]
     hint = "\nOr add --group, for one prompt on all of them." if entries else ""
-    error = client.no_single_match(selector, entries)
+    error = no_single_match(selector, entries)
     raise RaydbgError(f"{error}{hint}", error.code)
 
 

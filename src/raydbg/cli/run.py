@@ -31,7 +31,8 @@ def run(post_mortem: bool, places: tuple[str, ...], nan: bool, job_stdin: bool, 
         raise RaydbgError("raydbg run needs Linux or macOS; run the job there, and use: raydbg attach --ssh HOST")
     import logging
 
-    from ..broker.server import BrokerThread, Options, log_to
+    from ..broker.logs import log_to
+    from ..broker.server import BrokerThread, Options
     from ..client.api import Client
     from ..client.frontends.run import hook_check, loop
     from ..client.frontends.run.job import Inherited, Job

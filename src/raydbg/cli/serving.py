@@ -11,7 +11,8 @@ import sys
 import threading
 from typing import Callable
 
-from ..broker.server import Broker, Options, log_to
+from ..broker.logs import log_to
+from ..broker.server import Broker, Options
 from ..common.errors import RaydbgError
 from ..storage import home, records
 

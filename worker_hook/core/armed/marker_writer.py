@@ -76,11 +76,8 @@ def _renew(job: str, until: float) -> None:
 
 
 def _remove_old(folder: str) -> None:
+    home.remove_older(folder, 0.0)
     with contextlib.suppress(OSError):
-        for name in os.listdir(folder):
-            file = os.path.join(folder, name)
-            if os.stat(file).st_mtime < time.time():
-                os.unlink(file)
         os.rmdir(folder)
 
 

@@ -22,7 +22,6 @@ _PREFIXES = {id(CoroutineType): "cr", id(GeneratorType): "gi", id(AsyncGenerator
 _AWAITED = {"cr": "cr_await", "gi": "gi_yieldfrom", "ag": "ag_await"}
 # These come from `async for` and from Ray's compiled coroutines. Only the collector can tell what they wrap.
 _WRAPPERS = ("async_generator_asend", "async_generator_athrow", "coroutine_wrapper")
-_NAME_OF_TYPE = vars(type)["__name__"].__get__  # Past any property of a metaclass.
 
 
 class Group(NamedTuple):
@@ -97,7 +96,7 @@ def _chain(step: Any) -> Iterator[FrameType | None]:
             yield live_frames.of_suspended(step, f"{prefix}_frame")
             outermost = outermost or (step if prefix != "ag" else None)
             step = _awaited_by(step, prefix, outermost)
-        elif (name := _NAME_OF_TYPE(type(step))) in _WRAPPERS:
+        elif (name := job.name_of_type(step)) in _WRAPPERS:
             step = next(iter(gc.get_referents(step)), None)
         elif name == "coroutine":  # Cython's.
             yield None

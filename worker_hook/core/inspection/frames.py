@@ -1,4 +1,4 @@
-"""Facts about stack frames: whose code they run, where they are, and how to change them."""
+"""Facts about stack frames: whose code they run, and where they are."""
 
 from __future__ import annotations
 

@@ -8,24 +8,27 @@ from __future__ import annotations
 from types import BuiltinFunctionType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from ....common.formats import count
 from ....common.text import clip
-from ....protocol.stacks import Frame, Thread
+from ....protocol.stacks import (
+    MOST_FRAMES,
+    MOST_LOCALS,
+    MOST_THREADS,
+    VALUE_CHARS,
+    Frame,
+    Thread,
+    frames_left_out,
+    threads_left_out,
+)
 from ...cpython import variables
 from ...integrations import launchers
 from ...runtime import guard, job, live_frames, threads
 from ...runtime.threads import JobThread
 from . import coroutines, frames, namespaces
 
-_MOST_THREADS = 200
-_MOST_FRAMES = 100
-_MOST_LOCALS = 20
-_VALUE_CHARS = 80
 _PRINTED = set(map(id, (bool, float, complex, type(None), range)))
 _SIZED = set(map(id, (list, tuple, dict, set, frozenset, bytes, bytearray)))
 _ARRAYS = (("numpy", "ndarray"), ("torch", "Tensor"), ("torch.nn", "Parameter"))
 _CODE = (type, ModuleType, FunctionType, BuiltinFunctionType, MethodType)  # Such variables are not listed.
-_NAME_OF_TYPE = vars(type)["__name__"].__get__  # Past any property of a metaclass.
 Stopped = dict[int, list[tuple[FrameType, int]]]  # The stack of each paused thread.
 
 
@@ -42,14 +45,13 @@ def capture(stopped: Stopped, *, with_locals: bool) -> list[Thread]:
         else:
             unusual.append(index)
         places.add(place)
-    chosen = [stacks[index] for index in sorted((unusual + repeats)[:_MOST_THREADS])]
+    chosen = [stacks[index] for index in sorted((unusual + repeats)[:MOST_THREADS])]
     described = [
         Thread(thread.name, thread.ident in stopped, describe_all(stack, with_locals)) for thread, stack in chosen
     ]
     if left_out := len(stacks) - len(chosen):
-        why = "at the same places as others" if len(unusual) <= _MOST_THREADS else f"past the first {_MOST_THREADS}"
-        note = f"({count(left_out, 'more thread')}, {why})"
-        described.append(Thread(note, False, [Frame("", 0, note)], left_out))
+        why = "at the same places as others" if len(unusual) <= MOST_THREADS else f"past the first {MOST_THREADS}"
+        described.append(threads_left_out(left_out, "thread", why))
     with guard.Contained("cannot read asyncio's tasks"):
         described += _coroutines(with_locals)
     return described
@@ -59,8 +61,7 @@ def _coroutines(with_locals: bool) -> list[Thread]:
     groups = coroutines.awaiting_in_users_code()
     described = [describe_coroutines(group, with_locals) for group in groups[: coroutines.MOST_GROUPS]]
     if left_out := sum(len(group.tasks) for group in groups[coroutines.MOST_GROUPS :]):
-        note = f"({count(left_out, 'more coroutine')}, past the first {coroutines.MOST_GROUPS} places)"
-        described.append(Thread(note, False, [Frame("", 0, note)], left_out))
+        described.append(threads_left_out(left_out, "coroutine", f"past the first {coroutines.MOST_GROUPS} places"))
     return described
 
 
@@ -92,12 +93,15 @@ def has_own_work() -> bool:
 
 
 def describe_all(stack: list[tuple[FrameType, int]], with_locals: bool) -> list[Frame]:
-    half = _MOST_FRAMES // 2
-    left_out = len(stack) - _MOST_FRAMES
+    half = MOST_FRAMES // 2
+    left_out = len(stack) - MOST_FRAMES
     if left_out <= 0:
         return [_describe(frame, line, with_locals) for frame, line in stack]
-    note = Frame("", 0, f"({count(left_out, 'more frame')})")
-    return [*describe_all(stack[:half], with_locals), note, *describe_all(stack[-half:], with_locals)]
+    return [
+        *describe_all(stack[:half], with_locals),
+        frames_left_out(left_out),
+        *describe_all(stack[-half:], with_locals),
+    ]
 
 
 def _describe(frame: FrameType, line: int, with_locals: bool) -> Frame:
@@ -105,9 +109,9 @@ def _describe(frame: FrameType, line: int, with_locals: bool) -> Frame:
     if with_locals and not described.library:
         shown = [(name, value) for name, value in _variables(frame) if not name.startswith("__")]
         values = [(name, value) for name, value in shown if not issubclass(type(value), _CODE)]
-        described.locals = {name: _brief_text(value) for name, value in values[:_MOST_LOCALS]}
-        if len(values) > _MOST_LOCALS:
-            described.locals["..."] = f"{len(values) - _MOST_LOCALS} more"
+        described.locals = {name: _brief_text(value) for name, value in values[:MOST_LOCALS]}
+        if len(values) > MOST_LOCALS:
+            described.locals["..."] = f"{len(values) - MOST_LOCALS} more"
     return described
 
 
@@ -121,9 +125,9 @@ def _variables(frame: FrameType) -> list[tuple[str, object]]:
 def _brief_text(value: Any) -> str:
     """The value in brief. Types are compared by identity, since `isinstance` and `==` can run the job's code."""
     kind = type(value)
-    name = _NAME_OF_TYPE(kind)
+    name = job.name_of_type(value)
     if kind is str:
-        return clip(repr(value[:_VALUE_CHARS]), _VALUE_CHARS)
+        return clip(repr(value[:VALUE_CHARS]), VALUE_CHARS)
     if (kind is int and value.bit_length() < 256) or id(kind) in _PRINTED:
         return repr(value)
     if id(kind) in _SIZED:

@@ -17,17 +17,15 @@ from ....protocol.messages import Fault, SkipReason
 from ....protocol.states import Event, State, advance
 from ....transport.reactor import Reactor
 from ...cpython import variables, visits
-from ...integrations import describe
 from ...integrations.ray.paused_flag import PausedFlag
 from ...runtime import guard, job, live_frames, settings
 from ...runtime.threads import JobThread
 from ..inspection import capture, frames
-from ..inspection.reprs import describe_error
 from ..tracing.breakpoints import BreakpointOwner
 from ..tracing.step_plan import StepKind, StepPlan
 from ..tracing.stop import Cause, Stop
 from ..tracing.tracer import Tracer
-from . import local_pdb, notices
+from . import local_pdb, notices, remarks
 from .deadlines import Deadlines, request_seconds
 from .expressions import Expressions
 from .peer_limit import PeerLimit
@@ -404,8 +402,8 @@ class Pause:
         """Enter the stopped state, and announce it. False if whatever wanted this stop has been taken back."""
         entry = self._entry
         self._ray_flag.set()
-        exception = None if stop.failure is None else _describe_failure(stop.failure, stop)
-        self.deadlines.warning = describe.running_clock() or (_lost_group() if stop.failure is not None else None)
+        exception = remarks.on_failure(stop)
+        self.deadlines.warning = remarks.warning(stop)
         peer_limit = PeerLimit()
         peer_limit.begin()
         with self._host.reactor:
@@ -492,26 +490,6 @@ class Pause:
         is_armed = self._interrupted or self._tracer.has_breakpoints or self.is_stepping
         if self._state is State.RUNNING and not (is_armed or self._is_awaited or self._is_arriving):
             self.end("it runs on")
-
-
-def _describe_failure(error: BaseException, stop: Stop) -> str:
-    """It is listed, and quoted in reports. This runs the job's __str__."""
-    from ..inspection import credentials
-
-    return credentials.masked(describe_error(error), [frame for frame, _ in stop.stack + stop.raised_in])
-
-
-def _lost_group() -> str | None:
-    if "torch.distributed" not in sys.modules:
-        return None
-    from ...integrations.torch.peers import peers
-
-    if not peers.value.has_lost_its_group:
-        return None
-    return (
-        "its process group is gone, so torch's own dcp.save would store wrong weights and report success; "
-        "save with: raydbg checkpoint"
-    )
 
 
 def _jobs_quit() -> type[Exception]:

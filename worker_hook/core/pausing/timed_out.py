@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import time
 from _blake2 import blake2b
 
 from ....storage import home
@@ -24,9 +23,7 @@ def note(job: str, what: object) -> None:
     name = _name(job, what)
     with contextlib.suppress(OSError):
         os.close(home.open_private(home.path(_FOLDER, name), os.O_WRONLY | os.O_CREAT))
-        for file in list(os.scandir(home.path(_FOLDER))):
-            if file.stat().st_mtime < time.time() - _KEPT_SECONDS:
-                home.remove(file.path)
+    home.remove_older(home.path(_FOLDER), _KEPT_SECONDS)
     _tell_ray(name, "1")
 
 

@@ -25,6 +25,7 @@ from ..link.broker_link import BrokerLink
 from ..pausing import notices, timed_out
 from ..pausing.pause import Pause
 from ..pausing.skips import skips
+from .handler import OUR_FAULT
 
 if TYPE_CHECKING:
     from ..armed.armed_items import ArmedItems
@@ -217,7 +218,7 @@ class ProcessDebugger:
             else:
                 refuse(stream, request)
             return
-        stream.close(m.Fault(ErrorCode.REFUSED, "raydbg failed inside the job; its log has the cause"))
+        stream.close(m.Fault(ErrorCode.REFUSED, OUR_FAULT))
 
     def _start(self, delay: float = 0.0) -> None:
         self._was_unneeded = False

@@ -65,10 +65,6 @@ def is_a(value: object, module: str, name: str) -> bool:
     return kind is not None and any(base is kind for base in type.__getattribute__(type(value), "__mro__"))
 
 
-def name_of_type(value: object) -> str:
-    return str(vars(type)["__name__"].__get__(type(value)))
-
-
 def own_variables(frame: FrameType) -> dict[str, Any]:
     """A function's variables. For a module, those of its globals that its own code names."""
     found = variables.read(frame)

@@ -10,6 +10,7 @@ from typing import Any
 
 from ....protocol.features.stuck.samples import SampledThread
 from ...core.inspection import coroutines, frames
+from ...runtime import job
 from . import loops, other_processes, rank_tests, static
 from .locks import Locks
 from .sampling import SHORT_SLEEP_SECONDS
@@ -120,7 +121,7 @@ def _waits_briefly_for_an_event(waiter: Waiter) -> bool:
 def _has_server(waiter: Waiter) -> bool:
     users_frames = filter(frames.is_users, waiter.stack)
     values = [value for frame in users_frames for value in list(static.own_variables(frame).values())]
-    return any(static.name_of_type(value).endswith(_SERVERS) for value in values)
+    return any(job.name_of_type(value).endswith(_SERVERS) for value in values)
 
 
 def _spins(facts: SampledThread) -> bool:
