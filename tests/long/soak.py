@@ -1,16 +1,18 @@
-"""1,000 random faults over 50 real processes that are paused, and four that run. SOAK_SEED chooses them."""
+"""Random faults in real processes that are paused, run or have failed. SOAK_SEED chooses them."""
 
 import collections
 import contextlib
 import os
 import random
 import signal
+import threading
 from functools import partial
 
 import psutil
 import pytest
 
 import raydbg
+from tests.features.rescue.support import under_retry
 from tests.support import loops
 from tests.support.network import Network
 from tests.support.world import TIMEOUT, eventually, free_port
@@ -40,7 +42,16 @@ WEIGHTS = {
     "all links": 1,
     "broker": 1,
 }
-OF_RUNNING = {"breakpoint": 3, "logpoint": 3, "waking": 3, "snapshot": 3, "reload": 2, "reading": 2, "looking": 2}
+OF_RUNNING = {
+    "breakpoint": 3,
+    "logpoint": 3,
+    "waking": 3,
+    "snapshot": 3,
+    "reload": 2,
+    "reading": 2,
+    "looking": 2,
+    "report": 1,
+}
 WEIGHTS.update(OF_RUNNING)
 RUNNERS = 4
 RUNNING = f"""
@@ -50,6 +61,18 @@ for _ in range({RUNNERS}):
         count("runner")
         os._exit(0)
 assert not any(os.wait()[1] for _ in range({RUNNERS}))
+"""
+FAILURES = 100
+FAILING = f"""
+import torch
+def train(rates):
+    model = torch.nn.Linear(1, 1, bias=False)
+    model.weight.data.zero_()
+    for step in range({FAILURES}):
+        rate = rates[step]
+        model.weight.data += rate
+    say(f"weight {{model.weight.item()}}")
+train({{}})
 """
 
 
@@ -79,6 +102,10 @@ def disturb(kind, world, client, pid, line, cut_link):
     elif kind == "reading":
         cut_link()
         assert eventually(lambda: answer(client.variable, on, "name"))[0].text == "'runner'"
+    elif kind == "report":
+        cut_link()
+        eventually(lambda: answer(client.report, on, output=world.folder / "report.md"))
+        assert "running.py" in (world.folder / "report.md").read_text()
     elif kind == "looking":
         assert eventually(lambda: answer(client.memory, on, sample=0.5)).processes
         cut_link()
@@ -185,6 +212,52 @@ def test_soak(world):
     assert sorted(line for line in job.finish().splitlines() if line.startswith("rank")) == sorted(
         f"rank {rank} ran {ran[rank]} commands" for rank in range(PROCESSES)
     )
+
+
+@pytest.mark.timeout(3600)
+@pytest.mark.torch
+def test_a_job_that_fails_at_every_step_is_saved_and_retried_while_its_link_is_cut(world):
+    chance = random.Random(int(os.environ.get("SOAK_SEED", "1")))
+    port = free_port()
+    world.broker("--port", port)
+    client, workers = world.client(), world.cleanup.enter_context(contextlib.closing(Network(port)))
+    job = under_retry(world, FAILING, RAYDBG_ADDRESS=workers.through(world.address()))
+
+    def while_cutting(command, *arguments):
+        cutter = threading.Timer(chance.uniform(0, 0.1), workers.cut)
+        cutter.start()
+        said = answer(command, *arguments)
+        cutter.join()
+        return said
+
+    def has_failed_at(step):
+        return answers(client.eval, "all", "step") == [str(step)]
+
+    def has_passed(step):
+        if has_failed_at(step):
+            answer(client.eval, "all", f"rates[{step}] = 1")
+            while_cutting(client.retry, "all")
+        return has_failed_at(step + 1) or job.poll() is not None
+
+    saved = 0
+    for step in range(FAILURES):
+        eventually(partial(has_failed_at, step))
+        folder = world.folder / f"saved-{step}"
+        if while_cutting(client.checkpoint, "all", str(folder), "model"):
+            assert weight_in(folder) == step
+            saved += 1
+        eventually(partial(has_passed, step))
+    print(f"\n{saved} of {FAILURES} checkpoints reported success")
+    assert saved and job.finish().endswith(f"weight {FAILURES}.0\n")
+
+
+def weight_in(folder):
+    import torch
+    from torch.distributed import checkpoint
+
+    state = {"model": {"weight": torch.zeros(1, 1)}}
+    checkpoint.load(state, checkpoint_id=folder)
+    return state["model"]["weight"].item()
 
 
 def peer_port(pair):

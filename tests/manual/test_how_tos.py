@@ -1,47 +1,11 @@
 """Each how-to's commands, on its own example. A command that a page gains must be run here, or be named as left out."""
 
-import json
-import re
-
 import pytest
 
 from tests.support.cluster import scratch_for_ray
-from tests.support.world import ROOT, TIMEOUT, eventually, free_port
+from tests.support.world import ROOT, TIMEOUT, eventually
 
-
-class Page:
-    def __init__(self, world, name):
-        self.world, self.commands = world, []  # Each with what is typed at its prompt.
-        for kind, block in re.findall(r"(?ms)^```(sh|console)\n(.*?)^```", (ROOT / "docs" / name).read_text()):
-            for line in block.splitlines():
-                if line.startswith("(Pdb) ") and self.commands:
-                    self.commands[-1][1].append(line.removeprefix("(Pdb) "))
-                elif kind == "sh" or line.startswith("$ "):
-                    self.commands.append((line.removeprefix("$ ").replace("/tmp/", f"{world.folder}/"), []))
-
-    def take(self, part):
-        command, typed = found = next(pair for pair in self.commands if part in pair[0])
-        self.commands.remove(found)
-        return command, typed
-
-    def start(self, part):
-        variables = {"PET_MASTER_PORT": str(free_port()), "GLOO_SOCKET_IFNAME": "lo", "PYTHONUNBUFFERED": "1"}
-        return self.world.start("sh", "-c", f"exec env {self.take(part)[0]}", env=variables)
-
-    def run(self, part, expected=""):
-        command, typed = self.take(part)
-        if "job=4711" in command:
-            command = command.replace("4711", self.jobs("--ended")[0]["id"])
-        output = self.world.run(
-            "sh", "-c", f"exec 2>&1; {command}", input="".join(f"{line}\n" for line in typed)
-        ).stdout
-        assert re.search(expected, output, re.DOTALL), output
-
-    def jobs(self, *options):
-        return json.loads(self.world.cli("jobs", "--json", *options))
-
-    def is_done(self, *left_out):
-        return [command for command, _ in self.commands if not any(part in command for part in left_out)] == []
+from .page import Page
 
 
 def ends_well(job):

@@ -11,6 +11,7 @@ from raydbg.client.features.ended import job_log, slurm_records
 from raydbg.client.features.snapshots import paths, snapshot_table
 from raydbg.client.features.snapshots.contents import Contents
 from raydbg.client.features.snapshots.session import SnapshotSession
+from raydbg.client.frontends.dap import launch_json
 from raydbg.common import commands, credential_rules, formats, locations
 from raydbg.common.errors import BadInput, ProtocolError, RaydbgError
 from raydbg.common.text import plain
@@ -102,6 +103,19 @@ def from_nodes(data):
                 parse(given)
 
 
+def launch_file(data):
+    """It gains the configuration, once, or else is left as it was."""
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "launch.json")
+        file.write_bytes(data)
+        try:
+            launch_json.add(file, 5678)
+        except RaydbgError:
+            assert file.read_bytes() == data
+        else:
+            assert not launch_json.add(file, 5678)
+
+
 def _look_at(path):
     """Every command gives an answer, or an error of the kind that says what is not in the file."""
     with contextlib.suppress(RaydbgError), SnapshotSession(Contents(str(path)), interactive=True) as session:
@@ -168,6 +182,10 @@ SEEDS = {
     more_words: [b"a.py:4,m.B.f", b"x['a'][0, :5].w", b"1.5G", b"p 1;; n", b"https://me:pw@h/?token=abc12345"],
     from_slurm: [_slurm_row(len(slurm_records._OF_SACCT)), _slurm_row(len(slurm_records._OF_SQUEUE) + 1)],
     from_nodes: [wake_messages.write_call(STACKS.call(StacksOptions())), b'{"agent_group":"a","node":"n","round":1}'],
+    launch_file: [
+        b'// a\r\n{"configurations": [/* b */ {"name": "x//"},],}',
+        b'{"configurations": [{"name": "raydbg", "connect": {"port": 1}}]}',
+    ],
     frames: [b'\1\0\0\0\1\0\0\0\x0f{"type":"scan"}\6\0\0\0\0\0\0\0\0'],
     dap_frames: [dap.frame(dap.request(1, "threads")) * 2],
     words: [
