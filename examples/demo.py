@@ -14,6 +14,6 @@ def mean(batch):
 
 
 if __name__ == "__main__":
-    ray.init(num_cpus=2, include_dashboard=False)
+    ray.init(include_dashboard=False)
     batches = [[1.0, 2.0, 3.0], [], [4.0, 6.0]]
     print("means:", ray.get([mean.remote(batch) for batch in batches]))

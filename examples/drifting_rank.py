@@ -24,6 +24,8 @@ def train(rank):
         dist.all_reduce(stop.fill_(os.path.exists("stop")))
         if stop:
             break
+    if rank == 0:
+        os.remove("stop")
 
 
 if __name__ == "__main__":

@@ -8,8 +8,8 @@ raydbg attach                   # `info x`, then `where`, then `c`, then Ctrl-D
 touch stop                      # ends the job
 """
 
-import os
 import time
+from pathlib import Path
 
 import torch
 import torch.distributed as dist
@@ -40,10 +40,12 @@ def train(rank):
         loss.backward()
         optimizer.step()
         time.sleep(0.05)
-        stop += os.path.exists("stop")
+        stop += Path("stop").exists()
         dist.all_reduce(stop)
         if stop:
             break
+    if rank == 0:
+        Path("stop").unlink(missing_ok=True)
     return step
 
 

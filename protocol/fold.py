@@ -31,7 +31,10 @@ def outcome_of(group: Group) -> Outcome:
 def answer(entries: list[Entry], outcome: Outcome) -> Group:
     ids = [entry.id for entry in entries]
     ranks = format_ranks(entry.rank for entry in entries)
-    return Group(outcome.value, outcome.error, len(ids), ids, ranks, code=outcome.code)
+    group = Group(outcome.value, outcome.error, len(ids), ids, ranks, code=outcome.code)
+    if len(entries) == 1 and entries[0].name and not entries[0].listed and not ranks:
+        group.name = f"{entries[0].name} (pid {entries[0].pid})"
+    return group
 
 
 def answer_by_job(entries: list[Entry], outcome: Outcome | None = None) -> Group:
@@ -60,6 +63,7 @@ def fold(groups: Iterable[Group]) -> list[Group]:
             _all_ranks(parts),
             _folded_shares(share for group in parts for share in group.jobs),
             outcome.code,
+            parts[0].name if len(parts) == 1 else "",
         )
         for outcome, parts in alike.items()
     ]

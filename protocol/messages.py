@@ -186,6 +186,7 @@ class Group:
     ranks: str = ""
     jobs: list[JobShare] = field(default_factory=list)  # Only brokers fill it in.
     code: Optional[ErrorCode] = None  # The kind of its error.
+    name: str = ""  # If it is one running process: its program and pid, which users know better than its id.
     cut: bool = False  # The value is only the start of the answer. The client fills it in.
 
 

@@ -67,7 +67,7 @@ def test_a_leak(world, page):
     page.start("leak.py")
     eventually(lambda: "main" in world.run("raydbg", "stacks", status=None).stdout)
     page.run("raydbg memory", r'trainer.history\["loss"\]')
-    page.run("raydbg eval", "None")
+    page.run("raydbg eval", r"None  leak.py \(pid \d+\)")
     assert page.is_done()
 
 
@@ -119,7 +119,7 @@ def test_no_restart(world, page):
     page.run("raydbg breakpoints")
     page.run("raydbg clear")
     page.run("touch stop")
-    assert ends_well(job)
+    assert ends_well(job) and not (world.folder / "stop").exists()
     assert page.is_done("train.py")  # That is the reader's own.
 
 

@@ -45,7 +45,7 @@ class RankLabels:
 
 
 def name_members(group: Group, names: JobNames) -> str:
-    """Name a group's processes: by job if there are several; by rank where that tells them apart; otherwise by id."""
+    """Name a group's processes: by job if there are several; by rank where that tells them apart; or by name or id."""
     if names and sum(share.count for share in group.jobs) == group.count:  # A node agent names no jobs.
         shares = sorted(group.jobs, key=lambda share: jobs.in_order(names[share.key]))
         texts = [f"job {names[share.key]} {_name_share(share)}" for share in shares[:_JOBS_SHOWN]]
@@ -54,6 +54,8 @@ def name_members(group: Group, names: JobNames) -> str:
         return one_line("; ".join(texts))
     if group.ranks and len(ranks_of(group)) == group.count:
         return name_ranks(group.ranks)
+    if group.name:
+        return one_line(group.name)
     ids = ", ".join(group.ids[:_IDS_SHOWN]) + (", ..." if group.count > _IDS_SHOWN else "")
     ranks = f" ({name_ranks(group.ranks)})" if group.ranks else ""
     return one_line(ids if group.count == 1 else f"{count(group.count, 'task')}: {ids}") + ranks

@@ -103,7 +103,8 @@ def _of_named(history: History, named: str) -> Account | None:
             raise RaydbgError(_on_unknown(named, history.records), ErrorCode.NO_MATCH)
         return None
     # What ran inside an allocation is told with it. Of a key that was used again, the last run counts.
-    matching = list({job.id: job for job in [job for job in matching if job.slurm] or matching}.values())
+    runs = [job for job in matching if job.slurm] or matching
+    matching = list({job.id: job for job in runs}.values())
     died = [job for job in matching if job.has_died]
     chosen = max(died, key=lambda job: bool(job.snapshots), default=matching[-1])
     found = account.of(history.in_full(chosen), time.time())
@@ -112,6 +113,10 @@ def _of_named(history: History, named: str) -> Account | None:
         summary = ", ".join(f"{number:,} {state}" for state, number in states.most_common())
         which = " This is one that did not end well:" if died else ""
         found.lines.insert(0, f"job={named} means several: {summary}.{which}")
+    if chosen.slurm is None and (earlier := sum(job.id == chosen.id for job in runs) - 1):
+        found.lines.append(
+            f"This is the last run with that id. For {count(earlier, 'earlier one')}, see: raydbg snapshots"
+        )
     if chosen.slurm is None and history.records.has_slurm and jobs.slurm_id(chosen.known_as.labels):
         found.lines.append("Slurm has no record of it any more.")
     return found

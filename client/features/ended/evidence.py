@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 from ....common.formats import format_duration, name_ranks
@@ -203,6 +204,9 @@ def _on_errors(job: PastJob, first: Listed | None, errors: Sequence[Listed], *, 
             sentences.append("That error only says that another process had gone, which left no snapshot of an error.")
         else:
             sentences.append(f"{_who(error.entry)} failed{' first' if errors[1:] else ''} {what} {_open(error)}")
+    most = snapshots.KEPT_OF_A_KIND
+    if any(number >= most for number in Counter(error.header.place for error in errors).values()):
+        sentences.append(f"More may have failed: of those that fail on one line, only the earliest {most} are kept.")
     return sentences
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ..common.errors import BadInput, Unreachable
+from ..common.formats import count
 from . import time_limit
 from .options import json_option, print_json, selector_argument, timeout_option, warn_of_unreached, with_client_alone
 
@@ -48,6 +49,12 @@ def ls(
 
         live.watch(client, selector, running=running)
         return
+    if wait and sys.stderr.isatty():
+        print(
+            f"Waiting for {count(wait, 'process' if running else 'pause')}; Ctrl-C gives up.",
+            file=sys.stderr,
+            flush=True,
+        )
     try:
         with (
             time_limit.after(timeout if wait is None else None),

@@ -203,3 +203,11 @@ def test_the_json_has_the_fields_of_ls(world, broker):
     world.job(FAILS, RAYDBG_POST_MORTEM="1")
     (pause,) = world.ls(wait=1)
     assert json.loads(world.cli("snapshots", "--json"))[0].keys() == {*pause, "path", "bytes", "saved_at", "cause"}
+
+
+def test_why_says_that_an_earlier_run_had_the_same_id(world):
+    script = world.write("import sys\nraise ValueError(sys.argv[1])")
+    world.run("sh", "-c", f"exec 2>&1; python {script} first; python {script} second", env=HOOK, status=1)
+    job = json.loads(world.cli("jobs", "--ended", "--json"))[0]["id"]
+    said = world.cli("why", f"job={job}")
+    assert "ValueError: second" in said and "For 1 earlier one, see: raydbg snapshots" in said

@@ -48,7 +48,7 @@ def test_pause_starts_a_broker_and_the_process_rests_again_afterwards(world):
     job = start(world, "say('up')\nwait_for_go()")
     for _ in range(2):
         (group,) = json.loads(world.cli("stacks", "--json"))["processes"]
-        assert world.cli("pause", *group["ids"]).split()[::3] == ["paused", *group["ids"]]
+        assert world.cli("pause", *group["ids"]) == f"paused at job.py:5  job.py (pid {job.pid})\n"
         assert world.attach(*group["ids"], "p 6 * 7", "c").endswith("42\n")
         eventually(lambda: is_at_rest(job))
     assert (len(json.loads(world.cli("broker", "list", "--json"))), world.ls("--running")) == (1, [])

@@ -58,7 +58,7 @@ class WaitingNotice:
             self._say(entry, seconds_left, "" if UNDER_RUN in os.environ else how_to_attach)
         elif not self._was_said and problem == NONE_FOUND:
             self._said_how_to_attach = True
-            self._say(entry, seconds_left, f" and keeps looking for a broker, which attaching starts{how_to_attach}")
+            self._say(entry, seconds_left, f" and keeps looking for a broker{how_to_attach}")
         elif not self._was_said and self._is_lost(problem):
             self._said_lost = True
             self._say(entry, seconds_left, f" and keeps looking for a broker: {problem or 'none has answered yet'}")

@@ -48,6 +48,13 @@ CASES = {
         "ran out of memory.*`cache` holds.*Rank 0, on n1, failed.*another process had gone",
         2,
     ),
+    "as many failures on one line as are kept": (
+        job("FAILED"),
+        [snapshot(number, "exception", 3 - number, "ValueError: empty") for number in range(3)],
+        [],
+        "Rank 0, on n1, failed first.*rank 2.*More may have failed",
+        0,
+    ),
     "the node's kill": (job("FAILED"), [MEMORY], [killed(2, 9)], "most likely for lack of memory.*Rank 2.*SIGKILL", 2),
     "a fault, long after memory was near": (
         job("FAILED"),
