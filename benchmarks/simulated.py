@@ -15,15 +15,17 @@ from raydbg.protocol import armed, fold
 from raydbg.protocol import messages as m
 from raydbg.protocol.codec import to_json
 from raydbg.protocol.ls_entry import Entry
+from raydbg.protocol.same_step import HOLD, READ_CLOCK, RELEASE, Clock
 from raydbg.storage import home
-from raydbg.transport.dial import backoff, dial
+from raydbg.transport.backoff import backoff
+from raydbg.transport.dial import dial
 from raydbg.worker_hook.core.link import broker_link
 from raydbg.worker_hook.integrations import describe
 
 DIALLERS = ThreadPoolExecutor(8)  # One process cannot dial for all at once; `storm.py` measures that.
 
 
-async def worker(address, rank, is_running):
+async def worker(address, rank, world, is_running):
     loop = asyncio.get_running_loop()
     key = os.urandom(16).hex()
     labels = {"slurm.job_id": "7", "slurm.step_id": "0", "slurm.node": f"n{rank // 8}", "local_rank": str(rank % 8)}
@@ -41,6 +43,10 @@ async def worker(address, rank, is_running):
             place = {"file": entry.file, "line": entry.line, "text": "loss.backward()", "digest": "0" * 16}
             item_ids = armed.ARM.read_argument(call.argument)
             value = to_json([armed.Report(item_id, armed.SET, **place) for item_id in item_ids])
+        elif call.op in (READ_CLOCK.name, HOLD.name):
+            value = to_json(Clock(world, {"0": 7 if call.op == READ_CLOCK.name else 8}))
+        elif call.op == RELEASE.name:
+            value = to_json(True)
         stream.send(m.Answers([fold.answer([entry], fold.Outcome(value))]))
         stream.close()
 
@@ -83,7 +89,7 @@ async def worker(address, rank, is_running):
 
 async def main(first, count, is_running):
     address = home.load_address(os.environ["RAYDBG_ADDRESS"])
-    await asyncio.gather(*(worker(address, rank, is_running) for rank in range(first, first + count)))
+    await asyncio.gather(*(worker(address, rank, first + count, is_running) for rank in range(first, first + count)))
 
 
 def raise_file_limit():

@@ -7,7 +7,8 @@ import ssl
 import time
 
 from raydbg.transport import tls_connect
-from raydbg.transport.dial import TIMEOUT_SECONDS, backoff
+from raydbg.transport.backoff import backoff
+from raydbg.transport.dial import TIMEOUT_SECONDS
 from raydbg.worker_hook.core.link import broker_link
 from tests.support.world import free_port
 

@@ -15,7 +15,8 @@ from ..protocol.address import Address
 from ..protocol.armed import ArmedList, Logged
 from ..protocol.codec import Message
 from ..storage import home
-from ..transport.dial import Dialled, backoff, dial
+from ..transport.backoff import backoff
+from ..transport.dial import Dialled, dial
 from .logs import log
 from .router import Router
 

@@ -10,7 +10,6 @@ import sys
 import threading
 
 from ..protocol.codec import encode, to_json
-from ..protocol.features.profile import RECORD
 from ..protocol.node_agent import IN_CONTAINER, TABLES, AgentOptions, NodeReport, NodeRequest
 from ..protocol.operations import NEW_PROCESSES
 from . import answers, conversation, new_processes, processes
@@ -61,10 +60,15 @@ class NodeAgent:
             asked = [(found.processes[key], found.entries[key]) for key in wanted if key in found.entries]
             if not asked:
                 return None
-            if node_request.op == RECORD.name:
+            # By name, since importing these two operations would slow every other command.
+            if node_request.op == "profile.record":
                 from .profile import recording
 
                 groups = recording.gather(node_request, asked, found.raylets)
+            elif node_request.op == "memory.watch":
+                from . import memory
+
+                groups = memory.gather(node_request, asked)
             else:
                 groups = answers.gather(node_request, asked)
         return NodeReport(self._agent_options.agent_group, self.node, node_request.round, groups=groups)

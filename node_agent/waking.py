@@ -17,10 +17,11 @@ from ..protocol.operations import Argument, Op, Result
 from ..worker_hook import OUR_SIGNAL, WAKE_SIGNAL
 from ..worker_hook.core.inspection import kernel
 from ..worker_hook.core.process import wake_socket
-from . import signal_safety
+from . import outside, signal_safety
 from .processes import Process
 
 _RESEND_SECONDS = 1.0
+_SOON_SECONDS = 2.5  # Past this, a process that can be read from outside is.
 _OTHER_NETWORK = (
     "its container has a network of its own, so it cannot be woken from outside; "
     "give a --via command that ends inside that container"
@@ -60,6 +61,18 @@ def ask(process: Process, call: Call, timeout: float) -> Outcome:
     if not line:
         raise RaydbgError("it has ended", ErrorCode.ENDED)
     return wake_messages.read_outcome(line)
+
+
+def ask_soon(process: Process, call: Call) -> Outcome:
+    """Wake and ask a process. On a crowded node that is slow, so try again unless it is stopped or holds the GIL."""
+    try:
+        return ask(process, call, min(call.deadline, _SOON_SECONDS))
+    except Silent:
+        if kernel.wait_of(process.pid, process.pid)[0] == "stopped":
+            raise
+        if any(thread.holds_gil for thread in outside.stacks(process.pid)):
+            raise
+    return ask(process, call, call.deadline)
 
 
 def ask_for(process: Process, op: Op[Argument, Result], argument: Argument, seconds: float, timeout: float) -> Result:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import getpass
 import logging
-import random
 import re
 import selectors
 import socket
@@ -24,7 +22,8 @@ from ..protocol.messages import SUBPROTOCOL, Hello, Welcome
 from ..protocol.mux import Mux
 from ..protocol.version import __version__, describe_mismatch
 from . import tls_connect
-from .sockets import WebSocket
+from .websocket import WebSocket
+from .whoami import whoami
 
 TIMEOUT_SECONDS = 8.0
 _REFUSALS = {
@@ -73,23 +72,6 @@ def dial(
     except BaseException:
         tls.sock.close()
         raise
-
-
-def whoami() -> str:
-    try:
-        user = getpass.getuser()
-    except (KeyError, OSError, ImportError):  # A container may run under a uid that has no name.
-        user = "someone"
-    return f"{user}@{socket.gethostname()}"
-
-
-def backoff(failures: int, longest: float) -> float:
-    """How long to wait before the next try. The jitter keeps a job's processes from dialling in step."""
-    return min(longest, 0.1 * 2.0 ** min(failures, 16)) * _jitter.uniform(0.5, 1.0)
-
-
-# Not the module's generator, which the job may have seeded.
-_jitter = random.SystemRandom()
 
 
 def _request(address: Address, endpoint: Endpoint) -> ClientProtocol:

@@ -20,8 +20,7 @@ from typing import Callable
 from ..common.errors import ErrorCode, ProtocolError, RaydbgError
 from ..protocol.messages import Fault
 from ..protocol.mux import Mux
-from .sockets import BufferedSocket
-from .tls_connect import Selector
+from .sockets import BufferedSocket, Selector
 
 _LONGEST_POLL = 3600.0
 Pair = tuple[socket.socket, socket.socket]

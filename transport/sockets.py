@@ -1,21 +1,17 @@
-"""Non-blocking sockets that move a link's bytes, raw or as websocket messages, and queue what cannot be sent yet."""
+"""A non-blocking socket that moves a link's bytes, and queues what cannot be sent yet."""
 
 from __future__ import annotations
 
+import selectors
 import socket
 from collections import deque
-
-from websockets.client import ClientProtocol
-from websockets.frames import Frame, Opcode
-from websockets.http11 import Response
-from websockets.protocol import State
+from typing import Callable
 
 from ..common import limits
-from .tls import Tls
 
 _WOULD_BLOCK = (BlockingIOError, InterruptedError)
 _FIRST_BUFFER = 16 * limits.KIB
-_DATA = (Opcode.BINARY, Opcode.CONT)
+Selector: Callable[[], selectors.BaseSelector] = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 
 class BufferedSocket:
@@ -69,37 +65,3 @@ class BufferedSocket:
         if data:
             self._queue.append(memoryview(data))
             self.unsent += len(data)
-
-
-class WebSocket(BufferedSocket):
-    """Binary websocket messages over TLS, on websockets' sans-I/O core: it needs no thread and survives a fork."""
-
-    def __init__(self, tls: Tls, core: ClientProtocol) -> None:
-        super().__init__(tls.sock)
-        self._tls = tls
-        self.response: Response | None = None
-        self.core = core
-        self._take_output()
-
-    def read(self) -> list[bytes]:
-        if self.response is not None and self.core.state is not State.OPEN:
-            raise ConnectionResetError("the other side closed the link")
-        if data := self._tls.decrypt(self._receive()):
-            self.core.receive_data(data)
-        messages = []
-        for event in self.core.events_received():
-            if not isinstance(event, Frame):
-                self.response = event if isinstance(event, Response) else None
-            elif event.opcode in _DATA:
-                messages.append(bytes(event.data))
-        self._take_output()
-        return messages
-
-    def write(self, data: bytes) -> None:
-        if self.core.state is not State.OPEN:
-            raise ConnectionResetError("the other side closed the link")
-        self.core.send_binary(data)
-        self._take_output()
-
-    def _take_output(self) -> None:
-        self._enqueue(self._tls.encrypt(b"".join(self.core.data_to_send())))

@@ -22,12 +22,12 @@ from urllib.parse import unquote, urlsplit
 
 from ..common.errors import Unreachable
 from ..protocol.address import CA, Address, Endpoint
+from .sockets import Selector
 from .tls import Tls
 
 T = TypeVar("T")
 Steps = Generator[tuple[socket.socket, int], None, T]
 NewSocket = Callable[[int], socket.socket]  # Makes a TCP socket of that family.
-Selector: Callable[[], selectors.BaseSelector] = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 _STAGGER_SECONDS = 0.05
 _PROXY_DELAY_SECONDS = 0.5

@@ -14,8 +14,8 @@ from ....protocol import fold
 from ....protocol import messages as m
 from ....protocol.codec import Message
 from ....protocol.mux import Stream
-from ....transport.dial import whoami
 from ....transport.reactor import Reactor
+from ....transport.whoami import whoami
 from ..routes.finder import FINAL_HOPS, BrokerHandle, FarEnd, Finder
 from ..routes.route import Route
 

@@ -13,7 +13,7 @@ from ....protocol import messages as m
 from ....protocol.ls_entry import Entry, oldest_first
 from ....protocol.mux import Stream
 from ....protocol.selectors import Selector
-from ....transport.dial import backoff
+from ....transport.backoff import backoff
 from ..routes.finder import FINAL_HOPS, BrokerHandle
 from .broker_set import BrokerSet, topmost_of
 

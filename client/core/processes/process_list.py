@@ -172,6 +172,8 @@ class ProcessList:
 
     def _link_paused(self) -> bool:
         """Give a broker to the paused processes that have another home, where no scan finds their requests."""
+        if not any(node_agent.NEEDS_BROKER in entry.labels for entry in self.entries):
+            return False
         chosen = self.selector.choose(self.entries)
         paused = [entry for entry in chosen if node_agent.NEEDS_BROKER in entry.labels and not self.is_linked(entry)]
         if paused:

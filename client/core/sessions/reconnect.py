@@ -15,7 +15,7 @@ from ....common.errors import ErrorCode, RaydbgError
 from ....protocol import messages as m
 from ....protocol.codec import Message
 from ....protocol.mux import Stream
-from ....transport.dial import backoff
+from ....transport.backoff import backoff
 from ..brokers.broker_set import BrokerSet
 from ..routes.finder import BrokerHandle
 

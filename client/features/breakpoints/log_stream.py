@@ -11,7 +11,7 @@ from ....common.errors import ErrorCode, RaydbgError
 from ....common.formats import count
 from ....protocol import armed
 from ....protocol.armed import ArmedItem, Logged
-from ....transport.dial import backoff
+from ....transport.backoff import backoff
 from ...core.armed import setting
 from ...core.brokers.broker_set import BrokerSet
 from ...core.brokers.view import View, load_view

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import re
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Union
 
 from ....common import known_waits, stack_parts
@@ -46,10 +46,16 @@ class Evidence(enum.IntEnum):
     HEAVY = 2  # Computing, or bytes moved.
 
 
+# Ranks that answer alike share their places, so what is worked out for one serves the next.
+once_for_each_place = lru_cache(maxsize=1024)
+
+
+@once_for_each_place
 def own_frames(spot: Place) -> Sequence[Frame]:
     return stack_parts.since_fork(spot.frames)
 
 
+@once_for_each_place
 def users_frame(spot: Place) -> Frame | None:
     return next((frame for frame in reversed(own_frames(spot)) if not frame.library and frame.file), None)
 
@@ -61,13 +67,20 @@ def function_of(spot: Place) -> str:
     return next(named, users[-1].function)
 
 
+@once_for_each_place
 def tail_of(spot: Place) -> Sequence[Frame]:
     return stack_parts.beneath_users(own_frames(spot))
 
 
+@once_for_each_place
 def line_of(spot: Place) -> str:
     frame = users_frame(spot) or spot.frames[-1]
     return place(frame.file, frame.line)
+
+
+@once_for_each_place
+def _wait_at(spot: Place) -> KnownWait | None:
+    return known_waits.find(tail_of(spot))
 
 
 class SeenThread:
@@ -76,7 +89,7 @@ class SeenThread:
     def __init__(self, process: Seen, facts: SampledThread) -> None:
         self.process, self.facts = process, facts
         self.place = facts.places[0]
-        self.waits = [known_waits.find(tail_of(spot)) for spot in facts.places]  # At each place.
+        self.waits = list(map(_wait_at, facts.places))  # At each place.
         self.has_users_code = any(map(users_frame, facts.places))
 
     @cached_property
@@ -159,6 +172,7 @@ class SeenThread:
         names = [name for name in names if not _READING.search(name.lower())]
         if not self.facts.ran or self.kind is Kind.EVENT_LOOP:  # Another thread or a coroutine has changed them.
             return []
+        names.sort(key=lambda name: name == "_")  # The first is shown.
         return [name for name in names if not (self.polls and _COUNTS_TURNS.fullmatch(name))]
 
     @cached_property

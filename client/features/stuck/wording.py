@@ -105,6 +105,7 @@ def on_exceptions(nodes: Iterable[Node]) -> list[str]:
     return []
 
 
+@seen.once_for_each_place
 def at(spot: Place) -> str:
     frame = seen.users_frame(spot) or spot.frames[-1]
     library = known_waits.library_at(seen.tail_of(spot))

@@ -11,7 +11,7 @@ from ...operations import Op
 from ...stacks import Frame, RayDemand
 
 
-@dataclass
+@dataclass(eq=False)  # So that it can be a cache's key.
 class Place:
     frames: list[Frame]  # Oldest first.
     share: float  # The fraction of the samples that found the thread here.

@@ -16,7 +16,8 @@ from ....protocol.armed import ArmedList
 from ....protocol.codec import Message
 from ....protocol.mux import Stream
 from ....storage.broker_requests import NONE_FOUND
-from ....transport.dial import TIMEOUT_SECONDS, Dialled, backoff, dial
+from ....transport.backoff import backoff
+from ....transport.dial import TIMEOUT_SECONDS, Dialled, dial
 from ....transport.reactor import Link, Reactor
 from ...integrations import describe
 from ...runtime import descriptors, guard, settings, threads
