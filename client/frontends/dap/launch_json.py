@@ -62,14 +62,15 @@ def _blanked(text: str) -> str:
 def _children(bare: str, start: int) -> dict[str | int, int]:
     """Where each value starts in the valid object or array at `start`."""
     found: dict[str | int, int] = {}
-    position = start + 1
-    while bare[position := _skip(bare, position)] not in "]}":
+    position = _skip(bare, start + 1)
+    while bare[position] not in "]}":
         key: str | int = len(found)
         if bare[start] == "{":
             key, position = _DECODER.raw_decode(bare, position)
             position = _skip(bare, position)
         found[key] = position
-        position = _DECODER.raw_decode(bare, position)[1]
+        _, end = _DECODER.raw_decode(bare, position)
+        position = _skip(bare, end)
     return found
 
 
