@@ -7,12 +7,12 @@ IMPORT_ALL = """
 import importlib, pkgutil, raydbg
 for module in pkgutil.walk_packages(raydbg.__path__, "raydbg."):
     try:
-        if module.name != "raydbg.__main__":
+        if not module.name.endswith(".__main__"):  # Those run when they are imported.
             importlib.import_module(module.name)
     except ModuleNotFoundError as error:
         print(error.name)
 """
-NOT_IN_A_PLAIN_INSTALL = {"anyio", "IPython", "mcp", "mcp_types", "pydantic", "ray", "torch"}
+NOT_IN_A_PLAIN_INSTALL = {"mcp", "pydantic", "ray", "torch"}
 
 
 def test_every_module_can_be_imported():
