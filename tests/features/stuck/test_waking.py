@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import sys
@@ -48,7 +49,8 @@ def test_pause_starts_a_broker_and_the_process_rests_again_afterwards(world):
     job = start(world, "say('up')\nwait_for_go()")
     for _ in range(2):
         (group,) = json.loads(world.cli("stacks", "--json"))["processes"]
-        assert world.cli("pause", *group["ids"]) == f"paused at job.py:5  job.py (pid {job.pid})\n"
+        said = world.cli("pause", *group["ids"])  # The job is on any line of its loop.
+        assert re.fullmatch(rf"paused at job.py:\d+  job.py \(pid {job.pid}\)\n", said)
         assert world.attach(*group["ids"], "p 6 * 7", "c").endswith("42\n")
         eventually(lambda: is_at_rest(job))
     assert (len(json.loads(world.cli("broker", "list", "--json"))), world.ls("--running")) == (1, [])
