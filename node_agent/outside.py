@@ -16,16 +16,7 @@ from ..common import code_paths
 from ..common.errors import ErrorCode, RaydbgError
 from ..common.text import clip
 from ..protocol.features.stuck.samples import Sample
-from ..protocol.stacks import (
-    MOST_FRAMES,
-    MOST_LOCALS,
-    MOST_THREADS,
-    VALUE_CHARS,
-    Frame,
-    Thread,
-    frames_left_out,
-    threads_left_out,
-)
+from ..protocol.stacks import MOST_LOCALS, MOST_THREADS, VALUE_CHARS, Frame, Thread, frames_shown, threads_left_out
 from ..worker_hook.core.inspection import kernel
 from ..worker_hook.features.stuck import sampling
 
@@ -170,12 +161,7 @@ def _described(dumped: list[dict[str, Any]]) -> list[Frame]:
     first = next(
         (index for index, frame in enumerate(kept) if not (_is_native(frame) or is_plumbing(frame["filename"]))), 0
     )
-    frames = list(map(_frame, kept[first:]))
-    left_out = len(frames) - MOST_FRAMES
-    if left_out <= 0:
-        return frames
-    half = MOST_FRAMES // 2
-    return [*frames[:half], frames_left_out(left_out), *frames[-half:]]
+    return frames_shown(kept[first:], _frame)
 
 
 def _standard_library(file: str) -> str:

@@ -186,6 +186,11 @@ class NodeReport:
     failure: str = ""
 
 
+def is_rank(entry: Entry) -> bool:
+    """Whether the process has a rank of its own. A launcher, or a rank's child, may only have inherited one."""
+    return entry.rank is not None and ROLE not in entry.labels
+
+
 def pack(report: NodeReport) -> bytes:
     return zlib.compress(to_json(report).encode())
 

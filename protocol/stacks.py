@@ -1,13 +1,17 @@
 """The values of the `stacks` and `resources` calls, which travel as JSON lists of these."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Callable, TypeVar
 
 from ..common.formats import count
 
+T = TypeVar("T")
+
 MOST_THREADS = 200
-MOST_FRAMES = 100
 MOST_LOCALS = 20
 VALUE_CHARS = 80
+_MOST_FRAMES = 100
 
 
 @dataclass
@@ -33,8 +37,14 @@ class Thread:
     call: str = ""  # The method of a Ray actor that the oldest of them serves, with its arguments.
 
 
-def frames_left_out(number: int) -> Frame:
-    return Frame("", 0, f"({count(number, 'more frame')})")
+def frames_shown(stack: Sequence[T], describe: Callable[[T], Frame]) -> list[Frame]:
+    """Describe each frame. Of a deep stack only the two ends are shown, with a note between them."""
+    left_out = len(stack) - _MOST_FRAMES
+    if left_out <= 0:
+        return list(map(describe, stack))
+    half = _MOST_FRAMES // 2
+    note = Frame("", 0, f"({count(left_out, 'more frame')})")
+    return [*map(describe, stack[:half]), note, *map(describe, stack[-half:])]
 
 
 def threads_left_out(number: int, noun: str, why: str) -> Thread:

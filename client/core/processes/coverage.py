@@ -45,7 +45,7 @@ class Coverage:
         """A description of each launch of which some ranks are out of reach."""
         launches: dict[tuple[str, str], list[Entry]] = {}
         for entry in entries:
-            if entry.rank is not None and node_agent.ROLE not in entry.labels:
+            if node_agent.is_rank(entry):
                 launches.setdefault((entry.job, entry.labels.get(node_agent.MEETING, "")), []).append(entry)
         found = []
         for peers in launches.values():

@@ -106,9 +106,7 @@ def one_for_each_process(entries: Iterable[Entry]) -> list[Entry]:
 
 def ranks_among(entries: Iterable[Entry]) -> list[Entry]:
     """One entry for each rank, and none for a launcher or a rank's child."""
-    return one_for_each_process(
-        entry for entry in entries if entry.rank is not None and node_agent.ROLE not in entry.labels
-    )
+    return one_for_each_process(filter(node_agent.is_rank, entries))
 
 
 def check_one_job(selector: Selector, entries: list[Entry], verb: str) -> None:

@@ -49,7 +49,7 @@ def take(process_list: ProcessList, seconds: float, *, with_torch: bool, output:
     chosen = process_list.chosen()
     jobs = job_list.whole_jobs(process_list, chosen)
     members = job_list.one_for_each_process(entry for entries in jobs.values() for entry in entries)
-    recorded = [entry for entry in members if entry.labels.get(node_agent.ROLE) != node_agent.LAUNCHER] or list(members)
+    recorded = [entry for entry in members if entry.labels.get(node_agent.ROLE) != node_agent.LAUNCHER] or members
     entries = {process_list.process_of(entry): entry for entry in recorded}
     meant = _with_descendants({process_list.process_of(entry) for entry in chosen}, entries) or list(entries)
     options = RecordOptions(seconds, with_idle_workers=_is_only_ray_job(process_list, recorded))

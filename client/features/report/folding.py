@@ -52,7 +52,7 @@ def fold(sightings: Iterable[Sighting], suspects: Collection[Entry]) -> list[Fol
     folds: dict[tuple[str, bool, bool], Fold] = {}
     for entries, state, stack in sightings:
         for entry in entries:
-            key = state, entry.process in suspected, _is_rank(entry)
+            key = state, entry.process in suspected, node_agent.is_rank(entry)
             folds.setdefault(key, Fold(0, "", state, stack, is_odd=key[1])).entries.append(entry)
     of_ranks = [found for (_, _, is_rank), found in folds.items() if is_rank]
     ranks = sum(len(found.entries) for found in of_ranks)
@@ -63,22 +63,18 @@ def fold(sightings: Iterable[Sighting], suspects: Collection[Entry]) -> list[Fol
     labels = RankLabels(entry for found in of_ranks for entry in found.entries)
     for number, found in enumerate(in_order):
         found.number = number
-        found.name = labels(found.entries) if _is_rank(found.entries[0]) else _names_of(found.entries)
+        found.name = labels(found.entries) if node_agent.is_rank(found.entries[0]) else _names_of(found.entries)
     return in_order
 
 
 def grid(folds: list[Fold]) -> list[Cell]:
     """A cell for each rank of the job. Empty if the ranks repeat, as among several trials."""
-    ranks = [(entry, found) for found in folds for entry in found.entries if _is_rank(entry)]
+    ranks = [(entry, found) for found in folds for entry in found.entries if node_agent.is_rank(entry)]
     by_rank = {entry.rank: found for entry, found in ranks}
     size = max((max(entry.world or 0, (entry.rank or 0) + 1) for entry, _ in ranks), default=0)
     if len(by_rank) < len(ranks) or not 1 < size <= _MOST_CELLS:
         return []
     return [Cell(rank, by_rank.get(rank)) for rank in range(size)]
-
-
-def _is_rank(entry: Entry) -> bool:
-    return entry.rank is not None and node_agent.ROLE not in entry.labels
 
 
 def _names_of(entries: list[Entry]) -> str:

@@ -93,7 +93,7 @@ def _examine(process_list: ProcessList, entries: list[Entry], seconds: float) ->
 
 
 def _are_ranks(entries: list[Entry]) -> bool:
-    return all(entry.rank is not None and node_agent.ROLE not in entry.labels for entry in entries)
+    return all(map(node_agent.is_rank, entries))
 
 
 def _name_all(suspects: list[Seen]) -> str:

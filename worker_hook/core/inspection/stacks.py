@@ -9,16 +9,7 @@ from types import BuiltinFunctionType, FrameType, FunctionType, MethodType, Modu
 from typing import Any
 
 from ....common.text import clip
-from ....protocol.stacks import (
-    MOST_FRAMES,
-    MOST_LOCALS,
-    MOST_THREADS,
-    VALUE_CHARS,
-    Frame,
-    Thread,
-    frames_left_out,
-    threads_left_out,
-)
+from ....protocol.stacks import MOST_LOCALS, MOST_THREADS, VALUE_CHARS, Frame, Thread, frames_shown, threads_left_out
 from ...cpython import variables
 from ...integrations import launchers
 from ...runtime import guard, job, live_frames, threads
@@ -93,15 +84,7 @@ def has_own_work() -> bool:
 
 
 def describe_all(stack: list[tuple[FrameType, int]], with_locals: bool) -> list[Frame]:
-    half = MOST_FRAMES // 2
-    left_out = len(stack) - MOST_FRAMES
-    if left_out <= 0:
-        return [_describe(frame, line, with_locals) for frame, line in stack]
-    return [
-        *describe_all(stack[:half], with_locals),
-        frames_left_out(left_out),
-        *describe_all(stack[-half:], with_locals),
-    ]
+    return frames_shown(stack, lambda frame_and_line: _describe(*frame_and_line, with_locals))
 
 
 def _describe(frame: FrameType, line: int, with_locals: bool) -> Frame:
